@@ -1,0 +1,43 @@
+"""Fast, checked and reproducible sparse arrays of any rank."""
+
+try:
+    from sptensor._core.cpu import VERSION as __version__
+except ModuleNotFoundError as _error:
+    if _error.name != "sptensor._core.cpu":
+        raise
+    raise ImportError(
+        f"sptensor was imported from its source tree, {__path__[0]}, which holds no compiled "
+        "code. Install it with `pip install .` and start Python in another folder, or with -P."
+    ) from None
+
+from sptensor import checks
+from sptensor._base import sparray
+from sptensor._compare import array_equal
+from sptensor._compressed import csc_array, csr_array
+from sptensor._construct import asarray, issparse, sparse_tensor
+from sptensor._coo import coo_array
+from sptensor._plans import AssemblyPlan, ScatterPlan
+from sptensor._scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
+from sptensor._settings import get_num_threads, set_num_threads, show_config
+
+__all__ = [
+    "AssemblyPlan",
+    "ScatterPlan",
+    "__version__",
+    "array_equal",
+    "asarray",
+    "checks",
+    "coo_array",
+    "csc_array",
+    "csr_array",
+    "get_num_threads",
+    "issparse",
+    "scatter_add",
+    "scatter_reduce",
+    "scatter_softmax",
+    "set_num_threads",
+    "show_config",
+    "sparray",
+    "sparse_tensor",
+    "sparse_to_dense",
+]

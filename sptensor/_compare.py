@@ -1,0 +1,23 @@
+"""Comparing whole arrays."""
+
+from typing import Any
+
+from sptensor._base import sparray
+from sptensor._ops import compare, forms
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Return whether two arrays, sparse or dense, have the same shape and elements.
+
+    Format, dtype, the order of entries, duplicates and explicit zeros make no difference.
+
+    Examples
+    --------
+    >>> array_equal(coo_array(([1, 1], ([0, 0],)), shape=(2,)), [2.0, 0.0])
+    True
+    """
+    first, second = (
+        forms.from_array("array_equal", what, x._storage if isinstance(x, sparray) else x)
+        for what, x in (("argument #1 'a1'", a1), ("argument #2 'a2'", a2))
+    )
+    return compare.equal(first, second, equal_nan)

@@ -1,0 +1,97 @@
+"""Ways to make an array other than by naming its class."""
+
+from typing import Any, TypeGuard, cast
+
+import numpy as np
+
+from sptensor._base import sparray, wrap
+from sptensor._coo import coo_array
+from sptensor._core.checks import Arg
+from sptensor._ops import adopt, formats, forms
+from sptensor._ops.devices import require_cpu
+from sptensor._ops.shapes import as_shape, is_integer, is_shape
+from sptensor._ops.values import as_dtype
+
+_SIX_FORMS = """\
+  sparse_tensor()
+  sparse_tensor(size)
+  sparse_tensor(size, size, ...)
+  sparse_tensor(shape)
+  sparse_tensor(indices, values)
+  sparse_tensor(indices, values, shape)"""
+
+
+def issparse(x: object) -> TypeGuard[sparray]:
+    """Return whether `x` is one of sptensor's arrays."""
+    return isinstance(x, sparray)
+
+
+def asarray(
+    x: Any,
+    *,
+    format: str | None = None,
+    dtype: Any = None,
+    device: object = None,
+    copy: bool | None = None,
+) -> sparray:
+    """Return a dense or sparse array as one of sptensor's: `x` itself, if it already fits.
+
+    Parameters
+    ----------
+    x : array_like or sparse array
+    format : {"coo", "csr", "csc"}, optional
+        By default that of `x`, or else "coo".
+    dtype, device, copy
+        As for `coo_array`.
+
+    Examples
+    --------
+    >>> asarray([[0, 3], [0, 0]], format="csr")
+    <csr_array: shape=(2, 2), dtype=int64, nnz=1, device=cpu>
+    """
+    require_cpu("asarray", device)
+    if format is not None:
+        formats.check_format_name("asarray", "argument #2 'format'", format)
+    if dtype is not None:
+        dtype = as_dtype("asarray", "argument #3 'dtype'", dtype)
+    source = x._storage if isinstance(x, sparray) else x
+    storage = forms.from_array("asarray", "argument #1 'x'", source, dtype, copy)
+    storage = formats.convert("asarray", storage, format or storage.format)
+    return x if storage is source else wrap(storage)
+
+
+def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_array:
+    """Return a `coo_array`, from arguments in PyTorch's order.
+
+    ``()`` gives shape ``(0,)``. ``(5)``, ``(3, 4, 5)`` and ``((3, 4))`` give empty arrays of those
+    shapes. ``(indices, values)`` and ``(indices, values, shape)`` take `indices` of shape
+    ``(ndim, nnz)`` and `values` of shape ``(nnz, *tail)``.
+
+    Examples
+    --------
+    >>> sparse_tensor([[0, 2]], [[1, 2], [3, 4]]).toarray()
+    array([[1, 2],
+           [0, 0],
+           [3, 4]])
+    """
+    function = "sparse_tensor"
+    require_cpu(function, device)
+    if dtype is not None:
+        dtype = as_dtype(function, "'dtype'", dtype)
+    if is_shape(args) or (len(args) == 1 and is_shape(args[0])):
+        sizes = (args or (0,)) if is_shape(args) else args[0]
+        shape = as_shape(function, "the shape", sizes)
+        storage = adopt.empty(function, "coo", shape, np.dtype(float) if dtype is None else dtype)
+    elif len(args) in (2, 3) and all(map(_is_array, args[:2])) and all(map(is_shape, args[2:])):
+        given = as_shape(function, "argument #3 'shape'", args[2]) if len(args) == 3 else None
+        indices, values = Arg(args[0], "indices", 1), Arg(args[1], "values", 2)
+        storage = adopt.coordinates(function, values, indices, given, dtype)
+    else:
+        got = ", ".join(repr(a) if is_integer(a) else type(a).__name__ for a in args)
+        raise TypeError(f"{function}: got ({got}), but expected one of:\n{_SIX_FORMS}")
+    return cast(coo_array, wrap(storage))
+
+
+def _is_array(value: object) -> bool:
+    dense = hasattr(value, "__array__") and not isinstance(value, np.generic | sparray)
+    return dense or isinstance(value, list | tuple | range)

@@ -1,0 +1,61 @@
+"""The coordinate format."""
+
+import numpy as np
+
+from sptensor._base import sparray
+from sptensor._core.storage import Coordinates
+from sptensor._typing import Array
+
+
+class coo_array(sparray):
+    """A sparse array of any rank that stores the coordinates of each entry.
+
+    Parameters
+    ----------
+    arg1
+        A dense array, a sparse array, a shape, or ``(data, coords)``. `coords` is a tuple of
+        index arrays or one array of shape ``(ndim, nnz)``. If `data` has shape ``(nnz, *tail)``,
+        the array ends in those dense axes. Duplicate positions mean the sum of their values.
+    shape : tuple of int, optional
+        By default, the smallest that holds the coordinates.
+    dtype : dtype, optional
+        The given values are cast to it before any are added.
+    copy : bool, optional
+        None shares the values and copies the indices. True shares nothing. False shares both
+        where it can, and the caller must then leave the indices alone.
+    device : str, optional
+
+    Examples
+    --------
+    >>> a = coo_array(([1, 2, 4], ([0, 1, 1], [2, 0, 0])), shape=(2, 3))
+    >>> a.toarray()
+    array([[0, 0, 1],
+           [6, 0, 0]])
+    """
+
+    __module__ = "sptensor"
+    __slots__ = ()
+
+    format = "coo"
+    _storage: Coordinates
+
+    @property
+    def coords(self) -> tuple[Array, ...]:
+        """A read-only index array for each sparse axis."""
+        return tuple(index.view() for index in self._storage.coords)
+
+    @property
+    def row(self) -> Array:
+        """The indices along the second-to-last sparse axis: zeros, if there is only one."""
+        if self.sparse_ndim > 1:
+            return self.coords[-2]
+        row = np.zeros_like(self.col)
+        row.flags.writeable = False
+        return row
+
+    @property
+    def col(self) -> Array:
+        """The indices along the last sparse axis."""
+        if not self.sparse_ndim:
+            raise AttributeError("an array with no sparse axes has neither 'row' nor 'col'")
+        return self.coords[-1]

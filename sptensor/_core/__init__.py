@@ -1,0 +1,1 @@
+"""Compiled code. It fills buffers and knows nothing of the array classes."""

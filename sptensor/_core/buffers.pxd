@@ -1,0 +1,48 @@
+cimport cython
+from cython cimport view
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+# Values of any dtype as (slab, row, byte). Only the bytes of one row need be adjacent.
+ctypedef uint8_t[:, :, ::view.contiguous] Rows
+ctypedef const uint8_t[:, :, ::view.contiguous] ConstRows
+
+cdef object as_rows(array)
+
+
+@cython.final
+cdef class Indices:
+    cdef int32_t[::1] narrow
+    cdef int64_t[::1] wide
+    cdef bint is_wide
+    cdef bint given
+    cdef Py_ssize_t length
+
+    cdef inline Py_ssize_t at(self, Py_ssize_t position) noexcept nogil:
+        return self.wide[position] if self.is_wide else self.narrow[position]
+
+    cdef inline void put(self, Py_ssize_t position, Py_ssize_t value) noexcept nogil:
+        if self.is_wide:
+            self.wide[position] = value
+        else:
+            self.narrow[position] = <int32_t>value
+
+    cdef inline Py_ssize_t first_at_least(
+        self, Py_ssize_t value, Py_ssize_t low, Py_ssize_t high
+    ) noexcept nogil:
+        """Binary search of the ascending positions from `low` up to `high`."""
+        cdef Py_ssize_t middle
+        while low < high:
+            middle = low + (high - low) // 2
+            if self.at(middle) < value:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    cdef Py_ssize_t first_row(self, Py_ssize_t task, Py_ssize_t tasks) noexcept nogil
+
+cdef Indices as_indices(array)

@@ -1,0 +1,109 @@
+"""NumPy arrays as the memoryviews that kernels take."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyBUF_WRITABLE
+
+from sptensor._core.threads cimport share
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Window:
+    """A buffer over an array. NumPy's own is slower to make, and refuses ml_dtypes' types."""
+
+    cdef cnp.ndarray array
+    cdef char* format
+    cdef int ndim
+    cdef bint readonly
+    cdef Py_ssize_t itemsize
+    cdef Py_ssize_t shape[3]
+    cdef Py_ssize_t strides[3]
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        if self.readonly and flags & PyBUF_WRITABLE:
+            raise ValueError("a kernel was given a read-only array to fill")
+        buffer.buf = cnp.PyArray_DATA(self.array)
+        buffer.obj = self
+        buffer.len = cnp.PyArray_NBYTES(self.array)
+        buffer.format = self.format
+        buffer.ndim = self.ndim
+        buffer.readonly = self.readonly
+        buffer.itemsize = self.itemsize
+        buffer.shape = self.shape
+        buffer.strides = self.strides
+        buffer.suboffsets = NULL
+        buffer.internal = NULL
+
+
+cdef object as_rows(values):
+    """Return a buffer for `Rows`.
+
+    The array is (row,), (row, column) or (slab, row, column), with adjacent columns.
+    """
+    cdef cnp.ndarray array = <cnp.ndarray?>values
+    cdef Window window = Window.__new__(Window)
+    cdef int ndim = array.ndim, row_axis = ndim == 3
+    cdef Py_ssize_t itemsize = cnp.PyArray_ITEMSIZE(array)
+    cdef Py_ssize_t width = array.shape[ndim - 1] if ndim > 1 else 1
+    if not 1 <= ndim <= 3 or (
+        width > 1 and array.strides[ndim - 1] != itemsize and cnp.PyArray_SIZE(array)
+    ):
+        raise ValueError("a kernel was given values that are not rows")
+    window.array = array
+    window.format = b"B"
+    window.ndim = 3
+    window.readonly = not cnp.PyArray_ISWRITEABLE(array)
+    window.itemsize = 1
+    window.shape = [array.shape[0] if row_axis else 1, array.shape[row_axis], width * itemsize]
+    window.strides = [array.strides[0], array.strides[row_axis], 1]
+    return window
+
+
+@cython.final
+cdef class Indices:
+    """An int32 or int64 vector, or none.
+
+    Inner loops are specialised on `narrow` and `wide`. The methods serve the rest, at the price
+    of a branch that is always predicted.
+    """
+
+    cdef Py_ssize_t first_row(self, Py_ssize_t task, Py_ssize_t tasks) noexcept nogil:
+        """Where `task` starts when these are row pointers, and rows and entries cost alike."""
+        cdef Py_ssize_t low = 0, high = self.length - 1, middle
+        cdef Py_ssize_t before = share(self.at(high) - self.at(0) + high, task, tasks) + self.at(0)
+        if task == 0 or task == tasks:
+            return high if task else 0
+        while low < high:
+            middle = low + (high - low) // 2
+            if self.at(middle) + middle < before:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+
+cdef Indices as_indices(vector):
+    cdef Indices indices = Indices.__new__(Indices)
+    if vector is None:
+        return indices
+    cdef cnp.ndarray array = <cnp.ndarray?>vector
+    cdef Window window = Window.__new__(Window)
+    window.itemsize = cnp.PyArray_ITEMSIZE(array)
+    if array.ndim != 1 or not cnp.PyArray_ISCARRAY_RO(array) or window.itemsize not in (4, 8):
+        raise ValueError("a kernel was given indices that are not a plain vector")
+    # Claimed writable, so that one class serves the indices that are read and those being made.
+    window.array = array
+    window.ndim = 1
+    window.shape[0] = indices.length = array.shape[0]
+    window.strides[0] = window.itemsize
+    indices.given = True
+    indices.is_wide = window.itemsize == 8
+    if indices.is_wide:
+        window.format = b"q"
+        indices.wide = window
+    else:
+        window.format = b"i"
+        indices.narrow = window
+    return indices

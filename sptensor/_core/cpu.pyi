@@ -1,0 +1,4 @@
+TIERS: tuple[str, ...]
+BOUNDS_CHECKED: bool
+COMPILER_VERSION: str
+VERSION: str

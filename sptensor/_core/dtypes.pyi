@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+
+DTYPES: tuple[np.dtype[Any], ...]
+
+def supported(function: str, what: object, dtype: np.dtype[Any]) -> np.dtype[Any]: ...
+def kind(dtype: np.dtype[Any]) -> str: ...
+def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]: ...

@@ -1,0 +1,77 @@
+# The element types and the inline arithmetic of include/.
+
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+)
+
+
+cdef extern from "elements.h" namespace "sptensor" nogil:
+    ctypedef struct boolean:
+        pass
+    ctypedef struct float16:
+        pass
+    ctypedef struct bfloat16:
+        pass
+    ctypedef struct complex32:
+        pass
+    ctypedef struct complex64:
+        pass
+    ctypedef struct complex128:
+        pass
+
+    enum Op:
+        SUM
+        PROD
+        MIN
+        MAX
+
+    cppclass Total[T]:
+        void load(const T* x)
+        void clear()
+        void fold(Op op, const T* x)
+        void store(T* out)
+
+    bint beats[T](Op op, const T* x, const T* best)
+
+
+cdef extern from "lanes.h" namespace "sptensor" nogil:
+    void fold_row[T](Op op, void* totals, const T* row, Py_ssize_t width)
+    void widen_row[T](void* totals, const T* row, Py_ssize_t width)
+    void narrow_row[T](T* row, const void* totals, Py_ssize_t width)
+    Py_ssize_t wide_size[T](const T* tag)
+
+
+cdef extern from "prefetch.h" namespace "sptensor" nogil:
+    void prefetch(const void* address)
+    void prefetch_row(const void* row, Py_ssize_t bytes)
+    Py_ssize_t rows_ahead(Py_ssize_t bytes)
+
+
+ctypedef fused number:
+    boolean
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    float16
+    bfloat16
+    float
+    double
+    complex32
+    complex64
+    complex128
+
+# Sums and products of these are left to the unsigned kernels, which give the same bits.
+ctypedef fused signed_integer:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+
+cdef inline Op op_named(str name) except *:
+    return <Op><int>("sum", "prod", "min", "max").index(name)

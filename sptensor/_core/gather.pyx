@@ -1,0 +1,66 @@
+"""Moving rows of values, whatever their dtype."""
+
+from libc.string cimport memcpy
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.elements cimport prefetch, prefetch_row, rows_ahead
+from sptensor._core.threads cimport Job, share, task_count
+
+
+cdef inline void move_rows(
+    Rows out,
+    ConstRows values,
+    const index_t[::1] order,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    Py_ssize_t size,
+) noexcept nogil:
+    cdef Py_ssize_t ahead = rows_ahead(size), k
+    for k in range(start, stop):
+        if k + ahead < stop:
+            if size <= 16:
+                prefetch(&values[0, order[k + ahead], 0])
+            else:
+                prefetch_row(&values[0, order[k + ahead], 0], min(size, 1024))
+        memcpy(&out[0, k, 0], &values[0, order[k], 0], size)
+
+
+cdef void move_by_size(Work job, const index_t[::1] order, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t start = share(order.shape[0], task, job.tasks)
+    cdef Py_ssize_t stop = share(order.shape[0], task + 1, job.tasks)
+    cdef Py_ssize_t size = job.out.shape[2]
+    if size == 1:
+        move_rows(job.out, job.values, order, start, stop, 1)
+    elif size == 2:
+        move_rows(job.out, job.values, order, start, stop, 2)
+    elif size == 4:
+        move_rows(job.out, job.values, order, start, stop, 4)
+    elif size == 8:
+        move_rows(job.out, job.values, order, start, stop, 8)
+    elif size == 16:
+        move_rows(job.out, job.values, order, start, stop, 16)
+    elif size:
+        move_rows(job.out, job.values, order, start, stop, size)
+
+
+cdef class Work(Job):
+    cdef Rows out
+    cdef ConstRows values
+    cdef Indices order
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.order.is_wide:
+            move_by_size(self, self.order.wide, task)
+        else:
+            move_by_size(self, self.order.narrow, task)
+
+
+def gather(out, values, order):
+    """out[k] = values[order[k]], for an `order` that is in range"""
+    cdef Work job = Work.__new__(Work)
+    job.out = as_rows(out)
+    job.values = as_rows(values)
+    job.order = as_indices(order)
+    job.tasks = task_count(job.order.length * (1.5 + 0.1 * job.out.shape[2]))
+    job.run(job.tasks)

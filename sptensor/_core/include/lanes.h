@@ -1,0 +1,103 @@
+// Arithmetic on rows of elements, in vectors as wide as the tier has.
+#pragma once
+
+#include "elements.h"
+
+namespace sptensor {
+
+#ifdef __AVX2__
+constexpr int vector_bytes = 32;
+#else
+constexpr int vector_bytes = 16;
+#endif
+
+template <class T, int N> struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T> struct VectorOf<T, 1> { using type = T; };
+template <class T, int N> using Vector = typename VectorOf<T, N>::type;
+
+template <class T> constexpr int lanes = is_complex<T> ? 1 : vector_bytes / sizeof(Wide<T>);
+
+// N consecutive elements, widened.
+template <int N, class T> SPTENSOR_INLINE Vector<Wide<T>, N> load(const T* x) {
+  using Result = Vector<Wide<T>, N>;
+  if constexpr (N == 1) {
+    return widen(*x);
+  } else if constexpr (std::is_same_v<T, boolean>) {
+    return Result(read_as<Result>(x) != 0) & 1;
+  } else if constexpr (std::is_same_v<T, bfloat16> && N == 8) {
+#ifdef __AVX2__
+    // GCC 12 splits the generic conversion below into two halves.
+    return Result(__builtin_ia32_pmovzxwd256(read_as<Vector<short, 8>>(x)) << 16);
+#endif
+  } else if constexpr (std::is_same_v<T, bfloat16>) {
+    using Bits = Vector<uint32_t, N>;
+    return Result(__builtin_convertvector(read_as<Vector<uint16_t, N>>(x), Bits) << 16);
+  } else if constexpr (std::is_same_v<T, float16>) {
+#ifdef __F16C__
+    if constexpr (N == 8) return __builtin_ia32_vcvtph2ps256(read_as<Vector<short, 8>>(x));
+#endif
+    Result result;
+    for (int lane = 0; lane < N; ++lane) result[lane] = widen(x[lane]);
+    return result;
+  } else {
+    return read_as<Result>(x);
+  }
+}
+
+template <int N, class T> SPTENSOR_INLINE void store(T* out, Vector<Wide<T>, N> x) {
+  if constexpr (N == 1) {
+    narrow(out, x);
+  } else if constexpr (sizeof(T) == sizeof(Wide<T>)) {
+    std::memcpy(out, &x, sizeof x);
+  } else {
+#ifdef __F16C__
+    if constexpr (std::is_same_v<T, float16> && N == 8) {
+      const auto halves = __builtin_ia32_vcvtps2ph256(x, 0);
+      return void(std::memcpy(out, &halves, sizeof halves));
+    }
+#endif
+    for (int lane = 0; lane < N; ++lane) narrow(out + lane, Wide<T>(x[lane]));
+  }
+}
+
+template <int N> using Count = std::integral_constant<int, N>;
+
+template <int N, class Step> SPTENSOR_INLINE void cover_rest(ptrdiff_t at, ptrdiff_t rest, Step step) {
+  if constexpr (N > 0) {
+    if (rest & N) step(Count<N>{}, at);
+    cover_rest<N / 2>(at + (rest & N), rest, step);
+  }
+}
+
+// Call step(Count<n>, column) on pieces of n = N, ..., N, N/2, ..., 1 columns that cover a row.
+template <int N, class Step> SPTENSOR_INLINE void cover(ptrdiff_t width, Step step) {
+  ptrdiff_t at = 0;
+  for (; at + N <= width; at += N) step(Count<N>{}, at);
+  if (at < width) cover_rest<N / 2>(at, width - at, step);
+}
+
+#define SPTENSOR_STEP(n, at) [=](auto n, ptrdiff_t at) __attribute__((always_inline))
+
+// totals[:width] = op(totals[:width], row[:width]), where totals holds Wide<T>.
+template <class T> SPTENSOR_INLINE void fold_row(Op op, void* totals, const T* row, ptrdiff_t width) {
+  Wide<T>* const total = static_cast<Wide<T>*>(totals);
+  cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
+    store<n()>(total + at, combine<T>(op, load<n()>(total + at), load<n()>(row + at)));
+  });
+}
+
+template <class T> SPTENSOR_INLINE void widen_row(void* totals, const T* row, ptrdiff_t width) {
+  Wide<T>* const total = static_cast<Wide<T>*>(totals);
+  cover<lanes<T>>(width, SPTENSOR_STEP(n, at) { store<n()>(total + at, load<n()>(row + at)); });
+}
+
+template <class T> SPTENSOR_INLINE void narrow_row(T* row, const void* totals, ptrdiff_t width) {
+  const Wide<T>* const total = static_cast<const Wide<T>*>(totals);
+  cover<lanes<T>>(width, SPTENSOR_STEP(n, at) { store<n()>(row + at, load<n()>(total + at)); });
+}
+
+template <class T> constexpr ptrdiff_t wide_size(const T*) { return sizeof(Wide<T>); }
+
+}  // namespace sptensor

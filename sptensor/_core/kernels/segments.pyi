@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def fold_runs(op: str, out: NDArray[Any], values: NDArray[Any], runs: NDArray[Any], order: NDArray[Any] | None = None, targets: NDArray[Any] | None = None) -> None: ...
+def merge_runs(out: NDArray[Any], values: NDArray[Any], runs: NDArray[Any], order: NDArray[Any] | None = None) -> None: ...

@@ -1,0 +1,115 @@
+# Compiled once.
+plain_modules = [
+  'bounds',
+  'buffers',
+  'checks',
+  'coordinates',
+  'cpu',
+  'dtypes',
+  'gather',
+  'order',
+  'scalars',
+  'storage',
+  'threads',
+]
+# In kernels/, and compiled once for each SIMD tier.
+tiered_modules = [
+  'extrema',
+  'partition',
+  'scatter',
+  'segments',
+  'sort',
+  'unpack',
+]
+
+cython = find_program('cython', version: '>=3.1.2')
+openmp = dependency('openmp', language: 'cpp', required: get_option('openmp'))
+numpy_headers = run_command(
+  py, '-c', 'import numpy; print(numpy.get_include())', check: true,
+).stdout().strip()
+
+cython_flags = [
+  '-3',
+  '--cplus',
+  '--depfile',
+  '--shared=sptensor._core.memoryviews',
+  '--include-dir', meson.project_source_root(),
+  '-Xauto_pickle=False',
+  '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
+  '-Xcdivision=True',
+  '-Xinitializedcheck=False',
+  '-Xwraparound=False',
+]
+cpp_flags = [
+  '-I' + meson.current_source_dir() / 'include',
+  '-isystem' + numpy_headers,
+  '-DSPTENSOR_VERSION="@0@"'.format(meson.project_version()),
+  '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
+  # Kernels pass constants to their inline functions to get specialised loops.
+  '-DCYTHON_INLINE=inline __attribute__((always_inline))',
+  # A multiply and an add fuse only where the source says so.
+  '-ffp-contract=off',
+  cpp.get_supported_arguments('-fno-strict-aliasing', '-Wno-psabi'),
+]
+
+x86_64_v3_flags = ['-mavx2', '-mbmi', '-mbmi2', '-mf16c', '-mfma']
+has_x86_64_v3 = host_machine.cpu_family() == 'x86_64' and cpp.links(
+  'int main() { return __builtin_cpu_supports("f16c"); }',
+  args: x86_64_v3_flags,
+  name: 'x86-64-v3 tier',
+)
+if has_x86_64_v3
+  cpp_flags += '-DSPTENSOR_HAS_X86_64_V3'
+endif
+if get_option('boundscheck')
+  cpp_flags += '-DSPTENSOR_BOUNDSCHECK'
+endif
+
+# Cython's memoryview support, shared so that the other modules are small and quick to build.
+py.extension_module(
+  'memoryviews',
+  custom_target(
+    output: 'memoryviews.cpp',
+    command: [cython, '-3', '--cplus', '--generate-shared=@OUTPUT@'],
+  ),
+  override_options: ['optimization=2'],
+  install: true,
+  subdir: 'sptensor/_core',
+)
+
+translated = {}
+foreach name : plain_modules + tiered_modules
+  path = name in tiered_modules ? 'kernels' / name : name
+  translated += {
+    name: custom_target(
+      input: path + '.pyx',
+      output: name + '.cpp',
+      depfile: name + '.cpp.dep',
+      command: [cython, cython_flags, '@INPUT@', '--output-file', '@OUTPUT@'],
+    ),
+  }
+  py.install_sources(path + '.pyi', subdir: 'sptensor/_core', preserve_path: true)
+endforeach
+
+foreach name : plain_modules
+  py.extension_module(
+    name,
+    translated[name],
+    cpp_args: cpp_flags,
+    dependencies: name == 'threads' ? openmp : [],
+    install: true,
+    subdir: 'sptensor/_core',
+  )
+endforeach
+
+py.install_sources(
+  '__init__.py', 'tier.py', 'kernels/__init__.py',
+  subdir: 'sptensor/_core',
+  preserve_path: true,
+)
+
+# Meson needs a folder for each tier, since their modules have the same names.
+subdir('baseline')
+if has_x86_64_v3
+  subdir('x86_64_v3')
+endif

@@ -1,0 +1,141 @@
+"""One Python number into or out of an element, with every loss that is an error refused."""
+
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+)
+
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport ConstRows, Rows, as_rows
+from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.elements cimport bfloat16, float16
+
+import numbers
+
+import numpy as np
+
+from sptensor._core.dtypes import DTYPES
+
+
+cdef extern from "elements.h" namespace "sptensor":
+    float widen(float16 x)
+    float widen(bfloat16 x)
+    void narrow(float16* out, float x)
+    void narrow(bfloat16* out, float x)
+    float round_to_odd(double x)
+
+
+cdef object load_from(const void* element, Code code):
+    if code == dtypes.BOOL:
+        return (<uint8_t*>element)[0] != 0
+    if code == dtypes.UINT8:
+        return (<uint8_t*>element)[0]
+    if code == dtypes.UINT16:
+        return (<uint16_t*>element)[0]
+    if code == dtypes.UINT32:
+        return (<uint32_t*>element)[0]
+    if code == dtypes.UINT64:
+        return (<uint64_t*>element)[0]
+    if code == dtypes.INT8:
+        return (<int8_t*>element)[0]
+    if code == dtypes.INT16:
+        return (<int16_t*>element)[0]
+    if code == dtypes.INT32:
+        return (<int32_t*>element)[0]
+    if code == dtypes.INT64:
+        return (<int64_t*>element)[0]
+    if code < dtypes.COMPLEX64:
+        return load_part(element, code, 0)
+    code = dtypes.code_for_addition(code)
+    return complex(load_part(element, code, 0), load_part(element, code, 1))
+
+
+cdef double load_part(const void* element, Code code, int part) noexcept:
+    if code == dtypes.FLOAT16:
+        return widen((<float16*>element)[part])
+    if code == dtypes.BFLOAT16:
+        return widen((<bfloat16*>element)[part])
+    return (<float*>element)[part] if code == dtypes.FLOAT32 else (<double*>element)[part]
+
+
+cdef void store_part(void* element, Code code, int part, double value) noexcept:
+    if code == dtypes.FLOAT16:
+        narrow(<float16*>element + part, round_to_odd(value))
+    elif code == dtypes.BFLOAT16:
+        narrow(<bfloat16*>element + part, round_to_odd(value))
+    elif code == dtypes.FLOAT32:
+        (<float*>element)[part] = <float>value
+    else:
+        (<double*>element)[part] = value
+
+
+cdef int store_integer(void* element, Code code, Py_ssize_t size, value) except -1:
+    cdef object span = <object>1 << (8 * size)
+    low = -span // 2 if code >= dtypes.INT8 else 0
+    if not low <= value < low + span:
+        raise OverflowError
+    cdef uint64_t bits = value % span
+    if size == 1:
+        (<uint8_t*>element)[0] = <uint8_t>bits
+    elif size == 2:
+        (<uint16_t*>element)[0] = <uint16_t>bits
+    elif size == 4:
+        (<uint32_t*>element)[0] = <uint32_t>bits
+    else:
+        (<uint64_t*>element)[0] = bits
+    return 0
+
+
+def load(array):
+    """Return the first element of an aligned array as a Python bool, int, float or complex."""
+    cdef ConstRows rows = as_rows(array.reshape(-1))
+    return load_from(&rows[0, 0, 0], code_of(array.dtype))
+
+
+def store(str function, what, value, dtype):
+    """Return `value` as an array of shape () and this dtype. `what` names the argument."""
+    cdef Code code = code_of(dtype)
+    if isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0:
+        value = load(np.array(value)) if value.dtype in DTYPES else value.item()
+    if not isinstance(value, numbers.Number):
+        raise TypeError(f"{function}: {what} must be a number, not {type(value).__name__}")
+    if code < dtypes.COMPLEX64 and isinstance(value, (complex, np.complexfloating)):
+        raise TypeError(f"{function}: {what} holds the complex {value}, which {dtype} cannot hold")
+
+    result = np.empty(1, dtype)
+    cdef Rows rows = as_rows(result)
+    cdef void* element = &rows[0, 0, 0]
+    try:
+        if code == dtypes.BOOL:
+            (<uint8_t*>element)[0] = value != 0
+        elif code <= dtypes.INT64:
+            store_integer(element, code, rows.shape[2], int(value))
+        elif code < dtypes.COMPLEX64:
+            store_part(element, code, 0, float(value))
+        else:
+            value = complex(value)
+            store_part(element, dtypes.code_for_addition(code), 0, value.real)
+            store_part(element, dtypes.code_for_addition(code), 1, value.imag)
+    except (OverflowError, ValueError) as error:
+        # Python itself refuses to print an integer of thousands of digits.
+        if isinstance(value, int) and value.bit_length() > 256:
+            value = f"an integer of {value.bit_length()} bits"
+        raise type(error)(f"{function}: {what} holds {value}, which {dtype} cannot hold") from None
+    return result.reshape(())
+
+
+def store_all(str function, what, values, dtype):
+    """Return a number or nested lists of numbers as an array, refusing what `store` refuses."""
+    found = np.asarray(values)
+    if found.dtype.kind in "biuf" and np.can_cast(found.dtype, dtype):
+        return found.astype(dtype, copy=False)
+    if found.dtype.kind in "biuf" and found.size and not dtypes.UINT8 <= code_of(dtype) <= dtypes.INT64:
+        with np.errstate(over="ignore"):
+            return found.astype(dtype)
+    if found.dtype.kind in "iu" and found.size:
+        store(function, what, found.min(), dtype)
+        store(function, what, found.max(), dtype)
+        return found.astype(dtype)
+    # As objects, since NumPy would pass a list that mixes large integers through float64.
+    exact = np.array(values, object)
+    stored = [store(function, what, value, dtype) for value in exact.reshape(-1)]
+    return np.array(stored, dtype).reshape(exact.shape)

@@ -1,0 +1,126 @@
+"""What a sparse array holds.
+
+A storage never changes, apart from the numbers in `data`. An array changes by taking a new one in
+a single assignment, so a failed call leaves nothing half done and a reader sees no mixture. The
+constructors here trust their caller; `_ops.adopt` validates what users give.
+"""
+
+cimport numpy as cnp
+
+import numpy as np
+
+from sptensor._core.order import order_of
+
+cnp.import_array()
+
+cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
+
+
+def index_dtype(largest):
+    """Return the narrowest index dtype that holds `largest`."""
+    return INT32 if largest <= 0x7fffffff else INT64
+
+
+def coordinate_dtype(sizes):
+    """Return the index dtype for positions along axes of these sizes."""
+    for size in sizes:
+        if size > 0x80000000:
+            return INT64
+    return INT32
+
+
+cdef object sealed(cnp.ndarray index):
+    cnp.PyArray_CLEARFLAGS(index, cnp.NPY_ARRAY_WRITEABLE)
+    return index
+
+
+cdef class Storage:
+    cdef readonly str format
+    cdef readonly tuple shape
+    cdef readonly cnp.ndarray data
+    cdef readonly object known_order
+
+    @property
+    def order(self):
+        """UNSORTED, SORTED or CANONICAL, found on first use."""
+        if self.known_order is None:
+            self.known_order = self.find_order()
+        return self.known_order
+
+
+cdef class Coordinates(Storage):
+    """Entry k holds data[k] at (coords[0][k], coords[1][k], ...)."""
+
+    cdef readonly tuple coords
+
+    def __init__(self, data, coords, tuple shape, order=None):
+        self.format = "coo"
+        self.shape = shape
+        self.data = data
+        self.coords = tuple([sealed(index) for index in coords])
+        self.known_order = order
+
+    @property
+    def sparse_shape(self):
+        return self.shape[:len(self.coords)]
+
+    @property
+    def index_arrays(self):
+        return self.coords
+
+    def find_order(self):
+        return order_of(self.coords, len(self.data))
+
+    def with_data(self, data):
+        return Coordinates(data, self.coords, self.shape, self.known_order)
+
+    def copy(self):
+        coords = [index.copy() for index in self.coords]
+        return Coordinates(self.data.copy(), coords, self.shape, self.known_order)
+
+
+cdef class Compressed(Storage):
+    """Line i holds data[k] at indices[k], for indptr[i] <= k < indptr[i + 1].
+
+    The lines are rows for "csr" and columns for "csc". A 1-D array is one row.
+    """
+
+    cdef readonly object indices, indptr
+
+    def __init__(self, str format, data, indices, indptr, tuple shape, order=None):
+        self.format = format
+        self.shape = shape
+        self.data = data
+        self.indices = sealed(indices)
+        self.indptr = sealed(indptr)
+        self.known_order = order
+
+    @property
+    def sparse_shape(self):
+        return self.shape
+
+    @property
+    def index_arrays(self):
+        return self.indices, self.indptr
+
+    @property
+    def lines(self):
+        return len(self.indptr) - 1
+
+    @property
+    def line_length(self):
+        return self.shape[0 if self.format == "csc" else len(self.shape) - 1]
+
+    def find_order(self):
+        return order_of((self.indices,), len(self.data), self.indptr)
+
+    def with_data(self, data):
+        return Compressed(
+            self.format, data, self.indices, self.indptr, self.shape, self.known_order
+        )
+
+    def copy(self):
+        return Compressed(
+            self.format, self.data.copy(), self.indices.copy(), self.indptr.copy(), self.shape,
+            self.known_order,
+        )

@@ -1,0 +1,1 @@
+"""Operations on storage: they settle shape and dtype, allocate, and call kernels."""

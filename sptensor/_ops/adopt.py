@@ -1,0 +1,173 @@
+"""Storage from the parts that users give. This is where they are validated, once and fully."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.checks import Arg, check_dim
+from sptensor._core.order import CANONICAL, UNSORTED, order_of
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._ops import indices as index_arrays
+from sptensor._ops.shapes import zeros
+from sptensor._ops.values import as_values, plain
+from sptensor._typing import Array, DType, Shape
+
+
+def values(function: str, what: object, data: Any, dtype: DType | None, copy: bool | None) -> Array:
+    array = as_values(function, what, data, dtype)
+    if array.ndim == 0:
+        raise ValueError(f"{function}: {what} must have a value for each entry, but is a scalar")
+    # A view, so that the caller cannot reshape our array object under us.
+    return np.array(array, order="C") if copy else plain(array).view()
+
+
+def split_axes(function: str, what: object, coords: Any) -> tuple[list[Array], int | None]:
+    """Return one integer vector for each axis, and their length if anything tells it."""
+    if not isinstance(coords, tuple | list):
+        array = index_arrays.as_integers(function, what, coords)
+        if array.ndim != 2:
+            raise ValueError(
+                f"{function}: {what} must be a tuple of index arrays or have shape (ndim, nnz), "
+                f"but has shape {array.shape}"
+            )
+        return list(array), array.shape[1]
+    axes = [index_arrays.as_integers(function, what, index) for index in coords]
+    for axis, index in enumerate(axes):
+        if index.ndim != 1:
+            raise ValueError(
+                f"{function}: {what} must hold a 1-D index array for each axis, "
+                f"but has shape {index.shape} for axis {axis}"
+            )
+        if len(index) != len(axes[0]):
+            raise ValueError(
+                f"{function}: {what} has {len(axes[0])} indices for axis 0, "
+                f"but {len(index)} for axis {axis}"
+            )
+    return axes, len(axes[0]) if axes else None
+
+
+def checked_axes(
+    function: str, what: object, axes: list[Array], shape: Shape, share: bool
+) -> list[Array]:
+    if len(axes) > len(shape):
+        raise ValueError(
+            f"{function}: {what} has {len(axes)} axes, but the shape {shape} has {len(shape)}"
+        )
+    dtype = coordinate_dtype(shape[: len(axes)])
+    return [
+        _checked(function, what, index, shape, axis, dtype, share)
+        for axis, index in enumerate(axes)
+    ]
+
+
+def _checked(
+    function: str, what: object, index: Array, shape: Shape, axis: int, dtype: DType, share: bool
+) -> Array:
+    result = index_arrays.stored(index, shape[axis], dtype, share)
+    if result is None:
+        bound = f"axis {axis} has size {shape[axis]}"
+        raise ValueError(index_arrays.out_of_range(function, what, index, shape[axis], bound))
+    return result
+
+
+def coordinates(
+    function: str,
+    data: Arg,
+    coords: Arg,
+    shape: Shape | None,
+    dtype: DType | None = None,
+    copy: bool | None = None,
+) -> Coordinates:
+    axes, count = split_axes(function, coords, coords.value)
+    array = values(function, data, data.value, dtype, copy)
+    if count not in (None, len(array)):
+        raise ValueError(
+            f"{function}: {data} has {len(array)} entries, but {coords} has {count} for each axis"
+        )
+    if shape is None:
+        shape = (*map(index_arrays.inferred_size, axes), *array.shape[1:])
+    elif len(axes) <= len(shape) and shape[len(axes) :] != array.shape[1:]:
+        raise ValueError(
+            f"{function}: with the shape {shape} and {len(axes)} axes in {coords}, {data} must "
+            f"have shape {(len(array), *shape[len(axes) :])}, but has {array.shape}"
+        )
+    return Coordinates(array, checked_axes(function, coords, axes, shape, copy is False), shape)
+
+
+def check_compressible(function: str, format: str, shape: Shape) -> None:
+    if len(shape) != 2 and (len(shape) != 1 or format == "csc"):
+        ranks = "1 or 2" if format == "csr" else "2"
+        raise ValueError(
+            f"{function}: the {format} format has {ranks} dimensions, but the shape is {shape}; "
+            "coo takes any number"
+        )
+
+
+def line_count(format: str, shape: Shape) -> int:
+    return 1 if len(shape) == 1 else shape[format == "csc"]
+
+
+def compressed(
+    function: str,
+    format: str,
+    data: Arg,
+    indices: Arg,
+    indptr: Arg,
+    shape: Shape | None,
+    dtype: DType | None = None,
+    copy: bool | None = None,
+) -> Compressed:
+    array = values(function, data, data.value, dtype, copy)
+    index = index_arrays.as_integers(function, indices, indices.value)
+    pointers = index_arrays.as_integers(function, indptr, indptr.value)
+    for arg, vector in ((data, array), (indices, index), (indptr, pointers)):
+        check_dim(function, Arg(vector, arg.name, arg.position), 1)
+    if len(index) != len(array):
+        raise ValueError(
+            f"{function}: {data} has {len(array)} entries, but {indices} has {len(index)}"
+        )
+    if shape is None:
+        shape = (max(len(pointers) - 1, 0), index_arrays.inferred_size(index))
+        shape = shape[::-1] if format == "csc" else shape
+    check_compressible(function, format, shape)
+    lines = line_count(format, shape)
+    if len(pointers) != lines + 1:
+        raise ValueError(
+            f"{function}: {indptr} has {len(pointers)} entries, "
+            f"but the shape {shape} needs {lines + 1}"
+        )
+    pointers = _checked_pointers(function, indptr, pointers, len(array), copy is False)
+    axis = 0 if format == "csc" else len(shape) - 1
+    width = coordinate_dtype([shape[axis]])
+    index = _checked(function, indices, index, shape, axis, width, copy is False)
+    return Compressed(format, array, index, pointers, shape)
+
+
+def _checked_pointers(function: str, what: Arg, given: Array, count: int, share: bool) -> Array:
+    bound = f"there are {count} entries"
+    indptr = index_arrays.stored(given, count + 1, index_dtype(count), share)
+    if indptr is None:
+        raise ValueError(index_arrays.out_of_range(function, what, given, count + 1, bound))
+    if indptr[0] != 0:
+        position, rule = 0, "it must start at 0"
+    elif order_of((indptr,), len(indptr)) == UNSORTED:
+        position = int(np.argmax(indptr[1:] < indptr[:-1])) + 1
+        rule = f"it must not fall, and held {indptr[position - 1]} before"
+    elif indptr[-1] != count:
+        position, rule = len(indptr) - 1, f"{bound}, and it must end there"
+    else:
+        return indptr
+    raise ValueError(
+        f"{function}: {what} holds {indptr[position]} at position {position}, but {rule}"
+    )
+
+
+def empty(function: str, format: str, shape: Shape, dtype: DType) -> Coordinates | Compressed:
+    data = np.empty(0, dtype)
+    if format == "coo":
+        coords = [np.empty(0, coordinate_dtype(shape)) for _ in shape]
+        return Coordinates(data, coords, shape, CANONICAL)
+    check_compressible(function, format, shape)
+    indices = np.empty(0, coordinate_dtype([shape[0 if format == "csc" else -1]]))
+    indptr = zeros(function, (line_count(format, shape) + 1,), index_dtype(0))
+    return Compressed(format, data, indices, indptr, shape, CANONICAL)

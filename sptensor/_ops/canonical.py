@@ -1,0 +1,99 @@
+"""Putting entries in order, merging duplicates and dropping zeros."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from sptensor._core import coordinates
+from sptensor._core.order import CANONICAL, SORTED, UNSORTED
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.tier import segments
+from sptensor._ops.sort import Sorted, distinct_positions, sort_entries
+from sptensor._ops.values import as_rows, take
+from sptensor._typing import Array
+
+S = TypeVar("S", Coordinates, Compressed)
+
+
+def merge(values: Array, runs: Array | None, order: Array | None) -> Array:
+    """Return a new array with the sum of each run of values[order]."""
+    if runs is None:
+        return values.copy() if order is None else take(values, order)
+    out = np.empty((len(runs) - 1, *values.shape[1:]), values.dtype)
+    if out.size:
+        segments.merge_runs(as_rows(out), as_rows(values), runs, order)
+    return out
+
+
+def sorted_values(entries: Sorted, values: Array) -> Array:
+    if not entries.carried:
+        return merge(values, entries.runs, entries.items)
+    return entries.items if entries.runs is None else merge(entries.items, entries.runs, None)
+
+
+def line_of_each(storage: Compressed, sizes: Sequence[int]) -> Array:
+    """Return the row (or for CSC the column) of each entry, as wide as `sizes` call for."""
+    lines = np.empty(len(storage.data), coordinate_dtype(sizes))
+    coordinates.expand(lines, storage.indptr)
+    return lines
+
+
+def _sort_lines(storage: Compressed, distinct: bool) -> Compressed:
+    sizes = storage.lines, storage.line_length
+    coords = line_of_each(storage, sizes[:1]), storage.indices
+    entries = sort_entries(coords, sizes, storage.data, distinct=distinct, compress=True)
+    assert entries.indptr is not None
+    data = sorted_values(entries, storage.data)
+    order = CANONICAL if distinct else None
+    return Compressed(storage.format, data, entries.coords[0], entries.indptr, storage.shape, order)
+
+
+def sort_indices(storage: Compressed) -> Compressed:
+    return _sort_lines(storage, distinct=False) if storage.order == UNSORTED else storage
+
+
+def coalesce(storage: S) -> S:
+    """Return sorted storage with no duplicates: the same object if it is so already."""
+    if storage.order == CANONICAL:
+        return storage
+    if isinstance(storage, Compressed):
+        return _sort_lines(storage, distinct=True)
+    if not storage.coords:
+        count = len(storage.data)
+        coords, data = [], merge(storage.data, np.array([0, count], index_dtype(count)), None)
+    elif storage.order == SORTED:
+        coords, runs = distinct_positions(storage.coords)
+        data = merge(storage.data, runs, None)
+    else:
+        entries = sort_entries(storage.coords, storage.sparse_shape, storage.data, distinct=True)
+        coords, data = entries.coords, sorted_values(entries, storage.data)
+    return Coordinates(data, coords, storage.shape, CANONICAL)
+
+
+def true_positions(mask: Array) -> Array:
+    """np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
+    positions = np.empty(np.count_nonzero(mask), index_dtype(mask.size))
+    coordinates.locate_true(positions, mask.reshape(-1))
+    return positions
+
+
+def keep(storage: S, mask: Array) -> S:
+    """Return the entries for which `mask` is true."""
+    positions = true_positions(mask)
+    if len(positions) == len(mask):
+        return storage
+    data = take(storage.data, positions)
+    order = CANONICAL if storage.known_order == CANONICAL else None
+    if isinstance(storage, Coordinates):
+        coords = [take(index, positions) for index in storage.coords]
+        return Coordinates(data, coords, storage.shape, order)
+    indptr = np.searchsorted(positions, storage.indptr).astype(index_dtype(len(positions)))
+    indices = take(storage.indices, positions)
+    return Compressed(storage.format, data, indices, indptr, storage.shape, order)
+
+
+def without_zeros(storage: S) -> S:
+    """Drop the entries whose value, or whole dense tail, is zero."""
+    mask = storage.data.astype(bool)
+    return keep(storage, mask.any(axis=tuple(range(1, mask.ndim))) if mask.ndim > 1 else mask)

@@ -1,0 +1,70 @@
+"""Conversion to and from dense arrays."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._core import coordinates
+from sptensor._core.order import CANONICAL
+from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
+from sptensor._ops.canonical import true_positions
+from sptensor._ops.fold import fold
+from sptensor._ops.formats import AnyStorage, to_coordinates
+from sptensor._ops.values import plain, take
+from sptensor._typing import Array
+
+
+def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Array:
+    """Return C-order offsets of trusted coordinates, in a shape that a dense array can have."""
+    if len(coords) < 2:
+        return coords[0] if coords else np.zeros(count, np.int32)
+    flat, major = np.empty(count, index_dtype(math.prod(sizes))), coords[0]
+    for index, size in zip(coords[1:], sizes[1:], strict=True):
+        coordinates.flatten(flat, major, index, size)
+        major = flat
+    return flat
+
+
+def from_dense(array: Array) -> Coordinates:
+    array = plain(array)
+    positions = true_positions(array.astype(bool))
+    data = take(array.reshape(-1), positions)
+    coords = []
+    if len(positions):
+        for size in array.shape[:0:-1]:
+            rest = positions // size
+            coords.append(positions - rest * size)
+            positions = rest
+    coords += [positions] * (array.ndim - len(coords))
+    dtype = coordinate_dtype(array.shape)
+    coords = [index.astype(dtype, copy=False) for index in coords[::-1]]
+    return Coordinates(data, coords, array.shape, CANONICAL)
+
+
+def add_to_dense(out: Array, storage: AnyStorage) -> None:
+    """Add the entries to an aligned array that is contiguous in C or Fortran order."""
+    entries = to_coordinates(storage)
+    if not entries.data.size:
+        return
+    coords, sizes = entries.coords, entries.sparse_shape
+    tail = entries.data.size // len(entries.data)
+    if out.flags.c_contiguous:
+        rows, values = out.reshape(1, -1, tail), entries.data.reshape(1, -1, tail)
+    else:
+        coords, sizes = coords[::-1], sizes[::-1]
+        rows, values = out.T.reshape(tail, -1, 1), entries.data.T.reshape(tail, -1, 1)
+    fold("sum", rows, flat_index(coords, sizes, len(entries.data)), values)
+
+
+def overwrite(out: Array, storage: AnyStorage) -> None:
+    """Make `out`, in any layout, the dense form of `storage`."""
+    out = np.asarray(out)
+    shared = any(np.may_share_memory(out, part) for part in (storage.data, *storage.index_arrays))
+    if out.flags.forc and out.flags.aligned and out.dtype.isnative and not shared:
+        out[...] = 0
+        add_to_dense(out, storage)
+    else:
+        clean = np.zeros(out.shape, storage.data.dtype)
+        add_to_dense(clean, storage)
+        out[...] = clean

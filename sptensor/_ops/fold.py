@@ -1,0 +1,115 @@
+"""Folding rows of values into rows of a dense array, by whichever route is quickest.
+
+Every route gives each target its contributions in input order, so all give the same bits.
+Arrays here are rows as the kernels take them: (row,), (row, column) or (slab, row, column).
+"""
+
+import numpy as np
+
+from sptensor._core import threads
+from sptensor._core.bounds import all_below
+from sptensor._core.dtypes import accumulator
+from sptensor._core.storage import index_dtype
+from sptensor._core.tier import partition, scatter, segments
+from sptensor._ops.groups import Groups, group, is_sorted
+from sptensor._typing import Array
+
+_SMALL_BYTES = 1 << 12
+_WIDE_ROW_BYTES = 128
+# Targets that take more than this miss the cache when they are visited in input order.
+_CACHED_BYTES = 8 << 20
+# Dealing entries out to owners pays once the threads together add this much for each entry.
+_DEALT_BYTES = 192
+_OWNER_DIGIT_BITS = 10
+
+
+def fold(op: str, out: Array, index: Array, values: Array, groups: Groups | None = None) -> bool:
+    """out[index[k]] = op(out[index[k]], values[k]) for each k in turn
+
+    `out` has the dtype of `values` or their accumulator's, or for a sum is single precision while
+    they are double. Returns False, with `out` perhaps partly written, if an index is out of range.
+    """
+    if not values.size or not out.size:
+        return all_below(index, out.shape[out.ndim == 3])
+    wide = accumulator(out.dtype)
+    rounds = wide is not out.dtype
+    if out.nbytes + values.nbytes <= _SMALL_BYTES and not rounds:
+        return scatter.scatter(op, out, index, values)
+
+    size = out.shape[out.ndim == 3]
+    if out.dtype == values.dtype and _runs_are_quicker(out, index, rounds, groups):
+        if groups is None:
+            if not all_below(index, size):
+                return False
+            groups = group(index, size)
+        segments.fold_runs(op, out, values, groups.runs, groups.order, groups.targets)
+        return True
+    if not rounds:
+        return _stream(op, out, index, values)
+    totals = out.astype(wide, "C")
+    in_range = _stream(op, totals, index, values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        out[...] = totals
+    return in_range
+
+
+def _row_bytes(rows: Array) -> int:
+    return rows.itemsize * (rows.shape[-1] if rows.ndim > 1 else 1)
+
+
+def _runs_are_quicker(out: Array, index: Array, rounds: bool, groups: Groups | None) -> bool:
+    """Whether to visit the targets in order and the values at random, not the other way round."""
+    size, row_bytes = out.shape[out.ndim == 3], _row_bytes(out)
+    if rounds and size > len(index):
+        return True  # An accumulator for all of `out` would cost more than the values.
+    if row_bytes < _WIDE_ROW_BYTES:
+        return False
+    if groups is not None:
+        return True
+    room = _CACHED_BYTES // (row_bytes << rounds)
+    if min(size, len(index)) <= room:
+        return False
+    if len(index) < 1 << 16:
+        return True
+    # Many repeats in a sample mean that a few rows, which stay in cache, get most of the values.
+    sample = np.sort(index[:: len(index) >> 11])
+    return np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 8
+
+
+def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
+    """Read the values in order, with each thread owning a range of the targets."""
+    count, size, row_bytes = len(index), out.shape[out.ndim == 3], _row_bytes(values)
+    slabs = len(out) if out.ndim == 3 else 1
+    # The first touch of a page costs far more than the addition does.
+    pages = min(count, out.nbytes >> 12)
+    owners = threads.workers(count * (1 + 0.06 * row_bytes) + 300 * pages)
+    if owners == 1 or slabs >= owners:
+        return scatter.scatter(op, out, index, values)
+
+    if is_sorted(index):
+        firsts = index[np.arange(4 * owners) * count // (4 * owners)]
+        starts = np.append(np.searchsorted(index, firsts), count)
+        return scatter.scatter(op, out, index, values, None, starts)
+    if owners * (row_bytes + 16 + 4096 * pages // count) < _DEALT_BYTES:
+        return scatter.scatter(op, out, index, values)
+    if not all_below(index, size):
+        return False
+    targets, order, starts = _deal(index, size, owners)
+    return scatter.scatter(op, out, targets, values, order, starts)
+
+
+def _deal(index: Array, size: int, owners: int) -> tuple[Array, Array, Array]:
+    """Split the entries among owners of about equal load, as (targets, positions, starts)."""
+    count, bits = len(index), [(size - 1).bit_length()]
+    shift = max(bits[0] - _OWNER_DIGIT_BITS, 0)
+    counts = np.empty((owners, ((size - 1) >> shift) + 1), np.int64)
+    partition.count(counts, [index], bits, 0, shift)
+    load = counts.sum(axis=0)
+    routes = ((load.cumsum() - (load + 1) // 2) * owners // count).clip(0, owners - 1)
+    ends = np.searchsorted(routes, np.arange(owners + 1))
+    cursors = np.ascontiguousarray(np.diff(np.pad(counts.cumsum(1), ((0, 0), (1, 0)))[:, ends]))
+    starts = np.empty(owners + 1, np.int64)
+    partition.accumulate(starts, cursors)
+    targets, order = np.empty(count, index_dtype(size)), np.empty(count, index_dtype(count))
+    partition.place(targets, order, cursors, [index], bits, 0, shift, None, routes.astype(np.int32))
+    return targets, order, starts

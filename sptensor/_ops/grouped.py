@@ -1,0 +1,110 @@
+"""Reductions of the rows that share an index, into a new array."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.scalars import store
+from sptensor._core.tier import extrema
+from sptensor._ops.fold import fold
+from sptensor._ops.groups import group
+from sptensor._ops.shapes import zeros
+from sptensor._ops.targets import Targets
+from sptensor._ops.values import as_rows, take
+from sptensor._typing import Array, DType
+
+OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax")
+
+
+def total(targets: Targets, values: Array, size: int) -> Array:
+    """Return the sum of each group of rows of a plain array."""
+    out = zeros(targets.function, (size, *values.shape[1:]), values.dtype)
+    if not fold("sum", as_rows(out), targets.index, as_rows(values), targets.groups):
+        raise targets.error(size)
+    return out
+
+
+def _identity(op: str, dtype: DType) -> Any:
+    if op == "prod":
+        return 1
+    if kind(dtype) == "b":
+        return op == "min"
+    if kind(dtype) in "iu":
+        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+    far = math.inf if op == "min" else -math.inf
+    return complex(far, far) if kind(dtype) == "c" else far
+
+
+def _folded(op: str, targets: Targets, values: Array, size: int, dtype: DType) -> Array:
+    """Reduce (slab, row, column) values by a checked index. Empty groups get the identity."""
+    out = zeros(targets.function, (len(values), size, values.shape[2]), dtype)
+    if op != "sum":
+        out[...] = _identity(op, dtype)
+    fold(op, out, targets.index, values, targets.groups)
+    return out
+
+
+def _counts(targets: Targets, size: int) -> Array:
+    counts = zeros(targets.function, (size,), np.dtype(np.int64))
+    if targets.groups:
+        counts[targets.groups.targets] = np.diff(targets.groups.runs)
+    else:
+        fold("sum", counts, targets.index, np.broadcast_to(np.int64(1), len(targets.index)))
+    return counts
+
+
+def _mean(targets: Targets, values: Array, size: int, counts: Array) -> Array:
+    sums = _folded("sum", targets, values, size, accumulator(values.dtype))
+    # By parts, since complex division would spread one infinite part over both.
+    parts = sums.view(sums.real.dtype)
+    divisors = np.maximum(counts, 1)[:, None]
+    exact = divisors.max(initial=1) <= 2**24
+    with np.errstate(all="ignore"):
+        np.divide(parts, divisors.astype(parts.dtype) if exact else divisors, out=parts)
+        return sums.astype(values.dtype, copy=False)
+
+
+def _located(op: str, targets: Targets, values: Array, size: int) -> Array:
+    out = zeros(targets.function, (len(values), size, values.shape[2]), np.dtype(np.int64))
+    out[...] = -1
+    if values.size:
+        groups = targets.groups or group(targets.index, size)
+        extrema.locate(op, out, values, groups.runs, groups.order, groups.targets)
+    return out
+
+
+def reduce(op: str, targets: Targets, values: Array, size: int, axis: int, fill: object) -> Array:
+    """Reduce the slices of a plain array along `axis`, by a checked index."""
+    before, after = values.shape[:axis], values.shape[axis + 1 :]
+    slabs = values.reshape(math.prod(before), values.shape[axis], math.prod(after))
+    if op.startswith("arg"):
+        return _located(op[3:], targets, slabs, size).reshape(*before, size, *after)
+    if op == "mean" and kind(slabs.dtype) in "biu":
+        slabs = slabs.astype(np.float64)
+    filler = store(targets.function, "argument #6 'fill'", fill, slabs.dtype)
+    fills = op not in ("sum", "mean") or filler.tobytes() != bytes(filler.nbytes)
+    counts = _counts(targets, size) if fills or op == "mean" else None
+    if op == "mean" and counts is not None:
+        out = _mean(targets, slabs, size, counts)
+    else:
+        out = _folded(op, targets, slabs, size, slabs.dtype)
+    if fills:
+        out[:, np.flatnonzero(counts == 0)] = filler
+    return out.reshape(*before, size, *after)
+
+
+def softmax(targets: Targets, values: Array, size: int) -> Array:
+    """Return the softmax over each group of rows of a plain array, by a checked index."""
+    dtype = values.dtype if kind(values.dtype) == "f" else np.dtype(np.float64)
+    if not values.size:
+        return np.empty(values.shape, dtype)
+    if size > 4 * len(values):
+        targets, size = targets.renumbered(size)
+    rows = values.astype(accumulator(dtype), copy=False).reshape(1, len(values), -1)
+    with np.errstate(all="ignore"):
+        result = take(_folded("max", targets, rows, size, rows.dtype)[0], targets.index)
+        np.exp(np.subtract(rows[0], result, out=result), out=result)
+        result /= take(_folded("sum", targets, result[None], size, rows.dtype)[0], targets.index)
+        return result.astype(dtype, copy=False).reshape(values.shape)

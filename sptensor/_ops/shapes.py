@@ -1,0 +1,67 @@
+"""Shapes, sizes and axes as users give them, and dense arrays of those shapes."""
+
+import math
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from sptensor._typing import Array, DType, Shape
+
+LONGEST_AXIS = 2**63 - 1
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def is_shape(value: object) -> bool:
+    return isinstance(value, tuple | list) and all(map(is_integer, value))
+
+
+def as_integer(function: str, what: object, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{function}: {what} must be an integer, not {value!r}") from None
+
+
+def as_size(function: str, what: object, value: object) -> int:
+    size = as_integer(function, what, value)
+    if not 0 <= size <= LONGEST_AXIS:
+        raise ValueError(f"{function}: {what} is {size}, but must be from 0 to 2**63 - 1")
+    return size
+
+
+def as_shape(function: str, what: object, value: Any) -> Shape:
+    try:
+        shape = tuple(map(operator.index, (value,) if is_integer(value) else value))
+    except TypeError:
+        raise TypeError(f"{function}: {what} must be a tuple of integers, not {value!r}") from None
+    for position, size in enumerate(shape):
+        if not 0 <= size <= LONGEST_AXIS:
+            raise ValueError(
+                f"{function}: {what} holds {size} at position {position}, "
+                "but a size must be from 0 to 2**63 - 1"
+            )
+    return shape
+
+
+def as_axis(function: str, what: object, value: object, ndim: int) -> int:
+    axis = as_integer(function, what, value)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(
+            f"{function}: {what} is {axis}, but the array has {ndim} dimensions"
+        )
+    return axis % ndim
+
+
+def zeros(function: str, shape: Shape, dtype: DType, order: Any = "C") -> Array:
+    """Like np.zeros, with a MemoryError also where the byte count itself is too large."""
+    try:
+        return np.zeros(shape, dtype, order)
+    except ValueError:
+        if math.prod(filter(None, shape)) * dtype.itemsize <= sys.maxsize:
+            raise
+    raise MemoryError(f"{function}: a dense array of shape {shape} and dtype {dtype} is too large")

@@ -1,0 +1,77 @@
+"""The index of a scatter: which row each value goes to."""
+
+from typing import Any
+
+from sptensor._core.bounds import all_below
+from sptensor._core.storage import coordinate_dtype
+from sptensor._ops import indices
+from sptensor._ops.groups import Groups, group, run_of_each
+from sptensor._typing import Array
+
+
+class Targets:
+    """An index as it was `given` and as kernels take it, with a plan's work if there is one."""
+
+    __slots__ = ("bound", "fixed", "function", "given", "groups", "index", "size", "what")
+
+    def __init__(
+        self,
+        function: str,
+        what: str,
+        given: Array,
+        index: Array,
+        groups: Groups | None = None,
+        size: int = 0,
+        fixed: bool = False,
+    ) -> None:
+        self.function, self.what, self.given, self.index = function, what, given, index
+        self.groups, self.size, self.fixed = groups, size, fixed
+        self.bound = "there are {} rows"
+
+    def rows(self, size: int | None, bound: str) -> int:
+        """Settle the number of rows. `bound` says, around a {}, where a given `size` is from."""
+        if size is None:
+            return self.size if self.groups else indices.inferred_size(self.index)
+        self.bound = bound
+        if self.fixed and size != self.size:
+            raise ValueError(
+                f"{self.function}: {self.what} is a plan for {self.size} rows, "
+                f"but {bound.format(size)}"
+            )
+        if size < self.size:
+            raise self.error(size)
+        return size
+
+    def error(self, size: int) -> IndexError:
+        bound = self.bound.format(size)
+        return IndexError(indices.out_of_range(self.function, self.what, self.given, size, bound))
+
+    def check(self, size: int) -> None:
+        if self.groups is None and not all_below(self.index, size):
+            raise self.error(size)
+
+    def owned(self, size: int) -> Array:
+        """Return a checked, read-only copy of the index."""
+        copy = indices.stored(self.index, size, coordinate_dtype([size]), share=False)
+        if copy is None:
+            raise self.error(size)
+        copy.flags.writeable = False
+        return copy
+
+    def renumbered(self, size: int) -> tuple["Targets", int]:
+        """Return a checked index with its unused rows left out, and how many rows remain."""
+        groups = self.groups or group(self.index, size)
+        index = run_of_each(groups.runs, groups.order)
+        return Targets(self.function, self.what, index, index), len(groups.targets)
+
+
+def as_targets(function: str, what: str, index: Any, *, any_rank: bool = False) -> Targets:
+    """Take an index array, or the `Targets` of a plan."""
+    if type(index) is Targets:
+        return Targets(
+            function, what, index.index, index.index, index.groups, index.size, index.fixed
+        )
+    given = indices.as_integers(function, what, index)
+    if given.ndim != 1 and not any_rank:
+        raise ValueError(f"{function}: {what} must have 1 dimension, but has shape {given.shape}")
+    return Targets(function, what, given, indices.for_kernels(given))

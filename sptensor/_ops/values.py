@@ -1,0 +1,75 @@
+"""Values and dtypes as users give them."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._core import gather
+from sptensor._core.checks import Arg
+from sptensor._core.dtypes import supported
+from sptensor._core.scalars import store_all
+from sptensor._typing import Array, DType
+
+_PYTHON_VALUES = (list, tuple, range, int, float, complex)
+
+
+def is_python_value(value: object) -> bool:
+    return isinstance(value, _PYTHON_VALUES) and not isinstance(value, np.generic)
+
+
+def as_dtype(function: str, what: object, dtype: Any) -> DType:
+    try:
+        dtype = np.dtype(dtype)
+    except TypeError:
+        raise TypeError(f"{function}: {what} is {dtype!r}, which is not a dtype") from None
+    return supported(function, what, dtype)
+
+
+def as_values(function: str, what: object, value: Any, dtype: DType | None = None) -> Array:
+    """Return an array with a supported dtype in native byte order, in any layout."""
+    if type(value) is np.ndarray and dtype is None:
+        array = value
+    elif dtype is not None and is_python_value(value):
+        return store_all(function, what, value, dtype)
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise TypeError(f"{function}: {what} is a masked array; pass its filled(0) instead")
+    else:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{function}: {what} has rows of different lengths") from None
+    if dtype is None:
+        dtype = supported(function, what, array.dtype)
+    elif array.dtype.kind == "O":
+        return store_all(function, what, array, dtype)
+    elif array.dtype.kind not in "fc":
+        supported(function, what, array.dtype)
+    return array if array.dtype is dtype else array.astype(dtype, copy=False)
+
+
+def check_writable(function: str, out: Arg) -> None:
+    if not isinstance(out.value, np.ndarray):
+        raise TypeError(f"{function}: {out} must be a NumPy array, not {type(out.value).__name__}")
+    if not out.value.flags.writeable:
+        raise ValueError(f"{function}: {out} is read-only")
+
+
+def plain(array: Array) -> Array:
+    """Return `array` if it is C-contiguous and aligned, and otherwise a copy that is."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
+
+
+def as_rows(array: Array) -> Array:
+    """View a C-contiguous array as one row for each entry."""
+    if array.ndim <= 2:
+        return array
+    return array.reshape(len(array), array.size // len(array) if len(array) else 0)
+
+
+def take(array: Array, order: Array) -> Array:
+    """array[order], on every core, for a plain array and trusted positions."""
+    out = np.empty((len(order), *array.shape[1:]), array.dtype)
+    if out.size:
+        gather.gather(as_rows(out), as_rows(array), order)
+    return out

@@ -1,0 +1,145 @@
+"""Index work done once, for values that change while their pattern does not."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._base import sparray, wrap
+from sptensor._core.checks import Arg, check_size
+from sptensor._core.order import CANONICAL
+from sptensor._core.storage import Coordinates, index_dtype
+from sptensor._ops import adopt, formats
+from sptensor._ops.canonical import merge
+from sptensor._ops.groups import group, run_of_each
+from sptensor._ops.shapes import as_shape, as_size
+from sptensor._ops.sort import sort_entries
+from sptensor._ops.targets import Targets, as_targets
+from sptensor._ops.values import as_values, plain, take
+from sptensor._typing import Array, Shape
+
+
+class ScatterPlan:
+    """An index, validated and grouped once. The scatter functions take it in place of `index`.
+
+    Parameters
+    ----------
+    index : 1-D array of int
+        It is copied.
+    size : int, optional
+        The number of rows, which every call must then agree with. By default a call may choose
+        any that is large enough.
+
+    Examples
+    --------
+    >>> plan = ScatterPlan([2, 0, 2])
+    >>> sparse_to_dense(plan, [1.0, 2.0, 4.0])
+    array([2., 0., 5.])
+    """
+
+    __module__ = "sptensor"
+    __slots__ = ("_targets",)
+
+    def __init__(self, index: Any, size: int | None = None) -> None:
+        function = "ScatterPlan"
+        if size is not None:
+            size = as_size(function, "argument #2 'size'", size)
+        given = index._targets if isinstance(index, ScatterPlan) else index
+        targets = as_targets(function, "argument #1 'index'", given)
+        rows = targets.rows(size, "'size' is {}")
+        owned = targets.owned(rows)
+        fixed = size is not None or targets.fixed
+        self._targets = Targets(function, "", owned, owned, group(owned, rows), rows, fixed)
+
+    @property
+    def size(self) -> int:
+        """The number of rows: as given, or the largest index plus one."""
+        return self._targets.size
+
+    def __len__(self) -> int:
+        return len(self._targets.index)
+
+    def __repr__(self) -> str:
+        return f"<ScatterPlan: {len(self)} indices into {self.size} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ScatterPlan, (self._targets.index.view(), self.size if self._targets.fixed else None)
+
+
+class AssemblyPlan:
+    """Coordinates, validated and sorted once, from which to build many arrays.
+
+    Parameters
+    ----------
+    coords
+        A tuple of index arrays or one array of shape ``(ndim, n)``, with duplicates or without.
+    shape : tuple of int
+        Axes beyond those of `coords` are a dense tail.
+
+    Examples
+    --------
+    >>> plan = AssemblyPlan(([0, 1, 0], [0, 1, 0]), (2, 2))
+    >>> plan.assemble([1.0, 2.0, 4.0]).toarray()
+    array([[5., 0.],
+           [0., 2.]])
+    """
+
+    __module__ = "sptensor"
+    __slots__ = ("_count", "_order", "_patterns", "_runs", "_shape")
+
+    def __init__(self, coords: Any, shape: Sequence[int]) -> None:
+        function, what = "AssemblyPlan", "argument #1 'coords'"
+        self._shape = as_shape(function, "argument #2 'shape'", shape)
+        axes, count = adopt.split_axes(function, what, coords)
+        if not axes or count is None:
+            raise ValueError(f"{function}: {what} must have at least one axis")
+        axes = adopt.checked_axes(function, what, axes, self._shape, share=True)
+        sizes = self._shape[: len(axes)]
+        self._count = count
+        self._runs: Array | None = None
+        self._order: Array | None = None
+        if count:
+            axes, _, self._runs, self._order, _ = sort_entries(axes, sizes, distinct=True)
+        # Patterns hold no values, except that CSC's say which merged entry goes where.
+        places = np.empty((len(axes[0]), 0))
+        self._patterns: dict[str, formats.AnyStorage] = {
+            "coo": Coordinates(places, axes, sizes, CANONICAL)
+        }
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the assembled arrays."""
+        return self._shape
+
+    def __repr__(self) -> str:
+        return f"<AssemblyPlan: {self._count} entries into shape {self._shape}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        distinct = self._patterns["coo"].index_arrays
+        runs = np.arange(self._count + 1) if self._runs is None else self._runs
+        slots = run_of_each(runs, self._order)
+        return AssemblyPlan, (tuple(index[slots] for index in distinct), self._shape)
+
+    def assemble(self, values: Any, *, format: str = "csr") -> sparray:
+        """Return the canonical array with these values, one for each of the plan's coordinates.
+
+        It has the bits of ``coo_array((values, coords), shape).coalesce().asformat(format)``.
+        """
+        function, what = "assemble", "argument #1 'values'"
+        formats.check_format_name(function, "argument #2 'format'", format)
+        entries = self._patterns["coo"]
+        array = plain(as_values(function, what, values))
+        tail = self._shape[len(entries.shape) :]
+        check_size(function, Arg(array, "values", 1), (self._count, *tail))
+        data = merge(array, self._runs, self._order)
+        if format == "coo" or tail:
+            merged = Coordinates(data, entries.index_arrays, self._shape, CANONICAL)
+            return wrap(formats.convert(function, merged, format))
+        if format not in self._patterns:
+            places = np.arange(len(data), dtype=index_dtype(len(data)))
+            pattern = formats.to_compressed(function, entries.with_data(places), format)
+            if format == "csr":
+                pattern = pattern.with_data(entries.data)
+            self._patterns[format] = pattern
+        ready = self._patterns[format]
+        return wrap(ready.with_data(take(data, ready.data) if format == "csc" else data))
