@@ -1,0 +1,67 @@
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import (
+    assert_holds,
+    assert_same_bits,
+    dense_of,
+    every_dtype,
+    every_format,
+    positions,
+    random_array,
+)
+
+import sptensor as st
+
+
+@every_format
+@every_dtype
+@pytest.mark.parametrize("protocol", [2, 5, None])
+def test_round_trip(format, dtype, protocol):
+    a = random_array((4, 5), 30, dtype, format)
+    b = copy.deepcopy(a) if protocol is None else pickle.loads(pickle.dumps(a, protocol))
+    assert (type(b), b.shape, b.data.flags.writeable) == (type(a), a.shape, True)
+    assert_same_bits(b.data, a.data)
+    np.testing.assert_array_equal(positions(b), positions(a))
+    assert not np.shares_memory(a.data, b.data)
+
+
+@pytest.mark.parametrize(("shape", "tail"), [((), ()), ((), (2,)), ((3,), (2, 2))])
+def test_round_trip_keeps_the_dense_tail(shape, tail):
+    a = random_array(shape, 4, tail=tail)
+    b = pickle.loads(pickle.dumps(a))
+    assert (b.nnz, b.sparse_ndim) == (4, len(shape))
+    assert_holds(b, dense_of(a))
+
+
+@pytest.mark.parametrize("index", [[2, 0, 2], [0, 1, 2], [2, 1, 0]])
+def test_plans_round_trip(index):
+    plans = st.ScatterPlan(index, 4), st.AssemblyPlan([index], (4,))
+    scatter, assembly = pickle.loads(pickle.dumps(plans))
+    expected = np.bincount(index, [1, 2, 4], 4).tolist()
+    assert st.sparse_to_dense(scatter, [1, 2, 4]).tolist() == expected
+    assert assembly.assemble([1, 2, 4]).toarray().tolist() == expected
+
+
+def test_only_public_names_are_pickled():
+    arrays = [st.asarray([[1]], format=format) for format in ("coo", "csr", "csc")]
+    text = pickle.dumps([*arrays, st.ScatterPlan([0]), st.AssemblyPlan([[0]], (1,))], 0)
+    assert text.count(b"sptensor") == text.count(b"csptensor\n") == 5
+
+
+def test_a_damaged_pickle_is_refused():
+    data = pickle.dumps(st.coo_array(([1], ([0x01020304],))))
+    with pytest.raises(ValueError, match="holds 2130838276 at position 0"):
+        pickle.loads(data.replace(b"\4\3\2\1", b"\4\3\2\x7f"))
+
+
+def test_pickles_of_the_first_release_open():
+    stored = pickle.loads((Path(__file__).parent / "fixtures" / "0.1.0.pickle").read_bytes())
+    dense = np.array([[0, 1.5, 0], [2, 0, 3]])
+    for name, dtype in {"coo": "f8", "csr": "bfloat16", "csc": "c8", "tail": "f2"}.items():
+        assert_holds(stored[name], dense.astype(dtype))
+    assert_holds(stored["assembly"].assemble([1, 1.5, 2, 2]), dense)
+    assert st.sparse_to_dense(stored["scatter"], [1, 2, 4]).tolist() == [2, 0, 5, 0]
