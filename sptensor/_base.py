@@ -14,7 +14,7 @@ from sptensor._core.order import CANONICAL
 from sptensor._ops import adopt, canonical, dense, elements, formats, forms
 from sptensor._ops.devices import require_cpu
 from sptensor._ops.formats import AnyStorage
-from sptensor._ops.shapes import as_axis, zeros
+from sptensor._ops.shapes import as_axis
 from sptensor._ops.subscripts import as_position
 from sptensor._ops.values import as_dtype, check_writable
 from sptensor._typing import Array, DType, Number, Shape
@@ -294,10 +294,7 @@ class sparray:
         if order not in (None, "C", "F", "c", "f"):
             raise ValueError(f"toarray: argument #1 'order' is {order!r}, but must be 'C' or 'F'")
         if out is None:
-            order = order or ("F" if self.format == "csc" else "C")
-            out = zeros("toarray", storage.shape, self.dtype, order.upper())
-            dense.add_to_dense(out, storage)
-            return out
+            return dense.to_dense(storage, order in ("F", "f") if order else self.format == "csc")
         if order is not None:
             raise ValueError("toarray: give argument #1 'order' or argument #2 'out', not both")
         arg = Arg(out, "out", 2)

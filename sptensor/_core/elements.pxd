@@ -41,8 +41,20 @@ cdef extern from "lanes.h" namespace "sptensor" nogil:
     Py_ssize_t wide_size[T](const T* tag)
 
 
+cdef extern from "tile.h" namespace "sptensor" nogil:
+    cppclass Tile[T]:
+        Py_ssize_t take(Py_ssize_t left)
+        int vectors_in(Py_ssize_t width)
+        void start(int vectors, Py_ssize_t width)
+        void load(const T* row)
+        void add(const T* row)
+        void add_scaled(const T* weight, const T* row)
+        void store(T* row)
+
+
 cdef extern from "prefetch.h" namespace "sptensor" nogil:
     void prefetch(const void* address)
+    void prefetch_once(const void* address)
     void prefetch_row(const void* row, Py_ssize_t bytes)
     Py_ssize_t rows_ahead(Py_ssize_t bytes)
 

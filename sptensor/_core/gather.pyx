@@ -1,10 +1,10 @@
-"""Moving rows of values, whatever their dtype."""
+"""Moving and clearing values, whatever their dtype."""
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.elements cimport prefetch, prefetch_row, rows_ahead
-from sptensor._core.threads cimport Job, share, task_count
+from sptensor._core.threads cimport Job, share, task_count, workers
 
 
 cdef inline void move_rows(
@@ -63,4 +63,21 @@ def gather(out, values, order):
     job.values = as_rows(values)
     job.order = as_indices(order)
     job.tasks = task_count(job.order.length * (1.5 + 0.1 * job.out.shape[2]))
+    job.run(job.tasks)
+
+
+cdef class Clear(Job):
+    cdef unsigned char[::1] memory
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.memory.shape[0], task, self.tasks)
+        memset(&self.memory[start], 0, share(self.memory.shape[0], task + 1, self.tasks) - start)
+
+
+def clear(memory):
+    """memory[:] = 0, for at least as many bytes as there are threads"""
+    cdef Clear job = Clear.__new__(Clear)
+    job.memory = memory
+    job.tasks = workers(0.04 * len(memory))
     job.run(job.tasks)

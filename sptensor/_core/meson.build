@@ -49,6 +49,8 @@ cpp_flags = [
   '-DCYTHON_INLINE=inline __attribute__((always_inline))',
   # A multiply and an add fuse only where the source says so.
   '-ffp-contract=off',
+  # GCC would copy short runs with `rep movs`, which is slow to start.
+  cpp.get_supported_arguments('-mstringop-strategy=libcall'),
   cpp.get_supported_arguments('-fno-strict-aliasing', '-Wno-psabi'),
 ]
 

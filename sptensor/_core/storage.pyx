@@ -5,13 +5,9 @@ a single assignment, so a failed call leaves nothing half done and a reader sees
 constructors here trust their caller; `_ops.adopt` validates what users give.
 """
 
-cimport numpy as cnp
-
 import numpy as np
 
 from sptensor._core.order import order_of
-
-cnp.import_array()
 
 cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 
@@ -29,15 +25,15 @@ def coordinate_dtype(sizes):
     return INT32
 
 
-cdef object sealed(cnp.ndarray index):
-    cnp.PyArray_CLEARFLAGS(index, cnp.NPY_ARRAY_WRITEABLE)
+cdef object sealed(index):
+    index.setflags(False)
     return index
 
 
 cdef class Storage:
     cdef readonly str format
     cdef readonly tuple shape
-    cdef readonly cnp.ndarray data
+    cdef readonly object data
     cdef readonly object known_order
 
     @property

@@ -8,7 +8,7 @@ from sptensor._core.checks import Arg, check_dim
 from sptensor._core.order import CANONICAL, UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._ops import indices as index_arrays
-from sptensor._ops.shapes import zeros
+from sptensor._ops.allocate import new_indptr
 from sptensor._ops.values import as_values, plain
 from sptensor._typing import Array, DType, Shape
 
@@ -169,5 +169,5 @@ def empty(function: str, format: str, shape: Shape, dtype: DType) -> Coordinates
         return Coordinates(data, coords, shape, CANONICAL)
     check_compressible(function, format, shape)
     indices = np.empty(0, coordinate_dtype([shape[0 if format == "csc" else -1]]))
-    indptr = zeros(function, (line_count(format, shape) + 1,), index_dtype(0))
+    indptr = new_indptr(line_count(format, shape), 0)
     return Compressed(format, data, indices, indptr, shape, CANONICAL)

@@ -8,6 +8,7 @@ import numpy as np
 from sptensor._core import coordinates
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
+from sptensor._ops.allocate import zeros
 from sptensor._ops.canonical import true_positions
 from sptensor._ops.fold import fold
 from sptensor._ops.formats import AnyStorage, to_coordinates
@@ -57,6 +58,13 @@ def add_to_dense(out: Array, storage: AnyStorage) -> None:
     fold("sum", rows, flat_index(coords, sizes, len(entries.data)), values)
 
 
+def to_dense(storage: AnyStorage, fortran: bool = False) -> Array:
+    out = zeros("toarray", storage.shape[:: -1 if fortran else 1], storage.data.dtype)
+    out = out.T if fortran else out
+    add_to_dense(out, storage)
+    return out
+
+
 def overwrite(out: Array, storage: AnyStorage) -> None:
     """Make `out`, in any layout, the dense form of `storage`."""
     out = np.asarray(out)
@@ -65,6 +73,4 @@ def overwrite(out: Array, storage: AnyStorage) -> None:
         out[...] = 0
         add_to_dense(out, storage)
     else:
-        clean = np.zeros(out.shape, storage.data.dtype)
-        add_to_dense(clean, storage)
-        out[...] = clean
+        out[...] = to_dense(storage)

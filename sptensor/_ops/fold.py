@@ -11,39 +11,48 @@ from sptensor._core.bounds import all_below
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import index_dtype
 from sptensor._core.tier import partition, scatter, segments
+from sptensor._ops import allocate
 from sptensor._ops.groups import Groups, group, is_sorted
-from sptensor._typing import Array
+from sptensor._typing import Array, Number
 
-_SMALL_BYTES = 1 << 12
+# Narrower rows are too slow to fetch at random; from the second size it even repays a sort.
 _WIDE_ROW_BYTES = 128
+_SORTED_ROW_BYTES = 256
 # Targets that take more than this miss the cache when they are visited in input order.
-_CACHED_BYTES = 8 << 20
-# Dealing entries out to owners pays once the threads together add this much for each entry.
+_CACHED_BYTES = 16 << 20
+# A few threads can each scan the whole index for their own rows. More would repeat too much work,
+# so the entries are dealt out first. Either pays from so many bytes in a row times threads.
+_MOST_SCANNING_OWNERS = 4
+_SCANNED_BYTES = 64
 _DEALT_BYTES = 192
 _OWNER_DIGIT_BITS = 10
 
 
-def fold(op: str, out: Array, index: Array, values: Array, groups: Groups | None = None) -> bool:
+def fold(
+    op: str,
+    out: Array,
+    index: Array,
+    values: Array,
+    groups: Groups | None = None,
+    initial: Number | None = None,
+) -> bool:
     """out[index[k]] = op(out[index[k]], values[k]) for each k in turn
 
     `out` has the dtype of `values` or their accumulator's, or for a sum is single precision while
-    they are double. Returns False, with `out` perhaps partly written, if an index is out of range.
+    they are double. With `initial`, it is taken to be full of that number beforehand. Returns
+    False, with `out` perhaps partly written, if an index is out of range.
     """
-    if not values.size or not out.size:
-        return all_below(index, out.shape[out.ndim == 3])
-    wide = accumulator(out.dtype)
-    rounds = wide is not out.dtype
-    if out.nbytes + values.nbytes <= _SMALL_BYTES and not rounds:
-        return scatter.scatter(op, out, index, values)
-
-    size = out.shape[out.ndim == 3]
-    if out.dtype == values.dtype and _runs_are_quicker(out, index, rounds, groups):
-        if groups is None:
-            if not all_below(index, size):
-                return False
-            groups = group(index, size)
-        segments.fold_runs(op, out, values, groups.runs, groups.order, groups.targets)
+    size, wide = out.shape[out.ndim == 3], accumulator(out.dtype)
+    rounds, has_work = wide is not out.dtype, values.size > 0 and size > 0
+    if has_work and out.dtype == values.dtype and _runs_are_quicker(out, index, rounds, groups):
+        if groups is None and not all_below(index, size):
+            return False
+        _fold_runs(op, out, values, groups or group(index, size), initial)
         return True
+    if initial is not None:
+        allocate.fill(out, initial)
+    if not has_work:
+        return all_below(index, size)
     if not rounds:
         return _stream(op, out, index, values)
     totals = out.astype(wide, "C")
@@ -51,6 +60,17 @@ def fold(op: str, out: Array, index: Array, values: Array, groups: Groups | None
     with np.errstate(over="ignore", invalid="ignore"):
         out[...] = totals
     return in_range
+
+
+def _fold_runs(op: str, out: Array, values: Array, groups: Groups, initial: Number | None) -> None:
+    before = out
+    if initial is not None:
+        untouched = np.ones(out.shape[out.ndim == 3], bool)
+        untouched[groups.targets] = False
+        (out if out.ndim == 3 else out[None])[:, untouched] = initial
+        row = np.full(out.shape[-1] if out.ndim > 1 else 1, initial, out.dtype)
+        before = np.broadcast_to(row, out.shape)
+    segments.fold_runs(op, out, before, values, groups.runs, groups.order, groups.targets)
 
 
 def _row_bytes(rows: Array) -> int:
@@ -64,16 +84,17 @@ def _runs_are_quicker(out: Array, index: Array, rounds: bool, groups: Groups | N
         return True  # An accumulator for all of `out` would cost more than the values.
     if row_bytes < _WIDE_ROW_BYTES:
         return False
-    if groups is not None:
-        return True
-    room = _CACHED_BYTES // (row_bytes << rounds)
-    if min(size, len(index)) <= room:
+    if groups is None and row_bytes < _SORTED_ROW_BYTES and not rounds:
         return False
-    if len(index) < 1 << 16:
-        return True
+    if min(size, len(index)) * row_bytes << rounds <= _CACHED_BYTES:
+        return groups is not None
     # Many repeats in a sample mean that a few rows, which stay in cache, get most of the values.
-    sample = np.sort(index[:: len(index) >> 11])
-    return np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 8
+    sample = _sorted_sample(index)
+    return np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 4
+
+
+def _sorted_sample(index: Array) -> Array:
+    return np.sort(index[:: len(index) >> 10 | 1])
 
 
 def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
@@ -90,7 +111,12 @@ def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
         firsts = index[np.arange(4 * owners) * count // (4 * owners)]
         starts = np.append(np.searchsorted(index, firsts), count)
         return scatter.scatter(op, out, index, values, None, starts)
-    if owners * (row_bytes + 16 + 4096 * pages // count) < _DEALT_BYTES:
+    weight = row_bytes + 4096 * pages // count
+    if owners <= _MOST_SCANNING_OWNERS and owners * weight >= _SCANNED_BYTES:
+        sample = _sorted_sample(index)
+        cuts = sample[np.arange(1, owners) * len(sample) // owners]
+        return scatter.scatter(op, out, index, values, cuts=np.maximum(cuts, 1))
+    if owners <= _MOST_SCANNING_OWNERS or owners * (weight + 16) < _DEALT_BYTES:
         return scatter.scatter(op, out, index, values)
     if not all_below(index, size):
         return False

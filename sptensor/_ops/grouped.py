@@ -10,7 +10,7 @@ from sptensor._core.scalars import store
 from sptensor._core.tier import extrema
 from sptensor._ops.fold import fold
 from sptensor._ops.groups import group
-from sptensor._ops.shapes import zeros
+from sptensor._ops import allocate
 from sptensor._ops.targets import Targets
 from sptensor._ops.values import as_rows, take
 from sptensor._typing import Array, DType
@@ -20,15 +20,13 @@ OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax")
 
 def total(targets: Targets, values: Array, size: int) -> Array:
     """Return the sum of each group of rows of a plain array."""
-    out = zeros(targets.function, (size, *values.shape[1:]), values.dtype)
-    if not fold("sum", as_rows(out), targets.index, as_rows(values), targets.groups):
-        raise targets.error(size)
-    return out
+    out = _folded("sum", targets, as_rows(values), size, values.dtype)
+    return out if values.ndim <= 2 else out.reshape(size, *values.shape[1:])
 
 
 def _identity(op: str, dtype: DType) -> Any:
-    if op == "prod":
-        return 1
+    if op in ("sum", "prod"):
+        return int(op == "prod")
     if kind(dtype) == "b":
         return op == "min"
     if kind(dtype) in "iu":
@@ -38,16 +36,19 @@ def _identity(op: str, dtype: DType) -> Any:
 
 
 def _folded(op: str, targets: Targets, values: Array, size: int, dtype: DType) -> Array:
-    """Reduce (slab, row, column) values by a checked index. Empty groups get the identity."""
-    out = zeros(targets.function, (len(values), size, values.shape[2]), dtype)
-    if op != "sum":
-        out[...] = _identity(op, dtype)
-    fold(op, out, targets.index, values, targets.groups)
+    """Reduce rows as `fold` takes them. Empty groups get the identity."""
+    shape = (len(values), size, values.shape[2]) if values.ndim == 3 else (size, *values.shape[1:])
+    if op == "sum" and allocate.zeros_are_free(shape, dtype):
+        out, initial = allocate.zeros(targets.function, shape, dtype), None
+    else:
+        out, initial = allocate.empty(targets.function, shape, dtype), _identity(op, dtype)
+    if not fold(op, out, targets.index, values, targets.groups, initial):
+        raise targets.error(size)
     return out
 
 
 def _counts(targets: Targets, size: int) -> Array:
-    counts = zeros(targets.function, (size,), np.dtype(np.int64))
+    counts = allocate.zeros(targets.function, (size,), np.dtype(np.int64))
     if targets.groups:
         counts[targets.groups.targets] = np.diff(targets.groups.runs)
     else:
@@ -67,7 +68,8 @@ def _mean(targets: Targets, values: Array, size: int, counts: Array) -> Array:
 
 
 def _located(op: str, targets: Targets, values: Array, size: int) -> Array:
-    out = zeros(targets.function, (len(values), size, values.shape[2]), np.dtype(np.int64))
+    shape = len(values), size, values.shape[2]
+    out = allocate.empty(targets.function, shape, np.dtype(np.int64))
     out[...] = -1
     if values.size:
         groups = targets.groups or group(targets.index, size)

@@ -1,13 +1,11 @@
-"""Shapes, sizes and axes as users give them, and dense arrays of those shapes."""
+"""Shapes, sizes and axes as users give them."""
 
-import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
 
-from sptensor._typing import Array, DType, Shape
+from sptensor._typing import Shape
 
 LONGEST_AXIS = 2**63 - 1
 
@@ -55,13 +53,3 @@ def as_axis(function: str, what: object, value: object, ndim: int) -> int:
             f"{function}: {what} is {axis}, but the array has {ndim} dimensions"
         )
     return axis % ndim
-
-
-def zeros(function: str, shape: Shape, dtype: DType, order: Any = "C") -> Array:
-    """Like np.zeros, with a MemoryError also where the byte count itself is too large."""
-    try:
-        return np.zeros(shape, dtype, order)
-    except ValueError:
-        if math.prod(filter(None, shape)) * dtype.itemsize <= sys.maxsize:
-            raise
-    raise MemoryError(f"{function}: a dense array of shape {shape} and dtype {dtype} is too large")

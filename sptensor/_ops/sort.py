@@ -12,7 +12,7 @@ import numpy as np
 from sptensor._core import coordinates, threads
 from sptensor._core.storage import coordinate_dtype, index_dtype
 from sptensor._core.tier import partition, sort, unpack
-from sptensor._ops.shapes import zeros
+from sptensor._ops.allocate import new_indptr
 from sptensor._ops.values import as_rows, take
 from sptensor._typing import Array
 
@@ -54,7 +54,7 @@ def sort_entries(
     count = len(coords[0])
     floor = bits[-1] if last_is_sorted else 0
     chunks = threads.workers(10 * count)
-    clustered = count >> _BUCKET_BITS >= 32 and _is_clustered(coords[0])
+    clustered = count >> _BUCKET_BITS >= 32 and len(coords) > 1 and _is_clustered(coords[0])
     cursors, base, shift = _count_buckets(coords, sizes, bits, floor, chunks, clustered)
     starts = np.empty(cursors.shape[1] + 1, np.int64)
     partition.accumulate(starts, cursors)
@@ -85,10 +85,6 @@ def sort_entries(
     return Sorted(axes, indptr, runs, items, values is not None)
 
 
-def new_indptr(lines: int, count: int) -> Array:
-    return zeros("the compressed formats' indptr", (lines + 1,), index_dtype(count))
-
-
 def compress_rows(rows: Array, lines: int) -> Array:
     indptr = new_indptr(lines, len(rows))
     coordinates.compress(indptr, rows)
@@ -97,7 +93,7 @@ def compress_rows(rows: Array, lines: int) -> Array:
 
 def _is_clustered(index: Array) -> bool:
     """Whether neighbouring entries keep to a few rows, as those of a mesh's elements do."""
-    windows = index[: len(index) // 4 * 4].reshape(4, -1)[:, :2048]
+    windows = index[: len(index) // 4 * 4].reshape(4, -1)[:, :1024]
     return np.count_nonzero(np.diff(np.sort(windows))) < windows.size // 6
 
 

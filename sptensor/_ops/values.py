@@ -1,5 +1,6 @@
 """Values and dtypes as users give them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def as_rows(array: Array) -> Array:
     """View a C-contiguous array as one row for each entry."""
     if array.ndim <= 2:
         return array
-    return array.reshape(len(array), array.size // len(array) if len(array) else 0)
+    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def take(array: Array, order: Array) -> Array:

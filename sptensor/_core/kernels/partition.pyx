@@ -153,7 +153,7 @@ cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) n
     cdef Py_ssize_t stop = share(job.length, chunk + 1, job.table.shape[0])
     cdef int64_t* cursors = &job.table[chunk, 0]
     cdef key_t mask = <key_t>job.mask
-    cdef int shift = job.shift
+    cdef int shift = job.shift, part, repeats
     while start < stop:
         count = min(<Py_ssize_t>BLOCK, stop - start)
         job.pack(keys, start, count, 0)
@@ -167,14 +167,25 @@ cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) n
         elif item_t is uint32_t or item_t is uint64_t:
             for k in range(count):
                 positions[k] = <item_t>(start + k)
-        for k in range(count):
-            slot = cursors[parts[k]]
-            cursors[parts[k]] = slot + 1
+        repeats = 0
+        for k in range(min(count, 64) - 1):
+            repeats += parts[k] == parts[k + 1]
+        k = 0
+        while k < count:
+            part = parts[k]
+            slot = cursors[part]
             # The hardware cannot follow hundreds of streams of writes.
             prefetch(<char*>(out_keys + slot) + 64)
             prefetch(<char*>(out_items + slot) + 64)
-            out_keys[slot] = <key_t>keys[k] & mask
-            memcpy(out_items + slot, items + k, sizeof(item_t))
+            while True:
+                out_keys[slot] = <key_t>keys[k] & mask
+                memcpy(out_items + slot, items + k, sizeof(item_t))
+                slot += 1
+                k += 1
+                # Where parts come in runs, the cursor stays in a register for the whole run.
+                if repeats < 48 or k == count or parts[k] != part:
+                    break
+            cursors[part] = slot
         start += count
 
 

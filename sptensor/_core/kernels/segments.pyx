@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    PROD, SUM, Op, Total, fold_row, narrow_row, number, op_named, prefetch, prefetch_row,
+    PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, prefetch, prefetch_row,
     rows_ahead, signed_integer, wide_size, widen_row,
 )
 from sptensor._core.threads cimport Job, task_count
@@ -13,20 +13,14 @@ from sptensor._core.threads cimport Job, task_count
 include "by_dtype.pxi"
 
 
-cdef extern from *:
-    """
-    struct alignas(64) Tile { char bytes[4096]; };
-    """
-    struct Tile:
-        pass
-
 cdef enum:
+    TOTALS = 512
     SCALARS_AHEAD = 48
 
 
 cdef class Work(Job):
     cdef Rows out
-    cdef ConstRows values
+    cdef ConstRows values, initial
     cdef Indices runs, order, targets
     cdef Py_ssize_t parts
     cdef Code code
@@ -76,13 +70,14 @@ cdef inline void fold_scalars(
     Py_ssize_t first,
     Py_ssize_t last,
 ) noexcept nogil:
-    cdef Py_ssize_t run, k, end = runs[last]
+    cdef Py_ssize_t run, row, k, end = runs[last]
     cdef bint ordered = job.order.given
     cdef Total[number] total
     cdef number* target
     for run in range(first, last):
-        target = <number*>&out[slab, job.targets.at(run) if job.targets.given else run, 0]
-        total.load(target)
+        row = job.targets.at(run) if job.targets.given else run
+        target = <number*>&out[slab, row, 0]
+        total.load(<number*>&job.initial[slab, row, 0])
         for k in range(runs[run], runs[run + 1]):
             if ordered and k + SCALARS_AHEAD < end:
                 prefetch(&values[slab, order[k + SCALARS_AHEAD], 0])
@@ -102,9 +97,9 @@ cdef inline void fold_rows(
     Py_ssize_t first,
     Py_ssize_t last,
 ) noexcept nogil:
-    cdef Tile totals
-    cdef Py_ssize_t most = sizeof(Tile) // wide_size(tag) * sizeof(number)
-    cdef Py_ssize_t offset = 0, end = runs[last], size, width, ahead, run, start, stop, k
+    cdef double totals[TOTALS]
+    cdef Py_ssize_t most = sizeof(totals) // wide_size(tag) * sizeof(number)
+    cdef Py_ssize_t offset = 0, end = runs[last], size, width, ahead, run, row, start, stop, k
     cdef bint ordered = job.order.given
     cdef number* target
     while offset < values.shape[2]:
@@ -113,22 +108,57 @@ cdef inline void fold_rows(
         ahead = rows_ahead(size)
         for run in range(first, last):
             start, stop = runs[run], runs[run + 1]
-            target = <number*>&out[slab, job.targets.at(run) if job.targets.given else run, offset]
+            row = job.targets.at(run) if job.targets.given else run
+            target = <number*>&out[slab, row, offset]
             if job.merges:
-                memset(&totals, 0, width * wide_size(tag))
+                memset(totals, 0, width * wide_size(tag))
             else:
-                widen_row(&totals, target, width)
+                widen_row(totals, <number*>&job.initial[slab, row, offset], width)
             for k in range(start, stop):
                 if ordered and k + ahead < end:
                     prefetch_row(&values[slab, order[k + ahead], offset], size)
                 fold_row(
-                    op, &totals, <number*>&values[slab, order[k] if ordered else k, offset], width
+                    op, totals, <number*>&values[slab, order[k] if ordered else k, offset], width
                 )
             if job.merges and stop == start + 1:
                 memcpy(target, &values[slab, order[start] if ordered else start, offset], size)
             else:
-                narrow_row(target, &totals, width)
+                narrow_row(target, totals, width)
         offset += size
+
+
+cdef inline void sum_in_registers(
+    number* _tag,
+    Work job,
+    Rows out,
+    ConstRows values,
+    const index_t[::1] runs,
+    const index_t[::1] order,
+    Py_ssize_t slab,
+    Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    cdef Tile[number] tile
+    cdef Py_ssize_t size = values.shape[2], width = size // sizeof(number)
+    cdef Py_ssize_t ahead = rows_ahead(size), run, row, start, stop, k
+    cdef bint ordered = job.order.given
+    cdef Py_ssize_t last_ahead = runs[last] - ahead if ordered else 0
+    cdef number* target
+    for run in range(first, last):
+        start, stop = runs[run], runs[run + 1]
+        row = job.targets.at(run) if job.targets.given else run
+        target = <number*>&out[slab, row, 0]
+        tile.start(tile.vectors_in(width), width)
+        if not job.merges:
+            tile.load(<number*>&job.initial[slab, row, 0])
+        for k in range(start, stop):
+            if k < last_ahead:
+                prefetch_row(&values[slab, order[k + ahead], 0], size)
+            tile.add(<number*>&values[slab, order[k] if ordered else k, 0])
+        if job.merges and stop == start + 1:
+            memcpy(target, &values[slab, order[start] if ordered else start, 0], size)
+        else:
+            tile.store(target)
 
 
 cdef void reduce_part(
@@ -137,9 +167,13 @@ cdef void reduce_part(
     cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
     cdef Py_ssize_t first = job.runs.first_row(part, job.parts)
     cdef Py_ssize_t last = job.runs.first_row(part + 1, job.parts)
-    cdef bint scalars = job.values.shape[2] == sizeof(number)
+    cdef Py_ssize_t width = job.values.shape[2] // sizeof(number)
+    cdef bint scalars = width == 1
+    cdef Tile[number] tile
     if number not in signed_integer and job.op == SUM:
-        if not scalars:
+        if not scalars and tile.take(width) == width:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last)
+        elif not scalars:
             fold_rows(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
         elif not job.merges:
             fold_scalars(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
@@ -160,7 +194,7 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
         reduce_part[number, int32_t](tag, job, job.runs.narrow, job.order.narrow, task)
 
 
-cdef int launch(Op op, bint merges, out, values, runs, order, targets) except -1:
+cdef int launch(Op op, out, initial, values, runs, order, targets) except -1:
     cdef Work job = Work.__new__(Work)
     job.out = as_rows(out)
     job.values = as_rows(values)
@@ -168,9 +202,11 @@ cdef int launch(Op op, bint merges, out, values, runs, order, targets) except -1
     job.order = as_indices(order)
     job.targets = as_indices(targets)
     job.op = op
-    job.merges = merges
+    job.merges = initial is None
+    if not job.merges:
+        job.initial = as_rows(initial)
     job.code = code_of(values.dtype)
-    if op == SUM and not merges:
+    if op == SUM and not job.merges:
         job.code = code_for_addition(job.code)
     elif op == SUM or op == PROD:
         job.code = without_sign(job.code)
@@ -178,15 +214,15 @@ cdef int launch(Op op, bint merges, out, values, runs, order, targets) except -1
     return job.run(job.parts * job.out.shape[0])
 
 
-def fold_runs(str op, out, values, runs, order=None, targets=None):
-    """out[:, targets[r]] = op(out[:, targets[r]], *values[:, order[runs[r]:runs[r + 1]]])
+def fold_runs(str op, out, initial, values, runs, order, targets):
+    """out[:, targets[r]] = op(initial[:, targets[r]], *values[:, order[runs[r]:runs[r + 1]]])
 
-    `out` and `values` are rows of one dtype, as `buffers.as_rows` takes them. `runs` and `order`
-    have one width, and the targets are distinct. Half types round once for each run.
+    The first three are rows of one dtype, as `buffers.as_rows` takes them. `runs` and `order` have
+    one width, and the targets are distinct. Half types round once for each run.
     """
-    launch(op_named(op), False, out, values, runs, order, targets)
+    launch(op_named(op), out, initial, values, runs, order, targets)
 
 
 def merge_runs(out, values, runs, order=None):
     """out[r] = sum(values[order[runs[r]:runs[r + 1]]]), where a run of one keeps its bits"""
-    launch(SUM, True, out, values, runs, order, None)
+    launch(SUM, out, None, values, runs, order, None)
