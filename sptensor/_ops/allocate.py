@@ -10,6 +10,8 @@ from sptensor._core.storage import index_dtype
 from sptensor._typing import Array, DType, Number, Shape
 
 _CACHE_LINE = 64
+_PAGE = 1 << 12  # NumPy asks for huge pages from an array's second page on.
+_HUGE_PAGE = 2 << 20
 _MOST_DENSE_AXES = 64
 _LARGE = 1 << 20
 # From here malloc hands out fresh pages, which are zero already and cost nothing until touched.
@@ -27,17 +29,19 @@ def new_indptr(lines: int, count: int) -> Array:
 def empty(function: str, shape: Shape, dtype: DType, allocate: Any = np.empty) -> Array:
     """Like np.empty, but a large array starts on a cache line, and too large is a MemoryError."""
     nbytes = math.prod(shape) * dtype.itemsize
+    # A fresh array that covers whole huge pages is spared a thousand small page faults.
+    unit = _HUGE_PAGE if nbytes >= _MAPPED else _CACHE_LINE
     try:
         if nbytes < _LARGE:
             return allocate(shape, dtype)
-        memory = allocate(nbytes + _CACHE_LINE, np.uint8)
+        memory = allocate(nbytes + -nbytes % unit + unit + _PAGE, np.uint8)
     except (MemoryError, ValueError):
         if len(shape) > _MOST_DENSE_AXES:
             raise
         raise MemoryError(
             f"{function}: an array of shape {shape} and dtype {dtype} is too large"
         ) from None
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -(memory.ctypes.data + _PAGE) % unit + _PAGE)
 
 
 def zeros_are_free(shape: Shape, dtype: DType) -> bool:
