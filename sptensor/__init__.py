@@ -17,6 +17,7 @@ from sptensor._compressed import csc_array, csr_array
 from sptensor._construct import asarray, issparse, sparse_tensor
 from sptensor._coo import coo_array
 from sptensor._plans import AssemblyPlan, ScatterPlan
+from sptensor._products import einsum, matmul, sampled_matmul, tensordot
 from sptensor._scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
 from sptensor._settings import get_num_threads, set_num_threads, show_config
 
@@ -30,8 +31,11 @@ __all__ = [
     "coo_array",
     "csc_array",
     "csr_array",
+    "einsum",
     "get_num_threads",
     "issparse",
+    "matmul",
+    "sampled_matmul",
     "scatter_add",
     "scatter_reduce",
     "scatter_softmax",
@@ -40,4 +44,5 @@ __all__ = [
     "sparray",
     "sparse_tensor",
     "sparse_to_dense",
+    "tensordot",
 ]

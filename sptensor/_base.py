@@ -11,9 +11,10 @@ import numpy as np
 from sptensor._core import scalars
 from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._core.order import CANONICAL
-from sptensor._ops import adopt, canonical, dense, elements, formats, forms
+from sptensor._ops import adopt, canonical, dense, elements, formats, forms, matmul
 from sptensor._ops.devices import require_cpu
 from sptensor._ops.formats import AnyStorage
+from sptensor._ops.operands import Operand, as_operand, is_operand
 from sptensor._ops.shapes import as_axis
 from sptensor._ops.subscripts import as_position
 from sptensor._ops.values import as_dtype, check_writable
@@ -31,6 +32,22 @@ def wrap(storage: AnyStorage) -> sparray:
     array = object.__new__(_CLASSES[storage.format])
     array._storage = storage
     return array
+
+
+def unwrap(value: Any) -> Any:
+    """Return the storage of one of our arrays, and anything else as it is."""
+    return value._storage if isinstance(value, sparray) else value
+
+
+def operand(function: str, what: str, value: Any) -> Operand:
+    return as_operand(function, what, unwrap(value))
+
+
+def product(result: Operand) -> Any:
+    """Return a product as users get it: a sparse array, a dense one or a NumPy scalar."""
+    if isinstance(result, np.ndarray):
+        return result if result.ndim else result[()]
+    return wrap(result)
 
 
 class sparray:
@@ -60,8 +77,7 @@ class sparray:
         if not hasattr(self, "format"):
             raise TypeError(f"{function}: make a coo_array, csr_array or csc_array instead")
         require_cpu(function, device)
-        source = arg1._storage if isinstance(arg1, sparray) else arg1
-        self._storage = forms.build(function, self.format, source, shape, dtype, copy)
+        self._storage = forms.build(function, self.format, unwrap(arg1), shape, dtype, copy)
 
     @property
     def shape(self) -> Shape:
@@ -173,6 +189,13 @@ class sparray:
         raise TypeError(f"a {type(self).__name__} is never made dense unasked; call toarray()")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
+            options.pop("axes", None)  # `dense @= sparse` spells out the default.
+        if ufunc is np.matmul and method == "__call__" and options.keys() <= {"out"}:
+            a, b = (operand("matmul", f"argument #{k}", x) for k, x in enumerate(inputs, 1))
+            (out,) = options.get("out", (None,))
+            result = matmul.matmul("matmul", a, b, out)
+            return product(result) if out is None else out
         raise TypeError(f"np.{ufunc.__name__} does not take a sparse array; call toarray() first")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -191,6 +214,43 @@ class sparray:
         position = as_position("__setitem__", key, storage.shape)
         element = scalars.store("__setitem__", "argument #2 'value'", value, storage.data.dtype)
         self._storage = elements.write(storage, position, element)
+
+    def __matmul__(self, other: Any) -> Any:
+        if not is_operand(unwrap(other)):
+            return NotImplemented
+        b = operand("matmul", "argument #2 'b'", other)
+        return product(matmul.matmul("matmul", self._storage, b))
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if not is_operand(unwrap(other)):
+            return NotImplemented
+        a = operand("matmul", "argument #1 'a'", other)
+        return product(matmul.matmul("matmul", a, self._storage))
+
+    def dot(self, other: Any) -> Any:
+        """Return the product as np.dot defines it: for matrices and vectors, ``self @ other``."""
+        if np.isscalar(other):
+            return wrap(matmul.scaled("dot", self._storage, other))
+        b = operand("dot", "argument #1 'other'", other)
+        return product(matmul.dot("dot", self._storage, b))
+
+    def tensordot(self, other: Any, axes: Any = 2) -> Any:
+        """Return ``tensordot(self, other, axes)``."""
+        b = operand("tensordot", "argument #1 'other'", other)
+        return product(matmul.tensordot("tensordot", self._storage, b, axes))
+
+    def matvec(self, x: Any) -> Any:
+        """Return ``self @ x``. With its three kin, it lets SciPy's solvers take the array."""
+        b = operand("matvec", "argument #1 'x'", x)
+        return product(matmul.matmul("matvec", self._storage, b))
+
+    def rmatvec(self, x: Any) -> Any:
+        """Return the conjugate transpose times `x`."""
+        b = operand("rmatvec", "argument #1 'x'", x)
+        return product(matmul.adjoint_times("rmatvec", self._storage, b))
+
+    matmat = matvec
+    rmatmat = rmatvec
 
     def item(self, *position: Any) -> Number:
         """Return one element as a Python bool, int, float or complex.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sptensor._base import sparray
+from sptensor._base import unwrap
 from sptensor._ops import compare, forms
 
 
@@ -17,7 +17,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     True
     """
     first, second = (
-        forms.from_array("array_equal", what, x._storage if isinstance(x, sparray) else x)
+        forms.from_array("array_equal", what, unwrap(x))
         for what, x in (("argument #1 'a1'", a1), ("argument #2 'a2'", a2))
     )
     return compare.equal(first, second, equal_nan)

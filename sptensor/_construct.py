@@ -4,7 +4,7 @@ from typing import Any, TypeGuard, cast
 
 import numpy as np
 
-from sptensor._base import sparray, wrap
+from sptensor._base import sparray, unwrap, wrap
 from sptensor._coo import coo_array
 from sptensor._core.checks import Arg
 from sptensor._ops import adopt, formats, forms
@@ -54,7 +54,7 @@ def asarray(
         formats.check_format_name("asarray", "argument #2 'format'", format)
     if dtype is not None:
         dtype = as_dtype("asarray", "argument #3 'dtype'", dtype)
-    source = x._storage if isinstance(x, sparray) else x
+    source = unwrap(x)
     storage = forms.from_array("asarray", "argument #1 'x'", source, dtype, copy)
     storage = formats.convert("asarray", storage, format or storage.format)
     return x if storage is source else wrap(storage)

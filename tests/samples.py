@@ -56,6 +56,30 @@ def random_array(shape, count, dtype="f8", format="coo", tail=(), seed=0):
     return getattr(st, f"{format}_array")((data, coords[1 - major], indptr), shape=shape)
 
 
+def small_integers(shape, dtype="f8", seed=0):
+    """Values whose sums of products are exact, in whatever order they are added."""
+    rng = np.random.default_rng(seed)
+    values = rng.integers(-2, 3, shape)
+    if wide(dtype).kind == "c":
+        values = values + 1j * rng.integers(-2, 3, shape)
+    return np.asarray(values).astype(dtype)
+
+
+def exact_array(shape, count, dtype="f8", format="coo", tail=(), seed=0):
+    a = random_array(shape, count, dtype, format, tail, seed)
+    a.data = small_integers(a.data.shape, dtype, seed)
+    return a
+
+
+def assert_equals(got, expected):
+    """Like assert_same_bits, for a dense or sparse result whose zeros may have either sign."""
+    if st.issparse(got):
+        assert_sound(got)
+        got = dense_of(got)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_array_equal(got.astype(wide(got.dtype)), expected.astype(wide(got.dtype)))
+
+
 def added_at(start, index, values):
     """np.add.at on a copy, with half types added in single precision and rounded once."""
     out = start.astype(wide(start.dtype))

@@ -21,6 +21,9 @@ cdef class Indices:
     cdef bint given
     cdef Py_ssize_t length
 
+    cdef inline void* start(self) noexcept nogil:
+        return <void*>&self.wide[0] if self.is_wide else <void*>&self.narrow[0]
+
     cdef inline Py_ssize_t at(self, Py_ssize_t position) noexcept nogil:
         return self.wide[position] if self.is_wide else self.narrow[position]
 

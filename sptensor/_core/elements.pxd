@@ -27,6 +27,7 @@ cdef extern from "elements.h" namespace "sptensor" nogil:
 
     cppclass Total[T]:
         void load(const T* x)
+        bint is_zero()
         void clear()
         void fold(Op op, const T* x)
         void store(T* out)
@@ -36,6 +37,7 @@ cdef extern from "elements.h" namespace "sptensor" nogil:
 
 cdef extern from "lanes.h" namespace "sptensor" nogil:
     void fold_row[T](Op op, void* totals, const T* row, Py_ssize_t width)
+    void multiply_rows[T](T* out, const T* a, const T* b, Py_ssize_t width)
     void widen_row[T](void* totals, const T* row, Py_ssize_t width)
     void narrow_row[T](T* row, const void* totals, Py_ssize_t width)
     Py_ssize_t wide_size[T](const T* tag)
@@ -49,7 +51,22 @@ cdef extern from "tile.h" namespace "sptensor" nogil:
         void load(const T* row)
         void add(const T* row)
         void add_scaled(const T* weight, const T* row)
+        void add_scaled_to(const T* weight, T* row)
         void store(T* row)
+
+
+cdef extern from "dots.h" namespace "sptensor" nogil:
+    void add_product[T](Total[T]& total, const T* a, const T* b)
+    void dot_rows[T](T* out, const T* a, const T* b, Py_ssize_t width)
+
+    cppclass GatheredDot[T]:
+        void clear()
+        void add_four(const T* values, const int32_t* index, const T* x)
+        void add_four(const T* values, const int64_t* index, const T* x)
+        void add_first(Py_ssize_t count, const T* values, const int32_t* index, const T* x)
+        void add_first(Py_ssize_t count, const T* values, const int64_t* index, const T* x)
+        void add(GatheredDot[T]& other)
+        T sum()
 
 
 cdef extern from "prefetch.h" namespace "sptensor" nogil:
@@ -83,6 +100,18 @@ ctypedef fused signed_integer:
     int16_t
     int32_t
     int64_t
+
+# For kernels that add into memory, which are given half types as single precision.
+ctypedef fused unrounded:
+    boolean
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    float
+    double
+    complex64
+    complex128
 
 
 cdef inline Op op_named(str name) except *:

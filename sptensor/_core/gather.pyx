@@ -1,4 +1,4 @@
-"""Moving and clearing values, whatever their dtype."""
+"""Moving, transposing and clearing values, whatever their dtype."""
 
 from libc.string cimport memcpy, memset
 
@@ -80,4 +80,45 @@ def clear(memory):
     cdef Clear job = Clear.__new__(Clear)
     job.memory = memory
     job.tasks = workers(0.04 * len(memory))
+    job.run(job.tasks)
+
+
+cdef inline void flip_tiles(
+    Rows out, ConstRows columns, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t width = columns.shape[1], top = start, left, bottom, row, column
+    while top < stop:
+        bottom = min(top + 128, stop)
+        for left in range(0, width, 8):
+            for row in range(top, bottom):
+                for column in range(left, min(left + 8, width)):
+                    memcpy(&out[0, row, column * size], &columns[0, column, row * size], size)
+        top = bottom
+
+
+cdef class Transpose(Job):
+    cdef Rows out
+    cdef ConstRows columns
+    cdef Py_ssize_t size, tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.out.shape[1], task, self.tasks)
+        cdef Py_ssize_t stop = share(self.out.shape[1], task + 1, self.tasks)
+        if self.size == 2:
+            flip_tiles(self.out, self.columns, start, stop, 2)
+        elif self.size == 4:
+            flip_tiles(self.out, self.columns, start, stop, 4)
+        elif self.size == 8:
+            flip_tiles(self.out, self.columns, start, stop, 8)
+        else:
+            flip_tiles(self.out, self.columns, start, stop, self.size)
+
+
+def transpose(out, columns):
+    """out[:] = columns.T, for matrices with contiguous rows"""
+    cdef Transpose job = Transpose.__new__(Transpose)
+    job.out = as_rows(out)
+    job.columns = as_rows(columns)
+    job.size = out.itemsize
+    job.tasks = task_count(0.6 * out.size)
     job.run(job.tasks)

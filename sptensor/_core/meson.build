@@ -9,16 +9,21 @@ plain_modules = [
   'gather',
   'order',
   'scalars',
+  'spgemm',
   'storage',
   'threads',
 ]
 # In kernels/, and compiled once for each SIMD tier.
 tiered_modules = [
   'extrema',
+  'factors',
   'partition',
+  'sampled',
   'scatter',
   'segments',
   'sort',
+  'spmm',
+  'spread',
   'unpack',
 ]
 
@@ -51,7 +56,7 @@ cpp_flags = [
   '-ffp-contract=off',
   # GCC would copy short runs with `rep movs`, which is slow to start.
   cpp.get_supported_arguments('-mstringop-strategy=libcall'),
-  cpp.get_supported_arguments('-fno-strict-aliasing', '-Wno-psabi'),
+  cpp.get_supported_arguments('-fno-strict-aliasing', '-Wno-psabi', '-Wno-unused-function'),
 ]
 
 x86_64_v3_flags = ['-mavx2', '-mbmi', '-mbmi2', '-mf16c', '-mfma']

@@ -70,7 +70,7 @@ def order_of(tuple coords, Py_ssize_t length, indptr=None):
         return CANONICAL
     for coordinate in coords:
         axis = as_indices(coordinate)
-        job.axes.push_back(<void*>&axis.wide[0] if axis.is_wide else <void*>&axis.narrow[0])
+        job.axes.push_back(axis.start())
         job.is_wide.push_back(axis.is_wide)
     job.indptr = as_indices(indptr)
     job.length = length

@@ -163,11 +163,14 @@ def _checked_pointers(function: str, what: Arg, given: Array, count: int, share:
 
 
 def empty(function: str, format: str, shape: Shape, dtype: DType) -> Coordinates | Compressed:
-    data = np.empty(0, dtype)
-    if format == "coo":
-        coords = [np.empty(0, coordinate_dtype(shape)) for _ in shape]
-        return Coordinates(data, coords, shape, CANONICAL)
+    if format != "coo":
+        return empty_compressed(function, format, shape, dtype)
+    coords = [np.empty(0, coordinate_dtype(shape)) for _ in shape]
+    return Coordinates(np.empty(0, dtype), coords, shape, CANONICAL)
+
+
+def empty_compressed(function: str, format: str, shape: Shape, dtype: DType) -> Compressed:
     check_compressible(function, format, shape)
     indices = np.empty(0, coordinate_dtype([shape[0 if format == "csc" else -1]]))
     indptr = new_indptr(line_count(format, shape), 0)
-    return Compressed(format, data, indices, indptr, shape, CANONICAL)
+    return Compressed(format, np.empty(0, dtype), indices, indptr, shape, CANONICAL)

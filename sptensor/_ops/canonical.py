@@ -13,7 +13,7 @@ from sptensor._ops.sort import Sorted, distinct_positions, sort_entries
 from sptensor._ops.values import as_rows, take
 from sptensor._typing import Array
 
-S = TypeVar("S", Coordinates, Compressed)
+S = TypeVar("S", bound=Coordinates | Compressed)
 
 
 def merge(values: Array, runs: Array | None, order: Array | None) -> Array:

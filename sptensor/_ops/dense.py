@@ -27,20 +27,23 @@ def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Arr
     return flat
 
 
+def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
+    """Return the coordinates of C-order offsets."""
+    coords = []
+    if len(flat):
+        for size in sizes[:0:-1]:
+            rest = flat // size
+            coords.append(flat - rest * size)
+            flat = rest
+    coords += [flat] * (len(sizes) - len(coords))
+    return [index.astype(coordinate_dtype(sizes), copy=False) for index in coords[::-1]]
+
+
 def from_dense(array: Array) -> Coordinates:
     array = plain(array)
     positions = true_positions(array.astype(bool))
     data = take(array.reshape(-1), positions)
-    coords = []
-    if len(positions):
-        for size in array.shape[:0:-1]:
-            rest = positions // size
-            coords.append(positions - rest * size)
-            positions = rest
-    coords += [positions] * (array.ndim - len(coords))
-    dtype = coordinate_dtype(array.shape)
-    coords = [index.astype(dtype, copy=False) for index in coords[::-1]]
-    return Coordinates(data, coords, array.shape, CANONICAL)
+    return Coordinates(data, unflatten(positions, array.shape), array.shape, CANONICAL)
 
 
 def add_to_dense(out: Array, storage: AnyStorage) -> None:
@@ -58,8 +61,8 @@ def add_to_dense(out: Array, storage: AnyStorage) -> None:
     fold("sum", rows, flat_index(coords, sizes, len(entries.data)), values)
 
 
-def to_dense(storage: AnyStorage, fortran: bool = False) -> Array:
-    out = zeros("toarray", storage.shape[:: -1 if fortran else 1], storage.data.dtype)
+def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarray") -> Array:
+    out = zeros(function, storage.shape[:: -1 if fortran else 1], storage.data.dtype)
     out = out.T if fortran else out
     add_to_dense(out, storage)
     return out

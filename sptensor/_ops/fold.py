@@ -12,7 +12,7 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import index_dtype
 from sptensor._core.tier import partition, scatter, segments
 from sptensor._ops import allocate
-from sptensor._ops.groups import Groups, group, is_sorted
+from sptensor._ops.groups import Groups, group, is_sorted, sorted_sample
 from sptensor._typing import Array, Number
 
 # Narrower rows are too slow to fetch at random; from the second size it even repays a sort.
@@ -89,12 +89,8 @@ def _runs_are_quicker(out: Array, index: Array, rounds: bool, groups: Groups | N
     if min(size, len(index)) * row_bytes << rounds <= _CACHED_BYTES:
         return groups is not None
     # Many repeats in a sample mean that a few rows, which stay in cache, get most of the values.
-    sample = _sorted_sample(index)
+    sample = sorted_sample(index)
     return np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 4
-
-
-def _sorted_sample(index: Array) -> Array:
-    return np.sort(index[:: len(index) >> 10 | 1])
 
 
 def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
@@ -113,7 +109,7 @@ def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
         return scatter.scatter(op, out, index, values, None, starts)
     weight = row_bytes + 4096 * pages // count
     if owners <= _MOST_SCANNING_OWNERS and owners * weight >= _SCANNED_BYTES:
-        sample = _sorted_sample(index)
+        sample = sorted_sample(index)
         cuts = sample[np.arange(1, owners) * len(sample) // owners]
         return scatter.scatter(op, out, index, values, cuts=np.maximum(cuts, 1))
     if owners <= _MOST_SCANNING_OWNERS or owners * (weight + 16) < _DEALT_BYTES:

@@ -51,9 +51,7 @@ def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed
     adopt.check_compressible(function, format, shape)
     flat = widen_sparse(to_coordinates(storage), len(shape))
     if not len(flat.data):
-        result = adopt.empty(function, format, shape, flat.data.dtype)
-        assert isinstance(result, Compressed)
-        return result
+        return adopt.empty_compressed(function, format, shape, flat.data.dtype)
     if len(shape) == 1:
         coords = [np.zeros_like(flat.coords[0]), flat.coords[0]]
         flat = Coordinates(flat.data, coords, (1, *shape), flat.known_order)

@@ -1,5 +1,6 @@
 """The forms in which a constructor takes its first argument."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sptensor._typing import DType, Shape
 
 
 def is_scipy_sparse(value: object) -> bool:
-    return any(base.__module__.startswith("scipy.sparse") for base in type(value).__mro__)
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
 def build(

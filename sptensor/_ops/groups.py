@@ -1,5 +1,6 @@
 """The positions of an index, grouped by the row that they name."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from sptensor._core import coordinates
 from sptensor._core.order import UNSORTED, order_of
 from sptensor._core.storage import index_dtype
-from sptensor._ops.sort import distinct_positions, sort_entries
+from sptensor._ops.sort import compress_rows, distinct_positions, sort_entries
 from sptensor._typing import Array
 
 
@@ -24,18 +25,36 @@ def is_sorted(index: Array) -> bool:
     return order_of((index,), len(index)) != UNSORTED
 
 
-def group(index: Array, size: int) -> Groups:
-    """Group a trusted index."""
-    count, order = len(index), None
+def sorted_sample(index: Array) -> Array:
+    return np.sort(index[:: len(index) >> 10 | 1])
+
+
+def runs_of(
+    coords: Sequence[Array], sizes: Sequence[int]
+) -> tuple[list[Array], Array, Array | None]:
+    """Group trusted coordinates, as (distinct positions, runs, order) in the sense of `Groups`."""
+    count, order = len(coords[0]), None
     if not count:
-        return Groups(index, np.zeros(1, np.int32), None)
-    if is_sorted(index):
-        (targets,), runs = distinct_positions([index])
+        return list(coords), np.zeros(1, np.int32), None
+    if order_of(tuple(coords), count) != UNSORTED:
+        distinct, runs = distinct_positions(coords)
     else:
-        (targets,), _, runs, order, _ = sort_entries([index], [size], distinct=True)
-    if runs is None:
-        runs = np.arange(count + 1, dtype=index_dtype(count))
+        distinct, _, runs, order, _ = sort_entries(coords, sizes, distinct=True)
+    return distinct, np.arange(count + 1, dtype=index_dtype(count)) if runs is None else runs, order
+
+
+def group(index: Array, size: int) -> Groups:
+    (targets,), runs, order = runs_of([index], [size])
     return Groups(targets, runs, order)
+
+
+def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
+    """Group a trusted index with a run for every row, used or not, as (runs, order)."""
+    if is_sorted(index):
+        return compress_rows(index, size), None
+    entries = sort_entries([index], [size], distinct=False, compress=True)
+    assert entries.indptr is not None
+    return entries.indptr, entries.items
 
 
 def run_of_each(runs: Array, order: Array | None) -> Array:

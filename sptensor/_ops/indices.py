@@ -6,6 +6,7 @@ import numpy as np
 
 from sptensor._core.bounds import all_below
 from sptensor._ops.shapes import is_integer
+from sptensor._ops.values import is_plain
 from sptensor._typing import Array, DType
 
 _KERNEL_DTYPES = (np.dtype(np.int64), np.dtype(np.int32))
@@ -32,10 +33,8 @@ def as_integers(function: str, what: object, value: Any) -> Array:
 
 def for_kernels(index: Array) -> Array:
     """Return a contiguous int32 or int64 vector. What int64 cannot hold comes out negative."""
-    if index.dtype in _KERNEL_DTYPES and index.ndim == 1:
-        flags = index.flags
-        if flags.c_contiguous and flags.aligned:
-            return index
+    if index.dtype in _KERNEL_DTYPES and index.ndim == 1 and is_plain(index):
+        return index
     if index.dtype == object:
         index = np.where((index >= 0) & (index < 2**63), index, -1)
     return index.astype(np.int32 if np.can_cast(index.dtype, np.int32) else np.int64, "C").ravel()

@@ -9,6 +9,7 @@ from sptensor._core import gather
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import supported
 from sptensor._core.scalars import store_all
+from sptensor._ops import allocate
 from sptensor._typing import Array, DType
 
 _PYTHON_VALUES = (list, tuple, range, int, float, complex)
@@ -55,10 +56,20 @@ def check_writable(function: str, out: Arg) -> None:
         raise ValueError(f"{function}: {out} is read-only")
 
 
+def is_plain(array: Array) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned
+
+
 def plain(array: Array) -> Array:
     """Return `array` if it is C-contiguous and aligned, and otherwise a copy that is."""
-    flags = array.flags
-    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
+    if is_plain(array):
+        return array
+    if array.ndim != 2 or not array.size or array.strides[0] != array.itemsize:
+        return np.array(array, order="C")
+    out = allocate.empty("a contiguous copy", array.shape, array.dtype)
+    gather.transpose(out, array.T)
+    return out
 
 
 def as_rows(array: Array) -> Array:

@@ -142,6 +142,7 @@ template <class T> SPTENSOR_INLINE bool beats(Op op, const T* x, const T* best) 
 template <class T> struct Total {
   Wide<T> value;
   SPTENSOR_INLINE void load(const T* x) { value = widen(*x); }
+  SPTENSOR_INLINE bool is_zero() const { return !(value != Wide<T>{}); }
   SPTENSOR_INLINE void clear() { value = Wide<T>{}; }
   SPTENSOR_INLINE void fold(Op op, const T* x) { value = combine<T>(op, value, widen(*x)); }
   SPTENSOR_INLINE void store(T* out) const { narrow(out, value); }

@@ -88,6 +88,12 @@ template <class T> SPTENSOR_INLINE void fold_row(Op op, void* totals, const T* r
   });
 }
 
+template <class T> SPTENSOR_INLINE void multiply_rows(T* out, const T* a, const T* b, ptrdiff_t width) {
+  cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
+    store<n()>(out + at, combine<T>(PROD, load<n()>(a + at), load<n()>(b + at)));
+  });
+}
+
 template <class T> SPTENSOR_INLINE void widen_row(void* totals, const T* row, ptrdiff_t width) {
   Wide<T>* const total = static_cast<Wide<T>*>(totals);
   cover<lanes<T>>(width, SPTENSOR_STEP(n, at) { store<n()>(total + at, load<n()>(row + at)); });

@@ -112,6 +112,15 @@ template <class T> class Tile {
     });
   }
 
+  // row += weight * this
+  SPTENSOR_INLINE void add_scaled_to(const T* weight, T* row) {
+    const Wide<T> factor = widen(*weight);
+    each(SPTENSOR_SUM_STEP(n, sum, at) {
+      P* const target = reinterpret_cast<P*>(row) + at;
+      sptensor::store<n()>(target, scale_add<T, n()>(sptensor::load<n()>(target), factor, sum));
+    });
+  }
+
   SPTENSOR_INLINE void load(const T* row) {
     each(SPTENSOR_SUM_STEP(n, sum, at) {
       sum = sptensor::load<n()>(reinterpret_cast<const P*>(row) + at);

@@ -10,6 +10,8 @@ from sptensor._core.threads cimport Job, share
 
 cdef enum:
     BLOCK = 512
+    # A row of the table that is no longer is worked on in a copy, or threads would share lines.
+    PRIVATE = 1024
 
 
 cdef void add_axis(
@@ -40,9 +42,7 @@ cdef class Digits(Job):
             axis = as_indices(coordinate)
             self.length = axis.length
             if count:
-                self.axes[self.axis_count] = (
-                    <void*>&axis.wide[0] if axis.is_wide else <void*>&axis.narrow[0]
-                )
+                self.axes[self.axis_count] = axis.start()
                 self.is_wide[self.axis_count] = axis.is_wide
                 self.ends[self.axis_count] = end
                 end -= count
@@ -69,26 +69,32 @@ cdef class Digits(Job):
             else:
                 add_axis(keys, <int32_t*>self.axes[axis] + start, self.offsets[axis], count)
 
+    cdef int64_t* borrow(self, Py_ssize_t chunk, int64_t* copy) noexcept nogil:
+        if self.table.shape[1] > PRIVATE:
+            return &self.table[chunk, 0]
+        return <int64_t*>memcpy(copy, &self.table[chunk, 0], self.table.shape[1] * sizeof(int64_t))
 
-cdef void tally(
-    int64_t[:, ::1] counts, Py_ssize_t chunk, const uint64_t* keys, Py_ssize_t count, int shift
-) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(count):
-        counts[chunk, keys[k] >> shift] += 1
+    cdef void give_back(self, Py_ssize_t chunk, const int64_t* row) noexcept nogil:
+        if self.table.shape[1] <= PRIVATE:
+            memcpy(&self.table[chunk, 0], row, self.table.shape[1] * sizeof(int64_t))
 
 
 cdef class Count(Digits):
     cdef void work(self, Py_ssize_t chunk) noexcept nogil:
         cdef uint64_t keys[BLOCK]
-        cdef Py_ssize_t start = share(self.length, chunk, self.table.shape[0]), count
+        cdef int64_t copy[PRIVATE]
+        cdef int64_t* counts = self.borrow(chunk, copy)
+        cdef Py_ssize_t start = share(self.length, chunk, self.table.shape[0]), count, k
         cdef Py_ssize_t stop = share(self.length, chunk + 1, self.table.shape[0])
-        memset(&self.table[chunk, 0], 0, self.table.shape[1] * sizeof(int64_t))
+        cdef int shift = self.shift
+        memset(counts, 0, self.table.shape[1] * sizeof(int64_t))
         while start < stop:
             count = min(<Py_ssize_t>BLOCK, stop - start)
-            self.pack(keys, start, count, self.shift)
-            tally(self.table, chunk, keys, count, self.shift)
+            self.pack(keys, start, count, shift)
+            for k in range(count):
+                counts[keys[k] >> shift] += 1
             start += count
+        self.give_back(chunk, counts)
 
 
 def count(counts, coords, bits, base, shift):
@@ -151,7 +157,8 @@ cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) n
     cdef item_t* out_items = <item_t*>&job.items[0, 0, 0]
     cdef Py_ssize_t start = share(job.length, chunk, job.table.shape[0]), count, k, slot
     cdef Py_ssize_t stop = share(job.length, chunk + 1, job.table.shape[0])
-    cdef int64_t* cursors = &job.table[chunk, 0]
+    cdef int64_t copy[PRIVATE]
+    cdef int64_t* cursors = job.borrow(chunk, copy)
     cdef key_t mask = <key_t>job.mask
     cdef int shift = job.shift, part, repeats
     while start < stop:

@@ -264,7 +264,8 @@ cpdef bint scatter(str op, out, index, values, order=None, starts=None, cuts=Non
     job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
     job.slab_tasks = job.out.shape[0]
     if job.slab_tasks > 1:
-        job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * job.index.length))
+        each = job.index.length * (1 + 0.06 * job.values.shape[2])
+        job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * each))
     job.run(job.slab_tasks * job.parts)
     return not job.failed
 

@@ -130,9 +130,7 @@ def unpack(coords, indptr, runs, keys, starts, firsts, bits, uint64_t base, int 
         offset -= count
         if count and coordinate is not None:
             axis = as_indices(coordinate)
-            job.axes[job.axis_count] = (
-                <void*>&axis.wide[0] if axis.is_wide else <void*>&axis.narrow[0]
-            )
+            job.axes[job.axis_count] = axis.start()
             job.is_wide[job.axis_count] = axis.is_wide
             job.offsets[job.axis_count] = offset
             job.masks[job.axis_count] = low_bits(count)

@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+def contract(out: NDArray[Any], data: NDArray[Any], indices: Sequence[NDArray[Any]], indptr: NDArray[Any], matrices: Sequence[NDArray[Any]]) -> None: ...

@@ -1,0 +1,171 @@
+"""CSR times dense: each row of the result is summed in registers by one thread."""
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.elements cimport (
+    GatheredDot, Tile, Total, add_product, number, prefetch, prefetch_row, rows_ahead,
+    signed_integer,
+)
+from sptensor._core.threads cimport Job, task_count
+
+include "by_dtype.pxi"
+
+cdef enum:
+    # A smaller dense operand stays in cache, where prefetching it only costs instructions.
+    CACHED_BYTES = 1 << 20
+
+ctypedef fused real:
+    float
+    double
+
+
+cdef class Work(Job):
+    cdef Rows out
+    cdef ConstRows data, dense
+    cdef Indices indices, indptr
+    cdef Py_ssize_t tasks
+    cdef Code code
+    cdef bint prefetches
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef inline void times_vector(
+    number* _tag,
+    Work job,
+    Rows out,
+    const index_t[::1] indices,
+    Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef number* x = <number*>&job.dense[0, 0, 0]
+    cdef Total[number] total
+    cdef Py_ssize_t row, k
+    for row in range(first, last):
+        total.clear()
+        for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+            add_product(total, data + k, x + indices[k])
+        total.store(<number*>&out[0, row, 0])
+
+
+cdef void times_real_vector(
+    real* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """The same for rows that have four entries after them, and so can be read in fours."""
+    cdef real* data = <real*>&job.data[0, 0, 0]
+    cdef real* x = <real*>&job.dense[0, 0, 0]
+    cdef GatheredDot[real] even, odd
+    cdef Py_ssize_t row, k, stop = job.indptr.at(first)
+    for row in range(first, last):
+        k = stop
+        stop = job.indptr.at(row + 1)
+        even.clear()
+        if stop - k > 64:
+            odd.clear()
+            while k + 8 < stop:
+                prefetch(data + k + 256)
+                even.add_four(data + k, &indices[k], x)
+                odd.add_four(data + k + 4, &indices[k + 4], x)
+                k += 8
+            even.add(odd)
+        while k + 4 < stop:
+            prefetch(data + k + 256)
+            prefetch(&indices[k] + 256)
+            even.add_four(data + k, &indices[k], x)
+            k += 4
+        even.add_first(stop - k, data + k, &indices[k], x)
+        out[row] = even.sum()
+
+
+cdef inline void times_columns(
+    number* _tag,
+    Work job,
+    Rows out,
+    ConstRows dense,
+    const index_t[::1] indices,
+    Py_ssize_t first,
+    Py_ssize_t last,
+    Py_ssize_t column,
+    Py_ssize_t width,
+    int vectors,
+) noexcept nogil:
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef Tile[number] tile
+    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
+    cdef Py_ssize_t ahead = rows_ahead(size), row, k
+    cdef Py_ssize_t last_ahead = indices.shape[0] - ahead if job.prefetches else 0
+    for row in range(first, last):
+        tile.start(vectors, width)
+        for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+            if k < last_ahead:
+                prefetch_row(&dense[0, indices[k + ahead], offset], size)
+            tile.add_scaled(data + k, <number*>&dense[0, indices[k], offset])
+        tile.store(<number*>&out[0, row, offset])
+
+
+cdef void times_matrix(
+    number* tag, Work job, const index_t[::1] index, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    cdef Tile[number] tile
+    cdef Py_ssize_t columns = job.dense.shape[2] // sizeof(number), at = 0, width
+    cdef int vectors
+    while at < columns:
+        width = tile.take(columns - at)
+        vectors = tile.vectors_in(width)
+        if number in real and vectors == 0:
+            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 0)
+        elif number in real and vectors == 1:
+            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 1)
+        elif number in real and vectors == 2:
+            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 2)
+        elif number in real and vectors == 4:
+            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 4)
+        elif number in real and vectors == 8:
+            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 8)
+        else:
+            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, vectors)
+        at += width
+
+
+cdef void multiply(
+    number* tag, Work job, const index_t[::1] indices, Py_ssize_t task
+) noexcept nogil:
+    cdef Py_ssize_t first = job.indptr.first_row(task, job.tasks)
+    cdef Py_ssize_t last = job.indptr.first_row(task + 1, job.tasks), end
+    if job.dense.shape[2] != sizeof(number):
+        times_matrix(tag, job, indices, first, last)
+        return
+    if number is float or number is double:
+        end = job.indptr.first_at_least(indices.shape[0] - 3, first + 1, last + 1) - 1
+        times_real_vector(<number*>&job.out[0, 0, 0], job, indices, first, end)
+        first = end
+    times_vector(tag, job, job.out, indices, first, last)
+
+
+cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
+    if number not in signed_integer:
+        if job.indices.is_wide:
+            multiply[number, int64_t](tag, job, job.indices.wide, task)
+        else:
+            multiply[number, int32_t](tag, job, job.indices.narrow, task)
+
+
+def spmm(out, data, indices, indptr, dense):
+    """out[i] = sum(data[k] * dense[indices[k]] for k in range(indptr[i], indptr[i + 1]))
+
+    All have one dtype and are C-contiguous, and none is empty. O(nnz * width + out.size).
+    """
+    cdef Work job = Work.__new__(Work)
+    job.out = as_rows(out)
+    job.data = as_rows(data)
+    job.dense = as_rows(dense)
+    job.indices = as_indices(indices)
+    job.indptr = as_indices(indptr)
+    job.code = without_sign(code_of(data.dtype))
+    job.prefetches = dense.nbytes > CACHED_BYTES
+    job.tasks = task_count(
+        (job.indices.length + job.indptr.length) * (0.8 + 0.03 * job.dense.shape[2])
+    )
+    job.run(job.tasks)

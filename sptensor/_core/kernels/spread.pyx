@@ -1,0 +1,150 @@
+"""CSC or COO times dense: each entry adds a multiple of a dense row to a row of the result."""
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.elements cimport (
+    Tile, Total, add_product, number, prefetch_row, rows_ahead, unrounded
+)
+from sptensor._core.threads cimport Job, share
+
+include "by_dtype.pxi"
+
+cdef enum:
+    CACHED_BYTES = 1 << 20
+
+
+cdef class Work(Job):
+    cdef Rows out
+    cdef ConstRows data, dense
+    cdef Indices rows, columns, indptr, cuts
+    cdef Code code
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef inline void add_scalar(number* target, number* weight, number* x) noexcept nogil:
+    cdef Total[number] total
+    total.load(target)
+    add_product(total, weight, x)
+    total.store(target)
+
+
+cdef inline void spread_lines(
+    number* _tag,
+    Work job,
+    Rows out,
+    const index_t[::1] rows,
+    Py_ssize_t task,
+    Py_ssize_t column,
+    Py_ssize_t width,
+    int vectors,
+) noexcept nogil:
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef Tile[number] tile
+    cdef number x
+    cdef Py_ssize_t parts = job.cuts.length + 1, slab = task // parts, part = task % parts
+    cdef Py_ssize_t low = job.cuts.at(part - 1) if part else 0
+    cdef Py_ssize_t high = job.cuts.at(part) if part < parts - 1 else out.shape[1]
+    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
+    cdef Py_ssize_t first = job.indptr.first_row(slab, out.shape[0])
+    cdef Py_ssize_t last = job.indptr.first_row(slab + 1, out.shape[0])
+    cdef Py_ssize_t ahead = rows_ahead(size), line, k, stop
+    cdef Py_ssize_t last_ahead = 0
+    if parts == 1 and out.shape[1] * out.shape[2] > CACHED_BYTES:
+        last_ahead = rows.shape[0] - ahead
+    for line in range(first, last):
+        k, stop = job.indptr.at(line), job.indptr.at(line + 1)
+        if low:
+            k = job.rows.first_at_least(low, k, stop)
+        if width == 1:
+            x = (<number*>&job.dense[0, line, offset])[0]
+        else:
+            tile.start(vectors, width)
+            tile.load(<number*>&job.dense[0, line, offset])
+        while k < stop and rows[k] < high:
+            if width == 1:
+                add_scalar(<number*>&out[slab, rows[k], offset], data + k, &x)
+            else:
+                if k < last_ahead:
+                    prefetch_row(&out[slab, rows[k + ahead], offset], size)
+                tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
+            k += 1
+
+
+cdef inline void spread_entries(
+    number* _tag,
+    Work job,
+    Rows out,
+    ConstRows dense,
+    const index_t[::1] rows,
+    const index_t[::1] columns,
+    Py_ssize_t slab,
+    Py_ssize_t column,
+    Py_ssize_t width,
+) noexcept nogil:
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef Tile[number] tile
+    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number), k
+    cdef Py_ssize_t ahead = rows_ahead(2 * size), last_ahead = 0
+    cdef Py_ssize_t stop = share(rows.shape[0], slab + 1, out.shape[0])
+    if (out.shape[1] + dense.shape[1]) * out.shape[2] > CACHED_BYTES:
+        last_ahead = stop - ahead
+    for k in range(share(rows.shape[0], slab, out.shape[0]), stop):
+        if width == 1:
+            add_scalar(
+                <number*>&out[slab, rows[k], offset], data + k, <number*>&dense[0, columns[k], offset]
+            )
+            continue
+        if k < last_ahead:
+            prefetch_row(&out[slab, rows[k + ahead], offset], size)
+            prefetch_row(&dense[0, columns[k + ahead], offset], size)
+        tile.start(tile.vectors_in(width), width)
+        tile.load(<number*>&dense[0, columns[k], offset])
+        tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
+
+
+cdef void multiply(
+    number* tag, Work job, const index_t[::1] rows, const index_t[::1] columns, Py_ssize_t task
+) noexcept nogil:
+    cdef Tile[number] tile
+    cdef Py_ssize_t total = job.dense.shape[2] // sizeof(number), at = 0, width
+    while at < total:
+        width = tile.take(total - at)
+        if job.columns.given and width == 1:
+            spread_entries(tag, job, job.out, job.dense, rows, columns, task, at, 1)
+        elif job.columns.given:
+            spread_entries(tag, job, job.out, job.dense, rows, columns, task, at, width)
+        elif width == 1:
+            spread_lines(tag, job, job.out, rows, task, at, 1, 0)
+        else:
+            spread_lines(tag, job, job.out, rows, task, at, width, tile.vectors_in(width))
+        at += width
+
+
+cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
+    if number in unrounded:
+        if job.rows.is_wide:
+            multiply[number, int64_t](tag, job, job.rows.wide, job.columns.wide, task)
+        else:
+            multiply[number, int32_t](tag, job, job.rows.narrow, job.columns.narrow, task)
+
+
+def spread(out, data, rows, dense, *, columns=None, indptr=None, cuts=None):
+    """out[s, rows[k]] += data[k] * dense[columns[k]] for each k in turn
+
+    The entries are dealt evenly to the slabs s of `out`, which run in parallel. The columns are
+    given as such, as wide as `rows`, or by `indptr`. In that case, if `rows` ascend within each
+    column, `cuts` may divide them into ranges that run in parallel too. All values have one dtype,
+    which is no half type, and none is empty. O(nnz * width).
+    """
+    cdef Work job = Work.__new__(Work)
+    job.out = as_rows(out)
+    job.data = as_rows(data)
+    job.dense = as_rows(dense)
+    job.rows = as_indices(rows)
+    job.columns = as_indices(columns)
+    job.indptr = as_indices(indptr)
+    job.cuts = as_indices(cuts)
+    job.code = without_sign(code_of(data.dtype))
+    job.run(job.out.shape[0] * (job.cuts.length + 1))

@@ -1,0 +1,254 @@
+"""CSR times CSR, row by row: weigh the rows, count their entries, then fill them.
+
+A thread gathers a row in its workspace, whose slots are the columns themselves or, where those are
+too many, a hash table. A slot belongs to the current row if it bears that row's stamp. Either way
+the row's entries come out in the order in which they were first met.
+"""
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memset
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.elements cimport Total, add_product, number, prefetch, unrounded
+from sptensor._core.threads cimport Job, task_count
+
+import numpy as np
+
+include "kernels/by_dtype.pxi"
+
+
+cdef extern from *:
+    """
+    static Py_ssize_t take_next(Py_ssize_t* counter) {
+      return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+    }
+    """
+    Py_ssize_t take_next(Py_ssize_t* counter) nogil
+    int leading_zeros "__builtin_clzll"(uint64_t x) nogil
+
+cdef enum:
+    AHEAD = 4
+
+
+cdef class Weigh(Job):
+    cdef int64_t[::1] products
+    cdef Indices indices, indptr, right_indptr
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t first = self.indptr.first_row(task, self.tasks), row, k, inner, total
+        for row in range(first, self.indptr.first_row(task + 1, self.tasks)):
+            total = 0
+            for k in range(self.indptr.at(row), self.indptr.at(row + 1)):
+                inner = self.indices.at(k)
+                total += self.right_indptr.at(inner + 1) - self.right_indptr.at(inner)
+            self.products[row] = total
+
+
+def weigh(products, indices, indptr, right_indptr):
+    """products[i] = how many multiplications row i of the result takes"""
+    cdef Weigh job = Weigh.__new__(Weigh)
+    job.products = products
+    job.indices = as_indices(indices)
+    job.indptr = as_indices(indptr)
+    job.right_indptr = as_indices(right_indptr)
+    job.tasks = task_count(job.indices.length + job.indptr.length)
+    job.run(job.tasks)
+
+
+cdef struct Table:
+    uint32_t* stamps
+    int64_t* keys
+    uint32_t stamp
+    int shift
+
+
+cdef inline Py_ssize_t slot_of(Table table, Py_ssize_t column, bint hashed) noexcept nogil:
+    if not hashed:
+        return column
+    cdef uint64_t slot = <uint64_t>column * 0x9e3779b97f4a7c15ULL >> table.shift
+    while (table.stamps[slot] == table.stamp) & (table.keys[slot] != column):
+        slot = (slot + 1) & (~0ULL >> table.shift)
+    table.keys[slot] = column
+    return slot
+
+
+@cython.final
+cdef class Work(Job):
+    """The product of two CSR matrices, each as (data, indices, indptr).
+
+    They have one dtype, which is no half type. `chunks` lists (first row, last row) in the order
+    in which to start them, `longest` bounds the entries in a row of the result, and `columns` is
+    the right matrix's number of columns, or 0 to hash them.
+    """
+
+    cdef ConstRows left_data, right_data
+    cdef Rows data, sums, met
+    cdef Indices left_indices, left_indptr, right_indices, right_indptr, indices, indptr
+    cdef const int64_t[:, ::1] chunks
+    cdef int64_t[::1] sizes
+    cdef int64_t[:, ::1] keys
+    cdef uint32_t[:, ::1] stamps
+    cdef uint32_t[::1] last_stamps
+    cdef Py_ssize_t next_chunk, longest
+    cdef Code code
+    cdef bint hashed, has_zeros
+
+    def __init__(self, left, right, chunks, Py_ssize_t threads, longest, columns):
+        self.left_data, self.right_data = as_rows(left[0]), as_rows(right[0])
+        self.left_indices, self.left_indptr = as_indices(left[1]), as_indices(left[2])
+        self.right_indices, self.right_indptr = as_indices(right[1]), as_indices(right[2])
+        self.chunks = chunks
+        self.longest = longest
+        self.code = without_sign(code_of(left[0].dtype))
+        self.hashed = not columns
+        # The padding keeps two threads' workspaces off one cache line.
+        slots = (columns or 4 << longest.bit_length()) + 64
+        self.stamps = np.zeros((threads, slots), np.uint32)
+        self.last_stamps = np.zeros(threads, np.uint32)
+        self.keys = np.empty((threads, slots if self.hashed else 1), np.int64)
+        self.sums = as_rows(np.zeros((threads, slots, 1), left[0].dtype))
+        self.met = as_rows(np.empty((threads, longest + 64, 1), np.intp))
+
+    def count(self, sizes):
+        """Replace sizes[i], row i's multiplications, with its number of entries."""
+        self.sizes = sizes
+        self.indptr = as_indices(None)
+        self.next_chunk = 0
+        self.run(self.stamps.shape[0])
+
+    def fill(self, data, indices, indptr):
+        """Fill the result, whose `indptr` is ready, and return whether any value is zero."""
+        self.data = as_rows(data)
+        self.indices, self.indptr = as_indices(indices), as_indices(indptr)
+        self.next_chunk = 0
+        self.run(self.stamps.shape[0])
+        return self.has_zeros
+
+    cdef void work(self, Py_ssize_t thread) noexcept nogil:
+        kernel_for(self.code, self, thread)
+
+    cdef inline void start_row(self, Table* table, Py_ssize_t row) noexcept nogil:
+        table.stamp += 1
+        if not table.stamp:
+            memset(table.stamps, 0, self.stamps.shape[1] * sizeof(uint32_t))
+            table.stamp = 1
+        # A table at most a quarter full, and no larger, so that it stays in cache.
+        table.shift = leading_zeros(min(self.sizes[row], self.longest)) - 2
+
+
+cdef inline void count_row(
+    Work job, Table table, const index_t[::1] columns, Py_ssize_t row, bint hashed
+) noexcept nogil:
+    cdef Py_ssize_t count = 0, k, j, inner, slot
+    for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
+        if k + AHEAD < job.left_indices.length:
+            prefetch(&columns[0] + job.right_indptr.at(job.left_indices.at(k + AHEAD)))
+        inner = job.left_indices.at(k)
+        for j in range(job.right_indptr.at(inner), job.right_indptr.at(inner + 1)):
+            slot = slot_of(table, columns[j], hashed)
+            count += table.stamps[slot] != table.stamp
+            table.stamps[slot] = table.stamp
+    job.sizes[row] = count
+
+
+cdef void count_rows(
+    Work job, Table* table, const index_t[::1] columns, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(first, last):
+        if job.sizes[row]:
+            job.start_row(table, row)
+            if job.hashed:
+                count_row(job, table[0], columns, row, True)
+            else:
+                count_row(job, table[0], columns, row, False)
+
+
+cdef inline void fill_row(
+    number* sums,
+    Py_ssize_t* met,
+    Work job,
+    Table table,
+    const index_t[::1] columns,
+    index_t[::1] indices,
+    Py_ssize_t row,
+    bint hashed,
+) noexcept nogil:
+    cdef number* values = <number*>&job.right_data[0, 0, 0]
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef number weight
+    cdef Total[number] total
+    cdef Py_ssize_t count = 0, k, j, inner, slot
+    cdef bint has_zeros = False
+    for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
+        if k + AHEAD < job.left_indices.length:
+            j = job.right_indptr.at(job.left_indices.at(k + AHEAD))
+            prefetch(&columns[0] + j)
+            prefetch(values + j)
+        inner = job.left_indices.at(k)
+        weight = (<number*>&job.left_data[0, k, 0])[0]
+        for j in range(job.right_indptr.at(inner), job.right_indptr.at(inner + 1)):
+            slot = slot_of(table, columns[j], hashed)
+            met[count] = slot
+            count += table.stamps[slot] != table.stamp
+            table.stamps[slot] = table.stamp
+            total.load(sums + slot)
+            add_product(total, &weight, values + j)
+            total.store(sums + slot)
+    j = job.indptr.at(row)
+    for k in range(count):
+        slot = met[k]
+        indices[j + k] = <index_t>(table.keys[slot] if hashed else slot)
+        total.load(sums + slot)
+        total.store(data + j + k)
+        has_zeros |= total.is_zero()
+        memset(sums + slot, 0, sizeof(number))
+    if has_zeros:
+        job.has_zeros = True
+
+
+cdef void fill_rows(
+    number* sums,
+    Py_ssize_t* met,
+    Work job,
+    Table* table,
+    const index_t[::1] columns,
+    index_t[::1] indices,
+    Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(first, last):
+        if job.sizes[row]:
+            job.start_row(table, row)
+            if job.hashed:
+                fill_row(sums, met, job, table[0], columns, indices, row, True)
+            else:
+                fill_row(sums, met, job, table[0], columns, indices, row, False)
+
+
+cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
+    cdef Table table = Table(&job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0)
+    cdef number* sums = <number*>&job.sums[thread, 0, 0]
+    cdef Py_ssize_t* met = <Py_ssize_t*>&job.met[thread, 0, 0]
+    cdef Py_ssize_t chunk = take_next(&job.next_chunk), first, last
+    if number in unrounded:
+        while chunk < job.chunks.shape[0]:
+            first, last = job.chunks[chunk, 0], job.chunks[chunk, 1]
+            if not job.indptr.given and job.right_indices.is_wide:
+                count_rows[int64_t](job, &table, job.right_indices.wide, first, last)
+            elif not job.indptr.given:
+                count_rows[int32_t](job, &table, job.right_indices.narrow, first, last)
+            elif job.right_indices.is_wide:
+                fill_rows[number, int64_t](
+                    sums, met, job, &table, job.right_indices.wide, job.indices.wide, first, last
+                )
+            else:
+                fill_rows[number, int32_t](
+                    sums, met, job, &table, job.right_indices.narrow, job.indices.narrow, first, last
+                )
+            chunk = take_next(&job.next_chunk)
+    job.last_stamps[thread] = table.stamp

@@ -1,0 +1,138 @@
+"""Contracting one sparse term with dense factors."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from sptensor._ops import allocate
+from sptensor._ops.dense import flat_index
+from sptensor._ops.fold import fold
+from sptensor._ops.groups import run_of_each, runs_of
+from sptensor._ops.labels import Labels
+from sptensor._ops.sampled import dot_rows
+from sptensor._ops.terms import Factor, Sizes, Term, dense_einsum
+from sptensor._ops.times_dense import sum_rows
+from sptensor._ops.values import as_rows, plain, take
+from sptensor._typing import Array
+
+# The label of the axis that runs over a term's entries. No subscript or axis has this number.
+_ENTRY = 1 << 40
+_CHUNK_ELEMENTS = 1 << 17
+
+
+class _Lookup(NamedTuple):
+    """A factor as rows, of which entry k uses rows[index[k]]. `rest` labels a row's axes."""
+
+    rows: Array
+    index: Array
+    rest: Labels
+
+
+def absorb(
+    function: str, term: Term, factors: list[Factor], needed: Labels, sizes: Sizes
+) -> Term:
+    """Multiply and sum over the labels that are not `needed`. Dense labels end up in the tail."""
+    dense_labels = {label for factor in factors for label in factor.labels}
+    if any(label in dense_labels and label not in needed for label in term.tail):
+        term = term.without_tail(sizes)
+    count, weights, coords = len(term.data), term.data, term.coords
+    kept = {label: coords[label] for label in needed if label in coords}
+    tail = tuple(k for k in needed if k not in coords and (k in dense_labels or k in term.tail))
+    shape = tuple(sizes[label] for label in tail)
+    if not weights.size or not all(factor.array.size for factor in factors):
+        nothing = {label: index[:0] for label, index in kept.items()}
+        return Term(nothing, np.empty((0, *shape), weights.dtype), tail)
+    if term.tail:
+        factors = [*factors, Factor(term.data, (_ENTRY, *term.tail))]
+        weights = np.ones(count, term.data.dtype)
+        coords, sizes = {**coords, _ENTRY: np.arange(count)}, {**sizes, _ENTRY: count}
+
+    factors = _contract_among_themselves(factors, {*coords, *tail}, set(coords), count, sizes)
+    lookups = [_as_lookup(factor, coords, tail, count) for factor in factors]
+    weights, lookups = _fold_scalars(function, weights, lookups, tail)
+    if not lookups and kept:
+        return Term(kept, weights, ())
+    if not lookups:
+        return Term({}, weights.sum(dtype=weights.dtype, keepdims=True), ())
+
+    distinct, runs, order = [], np.array([0, count]), None
+    if kept:
+        distinct, runs, order = runs_of(list(kept.values()), [sizes[label] for label in kept])
+    out = allocate.empty(function, (len(runs) - 1, *shape), weights.dtype)
+    if all(lookup.rest == tail for lookup in lookups):
+        arrays = [weights, *(lookup.index for lookup in lookups)]
+        weights, *indices = (x if order is None else take(x, order) for x in arrays)
+        sum_rows(as_rows(out), weights, indices, runs, [as_rows(x.rows) for x in lookups])
+    else:
+        _sum_in_chunks(out, run_of_each(runs, order), weights, lookups, tail)
+    return Term(dict(zip(kept, distinct, strict=True)), out, tail)
+
+
+def _contract_among_themselves(
+    factors: list[Factor], outside: set[int], sparse: set[int], count: int, sizes: Sizes
+) -> list[Factor]:
+    """Do the sums that need no sparse entry, where once for all is cheaper than once for each."""
+    for group in (*combinations(range(len(factors)), 1), *combinations(range(len(factors)), 2)):
+        chosen = [factors[i] for i in group]
+        others = [factor for i, factor in enumerate(factors) if i not in group]
+        labels = tuple(dict.fromkeys(label for factor in chosen for label in factor.labels))
+        wanted = outside.union(*(factor.labels for factor in others))
+        remaining = tuple(label for label in labels if label in wanted)
+        repeats = math.prod(sizes[label] for label in labels if label in sparse)
+        if remaining != labels and (len(group) == 1 or 2 * repeats <= count):
+            clean = [Factor(plain(array), axes) for array, axes in chosen]
+            merged = [*others, dense_einsum(clean, remaining)]
+            return _contract_among_themselves(merged, outside, sparse, count, sizes)
+    return factors
+
+
+def _as_lookup(factor: Factor, coords: dict[int, Array], tail: Labels, count: int) -> _Lookup:
+    indexed = [label for label in factor.labels if label in coords]
+    rest = (
+        *(label for label in tail if label in factor.labels),
+        *sorted(label for label in factor.labels if label not in coords and label not in tail),
+    )
+    array = factor.array.transpose([factor.labels.index(label) for label in (*indexed, *rest)])
+    leading, indices = array.shape[: len(indexed)], [coords[label] for label in indexed]
+    if 4 * count < math.prod(leading):
+        return _Lookup(plain(array[tuple(indices)]), np.arange(count), rest)
+    rows = plain(array).reshape(-1, *array.shape[len(indexed) :])
+    return _Lookup(rows, flat_index(indices, leading, count), rest)
+
+
+def _fold_scalars(
+    function: str, weights: Array, lookups: list[_Lookup], tail: Labels
+) -> tuple[Array, list[_Lookup]]:
+    """Multiply in whatever gives one number for each entry: a vector, or two rows' dot product."""
+    remaining = []
+    for rest in dict.fromkeys(lookup.rest for lookup in lookups):
+        alike = [lookup for lookup in lookups if lookup.rest == rest]
+        elsewhere = set(tail).union(*(x.rest for x in lookups if x.rest != rest))
+        if not rest:
+            for rows, index, _ in alike:
+                weights = weights * take(rows, index)
+        elif len(alike) == 2 and elsewhere.isdisjoint(rest):
+            (left, i, _), (right, j, _) = alike
+            weights = weights * dot_rows(function, as_rows(left), i, as_rows(right), j, left.dtype)
+        else:
+            remaining += alike
+    return weights, remaining
+
+
+def _sum_in_chunks(
+    out: Array, targets: Array, weights: Array, lookups: Sequence[_Lookup], tail: Labels
+) -> None:
+    """Any other pattern: NumPy contracts the rows of a few entries at a time."""
+    allocate.fill(out, 0)
+    widest = max(out[0].size, *(lookup.rows[0].size for lookup in lookups))
+    step = max(_CHUNK_ELEMENTS // widest, 1)
+    for start in range(0, len(weights), step):
+        chunk = slice(start, start + step)
+        factors = [Factor(take(rows, i[chunk]), (_ENTRY, *rest)) for rows, i, rest in lookups]
+        rows = min((factor.array for factor in factors), key=np.size)
+        rows *= weights[chunk].reshape(-1, *[1] * (rows.ndim - 1))
+        products = plain(dense_einsum(factors, (_ENTRY, *tail)).array)
+        fold("sum", as_rows(out), targets[chunk], as_rows(products))

@@ -1,0 +1,99 @@
+"""The labels of a contraction, from einsum's subscripts or tensordot's axes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from sptensor._ops.shapes import as_axis, is_integer
+from sptensor._typing import Shape
+
+# A letter's code point, or a number from the end (-1, -2, ...) for an axis under an ellipsis.
+Labels: TypeAlias = tuple[int, ...]
+
+_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+
+
+class Contraction(NamedTuple):
+    inputs: list[Labels]
+    output: Labels
+
+
+def from_subscripts(function: str, subscripts: object, shapes: Sequence[Shape]) -> Contraction:
+    if not isinstance(subscripts, str):
+        raise TypeError(f"{function}: argument #1 'subscripts' must be a string")
+    prefix = f"{function}: argument #1 'subscripts' is {subscripts!r}, "
+    left, arrow, right = subscripts.replace(" ", "").partition("->")
+    matches = [_TERM.fullmatch(term) for term in (*left.split(","), right)]
+    if not all(matches):
+        raise ValueError(prefix + "but each term must be letters with at most one '...'")
+    *terms, result = (match.groups() for match in matches if match)
+    if len(terms) != len(shapes):
+        raise ValueError(prefix + f"which is for {len(terms)} operands, but got {len(shapes)}")
+
+    inputs = []
+    for position, ((before, dots, after), shape) in enumerate(zip(terms, shapes, strict=True), 2):
+        hidden = len(shape) - len(before + after)
+        if hidden < 0 or (hidden and not dots):
+            raise ValueError(prefix + f"but argument #{position} has shape {shape}")
+        inputs.append((*map(ord, before), *range(-hidden, 0), *map(ord, after)))
+    uses = Counter(label for labels in inputs for label in labels)
+    if not arrow:
+        return Contraction(inputs, tuple(sorted(k for k, n in uses.items() if k < 0 or n == 1)))
+    batch = sorted(label for label in uses if label < 0)
+    if batch and not result[1]:
+        raise ValueError(prefix + "but the output needs a '...' for the operands' extra axes")
+    output = (*map(ord, result[0]), *batch, *map(ord, result[2]))
+    if len(set(output)) < len(output) or not uses.keys() >= set(output):
+        raise ValueError(prefix + "but the output must take each label once, from the operands")
+    return Contraction(inputs, output)
+
+
+def from_axes(function: str, axes: Any, a: Shape, b: Shape) -> Contraction:
+    what = "argument #3 'axes'"
+    if is_integer(axes):
+        if not 0 <= axes <= min(len(a), len(b)):
+            raise ValueError(f"{function}: {what} is {axes}, but the shapes are {a} and {b}")
+        axes = range(-axes, 0), range(axes)
+    try:
+        left, right = ([side] if is_integer(side) else list(side) for side in axes)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"{function}: {what} must be an integer or two sequences of axes, not {axes!r}"
+        ) from None
+    left = [as_axis(function, f"an axis in {what}", axis, len(a)) for axis in left]
+    right = [as_axis(function, f"an axis in {what}", axis, len(b)) for axis in right]
+    if len(set(left)) < len(left) or len(set(right)) < len(right):
+        raise ValueError(f"{function}: {what} is {axes}, which repeats an axis")
+    if [a[axis] for axis in left] != [b[axis] for axis in right]:
+        raise ValueError(f"{function}: axes {left} of shape {a} do not match axes {right} of {b}")
+    paired = dict(zip(right, left, strict=True))
+    first = tuple(range(len(a)))
+    second = tuple(paired.get(axis, len(a) + axis) for axis in range(len(b)))
+    return Contraction([first, second], tuple(k for k in first + second if k not in left))
+
+
+def for_matmul(a_ndim: int, b_ndim: int) -> Contraction:
+    row, inner, column = range(3)
+    first = (*range(2 - a_ndim, 0), row, inner)[-a_ndim:]
+    second = (*range(2 - b_ndim, 0), inner, column)[:b_ndim]
+    return Contraction([first, second], tuple(sorted({*first, *second} - {inner})))
+
+
+def sizes_of(function: str, inputs: Sequence[Labels], shapes: Sequence[Shape]) -> dict[int, int]:
+    """Return each label's size. Between operands, a size of 1 broadcasts."""
+    sizes: dict[int, int] = {}
+    sources: dict[int, Shape] = {}
+    for labels, shape in zip(inputs, shapes, strict=True):
+        for label, size in zip(labels, shape, strict=True):
+            known, own = sizes.get(label, 1), shape[labels.index(label)]
+            if size != own or (size != known and 1 not in (size, known)):
+                name = "a batch axis" if label < 0 else f"the label {chr(label)!r}"
+                where = f"{shape}" if size != own else f"{sources[label]} and {shape}"
+                raise ValueError(
+                    f"{function}: {name} has sizes {own if size != own else known} and {size} "
+                    f"in {where}"
+                )
+            if known == 1:
+                sizes[label], sources[label] = size, shape
+    return sizes

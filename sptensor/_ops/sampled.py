@@ -1,0 +1,45 @@
+"""A dense product at a sparse pattern's positions only."""
+
+import numpy as np
+
+from sptensor._core.tier import sampled
+from sptensor._ops import allocate
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
+from sptensor._ops.operands import promoted
+from sptensor._ops.values import plain
+from sptensor._typing import Array, DType
+
+
+def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b) or pattern.shape != (len(a), b.shape[1]):
+        raise ValueError(
+            f"{function}: argument #1 'pattern' has shape {pattern.shape}, but 'a' and 'b' have "
+            f"shapes {a.shape} and {b.shape}; they must be (m, n), (m, k) and (k, n)"
+        )
+    if pattern.data.ndim > 1:
+        pattern = widen_sparse(to_coordinates(pattern), 2)
+    pattern = coalesce(pattern)
+    rows, columns = to_coordinates(pattern).coords
+    sides = [(a, rows), (b.T, columns)]
+    (left, rows), (right, columns) = sides[::-1] if pattern.format == "csc" else sides
+    return pattern.with_data(dot_rows(function, left, rows, right, columns, promoted(a, b)))
+
+
+def dot_rows(
+    function: str, left: Array, rows: Array, right: Array, columns: Array, dtype: DType
+) -> Array:
+    """Return the dot product of left[rows[k]] and right[columns[k]] for each k."""
+    if not len(rows) or not left.size:
+        return np.zeros(len(rows), dtype)
+    if rows.dtype != columns.dtype:
+        rows, columns = rows.astype(np.int64), columns.astype(np.int64)
+    out = allocate.empty(function, rows.shape, dtype)
+    sampled.sampled(out, *_ready(left, rows, dtype), *_ready(right, columns, dtype))
+    return out
+
+
+def _ready(matrix: Array, index: Array, dtype: DType) -> tuple[Array, Array]:
+    if 4 * len(index) < len(matrix):
+        matrix, index = matrix[index], np.arange(len(index), dtype=index.dtype)
+    return plain(matrix).astype(dtype, copy=False), index

@@ -1,0 +1,138 @@
+"""Operands with labelled axes, and the product of two sparse ones."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sptensor._core.storage import Coordinates, coordinate_dtype
+from sptensor._ops.canonical import true_positions
+from sptensor._ops.dense import flat_index, unflatten
+from sptensor._ops.formats import to_compressed, to_coordinates, widen_sparse
+from sptensor._ops.groups import run_of_each, runs_of
+from sptensor._ops.labels import Labels
+from sptensor._ops.times_sparse import times_sparse
+from sptensor._ops.values import plain, take
+from sptensor._typing import Array
+
+Sizes = dict[int, int]
+
+
+class Factor(NamedTuple):
+    """A dense operand, with each label once."""
+
+    array: Array
+    labels: Labels
+
+
+class Term(NamedTuple):
+    """A sparse operand, with each label once. `tail` labels the axes of `data` after the first."""
+
+    coords: dict[int, Array]
+    data: Array
+    tail: Labels
+
+    def storage(self, sizes: Sizes) -> Coordinates:
+        dtype = coordinate_dtype([sizes[label] for label in self.coords])
+        coords = [index.astype(dtype, copy=False) for index in self.coords.values()]
+        return Coordinates(self.data, coords, tuple(sizes[k] for k in self.labels))
+
+    @property
+    def labels(self) -> Labels:
+        return (*self.coords, *self.tail)
+
+    def without_tail(self, sizes: Sizes) -> "Term":
+        if not self.tail:
+            return self
+        wide = widen_sparse(self.storage(sizes), len(self.labels))
+        return Term(dict(zip(self.labels, wide.coords, strict=True)), wide.data, ())
+
+
+def dense_einsum(factors: Sequence[Factor], output: Labels) -> Factor:
+    """np.einsum with no BLAS, whose sums would depend on its threads."""
+    numbers: dict[int, int] = {}
+    arguments: list[object] = []
+    for array, labels in factors:
+        arguments += array, [numbers.setdefault(label, len(numbers)) for label in labels]
+    return Factor(np.asarray(np.einsum(*arguments, [numbers[k] for k in output])), output)
+
+
+def as_factor(array: Array, labels: Labels, sizes: Sizes) -> Factor:
+    """Drop the axes that broadcast, and take the diagonal of those that repeat a label."""
+    real = [size == sizes[label] for label, size in zip(labels, array.shape, strict=True)]
+    array = array[(*(slice(None) if flag else 0 for flag in real), ...)]
+    labels = tuple(label for label, flag in zip(labels, real, strict=True) if flag)
+    distinct = tuple(dict.fromkeys(labels))
+    factor = Factor(array, labels)
+    return factor if distinct == labels else dense_einsum([factor], distinct)
+
+
+def as_term(storage: Coordinates, labels: Labels, sizes: Sizes) -> Term:
+    """Do for a sparse operand what `as_factor` does."""
+    tail = labels[len(storage.coords) :]
+    if any(labels.count(label) > 1 for label in tail):
+        storage, tail = widen_sparse(storage, len(labels)), ()
+    coords: dict[int, Array] = {}
+    on_diagonal = []
+    for label, size, index in zip(labels, storage.shape, storage.coords, strict=False):
+        if label in coords:
+            on_diagonal.append(coords[label] == index)
+        elif size == sizes[label]:
+            coords[label] = index
+    data = storage.data
+    if on_diagonal:
+        kept = true_positions(np.logical_and.reduce(on_diagonal))
+        coords, data = {k: take(index, kept) for k, index in coords.items()}, take(data, kept)
+    tail = tuple(k for k, size in zip(tail, data.shape[1:], strict=True) if size == sizes[k])
+    return Term(coords, plain(data.reshape(len(data), *(sizes[label] for label in tail))), tail)
+
+
+class Numbering:
+    """A number below `count` for each position, in their order, with not too many unused."""
+
+    def __init__(self, coords: Sequence[Array], sizes: Sequence[int], length: int) -> None:
+        self.sizes, self.count = sizes, math.prod(sizes)
+        self.distinct = None
+        if self.count <= 2 * length:
+            self.numbers = flat_index(coords, sizes, length)
+        else:
+            self.distinct, runs, order = runs_of(coords, sizes)
+            self.numbers, self.count = run_of_each(runs, order), len(runs) - 1
+
+    def positions(self, numbers: Array) -> list[Array]:
+        if self.distinct is None:
+            return unflatten(numbers, self.sizes)
+        return [take(index, numbers) for index in self.distinct]
+
+
+def join(
+    function: str, a: Term, b: Term, needed: Collection[int], sizes: Sizes, keep_zeros: bool
+) -> Term:
+    """Multiply two sparse terms and sum over the labels that are not `needed`.
+
+    It is a matrix product whose inner index is every shared label. One that is needed also goes
+    into the row index, which keeps its values apart.
+    """
+    a, b = a.without_tail(sizes), b.without_tail(sizes)
+    shared = [label for label in a.coords if label in b.coords]
+    left = [label for label in a.coords if label in needed]
+    right = [label for label in b.coords if label in needed and label not in a.coords]
+    if not len(a.data) or not len(b.data):
+        return Term({label: np.empty(0, np.int32) for label in left + right}, a.data[:0], ())
+
+    def number(coords: dict[int, Array], labels: list[int], length: int) -> Numbering:
+        return Numbering([coords[k] for k in labels], [sizes[k] for k in labels], length)
+
+    split = len(a.data)
+    both = {label: np.concatenate([a.coords[label], b.coords[label]]) for label in shared}
+    inner = number(both, shared, split + len(b.data))
+    rows, columns = number(a.coords, left, split), number(b.coords, right, len(b.data))
+    first = Coordinates(a.data, (rows.numbers, inner.numbers[:split]), (rows.count, inner.count))
+    second = Coordinates(
+        b.data, (inner.numbers[split:], columns.numbers), (inner.count, columns.count)
+    )
+    left_matrix, right_matrix = (to_compressed(function, x, "csr") for x in (first, second))
+    product = to_coordinates(times_sparse(function, left_matrix, right_matrix, keep_zeros))
+    coords = rows.positions(product.coords[0]) + columns.positions(product.coords[1])
+    return Term(dict(zip(left + right, coords, strict=True)), product.data, ())

@@ -1,0 +1,98 @@
+"""Products of sparse and dense arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._base import operand, product, sparray, wrap
+from sptensor._ops import contract, labels, sampled
+from sptensor._ops import matmul as products
+from sptensor._typing import Array
+
+
+def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
+    """Return ``a @ b``, with NumPy's rules for vectors, batches and dtypes.
+
+    The result is sparse if both operands are, and otherwise dense. Unstored entries take no part,
+    so NaN in a dense operand reaches only the results that a stored entry takes it to.
+
+    Parameters
+    ----------
+    a, b : sparse array or array_like
+    out : ndarray, optional
+        An array with the shape and dtype of a dense result, to overwrite and return. It may
+        overlap an operand.
+
+    Examples
+    --------
+    >>> matmul(csr_array([[0, 2], [3, 0]]), [1, 10])
+    array([20,  3])
+    """
+    first, second = _operands("matmul", a, b)
+    result = products.matmul("matmul", first, second, out)
+    return product(result) if out is None else out
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """Return the sum of products over the paired `axes`, which mean what they do in NumPy.
+
+    The result is a `coo_array` if both operands are sparse and an axis is left, and otherwise dense.
+
+    Examples
+    --------
+    >>> tensordot(coo_array(np.ones((2, 3, 4))), np.ones((4, 3)), ([1, 2], [1, 0]))
+    array([12., 12.])
+    """
+    return product(products.tensordot("tensordot", *_operands("tensordot", a, b), axes))
+
+
+def _operands(function: str, a: Any, b: Any) -> tuple[Any, Any]:
+    return operand(function, "argument #1 'a'", a), operand(function, "argument #2 'b'", b)
+
+
+def einsum(subscripts: str, *operands: Any) -> Any:
+    """Evaluate NumPy's Einstein summation on any mix of sparse and dense operands.
+
+    The result is a `coo_array` if all operands are sparse, or if two or more of one operand's
+    sparse axes are in the output; dense axes that follow them stay a dense tail. Otherwise it is
+    dense.
+
+    Examples
+    --------
+    >>> t = coo_array(([2.0], ([0], [1], [2])), shape=(2, 2, 3))
+    >>> einsum("ijk,jr,kr->ir", t, np.ones((2, 2)), np.full((3, 2), 5.0))
+    array([[10., 10.],
+           [ 0.,  0.]])
+    >>> einsum("ijk,kr->ijr", t, np.ones((3, 4)))
+    <coo_array: shape=(2, 2, 4), dense_ndim=1, dtype=float64, nnz=1, device=cpu>
+    """
+    given = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
+    contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in given])
+    sparse = contract.stays_sparse(given, contraction)
+    return product(contract.contract("einsum", given, contraction, sparse))
+
+
+def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
+    """Return ``a @ b`` at the stored positions of `pattern` only, in its format.
+
+    Parameters
+    ----------
+    pattern : sparse array of shape (m, n)
+        Its values are ignored, and a repeated position counts once.
+    a, b : array_like of shapes (m, k) and (k, n)
+        It is quickest if `a` and ``b.T`` are C-contiguous.
+
+    Examples
+    --------
+    >>> sampled_matmul(csr_array(np.eye(2)), [[1], [2]], [[3, 4]]).toarray()
+    array([[3, 0],
+           [0, 8]])
+    """
+    function = "sampled_matmul"
+    where = operand(function, "argument #1 'pattern'", pattern)
+    left, right = operand(function, "argument #2 'a'", a), operand(function, "argument #3 'b'", b)
+    if isinstance(where, np.ndarray):
+        raise TypeError(f"{function}: argument #1 'pattern' must be a sparse array")
+    if not isinstance(left, np.ndarray) or not isinstance(right, np.ndarray):
+        raise TypeError(f"{function}: argument #2 'a' and argument #3 'b' must be dense arrays")
+    return wrap(sampled.sampled_product(function, where, left, right))
