@@ -14,9 +14,10 @@ from sptensor._core.order import CANONICAL
 from sptensor._ops import adopt, canonical, dense, elements, formats, forms, matmul
 from sptensor._ops.devices import require_cpu
 from sptensor._ops.formats import AnyStorage
-from sptensor._ops.operands import Operand, as_operand, is_operand
+from sptensor._ops.operands import Operand, as_operand, is_operand, with_dtype
 from sptensor._ops.shapes import as_axis
 from sptensor._ops.subscripts import as_position
+from sptensor._ops.times_dense import try_matrix_times_dense
 from sptensor._ops.values import as_dtype, check_writable
 from sptensor._typing import Array, DType, Number, Shape
 
@@ -216,6 +217,8 @@ class sparray:
         self._storage = elements.write(storage, position, element)
 
     def __matmul__(self, other: Any) -> Any:
+        if (result := try_matrix_times_dense(self._storage, other)) is not None:
+            return result
         if not is_operand(unwrap(other)):
             return NotImplemented
         b = operand("matmul", "argument #2 'b'", other)
@@ -241,6 +244,8 @@ class sparray:
 
     def matvec(self, x: Any) -> Any:
         """Return ``self @ x``. With its three kin, it lets SciPy's solvers take the array."""
+        if (result := try_matrix_times_dense(self._storage, x)) is not None:
+            return result
         b = operand("matvec", "argument #1 'x'", x)
         return product(matmul.matmul("matvec", self._storage, b))
 
@@ -285,8 +290,8 @@ class sparray:
             return self.copy() if copy else self
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"astype: cannot cast {self.dtype} to {dtype} by the rule {casting!r}")
-        merged = canonical.coalesce(self._storage)
-        return self._with(merged.with_data(merged.data.astype(dtype)))
+        result = with_dtype(self._storage, dtype)
+        return self._with(result.apart_from(self._storage) if copy else result)
 
     def to_device(self, device: object) -> Self:
         """Return the array on `device`: itself, if it is there already."""
@@ -300,8 +305,7 @@ class sparray:
     def coalesce(self) -> Self:
         """Return a copy on which `sum_duplicates` has been called."""
         storage = self._storage
-        merged = canonical.coalesce(storage)
-        return self._with(merged.copy() if merged is storage else merged)
+        return self._with(canonical.coalesce(storage).apart_from(storage))
 
     def eliminate_zeros(self) -> None:
         """Drop the entries whose stored value, or whole dense tail, is zero."""
@@ -326,11 +330,13 @@ class sparray:
         formats.check_format_name("asformat", "argument #1 'format'", format)
         storage = self._storage
         result = formats.convert(f"to{format}", storage, format)
-        return wrap(result.copy() if copy and result.data is storage.data else result)
+        return wrap(result.apart_from(storage) if copy else result)
 
     def tocoo(self, copy: bool | None = None) -> coo_array:
         """Return the array in COO format. By default, values are copied unless it is COO."""
-        return cast("coo_array", self.asformat("coo", self.format != "coo" if copy is None else copy))
+        return cast(
+            "coo_array", self.asformat("coo", self.format != "coo" if copy is None else copy)
+        )
 
     def tocsr(self, copy: bool = False) -> csr_array:
         """Return the array in CSR format. Coming from COO, duplicates are merged."""
@@ -378,4 +384,4 @@ class sparray:
             if sorted(order) != list(range(ndim)):
                 raise ValueError(f"transpose: {what} is {axes}, not an order of {ndim} axes")
         result = formats.transpose(self._storage, order)
-        return wrap(result.copy() if copy else result)
+        return wrap(result.apart_from(self._storage) if copy else result)

@@ -50,8 +50,7 @@ class _compressed_array(sparray):
     def sorted_indices(self) -> Self:
         """Return a copy on which `sort_indices` has been called."""
         storage = self._storage
-        result = canonical.sort_indices(storage)
-        return self._with(result.copy() if result is storage else result)
+        return self._with(canonical.sort_indices(storage).apart_from(storage))
 
     def set_members(self, data: Any, indices: Any, indptr: Any, shape: Sequence[int]) -> None:
         """Replace the storage, validated as by the constructor. The dtype cannot change.

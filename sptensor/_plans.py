@@ -40,6 +40,8 @@ class ScatterPlan:
     __module__ = "sptensor"
     __slots__ = ("_targets",)
 
+    _targets: Targets
+
     def __init__(self, index: Any, size: int | None = None) -> None:
         function = "ScatterPlan"
         if size is not None:

@@ -36,7 +36,7 @@ def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     """Return the sum of products over the paired `axes`, which mean what they do in NumPy.
 
-    The result is a `coo_array` if both operands are sparse and an axis is left, and otherwise dense.
+    The result is a `coo_array` if both operands are sparse and an axis is left, or else dense.
 
     Examples
     --------

@@ -108,7 +108,9 @@ def test_layout_of_the_parts_makes_no_difference(layout, dtype):
 @pytest.mark.parametrize("format", ["coo", "csr"])
 def test_copy(copy, shares, format):
     data, index, indptr = np.ones(2), np.array([1, 0], "i4"), np.array([0, 2], "i4")
-    a = constructor(format)((data, (index,)) if format == "coo" else (data, index, indptr), copy=copy)
+    a = constructor(format)(
+        (data, (index,)) if format == "coo" else (data, index, indptr), copy=copy
+    )
     stored = a.col if format == "coo" else a.indices
     assert [np.shares_memory(a.data, data), np.shares_memory(stored, index)] == shares
     assert index.flags.writeable
@@ -116,7 +118,7 @@ def test_copy(copy, shares, format):
 
 def test_indices_cannot_be_made_writable():
     a = random_array((3, 3), 5, format="csr")
-    for index in (a.indices, a.indptr, a.tocoo().row):
+    for index in (a.indices, a.indptr, a.tocoo().row, (a @ a).indices):
         with pytest.raises(ValueError, match="WRITEABLE"):
             index.flags.writeable = True
 

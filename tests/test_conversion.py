@@ -99,7 +99,9 @@ def test_conversions_share_values_only_with_their_own_format(format, target):
     a = random_array((4, 4), 6, format=format).coalesce()
     convert = getattr(a, f"to{target}")
     assert np.shares_memory(convert().data, a.data) == (format == target)
-    assert not np.shares_memory(convert(copy=True).data, a.data)
+    b = convert(copy=True)
+    for ours, theirs in itertools.product([a.data, *positions(a)], [b.data, *positions(b)]):
+        assert not np.shares_memory(ours, theirs)
 
 
 def test_unknown_format():

@@ -22,7 +22,9 @@ SIZES = dict(zip("ijklrs", (5, 4, 6, 3, 7, 2), strict=True))
 def operands_for(subscripts, kinds, dtype="f8"):
     """`kinds` has a letter for each operand: s for sparse, d for dense, t for a dense tail."""
     operands = []
-    for seed, (term, kind) in enumerate(zip(subscripts.split("->")[0].split(","), kinds, strict=True)):
+    for seed, (term, kind) in enumerate(
+        zip(subscripts.split("->")[0].split(","), kinds, strict=True)
+    ):
         shape = tuple(SIZES[label] for label in term)
         split = len(shape) - (kind == "t")
         a = exact_array(shape[:split], 12, dtype, tail=shape[split:], seed=seed)
@@ -84,7 +86,9 @@ def test_random_expressions(any_threads, data, dtype):
         count = data.draw(some.sampled_from([0, 1, 7, 7, 30])) if all(shape[:split]) else 0
         a = exact_array(shape[:split], count, dtype, tail=shape[split:], seed=seed)
         operands.append(a if data.draw(some.booleans()) else small_integers(shape, dtype, seed))
-    output = data.draw(some.permutations(sorted(set("".join(terms)))))[: data.draw(some.integers(0, 4))]
+    output = data.draw(some.permutations(sorted(set("".join(terms)))))[
+        : data.draw(some.integers(0, 4))
+    ]
     subscripts = ",".join(terms) + data.draw(some.sampled_from(["->" + "".join(output), ""]))
     assert_equals(st.einsum(subscripts, *operands), dense_einsum(subscripts, operands))
 

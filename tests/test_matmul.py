@@ -75,7 +75,7 @@ def test_large_products_repeat_on_any_threads(format, shape, count, width, merge
     a, b = random_array(shape, count, dtype, format), random_values((shape[1], *width), dtype)
     a = a.coalesce() if merged else a
     results = []
-    for threads in (1, 2, 7):
+    for threads in (1, 2, 7, 64):
         st.set_num_threads(threads)
         results.append(a @ b)
     st.set_num_threads(None)
@@ -216,6 +216,9 @@ def test_elements_of_an_unsorted_product():
 def test_result_that_cannot_fit():
     with pytest.raises(MemoryError, match="matmul"):
         st.coo_array((2**60, 2)) @ np.ones((2, 9))
+    row = st.csr_array(np.ones((1, 2**22), "c16"))  # Its outer product exceeds any address space.
+    with pytest.raises(MemoryError, match=f"matmul: .* {2**44} entries"):
+        row.T @ row
 
 
 @pytest.mark.parametrize(

@@ -261,7 +261,9 @@ def check_device(function, Arg arg not None, device):
         return
     if got != device_name(device):
         expected = "cuda" if device == "cuda" else place(device_name(device))
-        raise ValueError(f"{function}: expected {arg} to be on {expected}, but it is on {place(got)}")
+        raise ValueError(
+            f"{function}: expected {arg} to be on {expected}, but it is on {place(got)}"
+        )
 
 
 def check_same_device(function, *args):

@@ -140,3 +140,16 @@ def locate_true(positions, mask):
             collect(found.wide, flags)
         else:
             collect(found.narrow, flags)
+
+
+def marks_within_rows(indptr, Py_ssize_t step):
+    """Return the multiples of `step` that lie in the same row as the multiple before them."""
+    cdef Indices pointers = as_indices(indptr)
+    cdef Py_ssize_t mark = step, after = 0, count = pointers.at(pointers.length - 1)
+    marks = []
+    while mark + step < count:
+        after = pointers.first_at_least(mark + 1, after, pointers.length)
+        mark += step
+        if pointers.at(after) > mark:
+            marks.append(mark)
+    return marks

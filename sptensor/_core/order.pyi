@@ -6,4 +6,6 @@ UNSORTED: int
 SORTED: int
 CANONICAL: int
 
-def order_of(coords: tuple[NDArray[Any], ...], length: int, indptr: NDArray[Any] | None = None) -> int: ...
+def order_of(
+    coords: tuple[NDArray[Any], ...], length: int, indptr: NDArray[Any] | None = None
+) -> int: ...

@@ -125,10 +125,15 @@ def store(str function, what, value, dtype):
 
 def store_all(str function, what, values, dtype):
     """Return a number or nested lists of numbers as an array, refusing what `store` refuses."""
-    found = np.asarray(values)
-    if found.dtype.kind in "biuf" and np.can_cast(found.dtype, dtype):
-        return found.astype(dtype, copy=False)
-    if found.dtype.kind in "biuf" and found.size and not dtypes.UINT8 <= code_of(dtype) <= dtypes.INT64:
+    try:
+        found = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{function}: {what} has rows of different lengths") from None
+    cdef bint integer = dtypes.UINT8 <= code_of(dtype) <= dtypes.INT64
+    if found.dtype.kind in "biufc" and (
+        np.can_cast(found.dtype, dtype)
+        or not integer and (found.dtype.kind != "c" or code_of(dtype) >= dtypes.COMPLEX64)
+    ):
         with np.errstate(over="ignore"):
             return found.astype(dtype)
     if found.dtype.kind in "iu" and found.size:

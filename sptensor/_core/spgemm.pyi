@@ -3,9 +3,21 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def weigh(products: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], right_indptr: NDArray[Any]) -> None: ...
+def weigh(
+    products: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], right_indptr: NDArray[Any]
+) -> None: ...
 
 class Work:
-    def __init__(self, left: Sequence[NDArray[Any]], right: Sequence[NDArray[Any]], chunks: NDArray[Any], threads: int, longest: int, columns: int) -> None: ...
+    def __init__(
+        self,
+        left: Sequence[NDArray[Any]],
+        right: Sequence[NDArray[Any]],
+        chunks: NDArray[Any],
+        threads: int,
+        longest: int,
+        columns: int,
+    ) -> None: ...
     def count(self, sizes: NDArray[Any]) -> None: ...
-    def fill(self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any]) -> bool: ...
+    def fill(
+        self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], keep_zeros: bool
+    ) -> None: ...

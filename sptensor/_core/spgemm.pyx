@@ -7,7 +7,7 @@ the row's entries come out in the order in which they were first met.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
@@ -26,6 +26,7 @@ cdef extern from *:
     }
     """
     Py_ssize_t take_next(Py_ssize_t* counter) nogil
+    bint likely(bint condition) nogil
     int leading_zeros "__builtin_clzll"(uint64_t x) nogil
 
 cdef enum:
@@ -94,7 +95,7 @@ cdef class Work(Job):
     cdef uint32_t[::1] last_stamps
     cdef Py_ssize_t next_chunk, longest
     cdef Code code
-    cdef bint hashed, has_zeros
+    cdef bint hashed, keeps_zeros, has_gaps
 
     def __init__(self, left, right, chunks, Py_ssize_t threads, longest, columns):
         self.left_data, self.right_data = as_rows(left[0]), as_rows(right[0])
@@ -119,13 +120,30 @@ cdef class Work(Job):
         self.next_chunk = 0
         self.run(self.stamps.shape[0])
 
-    def fill(self, data, indices, indptr):
-        """Fill the result, whose `indptr` is ready, and return whether any value is zero."""
+    def fill(self, data, indices, indptr, bint keep_zeros):
+        """Fill the result, whose `indptr` is ready. Dropping zeros rewrites `indptr`."""
         self.data = as_rows(data)
         self.indices, self.indptr = as_indices(indices), as_indices(indptr)
+        self.keeps_zeros = keep_zeros
         self.next_chunk = 0
         self.run(self.stamps.shape[0])
-        return self.has_zeros
+        if self.has_gaps:
+            with nogil:
+                self.close_gaps()
+
+    cdef void close_gaps(self) noexcept nogil:
+        cdef char* values = <char*>&self.data[0, 0, 0]
+        cdef char* indices = <char*>self.indices.start()
+        cdef Py_ssize_t size = self.data.shape[2], width = 8 if self.indices.is_wide else 4
+        cdef Py_ssize_t end = 0, row, start, count
+        for row in range(self.sizes.shape[0]):
+            start, count = self.indptr.at(row), self.sizes[row]
+            if start > end:
+                memmove(values + end * size, values + start * size, count * size)
+                memmove(indices + end * width, indices + start * width, count * width)
+                self.indptr.put(row, end)
+            end += count
+        self.indptr.put(self.sizes.shape[0], end)
 
     cdef void work(self, Py_ssize_t thread) noexcept nogil:
         kernel_for(self.code, self, thread)
@@ -182,7 +200,7 @@ cdef inline void fill_row(
     cdef number weight
     cdef Total[number] total
     cdef Py_ssize_t count = 0, k, j, inner, slot
-    cdef bint has_zeros = False
+    cdef bint keeps_zeros = job.keeps_zeros
     for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
         if k + AHEAD < job.left_indices.length:
             j = job.right_indptr.at(job.left_indices.at(k + AHEAD))
@@ -201,13 +219,15 @@ cdef inline void fill_row(
     j = job.indptr.at(row)
     for k in range(count):
         slot = met[k]
-        indices[j + k] = <index_t>(table.keys[slot] if hashed else slot)
+        indices[j] = <index_t>(table.keys[slot] if hashed else slot)
         total.load(sums + slot)
-        total.store(data + j + k)
-        has_zeros |= total.is_zero()
+        total.store(data + j)
         memset(sums + slot, 0, sizeof(number))
-    if has_zeros:
-        job.has_zeros = True
+        if likely(not total.is_zero()) or keeps_zeros:
+            j += 1
+    if j < job.indptr.at(row + 1):
+        job.sizes[row] = j - job.indptr.at(row)
+        job.has_gaps = True
 
 
 cdef void fill_rows(
@@ -231,7 +251,9 @@ cdef void fill_rows(
 
 
 cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
-    cdef Table table = Table(&job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0)
+    cdef Table table = Table(
+        &job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0
+    )
     cdef number* sums = <number*>&job.sums[thread, 0, 0]
     cdef Py_ssize_t* met = <Py_ssize_t*>&job.met[thread, 0, 0]
     cdef Py_ssize_t chunk = take_next(&job.next_chunk), first, last
@@ -248,7 +270,8 @@ cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
                 )
             else:
                 fill_rows[number, int32_t](
-                    sums, met, job, &table, job.right_indices.narrow, job.indices.narrow, first, last
+                    sums, met, job, &table, job.right_indices.narrow, job.indices.narrow,
+                    first, last,
                 )
             chunk = take_next(&job.next_chunk)
     job.last_stamps[thread] = table.stamp

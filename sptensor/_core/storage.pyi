@@ -20,15 +20,30 @@ class Storage:
     def index_arrays(self) -> tuple[NDArray[Any], ...]: ...
     def with_data(self, data: NDArray[Any]) -> Self: ...
     def copy(self) -> Self: ...
+    def apart_from(self, source: Storage) -> Self: ...
 
 class Coordinates(Storage):
     coords: tuple[NDArray[Any], ...]
-    def __init__(self, data: NDArray[Any], coords: Iterable[NDArray[Any]], shape: tuple[int, ...], order: int | None = None) -> None: ...
+    def __init__(
+        self,
+        data: NDArray[Any],
+        coords: Iterable[NDArray[Any]],
+        shape: tuple[int, ...],
+        order: int | None = None,
+    ) -> None: ...
 
 class Compressed(Storage):
     indices: NDArray[Any]
     indptr: NDArray[Any]
-    def __init__(self, format: str, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], shape: tuple[int, ...], order: int | None = None) -> None: ...
+    def __init__(
+        self,
+        format: str,
+        data: NDArray[Any],
+        indices: NDArray[Any],
+        indptr: NDArray[Any],
+        shape: tuple[int, ...],
+        order: int | None = None,
+    ) -> None: ...
     @property
     def lines(self) -> int: ...
     @property

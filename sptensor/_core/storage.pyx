@@ -30,6 +30,13 @@ cdef object sealed(index):
     return index
 
 
+cdef object own(array, Storage source):
+    for part in (source.data, *source.index_arrays):
+        if np.may_share_memory(array, part) or array is part:
+            return array.copy()
+    return array
+
+
 cdef class Storage:
     cdef readonly str format
     cdef readonly tuple shape
@@ -42,6 +49,9 @@ cdef class Storage:
         if self.known_order is None:
             self.known_order = self.find_order()
         return self.known_order
+
+    def copy(self):
+        return self.apart_from(self)
 
 
 cdef class Coordinates(Storage):
@@ -70,9 +80,10 @@ cdef class Coordinates(Storage):
     def with_data(self, data):
         return Coordinates(data, self.coords, self.shape, self.known_order)
 
-    def copy(self):
-        coords = [index.copy() for index in self.coords]
-        return Coordinates(self.data.copy(), coords, self.shape, self.known_order)
+    def apart_from(self, source):
+        """Return this storage with a copy of whatever it shares with `source`."""
+        coords = [own(index, source) for index in self.coords]
+        return Coordinates(own(self.data, source), coords, self.shape, self.known_order)
 
 
 cdef class Compressed(Storage):
@@ -115,8 +126,6 @@ cdef class Compressed(Storage):
             self.format, data, self.indices, self.indptr, self.shape, self.known_order
         )
 
-    def copy(self):
-        return Compressed(
-            self.format, self.data.copy(), self.indices.copy(), self.indptr.copy(), self.shape,
-            self.known_order,
-        )
+    def apart_from(self, source):
+        parts = [own(part, source) for part in (self.data, self.indices, self.indptr)]
+        return Compressed(self.format, *parts, self.shape, self.known_order)

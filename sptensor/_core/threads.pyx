@@ -29,7 +29,7 @@ HAS_OPENMP = SPTENSOR_OPENMP
 cdef int requested = 0
 cdef int limit_at_import = omp_get_max_threads()
 # Less work than this, in nanoseconds, does not repay waking a thread.
-cdef double grain = 30000
+cdef double grain = 12000
 
 
 def request(int count):
@@ -65,7 +65,7 @@ cpdef Py_ssize_t task_count(double nanoseconds) except -1:
     cdef Py_ssize_t threads = workers(nanoseconds)
     if threads == 1:
         return 1
-    return threads * <Py_ssize_t>min(8.0, nanoseconds / (grain * threads))
+    return threads * <Py_ssize_t>min(8.0, 1 + nanoseconds / (8 * grain * threads))
 
 
 cdef class Job:

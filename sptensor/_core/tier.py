@@ -8,9 +8,32 @@ from typing import TYPE_CHECKING
 from sptensor._core.cpu import TIERS
 
 if TYPE_CHECKING:
-    from sptensor._core.kernels import extrema, factors, partition, sampled, scatter, segments, sort, spmm, spread, unpack
+    from sptensor._core.kernels import (
+        extrema,
+        factors,
+        partition,
+        sampled,
+        scatter,
+        segments,
+        sort,
+        spmm,
+        spread,
+        unpack,
+    )
 
-__all__ = ['TIER', 'extrema', 'factors', 'partition', 'sampled', 'scatter', 'segments', 'sort', 'spmm', 'spread', 'unpack']
+__all__ = [
+    "TIER",
+    "extrema",
+    "factors",
+    "partition",
+    "sampled",
+    "scatter",
+    "segments",
+    "sort",
+    "spmm",
+    "spread",
+    "unpack",
+]
 
 TIER = os.environ.get("SPTENSOR_SIMD") or TIERS[-1]
 if TIER not in TIERS:

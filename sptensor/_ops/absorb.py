@@ -24,16 +24,14 @@ _CHUNK_ELEMENTS = 1 << 17
 
 
 class _Lookup(NamedTuple):
-    """A factor as rows, of which entry k uses rows[index[k]]. `rest` labels a row's axes."""
+    """A factor as rows, of which entry k uses rows[picks[k]]. `rest` labels a row's axes."""
 
     rows: Array
-    index: Array
+    picks: Array
     rest: Labels
 
 
-def absorb(
-    function: str, term: Term, factors: list[Factor], needed: Labels, sizes: Sizes
-) -> Term:
+def absorb(function: str, term: Term, factors: list[Factor], needed: Labels, sizes: Sizes) -> Term:
     """Multiply and sum over the labels that are not `needed`. Dense labels end up in the tail."""
     dense_labels = {label for factor in factors for label in factor.labels}
     if any(label in dense_labels and label not in needed for label in term.tail):
@@ -58,12 +56,13 @@ def absorb(
     if not lookups:
         return Term({}, weights.sum(dtype=weights.dtype, keepdims=True), ())
 
-    distinct, runs, order = [], np.array([0, count]), None
+    distinct: list[Array] = []
+    runs, order = np.array([0, count]), None
     if kept:
         distinct, runs, order = runs_of(list(kept.values()), [sizes[label] for label in kept])
     out = allocate.empty(function, (len(runs) - 1, *shape), weights.dtype)
     if all(lookup.rest == tail for lookup in lookups):
-        arrays = [weights, *(lookup.index for lookup in lookups)]
+        arrays = [weights, *(lookup.picks for lookup in lookups)]
         weights, *indices = (x if order is None else take(x, order) for x in arrays)
         sum_rows(as_rows(out), weights, indices, runs, [as_rows(x.rows) for x in lookups])
     else:

@@ -1,7 +1,7 @@
 """Putting entries in order, merging duplicates and dropping zeros."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -58,17 +58,18 @@ def coalesce(storage: S) -> S:
     if storage.order == CANONICAL:
         return storage
     if isinstance(storage, Compressed):
-        return _sort_lines(storage, distinct=True)
+        return cast(S, _sort_lines(storage, distinct=True))
+    coords: list[Array] = []
     if not storage.coords:
         count = len(storage.data)
-        coords, data = [], merge(storage.data, np.array([0, count], index_dtype(count)), None)
+        data = merge(storage.data, np.array([0, count], index_dtype(count)), None)
     elif storage.order == SORTED:
         coords, runs = distinct_positions(storage.coords)
         data = merge(storage.data, runs, None)
     else:
         entries = sort_entries(storage.coords, storage.sparse_shape, storage.data, distinct=True)
         coords, data = entries.coords, sorted_values(entries, storage.data)
-    return Coordinates(data, coords, storage.shape, CANONICAL)
+    return cast(S, Coordinates(data, coords, storage.shape, CANONICAL))
 
 
 def true_positions(mask: Array) -> Array:
@@ -87,13 +88,13 @@ def keep(storage: S, mask: Array) -> S:
     order = CANONICAL if storage.known_order == CANONICAL else None
     if isinstance(storage, Coordinates):
         coords = [take(index, positions) for index in storage.coords]
-        return Coordinates(data, coords, storage.shape, order)
+        return cast(S, Coordinates(data, coords, storage.shape, order))
     indptr = np.searchsorted(positions, storage.indptr).astype(index_dtype(len(positions)))
     indices = take(storage.indices, positions)
-    return Compressed(storage.format, data, indices, indptr, storage.shape, order)
+    return cast(S, Compressed(storage.format, data, indices, indptr, storage.shape, order))
 
 
 def without_zeros(storage: S) -> S:
     """Drop the entries whose value, or whole dense tail, is zero."""
     mask = storage.data.astype(bool)
-    return keep(storage, mask.any(axis=tuple(range(1, mask.ndim))) if mask.ndim > 1 else mask)
+    return keep(storage, np.asarray(as_rows(mask).any(axis=1)) if mask.ndim > 1 else mask)

@@ -53,7 +53,9 @@ def contract(
     result = coalesce(transpose(storage, axes))
     data = rounded(result.data, dtype)
     given = (x if isinstance(x, np.ndarray) else x.data for x in operands)
-    return result.with_data(data.copy() if any(np.may_share_memory(data, x) for x in given) else data)
+    return result.with_data(
+        data.copy() if any(np.may_share_memory(data, x) for x in given) else data
+    )
 
 
 def _next_step(
@@ -70,7 +72,10 @@ def _next_step(
         needed = _labels_of([b, *others, *apart], output)
         return [absorb(function, a, touching, needed, sizes), b, *others], apart
     needed = _labels_of([*others, *factors], output)
-    return [join(function, a, b, needed, sizes, keep_zeros=bool(others or factors)), *others], factors
+    return [
+        join(function, a, b, needed, sizes, keep_zeros=bool(others or factors)),
+        *others,
+    ], factors
 
 
 def _labels_of(operands: Sequence[Term | Factor], output: Labels) -> Labels:

@@ -1,5 +1,7 @@
 """Reading and writing one element."""
 
+from typing import Any
+
 import numpy as np
 
 from sptensor._core.order import CANONICAL, UNSORTED
@@ -37,30 +39,36 @@ def _line_and_minor(storage: Compressed, position: Position) -> Position:
     return position[::-1] if storage.format == "csc" else position
 
 
+def _values_at(storage: AnyStorage, position: Position) -> Array:
+    """View each entry's value at the part of `position` that lies in the dense tail."""
+    key: Any = (slice(None), *position[len(storage.sparse_shape) :])
+    return storage.data[key]
+
+
 def read(storage: AnyStorage, position: Position) -> Array:
     """Return the element as an array of length 1."""
     entries, _ = _find(storage, position)
     if not len(entries):
         return np.zeros(1, storage.data.dtype)
-    values = storage.data[(entries, *position[len(storage.sparse_shape) :])]
+    values = _values_at(storage, position)[entries]
     return values if len(values) == 1 else merge(values, np.array([0, len(values)]), None)
 
 
 def write(storage: AnyStorage, position: Position, value: Array) -> AnyStorage:
     """Return storage in which the element is `value`: the same object, if it had the entry."""
     entries, place = _find(storage, position)
-    within = position[len(storage.sparse_shape) :]
     if len(entries):
         if not storage.data.flags.writeable:
             storage = storage.with_data(storage.data.copy())
-        storage.data[(entries[1:], *within)] = 0
-        storage.data[(entries[0], *within)] = value
+        values = _values_at(storage, position)
+        values[entries[1:]] = 0
+        values[entries[0]] = value
         return storage
     if not value.astype(bool):
         return storage
 
     entry = np.zeros((1, *storage.data.shape[1:]), value.dtype)
-    entry[(0, *within)] = value
+    entry[(0, *position[len(storage.sparse_shape) :])] = value
     data = _inserted(storage.data, place, entry)
     order = CANONICAL if storage.order == CANONICAL else None
     if isinstance(storage, Coordinates):

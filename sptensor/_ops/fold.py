@@ -90,7 +90,7 @@ def _runs_are_quicker(out: Array, index: Array, rounds: bool, groups: Groups | N
         return groups is not None
     # Many repeats in a sample mean that a few rows, which stay in cache, get most of the values.
     sample = sorted_sample(index)
-    return np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 4
+    return int(np.count_nonzero(sample[1:] == sample[:-1])) < len(sample) // 4
 
 
 def _stream(op: str, out: Array, index: Array, values: Array) -> bool:

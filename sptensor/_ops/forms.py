@@ -56,8 +56,8 @@ def _from_tuple(
         data, coords = Arg(parts[0], "data", 1), Arg(parts[1], "coords", 1)
         return adopt.coordinates(function, data, coords, shape, dtype, copy)
     if len(parts) == 3 and format != "coo" and not np.isscalar(parts[1]):
-        args = map(Arg, parts, ("data", "indices", "indptr"), (1, 1, 1))
-        return adopt.compressed(function, format, *args, shape, dtype, copy)  # type: ignore[call-arg]
+        data, indices, indptr = map(Arg, parts, ("data", "indices", "indptr"), (1, 1, 1))
+        return adopt.compressed(function, format, data, indices, indptr, shape, dtype, copy)
     compressed = "" if format == "coo" else ", (data, indices, indptr)"
     given = ", ".join(type(part).__name__ for part in parts[:8])
     raise TypeError(

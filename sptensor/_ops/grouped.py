@@ -8,9 +8,9 @@ import numpy as np
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.scalars import store
 from sptensor._core.tier import extrema
+from sptensor._ops import allocate
 from sptensor._ops.fold import fold
 from sptensor._ops.groups import group
-from sptensor._ops import allocate
 from sptensor._ops.targets import Targets
 from sptensor._ops.values import as_rows, take
 from sptensor._typing import Array, DType

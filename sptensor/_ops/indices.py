@@ -49,9 +49,7 @@ def out_of_range(function: str, what: object, index: Array, size: int, bound: st
     """Describe the first index outside [0, size). `bound` says where `size` comes from."""
     position = int(np.argmax(for_kernels(index).astype(np.int64).view(np.uint64) >= size))
     value = int(index.reshape(-1)[position])
-    place = position
-    if index.ndim > 1:
-        place = tuple(map(int, np.unravel_index(position, index.shape)))  # type: ignore[assignment]
+    place = tuple(map(int, np.unravel_index(position, index.shape))) if index.ndim > 1 else position
     if value < 0:
         bound = f"an index cannot be negative and {bound}"
     return f"{function}: {what} holds {value} at position {place}, but {bound}"

@@ -95,7 +95,9 @@ def _as_matrix(storage: AnyStorage) -> AnyStorage:
 
 
 def _with_sparse(function: str, a: AnyStorage, b: AnyStorage) -> Compressed:
-    return times_sparse(function, to_compressed(function, a, "csr"), to_compressed(function, b, "csr"))
+    return times_sparse(
+        function, to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
+    )
 
 
 def _with_dense(function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None) -> Array:

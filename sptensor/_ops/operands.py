@@ -1,6 +1,6 @@
 """Bringing the operands of a product to one dtype."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def with_dtype(storage: S, dtype: DType) -> S:
     if storage.data.dtype == dtype:
         return storage
     merged = coalesce(storage)
-    return merged.with_data(merged.data.astype(dtype))
+    return cast(S, merged.with_data(merged.data.astype(dtype)))
 
 
 def rounded(array: Array, dtype: DType) -> Array:

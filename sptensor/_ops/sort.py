@@ -94,7 +94,7 @@ def compress_rows(rows: Array, lines: int) -> Array:
 def _is_clustered(index: Array) -> bool:
     """Whether neighbouring entries keep to a few rows, as those of a mesh's elements do."""
     windows = index[: len(index) // 4 * 4].reshape(4, -1)[:, :1024]
-    return np.count_nonzero(np.diff(np.sort(windows))) < windows.size // 6
+    return int(np.count_nonzero(np.diff(np.sort(windows)))) < windows.size // 6
 
 
 def _count_buckets(

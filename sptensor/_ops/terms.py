@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Term(NamedTuple):
 def dense_einsum(factors: Sequence[Factor], output: Labels) -> Factor:
     """np.einsum with no BLAS, whose sums would depend on its threads."""
     numbers: dict[int, int] = {}
-    arguments: list[object] = []
+    arguments: list[Any] = []
     for array, labels in factors:
         arguments += array, [numbers.setdefault(label, len(numbers)) for label in labels]
     return Factor(np.asarray(np.einsum(*arguments, [numbers[k] for k in output])), output)

@@ -4,11 +4,13 @@ Whatever changes the order of addition is decided from the operands alone, never
 of threads, so that results repeat to the bit.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from sptensor._core import threads
+from sptensor._core import coordinates, threads
 from sptensor._core.dtypes import accumulator
 from sptensor._core.order import UNSORTED
 from sptensor._core.storage import Compressed, Coordinates
@@ -27,7 +29,23 @@ _MOST_SLABS = 64
 # From this width, ordering the entries by row costs less than updating the result at random.
 _WIDE_ROW_BYTES = 192
 _CACHED_BYTES = 1 << 18
-_SEARCHED_ENTRIES = 32  # Fewer entries of a column than this do not repay a binary search.
+_NARROW_ROW_BYTES = 32
+_BAND_ENTRIES = 16  # Fewer of a column's entries in a band of rows do not repay the visit.
+# For one thread to find its rows in one column, and for one entry to go from CSC to CSR.
+_SEARCH_NANOSECONDS = 15
+_TRANSPOSE_NANOSECONDS = 6
+
+
+def try_matrix_times_dense(a: AnyStorage, b: object) -> Array | None:
+    """Return a @ b if nothing needs converting, as in a solver's loop. Otherwise return None."""
+    data, shape = a.data, a.shape
+    if type(b) is not np.ndarray or b.dtype is not data.dtype or data.ndim != 1:
+        return None
+    if len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1]:
+        return None
+    out = allocate.empty("matmul", (shape[0], *b.shape[1:]), b.dtype)
+    times_dense(out, a, b)
+    return out
 
 
 def times_dense(out: Array, a: AnyStorage, b: Array) -> None:
@@ -86,15 +104,12 @@ def _run_rows(
 
 def _split_long_rows(indptr: Array, count: int) -> tuple[Array, Array] | None:
     """Cut rows that would hold up one thread. Returns the pieces' pointers, and each row's."""
-    step = max(_LONG_ROW, count // _MOST_PIECES)
-    if count <= 3 * step:
+    if count <= 2 * _LONG_ROW:
         return None
-    marks = np.arange(step, count, step, dtype=indptr.dtype)
-    after = indptr.searchsorted(marks, "right")
-    inside = np.flatnonzero(after[1:] == after[:-1])
-    if not len(inside):
+    marks = coordinates.marks_within_rows(indptr, max(_LONG_ROW, count // _MOST_PIECES))
+    if not marks:
         return None
-    marks, after = marks[inside + 1], after[inside + 1]
+    after = indptr.searchsorted(np.array(marks, indptr.dtype), "right")
     added = np.bincount(after, minlength=len(indptr)).cumsum()
     return np.insert(indptr, after, marks), np.arange(len(indptr)) + added
 
@@ -119,22 +134,27 @@ def _from_coordinates(out: Array, a: Coordinates, b: Array) -> None:
 
 def _from_columns(out: Array, a: Compressed, b: Array) -> None:
     count, row_bytes = len(a.data), b[0].nbytes
-    slabs, most_parts = _slab_count(out, count), count // (a.lines * _SEARCHED_ENTRIES)
-    if row_bytes >= 32 and out.nbytes > _CACHED_BYTES and most_parts > 1 and a.order != UNSORTED:
-        # Each task takes a range of the result's rows, small enough to stay in cache.
-        parts = max(out.nbytes // _CACHED_BYTES, threads.workers(count * row_bytes / 16))
-        parts, sample = min(parts, most_parts), sorted_sample(a.indices)
-        cuts = sample[np.arange(1, parts) * len(sample) // parts]
-        slabs = min(slabs, 1 << max(2 - most_parts.bit_length() // 2, 0))
-        _spread(out, slabs, a.data, a.indices, b, indptr=a.indptr, cuts=cuts)
-    elif row_bytes < _WIDE_ROW_BYTES or slabs >= 4:
-        _spread(out, slabs, a.data, a.indices, b, indptr=a.indptr)
-    else:
+    if row_bytes <= _NARROW_ROW_BYTES or out.nbytes <= _CACHED_BYTES:
+        _spread(out, _slab_count(out, count), a.data, a.indices, b, indptr=a.indptr)
+        return
+    # Every route below adds in the order of the columns, so the threads may choose among them.
+    work = count * (1 + row_bytes / 64)
+    workers, ascending = threads.workers(work), a.order != UNSORTED
+    by_ranges = work / workers + _SEARCH_NANOSECONDS * a.lines if ascending else math.inf
+    if (work + _TRANSPOSE_NANOSECONDS * count) / workers < min(work, by_ranges):
         by_rows = to_compressed("matmul", a, "csr")
-        sum_rows(out, by_rows.data, [by_rows.indices], by_rows.indptr, [b])
+        spmm.spmm(out, by_rows.data, by_rows.indices, by_rows.indptr, b)
+        return
+    cuts, bands = None, 1
+    if by_ranges < work:
+        sample = sorted_sample(a.indices)
+        cuts = sample[np.arange(1, workers) * len(sample) // workers]
+    if ascending:
+        bands = max(min(out.nbytes // _CACHED_BYTES, count // (a.lines * _BAND_ENTRIES)), 1)
+    _spread(out, 1, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=len(out) // bands + 1)
 
 
-def _spread(out: Array, slabs: int, data: Array, rows: Array, b: Array, **columns: Array) -> None:
+def _spread(out: Array, slabs: int, data: Array, rows: Array, b: Array, **columns: Any) -> None:
     wide = accumulator(out.dtype)
     data, b = data.astype(wide, copy=False), b.astype(wide, copy=False)
     total = out if wide == out.dtype else np.empty(out.shape, wide)

@@ -6,45 +6,74 @@ from sptensor._core import spgemm, threads
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
 from sptensor._ops import adopt, allocate
-from sptensor._ops.canonical import without_zeros
+from sptensor._ops.canonical import coalesce, without_zeros
 from sptensor._ops.operands import rounded
-from sptensor._typing import Array
+from sptensor._typing import Array, DType
 
 _CHUNKS_FOR_EACH_THREAD = 32
+_LONG_PRODUCT = 1 << 30
+_ALWAYS_FITS = 1 << 28
 
 
-def times_sparse(function: str, a: Compressed, b: Compressed, keep_zeros: bool = False) -> Compressed:
+def times_sparse(
+    function: str, a: Compressed, b: Compressed, keep_zeros: bool = False
+) -> Compressed:
     """Return a @ b for CSR matrices of one dtype, with no duplicates but its rows unsorted.
 
     As in SciPy, sums that come to zero are dropped.
     """
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
-    sizes = np.zeros(shape[0], np.int64)
-    spgemm.weigh(sizes, a.indices, a.indptr, b.indptr)
-    total = int(sizes.sum())
+    wide = accumulator(dtype)
+    sizes, total = _weigh(a, b)
+    if total > _LONG_PRODUCT:
+        # Refuse now what counting would take hours to refuse. Once `b` has no duplicates, a row
+        # of the result is at least as long as the average row of `b` that goes into it.
+        b = coalesce(b)
+        sizes, total = _weigh(a, b)
+        _check_room(function, int((sizes // np.maximum(np.diff(a.indptr), 1)).sum()), wide, b)
     if not total:
         return adopt.empty_compressed(function, "csr", shape, dtype)
 
     workers = threads.workers(3 * total)
-    wide = accumulator(dtype)
-    job = spgemm.Work(
-        *((x.data.astype(wide, copy=False), x.indices, x.indptr) for x in (a, b)),
-        _chunks(sizes, total, workers),
-        workers,
-        longest=min(int(sizes.max()), shape[1]),
-        # A slot for every column is quickest, until clearing them costs more than the product.
-        columns=shape[1] if shape[1] * workers <= max(total, 1 << 12) else 0,
-    )
+    longest = min(int(sizes.max()), shape[1])
+    # A slot for every column is quickest, until clearing them costs more than the product.
+    direct = shape[1] <= max(total // workers, 8 * longest, 1 << 12)
+    left, right = ((x.data.astype(wide, copy=False), x.indices, x.indptr) for x in (a, b))
+    chunks = _chunks(sizes, total, workers)
+    job = spgemm.Work(left, right, chunks, workers, longest, shape[1] if direct else 0)
     job.count(sizes)
     count = int(sizes.sum())
+    _check_room(function, count, wide, b)
     data = allocate.empty(function, (count,), wide)
     indices = allocate.empty(function, (count,), b.indices.dtype)
     indptr = np.zeros(shape[0] + 1, index_dtype(count))
     np.cumsum(sizes, out=indptr[1:])
-    has_zeros = job.fill(data, indices, indptr)
-    indices = indices.astype(coordinate_dtype(shape[1:]), copy=False)
-    result = Compressed("csr", rounded(data, dtype), indices, indptr, shape)
-    return without_zeros(result) if (has_zeros or wide != dtype) and not keep_zeros else result
+    job.fill(data, indices, indptr, keep_zeros)
+    kept = int(indptr[-1])
+    # Views keep the memory of the dropped zeros, so many of those are worth a copy.
+    trims = 4 * kept < 3 * count
+    data = rounded(data[:kept].copy() if trims else data[:kept], dtype)
+    indices = indices[:kept].astype(coordinate_dtype(shape[1:]), copy=trims)
+    if indices.base is not None:
+        indices.base.flags.writeable = False
+    result = Compressed("csr", data, indices, indptr.astype(index_dtype(kept), copy=False), shape)
+    return result if wide == dtype or keep_zeros else without_zeros(result)
+
+
+def _weigh(a: Compressed, b: Compressed) -> tuple[Array, int]:
+    products = np.zeros(a.lines, np.int64)
+    spgemm.weigh(products, a.indices, a.indptr, b.indptr)
+    return products, int(products.sum())
+
+
+def _check_room(function: str, count: int, dtype: DType, b: Compressed) -> None:
+    """Ask for values and indices in one piece: the system may promise each, yet not have both."""
+    nbytes = count * (dtype.itemsize + b.indices.itemsize)
+    try:
+        if nbytes > _ALWAYS_FITS:
+            np.empty(nbytes, np.uint8)
+    except (MemoryError, ValueError):
+        raise MemoryError(f"{function}: no room for a result of {count} entries or more") from None
 
 
 def _chunks(products: Array, total: int, workers: int) -> Array:

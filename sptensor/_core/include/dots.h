@@ -1,6 +1,8 @@
 // Sums of products that end in one element.
 #pragma once
 
+#include <utility>
+
 #include "tile.h"
 
 namespace sptensor {
@@ -45,16 +47,39 @@ template <class T> class GatheredDot {
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   V sums[halves];
 
-  // Separate loads: the gather instruction is no quicker, and on some processors far slower.
+  // Two indices, in one load if they are narrow: loads are what limits this kernel.
+  template <class Index> static SPTENSOR_INLINE std::pair<size_t, size_t> two(const Index* index) {
+    if constexpr (sizeof(Index) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+      const uint64_t both = read_as<uint64_t>(index);
+      return {uint32_t(both), both >> 32};
+    }
+    return {index[0], index[1]};
+  }
+
+  // Separate loads, since the gather instruction is far slower on some processors.
   template <class Index> static SPTENSOR_INLINE V gather(const T* x, const Index* index) {
-    if constexpr (N == 2) return V{x[index[0]], x[index[1]]};
-    else return V{x[index[0]], x[index[1]], x[index[2]], x[index[3]]};
+    const auto [a, b] = two(index);
+    if constexpr (N == 2) {
+      return V{x[a], x[b]};
+    } else {
+      const auto [c, d] = two(index + 2);
+#ifdef __AVX2__
+      if constexpr (sizeof(T) == 8) {
+        // Blends run on more ports than inserts do.
+        const V low = __builtin_ia32_blendpd256(splat<4>(x[a]), splat<4>(x[b]), 0b0010);
+        const V high = __builtin_ia32_blendpd256(splat<4>(x[c]), splat<4>(x[d]), 0b1000);
+        return __builtin_ia32_blendpd256(low, high, 0b1100);
+      }
+#endif
+      return V{x[a], x[b], x[c], x[d]};
+    }
   }
 
  public:
   SPTENSOR_INLINE void clear() { *this = {}; }
 
-  template <class Index> SPTENSOR_INLINE void add_four(const T* values, const Index* index, const T* x) {
+  template <class Index>
+  SPTENSOR_INLINE void add_four(const T* values, const Index* index, const T* x) {
     for (int h = 0; h < halves; ++h) {
       sums[h] = multiply_add<T>(sums[h], load<N>(values + h * N), gather(x, index + h * N));
     }

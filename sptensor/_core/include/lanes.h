@@ -64,7 +64,8 @@ template <int N, class T> SPTENSOR_INLINE void store(T* out, Vector<Wide<T>, N> 
 
 template <int N> using Count = std::integral_constant<int, N>;
 
-template <int N, class Step> SPTENSOR_INLINE void cover_rest(ptrdiff_t at, ptrdiff_t rest, Step step) {
+template <int N, class Step>
+SPTENSOR_INLINE void cover_rest(ptrdiff_t at, ptrdiff_t rest, Step step) {
   if constexpr (N > 0) {
     if (rest & N) step(Count<N>{}, at);
     cover_rest<N / 2>(at + (rest & N), rest, step);
@@ -81,14 +82,16 @@ template <int N, class Step> SPTENSOR_INLINE void cover(ptrdiff_t width, Step st
 #define SPTENSOR_STEP(n, at) [=](auto n, ptrdiff_t at) __attribute__((always_inline))
 
 // totals[:width] = op(totals[:width], row[:width]), where totals holds Wide<T>.
-template <class T> SPTENSOR_INLINE void fold_row(Op op, void* totals, const T* row, ptrdiff_t width) {
+template <class T>
+SPTENSOR_INLINE void fold_row(Op op, void* totals, const T* row, ptrdiff_t width) {
   Wide<T>* const total = static_cast<Wide<T>*>(totals);
   cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
     store<n()>(total + at, combine<T>(op, load<n()>(total + at), load<n()>(row + at)));
   });
 }
 
-template <class T> SPTENSOR_INLINE void multiply_rows(T* out, const T* a, const T* b, ptrdiff_t width) {
+template <class T>
+SPTENSOR_INLINE void multiply_rows(T* out, const T* a, const T* b, ptrdiff_t width) {
   cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
     store<n()>(out + at, combine<T>(PROD, load<n()>(a + at), load<n()>(b + at)));
   });

@@ -16,7 +16,9 @@ template <class T, class V> SPTENSOR_INLINE V multiply_add(V total, V a, V b) {
   if constexpr (std::is_floating_point_v<V>) return std::fma(a, b, total);
   if constexpr (std::is_same_v<V, Vector<float, 8>>) return __builtin_ia32_vfmaddps256(a, b, total);
   if constexpr (std::is_same_v<V, Vector<float, 4>>) return __builtin_ia32_vfmaddps(a, b, total);
-  if constexpr (std::is_same_v<V, Vector<double, 4>>) return __builtin_ia32_vfmaddpd256(a, b, total);
+  if constexpr (std::is_same_v<V, Vector<double, 4>>) {
+    return __builtin_ia32_vfmaddpd256(a, b, total);
+  }
   if constexpr (std::is_same_v<V, Vector<double, 2>>) return __builtin_ia32_vfmaddpd(a, b, total);
 #endif
   return combine<T>(SUM, total, combine<T>(PROD, a, b));
@@ -44,7 +46,8 @@ template <class T, int N, class V> SPTENSOR_INLINE V scale_add(V total, Wide<T> 
   }
 }
 
-#define SPTENSOR_SUM_STEP(n, sum, at) [=](auto n, auto& sum, ptrdiff_t at) __attribute__((always_inline))
+#define SPTENSOR_SUM_STEP(n, sum, at) \
+  [=](auto n, auto& sum, ptrdiff_t at) __attribute__((always_inline))
 
 // Sums for what whole vectors leave over: a piece of N lanes, then of N / 2, and so on.
 template <class W, int N> struct Pieces {
@@ -128,7 +131,9 @@ template <class T> class Tile {
   }
 
   SPTENSOR_INLINE void store(T* row) {
-    each(SPTENSOR_SUM_STEP(n, sum, at) { sptensor::store<n()>(reinterpret_cast<P*>(row) + at, sum); });
+    each(SPTENSOR_SUM_STEP(n, sum, at) {
+      sptensor::store<n()>(reinterpret_cast<P*>(row) + at, sum);
+    });
   }
 };
 

@@ -2,4 +2,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def locate(op: str, out: NDArray[Any], values: NDArray[Any], runs: NDArray[Any], order: NDArray[Any] | None, targets: NDArray[Any]) -> None: ...
+def locate(
+    op: str,
+    out: NDArray[Any],
+    values: NDArray[Any],
+    runs: NDArray[Any],
+    order: NDArray[Any] | None,
+    targets: NDArray[Any],
+) -> None: ...

@@ -3,4 +3,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def contract(out: NDArray[Any], data: NDArray[Any], indices: Sequence[NDArray[Any]], indptr: NDArray[Any], matrices: Sequence[NDArray[Any]]) -> None: ...
+def contract(
+    out: NDArray[Any],
+    data: NDArray[Any],
+    indices: Sequence[NDArray[Any]],
+    indptr: NDArray[Any],
+    matrices: Sequence[NDArray[Any]],
+) -> None: ...

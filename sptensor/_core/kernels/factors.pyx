@@ -48,6 +48,7 @@ cdef void multiply(
     cdef number* product = <number*>room
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef number* left
+    cdef number* right
     cdef Tile[number] tile
     cdef const Factor* factors = job.factors.data()
     cdef Py_ssize_t count = job.factors.size(), step = job.out.shape[2]
@@ -62,7 +63,8 @@ cdef void multiply(
                     prefetch_row(row_of(factors + f, k + ahead, step) + offset, size)
             left = <number*>(row_of(factors, k, step) + offset)
             for f in range(1, count):
-                multiply_rows(product, left, <number*>(row_of(factors + f, k, step) + offset), width)
+                right = <number*>(row_of(factors + f, k, step) + offset)
+                multiply_rows(product, left, right, width)
                 left = product
             tile.add_scaled(data + k, product)
         tile.store(<number*>&job.out[0, row, offset])

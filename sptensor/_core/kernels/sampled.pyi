@@ -2,4 +2,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def sampled(out: NDArray[Any], left: NDArray[Any], rows: NDArray[Any], right: NDArray[Any], columns: NDArray[Any]) -> None: ...
+def sampled(
+    out: NDArray[Any],
+    left: NDArray[Any],
+    rows: NDArray[Any],
+    right: NDArray[Any],
+    columns: NDArray[Any],
+) -> None: ...

@@ -1,7 +1,7 @@
 """A stable sort within each bucket: by leading digits until a few entries are left to rank."""
 
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport Indices, Rows, as_indices, as_rows
@@ -170,8 +170,8 @@ cdef void sort_task(key_t* _key, item_t* _item, Work job, Py_ssize_t task) noexc
     # Sized by this task's buckets, so that all threads together hold no more than the input.
     for bucket in range(first, last):
         largest = max(largest, job.starts.at(bucket + 1) - job.starts.at(bucket))
-    cdef key_t* spare_keys = <key_t*>malloc(largest * sizeof(key_t))
-    cdef item_t* spare_items = <item_t*>malloc(largest * sizeof(item_t))
+    cdef key_t* spare_keys = <key_t*>PyMem_RawMalloc(largest * sizeof(key_t))
+    cdef item_t* spare_items = <item_t*>PyMem_RawMalloc(largest * sizeof(item_t))
     if spare_keys == NULL or spare_items == NULL:
         job.out_of_memory = True
         last = first
@@ -191,8 +191,8 @@ cdef void sort_task(key_t* _key, item_t* _item, Work job, Py_ssize_t task) noexc
             distinct += keys[k] != keys[k - 1]
     job.sizes[0, task] = job.starts.at(last) - job.starts.at(first)
     job.sizes[1, task] = distinct
-    free(spare_keys)
-    free(spare_items)
+    PyMem_RawFree(spare_keys)
+    PyMem_RawFree(spare_items)
 
 
 def sort_buckets(keys, items, starts, sizes, int floor, int ceiling):

@@ -1,5 +1,7 @@
 """CSR times dense: each row of the result is summed in registers by one thread."""
 
+from cython cimport floating
+
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
@@ -13,10 +15,7 @@ include "by_dtype.pxi"
 cdef enum:
     # A smaller dense operand stays in cache, where prefetching it only costs instructions.
     CACHED_BYTES = 1 << 20
-
-ctypedef fused real:
-    float
-    double
+    ENTRIES_AHEAD = 256
 
 
 cdef class Work(Job):
@@ -51,38 +50,35 @@ cdef inline void times_vector(
 
 
 cdef void times_real_vector(
-    real* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+    floating* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """The same for rows that have four entries after them, and so can be read in fours."""
-    cdef real* data = <real*>&job.data[0, 0, 0]
-    cdef real* x = <real*>&job.dense[0, 0, 0]
-    cdef GatheredDot[real] even, odd
+    cdef floating* data = <floating*>&job.data[0, 0, 0]
+    cdef floating* x = <floating*>&job.dense[0, 0, 0]
+    cdef GatheredDot[floating] even, odd
     cdef Py_ssize_t row, k, stop = job.indptr.at(first)
     for row in range(first, last):
         k = stop
         stop = job.indptr.at(row + 1)
         even.clear()
-        if stop - k > 64:
-            odd.clear()
-            while k + 8 < stop:
-                prefetch(data + k + 256)
-                even.add_four(data + k, &indices[k], x)
-                odd.add_four(data + k + 4, &indices[k + 4], x)
-                k += 8
-            even.add(odd)
-        while k + 4 < stop:
-            prefetch(data + k + 256)
-            prefetch(&indices[k] + 256)
+        odd.clear()
+        while k + 8 < stop:
+            prefetch(data + k + ENTRIES_AHEAD)
+            prefetch(&indices[k] + ENTRIES_AHEAD)
             even.add_four(data + k, &indices[k], x)
+            odd.add_four(data + k + 4, &indices[k + 4], x)
+            k += 8
+        if k + 4 < stop:
+            odd.add_four(data + k, &indices[k], x)
             k += 4
         even.add_first(stop - k, data + k, &indices[k], x)
+        even.add(odd)
         out[row] = even.sum()
 
 
 cdef inline void times_columns(
     number* _tag,
     Work job,
-    Rows out,
     ConstRows dense,
     const index_t[::1] indices,
     Py_ssize_t first,
@@ -102,7 +98,7 @@ cdef inline void times_columns(
             if k < last_ahead:
                 prefetch_row(&dense[0, indices[k + ahead], offset], size)
             tile.add_scaled(data + k, <number*>&dense[0, indices[k], offset])
-        tile.store(<number*>&out[0, row, offset])
+        tile.store(<number*>&job.out[0, row, offset])
 
 
 cdef void times_matrix(
@@ -114,18 +110,22 @@ cdef void times_matrix(
     while at < columns:
         width = tile.take(columns - at)
         vectors = tile.vectors_in(width)
-        if number in real and vectors == 0:
-            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 0)
-        elif number in real and vectors == 1:
-            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 1)
-        elif number in real and vectors == 2:
-            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 2)
-        elif number in real and vectors == 4:
-            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 4)
-        elif number in real and vectors == 8:
-            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, 8)
+        if number in floating and width == 2:
+            times_columns(tag, job, job.dense, index, first, last, at, 2, tile.vectors_in(2))
+        elif number in floating and width == 3:
+            times_columns(tag, job, job.dense, index, first, last, at, 3, tile.vectors_in(3))
+        elif number in floating and vectors == 0:
+            times_columns(tag, job, job.dense, index, first, last, at, width, 0)
+        elif number in floating and vectors == 1:
+            times_columns(tag, job, job.dense, index, first, last, at, width, 1)
+        elif number in floating and vectors == 2:
+            times_columns(tag, job, job.dense, index, first, last, at, width, 2)
+        elif number in floating and vectors == 4:
+            times_columns(tag, job, job.dense, index, first, last, at, width, 4)
+        elif number in floating and vectors == 8:
+            times_columns(tag, job, job.dense, index, first, last, at, width, 8)
         else:
-            times_columns(tag, job, job.out, job.dense, index, first, last, at, width, vectors)
+            times_columns(tag, job, job.dense, index, first, last, at, width, vectors)
         at += width
 
 
@@ -164,7 +164,8 @@ def spmm(out, data, indices, indptr, dense):
     job.indices = as_indices(indices)
     job.indptr = as_indices(indptr)
     job.code = without_sign(code_of(data.dtype))
-    job.prefetches = dense.nbytes > CACHED_BYTES
+    # Processors keep enough narrow rows on their way by themselves, unless those are far away.
+    job.prefetches = dense.nbytes > (CACHED_BYTES if job.dense.shape[2] > 64 else 8 * CACHED_BYTES)
     job.tasks = task_count(
         (job.indices.length + job.indptr.length) * (0.8 + 0.03 * job.dense.shape[2])
     )

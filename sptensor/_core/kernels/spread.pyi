@@ -2,4 +2,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def spread(out: NDArray[Any], data: NDArray[Any], rows: NDArray[Any], dense: NDArray[Any], *, columns: NDArray[Any] | None = None, indptr: NDArray[Any] | None = None, cuts: NDArray[Any] | None = None) -> None: ...
+def spread(
+    out: NDArray[Any],
+    data: NDArray[Any],
+    rows: NDArray[Any],
+    dense: NDArray[Any],
+    *,
+    columns: NDArray[Any] | None = None,
+    indptr: NDArray[Any] | None = None,
+    cuts: NDArray[Any] | None = None,
+    band: int | None = None,
+) -> None: ...

@@ -1,5 +1,7 @@
 """CSC or COO times dense: each entry adds a multiple of a dense row to a row of the result."""
 
+from cython cimport floating
+
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
@@ -11,12 +13,15 @@ include "by_dtype.pxi"
 
 cdef enum:
     CACHED_BYTES = 1 << 20
+    LINES = 512  # How many columns go through one band of the result's rows before the next.
+    LINES_AHEAD = 4
 
 
 cdef class Work(Job):
     cdef Rows out
     cdef ConstRows data, dense
     cdef Indices rows, columns, indptr, cuts
+    cdef Py_ssize_t band
     cdef Code code
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -28,6 +33,27 @@ cdef inline void add_scalar(number* target, number* weight, number* x) noexcept 
     total.load(target)
     add_product(total, weight, x)
     total.store(target)
+
+
+cdef void spread_vector(
+    number* out,
+    Work job,
+    const index_t[::1] rows,
+    const index_t[::1] columns,
+    Py_ssize_t slab,
+) noexcept nogil:
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef number* vector = <number*>&job.dense[0, 0, 0]
+    cdef number x
+    cdef Py_ssize_t slabs = job.out.shape[0], line, k
+    if job.columns.given:
+        for k in range(share(rows.shape[0], slab, slabs), share(rows.shape[0], slab + 1, slabs)):
+            add_scalar(out + rows[k], data + k, vector + columns[k])
+        return
+    for line in range(job.indptr.first_row(slab, slabs), job.indptr.first_row(slab + 1, slabs)):
+        x = vector[line]
+        for k in range(job.indptr.at(line), job.indptr.at(line + 1)):
+            add_scalar(out + rows[k], data + k, &x)
 
 
 cdef inline void spread_lines(
@@ -42,34 +68,43 @@ cdef inline void spread_lines(
 ) noexcept nogil:
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef Tile[number] tile
-    cdef number x
+    cdef Py_ssize_t cursors[LINES + LINES_AHEAD]
     cdef Py_ssize_t parts = job.cuts.length + 1, slab = task // parts, part = task % parts
     cdef Py_ssize_t low = job.cuts.at(part - 1) if part else 0
     cdef Py_ssize_t high = job.cuts.at(part) if part < parts - 1 else out.shape[1]
     cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
     cdef Py_ssize_t first = job.indptr.first_row(slab, out.shape[0])
     cdef Py_ssize_t last = job.indptr.first_row(slab + 1, out.shape[0])
-    cdef Py_ssize_t ahead = rows_ahead(size), line, k, stop
-    cdef Py_ssize_t last_ahead = 0
-    if parts == 1 and out.shape[1] * out.shape[2] > CACHED_BYTES:
+    cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0, count, limit, line, k, stop
+    if min(job.band, high - low) * out.shape[2] > CACHED_BYTES:
         last_ahead = rows.shape[0] - ahead
-    for line in range(first, last):
-        k, stop = job.indptr.at(line), job.indptr.at(line + 1)
-        if low:
-            k = job.rows.first_at_least(low, k, stop)
-        if width == 1:
-            x = (<number*>&job.dense[0, line, offset])[0]
-        else:
-            tile.start(vectors, width)
-            tile.load(<number*>&job.dense[0, line, offset])
-        while k < stop and rows[k] < high:
-            if width == 1:
-                add_scalar(<number*>&out[slab, rows[k], offset], data + k, &x)
-            else:
-                if k < last_ahead:
-                    prefetch_row(&out[slab, rows[k + ahead], offset], size)
-                tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
-            k += 1
+    while first < last:
+        count = min(<Py_ssize_t>LINES, last - first)
+        for line in range(count):
+            k, stop = job.indptr.at(first + line), job.indptr.at(first + line + 1)
+            if k < stop and rows[k] < low:
+                k = stop if rows[stop - 1] < low else job.rows.first_at_least(low, k, stop)
+            cursors[line] = k
+        for line in range(count, count + LINES_AHEAD):
+            cursors[line] = 0
+        limit = low
+        while limit < high:
+            limit += min(job.band, high - limit)
+            for line in range(count):
+                prefetch_row(&rows[0] + cursors[line + LINES_AHEAD], 128)
+                prefetch_row(data + cursors[line + LINES_AHEAD], 128)
+                k, stop = cursors[line], job.indptr.at(first + line + 1)
+                if k == stop or rows[k] >= limit:
+                    continue
+                tile.start(vectors, width)
+                tile.load(<number*>&job.dense[0, first + line, offset])
+                while k < stop and rows[k] < limit:
+                    if k < last_ahead and low <= rows[k + ahead] < high:
+                        prefetch_row(&out[slab, rows[k + ahead], offset], size)
+                    tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
+                    k += 1
+                cursors[line] = k
+        first += count
 
 
 cdef inline void spread_entries(
@@ -82,26 +117,38 @@ cdef inline void spread_entries(
     Py_ssize_t slab,
     Py_ssize_t column,
     Py_ssize_t width,
+    int vectors,
 ) noexcept nogil:
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef Tile[number] tile
     cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number), k
     cdef Py_ssize_t ahead = rows_ahead(2 * size), last_ahead = 0
     cdef Py_ssize_t stop = share(rows.shape[0], slab + 1, out.shape[0])
-    if (out.shape[1] + dense.shape[1]) * out.shape[2] > CACHED_BYTES:
+    if (out.shape[1] + dense.shape[1]) * out.shape[2] > 4 * CACHED_BYTES:
         last_ahead = stop - ahead
     for k in range(share(rows.shape[0], slab, out.shape[0]), stop):
-        if width == 1:
-            add_scalar(
-                <number*>&out[slab, rows[k], offset], data + k, <number*>&dense[0, columns[k], offset]
-            )
-            continue
         if k < last_ahead:
             prefetch_row(&out[slab, rows[k + ahead], offset], size)
             prefetch_row(&dense[0, columns[k + ahead], offset], size)
-        tile.start(tile.vectors_in(width), width)
+        tile.start(vectors, width)
         tile.load(<number*>&dense[0, columns[k], offset])
         tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
+
+
+cdef inline void spread_tile(
+    number* tag,
+    Work job,
+    const index_t[::1] rows,
+    const index_t[::1] columns,
+    Py_ssize_t task,
+    Py_ssize_t at,
+    Py_ssize_t width,
+    int vectors,
+) noexcept nogil:
+    if job.columns.given:
+        spread_entries(tag, job, job.out, job.dense, rows, columns, task, at, width, vectors)
+    else:
+        spread_lines(tag, job, job.out, rows, task, at, width, vectors)
 
 
 cdef void multiply(
@@ -109,16 +156,21 @@ cdef void multiply(
 ) noexcept nogil:
     cdef Tile[number] tile
     cdef Py_ssize_t total = job.dense.shape[2] // sizeof(number), at = 0, width
+    cdef int vectors
+    if total == 1:
+        spread_vector(<number*>&job.out[task, 0, 0], job, rows, columns, task)
+        return
     while at < total:
         width = tile.take(total - at)
-        if job.columns.given and width == 1:
-            spread_entries(tag, job, job.out, job.dense, rows, columns, task, at, 1)
-        elif job.columns.given:
-            spread_entries(tag, job, job.out, job.dense, rows, columns, task, at, width)
-        elif width == 1:
-            spread_lines(tag, job, job.out, rows, task, at, 1, 0)
+        vectors = tile.vectors_in(width)
+        if number in floating and vectors == 0:
+            spread_tile(tag, job, rows, columns, task, at, width, 0)
+        elif number in floating and vectors == 1:
+            spread_tile(tag, job, rows, columns, task, at, width, 1)
+        elif number in floating and vectors == 2:
+            spread_tile(tag, job, rows, columns, task, at, width, 2)
         else:
-            spread_lines(tag, job, job.out, rows, task, at, width, tile.vectors_in(width))
+            spread_tile(tag, job, rows, columns, task, at, width, vectors)
         at += width
 
 
@@ -130,13 +182,14 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
             multiply[number, int32_t](tag, job, job.rows.narrow, job.columns.narrow, task)
 
 
-def spread(out, data, rows, dense, *, columns=None, indptr=None, cuts=None):
+def spread(out, data, rows, dense, *, columns=None, indptr=None, cuts=None, band=None):
     """out[s, rows[k]] += data[k] * dense[columns[k]] for each k in turn
 
     The entries are dealt evenly to the slabs s of `out`, which run in parallel. The columns are
     given as such, as wide as `rows`, or by `indptr`. In that case, if `rows` ascend within each
-    column, `cuts` may divide them into ranges that run in parallel too. All values have one dtype,
-    which is no half type, and none is empty. O(nnz * width).
+    column and `dense` is no vector, `cuts` may divide the rows into ranges that run in parallel
+    too, each `band` rows at a time. All values have one dtype, which is no half type, and none is
+    empty. O(nnz * width + columns * bands).
     """
     cdef Work job = Work.__new__(Work)
     job.out = as_rows(out)
@@ -146,5 +199,6 @@ def spread(out, data, rows, dense, *, columns=None, indptr=None, cuts=None):
     job.columns = as_indices(columns)
     job.indptr = as_indices(indptr)
     job.cuts = as_indices(cuts)
+    job.band = band or job.out.shape[1]
     job.code = without_sign(code_of(data.dtype))
     job.run(job.out.shape[0] * (job.cuts.length + 1))

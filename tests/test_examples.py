@@ -1,0 +1,49 @@
+"""The examples in examples/, the docstrings and the docs."""
+
+import doctest
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sptensor as st
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
+    page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
+}
+
+
+def run(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def test_quickstart(capsys):
+    run("quickstart")
+    assert capsys.readouterr().out.count("the same bits") == 2
+
+
+def test_pagerank():
+    found = run("pagerank")
+    rank, source, target = found["rank"], found["source"], found["target"]
+    followed = 0.85 * np.bincount(target, rank[source] / np.bincount(source)[source], len(rank))
+    np.testing.assert_allclose(rank, followed + (1 - followed.sum()) / len(rank), atol=1e-9)
+
+
+def test_poisson():
+    assert max(run("poisson")["errors"]) < 1e-3
+
+
+def test_cp_decomposition():
+    found = run("cp_decomposition")
+    model = np.einsum("ir,jr,kr->ijk", *found["factors"], optimize=True)
+    np.testing.assert_allclose(model, found["tensor"].toarray(), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if ">>>" in text])
+def test_documented_example(name):
+    names = {"np": np, "st": st, **vars(st), **vars(st.checks)}
+    example = doctest.DocTestParser().get_doctest(TEXTS[name], names, name, None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
