@@ -6,12 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import threadpoolctl
 from samples import assert_same_bits, dense_of, random_array, run_python
 
 import sptensor as st
-from sptensor._core import cpu, threads
+from sptensor._core import cpu, gather, threads
 
 needs_openmp = pytest.mark.skipif(not threads.HAS_OPENMP, reason="this build is serial")
 
@@ -96,6 +97,14 @@ def test_every_tier_gives_the_same_bits():
     tiers, digests = zip(*(done.stdout.split() for done in runs), strict=True)
     assert tiers == cpu.TIERS
     assert len(set(digests)) == 1
+
+
+@pytest.mark.skipif(not cpu.BOUNDS_CHECKED, reason="this build has no bounds checks")
+def test_a_bounds_check_reports_a_kernel_given_bad_positions(monkeypatch):
+    reports = []
+    monkeypatch.setattr(sys, "unraisablehook", reports.append)
+    gather.gather(np.empty(1), np.ones(2), np.array([2]))
+    assert [report.exc_type for report in reports] == [IndexError]
 
 
 def test_unknown_tier():
