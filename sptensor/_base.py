@@ -379,6 +379,8 @@ class sparray:
         ndim, what = self.ndim, "argument #1 'axes'"
         if axes is None:
             order = tuple(range(ndim - 1, -1, -1))
+        elif not np.iterable(axes):
+            raise TypeError(f"transpose: {what} must be a sequence of axes, not {axes!r}")
         else:
             order = tuple(as_axis("transpose", f"an axis in {what}", a, ndim) for a in axes)
             if sorted(order) != list(range(ndim)):

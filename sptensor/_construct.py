@@ -82,7 +82,7 @@ def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_a
         sizes = (args or (0,)) if is_shape(args) else args[0]
         shape = as_shape(function, "the shape", sizes)
         storage = adopt.empty(function, "coo", shape, np.dtype(float) if dtype is None else dtype)
-    elif len(args) in (2, 3) and all(map(_is_array, args[:2])) and all(map(is_shape, args[2:])):
+    elif len(args) in (2, 3) and all(map(_is_array, args[:2])) and all(map(_is_sizes, args[2:])):
         given = as_shape(function, "argument #3 'shape'", args[2]) if len(args) == 3 else None
         indices, values = Arg(args[0], "indices", 1), Arg(args[1], "values", 2)
         storage = adopt.coordinates(function, values, indices, given, dtype)
@@ -90,6 +90,10 @@ def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_a
         got = ", ".join(repr(a) if is_integer(a) else type(a).__name__ for a in args)
         raise TypeError(f"{function}: got ({got}), but expected one of:\n{_SIX_FORMS}")
     return cast(coo_array, wrap(storage))
+
+
+def _is_sizes(value: object) -> bool:
+    return is_shape(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
 def _is_array(value: object) -> bool:

@@ -100,6 +100,8 @@ def scatter_add(out: Out, index: Any, values: Any, *, axis: int = 0) -> Out:
     array([[5., 0., 2.],
            [5., 0., 2.]])
     """
+    if scatter.try_small_add(out, index, values, axis):
+        return out
     function = "scatter_add"
     check_writable(function, Arg(out, "out", 1))
     target = np.asarray(out)
@@ -146,7 +148,7 @@ def _addends(function: str, values: Any, dtype: Any, shape: tuple[int, ...], out
     what = "argument #3 'values'"
     checked = is_python_value(values) and kind(dtype) in "biu"
     array = as_values(function, what, values, dtype if checked else None)
-    wanted = accumulate.dtype_for_adding(function, dtype, array.dtype)
+    wanted = accumulate.dtype_for_adding(function, dtype, array)
     array = array.astype(wanted, copy=np.may_share_memory(array, out))
     try:
         return array if array.shape == shape else np.broadcast_to(array, shape)

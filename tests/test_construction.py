@@ -116,8 +116,9 @@ def test_copy(copy, shares, format):
     assert index.flags.writeable
 
 
-def test_indices_cannot_be_made_writable():
-    a = random_array((3, 3), 5, format="csr")
+@pytest.mark.parametrize("size", [3, 600_000])
+def test_indices_cannot_be_made_writable(size):
+    a = random_array((size, size), size, format="csr")
     for index in (a.indices, a.indptr, a.tocoo().row, (a @ a).indices):
         with pytest.raises(ValueError, match="WRITEABLE"):
             index.flags.writeable = True
@@ -181,6 +182,7 @@ def test_large_integers_in_a_list_stay_exact():
         ([[1], [1, 2]], None, ValueError, "rows of different lengths"),
         ([[1, 2]], (2, 1), ValueError, r"has shape \(1, 2\)"),
         (np.ma.array([1]), None, TypeError, "masked"),
+        (([1], [np.ma.array([0])]), None, TypeError, "masked"),
     ],
 )
 def test_bad_coo(parts, shape, error, message):
@@ -251,6 +253,7 @@ def test_check_format_notices_shared_indices_that_changed():
         (((3, 4),), (3, 4), 0),
         (([[0, 2], [1, 0]], [1, 2]), (3, 2), 2),
         ((np.array([[0, 2]]), np.ones((2, 4)), (7, 4)), (7, 4), 2),
+        (([[0]], [1], np.array([3])), (3,), 1),
     ],
 )
 def test_sparse_tensor(args, shape, nnz):

@@ -96,6 +96,14 @@ def test_values_of_another_dtype(any_threads, target, source, tail):
     assert_same_bits(st.scatter_add(out, index, values), expected)
 
 
+@pytest.mark.parametrize("number", [1.0, 0.1, 2**24 + 1, 1e300])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c8"])
+def test_python_number_rounds_as_in_add_at(number, dtype):
+    (index,), out = random_coords([50], 900), random_values(50, dtype)
+    expected = added_at(out, index, number)
+    assert_same_bits(st.scatter_add(out, index, number), expected)
+
+
 def test_index_arrays_broadcast():
     out = st.scatter_add(np.zeros((2, 3), int), ([[0], [1]], [2, 2, 0]), 1)
     assert out.tolist() == [[1, 0, 2], [1, 0, 2]]
@@ -130,9 +138,9 @@ def test_strided_target():
 
 def test_values_and_index_may_overlap_out():
     x = np.array([1.0, 2, 3])
-    assert st.scatter_add(x, [1, 2, 0], x).tolist() == [4, 3, 5]
+    assert st.scatter_add(x, np.array([1, 2, 0]), x).tolist() == [4, 3, 5]
     x = np.array([1, 2, 0])
-    assert st.scatter_add(x, x, 1000).tolist() == [1001, 1002, 1000]
+    assert st.scatter_add(x, x, np.full(3, 1000)).tolist() == [1001, 1002, 1000]
 
 
 def test_memory_mapped_arrays(tmp_path):

@@ -8,6 +8,7 @@ plain_modules = [
   'dtypes',
   'gather',
   'order',
+  'pages',
   'scalars',
   'spgemm',
   'storage',

@@ -8,6 +8,7 @@ constructors here trust their caller; `_ops.adopt` validates what users give.
 import numpy as np
 
 from sptensor._core.order import order_of
+from sptensor._core.pages import empty, seal
 
 cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 
@@ -25,15 +26,12 @@ def coordinate_dtype(sizes):
     return INT32
 
 
-cdef object sealed(index):
-    index.setflags(False)
-    return index
-
-
 cdef object own(array, Storage source):
     for part in (source.data, *source.index_arrays):
         if np.may_share_memory(array, part) or array is part:
-            return array.copy()
+            copy = empty(array.shape, array.dtype)
+            copy[...] = array
+            return copy
     return array
 
 
@@ -63,7 +61,7 @@ cdef class Coordinates(Storage):
         self.format = "coo"
         self.shape = shape
         self.data = data
-        self.coords = tuple([sealed(index) for index in coords])
+        self.coords = tuple([seal(index) for index in coords])
         self.known_order = order
 
     @property
@@ -98,8 +96,8 @@ cdef class Compressed(Storage):
         self.format = format
         self.shape = shape
         self.data = data
-        self.indices = sealed(indices)
-        self.indptr = sealed(indptr)
+        self.indices = seal(indices)
+        self.indptr = seal(indptr)
         self.known_order = order
 
     @property

@@ -13,8 +13,9 @@ from sptensor._ops.groups import Groups, group, run_of_each
 from sptensor._typing import Array, DType
 
 
-def dtype_for_adding(function: str, out: DType, values: DType) -> DType:
+def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
     """Return the dtype to give the values so that the sums round as np.add.at's do."""
+    values = addends.dtype
     rank = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
     if rank[kind(values)] > rank[kind(out)]:
         raise TypeError(
@@ -23,7 +24,13 @@ def dtype_for_adding(function: str, out: DType, values: DType) -> DType:
         )
     if values == out or kind(out) in "iu":
         return out
-    return np.result_type(accumulator(out), accumulator(values))
+    common = np.result_type(accumulator(out), accumulator(values))
+    if addends.size == 1:
+        # Such as a Python 1.0 for float32. Rounding its sums twice would change no bit.
+        with np.errstate(over="ignore"):
+            if addends.astype(out).astype(common) == addends.astype(common):
+                return out
+    return common
 
 
 def _stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:

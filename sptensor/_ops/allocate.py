@@ -1,17 +1,13 @@
 """New dense arrays for kernels to fill."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from sptensor._core import gather
+from sptensor._core import gather, pages
 from sptensor._core.storage import index_dtype
 from sptensor._typing import Array, DType, Number, Shape
 
-_CACHE_LINE = 64
-_PAGE = 1 << 12  # NumPy asks for huge pages from an array's second page on.
-_HUGE_PAGE = 2 << 20
 _MOST_DENSE_AXES = 64
 _LARGE = 1 << 20
 # From here malloc hands out fresh pages, which are zero already and cost nothing until touched.
@@ -19,29 +15,23 @@ _MAPPED = 32 << 20
 
 
 def new_indptr(lines: int, count: int) -> Array:
-    """Return zeros for the pointers to `count` entries. It owns its memory, so it can be sealed."""
+    """Return zeros for the pointers to `count` entries."""
     try:
-        return np.zeros(lines + 1, index_dtype(count))
+        return pages.empty(lines + 1, index_dtype(count), zeroed=True)
     except (MemoryError, ValueError):
         raise MemoryError(f"no room for the indptr of {lines} rows or columns; use coo") from None
 
 
-def empty(function: str, shape: Shape, dtype: DType, allocate: Any = np.empty) -> Array:
-    """Like np.empty, but a large array starts on a cache line, and too large is a MemoryError."""
-    nbytes = math.prod(shape) * dtype.itemsize
-    # A fresh array that covers whole huge pages is spared a thousand small page faults.
-    unit = _HUGE_PAGE if nbytes >= _MAPPED else _CACHE_LINE
+def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Array:
+    """Return room for a result. Any size that is too large is a MemoryError that names it."""
     try:
-        if nbytes < _LARGE:
-            return allocate(shape, dtype)
-        memory = allocate(nbytes + -nbytes % unit + unit + _PAGE, np.uint8)
+        return pages.empty(shape, dtype, zeroed)
     except (MemoryError, ValueError):
         if len(shape) > _MOST_DENSE_AXES:
             raise
         raise MemoryError(
             f"{function}: an array of shape {shape} and dtype {dtype} is too large"
         ) from None
-    return np.ndarray(shape, dtype, memory, -(memory.ctypes.data + _PAGE) % unit + _PAGE)
 
 
 def zeros_are_free(shape: Shape, dtype: DType) -> bool:
@@ -50,7 +40,7 @@ def zeros_are_free(shape: Shape, dtype: DType) -> bool:
 
 def zeros(function: str, shape: Shape, dtype: DType) -> Array:
     if zeros_are_free(shape, dtype):
-        return empty(function, shape, dtype, np.zeros)
+        return empty(function, shape, dtype, zeroed=True)
     out = empty(function, shape, dtype)
     fill(out, 0)
     return out

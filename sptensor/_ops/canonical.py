@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from sptensor._core import coordinates
+from sptensor._core import coordinates, pages
 from sptensor._core.order import CANONICAL, SORTED, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._core.tier import segments
@@ -20,7 +20,7 @@ def merge(values: Array, runs: Array | None, order: Array | None) -> Array:
     """Return a new array with the sum of each run of values[order]."""
     if runs is None:
         return values.copy() if order is None else take(values, order)
-    out = np.empty((len(runs) - 1, *values.shape[1:]), values.dtype)
+    out = pages.empty((len(runs) - 1, *values.shape[1:]), values.dtype)
     if out.size:
         segments.merge_runs(as_rows(out), as_rows(values), runs, order)
     return out
@@ -34,7 +34,7 @@ def sorted_values(entries: Sorted, values: Array) -> Array:
 
 def line_of_each(storage: Compressed, sizes: Sequence[int]) -> Array:
     """Return the row (or for CSC the column) of each entry, as wide as `sizes` call for."""
-    lines = np.empty(len(storage.data), coordinate_dtype(sizes))
+    lines = pages.empty(len(storage.data), coordinate_dtype(sizes))
     coordinates.expand(lines, storage.indptr)
     return lines
 
@@ -74,7 +74,7 @@ def coalesce(storage: S) -> S:
 
 def true_positions(mask: Array) -> Array:
     """np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
-    positions = np.empty(np.count_nonzero(mask), index_dtype(mask.size))
+    positions = pages.empty(int(np.count_nonzero(mask)), index_dtype(mask.size))
     coordinates.locate_true(positions, mask.reshape(-1))
     return positions
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sptensor._core import coordinates
+from sptensor._core import coordinates, pages
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
 from sptensor._ops.allocate import zeros
@@ -20,7 +20,7 @@ def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Arr
     """Return C-order offsets of trusted coordinates, in a shape that a dense array can have."""
     if len(coords) < 2:
         return coords[0] if coords else np.zeros(count, np.int32)
-    flat, major = np.empty(count, index_dtype(math.prod(sizes))), coords[0]
+    flat, major = pages.empty(count, index_dtype(math.prod(sizes))), coords[0]
     for index, size in zip(coords[1:], sizes[1:], strict=True):
         coordinates.flatten(flat, major, index, size)
         major = flat

@@ -6,7 +6,7 @@ Arrays here are rows as the kernels take them: (row,), (row, column) or (slab, r
 
 import numpy as np
 
-from sptensor._core import threads
+from sptensor._core import pages, threads
 from sptensor._core.bounds import all_below
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import index_dtype
@@ -84,8 +84,8 @@ def _runs_are_quicker(out: Array, index: Array, rounds: bool, groups: Groups | N
         return True  # An accumulator for all of `out` would cost more than the values.
     if row_bytes < _WIDE_ROW_BYTES:
         return False
-    if groups is None and row_bytes < _SORTED_ROW_BYTES and not rounds:
-        return False
+    if groups is None and not rounds and (row_bytes < _SORTED_ROW_BYTES or 2 * size > len(index)):
+        return False  # A sort pays only if each target is visited several times.
     if min(size, len(index)) * row_bytes << rounds <= _CACHED_BYTES:
         return groups is not None
     # Many repeats in a sample mean that a few rows, which stay in cache, get most of the values.
@@ -132,6 +132,6 @@ def _deal(index: Array, size: int, owners: int) -> tuple[Array, Array, Array]:
     cursors = np.ascontiguousarray(np.diff(np.pad(counts.cumsum(1), ((0, 0), (1, 0)))[:, ends]))
     starts = np.empty(owners + 1, np.int64)
     partition.accumulate(starts, cursors)
-    targets, order = np.empty(count, index_dtype(size)), np.empty(count, index_dtype(count))
+    targets, order = pages.empty(count, index_dtype(size)), pages.empty(count, index_dtype(count))
     partition.place(targets, order, cursors, [index], bits, 0, shift, None, routes.astype(np.int32))
     return targets, order, starts

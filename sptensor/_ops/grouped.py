@@ -25,7 +25,7 @@ def total(targets: Targets, values: Array, size: int) -> Array:
 
 
 def _identity(op: str, dtype: DType) -> Any:
-    if op in ("sum", "prod"):
+    if op in ("sum", "mean", "prod"):
         return int(op == "prod")
     if kind(dtype) == "b":
         return op == "min"
@@ -87,12 +87,15 @@ def reduce(op: str, targets: Targets, values: Array, size: int, axis: int, fill:
         slabs = slabs.astype(np.float64)
     filler = store(targets.function, "argument #6 'fill'", fill, slabs.dtype)
     fills = op not in ("sum", "mean") or filler.tobytes() != bytes(filler.nbytes)
-    counts = _counts(targets, size) if fills or op == "mean" else None
-    if op == "mean" and counts is not None:
+    counts = None
+    if op == "mean":
+        counts = _counts(targets, size)
         out = _mean(targets, slabs, size, counts)
     else:
         out = _folded(op, targets, slabs, size, slabs.dtype)
-    if fills:
+    # Only a group that still holds the identity can be empty.
+    if fills and out.size and (out[0, :, 0] == _identity(op, out.dtype)).any():
+        counts = _counts(targets, size) if counts is None else counts
         out[:, np.flatnonzero(counts == 0)] = filler
     return out.reshape(*before, size, *after)
 

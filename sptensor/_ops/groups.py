@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sptensor._core import coordinates
+from sptensor._core import coordinates, pages
 from sptensor._core.order import UNSORTED, order_of
 from sptensor._core.storage import index_dtype
 from sptensor._ops.sort import compress_rows, distinct_positions, sort_entries
@@ -59,7 +59,7 @@ def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
 
 def run_of_each(runs: Array, order: Array | None) -> Array:
     """Return, for each position of the original index, the number of its run."""
-    numbers = np.empty(runs[-1], runs.dtype)
+    numbers = pages.empty(int(runs[-1]), runs.dtype)
     coordinates.expand(numbers, runs)
     if order is not None:
         numbers[order] = numbers.copy()

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._core import pages
 from sptensor._core.bounds import all_below
 from sptensor._ops.shapes import is_integer
-from sptensor._ops.values import is_plain
+from sptensor._ops.values import as_array, is_plain
 from sptensor._typing import Array, DType
 
 _KERNEL_DTYPES = (np.dtype(np.int64), np.dtype(np.int32))
@@ -16,10 +17,7 @@ def as_integers(function: str, what: object, value: Any) -> Array:
     """Return `value` as an array of any integer dtype, or of Python ints if none holds them."""
     if type(value) is np.ndarray and value.dtype.kind in "iu":
         return value
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{function}: {what} has rows of different lengths") from None
+    array = as_array(function, what, value)
     if array.dtype.kind in "iu":
         return array
     if array.size == 0:
@@ -60,5 +58,5 @@ def stored(index: Array, size: int, dtype: DType, share: bool) -> Array | None:
     plain = for_kernels(index)
     if plain.dtype == dtype and share:
         return plain.view() if all_below(plain, size) else None
-    copy = np.empty(len(plain), dtype)
+    copy = pages.empty(len(plain), dtype)
     return copy if all_below(plain, size, copy) else None

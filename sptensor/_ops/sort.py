@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sptensor._core import coordinates, threads
+from sptensor._core import coordinates, pages, threads
 from sptensor._core.storage import coordinate_dtype, index_dtype
 from sptensor._core.tier import partition, sort, unpack
 from sptensor._ops.allocate import new_indptr
@@ -59,12 +59,12 @@ def sort_entries(
     starts = np.empty(cursors.shape[1] + 1, np.int64)
     partition.accumulate(starts, cursors)
 
-    keys = np.empty(count, np.uint32 if shift <= 32 else np.uint64)
+    keys = pages.empty(count, np.uint32 if shift <= 32 else np.uint64)
     if values is not None and values.nbytes // count in _CARRIED_SIZES and not clustered:
-        items = np.empty_like(values)
+        items = pages.empty(values.shape, values.dtype)
         partition.place(keys, as_rows(items), cursors, coords, bits, base, shift, as_rows(values))
     else:
-        items, values = np.empty(count, index_dtype(count)), None
+        items, values = pages.empty(count, index_dtype(count)), None
         partition.place(keys, items, cursors, coords, bits, base, shift, None)
     del cursors
 
@@ -75,10 +75,10 @@ def sort_entries(
 
     runs = None
     if total < count:
-        runs = np.empty(total + 1, index_dtype(count))
+        runs = pages.empty(total + 1, index_dtype(count))
         runs[-1] = count
     dtype = coordinate_dtype(sizes[compress:])
-    axes = [(np.empty if used else np.zeros)(total, dtype) for used in bits[compress:]]
+    axes = [pages.empty(total, dtype, zeroed=not used) for used in bits[compress:]]
     indptr = new_indptr(sizes[0], total) if compress else None
     outputs: Sequence[Array | None] = [None, *axes] if compress else axes
     unpack.unpack(outputs, indptr, runs, keys, starts, firsts, bits, base, shift)
@@ -142,6 +142,7 @@ def _sort_by_several_keys(
         axes = [index if order is None else take(index, order) for index in coords[start:stop]]
         step = sort_entries(axes, sizes[start:stop], distinct=False).items
         order, stop = step if order is None else take(order, step), start
+        del axes, step
     assert order is not None
     axes = [take(index, order) for index in coords]
     runs = None
@@ -159,9 +160,9 @@ def distinct_positions(coords: Sequence[Array]) -> tuple[list[Array], Array | No
     begins[0] = begins[-1] = True
     for index in coords:
         begins[1:-1] |= index[1:] != index[:-1]
-    total = np.count_nonzero(begins) - 1
+    total = int(np.count_nonzero(begins)) - 1
     if total == count:
         return list(coords), None
-    runs = np.empty(total + 1, index_dtype(count))
+    runs = pages.empty(total + 1, index_dtype(count))
     coordinates.locate_true(runs, begins)
     return [take(index, runs[:-1]) for index in coords], runs

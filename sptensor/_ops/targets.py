@@ -3,6 +3,7 @@
 from typing import Any
 
 from sptensor._core.bounds import all_below
+from sptensor._core.pages import seal
 from sptensor._core.storage import coordinate_dtype
 from sptensor._ops import indices
 from sptensor._ops.groups import Groups, group, run_of_each
@@ -55,8 +56,7 @@ class Targets:
         copy = indices.stored(self.index, size, coordinate_dtype([size]), share=False)
         if copy is None:
             raise self.error(size)
-        copy.flags.writeable = False
-        return copy
+        return seal(copy)
 
     def renumbered(self, size: int) -> tuple["Targets", int]:
         """Return a checked index with its unused rows left out, and how many rows remain."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sptensor._core import spgemm, threads
+from sptensor._core import pages, spgemm, threads
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
 from sptensor._ops import adopt, allocate
@@ -53,9 +53,7 @@ def times_sparse(
     # Views keep the memory of the dropped zeros, so many of those are worth a copy.
     trims = 4 * kept < 3 * count
     data = rounded(data[:kept].copy() if trims else data[:kept], dtype)
-    indices = indices[:kept].astype(coordinate_dtype(shape[1:]), copy=trims)
-    if indices.base is not None:
-        indices.base.flags.writeable = False
+    indices = pages.seal(indices)[:kept].astype(coordinate_dtype(shape[1:]), copy=trims)
     result = Compressed("csr", data, indices, indptr.astype(index_dtype(kept), copy=False), shape)
     return result if wide == dtype or keep_zeros else without_zeros(result)
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._core import gather
+from sptensor._core import gather, pages
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import supported
 from sptensor._core.scalars import store_all
-from sptensor._ops import allocate
 from sptensor._typing import Array, DType
 
 _PYTHON_VALUES = (list, tuple, range, int, float, complex)
@@ -27,19 +26,23 @@ def as_dtype(function: str, what: object, dtype: Any) -> DType:
     return supported(function, what, dtype)
 
 
+def as_array(function: str, what: object, value: Any) -> Array:
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise TypeError(f"{function}: {what} is a masked array, whose mask would be ignored")
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{function}: {what} has rows of different lengths") from None
+
+
 def as_values(function: str, what: object, value: Any, dtype: DType | None = None) -> Array:
     """Return an array with a supported dtype in native byte order, in any layout."""
     if type(value) is np.ndarray and dtype is None:
         array = value
     elif dtype is not None and is_python_value(value):
         return store_all(function, what, value, dtype)
-    elif isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        raise TypeError(f"{function}: {what} is a masked array; pass its filled(0) instead")
     else:
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            raise ValueError(f"{function}: {what} has rows of different lengths") from None
+        array = as_array(function, what, value)
     if dtype is None:
         dtype = supported(function, what, array.dtype)
     elif array.dtype.kind == "O":
@@ -67,7 +70,7 @@ def plain(array: Array) -> Array:
         return array
     if array.ndim != 2 or not array.size or array.strides[0] != array.itemsize:
         return np.array(array, order="C")
-    out = allocate.empty("a contiguous copy", array.shape, array.dtype)
+    out = pages.empty(array.shape, array.dtype)
     gather.transpose(out, array.T)
     return out
 
@@ -81,7 +84,7 @@ def as_rows(array: Array) -> Array:
 
 def take(array: Array, order: Array) -> Array:
     """array[order], on every core, for a plain array and trusted positions."""
-    out = np.empty((len(order), *array.shape[1:]), array.dtype)
+    out = pages.empty((len(order), *array.shape[1:]), array.dtype)
     if out.size:
         gather.gather(as_rows(out), as_rows(array), order)
     return out

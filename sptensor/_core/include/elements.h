@@ -127,6 +127,11 @@ template <class T, class W> SPTENSOR_INLINE W combine(Op op, W total, W x) {
       if constexpr (std::is_integral_v<W>) return W(uint64_t(total) * uint64_t(x));
       else return total * x;
     }
+    if constexpr (std::is_floating_point_v<W>) {
+      // In a vector the choice is a blend. For a scalar GCC branches, and mispredicts.
+      typedef W Lanes __attribute__((vector_size(16)));
+      return combine<T>(op, Lanes{total}, Lanes{x})[0];
+    }
     const auto wins = op == MIN ? x < total : total < x;
     return (wins | (x != x)) ? x : total;
   }

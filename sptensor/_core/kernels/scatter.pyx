@@ -11,6 +11,7 @@ from sptensor._core.elements cimport (
 )
 from sptensor._core.threads cimport Job, share, task_count
 
+from sptensor._core.bounds import all_below
 from sptensor._core.dtypes import DTYPES, accumulator
 
 include "by_dtype.pxi"
@@ -273,28 +274,58 @@ cpdef bint scatter(str op, out, index, values, order=None, starts=None, cuts=Non
 cdef frozenset unrounded = frozenset([dtype for dtype in DTYPES if accumulator(dtype) is dtype])
 
 
-def try_small_sum(index, values, size):
-    """Do `sparse_to_dense` on small, plain arrays, where its general path costs more than the sum.
-
-    Returns None for anything else, errors included.
-    """
-    if type(index) is not cnp.ndarray or type(values) is not cnp.ndarray or type(size) is not int:
-        return None
+cdef bint is_small_and_plain(index, values) except -1:
+    """Whether the general path, which takes any layout, would cost more than the sum itself."""
+    if type(index) is not cnp.ndarray or type(values) is not cnp.ndarray:
+        return False
     cdef cnp.ndarray targets = index, rows = values
-    if not (
+    return (
         targets.ndim == 1
         and 1 <= rows.ndim <= 2
         and targets.shape[0] == rows.shape[0]
         and 0 < cnp.PyArray_NBYTES(rows) <= SMALL_BYTES
-        and 0 < size <= SMALL_BYTES
         and cnp.PyArray_ISSIGNED(targets)
         and cnp.PyArray_ITEMSIZE(targets) >= 4
         and cnp.PyArray_ISCARRAY_RO(targets)
         and cnp.PyArray_ISCARRAY_RO(rows)
         and values.dtype in unrounded
-    ):
+    )
+
+
+cdef bint overlap(cnp.ndarray a, cnp.ndarray b) noexcept:
+    cdef char* first = cnp.PyArray_BYTES(a)
+    cdef char* second = cnp.PyArray_BYTES(b)
+    return first < second + cnp.PyArray_NBYTES(b) and second < first + cnp.PyArray_NBYTES(a)
+
+
+def try_small_sum(index, values, size):
+    """Do a small `sparse_to_dense`. Returns None for any other, and for errors."""
+    if not is_small_and_plain(index, values):
         return None
+    if size is None:
+        size = int(index[index.argmax()]) + 1
+    if type(size) is not int or not 0 < size * cnp.PyArray_NBYTES(values) // len(index) <= 1 << 20:
+        return None
+    cdef cnp.ndarray rows = values
     cdef cnp.npy_intp shape[2]
     shape = [size, rows.shape[rows.ndim - 1]]
     out = cnp.PyArray_ZEROS(rows.ndim, shape, cnp.PyArray_TYPE(rows), False)
     return out if scatter("sum", out, index, values) else None
+
+
+def try_small_add(out, index, values, axis):
+    """Do a small `scatter_add`. Returns False, with nothing written, for others and for errors."""
+    return (
+        type(out) is cnp.ndarray
+        and type(axis) is int
+        and axis == 0
+        and is_small_and_plain(index, values)
+        and cnp.PyArray_ISCARRAY(out)
+        and out.dtype is values.dtype
+        and out.ndim == values.ndim
+        and out.shape[1:] == values.shape[1:]
+        and not overlap(out, values)
+        and not overlap(out, index)
+        and all_below(index, len(out))
+        and scatter("sum", out, index, values)
+    )

@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+def empty(shape: int | tuple[int, ...], dtype: DTypeLike, zeroed: bool = False) -> NDArray[Any]: ...
+def seal(array: NDArray[Any]) -> NDArray[Any]: ...

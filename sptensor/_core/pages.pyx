@@ -1,0 +1,87 @@
+"""Large arrays on huge pages.
+
+Touching fresh memory costs over ten times as much in small pages as in huge ones, and often more
+than the kernel that fills it. NumPy asks for huge pages only from 4 MB, and does not align to them.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport calloc, free, malloc
+
+import math
+import os
+import sys
+
+import numpy as np
+
+
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    static void ask_for_huge_pages(void* at, size_t size) { madvise(at, size, MADV_HUGEPAGE); }
+    #else
+    static void ask_for_huge_pages(void*, size_t) {}
+    #endif
+    // Python 3.11 declares these two with no C linkage.
+    namespace traces {
+    extern "C" int PyTraceMalloc_Track(unsigned, uintptr_t, size_t);
+    extern "C" int PyTraceMalloc_Untrack(unsigned, uintptr_t);
+    }
+    """
+    void ask_for_huge_pages(void* start, size_t size)
+    int track "traces::PyTraceMalloc_Track"(unsigned domain, uintptr_t address, size_t size)
+    int untrack "traces::PyTraceMalloc_Untrack"(unsigned domain, uintptr_t address)
+
+cdef enum:
+    HUGE_PAGE = 1 << 21
+    # A last huge page that would have more than this unused is left in small pages.
+    MOST_WASTE = 1 << 19
+
+cdef bint wanted = os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0"
+
+
+@cython.final
+cdef class Pages:
+    """Memory that starts on a huge page. It is from malloc, which reuses what was just freed."""
+
+    cdef void* block
+    cdef char* start
+    cdef Py_ssize_t size
+    cdef public bint readonly
+
+    def __cinit__(self, Py_ssize_t size, bint zeroed):
+        cdef size_t whole = (<size_t>size + MOST_WASTE) & -<size_t>HUGE_PAGE
+        cdef size_t used = max(whole, <size_t>size)
+        self.block = calloc(used + HUGE_PAGE, 1) if zeroed else malloc(used + HUGE_PAGE)
+        if self.block == NULL:
+            raise MemoryError(f"no room for {size} bytes")
+        self.start = <char*>self.block + (-<uintptr_t>self.block & (HUGE_PAGE - 1))
+        self.size = size
+        if wanted:
+            ask_for_huge_pages(self.start, whole)
+        track(0, <uintptr_t>self.block, used)
+
+    def __dealloc__(self):
+        untrack(0, <uintptr_t>self.block)
+        free(self.block)
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        PyBuffer_FillInfo(buffer, self, self.start, self.size, self.readonly, flags)
+
+
+def empty(shape, dtype, bint zeroed=False):
+    """Like np.empty or np.zeros."""
+    size = (math.prod(shape) if type(shape) is tuple else shape) * np.dtype(dtype).itemsize
+    if not HUGE_PAGE - MOST_WASTE <= size <= sys.maxsize:
+        return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, Pages(size, zeroed))
+
+
+def seal(array):
+    """Make an array read-only, in a way that views of it cannot undo."""
+    array.setflags(False)
+    if type(array.base) is Pages:
+        array.base.readonly = True
+    return array
