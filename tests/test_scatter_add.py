@@ -21,7 +21,7 @@ planned_or_not = pytest.mark.parametrize("prepare", [np.asarray, st.ScatterPlan]
 
 @every_dtype
 @planned_or_not
-@pytest.mark.parametrize("tail", [(), (3,), (4, 16), (71,), (1100,)])
+@pytest.mark.parametrize("tail", [(), (3,), (32,), (4, 16), (71,), (1100,)])
 def test_matches_add_at_bit_for_bit(any_threads, dtype, prepare, tail):
     count = 5000 if tail == () else 300
     (index,), values = random_coords([37], count), random_values((count, *tail), dtype)

@@ -1,5 +1,6 @@
 """Reducing runs of rows, each in order and by one thread."""
 
+from cython cimport floating
 from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
@@ -137,9 +138,10 @@ cdef inline void sum_in_registers(
     Py_ssize_t slab,
     Py_ssize_t first,
     Py_ssize_t last,
+    Py_ssize_t size,
 ) noexcept nogil:
     cdef Tile[number] tile
-    cdef Py_ssize_t size = values.shape[2], width = size // sizeof(number)
+    cdef Py_ssize_t width = size // sizeof(number)
     cdef Py_ssize_t ahead = rows_ahead(size), run, row, start, stop, k
     cdef bint ordered = job.order.given
     cdef Py_ssize_t last_ahead = runs[last] - ahead if ordered else 0
@@ -167,12 +169,18 @@ cdef void reduce_part(
     cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
     cdef Py_ssize_t first = job.runs.first_row(part, job.parts)
     cdef Py_ssize_t last = job.runs.first_row(part + 1, job.parts)
-    cdef Py_ssize_t width = job.values.shape[2] // sizeof(number)
+    cdef Py_ssize_t size = job.values.shape[2], width = size // sizeof(number)
     cdef bint scalars = width == 1
     cdef Tile[number] tile
+    cdef bint in_registers = not scalars and tile.take(width) == width
     if number not in signed_integer and job.op == SUM:
-        if not scalars and tile.take(width) == width:
-            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last)
+        # Feature rows are mostly a power of two wide, and a constant size unrolls the prefetches.
+        if number in floating and in_registers and size == 128:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 128)
+        elif number in floating and in_registers and size == 256:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 256)
+        elif in_registers:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, size)
         elif not scalars:
             fold_rows(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
         elif not job.merges:
