@@ -10,7 +10,7 @@ import numpy as np
 from sptensor._ops import allocate
 from sptensor._ops.dense import flat_index
 from sptensor._ops.fold import fold
-from sptensor._ops.groups import run_of_each, runs_of
+from sptensor._ops.groups import pointers_by_row, run_of_each, runs_of
 from sptensor._ops.labels import Labels
 from sptensor._ops.sampled import dot_rows
 from sptensor._ops.terms import Factor, Sizes, Term, dense_einsum
@@ -31,8 +31,18 @@ class _Lookup(NamedTuple):
     rest: Labels
 
 
-def absorb(function: str, term: Term, factors: list[Factor], needed: Labels, sizes: Sizes) -> Term:
-    """Multiply and sum over the labels that are not `needed`. Dense labels end up in the tail."""
+def absorb(
+    function: str,
+    term: Term,
+    factors: list[Factor],
+    needed: Labels,
+    sizes: Sizes,
+    densify: bool = False,
+) -> Term:
+    """Multiply and sum over the labels that are not `needed`. Dense labels end up in the tail.
+
+    With `densify`, so may all the others, as one entry.
+    """
     dense_labels = {label for factor in factors for label in factor.labels}
     if any(label in dense_labels and label not in needed for label in term.tail):
         term = term.without_tail(sizes)
@@ -58,8 +68,12 @@ def absorb(function: str, term: Term, factors: list[Factor], needed: Labels, siz
 
     distinct: list[Array] = []
     runs, order = np.array([0, count]), None
-    if kept:
-        distinct, runs, order = runs_of(list(kept.values()), [sizes[label] for label in kept])
+    positions, lengths = list(kept.values()), [sizes[label] for label in kept]
+    densify = densify and math.prod(lengths) <= 4 * count
+    if kept and densify:
+        runs, order = pointers_by_row(flat_index(positions, lengths, count), math.prod(lengths))
+    elif kept:
+        distinct, runs, order = runs_of(positions, lengths)
     out = allocate.empty(function, (len(runs) - 1, *shape), weights.dtype)
     if all(lookup.rest == tail for lookup in lookups):
         arrays = [weights, *(lookup.picks for lookup in lookups)]
@@ -67,6 +81,8 @@ def absorb(function: str, term: Term, factors: list[Factor], needed: Labels, siz
         sum_rows(as_rows(out), weights, indices, runs, [as_rows(x.rows) for x in lookups])
     else:
         _sum_in_chunks(out, run_of_each(runs, order), weights, lookups, tail)
+    if densify:
+        return Term({}, out.reshape(1, *lengths, *shape), (*kept, *tail))
     return Term(dict(zip(kept, distinct, strict=True)), out, tail)
 
 

@@ -45,11 +45,13 @@ def contract(
             return rounded(dense_einsum(clean, output).array, dtype)
         while len(terms) > 1:
             terms, factors = _next_step(function, terms, factors, output, sizes)
-        term = absorb(function, terms[0], factors, output, sizes)
+        term = absorb(function, terms[0], factors, output, sizes, densify=not sparse)
 
     storage, axes = term.storage(sizes), tuple(map(term.labels.index, output))
     if not sparse:
-        return rounded(to_dense(storage, function=function), dtype).transpose(axes)
+        is_dense = not term.coords and len(term.data) == 1
+        dense = term.data[0, ...] if is_dense else to_dense(storage, function=function)
+        return rounded(dense, dtype).transpose(axes)
     result = coalesce(transpose(storage, axes))
     data = rounded(result.data, dtype)
     given = (x if isinstance(x, np.ndarray) else x.data for x in operands)

@@ -135,7 +135,7 @@ cdef bint fold_by_width(
     cdef Py_ssize_t width = job.values.shape[2] // sizeof(number)
     if job.op != SUM:
         return fold_queue(tag, job.op, job, job.out, job.values, slab, queue, count, ahead, width)
-    # In a narrow row, looping over the columns would cost more than adding them.
+    # Common widths get unrolled: looping over a few columns costs more than adding them.
     if number is float or number is double:
         if width == 2:
             return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 2)
@@ -147,6 +147,10 @@ cdef bint fold_by_width(
             return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 8)
         if width == 16:
             return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 16)
+        if width == 32:
+            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 32)
+        if width == 64:
+            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 64)
     return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, width)
 
 

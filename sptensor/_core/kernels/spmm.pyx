@@ -15,7 +15,7 @@ include "by_dtype.pxi"
 cdef enum:
     # A smaller dense operand stays in cache, where prefetching it only costs instructions.
     CACHED_BYTES = 1 << 20
-    ENTRIES_AHEAD = 512
+    ENTRIES_AHEAD = 320
 
 
 cdef class Work(Job):
