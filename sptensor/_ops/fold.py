@@ -98,8 +98,8 @@ def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
     count, size, row_bytes = len(index), out.shape[out.ndim == 3], _row_bytes(values)
     slabs = len(out) if out.ndim == 3 else 1
     # The first touch of a page costs far more than the addition does.
-    pages = min(count, out.nbytes >> 12)
-    owners = threads.workers(count * (1 + 0.06 * row_bytes) + 300 * pages)
+    faults = min(count, out.nbytes >> 12)
+    owners = threads.workers(count * (1 + 0.06 * row_bytes) + 300 * faults)
     if owners == 1 or slabs >= owners:
         return scatter.scatter(op, out, index, values)
 
@@ -107,7 +107,7 @@ def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
         firsts = index[np.arange(4 * owners) * count // (4 * owners)]
         starts = np.append(np.searchsorted(index, firsts), count)
         return scatter.scatter(op, out, index, values, None, starts)
-    weight = row_bytes + 4096 * pages // count
+    weight = row_bytes + 4096 * faults // count
     if owners <= _MOST_SCANNING_OWNERS and owners * weight >= _SCANNED_BYTES:
         sample = sorted_sample(index)
         cuts = sample[np.arange(1, owners) * len(sample) // owners]
