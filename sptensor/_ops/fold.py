@@ -12,7 +12,7 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import index_dtype
 from sptensor._core.tier import partition, scatter, segments
 from sptensor._ops import allocate
-from sptensor._ops.groups import Groups, group, is_sorted, sorted_sample
+from sptensor._ops.groups import Groups, balanced_cuts, group, is_sorted, sorted_sample
 from sptensor._typing import Array, Number
 
 # Narrower rows are too slow to fetch at random; from the second size it even repays a sort.
@@ -109,9 +109,8 @@ def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
         return scatter.scatter(op, out, index, values, None, starts)
     weight = row_bytes + 4096 * faults // count
     if owners <= _MOST_SCANNING_OWNERS and owners * weight >= _SCANNED_BYTES:
-        sample = sorted_sample(index)
-        cuts = sample[np.arange(1, owners) * len(sample) // owners]
-        return scatter.scatter(op, out, index, values, cuts=np.maximum(cuts, 1))
+        cuts = np.maximum(balanced_cuts(index, owners), 1)
+        return scatter.scatter(op, out, index, values, cuts=cuts)
     if owners <= _MOST_SCANNING_OWNERS or owners * (weight + 16) < _DEALT_BYTES:
         return scatter.scatter(op, out, index, values)
     if not all_below(index, size):

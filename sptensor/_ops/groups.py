@@ -29,6 +29,12 @@ def sorted_sample(index: Array) -> Array:
     return np.sort(index[:: len(index) >> 10 | 1])
 
 
+def balanced_cuts(index: Array, parts: int) -> Array:
+    """Return the rows at which to divide an index into parts with about as many entries each."""
+    sample = sorted_sample(index)
+    return sample[np.arange(1, parts) * len(sample) // parts]
+
+
 def runs_of(
     coords: Sequence[Array], sizes: Sequence[int]
 ) -> tuple[list[Array], Array, Array | None]:

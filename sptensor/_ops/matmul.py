@@ -71,13 +71,13 @@ def _without_batches(
     a, b = with_dtype(a, dtype), with_dtype(b, dtype)
     if a.format == "csc":
         left, right = (transpose(to_compressed(function, x, "csc"), (1, 0)) for x in (b, a))
-        return transpose(_with_sparse(function, left, right), (1, 0))
+        return transpose(times_sparse(function, left, right), (1, 0))
     if b.format != "csr" and b.shape[0] > max(16 * len(b.data), _AFFORDABLE_POINTERS):
         # Row pointers for `b` would cost more than its entries, so its rows are renumbered.
         product = contract(function, [a, b], labels.for_matmul(len(a.shape), 2), True)
         assert not isinstance(product, np.ndarray)
         return product if len(shape) == 1 else to_compressed(function, product, "csr")
-    product = _with_sparse(function, _as_matrix(a), b)
+    product = times_sparse(function, _as_matrix(a), b)
     if len(shape) == 2:
         return product
     return Coordinates(product.data, [product.indices], shape)
@@ -92,12 +92,6 @@ def _as_matrix(storage: AnyStorage) -> AnyStorage:
     indices, count = storage.index_arrays[0], len(storage.data)
     indptr = np.array([0, count], index_dtype(count))
     return Compressed("csr", storage.data, indices, indptr, (1, *storage.shape))
-
-
-def _with_sparse(function: str, a: AnyStorage, b: AnyStorage) -> Compressed:
-    return times_sparse(
-        function, to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
-    )
 
 
 def _with_dense(function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None) -> Array:

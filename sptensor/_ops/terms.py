@@ -9,7 +9,7 @@ import numpy as np
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._ops.canonical import true_positions
 from sptensor._ops.dense import flat_index, unflatten
-from sptensor._ops.formats import to_compressed, to_coordinates, widen_sparse
+from sptensor._ops.formats import to_coordinates, widen_sparse
 from sptensor._ops.groups import run_of_each, runs_of
 from sptensor._ops.labels import Labels
 from sptensor._ops.times_sparse import times_sparse
@@ -132,7 +132,6 @@ def join(
     second = Coordinates(
         b.data, (inner.numbers[split:], columns.numbers), (inner.count, columns.count)
     )
-    left_matrix, right_matrix = (to_compressed(function, x, "csr") for x in (first, second))
-    product = to_coordinates(times_sparse(function, left_matrix, right_matrix, keep_zeros))
+    product = to_coordinates(times_sparse(function, first, second, keep_zeros))
     coords = rows.positions(product.coords[0]) + columns.positions(product.coords[1])
     return Term(dict(zip(left + right, coords, strict=True)), product.data, ())

@@ -18,7 +18,7 @@ from sptensor._core.tier import factors, scatter, spmm, spread
 from sptensor._ops import allocate
 from sptensor._ops.canonical import merge
 from sptensor._ops.formats import AnyStorage, to_compressed
-from sptensor._ops.groups import is_sorted, pointers_by_row, sorted_sample
+from sptensor._ops.groups import balanced_cuts, is_sorted, pointers_by_row
 from sptensor._ops.operands import rounded
 from sptensor._ops.values import is_plain, plain, take
 from sptensor._typing import Array
@@ -145,10 +145,8 @@ def _from_columns(out: Array, a: Compressed, b: Array) -> None:
         by_rows = to_compressed("matmul", a, "csr")
         spmm.spmm(out, by_rows.data, by_rows.indices, by_rows.indptr, b)
         return
-    cuts, bands = None, 1
-    if by_ranges < work:
-        sample = sorted_sample(a.indices)
-        cuts = sample[np.arange(1, workers) * len(sample) // workers]
+    cuts = balanced_cuts(a.indices, workers) if by_ranges < work else None
+    bands = 1
     if ascending:
         bands = max(min(out.nbytes // _CACHED_BYTES, count // (a.lines * _BAND_ENTRIES)), 1)
     _spread(out, 1, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=len(out) // bands + 1)

@@ -7,6 +7,7 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
 from sptensor._ops import adopt, allocate
 from sptensor._ops.canonical import coalesce, without_zeros
+from sptensor._ops.formats import AnyStorage, to_compressed
 from sptensor._ops.operands import rounded
 from sptensor._typing import Array, DType
 
@@ -16,20 +17,22 @@ _ALWAYS_FITS = 1 << 28
 
 
 def times_sparse(
-    function: str, a: Compressed, b: Compressed, keep_zeros: bool = False
+    function: str, a: AnyStorage, b: AnyStorage, keep_zeros: bool = False
 ) -> Compressed:
-    """Return a @ b for CSR matrices of one dtype, with no duplicates but its rows unsorted.
+    """Return a @ b for matrices of one dtype, as CSR with no duplicates but its rows unsorted.
 
     As in SciPy, sums that come to zero are dropped.
     """
+    a, b = to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
     sizes, total = _weigh(a, b)
     if total > _LONG_PRODUCT:
         # Refuse now what counting would take hours to refuse. Once `b` has no duplicates, a row
         # of the result is at least as long as the average row of `b` that goes into it.
-        b = coalesce(b)
-        sizes, total = _weigh(a, b)
+        if (merged := coalesce(b)) is not b:
+            b = merged
+            sizes, total = _weigh(a, b)
         _check_room(function, int((sizes // np.maximum(np.diff(a.indptr), 1)).sum()), wide, b)
     if not total:
         return adopt.empty_compressed(function, "csr", shape, dtype)
@@ -46,7 +49,7 @@ def times_sparse(
     _check_room(function, count, wide, b)
     data = allocate.empty(function, (count,), wide)
     indices = allocate.empty(function, (count,), b.indices.dtype)
-    indptr = np.zeros(shape[0] + 1, index_dtype(count))
+    indptr = allocate.new_indptr(shape[0], count)
     np.cumsum(sizes, out=indptr[1:])
     job.fill(data, indices, indptr, keep_zeros)
     kept = int(indptr[-1])
