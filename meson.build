@@ -15,5 +15,5 @@ install_subdir(
   'sptensor',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_core', '_ops/__pycache__'],
+  exclude_directories: ['__pycache__', '_core', '_methods/__pycache__', '_ops/__pycache__'],
 )

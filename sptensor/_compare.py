@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sptensor._base import unwrap
 from sptensor._ops import compare, forms
+from sptensor._wrapping import unwrap
 
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:

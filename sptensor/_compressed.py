@@ -10,6 +10,7 @@ from sptensor._core.checks import Arg, check_same_dtype
 from sptensor._core.order import UNSORTED
 from sptensor._core.storage import Compressed
 from sptensor._ops import adopt, canonical, formats
+from sptensor._ops.devices import exposed
 from sptensor._ops.shapes import as_shape
 from sptensor._ops.values import as_values, is_python_value
 from sptensor._typing import Array
@@ -23,12 +24,12 @@ class _compressed_array(sparray):
     @property
     def indices(self) -> Array:
         """The read-only column (for CSC, row) of each entry."""
-        return self._storage.indices.view()
+        return exposed(self._storage.indices)
 
     @property
     def indptr(self) -> Array:
         """The read-only offsets at which each row (for CSC, column) starts, and the last ends."""
-        return self._storage.indptr.view()
+        return exposed(self._storage.indptr)
 
     @property
     def has_sorted_indices(self) -> bool:

@@ -4,13 +4,14 @@ from typing import Any, TypeGuard, cast
 
 import numpy as np
 
-from sptensor._base import sparray, unwrap, wrap
+from sptensor._base import sparray
 from sptensor._coo import coo_array
 from sptensor._core.checks import Arg
 from sptensor._ops import adopt, formats, forms
 from sptensor._ops.devices import require_cpu
 from sptensor._ops.shapes import as_shape, is_integer, is_shape
 from sptensor._ops.values import as_dtype
+from sptensor._wrapping import unwrap, wrap
 
 _SIX_FORMS = """\
   sparse_tensor()

@@ -4,6 +4,7 @@ import numpy as np
 
 from sptensor._base import sparray
 from sptensor._core.storage import Coordinates
+from sptensor._ops.devices import exposed
 from sptensor._typing import Array
 
 
@@ -42,7 +43,7 @@ class coo_array(sparray):
     @property
     def coords(self) -> tuple[Array, ...]:
         """A read-only index array for each sparse axis."""
-        return tuple(index.view() for index in self._storage.coords)
+        return tuple(exposed(index) for index in self._storage.coords)
 
     @property
     def row(self) -> Array:

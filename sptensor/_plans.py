@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._base import sparray, wrap
+from sptensor._base import sparray
 from sptensor._core.checks import Arg, check_size
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, index_dtype
@@ -17,6 +17,7 @@ from sptensor._ops.sort import sort_entries
 from sptensor._ops.targets import Targets, as_targets
 from sptensor._ops.values import as_values, plain, take
 from sptensor._typing import Array, Shape
+from sptensor._wrapping import wrap
 
 
 class ScatterPlan:

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._base import operand, product, sparray, wrap
+from sptensor._base import sparray
 from sptensor._ops import contract, labels, sampled
 from sptensor._ops import matmul as products
 from sptensor._typing import Array
+from sptensor._wrapping import operand, product, wrap
 
 
 def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:

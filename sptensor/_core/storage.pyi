@@ -12,6 +12,9 @@ class Storage:
     shape: tuple[int, ...]
     data: NDArray[Any]
     known_order: int | None
+    on_gpu: bool
+    @property
+    def device(self) -> str: ...
     @property
     def order(self) -> int: ...
     @property

@@ -40,6 +40,11 @@ cdef class Storage:
     cdef readonly tuple shape
     cdef readonly object data
     cdef readonly object known_order
+    cdef readonly bint on_gpu
+
+    @property
+    def device(self):
+        return f"cuda:{self.data.device.id}" if self.on_gpu else "cpu"
 
     @property
     def order(self):

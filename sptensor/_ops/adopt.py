@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._core.checks import Arg, check_dim
+from sptensor._core.checks import Arg, check_dim, check_size
 from sptensor._core.order import CANONICAL, UNSORTED, order_of
-from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.storage import Compressed, Coordinates, Storage, coordinate_dtype, index_dtype
 from sptensor._ops import indices as index_arrays
 from sptensor._ops.allocate import new_indptr
 from sptensor._ops.values import as_values, plain
@@ -19,6 +19,13 @@ def values(function: str, what: object, data: Any, dtype: DType | None, copy: bo
         raise ValueError(f"{function}: {what} must have a value for each entry, but is a scalar")
     # A view, so that the caller cannot reshape our array object under us.
     return np.array(array, order="C") if copy else plain(array).view()
+
+
+def with_values(function: str, storage: Storage, data: Any) -> Storage:
+    """Return `storage` with other values, as many as it had."""
+    array = values(function, "'data'", data, None, None)
+    check_size(function, Arg(array, "data", 0), storage.data.shape)
+    return storage.with_data(array)
 
 
 def split_axes(function: str, what: object, coords: Any) -> tuple[list[Array], int | None]:

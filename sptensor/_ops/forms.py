@@ -9,6 +9,7 @@ from sptensor._core.checks import Arg
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops import adopt
 from sptensor._ops.dense import from_dense
+from sptensor._ops.devices import require_cpu
 from sptensor._ops.formats import AnyStorage, convert
 from sptensor._ops.shapes import as_shape, is_shape
 from sptensor._ops.values import as_dtype, as_values
@@ -20,9 +21,16 @@ def is_scipy_sparse(value: object) -> bool:
 
 
 def build(
-    function: str, format: str, source: Any, shape: Any, dtype: Any, copy: bool | None
+    function: str,
+    format: str,
+    source: Any,
+    shape: Any,
+    dtype: Any,
+    copy: bool | None,
+    device: object = None,
 ) -> AnyStorage:
     """Return validated storage in `format`. Our own arrays come as their storage."""
+    require_cpu(function, device)
     if shape is not None:
         shape = as_shape(function, "argument #2 'shape'", shape)
     if dtype is not None:
