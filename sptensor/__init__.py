@@ -10,31 +10,59 @@ except ModuleNotFoundError as _error:
         "code. Install it with `pip install .` and start Python in another folder, or with -P."
     ) from None
 
-from sptensor import checks
+from sptensor import _numpy_functions, checks, testing  # noqa: F401
+from sptensor._axes import broadcast_to, expand_dims, moveaxis, permute_dims, squeeze, swapaxes
 from sptensor._base import sparray
 from sptensor._compare import array_equal
 from sptensor._compressed import csc_array, csr_array
 from sptensor._construct import asarray, issparse, sparse_tensor
 from sptensor._coo import coo_array
+from sptensor._ops.elementwise import SparseEfficiencyWarning
+from sptensor._patterns import diags_array, eye_array, find, random_array, tril, triu, zeros
 from sptensor._plans import AssemblyPlan, ScatterPlan
 from sptensor._products import einsum, matmul, sampled_matmul, tensordot
 from sptensor._scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
 from sptensor._settings import get_num_threads, set_num_threads, show_config
+from sptensor._stacking import (
+    block_array,
+    block_diag,
+    concatenate,
+    hstack,
+    kron,
+    kronsum,
+    stack,
+    vstack,
+)
 
 __all__ = [
     "AssemblyPlan",
     "ScatterPlan",
+    "SparseEfficiencyWarning",
     "__version__",
     "array_equal",
     "asarray",
+    "block_array",
+    "block_diag",
+    "broadcast_to",
     "checks",
+    "concatenate",
     "coo_array",
     "csc_array",
     "csr_array",
+    "diags_array",
     "einsum",
+    "expand_dims",
+    "eye_array",
+    "find",
     "get_num_threads",
+    "hstack",
     "issparse",
+    "kron",
+    "kronsum",
     "matmul",
+    "moveaxis",
+    "permute_dims",
+    "random_array",
     "sampled_matmul",
     "scatter_add",
     "scatter_reduce",
@@ -44,5 +72,13 @@ __all__ = [
     "sparray",
     "sparse_tensor",
     "sparse_to_dense",
+    "squeeze",
+    "stack",
+    "swapaxes",
     "tensordot",
+    "testing",
+    "tril",
+    "triu",
+    "vstack",
+    "zeros",
 ]

@@ -4,28 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from types import GenericAlias
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from sptensor._core import scalars
 from sptensor._core.order import CANONICAL
-from sptensor._methods import conversion, products
-from sptensor._ops import adopt, canonical, elements, formats, forms, matmul
-from sptensor._ops.shapes import as_axis
-from sptensor._ops.subscripts import as_position
-from sptensor._typing import Array, DType, Number, Shape
-from sptensor._wrapping import CLASSES, Holder, operand, product, unwrap, wrap
+from sptensor._methods import (
+    conversion,
+    elementwise,
+    indexing,
+    products,
+    protocols,
+    reductions,
+    shaping,
+)
+from sptensor._methods.arguments import on_cpu
+from sptensor._ops import adopt, canonical, filters, formats, forms
+from sptensor._ops.shapes import as_size
+from sptensor._typing import Array, DType, Shape
+from sptensor._wrapping import CLASSES, Holder, unwrap
 
 
 class sparray(Holder):
     """The base class of `coo_array`, `csr_array` and `csc_array`."""
 
     __module__ = "sptensor"
-    __slots__ = ()
+    __slots__ = ("_maxprint",)
     __hash__ = None  # type: ignore[assignment]
 
     format: ClassVar[str]
+    _maxprint: int
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "format"):
@@ -39,11 +48,16 @@ class sparray(Holder):
         copy: bool | None = None,
         *,
         device: object = None,
+        maxprint: int | None = None,
     ) -> None:
         function = type(self).__name__
         if not hasattr(self, "format"):
             raise TypeError(f"{function}: make a coo_array, csr_array or csc_array instead")
         self._storage = forms.build(function, self.format, unwrap(arg1), shape, dtype, copy, device)
+        if maxprint is not None:
+            self.maxprint = maxprint
+
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     @property
     def shape(self) -> Shape:
@@ -114,6 +128,15 @@ class sparray(Holder):
             raise ValueError("has_canonical_format: the indices are not so; call sum_duplicates()")
 
     @property
+    def maxprint(self) -> int:
+        """How many entries `str` shows."""
+        return getattr(self, "_maxprint", 10)
+
+    @maxprint.setter
+    def maxprint(self, count: int) -> None:
+        self._maxprint = as_size(type(self).__name__, "'maxprint'", count)
+
+    @property
     def T(self) -> sparray:
         """The array with its axes reversed."""
         return self.transpose()
@@ -128,9 +151,6 @@ class sparray(Holder):
             raise ValueError(f"bool: the truth of an array of shape {self.shape} is ambiguous")
         return bool(self.item())
 
-    def __eq__(self, other: object) -> NoReturn:
-        raise TypeError("==: sparse arrays have no element-wise comparison; see array_equal")
-
     def __repr__(self) -> str:
         tail = f", dense_ndim={self.dense_ndim}" if self.dense_ndim else ""
         return (
@@ -139,7 +159,7 @@ class sparray(Holder):
         )
 
     def __str__(self) -> str:
-        entries, shown = formats.to_coordinates(self._storage), 10
+        entries, shown = formats.to_coordinates(self.to_device("cpu")._storage), self.maxprint
         lines = [repr(self)]
         for k in range(min(self.nnz, shown)):
             value = np.array2string(entries.data[k, ...], threshold=8).replace("\n", "")
@@ -150,43 +170,6 @@ class sparray(Holder):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} is never made dense unasked; call toarray()")
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
-            options.pop("axes", None)  # `dense @= sparse` spells out the default.
-        if ufunc is np.matmul and method == "__call__" and options.keys() <= {"out"}:
-            a, b = (operand("matmul", f"argument #{k}", x) for k, x in enumerate(inputs, 1))
-            (out,) = options.get("out", (None,))
-            result = matmul.matmul("matmul", a, b, out)
-            return product(result) if out is None else out
-        raise TypeError(f"np.{ufunc.__name__} does not take a sparse array; call toarray() first")
-
-    def __getitem__(self, key: Any) -> Any:
-        storage = self._storage
-        return elements.read(storage, as_position("__getitem__", key, storage.shape))[0]
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        storage = self._storage
-        position = as_position("__setitem__", key, storage.shape)
-        element = scalars.store("__setitem__", "argument #2 'value'", value, storage.data.dtype)
-        self._storage = elements.write(storage, position, element)
-
-    def item(self, *position: Any) -> Number:
-        """Return one element as a Python bool, int, float or complex.
-
-        As in NumPy, it is named by an integer for each axis, by one offset into the flattened
-        array, or by nothing if there is only one element.
-        """
-        storage, shape = self._storage, self.shape
-        key = position[0] if len(position) == 1 and isinstance(position[0], tuple) else position
-        if not key and self.size != 1:
-            raise ValueError(f"item: give a position, since the array has shape {shape}")
-        if len(key) <= 1 and len(key) != len(shape):
-            (offset,) = as_position("item", key or 0, (self.size,))
-            key = tuple(offset // math.prod(shape[i + 1 :]) % n for i, n in enumerate(shape))
-        elif len(key) < len(shape):
-            raise IndexError(f"item: got {len(key)} indices for an array of shape {shape}")
-        return scalars.load(elements.read(storage, as_position("item", key, shape)))
 
     def sum_duplicates(self) -> None:
         """Sort the entries and add up those at one position, in the order they were given."""
@@ -199,25 +182,7 @@ class sparray(Holder):
 
     def eliminate_zeros(self) -> None:
         """Drop the entries whose stored value, or whole dense tail, is zero."""
-        self._storage = canonical.without_zeros(self._storage)
-
-    def transpose(self, axes: Sequence[int] | None = None, copy: bool = False) -> sparray:
-        """Return the array with its axes permuted, or by default reversed.
-
-        CSR becomes CSC and the other way round. An axis of the dense tail that would come before
-        a sparse axis becomes sparse.
-        """
-        ndim, what = self.ndim, "argument #1 'axes'"
-        if axes is None:
-            order = tuple(range(ndim - 1, -1, -1))
-        elif not np.iterable(axes):
-            raise TypeError(f"transpose: {what} must be a sequence of axes, not {axes!r}")
-        else:
-            order = tuple(as_axis("transpose", f"an axis in {what}", a, ndim) for a in axes)
-            if sorted(order) != list(range(ndim)):
-                raise ValueError(f"transpose: {what} is {axes}, not an order of {ndim} axes")
-        result = formats.transpose(self._storage, order)
-        return wrap(result.apart_from(self._storage) if copy else result)
+        self._storage = filters.without_zeros(on_cpu("eliminate_zeros", self))
 
     copy = conversion.copy
     astype = conversion.astype
@@ -226,7 +191,7 @@ class sparray(Holder):
     tocoo = conversion.tocoo
     tocsr = conversion.tocsr
     tocsc = conversion.tocsc
-    toarray = conversion.toarray
+    toarray = todense = conversion.toarray
     __reduce__ = conversion.__reduce__
     check_format = conversion.check_format
 
@@ -238,3 +203,87 @@ class sparray(Holder):
     rmatvec = products.rmatvec
     matmat = products.matvec
     rmatmat = products.rmatvec
+
+    transpose = shaping.transpose
+    reshape = shaping.reshape
+    resize = shaping.resize
+
+    __getitem__ = indexing.__getitem__
+    __setitem__ = indexing.__setitem__
+    __iter__ = indexing.__iter__
+    item = indexing.item
+    nonzero = indexing.nonzero
+    diagonal = indexing.diagonal
+    setdiag = indexing.setdiag
+    trace = indexing.trace
+
+    __add__, __radd__ = elementwise.operators(np.add)
+    __sub__, __rsub__ = elementwise.operators(np.subtract)
+    __mul__, __rmul__ = elementwise.operators(np.multiply)
+    __truediv__, __rtruediv__ = elementwise.operators(np.divide)
+    __floordiv__, __rfloordiv__ = elementwise.operators(np.floor_divide)
+    __mod__, __rmod__ = elementwise.operators(np.remainder)
+    __lshift__, __rlshift__ = elementwise.operators(np.left_shift)
+    __rshift__, __rrshift__ = elementwise.operators(np.right_shift)
+    __and__, __rand__ = elementwise.operators(np.bitwise_and)
+    __or__, __ror__ = elementwise.operators(np.bitwise_or)
+    __xor__, __rxor__ = elementwise.operators(np.bitwise_xor)
+    __pow__, __rpow__ = elementwise.__pow__, elementwise.operator(np.power, reflected=True)
+    # As in SciPy, these two make a new array.
+    __iadd__, __isub__ = __add__, __sub__
+    __imul__, __itruediv__ = elementwise.in_place(np.multiply), elementwise.in_place(np.divide)
+    __eq__ = elementwise.operator(np.equal)
+    __ne__ = elementwise.operator(np.not_equal)
+    __lt__ = elementwise.operator(np.less)
+    __le__ = elementwise.operator(np.less_equal)
+    __gt__ = elementwise.operator(np.greater)
+    __ge__ = elementwise.operator(np.greater_equal)
+    multiply = elementwise.named_operator(np.multiply)
+    maximum = elementwise.named_operator(np.maximum)
+    minimum = elementwise.named_operator(np.minimum)
+    power = elementwise.power
+
+    __neg__ = elementwise.__neg__
+    __pos__ = elementwise.unary(np.positive)
+    __abs__ = elementwise.unary(np.absolute)
+    __round__ = elementwise.__round__
+    real = property(elementwise.real)
+    imag = property(elementwise.imag)
+    conj = conjugate = elementwise.conjugate
+    __invert__ = elementwise.unary(np.invert)
+    arcsin = elementwise.unary(np.arcsin)
+    arcsinh = elementwise.unary(np.arcsinh)
+    arctan = elementwise.unary(np.arctan)
+    arctanh = elementwise.unary(np.arctanh)
+    ceil = elementwise.unary(np.ceil)
+    deg2rad = elementwise.unary(np.deg2rad)
+    expm1 = elementwise.unary(np.expm1)
+    floor = elementwise.unary(np.floor)
+    log1p = elementwise.unary(np.log1p)
+    rad2deg = elementwise.unary(np.rad2deg)
+    rint = elementwise.unary(np.rint)
+    sign = elementwise.unary(np.sign)
+    sin = elementwise.unary(np.sin)
+    sinh = elementwise.unary(np.sinh)
+    sqrt = elementwise.unary(np.sqrt)
+    tan = elementwise.unary(np.tan)
+    tanh = elementwise.unary(np.tanh)
+    trunc = elementwise.unary(np.trunc)
+
+    sum = reductions.sum
+    mean = reductions.mean
+    var = reductions.var
+    std = reductions.std
+    count_nonzero = reductions.count_nonzero
+    any = reductions.any_
+    all = reductions.all_
+    min = reductions.extreme("min", "minimum, in which NaN wins")
+    max = reductions.extreme("max", "maximum, in which NaN wins")
+    nanmin = reductions.extreme("nanmin", "minimum of what is not NaN")
+    nanmax = reductions.extreme("nanmax", "maximum of what is not NaN")
+    argmin = reductions.place_of("min")
+    argmax = reductions.place_of("max")
+
+    __array_priority__ = 10.1
+    __array_ufunc__ = protocols.__array_ufunc__
+    __array_function__ = protocols.__array_function__

@@ -9,6 +9,7 @@ from sptensor._base import sparray
 from sptensor._core.checks import Arg, check_same_dtype
 from sptensor._core.order import UNSORTED
 from sptensor._core.storage import Compressed
+from sptensor._methods.arguments import on_cpu
 from sptensor._ops import adopt, canonical, formats
 from sptensor._ops.devices import exposed
 from sptensor._ops.shapes import as_shape
@@ -26,10 +27,23 @@ class _compressed_array(sparray):
         """The read-only column (for CSC, row) of each entry."""
         return exposed(self._storage.indices)
 
+    @indices.setter
+    def indices(self, indices: Any) -> None:
+        self._replace(f"{type(self).__name__}.indices", indices, self.indptr)
+
     @property
     def indptr(self) -> Array:
         """The read-only offsets at which each row (for CSC, column) starts, and the last ends."""
         return exposed(self._storage.indptr)
+
+    @indptr.setter
+    def indptr(self, indptr: Any) -> None:
+        self._replace(f"{type(self).__name__}.indptr", self.indices, indptr)
+
+    def _replace(self, function: str, indices: Any, indptr: Any) -> None:
+        data = Arg(on_cpu(function, self).data, "data", 0)
+        parts = data, Arg(indices, "indices", 0), Arg(indptr, "indptr", 0)
+        self._storage = adopt.compressed(function, self.format, *parts, self.shape)
 
     @property
     def has_sorted_indices(self) -> bool:
@@ -53,12 +67,16 @@ class _compressed_array(sparray):
         storage = self._storage
         return self._with(canonical.sort_indices(storage).apart_from(storage))
 
+    def prune(self) -> None:
+        """Do nothing. In SciPy it drops room past the last entry, which these arrays never show."""
+
     def set_members(self, data: Any, indices: Any, indptr: Any, shape: Sequence[int]) -> None:
         """Replace the storage, validated as by the constructor. The dtype cannot change.
 
         The values are shared and the indices copied. A refused call changes nothing.
         """
         function, what = "set_members", "argument #1 'data'"
+        on_cpu(function, self)
         array = as_values(function, what, data)
         if not array.size and is_python_value(data):
             array = array.astype(self.dtype)
@@ -79,7 +97,8 @@ class _compressed_array(sparray):
             raise TypeError(
                 f"resize_as: argument #1 'other' must be a sparse array, not {type(other).__name__}"
             )
-        pattern = formats.to_compressed("resize_as", other._storage, self.format)
+        on_cpu("resize_as", self)
+        pattern = formats.to_compressed("resize_as", on_cpu("resize_as", other), self.format)
         self._storage = pattern.with_data(np.zeros(len(pattern.data), self.dtype))
 
 
@@ -92,7 +111,7 @@ class csr_array(_compressed_array):
         A dense array, a sparse array, a shape, ``(data, coords)`` or ``(data, indices, indptr)``.
         In the last, row `i` holds ``data[indptr[i]:indptr[i + 1]]`` in the columns that the same
         slice of `indices` gives.
-    shape, dtype, copy, device
+    shape, dtype, copy, device, maxprint
         As for `coo_array`.
 
     Examples
@@ -115,7 +134,7 @@ class csc_array(_compressed_array):
     ----------
     arg1
         As for `csr_array`, with rows and columns swapped in ``(data, indices, indptr)``.
-    shape, dtype, copy, device
+    shape, dtype, copy, device, maxprint
         As for `coo_array`.
 
     Examples

@@ -1,9 +1,14 @@
 """The coordinate format."""
 
+from typing import Any
+
 import numpy as np
 
 from sptensor._base import sparray
+from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates
+from sptensor._methods.arguments import on_cpu
+from sptensor._ops import adopt
 from sptensor._ops.devices import exposed
 from sptensor._typing import Array
 
@@ -24,7 +29,10 @@ class coo_array(sparray):
     copy : bool, optional
         None shares the values and copies the indices. True shares nothing. False shares both
         where it can, and the caller must then leave the indices alone.
-    device : str, optional
+    device : str or int, optional
+        "cpu", "cuda", "cuda:1" or a GPU's number. By default, where the inputs are.
+    maxprint : int, optional
+        How many entries `str` shows.
 
     Examples
     --------
@@ -42,8 +50,15 @@ class coo_array(sparray):
 
     @property
     def coords(self) -> tuple[Array, ...]:
-        """A read-only index array for each sparse axis."""
+        """A read-only index array for each sparse axis. New ones are validated."""
         return tuple(exposed(index) for index in self._storage.coords)
+
+    @coords.setter
+    def coords(self, coords: Any) -> None:
+        function = "coo_array.coords"
+        own = on_cpu(function, self)
+        data, given = Arg(own.data, "data", 0), Arg(coords, "coords", 0)
+        self._storage = adopt.coordinates(function, data, given, own.shape)
 
     @property
     def row(self) -> Array:
@@ -54,9 +69,19 @@ class coo_array(sparray):
         row.flags.writeable = False
         return row
 
+    @row.setter
+    def row(self, index: Any) -> None:
+        if self.sparse_ndim < 2:
+            raise ValueError("coo_array.row: the array has fewer than two sparse axes")
+        self.coords = (*self.coords[:-2], index, self.col)
+
     @property
     def col(self) -> Array:
         """The indices along the last sparse axis."""
         if not self.sparse_ndim:
             raise AttributeError("an array with no sparse axes has neither 'row' nor 'col'")
         return self.coords[-1]
+
+    @col.setter
+    def col(self, index: Any) -> None:
+        self.coords = (*self.coords[:-1], index)

@@ -154,3 +154,41 @@ def run_python(code, **options):
     """Run code in a new interpreter that does not look for modules in the current folder."""
     command = [sys.executable, "-P", "-c", textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def assert_close(got, expected, rtol=None):
+    """A dense, sparse or scalar result has the dtype and, within its rounding, the values."""
+    if st.issparse(got):
+        assert_sound(got)
+        got = dense_of(got)
+    got, expected = np.asarray(got), np.asarray(expected)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    if wide(got.dtype).kind in "biu":
+        np.testing.assert_array_equal(got, expected)
+        return
+    rtol = rtol or 8 * float(ml_dtypes.finfo(got.dtype).eps)
+    x, y = got.astype(wide(got.dtype)), expected.astype(wide(got.dtype))
+    np.testing.assert_allclose(x, y, rtol, rtol * 1e-3)
+
+
+# (format, sparse shape, dense tail)
+LAYOUTS = [
+    ("coo", (5, 7), ()),
+    ("csr", (5, 7), ()),
+    ("csc", (5, 7), ()),
+    ("csr", (9,), ()),
+    ("coo", (3, 4, 5), ()),
+    ("coo", (5,), (3,)),
+    ("coo", (3, 4), (2, 2)),
+    ("coo", (), (4,)),
+    ("coo", (), ()),
+    ("csr", (0, 3), ()),
+    ("coo", (4,), (0,)),
+]
+every_kind = pytest.mark.parametrize("kind", LAYOUTS, ids=str)
+
+
+def of_kind(kind, dtype="f8", seed=0, count=17):
+    """An unsorted array with duplicates and explicit zeros, whose sums are exact."""
+    format, shape, tail = kind
+    return exact_array(shape, 0 if 0 in shape else count, dtype, format, tail, seed)

@@ -1,6 +1,7 @@
 cimport cython
 from cython cimport view
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp.vector cimport vector
 
 ctypedef fused index_t:
     int32_t
@@ -11,6 +12,17 @@ ctypedef uint8_t[:, :, ::view.contiguous] Rows
 ctypedef const uint8_t[:, :, ::view.contiguous] ConstRows
 
 cdef object as_rows(array)
+cdef char* bytes_of(array) except NULL
+
+
+# An array and the one that some of its items are copied to.
+cdef struct Column:
+    char* out
+    const char* items
+    Py_ssize_t size
+
+
+cdef vector[Column] columns_of(outs, arrays) except *
 
 
 @cython.final

@@ -61,6 +61,21 @@ cdef object as_rows(values):
     return window
 
 
+cdef char* bytes_of(array) except NULL:
+    if not cnp.PyArray_ISCARRAY_RO(<cnp.ndarray?>array):
+        raise ValueError("a kernel was given an array that is not plain")
+    return cnp.PyArray_BYTES(<cnp.ndarray>array)
+
+
+cdef vector[Column] columns_of(outs, arrays) except *:
+    """Pair the arrays that have anything to copy. An item is all that an entry has in one."""
+    cdef vector[Column] columns
+    for out, array in zip(outs, arrays):
+        if out.size:
+            columns.push_back(Column(bytes_of(out), bytes_of(array), out.nbytes // len(out)))
+    return columns
+
+
 @cython.final
 cdef class Indices:
     """An int32 or int64 vector, or none.

@@ -7,24 +7,30 @@ plain_modules = [
   'cpu',
   'dtypes',
   'gather',
+  'lines',
+  'loops',
   'order',
   'pages',
   'scalars',
+  'sieve',
   'spgemm',
   'storage',
   'threads',
+  'union',
 ]
 # In kernels/, and compiled once for each SIMD tier.
 tiered_modules = [
   'extrema',
   'factors',
   'partition',
+  'ranges',
   'sampled',
   'scatter',
   'segments',
   'sort',
   'spmm',
   'spread',
+  'totals',
   'unpack',
 ]
 

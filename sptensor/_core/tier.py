@@ -12,12 +12,14 @@ if TYPE_CHECKING:
         extrema,
         factors,
         partition,
+        ranges,
         sampled,
         scatter,
         segments,
         sort,
         spmm,
         spread,
+        totals,
         unpack,
     )
 
@@ -26,12 +28,14 @@ __all__ = [
     "extrema",
     "factors",
     "partition",
+    "ranges",
     "sampled",
     "scatter",
     "segments",
     "sort",
     "spmm",
     "spread",
+    "totals",
     "unpack",
 ]
 

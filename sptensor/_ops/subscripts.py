@@ -1,30 +1,197 @@
 """Subscripts as users give them."""
 
 import operator
-from typing import Any
+import reprlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sptensor._typing import Shape
+from sptensor._core.bounds import all_below
+from sptensor._core.storage import Compressed, Coordinates
+from sptensor._ops import forms
+from sptensor._ops.broadcast import common_shape
+from sptensor._ops.dense import from_dense
+from sptensor._ops.devices import cpu_only
+from sptensor._ops.filters import without_zeros
+from sptensor._ops.indices import as_integers, for_kernels
+from sptensor._ops.overlaps import scalar_entries
+from sptensor._ops.shapes import is_integer
+from sptensor._typing import Array, Shape
 
 
-def as_position(function: str, key: Any, shape: Shape) -> tuple[int, ...]:
-    """Return the position of the one element that `key` names, counting from 0."""
-    keys = key if isinstance(key, tuple) else (key,)
-    try:
-        if any(isinstance(item, bool | np.bool_) for item in keys):
-            raise TypeError
-        position = tuple(map(operator.index, keys))
-    except TypeError:
-        position = None
-    if position is None or len(position) != len(shape):
-        # Not an IndexError where NumPy would have an answer: iteration would take it for the end.
-        wrong = any(isinstance(item, float | np.floating | complex | str) for item in keys)
-        error = IndexError if wrong or len(keys) > len(shape) else NotImplementedError
-        raise error(
-            f"{function}: an array of shape {shape} takes {len(shape)} integers, but got {key!r}"
+def _position(function: str, index: int, axis: int, size: int) -> int:
+    if not -size <= index < size:
+        raise IndexError(f"{function}: the index is {index}, but axis {axis} has size {size}")
+    return index % size
+
+
+def as_position(function: str, keys: tuple[Any, ...], shape: Shape) -> tuple[int, ...] | None:
+    """Return the position, counting from 0, if there is an integer for each axis."""
+    if len(keys) != len(shape) or not all(map(is_integer, keys)):
+        return None
+    return tuple([_position(function, int(k), axis, shape[axis]) for axis, k in enumerate(keys)])
+
+
+class Picks(NamedTuple):
+    """Index arrays that vary together: pick k is at (indices[0][k], indices[1][k], ...).
+
+    They address the array's `axes`, and in C order fill the result's axes `places`.
+    """
+
+    axes: tuple[int, ...]
+    indices: list[Array]
+    places: tuple[int, ...]
+
+
+class Subscript(NamedTuple):
+    """What a key selects. Each of the array's axes has a span, or is in one set of picks."""
+
+    shape: Shape
+    spans: dict[int, range]
+    # The result's axis for each span that has one. Axes that nothing fills have size 1 or 0.
+    places: dict[int, int]
+    picks: list[Picks]
+    # How many axes the key addressed with arrays.
+    arrays: int
+
+
+def _as_item(function: str, item: Any) -> Any:
+    """Return None, Ellipsis, a slice, an int, an index array, or a mask, dense or as storage."""
+    if item is None or item is ... or type(item) in (int, slice):
+        return item
+    if is_integer(item):
+        return int(item)
+    if isinstance(item, Coordinates | Compressed) or forms.is_scipy_sparse(item):
+        mask = forms.from_array(function, "the mask", item)
+        cpu_only(function, mask)
+        if mask.data.dtype.kind == "b":
+            return mask
+    else:
+        try:
+            array = np.asarray(item)
+            if array.dtype.kind == "b":
+                return array
+            array = as_integers(function, "an index", array if array.dtype.kind in "iu" else item)
+            return array if array.ndim else int(array)
+        except (TypeError, ValueError):
+            if hasattr(type(item), "__index__") and not isinstance(item, np.ndarray):
+                return operator.index(item)
+    raise IndexError(
+        f"{function}: an index is an integer, a slice, None, ..., or an array of integers or "
+        f"bools, but got {reprlib.repr(item)}"
+    )
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    is_index = type(item) in (int, slice) or (type(item) is np.ndarray and item.dtype.kind != "b")
+    return 1 if is_index else len(item.shape)
+
+
+def _checked(function: str, index: Array, axis: int, size: int) -> Array:
+    """Return an index as kernels take it, counting from 0, in its own shape."""
+    flat = for_kernels(index)
+    if all_below(flat, size):
+        return flat.reshape(index.shape)
+    low, high = int(index.min()), int(index.max())
+    if low < -size or high >= size:
+        wrong = low if low < -size else high
+        raise IndexError(
+            f"{function}: the index holds {wrong} at position {np.argmax(index == wrong)}, "
+            f"but axis {axis} has size {size}"
         )
-    for axis, (index, size) in enumerate(zip(position, shape, strict=True)):
-        if not -size <= index < size:
-            raise IndexError(f"{function}: the index is {index}, but axis {axis} has size {size}")
-    return tuple(index % size for index, size in zip(position, shape, strict=True))
+    signed = index.astype(np.int64, "C")
+    signed[signed < 0] += size
+    return signed
+
+
+def _true_positions(function: str, mask: Any, axis: int, shape: Shape) -> Sequence[Array]:
+    sizes = shape[axis : axis + len(mask.shape)]
+    if mask.shape != sizes:
+        raise IndexError(
+            f"{function}: the mask has shape {mask.shape}, but the axes from {axis} have {sizes}"
+        )
+    marks = from_dense(mask) if type(mask) is np.ndarray else without_zeros(scalar_entries(mask))
+    return marks.coords
+
+
+def as_subscript(function: str, key: Any, shape: Shape) -> Subscript:
+    """Read a key by NumPy's rules. Our own arrays come in it as their storage."""
+    items = [_as_item(function, item) for item in (key if isinstance(key, tuple) else (key,))]
+    skipped = len(shape) - sum(map(_axes_taken, items))
+    ellipses = sum([item is ... for item in items])
+    if skipped < 0 or ellipses > 1:
+        got = f"{len(shape) - skipped} indices" if skipped < 0 else "more than one ellipsis"
+        raise IndexError(f"{function}: got {got} for an array of shape {shape}")
+
+    sizes: list[int] = []
+    spans, places = {}, {}
+    arrays: dict[int, Array] = {}
+    flags: list[Shape] = []
+    advanced: list[int] = []
+    block = axis = 0
+    for number, item in enumerate(items if ellipses else [*items, ...]):
+        if item is None:
+            sizes.append(1)
+        elif item is ... or type(item) is slice:
+            for _ in range(skipped if item is ... else 1):
+                spans[axis] = range(shape[axis]) if item is ... else range(shape[axis])[item]
+                places[axis] = len(sizes)
+                sizes.append(len(spans[axis]))
+                axis += 1
+        else:
+            block = block if advanced else len(sizes)
+            advanced.append(number)
+            if type(item) is int:
+                at = _position(function, item, axis, shape[axis])
+                spans[axis] = range(at, at + 1)
+            elif type(item) is np.ndarray and item.dtype.kind != "b":
+                arrays[axis] = _checked(function, item, axis, shape[axis])
+            elif item.shape:
+                arrays.update(enumerate(_true_positions(function, item, axis, shape), axis))
+            else:
+                flags.append((int(item if type(item) is np.ndarray else item.data.any()),))
+            axis += _axes_taken(item)
+    if not arrays and not flags:
+        return Subscript(tuple(sizes), spans, places, [], 0)
+
+    try:
+        common = common_shape(function, *flags, *(index.shape for index in arrays.values()))
+    except ValueError as error:
+        raise IndexError(*error.args) from None
+    if advanced[-1] - advanced[0] >= len(advanced):
+        block = 0
+    places = {axis: place + len(common) * (place >= block) for axis, place in places.items()}
+    sizes[block:block] = common
+    picks = _independent(arrays, common, block, spans)
+    return Subscript(tuple(sizes), spans, places, picks, len(arrays))
+
+
+def _independent(
+    arrays: dict[int, Array], common: Shape, block: int, spans: dict[int, range]
+) -> list[Picks]:
+    """Split index arrays into sets that vary apart, as np.ix_'s do, and so need no product.
+
+    Those of one element become spans.
+    """
+    sets: list[tuple[set[int], list[int]]] = []
+    for axis, index in arrays.items():
+        if index.size == 1:
+            spans[axis] = range(index.item(), index.item() + 1)
+            continue
+        varying = {k for k, n in enumerate(index.shape, len(common) - index.ndim) if n != 1}
+        axes = [axis]
+        for other in [other for other in sets if other[0] & varying]:
+            sets.remove(other)
+            varying, axes = varying | other[0], other[1] + axes
+        sets.append((varying, sorted(axes)))
+    picks = []
+    for varying, axes in sets:
+        indices = [arrays[axis] for axis in axes]
+        if any(index.shape != indices[0].shape for index in indices):
+            indices = list(np.broadcast_arrays(*indices))
+        places = tuple(block + k for k in sorted(varying))
+        picks.append(Picks(tuple(axes), [index.ravel() for index in indices], places))
+    return picks

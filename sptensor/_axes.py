@@ -1,0 +1,84 @@
+"""Adding, dropping, moving and broadcasting axes."""
+
+from typing import Any
+
+from sptensor._base import sparray
+from sptensor._construct import asarray
+from sptensor._methods.arguments import as_axes, as_storage
+from sptensor._ops import broadcast
+from sptensor._ops.shapes import as_axis, as_shape
+from sptensor._wrapping import wrap
+
+
+def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
+    """Return a `coo_array` with the axes permuted, or by default reversed.
+
+    If no axis moves, the array keeps its format. Without `copy`, values may be shared.
+    """
+    array = asarray(A)
+    moved = array.transpose(axes)
+    if moved._storage is array._storage:
+        return array.copy() if copy else array
+    return moved.tocoo(copy=copy)
+
+
+def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
+    """Return a copy with two axes exchanged."""
+    array = asarray(A)
+    first = as_axis("swapaxes", "argument #2 'axis1'", axis1, array.ndim)
+    second = as_axis("swapaxes", "argument #3 'axis2'", axis2, array.ndim)
+    axes = list(range(array.ndim))
+    axes[first], axes[second] = second, first
+    return permute_dims(array, axes, copy=True)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
+    """Return the `transpose` that takes some axes to new places and keeps the rest in order."""
+    array = asarray(a)
+    sources = as_axes("moveaxis", "argument #2 'source'", source, array.ndim)
+    places = as_axes("moveaxis", "argument #3 'destination'", destination, array.ndim)
+    if len(sources) != len(places):
+        raise ValueError(
+            f"moveaxis: 'source' has {len(sources)} axes, but 'destination' has {len(places)}"
+        )
+    moved, rest = (
+        dict(zip(places, sources, strict=True)),
+        (k for k in range(array.ndim) if k not in sources),
+    )
+    return array.transpose([moved[k] if k in moved else next(rest) for k in range(array.ndim)])
+
+
+def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
+    """Return a copy, as a `coo_array`, with an axis of size 1 at each place that `axis` gives."""
+    array = asarray(A)
+    given = axis if isinstance(axis, tuple | list) else [axis]
+    ndim = array.ndim + len(given)
+    axes = as_axes("expand_dims", "argument #2 'axis'", given, ndim)
+    sizes = iter(array.shape)
+    return array.reshape([1 if k in axes else next(sizes) for k in range(ndim)], copy=True)
+
+
+def squeeze(a: Any, axis: Any = None) -> sparray:
+    """Return the `reshape` without some axes of size 1, or by default without all of them."""
+    array = asarray(a)
+    axes = as_axes("squeeze", "argument #2 'axis'", axis, array.ndim)
+    if axis is not None and any(array.shape[k] != 1 for k in axes):
+        raise ValueError(f"squeeze: argument #2 'axis' is {axis}, but the shape is {array.shape}")
+    return array.reshape([size for k, size in enumerate(array.shape) if size != 1 or k not in axes])
+
+
+def broadcast_to(array: Any, shape: Any) -> sparray:
+    """Return a `coo_array` that stores each copy of each entry, unless the shape is its own.
+
+    Examples
+    --------
+    >>> broadcast_to(coo_array([0, 5]), (2, 2)).toarray()
+    array([[0, 5],
+           [0, 5]])
+    """
+    function = "broadcast_to"
+    storage = as_storage(function, "argument #1 'array'", array)
+    wanted = as_shape(function, "argument #2 'shape'", shape)
+    if not broadcast.reaches(storage.shape, wanted):
+        raise ValueError(f"{function}: the shape {storage.shape} does not broadcast to {wanted}")
+    return wrap(broadcast.broadcast_to(function, storage, wanted))

@@ -1,0 +1,179 @@
+"""Fetching from compressed lines: whole ones, or single positions."""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+from libcpp.vector cimport vector
+
+from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, index_t
+from sptensor._core.elements cimport prefetch
+from sptensor._core.threads cimport Job, share, task_count
+
+cdef enum:
+    AHEAD = 12
+    SHORT_BYTES = 64
+    SEARCHES = 16
+
+
+def measure(new_indptr, indptr, lines):
+    """Fill the int64 pointers of these lines laid end to end, and return their entries.
+
+    The count stops at 2**62, which no memory holds.
+    """
+    cdef Indices pointers = as_indices(indptr), picks = as_indices(lines)
+    cdef int64_t[::1] ends = new_indptr
+    cdef int64_t total = 0
+    cdef Py_ssize_t k, line
+    with nogil:
+        ends[0] = 0
+        for k in range(picks.length):
+            line = picks.at(k)
+            total = min(total + pointers.at(line + 1) - pointers.at(line), <int64_t>1 << 62)
+            ends[k + 1] = total
+    return total
+
+
+cdef class Copy(Job):
+    cdef vector[Column] columns
+    cdef Indices indptr, new_indptr, lines
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Column column
+        for column in self.columns:
+            self.copy(
+                column,
+                self.new_indptr.first_row(task, self.tasks),
+                self.new_indptr.first_row(task + 1, self.tasks),
+            )
+
+    cdef void copy(self, Column column, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        cdef Py_ssize_t size = column.size, k, source, target, length
+        cdef Py_ssize_t source_end = self.indptr.at(self.indptr.length - 1) * size - SHORT_BYTES
+        cdef Py_ssize_t target_end = self.new_indptr.at(last) * size - SHORT_BYTES
+        for k in range(first, last):
+            if k + AHEAD < last:
+                source = self.indptr.at(self.lines.at(k + AHEAD)) * size
+                prefetch(column.items + source)
+                prefetch(column.items + source + 64)
+            source = self.indptr.at(self.lines.at(k)) * size
+            target = self.new_indptr.at(k) * size
+            length = self.new_indptr.at(k + 1) * size - target
+            # Overrunning a short line spares a call; the next lines write over it.
+            if length <= SHORT_BYTES and source <= source_end and target <= target_end:
+                memcpy(column.out + target, column.items + source, SHORT_BYTES)
+            else:
+                memcpy(column.out + target, column.items + source, length)
+
+
+def copy_lines(outs, arrays, new_indptr, indptr, lines):
+    """outs[i][new_indptr[k]:new_indptr[k + 1]] = line lines[k] of arrays[i]"""
+    cdef Copy job = Copy.__new__(Copy)
+    job.columns = columns_of(outs, arrays)
+    job.indptr = as_indices(indptr)
+    job.new_indptr = as_indices(new_indptr)
+    job.lines = as_indices(lines)
+    job.tasks = task_count(0.1 * sum([out.nbytes for out in outs]) + 8 * job.lines.length)
+    job.run(job.tasks)
+
+
+cdef inline void bisect_together(
+    const index_t* index, Py_ssize_t* starts, Py_ssize_t* lengths, const int64_t* wanted,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Move each start to the first place with at least what is wanted. Their misses overlap."""
+    cdef Py_ssize_t longest = 0, half, k
+    cdef Py_ssize_t rests[SEARCHES]
+    for k in range(count):
+        rests[k] = lengths[k]
+        longest = max(longest, lengths[k])
+    while longest > 1:
+        for k in range(count):
+            half = rests[k] >> 1
+            if half:
+                starts[k] += half & -<Py_ssize_t>(index[starts[k] + half - 1] < wanted[k])
+                rests[k] -= half
+        longest -= longest >> 1
+    for k in range(count):
+        if rests[k]:
+            starts[k] += index[starts[k]] < wanted[k]
+
+
+cdef inline void narrow_together(
+    const index_t* index, Py_ssize_t* starts, Py_ssize_t* lengths, int64_t* wanted,
+    Py_ssize_t count, bint is_last,
+) noexcept nogil:
+    """Narrow each range to the places that hold what is wanted. The last axis has one at most."""
+    cdef Py_ssize_t stops[SEARCHES]
+    cdef Py_ssize_t k
+    for k in range(count):
+        stops[k] = starts[k] + lengths[k] if is_last else starts[k]
+    bisect_together(index, starts, lengths, wanted, count)
+    for k in range(count):
+        if is_last:
+            lengths[k] = starts[k] < stops[k] and index[starts[k]] == wanted[k]
+        wanted[k] += 1
+    if not is_last:
+        bisect_together(index, stops, lengths, wanted, count)
+        for k in range(count):
+            lengths[k] = stops[k] - starts[k]
+
+
+cdef struct Axis:
+    const char* index
+    const char* wanted
+    bint is_wide, wanted_is_wide
+
+
+cdef class Find(Job):
+    cdef vector[Axis] axes
+    cdef Indices found, indptr, lines
+    cdef Py_ssize_t entries, tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t starts[SEARCHES]
+        cdef Py_ssize_t lengths[SEARCHES]
+        cdef int64_t wanted[SEARCHES]
+        cdef Py_ssize_t first = share(self.found.length, task, self.tasks), count, k
+        cdef Py_ssize_t last = share(self.found.length, task + 1, self.tasks)
+        cdef size_t number
+        cdef Axis axis
+        cdef bint is_last
+        while first < last:
+            count = min(<Py_ssize_t>SEARCHES, last - first)
+            for k in range(count):
+                starts[k], lengths[k] = 0, self.entries
+                if self.indptr.given:
+                    starts[k] = self.indptr.at(self.lines.at(first + k))
+                    lengths[k] = self.indptr.at(self.lines.at(first + k) + 1) - starts[k]
+            for number in range(self.axes.size()):
+                axis, is_last = self.axes[number], number + 1 == self.axes.size()
+                for k in range(count):
+                    if axis.wanted_is_wide:
+                        wanted[k] = (<int64_t*>axis.wanted)[first + k]
+                    else:
+                        wanted[k] = (<int32_t*>axis.wanted)[first + k]
+                if axis.is_wide:
+                    narrow_together(<int64_t*>axis.index, starts, lengths, wanted, count, is_last)
+                else:
+                    narrow_together(<int32_t*>axis.index, starts, lengths, wanted, count, is_last)
+            for k in range(count):
+                self.found.put(first + k, starts[k] if lengths[k] else -1)
+            first += count
+
+
+def find(found, coords, wanted, indptr=None, lines=None):
+    """found[k] = the canonical entry at (wanted[0][k], wanted[1][k], ...), or -1
+
+    With `indptr`, it is looked for in line lines[k]. There is at least one axis.
+    """
+    cdef Find job = Find.__new__(Find)
+    for index, keys in zip(coords, wanted):
+        job.axes.push_back(
+            Axis(bytes_of(index), bytes_of(keys), index.itemsize == 8, keys.itemsize == 8)
+        )
+    job.found = as_indices(found)
+    job.indptr = as_indices(indptr)
+    job.lines = as_indices(lines)
+    job.entries = len(coords[0])
+    job.tasks = task_count(15 * job.found.length * len(coords))
+    job.run(job.tasks)

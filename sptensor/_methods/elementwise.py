@@ -1,0 +1,153 @@
+"""Operators and element-wise methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sptensor._core.dtypes import kind
+from sptensor._methods.arguments import optional_dtype
+from sptensor._ops import elementwise
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.operands import as_operand, is_operand, with_dtype
+from sptensor._wrapping import A, Holder, product, wrap
+
+if TYPE_CHECKING:
+    from sptensor._base import sparray
+
+Operator = Callable[["sparray", Any], Any]
+
+
+def as_element_operand(function: str, value: Any) -> Any:
+    """Return storage, a dense array with an axis, or a scalar. None if it is no array or number."""
+    if isinstance(value, Holder):
+        return value._storage
+    if type(value) in (bool, int, float, complex):
+        return value
+    if not is_operand(value) or isinstance(value, str | bytes) or _answers_for_itself(value):
+        return None
+    given = as_operand(function, "the other operand", value)
+    return given[()] if isinstance(given, np.ndarray) and not given.ndim else given
+
+
+def _answers_for_itself(value: object) -> bool:
+    """Whether it wraps arrays, as xarray's and Dask's do, or has opted out of ufuncs."""
+    override = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
+    return override is not np.ndarray.__array_ufunc__ and not hasattr(value, "nnz")
+
+
+def operator(ufunc: np.ufunc, reflected: bool = False) -> Operator:
+    name = ufunc.__name__
+
+    def method(self: sparray, other: Any) -> Any:
+        given = as_element_operand(name, other)
+        if given is None:
+            return NotImplemented
+        x, y = (given, self._storage) if reflected else (self._storage, given)
+        return product(elementwise.binary(name, ufunc, x, y))
+
+    return method
+
+
+def operators(ufunc: np.ufunc) -> tuple[Operator, Operator]:
+    return operator(ufunc), operator(ufunc, reflected=True)
+
+
+def named_operator(ufunc: np.ufunc) -> Operator:
+    apply = operator(ufunc)
+
+    def method(self: sparray, other: Any) -> Any:
+        result = apply(self, other)
+        if result is NotImplemented:
+            raise TypeError(
+                f"{ufunc.__name__}: argument #1 'other' must be an array or a number, "
+                f"not {type(other).__name__}"
+            )
+        return result
+
+    method.__name__ = ufunc.__name__
+    method.__doc__ = f"Return ``np.{ufunc.__name__}`` of this and an array or a number."
+    return method
+
+
+def unary(ufunc: np.ufunc) -> Callable[[sparray], sparray]:
+    def method(self: sparray) -> sparray:
+        return self._with(elementwise.unary(ufunc.__name__, ufunc, self._storage)[0])
+
+    method.__name__ = ufunc.__name__
+    method.__doc__ = f"Return ``np.{ufunc.__name__}`` of each element."
+    return method
+
+
+def in_place(ufunc: np.ufunc) -> Operator:
+    """As in SciPy, a scalar changes the values where they are, and an array makes a new result."""
+
+    def method(self: sparray, other: Any) -> Any:
+        scalar = as_element_operand(ufunc.__name__, other)
+        if not np.isscalar(scalar):
+            return NotImplemented
+        self._storage = elementwise.scale_in_place(ufunc, self._storage, scalar)
+        return self
+
+    return method
+
+
+def __neg__(self: A) -> A:
+    return self._with(elementwise.negative(self._storage))
+
+
+def __pow__(self: sparray, exponent: Any) -> Any:
+    # NumPy's own ** takes these ways too, which are quicker and may round differently.
+    if type(exponent) is int and exponent == 2:
+        return wrap(elementwise.unary("power", np.square, self._storage)[0])
+    if type(exponent) is float and exponent == 0.5 and kind(self.dtype) in "fc":
+        return wrap(elementwise.unary("power", np.sqrt, self._storage)[0])
+    return _power(self, exponent)
+
+
+_power = operator(np.power)
+
+
+def power(self: sparray, n: Any, dtype: Any = None) -> Any:
+    """Return each element to the power `n`, after casting it to `dtype`.
+
+    A scalar power applies to the stored entries alone, and may not be zero.
+    """
+    dtype = optional_dtype("power", dtype)
+    return (self if dtype is None else wrap(with_dtype(self._storage, dtype))) ** n
+
+
+def __round__(self: A, ndigits: int = 0) -> A:
+    storage = coalesce(self._storage)
+    data = storage.data.round(ndigits)
+    return self._with(storage.with_data(data.copy() if data is storage.data else data))
+
+
+def _part(self: A, imaginary: bool) -> A:
+    data = self._storage.data
+    if kind(data.dtype) != "c":
+        return self._with(
+            self._storage.with_data(np.zeros_like(data) if imaginary else data.copy())
+        )
+    # Through a view, since NumPy's own `real` and `imag` are wrong for complex32.
+    parts = data.view(f"f{data.itemsize // 2}").reshape(*data.shape, 2)
+    return self._with(self._storage.with_data(parts[..., int(imaginary)].copy()))
+
+
+def real(self: A) -> A:
+    """The real parts, in a new array."""
+    return _part(self, imaginary=False)
+
+
+def imag(self: A) -> A:
+    """The imaginary parts, in a new array."""
+    return _part(self, imaginary=True)
+
+
+def conjugate(self: A, copy: bool = True) -> A:
+    """Return the complex conjugate. Without `copy`, a real array gives itself."""
+    if kind(self.dtype) == "c":
+        return self._with(elementwise.unary("conjugate", np.conjugate, self._storage)[0])
+    return self._with(self._storage.with_data(self._storage.data.copy())) if copy else self

@@ -1,0 +1,153 @@
+"""Reading and writing elements, selections and diagonals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sptensor._core import scalars
+from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
+from sptensor._methods.arguments import as_axes, delivered, on_cpu, optional_dtype
+from sptensor._ops import assign, diagonals, elements, formats
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.filters import without_zeros
+from sptensor._ops.formats import AnyStorage
+from sptensor._ops.select import select
+from sptensor._ops.shapes import as_integer
+from sptensor._ops.subscripts import as_position, as_subscript
+from sptensor._typing import Array, Number
+from sptensor._wrapping import product, unwrap, wrap
+
+if TYPE_CHECKING:
+    from sptensor._base import sparray
+
+
+def __getitem__(self: sparray, key: Any) -> Any:
+    storage, keys = on_cpu("__getitem__", self), key if isinstance(key, tuple) else (key,)
+    if (position := as_position("__getitem__", keys, storage.shape)) is not None:
+        return elements.read(storage, position)[0]
+    subscript = as_subscript("__getitem__", tuple(map(unwrap, keys)), storage.shape)
+    return product(select("__getitem__", storage, subscript))
+
+
+def __setitem__(self: sparray, key: Any, value: Any) -> None:
+    function, keys = "__setitem__", key if isinstance(key, tuple) else (key,)
+    storage = on_cpu(function, self)
+    position = as_position(function, keys, storage.shape)
+    given = assign.as_assigned(function, "argument #2 'value'", unwrap(value), storage.data.dtype)
+    if position is not None and isinstance(given, np.ndarray) and not given.ndim:
+        self._storage = elements.write(storage, position, given)
+    else:
+        subscript = as_subscript(function, tuple(map(unwrap, keys)), storage.shape)
+        self._storage = assign.assign(function, storage, subscript, given)
+
+
+def __iter__(self: sparray) -> Iterator[Any]:
+    storage = on_cpu("__iter__", self)
+    if not storage.shape:
+        raise TypeError("iter: the array has no axes")
+    if storage.format != "coo" and len(storage.shape) == 2:
+        return _rows(formats.to_compressed("__iter__", storage, "csr"))
+    return map(wrap(coalesce(storage)).__getitem__, range(storage.shape[0]))
+
+
+def _rows(matrix: Compressed) -> Iterator[sparray]:
+    for line in range(matrix.lines):
+        start, stop = matrix.indptr[line : line + 2].tolist()
+        indptr = np.array([0, stop - start], index_dtype(stop - start))
+        parts = matrix.data[start:stop].copy(), matrix.indices[start:stop].copy(), indptr
+        yield wrap(Compressed("csr", *parts, matrix.shape[1:]))
+
+
+def item(self: sparray, *position: Any) -> Number:
+    """Return one element as a Python bool, int, float or complex.
+
+    As in NumPy, it is named by an integer for each axis, by one offset into the flattened
+    array, or by nothing if there is only one element.
+    """
+    storage, shape = on_cpu("item", self), self.shape
+    key = position[0] if len(position) == 1 and isinstance(position[0], tuple) else position
+    if not key and self.size != 1:
+        raise ValueError(f"item: give a position, since the array has shape {shape}")
+    flat = len(key) <= 1 and len(key) != len(shape)
+    found = (
+        as_position("item", key or (0,), (self.size,)) if flat else as_position("item", key, shape)
+    )
+    if found is None:
+        raise IndexError(f"item: an array of shape {shape} takes {len(shape)} integers, not {key}")
+    if flat:
+        found = tuple(found[0] // math.prod(shape[i + 1 :]) % n for i, n in enumerate(shape))
+    return scalars.load(elements.read(storage, found))
+
+
+def nonzero(self: sparray) -> tuple[Array, ...]:
+    """Return an index array for each axis, of the elements that are not zero.
+
+    As in SciPy, they come in the order of `data`, unless the array has duplicates or is CSC:
+    then they come row by row.
+    """
+    storage = on_cpu("nonzero", self)
+    if not storage.shape:
+        raise ValueError("nonzero: the array has no axes")
+    if storage.format == "csc":
+        storage = formats.to_compressed("nonzero", storage, "csr")
+    merged = coalesce(storage)
+    entries = formats.to_coordinates(storage if len(merged.data) == len(storage.data) else merged)
+    found = without_zeros(formats.widen_sparse(entries, len(storage.shape)))
+    return tuple(index.copy() for index in found.coords)
+
+
+def _diagonal_of(
+    function: str, array: sparray, k: Any, *axes: Any
+) -> tuple[AnyStorage, int, int, int]:
+    storage = on_cpu(function, array)
+    if len(storage.shape) < 2:
+        raise ValueError(f"{function}: it takes two axes, but the shape is {storage.shape}")
+    first, second = as_axes(function, "('axis1', 'axis2')", axes, len(storage.shape))
+    return storage, as_integer(function, "the offset", k), first, second
+
+
+def diagonal(self: sparray, k: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    """Return the elements ``a[i, i + k]``: dense for a matrix, and otherwise sparse.
+
+    As in NumPy, `axis1` and `axis2` go, and the diagonal becomes the last axis.
+    """
+    return product(diagonals.diagonal("diagonal", *_diagonal_of("diagonal", self, k, axis1, axis2)))
+
+
+def trace(
+    self: sparray,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: Any = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """Return the sum along `diagonal`. The other parameters are as for `sum`."""
+    storage, k, first, second = _diagonal_of("trace", self, offset, axis1, axis2)
+    result = diagonals.trace("trace", storage, k, first, second, optional_dtype("trace", dtype))
+    if keepdims:
+        shape = [1 if axis in (first, second) else size for axis, size in enumerate(storage.shape)]
+        result = unwrap((result if isinstance(result, np.ndarray) else wrap(result)).reshape(shape))
+    return delivered("trace", result, out)
+
+
+def setdiag(self: sparray, values: Any, k: int = 0) -> None:
+    """Set the elements ``a[..., i, i + k]`` to a number, or as many as `values` reaches."""
+    function = "setdiag"
+    storage, k, *_ = _diagonal_of(function, self, k, -2, -1)
+    length = diagonals.diagonal_length(storage.shape[-2], storage.shape[-1], k)
+    if k and not length:
+        raise ValueError(f"{function}: argument #2 'k' is {k}, but the shape is {storage.shape}")
+    given = assign.as_assigned(function, "argument #1 'values'", unwrap(values), self.dtype)
+    if given.shape:
+        length = min(length, given.shape[-1])
+        given = unwrap((given if isinstance(given, np.ndarray) else wrap(given))[..., :length])
+    positions = diagonals.diagonal_positions(length, k, coordinate_dtype(storage.shape))
+    subscript = as_subscript(function, (..., *positions), storage.shape)
+    self._storage = assign.assign(function, storage, subscript, given)

@@ -1,0 +1,103 @@
+"""NumPy's ways of handing a call over to an array: ufuncs and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sptensor._core.storage import Compressed, Coordinates
+from sptensor._methods.arguments import delivered, optional_dtype
+from sptensor._methods.elementwise import as_element_operand
+from sptensor._ops import elementwise, matmul
+from sptensor._ops.operands import with_dtype
+from sptensor._ops.values import as_values
+from sptensor._typing import DType
+from sptensor._wrapping import Holder, operand, product
+
+if TYPE_CHECKING:
+    from sptensor._base import sparray
+
+# Filled by `sptensor._numpy_functions`, which is built on the public API.
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+_REDUCTIONS = {
+    np.add: "sum",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.fmin: "nanmin",
+    np.fmax: "nanmax",
+    np.logical_or: "any",
+    np.logical_and: "all",
+}
+
+
+def _unsupported(name: str) -> TypeError:
+    return TypeError(f"{name} does not take a sparse array like this; call toarray() first")
+
+
+def __array_function__(
+    self: sparray, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+) -> Any:
+    if not all(issubclass(kind, Holder | np.ndarray) for kind in types):
+        return NotImplemented
+    if function not in FUNCTIONS:
+        raise _unsupported(f"{function.__module__}.{function.__name__}")
+    return FUNCTIONS[function](*args, **kwargs)
+
+
+def __array_ufunc__(
+    self: sparray, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+) -> Any:
+    name = ufunc.__name__
+    operands = [as_element_operand(name, x) for x in inputs]
+    if any(x is None for x in operands):
+        return NotImplemented
+    outs = options.pop("out", (None,) * ufunc.nout)
+    if method == "reduce" and ufunc in _REDUCTIONS and inputs[0] is self:
+        given = {
+            key: value for key, value in options.items() if key != "dtype" or value is not None
+        }
+        return getattr(self, _REDUCTIONS[ufunc])(**{"axis": 0, **given}, out=outs[0])
+    if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
+        options.pop("axes", None)  # `dense @= sparse` spells out the default.
+    if ufunc is np.matmul and method == "__call__" and not options:
+        a, b = (operand(name, f"argument #{k}", x) for k, x in enumerate(inputs, 1))
+        result = matmul.matmul(name, a, b, outs[0])
+        return product(result) if outs[0] is None else outs[0]
+
+    dtype, casting = (
+        optional_dtype(name, options.pop("dtype", None)),
+        options.pop("casting", "same_kind"),
+    )
+    takes_sparse = any(isinstance(x, Coordinates | Compressed) for x in operands)
+    if method != "__call__" or options or ufunc.signature or ufunc.nin > 2 or not takes_sparse:
+        raise _unsupported(f"np.{name}" if method == "__call__" else f"np.{name}.{method}")
+    if dtype is not None:
+        operands = _cast(ufunc, operands, dtype, casting)
+    if ufunc.nin == 1:
+        results: list[Any] = elementwise.unary(name, ufunc, operands[0])
+    else:
+        parts = (np.floor_divide, np.remainder) if ufunc is np.divmod else (ufunc,)
+        results = [elementwise.binary(name, part, *operands) for part in parts]
+    finished = [delivered(name, *pair, casting) for pair in zip(results, outs, strict=True)]
+    return finished[0] if ufunc.nout == 1 else tuple(finished)
+
+
+def _cast(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> list[Any]:
+    """Give the operands the dtypes of the loop that has results of this `dtype`."""
+    own = [
+        x.data.dtype if isinstance(x, Coordinates | Compressed) else getattr(x, "dtype", type(x))
+        for x in operands
+    ]
+    given = (*(np.dtype(bool) if x is bool else x for x in own), *[None] * ufunc.nout)
+    wanted = ufunc.resolve_dtypes(
+        given, signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout), casting=casting
+    )
+    return [
+        with_dtype(x, to)
+        if isinstance(x, Coordinates | Compressed)
+        else as_values(ufunc.__name__, "an operand", x, to)[()]
+        for x, to in zip(operands, wanted, strict=False)
+    ]

@@ -1,0 +1,75 @@
+"""Methods that change the shape or the order of the axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sptensor._methods.arguments import on_cpu
+from sptensor._ops import formats
+from sptensor._ops import reshape as shapes
+from sptensor._ops.shapes import as_axis, as_shape
+from sptensor._wrapping import wrap
+
+if TYPE_CHECKING:
+    from sptensor._base import sparray
+
+
+def transpose(self: sparray, axes: Sequence[int] | None = None, copy: bool = False) -> sparray:
+    """Return the array with its axes permuted, or by default reversed.
+
+    CSR becomes CSC and the other way round. An axis of the dense tail that would come before
+    a sparse axis becomes sparse.
+    """
+    ndim, what = self.ndim, "argument #1 'axes'"
+    if axes is None:
+        order = tuple(range(ndim - 1, -1, -1))
+    elif not np.iterable(axes):
+        raise TypeError(f"transpose: {what} must be a sequence of axes, not {axes!r}")
+    else:
+        order = tuple(as_axis("transpose", f"an axis in {what}", a, ndim) for a in axes)
+        if sorted(order) != list(range(ndim)):
+            raise ValueError(f"transpose: {what} is {axes}, not an order of {ndim} axes")
+    result = formats.transpose(self._storage, order)
+    return wrap(result.apart_from(self._storage) if copy else result)
+
+
+def _sizes(function: str, args: tuple[Any, ...]) -> Any:
+    if not args:
+        raise TypeError(f"{function}: give a shape")
+    return args[0] if len(args) == 1 else args
+
+
+def reshape(self: sparray, *shape: Any, order: str = "C", copy: bool | None = False) -> sparray:
+    """Return a `coo_array` of another shape, or this array if it has that shape.
+
+    One size may be -1. `order` is "C" or "F". Without `copy`, the values are shared.
+
+    Examples
+    --------
+    >>> csr_array([[1, 0, 0], [0, 0, 2]]).reshape(-1, 2).toarray()
+    array([[1, 0],
+           [0, 0],
+           [0, 2]])
+    """
+    storage = on_cpu("reshape", self)
+    if order not in ("C", "F"):
+        raise ValueError(f"reshape: 'order' is {order!r}, but must be 'C' or 'F'")
+    wanted = shapes.as_new_shape(
+        "reshape", "the new shape", _sizes("reshape", shape), storage.shape
+    )
+    result = shapes.reshape("reshape", storage, wanted, order == "F")
+    if copy:
+        return wrap(result.apart_from(storage))
+    return self if result is storage else wrap(result)
+
+
+def resize(self: sparray, *shape: Any) -> None:
+    """Take another shape, dropping the entries that lie outside it.
+
+    If the number of axes changes, the elements keep their order in the flattened array instead.
+    """
+    wanted = as_shape("resize", "the new shape", _sizes("resize", shape))
+    self._storage = shapes.resize("resize", on_cpu("resize", self), wanted)

@@ -1,0 +1,221 @@
+"""What NumPy's functions do when they are given one of our arrays. Any other is a TypeError."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sptensor import _axes, _patterns, _products, _stacking
+from sptensor._base import sparray
+from sptensor._compare import array_equal
+from sptensor._construct import asarray
+from sptensor._core.dtypes import kind
+from sptensor._methods.arguments import delivered, on_cpu, optional_dtype
+from sptensor._methods.elementwise import as_element_operand
+from sptensor._methods.protocols import FUNCTIONS
+from sptensor._methods.reductions import reduced
+from sptensor._ops import adopt, overlaps, reductions
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.shapes import as_axis
+from sptensor._wrapping import operand, product, wrap
+
+Function = Callable[..., Any]
+
+_METHODS = ["all", "any", "argmax", "argmin", "astype", "count_nonzero", "max", "mean", "min"]
+_METHODS += ["nanmax", "nanmin", "nonzero", "std", "sum", "trace", "transpose", "var"]
+
+
+def _method(name: str) -> Function:
+    return lambda a, *args, **options: getattr(asarray(a), name)(*args, **options)
+
+
+def _on_dtypes(function: Function) -> Function:
+    """For a function that looks at nothing but its arguments' dtypes."""
+    return lambda *args, **options: function(
+        *(np.empty(0, x.dtype) if isinstance(x, sparray) else x for x in args), **options
+    )
+
+
+def _size(a: sparray, axis: int | None = None) -> int:
+    return a.size if axis is None else a.shape[as_axis("size", "'axis'", axis, a.ndim)]
+
+
+def _reshape(
+    a: sparray,
+    shape: Any = None,
+    order: str = "C",
+    *,
+    newshape: Any = None,
+    copy: bool | None = None,
+) -> sparray:
+    return a.reshape(newshape if shape is None else shape, order=order, copy=copy)
+
+
+def _rollaxis(a: sparray, axis: int, start: int = 0) -> sparray:
+    axis, start = as_axis("rollaxis", "'axis'", axis, a.ndim), start + a.ndim * (start < 0)
+    return _axes.moveaxis(a, axis, start - (axis < start))
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    array = asarray(a).reshape(-1) if axis is None else asarray(a)
+    return array[(slice(None),) * as_axis("take", "'axis'", axis or 0, array.ndim) + (indices,)]
+
+
+def _hstack(tup: Any, *, dtype: Any = None) -> sparray:
+    arrays = [x if x.ndim else x.reshape(1) for x in map(asarray, tup)]
+    return _stacking.concatenate(arrays, int(arrays[0].ndim > 1), dtype=dtype)
+
+
+def _triangle(function: Function) -> Function:
+    """NumPy takes a vector for every row of a square."""
+    return lambda m, k=0: function(_axes.broadcast_to(m, m.shape * 2) if m.ndim == 1 else m, k)
+
+
+def _zeros_like(
+    a: sparray, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> sparray:
+    format = a.format if shape is None else "coo"
+    sizes = a.shape if shape is None else shape
+    return _patterns.zeros(
+        sizes, a.dtype if dtype is None else dtype, format=format, device=a.device
+    )
+
+
+def _full_like(a: sparray, fill_value: Any, *args: Any, **options: Any) -> sparray:
+    if np.ndim(fill_value) or fill_value != 0:
+        raise TypeError(
+            f"full_like: a sparse array is full of 0, not {fill_value!r}; call toarray() first"
+        )
+    return _zeros_like(a, *args, **options)
+
+
+def _on_values(function: Function) -> Function:
+    """For a function of each element by itself, with numbers as its other arguments."""
+    name = function.__name__
+
+    def apply(a: Any, *args: Any, out: Any = None, **options: Any) -> Any:
+        if not isinstance(a, sparray) or any(map(np.ndim, (*args, *options.values()))):
+            raise TypeError(
+                f"{name}: only the first argument may be an array; call toarray() first"
+            )
+        if function(np.zeros(1, a.dtype), *args, **options).any():
+            raise TypeError(
+                f"{name}: the result would not be zero where nothing is stored; "
+                "call toarray() first"
+            )
+        storage = coalesce(on_cpu(name, a))
+        values = adopt.values(
+            name, "the result", function(storage.data.copy(), *args, **options), None, None
+        )
+        return delivered(name, storage.with_data(values), out, "same_kind")
+
+    return apply
+
+
+def _nan_to_num(x: sparray, copy: bool = True, *args: Any, **options: Any) -> sparray:
+    return _on_values(np.nan_to_num)(x, True, *args, **options, out=None if copy else x)
+
+
+def _nansum(a: sparray, *args: Any, **options: Any) -> Any:
+    if kind(a.dtype) in "fc":
+        storage = coalesce(on_cpu("nansum", a))
+        a = wrap(storage.with_data(np.where(np.isnan(storage.data), a.dtype.type(0), storage.data)))
+    return a.sum(*args, **options)
+
+
+def _nanmean(
+    a: sparray, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Any:
+    wanted = optional_dtype("nanmean", dtype)
+    return reduced(
+        "nanmean",
+        a,
+        axis,
+        out,
+        keepdims,
+        lambda x, axes: reductions.mean("nanmean", x, axes, wanted, skip_nan=True),
+    )
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return condition.nonzero()
+    operands = [as_element_operand("where", x) for x in (condition, *choices)]
+    if len(operands) != 3 or any(x is None for x in operands):
+        raise TypeError("where: give a condition and two arrays or numbers")
+    for array in (condition, *choices):
+        if isinstance(array, sparray):
+            on_cpu("where", array)
+    return product(overlaps.where("where", *operands))
+
+
+def _dot(a: Any, b: Any) -> Any:
+    if isinstance(a, sparray):
+        return a.dot(b)
+    if not np.ndim(a) or not b.ndim:
+        return a * b
+    return a @ b if b.ndim <= 2 else _products.tensordot(a, b, (-1, -2))
+
+
+def _einsum(
+    subscripts: str, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
+) -> Any:
+    """The order of the work is always our own, so `optimize` changes nothing."""
+    if dtype is not None:
+        operands = tuple(
+            x.astype(dtype, copy=False) if isinstance(x, sparray) else np.asarray(x, dtype)
+            for x in operands
+        )
+    result = _products.einsum(subscripts, *operands)
+    return (
+        result if out is None else delivered("einsum", operand("einsum", "", result), out, "safe")
+    )
+
+
+FUNCTIONS.update(
+    {getattr(np, name): _method(name) for name in _METHODS}
+    | {
+        f: _on_dtypes(f)
+        for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
+    }
+    | {f: _on_values(f) for f in (np.around, np.round, np.clip)}
+    | {
+        np.amax: _method("max"),
+        np.amin: _method("min"),
+        np.array_equal: array_equal,
+        np.broadcast_to: lambda array, shape, subok=False: _axes.broadcast_to(array, shape),
+        np.concatenate: _stacking.concatenate,
+        np.copy: lambda a, order="K", subok=False: a.copy(),
+        np.diagonal: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2),
+        np.dot: _dot,
+        np.einsum: _einsum,
+        np.empty_like: _zeros_like,
+        np.expand_dims: _axes.expand_dims,
+        np.full_like: _full_like,
+        np.hstack: _hstack,
+        np.imag: lambda val: val.imag,
+        np.kron: _stacking.kron,
+        np.matrix_transpose: lambda x: _axes.moveaxis(x, -1, -2),
+        np.moveaxis: _axes.moveaxis,
+        np.nan_to_num: _nan_to_num,
+        np.nanmean: _nanmean,
+        np.nansum: _nansum,
+        np.ndim: lambda a: a.ndim,
+        np.ravel: lambda a, order="C": a.reshape(-1, order=order),
+        np.real: lambda val: val.real,
+        np.reshape: _reshape,
+        np.rollaxis: _rollaxis,
+        np.shape: lambda a: a.shape,
+        np.size: _size,
+        np.squeeze: _axes.squeeze,
+        np.stack: _stacking.stack,
+        np.swapaxes: _axes.swapaxes,
+        np.take: _take,
+        np.tensordot: _products.tensordot,
+        np.tril: _triangle(_patterns.tril),
+        np.triu: _triangle(_patterns.triu),
+        np.vstack: _stacking.vstack,
+        np.where: _where,
+        np.zeros_like: _zeros_like,
+    }
+)

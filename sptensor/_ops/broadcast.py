@@ -1,0 +1,88 @@
+"""Broadcasting shapes of any size, and sparse arrays to them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._core.order import CANONICAL
+from sptensor._core.storage import Coordinates, coordinate_dtype
+from sptensor._ops import allocate
+from sptensor._ops.dense import flat_index, unflatten
+from sptensor._ops.formats import AnyStorage, to_coordinates
+from sptensor._ops.room import check_room
+from sptensor._ops.values import plain
+from sptensor._typing import Array, Shape
+
+
+def common_shape(function: str, *shapes: Shape) -> Shape:
+    """np.broadcast_shapes, which itself refuses shapes that no dense array could have."""
+    result = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if size != 1 and result[axis] not in (1, size):
+                listed = " and ".join(map(str, shapes))
+                raise ValueError(f"{function}: the shapes {listed} do not broadcast together")
+            result[axis] = result[axis] if size == 1 else size
+    return tuple(result)
+
+
+def reaches(given: Shape, shape: Shape) -> bool:
+    """Whether an array of the `given` shape broadcasts to `shape`."""
+    pairs = zip(given[::-1], shape[::-1], strict=False)
+    return len(given) <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+def repeated(function: str, array: Array, times: int) -> Array:
+    """np.repeat along the first axis."""
+    out = allocate.empty(function, (len(array) * times, *array.shape[1:]), array.dtype)
+    if out.size:
+        out.reshape(len(array), times, -1)[...] = array.reshape(len(array), 1, -1)
+    return out
+
+
+def broadcast_to(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
+    """Store each entry once for each of its copies, in a shape that the array `reaches`."""
+    if storage.shape == shape:
+        return storage
+    entries = to_coordinates(storage)
+    data, lead = entries.data, len(shape) - len(storage.shape)
+    sizes, own = shape[: lead + len(entries.coords)], (1,) * lead + entries.sparse_shape
+    dtype, tail = coordinate_dtype(sizes), shape[len(sizes) :]
+    grown = [axis for axis, size in enumerate(sizes) if own[axis] != size or axis < lead]
+    copies = math.prod(sizes[axis] for axis in grown)
+    if not copies * len(data):
+        return Coordinates(
+            np.empty((0, *tail), data.dtype), [np.empty(0, dtype)] * len(sizes), shape
+        )
+    each = math.prod(tail) * data.itemsize + len(sizes) * dtype.itemsize
+    check_room(function, copies * len(data), each)
+
+    # If only leading axes grow, whole copies follow one another, which keeps the order.
+    leading = all(axis in grown or sizes[axis] == 1 for axis in range(max(grown, default=0)))
+    grid = (copies, len(data)) if leading else (len(data), copies)
+
+    def spread(array: Array, by_copy: bool, rest: Shape = ()) -> Array:
+        out = allocate.empty(function, (copies * len(data), *rest), array.dtype)
+        out.reshape(*grid, *rest)[...] = array[:, None] if by_copy == leading else array[None]
+        return out
+
+    new = unflatten(np.arange(copies), [sizes[axis] for axis in grown]) if grown else []
+    by_axis = {**dict(enumerate(entries.coords, lead)), **dict(zip(grown, new, strict=True))}
+    coords = [spread(by_axis[k].astype(dtype, copy=False), k in grown) for k in range(len(sizes))]
+    order = CANONICAL if leading and entries.known_order == CANONICAL else None
+    return Coordinates(spread(data, False, tail), coords, shape, order)
+
+
+def dense_rows(dense: Array, coords: Sequence[Array], count: int) -> tuple[Array, Array]:
+    """Return (rows, picks): rows[picks[k]] is what `dense` broadcasts to at the k-th position.
+
+    `dense` has an axis for each of `coords`, and then those of a row.
+    """
+    varies = [dense.shape[k] != 1 and dense.strides[k] != 0 for k in range(len(coords))]
+    array = dense[(*(slice(None) if flag else 0 for flag in varies), ...)]
+    used = [index for index, flag in zip(coords, varies, strict=True) if flag]
+    sizes, row = array.shape[: len(used)], array.shape[len(used) :]
+    if used and not array.flags.c_contiguous and math.prod(sizes) > count:
+        return plain(array[tuple(used)]), np.arange(count)
+    return plain(array).reshape(math.prod(sizes), *row), flat_index(used, sizes, count)

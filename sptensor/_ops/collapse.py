@@ -1,0 +1,148 @@
+"""The entries of an array, grouped by the element of a reduction that they go into."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.order import CANONICAL
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
+from sptensor._core.tier import totals
+from sptensor._ops import allocate
+from sptensor._ops.broadcast import repeated
+from sptensor._ops.canonical import true_positions
+from sptensor._ops.dense import flat_index, unflatten
+from sptensor._ops.filters import without_zeros
+from sptensor._ops.formats import AnyStorage, to_coordinates
+from sptensor._ops.groups import run_of_each, runs_of
+from sptensor._ops.matching import affords_table
+from sptensor._ops.operands import Operand
+from sptensor._ops.room import check_room
+from sptensor._ops.times_dense import _split_long_rows
+from sptensor._ops.ufuncs import is_nonzero
+from sptensor._ops.values import as_rows, plain, take
+from sptensor._typing import Array, DType
+
+_JOINS = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
+_MOST_SLABS = 64
+
+
+class Collapse:
+    """A reduction over `axes`, with `length` elements to each group, and the `shape` that is left.
+
+    A group is a position along the sparse axes that stay, and has the dense axes that stay as its
+    tail. Those with no entry may be left out, unless `all_groups` is set.
+    """
+
+    def __init__(
+        self, function: str, storage: AnyStorage, axes: tuple[int, ...], all_groups: bool = False
+    ) -> None:
+        shape, values = storage.shape, storage.data
+        sparse = len(shape) + 1 - values.ndim
+        kept = [axis for axis in range(sparse) if axis not in axes]
+        self.function, self.sizes = function, [shape[axis] for axis in kept]
+        self.shape = tuple([size for axis, size in enumerate(shape) if axis not in axes])
+        self.length = math.prod([shape[axis] for axis in axes])
+        self.tail, self.count = self.shape[len(kept) :], math.prod(self.sizes)
+        self.labels: Array | None = None
+        self.runs: Array | None = None
+        self.distinct: list[Array] | None = None
+        if not kept and values.ndim == 1:
+            self.runs = np.array([0, len(values)])
+        elif isinstance(storage, Compressed) and len(kept) == 1 == len(shape) - 1:
+            if kept[0] == (storage.format == "csc"):
+                self.runs = storage.indptr
+            else:
+                self._label([storage.indices], len(values), all_groups)
+        else:
+            coords = to_coordinates(storage).coords
+            self._label([coords[axis] for axis in kept], len(values), all_groups)
+        if values.ndim > 1:
+            values = self._as_rows(values, [axis - sparse + 1 for axis in axes if axis >= sparse])
+        self.values = values
+
+    def _label(self, coords: list[Array], entries: int, all_groups: bool) -> None:
+        if all_groups or affords_table(self.count, entries):
+            check_room(self.function, self.count, 8)
+            self.labels = flat_index(coords, self.sizes, entries)
+        else:
+            self.distinct, runs, order = runs_of(coords, self.sizes)
+            self.labels, self.count = run_of_each(runs, order), len(runs) - 1
+
+    def _as_rows(self, data: Array, reduced: list[int]) -> Array:
+        """Make an entry of each element along the dense axes that are reduced."""
+        assert self.labels is not None
+        each = math.prod(data.shape[axis] for axis in reduced)
+        if each != 1:
+            self.labels = repeated(self.function, self.labels, each)
+        moved = plain(np.moveaxis(data, reduced, range(1, len(reduced) + 1)))
+        return moved.reshape(len(data) * each, math.prod(self.tail))
+
+    def total(
+        self,
+        op: str,
+        dtype: DType,
+        start: Any = 0,
+        centres: Array | None = None,
+        values: Array | None = None,
+    ) -> Array:
+        """Return, flat, each group's `op` of `start` and its values, as `kernels.totals` has it."""
+        values = self.values if values is None else values
+        size = self.count * math.prod(self.tail)
+        if not values.size:
+            return self._filled((size,), dtype, start)
+        if self.labels is not None:
+            # The slabs change the order of addition, so their number follows the input alone.
+            most = min(
+                max(values.size // (16 * size), 2 * (values.size > 2 * size)), values.size >> 16
+            )
+            count = 1 << min(max(most, 1), _MOST_SLABS).bit_length() - 1
+            # Threads must not share a cache line where the slabs are tiny.
+            slabs = self._filled((count, size + 8 * (count > 1)), dtype, start)
+            totals.by_labels(op, slabs, values, self.labels, centres)
+            if count == 1:
+                return slabs[0]
+            with np.errstate(all="ignore"):
+                return _JOINS.get(op, np.add).reduce(slabs[:, :size])
+        assert self.runs is not None
+        runs, out = self.runs, self._filled((size,), dtype, start)
+        if (pieces := _split_long_rows(runs, len(values))) is not None:
+            parts, runs = self._filled((len(pieces[0]) - 1,), dtype, start), pieces[1]
+            centres = None if centres is None else np.repeat(centres, np.diff(runs))
+            totals.by_runs(op, parts, values, pieces[0], centres)
+            op, values, centres = op if op in _JOINS else "sum", parts, None
+        totals.by_runs(op, out, values, runs, centres)
+        return out
+
+    def _filled(self, shape: tuple[int, ...], dtype: DType, start: Any) -> Array:
+        out = allocate.empty(self.function, shape, dtype)
+        allocate.fill(out, start)
+        return out
+
+    def stored(self) -> Array:
+        """Return how many stored elements go into each total."""
+        if self.runs is not None:
+            return self.runs[1:] - self.runs[:-1]
+        return self.total("tally", np.dtype(np.int64))
+
+    def dense(self, results: Array) -> Array:
+        if self.distinct is None:
+            return results.reshape(self.shape)
+        out = allocate.zeros(self.function, self.shape, results.dtype)
+        out[tuple(self.distinct)] = results.reshape(self.count, *self.tail)
+        return out
+
+    def sparse(self, results: Array) -> Coordinates:
+        data = results.reshape(self.count, *self.tail)
+        if self.distinct is not None:
+            dtype = coordinate_dtype(self.sizes)
+            coords = [index.astype(dtype, copy=False) for index in self.distinct]
+            return without_zeros(Coordinates(data, coords, self.shape, CANONICAL))
+        mask = is_nonzero(data)
+        groups = true_positions(np.asarray(as_rows(mask).any(axis=1)) if self.tail else mask)
+        coords = unflatten(groups, self.sizes) if self.sizes else []
+        return Coordinates(take(data, groups), coords, self.shape, CANONICAL)
+
+    def result(self, results: Array) -> Operand:
+        """Return them dense if at most one axis is left, and otherwise sparse."""
+        return self.dense(results) if len(self.shape) <= 1 else self.sparse(results)

@@ -1,0 +1,236 @@
+"""A ufunc of sparse arrays, alone or with scalars or dense arrays.
+
+A result is sparse if the ufunc keeps zero, or if it is a product or quotient, in which unstored
+entries take no part.
+"""
+
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.dtypes import kind, supported
+from sptensor._core.order import CANONICAL
+from sptensor._core.storage import Compressed, Coordinates
+from sptensor._ops import allocate, formats, unions
+from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.dense import add_to_dense, from_dense, to_dense
+from sptensor._ops.devices import cpu_only
+from sptensor._ops.filters import without_zeros
+from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
+from sptensor._ops.operands import Operand
+from sptensor._ops.overlaps import at_overlaps
+from sptensor._ops.ufuncs import evaluate
+from sptensor._ops.values import plain, take
+from sptensor._typing import Array, DType, Shape
+
+_LINEAR = {np.negative, np.positive, np.conjugate}
+_ANNIHILATED = {np.multiply, np.logical_and, np.bitwise_and}
+# With these SciPy gives a compressed array, and stores every element if it must.
+_COMPARING: set[np.ufunc] = {np.maximum, np.minimum, np.equal, np.not_equal}
+_COMPARING |= {np.less, np.less_equal, np.greater, np.greater_equal}
+_AFFORDABLE_POINTERS = 1 << 24
+
+
+class SparseEfficiencyWarning(Warning):
+    """An operation stored an entry for nearly every element."""
+
+    __module__ = "sptensor"
+
+
+def _would_fill(function: str, ufunc: np.ufunc, sparse_first: bool = True) -> Exception:
+    as_in_scipy = ufunc in (np.add, np.subtract) or (ufunc is np.power and sparse_first)
+    error = NotImplementedError if as_in_scipy else TypeError
+    return error(
+        f"{function}: the result would not be zero where nothing is stored; call toarray() first"
+    )
+
+
+@cache
+def _on_zeros(ufunc: np.ufunc, *dtypes: DType) -> Any:
+    with np.errstate(all="ignore"):
+        return ufunc(*(np.zeros(1, dtype) for dtype in dtypes))
+
+
+def _with_values(function: str, storage: AnyStorage, values: Array) -> AnyStorage:
+    supported(function, "the result", values.dtype)
+    return storage.with_data(values)
+
+
+def unary(function: str, ufunc: np.ufunc, storage: AnyStorage) -> list[AnyStorage]:
+    """Return each output of the ufunc."""
+    zeros = _on_zeros(ufunc, storage.data.dtype)
+    if any(zeros) if ufunc.nout == 1 else any(map(any, zeros)):
+        raise _would_fill(function, ufunc)
+    if ufunc not in _LINEAR or zeros.dtype != storage.data.dtype:
+        storage = coalesce(storage)
+    values = evaluate(ufunc, storage.data)
+    if ufunc.nout > 1:
+        return [_with_values(function, storage, part) for part in values]
+    result = _with_values(function, storage, values)
+    return [without_zeros(result) if values.dtype.kind == "b" and not storage.on_gpu else result]
+
+
+def negative(storage: AnyStorage) -> AnyStorage:
+    if storage.data.dtype.kind == "b":
+        raise NotImplementedError("negative: the array has dtype bool, which has no negatives")
+    return unary("negative", np.negative, storage)[0]
+
+
+def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStorage:
+    """Multiply or divide the values where they are, unless they are read-only."""
+    storage = _for_scaling(storage, ufunc, scalar, storage.data.dtype)
+    if not storage.on_gpu and not storage.data.flags.writeable:
+        storage = storage.with_data(storage.data.copy())
+    ufunc(storage.data, scalar, out=storage.data)
+    return storage
+
+
+def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
+    """Each operand is storage, a dense array with an axis, or a scalar. At least one is storage."""
+    x_is_sparse = isinstance(x, Coordinates | Compressed)
+    storage, other = (x, y) if x_is_sparse else (y, x)
+    if not isinstance(other, Coordinates | Compressed | np.ndarray):
+        return _with_scalar(function, ufunc, storage, other, x_is_sparse)
+    cpu_only(function, storage)
+    if isinstance(other, np.ndarray):
+        return _with_dense(function, ufunc, storage, other, x_is_sparse)
+    cpu_only(function, other)
+    return _with_sparse(function, ufunc, x, y)
+
+
+def _format_after(storage: AnyStorage, shape: Shape, entries: int) -> str:
+    """SciPy's choice, unless that would lose a dense tail or cost more than the entries."""
+    if storage.format == "csc" and len(shape) == 2:
+        return "csc"
+    if not 0 < len(shape) <= 2 or storage.data.ndim > 1:
+        return "coo"
+    affordable = len(shape) == 1 or shape[0] <= max(16 * entries, _AFFORDABLE_POINTERS)
+    return "csr" if affordable or (storage.format, storage.shape) == ("csr", shape) else "coo"
+
+
+def _for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DType) -> AnyStorage:
+    """Merge duplicates, unless scaling them one by one comes to the same."""
+    own = storage.data.dtype
+    if ufunc in (np.multiply, np.divide) and (own == dtype or kind(own) in "fc"):
+        regular = np.isfinite(factors if isinstance(factors, np.ndarray) else complex(factors))
+        if np.all(regular & (factors != 0) if ufunc is np.divide else regular):
+            return storage
+    return coalesce(storage)
+
+
+def _with_scalar(
+    function: str, ufunc: np.ufunc, storage: AnyStorage, scalar: Any, sparse_first: bool
+) -> AnyStorage:
+    dtype = storage.data.dtype
+    if ufunc in (np.add, np.subtract) and scalar == 0:
+        if ufunc is np.add or sparse_first:
+            return storage.with_data(storage.data.copy())
+        return negative(storage)
+    if ufunc is np.divide and sparse_first and (dtype.kind in "biu" or dtype == np.float32):
+        scalar = np.result_type(np.float64, scalar).type(scalar)  # SciPy divides these as doubles.
+    side = 1 if sparse_first else -1
+    with np.errstate(all="ignore"):
+        zero = ufunc(*(np.zeros(1, dtype), scalar)[::side])
+    if ufunc is np.multiply or (ufunc is np.divide and sparse_first):
+        storage = _for_scaling(storage, ufunc, scalar, zero.dtype)
+        return _with_values(function, storage, evaluate(ufunc, *(storage.data, scalar)[::side]))
+
+    # As in SciPy, a negative power is taken of the stored entries only.
+    keeps_pattern = ufunc is np.power and sparse_first and scalar != 0
+    fills = zero[0] != 0 and not keeps_pattern
+    if fills and ufunc not in _COMPARING:
+        raise _would_fill(function, ufunc, sparse_first)
+    format = storage.format
+    if ufunc in _COMPARING and not (fills and zero.dtype.kind != "b") and not storage.on_gpu:
+        format = _format_after(storage, storage.shape, len(storage.data))
+    if fills:
+        cpu_only(function, storage)
+        dense = to_dense(storage, function=function)
+        return _filled(function, np.asarray(ufunc(*(dense, scalar)[::side])), format)
+    storage = coalesce(formats.convert(function, storage, format))
+    result = _with_values(function, storage, evaluate(ufunc, *(storage.data, scalar)[::side]))
+    return result if keeps_pattern or storage.on_gpu else without_zeros(result)
+
+
+def _filled(function: str, dense: Array, format: str) -> AnyStorage:
+    warnings.warn(
+        f"{function}: the result is not zero where nothing is stored, so it has an entry for each "
+        "such element; the opposite test would not",
+        SparseEfficiencyWarning,
+        stacklevel=6,
+    )
+    return formats.convert(function, from_dense(dense), format)
+
+
+def _with_dense(
+    function: str, ufunc: np.ufunc, storage: AnyStorage, dense: Array, sparse_first: bool
+) -> Operand:
+    shape, side = common_shape(function, storage.shape, dense.shape), 1 if sparse_first else -1
+    dtype = _on_zeros(ufunc, *(storage.data.dtype, dense.dtype)[::side]).dtype
+    if ufunc in _ANNIHILATED or (ufunc is np.divide and sparse_first):
+        if dense.size == 1 and shape == storage.shape:
+            format = _format_after(storage, shape, len(storage.data))
+            storage = coalesce(formats.convert(function, storage, format))
+            return storage.with_data(evaluate(ufunc, storage.data, dense.reshape(())))
+        return _scaled(function, ufunc, storage, dense, shape, dtype)
+    if ufunc is np.add and shape == storage.shape and dtype == storage.data.dtype:
+        out = allocate.empty(function, shape, dtype)
+        out[...] = dense
+        add_to_dense(out, storage)
+        return out
+    own = to_dense(storage, function=function)
+    out = (
+        own if (own.shape, own.dtype) == (shape, dtype) else allocate.empty(function, shape, dtype)
+    )
+    # Division by an unstored zero is not the user's to avoid.
+    with np.errstate(all="ignore" if ufunc is np.divide else None):
+        return ufunc(*(own, dense)[::side], out=out)
+
+
+def _scaled(
+    function: str, ufunc: np.ufunc, storage: AnyStorage, dense: Array, shape: Shape, dtype: DType
+) -> AnyStorage:
+    """ufunc(storage, dense) at the stored positions."""
+    if storage.known_order is None and dense.size > len(storage.data):
+        storage = coalesce(storage)
+    elif storage.known_order != CANONICAL:
+        storage = _for_scaling(storage, ufunc, dense, dtype)
+    entries = to_coordinates(broadcast_to(function, storage, shape))
+    data = entries.data
+    if not data.size:
+        return entries.with_data(np.empty(data.shape, dtype))
+    padded = dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape)
+    rows, picks = dense_rows(padded, entries.coords, len(data))
+    if data.ndim == 1:
+        return entries.with_data(evaluate(ufunc, data, rows, picks=picks))
+    return entries.with_data(plain(ufunc(data, rows if len(rows) == 1 else take(rows, picks))))
+
+
+def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -> Operand:
+    shape = a.shape if a.shape == b.shape else common_shape(function, a.shape, b.shape)
+    if ufunc is np.subtract and a.data.dtype.kind == b.data.dtype.kind == "b":
+        ufunc = np.not_equal  # SciPy's answer, where NumPy has none.
+    zero = _on_zeros(ufunc, a.data.dtype, b.data.dtype)
+    format = _format_after(a, shape, len(a.data) + len(b.data))
+    if zero[0] != 0:
+        if ufunc is not np.divide and ufunc not in _COMPARING:
+            raise _would_fill(function, ufunc)
+        x, y = to_dense(a, function=function), to_dense(b, function=function)
+        wide = ufunc is np.divide and (x.dtype.kind in "biu" or x.dtype == np.float32)
+        with np.errstate(all="ignore"):
+            dense = np.asarray(ufunc(x.astype(np.float64) if wide else x, y))
+        return dense if ufunc is np.divide else _filled(function, dense, format)
+    if a.shape != b.shape:
+        if ufunc in _ANNIHILATED:
+            return formats.convert(function, at_overlaps(function, ufunc, a, b, shape), format)
+        a, b = (
+            broadcast_to(function, coalesce(a), shape),
+            broadcast_to(function, coalesce(b), shape),
+        )
+    a, b = formats.convert(function, a, format), formats.convert(function, b, format)
+    if isinstance(a, Coordinates) and isinstance(b, Coordinates):
+        a, b = widen_sparse(a, len(b.coords)), widen_sparse(b, len(a.coords))
+    return unions.combine(function, ufunc, coalesce(a), coalesce(b), zero.dtype)

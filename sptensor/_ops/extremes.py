@@ -1,0 +1,117 @@
+"""Minima and maxima over axes, and where they are."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.dtypes import kind
+from sptensor._core.tier import extrema, totals
+from sptensor._ops import allocate
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.collapse import Collapse
+from sptensor._ops.dense import flat_index, unflatten
+from sptensor._ops.formats import AnyStorage, to_compressed, to_coordinates, transpose
+from sptensor._ops.groups import runs_of
+from sptensor._ops.operands import Operand
+from sptensor._ops.overlaps import owners, scalar_entries
+from sptensor._ops.reductions import TOTAL_DTYPES, Axes
+from sptensor._ops.shapes import LONGEST_AXIS
+from sptensor._typing import Array, DType
+
+_UFUNCS = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
+
+
+def _length(function: str, storage: AnyStorage, axes: Axes) -> int:
+    length = math.prod([storage.shape[axis] for axis in axes])
+    if not length:
+        raise ValueError(f"{function}: the shape {storage.shape} has no elements along axes {axes}")
+    return length
+
+
+def _identity(op: str, dtype: DType) -> Any:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+    far = {"min": math.inf, "max": -math.inf}.get(op, math.nan)
+    return complex(far, far) if dtype.kind == "c" else far
+
+
+def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand:
+    """`op` is "min", "max", "nanmin" or "nanmax". The result is sparse if an axis is left."""
+    length, storage = _length(op, storage, axes), coalesce(storage)
+    data, function = storage.data, op
+    if kind(data.dtype) not in "fc":
+        op = op.removeprefix("nan")
+    ufunc, zero = _UFUNCS[op], np.zeros((), data.dtype)
+    if len(axes) == len(storage.shape):
+        if not data.size:
+            return zero
+        with np.errstate(invalid="ignore"):
+            best = ufunc.reduce(data, None)
+            return np.asarray(best if explicit or data.size == length else ufunc(best, zero))
+    groups, wide = Collapse(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
+    if not explicit and data.size < length:
+        return groups.sparse(groups.total(op, wide).astype(data.dtype, copy=False))
+    results, stored = groups.total(op, wide, _identity(op, wide)), groups.stored()
+    if explicit:
+        results[stored == 0] = 0
+    else:
+        with np.errstate(invalid="ignore"):
+            results = np.where(stored == length, results, ufunc(results, 0))
+    return groups.sparse(results.astype(data.dtype, copy=False))
+
+
+def _zero_wins(op: str, best: Array, place: Any, gap: Any) -> Any:
+    """Whether the unstored zero at `gap` goes before the best stored value, which is at `place`."""
+    with np.errstate(invalid="ignore"):
+        return (best > 0 if op == "min" else best < 0) | ((best == 0) & (gap < place))
+
+
+def place_of_all(function: str, op: str, storage: AnyStorage, explicit: bool) -> int:
+    """Return the C-order offset of the first extreme, which may be past what int64 holds."""
+    length = _length(function, storage, tuple(range(len(storage.shape))))
+    entries = scalar_entries(
+        to_compressed(function, storage, "csr") if storage.format == "csc" else storage
+    )
+    data, count = entries.data, len(entries.data)
+    if not count and explicit:
+        raise ValueError(f"{function}: 'explicit' is set, but nothing is stored")
+    if not count:
+        return 0
+    chosen, place = int(data.argmin() if op == "min" else data.argmax()), 0
+    for index, size in zip(entries.coords, entries.shape, strict=True):
+        place = place * size + int(index[chosen])
+    if explicit or count == length or not _zero_wins(op, data[chosen], 1, 0):
+        return place
+    # Entry k of sorted entries is at offset k, until the first gap.
+    packed = unflatten(np.arange(count), entries.shape)
+    gap = int(np.count_nonzero(np.logical_and.reduce(np.equal(packed, entries.coords))))
+    return gap if _zero_wins(op, data[chosen], place, gap) else place
+
+
+def places(function: str, op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Array:
+    """Return the C-order offset along `axes` of each group's first extreme."""
+    length = _length(function, storage, axes)
+    if length > LONGEST_AXIS:
+        raise ValueError(f"{function}: axes {axes} have {length} elements, too many for int64")
+    kept = tuple(axis for axis in range(len(storage.shape)) if axis not in axes)
+    out = allocate.zeros(function, tuple(storage.shape[axis] for axis in kept), np.dtype(np.int64))
+    if storage.format != "coo" and len(kept) == 1 == len(axes):
+        storage = coalesce(to_compressed(function, storage, "csr" if axes == (1,) else "csc"))
+    entries = scalar_entries(to_coordinates(transpose(storage, (*kept, *axes))))
+    data, count, split = entries.data, len(entries.data), len(kept)
+    if not count:
+        return out
+    (groups,), runs, _ = runs_of([flat_index(entries.coords[:split], out.shape, count)], [out.size])
+    offsets = flat_index(entries.coords[split:], entries.shape[split:], count)
+    chosen = np.empty(len(groups), np.int64)
+    extrema.locate(op, chosen, data, runs, None, np.arange(len(groups)))
+    found = offsets[chosen]
+    if not explicit:
+        gaps = np.zeros(len(groups), np.int64)
+        totals.by_runs("sum", gaps, offsets == np.arange(count) - runs[owners(runs)], runs)
+        found = np.where(
+            (np.diff(runs) < length) & _zero_wins(op, data[chosen], found, gaps), gaps, found
+        )
+    out.reshape(-1)[groups] = found
+    return out

@@ -1,0 +1,47 @@
+"""The Kronecker product."""
+
+import numpy as np
+
+from sptensor._core.storage import Coordinates, coordinate_dtype
+from sptensor._ops import adopt, allocate
+from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
+from sptensor._ops.operands import promoted, with_dtype
+from sptensor._ops.reshape import reshape
+from sptensor._ops.room import check_room
+from sptensor._ops.shapes import as_shape
+from sptensor._typing import Array, DType
+
+
+def kronecker(function: str, first: AnyStorage, second: AnyStorage) -> AnyStorage:
+    """Return COO storage with an entry for each pair. As in NumPy, the lower rank is padded."""
+    ndim, dtype = max(len(first.shape), len(second.shape)), promoted(first, second)
+    a, b = (
+        widen_sparse(
+            to_coordinates(
+                reshape(function, with_dtype(x, dtype), (1,) * (ndim - len(x.shape)) + x.shape)
+            ),
+            ndim,
+        )
+        for x in (first, second)
+    )
+    shape = as_shape(function, "the result's shape", map(int.__mul__, a.shape, b.shape))
+    count, width = len(a.data) * len(b.data), coordinate_dtype(shape)
+    if not count:
+        return adopt.empty(function, "coo", shape, dtype)
+    check_room(function, count, dtype.itemsize + ndim * width.itemsize)
+
+    def outer(ufunc: np.ufunc, x: Array, y: Array, dtype: DType) -> Array:
+        out = allocate.empty(function, (count,), dtype)
+        pairs = out.reshape(len(x), len(y))
+        if len(y) < 8:  # NumPy is slow along a short last axis.
+            for k in range(len(y)):
+                ufunc(x, y[k], out=pairs[:, k])
+        else:
+            ufunc(x[:, None], y, out=pairs)
+        return out
+
+    coords = [
+        outer(np.add, (i * np.int64(size)).astype(width), j.astype(width, copy=False), width)
+        for i, j, size in zip(a.coords, b.coords, b.shape, strict=True)
+    ]
+    return Coordinates(outer(np.multiply, a.data, b.data, dtype), coords, shape)

@@ -1,0 +1,87 @@
+"""Finding entries: those of some lines, or those at given positions."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._core import lines, pages
+from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._ops import allocate
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.dense import flat_index
+from sptensor._ops.formats import AnyStorage
+from sptensor._ops.groups import pointers_by_row, runs_of
+from sptensor._ops.room import check_room
+from sptensor._ops.values import take
+from sptensor._typing import Array, Shape
+
+
+def affords_table(size: int, entries: int) -> bool:
+    """Whether a slot for each of `size` positions costs no more than this many entries do."""
+    return size <= 8 * entries + 16384
+
+
+def take_lines(
+    function: str, arrays: Sequence[Array], indptr: Array, picks: Array
+) -> tuple[list[Array], Array]:
+    """Return the picked lines of each array laid end to end, and their pointers."""
+    ends = pages.empty(len(picks) + 1, np.dtype(np.int64))
+    count = lines.measure(ends, indptr, picks)
+    check_room(function, count, sum(array[:1].nbytes for array in arrays))
+    outs = [allocate.empty(function, (count, *array.shape[1:]), array.dtype) for array in arrays]
+    lines.copy_lines(outs, arrays, ends, indptr, picks)
+    return outs, ends.astype(index_dtype(count), copy=False)
+
+
+def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array:
+    """Return the entry of canonical storage at each of `count` trusted positions, or -1."""
+    entries, sizes = len(storage.data), storage.sparse_shape
+    dtype = index_dtype(entries)
+    if not positions or not entries or not count:
+        return np.full(count, min(entries, 1) - 1, dtype)
+    if isinstance(storage, Coordinates) and math.prod(sizes) <= 8 * count:
+        table = np.full(math.prod(sizes), -1, dtype)
+        table[flat_index(storage.coords, sizes, entries)] = np.arange(entries, dtype=dtype)
+        return take(table, flat_index(positions, sizes, count))
+    found = pages.empty(count, dtype)
+    if isinstance(storage, Compressed) and len(sizes) == 2:
+        major, minor = positions[::-1] if storage.format == "csc" else positions
+        lines.find(found, [storage.indices], [minor], storage.indptr, major)
+    else:
+        lines.find(found, storage.index_arrays[: len(sizes)], positions)
+    return found
+
+
+def values_at(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array:
+    """Return the value, or dense tail, at each of `count` trusted positions."""
+    storage = coalesce(storage)
+    if not len(storage.data):
+        return np.zeros((count, *storage.data.shape[1:]), storage.data.dtype)
+    found = locate(storage, positions, count)
+    values = take(storage.data, np.maximum(found, 0))
+    values[found < 0] = 0
+    return values
+
+
+def match(
+    function: str, left: Sequence[Array], right: Sequence[Array], sizes: Shape
+) -> tuple[Array, Array]:
+    """Pair the entries that have equal coordinates, of which neither side has none.
+
+    Returns (runs, partners): left entry k is paired with partners[runs[k]:runs[k + 1]].
+    """
+    count = len(left[0])
+    if affords_table(math.prod(sizes), count + len(right[0])):
+        runs, order = pointers_by_row(flat_index(right, sizes, len(right[0])), math.prod(sizes))
+        picks = flat_index(left, sizes, count)
+    else:
+        distinct, runs, order = runs_of(right, sizes)
+        picks = pages.empty(count, index_dtype(len(runs)))
+        lines.find(picks, distinct, left)
+        # An empty run goes first, for the entries with no partner.
+        runs = np.concatenate([runs[:1], runs])
+        picks += 1
+    order = np.arange(len(right[0]), dtype=runs.dtype) if order is None else order
+    (partners,), pointers = take_lines(function, [order], runs, picks)
+    return pointers, partners

@@ -1,0 +1,140 @@
+"""Giving the entries another shape."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
+from sptensor._ops import adopt, formats, select
+from sptensor._ops.allocate import new_indptr
+from sptensor._ops.dense import flat_index, unflatten
+from sptensor._ops.formats import AnyStorage, to_coordinates, transpose, widen_sparse
+from sptensor._ops.shapes import LONGEST_AXIS, as_integer, as_shape
+from sptensor._ops.subscripts import as_subscript
+from sptensor._typing import Array, Shape
+
+
+def as_new_shape(function: str, what: str, given: Any, shape: Shape) -> Shape:
+    """Return a shape with as many elements as `shape`, working out a size given as -1."""
+    sizes = [as_integer(function, what, n) for n in (given if np.iterable(given) else [given])]
+    size, known = math.prod(shape), math.prod(n for n in sizes if n >= 0)
+    unknown = [axis for axis, n in enumerate(sizes) if n < 0]
+    if len(unknown) == 1 and known and not size % known:
+        sizes[unknown[0]] = size // known
+    elif unknown or known != size:
+        raise ValueError(f"{function}: {what} is {given}, which does not fit the shape {shape}")
+    return as_shape(function, what, sizes)
+
+
+def reshape(function: str, storage: AnyStorage, shape: Shape, fortran: bool = False) -> AnyStorage:
+    """Return COO storage that shares the values, or `storage` if it has the shape already."""
+    if shape == storage.shape:
+        return storage
+    if 0 in shape:
+        return adopt.empty(function, "coo", shape, storage.data.dtype)
+    entries = to_coordinates(storage)
+    if fortran:
+        flipped = transpose(widen_sparse(entries, len(storage.shape)), _reversed(storage.shape))
+        return transpose(reshape(function, flipped, shape[::-1]), _reversed(shape))
+
+    # The longest tail that the new shape also ends in, reshaped, stays dense.
+    starts = {math.prod(shape[axis:]): axis for axis in range(len(shape) + 1)}
+    sparse = len(entries.coords)
+    while math.prod(storage.shape[sparse:]) not in starts:
+        sparse += 1
+    entries = widen_sparse(entries, sparse)
+    sizes = shape[: starts[math.prod(storage.shape[sparse:])]]
+    count, dtype = len(entries.data), coordinate_dtype(sizes)
+    old = [axis for axis, size in enumerate(entries.sparse_shape) if size != 1]
+    new = [axis for axis, size in enumerate(sizes) if size != 1]
+    found: dict[int, Array] = {}
+    for before, after in _blocks(old, storage.shape, new, shape):
+        own, wanted = [storage.shape[k] for k in before], [shape[k] for k in after]
+        coords = _recounted([entries.coords[k] for k in before], own, wanted)
+        found.update(zip(after, coords, strict=True))
+    coords = [
+        found[axis].astype(dtype, copy=False) if axis in found else np.zeros(count, dtype)
+        for axis in range(len(sizes))
+    ]
+    data = entries.data.reshape(count, *shape[len(sizes) :])
+    return Coordinates(data, coords, shape, entries.known_order)
+
+
+def _reversed(shape: Shape) -> tuple[int, ...]:
+    return tuple(reversed(range(len(shape))))
+
+
+def _blocks(
+    old: list[int], old_shape: Shape, new: list[int], new_shape: Shape
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Pair the shortest runs of axes that have as many elements, so that offsets stay small."""
+    while old:
+        i = j = 1
+        have, want = old_shape[old[0]], new_shape[new[0]]
+        while have != want:
+            if have < want:
+                have, i = have * old_shape[old[i]], i + 1
+            else:
+                want, j = want * new_shape[new[j]], j + 1
+        yield old[:i], new[:j]
+        old, new = old[i:], new[j:]
+
+
+def _recounted(coords: list[Array], sizes: Sequence[int], wanted: Sequence[int]) -> list[Array]:
+    if math.prod(sizes) <= LONGEST_AXIS:
+        flat = flat_index(coords, sizes, len(coords[0]))
+        # A divisor must fit the offsets' dtype.
+        return unflatten(flat if max(wanted) < 2**31 else flat.astype(np.int64, copy=False), wanted)
+    offsets = coords[0].astype(object)
+    for index, size in zip(coords[1:], sizes[1:], strict=True):
+        offsets = offsets * size + index.astype(object)
+    return unflatten(offsets, wanted)
+
+
+def resize(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
+    """Drop the entries outside `shape`. With another rank, go by offsets, as SciPy does."""
+    if storage.format != "coo":
+        adopt.check_compressible(function, storage.format, shape)
+    if 0 in shape or 0 in storage.shape:
+        return adopt.empty(function, storage.format, shape, storage.data.dtype)
+    if len(shape) != len(storage.shape):
+        flat = resize(function, _flattened(function, storage), (math.prod(shape),))
+        return formats.convert(function, reshape(function, flat, shape), storage.format)
+    if any(map(int.__lt__, shape, storage.shape)):
+        subscript = as_subscript(function, tuple(map(slice, shape)), storage.shape)
+        cropped = select.select(function, storage, subscript)
+        assert not isinstance(cropped, np.ndarray)
+        storage = cropped
+    data, order = storage.data, storage.known_order
+    if isinstance(storage, Compressed):
+        indptr = storage.indptr
+        if (lines := adopt.line_count(storage.format, shape)) > storage.lines:
+            indptr = new_indptr(lines, len(data))
+            indptr[: storage.lines], indptr[storage.lines :] = storage.indptr[:-1], len(data)
+        dtype = coordinate_dtype([shape[0 if storage.format == "csc" else -1]])
+        indices = storage.indices.astype(dtype, copy=False)
+        return Compressed(storage.format, data, indices, indptr, shape, order)
+    sparse = len(storage.coords)
+    if shape[sparse:] != data.shape[1:]:
+        data = np.zeros((len(data), *shape[sparse:]), data.dtype)
+        data[tuple(map(slice, storage.data.shape))] = storage.data
+    dtype = coordinate_dtype(shape[:sparse])
+    return Coordinates(data, [x.astype(dtype, copy=False) for x in storage.coords], shape, order)
+
+
+def _flattened(function: str, storage: AnyStorage) -> AnyStorage:
+    shape = as_shape(function, "the flattened shape", math.prod(storage.shape))
+    return to_coordinates(reshape(function, storage, shape))
+
+
+def as_matrix(function: str, storage: AnyStorage) -> AnyStorage:
+    """Return a vector or a scalar as one row, in its own format."""
+    shape = (1, 1, *storage.shape)[-2:]
+    if len(storage.shape) >= 2:
+        return storage
+    if isinstance(storage, Compressed):
+        parts = storage.data, storage.indices, storage.indptr
+        return Compressed("csr", *parts, shape, storage.known_order)
+    return reshape(function, storage, shape)

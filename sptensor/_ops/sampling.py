@@ -1,0 +1,50 @@
+"""Random positions and values. A `Generator` is drawn from as SciPy draws, so seeds carry over."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.dtypes import kind
+from sptensor._core.storage import coordinate_dtype
+from sptensor._ops.dense import unflatten
+from sptensor._ops.groups import runs_of
+from sptensor._ops.room import check_room
+from sptensor._ops.shapes import LONGEST_AXIS
+from sptensor._typing import Array, DType, Shape
+
+
+def as_generator(rng: Any) -> "np.random.Generator":
+    if rng is None or rng is np.random or isinstance(rng, np.random.RandomState):
+        # The legacy generator would shuffle every position to choose a few, so it only seeds.
+        rng = (rng or np.random).randint(2**32, size=4, dtype=np.uint32)
+    return np.random.default_rng(rng)
+
+
+def distinct_positions(
+    function: str, shape: Shape, density: float, rng: "np.random.Generator"
+) -> tuple[list[Array], int]:
+    """Return the coordinates of that share of the elements, and how many they are."""
+    size, dtype = math.prod(shape), coordinate_dtype(shape)
+    count = min(round(density * size if size <= LONGEST_AXIS else Fraction(density) * size), size)
+    check_room(function, count, 16 + len(shape) * dtype.itemsize)
+    if size <= LONGEST_AXIS:
+        offsets = rng.choice(size, count, replace=False)
+        return unflatten(offsets, shape[::-1])[::-1] if shape else [], count
+    coords = [np.empty(0, dtype) for _ in shape]
+    while missing := count - len(coords[0]):
+        drawn = [rng.integers(length, size=missing).astype(dtype) for length in shape]
+        coords = runs_of([np.concatenate(pair) for pair in zip(coords, drawn, strict=True)], shape)[
+            0
+        ]
+    return coords, count
+
+
+def random_values(count: int, dtype: DType, rng: "np.random.Generator") -> Array:
+    if kind(dtype) in "iu":
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, count, dtype)
+    values = rng.random(count)
+    return (values + 1j * rng.random(count) if kind(dtype) == "c" else values).astype(
+        dtype, copy=False
+    )

@@ -1,0 +1,225 @@
+"""Reading what a subscript selects."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._core import pages
+from sptensor._core.order import CANONICAL, UNSORTED
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.tier import ranges
+from sptensor._ops import adopt, formats
+from sptensor._ops.dense import flat_index, from_dense, to_dense, unflatten
+from sptensor._ops.filters import sift
+from sptensor._ops.formats import AnyStorage, widen_sparse
+from sptensor._ops.matching import affords_table, match, take_lines, values_at
+from sptensor._ops.operands import Operand
+from sptensor._ops.overlaps import owners
+from sptensor._ops.room import copied
+from sptensor._ops.subscripts import Picks, Subscript
+from sptensor._ops.values import take
+from sptensor._typing import Array, DType, Shape
+
+_DATA = -1
+
+
+class _Entries:
+    """Entries on their way through a subscript, as columns under the number of their axis.
+
+    Picks leave the number of the pick in the column of their first axis.
+    """
+
+    def __init__(self, function: str, columns: dict[int, Array], indptr: Array | None) -> None:
+        self.function, self.columns, self.indptr = function, columns, indptr
+
+    def keep(self, mask: Array) -> None:
+        arrays, self.indptr = sift(list(self.columns.values()), mask, self.indptr)
+        self.columns = dict(zip(self.columns, arrays, strict=True))
+
+    def within(self, spans: dict[int, range], dtype: DType) -> None:
+        """Keep the entries that lie in the spans, and number them from the spans' starts."""
+        mask = pages.empty(len(self.columns[_DATA]), np.dtype(bool))
+        for number, (axis, span) in enumerate(spans.items()):
+            ranges.mark(mask, self.columns[axis], span, number > 0)
+        self.keep(mask)
+        for axis, span in spans.items():
+            self.renumber(axis, span, dtype)
+
+    def renumber(self, axis: int, span: range, dtype: DType) -> None:
+        if span.start or span.step != 1:
+            places = pages.empty(len(self.columns[axis]), dtype)
+            ranges.renumber(places, self.columns[axis], span)
+            self.columns[axis] = places
+
+    def pick(self, picks: Picks, shape: Shape) -> None:
+        """Keep each entry once for each pick that names it."""
+        own = [self.columns.pop(axis) for axis in picks.axes]
+        count, wanted = len(own[0]), len(picks.indices[0])
+        sizes, numbers = tuple(shape[axis] for axis in picks.axes), picks.axes[0]
+        if not count:
+            self.columns[numbers] = own[0]
+            return
+        if affords_table(math.prod(sizes), count + wanted):
+            flat = flat_index(picks.indices, sizes, wanted)
+            picked = np.zeros(math.prod(sizes), bool)
+            picked[flat] = True
+            if np.count_nonzero(picked) == wanted:
+                table = np.empty(len(picked), index_dtype(wanted))
+                table[flat] = np.arange(wanted, dtype=table.dtype)
+                self.columns[numbers] = flat_index(own, sizes, count)
+                self.keep(take(picked, self.columns[numbers]))
+                self.columns[numbers] = take(table, self.columns[numbers])
+                return
+        runs, partners = match(self.function, own, picks.indices, sizes)
+        sources = owners(runs)
+        self.columns = {axis: take(column, sources) for axis, column in self.columns.items()}
+        self.columns[numbers] = partners
+        self.indptr = None if self.indptr is None else take(runs, self.indptr)
+
+    def placed(self, subscript: Subscript, sparse_ndim: int, order: int | None) -> Coordinates:
+        shape, data = subscript.shape, self.columns[_DATA]
+        found = {place: self.columns.get(axis) for axis, place in subscript.places.items()}
+        for picks in subscript.picks:
+            coords = unflatten(self.columns[picks.axes[0]], [shape[k] for k in picks.places])
+            found.update(zip(picks.places, coords, strict=True))
+        dtype = coordinate_dtype(shape[:sparse_ndim])
+        coords = [
+            np.zeros(len(data), dtype) if index is None else index.astype(dtype, copy=False)
+            for index in map(found.get, range(sparse_ndim))
+        ]
+        return Coordinates(data.reshape(len(data), *shape[sparse_ndim:]), coords, shape, order)
+
+
+def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
+    """Return the selection with values of its own, in the format that SciPy gives it."""
+    shape, format = subscript.shape, storage.format
+    if len(shape) != len(storage.shape):
+        format = "coo"
+    if 0 in shape:
+        return adopt.empty(function, format, shape, storage.data.dtype)
+    if isinstance(storage, Coordinates):
+        result: AnyStorage = from_coordinates(function, storage, subscript)
+    elif any(len(picks.axes) == 2 for picks in subscript.picks):
+        (picks,) = subscript.picks
+        values = values_at(storage, picks.indices, len(picks.indices[0])).reshape(shape)
+        return values if len(shape) == 1 else formats.convert(function, from_dense(values), format)
+    else:
+        result = from_lines(function, storage, subscript, storage.data)
+        points = subscript.arrays != 1 and not subscript.places and len(storage.shape) == 2
+        if points and len(shape) == 1:
+            return to_dense(result)
+    if not shape:
+        return to_dense(result)
+    if np.may_share_memory(result.data, storage.data):
+        result = result.with_data(copied(result.data))
+    return formats.convert(function, result, format)
+
+
+def _partial(spans: dict[int, range], axes: Sequence[int], shape: Shape) -> dict[int, range]:
+    return {k: spans[k] for k in axes if k in spans and spans[k] != range(shape[k])}
+
+
+def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) -> Coordinates:
+    """Return a selection that is not empty. It may share the values."""
+    deepest = max([picks.axes[-1] + 1 for picks in subscript.picks], default=0)
+    storage, shape = widen_sparse(storage, deepest), storage.shape
+    sparse = len(storage.coords)
+    spans = _partial(subscript.spans, range(sparse), shape)
+    tail = [subscript.spans[axis] for axis in range(sparse, len(shape))]
+    places = [place for axis, place in subscript.places.items() if axis >= sparse]
+    sparse_ndim = min(places, default=len(subscript.shape))
+    dtype = coordinate_dtype(subscript.shape[:sparse_ndim])
+    ascends = not subscript.picks and all(span.step > 0 for span in spans.values())
+
+    # In sorted entries, spans of the leading axes are found without looking at the rest.
+    start, stop, found = 0, len(storage.data), {}
+    for axis, index in enumerate(storage.coords):
+        if axis not in spans or storage.order == UNSORTED:
+            break
+        span = spans[axis]
+        low, high = np.array(sorted([span[0], span[-1]]), index.dtype)
+        part = index[start:stop]
+        stop = start + int(part.searchsorted(high, "right"))
+        start += int(part.searchsorted(low))
+        if len(span) == 1 or abs(span.step) == 1:
+            found[axis] = spans.pop(axis)
+        if len(span) > 1:
+            break
+    columns = {axis: index[start:stop] for axis, index in enumerate(storage.coords)}
+    entries = _Entries(function, {_DATA: storage.data[start:stop], **columns}, None)
+    if spans:
+        entries.within(spans, dtype)
+    for axis, span in found.items():
+        entries.renumber(axis, span, dtype)
+    if tail:
+        cuts = [slice(s.start, s.stop if s.stop >= 0 else None, s.step) for s in tail]
+        entries.columns[_DATA] = np.ascontiguousarray(entries.columns[_DATA][:, *cuts])
+    for picks in subscript.picks:
+        entries.pick(picks, shape)
+    for axis, column in columns.items():
+        # A view would keep all of the array's indices alive.
+        if entries.columns.get(axis) is column and len(column) < len(storage.data):
+            entries.columns[axis] = copied(column)
+    order = CANONICAL if ascends and storage.known_order == CANONICAL else None
+    return entries.placed(subscript, sparse_ndim, order)
+
+
+def from_lines(
+    function: str, storage: Compressed, subscript: Subscript, data: Array | None
+) -> AnyStorage:
+    """Return a selection that is not empty, and has no picks of both axes. It may share `data`.
+
+    With no `data`, its values are the numbers of the entries.
+    """
+    shape, spans = storage.shape, subscript.spans
+    major, minor = (1, 0) if storage.format == "csc" else (len(shape) - 2, len(shape) - 1)
+    picked = {picks.axes[0]: picks for picks in subscript.picks}
+    lines = picked[major].indices[0] if major in picked else spans.get(major, range(1))
+    values, indices, indptr = _lines_of(function, storage, data, lines)
+    entries = _Entries(function, {_DATA: values, minor: indices}, indptr)
+    length = len(picked[minor].indices[0] if minor in picked else spans[minor])
+    dtype = coordinate_dtype([length])
+    if minor in picked:
+        entries.pick(picked[minor], shape)
+    elif length != shape[minor] or spans[minor].step < 0:
+        entries.within({minor: spans[minor]}, dtype)
+    if entries.columns[minor] is indices and indices.base is not None:
+        entries.columns[minor] = storage.indices if indptr is storage.indptr else copied(indices)
+    assert entries.indptr is not None
+
+    ascends = minor not in picked and spans[minor].step > 0
+    order = CANONICAL if ascends and storage.known_order == CANONICAL else None
+    places = [
+        picked[k].places if k in picked else (subscript.places.get(k),) for k in range(len(shape))
+    ]
+    if len(subscript.shape) == len(shape) and places == [(0,), (1,)][: len(shape)]:
+        parts = entries.columns[_DATA], entries.columns[minor].astype(dtype, copy=False)
+        indptr = entries.indptr.astype(index_dtype(len(parts[0])), copy=False)
+        return Compressed(storage.format, *parts, indptr, subscript.shape, order)
+    if major in picked or major in subscript.places:
+        entries.columns[major] = owners(entries.indptr)
+    return entries.placed(subscript, len(subscript.shape), order if len(lines) == 1 else None)
+
+
+def _lines_of(
+    function: str, storage: Compressed, data: Array | None, lines: Array | range
+) -> tuple[Array, Array, Array]:
+    """Return the values, indices and pointers of some lines: views, if they are consecutive."""
+    indptr = storage.indptr
+    if isinstance(lines, range):
+        if lines.step == 1 or len(lines) == 1:
+            if len(lines) < len(indptr) - 1:
+                indptr = indptr[lines[0] : lines[-1] + 2]
+            start, stop = int(indptr[0]), int(indptr[-1])
+            values = np.arange(start, stop) if data is None else data[start:stop]
+            pointers = indptr if indptr is storage.indptr else indptr - start
+            return values, storage.indices[start:stop], pointers
+        lines = np.arange(lines.start, lines.stop, lines.step)
+    arrays = [storage.indices] if data is None else [storage.indices, data]
+    taken, pointers = take_lines(function, arrays, indptr, lines)
+    if data is None:
+        taken.append(
+            np.repeat(indptr[lines] - pointers[:-1], np.diff(pointers)) + np.arange(len(taken[0]))
+        )
+    return taken[1], taken[0], pointers

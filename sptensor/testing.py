@@ -1,0 +1,84 @@
+"""Assertions for tests of code that makes sparse arrays.
+
+Each takes sparse or dense arrays, checks the invariants of those that are ours, and compares the
+elements without making anything dense. Format, order, duplicates and explicit zeros do not count.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sptensor._base import sparray
+from sptensor._construct import asarray
+from sptensor._core.dtypes import accumulator
+from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
+from sptensor._ops.overlaps import scalar_entries
+from sptensor._ops.unions import aligned
+from sptensor._typing import Array
+
+__all__ = ["assert_allclose", "assert_equal"]
+
+
+def assert_equal(actual: Any, desired: Any, *, check_dtype: bool = True) -> None:
+    """Raise AssertionError unless the shapes, dtypes and elements are equal. NaN equals NaN.
+
+    Examples
+    --------
+    >>> assert_equal(csr_array([[0, 1]]), [[0, 2]])
+    Traceback (most recent call last):
+    AssertionError: 1 of 2 elements differ; at (0, 1), 'actual' has 1 and 'desired' has 2
+    """
+    _compare(actual, desired, check_dtype, lambda x, y: (x == y) | ((x != x) & (y != y)))
+
+
+def assert_allclose(
+    actual: Any,
+    desired: Any,
+    rtol: float = 1e-7,
+    atol: float = 0,
+    equal_nan: bool = True,
+    *,
+    check_dtype: bool = False,
+) -> None:
+    """Raise AssertionError unless ``abs(actual - desired) <= atol + rtol * abs(desired)``."""
+    _compare(actual, desired, check_dtype, lambda x, y: np.isclose(x, y, rtol, atol, equal_nan))
+
+
+def _compare(
+    actual: Any, desired: Any, check_dtype: bool, agree: Callable[[Array, Array], Array]
+) -> None:
+    a, b = _entries("'actual'", actual), _entries("'desired'", desired)
+    if a.shape != b.shape:
+        raise AssertionError(f"'actual' has shape {a.shape}, but 'desired' has {b.shape}")
+    if check_dtype and a.data.dtype != b.data.dtype:
+        raise AssertionError(f"'actual' has dtype {a.data.dtype}, but 'desired' has {b.data.dtype}")
+    a, b = aligned(a, b)
+    x, y = (side.data.astype(accumulator(side.data.dtype), copy=False) for side in (a, b))
+    wrong = np.flatnonzero(~agree(x, y))
+    if len(wrong):
+        position = tuple(int(index[wrong[0]]) for index in a.coords)
+        raise AssertionError(
+            f"{len(wrong)} of {math.prod(a.shape)} elements differ; at {position}, "
+            f"'actual' has {x[wrong[0]]} and 'desired' has {y[wrong[0]]}"
+        )
+
+
+def _entries(what: str, value: Any) -> Coordinates:
+    array = asarray(value).to_device("cpu")
+    if isinstance(value, sparray):
+        try:
+            value.check_format()
+        except ValueError as error:
+            raise AssertionError(f"{what} is not sound: {error}") from None
+        storage = array._storage
+        if isinstance(storage, Coordinates):
+            widths = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
+        else:
+            widths = [coordinate_dtype([storage.line_length]), index_dtype(array.nnz)]
+        if [index.dtype for index in storage.index_arrays] != widths:
+            raise AssertionError(
+                f"{what} is not sound: its indices do not have the dtypes {widths}"
+            )
+    return scalar_entries(array._storage)
