@@ -1,8 +1,10 @@
-"""Moving, transposing and clearing values, whatever their dtype."""
+"""Moving, transposing, copying and clearing values, whatever their dtype."""
 
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.buffers cimport (
+    ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, index_t
+)
 from sptensor._core.elements cimport prefetch, prefetch_row, rows_ahead
 from sptensor._core.threads cimport Job, share, task_count, workers
 
@@ -80,6 +82,27 @@ def clear(memory):
     cdef Clear job = Clear.__new__(Clear)
     job.memory = memory
     job.tasks = workers(0.04 * len(memory))
+    job.run(job.tasks)
+
+
+cdef class Copy(Job):
+    cdef char* out
+    cdef const char* source
+    cdef Py_ssize_t size, tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.size, task, self.tasks)
+        cdef Py_ssize_t stop = share(self.size, task + 1, self.tasks)
+        memcpy(self.out + start, self.source + start, stop - start)
+
+
+def copy(out, source):
+    """out[:] = source, for plain arrays of one dtype and shape that do not overlap"""
+    cdef Copy job = Copy.__new__(Copy)
+    job.out = bytes_of(out)
+    job.source = bytes_of(source)
+    job.size = out.nbytes
+    job.tasks = workers(0.05 * job.size)
     job.run(job.tasks)
 
 

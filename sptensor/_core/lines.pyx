@@ -1,5 +1,6 @@
 """Fetching from compressed lines: whole ones, or single positions."""
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
@@ -10,7 +11,6 @@ from sptensor._core.threads cimport Job, share, task_count
 
 cdef enum:
     AHEAD = 12
-    SHORT_BYTES = 64
     SEARCHES = 16
 
 
@@ -32,24 +32,31 @@ def measure(new_indptr, indptr, lines):
     return total
 
 
+@cython.final
 cdef class Copy(Job):
     cdef vector[Column] columns
     cdef Indices indptr, new_indptr, lines
     cdef Py_ssize_t tasks
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t first = self.new_indptr.first_row(task, self.tasks), usual
+        cdef Py_ssize_t last = self.new_indptr.first_row(task + 1, self.tasks)
         cdef Column column
         for column in self.columns:
-            self.copy(
-                column,
-                self.new_indptr.first_row(task, self.tasks),
-                self.new_indptr.first_row(task + 1, self.tasks),
-            )
+            usual = (self.new_indptr.at(last) - self.new_indptr.at(first)) * column.size
+            if usual <= 8 * (last - first):
+                self.copy(column, first, last, 16)
+            elif usual <= 44 * (last - first):
+                self.copy(column, first, last, 64)
+            else:
+                self.copy(column, first, last, 128)
 
-    cdef void copy(self, Column column, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef inline void copy(
+        self, Column column, Py_ssize_t first, Py_ssize_t last, Py_ssize_t most
+    ) noexcept nogil:
         cdef Py_ssize_t size = column.size, k, source, target, length
-        cdef Py_ssize_t source_end = self.indptr.at(self.indptr.length - 1) * size - SHORT_BYTES
-        cdef Py_ssize_t target_end = self.new_indptr.at(last) * size - SHORT_BYTES
+        cdef Py_ssize_t source_end = self.indptr.at(self.indptr.length - 1) * size - most
+        cdef Py_ssize_t target_end = self.new_indptr.at(last) * size - most
         for k in range(first, last):
             if k + AHEAD < last:
                 source = self.indptr.at(self.lines.at(k + AHEAD)) * size
@@ -59,8 +66,8 @@ cdef class Copy(Job):
             target = self.new_indptr.at(k) * size
             length = self.new_indptr.at(k + 1) * size - target
             # Overrunning a short line spares a call; the next lines write over it.
-            if length <= SHORT_BYTES and source <= source_end and target <= target_end:
-                memcpy(column.out + target, column.items + source, SHORT_BYTES)
+            if length <= most and source <= source_end and target <= target_end:
+                memcpy(column.out + target, column.items + source, most)
             else:
                 memcpy(column.out + target, column.items + source, length)
 

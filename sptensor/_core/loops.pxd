@@ -9,6 +9,7 @@ cdef class Loop:
     cdef Function function
     cdef void* data
     cdef int inputs
+    cdef bytes name
     cdef readonly tuple dtypes
 
     cdef void call(

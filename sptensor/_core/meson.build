@@ -1,9 +1,11 @@
 # Compiled once.
 plain_modules = [
+  'bands',
   'bounds',
   'buffers',
   'checks',
   'coordinates',
+  'counting',
   'cpu',
   'dtypes',
   'gather',
@@ -20,6 +22,7 @@ plain_modules = [
 ]
 # In kernels/, and compiled once for each SIMD tier.
 tiered_modules = [
+  'densify',
   'extrema',
   'factors',
   'partition',
@@ -56,6 +59,7 @@ cpp_flags = [
   '-I' + meson.current_source_dir() / 'include',
   '-isystem' + numpy_headers,
   '-DSPTENSOR_VERSION="@0@"'.format(meson.project_version()),
+  '-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION',
   '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
   # Kernels pass constants to their inline functions to get specialised loops.
   '-DCYTHON_INLINE=inline __attribute__((always_inline))',

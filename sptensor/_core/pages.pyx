@@ -5,7 +5,9 @@ than the kernel that fills it. NumPy asks for huge pages only from 4 MB, and doe
 """
 
 cimport cython
+cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 
@@ -34,10 +36,22 @@ cdef extern from *:
     int track "traces::PyTraceMalloc_Track"(unsigned domain, uintptr_t address, size_t size)
     int untrack "traces::PyTraceMalloc_Untrack"(unsigned domain, uintptr_t address)
 
+
+# Each takes over a reference to the dtype.
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct Descr "PyArray_Descr":
+        pass
+    object new_empty "PyArray_Empty"(int ndim, cnp.npy_intp* shape, Descr* dtype, bint fortran)
+    object new_zeros "PyArray_Zeros"(int ndim, cnp.npy_intp* shape, Descr* dtype, bint fortran)
+
+
+cnp.import_array()
+
 cdef enum:
     HUGE_PAGE = 1 << 21
     # A last huge page that would have more than this unused is left in small pages.
     MOST_WASTE = 1 << 19
+    SURELY_SMALL = 1 << 16
 
 cdef bint wanted = os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0"
 
@@ -73,6 +87,15 @@ cdef class Pages:
 
 def empty(shape, dtype, bint zeroed=False):
     """Like np.empty or np.zeros."""
+    cdef cnp.npy_intp length
+    first = shape[0] if type(shape) is tuple and len(shape) == 1 else shape
+    # Small vectors are most of what is asked for, and NumPy's parsing would double their cost.
+    if type(first) is int and 0 <= first < SURELY_SMALL and isinstance(dtype, cnp.dtype):
+        length = first
+        Py_INCREF(dtype)
+        if zeroed:
+            return new_zeros(1, &length, <Descr*>dtype, False)
+        return new_empty(1, &length, <Descr*>dtype, False)
     size = (math.prod(shape) if type(shape) is tuple else shape) * np.dtype(dtype).itemsize
     if not HUGE_PAGE - MOST_WASTE <= size <= sys.maxsize:
         return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)

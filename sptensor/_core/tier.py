@@ -9,6 +9,7 @@ from sptensor._core.cpu import TIERS
 
 if TYPE_CHECKING:
     from sptensor._core.kernels import (
+        densify,
         extrema,
         factors,
         partition,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "TIER",
+    "densify",
     "extrema",
     "factors",
     "partition",

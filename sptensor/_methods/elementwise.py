@@ -12,6 +12,7 @@ from sptensor._methods.arguments import optional_dtype
 from sptensor._ops import elementwise
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.operands import as_operand, is_operand, with_dtype
+from sptensor._ops.ufuncs import evaluate
 from sptensor._wrapping import A, Holder, product, wrap
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ def _part(self: A, imaginary: bool) -> A:
         )
     # Through a view, since NumPy's own `real` and `imag` are wrong for complex32.
     parts = data.view(f"f{data.itemsize // 2}").reshape(*data.shape, 2)
-    return self._with(self._storage.with_data(parts[..., int(imaginary)].copy()))
+    return self._with(self._storage.with_data(evaluate(np.positive, parts[..., int(imaginary)])))
 
 
 def real(self: A) -> A:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sptensor._core import scalars
-from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
+from sptensor._core.storage import Compressed, index_dtype
 from sptensor._methods.arguments import as_axes, delivered, on_cpu, optional_dtype
 from sptensor._ops import assign, diagonals, elements, formats
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import AnyStorage
-from sptensor._ops.select import select
+from sptensor._ops.select import select, try_block
 from sptensor._ops.shapes import as_integer
 from sptensor._ops.subscripts import as_position, as_subscript
 from sptensor._typing import Array, Number
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 def __getitem__(self: sparray, key: Any) -> Any:
-    storage, keys = on_cpu("__getitem__", self), key if isinstance(key, tuple) else (key,)
+    storage = on_cpu("__getitem__", self)
+    if (block := try_block(storage, key)) is not None:
+        return wrap(block)
+    keys = key if isinstance(key, tuple) else (key,)
     if (position := as_position("__getitem__", keys, storage.shape)) is not None:
         return elements.read(storage, position)[0]
     subscript = as_subscript("__getitem__", tuple(map(unwrap, keys)), storage.shape)
@@ -106,8 +109,9 @@ def _diagonal_of(
     storage = on_cpu(function, array)
     if len(storage.shape) < 2:
         raise ValueError(f"{function}: it takes two axes, but the shape is {storage.shape}")
-    first, second = as_axes(function, "('axis1', 'axis2')", axes, len(storage.shape))
-    return storage, as_integer(function, "the offset", k), first, second
+    if axes != (0, 1):
+        axes = as_axes(function, "('axis1', 'axis2')", axes, len(storage.shape))
+    return storage, as_integer(function, "the offset", k), axes[0], axes[1]
 
 
 def diagonal(self: sparray, k: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
@@ -148,6 +152,4 @@ def setdiag(self: sparray, values: Any, k: int = 0) -> None:
     if given.shape:
         length = min(length, given.shape[-1])
         given = unwrap((given if isinstance(given, np.ndarray) else wrap(given))[..., :length])
-    positions = diagonals.diagonal_positions(length, k, coordinate_dtype(storage.shape))
-    subscript = as_subscript(function, (..., *positions), storage.shape)
-    self._storage = assign.assign(function, storage, subscript, given)
+    self._storage = assign.assign_diagonal(function, storage, k, length, given)

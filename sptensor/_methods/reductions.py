@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sptensor._methods.arguments import as_axes, delivered, on_cpu, optional_dtype
-from sptensor._ops import extremes, reductions
+from sptensor._ops import extremes, reductions, ufuncs
+from sptensor._ops.canonical import coalesce
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import Operand
 from sptensor._ops.reshape import reshape
@@ -123,6 +124,8 @@ def _nonzeros(function: str, array: sparray, axis: Any, out: Any, keepdims: bool
 
 def count_nonzero(self: sparray, axis: Any = None, *, keepdims: bool = False) -> Any:
     """Return how many elements are not zero. Unlike `nnz`, it is not a count of entries."""
+    if axis is None and not keepdims:
+        return np.int64(ufuncs.count_nonzero(coalesce(on_cpu("count_nonzero", self)).data))
     return _nonzeros("count_nonzero", self, axis, None, keepdims)
 
 

@@ -1,7 +1,7 @@
 """Writing to what a subscript selects."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,18 +11,19 @@ from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import formats, forms, select, unions
 from sptensor._ops.broadcast import broadcast_to, reaches
-from sptensor._ops.canonical import coalesce
+from sptensor._ops.canonical import S, coalesce
 from sptensor._ops.dense import flat_index, from_dense
 from sptensor._ops.devices import cpu_only
+from sptensor._ops.diagonals import diagonal_positions
 from sptensor._ops.filters import keep, sift, without_zeros
-from sptensor._ops.formats import AnyStorage, to_coordinates
+from sptensor._ops.formats import Any, to_coordinates
 from sptensor._ops.groups import runs_of
 from sptensor._ops.matching import locate
 from sptensor._ops.operands import Operand, with_dtype
 from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.reshape import reshape
 from sptensor._ops.room import copied
-from sptensor._ops.subscripts import Subscript
+from sptensor._ops.subscripts import Subscript, as_subscript
 from sptensor._ops.values import as_values, is_python_value, take
 from sptensor._typing import Array, DType, Shape
 
@@ -49,14 +50,74 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
     return given.astype(dtype, copy=False)
 
 
+def assign_diagonal(
+    function: str, storage: AnyStorage, k: int, length: int, value: Operand
+) -> AnyStorage:
+    """Assign to the first `length` elements of the k-th diagonal of the last two axes."""
+    shape = storage.shape
+    rows, columns = diagonal_positions(length, k, coordinate_dtype(shape))
+    if (
+        len(shape) > 2
+        or storage.data.ndim > 1
+        or not isinstance(value, np.ndarray)
+        or value.ndim > 1
+    ):
+        return assign(function, storage, as_subscript(function, (..., rows, columns), shape), value)
+    values = np.empty(length, value.dtype)
+    values[...] = value
+    if isinstance(storage, Compressed):
+        return _at_points(function, storage, [rows, columns], values)
+    row, column = storage.coords
+    rest = keep(storage, (column - row != k) | ((row if k > 0 else column) >= length))
+    return _extended(rest, without_zeros(Coordinates(values, (rows, columns), shape, CANONICAL)))
+
+
+def _at_points(
+    function: str, storage: Compressed, positions: list[Array], values: Array
+) -> Compressed:
+    """Assign a value to each position, of which the last wins if one is repeated."""
+    storage = coalesce(storage)
+    found = locate(storage, positions, len(values))
+    stored = found >= 0
+    if stored.all():
+        storage = _writable(storage)
+        storage.data[found] = values
+        return storage
+    (added, *coords), _ = sift([values, *positions], ~stored)
+    coords, runs, order = runs_of(coords, storage.shape)
+    added = take(added, runs[1:] - 1 if order is None else order[runs[1:] - 1])
+    dtype = coordinate_dtype(storage.shape)
+    coords = [index.astype(dtype, copy=False) for index in coords]
+    new = without_zeros(Coordinates(added, coords, storage.shape, CANONICAL))
+    if stored.any():
+        storage = storage.with_data(copied(storage.data)) if len(new.data) else _writable(storage)
+        storage.data[found[stored]] = values[stored]
+    if not len(new.data):
+        return storage
+    return unions.overlay(storage, formats.to_compressed(function, new, storage.format))
+
+
+def _writable(storage: S) -> S:
+    writable = storage.data.flags.writeable
+    return storage if writable else cast(S, storage.with_data(copied(storage.data)))
+
+
 def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Operand) -> AnyStorage:
     """Return storage with `value` in the selection: the same object, if the pattern stays.
 
     As in SciPy, COO forgets the entries that become zero, and the other formats keep them.
     """
-    given = _fitted(function, value, subscript.shape)
+    own = _fitting(function, value.shape, subscript.shape)
     if 0 in subscript.shape:
         return storage
+    if not isinstance(value, np.ndarray):
+        given = scalar_entries(reshape(function, without_zeros(scalar_entries(value)), own))
+    elif isinstance(storage, Compressed) and (points := subscript.points()) is not None:
+        values = np.empty(subscript.shape, value.dtype)
+        values[...] = value.reshape(own)
+        return _at_points(function, storage, points, values.reshape(-1))
+    else:
+        given = from_dense(value.reshape(own))
     nonzeros = to_coordinates(broadcast_to(function, given, subscript.shape))
     new = _in_place_of(subscript, nonzeros, storage.shape)
     if isinstance(storage, Coordinates) and storage.data.ndim == 1:
@@ -74,8 +135,7 @@ def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Oper
             storage, coalesce(formats.convert(function, added, storage.format))
         )
         found = locate(storage, new.coords[:sparse], count)
-    elif not storage.data.flags.writeable:
-        storage = storage.with_data(copied(storage.data))
+    storage = _writable(storage)
     values = new.data.copy() if np.may_share_memory(new.data, storage.data) else new.data
     if len(nonzeros.data) < math.prod(subscript.shape):
         storage.data.reshape(-1)[_stored_in(function, storage, subscript)] = 0
@@ -83,21 +143,19 @@ def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Oper
     return storage
 
 
-def _fitted(function: str, value: Operand, shape: Shape) -> Coordinates:
-    """Return the nonzero elements of `value`, in a shape that reaches `shape`."""
-    own = value.shape
+def _fitting(function: str, given: Shape, shape: Shape) -> Shape:
+    """Return the shape to give a value so that it reaches `shape`."""
+    own = given
     while len(own) > len(shape) and own[0] == 1:
         own = own[1:]
     if not reaches(own, shape):
         # SciPy also lets a column stand for a row.
         if [size for size in own if size != 1] != [size for size in shape if size != 1]:
             raise ValueError(
-                f"{function}: the value has shape {value.shape}, but must broadcast to {shape}"
+                f"{function}: the value has shape {given}, but must broadcast to {shape}"
             )
         own = shape
-    if isinstance(value, np.ndarray):
-        return from_dense(value.reshape(own))
-    return scalar_entries(reshape(function, without_zeros(scalar_entries(value)), own))
+    return own
 
 
 def _in_place_of(subscript: Subscript, value: Coordinates, shape: Shape) -> Coordinates:
@@ -135,10 +193,9 @@ def _stored_in(function: str, storage: AnyStorage, subscript: Subscript) -> Arra
     if isinstance(storage, Coordinates):
         offsets = storage.with_data(np.arange(storage.data.size).reshape(storage.data.shape))
         return select.from_coordinates(function, offsets, subscript).data
-    for picks in subscript.picks:
-        if len(picks.axes) == 2:
-            found = locate(storage, picks.indices, len(picks.indices[0]))
-            return found[found >= 0]
+    if (points := subscript.points()) is not None:
+        found = locate(storage, points, len(points[0]))
+        return found[found >= 0]
     return select.from_lines(function, storage, subscript, None).data
 
 
@@ -147,7 +204,11 @@ def _replaced(
 ) -> Coordinates:
     outside = np.ones(len(storage.data), bool)
     outside[_stored_in(function, storage, subscript)] = False
-    rest = keep(storage, outside)
+    return _extended(keep(storage, outside), new)
+
+
+def _extended(rest: Coordinates, new: Coordinates) -> Coordinates:
+    """Add entries at positions that have none."""
     if not len(new.data):
         return rest
     if rest.known_order == CANONICAL:
@@ -155,4 +216,4 @@ def _replaced(
     data, *coords = map(
         np.concatenate, zip((rest.data, *rest.coords), (new.data, *new.coords), strict=True)
     )
-    return Coordinates(data, coords, storage.shape)
+    return Coordinates(data, coords, rest.shape)

@@ -17,6 +17,8 @@ from sptensor._typing import Array, Shape
 
 def common_shape(function: str, *shapes: Shape) -> Shape:
     """np.broadcast_shapes, which itself refuses shapes that no dense array could have."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     result = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
@@ -33,11 +35,9 @@ def reaches(given: Shape, shape: Shape) -> bool:
     return len(given) <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)
 
 
-def repeated(function: str, array: Array, times: int) -> Array:
-    """np.repeat along the first axis."""
-    out = allocate.empty(function, (len(array) * times, *array.shape[1:]), array.dtype)
-    if out.size:
-        out.reshape(len(array), times, -1)[...] = array.reshape(len(array), 1, -1)
+def repeated(function: str, vector: Array, times: int) -> Array:
+    out = allocate.empty(function, (len(vector) * times,), vector.dtype)
+    out.reshape(len(vector), times)[...] = vector[:, None]
     return out
 
 

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from sptensor._core import pages
+from sptensor._core.bands import interleave
 from sptensor._core.order import CANONICAL
-from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
+from sptensor._core.tier import densify
 from sptensor._ops import adopt, allocate, formats
 from sptensor._ops.canonical import line_of_each
 from sptensor._ops.dense import to_dense
 from sptensor._ops.filters import keep, without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
-from sptensor._ops.matching import values_at
 from sptensor._ops.operands import Operand
 from sptensor._ops.reductions import total
+from sptensor._ops.room import check_room
+from sptensor._ops.ufuncs import count_nonzero
+from sptensor._ops.values import plain
 from sptensor._typing import Array, DType, Shape
 
 
@@ -43,20 +47,23 @@ def diagonal_entries(storage: AnyStorage, k: int, first: int, second: int) -> Co
 
 def diagonal(function: str, storage: AnyStorage, k: int, first: int, second: int) -> Operand:
     """Return a dense vector for a matrix, and storage for an array of more axes."""
-    if isinstance(storage, Compressed) and storage.order == CANONICAL:
-        k = k if first == 0 else -k
-        length = diagonal_length(storage.shape[0], storage.shape[1], k)
-        return values_at(
-            storage, diagonal_positions(length, k, coordinate_dtype(storage.shape)), length
-        )
+    shape, data = storage.shape, storage.data
+    if isinstance(storage, Compressed):
+        out = pages.empty(diagonal_length(shape[first], shape[second], k), data.dtype)
+        if len(out):
+            offset = k if first == (storage.format == "csc") else -k
+            densify.diagonal(
+                out, data, storage.indices, storage.indptr, offset, bool(storage.known_order)
+            )
+        return out
     entries = diagonal_entries(storage, k, first, second)
-    return to_dense(entries, function=function) if len(entries.shape) == 1 else entries
+    return to_dense(entries, function=function) if len(shape) == 2 else entries
 
 
 def trace(
     function: str, storage: AnyStorage, k: int, first: int, second: int, dtype: DType | None
 ) -> Operand:
-    if isinstance(storage, Compressed) and storage.order == CANONICAL:
+    if isinstance(storage, Compressed):
         found = diagonal(function, storage, k, first, second)
         assert isinstance(found, np.ndarray)
         entries = Coordinates(found[None], (), found.shape, CANONICAL)
@@ -84,35 +91,22 @@ def banded(
     if format == "csc":
         flipped = banded(function, [(-k, x) for k, x in bands], shape[::-1], dtype, "csr")
         return formats.transpose(flipped, (1, 0))
-    (rows, columns), width = shape, coordinate_dtype(shape)
-    bands = sorted(
-        [band for band in bands if diagonal_length(rows, columns, band[0])], key=lambda x: x[0]
-    )
-    if not bands:
+    rows, columns = shape
+    measured = [(k, diagonal_length(rows, columns, k), x) for k, x in bands]
+    parts = [(k, length, plain(x.astype(dtype, copy=False))) for k, length, x in measured if length]
+    parts.sort(key=lambda part: part[0])
+    count = sum([length for _, length, _ in parts])
+    if not count:
         return adopt.empty(function, format, shape, dtype)
-    spans = [(max(-k, 0), max(-k, 0) + diagonal_length(rows, columns, k)) for k, _ in bands]
-    top, bottom = spans[-1][0], spans[0][1]
-    count = sum(stop - start for start, stop in spans)
-    if (bottom - top) * len(bands) > 4 * count or (format == "coo" and rows > 4 * count):
-        pieces = [
-            diagonal_positions(b - a, k, width) for (k, _), (a, b) in zip(bands, spans, strict=True)
-        ]
-        values = [np.broadcast_to(x, b - a) for (_, x), (a, b) in zip(bands, spans, strict=True)]
-        coords = map(np.concatenate, zip(*pieces, strict=True))
-        entries = Coordinates(np.concatenate(values, dtype=dtype), coords, shape)
-        return formats.convert(function, without_zeros(entries), format)
-
-    # Each row gets a slot for every band. Those outside the matrix hold zeros, and are dropped.
-    grid = (bottom - top, len(bands))
-    data = allocate.zeros(function, grid, dtype)
-    indices = allocate.empty(function, grid, coordinate_dtype([columns]))
-    for slot, ((k, band), (start, stop)) in enumerate(zip(bands, spans, strict=True)):
-        data[start - top : stop - top, slot] = band
-        indices[start - top : stop - top, slot] = np.arange(start + k, stop + k, dtype=width)
-    indptr = allocate.new_indptr(rows, data.size)
-    indptr[top:bottom] = np.arange(0, data.size, len(bands), dtype=index_dtype(data.size))
-    indptr[bottom:] = data.size
-    parts = data.reshape(-1), pages.seal(indices).reshape(-1), indptr
-    return formats.convert(
-        function, without_zeros(Compressed("csr", *parts, shape, CANONICAL)), format
-    )
+    check_room(function, count, dtype.itemsize + 8)
+    result: AnyStorage
+    if format == "coo":
+        pieces = [diagonal_positions(length, k, coordinate_dtype(shape)) for k, length, _ in parts]
+        data = np.concatenate([np.broadcast_to(x, length) for _, length, x in parts])
+        result = Coordinates(data, map(np.concatenate, zip(*pieces, strict=True)), shape)
+    else:
+        data, indices = pages.empty(count, dtype), pages.empty(count, coordinate_dtype([columns]))
+        indptr = allocate.new_indptr(rows, count)
+        interleave(data, indices, indptr, parts)
+        result = Compressed("csr", data, indices, indptr, shape, CANONICAL)
+    return result if all(count_nonzero(x) == len(x) for *_, x in parts) else without_zeros(result)

@@ -4,8 +4,9 @@ A result is sparse if the ufunc keeps zero, or if it is a product or quotient, i
 entries take no part.
 """
 
+import cmath
 import warnings
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops import allocate, formats, unions
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._ops.canonical import coalesce
-from sptensor._ops.dense import add_to_dense, from_dense, to_dense
+from sptensor._ops.dense import added_to, from_dense, to_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
@@ -54,6 +55,12 @@ def _on_zeros(ufunc: np.ufunc, *dtypes: DType) -> Any:
         return ufunc(*(np.zeros(1, dtype) for dtype in dtypes))
 
 
+@lru_cache(typed=True)
+def _on_zero(ufunc: np.ufunc, dtype: DType, scalar: Any, side: int) -> Any:
+    with np.errstate(all="ignore"):
+        return ufunc(*(np.zeros(1, dtype), scalar)[::side])[0]
+
+
 def _with_values(function: str, storage: AnyStorage, values: Array) -> AnyStorage:
     supported(function, "the result", values.dtype)
     return storage.with_data(values)
@@ -84,7 +91,7 @@ def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStor
     storage = _for_scaling(storage, ufunc, scalar, storage.data.dtype)
     if not storage.on_gpu and not storage.data.flags.writeable:
         storage = storage.with_data(storage.data.copy())
-    ufunc(storage.data, scalar, out=storage.data)
+    evaluate(ufunc, storage.data, scalar, out=storage.data)
     return storage
 
 
@@ -113,10 +120,15 @@ def _format_after(storage: AnyStorage, shape: Shape, entries: int) -> str:
 
 def _for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DType) -> AnyStorage:
     """Merge duplicates, unless scaling them one by one comes to the same."""
+    if storage.known_order == CANONICAL:
+        return storage
     own = storage.data.dtype
     if ufunc in (np.multiply, np.divide) and (own == dtype or kind(own) in "fc"):
-        regular = np.isfinite(factors if isinstance(factors, np.ndarray) else complex(factors))
-        if np.all(regular & (factors != 0) if ufunc is np.divide else regular):
+        if isinstance(factors, np.ndarray):
+            regular = np.isfinite(factors).all() and (ufunc is np.multiply or factors.all())
+        else:
+            regular = cmath.isfinite(factors) and (ufunc is np.multiply or factors != 0)
+        if regular:
             return storage
     return coalesce(storage)
 
@@ -132,15 +144,14 @@ def _with_scalar(
     if ufunc is np.divide and sparse_first and (dtype.kind in "biu" or dtype == np.float32):
         scalar = np.result_type(np.float64, scalar).type(scalar)  # SciPy divides these as doubles.
     side = 1 if sparse_first else -1
-    with np.errstate(all="ignore"):
-        zero = ufunc(*(np.zeros(1, dtype), scalar)[::side])
+    zero = _on_zero(ufunc, dtype, scalar, side)
     if ufunc is np.multiply or (ufunc is np.divide and sparse_first):
         storage = _for_scaling(storage, ufunc, scalar, zero.dtype)
         return _with_values(function, storage, evaluate(ufunc, *(storage.data, scalar)[::side]))
 
     # As in SciPy, a negative power is taken of the stored entries only.
     keeps_pattern = ufunc is np.power and sparse_first and scalar != 0
-    fills = zero[0] != 0 and not keeps_pattern
+    fills = zero != 0 and not keeps_pattern
     if fills and ufunc not in _COMPARING:
         raise _would_fill(function, ufunc, sparse_first)
     format = storage.format
@@ -177,17 +188,16 @@ def _with_dense(
             return storage.with_data(evaluate(ufunc, storage.data, dense.reshape(())))
         return _scaled(function, ufunc, storage, dense, shape, dtype)
     if ufunc is np.add and shape == storage.shape and dtype == storage.data.dtype:
-        out = allocate.empty(function, shape, dtype)
-        out[...] = dense
-        add_to_dense(out, storage)
-        return out
+        return added_to(function, dense, storage)
     own = to_dense(storage, function=function)
     out = (
         own if (own.shape, own.dtype) == (shape, dtype) else allocate.empty(function, shape, dtype)
     )
-    # Division by an unstored zero is not the user's to avoid.
-    with np.errstate(all="ignore" if ufunc is np.divide else None):
-        return ufunc(*(own, dense)[::side], out=out)
+    apply = evaluate if dense.shape == own.shape else lambda f, *both, out: f(*both, out=out)
+    if ufunc is not np.divide:
+        return apply(ufunc, *(own, dense)[::side], out=out)
+    with np.errstate(all="ignore"):  # Division by an unstored zero is not the user's to avoid.
+        return apply(ufunc, dense, own, out=out)
 
 
 def _scaled(
@@ -196,13 +206,17 @@ def _scaled(
     """ufunc(storage, dense) at the stored positions."""
     if storage.known_order is None and dense.size > len(storage.data):
         storage = coalesce(storage)
-    elif storage.known_order != CANONICAL:
+    else:
         storage = _for_scaling(storage, ufunc, dense, dtype)
     entries = to_coordinates(broadcast_to(function, storage, shape))
     data = entries.data
     if not data.size:
         return entries.with_data(np.empty(data.shape, dtype))
     padded = dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape)
+    by_lines = padded.shape[:: -1 if storage.format == "csc" else 1] if len(shape) == 2 else ()
+    if isinstance(storage, Compressed) and (storage.shape, by_lines) == (shape, (storage.lines, 1)):
+        factors = plain(padded.reshape(-1))
+        return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
     rows, picks = dense_rows(padded, entries.coords, len(data))
     if data.ndim == 1:
         return entries.with_data(evaluate(ufunc, data, rows, picks=picks))
@@ -210,7 +224,7 @@ def _scaled(
 
 
 def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -> Operand:
-    shape = a.shape if a.shape == b.shape else common_shape(function, a.shape, b.shape)
+    shape = common_shape(function, a.shape, b.shape)
     if ufunc is np.subtract and a.data.dtype.kind == b.data.dtype.kind == "b":
         ufunc = np.not_equal  # SciPy's answer, where NumPy has none.
     zero = _on_zeros(ufunc, a.data.dtype, b.data.dtype)

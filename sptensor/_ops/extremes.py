@@ -17,6 +17,7 @@ from sptensor._ops.operands import Operand
 from sptensor._ops.overlaps import owners, scalar_entries
 from sptensor._ops.reductions import TOTAL_DTYPES, Axes
 from sptensor._ops.shapes import LONGEST_AXIS
+from sptensor._ops.ufuncs import reduce_all
 from sptensor._typing import Array, DType
 
 _UFUNCS = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
@@ -46,9 +47,11 @@ def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand
     if len(axes) == len(storage.shape):
         if not data.size:
             return zero
-        with np.errstate(invalid="ignore"):
-            best = ufunc.reduce(data, None)
-            return np.asarray(best if explicit or data.size == length else ufunc(best, zero))
+        best = reduce_all(ufunc, data)
+        wins = kind(data.dtype) != "c" and (best.item() < 0 if "min" in op else best.item() > 0)
+        if not explicit and data.size < length and not wins:
+            best = reduce_all(ufunc, np.array([best, zero]))
+        return np.asarray(best)
     groups, wide = Collapse(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
     if not explicit and data.size < length:
         return groups.sparse(groups.total(op, wide).astype(data.dtype, copy=False))

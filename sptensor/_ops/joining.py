@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from sptensor._core import gather
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._ops import allocate, formats
@@ -12,6 +13,7 @@ from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.matching import take_lines
 from sptensor._ops.operands import promoted, with_dtype
 from sptensor._ops.shapes import as_shape
+from sptensor._ops.ufuncs import evaluate
 from sptensor._typing import Array, DType, Shape
 
 
@@ -20,13 +22,14 @@ def _chained(
 ) -> Array:
     """np.concatenate, adding its offset to each array."""
     out = allocate.empty(function, (sum(map(len, arrays)), *arrays[0].shape[1:]), dtype)
-    if not offsets or not any(offsets):
-        return np.concatenate(arrays, out=out, casting="unsafe")
     start = 0
-    for array, offset in zip(arrays, offsets, strict=True):
-        if len(array):
-            np.add(array, offset, out=out[start : start + len(array)], dtype=dtype)
-            start += len(array)
+    for array, offset in zip(arrays, offsets or [0] * len(arrays), strict=True):
+        part = out[start : start + len(array)]
+        if not offset and array.dtype == dtype:
+            gather.copy(part, array)
+        elif len(array):
+            evaluate(np.add, array, dtype.type(offset), out=part)
+        start += len(array)
     return out
 
 

@@ -59,7 +59,7 @@ def values_at(storage: AnyStorage, positions: Sequence[Array], count: int) -> Ar
     if not len(storage.data):
         return np.zeros((count, *storage.data.shape[1:]), storage.data.dtype)
     found = locate(storage, positions, count)
-    values = take(storage.data, np.maximum(found, 0))
+    values = storage.data.take(found, axis=0)
     values[found < 0] = 0
     return values
 
@@ -67,7 +67,7 @@ def values_at(storage: AnyStorage, positions: Sequence[Array], count: int) -> Ar
 def match(
     function: str, left: Sequence[Array], right: Sequence[Array], sizes: Shape
 ) -> tuple[Array, Array]:
-    """Pair the entries that have equal coordinates, of which neither side has none.
+    """Pair the entries that have equal coordinates, of which `right` has at least one.
 
     Returns (runs, partners): left entry k is paired with partners[runs[k]:runs[k + 1]].
     """

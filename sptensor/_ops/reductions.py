@@ -10,7 +10,7 @@ from sptensor._ops.canonical import coalesce
 from sptensor._ops.collapse import Collapse
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import Operand, rounded, with_dtype
-from sptensor._ops.ufuncs import is_nonzero
+from sptensor._ops.ufuncs import count_nonzero, is_nonzero
 from sptensor._typing import Array, DType
 
 Axes = tuple[int, ...]
@@ -97,15 +97,16 @@ def nonzeros(function: str, storage: AnyStorage, axes: Axes) -> Operand:
     """Count them, or say whether there are "any" or they are "all", as `function` is named."""
     storage = coalesce(storage)
     length = math.prod([storage.shape[axis] for axis in axes])
-    marks = is_nonzero(storage.data)
-    groups, found = None, np.count_nonzero(marks)
+    groups, found = None, count_nonzero(storage.data)
     if len(axes) == len(storage.shape):
         counts = np.array(found, _INT64)
     else:
-        groups = Collapse(
-            function, storage.with_data(marks), axes, function == "all" and not length
+        groups = Collapse(function, storage, axes, function == "all" and not length)
+        counts = (
+            groups.stored()
+            if found == storage.data.size
+            else groups.total("sum", _INT64, values=is_nonzero(groups.values))
         )
-        counts = groups.stored() if found == marks.size else groups.total("sum", _INT64)
     if function == "count_nonzero":
         results = counts.astype(_INT64, copy=False)
     else:

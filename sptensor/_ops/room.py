@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sptensor._core import pages
+from sptensor._core import gather, pages
 from sptensor._typing import Array
 
 _ALWAYS_FITS = 1 << 28
@@ -19,5 +19,5 @@ def check_room(function: str, count: int, bytes_each: int) -> None:
 
 def copied(array: Array) -> Array:
     out = pages.empty(array.shape, array.dtype)
-    out[...] = array
+    gather.copy(out, array)
     return out

@@ -10,10 +10,11 @@ from sptensor._core.order import CANONICAL, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._core.tier import ranges
 from sptensor._ops import adopt, formats
+from sptensor._ops.canonical import true_positions
 from sptensor._ops.dense import flat_index, from_dense, to_dense, unflatten
 from sptensor._ops.filters import sift
 from sptensor._ops.formats import AnyStorage, widen_sparse
-from sptensor._ops.matching import affords_table, match, take_lines, values_at
+from sptensor._ops.matching import affords_table, locate, match, take_lines, values_at
 from sptensor._ops.operands import Operand
 from sptensor._ops.overlaps import owners
 from sptensor._ops.room import copied
@@ -22,6 +23,7 @@ from sptensor._ops.values import take
 from sptensor._typing import Array, DType, Shape
 
 _DATA = -1
+_ALL = slice(None)
 
 
 class _Entries:
@@ -64,14 +66,16 @@ class _Entries:
             flat = flat_index(picks.indices, sizes, wanted)
             picked = np.zeros(math.prod(sizes), bool)
             picked[flat] = True
+            self.columns[numbers] = flat_index(own, sizes, count)
+            self.keep(take(picked, self.columns[numbers]))
             if np.count_nonzero(picked) == wanted:
                 table = np.empty(len(picked), index_dtype(wanted))
                 table[flat] = np.arange(wanted, dtype=table.dtype)
-                self.columns[numbers] = flat_index(own, sizes, count)
-                self.keep(take(picked, self.columns[numbers]))
                 self.columns[numbers] = take(table, self.columns[numbers])
                 return
-        runs, partners = match(self.function, own, picks.indices, sizes)
+            runs, partners = match(self.function, [self.columns.pop(numbers)], [flat], picked.shape)
+        else:
+            runs, partners = match(self.function, own, picks.indices, sizes)
         sources = owners(runs)
         self.columns = {axis: take(column, sources) for axis, column in self.columns.items()}
         self.columns[numbers] = partners
@@ -91,6 +95,25 @@ class _Entries:
         return Coordinates(data.reshape(len(data), *shape[sparse_ndim:]), coords, shape, order)
 
 
+def try_block(storage: AnyStorage, key: object) -> Compressed | None:
+    """Do what `select` does for consecutive lines of a matrix, which loops ask for most."""
+    rows, columns = key if type(key) is tuple and len(key) == 2 else (key, _ALL)
+    if type(rows) is not slice or type(columns) is not slice:
+        return None
+    if not isinstance(storage, Compressed) or len(storage.shape) != 2:
+        return None
+    lines, span = range(storage.shape[0])[rows], range(storage.shape[1])[columns]
+    shape = len(lines), len(span)
+    if storage.format == "csc":
+        lines, span = span, lines
+    if lines.step != 1 or not lines or span != range(storage.line_length):
+        return None
+    data, indices, indptr = _lines_of("", storage, storage.data, lines)
+    indptr = indptr.astype(index_dtype(len(data)), copy=False)
+    order = CANONICAL if storage.known_order == CANONICAL else None
+    return Compressed(storage.format, copied(data), copied(indices), indptr, shape, order)
+
+
 def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
     """Return the selection with values of its own, in the format that SciPy gives it."""
     shape, format = subscript.shape, storage.format
@@ -100,9 +123,8 @@ def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
         return adopt.empty(function, format, shape, storage.data.dtype)
     if isinstance(storage, Coordinates):
         result: AnyStorage = from_coordinates(function, storage, subscript)
-    elif any(len(picks.axes) == 2 for picks in subscript.picks):
-        (picks,) = subscript.picks
-        values = values_at(storage, picks.indices, len(picks.indices[0])).reshape(shape)
+    elif len(storage.shape) == 2 and subscript.points() is not None:
+        values = values_at(storage, subscript.picks[0].indices, math.prod(shape)).reshape(shape)
         return values if len(shape) == 1 else formats.convert(function, from_dense(values), format)
     else:
         result = from_lines(function, storage, subscript, storage.data)
@@ -122,6 +144,17 @@ def _partial(spans: dict[int, range], axes: Sequence[int], shape: Shape) -> dict
 
 def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) -> Coordinates:
     """Return a selection that is not empty. It may share the values."""
+    points = subscript.points()
+    if (
+        points
+        and storage.data.ndim == 1
+        and len(points[0]) < len(storage.data)
+        and storage.order == CANONICAL
+    ):
+        located = locate(storage, points, len(points[0]))
+        hits = true_positions(located >= 0)
+        entries = _Entries(function, {_DATA: take(storage.data, located[hits]), 0: hits}, None)
+        return entries.placed(subscript, len(subscript.shape), CANONICAL)
     deepest = max([picks.axes[-1] + 1 for picks in subscript.picks], default=0)
     storage, shape = widen_sparse(storage, deepest), storage.shape
     sparse = len(storage.coords)

@@ -55,6 +55,10 @@ class Subscript(NamedTuple):
     # How many axes the key addressed with arrays.
     arrays: int
 
+    def points(self) -> list[Array] | None:
+        """Return each axis's index for each selected element, if one set of picks is all."""
+        return self.picks[0].indices if len(self.picks) == 1 and not self.spans else None
+
 
 def _as_item(function: str, item: Any) -> Any:
     """Return None, Ellipsis, a slice, an int, an index array, or a mask, dense or as storage."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from sptensor._core import loops, pages
 from sptensor._core.dtypes import DTYPES
-from sptensor._ops.values import is_plain, take
+from sptensor._ops.values import is_plain
 from sptensor._typing import Array, DType
 
 _WORTH_THREADS = 1 << 15
@@ -25,21 +25,40 @@ def loop_of(ufunc: np.ufunc, *dtypes: DType) -> loops.Loop | None:
     return loops.loop_for(ufunc, resolved) if all(x in DTYPES for x in resolved) else None
 
 
-def evaluate(ufunc: np.ufunc, *inputs: Any, picks: Array | None = None) -> Array:
+def evaluate(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    picks: Array | None = None,
+    runs: Array | None = None,
+    out: Array | None = None,
+) -> Array:
     """Return ufunc(*inputs), for scalars and arrays of one shape that has an axis.
 
-    With `picks`, the second input is a vector to take those from.
+    The second input may be a plain vector to take `picks` from, or with an item for each of the
+    `runs`. `out` is plain, and either is an input or overlaps none.
     """
     first = inputs[0] if getattr(inputs[0], "ndim", 0) else inputs[1]
     if first.size >= _WORTH_THREADS and (ready := _ready(ufunc, first, inputs)) is not None:
         loop, arrays = ready
-        out = pages.empty(first.shape, loop.dtypes[-1])
-        # If there is anything to warn of, NumPy does the work again, as `np.errstate` says.
-        if loops.apply(loop, out, arrays, picks):
+        if out is None or out.dtype == loop.dtypes[-1]:
+            out = pages.empty(first.shape, loop.dtypes[-1]) if out is None else out
+            loops.apply(loop, out, arrays, picks, runs)
             return out
     if picks is not None:
-        return ufunc(inputs[0], take(inputs[1], picks))
-    return ufunc(*inputs)
+        inputs = first, inputs[1].take(picks)
+    elif runs is not None:
+        inputs = first, inputs[1].repeat(runs[1:] - runs[:-1])
+    return ufunc(*inputs) if out is None else ufunc(*inputs, out=out)
+
+
+def reduce_all(ufunc: np.ufunc, values: Array) -> Any:
+    """Return the minimum, maximum or their like of a plain array that is not empty."""
+    if values.size >= 4 * _WORTH_THREADS and (loop := loop_of(ufunc, values.dtype, values.dtype)):
+        values = loops.fold_pieces(loop, values)
+    if values.dtype.isbuiltin == 1:
+        return ufunc.reduce(values, None)
+    with np.errstate(invalid="ignore"):  # ml_dtypes warns of NaN, where NumPy does not.
+        return ufunc.reduce(values, None)
 
 
 def _ready(
@@ -54,7 +73,7 @@ def _ready(
     except (ArithmeticError, TypeError):
         return None
     loop = loop_of(ufunc, *(x.dtype for x in arrays))
-    if loop is None or not all(map(is_plain, arrays)):
+    if loop is None or not all(is_plain(x) or (x.ndim == 1 and x.flags.aligned) for x in arrays):
         return None
     return loop, [_cast(x, dtype) for x, dtype in zip(arrays, loop.dtypes, strict=False)]
 
@@ -70,4 +89,8 @@ def _cast(array: Array, dtype: DType) -> Array:
 def is_nonzero(values: Array) -> Array:
     """Return a mask whose bytes are 0 or 1, even if those of a bool array are not."""
     bits = values.view(np.uint8) if values.dtype.kind == "b" else values
-    return evaluate(np.not_equal, bits, 0)
+    return bits.astype(bool) if bits.size < _WORTH_THREADS else evaluate(np.not_equal, bits, 0)
+
+
+def count_nonzero(values: Array) -> int:
+    return int(np.count_nonzero(values if values.size < 512 else is_nonzero(values)))

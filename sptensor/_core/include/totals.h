@@ -6,7 +6,7 @@
 namespace sptensor {
 
 // SQUARES adds squared distances from a centre, and TALLY counts whatever the values are.
-enum Reduction { ADD, LEAST, GREATEST, LEAST_NUMBER, GREATEST_NUMBER, SQUARES, NONZEROS, TALLY };
+enum Reduction { ADD, LEAST, GREATEST, LEAST_NUMBER, GREATEST_NUMBER, SQUARES, TALLY };
 
 template <class W, class T> SPTENSOR_INLINE W as_total(T x) {
   const auto wide = widen(x);
@@ -23,7 +23,6 @@ template <class W, class T> SPTENSOR_INLINE void as_totals(W* out, const T* x, p
 // What the value x, which is compared with *centre only for SQUARES, brings to a total.
 template <class W> SPTENSOR_INLINE W term(Reduction op, W x, const W* centre) {
   if (op == TALLY) return as_total<W>(1);
-  if (op == NONZEROS) return as_total<W>(int(x != W{}));
   if (op != SQUARES) return x;
   if constexpr (is_complex<W>) {
     const double re = x.re - centre->re, im = x.im - centre->im;

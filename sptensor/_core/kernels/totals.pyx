@@ -23,7 +23,6 @@ cdef extern from "totals.h" namespace "sptensor" nogil:
         LEAST_NUMBER
         GREATEST_NUMBER
         SQUARES
-        NONZEROS
         TALLY
 
     void as_totals[W, T](W* out, const T* x, Py_ssize_t count)
@@ -40,7 +39,7 @@ ctypedef fused total_t:
 cdef enum:
     BLOCK = 1024
 
-cdef tuple OPS = ("sum", "min", "max", "nanmin", "nanmax", "squares", "nonzeros", "tally")
+cdef tuple OPS = ("sum", "min", "max", "nanmin", "nanmax", "squares", "tally")
 
 
 @cython.final
@@ -183,8 +182,6 @@ cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
         fold(totals, LEAST, job, task)
     elif job.op == GREATEST:
         fold(totals, GREATEST, job, task)
-    elif total_t is double and job.op == NONZEROS:
-        fold(totals, NONZEROS, job, task)
     elif total_t is double and job.op == SQUARES:
         fold(totals, SQUARES, job, task)
     elif total_t is int64_t:

@@ -1,0 +1,71 @@
+"""CSR from diagonals."""
+
+from libc.string cimport memcpy
+from libcpp.vector cimport vector
+
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.threads cimport Job, share, task_count
+
+
+# It holds values[(row - top) * step] in column row + offset, for top <= row < bottom.
+cdef struct Band:
+    const char* values
+    Py_ssize_t step, offset, top, bottom
+
+
+cdef class Work(Job):
+    cdef vector[Band] bands
+    cdef char* data
+    cdef Indices indices, indptr
+    cdef Py_ssize_t size, tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.size == 8:
+            fill(self, task, 8)
+        elif self.size == 4:
+            fill(self, task, 4)
+        else:
+            fill(self, task, self.size)
+
+
+cdef inline void fill(Work job, Py_ssize_t task, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t rows = job.indptr.length - 1, row = share(rows, task, job.tasks)
+    cdef Py_ssize_t last = share(rows, task + 1, job.tasks), done = 0, stop, width, slot, k
+    cdef Band band
+    for band in job.bands:
+        done += min(max(row, band.top), band.bottom) - band.top
+    while row < last:
+        # Up to `stop` the rows meet the same bands, and so form a grid that stays in cache.
+        stop, width, slot = min(row + 256, last), 0, 0
+        for band in job.bands:
+            width += band.top <= row < band.bottom
+            if row < band.bottom:
+                stop = min(stop, band.bottom if band.top <= row else band.top)
+        for band in job.bands:
+            if band.top <= row < band.bottom:
+                for k in range(stop - row):
+                    job.indices.put(done + k * width + slot, row + k + band.offset)
+                    memcpy(
+                        job.data + (done + k * width + slot) * size,
+                        band.values + (row + k - band.top) * band.step,
+                        size,
+                    )
+                slot += 1
+        for k in range(stop - row):
+            job.indptr.put(row + k + 1, done + (k + 1) * width)
+        done += (stop - row) * width
+        row = stop
+
+
+def interleave(data, indices, indptr, bands):
+    """Fill all but indptr[0] from (offset, length, values or one value), by ascending offset."""
+    cdef Work job = Work.__new__(Work)
+    job.data = bytes_of(data)
+    job.size = data.itemsize
+    job.indices = as_indices(indices)
+    job.indptr = as_indices(indptr)
+    for offset, length, values in bands:
+        top, step = max(-offset, 0), job.size if len(values) > 1 else 0
+        job.bands.push_back(Band(bytes_of(values), step, offset, top, top + length))
+    job.tasks = task_count(job.indices.length + job.indptr.length)
+    job.run(job.tasks)
