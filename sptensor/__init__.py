@@ -10,7 +10,7 @@ except ModuleNotFoundError as _error:
         "code. Install it with `pip install .` and start Python in another folder, or with -P."
     ) from None
 
-from sptensor import checks
+from sptensor import checks, cuda
 from sptensor._base import sparray
 from sptensor._compare import array_equal
 from sptensor._compressed import csc_array, csr_array
@@ -31,6 +31,7 @@ __all__ = [
     "coo_array",
     "csc_array",
     "csr_array",
+    "cuda",
     "einsum",
     "get_num_threads",
     "issparse",
