@@ -10,10 +10,13 @@ py = import('python').find_installation(pure: false)
 cpp = meson.get_compiler('cpp')
 
 subdir('sptensor/_core')
+subdir('cuda')
 
 install_subdir(
   'sptensor',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_core', '_methods/__pycache__', '_ops/__pycache__'],
+  exclude_directories: [
+    '__pycache__', '_core', '_gpu/__pycache__', '_methods/__pycache__', '_ops/__pycache__',
+  ],
 )

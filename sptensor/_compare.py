@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sptensor._ops import compare, forms
+from sptensor._core.checks import Arg
+from sptensor._ops import compare, devices, forms
 from sptensor._wrapping import unwrap
 
 
@@ -16,8 +17,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     >>> array_equal(coo_array(([1, 1], ([0, 0],)), shape=(2,)), [2.0, 0.0])
     True
     """
-    first, second = (
-        forms.from_array("array_equal", what, unwrap(x))
-        for what, x in (("argument #1 'a1'", a1), ("argument #2 'a2'", a2))
-    )
+    args = Arg(unwrap(a1), "a1", 1), Arg(unwrap(a2), "a2", 2)
+    devices.all_on_cpu("array_equal", *args)
+    first, second = (forms.from_array("array_equal", arg, arg.value) for arg in args)
     return compare.equal(first, second, equal_nan)

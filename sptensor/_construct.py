@@ -8,7 +8,7 @@ from sptensor._base import sparray
 from sptensor._coo import coo_array
 from sptensor._core.checks import Arg
 from sptensor._ops import adopt, formats, forms
-from sptensor._ops.devices import require_cpu
+from sptensor._ops.devices import gpu_of
 from sptensor._ops.shapes import as_shape, is_integer, is_shape
 from sptensor._ops.values import as_dtype
 from sptensor._wrapping import unwrap, wrap
@@ -50,14 +50,20 @@ def asarray(
     >>> asarray([[0, 3], [0, 0]], format="csr")
     <csr_array: shape=(2, 2), dtype=int64, nnz=1, device=cpu>
     """
-    require_cpu("asarray", device)
     if format is not None:
         formats.check_format_name("asarray", "argument #2 'format'", format)
     if dtype is not None:
         dtype = as_dtype("asarray", "argument #3 'dtype'", dtype)
     source = unwrap(x)
-    storage = forms.from_array("asarray", "argument #1 'x'", source, dtype, copy)
-    storage = formats.convert("asarray", storage, format or storage.format)
+
+    def make(array: Any) -> formats.AnyStorage:
+        return forms.from_array("asarray", "argument #1 'x'", array, dtype, copy)
+
+    if device is None and gpu_of(source) is None:
+        storage = make(source)
+        storage = formats.convert("asarray", storage, format or storage.format)
+    else:
+        storage = forms.placed("asarray", source, device, make, format)
     return x if storage is source else wrap(storage)
 
 
@@ -76,17 +82,25 @@ def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_a
            [3, 4]])
     """
     function = "sparse_tensor"
-    require_cpu(function, device)
     if dtype is not None:
         dtype = as_dtype(function, "'dtype'", dtype)
     if is_shape(args) or (len(args) == 1 and is_shape(args[0])):
         sizes = (args or (0,)) if is_shape(args) else args[0]
         shape = as_shape(function, "the shape", sizes)
-        storage = adopt.empty(function, "coo", shape, np.dtype(float) if dtype is None else dtype)
+        storage = forms.build(function, "coo", shape, None, dtype, None, device)
     elif len(args) in (2, 3) and all(map(_is_array, args[:2])) and all(map(_is_sizes, args[2:])):
         given = as_shape(function, "argument #3 'shape'", args[2]) if len(args) == 3 else None
-        indices, values = Arg(args[0], "indices", 1), Arg(args[1], "values", 2)
-        storage = adopt.coordinates(function, values, indices, given, dtype)
+
+        def make(parts: tuple[Any, Any]) -> formats.AnyStorage:
+            values, indices = Arg(parts[0], "values", 2), Arg(parts[1], "indices", 1)
+            return adopt.coordinates(function, values, indices, given, dtype)
+
+        parts = args[1], args[0]
+        if device is None and not forms.is_on_gpu(parts):
+            storage = make(parts)
+        else:
+            named = [Arg(args[1], "values", 2), Arg(args[0], "indices", 1)]
+            storage = forms.placed_parts(function, named, dtype, device, make, "coo")
     else:
         got = ", ".join(repr(a) if is_integer(a) else type(a).__name__ for a in args)
         raise TypeError(f"{function}: got ({got}), but expected one of:\n{_SIX_FORMS}")
@@ -99,4 +113,4 @@ def _is_sizes(value: object) -> bool:
 
 def _is_array(value: object) -> bool:
     dense = hasattr(value, "__array__") and not isinstance(value, np.generic | sparray)
-    return dense or isinstance(value, list | tuple | range)
+    return dense or gpu_of(value) is not None or isinstance(value, list | tuple | range)

@@ -1,17 +1,19 @@
 """Index work done once, for values that change while their pattern does not."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._base import sparray
 from sptensor._core.checks import Arg, check_size
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, index_dtype
-from sptensor._ops import adopt, formats
+from sptensor._ops import adopt, devices, formats, transfer
 from sptensor._ops.canonical import merge
-from sptensor._ops.groups import group, run_of_each
+from sptensor._ops.groups import run_of_each
 from sptensor._ops.shapes import as_shape, as_size
 from sptensor._ops.sort import sort_entries
 from sptensor._ops.targets import Targets, as_targets
@@ -30,6 +32,8 @@ class ScatterPlan:
     size : int, optional
         The number of rows, which every call must then agree with. By default a call may choose
         any that is large enough.
+    device : str or int, optional
+        By default, that of `index`. The plan works with arrays on that device.
 
     Examples
     --------
@@ -43,16 +47,27 @@ class ScatterPlan:
 
     _targets: Targets
 
-    def __init__(self, index: Any, size: int | None = None) -> None:
-        function = "ScatterPlan"
+    def __init__(self, index: Any, size: int | None = None, *, device: object = None) -> None:
+        function, what = "ScatterPlan", "argument #1 'index'"
         if size is not None:
             size = as_size(function, "argument #2 'size'", size)
-        given = index._targets if isinstance(index, ScatterPlan) else index
-        targets = as_targets(function, "argument #1 'index'", given)
-        rows = targets.rows(size, "'size' is {}")
-        owned = targets.owned(rows)
-        fixed = size is not None or targets.fixed
-        self._targets = Targets(function, "", owned, owned, group(owned, rows), rows, fixed)
+        args = [Arg(index_of(index), "index", 1)]
+        gpu = transfer.destination(function, args, device)
+        with transfer.gathered(function, args, gpu) as (array,):
+            if gpu is None:
+                targets = as_targets(function, what, array)
+            else:
+                targets = _gpu.targets.from_array(function, what, array)
+            if isinstance(index, ScatterPlan):
+                targets.size, targets.fixed = index.size, index._targets.fixed
+                size = index.size if size is None and targets.fixed else size
+            rows = targets.rows(size, "'size' is {}")
+            self._targets = targets.planned(rows, fixed=size is not None)
+
+    @property
+    def device(self) -> str:
+        """Where the plan lives."""
+        return devices.name_of(devices.gpu_of(self._targets.index))
 
     @property
     def size(self) -> int:
@@ -66,7 +81,17 @@ class ScatterPlan:
         return f"<ScatterPlan: {len(self)} indices into {self.size} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ScatterPlan, (self._targets.index.view(), self.size if self._targets.fixed else None)
+        index = transfer.on_host(self._targets.index).view()
+        return _maker(ScatterPlan, self.device), (index, self.size if self._targets.fixed else None)
+
+
+def index_of(index: Any) -> Any:
+    """Return a plan's index array, and anything else as it is."""
+    return index._targets.index if isinstance(index, ScatterPlan) else index
+
+
+def _maker(plan: type, device: str) -> Any:
+    return plan if device == "cpu" else partial(plan, device=device)
 
 
 class AssemblyPlan:
@@ -78,6 +103,8 @@ class AssemblyPlan:
         A tuple of index arrays or one array of shape ``(ndim, n)``, with duplicates or without.
     shape : tuple of int
         Axes beyond those of `coords` are a dense tail.
+    device : str or int, optional
+        By default, that of `coords`. The values must be there too.
 
     Examples
     --------
@@ -90,13 +117,20 @@ class AssemblyPlan:
     __module__ = "sptensor"
     __slots__ = ("_count", "_order", "_patterns", "_runs", "_shape")
 
-    def __init__(self, coords: Any, shape: Sequence[int]) -> None:
-        function, what = "AssemblyPlan", "argument #1 'coords'"
+    def __init__(self, coords: Any, shape: Sequence[int], *, device: object = None) -> None:
+        function = "AssemblyPlan"
         self._shape = as_shape(function, "argument #2 'shape'", shape)
-        axes, count = adopt.split_axes(function, what, coords)
+        args = transfer.axis_args(Arg(coords, "coords", 1))
+        gpu = transfer.destination(function, args, device)
+        with transfer.gathered(function, args, gpu) as arrays:
+            self._sort(transfer.rejoined(coords, arrays), on_gpu=gpu is not None)
+
+    def _sort(self, coords: Any, on_gpu: bool) -> None:
+        function, what = "AssemblyPlan", "argument #1 'coords'"
+        axes, count = adopt.split_axes(function, what, coords, on_gpu)
         if not axes or count is None:
             raise ValueError(f"{function}: {what} must have at least one axis")
-        axes = adopt.checked_axes(function, what, axes, self._shape, share=True)
+        axes = adopt.checked_axes(function, what, axes, self._shape, share=True, on_gpu=on_gpu)
         sizes = self._shape[: len(axes)]
         self._count = count
         self._runs: Array | None = None
@@ -104,7 +138,7 @@ class AssemblyPlan:
         if count:
             axes, _, self._runs, self._order, _ = sort_entries(axes, sizes, distinct=True)
         # Patterns hold no values, except that CSC's say which merged entry goes where.
-        places = np.empty((len(axes[0]), 0))
+        places = devices.beside(np.empty((len(axes[0]), 0)), axes[0])
         self._patterns: dict[str, formats.AnyStorage] = {
             "coo": Coordinates(places, axes, sizes, CANONICAL)
         }
@@ -114,14 +148,19 @@ class AssemblyPlan:
         """The shape of the assembled arrays."""
         return self._shape
 
+    @property
+    def device(self) -> str:
+        """Where the plan and its arrays live."""
+        return self._patterns["coo"].device
+
     def __repr__(self) -> str:
         return f"<AssemblyPlan: {self._count} entries into shape {self._shape}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        distinct = self._patterns["coo"].index_arrays
-        runs = np.arange(self._count + 1) if self._runs is None else self._runs
-        slots = run_of_each(runs, self._order)
-        return AssemblyPlan, (tuple(index[slots] for index in distinct), self._shape)
+        runs = np.arange(self._count + 1) if self._runs is None else transfer.on_host(self._runs)
+        slots = run_of_each(runs, None if self._order is None else transfer.on_host(self._order))
+        coords = (transfer.on_host(index)[slots] for index in self._patterns["coo"].index_arrays)
+        return _maker(AssemblyPlan, self.device), (tuple(coords), self._shape)
 
     def assemble(self, values: Any, *, format: str = "csr") -> sparray:
         """Return the canonical array with these values, one for each of the plan's coordinates.
@@ -131,7 +170,13 @@ class AssemblyPlan:
         function, what = "assemble", "argument #1 'values'"
         formats.check_format_name(function, "argument #2 'format'", format)
         entries = self._patterns["coo"]
-        array = plain(as_values(function, what, values))
+        if not devices.on_any_gpu(entries, values):
+            return self._assembled(plain(as_values(function, what, values)), format)
+        with devices.gpu_call(function, Arg(entries, "self", 0), Arg(values, "values", 1)) as call:
+            return self._assembled(plain(call.values(what, values)), format)
+
+    def _assembled(self, array: Array, format: str) -> sparray:
+        function, entries = "assemble", self._patterns["coo"]
         tail = self._shape[len(entries.shape) :]
         check_size(function, Arg(array, "values", 1), (self._count, *tail))
         data = merge(array, self._runs, self._order)
@@ -139,7 +184,7 @@ class AssemblyPlan:
             merged = Coordinates(data, entries.index_arrays, self._shape, CANONICAL)
             return wrap(formats.convert(function, merged, format))
         if format not in self._patterns:
-            places = np.arange(len(data), dtype=index_dtype(len(data)))
+            places = devices.beside(np.arange(len(data), dtype=index_dtype(len(data))), data)
             pattern = formats.to_compressed(function, entries.with_data(places), format)
             if format == "csr":
                 pattern = pattern.with_data(entries.data)

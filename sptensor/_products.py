@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
+from sptensor import _gpu
 from sptensor._base import sparray
-from sptensor._ops import contract, labels, sampled
+from sptensor._core.checks import Arg
+from sptensor._core.storage import Compressed, Coordinates, Storage
+from sptensor._ops import contract, devices, labels, sampled
 from sptensor._ops import matmul as products
 from sptensor._typing import Array
-from sptensor._wrapping import operand, product, wrap
+from sptensor._wrapping import cpu_operands, matrix_product, operand, product, unwrap, wrap
 
 
 def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
@@ -29,9 +30,7 @@ def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
     >>> matmul(csr_array([[0, 2], [3, 0]]), [1, 10])
     array([20,  3])
     """
-    first, second = _operands("matmul", a, b)
-    result = products.matmul("matmul", first, second, out)
-    return product(result) if out is None else out
+    return matrix_product("matmul", a, b, out)
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
@@ -44,11 +43,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     >>> tensordot(coo_array(np.ones((2, 3, 4))), np.ones((4, 3)), ([1, 2], [1, 0]))
     array([12., 12.])
     """
-    return product(products.tensordot("tensordot", *_operands("tensordot", a, b), axes))
-
-
-def _operands(function: str, a: Any, b: Any) -> tuple[Any, Any]:
-    return operand(function, "argument #1 'a'", a), operand(function, "argument #2 'b'", b)
+    first, second = cpu_operands("tensordot", Arg(a, "a", 1), Arg(b, "b", 2))
+    return product(products.tensordot("tensordot", first, second, axes))
 
 
 def einsum(subscripts: str, *operands: Any) -> Any:
@@ -67,6 +63,9 @@ def einsum(subscripts: str, *operands: Any) -> Any:
     >>> einsum("ijk,kr->ijr", t, np.ones((3, 4)))
     <coo_array: shape=(2, 2, 4), dense_ndim=1, dtype=float64, nnz=1, device=cpu>
     """
+    if devices.on_any_gpu(*map(unwrap, operands)):
+        args = (Arg(unwrap(x), "operands", k) for k, x in enumerate(operands, 2))
+        devices.all_on_cpu("einsum", *args)
     given = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
     contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in given])
     sparse = contract.stays_sparse(given, contraction)
@@ -90,10 +89,19 @@ def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
            [0, 8]])
     """
     function = "sampled_matmul"
-    where = operand(function, "argument #1 'pattern'", pattern)
-    left, right = operand(function, "argument #2 'a'", a), operand(function, "argument #3 'b'", b)
-    if isinstance(where, np.ndarray):
+    args = Arg(unwrap(pattern), "pattern", 1), Arg(unwrap(a), "a", 2), Arg(unwrap(b), "b", 3)
+    if devices.on_any_gpu(*[arg.value for arg in args]):
+        with devices.gpu_call(function, *args) as call:
+            operands = _sparse_and_dense(*(_gpu.products.operand(call, arg) for arg in args))
+            return wrap(_gpu.products.sampled_product(function, *operands))
+    operands = _sparse_and_dense(*(operand(function, arg, arg.value) for arg in args))
+    return wrap(sampled.sampled_product(function, *operands))
+
+
+def _sparse_and_dense(pattern: Any, a: Any, b: Any) -> tuple[Coordinates | Compressed, Any, Any]:
+    function = "sampled_matmul"
+    if not isinstance(pattern, Coordinates | Compressed):
         raise TypeError(f"{function}: argument #1 'pattern' must be a sparse array")
-    if not isinstance(left, np.ndarray) or not isinstance(right, np.ndarray):
+    if isinstance(a, Storage) or isinstance(b, Storage):
         raise TypeError(f"{function}: argument #2 'a' and argument #3 'b' must be dense arrays")
-    return wrap(sampled.sampled_product(function, where, left, right))
+    return pattern, a, b

@@ -1,40 +1,56 @@
 """Scatter: combining rows of dense values by an index."""
 
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import kind, supported
 from sptensor._core.tier import scatter
-from sptensor._ops import accumulate, grouped
+from sptensor._ops import accumulate, devices, grouped
 from sptensor._ops.indices import for_kernels
 from sptensor._ops.shapes import as_axis, as_size
 from sptensor._ops.targets import Targets, as_targets
 from sptensor._ops.values import as_values, check_writable, is_python_value, plain
-from sptensor._plans import ScatterPlan
+from sptensor._plans import ScatterPlan, index_of
 from sptensor._typing import Array
 
-Out = TypeVar("Out", bound=Array)
+Out = TypeVar("Out")
+_ON_CPU = nullcontext()
 
 
-def _targets(function: str, what: str, index: Any, any_rank: bool = False) -> Targets:
+def _call(function: str, index: Any, values: Any) -> AbstractContextManager[_gpu.calls.Call | None]:
+    """Return the context of a call on a GPU, or one that gives None on the CPU."""
+    if not devices.on_any_gpu(index_of(index), values):
+        return _ON_CPU
+    return devices.gpu_call(function, Arg(index_of(index), "index", 1), Arg(values, "values", 2))
+
+
+def _targets(
+    function: str, what: str, index: Any, call: _gpu.calls.Call | None, any_rank: bool = False
+) -> Targets:
     given = index._targets if isinstance(index, ScatterPlan) else index
+    if call:
+        return _gpu.targets.as_targets(call, what, given, any_rank)
     return as_targets(function, what, given, any_rank=any_rank)
 
 
 def _index_and_values(
-    function: str, index: Any, values: Any, axis: object = 0
-) -> tuple[Targets, Array, int]:
-    targets = _targets(function, "argument #1 'index'", index)
-    array = as_values(function, "argument #2 'values'", values)
+    function: str, index: Any, values: Any, call: _gpu.calls.Call | None, axis: object = 0
+) -> tuple[Any, Array, int]:
+    targets, what = _targets(function, "argument #1 'index'", index, call), "argument #2 'values'"
+    array = call.values(what, values) if call else as_values(function, what, values)
     along = as_axis(function, "argument #5 'axis'", axis, array.ndim) if array.ndim else 0
     if array.shape[along : along + 1] != targets.index.shape:
         raise ValueError(
             f"{function}: argument #1 'index' has length {len(targets.index)}, so argument #2 "
             f"'values' must have that size along axis {along}, but it has shape {array.shape}"
         )
-    return targets, plain(array), along
+    return targets, array if call else plain(array), along
 
 
 def _rows(targets: Targets, size: object, position: int) -> int:
@@ -43,7 +59,14 @@ def _rows(targets: Targets, size: object, position: int) -> int:
     return targets.rows(given, "'size' is {}")
 
 
-def sparse_to_dense(index: Any, values: Any, size: int | None = None, *, like: Any = None) -> Array:
+def sparse_to_dense(
+    index: Any,
+    values: Any,
+    size: int | None = None,
+    *,
+    like: Any = None,
+    deterministic: bool = True,
+) -> Array:
     """Return zeros with ``values[i]`` added to row ``index[i]``, in the order of `i`.
 
     Parameters
@@ -56,6 +79,8 @@ def sparse_to_dense(index: Any, values: Any, size: int | None = None, *, like: A
         The number of rows. By default, the largest index plus one.
     like : array, optional
         Take the number of rows from ``like.shape[0]`` instead.
+    deterministic : bool
+        As for `scatter_add`.
 
     Examples
     --------
@@ -67,18 +92,28 @@ def sparse_to_dense(index: Any, values: Any, size: int | None = None, *, like: A
     if like is None and (out := scatter.try_small_sum(index, values, size)) is not None:
         return out
     function = "sparse_to_dense"
-    targets, array, _ = _index_and_values(function, index, values)
-    if like is None:
-        return grouped.total(targets, array, _rows(targets, size, 3))
+    with _call(function, index, values) as call:
+        targets, array, _ = _index_and_values(function, index, values, call)
+        rows = _rows(targets, size, 3) if like is None else _rows_like(targets, size, like)
+        if not call:
+            return grouped.total(targets, array, rows)
+        targets.check(rows)
+        return _gpu.scatter.total(targets, array, rows, deterministic)
+
+
+def _rows_like(targets: Targets, size: object, like: Any) -> int:
+    function = targets.function
     if size is not None:
         raise ValueError(f"{function}: give argument #3 'size' or argument #4 'like', not both")
     shape = np.shape(like)
     if not shape:
         raise ValueError(f"{function}: argument #4 'like' must have at least 1 dimension")
-    return grouped.total(targets, array, targets.rows(shape[0], "'like' has {} rows"))
+    return targets.rows(shape[0], "'like' has {} rows")
 
 
-def scatter_add(out: Out, index: Any, values: Any, *, axis: int = 0) -> Out:
+def scatter_add(
+    out: Out, index: Any, values: Any, *, axis: int = 0, deterministic: bool = True
+) -> Out:
     """Add ``values[i]`` to ``out[index[i]]`` in the order of `i`, and return `out`.
 
     It gives the bits of ``np.add.at``, except that half types round once. After an error `out`
@@ -87,12 +122,16 @@ def scatter_add(out: Out, index: Any, values: Any, *, axis: int = 0) -> Out:
     Parameters
     ----------
     out : ndarray
+        On a GPU, a CuPy array or a PyTorch tensor.
     index : array of int, tuple of such arrays, or ScatterPlan
         Positions along `axis`, from 0. A negative one is an IndexError. The arrays of a tuple are
         broadcast together and address consecutive axes.
     values : array_like
         Broadcast to the shape that indexing `out` would give. It may overlap `out`.
     axis : int
+    deterministic : bool
+        False lets a GPU add with atomics, in an order that differs from run to run. The CPU
+        ignores it.
 
     Examples
     --------
@@ -103,11 +142,30 @@ def scatter_add(out: Out, index: Any, values: Any, *, axis: int = 0) -> Out:
     if scatter.try_small_add(out, index, values, axis):
         return out
     function = "scatter_add"
-    check_writable(function, Arg(out, "out", 1))
-    target = np.asarray(out)
+    parts = index if isinstance(index, tuple) else (index,)
+    if devices.on_any_gpu(out, values, *map(index_of, parts)):
+        indices = [Arg(index_of(part), "index", 2) for part in parts]
+        args = Arg(out, "out", 1), *indices, Arg(values, "values", 3)
+        with devices.gpu_call(function, *args) as call:
+            _add(call.writable(args[0]), parts, values, axis, call, deterministic)
+    else:
+        check_writable(function, Arg(out, "out", 1))
+        _add(np.asarray(out), parts, values, axis, None, deterministic)
+    return out
+
+
+def _add(
+    target: Array,
+    parts: tuple[Any, ...],
+    values: Any,
+    axis: int,
+    call: _gpu.calls.Call | None,
+    deterministic: bool,
+) -> None:
+    function = "scatter_add"
     dtype = supported(function, "argument #1 'out'", target.dtype)
     axis = as_axis(function, "argument #4 'axis'", axis, target.ndim)
-    axes = _addressed_axes(function, target, index, axis)
+    axes = _addressed_axes(function, target, parts, axis, call)
     try:
         entries = np.broadcast_shapes(*(targets.given.shape for targets in axes))
     except ValueError:
@@ -116,22 +174,24 @@ def scatter_add(out: Out, index: Any, values: Any, *, axis: int = 0) -> Out:
             f"{function}: argument #2 'index' has arrays of shapes {shapes}, which do not broadcast"
         ) from None
     shape = (*target.shape[:axis], *entries, *target.shape[axis + len(axes) :])
-    array = _addends(function, values, dtype, shape, target)
-    if array.size:
+    array = _addends(function, values, dtype, shape, target, call)
+    if array.size and call:
+        _gpu.scatter.add_into(target, axis, axes, entries, array, deterministic)
+    elif array.size:
         coords = [_spread(targets, entries, target) for targets in axes]
         accumulate.add_into(target, axis, coords, array, axes[0].groups if len(axes) == 1 else None)
-    return out
 
 
-def _addressed_axes(function: str, out: Array, index: Any, axis: int) -> list[Targets]:
-    """Return the checked index of each axis that `index` addresses."""
-    parts = index if isinstance(index, tuple) else (index,)
+def _addressed_axes(
+    function: str, out: Array, parts: tuple[Any, ...], axis: int, call: _gpu.calls.Call | None
+) -> list[Any]:
+    """Return the checked `Targets` of each axis that the parts of an index address."""
     if not 0 < len(parts) <= out.ndim - axis:
         raise IndexError(
             f"{function}: argument #2 'index' addresses {len(parts)} axes from axis {axis} on, "
             f"but 'out' has shape {out.shape}"
         )
-    axes = [_targets(function, "argument #2 'index'", part, any_rank=True) for part in parts]
+    axes = [_targets(function, "argument #2 'index'", part, call, any_rank=True) for part in parts]
     for along, targets in enumerate(axes, axis):
         bound = f"'out' has size {{}} along axis {along}" if along else "'out' has {} rows"
         targets.check(targets.rows(out.shape[along], bound))
@@ -144,14 +204,28 @@ def _spread(targets: Targets, shape: tuple[int, ...], out: Array) -> Array:
     return targets.index.copy() if np.may_share_memory(targets.index, out) else targets.index
 
 
-def _addends(function: str, values: Any, dtype: Any, shape: tuple[int, ...], out: Array) -> Array:
+def _addends(
+    function: str,
+    values: Any,
+    dtype: Any,
+    shape: tuple[int, ...],
+    out: Array,
+    call: _gpu.calls.Call | None,
+) -> Array:
     what = "argument #3 'values'"
     checked = is_python_value(values) and kind(dtype) in "biu"
-    array = as_values(function, what, values, dtype if checked else None)
+    if call and devices.gpu_of(values) is not None:
+        array = call.values(what, values)
+    else:
+        array = as_values(function, what, values, dtype if checked else None)
     wanted = accumulate.dtype_for_adding(function, dtype, array)
-    array = array.astype(wanted, copy=np.may_share_memory(array, out))
+    if call:
+        array = _gpu.arrays.apart_from(call.values(what, array, wanted), out)
+    else:
+        array = array.astype(wanted, copy=np.may_share_memory(array, out))
+    broadcast_to = _gpu.arrays.broadcast_to if call else np.broadcast_to
     try:
-        return array if array.shape == shape else np.broadcast_to(array, shape)
+        return array if array.shape == shape else broadcast_to(array, shape)
     except ValueError:
         raise ValueError(
             f"{function}: {what} has shape {array.shape}, which does not broadcast to {shape}"
@@ -186,10 +260,12 @@ def scatter_reduce(
     if not isinstance(op, str) or op not in grouped.OPS:
         names = ", ".join(map(repr, grouped.OPS))
         raise ValueError(f"{function}: argument #3 'op' is {op!r}, but must be one of {names}")
-    targets, array, axis = _index_and_values(function, index, values, axis)
-    rows = _rows(targets, size, 4)
-    targets.check(rows)
-    return grouped.reduce(op, targets, array, rows, axis, fill)
+    with _call(function, index, values) as call:
+        targets, array, axis = _index_and_values(function, index, values, call, axis)
+        rows = _rows(targets, size, 4)
+        targets.check(rows)
+        reduce = _gpu.scatter.reduce if call else grouped.reduce
+        return reduce(op, targets, array, rows, axis, fill)
 
 
 def scatter_softmax(index: Any, values: Any, *, size: int | None = None) -> Array:
@@ -203,7 +279,8 @@ def scatter_softmax(index: Any, values: Any, *, size: int | None = None) -> Arra
     array([0.5, 1. , 0.5])
     """
     function = "scatter_softmax"
-    targets, array, _ = _index_and_values(function, index, values)
+    devices.all_on_cpu(function, Arg(index_of(index), "index", 1), Arg(values, "values", 2))
+    targets, array, _ = _index_and_values(function, index, values, None)
     if kind(array.dtype) == "c":
         raise TypeError(f"{function}: argument #2 'values' must be real, but is {array.dtype}")
     rows = _rows(targets, size, 3)

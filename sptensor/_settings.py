@@ -7,6 +7,7 @@ import numpy as np
 
 from sptensor._core import cpu, threads
 from sptensor._core.tier import TIER
+from sptensor._gpu import runtime
 from sptensor._ops.shapes import as_integer
 
 # OpenMP ends the process if it cannot start a thread, so an absurd count is refused here.
@@ -33,7 +34,7 @@ def get_num_threads() -> int:
 
 
 def show_config() -> None:
-    """Print the versions, the SIMD tier and the threads in use."""
+    """Print the versions, the SIMD tier, the threads in use and the GPUs."""
     facts = {
         "sptensor": cpu.VERSION,
         "Python": platform.python_version(),
@@ -44,6 +45,8 @@ def show_config() -> None:
         "OpenMP": "yes" if threads.HAS_OPENMP else "no, so every kernel is serial",
         "threads": get_num_threads(),
         "bounds checks": "on" if cpu.BOUNDS_CHECKED else "off",
+        "CUDA build": runtime.describe_build(),
+        "GPUs": runtime.describe_gpus(),
     }
     for name, fact in facts.items():
         print(f"{name + ':':15}{fact}")

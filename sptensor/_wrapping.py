@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
+from sptensor import _gpu
+from sptensor._core.checks import Arg
+from sptensor._ops import matmul
+from sptensor._ops.devices import all_on_cpu, gpu_call, on_any_gpu
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import Operand, as_operand
 
@@ -13,6 +17,10 @@ if TYPE_CHECKING:
     from sptensor._base import sparray
 
 A = TypeVar("A", bound="sparray")
+
+# The name and position of each operand.
+Names = tuple[tuple[str, int], tuple[str, int]]
+_A_AND_B: Names = (("a", 1), ("b", 2))
 
 CLASSES: dict[str, type[sparray]] = {}
 
@@ -42,8 +50,31 @@ def unwrap(value: Any) -> Any:
     return value._storage if isinstance(value, Holder) else value
 
 
-def operand(function: str, what: str, value: Any) -> Operand:
+def operand(function: str, what: object, value: Any) -> Operand:
     return as_operand(function, what, unwrap(value))
+
+
+def cpu_operands(function: str, *args: Arg) -> list[Operand]:
+    """Return the operands of something that has no GPU kernel."""
+    if on_any_gpu(*[unwrap(arg.value) for arg in args]):
+        all_on_cpu(function, *map(unwrapped, args))
+    return [operand(function, arg, arg.value) for arg in args]
+
+
+def unwrapped(arg: Arg) -> Arg:
+    return Arg(unwrap(arg.value), arg.name, arg.position)
+
+
+def matrix_product(function: str, a: Any, b: Any, out: Any = None, names: Names = _A_AND_B) -> Any:
+    """Return a @ b on any device, as users get it."""
+    a, b = unwrap(a), unwrap(b)
+    if on_any_gpu(a, b, out):
+        args = Arg(a, *names[0]), Arg(b, *names[1]), Arg(out, "out", 3)
+        with gpu_call(function, *args) as call:
+            return _gpu.products.matmul(call, *args)
+    first = as_operand(function, Arg(a, *names[0]), a)
+    result = matmul.matmul(function, first, as_operand(function, Arg(b, *names[1]), b), out)
+    return product(result) if out is None else out
 
 
 def product(result: Operand) -> Any:

@@ -1,3 +1,5 @@
+import gpus
+import host_cupy
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +16,35 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=5000)
 settings.load_profile("quick")
+
+if gpus.HOST_KERNELS:
+    gpus.install_host_build()
+
+
+@pytest.fixture
+def gpu():
+    """Run a test on a GPU, or on the host build of its kernels, or not at all."""
+    if not gpus.HOST_KERNELS and not st.cuda.is_available():
+        pytest.skip("no GPU")
+    device = gpus.Gpu()
+    before = device.cupy.cuda.runtime.getDevice()
+    yield device
+    assert device.cupy.cuda.runtime.getDevice() == before
+    host_cupy.check_guards()
+
+
+@pytest.fixture
+def real_gpu(gpu):
+    if gpus.HOST_KERNELS:
+        pytest.skip("no real GPU")
+    return gpu
+
+
+@pytest.fixture
+def host_gpu(gpu):
+    if not gpus.HOST_KERNELS:
+        pytest.skip("only for the host build")
+    return gpu
 
 
 @pytest.fixture(params=[1, 3, 13], ids="{} threads".format)

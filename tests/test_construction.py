@@ -288,7 +288,8 @@ def test_asarray_returns_what_already_fits():
 
 
 @pytest.mark.parametrize(
-    ("device", "error"), [("cuda", RuntimeError), (1, RuntimeError), ("tpu", ValueError)]
+    ("device", "error"),
+    [("cuda:99", RuntimeError), (99, RuntimeError), ("tpu", ValueError), (-1, ValueError)],
 )
 def test_other_devices_are_refused(device, error):
     with pytest.raises(error, match="CUDA"):

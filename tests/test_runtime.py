@@ -128,5 +128,6 @@ def test_import_from_the_source_tree_says_what_to_do():
 
 
 def test_import_loads_no_extras():
-    done = run_python("import sys, sptensor; print({'scipy', 'torch'} & set(sys.modules))")
+    extras = {"cupy", "scipy", "sptensor._gpu.arrays", "sptensor._gpu.binding", "torch"}
+    done = run_python(f"import sys, sptensor; print({extras} & set(sys.modules))")
     assert done.stdout == "set()\n", done.stderr

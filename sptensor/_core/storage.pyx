@@ -7,10 +7,11 @@ constructors here trust their caller; `_ops.adopt` validates what users give.
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core.order import order_of
 from sptensor._core.pages import empty, seal
 
-cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
+cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
 
 
 def index_dtype(largest):
@@ -27,7 +28,13 @@ def coordinate_dtype(sizes):
 
 
 cdef object own(array, Storage source):
-    for part in (source.data, *source.index_arrays):
+    parts = source.data, *source.index_arrays
+    if not isinstance(array, NDARRAY):
+        shared = not array.size or _gpu.arrays.overlaps(array, parts)
+        return _gpu.arrays.copy(array) if shared else array
+    if source.on_gpu:
+        return array
+    for part in parts:
         if np.may_share_memory(array, part) or array is part:
             copy = empty(array.shape, array.dtype)
             copy[...] = array
@@ -43,8 +50,13 @@ cdef class Storage:
     cdef readonly bint on_gpu
 
     @property
+    def gpu(self):
+        """The number of the GPU whose CuPy arrays these are, or None if they are NumPy's."""
+        return self.data.device.id if self.on_gpu else None
+
+    @property
     def device(self):
-        return f"cuda:{self.data.device.id}" if self.on_gpu else "cpu"
+        return f"cuda:{self.gpu}" if self.on_gpu else "cpu"
 
     @property
     def order(self):
@@ -66,7 +78,8 @@ cdef class Coordinates(Storage):
         self.format = "coo"
         self.shape = shape
         self.data = data
-        self.coords = tuple([seal(index) for index in coords])
+        self.on_gpu = not isinstance(data, NDARRAY)
+        self.coords = tuple(coords) if self.on_gpu else tuple([seal(index) for index in coords])
         self.known_order = order
 
     @property
@@ -78,7 +91,8 @@ cdef class Coordinates(Storage):
         return self.coords
 
     def find_order(self):
-        return order_of(self.coords, len(self.data))
+        find = _gpu.indices.order_of if self.on_gpu else order_of
+        return find(self.coords, len(self.data))
 
     def with_data(self, data):
         return Coordinates(data, self.coords, self.shape, self.known_order)
@@ -101,8 +115,9 @@ cdef class Compressed(Storage):
         self.format = format
         self.shape = shape
         self.data = data
-        self.indices = seal(indices)
-        self.indptr = seal(indptr)
+        self.on_gpu = not isinstance(data, NDARRAY)
+        self.indices = indices if self.on_gpu else seal(indices)
+        self.indptr = indptr if self.on_gpu else seal(indptr)
         self.known_order = order
 
     @property
@@ -122,7 +137,8 @@ cdef class Compressed(Storage):
         return self.shape[0 if self.format == "csc" else len(self.shape) - 1]
 
     def find_order(self):
-        return order_of((self.indices,), len(self.data), self.indptr)
+        find = _gpu.indices.order_of if self.on_gpu else order_of
+        return find((self.indices,), len(self.data), self.indptr)
 
     def with_data(self, data):
         return Compressed(

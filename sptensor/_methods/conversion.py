@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from sptensor._core.checks import Arg, check_dtype, check_size
-from sptensor._ops import dense, formats, forms
-from sptensor._ops.devices import require_cpu
+from sptensor._ops import dense, devices, formats, forms
 from sptensor._ops.operands import with_dtype
+from sptensor._ops.transfer import moved
 from sptensor._ops.values import as_dtype, check_writable
 from sptensor._typing import Array
 from sptensor._wrapping import A, wrap
@@ -38,8 +39,9 @@ def astype(self: A, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> A
 
 def to_device(self: A, device: object) -> A:
     """Return the array on `device`: itself, if it is there already."""
-    require_cpu("to_device", device)
-    return self
+    storage = self._storage
+    gpu = storage.gpu if device is None else devices.gpu_named("to_device", device)
+    return self if gpu == storage.gpu else self._with(moved("to_device", storage, gpu))
 
 
 def asformat(self: sparray, format: str | None, copy: bool = False) -> sparray:
@@ -68,7 +70,7 @@ def tocsc(self: sparray, copy: bool = False) -> csc_array:
 
 
 def toarray(self: sparray, order: str | None = None, out: Array | None = None) -> Array:
-    """Return the dense array.
+    """Return the dense array, which on a GPU is CuPy's.
 
     Parameters
     ----------
@@ -85,19 +87,34 @@ def toarray(self: sparray, order: str | None = None, out: Array | None = None) -
     if order is not None:
         raise ValueError("toarray: give argument #1 'order' or argument #2 'out', not both")
     arg = Arg(out, "out", 2)
-    check_writable("toarray", arg)
-    check_size("toarray", arg, storage.shape)
-    check_dtype("toarray", arg, self.dtype)
-    dense.overwrite(out, storage)
+    if devices.on_any_gpu(storage, out):
+        with devices.gpu_call("toarray", Arg(storage, "self", 0), arg) as call:
+            target = call.writable(arg)
+            _check_fits(self, Arg(target, "out", 2))
+            target[...] = dense.to_dense(storage)
+    else:
+        check_writable("toarray", arg)
+        _check_fits(self, arg)
+        dense.overwrite(out, storage)
     return out
+
+
+def _check_fits(array: sparray, out: Arg) -> None:
+    check_size("toarray", out, array.shape)
+    check_dtype("toarray", out, array.dtype)
+
+
+def _parts(storage: formats.AnyStorage) -> tuple[Any, ...]:
+    """Return the constructor's first argument."""
+    indices = tuple(index.view() for index in storage.index_arrays)
+    return storage.data.view(), *((indices,) if storage.format == "coo" else indices)
 
 
 def __reduce__(self: sparray) -> tuple[Any, ...]:
     # Pickles go through the public constructor, which validates them and outlives any layout.
     storage = self._storage
-    indices = tuple(index.view() for index in storage.index_arrays)
-    parts = (indices,) if self.format == "coo" else indices
-    return type(self), ((storage.data.view(), *parts), storage.shape)
+    make = partial(type(self), device=storage.device) if storage.on_gpu else type(self)
+    return make, (_parts(moved("pickle", storage, None)), storage.shape)
 
 
 def check_format(self: sparray, full_check: bool = True) -> None:
@@ -107,7 +124,6 @@ def check_format(self: sparray, full_check: bool = True) -> None:
     always the full one.
     """
     storage = self._storage
-    parts, shape = self.__reduce__()[1]
-    fresh = forms.build("check_format", self.format, parts, shape, None, False)
+    fresh = forms.build("check_format", self.format, _parts(storage), storage.shape, None, False)
     if storage.known_order not in (None, fresh.order):
         raise ValueError("check_format: the indices have changed since the array was made")

@@ -25,7 +25,7 @@ def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
     if values == out or kind(out) in "iu":
         return out
     common = np.result_type(accumulator(out), accumulator(values))
-    if addends.size == 1:
+    if addends.size == 1 and isinstance(addends, np.ndarray):
         # Such as a Python 1.0 for float32. Rounding its sums twice would change no bit.
         with np.errstate(over="ignore"):
             if addends.astype(out).astype(common) == addends.astype(common):
@@ -33,7 +33,7 @@ def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
     return common
 
 
-def _stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+def merged_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
     """Return the stride of these axes taken as one, 0 if they hold one element, or None."""
     steps = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
     for (_, outer), (size, inner) in pairwise(steps):
@@ -45,7 +45,7 @@ def _stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
 def _as_slabs(array: Array, start: int, stop: int) -> Array | None:
     """View the axes before `start`, up to `stop` and after it as three, if strides allow."""
     parts = slice(start), slice(start, stop), slice(stop, None)
-    if any(_stride(array.shape[part], array.strides[part]) is None for part in parts):
+    if any(merged_stride(array.shape[part], array.strides[part]) is None for part in parts):
         return None
     return array.reshape([math.prod(array.shape[part]) for part in parts])
 

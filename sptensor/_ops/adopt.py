@@ -4,41 +4,59 @@ from typing import Any
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core.checks import Arg, check_dim, check_size
 from sptensor._core.order import CANONICAL, UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, Storage, coordinate_dtype, index_dtype
+from sptensor._ops import devices
 from sptensor._ops import indices as index_arrays
 from sptensor._ops.allocate import new_indptr
-from sptensor._ops.values import as_values, plain
+from sptensor._ops.values import as_values, copy_of, plain
 from sptensor._typing import Array, DType, Shape
 
 
+def _index_functions(on_gpu: bool) -> Any:
+    """Return the module that checks and stores indices. On a GPU, that must be the current one."""
+    return _gpu.indices if on_gpu else index_arrays
+
+
 def values(function: str, what: object, data: Any, dtype: DType | None, copy: bool | None) -> Array:
-    array = as_values(function, what, data, dtype)
+    if devices.gpu_of(data) is None:
+        array = as_values(function, what, data, dtype)
+    else:
+        with devices.gpu_call(function, Arg(data, "data", 0)) as call:
+            array = call.values(what, data, dtype)
     if array.ndim == 0:
         raise ValueError(f"{function}: {what} must have a value for each entry, but is a scalar")
     # A view, so that the caller cannot reshape our array object under us.
-    return np.array(array, order="C") if copy else plain(array).view()
+    return copy_of(array) if copy else plain(array).view()
 
 
 def with_values(function: str, storage: Storage, data: Any) -> Storage:
     """Return `storage` with other values, as many as it had."""
-    array = values(function, "'data'", data, None, None)
+    if storage.on_gpu or devices.gpu_of(data) is not None:
+        with devices.gpu_call(function, Arg(storage, "self", 0), Arg(data, "data", 0)) as call:
+            array = values(function, "'data'", call.values("'data'", data), None, None)
+    else:
+        array = values(function, "'data'", data, None, None)
     check_size(function, Arg(array, "data", 0), storage.data.shape)
     return storage.with_data(array)
 
 
-def split_axes(function: str, what: object, coords: Any) -> tuple[list[Array], int | None]:
+def split_axes(
+    function: str, what: object, coords: Any, on_gpu: bool = False
+) -> tuple[list[Array], int | None]:
     """Return one integer vector for each axis, and their length if anything tells it."""
+    as_integers = _index_functions(on_gpu).as_integers
     if not isinstance(coords, tuple | list):
-        array = index_arrays.as_integers(function, what, coords)
+        array = as_integers(function, what, coords)
         if array.ndim != 2:
             raise ValueError(
                 f"{function}: {what} must be a tuple of index arrays or have shape (ndim, nnz), "
                 f"but has shape {array.shape}"
             )
         return list(array), array.shape[1]
-    axes = [index_arrays.as_integers(function, what, index) for index in coords]
+    axes = [as_integers(function, what, index) for index in coords]
     for axis, index in enumerate(axes):
         if index.ndim != 1:
             raise ValueError(
@@ -54,7 +72,7 @@ def split_axes(function: str, what: object, coords: Any) -> tuple[list[Array], i
 
 
 def checked_axes(
-    function: str, what: object, axes: list[Array], shape: Shape, share: bool
+    function: str, what: object, axes: list[Array], shape: Shape, share: bool, on_gpu: bool = False
 ) -> list[Array]:
     if len(axes) > len(shape):
         raise ValueError(
@@ -62,18 +80,26 @@ def checked_axes(
         )
     dtype = coordinate_dtype(shape[: len(axes)])
     return [
-        _checked(function, what, index, shape, axis, dtype, share)
+        _checked(function, what, index, shape, axis, dtype, share, on_gpu)
         for axis, index in enumerate(axes)
     ]
 
 
 def _checked(
-    function: str, what: object, index: Array, shape: Shape, axis: int, dtype: DType, share: bool
+    function: str,
+    what: object,
+    index: Array,
+    shape: Shape,
+    axis: int,
+    dtype: DType,
+    share: bool,
+    on_gpu: bool,
 ) -> Array:
-    result = index_arrays.stored(index, shape[axis], dtype, share)
+    checks = _index_functions(on_gpu)
+    result = checks.stored(index, shape[axis], dtype, share)
     if result is None:
         bound = f"axis {axis} has size {shape[axis]}"
-        raise ValueError(index_arrays.out_of_range(function, what, index, shape[axis], bound))
+        raise ValueError(checks.out_of_range(function, what, index, shape[axis], bound))
     return result
 
 
@@ -85,20 +111,22 @@ def coordinates(
     dtype: DType | None = None,
     copy: bool | None = None,
 ) -> Coordinates:
-    axes, count = split_axes(function, coords, coords.value)
+    on_gpu = devices.gpu_of(data.value) is not None
+    axes, count = split_axes(function, coords, coords.value, on_gpu)
     array = values(function, data, data.value, dtype, copy)
     if count not in (None, len(array)):
         raise ValueError(
             f"{function}: {data} has {len(array)} entries, but {coords} has {count} for each axis"
         )
     if shape is None:
-        shape = (*map(index_arrays.inferred_size, axes), *array.shape[1:])
+        shape = (*map(_index_functions(on_gpu).inferred_size, axes), *array.shape[1:])
     elif len(axes) <= len(shape) and shape[len(axes) :] != array.shape[1:]:
         raise ValueError(
             f"{function}: with the shape {shape} and {len(axes)} axes in {coords}, {data} must "
             f"have shape {(len(array), *shape[len(axes) :])}, but has {array.shape}"
         )
-    return Coordinates(array, checked_axes(function, coords, axes, shape, copy is False), shape)
+    axes = checked_axes(function, coords, axes, shape, copy is False, on_gpu)
+    return Coordinates(array, axes, shape)
 
 
 def check_compressible(function: str, format: str, shape: Shape) -> None:
@@ -125,8 +153,10 @@ def compressed(
     copy: bool | None = None,
 ) -> Compressed:
     array = values(function, data, data.value, dtype, copy)
-    index = index_arrays.as_integers(function, indices, indices.value)
-    pointers = index_arrays.as_integers(function, indptr, indptr.value)
+    on_gpu = not isinstance(array, np.ndarray)
+    checks = _index_functions(on_gpu)
+    index = checks.as_integers(function, indices, indices.value)
+    pointers = checks.as_integers(function, indptr, indptr.value)
     for arg, vector in ((data, array), (indices, index), (indptr, pointers)):
         check_dim(function, Arg(vector, arg.name, arg.position), 1)
     if len(index) != len(array):
@@ -134,7 +164,7 @@ def compressed(
             f"{function}: {data} has {len(array)} entries, but {indices} has {len(index)}"
         )
     if shape is None:
-        shape = (max(len(pointers) - 1, 0), index_arrays.inferred_size(index))
+        shape = (max(len(pointers) - 1, 0), checks.inferred_size(index))
         shape = shape[::-1] if format == "csc" else shape
     check_compressible(function, format, shape)
     lines = line_count(format, shape)
@@ -143,10 +173,11 @@ def compressed(
             f"{function}: {indptr} has {len(pointers)} entries, "
             f"but the shape {shape} needs {lines + 1}"
         )
-    pointers = _checked_pointers(function, indptr, pointers, len(array), copy is False)
+    check_pointers = _checked_gpu_pointers if on_gpu else _checked_pointers
+    pointers = check_pointers(function, indptr, pointers, len(array), copy is False)
     axis = 0 if format == "csc" else len(shape) - 1
     width = coordinate_dtype([shape[axis]])
-    index = _checked(function, indices, index, shape, axis, width, copy is False)
+    index = _checked(function, indices, index, shape, axis, width, copy is False, on_gpu)
     return Compressed(format, array, index, pointers, shape)
 
 
@@ -167,6 +198,15 @@ def _checked_pointers(function: str, what: Arg, given: Array, count: int, share:
     raise ValueError(
         f"{function}: {what} holds {indptr[position]} at position {position}, but {rule}"
     )
+
+
+def _checked_gpu_pointers(function: str, what: Arg, given: Array, count: int, share: bool) -> Array:
+    indptr = _gpu.indices.stored(given, count + 1, index_dtype(count), share)
+    if indptr is not None and _gpu.indices.are_pointers(indptr, count):
+        return indptr
+    # The host finds the place, and raises the error.
+    on_host = _checked_pointers(function, what, _gpu.arrays.download(given), count, share)
+    return _gpu.arrays.upload(on_host)
 
 
 def empty(function: str, format: str, shape: Shape, dtype: DType) -> Coordinates | Compressed:

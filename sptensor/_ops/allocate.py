@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import gather, pages
 from sptensor._core.storage import index_dtype
 from sptensor._typing import Array, DType, Number, Shape
@@ -44,6 +45,14 @@ def zeros(function: str, shape: Shape, dtype: DType) -> Array:
     out = empty(function, shape, dtype)
     fill(out, 0)
     return out
+
+
+def zeros_like(array: Array) -> Array:
+    """Return zeros of the same shape and dtype, on the same device."""
+    if isinstance(array, np.ndarray):
+        return np.zeros_like(array)
+    with _gpu.arrays.device_of(array):
+        return _gpu.arrays.result("zeros_like", array.shape, array.dtype, zeroed=True)
 
 
 def fill(out: Array, value: Number) -> None:

@@ -5,12 +5,14 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import coordinates, pages
 from sptensor._core.order import CANONICAL, SORTED, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._core.tier import segments
+from sptensor._ops.devices import beside
 from sptensor._ops.sort import Sorted, distinct_positions, sort_entries
-from sptensor._ops.values import as_rows, take
+from sptensor._ops.values import as_rows, copy_of, take
 from sptensor._typing import Array
 
 S = TypeVar("S", bound=Coordinates | Compressed)
@@ -19,7 +21,9 @@ S = TypeVar("S", bound=Coordinates | Compressed)
 def merge(values: Array, runs: Array | None, order: Array | None) -> Array:
     """Return a new array with the sum of each run of values[order]."""
     if runs is None:
-        return values.copy() if order is None else take(values, order)
+        return copy_of(values) if order is None else take(values, order)
+    if not isinstance(values, np.ndarray):
+        return _gpu.fold.merge(values, runs, order)
     out = pages.empty((len(runs) - 1, *values.shape[1:]), values.dtype)
     if out.size:
         segments.merge_runs(as_rows(out), as_rows(values), runs, order)
@@ -34,6 +38,8 @@ def sorted_values(entries: Sorted, values: Array) -> Array:
 
 def line_of_each(storage: Compressed, sizes: Sequence[int]) -> Array:
     """Return the row (or for CSC the column) of each entry, as wide as `sizes` call for."""
+    if storage.on_gpu:
+        return _gpu.indices.expand(storage.indptr, len(storage.data), coordinate_dtype(sizes))
     lines = pages.empty(len(storage.data), coordinate_dtype(sizes))
     coordinates.expand(lines, storage.indptr)
     return lines
@@ -62,7 +68,8 @@ def coalesce(storage: S) -> S:
     coords: list[Array] = []
     if not storage.coords:
         count = len(storage.data)
-        data = merge(storage.data, np.array([0, count], index_dtype(count)), None)
+        whole = beside(np.array([0, count], index_dtype(count)), storage.data)
+        data = merge(storage.data, whole, None)
     elif storage.order == SORTED:
         coords, runs = distinct_positions(storage.coords)
         data = merge(storage.data, runs, None)
@@ -74,6 +81,8 @@ def coalesce(storage: S) -> S:
 
 def true_positions(mask: Array) -> Array:
     """np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
+    if not isinstance(mask, np.ndarray):
+        return _gpu.indices.true_positions(mask)
     positions = pages.empty(int(np.count_nonzero(mask)), index_dtype(mask.size))
     coordinates.locate_true(positions, mask.reshape(-1))
     return positions
@@ -89,12 +98,17 @@ def keep(storage: S, mask: Array) -> S:
     if isinstance(storage, Coordinates):
         coords = [take(index, positions) for index in storage.coords]
         return cast(S, Coordinates(data, coords, storage.shape, order))
-    indptr = np.searchsorted(positions, storage.indptr).astype(index_dtype(len(positions)))
+    if storage.on_gpu:
+        indptr = _gpu.indices.count_below(positions, storage.indptr)
+    else:
+        indptr = np.searchsorted(positions, storage.indptr).astype(index_dtype(len(positions)))
     indices = take(storage.indices, positions)
     return cast(S, Compressed(storage.format, data, indices, indptr, storage.shape, order))
 
 
 def without_zeros(storage: S) -> S:
     """Drop the entries whose value, or whole dense tail, is zero."""
+    if storage.on_gpu:
+        return keep(storage, _gpu.arrays.nonzero_rows(storage.data))
     mask = storage.data.astype(bool)
     return keep(storage, np.asarray(as_rows(mask).any(axis=1)) if mask.ndim > 1 else mask)

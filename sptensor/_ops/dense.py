@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import coordinates, pages
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
@@ -40,6 +41,8 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
 
 
 def from_dense(array: Array) -> Coordinates:
+    if not isinstance(array, np.ndarray):
+        return _gpu.dense.from_dense(array)
     array = plain(array)
     positions = true_positions(array.astype(bool))
     data = take(array.reshape(-1), positions)
@@ -62,6 +65,8 @@ def add_to_dense(out: Array, storage: AnyStorage) -> None:
 
 
 def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarray") -> Array:
+    if storage.on_gpu:
+        return _gpu.dense.to_dense(storage, fortran, function)
     out = zeros(function, storage.shape[:: -1 if fortran else 1], storage.data.dtype)
     out = out.T if fortran else out
     add_to_dense(out, storage)

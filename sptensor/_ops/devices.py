@@ -1,25 +1,111 @@
-"""The choice of device."""
+"""The choice of device. A GPU is known by its number, and the CPU as None."""
 
-from sptensor._core.checks import device_name
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sptensor import _gpu
+from sptensor._core.checks import Arg, check_same_device, device_name
 from sptensor._core.storage import Storage
+from sptensor._gpu import runtime
 from sptensor._typing import Array
 
+_DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
+# These have no device of their own, and go wherever the arrays are.
+_ANYWHERE = (type(None), list, tuple, range, int, float, complex, np.generic)
 
-def require_cpu(function: str, device: object) -> None:
-    name = "cpu" if device is None else device_name(device)
-    if name.startswith("cuda"):
-        raise RuntimeError(f"{function}: cannot use {name}, as sptensor was built without CUDA")
-    if name != "cpu":
+
+def gpu_named(function: str, device: object) -> int | None:
+    """Return the GPU that a `device` argument asks for, which is known to work."""
+    name = device_name(device)
+    if name == "cpu":
+        return None
+    prefix, _, number = name.partition(":")
+    if prefix != "cuda" or not number.isdecimal():
         raise ValueError(f"{function}: 'device' is {device!r}, but must be 'cpu' or a CUDA device")
+    if str(device) == "cuda":
+        runtime.require(function, None)
+        return _gpu.arrays.current_gpu()
+    runtime.require(function, int(number))
+    return int(number)
+
+
+def gpu_of(value: Any) -> int | None:
+    """Return the GPU that holds storage, or a dense array of any library."""
+    if type(value) is np.ndarray:
+        return None
+    if isinstance(value, Storage):
+        return value.gpu
+    if not hasattr(type(value), "__dlpack_device__"):
+        return None
+    kind, number = value.__dlpack_device__()
+    return int(number) if kind in _DLPACK_CUDA else None
+
+
+def name_of(gpu: int | None) -> str:
+    return "cpu" if gpu is None else f"cuda:{gpu}"
+
+
+def common_gpu(function: str, args: Iterable[Arg]) -> int | None:
+    """Return the GPU that the arguments are on, which is known to work. They may not be mixed."""
+    placed = [(gpu_of(arg.value), arg) for arg in args if not isinstance(arg.value, _ANYWHERE)]
+    if len({gpu for gpu, _ in placed}) > 1:
+        stand_ins = (
+            Arg(SimpleNamespace(shape=(), device=name_of(gpu)), arg.name, arg.position)
+            for gpu, arg in placed
+        )
+        check_same_device(function, *stand_ins)
+    gpu = placed[0][0] if placed else None
+    if gpu is not None:
+        runtime.require(function, gpu)
+    return gpu
+
+
+def gpu_call(function: str, *args: Arg) -> _gpu.calls.Call:
+    """Return the context for a call with at least one argument on a GPU."""
+    gpu = common_gpu(function, args)
+    assert gpu is not None
+    return _gpu.calls.Call(function, gpu)
+
+
+def no_kernel(function: str) -> NotImplementedError:
+    return NotImplementedError(
+        f'{function}: there is no GPU kernel for this; call to_device("cpu") first'
+    )
 
 
 def cpu_only(function: str, storage: Storage) -> None:
     if storage.on_gpu:
-        raise NotImplementedError(
-            f'{function}: there is no GPU kernel for this; call to_device("cpu") first'
-        )
+        raise no_kernel(function)
+
+
+def on_any_gpu(*values: Any) -> bool:
+    for value in values:  # noqa: SIM110 - A generator would slow down small calls.
+        if type(value) is not np.ndarray and gpu_of(value) is not None:
+            return True
+    return False
+
+
+def all_on_cpu(function: str, *args: Arg) -> None:
+    """Refuse mixed devices, and then a GPU."""
+    if on_any_gpu(*[arg.value for arg in args]):
+        common_gpu(function, args)
+        raise no_kernel(function)
+
+
+def beside(array: Array, neighbour: Array) -> Array:
+    """Return a NumPy array on the device of `neighbour`."""
+    if isinstance(neighbour, np.ndarray):
+        return array
+    with _gpu.arrays.device_of(neighbour):
+        return _gpu.arrays.upload(array)
 
 
 def exposed(index: Array) -> Array:
     """Return a stored index array as users get it, who must not be able to change it."""
-    return index.view()
+    # CuPy has no read-only arrays.
+    return index.view() if type(index) is np.ndarray else _gpu.arrays.copy(index)

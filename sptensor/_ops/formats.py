@@ -4,12 +4,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import adopt
+from sptensor._ops.allocate import zeros_like
 from sptensor._ops.canonical import line_of_each, sorted_values
 from sptensor._ops.sort import compress_rows, sort_entries
-from sptensor._ops.values import plain
+from sptensor._ops.transfer import moved
+from sptensor._ops.values import copy_of, plain, with_type
 
 AnyStorage: TypeAlias = Coordinates | Compressed
 FORMATS = ("coo", "csr", "csc")
@@ -31,7 +34,7 @@ def to_coordinates(storage: AnyStorage) -> Coordinates:
     """Return COO storage with the same entries in the same order, sharing the values."""
     if isinstance(storage, Coordinates):
         return storage
-    indices = storage.indices.astype(coordinate_dtype(storage.shape), copy=False)
+    indices = with_type(storage.indices, coordinate_dtype(storage.shape))
     if len(storage.shape) == 1:
         return Coordinates(storage.data, [indices], storage.shape, storage.known_order)
     lines = line_of_each(storage, storage.shape)
@@ -51,18 +54,19 @@ def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed
     adopt.check_compressible(function, format, shape)
     flat = widen_sparse(to_coordinates(storage), len(shape))
     if not len(flat.data):
-        return adopt.empty_compressed(function, format, shape, flat.data.dtype)
+        nothing = adopt.empty_compressed(function, format, shape, flat.data.dtype)
+        return moved(function, nothing, storage.gpu)
     if len(shape) == 1:
-        coords = [np.zeros_like(flat.coords[0]), flat.coords[0]]
+        coords = [zeros_like(flat.coords[0]), flat.coords[0]]
         flat = Coordinates(flat.data, coords, (1, *shape), flat.known_order)
     elif format == "csc":
         flat = Coordinates(flat.data, flat.coords[::-1], shape[::-1])
 
     from_coo = isinstance(storage, Coordinates)
     if from_coo and flat.order == CANONICAL:
-        indices = flat.coords[1].astype(coordinate_dtype(flat.shape[1:]), copy=False)
+        indices = with_type(flat.coords[1], coordinate_dtype(flat.shape[1:]))
         indptr = compress_rows(flat.coords[0], flat.shape[0])
-        return Compressed(format, flat.data.copy(), indices, indptr, shape, CANONICAL)
+        return Compressed(format, copy_of(flat.data), indices, indptr, shape, CANONICAL)
     entries = sort_entries(
         flat.coords,
         flat.shape,
@@ -84,9 +88,12 @@ def widen_sparse(storage: Coordinates, sparse_ndim: int) -> Coordinates:
         return storage
     block = storage.data.shape[: extra + 1]
     dtype = coordinate_dtype(storage.shape[:sparse_ndim])
-    axes = [index.reshape(-1, *[1] * extra) for index in storage.coords]
-    axes += np.indices(block[1:], dtype, sparse=True)
-    coords = [np.broadcast_to(index, block).astype(dtype, "C").ravel() for index in axes]
+    if storage.on_gpu:
+        coords = _gpu.dense.widened_coords(storage, block, dtype)
+    else:
+        axes = [index.reshape(-1, *[1] * extra) for index in storage.coords]
+        axes += np.indices(block[1:], dtype, sparse=True)
+        coords = [np.broadcast_to(index, block).astype(dtype, "C").ravel() for index in axes]
     data = storage.data.reshape(len(coords[0]), *storage.shape[sparse_ndim:])
     order = CANONICAL if storage.known_order == CANONICAL else None
     return Coordinates(data, coords, storage.shape, order)

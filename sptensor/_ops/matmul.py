@@ -10,17 +10,18 @@ from sptensor._core.scalars import store
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._ops import allocate, labels
 from sptensor._ops.contract import contract
+from sptensor._ops.devices import all_on_cpu, on_any_gpu
 from sptensor._ops.formats import AnyStorage, to_compressed, transpose, widen_sparse
 from sptensor._ops.operands import Operand, promoted, with_dtype
 from sptensor._ops.times_dense import times_dense
 from sptensor._ops.times_sparse import times_sparse
-from sptensor._ops.values import check_writable, is_plain
+from sptensor._ops.values import apply_ufunc, check_writable, is_plain
 from sptensor._typing import Array, DType, Shape
 
 _AFFORDABLE_POINTERS = 1 << 16
 
 
-def _result_shape(function: str, a: Shape, b: Shape) -> Shape:
+def result_shape(function: str, a: Shape, b: Shape) -> Shape:
     if not a or not b:
         raise ValueError(f"{function}: the shapes are {a} and {b}, but neither may be a scalar's")
     inner = b[-2] if len(b) > 1 else b[0]
@@ -34,7 +35,9 @@ def _result_shape(function: str, a: Shape, b: Shape) -> Shape:
 
 
 def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> Operand:
-    shape, dtype = _result_shape(function, a.shape, b.shape), promoted(a, b)
+    if on_any_gpu(a, b):
+        all_on_cpu(function, Arg(a, "a", 1), Arg(b, "b", 2))
+    shape, dtype = result_shape(function, a.shape, b.shape), promoted(a, b)
     sparse = bool(shape) and not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray)
     if out is not None:
         arg = Arg(out, "out", 3)
@@ -126,7 +129,8 @@ def scaled(function: str, a: AnyStorage, number: Any) -> AnyStorage:
     """Return the array times a scalar. A Python number is weak in promotion, as in NumPy."""
     dtype = np.result_type(a.data.dtype, number)
     a = with_dtype(a, dtype)
-    return a.with_data(a.data * store(function, "argument #1 'other'", number, dtype))
+    factor = store(function, "argument #1 'other'", number, dtype)
+    return a.with_data(apply_ufunc(function, np.multiply, a.data, factor))
 
 
 def adjoint_times(function: str, a: AnyStorage, x: Operand) -> Operand:

@@ -5,11 +5,12 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from sptensor._core.dtypes import accumulator
-from sptensor._core.storage import Compressed, Coordinates
+from sptensor._core.storage import Compressed, Coordinates, Storage
 from sptensor._ops import forms
 from sptensor._ops.canonical import S, coalesce
+from sptensor._ops.devices import gpu_of
 from sptensor._ops.formats import AnyStorage
-from sptensor._ops.values import as_values, is_python_value
+from sptensor._ops.values import as_values, is_python_value, with_type
 from sptensor._typing import Array, DType
 
 Operand: TypeAlias = AnyStorage | Array
@@ -18,10 +19,11 @@ Operand: TypeAlias = AnyStorage | Array
 def is_operand(value: object) -> bool:
     """Whether an operator should take `value`, or leave it the chance to answer for itself."""
     known = isinstance(value, np.ndarray | Coordinates | Compressed) or is_python_value(value)
-    return known or hasattr(value, "__array__") or forms.is_scipy_sparse(value)
+    dense = known or hasattr(value, "__array__") or gpu_of(value) is not None
+    return dense or forms.is_scipy_sparse(value)
 
 
-def as_operand(function: str, what: str, value: Any) -> Operand:
+def as_operand(function: str, what: object, value: Any) -> Operand:
     """Take a dense array, one of SciPy's, or the storage of one of ours."""
     if isinstance(value, Coordinates | Compressed):
         return value
@@ -31,7 +33,7 @@ def as_operand(function: str, what: str, value: Any) -> Operand:
 
 
 def promoted(*operands: Operand) -> DType:
-    dtypes = [x.dtype if isinstance(x, np.ndarray) else x.data.dtype for x in operands]
+    dtypes = [x.data.dtype if isinstance(x, Storage) else x.dtype for x in operands]
     if len(set(dtypes)) == 1:
         return dtypes[0]
     try:
@@ -45,7 +47,7 @@ def with_dtype(storage: S, dtype: DType) -> S:
     if storage.data.dtype == dtype:
         return storage
     merged = coalesce(storage)
-    return cast(S, merged.with_data(merged.data.astype(dtype)))
+    return cast(S, merged.with_data(with_type(merged.data, dtype)))
 
 
 def rounded(array: Array, dtype: DType) -> Array:

@@ -11,7 +11,8 @@ from sptensor._ops.values import plain
 from sptensor._typing import Array, DType
 
 
-def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+def positions(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+    """Return each of the pattern's positions once, if its shape is that of a @ b."""
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b) or pattern.shape != (len(a), b.shape[1]):
         raise ValueError(
             f"{function}: argument #1 'pattern' has shape {pattern.shape}, but 'a' and 'b' have "
@@ -19,7 +20,11 @@ def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> A
         )
     if pattern.data.ndim > 1:
         pattern = widen_sparse(to_coordinates(pattern), 2)
-    pattern = coalesce(pattern)
+    return coalesce(pattern)
+
+
+def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+    pattern = positions(function, pattern, a, b)
     rows, columns = to_coordinates(pattern).coords
     sides = [(a, rows), (b.T, columns)]
     (left, rows), (right, columns) = sides[::-1] if pattern.format == "csc" else sides

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import coordinates, pages, threads
 from sptensor._core.storage import coordinate_dtype, index_dtype
 from sptensor._core.tier import partition, sort, unpack
@@ -48,6 +49,8 @@ def sort_entries(
     `values` travel with their keys if that is quicker than fetching them afterwards.
     `last_is_sorted` promises that entries which tie on the other axes are already in order.
     """
+    if not isinstance(coords[0], np.ndarray):
+        return _gpu.sort.sort_entries(coords, sizes, distinct, compress, last_is_sorted)
     bits = [(size - 1).bit_length() for size in sizes]
     if sum(bits) > 64:
         return _sort_by_several_keys(coords, sizes, distinct, compress)
@@ -86,6 +89,8 @@ def sort_entries(
 
 
 def compress_rows(rows: Array, lines: int) -> Array:
+    if not isinstance(rows, np.ndarray):
+        return _gpu.indices.count_below(rows, lines + 1)
     indptr = new_indptr(lines, len(rows))
     coordinates.compress(indptr, rows)
     return indptr
@@ -155,6 +160,8 @@ def _sort_by_several_keys(
 
 def distinct_positions(coords: Sequence[Array]) -> tuple[list[Array], Array | None]:
     """Return each position of sorted entries once, and their `Sorted.runs`."""
+    if not isinstance(coords[0], np.ndarray):
+        return _gpu.sort.distinct_positions(coords)
     count = len(coords[0])
     begins = np.zeros(count + 1, bool)
     begins[0] = begins[-1] = True

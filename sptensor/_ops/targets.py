@@ -32,7 +32,7 @@ class Targets:
     def rows(self, size: int | None, bound: str) -> int:
         """Settle the number of rows. `bound` says, around a {}, where a given `size` is from."""
         if size is None:
-            return self.size if self.groups else indices.inferred_size(self.index)
+            return self.size if self.groups else self.inferred_size()
         self.bound = bound
         if self.fixed and size != self.size:
             raise ValueError(
@@ -43,6 +43,9 @@ class Targets:
             raise self.error(size)
         return size
 
+    def inferred_size(self) -> int:
+        return indices.inferred_size(self.index)
+
     def error(self, size: int) -> IndexError:
         bound = self.bound.format(size)
         return IndexError(indices.out_of_range(self.function, self.what, self.given, size, bound))
@@ -51,18 +54,23 @@ class Targets:
         if self.groups is None and not all_below(self.index, size):
             raise self.error(size)
 
-    def owned(self, size: int) -> Array:
-        """Return a checked, read-only copy of the index."""
+    def planned(self, size: int, fixed: bool) -> "Targets":
+        """Return a checked copy of the index, with its groups."""
         copy = indices.stored(self.index, size, coordinate_dtype([size]), share=False)
         if copy is None:
             raise self.error(size)
-        return seal(copy)
+        return Targets(self.function, "", seal(copy), copy, group(copy, size), size, fixed)
 
     def renumbered(self, size: int) -> tuple["Targets", int]:
         """Return a checked index with its unused rows left out, and how many rows remain."""
         groups = self.groups or group(self.index, size)
         index = run_of_each(groups.runs, groups.order)
         return Targets(self.function, self.what, index, index), len(groups.targets)
+
+
+def check_vector(function: str, what: str, index: Array) -> None:
+    if index.ndim != 1:
+        raise ValueError(f"{function}: {what} must have 1 dimension, but has shape {index.shape}")
 
 
 def as_targets(function: str, what: str, index: Any, *, any_rank: bool = False) -> Targets:
@@ -72,6 +80,6 @@ def as_targets(function: str, what: str, index: Any, *, any_rank: bool = False) 
             function, what, index.index, index.index, index.groups, index.size, index.fixed
         )
     given = indices.as_integers(function, what, index)
-    if given.ndim != 1 and not any_rank:
-        raise ValueError(f"{function}: {what} must have 1 dimension, but has shape {given.shape}")
+    if not any_rank:
+        check_vector(function, what, given)
     return Targets(function, what, given, indices.for_kernels(given))

@@ -41,7 +41,7 @@ def try_matrix_times_dense(a: AnyStorage, b: object) -> Array | None:
     data, shape = a.data, a.shape
     if type(b) is not np.ndarray or b.dtype is not data.dtype or data.ndim != 1:
         return None
-    if len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1]:
+    if len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1] or a.on_gpu:
         return None
     out = allocate.empty("matmul", (shape[0], *b.shape[1:]), b.dtype)
     times_dense(out, a, b)

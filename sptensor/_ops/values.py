@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import gather, pages
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import supported
 from sptensor._core.scalars import store_all
+from sptensor._ops.devices import gpu_of, no_kernel, on_any_gpu
 from sptensor._typing import Array, DType
 
 _PYTHON_VALUES = (list, tuple, range, int, float, complex)
@@ -29,6 +31,8 @@ def as_dtype(function: str, what: object, dtype: Any) -> DType:
 def as_array(function: str, what: object, value: Any) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{function}: {what} is a masked array, whose mask would be ignored")
+    if gpu_of(value) is not None:
+        raise no_kernel(function)
     try:
         return np.asarray(value)
     except ValueError:
@@ -66,6 +70,8 @@ def is_plain(array: Array) -> bool:
 
 def plain(array: Array) -> Array:
     """Return `array` if it is C-contiguous and aligned, and otherwise a copy that is."""
+    if not isinstance(array, np.ndarray):
+        return _gpu.arrays.plain(array)
     if is_plain(array):
         return array
     if array.ndim != 2 or not array.size or array.strides[0] != array.itemsize:
@@ -73,6 +79,28 @@ def plain(array: Array) -> Array:
     out = pages.empty(array.shape, array.dtype)
     gather.transpose(out, array.T)
     return out
+
+
+def copy_of(array: Array) -> Array:
+    """Return a C-contiguous copy, on the array's device."""
+    return array.copy() if isinstance(array, np.ndarray) else _gpu.arrays.copy(array)
+
+
+def with_type(array: Array, dtype: DType) -> Array:
+    """Return the array cast to `dtype` on its device: itself, if it has that dtype."""
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, copy=False)
+    return _gpu.arrays.cast(array, dtype)
+
+
+def apply_ufunc(function: str, ufunc: np.ufunc, *operands: Any) -> Any:
+    """Return ufunc(*operands), for numbers and for arrays that are all NumPy's or on one GPU."""
+    if not on_any_gpu(*operands):
+        return ufunc(*operands)
+    result = _gpu.arrays.apply(ufunc, operands)
+    if result is None:
+        raise no_kernel(function)
+    return result
 
 
 def as_rows(array: Array) -> Array:
@@ -84,6 +112,8 @@ def as_rows(array: Array) -> Array:
 
 def take(array: Array, order: Array) -> Array:
     """array[order], on every core, for a plain array and trusted positions."""
+    if not isinstance(array, np.ndarray):
+        return _gpu.arrays.take(array, order)
     out = pages.empty((len(order), *array.shape[1:]), array.dtype)
     if out.size:
         gather.gather(as_rows(out), as_rows(array), order)

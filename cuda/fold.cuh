@@ -1,0 +1,230 @@
+// The ordered segment reduction: each element of the result takes its terms one after another.
+//
+// An operation gives the types In, Term, State and Out, and the functions begin(), step(state,
+// term, k), where k counts from the start of the run, and end(state, job, first, length).
+#pragma once
+
+#include "long_runs.cuh"
+#include "numbers.cuh"
+
+namespace sptensor {
+
+// What most operations share.
+template <class OutType, class InType = OutType> struct Operation {
+  using In = InType;
+  using Term = In;
+  using Out = OutType;
+  using State = Wide<Out>;
+  static constexpr bool WEIGHTED = false, UPDATES = false;
+
+  DEVICE static Term term(In x, In) { return x; }
+  DEVICE static State begin() { return {}; }
+  DEVICE static Out end(State state, const sp_fold_job&, int64_t, int64_t) {
+    return narrow<Out>(state);
+  }
+};
+
+template <class Op> struct Fold {
+  using In = typename Op::In;
+  using Out = typename Op::Out;
+  using State = typename Op::State;
+
+  sp_fold_job job;
+  Op op;
+  LongRuns long_runs;
+
+  DEVICE In weight(int64_t k) const {
+    if constexpr (Op::WEIGHTED) {
+      return read(static_cast<const In*>(job.weights) + k);
+    } else {
+      return In{};
+    }
+  }
+
+  template <int N> DEVICE void begin(State* states, const Out* target) const {
+    UNROLL for (int c = 0; c < N; ++c) states[c] = op.begin();
+    if constexpr (Op::UPDATES) {
+      if (job.start == SP_UPDATE) {
+        const auto before = Pack<Out, N>::load(target);
+        UNROLL for (int c = 0; c < N; ++c) states[c] = widen(before.at[c]);
+      }
+    }
+  }
+};
+
+// A thread takes N columns of one run. Neighbouring threads read neighbouring memory.
+template <class Op, int N> struct FoldShortRuns : Fold<Op> {
+  using In = typename Op::In;
+  using Out = typename Op::Out;
+  static constexpr int IN_FLIGHT = 4;
+
+  DEVICE void operator()(int64_t item) const {
+    const sp_fold_job& job = this->job;
+    const int64_t packs = job.width / N, line = item / packs, column = (item - line * packs) * N;
+    const int64_t slab = job.slabs == 1 ? 0 : line / job.run_count;
+    const int64_t run = line - slab * job.run_count;
+    const int64_t first = get(job.runs, run), length = get(job.runs, run + 1) - first;
+    Out* target = element<Out>(job.out, slab, get(job.targets, run), column);
+    const In* source = element<const In>(job.values, slab, 0, column);
+
+    if (length > this->long_runs.limit) {
+      if (slab == 0 && column == 0) this->long_runs.add(run);
+    } else if (length == 0) {
+      if (job.start != SP_UPDATE) fill(target);
+    } else if (Op::UPDATES && length == 1 && job.start == SP_MERGE) {
+      const In* only = source + get(job.order, first) * job.values.row_stride;
+      Pack<Out, N>::read(reinterpret_cast<const Out*>(only)).store(target);
+    } else {
+      reduce(target, source, first, int(length));
+    }
+  }
+
+  DEVICE void fill(Out* target) const {
+    Pack<Out, N> result;
+    UNROLL for (Out& x : result.at) memcpy(static_cast<void*>(&x), this->job.fill, sizeof x);
+    result.store(target);
+  }
+
+  DEVICE void reduce(Out* target, const In* source, int64_t first, int length) const {
+    const sp_fold_job& job = this->job;
+    const Op& op = this->op;
+    typename Op::State states[N];
+    this->template begin<N>(states, target);
+    for (int k = 0; k < length; k += IN_FLIGHT) {
+      const Batch batch{first + k, first + length - 1, 1};
+      int64_t rows[IN_FLIGHT];
+      In weights[IN_FLIGHT];
+      Pack<In, N> packs[IN_FLIGHT];
+      get(rows, job.order, batch);
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+        weights[i] = this->weight(batch[i]);
+        packs[i] = Pack<In, N>::read(source + rows[i] * job.values.row_stride);
+      }
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+        UNROLL for (int c = 0; c < N; ++c) {
+          const auto next = op.step(states[c], op.term(packs[i].at[c], weights[i]), k + i);
+          states[c] = k + i < length ? next : states[c];
+        }
+      }
+    }
+    Pack<Out, N> result;
+    UNROLL for (int c = 0; c < N; ++c) result.at[c] = op.end(states[c], job, first, length);
+    result.store(target);
+  }
+};
+
+// A block takes a tile of a few columns of one run. While its first warp folds the terms in one
+// half of shared memory, a thread for each column, the other warps fetch the next half. So a hot
+// row goes at the pace of its chain of additions, and does not wait on memory for each.
+template <class Op> struct FoldLongRuns : Fold<Op> {
+  using In = typename Op::In;
+  using Out = typename Op::Out;
+  using Term = typename Op::Term;
+  static constexpr int FOLDERS = 32, FETCHERS = 256, THREADS = FOLDERS + FETCHERS;
+  static constexpr int IN_FLIGHT = sizeof(Term) <= 4 ? 16 : 64 / sizeof(Term);
+  static constexpr int STAGED = FETCHERS * IN_FLIGHT;
+  static constexpr int WIDEST_TILE = sizeof(In) <= 4 ? 8 : 32 / sizeof(In);
+
+  struct Shared {
+    Term terms[2][STAGED];
+    typename Op::State states[WIDEST_TILE];
+  };
+
+  // A tile has 2**tile_bits columns.
+  int tile_bits;
+  int64_t tiles;
+
+  DEVICE void operator()(Block block, Shared& shared) const {
+    const int64_t per_run = this->job.slabs * tiles, tasks = this->long_runs.count() * per_run;
+    for (int64_t task = block.index; task < tasks; task += block.count) {
+      const int64_t run = this->long_runs[task / per_run], part = task % per_run;
+      reduce(block, shared, run, part / tiles, (part % tiles) << tile_bits);
+    }
+  }
+
+  DEVICE void reduce(Block block, Shared& shared, int64_t run, int64_t slab, int64_t column) const {
+    const sp_fold_job& job = this->job;
+    const int64_t first = get(job.runs, run), length = get(job.runs, run + 1) - first;
+    const int columns = int(smaller<int64_t>(1 << tile_bits, job.width - column));
+    const int rows = STAGED >> tile_bits;
+    int half = 0;
+    for (int64_t fetched = 0; fetched < length + rows; fetched += rows, half ^= 1) {
+      block.phase([&](int thread) {
+        if (thread >= FOLDERS && fetched < length) {
+          const int slot = thread - FOLDERS;
+          const int offset = smaller(slot & ((1 << tile_bits) - 1), columns - 1);
+          const Batch batch{first + fetched + (slot >> tile_bits), first + length - 1,
+                            FETCHERS >> tile_bits};
+          stage(shared.terms[half] + slot, element<const In>(job.values, slab, 0, column + offset),
+                batch);
+        } else if (thread < columns) {
+          auto& state = shared.states[thread];
+          const auto target = [&] {
+            return element<Out>(job.out, slab, get(job.targets, run), column + thread);
+          };
+          if (fetched == 0) return this->template begin<1>(&state, target());
+          const int64_t done = fetched - rows;
+          const int count = int(smaller<int64_t>(rows, length - done));
+          state = fold(state, shared.terms[half ^ 1] + thread, done, count);
+          if (fetched >= length) *target() = this->op.end(state, job, first, length);
+        }
+      });
+    }
+  }
+
+  DEVICE void stage(Term* terms, const In* source, Batch batch) const {
+    int64_t rows[IN_FLIGHT];
+    Term fetched[IN_FLIGHT];
+    get(rows, this->job.order, batch);
+    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+      const In x = read(source + rows[i] * this->job.values.row_stride);
+      fetched[i] = this->op.term(x, this->weight(batch[i]));
+    }
+    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * FETCHERS] = fetched[i];
+  }
+
+  template <class State>
+  DEVICE State fold(State state, const Term* terms, int64_t done, int count) const {
+    int k = 0;
+    for (; k + IN_FLIGHT <= count; k += IN_FLIGHT) {
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+        state = this->op.step(state, terms[(k + i) << tile_bits], done + k + i);
+      }
+    }
+    for (; k < count; ++k) state = this->op.step(state, terms[k << tile_bits], done + k);
+    return state;
+  }
+};
+
+// With PACKED, there is also a kernel that moves 16 bytes at a time. All give the same bits.
+template <bool PACKED = false, class Op>
+sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
+  using In = typename Op::In;
+  constexpr int N = PACKED ? FULL_PACK<In> : 1;
+  const bool packed =
+      PACKED && has_full_packs<In>(job.values, job.width) && has_full_packs<In>(job.out, job.width);
+  const int64_t threads_per_run = job.slabs * (packed ? job.width / N : job.width);
+  if (threads_per_run == 0 || job.run_count == 0) return cudaSuccess;
+
+  // A run is no burden while it is shorter than the share of each thread that a GPU can hold.
+  const double share = double(job.count) * threads_per_run / (1 << 19);
+  const int64_t limit = int64_t(std::clamp<double>(share, LongRuns::LEAST_LIMIT, 1 << 20));
+  const Fold<Op> work{job, op, {static_cast<unsigned long long*>(scratch), limit}};
+  const int64_t items = job.run_count * threads_per_run;
+  TRY(work.long_runs.clear(job.count, stream));
+  TRY(packed ? for_each_item(items, stream, FoldShortRuns<Op, N>{work})
+             : for_each_item(items, stream, FoldShortRuns<Op, 1>{work}));
+
+  int tile_bits = 0;
+  while (1 << tile_bits < std::min<int64_t>(job.width, FoldLongRuns<Op>::WIDEST_TILE)) ++tile_bits;
+  const int64_t tiles = ((job.width - 1) >> tile_bits) + 1;
+  return work.long_runs.finish(job.count, job.slabs * tiles, stream,
+                               FoldLongRuns<Op>{work, tile_bits, tiles});
+}
+
+// The operations are spread over three files, which compile side by side.
+sp_status fold_sum(const sp_fold_job& job, void* scratch, sp_stream stream);
+sp_status fold_extreme(const sp_fold_job& job, void* scratch, sp_stream stream);
+sp_status fold_dot(const sp_fold_job& job, void* scratch, sp_stream stream);
+
+}  // namespace sptensor

@@ -1,0 +1,127 @@
+// Moving and converting values. CuPy's own casts and comparisons flush subnormal floats to zero.
+
+#include "numbers.cuh"
+
+namespace sptensor {
+namespace {
+
+template <int BYTES> struct Take {
+  using Word = typename WordOf<BYTES>::type;
+  void* out;
+  const void* rows;
+  sp_indices order;
+  int64_t words;
+
+  DEVICE void operator()(int64_t item) const {
+    const int64_t k = words == 1 ? item : item / words;
+    const Word* row = static_cast<const Word*>(rows) + get(order, k) * words;
+    static_cast<Word*>(out)[item] = read_only(row + (item - k * words));
+  }
+};
+
+template <int BYTES = 16>
+sp_status take(void* out, const void* rows, sp_indices order, int64_t row_bytes, int64_t count,
+               sp_stream stream) {
+  if constexpr (BYTES > 1) {
+    if ((reinterpret_cast<uintptr_t>(out) | reinterpret_cast<uintptr_t>(rows) | row_bytes) % BYTES)
+      return take<BYTES / 2>(out, rows, order, row_bytes, count, stream);
+  }
+  const int64_t words = row_bytes / BYTES;
+  return for_each_item(count * words, stream, Take<BYTES>{out, rows, order, words});
+}
+
+// Any element, exactly. One kernel then converts between all dtypes.
+struct Number {
+  enum { SIGNED, UNSIGNED, FLOATING } kind;
+  uint64_t bits;
+  double re, im;
+
+  template <class T> DEVICE static Number of(const void* values, int64_t k) {
+    const auto x = widen(static_cast<const T*>(values)[k]);
+    if constexpr (std::is_same_v<T, Bool>) {
+      return {UNSIGNED, x.byte, 0, 0};
+    } else if constexpr (std::is_integral_v<T>) {
+      return {std::is_signed_v<T> ? SIGNED : UNSIGNED, uint64_t(x), 0, 0};
+    } else if constexpr (is_complex<T>) {
+      return {FLOATING, 0, x.re, x.im};
+    } else {
+      return {FLOATING, 0, x, 0};
+    }
+  }
+
+  DEVICE bool is_nonzero() const { return bits != 0 || re != 0 || im != 0; }
+
+  DEVICE uint64_t whole() const {
+    if (kind != FLOATING) return bits;
+    return re < 0 ? uint64_t(int64_t(re)) : uint64_t(re);
+  }
+
+  template <class Real> DEVICE Real real() const {
+    return kind == FLOATING ? Real(re) : kind == SIGNED ? Real(int64_t(bits)) : Real(bits);
+  }
+};
+
+DEVICE Number load(const void* values, sp_dtype dtype, int64_t k) {
+  switch (dtype) {
+    case SP_BOOL: return Number::of<Bool>(values, k);
+    case SP_UINT8: return Number::of<uint8_t>(values, k);
+    case SP_UINT16: return Number::of<uint16_t>(values, k);
+    case SP_UINT32: return Number::of<uint32_t>(values, k);
+    case SP_UINT64: return Number::of<uint64_t>(values, k);
+    case SP_INT8: return Number::of<int8_t>(values, k);
+    case SP_INT16: return Number::of<int16_t>(values, k);
+    case SP_INT32: return Number::of<int32_t>(values, k);
+    case SP_INT64: return Number::of<int64_t>(values, k);
+    case SP_FLOAT16: return Number::of<__half>(values, k);
+    case SP_BFLOAT16: return Number::of<__nv_bfloat16>(values, k);
+    case SP_FLOAT32: return Number::of<float>(values, k);
+    case SP_FLOAT64: return Number::of<double>(values, k);
+    case SP_COMPLEX64: return Number::of<Complex<float>>(values, k);
+    default: return Number::of<Complex<double>>(values, k);
+  }
+}
+
+template <class T> DEVICE void set(void* out, int64_t k, T x) { static_cast<T*>(out)[k] = x; }
+
+DEVICE void store(void* out, sp_dtype dtype, int64_t k, Number x) {
+  switch (dtype) {
+    case SP_BOOL: return set(out, k, uint8_t(x.is_nonzero()));
+    case SP_UINT8: case SP_INT8: return set(out, k, uint8_t(x.whole()));
+    case SP_UINT16: case SP_INT16: return set(out, k, uint16_t(x.whole()));
+    case SP_UINT32: case SP_INT32: return set(out, k, uint32_t(x.whole()));
+    case SP_UINT64: case SP_INT64: return set(out, k, x.whole());
+    case SP_FLOAT16: return set(out, k, __double2half(x.real<double>()));
+    // ml_dtypes, too, rounds to float on the way.
+    case SP_BFLOAT16: return set(out, k, __float2bfloat16_rn(x.real<float>()));
+    case SP_FLOAT32: return set(out, k, x.real<float>());
+    case SP_FLOAT64: return set(out, k, x.real<double>());
+    case SP_COMPLEX64: return set(out, k, Complex<float>{x.real<float>(), float(x.im)});
+    default: return set(out, k, Complex<double>{x.real<double>(), x.im});
+  }
+}
+
+}  // namespace
+}  // namespace sptensor
+
+using namespace sptensor;
+
+sp_status sp_take(void* out, const void* rows, sp_indices order, int64_t row_bytes, int64_t count,
+                  sp_stream stream) {
+  return take(out, rows, order, row_bytes, count, stream);
+}
+
+sp_status sp_cast(void* out, sp_dtype to, const void* values, sp_dtype from, int64_t count,
+                  sp_stream stream) {
+  return for_each_item(count, stream, LAMBDA(int64_t k) {
+    store(out, to, k, load(values, from, k));
+  });
+}
+
+sp_status sp_mark_nonzero(int8_t* flags, const void* rows, sp_dtype dtype, int64_t width,
+                          int64_t count, sp_stream stream) {
+  return for_each_item(count, stream, LAMBDA(int64_t k) {
+    bool any = false;
+    for (int64_t c = 0; c < width && !any; ++c) any = load(rows, dtype, k * width + c).is_nonzero();
+    flags[k] = any;
+  });
+}

@@ -1,0 +1,171 @@
+"""Dense arrays on a GPU: making, moving, copying and casting them.
+
+New arrays go to the current device, and work to CuPy's current stream there.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import cupy  # type: ignore[import-not-found, import-untyped, unused-ignore]
+import numpy as np
+
+from sptensor._core.dtypes import kind
+from sptensor._gpu import binding
+from sptensor._typing import Array, DType, Shape
+
+GpuArray = Any
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Device = cupy.cuda.Device
+ndarray = cupy.ndarray
+broadcast_to = cupy.broadcast_to
+from_dlpack = cupy.from_dlpack
+
+_MOST_BYTES = 1 << 56  # No GPU has as many, and CuPy's own count of them could overflow.
+
+
+def on_its_device(function: Callable[P, R]) -> Callable[P, R]:
+    """Run a function on the GPU of its first argument, an array or a sequence of arrays."""
+
+    @wraps(function)
+    def run(*args: P.args, **options: P.kwargs) -> R:
+        first: Any = args[0]
+        with (first if isinstance(first, ndarray) else first[0]).device:
+            return function(*args, **options)
+
+    return run
+
+
+def device_of(array: GpuArray) -> AbstractContextManager[Any]:
+    """Return a context in which the array's GPU is the current one."""
+    return array.device
+
+
+def current_gpu() -> int:
+    return cupy.cuda.runtime.getDevice()
+
+
+def stream() -> int:
+    return cupy.cuda.get_current_stream().ptr
+
+
+def synchronize() -> None:
+    cupy.cuda.get_current_stream().synchronize()
+
+
+def check_dtype(function: str, dtype: DType) -> None:
+    if dtype.itemsize == 4 and kind(dtype) == "c":
+        raise TypeError(f"{function}: {dtype} cannot go on a GPU, as CuPy has no such dtype")
+
+
+def scratch(size: int) -> GpuArray:
+    """Return bytes that may be dropped once queued: CuPy reuses them only on the same stream."""
+    return cupy.empty(size, np.uint8)
+
+
+def empty(shape: int | Shape, dtype: Any) -> GpuArray:
+    return cupy.empty(shape, dtype)
+
+
+def result(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> GpuArray:
+    """Return room for a result. Any size that is too large is a MemoryError that names it."""
+    problem = f"{function}: an array of shape {shape} and dtype {dtype} is too large for the GPU"
+    if math.prod(max(size, 1) for size in shape) * dtype.itemsize > _MOST_BYTES:
+        raise MemoryError(problem)
+    try:
+        return cupy.zeros(shape, dtype) if zeroed else cupy.empty(shape, dtype)
+    except MemoryError as error:
+        raise MemoryError(f"{problem} ({error})") from None
+
+
+def upload(array: Array) -> GpuArray:
+    # As a vector, since CuPy would fill an array of no axes with 0.0 in place of -0.0.
+    return cupy.array(array.reshape(-1), blocking=True).reshape(array.shape)
+
+
+def download(array: GpuArray) -> Array:
+    """Return an array in the host's memory: itself, if it is there."""
+    if isinstance(array, np.ndarray):
+        return array
+    with array.device:
+        return array.get()
+
+
+@on_its_device
+def copy(array: GpuArray) -> GpuArray:
+    return array.copy(order="C")
+
+
+def plain(array: GpuArray) -> GpuArray:
+    return array if array.flags.c_contiguous else copy(array)
+
+
+def _bounds(array: GpuArray) -> tuple[int, int]:
+    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+    start = array.data.ptr
+    low = start + sum(reach for reach in reaches if reach < 0)
+    return low, start + sum(reach for reach in reaches if reach > 0) + array.itemsize
+
+
+def overlaps(array: GpuArray, others: Iterable[GpuArray]) -> bool:
+    """Go by addresses. CuPy's may_share_memory misses two views that came by DLPack."""
+    if not array.size:
+        return False
+    start, stop = _bounds(array)
+    spans = (_bounds(other) for other in others if isinstance(other, ndarray) and other.size)
+    return any(start < high and low < stop for low, high in spans)
+
+
+def apart_from(array: GpuArray, other: GpuArray) -> GpuArray:
+    return copy(array) if overlaps(array, [other]) else array
+
+
+@on_its_device
+def cast(array: GpuArray, dtype: DType) -> GpuArray:
+    """Return the array with NumPy's conversion to `dtype`: itself, if it has that already."""
+    if array.dtype == dtype:
+        return array
+    check_dtype("astype", dtype)
+    if kind(array.dtype) == "c" and kind(dtype) not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+    out = empty(array.shape, dtype)
+    binding.cast(stream(), out, plain(array))
+    return out
+
+
+@on_its_device
+def take(array: GpuArray, order: GpuArray) -> GpuArray:
+    out = empty((len(order), *array.shape[1:]), array.dtype)
+    if out.size:
+        binding.take(stream(), out, array, order)
+    return out
+
+
+@on_its_device
+def nonzero_rows(array: GpuArray) -> GpuArray:
+    """Return, for each row of a plain array, whether any of it is not zero."""
+    mask = empty(len(array), np.bool_)
+    if len(mask):
+        binding.mark_nonzero(stream(), mask, array)
+    return mask
+
+
+def apply(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    """Call CuPy's namesake of `ufunc` in the dtypes that NumPy would choose, or return None."""
+    namesake = getattr(cupy, ufunc.__name__, None)
+    if namesake is None or ufunc.signature:
+        return None
+    # The type of a Python number, in place of a dtype, makes it weak in promotion.
+    given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in operands]
+    dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
+    with next(x for x in operands if isinstance(x, ndarray)).device:
+        pairs = zip(operands, dtypes, strict=False)
+        return namesake(
+            *(cast(x, to) if isinstance(x, ndarray) else np.array(x, to)[()] for x, to in pairs)
+        )

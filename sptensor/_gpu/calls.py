@@ -1,0 +1,98 @@
+"""One call's use of a GPU, and of the arrays that other libraries lend it by DLPack."""
+
+import sys
+from typing import Any, Self
+
+from sptensor._core.checks import Arg
+from sptensor._core.dtypes import supported
+from sptensor._core.storage import Storage
+from sptensor._gpu import arrays, binding
+from sptensor._gpu.arrays import GpuArray
+from sptensor._ops.devices import gpu_of
+from sptensor._ops.values import as_values
+from sptensor._typing import DType
+
+
+def _is_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def uploaded(function: str, what: object, value: Any, dtype: DType | None) -> GpuArray:
+    """Return the host's values on the current GPU."""
+    on_host = as_values(function, what, value, dtype)
+    arrays.check_dtype(function, on_host.dtype)
+    return arrays.upload(on_host)
+
+
+class Call:
+    """Makes a GPU current, and orders our stream with the lenders' on the way in and out.
+
+    DLPack makes our stream wait for theirs. The other way matters as much: once we return, they
+    may read what we are still writing, or reuse memory that we are still reading.
+    """
+
+    def __init__(self, function: str, gpu: int) -> None:
+        self.function = function
+        self._device = arrays.Device(gpu)
+        self._from_torch = self._from_others = False
+
+    def __enter__(self) -> Self:
+        self._device.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if self._from_others:
+                arrays.synchronize()  # DLPack does not tell us their stream.
+            elif self._from_torch:
+                theirs = sys.modules["torch"].cuda.current_stream(self._device.id).cuda_stream
+                if theirs != arrays.stream():
+                    binding.follow(theirs, arrays.stream())
+        finally:
+            self._device.__exit__(*error)
+
+    def borrow(self, what: object, value: Any) -> Any:
+        """Return an array on this GPU as CuPy's, without a copy, and anything else as it is."""
+        if not isinstance(value, arrays.ndarray):
+            if gpu_of(value) is None or isinstance(value, Storage):
+                return value
+            value = self._by_dlpack(what, value)
+        if value.size and any(step % value.itemsize for step in (value.data.ptr, *value.strides)):
+            raise ValueError(f"{self.function}: {what} is not aligned, so a GPU cannot read it")
+        return value
+
+    def _by_dlpack(self, what: object, value: Any) -> GpuArray:
+        if _is_tensor(value):
+            self._from_torch = True
+            value = value.resolve_neg()  # PyTorch would export it without its sign.
+        else:
+            self._from_others = True
+        try:
+            return arrays.from_dlpack(value)
+        except (BufferError, TypeError) as error:
+            raise TypeError(f"{self.function}: {what} cannot come by DLPack: {error}") from None
+
+    def values(self, what: object, value: Any, dtype: DType | None = None) -> GpuArray:
+        """Return an array on this GPU with a supported dtype, in any layout."""
+        if isinstance(value, Storage):
+            raise TypeError(f"{self.function}: {what} must be a dense array")
+        if gpu_of(value) is None:
+            return uploaded(self.function, what, value, dtype)
+        array = self.borrow(what, value)
+        supported(self.function, what, array.dtype)
+        return array if dtype is None else arrays.cast(array, dtype)
+
+    def writable(self, out: Arg) -> GpuArray:
+        """Return an array to write to. Other libraries' arrays, such as JAX's, never change."""
+        if not isinstance(out.value, arrays.ndarray) and not _is_tensor(out.value):
+            raise TypeError(
+                f"{self.function}: {out} must be a CuPy array or a PyTorch tensor, "
+                f"not {type(out.value).__name__}"
+            )
+        if _is_tensor(out.value) and out.value.is_neg():
+            raise ValueError(f"{self.function}: {out} is read-only, as it is a negated view")
+        array = self.values(out, out.value)
+        steps = zip(array.shape, array.strides, strict=True)
+        if array.size and any(size > 1 and not step for size, step in steps):
+            raise ValueError(f"{self.function}: {out} is read-only, as it is broadcast")
+        return array

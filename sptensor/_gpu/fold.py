@@ -1,0 +1,56 @@
+"""Folding runs of rows on a GPU, each in its input order."""
+
+import math
+from typing import NamedTuple
+
+from sptensor._gpu import arrays, binding
+from sptensor._gpu.arrays import GpuArray, on_its_device
+from sptensor._gpu.sort import Runs
+from sptensor._ops.accumulate import merged_stride
+from sptensor._typing import Shape
+
+
+class Slabs(NamedTuple):
+    """An array seen as (slab, row, column), with strides in elements."""
+
+    array: GpuArray
+    shape: Shape
+    strides: Shape
+
+
+def as_slabs(array: GpuArray, start: int = 0, stop: int = 1) -> Slabs:
+    """Take the axes from `start` up to `stop` as rows, in a copy if the strides call for one."""
+    parts = slice(start), slice(start, stop), slice(stop, None)
+    shape, strides = array.shape, array.strides
+    steps = [merged_stride(shape[part], strides[part]) if array.size else 0 for part in parts]
+    if None in steps:
+        return as_slabs(arrays.copy(array), start, stop)
+    sizes = tuple(math.prod(shape[part]) for part in parts)
+    return Slabs(array, sizes, tuple((step or 0) // array.itemsize for step in steps))
+
+
+def fold(
+    op: str,
+    start: str,
+    out: Slabs,
+    values: Slabs,
+    runs: Runs,
+    fill: bytes = b"",
+    weights: GpuArray = None,
+) -> None:
+    """Reduce each run into its row of `out`.
+
+    `start` is "update" to add to that row, "fresh" to overwrite it, with `fill` or zero if the run
+    is empty, or "merge" to do so and leave a run of one with its bits.
+    """
+    if out.array.size:
+        parts = runs.runs, runs.order, runs.targets, weights
+        binding.fold(arrays.stream(), op, start, out, values, *parts, fill, arrays.scratch)
+
+
+@on_its_device
+def merge(values: GpuArray, runs: GpuArray, order: GpuArray) -> GpuArray:
+    """Return a new array with the sum of each run of values[order]."""
+    out = arrays.empty((len(runs) - 1, *values.shape[1:]), values.dtype)
+    fold("sum", "merge", as_slabs(out), as_slabs(values), Runs(None, runs, order))
+    return out

@@ -1,0 +1,89 @@
+"""The stable sort on a GPU, under coalescing, format conversion and grouping."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sptensor._core.storage import coordinate_dtype, index_dtype
+from sptensor._gpu import arrays, binding, indices
+from sptensor._gpu.arrays import GpuArray, empty, on_its_device, take
+from sptensor._ops.shapes import LONGEST_AXIS
+from sptensor._ops.sort import Sorted
+
+# Up to so many rows for each entry, a run for every row is cheaper than finding those in use.
+_ROWS_PER_ENTRY = 4
+
+
+class Runs(NamedTuple):
+    """Row targets[r] takes the values order[runs[r]:runs[r + 1]]. None stands for 0, 1, 2, ..."""
+
+    targets: GpuArray
+    runs: GpuArray
+    order: GpuArray
+
+
+def _sort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> tuple[GpuArray, GpuArray]:
+    """Return the sorted offsets of one or more entries, and where each came from."""
+    span, order = math.prod(sizes), empty(len(coords[0]), index_dtype(len(coords[0])))
+    keys = indices.flatten(coords, sizes, np.promote_types(coordinate_dtype([span]), order.dtype))
+    result, bits = empty(len(keys), keys.dtype), max((span - 1).bit_length(), 1)
+    binding.sort(arrays.stream(), result, order, keys, bits, arrays.scratch)
+    return result, order
+
+
+def _order_by(coords: Sequence[GpuArray], sizes: Sequence[int]) -> GpuArray:
+    """Return the order of the entries, sorting first by the last axes if one key is too short."""
+    split = next(k for k in range(len(sizes)) if math.prod(sizes[k:]) <= LONGEST_AXIS)
+    order = _sort(coords[split:], sizes[split:])[1]
+    if not split:
+        return order
+    return take(order, _order_by([take(index, order) for index in coords[:split]], sizes[:split]))
+
+
+def distinct_positions(coords: Sequence[GpuArray]) -> tuple[list[GpuArray], GpuArray]:
+    """Return each position of sorted entries once, and their runs or None if all are distinct."""
+    runs = indices.true_positions(indices.trend(coords))
+    if len(runs) > len(coords[0]):
+        return list(coords), None
+    return [take(index, runs[:-1]) for index in coords], runs
+
+
+@on_its_device
+def sort_entries(
+    coords: Sequence[GpuArray],
+    sizes: Sequence[int],
+    distinct: bool,
+    compress: bool,
+    last_is_sorted: bool,
+) -> Sorted:
+    """As `_ops.sort.sort_entries`. The values never travel with their keys."""
+    runs, dtype = None, coordinate_dtype(sizes)
+    if last_is_sorted or math.prod(sizes) > LONGEST_AXIS:
+        used = len(sizes) - last_is_sorted
+        order = _order_by(coords[:used], sizes[:used])
+        axes = [take(index, order) for index in coords]
+        if distinct:
+            axes, runs = distinct_positions(axes)
+    else:
+        keys, order = _sort(coords, sizes)
+        if distinct:
+            (keys,), runs = distinct_positions([keys])
+        axes = indices.unflatten(keys, sizes)
+    indptr = None
+    if compress:
+        indptr, dtype = indices.count_below(axes.pop(0), sizes[0] + 1), coordinate_dtype(sizes[1:])
+    return Sorted([arrays.cast(index, dtype) for index in axes], indptr, runs, order, False)
+
+
+@on_its_device
+def group(index: GpuArray, size: int) -> Runs:
+    """Group the positions of a trusted index by the row that they name."""
+    if not len(index):
+        return Runs(index, None, index)
+    keys, order = _sort([index], [size])
+    if size <= _ROWS_PER_ENTRY * len(index):
+        return Runs(None, indices.count_below(keys, size + 1), order)
+    (targets,), runs = distinct_positions([keys])
+    return Runs(targets, runs, order)
