@@ -121,7 +121,7 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
   using Out = typename Op::Out;
   using Term = typename Op::Term;
   static constexpr int FOLDERS = 32, FETCHERS = 256, THREADS = FOLDERS + FETCHERS;
-  static constexpr int IN_FLIGHT = sizeof(Term) <= 4 ? 16 : 64 / sizeof(Term);
+  static constexpr int IN_FLIGHT = (sizeof(Term) <= 4 ? 16 : 64 / sizeof(Term)) >> Op::WEIGHTED;
   static constexpr int STAGED = FETCHERS * IN_FLIGHT;
   static constexpr int WIDEST_TILE = sizeof(In) <= 4 ? 8 : 32 / sizeof(In);
 

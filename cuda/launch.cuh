@@ -14,9 +14,11 @@
 namespace sptensor {
 
 constexpr int ITEM_THREADS = 256;
+// Asking for no more on a multiprocessor leaves the registers to keep several loads in flight.
+constexpr int RESIDENT_THREADS = 1024;
 
 template <class Body>
-__global__ void __launch_bounds__(ITEM_THREADS)
+__global__ void __launch_bounds__(ITEM_THREADS, RESIDENT_THREADS / ITEM_THREADS)
     item_kernel(const __grid_constant__ Body body, int64_t count) {
   const int64_t stride = int64_t{gridDim.x} * ITEM_THREADS;
   for (int64_t item = int64_t{blockIdx.x} * ITEM_THREADS + threadIdx.x; item < count;
@@ -44,7 +46,8 @@ struct Block {
 };
 
 template <class Body>
-__global__ void __launch_bounds__(Body::THREADS) block_kernel(const __grid_constant__ Body body) {
+__global__ void __launch_bounds__(Body::THREADS, RESIDENT_THREADS / Body::THREADS)
+    block_kernel(const __grid_constant__ Body body) {
   __shared__ typename Body::Shared shared;
   body(Block{blockIdx.x, gridDim.x}, shared);
 }
@@ -55,10 +58,10 @@ template <class Body> cudaError_t for_each_block(int count, void* stream, const 
   return cudaGetLastError();
 }
 
-template <class T> DEVICE T from_lane_above(unsigned team, T value, int distance) {
+template <class T> DEVICE T from_lane_above(unsigned team, int lanes, T value, int distance) {
   unsigned words[(sizeof(T) + 3) / 4] = {};
   memcpy(words, &value, sizeof value);
-  UNROLL for (unsigned& word : words) word = __shfl_down_sync(team, word, distance);
+  UNROLL for (unsigned& word : words) word = __shfl_down_sync(team, word, distance, lanes);
   memcpy(&value, words, sizeof value);
   return value;
 }
@@ -69,7 +72,7 @@ template <class Share> DEVICE auto team_sum(int lanes, int lane, Share share) {
   auto total = share(lane);
   const unsigned team = 0xffffffffu >> (32 - lanes) << (threadIdx.x % 32 - lane);
   for (int distance = lanes / 2; distance; distance /= 2) {
-    total = total + from_lane_above(team, total, distance);
+    total = total + from_lane_above(team, lanes, total, distance);
   }
   return total;
 }

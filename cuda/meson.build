@@ -1,9 +1,15 @@
 kernel_names = ['extrema', 'indices', 'products', 'runtime', 'sort', 'sums', 'values']
 
 has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
-if has_cuda and meson.get_compiler('cuda').version().version_compare('<13.0')
-  assert(not get_option('cuda').enabled(), 'The GPU kernels need CUDA 13 or later')
-  has_cuda = false
+if has_cuda
+  cudart = dependency(
+    'cuda',
+    version: '>=13.0',
+    modules: ['cudart_static'],
+    required: get_option('cuda'),
+    static: true,
+  )
+  has_cuda = cudart.found()
 endif
 if not has_cuda and not get_option('gpu_host_tests')
   subdir_done()
@@ -44,8 +50,11 @@ if has_cuda
   py.extension_module(
     'binding',
     binding,
-    cpp_args: binding_flags + ['-DSPTENSOR_CUDA_ARCHITECTURES="@0@"'.format(' '.join(architectures))],
-    dependencies: dependency('cuda', modules: ['cudart_static'], static: true),
+    cpp_args: [
+      binding_flags,
+      '-DSPTENSOR_CUDA_ARCHITECTURES="@0@"'.format(' '.join(architectures)),
+    ],
+    dependencies: cudart,
     link_args: cpp.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
     link_language: 'cpp',
     link_with: kernels,

@@ -85,6 +85,8 @@ template <class T> struct MatvecLongRows : Matvec<T> {
 };
 
 template <class T, int N> struct DotRows {
+  static constexpr int IN_FLIGHT = 2;
+
   T* out;
   const T *left, *right;
   sp_indices rows, columns;
@@ -97,9 +99,14 @@ template <class T, int N> struct DotRows {
     const T *a = left + get(rows, k) * width, *b = right + get(columns, k) * width;
     const auto total = team_sum(lanes, lane, [&](int own) {
       Wide<T> sum{};
-      for (int64_t column = own * N; column < width; column += lanes * N) {
-        const auto x = Pack<T, N>::read(a + column), y = Pack<T, N>::read(b + column);
-        UNROLL for (int c = 0; c < N; ++c) sum = sum + Dot<T>::term(x.at[c], y.at[c]);
+      for (int64_t column = own * N; column < width; column += IN_FLIGHT * lanes * N) {
+        const Batch batch{column, width - N, lanes * N};
+        UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+          const auto x = Pack<T, N>::read(a + batch[i]), y = Pack<T, N>::read(b + batch[i]);
+          auto next = sum;
+          UNROLL for (int c = 0; c < N; ++c) next = next + Dot<T>::term(x.at[c], y.at[c]);
+          sum = batch.has(i) ? next : sum;
+        }
       }
       return sum;
     });

@@ -59,6 +59,12 @@ struct Number {
   template <class Real> DEVICE Real real() const {
     return kind == FLOATING ? Real(re) : kind == SIGNED ? Real(int64_t(bits)) : Real(bits);
   }
+
+  // A large integer would round twice by way of a double.
+  DEVICE __nv_bfloat16 bfloat16() const {
+    if (kind == FLOATING) return __double2bfloat16(re);
+    return kind == SIGNED ? __ll2bfloat16_rn(int64_t(bits)) : __ull2bfloat16_rn(bits);
+  }
 };
 
 DEVICE Number load(const void* values, sp_dtype dtype, int64_t k) {
@@ -91,8 +97,7 @@ DEVICE void store(void* out, sp_dtype dtype, int64_t k, Number x) {
     case SP_UINT32: case SP_INT32: return set(out, k, uint32_t(x.whole()));
     case SP_UINT64: case SP_INT64: return set(out, k, x.whole());
     case SP_FLOAT16: return set(out, k, __double2half(x.real<double>()));
-    // ml_dtypes, too, rounds to float on the way.
-    case SP_BFLOAT16: return set(out, k, __float2bfloat16_rn(x.real<float>()));
+    case SP_BFLOAT16: return set(out, k, x.bfloat16());
     case SP_FLOAT32: return set(out, k, x.real<float>());
     case SP_FLOAT64: return set(out, k, x.real<double>());
     case SP_COMPLEX64: return set(out, k, Complex<float>{x.real<float>(), float(x.im)});

@@ -9,6 +9,7 @@ from gpus import every_gpu_dtype, skewed_index
 from hypothesis import given
 from hypothesis import strategies as some
 from samples import (
+    BFLOAT16,
     COMPLEX32,
     DTYPES,
     FORMATS,
@@ -124,7 +125,7 @@ def test_unusual_dense_arrays(gpu, dense):
 
 @every_gpu_dtype
 def test_casts_are_numpys(gpu, dtype):
-    near_ties = [1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, 1e-40, 3e-8, 100.9]
+    near_ties = [1 + 2**-11 + 2**-40, 1e-40, 3e-8, 100.9]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         values = random_values(200, dtype)
@@ -134,6 +135,14 @@ def test_casts_are_numpys(gpu, dtype):
         a = st.coo_array((values, (np.arange(len(values)),)))
         for other in set(DTYPES) - set(COMPLEX32):
             gpu.assert_matches(gpu.put(a).astype(other), a.astype(other))
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [(1 + 2**-8 + 2**-40, 1 + 2**-7), (2**60 + 2**52 + 1, 2**60 + 2**53)]
+)
+def test_a_cast_to_bfloat16_rounds_once(gpu, value, expected):
+    a = st.coo_array(gpu.put([value])).astype(BFLOAT16)
+    assert float(gpu.get(a.data)[0]) == expected
 
 
 def test_duplicates_merge_before_a_cast_but_not_before_the_constructors(gpu):

@@ -8,6 +8,7 @@ from hypothesis import strategies as some
 from samples import BFLOAT16, added_at, random_values, small_integers
 
 import sptensor as st
+from sptensor._core.tier import TIER
 
 OPS = ["sum", "prod", "mean", "min", "max", "argmin", "argmax"]
 every_op = pytest.mark.parametrize("op", OPS)
@@ -47,7 +48,11 @@ def test_reductions_have_the_bits_of_the_cpu(gpu, dtype, op, size):
     index, values = skewed_index(1500, 40), random_values((2, 1500, 3), dtype)
     options = {"size": size, "axis": 1, "fill": 1}
     got = st.scatter_reduce(gpu.put(index), gpu.put(values), op, **options)
-    gpu.assert_matches(got, st.scatter_reduce(index, values, op, **options))
+    expected = st.scatter_reduce(index, values, op, **options)
+    if op == "prod" and dtype.kind == "c" and TIER != "baseline":  # Where GCC may use FMA.
+        np.testing.assert_allclose(gpu.get(got), expected, rtol=1e-4, atol=1e-30)
+    else:
+        gpu.assert_matches(got, expected)
 
 
 @every_op

@@ -9,6 +9,7 @@ from sptensor._core.dtypes import accumulator
 from sptensor._ops.absorb import absorb
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import to_dense
+from sptensor._ops.devices import cpu_only
 from sptensor._ops.formats import to_coordinates, transpose
 from sptensor._ops.labels import Contraction, Labels, sizes_of
 from sptensor._ops.operands import Operand, promoted, rounded, with_dtype
@@ -38,6 +39,7 @@ def contract(
         if isinstance(x, np.ndarray):
             factors.append(as_factor(x.astype(wide, copy=False), labels, sizes))
         else:
+            cpu_only(function, x)
             terms.append(as_term(to_coordinates(with_dtype(x, wide)), labels, sizes))
     with np.errstate(all="ignore"):
         if not terms:

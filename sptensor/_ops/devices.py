@@ -42,7 +42,10 @@ def gpu_of(value: Any) -> int | None:
         return value.gpu
     if not hasattr(type(value), "__dlpack_device__"):
         return None
-    kind, number = value.__dlpack_device__()
+    try:
+        kind, number = value.__dlpack_device__()
+    except BufferError:  # It is spread over several devices, and only NumPy's protocol takes it.
+        return None
     return int(number) if kind in _DLPACK_CUDA else None
 
 
@@ -108,4 +111,4 @@ def beside(array: Array, neighbour: Array) -> Array:
 def exposed(index: Array) -> Array:
     """Return a stored index array as users get it, who must not be able to change it."""
     # CuPy has no read-only arrays.
-    return index.view() if type(index) is np.ndarray else _gpu.arrays.copy(index)
+    return index.view() if isinstance(index, np.ndarray) else _gpu.arrays.copy(index)
