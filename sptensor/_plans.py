@@ -51,18 +51,21 @@ class ScatterPlan:
         function, what = "ScatterPlan", "argument #1 'index'"
         if size is not None:
             size = as_size(function, "argument #2 'size'", size)
-        args = [Arg(index_of(index), "index", 1)]
+        array = index_of(index)
+        if device is None and devices.gpu_of(array) is None:
+            self._settle(as_targets(function, what, array), index, size)
+            return
+        args = [Arg(array, "index", 1)]
         gpu = transfer.destination(function, args, device)
         with transfer.gathered(function, args, gpu) as (array,):
-            if gpu is None:
-                targets = as_targets(function, what, array)
-            else:
-                targets = _gpu.targets.from_array(function, what, array)
-            if isinstance(index, ScatterPlan):
-                targets.size, targets.fixed = index.size, index._targets.fixed
-                size = index.size if size is None and targets.fixed else size
-            rows = targets.rows(size, "'size' is {}")
-            self._targets = targets.planned(rows, fixed=size is not None)
+            adopt_index = as_targets if gpu is None else _gpu.targets.from_array
+            self._settle(adopt_index(function, what, array), index, size)
+
+    def _settle(self, targets: Targets, given: Any, size: int | None) -> None:
+        if isinstance(given, ScatterPlan):
+            targets.size, targets.fixed = given.size, given._targets.fixed
+            size = given.size if size is None and targets.fixed else size
+        self._targets = targets.planned(targets.rows(size, "'size' is {}"), size is not None)
 
     @property
     def device(self) -> str:

@@ -89,13 +89,15 @@ def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
            [0, 8]])
     """
     function = "sampled_matmul"
-    args = Arg(unwrap(pattern), "pattern", 1), Arg(unwrap(a), "a", 2), Arg(unwrap(b), "b", 3)
-    if devices.on_any_gpu(*[arg.value for arg in args]):
+    pattern, a, b = unwrap(pattern), unwrap(a), unwrap(b)
+    if devices.on_any_gpu(pattern, a, b):
+        args = Arg(pattern, "pattern", 1), Arg(a, "a", 2), Arg(b, "b", 3)
         with devices.gpu_call(function, *args) as call:
             operands = _sparse_and_dense(*(_gpu.products.operand(call, arg) for arg in args))
             return wrap(_gpu.products.sampled_product(function, *operands))
-    operands = _sparse_and_dense(*(operand(function, arg, arg.value) for arg in args))
-    return wrap(sampled.sampled_product(function, *operands))
+    pattern = operand(function, "argument #1 'pattern'", pattern)
+    a, b = operand(function, "argument #2 'a'", a), operand(function, "argument #3 'b'", b)
+    return wrap(sampled.sampled_product(function, *_sparse_and_dense(pattern, a, b)))
 
 
 def _sparse_and_dense(pattern: Any, a: Any, b: Any) -> tuple[Coordinates | Compressed, Any, Any]:

@@ -88,6 +88,7 @@ MIXED = [
     lambda a, x, host: st.tensordot(a, host, 1),
     lambda a, x, host: a @ host,
     lambda a, x, host: host @ a,
+    lambda a, x, host: a.to_device("cpu").rmatvec(x),
     lambda a, x, host: a.to_device("cpu") @ x,
     lambda a, x, host: a.toarray(out=np.eye(2)),
     lambda a, x, host: setattr(a, "data", host),

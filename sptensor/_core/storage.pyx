@@ -12,6 +12,7 @@ from sptensor._core.order import order_of
 from sptensor._core.pages import empty, seal
 
 cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
+cdef tuple DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
 
 
 def index_dtype(largest):
@@ -148,3 +149,23 @@ cdef class Compressed(Storage):
     def apart_from(self, source):
         parts = [own(part, source) for part in (self.data, self.indices, self.indptr)]
         return Compressed(self.format, *parts, self.shape, self.known_order)
+
+
+cpdef object gpu_of(value):
+    """Return the number of the GPU that holds storage or any library's dense array, or None."""
+    if isinstance(value, Storage):
+        return value.gpu if (<Storage>value).on_gpu else None
+    if type(value) is NDARRAY or not hasattr(value, "__dlpack_device__") or isinstance(value, type):
+        return None
+    try:
+        kind, number = value.__dlpack_device__()
+    except BufferError:  # It is spread over several devices, and only NumPy's protocol takes it.
+        return None
+    return int(number) if kind in DLPACK_CUDA else None
+
+
+def on_any_gpu(*values):
+    for value in values:
+        if gpu_of(value) is not None:
+            return True
+    return False

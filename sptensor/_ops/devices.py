@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
 from sptensor import _gpu
 from sptensor._core.checks import Arg, check_same_device, device_name
 from sptensor._core.storage import Storage
+from sptensor._core.storage import gpu_of as gpu_of
+from sptensor._core.storage import on_any_gpu as on_any_gpu
 from sptensor._gpu import runtime
 from sptensor._typing import Array
 
-_DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
 # These have no device of their own, and go wherever the arrays are.
 _ANYWHERE = (type(None), list, tuple, range, int, float, complex, np.generic)
 
@@ -34,27 +34,14 @@ def gpu_named(function: str, device: object) -> int | None:
     return int(number)
 
 
-def gpu_of(value: Any) -> int | None:
-    """Return the GPU that holds storage, or a dense array of any library."""
-    if type(value) is np.ndarray:
-        return None
-    if isinstance(value, Storage):
-        return value.gpu
-    if not hasattr(type(value), "__dlpack_device__"):
-        return None
-    try:
-        kind, number = value.__dlpack_device__()
-    except BufferError:  # It is spread over several devices, and only NumPy's protocol takes it.
-        return None
-    return int(number) if kind in _DLPACK_CUDA else None
-
-
 def name_of(gpu: int | None) -> str:
     return "cpu" if gpu is None else f"cuda:{gpu}"
 
 
-def common_gpu(function: str, args: Iterable[Arg]) -> int | None:
+def common_gpu(function: str, args: Sequence[Arg]) -> int | None:
     """Return the GPU that the arguments are on, which is known to work. They may not be mixed."""
+    if not on_any_gpu(*[arg.value for arg in args]):
+        return None
     placed = [(gpu_of(arg.value), arg) for arg in args if not isinstance(arg.value, _ANYWHERE)]
     if len({gpu for gpu, _ in placed}) > 1:
         stand_ins = (
@@ -62,9 +49,8 @@ def common_gpu(function: str, args: Iterable[Arg]) -> int | None:
             for gpu, arg in placed
         )
         check_same_device(function, *stand_ins)
-    gpu = placed[0][0] if placed else None
-    if gpu is not None:
-        runtime.require(function, gpu)
+    gpu = placed[0][0]
+    runtime.require(function, gpu)
     return gpu
 
 
@@ -86,17 +72,9 @@ def cpu_only(function: str, storage: Storage) -> None:
         raise no_kernel(function)
 
 
-def on_any_gpu(*values: Any) -> bool:
-    for value in values:  # noqa: SIM110 - A generator would slow down small calls.
-        if type(value) is not np.ndarray and gpu_of(value) is not None:
-            return True
-    return False
-
-
 def all_on_cpu(function: str, *args: Arg) -> None:
     """Refuse mixed devices, and then a GPU."""
-    if on_any_gpu(*[arg.value for arg in args]):
-        common_gpu(function, args)
+    if common_gpu(function, args) is not None:
         raise no_kernel(function)
 
 

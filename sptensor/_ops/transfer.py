@@ -1,7 +1,7 @@
 """Moving arrays between devices, which happens only when a `device` argument asks for it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -37,7 +37,7 @@ def moved(function: str, storage: S, gpu: int | None) -> S:
     return cast(S, Compressed(storage.format, data, indices[0], indices[1], shape, order))
 
 
-def destination(function: str, args: Iterable[Arg], device: object) -> int | None:
+def destination(function: str, args: list[Arg], device: object) -> int | None:
     """Return the GPU that `device` names, or without one, that which the arguments are on."""
     if device is None:
         return devices.common_gpu(function, args)
@@ -63,12 +63,13 @@ def rejoined(coords: Any, arrays: list[Any]) -> Any:
     return arrays if isinstance(coords, tuple | list) else arrays[0]
 
 
-@contextmanager
-def gathered(function: str, args: list[Arg], gpu: int | None) -> Iterator[list[Any]]:
-    """Make `gpu` current, and yield each dense argument as CuPy's there or else on the host."""
+def gathered(function: str, args: list[Arg], gpu: int | None) -> AbstractContextManager[list[Any]]:
+    """Make `gpu` current, and give each dense argument as CuPy's there or else on the host."""
     values = [_within_reach(function, arg, gpu) for arg in args]
-    if gpu is None:
-        yield values
-    else:
-        with _gpu.calls.Call(function, gpu) as call:
-            yield [call.borrow(arg, value) for arg, value in zip(args, values, strict=True)]
+    return nullcontext(values) if gpu is None else _borrowed(function, args, values, gpu)
+
+
+@contextmanager
+def _borrowed(function: str, args: list[Arg], values: list[Any], gpu: int) -> Iterator[list[Any]]:
+    with _gpu.calls.Call(function, gpu) as call:
+        yield [call.borrow(arg, value) for arg, value in zip(args, values, strict=True)]
