@@ -19,7 +19,6 @@ from sptensor._methods import (
     reductions,
     shaping,
 )
-from sptensor._methods.arguments import on_cpu
 from sptensor._ops import adopt, canonical, filters, formats, forms
 from sptensor._ops.shapes import as_size
 from sptensor._typing import Array, DType, Shape
@@ -182,7 +181,7 @@ class sparray(Holder):
 
     def eliminate_zeros(self) -> None:
         """Drop the entries whose stored value, or whole dense tail, is zero."""
-        self._storage = filters.without_zeros(on_cpu("eliminate_zeros", self))
+        self._storage = filters.without_zeros(self._storage)
 
     copy = conversion.copy
     astype = conversion.astype

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from sptensor._base import sparray
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates
 from sptensor._methods.arguments import on_cpu
 from sptensor._ops import adopt
+from sptensor._ops.allocate import zeros_like
 from sptensor._ops.devices import exposed
 from sptensor._typing import Array
 
@@ -65,8 +64,9 @@ class coo_array(sparray):
         """The indices along the second-to-last sparse axis: zeros, if there is only one."""
         if self.sparse_ndim > 1:
             return self.coords[-2]
-        row = np.zeros_like(self.col)
-        row.flags.writeable = False
+        row = zeros_like(self.col)
+        if not self._storage.on_gpu:
+            row.flags.writeable = False
         return row
 
     @row.setter

@@ -11,7 +11,7 @@ from sptensor._compare import array_equal
 from sptensor._construct import asarray
 from sptensor._core.dtypes import kind
 from sptensor._methods.arguments import delivered, on_cpu, optional_dtype
-from sptensor._methods.elementwise import as_element_operand
+from sptensor._methods.elementwise import as_element_operand, is_element_operand
 from sptensor._methods.protocols import FUNCTIONS
 from sptensor._methods.reductions import reduced
 from sptensor._ops import adopt, overlaps, reductions
@@ -140,12 +140,12 @@ def _nanmean(
 def _where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return condition.nonzero()
-    operands = [as_element_operand("where", x) for x in (condition, *choices)]
-    if len(operands) != 3 or any(x is None for x in operands):
+    given = condition, *choices
+    if len(given) != 3 or not all(map(is_element_operand, given)):
         raise TypeError("where: give a condition and two arrays or numbers")
-    for array in (condition, *choices):
-        if isinstance(array, sparray):
-            on_cpu("where", array)
+    first = next(x for x in given if isinstance(x, sparray))
+    operands = [as_element_operand("where", x, first) for x in given]
+    on_cpu("where", first)
     return product(overlaps.where("where", *operands))
 
 

@@ -15,9 +15,8 @@ from sptensor._ops.filters import without_zeros
 from sptensor._ops.operands import promoted
 from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.reshape import as_matrix
-from sptensor._ops.room import copied
 from sptensor._ops.shapes import as_integer, as_shape, as_size
-from sptensor._ops.values import as_values, plain
+from sptensor._ops.values import as_values, copy_of, plain
 from sptensor._typing import Array
 from sptensor._wrapping import wrap
 
@@ -209,4 +208,4 @@ def find(A: Any) -> tuple[Array, ...]:
     entries = without_zeros(
         scalar_entries(as_matrix("find", as_storage("find", "argument #1 'A'", A)))
     )
-    return tuple(map(copied, (*entries.coords, entries.data)))
+    return tuple(map(copy_of, (*entries.coords, entries.data)))

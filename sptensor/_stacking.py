@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 
 from sptensor._base import sparray
+from sptensor._core.checks import Arg
 from sptensor._methods.arguments import as_storage, optional_dtype, optional_format
 from sptensor._ops import formats, joining
+from sptensor._ops.devices import all_on_cpu, on_any_gpu
 from sptensor._ops.diagonals import banded
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.kronecker import kronecker
 from sptensor._ops.operands import promoted
 from sptensor._ops.reshape import as_matrix, reshape
 from sptensor._ops.shapes import as_axis
-from sptensor._wrapping import wrap
+from sptensor._wrapping import unwrap, wrap
 
 
 def _blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[AnyStorage]:
     if isinstance(arrays, sparray) or not np.iterable(arrays):
         raise TypeError(f"{function}: argument #1 must be a sequence of arrays")
-    blocks = [as_storage(function, f"array {k}", array) for k, array in enumerate(arrays)]
+    given = list(map(unwrap, arrays))
+    if on_any_gpu(*given):
+        all_on_cpu(function, *(Arg(array, f"arrays[{k}]", 1) for k, array in enumerate(given)))
+    blocks = [as_storage(function, f"array {k}", array) for k, array in enumerate(given)]
     if not blocks:
         raise ValueError(f"{function}: argument #1 must hold at least one array")
     return joining.with_one_dtype(blocks, optional_dtype(function, dtype))

@@ -23,8 +23,8 @@ from samples import (
 )
 
 import sptensor as st
-from sptensor._base import wrap
 from sptensor._core.storage import Compressed
+from sptensor._wrapping import wrap
 
 
 @given(

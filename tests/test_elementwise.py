@@ -35,7 +35,7 @@ def outputs(result):
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
 def test_every_ufunc_that_keeps_zero_is_numpys(ufunc, dtype):
     arrays = [exact_array((6, 5), 20, dtype, "csr", seed=seed) for seed in range(ufunc.nin)]
-    if ufunc is np.subtract and dtype == bool:
+    if ufunc is np.subtract and dtype.kind == "b":
         ufunc = np.logical_xor
     try:
         keeps_zero = not any(map(any, outputs(ufunc(*[np.zeros(1, dtype)] * ufunc.nin))))
@@ -125,9 +125,17 @@ def test_large_arrays_give_numpys_bits_on_any_threads(any_threads, format, dtype
     x, y = dense_of(a), dense_of(b)
     column, row = y[:, :1].copy(), y[0].copy()
     for got, expected in [
-        (a + b, x + y), (a - b.T.T, x - y), (a != b, x != y), (a * 3, x * 3), (a + a, x + x), (abs(a), abs(x)),
-        (a + y, x + y), (y - a, y - x), (a.real, x.real), (a.imag, x.imag),
-    ]:  # fmt: skip
+        (a + b, x + y),
+        (a - b.T.T, x - y),
+        (a != b, x != y),
+        (a * 3, x * 3),
+        (a + a, x + x),
+        (abs(a), abs(x)),
+        (a + y, x + y),
+        (y - a, y - x),
+        (a.real, x.real),
+        (a.imag, x.imag),
+    ]:
         assert_equals(got.toarray() if st.issparse(got) else got, expected)
     for factor in (b, column, row, y):
         expected = x * (y if factor is b else factor)

@@ -8,7 +8,7 @@ from sptensor._core.buffers cimport bytes_of
 from sptensor._core.pages import empty
 
 cdef enum:
-    MOST = 1 << 15
+    MOST = 1 << 13
 
 
 cdef inline void deal(
@@ -29,7 +29,7 @@ def try_flip(data, indices, indptr, length):
 
     The new lines are sorted, and duplicates keep their order.
     """
-    if len(data) > MOST or len(indptr) > MOST or length > MOST:
+    if len(data) > MOST or max(len(indptr), length) > 2 * len(data) + 1024:
         return None
     cdef Py_ssize_t count = len(data), size = data.itemsize, k
     cdef int32_t lines = len(indptr) - 1, start = 0

@@ -3,49 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sptensor import _gpu
+from sptensor._core.checks import Arg
 from sptensor._core.dtypes import kind
 from sptensor._methods.arguments import optional_dtype
 from sptensor._ops import elementwise
+from sptensor._ops.allocate import zeros_like
 from sptensor._ops.canonical import coalesce
+from sptensor._ops.devices import all_on_cpu, on_any_gpu
 from sptensor._ops.operands import as_operand, is_operand, with_dtype
 from sptensor._ops.ufuncs import evaluate
-from sptensor._wrapping import A, Holder, product, wrap
+from sptensor._ops.values import copy_of
+from sptensor._wrapping import A, Holder, product, unwrap, wrap
 
 if TYPE_CHECKING:
     from sptensor._base import sparray
 
+_NUMBERS = (bool, int, float, complex)
+
 Operator = Callable[["sparray", Any], Any]
 
 
-def as_element_operand(function: str, value: Any) -> Any:
-    """Return storage, a dense array with an axis, or a scalar. None if it is no array or number."""
-    if isinstance(value, Holder):
-        return value._storage
-    if type(value) in (bool, int, float, complex):
-        return value
-    if not is_operand(value) or isinstance(value, str | bytes) or _answers_for_itself(value):
-        return None
-    given = as_operand(function, "the other operand", value)
+def is_element_operand(value: Any) -> bool:
+    if isinstance(value, Holder | np.ndarray) or type(value) in _NUMBERS:
+        return True
+    return (
+        is_operand(value) and not isinstance(value, str | bytes) and not _answers_for_itself(value)
+    )
+
+
+def as_element_operand(function: str, value: Any, beside: sparray) -> Any:
+    """Return storage, a dense array with an axis, or a scalar. A GPU takes only scalars."""
+    if value is beside or type(value) in _NUMBERS or isinstance(value, np.generic):
+        return unwrap(value)
+    given = unwrap(value)
+    if on_any_gpu(beside._storage, given):
+        all_on_cpu(function, Arg(beside._storage, "self", 0), Arg(given, "other", 1))
+    given = as_operand(function, "the other operand", given)
     return given[()] if isinstance(given, np.ndarray) and not given.ndim else given
 
 
 def _answers_for_itself(value: object) -> bool:
     """Whether it wraps arrays, as xarray's and Dask's do, or has opted out of ufuncs."""
     override = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
-    return override is not np.ndarray.__array_ufunc__ and not hasattr(value, "nnz")
+    return (
+        override is not np.ndarray.__array_ufunc__
+        and not hasattr(value, "nnz")
+        and not on_any_gpu(value)
+    )
 
 
 def operator(ufunc: np.ufunc, reflected: bool = False) -> Operator:
     name = ufunc.__name__
 
     def method(self: sparray, other: Any) -> Any:
-        given = as_element_operand(name, other)
-        if given is None:
+        if not is_element_operand(other):
             return NotImplemented
+        given = as_element_operand(name, other, self)
         x, y = (given, self._storage) if reflected else (self._storage, given)
         return product(elementwise.binary(name, ufunc, x, y))
 
@@ -86,9 +105,9 @@ def in_place(ufunc: np.ufunc) -> Operator:
     """As in SciPy, a scalar changes the values where they are, and an array makes a new result."""
 
     def method(self: sparray, other: Any) -> Any:
-        scalar = as_element_operand(ufunc.__name__, other)
-        if not np.isscalar(scalar):
+        if not is_element_operand(other) or np.ndim(other) or isinstance(other, Holder):
             return NotImplemented
+        scalar = as_element_operand(ufunc.__name__, other, self)
         self._storage = elementwise.scale_in_place(ufunc, self._storage, scalar)
         return self
 
@@ -122,19 +141,23 @@ def power(self: sparray, n: Any, dtype: Any = None) -> Any:
 
 def __round__(self: A, ndigits: int = 0) -> A:
     storage = coalesce(self._storage)
-    data = storage.data.round(ndigits)
-    return self._with(storage.with_data(data.copy() if data is storage.data else data))
+    data = storage.data
+    with _gpu.arrays.device_of(data) if storage.on_gpu else nullcontext():
+        rounded = data.round(ndigits)
+    return self._with(storage.with_data(copy_of(data) if rounded is data else rounded))
 
 
 def _part(self: A, imaginary: bool) -> A:
     data = self._storage.data
     if kind(data.dtype) != "c":
-        return self._with(
-            self._storage.with_data(np.zeros_like(data) if imaginary else data.copy())
-        )
+        return self._with(self._storage.with_data(zeros_like(data) if imaginary else copy_of(data)))
     # Through a view, since NumPy's own `real` and `imag` are wrong for complex32.
-    parts = data.view(f"f{data.itemsize // 2}").reshape(*data.shape, 2)
-    return self._with(self._storage.with_data(evaluate(np.positive, parts[..., int(imaginary)])))
+    part = data.view(f"f{data.itemsize // 2}").reshape(*data.shape, 2)[..., int(imaginary)]
+    return self._with(
+        self._storage.with_data(
+            copy_of(part) if self._storage.on_gpu else evaluate(np.positive, part)
+        )
+    )
 
 
 def real(self: A) -> A:
@@ -151,4 +174,4 @@ def conjugate(self: A, copy: bool = True) -> A:
     """Return the complex conjugate. Without `copy`, a real array gives itself."""
     if kind(self.dtype) == "c":
         return self._with(elementwise.unary("conjugate", np.conjugate, self._storage)[0])
-    return self._with(self._storage.with_data(self._storage.data.copy())) if copy else self
+    return self._with(self._storage.with_data(copy_of(self._storage.data))) if copy else self

@@ -9,12 +9,12 @@ import numpy as np
 
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._methods.arguments import delivered, optional_dtype
-from sptensor._methods.elementwise import as_element_operand
-from sptensor._ops import elementwise, matmul
+from sptensor._methods.elementwise import as_element_operand, is_element_operand
+from sptensor._ops import elementwise
 from sptensor._ops.operands import with_dtype
 from sptensor._ops.values import as_values
 from sptensor._typing import DType
-from sptensor._wrapping import Holder, operand, product
+from sptensor._wrapping import Holder, matrix_product
 
 if TYPE_CHECKING:
     from sptensor._base import sparray
@@ -51,8 +51,7 @@ def __array_ufunc__(
     self: sparray, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
 ) -> Any:
     name = ufunc.__name__
-    operands = [as_element_operand(name, x) for x in inputs]
-    if any(x is None for x in operands):
+    if not all(map(is_element_operand, inputs)):
         return NotImplemented
     outs = options.pop("out", (None,) * ufunc.nout)
     if method == "reduce" and ufunc in _REDUCTIONS and inputs[0] is self:
@@ -63,10 +62,9 @@ def __array_ufunc__(
     if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
         options.pop("axes", None)  # `dense @= sparse` spells out the default.
     if ufunc is np.matmul and method == "__call__" and not options:
-        a, b = (operand(name, f"argument #{k}", x) for k, x in enumerate(inputs, 1))
-        result = matmul.matmul(name, a, b, outs[0])
-        return product(result) if outs[0] is None else outs[0]
+        return matrix_product(name, inputs[0], inputs[1], outs[0])
 
+    operands = [as_element_operand(name, x, self) for x in inputs]
     dtype, casting = (
         optional_dtype(name, options.pop("dtype", None)),
         options.pop("casting", "same_kind"),

@@ -7,15 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sptensor import _gpu
+from sptensor._core.storage import Coordinates
 from sptensor._methods.arguments import as_axes, delivered, on_cpu, optional_dtype
 from sptensor._ops import extremes, reductions, ufuncs
 from sptensor._ops.canonical import coalesce
+from sptensor._ops.devices import no_kernel
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import Operand
 from sptensor._ops.reshape import reshape
+from sptensor._typing import DType, Shape
+from sptensor._wrapping import wrap
 
 if TYPE_CHECKING:
     from sptensor._base import sparray
+
+
+def _kept(shape: Shape, axes: tuple[int, ...]) -> Shape:
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
 def reduced(
@@ -30,7 +39,7 @@ def reduced(
     axes = as_axes(function, "argument #1 'axis'", axis, len(storage.shape))
     result = reduce(storage, tuple(sorted(axes)))
     if keepdims:
-        shape = tuple([1 if k in axes else size for k, size in enumerate(storage.shape)])
+        shape = _kept(storage.shape, axes)
         dense = isinstance(result, np.ndarray)
         result = result.reshape(shape) if dense else reshape(function, result, shape)  # type: ignore[union-attr, arg-type]
     return delivered(function, result, out)
@@ -58,9 +67,25 @@ def sum(
     array([1, 0, 6])
     """
     wanted = optional_dtype("sum", dtype)
+    if self._storage.on_gpu:
+        return _sum_on_gpu(self._storage, axis, wanted, out, keepdims)
     return reduced(
         "sum", self, axis, out, keepdims, lambda x, axes: reductions.total("sum", x, axes, wanted)
     )
+
+
+def _sum_on_gpu(
+    storage: AnyStorage, axis: Any, dtype: DType | None, out: Any, keepdims: bool
+) -> Any:
+    axes = as_axes("sum", "argument #1 'axis'", axis, len(storage.shape))
+    if out is not None or (keepdims and len(storage.shape) - len(axes) > 1):
+        raise no_kernel("sum")
+    result = _gpu.reductions.sum_over(
+        "sum", storage, axes, dtype or reductions.sum_dtype(storage.data.dtype)
+    )
+    if isinstance(result, Coordinates):
+        return wrap(result)
+    return result.reshape(_kept(storage.shape, axes)) if keepdims else result
 
 
 def mean(

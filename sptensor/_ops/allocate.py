@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import gather, pages
 from sptensor._core.storage import index_dtype
 from sptensor._typing import Array, DType, Number, Shape
 
 _MOST_DENSE_AXES = 64
 _LARGE = 1 << 20
+_ALWAYS_FITS = 1 << 28
 # From here malloc hands out fresh pages, which are zero already and cost nothing until touched.
 _MAPPED = 32 << 20
 
@@ -34,6 +36,15 @@ def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Ar
         ) from None
 
 
+def check_room(function: str, count: int, bytes_each: int) -> None:
+    """Ask for a result in one piece: the system may promise each array, yet not have them all."""
+    try:
+        if count * max(bytes_each, 1) > _ALWAYS_FITS:
+            np.empty(count * max(bytes_each, 1), np.uint8)
+    except (MemoryError, ValueError):
+        raise MemoryError(f"{function}: no room for a result of {count} entries or more") from None
+
+
 def zeros_are_free(shape: Shape, dtype: DType) -> bool:
     return not _LARGE <= math.prod(shape) * dtype.itemsize < _MAPPED
 
@@ -44,6 +55,14 @@ def zeros(function: str, shape: Shape, dtype: DType) -> Array:
     out = empty(function, shape, dtype)
     fill(out, 0)
     return out
+
+
+def zeros_like(array: Array) -> Array:
+    """Return zeros of the same shape and dtype, on the same device."""
+    if isinstance(array, np.ndarray):
+        return np.zeros_like(array)
+    with _gpu.arrays.device_of(array):
+        return _gpu.arrays.result("zeros_like", array.shape, array.dtype, zeroed=True)
 
 
 def fill(out: Array, value: Number) -> None:

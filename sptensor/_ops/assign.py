@@ -16,15 +16,14 @@ from sptensor._ops.dense import flat_index, from_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.diagonals import diagonal_positions
 from sptensor._ops.filters import keep, sift, without_zeros
-from sptensor._ops.formats import Any, to_coordinates
+from sptensor._ops.formats import AnyStorage, to_coordinates
 from sptensor._ops.groups import runs_of
 from sptensor._ops.matching import locate
 from sptensor._ops.operands import Operand, with_dtype
 from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.reshape import reshape
-from sptensor._ops.room import copied
 from sptensor._ops.subscripts import Subscript, as_subscript
-from sptensor._ops.values import as_values, is_python_value, take
+from sptensor._ops.values import as_values, copy_of, is_python_value, take
 from sptensor._typing import Array, DType, Shape
 
 
@@ -90,7 +89,7 @@ def _at_points(
     coords = [index.astype(dtype, copy=False) for index in coords]
     new = without_zeros(Coordinates(added, coords, storage.shape, CANONICAL))
     if stored.any():
-        storage = storage.with_data(copied(storage.data)) if len(new.data) else _writable(storage)
+        storage = storage.with_data(copy_of(storage.data)) if len(new.data) else _writable(storage)
         storage.data[found[stored]] = values[stored]
     if not len(new.data):
         return storage
@@ -99,7 +98,7 @@ def _at_points(
 
 def _writable(storage: S) -> S:
     writable = storage.data.flags.writeable
-    return storage if writable else cast(S, storage.with_data(copied(storage.data)))
+    return storage if writable else cast(S, storage.with_data(copy_of(storage.data)))
 
 
 def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Operand) -> AnyStorage:

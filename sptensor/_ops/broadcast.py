@@ -8,9 +8,9 @@ import numpy as np
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._ops import allocate
+from sptensor._ops.allocate import check_room
 from sptensor._ops.dense import flat_index, unflatten
 from sptensor._ops.formats import AnyStorage, to_coordinates
-from sptensor._ops.room import check_room
 from sptensor._ops.values import plain
 from sptensor._typing import Array, Shape
 

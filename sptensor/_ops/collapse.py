@@ -9,16 +9,15 @@ from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._core.tier import totals
 from sptensor._ops import allocate
+from sptensor._ops.allocate import check_room
 from sptensor._ops.broadcast import repeated
 from sptensor._ops.canonical import true_positions
 from sptensor._ops.dense import flat_index, unflatten
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates
-from sptensor._ops.groups import run_of_each, runs_of
+from sptensor._ops.groups import run_of_each, runs_of, split_long_rows
 from sptensor._ops.matching import affords_table
 from sptensor._ops.operands import Operand
-from sptensor._ops.room import check_room
-from sptensor._ops.times_dense import _split_long_rows
 from sptensor._ops.ufuncs import is_nonzero
 from sptensor._ops.values import as_rows, plain, take
 from sptensor._typing import Array, DType
@@ -106,7 +105,7 @@ class Collapse:
                 return _JOINS.get(op, np.add).reduce(slabs[:, :size])
         assert self.runs is not None
         runs, out = self.runs, self._filled((size,), dtype, start)
-        if (pieces := _split_long_rows(runs, len(values))) is not None:
+        if (pieces := split_long_rows(runs, len(values))) is not None:
             parts, runs = self._filled((len(pieces[0]) - 1,), dtype, start), pieces[1]
             centres = None if centres is None else np.repeat(centres, np.diff(runs))
             totals.by_runs(op, parts, values, pieces[0], centres)

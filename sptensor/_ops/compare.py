@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sptensor._ops.canonical import coalesce, without_zeros
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 
 

@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import coordinates, pages
+from sptensor._core.dtypes import accumulator
 from sptensor._core.order import CANONICAL
-from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
-from sptensor._ops.allocate import zeros
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.tier import densify
+from sptensor._ops.allocate import empty, zeros, zeros_are_free
 from sptensor._ops.canonical import true_positions
 from sptensor._ops.fold import fold
 from sptensor._ops.formats import AnyStorage, to_coordinates
-from sptensor._ops.values import plain, take
+from sptensor._ops.values import is_plain, plain, take
 from sptensor._typing import Array
+
+_LONG_LINE = 1 << 16
 
 
 def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Array:
@@ -40,6 +46,8 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
 
 
 def from_dense(array: Array) -> Coordinates:
+    if not isinstance(array, np.ndarray):
+        return _gpu.dense.from_dense(array)
     array = plain(array)
     positions = true_positions(array.astype(bool))
     data = take(array.reshape(-1), positions)
@@ -62,9 +70,43 @@ def add_to_dense(out: Array, storage: AnyStorage) -> None:
 
 
 def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarray") -> Array:
-    out = zeros(function, storage.shape[:: -1 if fortran else 1], storage.data.dtype)
+    if storage.on_gpu:
+        return _gpu.dense.to_dense(storage, fortran, function)
+    shape, dtype = storage.shape[:: -1 if fortran else 1], storage.data.dtype
+    if fortran == (storage.format == "csc") and _suits_lines(storage):
+        # Rows are cleared as they are filled, unless most of their pages need never be touched.
+        clears = (
+            not zeros_are_free(shape, dtype)
+            or 4096 * len(storage.data) > math.prod(shape) * dtype.itemsize
+        )
+        out = empty(function, shape, dtype, zeroed=not clears)
+        densify.add_lines(out, storage.data, storage.indices, storage.indptr, clears)
+        return out.T if fortran else out
+    out = zeros(function, shape, dtype)
     out = out.T if fortran else out
     add_to_dense(out, storage)
+    return out
+
+
+def _suits_lines(storage: AnyStorage) -> TypeGuard[Compressed]:
+    """Whether the entries may be added line by line, which rounds half types every time."""
+    if not isinstance(storage, Compressed) or not len(storage.data):
+        return False
+    if len(storage.data) > _LONG_LINE * storage.lines:
+        return False  # Threads could not share it.
+    dtype = storage.data.dtype
+    return accumulator(dtype) is dtype or storage.order == CANONICAL
+
+
+def added_to(function: str, dense: Array, storage: AnyStorage) -> Array:
+    """Return the sum of the entries and a dense array that broadcasts to them, in their dtype."""
+    out = empty(function, storage.shape, storage.data.dtype)
+    fits = (dense.shape, dense.dtype) == (out.shape, out.dtype) and is_plain(dense)
+    if fits and storage.format == "csr" and _suits_lines(storage):
+        densify.add_lines(out, storage.data, storage.indices, storage.indptr, False, dense)
+    else:
+        out[...] = dense
+        add_to_dense(out, storage)
     return out
 
 

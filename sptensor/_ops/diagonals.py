@@ -10,13 +10,13 @@ from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._core.tier import densify
 from sptensor._ops import adopt, allocate, formats
+from sptensor._ops.allocate import check_room
 from sptensor._ops.canonical import line_of_each
 from sptensor._ops.dense import to_dense
 from sptensor._ops.filters import keep, without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.operands import Operand
 from sptensor._ops.reductions import total
-from sptensor._ops.room import check_room
 from sptensor._ops.ufuncs import count_nonzero
 from sptensor._ops.values import plain
 from sptensor._typing import Array, DType, Shape

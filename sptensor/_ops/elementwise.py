@@ -24,7 +24,7 @@ from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.operands import Operand
 from sptensor._ops.overlaps import at_overlaps
 from sptensor._ops.ufuncs import evaluate
-from sptensor._ops.values import plain, take
+from sptensor._ops.values import copy_of, plain, take
 from sptensor._typing import Array, DType, Shape
 
 _LINEAR = {np.negative, np.positive, np.conjugate}
@@ -77,7 +77,7 @@ def unary(function: str, ufunc: np.ufunc, storage: AnyStorage) -> list[AnyStorag
     if ufunc.nout > 1:
         return [_with_values(function, storage, part) for part in values]
     result = _with_values(function, storage, values)
-    return [without_zeros(result) if values.dtype.kind == "b" and not storage.on_gpu else result]
+    return [without_zeros(result) if values.dtype.kind == "b" else result]
 
 
 def negative(storage: AnyStorage) -> AnyStorage:
@@ -90,7 +90,7 @@ def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStor
     """Multiply or divide the values where they are, unless they are read-only."""
     storage = _for_scaling(storage, ufunc, scalar, storage.data.dtype)
     if not storage.on_gpu and not storage.data.flags.writeable:
-        storage = storage.with_data(storage.data.copy())
+        storage = storage.with_data(copy_of(storage.data))
     evaluate(ufunc, storage.data, scalar, out=storage.data)
     return storage
 
@@ -104,7 +104,6 @@ def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
     cpu_only(function, storage)
     if isinstance(other, np.ndarray):
         return _with_dense(function, ufunc, storage, other, x_is_sparse)
-    cpu_only(function, other)
     return _with_sparse(function, ufunc, x, y)
 
 
@@ -125,7 +124,7 @@ def _for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DTyp
     own = storage.data.dtype
     if ufunc in (np.multiply, np.divide) and (own == dtype or kind(own) in "fc"):
         if isinstance(factors, np.ndarray):
-            regular = np.isfinite(factors).all() and (ufunc is np.multiply or factors.all())
+            regular = bool(np.isfinite(factors).all() and (ufunc is np.multiply or factors.all()))
         else:
             regular = cmath.isfinite(factors) and (ufunc is np.multiply or factors != 0)
         if regular:
@@ -139,7 +138,7 @@ def _with_scalar(
     dtype = storage.data.dtype
     if ufunc in (np.add, np.subtract) and scalar == 0:
         if ufunc is np.add or sparse_first:
-            return storage.with_data(storage.data.copy())
+            return storage.with_data(copy_of(storage.data))
         return negative(storage)
     if ufunc is np.divide and sparse_first and (dtype.kind in "biu" or dtype == np.float32):
         scalar = np.result_type(np.float64, scalar).type(scalar)  # SciPy divides these as doubles.
@@ -155,7 +154,7 @@ def _with_scalar(
     if fills and ufunc not in _COMPARING:
         raise _would_fill(function, ufunc, sparse_first)
     format = storage.format
-    if ufunc in _COMPARING and not (fills and zero.dtype.kind != "b") and not storage.on_gpu:
+    if ufunc in _COMPARING and not (fills and zero.dtype.kind != "b"):
         format = _format_after(storage, storage.shape, len(storage.data))
     if fills:
         cpu_only(function, storage)
@@ -163,7 +162,7 @@ def _with_scalar(
         return _filled(function, np.asarray(ufunc(*(dense, scalar)[::side])), format)
     storage = coalesce(formats.convert(function, storage, format))
     result = _with_values(function, storage, evaluate(ufunc, *(storage.data, scalar)[::side]))
-    return result if keeps_pattern or storage.on_gpu else without_zeros(result)
+    return result if keeps_pattern else without_zeros(result)
 
 
 def _filled(function: str, dense: Array, format: str) -> AnyStorage:

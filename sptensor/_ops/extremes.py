@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._core.dtypes import kind
+from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.tier import extrema, totals
 from sptensor._ops import allocate
 from sptensor._ops.canonical import coalesce
@@ -76,7 +76,8 @@ def place_of_all(function: str, op: str, storage: AnyStorage, explicit: bool) ->
     entries = scalar_entries(
         to_compressed(function, storage, "csr") if storage.format == "csc" else storage
     )
-    data, count = entries.data, len(entries.data)
+    data = entries.data.astype(accumulator(entries.data.dtype), copy=False)
+    count = len(data)
     if not count and explicit:
         raise ValueError(f"{function}: 'explicit' is set, but nothing is stored")
     if not count:

@@ -5,13 +5,14 @@ from typing import cast
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import pages, threads
 from sptensor._core.order import CANONICAL
 from sptensor._core.sieve import Sieve
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
-from sptensor._ops.canonical import S
+from sptensor._ops.canonical import S, true_positions
 from sptensor._ops.ufuncs import is_nonzero
-from sptensor._ops.values import as_rows
+from sptensor._ops.values import as_rows, take
 from sptensor._typing import Array
 
 
@@ -19,6 +20,12 @@ def sift(
     arrays: Sequence[Array], mask: Array, indptr: Array | None = None
 ) -> tuple[Sequence[Array], Array | None]:
     """Return array[mask] of each plain array, and `indptr` for those. If that is all, `arrays`."""
+    if not isinstance(mask, np.ndarray):
+        positions = true_positions(mask)
+        if len(positions) == len(mask):
+            return arrays, indptr
+        pointers = None if indptr is None else _gpu.indices.count_below(positions, indptr)
+        return [take(array, positions) for array in arrays], pointers
     sieve = Sieve(mask, threads.task_count(0.6 * len(mask)))
     count = sieve.total
     if count == len(mask):
@@ -45,5 +52,7 @@ def keep(storage: S, mask: Array) -> S:
 
 def without_zeros(storage: S) -> S:
     """Drop the entries whose value, or whole dense tail, is zero."""
+    if storage.on_gpu:
+        return keep(storage, _gpu.arrays.nonzero_rows(storage.data))
     mask = is_nonzero(storage.data)
     return keep(storage, np.asarray(as_rows(mask).any(axis=1)) if mask.ndim > 1 else mask)

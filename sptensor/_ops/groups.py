@@ -11,6 +11,9 @@ from sptensor._core.storage import index_dtype
 from sptensor._ops.sort import compress_rows, distinct_positions, sort_entries
 from sptensor._typing import Array
 
+_LONG_ROW = 1 << 14
+_MOST_PIECES = 1 << 9
+
 
 class Groups(NamedTuple):
     """Row targets[g] is named at the positions order[runs[g]:runs[g + 1]], which ascend."""
@@ -33,6 +36,18 @@ def balanced_cuts(index: Array, parts: int) -> Array:
     """Return the rows at which to divide an index into parts with about as many entries each."""
     sample = sorted_sample(index)
     return sample[np.arange(1, parts) * len(sample) // parts]
+
+
+def split_long_rows(indptr: Array, count: int) -> tuple[Array, Array] | None:
+    """Cut rows that would hold up one thread. Returns the pieces' pointers, and each row's."""
+    if count <= 2 * _LONG_ROW:
+        return None
+    marks = coordinates.marks_within_rows(indptr, max(_LONG_ROW, count // _MOST_PIECES))
+    if not marks:
+        return None
+    after = indptr.searchsorted(np.array(marks, indptr.dtype), "right")
+    added = np.bincount(after, minlength=len(indptr)).cumsum()
+    return np.insert(indptr, after, marks), np.arange(len(indptr)) + added
 
 
 def runs_of(

@@ -4,10 +4,10 @@ import numpy as np
 
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._ops import adopt, allocate
+from sptensor._ops.allocate import check_room
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.operands import promoted, with_dtype
 from sptensor._ops.reshape import reshape
-from sptensor._ops.room import check_room
 from sptensor._ops.shapes import as_shape
 from sptensor._typing import Array, DType
 

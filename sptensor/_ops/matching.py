@@ -8,11 +8,11 @@ import numpy as np
 from sptensor._core import lines, pages
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._ops import allocate
+from sptensor._ops.allocate import check_room
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import flat_index
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.groups import pointers_by_row, runs_of
-from sptensor._ops.room import check_room
 from sptensor._ops.values import take
 from sptensor._typing import Array, Shape
 

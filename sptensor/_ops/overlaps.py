@@ -8,6 +8,7 @@ import numpy as np
 from sptensor._core import coordinates, pages
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._ops import adopt, unions
+from sptensor._ops.allocate import check_room
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import to_dense
@@ -15,7 +16,6 @@ from sptensor._ops.filters import keep, without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.matching import locate, match, values_at
 from sptensor._ops.operands import Operand
-from sptensor._ops.room import check_room
 from sptensor._ops.ufuncs import evaluate
 from sptensor._ops.values import take
 from sptensor._typing import Array, Shape

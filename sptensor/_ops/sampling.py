@@ -8,9 +8,9 @@ import numpy as np
 
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import coordinate_dtype
+from sptensor._ops.allocate import check_room
 from sptensor._ops.dense import unflatten
 from sptensor._ops.groups import runs_of
-from sptensor._ops.room import check_room
 from sptensor._ops.shapes import LONGEST_AXIS
 from sptensor._typing import Array, DType, Shape
 

@@ -17,9 +17,8 @@ from sptensor._ops.formats import AnyStorage, widen_sparse
 from sptensor._ops.matching import affords_table, locate, match, take_lines, values_at
 from sptensor._ops.operands import Operand
 from sptensor._ops.overlaps import owners
-from sptensor._ops.room import copied
 from sptensor._ops.subscripts import Picks, Subscript
-from sptensor._ops.values import take
+from sptensor._ops.values import copy_of, take
 from sptensor._typing import Array, DType, Shape
 
 _DATA = -1
@@ -111,7 +110,7 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
     data, indices, indptr = _lines_of("", storage, storage.data, lines)
     indptr = indptr.astype(index_dtype(len(data)), copy=False)
     order = CANONICAL if storage.known_order == CANONICAL else None
-    return Compressed(storage.format, copied(data), copied(indices), indptr, shape, order)
+    return Compressed(storage.format, copy_of(data), copy_of(indices), indptr, shape, order)
 
 
 def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
@@ -134,7 +133,7 @@ def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
     if not shape:
         return to_dense(result)
     if np.may_share_memory(result.data, storage.data):
-        result = result.with_data(copied(result.data))
+        result = result.with_data(copy_of(result.data))
     return formats.convert(function, result, format)
 
 
@@ -193,7 +192,7 @@ def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) 
     for axis, column in columns.items():
         # A view would keep all of the array's indices alive.
         if entries.columns.get(axis) is column and len(column) < len(storage.data):
-            entries.columns[axis] = copied(column)
+            entries.columns[axis] = copy_of(column)
     order = CANONICAL if ascends and storage.known_order == CANONICAL else None
     return entries.placed(subscript, sparse_ndim, order)
 
@@ -218,7 +217,7 @@ def from_lines(
     elif length != shape[minor] or spans[minor].step < 0:
         entries.within({minor: spans[minor]}, dtype)
     if entries.columns[minor] is indices and indices.base is not None:
-        entries.columns[minor] = storage.indices if indptr is storage.indptr else copied(indices)
+        entries.columns[minor] = storage.indices if indptr is storage.indptr else copy_of(indices)
     assert entries.indptr is not None
 
     ascends = minor not in picked and spans[minor].step > 0

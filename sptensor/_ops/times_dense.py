@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._core import coordinates, threads
+from sptensor._core import threads
 from sptensor._core.dtypes import accumulator
 from sptensor._core.order import UNSORTED
 from sptensor._core.storage import Compressed, Coordinates
@@ -18,13 +18,11 @@ from sptensor._core.tier import factors, scatter, spmm, spread
 from sptensor._ops import allocate
 from sptensor._ops.canonical import merge
 from sptensor._ops.formats import AnyStorage, to_compressed
-from sptensor._ops.groups import balanced_cuts, is_sorted, pointers_by_row
+from sptensor._ops.groups import balanced_cuts, is_sorted, pointers_by_row, split_long_rows
 from sptensor._ops.operands import rounded
 from sptensor._ops.values import is_plain, plain, take
 from sptensor._typing import Array
 
-_LONG_ROW = 1 << 14
-_MOST_PIECES = 1 << 9
 _MOST_SLABS = 64
 # From this width, ordering the entries by row costs less than updating the result at random.
 _WIDE_ROW_BYTES = 192
@@ -41,7 +39,7 @@ def try_matrix_times_dense(a: AnyStorage, b: object) -> Array | None:
     data, shape = a.data, a.shape
     if type(b) is not np.ndarray or b.dtype is not data.dtype or data.ndim != 1:
         return None
-    if len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1]:
+    if len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1] or a.on_gpu:
         return None
     out = allocate.empty("matmul", (shape[0], *b.shape[1:]), b.dtype)
     times_dense(out, a, b)
@@ -82,7 +80,7 @@ def sum_rows(
     out: Array, data: Array, indices: Sequence[Array], indptr: Array, matrices: Sequence[Array]
 ) -> None:
     """out[i] = the sum, over row i's entries, of data[k] times row indices[f][k] of each matrix"""
-    pieces = _split_long_rows(indptr, len(data))
+    pieces = split_long_rows(indptr, len(data))
     if pieces is None:
         _run_rows(out, data, indices, indptr, matrices)
         return
@@ -100,18 +98,6 @@ def _run_rows(
         spmm.spmm(out, data, indices[0], indptr, matrices[0])
     else:
         factors.contract(out, data, indices, indptr, matrices)
-
-
-def _split_long_rows(indptr: Array, count: int) -> tuple[Array, Array] | None:
-    """Cut rows that would hold up one thread. Returns the pieces' pointers, and each row's."""
-    if count <= 2 * _LONG_ROW:
-        return None
-    marks = coordinates.marks_within_rows(indptr, max(_LONG_ROW, count // _MOST_PIECES))
-    if not marks:
-        return None
-    after = indptr.searchsorted(np.array(marks, indptr.dtype), "right")
-    added = np.bincount(after, minlength=len(indptr)).cumsum()
-    return np.insert(indptr, after, marks), np.arange(len(indptr)) + added
 
 
 def _slab_count(out: Array, count: int) -> int:

@@ -6,14 +6,14 @@ from sptensor._core import pages, spgemm, threads
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
 from sptensor._ops import adopt, allocate
-from sptensor._ops.canonical import coalesce, without_zeros
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import AnyStorage, to_compressed
 from sptensor._ops.operands import rounded
-from sptensor._typing import Array, DType
+from sptensor._typing import Array
 
 _CHUNKS_FOR_EACH_THREAD = 32
 _LONG_PRODUCT = 1 << 30
-_ALWAYS_FITS = 1 << 28
 
 
 def times_sparse(
@@ -26,6 +26,7 @@ def times_sparse(
     a, b = to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
+    each = wide.itemsize + b.indices.itemsize
     sizes, total = _weigh(a, b)
     if total > _LONG_PRODUCT:
         # Refuse now what counting would take hours to refuse. Once `b` has no duplicates, a row
@@ -33,7 +34,7 @@ def times_sparse(
         if (merged := coalesce(b)) is not b:
             b = merged
             sizes, total = _weigh(a, b)
-        _check_room(function, int((sizes // np.maximum(np.diff(a.indptr), 1)).sum()), wide, b)
+        allocate.check_room(function, int((sizes // np.maximum(np.diff(a.indptr), 1)).sum()), each)
     if not total:
         return adopt.empty_compressed(function, "csr", shape, dtype)
 
@@ -46,7 +47,7 @@ def times_sparse(
     job = spgemm.Work(left, right, chunks, workers, longest, shape[1] if direct else 0)
     job.count(sizes)
     count = int(sizes.sum())
-    _check_room(function, count, wide, b)
+    allocate.check_room(function, count, each)
     data = allocate.empty(function, (count,), wide)
     indices = allocate.empty(function, (count,), b.indices.dtype)
     indptr = allocate.new_indptr(shape[0], count)
@@ -65,16 +66,6 @@ def _weigh(a: Compressed, b: Compressed) -> tuple[Array, int]:
     products = np.zeros(a.lines, np.int64)
     spgemm.weigh(products, a.indices, a.indptr, b.indptr)
     return products, int(products.sum())
-
-
-def _check_room(function: str, count: int, dtype: DType, b: Compressed) -> None:
-    """Ask for values and indices in one piece: the system may promise each, yet not have both."""
-    nbytes = count * (dtype.itemsize + b.indices.itemsize)
-    try:
-        if nbytes > _ALWAYS_FITS:
-            np.empty(nbytes, np.uint8)
-    except (MemoryError, ValueError):
-        raise MemoryError(f"{function}: no room for a result of {count} entries or more") from None
 
 
 def _chunks(products: Array, total: int, workers: int) -> Array:

@@ -1,10 +1,11 @@
-"""NumPy's ufuncs on dense values, on every core."""
+"""NumPy's ufuncs on dense values, on every core or on their GPU."""
 
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import loops, pages
 from sptensor._core.dtypes import DTYPES
 from sptensor._ops.values import is_plain
@@ -38,6 +39,8 @@ def evaluate(
     `runs`. `out` is plain, and either is an input or overlaps none.
     """
     first = inputs[0] if getattr(inputs[0], "ndim", 0) else inputs[1]
+    if not isinstance(first, np.ndarray):
+        return _gpu.arrays.apply(ufunc, inputs, out)
     if first.size >= _WORTH_THREADS and (ready := _ready(ufunc, first, inputs)) is not None:
         loop, arrays = ready
         if out is None or out.dtype == loop.dtypes[-1]:

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from sptensor import _gpu
 from sptensor._core import gather, pages
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import supported
 from sptensor._core.scalars import store_all
+from sptensor._ops.devices import gpu_of, no_kernel
 from sptensor._typing import Array, DType
 
 _PYTHON_VALUES = (list, tuple, range, int, float, complex)
+_WORTH_THREADS = 1 << 19
 
 
 def is_python_value(value: object) -> bool:
@@ -29,6 +32,8 @@ def as_dtype(function: str, what: object, dtype: Any) -> DType:
 def as_array(function: str, what: object, value: Any) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{function}: {what} is a masked array, whose mask would be ignored")
+    if gpu_of(value) is not None:
+        raise no_kernel(function)
     try:
         return np.asarray(value)
     except ValueError:
@@ -66,6 +71,8 @@ def is_plain(array: Array) -> bool:
 
 def plain(array: Array) -> Array:
     """Return `array` if it is C-contiguous and aligned, and otherwise a copy that is."""
+    if not isinstance(array, np.ndarray):
+        return _gpu.arrays.plain(array)
     if is_plain(array):
         return array
     if array.ndim != 2 or not array.size or array.strides[0] != array.itemsize:
@@ -73,6 +80,24 @@ def plain(array: Array) -> Array:
     out = pages.empty(array.shape, array.dtype)
     gather.transpose(out, array.T)
     return out
+
+
+def copy_of(array: Array) -> Array:
+    """Return a C-contiguous copy, on the array's device."""
+    if not isinstance(array, np.ndarray):
+        return _gpu.arrays.copy(array)
+    if array.nbytes < _WORTH_THREADS or not is_plain(array):
+        return array.copy()
+    out = pages.empty(array.shape, array.dtype)
+    gather.copy(out, array)
+    return out
+
+
+def with_type(array: Array, dtype: DType) -> Array:
+    """Return the array cast to `dtype` on its device: itself, if it has that dtype."""
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, copy=False)
+    return _gpu.arrays.cast(array, dtype)
 
 
 def as_rows(array: Array) -> Array:
@@ -84,6 +109,8 @@ def as_rows(array: Array) -> Array:
 
 def take(array: Array, order: Array) -> Array:
     """array[order], on every core, for a plain array and trusted positions."""
+    if not isinstance(array, np.ndarray):
+        return _gpu.arrays.take(array, order)
     out = pages.empty((len(order), *array.shape[1:]), array.dtype)
     if out.size:
         gather.gather(as_rows(out), as_rows(array), order)
