@@ -16,6 +16,9 @@ from sptensor._compare import array_equal
 from sptensor._compressed import csc_array, csr_array
 from sptensor._construct import asarray, issparse, sparse_tensor
 from sptensor._coo import coo_array
+from sptensor._files.matrix_market import mminfo, mmread, mmwrite
+from sptensor._files.npz import load_npz, save_npz
+from sptensor._files.tns import read_tns, write_tns
 from sptensor._plans import AssemblyPlan, ScatterPlan
 from sptensor._products import einsum, matmul, sampled_matmul, tensordot
 from sptensor._scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
@@ -34,8 +37,14 @@ __all__ = [
     "einsum",
     "get_num_threads",
     "issparse",
+    "load_npz",
     "matmul",
+    "mminfo",
+    "mmread",
+    "mmwrite",
+    "read_tns",
     "sampled_matmul",
+    "save_npz",
     "scatter_add",
     "scatter_reduce",
     "scatter_softmax",
@@ -45,4 +54,5 @@ __all__ = [
     "sparse_tensor",
     "sparse_to_dense",
     "tensordot",
+    "write_tns",
 ]

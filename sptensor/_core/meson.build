@@ -116,6 +116,8 @@ py.install_sources(
   preserve_path: true,
 )
 
+subdir('text')
+
 # Meson needs a folder for each tier, since their modules have the same names.
 subdir('baseline')
 if has_x86_64_v3
