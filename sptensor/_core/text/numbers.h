@@ -1,0 +1,163 @@
+// One token to one number. A token is taken whole or refused.
+#pragma once
+
+#include <charconv>
+#include <limits>
+#include <string>
+
+#include "lines.h"
+
+namespace sptensor {
+
+enum Fault { NO_FAULT, TOO_FEW, TOO_MANY, NOT_A_NUMBER, NOT_WHOLE, OUT_OF_RANGE, ROUNDED };
+
+struct Whole { uint64_t magnitude; bool negative; };
+
+SPTENSOR_INLINE bool is_sign(char c) { return (c == '+') | (c == '-'); }
+// Fortran marks the exponent of a double with D.
+SPTENSOR_INLINE bool marks_exponent(char c) { return (c | 0x20) == 'e' || (c | 0x20) == 'd'; }
+
+// Reads up to 19 digits and returns their end. The first eight take no branch on their count.
+SPTENSOR_INLINE const char* read_digits(const char* at, uint64_t& value) {
+  const uint64_t word = load_word(at) ^ each_byte('0');
+  const uint64_t others = ((word + each_byte(0x80 - 10)) | word) & each_byte(0x80);
+  const int count = others ? __builtin_ctzll(others) / 8 : 8;
+  value = word << (-8 * count & 63);
+  value = (value * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
+  value = (value * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
+  value = value * (1 + (10000ull << 32)) >> 32;
+  const char* stop = at + count;
+  if (__builtin_expect(!others, 0)) {
+    while (is_digit(*stop) && stop - at < 19) value = 10 * value + (*stop++ - '0');
+  }
+  return stop;
+}
+
+// The digits of a decimal number, from its first that is not zero to its last.
+struct Decimal {
+  const char* digits = nullptr;  // The point may be among them.
+  int64_t count = 0;
+  int64_t before_point = 0;  // Once the exponent has moved the point.
+};
+
+inline bool read_decimal(const char* at, const char* last, Decimal& number) {
+  bool any = false, in_fraction = false;
+  int64_t seen = 0;
+  for (at += at < last && is_sign(*at); at < last && !marks_exponent(*at); ++at) {
+    if (*at == '.' && !in_fraction) {
+      in_fraction = true;
+      continue;
+    }
+    if (!is_digit(*at)) return false;
+    any = true;
+    if (!number.digits && *at != '0') number.digits = at;
+    seen += number.digits != nullptr;
+    if (*at != '0') number.count = seen;
+    number.before_point += number.digits ? !in_fraction : -in_fraction;
+  }
+  if (at == last) return any;
+  const bool negative = ++at < last && *at == '-';
+  at += at < last && is_sign(*at);
+  if (at == last) return false;
+  int64_t exponent = 0;
+  for (; at < last; ++at) {
+    if (!is_digit(*at)) return false;
+    exponent = std::min<int64_t>(10 * exponent + (*at - '0'), 1ll << 40);
+  }
+  number.before_point += negative ? -exponent : exponent;
+  return any;
+}
+
+// Takes any spelling, such as 3e+05 or 12.0, with no floating point on the way.
+inline Fault convert_whole(const char* first, const char* last, Whole& whole) {
+  Decimal number;
+  if (!read_decimal(first, last, number)) return NOT_A_NUMBER;
+  whole = {0, *first == '-'};
+  if (!number.count) return NO_FAULT;
+  if (number.count > number.before_point) return NOT_WHOLE;
+  const char* at = number.digits;
+  for (int64_t place = 0; place < number.before_point; ++place) {
+    unsigned digit = 0;
+    if (place < number.count) {
+      at += *at == '.';
+      digit = *at++ - '0';
+    }
+    if (__builtin_mul_overflow(whole.magnitude, 10u, &whole.magnitude) ||
+        __builtin_add_overflow(whole.magnitude, digit, &whole.magnitude)) {
+      return OUT_OF_RANGE;
+    }
+  }
+  return NO_FAULT;
+}
+
+// from_chars, and the forms that it leaves out. A number too large gives infinity and OUT_OF_RANGE.
+template <class Real> Fault convert_real(const char* first, const char* last, Real& value) {
+  if (last - first > 1 && *first == '+' && first[1] != '-') ++first;
+  auto result = std::from_chars(first, last, value);
+  if (result.ptr != last) {
+    if (result.ptr == first || (*result.ptr | 0x20) != 'd') return NOT_A_NUMBER;
+    std::string respelled(first, last);
+    respelled[result.ptr - first] = 'e';
+    const char* stop = respelled.data() + respelled.size();
+    result = std::from_chars(respelled.data(), stop, value);
+    if (result.ptr != stop) return NOT_A_NUMBER;
+  }
+  if (result.ec == std::errc()) return NO_FAULT;
+  Decimal number;
+  if (!read_decimal(first, last, number)) return NOT_A_NUMBER;
+  const bool large = number.before_point > 0;
+  value = std::copysign(large ? std::numeric_limits<Real>::infinity() : 0, *first == '-' ? -1 : 1);
+  return large ? OUT_OF_RANGE : NO_FAULT;
+}
+
+// Whether the token is a 64-bit integer, spelled as one, that a double cannot hold.
+inline bool is_rounded(const char* first, const char* last) {
+  uint64_t magnitude = 0;
+  const auto result = std::from_chars(first + is_sign(*first), last, magnitude);
+  if (result.ptr != last || !magnitude) return false;
+  return magnitude >> __builtin_ctzll(magnitude) >> std::numeric_limits<double>::digits;
+}
+
+// The readers below move `at` to the end of its token. Their first case is the usual spelling.
+
+SPTENSOR_INLINE Fault read_whole(const char*& at, bool may_be_negative, Whole& whole) {
+  const char* const first = at;
+  whole.negative = may_be_negative && *first == '-';
+  const char* const digits = first + whole.negative;
+  at = read_digits(digits, whole.magnitude);
+  if (__builtin_expect(at != digits && ends_token(*at), 1)) return NO_FAULT;
+  at = token_end(at);
+  Whole spelled_otherwise{};  // Apart from `whole`, so that it can stay in registers.
+  const Fault fault = convert_whole(first, at, spelled_otherwise);
+  whole = spelled_otherwise;
+  return fault;
+}
+
+template <class Real>
+SPTENSOR_INLINE Fault read_real(const char*& at, const char* end, bool keep_integers, Real& value) {
+  const char* const first = at;
+  const char* const digits = first + (*first == '-');
+  uint64_t magnitude;
+  at = read_digits(digits, magnitude);
+  if (at != digits && ends_token(*at) && magnitude >> 53 == 0) {
+    value = std::copysign(Real(int64_t(magnitude)), Real(first - digits));
+    return NO_FAULT;
+  }
+  if (__builtin_expect(at - digits <= 15 && *first != '+', 1)) {
+    const auto result = std::from_chars(first, end, value);
+    at = result.ptr;
+    if (__builtin_expect(result.ec == std::errc() && ends_token(*at), 1)) return NO_FAULT;
+  }
+  at = token_end(at);
+  return keep_integers && is_rounded(first, at) ? ROUNDED : convert_real(first, at, value);
+}
+
+// Where the imaginary part starts in a token such as 1.5-2j, or null if it has none.
+inline const char* imaginary_part(const char* first, const char* last) {
+  if (last[-1] != 'j') return nullptr;
+  const char* at = last - 1;
+  while (at > first && !(is_sign(*at) && !marks_exponent(at[-1]))) --at;
+  return at;
+}
+
+}  // namespace sptensor

@@ -1,0 +1,154 @@
+// Lines of indices and a value, to arrays.
+#pragma once
+
+#include "numbers.h"
+
+namespace sptensor {
+
+constexpr int MOST_AXES = 64;
+
+// How a value is written: not at all, as one number, as two, or as a token such as 1.5-2j.
+enum Notation { ABSENT, INTEGER, REAL, PAIR, JOINED };
+// What a number that is not an INTEGER is stored as.
+enum Precision { AS_DOUBLE, AS_FLOAT, AS_FLOAT16, AS_BFLOAT16, AS_BOOLEAN };
+
+struct Table {
+  int rank;
+  bool wide;
+  uint64_t base, sizes[MOST_AXES];
+  char* indices[MOST_AXES];
+  Notation notation;
+  Precision precision;
+  bool keep_integers;
+  uint64_t most_negative, most_positive;
+  int item_size;
+  char* values;
+};
+
+struct Outcome {
+  Fault fault;
+  int field;             // Which token of its line is at fault.
+  const char* token;
+  const char* overflow;  // The first token that became infinite, if any.
+};
+
+template <class Half> Fault store_half(char* out, double value, Fault fault) {
+  Half half;
+  narrow(&half, round_to_odd(value));
+  std::memcpy(out, &half, sizeof half);
+  return !fault && std::isinf(widen(half)) && !std::isinf(value) ? OUT_OF_RANGE : fault;
+}
+
+// Stores what `read` gives for a float or a double.
+template <class Read> SPTENSOR_INLINE Fault store_real(Precision precision, char* out, Read read) {
+  if (precision == AS_DOUBLE) return read(*reinterpret_cast<double*>(out));
+  if (precision == AS_FLOAT) return read(*reinterpret_cast<float*>(out));
+  double value = 0;
+  const Fault fault = read(value);
+  if (precision == AS_FLOAT16) return store_half<float16>(out, value, fault);
+  if (precision == AS_BFLOAT16) return store_half<bfloat16>(out, value, fault);
+  *out = value != 0;
+  return fault == OUT_OF_RANGE ? NO_FAULT : fault;
+}
+
+SPTENSOR_INLINE Fault store_integer(const Table& table, const char*& at, char* out) {
+  Whole whole;
+  if (const Fault fault = read_whole(at, true, whole)) return fault;
+  const uint64_t sign = -uint64_t(whole.negative), bits = (whole.magnitude ^ sign) - sign;
+  if (whole.magnitude > ((table.most_negative & sign) | (table.most_positive & ~sign))) {
+    return OUT_OF_RANGE;
+  }
+  if (table.item_size == 8) *reinterpret_cast<uint64_t*>(out) = bits;
+  else if (table.item_size == 4) *reinterpret_cast<uint32_t*>(out) = uint32_t(bits);
+  else if (table.item_size == 2) *reinterpret_cast<uint16_t*>(out) = uint16_t(bits);
+  else *out = char(bits);
+  return NO_FAULT;
+}
+
+inline Fault store_joined(const Table& table, const char* first, const char* last, char* out) {
+  const auto store = [&](char* part, const char* start, const char* stop) {
+    const auto read = [=](auto& value) { return convert_real(start, stop, value); };
+    return store_real(table.precision, part, read);
+  };
+  std::memset(out, 0, table.item_size);
+  const char* const split = imaginary_part(first, last);
+  if (!split) return store(out, first, last);
+  const Fault real = split == first ? NO_FAULT : store(out, first, split);
+  const Fault imaginary = store(out + table.item_size / 2, split, last - 1);
+  return real == NOT_A_NUMBER || !imaginary ? real : imaginary;
+}
+
+// From the end of a token to the start of the next, or to the end of the line.
+SPTENSOR_INLINE const char* next_token(const char* at) {
+  if (__builtin_expect(*at == ' ' && at[1] > ' ', 1)) return at + 1;
+  return skip_blanks(at);
+}
+
+// Fills rows `start` to `stop` from a text with that many entries. A Rank of -1 stands for any.
+template <class Index, int Rank>
+Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t start, size_t stop) {
+  const Table table = shared;  // Stores to the arrays cannot change a copy.
+  const int rank = Rank < 0 ? table.rank : Rank;
+  const char* overflow = nullptr;
+  const auto refuse = [](Fault fault, int field, const char* token) {
+    const bool missing = ends_line(*token) || starts_comment(*token);
+    return Outcome{missing ? TOO_FEW : fault, field, token, nullptr};
+  };
+  for (size_t row = start; row < stop; ++row) {
+    at = next_entry(at, end);
+    int field = 0;
+#pragma GCC unroll 4
+    for (; field < rank; ++field) {
+      const char* const token = at;
+      Whole whole;
+      if (const Fault fault = read_whole(at, false, whole)) return refuse(fault, field, token);
+      const uint64_t index = whole.magnitude - table.base;
+      if (index >= table.sizes[field] || (whole.negative && whole.magnitude)) {
+        return refuse(OUT_OF_RANGE, field, token);
+      }
+      reinterpret_cast<Index*>(table.indices[field])[row] = Index(index);
+      at = next_token(at);
+    }
+    char* out = table.values + row * table.item_size;
+    if (table.notation == ABSENT) {
+      *reinterpret_cast<double*>(out) = 1;
+    } else if (table.notation == INTEGER) {
+      const char* const token = at;
+      if (const Fault fault = store_integer(table, at, out)) return refuse(fault, field, token);
+    } else {
+      for (;; ++field, out += table.item_size / 2, at = next_token(at)) {
+        const char* const token = at;
+        Fault fault;
+        if (__builtin_expect(table.notation == JOINED, 0)) {
+          at = token_end(at);
+          fault = at == token ? TOO_FEW : store_joined(table, token, at, out);
+        } else {
+          fault = store_real(table.precision, out, [&](auto& value) __attribute__((always_inline)) {
+            return read_real(at, end, table.keep_integers, value);
+          });
+        }
+        if (__builtin_expect(fault != NO_FAULT, 0)) {
+          if (fault != OUT_OF_RANGE) return refuse(fault, field, token);
+          if (!overflow) overflow = token;
+        }
+        if (table.notation != PAIR || field > rank) break;
+      }
+    }
+    if (__builtin_expect(*at != '\n', 0)) {
+      at = skip_blanks(at);
+      if (starts_comment(*at)) at = line_end(at);
+      if (!ends_line(*at)) return refuse(TOO_MANY, field, at);
+    }
+    ++at;
+  }
+  return {NO_FAULT, 0, nullptr, overflow};
+}
+
+inline Outcome parse(const Table& table, const char* at, const char* end, size_t start, size_t stop) {
+  if (table.wide) return parse_rows<int64_t, -1>(table, at, end, start, stop);
+  if (table.rank == 2) return parse_rows<int32_t, 2>(table, at, end, start, stop);
+  if (table.rank == 3) return parse_rows<int32_t, 3>(table, at, end, start, stop);
+  return parse_rows<int32_t, -1>(table, at, end, start, stop);
+}
+
+}  // namespace sptensor
