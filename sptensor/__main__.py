@@ -1,0 +1,110 @@
+"""The command line: `python -m sptensor info FILE` and `python -m sptensor convert IN OUT`."""
+
+import argparse
+import math
+import re
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import numpy as np
+
+import sptensor as st
+from sptensor._files.streams import suffixes
+from sptensor._files.tns import HEADERS
+
+_FORMATS = {".mtx": "mtx", ".mm": "mtx", ".tns": "tns", ".ttx": "tns", ".npz": "npz"}
+_READ_OPTIONS = ("shape", "base", "dtype")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"sptensor: {message}; see --help\n")
+
+
+def shape(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(",")))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="python -m sptensor",
+        description="Work with .mtx and .tns files, also as .gz, .bz2 or .xz, and .npz files.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    info = commands.add_parser("info", help="print the shape, dtype, entries and density")
+    info.add_argument("source", metavar="FILE")
+    convert = commands.add_parser("convert", help="convert between formats, by suffix")
+    convert.add_argument("source", metavar="IN")
+    convert.add_argument("target", metavar="OUT")
+    convert.add_argument("--header", choices=HEADERS, help="for a .tns output; it keeps the shape")
+    for command in (info, convert):
+        command.add_argument("--shape", type=shape, help="of a .tns input, such as 4,5,6")
+        command.add_argument("--base", type=int, choices=(0, 1), help="a .tns input's first index")
+        command.add_argument("--dtype", help="of a .tns input's values")
+        command.add_argument("--progress", action="store_true", help="show progress, with tqdm")
+    return parser
+
+
+def _format_of(path: str, written: bool) -> str:
+    suffix, compression = suffixes(path)
+    known = (".mtx", ".tns", ".npz") if written else _FORMATS
+    if suffix not in known or (suffix == ".npz" and compression):
+        raise ValueError(
+            f"{path}: the name must end in .npz, or in .mtx or .tns and perhaps .gz, .bz2 or .xz"
+        )
+    return _FORMATS[suffix]
+
+
+def _read(args: argparse.Namespace) -> Any:
+    format = _format_of(args.source, written=False)
+    options = {name: vars(args)[name] for name in _READ_OPTIONS if vars(args)[name] is not None}
+    if format == "tns":
+        return st.read_tns(args.source, progress=args.progress, **options)
+    if options:
+        raise ValueError(f"--{next(iter(options))} is only for a .tns input")
+    return (st.mmread if format == "mtx" else st.load_npz)(args.source, progress=args.progress)
+
+
+def _info(args: argparse.Namespace) -> None:
+    array = _read(args)
+    dense = isinstance(array, np.ndarray)
+    stored = array.size if dense else array.data.size
+    print(f"shape: {array.shape}")
+    print(f"dtype: {array.dtype}")
+    print(f"entries: {array.size if dense else array.nnz}")
+    print(f"density: {stored / max(math.prod(array.shape), 1):.4g}")
+
+
+def _convert(args: argparse.Namespace) -> None:
+    format = _format_of(args.target, written=True)
+    if args.header and format != "tns":
+        raise ValueError("--header is only for a .tns output")
+    array = _read(args)
+    if format == "tns":
+        st.write_tns(args.target, array, header=args.header, progress=args.progress)
+    else:
+        (st.mmwrite if format == "mtx" else st.save_npz)(args.target, array, progress=args.progress)
+
+
+def _report(problem: object) -> None:
+    text = " ".join(str(problem).splitlines())
+    text = re.sub(rf"pass (a complex )?({'|'.join(_READ_OPTIONS)})=", r"pass \1--\2=", text)
+    print(f"sptensor: {text}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default")
+        warnings.showwarning = lambda message, *details: _report(message)  # type: ignore[assignment]
+        try:
+            (_info if args.command == "info" else _convert)(args)
+        except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
+            _report(error)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

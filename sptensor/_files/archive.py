@@ -1,0 +1,159 @@
+"""Zip archives of .npy members, read with no pickle and no trust in the sizes that they claim."""
+
+from __future__ import annotations
+
+import io
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sptensor._core import pages
+from sptensor._files.progress import Advance, progress_bar
+from sptensor._typing import Array
+
+if TYPE_CHECKING:
+    import zipfile
+
+_CHUNK = 1 << 18
+_MOST_DEFLATION = 1032
+# Zip's header before each member, which ends in the lengths of the name and of the extra fields.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_ZIP64_FIELD = 20
+# An extra field that readers skip: its registered number, its length and the alignment.
+_ALIGNMENT_FIELD = struct.Struct("<HHH")
+_ALIGNMENT = 64
+
+
+def write_archive(
+    function: str, stream: Any, members: dict[str, list[Array]], compressed: bool, progress: bool
+) -> None:
+    """Write each list of one array as that array, and each of several as their stack."""
+    import zipfile
+
+    total = sum(part.nbytes for parts in members.values() for part in parts)
+    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
+    with (
+        progress_bar(function, progress, total, "B") as advance,
+        zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive,
+    ):
+        for name, parts in members.items():
+            entry = f"{name}.npy" if compressed else _aligned(archive, f"{name}.npy")
+            header = np.lib.format.header_data_from_array_1_0(parts[0])
+            if len(parts) > 1:
+                header["shape"] = (len(parts), *parts[0].shape)
+            with archive.open(entry, "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for part in parts:
+                    for chunk in _chunks(part):
+                        member.write(chunk)
+                        advance(len(chunk))
+
+
+def _aligned(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """Return an entry whose contents start at an offset at which they can be mapped."""
+    import zipfile
+
+    assert archive.fp is not None
+    entry = zipfile.ZipInfo(name)
+    used = _LOCAL_HEADER.size + len(name) + _ALIGNMENT_FIELD.size + _ZIP64_FIELD
+    padding = -(archive.fp.tell() + used) % _ALIGNMENT
+    entry.extra = _ALIGNMENT_FIELD.pack(0xA11E, 2 + padding, _ALIGNMENT) + bytes(padding)
+    return entry
+
+
+def _chunks(array: Array) -> Iterator[memoryview]:
+    contents = array.reshape(-1).view(np.uint8).data
+    for start in range(0, len(contents), _CHUNK):
+        yield contents[start : start + _CHUNK]
+
+
+class Archive:
+    """Members by name. A fault is a ValueError that does not yet name the file."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int, mapping: Any, advance: Advance) -> None:
+        self._archive, self._size, self._mapping, self._advance = archive, size, mapping, advance
+        self._entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.filelist}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def read(self, name: str, sealed: bool = False) -> Array:
+        """Return a member, for good read-only if it is `sealed` or mapped."""
+        entry = self._entry(name)
+        with self._archive.open(entry) as member:
+            shape, fortran, dtype = _read_npy_header(name, member)
+            size, start = math.prod(shape) * dtype.itemsize, member.tell()
+            if min(shape, default=0) < 0 or size != entry.file_size - start:
+                raise ValueError(
+                    f"'{name}' claims the shape {shape} of {dtype}, "
+                    f"but holds {entry.file_size - start} bytes"
+                )
+            if self._mapping is None:
+                contents = pages.empty(size, np.uint8)
+                for chunk in _chunks(contents):
+                    if member.readinto(chunk) != len(chunk):  # type: ignore[attr-defined]
+                        raise ValueError(f"'{name}' is cut short")
+                    self._advance(len(chunk))
+                contents = pages.seal(contents) if sealed else contents
+            else:
+                lengths = _LOCAL_HEADER.unpack_from(self._mapping, entry.header_offset)
+                start += entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
+                contents = np.frombuffer(self._mapping, np.uint8, size, start)
+                self._advance(size)
+        self._advance(entry.file_size - size)
+        return contents.view(dtype).reshape(shape, order="F" if fortran else "C")
+
+    def _entry(self, name: str) -> zipfile.ZipInfo:
+        import zipfile
+
+        if name not in self._entries:
+            raise ValueError(f"it has no member '{name}'")
+        entry = self._entries[name]
+        stored = entry.compress_type == zipfile.ZIP_STORED
+        if self._mapping is not None and not stored:
+            raise ValueError("it is compressed; to map it, save it with compressed=False")
+        if not stored and entry.compress_type != zipfile.ZIP_DEFLATED:
+            raise ValueError(f"'{name}' is compressed with another method than deflate")
+        room = min(entry.compress_size, self._size) * (1 if stored else _MOST_DEFLATION)
+        if entry.file_size > room or not 0 <= entry.header_offset < self._size:
+            raise ValueError(f"'{name}' claims {entry.file_size} bytes that the file cannot hold")
+        return entry
+
+
+def _read_npy_header(name: str, member: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    from tokenize import TokenError
+
+    npy = np.lib.format
+    try:
+        first = npy.read_magic(member) == (1, 0)
+        header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(member)
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        raise ValueError(f"'{name}' is not a NumPy array ({error})") from None
+    if header[2].hasobject:
+        raise ValueError(f"'{name}' holds Python objects, which are never unpickled")
+    return header
+
+
+@contextmanager
+def read_archive(function: str, stream: Any, mapped: bool, progress: bool) -> Iterator[Archive]:
+    import mmap
+    import zipfile
+    import zlib
+
+    try:
+        size = stream.seek(0, io.SEEK_END)
+        with zipfile.ZipFile(stream) as archive:
+            total = sum(entry.file_size for entry in archive.filelist)
+            mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
+            with progress_bar(function, progress, total, "B") as advance:
+                yield Archive(archive, size, mapping, advance)
+    # zipfile raises RuntimeError for encryption, and its subclass for features that it lacks.
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"it is damaged, or is not an .npz file ({error})") from None

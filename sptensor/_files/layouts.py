@@ -1,0 +1,78 @@
+"""Layouts that other libraries save and sptensor lacks, validated and converted."""
+
+import math
+
+import numpy as np
+
+from sptensor._core.checks import Arg
+from sptensor._core.storage import Compressed, Coordinates
+from sptensor._ops import adopt, canonical, formats
+from sptensor._ops.dense import unflatten
+from sptensor._ops.indices import as_integers
+from sptensor._typing import Array, Shape
+
+
+def _block_positions(
+    function: str, indices: Arg, indptr: Arg, count: int, grid: Shape
+) -> list[Array]:
+    """Return the row and the column, as int64, of `count` things in compressed rows."""
+    blocks = Arg(np.empty(count, bool), "data", 0)
+    storage = adopt.compressed(function, "csr", blocks, indices, indptr, grid, copy=False)
+    return [index.astype(np.int64) for index in formats.to_coordinates(storage).coords]
+
+
+def _as_csr(function: str, data: Array, coords: list[Array], shape: Shape) -> Compressed:
+    entries = adopt.coordinates(function, Arg(data, "data", 0), Arg(coords, "coords", 0), shape)
+    return formats.to_compressed(function, entries, "csr")
+
+
+def from_bsr(function: str, data: Array, indices: Arg, indptr: Arg, shape: Shape) -> Compressed:
+    """SciPy's compressed rows of dense blocks."""
+    block = data.shape[1:]
+    if (
+        not len(shape) == len(block) == 2
+        or 0 in block
+        or shape[0] % block[0]
+        or shape[1] % block[1]
+    ):
+        raise ValueError(f"{function}: blocks of shape {block} do not tile the shape {shape}")
+    grid = shape[0] // block[0], shape[1] // block[1]
+    row, col = _block_positions(function, indices, indptr, len(data), grid)
+    which, i, j = np.indices(data.shape).reshape(3, -1) if data.size else np.empty((3, 0), int)
+    coords = [row[which] * block[0] + i, col[which] * block[1] + j]
+    return _as_csr(function, data.reshape(-1), coords, shape)
+
+
+def from_dia(function: str, data: Array, offsets: Array, shape: Shape) -> Compressed:
+    """SciPy's diagonals: data[k, j] is in column j, and offsets[k] rows above the main one."""
+    offsets = as_integers(function, "'offsets'", offsets)
+    if len(shape) != 2 or data.ndim != 2 or offsets.shape != data.shape[:1]:
+        raise ValueError(
+            f"{function}: 'data' of shape {data.shape} and 'offsets' of shape {offsets.shape} "
+            f"are not the diagonals of a matrix of shape {shape}"
+        )
+    data = data[:, : shape[1]]
+    which, col = np.nonzero(data)
+    row = col - offsets.astype(np.int64)[which]
+    inside = canonical.true_positions((row >= 0) & (row < shape[0]))
+    return _as_csr(function, data[which[inside], col[inside]], [row[inside], col[inside]], shape)
+
+
+def from_gcxs(
+    function: str, data: Array, indices: Arg, indptr: Arg, shape: Shape, compressed_axes: Array
+) -> Coordinates:
+    """pydata/sparse's compressed rows of any rank, in which some axes together make the rows."""
+    major = as_integers(function, "'compressed_axes'", compressed_axes).reshape(-1).tolist()
+    minor = [axis for axis in range(len(shape)) if axis not in major]
+    if sorted(major + minor) != list(range(len(shape))) or not major or not minor:
+        raise ValueError(f"{function}: 'compressed_axes' is {major}, but the shape is {shape}")
+    sizes = [[shape[axis] for axis in axes] for axes in (major, minor)]
+    grid = tuple(map(math.prod, sizes))
+    if max(grid) >= 2**63 or data.ndim == 0:
+        raise ValueError(f"{function}: 'data' and 'indices' cannot describe the shape {shape}")
+    row, col = _block_positions(function, indices, indptr, len(data), grid)
+    found = dict(
+        zip(major + minor, unflatten(row, sizes[0]) + unflatten(col, sizes[1]), strict=True)
+    )
+    coords = Arg([found[axis] for axis in range(len(shape))], "coords", 0)
+    return adopt.coordinates(function, Arg(data, "data", 0), coords, shape)

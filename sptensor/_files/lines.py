@@ -1,0 +1,184 @@
+"""A text file as single lines for its header, and then as blocks of lines for the parser."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from sptensor._core import pages, threads
+from sptensor._core.text import parser
+from sptensor._files import streams
+from sptensor._files.progress import Advance, progress_bar
+
+LONGEST_LINE = 1 << 20
+
+_FIRST_BUFFER = 1 << 16
+_BUFFER_PER_THREAD = 1 << 20
+_LARGEST_BUFFER = 1 << 24
+# Room for a last line end, the parser's padding and one character of a text stream.
+_SPARE = 1 + parser.PADDING + 4
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
+_TOKEN = re.compile(rb"[^ \t]+")
+_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def split(line: bytes) -> list[bytes]:
+    return _TOKEN.findall(line)
+
+
+def without_comment(line: bytes) -> list[bytes]:
+    return split(re.split(rb"(?:^|[ \t])[%#]", line, maxsplit=1)[0])
+
+
+def quoted(text: bytes) -> str:
+    """Show a file's text in a message, on one short line."""
+    shown = text.decode(errors="replace")
+    return repr(shown if len(shown) <= 60 else shown[:57] + "...")
+
+
+class Lines:
+    """The buffer's bytes from `_start` to `_stop` are whole lines, and up to `_filled` are read."""
+
+    def __init__(self, prefix: str, stream: Any, advance: Advance) -> None:
+        self.prefix = prefix
+        self.number = 1  # Of the line at `_start`.
+        self._stream, self._advance = stream, advance
+        self._start = self._stop = self._filled = 0
+        self._ended = False
+        self._buffer = np.empty(_FIRST_BUFFER + _SPARE, np.uint8).data
+
+        head = stream.read(2)
+        self._reads_into = isinstance(head, bytes) and hasattr(stream, "readinto")
+        if head in _UTF16:
+            self._stream = codecs.getreader(_UTF16[head])(stream, "replace")
+            self._reads_into = False
+        else:
+            self._filled = self._append(head)
+            advance(self._filled)
+        if self._refill() and self._buffer[: min(3, self._stop)] == codecs.BOM_UTF8:
+            self._start = 3
+
+    def place(self, number: int | None = None) -> str:
+        return f"{self.prefix}, line {number or self.number}"
+
+    def error(self, cause: str, number: int | None = None) -> ValueError:
+        """Return the error for a fault in the current line, or in the one of that number."""
+        return ValueError(f"{self.place(number)}: {cause}")
+
+    def peek(self) -> bytes | None:
+        """Return the current line, or None at the end."""
+        if self._start == self._stop and not self._refill():
+            return None
+        line = self._match(self._start)[1]
+        if b"\0" in line:
+            raise self.error(
+                "this is not plain text; a compressed file must be given as a path that ends "
+                "in .gz, .bz2 or .xz"
+            )
+        return line
+
+    def skip(self) -> None:
+        """Move past the line that `peek` gave."""
+        self._start = self._match(self._start).end()
+        self.number += 1
+
+    def tokens(self) -> list[bytes]:
+        """Move to the next line that is not blank or a comment, and return its tokens, if any."""
+        while (line := self.peek()) is not None:
+            if tokens := without_comment(line):
+                return tokens
+            self.skip()
+        return []
+
+    def blocks(self) -> Iterator[parser.Block]:
+        """Give the remaining lines. Each block is good until the next is taken."""
+        while self._start < self._stop or self._refill():
+            block = parser.Block(self._buffer[self._start :], self._stop - self._start)
+            yield block
+            self._start = self._stop
+            self.number += block.lines
+
+    def locate(self, offset: int) -> tuple[int, list[bytes]]:
+        """Return the number and the tokens of the line at an offset in the current block."""
+        before = bytes(self._buffer[self._start : self._start + offset])
+        ends = before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
+        start = max(before.rfind(b"\n"), before.rfind(b"\r")) + 1
+        return self.number + ends, without_comment(self._match(self._start + start)[1])
+
+    def _match(self, start: int) -> re.Match[bytes]:
+        match = _LINE.match(self._buffer, start, self._stop)
+        assert match is not None
+        return match
+
+    def _refill(self) -> bool:
+        """Replace the whole lines with the next ones, and return whether there are any."""
+        while True:
+            rest = self._buffer[self._stop : self._filled]
+            if self._ended and not rest:
+                return False
+            if self._ended or len(rest) > LONGEST_LINE + 1:
+                raise self.error(f"the line is longer than the limit of {LONGEST_LINE} bytes")
+            if self._filled >= len(self._buffer) - _SPARE:
+                self._enlarge(len(rest))
+            self._buffer[: len(rest)] = rest
+            self._filled = len(rest)
+            self._read()
+            self._start = 0
+            self._stop = parser.size_of_lines(self._buffer[: self._filled], LONGEST_LINE)
+            if self._stop:
+                return True
+
+    def _enlarge(self, kept: int) -> None:
+        # Small enough to stay in the cache from reading to parsing.
+        size = min(_BUFFER_PER_THREAD * max(2, threads.available()), _LARGEST_BUFFER)
+        size = max(size, 2 * kept + _SPARE + 1)
+        if size > len(self._buffer):
+            self._buffer = pages.empty(size, np.uint8).data
+
+    def _read(self) -> None:
+        while (room := len(self._buffer) - _SPARE - self._filled) > 0:
+            if self._reads_into:
+                count = self._stream.readinto(self._buffer[self._filled : self._filled + room])
+            else:
+                count = self._append(self._stream.read(max(room // 8, 1)))
+            if count == 0:
+                self._ended = True
+                if self._filled and self._buffer[self._filled - 1] != ord("\n"):
+                    self._filled += self._append(b"\n")
+                return
+            self._filled += count
+            self._advance(count)
+
+    def _append(self, text: bytes | str) -> int:
+        encoded = text.encode(errors="replace") if isinstance(text, str) else text
+        self._buffer[self._filled : self._filled + len(encoded)] = encoded
+        return len(encoded)
+
+
+@contextmanager
+def read_lines(function: str, source: streams.File, progress: bool = False) -> Iterator[Lines]:
+    with streams.opened(function, source, "read") as raw:
+        size = None if raw is source or not raw.seekable() else os.fstat(raw.fileno()).st_size
+        with (
+            progress_bar(function, progress, size or None, "B") as advance,
+            streams.decompressed(function, source, raw) as stream,
+        ):
+            if size and progress:
+                advance = _by_position(raw, advance)
+            yield Lines(f"{function}: {streams.name_of(source)}", stream, advance)
+
+
+def _by_position(raw: Any, advance: Advance) -> Advance:
+    """Count the bytes of the file itself, since those of its text have no known total."""
+    done = 0
+
+    def follow(amount: int) -> None:
+        nonlocal done
+        advance(raw.tell() - done)
+        done = raw.tell()
+
+    return follow

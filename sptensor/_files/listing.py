@@ -1,0 +1,93 @@
+"""Writing a header and entries as text."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._core import pages
+from sptensor._core.dtypes import kind
+from sptensor._core.storage import Coordinates
+from sptensor._core.text.printer import Printer
+from sptensor._files import streams
+from sptensor._files.lines import LONGEST_LINE
+from sptensor._files.progress import progress_bar
+from sptensor._ops import canonical, formats
+from sptensor._typing import Array, DType
+
+_BUFFER = 1 << 22
+_WIDEST = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
+
+
+def widest(dtype: DType) -> DType:
+    """Return the dtype in which values are printed and read back, which holds them exactly."""
+    return dtype if dtype == np.uint64 else np.dtype(_WIDEST[kind(dtype)])
+
+
+def merged(storage: Coordinates) -> Coordinates:
+    """Return entries with no duplicates, and in their own order if they had none."""
+    result = canonical.coalesce(storage)
+    return storage if len(result.data) == len(storage.data) else result
+
+
+def scalar_entries(storage: formats.AnyStorage) -> Coordinates:
+    """Return the same array with no dense tail, in the widest dtype of its kind."""
+    entries = formats.to_coordinates(storage)
+    dtype = widest(entries.data.dtype)
+    if dtype != entries.data.dtype:
+        # In a wider dtype, duplicates would have another sum.
+        entries = merged(entries)
+        entries = entries.with_data(entries.data.astype(dtype))
+    return formats.widen_sparse(entries, len(entries.shape))
+
+
+def comment_lines(function: str, mark: str, comment: object) -> list[str]:
+    if not isinstance(comment, str | None):
+        raise TypeError(f"{function}: 'comment' must be a str, not {type(comment).__name__}")
+    lines = [mark + line for line in (comment or "").splitlines()]
+    if any("\0" in line or len(line.encode()) > LONGEST_LINE for line in lines):
+        raise ValueError(
+            f"{function}: 'comment' has a NUL, or a line of more than {LONGEST_LINE} bytes, "
+            "and could not be read back"
+        )
+    return lines
+
+
+def write_listing(
+    function: str,
+    target: streams.File,
+    header: Sequence[str],
+    coords: Sequence[Array],
+    values: Array | None,
+    progress: bool,
+    *,
+    base: int = 1,
+    digits: int = 0,
+    joined: bool = False,
+) -> None:
+    """Write the lines of `header`, and then those that `Printer` makes of the other arguments."""
+    printer = Printer(coords, values, base, digits, joined)
+    buffer = pages.empty(min(_BUFFER, printer.length * printer.line_width), np.uint8)
+    with (
+        progress_bar(function, progress, printer.length, " entries") as advance,
+        streams.opened(function, target, "write") as raw,
+        streams.compressed(target, raw) as stream,
+    ):
+        _write(stream, memoryview("".join(f"{line}\n" for line in header).encode()))
+        done = 0
+        while done < printer.length:
+            count, size = printer.fill(buffer, done)
+            _write(stream, buffer.data[:size])
+            done += count
+            advance(count)
+
+
+def _write(stream: Any, text: memoryview) -> None:
+    if streams.is_text(stream):
+        stream.write(str(text, "utf-8"))
+    elif isinstance(stream, io.RawIOBase):
+        while text:
+            text = text[stream.write(text) :]
+    else:
+        stream.write(text)

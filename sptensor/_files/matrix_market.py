@@ -1,0 +1,233 @@
+"""Matrix Market files."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.storage import Coordinates
+from sptensor._files import streams
+from sptensor._files import symmetry as symmetries
+from sptensor._files.banner import FIELDS, Header, read_header
+from sptensor._files.entries import Entries, Layout
+from sptensor._files.lines import Lines, read_lines
+from sptensor._files.listing import comment_lines, merged, scalar_entries, widest, write_listing
+from sptensor._files.saved import is_sparse, sparse_storage
+from sptensor._ops import canonical
+from sptensor._ops.dense import from_dense
+from sptensor._ops.shapes import as_size
+from sptensor._ops.values import as_values, plain
+from sptensor._typing import Array
+from sptensor._wrapping import wrap
+
+# Seventeen significant digits tell any two doubles apart.
+_MOST_DIGITS = 17
+# SciPy's "AUTO" looks for symmetry only below this size.
+_AUTO_SIZE = 100
+
+
+def mminfo(source: streams.File) -> tuple[int, int, int, str, str, str]:
+    """Return ``(rows, columns, entries, format, field, symmetry)`` from a Matrix Market header.
+
+    `entries` counts the lines of a coordinate file, and all elements of an array file. A vector
+    has one column.
+    """
+    with read_lines("mminfo", source) as lines:
+        header = read_header(lines)
+        if len(header.shape) > 2:
+            raise lines.error(f"the shape {header.shape} is not a matrix's", header.size_line)
+    rows, columns = (*header.shape, 1)[:2]
+    return rows, columns, header.entries, header.format, header.field, header.symmetry
+
+
+def mmread(source: streams.File, *, spmatrix: bool = False, progress: bool = False) -> Any:
+    """Read a Matrix Market file, as a `coo_array` or, from the array format, a NumPy array.
+
+    Parameters
+    ----------
+    source : path or file object
+        A path that ends in .gz, .bz2 or .xz is decompressed.
+    spmatrix : False
+        Accepted for programs written for SciPy.
+    progress : bool
+        Show a progress bar, with tqdm.
+
+    Examples
+    --------
+    >>> import io
+    >>> text = "%%MatrixMarket matrix coordinate real symmetric\\n2 2 1\\n2 1 1.5\\n"
+    >>> mmread(io.StringIO(text)).toarray()
+    array([[0. , 1.5],
+           [1.5, 0. ]])
+    """
+    if spmatrix:
+        raise ValueError("mmread: 'spmatrix' must be False, as sptensor has no matrix classes")
+    with read_lines("mmread", source, progress) as lines:
+        header = read_header(lines)
+        if header.format == "array":
+            return _read_array(lines, header)
+        return wrap(read_coordinates(lines, header, coordinate_layout(header)))
+
+
+def coordinate_layout(header: Header) -> Layout:
+    tokens = {"pattern": 0, "complex": 2}.get(header.field, 1)
+    dtype = FIELDS[header.field]
+    return Layout(len(header.shape), header.shape, dtype, tokens, header.entries, header.size_line)
+
+
+def read_coordinates(lines: Lines, header: Header, layout: Layout) -> Coordinates:
+    entries = Entries(lines, layout)
+    if header.symmetry != "general":
+        _check_negatives(lines, header, entries.values.view())
+        if position := symmetries.given_twice(entries, header.shape[0]):
+            i, j = (index + layout.base for index in position)
+            raise lines.error(
+                f"a {header.symmetry} file holds one triangle, but this has entries at both "
+                f"({i}, {j}) and ({j}, {i}); if it holds the whole matrix, call it general",
+                header.size_line,
+            )
+        symmetries.mirror_entries(entries, header.symmetry)
+    return entries.finish()
+
+
+def _read_array(lines: Lines, header: Header) -> Array:
+    layout, size = coordinate_layout(header), header.shape[0]
+    layout.rank = 0
+    if header.symmetry != "general":
+        layout.count = symmetries.triangle_size(size, header.symmetry)
+    values = Entries(lines, layout).values.finish()
+    if header.symmetry != "general":
+        _check_negatives(lines, header, values)
+        return symmetries.unpack_triangle("mmread", values, size, header.symmetry)
+    try:
+        return values.reshape(header.shape, order="F")
+    except ValueError:
+        raise lines.error(f"NumPy cannot hold the shape {header.shape}", header.size_line) from None
+
+
+def _check_negatives(lines: Lines, header: Header, values: Array) -> None:
+    if header.symmetry == "skew-symmetric" and symmetries.lacks_negative(values):
+        raise lines.error(
+            f"the matrix is skew-symmetric, but {values.dtype} cannot hold a value's negative",
+            header.size_line,
+        )
+
+
+def mmwrite(
+    target: streams.File,
+    a: Any,
+    comment: str | None = None,
+    field: str | None = None,
+    precision: int | None = None,
+    symmetry: str | None = "AUTO",
+    *,
+    progress: bool = False,
+) -> None:
+    """Write a matrix or a vector as a Matrix Market file.
+
+    Parameters
+    ----------
+    target : path or file object
+        A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed, and any
+        other gets ".mtx" if it lacks it.
+    a : sparse array or array_like
+        A sparse array is written in the coordinate format, and a dense one in the array format.
+    comment : str, optional
+        Each of its lines becomes a comment.
+    field : {"real", "integer", "unsigned-integer", "complex", "pattern"}, optional
+        By default that of the dtype. One that would change a value is refused.
+    precision : int, optional
+        Significant digits. By default, the fewest that read back to the same bits.
+    symmetry : {"AUTO", None, "general", "symmetric", "skew-symmetric", "hermitian"}
+        None looks for a symmetry, and "AUTO" does so below 100 rows. A named one is checked,
+        unless `a` is sparse and has nothing above its diagonal.
+    progress : bool
+        Show a progress bar, with tqdm.
+    """
+    comments = comment_lines("mmwrite", "%", comment) or ["%"]
+    digits = 0
+    if precision is not None:
+        digits = min(max(as_size("mmwrite", "'precision'", precision), 1), _MOST_DIGITS)
+    if field is not None and field not in tuple(FIELDS):
+        raise ValueError(f"mmwrite: 'field' is {field!r}, but must be one of {', '.join(FIELDS)}")
+    matrix = _as_matrix(a, field)
+    dtype = (matrix.data if isinstance(matrix, Coordinates) else matrix).dtype
+    if field != "pattern":
+        field = next(name for name in FIELDS if FIELDS[name] == dtype)
+    symmetry, shape = _settle_symmetry(matrix, field, symmetry), matrix.shape
+    if symmetry != "general":
+        matrix = symmetries.lower_triangle(matrix, symmetry)
+
+    if isinstance(matrix, Coordinates):
+        format, sizes = "coordinate", (*shape, len(matrix.data))
+        coords, values = matrix.coords, None if field == "pattern" else matrix.data
+    else:
+        format, sizes, coords, values = "array", shape, (), plain(matrix.T).reshape(-1)
+    thing = "matrix" if len(shape) == 2 else "vector"
+    banner = f"%%MatrixMarket {thing} {format} {field} {symmetry}"
+    header = [banner, *comments, " ".join(map(str, sizes))]
+    if streams.compressor_of(target) is None:
+        target = streams.with_suffix(target, ".mtx")
+    write_listing("mmwrite", target, header, coords, values, progress, digits=digits)
+
+
+def _as_matrix(a: Any, field: str | None) -> Array | Coordinates:
+    """Return `a` as it will be read back, in the dtype of the field."""
+    what = "argument #2 'a'"
+    matrix: Array | Coordinates
+    if is_sparse(a):
+        matrix = scalar_entries(sparse_storage("mmwrite", what, a))
+    else:
+        matrix = np.asarray(as_values("mmwrite", what, a))
+        matrix = matrix.astype(widest(matrix.dtype), copy=False)
+    if len(matrix.shape) not in (1, 2):
+        raise ValueError(
+            f"mmwrite: {what} has shape {matrix.shape}, but must have 1 or 2 dimensions; "
+            "see write_tns and save_npz"
+        )
+    if field == "pattern":
+        matrix = merged(matrix) if isinstance(matrix, Coordinates) else from_dense(matrix)
+        return matrix.with_data(np.ones(len(matrix.data)))
+    if field is None:
+        return matrix
+    if not isinstance(matrix, Coordinates):
+        return _in_field(matrix, field)
+    if matrix.data.dtype != FIELDS[field]:
+        matrix = merged(matrix)
+    return matrix.with_data(_in_field(matrix.data, field))
+
+
+def _in_field(values: Array, field: str) -> Array:
+    dtype = FIELDS[field]
+    if values.dtype == dtype:
+        return values
+    with np.errstate(invalid="ignore"):
+        cast = (values if dtype.kind == "c" else values.real).astype(dtype)
+        # The first test misses an integer that is rounded, and the second one that wraps.
+        changed = (cast != values) | (cast.real.astype(values.real.dtype) != values.real)
+    if dtype.kind in "fc":
+        changed &= ~np.isnan(values.real) | (values.imag != cast.imag)
+    if changed.any():
+        raise ValueError(
+            f"mmwrite: argument #2 'a' holds {values[changed][0]}, which the field {field} cannot"
+        )
+    return cast
+
+
+def _settle_symmetry(matrix: Array | Coordinates, field: str, symmetry: object) -> str:
+    shape = matrix.shape
+    square = shape == (shape[0],) * 2
+    if symmetry is None or symmetry == "AUTO":
+        if square and (symmetry is None or shape[0] < _AUTO_SIZE):
+            if isinstance(matrix, Coordinates):
+                matrix = canonical.coalesce(matrix)
+            for name in symmetries.SYMMETRIES[1 : 4 if field == "complex" else 3]:
+                if symmetries.has_symmetry(matrix, name, to_the_bit=True):
+                    return name
+        return "general"
+    name = str(symmetry).lower()
+    if name not in symmetries.SYMMETRIES:
+        choices = ", ".join(symmetries.SYMMETRIES)
+        raise ValueError(f"mmwrite: 'symmetry' is {symmetry!r}, but must be one of {choices}")
+    if name == "general" or (square and symmetries.can_declare(matrix, name)):
+        return name
+    raise ValueError(f"mmwrite: 'symmetry' is {symmetry!r}, but argument #2 'a' is not so")

@@ -1,0 +1,186 @@
+""".npz files: SciPy's members, and a version of our own for what SciPy cannot hold."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._base import sparray
+from sptensor._core.checks import Arg
+from sptensor._core.dtypes import DTYPES, supported
+from sptensor._core.storage import Coordinates
+from sptensor._files import layouts, streams
+from sptensor._files.archive import Archive, read_archive, write_archive
+from sptensor._files.saved import sparse_storage
+from sptensor._ops import adopt
+from sptensor._ops.formats import AnyStorage
+from sptensor._ops.shapes import as_shape
+from sptensor._typing import Array, Shape
+from sptensor._wrapping import wrap
+
+VERSION = 1
+
+# On `format`, this makes SciPy refuse a file that it would misread.
+_OURS_ONLY = "sptensor_"
+# The .npy format has no name for these dtypes, so their bits are saved as integers.
+_BITS = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
+
+
+def save_npz(
+    file: streams.File, matrix: Any, compressed: bool = True, *, progress: bool = False
+) -> None:
+    """Save a sparse array exactly: its format, shape, dtype, entries and their order.
+
+    Parameters
+    ----------
+    file : path or binary file object
+        A path is replaced atomically, and gets ".npz" if it lacks it.
+    matrix : sparse array
+        SciPy can open the file, unless this has a half dtype, a dense tail or no axes.
+    compressed : bool
+        An uncompressed file is quicker to save and load, and can be mapped.
+    progress : bool
+        Show a progress bar, with tqdm.
+
+    Examples
+    --------
+    >>> import io
+    >>> file = io.BytesIO()
+    >>> save_npz(file, csr_array([[0, 3], [0, 0]], dtype="float16"))
+    >>> load_npz(file)
+    <csr_array: shape=(2, 2), dtype=float16, nnz=1, device=cpu>
+    """
+    _check_binary("save_npz", file)
+    storage = sparse_storage("save_npz", "argument #2 'matrix'", matrix)
+    data, dtype = storage.data, storage.data.dtype.name
+    for_scipy = dtype not in (*_BITS, "float16") and data.ndim == 1 and storage.shape != ()
+    members = {
+        "format": [np.array((storage.format if for_scipy else _OURS_ONLY + storage.format), "S")],
+        "sptensor_version": [np.array(VERSION, np.int64)],
+        "dtype": [np.array(dtype, "S")],
+        "shape": [np.array(storage.shape, np.int64)],
+        "_is_array": [np.array(True)],
+        "data": [data.view(_BITS.get(dtype, data.dtype))],
+    }
+    if not isinstance(storage, Coordinates):
+        members |= {"indices": [storage.indices], "indptr": [storage.indptr]}
+    elif len(storage.coords) == 2:
+        members |= {"row": [storage.coords[0]], "col": [storage.coords[1]]}
+    elif len(storage.coords) > 2:
+        members["coords"] = list(storage.coords)
+    elif storage.coords:
+        members["coords"] = [storage.coords[0][None]]
+    else:
+        members["coords"] = [np.empty((0, len(data)), np.int32)]
+    with streams.opened("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
+        write_archive("save_npz", stream, members, compressed, progress)
+
+
+def load_npz(
+    file: streams.File, *, mmap_mode: str | None = None, progress: bool = False
+) -> sparray:
+    """Load and validate an array saved by sptensor, SciPy or pydata/sparse.
+
+    SciPy's bsr and dia become CSR. Nothing is ever unpickled.
+
+    Parameters
+    ----------
+    file : path or binary file object
+    mmap_mode : {None, "r"}
+        "r" maps an uncompressed file, read-only. It must not be changed in place while in use.
+    progress : bool
+        Show a progress bar, with tqdm.
+    """
+    _check_binary("load_npz", file)
+    if mmap_mode not in (None, "r"):
+        raise ValueError(f"load_npz: 'mmap_mode' is {mmap_mode!r}, but must be None or 'r'")
+    if mmap_mode and streams.path_of(file) is None:
+        raise ValueError("load_npz: with 'mmap_mode', argument #1 'file' must be a path")
+    with streams.opened("load_npz", file, "read") as stream:
+        try:
+            with read_archive("load_npz", stream, mmap_mode == "r", progress) as archive:
+                return wrap(_load("load_npz", archive))
+        except (ValueError, TypeError) as error:
+            cause = str(error).removeprefix("load_npz: ")
+            raise ValueError(f"load_npz: {streams.name_of(file)}: {cause}") from None
+
+
+def _check_binary(function: str, file: object) -> None:
+    if streams.is_text(file):
+        raise TypeError(f"{function}: argument #1 'file' must be open in binary mode")
+
+
+def _load(function: str, archive: Archive) -> AnyStorage:
+    def index(name: str) -> Arg:
+        return Arg(archive.read(name, sealed=True), name, 0)
+
+    format = _read_format(archive)
+    shape = _read_shape(function, archive)
+    if "fill_value" in archive and (fill := _read_scalar(archive, "fill_value")) != 0:
+        raise ValueError(f"its fill value is {fill}, but unstored elements are always 0 here")
+    values = _read_values(function, archive)
+    data = Arg(values, "data", 0)
+
+    if format in ("csr", "csc"):
+        indices, indptr = index("indices"), index("indptr")
+        return adopt.compressed(function, format, data, indices, indptr, shape, copy=False)
+    if format == "bsr":
+        return layouts.from_bsr(function, values, index("indices"), index("indptr"), shape)
+    if format == "dia":
+        return layouts.from_dia(function, values, archive.read("offsets"), shape)
+    if format == "gcxs" and len(shape) > 1:
+        axes = archive.read("compressed_axes")
+        return layouts.from_gcxs(function, values, index("indices"), index("indptr"), shape, axes)
+    if format == "gcxs":
+        coords = Arg([index("indices").value], "indices", 0)
+    elif format != "coo":
+        raise ValueError(f"its format is {format!r}, not coo, csr, csc, bsr, dia or gcxs")
+    elif "coords" in archive:
+        coords = index("coords")
+    else:
+        coords = Arg([index("row").value, index("col").value], "coords", 0)
+    return adopt.coordinates(function, data, coords, shape, copy=False)
+
+
+def _read_scalar(archive: Archive, name: str) -> Any:
+    member = archive.read(name)
+    if member.size != 1:
+        raise ValueError(f"'{name}' must be one value, but has shape {member.shape}")
+    value = member.item()
+    return value.decode("latin-1") if isinstance(value, bytes) else value
+
+
+def _read_format(archive: Archive) -> str:
+    if "sptensor_version" in archive:
+        version = _read_scalar(archive, "sptensor_version")
+        if version != VERSION:
+            raise ValueError(
+                f"it has format version {version!r}, but this release of sptensor reads only "
+                f"version {VERSION}; upgrade sptensor"
+            )
+    if "format" in archive:
+        return str(_read_scalar(archive, "format")).removeprefix(_OURS_ONLY)
+    # Older releases of pydata/sparse name no format.
+    if "fill_value" in archive:
+        return "coo" if "coords" in archive else "gcxs"
+    raise ValueError(f"it holds no sparse array, only the members {list(archive)[:8]}")
+
+
+def _read_shape(function: str, archive: Archive) -> Shape:
+    sizes = archive.read("shape")
+    if sizes.ndim != 1:
+        raise ValueError(f"'shape' must be a vector, but has shape {sizes.shape}")
+    return as_shape(function, "'shape'", sizes.tolist())
+
+
+def _read_values(function: str, archive: Archive) -> Array:
+    data = archive.read("data")
+    data = data.astype(supported(function, "'data'", data.dtype), copy=False)
+    name = _read_scalar(archive, "dtype") if "sptensor_version" in archive else data.dtype.name
+    if data.dtype.name != (_BITS[name].name if name in _BITS else name):
+        raise ValueError(f"'dtype' is {name!r}, but 'data' holds {data.dtype}")
+    if name == "bool" and data.view(np.uint8).max(initial=0) > 1:
+        return data.view(np.uint8) != 0
+    for dtype in DTYPES:
+        if dtype.name == name:
+            return data.view(dtype)
+    raise ValueError(f"the dtype {name} needs ml_dtypes 0.6 or later")

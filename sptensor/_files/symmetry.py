@@ -1,0 +1,114 @@
+"""Between a square matrix and the triangle that a Matrix Market file holds of it."""
+
+import numpy as np
+
+from sptensor._core import gather
+from sptensor._core.storage import Coordinates
+from sptensor._files.entries import Entries
+from sptensor._ops import allocate, canonical
+from sptensor._typing import Array
+
+SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
+
+
+def _reflect(values: Array, symmetry: str) -> Array:
+    """Change values, in place, to those across the diagonal."""
+    if symmetry == "skew-symmetric" or (symmetry == "hermitian" and values.dtype.kind == "c"):
+        part = values if symmetry == "skew-symmetric" else values.imag
+        # Unlike negation, this leaves a zero positive.
+        np.subtract(part.dtype.type(0), part, out=part)
+    return values
+
+
+def lacks_negative(values: Array) -> bool:
+    """Whether the dtype cannot hold the negative of some value."""
+    if values.dtype.kind == "i":
+        return bool(values.min(initial=0) == np.iinfo(values.dtype).min)
+    return values.dtype.kind not in "fc" and bool(values.any())
+
+
+def triangle_size(size: int, symmetry: str) -> int:
+    return size * (size + (-1 if symmetry == "skew-symmetric" else 1)) // 2
+
+
+def given_twice(entries: Entries, size: int) -> tuple[int, int] | None:
+    """Return a position below the diagonal that has entries both there and across from it."""
+    row, col = (column.view() for column in entries.coords)
+    if not (row < col).any() or not (below := row > col).any():
+        return None
+    # The sum of bools is their OR, so a position stays true only if each side has an entry.
+    folded = [np.maximum(row, col), np.minimum(row, col)]
+    sides = Coordinates(np.stack([below, row < col], 1), folded, (size, size, 2))
+    sides = canonical.coalesce(sides)
+    both = np.flatnonzero(sides.data.all(axis=1))
+    return (int(sides.coords[0][both[0]]), int(sides.coords[1][both[0]])) if len(both) else None
+
+
+def mirror_entries(entries: Entries, symmetry: str) -> None:
+    """Append the mirror image of each entry that is off the diagonal."""
+    (row, col), values, count = entries.coords, entries.values, entries.values.length
+    positions = canonical.true_positions(row.view() != col.view())
+    if len(positions):
+        entries.resize(count + len(positions))
+        for target, source in ((row, col), (col, row), (values, values)):
+            gather.gather(target.view()[count:], source.view()[:count], positions)
+        _reflect(values.view()[count:], symmetry)
+
+
+def unpack_triangle(function: str, packed: Array, size: int, symmetry: str) -> Array:
+    """Return the matrix whose lower triangle is `packed` column by column."""
+    out = allocate.zeros(function, (size, size), packed.dtype).T
+    start, gap = 0, int(symmetry == "skew-symmetric")
+    for j in range(size):
+        stop = start + size - j - gap
+        out[j + gap :, j] = packed[start:stop]
+        out[j, j + 1 :] = _reflect(packed[start + 1 - gap : stop], symmetry)
+        start = stop
+    return out
+
+
+def lower_triangle(matrix: Array | Coordinates, symmetry: str) -> Array | Coordinates:
+    """Return what a file holds: the entries, or a dense matrix's values column by column."""
+    gap = int(symmetry == "skew-symmetric")
+    if isinstance(matrix, Coordinates):
+        return canonical.keep(matrix, matrix.coords[0] - gap >= matrix.coords[1])
+    return matrix.T[np.tri(len(matrix), k=-gap, dtype=bool).T]
+
+
+def has_symmetry(matrix: Array | Coordinates, symmetry: str, to_the_bit: bool) -> bool:
+    """Whether the lower triangle of a square matrix reads back as the same values or bits."""
+    if isinstance(matrix, Coordinates):
+        matrix = canonical.coalesce(matrix)
+        matrix = matrix if to_the_bit else canonical.without_zeros(matrix)
+        row, col = matrix.coords
+        upper = canonical.keep(matrix, row < col)
+        lower = canonical.keep(Coordinates(matrix.data, [col, row], matrix.shape), row > col)
+        lower = canonical.coalesce(lower)
+        if not all(map(np.array_equal, upper.coords, lower.coords)):
+            return False
+        above, below, diagonal = upper.data, lower.data.copy(), matrix.data[row == col]
+        implied = diagonal[:0]
+    else:
+        off_diagonal = np.tri(len(matrix), k=-1, dtype=bool)
+        above, below, diagonal = matrix.T[off_diagonal], matrix[off_diagonal], matrix.diagonal()
+        implied = np.zeros_like(diagonal)
+
+    def same(a: Array, b: Array) -> bool:
+        return a.tobytes() == b.tobytes() if to_the_bit else np.array_equal(a, b, equal_nan=True)
+
+    if symmetry == "skew-symmetric" and (lacks_negative(below) or not same(diagonal, implied)):
+        return False
+    if symmetry == "hermitian" and diagonal.imag.any():
+        return False
+    return same(above, _reflect(below, symmetry))
+
+
+def can_declare(matrix: Array | Coordinates, symmetry: str) -> bool:
+    """Whether a square matrix has the symmetry, or is the sparse lower triangle of one that has."""
+    if isinstance(matrix, Coordinates):
+        row, col = matrix.coords
+        if not (row < col).any():
+            if symmetry == "skew-symmetric" and lacks_negative(matrix.data):
+                return False
+            matrix = canonical.keep(matrix, row == col)
+    return has_symmetry(matrix, symmetry, to_the_bit=False)

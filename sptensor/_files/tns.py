@@ -1,0 +1,178 @@
+"""FROSTT's .tns files, and the headers that ParTI and the Tensor Toolbox put on them."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from sptensor._coo import coo_array
+from sptensor._core.storage import Coordinates
+from sptensor._core.text.parser import MOST_AXES, whole_number
+from sptensor._files import banner, matrix_market
+from sptensor._files.entries import Entries, Layout, check_rank, read_sizes
+from sptensor._files.lines import Lines, quoted, read_lines
+from sptensor._files.listing import comment_lines, scalar_entries, write_listing
+from sptensor._files.saved import sparse_storage
+from sptensor._files.streams import File
+from sptensor._ops.shapes import as_integer, as_shape
+from sptensor._ops.values import as_dtype
+from sptensor._typing import DType, Shape
+from sptensor._wrapping import wrap
+
+HEADERS = ("parti", "toolbox")
+
+_OTHER_TOOLBOX_TYPES = {
+    b"tensor": "a dense tensor",
+    b"matrix": "a dense matrix",
+    b"ktensor": "the factors of a Kruskal tensor",
+}
+
+
+def read_tns(
+    source: File,
+    *,
+    shape: Sequence[int] | None = None,
+    base: int = 1,
+    dtype: Any = None,
+    progress: bool = False,
+) -> coo_array:
+    """Read a sparse tensor from lines of indices and a value.
+
+    The file has no header (FROSTT), or lines with the rank and the shape (ParTI), or "sptensor"
+    and then the rank, the shape and the number of entries (Tensor Toolbox).
+
+    Parameters
+    ----------
+    source : path or file object
+        A path that ends in .gz, .bz2 or .xz is decompressed.
+    shape : tuple of int, optional
+        By default the header's, or else the smallest that holds the entries.
+    base : {1, 0}
+        The index of the first element along each axis.
+    dtype : dtype, optional
+        By default float64, or int64 if all values are integers and float64 would round one.
+    progress : bool
+        Show a progress bar, with tqdm.
+
+    Examples
+    --------
+    >>> import io
+    >>> read_tns(io.StringIO("1 1 2 0.5\\n2 3 1 4\\n"))
+    <coo_array: shape=(2, 3, 2), dtype=float64, nnz=2, device=cpu>
+    """
+    base = _as_base("read_tns", base)
+    if shape is not None:
+        shape = as_shape("read_tns", "'shape'", shape)
+        _check_shape("read_tns", "'shape'", shape)
+    if dtype is not None:
+        dtype = as_dtype("read_tns", "'dtype'", dtype)
+    with read_lines("read_tns", source, progress) as lines:
+        return cast(coo_array, wrap(_read(lines, shape, base, dtype)))
+
+
+def _read(lines: Lines, shape: Shape | None, base: int, dtype: DType | None) -> Coordinates:
+    header = banner.read_header(lines) if banner.at_banner(lines) else None
+    if header is None:
+        layout = _read_layout(lines, shape)
+    elif header.format == "coordinate":
+        layout = matrix_market.coordinate_layout(header)
+    else:
+        raise lines.error("the file holds a dense array, which mmread reads", header.size_line)
+    if shape not in (None, layout.shape):
+        raise lines.error(
+            f"'shape' is {shape}, but the header has {layout.shape}", lines.number - 1
+        )
+    layout.base, layout.has_options = base, True
+    if header is None:
+        layout.dtype = dtype
+        return Entries(lines, layout).finish()
+    if dtype is not None and dtype != layout.dtype:
+        if layout.value_tokens != 1 or header.symmetry != "general":
+            raise lines.error(
+                f"'dtype' is {dtype}, but a {header.field} {header.symmetry} Matrix Market file "
+                f"is read as {layout.dtype}",
+                header.size_line,
+            )
+        layout.dtype = dtype
+    return matrix_market.read_coordinates(lines, header, layout)
+
+
+def _read_layout(lines: Lines, shape: Shape | None) -> Layout:
+    """Read the header if there is one. Only a header starts with a line of one token."""
+    tokens = lines.tokens()
+    if len(tokens) != 1:
+        if shape is not None:
+            return Layout(len(shape), shape, None)
+        if not tokens:
+            raise lines.error("the file has no header and no entries; pass shape=")
+        check_rank(lines, len(tokens) - 1, lines.number)
+        return Layout(len(tokens) - 1, None, None)
+
+    word = tokens[0].lower()
+    if word in _OTHER_TOOLBOX_TYPES:
+        raise lines.error(f"the file holds {_OTHER_TOOLBOX_TYPES[word]}, not a sparse tensor")
+    if word == b"sptensor":
+        lines.skip()
+    elif whole_number(word) is None:
+        raise lines.error(
+            "expected 'sptensor', a rank, or indices and a value separated by spaces or tabs, "
+            f"but found {quoted(tokens[0])}"
+        )
+    (rank,) = read_sizes(lines, "the rank", 1)
+    check_rank(lines, rank, lines.number - 1)
+    layout = Layout(rank, read_sizes(lines, f"a shape of {rank} sizes", rank), None)
+    if word == b"sptensor":
+        (layout.count,) = read_sizes(lines, "the number of entries", 1)
+        layout.count_line = lines.number - 1
+    return layout
+
+
+def write_tns(
+    target: File,
+    a: Any,
+    *,
+    header: str | None = None,
+    base: int = 1,
+    comment: str | None = None,
+    progress: bool = False,
+) -> None:
+    """Write a sparse tensor as lines of indices and a value.
+
+    Parameters
+    ----------
+    target : path or file object
+        A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed.
+    a : sparse array or array_like
+    header : {None, "parti", "toolbox"}
+        FROSTT's files have none, and so do not record empty slices at the end of an axis.
+    base : {1, 0}
+        The index of the first element along each axis.
+    comment : str, optional
+        Each of its lines becomes a comment.
+    progress : bool
+        Show a progress bar, with tqdm.
+    """
+    base = _as_base("write_tns", base)
+    if header is not None and header not in HEADERS:
+        raise ValueError(f"write_tns: 'header' is {header!r}, not None, 'parti' or 'toolbox'")
+    lines = comment_lines("write_tns", "#", comment)
+    storage = sparse_storage("write_tns", "argument #2 'a'", a)
+    _check_shape("write_tns", "argument #2 'a'", storage.shape)
+    entries = scalar_entries(storage)
+    sizes = [str(len(entries.shape)), " ".join(map(str, entries.shape))]
+    if header is not None:
+        lines += sizes if header == "parti" else ["sptensor", *sizes, str(len(entries.data))]
+    write_listing(
+        "write_tns", target, lines, entries.coords, entries.data, progress, base=base, joined=True
+    )
+
+
+def _as_base(function: str, base: object) -> int:
+    if (number := as_integer(function, "'base'", base)) not in (0, 1):
+        raise ValueError(f"{function}: 'base' is {base}, but must be 0 or 1")
+    return number
+
+
+def _check_shape(function: str, what: str, shape: Shape) -> None:
+    if not 1 <= len(shape) <= MOST_AXES:
+        raise ValueError(
+            f"{function}: {what} has {len(shape)} dimensions, but must have from 1 to {MOST_AXES}"
+        )
