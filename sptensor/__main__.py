@@ -97,7 +97,7 @@ def main(arguments: list[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("default")
-        warnings.showwarning = lambda message, *details: _report(message)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *details: _report(message)
         try:
             (_info if args.command == "info" else _convert)(args)
         except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:

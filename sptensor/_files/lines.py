@@ -59,7 +59,7 @@ class Lines:
         else:
             self._filled = self._append(head)
             advance(self._filled)
-        if self._refill() and self._buffer[: min(3, self._stop)] == codecs.BOM_UTF8:
+        if self._refill() and bytes(self._buffer[: min(3, self._stop)]) == codecs.BOM_UTF8:
             self._start = 3
 
     def place(self, number: int | None = None) -> str:

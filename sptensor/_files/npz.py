@@ -14,7 +14,7 @@ from sptensor._files.saved import sparse_storage
 from sptensor._ops import adopt
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.shapes import as_shape
-from sptensor._typing import Array, Shape
+from sptensor._typing import Array, DType, Shape
 from sptensor._wrapping import wrap
 
 VERSION = 1
@@ -22,7 +22,7 @@ VERSION = 1
 # On `format`, this makes SciPy refuse a file that it would misread.
 _OURS_ONLY = "sptensor_"
 # The .npy format has no name for these dtypes, so their bits are saved as integers.
-_BITS = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
+_BITS: dict[str, DType] = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
 
 
 def save_npz(

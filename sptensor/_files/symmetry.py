@@ -81,6 +81,8 @@ def has_symmetry(matrix: Array | Coordinates, symmetry: str, to_the_bit: bool) -
         matrix = canonical.coalesce(matrix)
         matrix = matrix if to_the_bit else canonical.without_zeros(matrix)
         row, col = matrix.coords
+        if np.count_nonzero(row < col) != np.count_nonzero(row > col):
+            return False
         upper = canonical.keep(matrix, row < col)
         lower = canonical.keep(Coordinates(matrix.data, [col, row], matrix.shape), row > col)
         lower = canonical.coalesce(lower)

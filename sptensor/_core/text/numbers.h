@@ -17,17 +17,30 @@ SPTENSOR_INLINE bool is_sign(char c) { return (c == '+') | (c == '-'); }
 // Fortran marks the exponent of a double with D.
 SPTENSOR_INLINE bool marks_exponent(char c) { return (c | 0x20) == 'e' || (c | 0x20) == 'd'; }
 
-// Reads up to 19 digits and returns their end. The first eight take no branch on their count.
+// Eight bytes, taken as digits all at once so that nothing branches on how many there are.
+struct Word {
+  uint64_t bytes;
+  unsigned count;  // Of leading digits, but at most 7.
+
+  SPTENSOR_INLINE explicit Word(const char* at) : bytes(load_word(at) ^ each_byte('0')) {
+    const uint64_t others = ((bytes + each_byte(0x80 - 10)) | bytes) & each_byte(0x80);
+    count = unsigned(__builtin_ctzll(others | 1ull << 63)) / 8;
+  }
+
+  SPTENSOR_INLINE uint64_t value() const {
+    uint64_t sums = bytes << (-8 * count & 63);
+    sums = (sums * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
+    sums = (sums * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
+    return sums * (1 + (10000ull << 32)) >> 32;
+  }
+};
+
+// Reads up to 19 digits and returns their end. With none, `value` means nothing.
 SPTENSOR_INLINE const char* read_digits(const char* at, uint64_t& value) {
-  const uint64_t word = load_word(at) ^ each_byte('0');
-  const uint64_t others = ((word + each_byte(0x80 - 10)) | word) & each_byte(0x80);
-  const int count = others ? __builtin_ctzll(others) / 8 : 8;
-  value = word << (-8 * count & 63);
-  value = (value * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
-  value = (value * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
-  value = value * (1 + (10000ull << 32)) >> 32;
-  const char* stop = at + count;
-  if (__builtin_expect(!others, 0)) {
+  const Word word(at);
+  const char* stop = at + word.count;
+  value = word.value();
+  if (__builtin_expect(word.count == 7, 0)) {
     while (is_digit(*stop) && stop - at < 19) value = 10 * value + (*stop++ - '0');
   }
   return stop;
@@ -118,7 +131,7 @@ inline bool is_rounded(const char* first, const char* last) {
   return magnitude >> __builtin_ctzll(magnitude) >> std::numeric_limits<double>::digits;
 }
 
-// The readers below move `at` to the end of its token. Their first case is the usual spelling.
+// The readers below move `at` to the end of its token.
 
 SPTENSOR_INLINE Fault read_whole(const char*& at, bool may_be_negative, Whole& whole) {
   const char* const first = at;
@@ -133,21 +146,28 @@ SPTENSOR_INLINE Fault read_whole(const char*& at, bool may_be_negative, Whole& w
   return fault;
 }
 
+// Takes the usual spellings only. For any other it returns false, and leaves `at` alone.
+template <class Real>
+SPTENSOR_INLINE bool read_plain_real(const char*& at, const char* end, Real& value) {
+  const char* const digits = at + (*at == '-');
+  const Word word(digits);
+  if (word.count && ends_token(digits[word.count])) {
+    value = std::copysign(Real(int32_t(word.value())), Real(int32_t(at - digits)));
+    at = digits + word.count;
+    return true;
+  }
+  const auto result = std::from_chars(at, end, value);
+  if (result.ec != std::errc() || !ends_token(*result.ptr)) return false;
+  // From here on an integer may have been rounded.
+  if (word.count == 7 && std::fabs(value) >= 0x1p53) return false;
+  at = result.ptr;
+  return true;
+}
+
 template <class Real>
 SPTENSOR_INLINE Fault read_real(const char*& at, const char* end, bool keep_integers, Real& value) {
+  if (read_plain_real(at, end, value)) return NO_FAULT;
   const char* const first = at;
-  const char* const digits = first + (*first == '-');
-  uint64_t magnitude;
-  at = read_digits(digits, magnitude);
-  if (at != digits && ends_token(*at) && magnitude >> 53 == 0) {
-    value = std::copysign(Real(int64_t(magnitude)), Real(first - digits));
-    return NO_FAULT;
-  }
-  if (__builtin_expect(at - digits <= 15 && *first != '+', 1)) {
-    const auto result = std::from_chars(first, end, value);
-    at = result.ptr;
-    if (__builtin_expect(result.ec == std::errc() && ends_token(*at), 1)) return NO_FAULT;
-  }
   at = token_end(at);
   return keep_integers && is_rounded(first, at) ? ROUNDED : convert_real(first, at, value);
 }

@@ -78,12 +78,6 @@ inline Fault store_joined(const Table& table, const char* first, const char* las
   return real == NOT_A_NUMBER || !imaginary ? real : imaginary;
 }
 
-// From the end of a token to the start of the next, or to the end of the line.
-SPTENSOR_INLINE const char* next_token(const char* at) {
-  if (__builtin_expect(*at == ' ' && at[1] > ' ', 1)) return at + 1;
-  return skip_blanks(at);
-}
-
 // Fills rows `start` to `stop` from a text with that many entries. A Rank of -1 stands for any.
 template <class Index, int Rank>
 Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t start, size_t stop) {
@@ -99,33 +93,46 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
     int field = 0;
 #pragma GCC unroll 4
     for (; field < rank; ++field) {
-      const char* const token = at;
-      Whole whole;
-      if (const Fault fault = read_whole(at, false, whole)) return refuse(fault, field, token);
-      const uint64_t index = whole.magnitude - table.base;
-      if (index >= table.sizes[field] || (whole.negative && whole.magnitude)) {
-        return refuse(OUT_OF_RANGE, field, token);
+      const char* token = at;
+      const Word word(at);
+      uint64_t written;
+      if (__builtin_expect(word.count && at[word.count] == ' ', 1)) {
+        written = word.value();
+        at += word.count + 1;
+      } else {
+        token = at = skip_blanks(at);
+        Whole whole;
+        if (const Fault fault = read_whole(at, false, whole)) return refuse(fault, field, token);
+        if (whole.negative && whole.magnitude) return refuse(OUT_OF_RANGE, field, token);
+        written = whole.magnitude;
+        at += is_blank(*at);
       }
+      const uint64_t index = written - table.base;
+      if (index >= table.sizes[field]) return refuse(OUT_OF_RANGE, field, token);
       reinterpret_cast<Index*>(table.indices[field])[row] = Index(index);
-      at = next_token(at);
     }
+    at = skip_blanks(at);
     char* out = table.values + row * table.item_size;
     if (table.notation == ABSENT) {
       *reinterpret_cast<double*>(out) = 1;
     } else if (table.notation == INTEGER) {
       const char* const token = at;
       if (const Fault fault = store_integer(table, at, out)) return refuse(fault, field, token);
+    } else if (table.notation == REAL && table.precision == AS_DOUBLE &&
+               read_plain_real(at, end, *reinterpret_cast<double*>(out))) {
+      // The usual value needs none of the cases below.
     } else {
-      for (;; ++field, out += table.item_size / 2, at = next_token(at)) {
+      for (;; ++field, out += table.item_size / 2, at = skip_blanks(at)) {
         const char* const token = at;
         Fault fault;
         if (__builtin_expect(table.notation == JOINED, 0)) {
           at = token_end(at);
           fault = at == token ? TOO_FEW : store_joined(table, token, at, out);
         } else {
-          fault = store_real(table.precision, out, [&](auto& value) __attribute__((always_inline)) {
+          const auto read = [&](auto& value) __attribute__((always_inline)) {
             return read_real(at, end, table.keep_integers, value);
-          });
+          };
+          fault = store_real(table.precision, out, read);
         }
         if (__builtin_expect(fault != NO_FAULT, 0)) {
           if (fault != OUT_OF_RANGE) return refuse(fault, field, token);
