@@ -77,6 +77,7 @@ class Archive:
     def __init__(self, archive: zipfile.ZipFile, size: int, mapping: Any, advance: Advance) -> None:
         self._archive, self._size, self._mapping, self._advance = archive, size, mapping, advance
         self._entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.filelist}
+        self.unread = sum(entry.file_size for entry in archive.filelist)
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
@@ -107,7 +108,7 @@ class Archive:
                 start += entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
                 contents = np.frombuffer(self._mapping, np.uint8, size, start)
                 self._advance(size)
-        self._advance(entry.file_size - size)
+        self.unread -= size
         return contents.view(dtype).reshape(shape, order="F" if fortran else "C")
 
     def _entry(self, name: str) -> zipfile.ZipInfo:
@@ -153,7 +154,9 @@ def read_archive(function: str, stream: Any, mapped: bool, progress: bool) -> It
             total = sum(entry.file_size for entry in archive.filelist)
             mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
             with progress_bar(function, progress, total, "B") as advance:
-                yield Archive(archive, size, mapping, advance)
+                members = Archive(archive, size, mapping, advance)
+                yield members
+                advance(members.unread)
     # zipfile raises RuntimeError for encryption, and its subclass for features that it lacks.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"it is damaged, or is not an .npz file ({error})") from None

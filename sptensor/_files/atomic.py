@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+
 
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
@@ -15,8 +17,8 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         mode = None
-    if mode is not None and not stat.S_ISREG(mode):
-        # A pipe or a device has no old contents, and must stay what it is.
+    if mode is not None and (not stat.S_ISREG(mode) or path.startswith(_DESCRIPTORS)):
+        # A pipe, a device or a file that the process holds open must stay what it is.
         with open(path, "wb") as file:
             yield file
         return

@@ -51,7 +51,7 @@ class Lines:
         self._ended = False
         self._buffer = np.empty(_FIRST_BUFFER + _SPARE, np.uint8).data
 
-        head = stream.read(2)
+        head = stream.read(1) + stream.read(1)
         self._reads_into = isinstance(head, bytes) and hasattr(stream, "readinto")
         if head in _UTF16:
             self._stream = codecs.getreader(_UTF16[head])(stream, "replace")
@@ -74,10 +74,11 @@ class Lines:
         if self._start == self._stop and not self._refill():
             return None
         line = self._match(self._start)[1]
-        if b"\0" in line:
+        # The first line of gzip's or bzip2's output need not hold a NUL.
+        if b"\0" in line or line.startswith((b"\x1f\x8b", b"BZh")):
             raise self.error(
-                "this is not plain text; a compressed file must be given as a path that ends "
-                "in .gz, .bz2 or .xz"
+                "this is not plain text; unpack an archive such as .zip or .tar.gz first, and "
+                "give a compressed file as a path that ends in .gz, .bz2 or .xz"
             )
         return line
 

@@ -54,13 +54,14 @@ def save_npz(
     data, dtype = storage.data, storage.data.dtype.name
     for_scipy = dtype not in (*_BITS, "float16") and data.ndim == 1 and storage.shape != ()
     members = {
-        "format": [np.array((storage.format if for_scipy else _OURS_ONLY + storage.format), "S")],
+        "format": [np.array(storage.format if for_scipy else _OURS_ONLY + storage.format, "S")],
         "sptensor_version": [np.array(VERSION, np.int64)],
-        "dtype": [np.array(dtype, "S")],
         "shape": [np.array(storage.shape, np.int64)],
         "_is_array": [np.array(True)],
         "data": [data.view(_BITS.get(dtype, data.dtype))],
     }
+    if not for_scipy:
+        members["dtype"] = [np.array(dtype, "S")]
     if not isinstance(storage, Coordinates):
         members |= {"indices": [storage.indices], "indptr": [storage.indptr]}
     elif len(storage.coords) == 2:
@@ -117,7 +118,8 @@ def _load(function: str, archive: Archive) -> AnyStorage:
     shape = _read_shape(function, archive)
     if "fill_value" in archive and (fill := _read_scalar(archive, "fill_value")) != 0:
         raise ValueError(f"its fill value is {fill}, but unstored elements are always 0 here")
-    values = _read_values(function, archive)
+    values = _read_values(function, archive, format.startswith(_OURS_ONLY))
+    format = format.removeprefix(_OURS_ONLY)
     data = Arg(values, "data", 0)
 
     if format in ("csr", "csc"):
@@ -158,7 +160,7 @@ def _read_format(archive: Archive) -> str:
                 f"version {VERSION}; upgrade sptensor"
             )
     if "format" in archive:
-        return str(_read_scalar(archive, "format")).removeprefix(_OURS_ONLY)
+        return str(_read_scalar(archive, "format"))
     # Older releases of pydata/sparse name no format.
     if "fill_value" in archive:
         return "coo" if "coords" in archive else "gcxs"
@@ -172,10 +174,10 @@ def _read_shape(function: str, archive: Archive) -> Shape:
     return as_shape(function, "'shape'", sizes.tolist())
 
 
-def _read_values(function: str, archive: Archive) -> Array:
+def _read_values(function: str, archive: Archive, ours_only: bool) -> Array:
     data = archive.read("data")
     data = data.astype(supported(function, "'data'", data.dtype), copy=False)
-    name = _read_scalar(archive, "dtype") if "sptensor_version" in archive else data.dtype.name
+    name = _read_scalar(archive, "dtype") if ours_only else data.dtype.name
     if data.dtype.name != (_BITS[name].name if name in _BITS else name):
         raise ValueError(f"'dtype' is {name!r}, but 'data' holds {data.dtype}")
     if name == "bool" and data.view(np.uint8).max(initial=0) > 1:

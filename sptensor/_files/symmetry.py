@@ -6,6 +6,7 @@ from sptensor._core import gather
 from sptensor._core.storage import Coordinates
 from sptensor._files.entries import Entries
 from sptensor._ops import allocate, canonical
+from sptensor._ops.values import take
 from sptensor._typing import Array
 
 SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
@@ -34,14 +35,20 @@ def triangle_size(size: int, symmetry: str) -> int:
 def given_twice(entries: Entries, size: int) -> tuple[int, int] | None:
     """Return a position below the diagonal that has entries both there and across from it."""
     row, col = (column.view() for column in entries.coords)
-    if not (row < col).any() or not (below := row > col).any():
+    if not ((row < col).any() and (row > col).any()):
         return None
-    # The sum of bools is their OR, so a position stays true only if each side has an entry.
-    folded = [np.maximum(row, col), np.minimum(row, col)]
-    sides = Coordinates(np.stack([below, row < col], 1), folded, (size, size, 2))
-    sides = canonical.coalesce(sides)
-    both = np.flatnonzero(sides.data.all(axis=1))
-    return (int(sides.coords[0][both[0]]), int(sides.coords[1][both[0]])) if len(both) else None
+    # Sorting a part at a time needs less memory. A position and its mirror are in the same part.
+    for part in range(4):
+        positions = canonical.true_positions(((row ^ col) & 3 == part) & (row != col))
+        i, j = take(row, positions), take(col, positions)
+        # Merging bools takes their OR, so this finds which sides each position has.
+        folded = [np.maximum(i, j), np.minimum(i, j)]
+        sides = canonical.coalesce(
+            Coordinates(np.stack([i > j, i < j], 1), folded, (size, size, 2))
+        )
+        if len(both := np.flatnonzero(sides.data.all(axis=1))):
+            return int(sides.coords[0][both[0]]), int(sides.coords[1][both[0]])
+    return None
 
 
 def mirror_entries(entries: Entries, symmetry: str) -> None:
@@ -71,6 +78,8 @@ def lower_triangle(matrix: Array | Coordinates, symmetry: str) -> Array | Coordi
     """Return what a file holds: the entries, or a dense matrix's values column by column."""
     gap = int(symmetry == "skew-symmetric")
     if isinstance(matrix, Coordinates):
+        if gap and lacks_negative(matrix.data):
+            matrix = canonical.coalesce(matrix)  # Only the sums are known to have negatives.
         return canonical.keep(matrix, matrix.coords[0] - gap >= matrix.coords[1])
     return matrix.T[np.tri(len(matrix), k=-gap, dtype=bool).T]
 

@@ -78,9 +78,9 @@ inline Fault store_joined(const Table& table, const char* first, const char* las
   return real == NOT_A_NUMBER || !imaginary ? real : imaginary;
 }
 
-// Fills rows `start` to `stop` from a text with that many entries. A Rank of -1 stands for any.
+// Fills `row` up to `stop` from a text with that many entries. A Rank of -1 stands for any.
 template <class Index, int Rank>
-Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t start, size_t stop) {
+Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t row, size_t stop) {
   const Table table = shared;  // Stores to the arrays cannot change a copy.
   const int rank = Rank < 0 ? table.rank : Rank;
   const char* overflow = nullptr;
@@ -88,7 +88,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
     const bool missing = ends_line(*token) || starts_comment(*token);
     return Outcome{missing ? TOO_FEW : fault, field, token, nullptr};
   };
-  for (size_t row = start; row < stop; ++row) {
+  for (; row < stop; ++row) {
     at = next_entry(at, end);
     int field = 0;
 #pragma GCC unroll 4
@@ -151,11 +151,11 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
   return {NO_FAULT, 0, nullptr, overflow};
 }
 
-inline Outcome parse(const Table& table, const char* at, const char* end, size_t start, size_t stop) {
-  if (table.wide) return parse_rows<int64_t, -1>(table, at, end, start, stop);
-  if (table.rank == 2) return parse_rows<int32_t, 2>(table, at, end, start, stop);
-  if (table.rank == 3) return parse_rows<int32_t, 3>(table, at, end, start, stop);
-  return parse_rows<int32_t, -1>(table, at, end, start, stop);
+inline Outcome parse(const Table& table, const char* at, const char* end, size_t row, size_t stop) {
+  if (table.wide) return parse_rows<int64_t, -1>(table, at, end, row, stop);
+  if (table.rank == 2) return parse_rows<int32_t, 2>(table, at, end, row, stop);
+  if (table.rank == 3) return parse_rows<int32_t, 3>(table, at, end, row, stop);
+  return parse_rows<int32_t, -1>(table, at, end, row, stop);
 }
 
 }  // namespace sptensor

@@ -54,7 +54,7 @@ cdef extern from "parse.h" namespace "sptensor" nogil:
     const char* next_line(const char* at, const char* end)
     Census take_census(const char* at, const char* end)
     Fault convert_whole(const char* first, const char* last, Whole& whole)
-    Outcome parse(const Table& table, const char* at, const char* end, size_t start, size_t stop)
+    Outcome parse(const Table& table, const char* at, const char* end, size_t row, size_t stop)
 
 
 PADDING = C_PADDING
