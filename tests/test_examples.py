@@ -3,6 +3,7 @@
 import doctest
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,13 +17,30 @@ TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
 }
 
 
-def run(name):
-    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+def run(name, *arguments):
+    with mock.patch("sys.argv", [name, *map(str, arguments)]):
+        return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
 def test_quickstart(capsys):
     run("quickstart")
     assert capsys.readouterr().out.count("the same bits") == 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, st.coo_array])
+@pytest.mark.parametrize("matrix", [[[0, 1j, 2], [3, 0, 0]], [[0, 0]], [1.5, 0, 2]])
+def test_quickstart_on_a_file(tmp_path, capsys, form, matrix):
+    st.mmwrite(tmp_path / "my.mtx", form(matrix))
+    run("quickstart", tmp_path / "my.mtx")
+    shown = capsys.readouterr().out
+    assert f"shape={np.shape(matrix)}" in shown
+    assert shown.count("the same bits") == 2
+
+
+def test_quickstart_on_a_bad_file(tmp_path):
+    (tmp_path / "my.mtx").write_text("1 1 1")
+    with pytest.raises(SystemExit, match=r"my\.mtx, line 1: expected a banner"):
+        run("quickstart", tmp_path / "my.mtx")
 
 
 def test_pagerank():

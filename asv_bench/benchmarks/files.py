@@ -1,0 +1,71 @@
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import sptensor as st
+
+from . import inputs, measure
+
+
+class InFolder:
+    def path_for(self, name):
+        self.folder = tempfile.TemporaryDirectory()
+        return Path(self.folder.name, name)
+
+    def teardown(self, *params):
+        self.folder.cleanup()
+
+
+class MatrixMarket(InFolder):
+    params = (["real", "integer", "pattern", "symmetric", "gzip"],)
+    param_names = ("file",)
+
+    def setup(self, kind):
+        self.path = self.path_for("a.mtx.gz" if kind == "gzip" else "a.mtx")
+        a = inputs.tensor(inputs.scaled(500_000 if kind == "gzip" else 2_000_000), (200_000,) * 2)
+        data = (300 * a.data).astype(int) if kind == "integer" else a.data
+        self.array = st.coo_array((data, np.sort(a.coords, axis=0)[::-1]), a.shape)
+        self.options = {"pattern": {"field": kind}, "symmetric": {"symmetry": kind}}.get(kind, {})
+        self.time_write(kind)
+
+    def time_read(self, kind):
+        st.mmread(self.path)
+
+    def time_write(self, kind):
+        st.mmwrite(self.path, self.array, **self.options)
+
+    def track_peak_memory(self, kind):
+        peak, result = measure.peak_bytes(lambda: st.mmread(self.path))
+        return peak / result.nbytes
+
+    track_peak_memory.unit = "times the result"
+
+
+class Tensors(InFolder):
+    def setup(self):
+        self.path = self.path_for("a.tns")
+        self.array = inputs.tensor(inputs.scaled(2_000_000), (20_000, 3000, 50))
+        self.time_write()
+
+    def time_read(self):
+        st.read_tns(self.path)
+
+    def time_write(self):
+        st.write_tns(self.path, self.array)
+
+
+class Npz(InFolder):
+    params = ([True, False],)
+    param_names = ("compressed",)
+
+    def setup(self, compressed):
+        self.path = self.path_for("a.npz")
+        self.array = inputs.matrix("graph")
+        self.time_save(compressed)
+
+    def time_load(self, compressed):
+        st.load_npz(self.path)
+
+    def time_save(self, compressed):
+        st.save_npz(self.path, self.array, compressed)
