@@ -99,6 +99,10 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
       if (__builtin_expect(word.count && at[word.count] == ' ', 1)) {
         written = word.value();
         at += word.count + 1;
+      } else if (word.count && ends_token(at[word.count])) {
+        written = word.value();
+        at += word.count;
+        if (*at == '\t') ++at;
       } else {
         token = at = skip_blanks(at);
         Whole whole;
