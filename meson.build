@@ -17,6 +17,7 @@ install_subdir(
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_directories: [
-    '__pycache__', '_core', '_gpu/__pycache__', '_methods/__pycache__', '_ops/__pycache__',
+    '__pycache__', '_core', '_files/__pycache__', '_gpu/__pycache__',
+    '_methods/__pycache__', '_ops/__pycache__',
   ],
 )

@@ -17,7 +17,10 @@ from sptensor._compare import array_equal
 from sptensor._compressed import csc_array, csr_array
 from sptensor._construct import asarray, issparse, sparse_tensor
 from sptensor._coo import coo_array
-from sptensor._ops.elementwise import SparseEfficiencyWarning
+from sptensor._files.matrix_market import mminfo, mmread, mmwrite
+from sptensor._files.npz import load_npz, save_npz
+from sptensor._files.tns import read_tns, write_tns
+from sptensor._ops.cautions import SparseEfficiencyWarning
 from sptensor._patterns import diags_array, eye_array, find, random_array, tril, triu, zeros
 from sptensor._plans import AssemblyPlan, ScatterPlan
 from sptensor._products import einsum, matmul, sampled_matmul, tensordot
@@ -59,11 +62,17 @@ __all__ = [
     "issparse",
     "kron",
     "kronsum",
+    "load_npz",
     "matmul",
+    "mminfo",
+    "mmread",
+    "mmwrite",
     "moveaxis",
     "permute_dims",
     "random_array",
+    "read_tns",
     "sampled_matmul",
+    "save_npz",
     "scatter_add",
     "scatter_reduce",
     "scatter_softmax",
@@ -80,5 +89,6 @@ __all__ = [
     "tril",
     "triu",
     "vstack",
+    "write_tns",
     "zeros",
 ]

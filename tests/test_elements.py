@@ -136,7 +136,7 @@ def test_scalar_that_does_not_fit(value, dtype, error):
         st.coo_array([0, value], dtype=dtype)
 
 
-@pytest.mark.parametrize("value", ["1", None, [1, 2]])
+@pytest.mark.parametrize("value", ["1", None, {1}])
 def test_not_a_number(value):
     with pytest.raises(TypeError, match="must be a number"):
         stored(value, "f8")

@@ -12,7 +12,7 @@ np.sum(a, axis=0); np.mean(a, 1, keepdims=True); np.std(a, ddof=1); np.amax(a, 0
 np.any(a, axis=(0, 1)); np.count_nonzero(a, axis=1); np.trace(a, 1); np.diagonal(a, 1, 1, 0)
 np.concatenate([a, b], 1); np.concatenate((a, d), axis=None); np.stack([a, b], -1)
 np.vstack([a, d]); np.hstack([a[0], b[1]]); np.einsum("ij,kj->ik", a, d)
-np.einsum("ij->", a, dtype="f4", optimize=True); np.einsum("ij,ij->j", a, d, out=np.ones(4))
+np.einsum("ij->", a, dtype="c16",optimize=True); np.einsum("ij,ij->j", a, d, out=np.ones(4))
 np.tensordot(a, d, (0, 0)); np.dot(d, a.T); np.dot(2, a); d @ a.T; np.kron(a, d)
 np.where(a > 0, a, b); np.where(a, 7, 0); np.where(d > 0, a, 0); np.where(a, d, 0.0)
 np.where(a, 0, d); np.where(a > 0, d[0], b); np.stack(np.where(a > 0)).astype(int); np.transpose(a)

@@ -31,6 +31,8 @@ def try_flip(data, indices, indptr, length):
     """
     if len(data) > MOST or max(len(indptr), length) > 2 * len(data) + 1024:
         return None
+    if indices.itemsize != 4 or indptr.itemsize != 4:
+        return None
     cdef Py_ssize_t count = len(data), size = data.itemsize, k
     cdef int32_t lines = len(indptr) - 1, start = 0
     new = empty(count, data.dtype), empty(count, indices.dtype), empty(length + 1, indptr.dtype, 1)

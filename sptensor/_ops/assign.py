@@ -19,7 +19,7 @@ from sptensor._ops.filters import keep, sift, without_zeros
 from sptensor._ops.formats import AnyStorage, to_coordinates
 from sptensor._ops.groups import runs_of
 from sptensor._ops.matching import locate
-from sptensor._ops.operands import Operand, with_dtype
+from sptensor._ops.operands import Operand, is_operand, with_dtype
 from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.reshape import reshape
 from sptensor._ops.subscripts import Subscript, as_subscript
@@ -29,7 +29,7 @@ from sptensor._typing import Array, DType, Shape
 
 def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
     """Return a dense array or storage of this dtype. Numbers are checked, and arrays cast."""
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic | int | float | complex) or not is_operand(value):
         return scalars.store(function, what, value, dtype)
     if is_python_value(value):
         return as_values(function, what, value, dtype)

@@ -5,7 +5,6 @@ entries take no part.
 """
 
 import cmath
-import warnings
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,6 +16,7 @@ from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops import allocate, formats, unions
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._ops.canonical import coalesce
+from sptensor._ops.cautions import SparseEfficiencyWarning, warn
 from sptensor._ops.dense import added_to, from_dense, to_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.filters import without_zeros
@@ -33,12 +33,6 @@ _ANNIHILATED = {np.multiply, np.logical_and, np.bitwise_and}
 _COMPARING: set[np.ufunc] = {np.maximum, np.minimum, np.equal, np.not_equal}
 _COMPARING |= {np.less, np.less_equal, np.greater, np.greater_equal}
 _AFFORDABLE_POINTERS = 1 << 24
-
-
-class SparseEfficiencyWarning(Warning):
-    """An operation stored an entry for nearly every element."""
-
-    __module__ = "sptensor"
 
 
 def _would_fill(function: str, ufunc: np.ufunc, sparse_first: bool = True) -> Exception:
@@ -166,11 +160,10 @@ def _with_scalar(
 
 
 def _filled(function: str, dense: Array, format: str) -> AnyStorage:
-    warnings.warn(
+    warn(
         f"{function}: the result is not zero where nothing is stored, so it has an entry for each "
         "such element; the opposite test would not",
         SparseEfficiencyWarning,
-        stacklevel=6,
     )
     return formats.convert(function, from_dense(dense), format)
 

@@ -1,12 +1,12 @@
 """Sums, moments and counts over axes."""
 
 import math
-import warnings
 
 import numpy as np
 
 from sptensor._core.dtypes import kind
 from sptensor._ops.canonical import coalesce
+from sptensor._ops.cautions import warn
 from sptensor._ops.collapse import Collapse
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import Operand, rounded, with_dtype
@@ -55,7 +55,7 @@ def _is_empty(function: str, storage: AnyStorage, axes: Axes, ddof: float = 0) -
     """Whether every group has too few elements, and so gives NaN even with nothing stored."""
     empty = math.prod([storage.shape[axis] for axis in axes]) <= ddof
     if empty:
-        warnings.warn(f"{function}: there are too few elements", RuntimeWarning, stacklevel=5)
+        warn(f"{function}: there are too few elements", RuntimeWarning)
     return empty
 
 

@@ -128,7 +128,7 @@ def as_subscript(function: str, key: Any, shape: Shape) -> Subscript:
     ellipses = sum([item is ... for item in items])
     if skipped < 0 or ellipses > 1:
         got = f"{len(shape) - skipped} indices" if skipped < 0 else "more than one ellipsis"
-        raise IndexError(f"{function}: got {got} for an array of shape {shape}")
+        raise IndexError(f"{function}: got {got}, but the shape {shape} takes one for each axis")
 
     sizes: list[int] = []
     spans, places = {}, {}
