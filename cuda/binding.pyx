@@ -7,7 +7,7 @@ an index vector means 0, 1, 2, ... A kernel's first argument is the address of i
 from libc.stdint cimport int8_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from sptensor._core.dtypes import DTYPES
+from sptensor._core.dtypes import number_of
 
 
 cdef extern from "sptensor_cuda.h" nogil:
@@ -62,8 +62,7 @@ cdef extern from "sptensor_cuda.h" nogil:
 
 BUILT_FOR = ARCHITECTURES.decode()
 
-# In the order of the header's enums. CuPy has no complex32, which is the last dtype.
-cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES[:15])}
+# In the order of the header's enums, as the dtypes' numbers are.
 cdef tuple OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "dot")
 cdef tuple STARTS = ("fresh", "update", "merge")
 
@@ -77,7 +76,7 @@ cpdef int check(int status) except -1:
 
 
 cdef sp_dtype code(array) except *:
-    return <sp_dtype><int>CODES[array.dtype]
+    return <sp_dtype><int>number_of(array.dtype)
 
 
 cdef void* address(array) except? NULL:

@@ -163,7 +163,9 @@ def _einsum(
     """The order of the work is always our own, so `optimize` changes nothing."""
     if dtype is not None:
         operands = tuple(
-            x.astype(dtype, copy=False) if isinstance(x, sparray) else np.asarray(x, dtype)
+            x.astype(dtype, copy=False)
+            if isinstance(x, sparray)
+            else np.asarray(x, optional_dtype("einsum", dtype))
             for x in operands
         )
     result = _products.einsum(subscripts, *operands)

@@ -2,7 +2,6 @@
 
 import platform
 
-import ml_dtypes
 import numpy as np
 
 from sptensor._core import cpu, threads
@@ -35,6 +34,8 @@ def get_num_threads() -> int:
 
 def show_config() -> None:
     """Print the versions, the SIMD tier, the threads in use and the GPUs."""
+    import ml_dtypes
+
     facts = {
         "sptensor": cpu.VERSION,
         "Python": platform.python_version(),

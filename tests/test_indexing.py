@@ -170,6 +170,6 @@ def test_assigned_indices_are_validated():
     a.row, b.indices = [1, 1], np.array([1, 0], "u8")
     assert (a.toarray().tolist(), b.toarray().tolist()) == ([[0, 0], [1, 2]], [[0, 1], [2, 0]])
     for array, name in [(a, "col"), (a, "coords"), (b, "indices"), (b, "indptr")]:
-        with pytest.raises(ValueError, match="holds 2|has 2|shape"):
+        with pytest.raises(ValueError, match=r"holds 2|has 2|shape"):
             setattr(array, name, [0, 2])
         assert_sound(array)

@@ -2,6 +2,7 @@
 
 import os
 
+import ml_dtypes  # noqa: F401 (it teaches NumPy the name "bfloat16")
 import numpy as np
 
 import sptensor as st

@@ -1,6 +1,8 @@
 """Every operation that SciPy also has, beside SciPy's, on small and large arrays."""
 
 import math
+import os
+import tempfile
 import warnings
 
 import numpy as np
@@ -39,6 +41,23 @@ m.csr_array(parts, a.shape); m.coo_array(triplets, a.shape); fresh(loose).sum_du
 fresh(raw).sort_indices(); fresh(holed).eliminate_zeros(); a @ row; a @ block; row @ a; a @ b
 """
 NAMES = [name for line in OPERATIONS.strip().splitlines() for name in line.split("; ")]
+
+# What SciPy does not have. h has a dense tail, and `path` is a file's name without its suffix.
+OTHERS = """
+m.sparse_to_dense(index, rows, size); m.scatter_add(np.zeros((size, 16)), index, rows)
+m.scatter_reduce(index, rows, "max"); m.scatter_reduce(index, rows, "argmin")
+m.scatter_softmax(index, rows); m.ScatterPlan(index); h.coalesce(); h + h[::-1]; h.sum(0); h[picks]
+m.AssemblyPlan(triplets[1], a.shape).assemble(triplets[0]); m.sampled_matmul(a, block, block.T)
+m.einsum("ijk,jr,kr->ir", t, factor, factor); m.tensordot(t, factor, 1); a.var(0); a.std(1)
+t.var(1); a.any(0); t.all(2); a // 0.25; mask & (b > 0); np.where(mask, a, b); m.stack([a, b])
+m.squeeze(p[None]); m.concatenate([t, u], 1); m.broadcast_to(p, (2, *p.shape)); m.moveaxis(t, 0, 2)
+m.array_equal(a, raw); m.mmwrite(path + ".mtx", p); m.mmread(path + ".mtx")
+m.write_tns(path + ".tns", t); m.read_tns(path + ".tns"); m.save_npz(path + ".npz", a)
+m.load_npz(path + ".npz")
+"""
+OTHER_NAMES = [name for line in OTHERS.strip().splitlines() for name in line.split("; ")]
+SIZES = sorted({10**3, max(inputs.scaled(10**6) // 10**4 * 10**4, 10**3)})
+_FOLDER = tempfile.TemporaryDirectory()
 
 
 def _canonical(array):
@@ -89,6 +108,21 @@ def operands(m, count):
     }
 
 
+def all_operands(count):
+    """Return sptensor's names for `OTHERS` too."""
+    names, rng = operands(sptensor, count), np.random.default_rng(1)
+    index, rows = rng.integers(0, names["size"], count // 4), rng.random((count // 4, 16))
+    path = os.path.join(tempfile.mkdtemp(dir=_FOLDER.name), "a")
+    sptensor.mmwrite(path + ".mtx", names["p"])
+    sptensor.write_tns(path + ".tns", names["t"])
+    sptensor.save_npz(path + ".npz", names["a"])
+    h, factor = (
+        sptensor.coo_array((rows, [index]), (names["size"], 16)),
+        rng.random((len(names["t"]), 8)),
+    )
+    return names | {"index": index, "rows": rows, "path": path, "h": h, "factor": factor}
+
+
 def as_call(operation, names):
     warnings.filterwarnings("ignore", category=names["m"].SparseEfficiencyWarning)
     warnings.filterwarnings("ignore", category=RuntimeWarning)
@@ -97,17 +131,34 @@ def as_call(operation, names):
 
 
 class Operations:
-    params = (NAMES, [10**3, 10**6], list(LIBRARIES))
+    params = (NAMES, SIZES, list(LIBRARIES))
     param_names = ("operation", "entries", "library")
 
     def setup(self, operation, entries, library):
-        count = max(inputs.scaled(entries), 1000)
-        self.call = as_call(operation, operands(LIBRARIES[library], count))
+        self.call = as_call(operation, operands(LIBRARIES[library], entries))
 
     def time_operation(self, operation, entries, library):
         self.call()
 
-    def track_peak_memory(self, operation, entries, library):
-        return measure.peak_bytes(self.call)[0]
 
-    track_peak_memory.unit = "bytes"
+class Others:
+    params = (OTHER_NAMES, SIZES)
+    param_names = ("operation", "entries")
+
+    def setup(self, operation, entries):
+        self.call = as_call(operation, all_operands(entries))
+
+    def time_operation(self, operation, entries):
+        self.call()
+
+
+class Memory:
+    timeout = 300
+
+    def track_highest_peak(self):
+        """Over every operation. The dense size is 10,000 times the entries at the full scale."""
+        names = all_operands(SIZES[-1])
+        calls = [as_call(operation, names) for operation in NAMES + OTHER_NAMES]
+        return max(measure.peak_bytes(call)[0] for call in calls) / SIZES[-1]
+
+    track_highest_peak.unit = "bytes for each entry"

@@ -5,6 +5,8 @@ import operator
 
 import numpy as np
 
+from sptensor._core.dtypes import named
+
 
 cdef class Arg:
     """A value together with how error messages refer to it.
@@ -61,7 +63,7 @@ cdef object plain_dtype(dtype):
         dtype = np.dtype(dtype)
     except TypeError:
         name = str(dtype).removeprefix("torch.")
-        return np.dtype(name) if name in np.sctypeDict else dtype
+        return named(name) or (np.dtype(name) if name in np.sctypeDict else dtype)
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 

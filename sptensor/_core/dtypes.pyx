@@ -1,29 +1,61 @@
-"""The sixteen dtypes."""
+"""The sixteen dtypes. ml_dtypes takes most of a second to import, so its two come on first use."""
 
-import ml_dtypes
 import numpy as np
 
-# In the order of `Code`. ml_dtypes has complex32 from version 0.6.
-DTYPES = tuple(
-    map(np.dtype, [*"? u1 u2 u4 u8 i1 i2 i4 i8 f2".split(), ml_dtypes.bfloat16, *"fdFD"])
-) + ((np.dtype(ml_dtypes.complex32),) if hasattr(ml_dtypes, "complex32") else ())
+# In the order of `Code`.
+NAMES = (
+    "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
+    "float16", "bfloat16", "float32", "float64", "complex64", "complex128", "complex32",
+)
 
-cdef dict codes = {dtype: code for code, dtype in enumerate(DTYPES)}
+cdef dict codes = {}
+cdef list dtypes = [None] * len(NAMES)
+
+
+cdef int admit(dtype) except -1:
+    dtypes[NAMES.index(dtype.name)] = dtype
+    codes[dtype] = NAMES.index(dtype.name)
+    return 0
+
+
+for _name in NAMES:
+    if _name not in ("bfloat16", "complex32"):
+        admit(np.dtype(_name))
+
+
+def named(str name):
+    """Return the dtype of this name, or None. ml_dtypes has complex32 from version 0.6."""
+    if name not in NAMES:
+        return None
+    if dtypes[NAMES.index(name)] is None:
+        import ml_dtypes
+
+        if hasattr(ml_dtypes, name):
+            admit(np.dtype(getattr(ml_dtypes, name)))
+    return dtypes[NAMES.index(name)]
+
+
+cpdef object number_of(dtype):
+    """Return the `Code` of a dtype in native byte order, or None if it is not one of ours."""
+    code = codes.get(dtype)
+    if code is None and named(dtype.name) is not None:
+        return codes.get(dtype)
+    return code
 
 
 cdef Code code_of(dtype) except *:
-    return <Code><int>codes[dtype]
+    return <Code><int>number_of(dtype)
 
 
 def supported(str function, what, dtype):
     """Return `dtype` in native byte order, or refuse it. `what` names the argument."""
-    code = codes.get(dtype)
+    code = number_of(dtype)
     if code is None and not dtype.isnative:
-        code = codes.get(dtype.newbyteorder())
+        code = number_of(dtype.newbyteorder())
     if code is None:
-        names = ", ".join([known.name for known in DTYPES])
+        names = ", ".join(NAMES)
         raise TypeError(f"{function}: {what} has dtype {dtype}, but must have one of {names}")
-    return DTYPES[code]
+    return dtypes[code]
 
 
 def kind(dtype):
@@ -35,5 +67,5 @@ def accumulator(dtype):
     """Return the dtype in which values of `dtype` are added up."""
     cdef Code code = code_of(dtype)
     if code == FLOAT16 or code == BFLOAT16:
-        return DTYPES[FLOAT32]
-    return DTYPES[COMPLEX64] if code == COMPLEX32 else dtype
+        return dtypes[FLOAT32]
+    return dtypes[COMPLEX64] if code == COMPLEX32 else dtype

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, index_t
-from sptensor._core.elements cimport prefetch
+from sptensor._core.elements cimport prefetch, prefetch_row
 from sptensor._core.threads cimport Job, share, task_count
 
 cdef enum:
@@ -62,6 +62,12 @@ cdef class Copy(Job):
                 source = self.indptr.at(self.lines.at(k + AHEAD)) * size
                 prefetch(column.items + source)
                 prefetch(column.items + source + 64)
+                if most == 128:
+                    # The processor would learn where a long line goes only when it is half done.
+                    source = self.indptr.at(self.lines.at(k + 1)) * size
+                    length = (self.new_indptr.at(k + 2) - self.new_indptr.at(k + 1)) * size
+                    if length > 128:
+                        prefetch_row(column.items + source, min(length, 2048))
             source = self.indptr.at(self.lines.at(k)) * size
             target = self.new_indptr.at(k) * size
             length = self.new_indptr.at(k + 1) * size - target

@@ -6,7 +6,7 @@ import numpy as np
 
 from sptensor._base import sparray
 from sptensor._core.checks import Arg
-from sptensor._core.dtypes import DTYPES, supported
+from sptensor._core.dtypes import named, supported
 from sptensor._core.storage import Coordinates
 from sptensor._files import layouts, streams
 from sptensor._files.archive import Archive, read_archive, write_archive
@@ -182,7 +182,6 @@ def _read_values(function: str, archive: Archive, ours_only: bool) -> Array:
         raise ValueError(f"'dtype' is {name!r}, but 'data' holds {data.dtype}")
     if name == "bool" and data.view(np.uint8).max(initial=0) > 1:
         return data.view(np.uint8) != 0
-    for dtype in DTYPES:
-        if dtype.name == name:
-            return data.view(dtype)
+    if (dtype := named(name)) is not None:
+        return data.view(dtype)
     raise ValueError(f"the dtype {name} needs ml_dtypes 0.6 or later")

@@ -46,7 +46,8 @@ class Collapse:
         self.labels: Array | None = None
         self.runs: Array | None = None
         self.distinct: list[Array] | None = None
-        if not kept and values.ndim == 1:
+        if not self.shape:
+            values = values.reshape(-1)
             self.runs = np.array([0, len(values)])
         elif isinstance(storage, Compressed) and len(kept) == 1 == len(shape) - 1:
             if kept[0] == (storage.format == "csc"):

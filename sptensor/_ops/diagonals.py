@@ -6,9 +6,10 @@ import numpy as np
 
 from sptensor._core import pages
 from sptensor._core.bands import interleave
+from sptensor._core.dtypes import accumulator
 from sptensor._core.order import CANONICAL
-from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
-from sptensor._core.tier import densify
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.tier import densify, scatter
 from sptensor._ops import adopt, allocate, formats
 from sptensor._ops.allocate import check_room
 from sptensor._ops.canonical import line_of_each
@@ -56,6 +57,15 @@ def diagonal(function: str, storage: AnyStorage, k: int, first: int, second: int
                 out, data, storage.indices, storage.indptr, offset, bool(storage.known_order)
             )
         return out
+    if len(shape) == 2 and data.ndim == 1 and accumulator(data.dtype) is data.dtype:
+        rows, columns = storage.coords[first], storage.coords[second]
+        out = allocate.zeros(
+            function, (diagonal_length(shape[first], shape[second], k),), data.dtype
+        )
+        found = (columns - rows == k).nonzero()[0]
+        if len(found):
+            scatter.scatter("sum", out, (rows if k > 0 else columns)[found], data[found])
+        return out
     entries = diagonal_entries(storage, k, first, second)
     return to_dense(entries, function=function) if len(shape) == 2 else entries
 
@@ -66,6 +76,8 @@ def trace(
     if isinstance(storage, Compressed):
         found = diagonal(function, storage, k, first, second)
         assert isinstance(found, np.ndarray)
+        if dtype is None and found.dtype == np.float64:
+            return np.asarray(np.add.reduce(found))
         entries = Coordinates(found[None], (), found.shape, CANONICAL)
     else:
         entries = diagonal_entries(storage, k, first, second)
@@ -106,7 +118,7 @@ def banded(
         result = Coordinates(data, map(np.concatenate, zip(*pieces, strict=True)), shape)
     else:
         data, indices = pages.empty(count, dtype), pages.empty(count, coordinate_dtype([columns]))
-        indptr = allocate.new_indptr(rows, count)
+        indptr = allocate.empty(function, (rows + 1,), index_dtype(count))
         interleave(data, indices, indptr, parts)
         result = Compressed("csr", data, indices, indptr, shape, CANONICAL)
     return result if all(count_nonzero(x) == len(x) for *_, x in parts) else without_zeros(result)

@@ -4,7 +4,7 @@ A result is sparse if the ufunc keeps zero, or if it is a product or quotient, i
 entries take no part.
 """
 
-import cmath
+import math
 from functools import cache, lru_cache
 from typing import Any
 
@@ -120,7 +120,9 @@ def _for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DTyp
         if isinstance(factors, np.ndarray):
             regular = bool(np.isfinite(factors).all() and (ufunc is np.multiply or factors.all()))
         else:
-            regular = cmath.isfinite(factors) and (ufunc is np.multiply or factors != 0)
+            regular = math.isfinite(abs(complex(factors))) and (
+                ufunc is np.multiply or factors != 0
+            )
         if regular:
             return storage
     return coalesce(storage)

@@ -11,6 +11,7 @@ from sptensor._core.storage import index_dtype
 from sptensor._ops.sort import compress_rows, distinct_positions, sort_entries
 from sptensor._typing import Array
 
+_FEW = 1 << 9  # NumPy sorts fewer than this before our sort has been set up.
 _LONG_ROW = 1 << 14
 _MOST_PIECES = 1 << 9
 
@@ -73,6 +74,9 @@ def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
     """Group a trusted index with a run for every row, used or not, as (runs, order)."""
     if is_sorted(index):
         return compress_rows(index, size), None
+    if len(index) < _FEW:
+        order = index.argsort(kind="stable").astype(np.int32)
+        return compress_rows(index[order], size), order
     entries = sort_entries([index], [size], distinct=False, compress=True)
     assert entries.indptr is not None
     return entries.indptr, entries.items

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sptensor._core.dtypes import kind
+from sptensor._core.storage import Compressed
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.cautions import warn
 from sptensor._ops.collapse import Collapse
@@ -100,6 +101,13 @@ def nonzeros(function: str, storage: AnyStorage, axes: Axes) -> Operand:
     groups, found = None, count_nonzero(storage.data)
     if len(axes) == len(storage.shape):
         counts = np.array(found, _INT64)
+    elif isinstance(storage, Compressed) and found == len(storage.data) < _FEW and len(axes) == 1:
+        by_lines, indptr = axes[0] == (storage.format == "csr"), storage.indptr
+        counts = (
+            indptr[1:] - indptr[:-1]
+            if by_lines
+            else np.bincount(storage.indices, None, storage.line_length)
+        )
     else:
         groups = Collapse(function, storage, axes, function == "all" and not length)
         counts = (

@@ -1,7 +1,6 @@
 """Random positions and values. A `Generator` is drawn from as SciPy draws, so seeds carry over."""
 
 import math
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,11 @@ def distinct_positions(
 ) -> tuple[list[Array], int]:
     """Return the coordinates of that share of the elements, and how many they are."""
     size, dtype = math.prod(shape), coordinate_dtype(shape)
-    count = min(round(density * size if size <= LONGEST_AXIS else Fraction(density) * size), size)
+    above, below = density.as_integer_ratio()
+    count = min(
+        round(density * size) if size <= LONGEST_AXIS else (above * size + below // 2) // below,
+        size,
+    )
     check_room(function, count, 16 + len(shape) * dtype.itemsize)
     if size <= LONGEST_AXIS:
         offsets = rng.choice(size, count, replace=False)

@@ -95,7 +95,7 @@ class _Entries:
 
 
 def try_block(storage: AnyStorage, key: object) -> Compressed | None:
-    """Do what `select` does for consecutive lines of a matrix, which loops ask for most."""
+    """Do what `select` does for a block of consecutive lines, which loops ask for most."""
     rows, columns = key if type(key) is tuple and len(key) == 2 else (key, _ALL)
     if type(rows) is not slice or type(columns) is not slice:
         return None
@@ -105,12 +105,19 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
     shape = len(lines), len(span)
     if storage.format == "csc":
         lines, span = span, lines
-    if lines.step != 1 or not lines or span != range(storage.line_length):
+    if lines.step != 1 or not lines or not span:
         return None
     data, indices, indptr = _lines_of("", storage, storage.data, lines)
-    indptr = indptr.astype(index_dtype(len(data)), copy=False)
-    order = CANONICAL if storage.known_order == CANONICAL else None
-    return Compressed(storage.format, copy_of(data), copy_of(indices), indptr, shape, order)
+    entries, dtype = _Entries("", {_DATA: data, 0: indices}, indptr), coordinate_dtype([len(span)])
+    if span != range(storage.line_length):
+        entries.within({0: span}, dtype)
+    assert entries.indptr is not None
+    data, indices = (
+        copy_of(x) if x is data or x is indices else x for x in entries.columns.values()
+    )
+    indptr = entries.indptr.astype(index_dtype(len(data)), copy=False)
+    order = CANONICAL if storage.known_order == CANONICAL and span.step > 0 else None
+    return Compressed(storage.format, data, indices.astype(dtype, copy=False), indptr, shape, order)
 
 
 def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:

@@ -121,8 +121,23 @@ def _true_positions(function: str, mask: Any, axis: int, shape: Shape) -> Sequen
     return marks.coords
 
 
+def _try_points(function: str, key: Any, shape: Shape) -> Subscript | None:
+    """Read the commonest key of arrays, a vector of integers for each axis, without the rest."""
+    if type(key) is not tuple or len(key) != len(shape) or not key:
+        return None
+    for index in key:
+        if type(index) is not np.ndarray or index.dtype.kind != "i" or index.shape != key[0].shape:
+            return None
+    if key[0].ndim != 1 or len(key[0]) < 2:
+        return None
+    indices = [_checked(function, index, axis, shape[axis]) for axis, index in enumerate(key)]
+    return Subscript(key[0].shape, {}, {}, [Picks(tuple(range(len(key))), indices, (0,))], len(key))
+
+
 def as_subscript(function: str, key: Any, shape: Shape) -> Subscript:
     """Read a key by NumPy's rules. Our own arrays come in it as their storage."""
+    if (points := _try_points(function, key, shape)) is not None:
+        return points
     items = [_as_item(function, item) for item in (key if isinstance(key, tuple) else (key,))]
     skipped = len(shape) - sum(map(_axes_taken, items))
     ellipses = sum([item is ... for item in items])

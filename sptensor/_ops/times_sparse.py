@@ -38,7 +38,7 @@ def times_sparse(
     if not total:
         return adopt.empty_compressed(function, "csr", shape, dtype)
 
-    workers = threads.workers(3 * total)
+    workers = threads.workers(0.5 * total)  # Sharing out the rows costs as much as a small product.
     longest = min(int(sizes.max()), shape[1])
     # A slot for every column is quickest, until clearing them costs more than the product.
     direct = shape[1] <= max(total // workers, 8 * longest, 1 << 12)

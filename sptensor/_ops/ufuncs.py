@@ -7,7 +7,7 @@ import numpy as np
 
 from sptensor import _gpu
 from sptensor._core import loops, pages
-from sptensor._core.dtypes import DTYPES
+from sptensor._core.dtypes import number_of
 from sptensor._ops.values import is_plain
 from sptensor._typing import Array, DType
 
@@ -23,7 +23,7 @@ def loop_of(ufunc: np.ufunc, *dtypes: DType) -> loops.Loop | None:
         resolved = ufunc.resolve_dtypes((*dtypes, None))
     except TypeError:
         return None
-    return loops.loop_for(ufunc, resolved) if all(x in DTYPES for x in resolved) else None
+    return loops.loop_for(ufunc, resolved) if None not in map(number_of, resolved) else None
 
 
 def evaluate(

@@ -8,7 +8,7 @@ import numpy as np
 from sptensor import _gpu
 from sptensor._core import gather, pages
 from sptensor._core.checks import Arg
-from sptensor._core.dtypes import supported
+from sptensor._core.dtypes import named, supported
 from sptensor._core.scalars import store_all
 from sptensor._ops.devices import gpu_of, no_kernel
 from sptensor._typing import Array, DType
@@ -22,6 +22,8 @@ def is_python_value(value: object) -> bool:
 
 
 def as_dtype(function: str, what: object, dtype: Any) -> DType:
+    if isinstance(dtype, str) and (known := named(dtype)) is not None:
+        return known
     try:
         dtype = np.dtype(dtype)
     except TypeError:

@@ -12,7 +12,7 @@ from sptensor._core.elements cimport (
 from sptensor._core.threads cimport Job, share, task_count
 
 from sptensor._core.bounds import all_below
-from sptensor._core.dtypes import DTYPES, accumulator
+from sptensor._core.dtypes import accumulator, number_of
 
 include "by_dtype.pxi"
 
@@ -275,9 +275,6 @@ cpdef bint scatter(str op, out, index, values, order=None, starts=None, cuts=Non
     return not job.failed
 
 
-cdef frozenset unrounded = frozenset([dtype for dtype in DTYPES if accumulator(dtype) is dtype])
-
-
 cdef bint is_small_and_plain(index, values) except -1:
     """Whether the general path, which takes any layout, would cost more than the sum itself."""
     if type(index) is not cnp.ndarray or type(values) is not cnp.ndarray:
@@ -292,7 +289,8 @@ cdef bint is_small_and_plain(index, values) except -1:
         and cnp.PyArray_ITEMSIZE(targets) >= 4
         and cnp.PyArray_ISCARRAY_RO(targets)
         and cnp.PyArray_ISCARRAY_RO(rows)
-        and values.dtype in unrounded
+        and number_of(values.dtype) is not None
+        and accumulator(values.dtype) is values.dtype
     )
 
 
