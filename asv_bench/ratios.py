@@ -117,6 +117,9 @@ def main():
     args = parser.parse_args()
     inputs.SCALE = args.scale
     warnings.filterwarnings("ignore", "Sparse", UserWarning)
+    # Freeing a large block teaches glibc to reuse memory, as it would in a long-running program.
+    # Otherwise the peers would pay for fresh pages on every call.
+    np.empty(31 << 20, "u1")
     ratios = run_contests(args.only)
     if args.chart:
         draw(ratios, args.chart)

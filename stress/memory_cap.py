@@ -12,11 +12,14 @@ from pathlib import Path
 
 from workloads import ALL, digest, operations
 
+from sptensor._core import pages
+
 M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_ARENA_MAX = -3, -1, -8
 
 
 def under_cap(call, room):
     """Return whether the call succeeds with `room` more bytes than the process has now."""
+    pages.release_spares()
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     limits = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (used + room, limits[1]))

@@ -33,6 +33,7 @@ def must_fail(call):
 
 
 def usage():
+    sys._clear_type_cache()  # It holds up to some thousand names that were looked up.
     gc.collect()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     return pages * resource.getpagesize(), sys.getallocatedblocks()

@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 from samples import DTYPES, assert_close, dense_of, exact_array, wide
 
 import sptensor as st
-from sptensor._core import union
+from sptensor._core.tier import union
 
 SIZES = some.sampled_from([1, 2, 3, 3, 4, 5, 2, 0])
 

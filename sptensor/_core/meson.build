@@ -18,7 +18,6 @@ plain_modules = [
   'spgemm',
   'storage',
   'threads',
-  'union',
 ]
 # In kernels/, and compiled once for each SIMD tier.
 tiered_modules = [
@@ -34,6 +33,7 @@ tiered_modules = [
   'spmm',
   'spread',
   'totals',
+  'union',
   'unpack',
 ]
 

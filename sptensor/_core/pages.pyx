@@ -10,6 +10,7 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memmove
 
 import math
 import os
@@ -51,16 +52,69 @@ cdef enum:
     HUGE_PAGE = 1 << 21
     # A last huge page that would have more than this unused is left in small pages.
     MOST_WASTE = 1 << 19
+    MOST_SPARES = 16
+    MOST_SPARE_BYTES = 1 << 27
     SURELY_SMALL = 1 << 16
 
 cdef bint wanted = os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0"
 
 
+cdef struct Block:
+    void* memory
+    size_t size
+
+
+# Freed blocks, oldest first. malloc would hand most of them back to the system, and the next call
+# of a loop would then spend longer on fresh pages than on its work. The GIL guards them.
+cdef Block spares[MOST_SPARES]
+cdef int spare_count = 0
+cdef size_t spare_bytes = 0
+
+
+cdef Block take_spare(int place) noexcept:
+    global spare_count, spare_bytes
+    cdef Block block = spares[place]
+    spare_count -= 1
+    spare_bytes -= block.size
+    memmove(spares + place, spares + place + 1, (spare_count - place) * sizeof(Block))
+    return block
+
+
+cpdef void release_spares() noexcept:
+    while spare_count:
+        free(take_spare(0).memory)
+
+
+cdef Block obtain(size_t size, bint zeroed) noexcept:
+    cdef int place
+    cdef void* memory
+    for place in range(-1 if zeroed else spare_count - 1, -1, -1):
+        if size <= spares[place].size <= size + size // 8:
+            return take_spare(place)
+    memory = calloc(size, 1) if zeroed else malloc(size)
+    if memory == NULL and spare_count:
+        release_spares()
+        return obtain(size, zeroed)
+    return Block(memory, size)
+
+
+cdef void retire(Block block) noexcept:
+    global spare_count, spare_bytes
+    if block.memory == NULL or block.size > MOST_SPARE_BYTES:
+        free(block.memory)
+        return
+    while spare_count == MOST_SPARES or spare_bytes + block.size > MOST_SPARE_BYTES:
+        free(take_spare(0).memory)
+    spares[spare_count] = block
+    spare_count += 1
+    spare_bytes += block.size
+
+
 @cython.final
 cdef class Pages:
-    """Memory that starts on a huge page. It is from malloc, which reuses what was just freed."""
+    """Memory that starts on a huge page."""
 
-    cdef void* block
+    cdef Block block
     cdef char* start
     cdef Py_ssize_t size
     cdef public bint readonly
@@ -68,18 +122,18 @@ cdef class Pages:
     def __cinit__(self, Py_ssize_t size, bint zeroed):
         cdef size_t whole = (<size_t>size + MOST_WASTE) & -<size_t>HUGE_PAGE
         cdef size_t used = max(whole, <size_t>size)
-        self.block = calloc(used + HUGE_PAGE, 1) if zeroed else malloc(used + HUGE_PAGE)
-        if self.block == NULL:
+        self.block = obtain(used + HUGE_PAGE, zeroed)
+        if self.block.memory == NULL:
             raise MemoryError(f"no room for {size} bytes")
-        self.start = <char*>self.block + (-<uintptr_t>self.block & (HUGE_PAGE - 1))
+        self.start = <char*>self.block.memory + (-<uintptr_t>self.block.memory & (HUGE_PAGE - 1))
         self.size = size
         if wanted:
             ask_for_huge_pages(self.start, whole)
-        track(0, <uintptr_t>self.block, used)
+        track(0, <uintptr_t>self.block.memory, used)
 
     def __dealloc__(self):
-        untrack(0, <uintptr_t>self.block)
-        free(self.block)
+        untrack(0, <uintptr_t>self.block.memory)
+        retire(self.block)
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
         PyBuffer_FillInfo(buffer, self, self.start, self.size, self.readonly, flags)

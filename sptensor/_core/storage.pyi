@@ -29,12 +29,14 @@ class Storage:
 
 class Coordinates(Storage):
     coords: tuple[NDArray[Any], ...]
+    permuted: bool
     def __init__(
         self,
         data: NDArray[Any],
         coords: Iterable[NDArray[Any]],
         shape: tuple[int, ...],
         order: int | None = None,
+        permuted: bool = False,
     ) -> None: ...
 
 class Compressed(Storage):

@@ -75,8 +75,11 @@ cdef class Coordinates(Storage):
     """Entry k holds data[k] at (coords[0][k], coords[1][k], ...)."""
 
     cdef readonly tuple coords
+    # Whether they are known to be canonical for some order of the axes, which shortens their sort.
+    cdef readonly bint permuted
 
-    def __init__(self, data, coords, tuple shape, order=None):
+    def __init__(self, data, coords, tuple shape, order=None, bint permuted=False):
+        self.permuted = permuted
         self.format = "coo"
         self.shape = shape
         self.data = data
@@ -97,12 +100,13 @@ cdef class Coordinates(Storage):
         return find(self.coords, len(self.data))
 
     def with_data(self, data):
-        return Coordinates(data, self.coords, self.shape, self.known_order)
+        return Coordinates(data, self.coords, self.shape, self.known_order, self.permuted)
 
     def apart_from(self, source):
         """Return this storage with a copy of whatever it shares with `source`."""
         coords = [own(index, source) for index in self.coords]
-        return Coordinates(own(self.data, source), coords, self.shape, self.known_order)
+        data = own(self.data, source)
+        return Coordinates(data, coords, self.shape, self.known_order, self.permuted)
 
 
 cdef class Compressed(Storage):

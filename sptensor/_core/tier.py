@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         spmm,
         spread,
         totals,
+        union,
         unpack,
     )
 
@@ -38,6 +39,7 @@ __all__ = [
     "spmm",
     "spread",
     "totals",
+    "union",
     "unpack",
 ]
 

@@ -88,7 +88,13 @@ def coalesce(storage: S) -> S:
         coords, runs = distinct_positions(storage.coords)
         data = merge(storage.data, runs, None)
     else:
-        entries = sort_entries(storage.coords, storage.sparse_shape, storage.data, distinct=True)
+        entries = sort_entries(
+            storage.coords,
+            storage.sparse_shape,
+            storage.data,
+            distinct=True,
+            last_is_sorted=storage.permuted,
+        )
         coords, data = entries.coords, sorted_values(entries, storage.data)
     return cast(S, Coordinates(data, coords, storage.shape, CANONICAL))
 

@@ -39,7 +39,9 @@ def to_coordinates(storage: AnyStorage) -> Coordinates:
         return Coordinates(storage.data, [indices], storage.shape, storage.known_order)
     lines = line_of_each(storage, storage.shape)
     if storage.format == "csc":
-        return Coordinates(storage.data, [indices, lines], storage.shape)
+        return Coordinates(
+            storage.data, [indices, lines], storage.shape, None, storage.known_order == CANONICAL
+        )
     return Coordinates(storage.data, [lines, indices], storage.shape, storage.known_order)
 
 
@@ -69,13 +71,16 @@ def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed
         indices = with_type(flat.coords[1], coordinate_dtype(flat.shape[1:]))
         indptr = compress_rows(flat.coords[0], flat.shape[0])
         return Compressed(format, copy_of(flat.data), indices, indptr, shape, CANONICAL)
+    was_canonical = isinstance(storage, Coordinates) and (
+        storage.permuted or storage.known_order == CANONICAL
+    )
     entries = sort_entries(
         flat.coords,
         flat.shape,
         flat.data,
         distinct=from_coo,
         compress=True,
-        last_is_sorted=not from_coo or (format == "csc" and storage.known_order == CANONICAL),
+        last_is_sorted=was_canonical or not from_coo,
     )
     assert entries.indptr is not None
     order = CANONICAL if from_coo or storage.known_order == CANONICAL else None
@@ -114,4 +119,7 @@ def transpose(storage: AnyStorage, axes: tuple[int, ...]) -> AnyStorage:
         sparse += 1
     storage = widen_sparse(storage, sparse)
     data = plain(storage.data.transpose(0, *(axis - sparse + 1 for axis in axes[sparse:])))
-    return Coordinates(data, [storage.coords[axis] for axis in axes[:sparse]], shape)
+    coords = [storage.coords[axis] for axis in axes[:sparse]]
+    return Coordinates(
+        data, coords, shape, None, storage.permuted or storage.known_order == CANONICAL
+    )

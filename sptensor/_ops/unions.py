@@ -4,11 +4,12 @@ from typing import cast
 
 import numpy as np
 
-from sptensor._core import pages, union
+from sptensor._core import pages
 from sptensor._core.dtypes import accumulator, supported
 from sptensor._core.loops import Loop
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._core.tier import union
 from sptensor._ops.canonical import S
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.groups import run_of_each, runs_of
