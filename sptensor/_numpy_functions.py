@@ -21,12 +21,22 @@ from sptensor._wrapping import operand, product, wrap
 
 Function = Callable[..., Any]
 
-_METHODS = ["all", "any", "argmax", "argmin", "astype", "count_nonzero", "max", "mean", "min"]
+_METHODS = ["all", "any", "astype", "count_nonzero", "max", "mean", "min"]
 _METHODS += ["nanmax", "nanmin", "nonzero", "std", "sum", "trace", "transpose", "var"]
 
 
 def _method(name: str) -> Function:
     return lambda a, *args, **options: getattr(asarray(a), name)(*args, **options)
+
+
+def _place(name: str) -> Function:
+    """NumPy gives its own integer, which Dask goes on to index. Only Python's holds any offset."""
+
+    def find(*args: Any, **options: Any) -> Any:
+        place = _method(name)(*args, **options)
+        return np.int64(place) if type(place) is int and place < 2**63 else place
+
+    return find
 
 
 def _on_dtypes(function: Function) -> Function:
@@ -54,6 +64,11 @@ def _reshape(
 def _rollaxis(a: sparray, axis: int, start: int = 0) -> sparray:
     axis, start = as_axis("rollaxis", "'axis'", axis, a.ndim), start + a.ndim * (start < 0)
     return _axes.moveaxis(a, axis, start - (axis < start))
+
+
+def _moveaxis(a: sparray, source: Any, destination: Any) -> sparray:
+    """NumPy takes any sequence of axes, and xarray gives ranges and arrays."""
+    return _axes.moveaxis(a, *(list(x) if np.iterable(x) else x for x in (source, destination)))
 
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
@@ -87,6 +102,17 @@ def _full_like(a: sparray, fill_value: Any, *args: Any, **options: Any) -> sparr
             f"full_like: a sparse array is full of 0, not {fill_value!r}; call toarray() first"
         )
     return _zeros_like(a, *args, **options)
+
+
+def _made_like(function: Function) -> Function:
+    """For ``like=``, with which Dask makes its indices and masks. Those must stay dense."""
+
+    def make(*args: Any, **options: Any) -> Any:
+        array = function(*args, **options)
+        # From an empty one, Dask infers the type of the chunks.
+        return array if array.size or function is np.arange else asarray(array)
+
+    return make
 
 
 def _on_values(function: Function) -> Function:
@@ -179,9 +205,12 @@ FUNCTIONS.update(
         for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
     }
     | {f: _on_values(f) for f in (np.around, np.round, np.clip)}
+    | {f: _made_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
     | {
         np.amax: _method("max"),
         np.amin: _method("min"),
+        np.argmax: _place("argmax"),
+        np.argmin: _place("argmin"),
         np.array_equal: array_equal,
         np.broadcast_to: lambda array, shape, subok=False: _axes.broadcast_to(array, shape),
         np.concatenate: _stacking.concatenate,
@@ -196,7 +225,7 @@ FUNCTIONS.update(
         np.imag: lambda val: val.imag,
         np.kron: _stacking.kron,
         np.matrix_transpose: lambda x: _axes.moveaxis(x, -1, -2),
-        np.moveaxis: _axes.moveaxis,
+        np.moveaxis: _moveaxis,
         np.nan_to_num: _nan_to_num,
         np.nanmean: _nanmean,
         np.nansum: _nansum,

@@ -29,6 +29,23 @@ def test_round_trip(format, dtype, protocol):
     assert not np.shares_memory(a.data, b.data)
 
 
+@every_format
+@every_dtype
+def test_protocol_5_hands_over_every_buffer_without_a_copy(format, dtype):
+    a, buffers = random_array((40, 50), 2000, dtype, format), []
+    stream = pickle.dumps(a, 5, buffer_callback=buffers.append)
+    assert len(stream) < 600
+    assert sum(buffer.raw().nbytes for buffer in buffers) == a.nbytes
+    assert np.shares_memory(pickle.loads(stream, buffers=buffers).data, a.data)
+
+    received = [bytearray(buffer) for buffer in buffers]
+    b = pickle.loads(stream, buffers=received)
+    for indices in received[1:]:
+        indices[:] = b"\xff" * len(indices)  # The validated ones must be the array's own.
+    assert_holds(b, dense_of(a))
+    assert_holds(pickle.loads(stream, buffers=[bytes(x) for x in buffers]), dense_of(a))
+
+
 @pytest.mark.parametrize(("shape", "tail"), [((), ()), ((), (2,)), ((3,), (2, 2))])
 def test_round_trip_keeps_the_dense_tail(shape, tail):
     a = random_array(shape, 4, tail=tail)
@@ -50,6 +67,12 @@ def test_only_public_names_are_pickled():
     arrays = [st.asarray([[1]], format=format) for format in ("coo", "csr", "csc")]
     text = pickle.dumps([*arrays, st.ScatterPlan([0]), st.AssemblyPlan([[0]], (1,))], 0)
     assert text.count(b"sptensor") == text.count(b"csptensor\n") == 5
+
+
+def test_buffers_of_half_types_need_no_private_name():
+    stream = pickle.dumps(st.coo_array([1, 0], dtype="bfloat16"), 5)
+    assert stream.count(b"sptensor") == 1
+    assert b"sptensor." not in stream
 
 
 def test_a_damaged_pickle_is_refused():

@@ -1,5 +1,7 @@
 """NumPy's functions, given sparse arrays, against the same calls on dense ones."""
 
+import sys
+
 import numpy as np
 import pytest
 from samples import assert_close, dense_of, every_format, exact_array
@@ -26,6 +28,9 @@ np.zeros(1, np.result_type(a, 1j)); np.add.reduce(a); np.maximum.reduce(a, None)
 np.add(a, b, dtype="f4"); np.multiply(a, 2, dtype="c8"); np.add(d, a, out=d.copy())
 np.multiply(d, a, out=d.copy()); np.sqrt(abs(a), out=b.copy()); np.float32(2) * a
 np.divmod(a, 2)[1]; d / (a + b * b + a * a)[:1].max(); np.modf(a / 4)[0]
+np.divide(a, 2, dtype="f4"); np.moveaxis(a[None], range(2), np.array([2, 0])); np.argmax(a)[None]
+a[:1, :, None].squeeze(); a[:1, :, None].squeeze(2); a.ravel(); a.ravel("F"); np.arange(3, like=a)
+np.asarray([2, 0], like=a); np.array([], "i1", ndmin=2, like=a)
 """
 
 
@@ -62,6 +67,17 @@ def test_call(code, format):
 def test_the_rest_is_a_type_error_that_names_toarray(call):
     with pytest.raises(TypeError, match=r"toarray\(\)"):
         call(st.csr_array(np.eye(2)))
+
+
+def test_an_offset_beyond_int64_is_exact():
+    a = st.coo_array(([1], ([2**40], [5])), shape=(2**41, 2**40))
+    assert np.argmax(a) == 2**80 + 5
+
+
+@every_format
+def test_getsizeof_counts_the_buffers(format):
+    a = exact_array((30, 40), 500, format=format)
+    assert a.nbytes < sys.getsizeof(a) < a.nbytes + 200
 
 
 def test_dense_in_place_operators():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -115,6 +115,24 @@ def __reduce__(self: sparray) -> tuple[Any, ...]:
     storage = self._storage
     make = partial(type(self), device=storage.device) if storage.on_gpu else type(self)
     return make, (_parts(moved("pickle", storage, None)), storage.shape)
+
+
+class _AsBits:
+    """Pickles an array of an ml_dtypes type as integers, since only those give a buffer."""
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.ndarray.view, (self.data.view(f"u{self.data.itemsize}"), self.data.dtype)
+
+
+def __reduce_ex__(self: sparray, protocol: SupportsIndex) -> Any:
+    method: object = type(self).__reduce__  # A subclass may have its own.
+    if int(protocol) < 5 or self.dtype.isbuiltin != 2 or method is not __reduce__:
+        return self.__reduce__()
+    make, ((data, *indices), shape) = __reduce__(self)
+    return make, ((_AsBits(data), *indices), shape)
 
 
 def check_format(self: sparray, full_check: bool = True) -> None:

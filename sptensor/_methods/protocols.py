@@ -1,4 +1,4 @@
-"""NumPy's ways of handing a call over to an array: ufuncs and functions."""
+"""What NumPy and Dask ask of an array: ufuncs, functions, its size and its token."""
 
 from __future__ import annotations
 
@@ -35,6 +35,19 @@ _REDUCTIONS = {
 
 def _unsupported(name: str) -> TypeError:
     return TypeError(f"{name} does not take a sparse array like this; call toarray() first")
+
+
+def __sizeof__(self: sparray) -> int:
+    # Dask decides from this what to move between workers and what to spill.
+    return object.__sizeof__(self) + self.nbytes
+
+
+def __dask_tokenize__(self: sparray) -> tuple[Any, ...]:
+    from dask.base import normalize_token
+
+    storage = self.to_device("cpu")._storage
+    buffers = [normalize_token(array) for array in (storage.data, *storage.index_arrays)]
+    return normalize_token(type(self)), self.shape, self.dtype.name, self.device, buffers
 
 
 def __array_function__(
@@ -79,6 +92,11 @@ def __array_ufunc__(
     else:
         parts = (np.floor_divide, np.remainder) if ufunc is np.divmod else (ufunc,)
         results = [elementwise.binary(name, part, *operands) for part in parts]
+    if dtype is not None:  # Without it, some quotients are doubles, as in SciPy.
+        results = [
+            x.astype(dtype, copy=False) if isinstance(x, np.ndarray) else with_dtype(x, dtype)
+            for x in results
+        ]
     finished = [delivered(name, *pair, casting) for pair in zip(results, outs, strict=True)]
     return finished[0] if ufunc.nout == 1 else tuple(finished)
 
@@ -99,3 +117,13 @@ def _cast(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> l
         else as_values(ufunc.__name__, "an operand", x, to)[()]
         for x, to in zip(operands, wanted, strict=False)
     ]
+
+
+def squeeze(self: sparray, axis: Any = None) -> sparray:
+    """Return the array without these axes of size 1, or by default without any."""
+    return FUNCTIONS[np.squeeze](self, axis)
+
+
+def ravel(self: sparray, order: str = "C") -> sparray:
+    """Return the array as a vector: ``reshape(-1, order=order)``."""
+    return self.reshape(-1, order=order)
