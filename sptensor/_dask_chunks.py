@@ -1,0 +1,60 @@
+"""What `dask.array` must be told before our arrays can be its chunks.
+
+Dask has no plugin point that runs after `dask.array` is loaded, so this waits for that import.
+It then holds in either order of imports, and in workers, which import only what a task names.
+"""
+
+import math
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from sptensor._after_import import after_import
+from sptensor._base import sparray
+from sptensor._methods.arguments import as_axes
+from sptensor._typing import Array
+
+
+class _Counts(np.ndarray[Any, Any]):
+    """The divisors of a sparse mean, left to broadcast so that they cost less than a dense one."""
+
+    __array_priority__ = 1.0  # Dask joins arrays in the way of the one that has the highest.
+
+
+def _join_counts(counts: Sequence[Array], axis: int) -> Array:
+    parts = [np.moveaxis(part, axis, 0) for part in counts]
+    common = np.broadcast_shapes(*(part.shape[1:] for part in parts))
+    joined = np.concatenate([np.broadcast_to(part, (len(part), *common)) for part in parts])
+    return np.moveaxis(joined, 0, axis).view(_Counts)
+
+
+def _count_elements(
+    chunk: sparray, axis: Any = None, dtype: Any = np.float64, keepdims: bool = False
+) -> Array:
+    axes = as_axes("mean", "'axis'", axis, chunk.ndim)
+    count = np.array(math.prod([chunk.shape[k] for k in axes]), np.float64).astype(dtype)
+    shape = [1 if k in axes else n for k, n in enumerate(chunk.shape) if keepdims or k not in axes]
+    if chunk.ndim - len(axes) > 1:
+        return count.reshape([1] * len(shape)).view(_Counts)
+    return np.broadcast_to(count, shape)
+
+
+def _count_numbers(chunk: sparray, **options: Any) -> Any:
+    """Count what is not NaN. Dask's own way inverts a mask, which would fill it."""
+    counts, missing = _count_elements(chunk, **options), np.isnan(chunk)
+    if not missing.any():
+        return counts
+    return np.asarray(counts - missing.sum(**options)).view(type(counts))
+
+
+def _register() -> None:
+    import_module("dask.array").register_chunk_type(sparray)
+    dispatch = import_module("dask.array.dispatch")
+    dispatch.numel_lookup.register(sparray, _count_elements)
+    dispatch.nannumel_lookup.register(sparray, _count_numbers)
+    dispatch.concatenate_lookup.register(_Counts, _join_counts)
+
+
+after_import("dask.array", _register)
