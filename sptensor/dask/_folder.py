@@ -1,0 +1,149 @@
+"""A Dask array as a folder with an npz file for each chunk."""
+
+import os
+import shutil
+import struct
+import zipfile
+import zlib
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any
+
+from sptensor._base import sparray
+from sptensor._files.npz import load_npz, save_npz
+from sptensor._files.saved import sparse_storage
+from sptensor._files.streams import path_of
+from sptensor._ops.values import as_dtype
+from sptensor._patterns import zeros
+from sptensor._typing import Shape
+from sptensor._wrapping import wrap
+from sptensor.dask import _manifest
+from sptensor.dask._graphs import array_of, da, dask, grid, known_chunks
+
+Folder = str | bytes | os.PathLike[Any]
+
+
+def save(folder: Folder, x: Any, compressed: bool = True) -> None:
+    """Compute a Dask array, and write each chunk where it is computed.
+
+    An array that was saved there before stays whole until the new one is complete.
+
+    Parameters
+    ----------
+    folder : path
+        It is made if need be. Every worker must see it under the same path.
+    x : Dask array
+        Dense chunks are saved as COO.
+    compressed : bool
+        As for `save_npz`.
+    """
+    root = _as_path("save", folder)
+    if not isinstance(x, da.Array):
+        raise TypeError(
+            f"save: argument #2 'x' must be a Dask array, not {type(x).__name__}; "
+            "call from_sparse() first"
+        )
+    chunks = known_chunks("save", "argument #2 'x'", x)
+    as_dtype("save", "the dtype of argument #2 'x'", x.dtype)
+    name = _manifest.new_directory()
+    directory = os.path.join(root, name)
+    os.makedirs(directory)
+    try:
+        blocks, write = x.to_delayed().flat, dask.delayed(_write_chunk)
+        tasks = [
+            write(block, _file_of(directory, place), shape, compressed)
+            for block, (place, shape) in zip(blocks, grid(chunks), strict=True)
+        ]
+        formats, dtypes, checksums = zip(*dask.compute(*tasks), strict=True)
+        # The chunks say what the dtype is, since Dask only infers one.
+        if len(set(dtypes)) > 1:
+            raise ValueError(f"save: argument #2 'x' has chunks of dtypes {sorted(set(dtypes))}")
+        format = formats[0] if len(set(formats)) == 1 else "coo"
+        old = _directory_in_use(root)
+        _manifest.write(root, _manifest.Manifest(name, format, dtypes[0], chunks, checksums))
+    except BaseException:
+        if _directory_in_use(root) != name:  # An interrupt may come just after the replacement.
+            shutil.rmtree(directory, ignore_errors=True)
+        raise
+    if old:
+        shutil.rmtree(os.path.join(root, old), ignore_errors=True)
+
+
+def load(folder: Folder) -> Any:
+    """Return the Dask array that `save` wrote. A chunk is read and validated when it is needed.
+
+    Parameters
+    ----------
+    folder : path
+        Every worker must see it under the same path.
+    """
+    root = _as_path("load", folder)
+    manifest = _manifest.read("load", root)
+    directory = os.path.join(root, manifest.directory)
+    present = set(os.listdir(directory) if os.path.isdir(directory) else ())
+    name = f"load-sparse-{dask.base.tokenize(root, tuple(manifest))}"
+    tasks = {}
+    for (place, shape), checksum in zip(grid(manifest.chunks), manifest.checksums, strict=True):
+        path = _file_of(directory, place)
+        if os.path.basename(path) not in present:
+            raise ValueError(f"load: the chunk {path} is missing")
+        tasks[name, *place] = (partial(_read_chunk, path, shape, manifest.dtype, checksum),)
+    meta = zeros((0,) * len(manifest.chunks), manifest.dtype, format=manifest.format)
+    return array_of(name, tasks, manifest.chunks, meta)
+
+
+def _as_path(function: str, folder: object) -> str:
+    path = path_of(folder)
+    if path is None:
+        raise TypeError(
+            f"{function}: argument #1 'folder' must be a path, not {type(folder).__name__}"
+        )
+    if not path or "://" in path:
+        raise ValueError(f"{function}: argument #1 'folder' is {path!r}, but must be a local path")
+    return os.path.realpath(path)  # A worker may have another working directory.
+
+
+def _file_of(directory: str, place: tuple[int, ...]) -> str:
+    return os.path.join(directory, f"{'.'.join(map(str, place or [0]))}.npz")
+
+
+def _directory_in_use(root: str) -> str | None:
+    with suppress(OSError, ValueError):
+        return _manifest.read("save", root).directory
+    return None
+
+
+def _checksum(file: str | IO[bytes]) -> int:
+    """Sum up an archive by its members' own checksums, which `load_npz` verifies."""
+    with zipfile.ZipFile(file) as archive:
+        return zlib.crc32(b"".join(struct.pack("<I", x.CRC) for x in archive.infolist()))
+
+
+def _write_chunk(chunk: Any, path: str, shape: Shape, compressed: bool) -> tuple[str, str, int]:
+    what = f"the chunk for {os.path.basename(path)}"
+    array = wrap(sparse_storage("save", what, chunk))
+    if array.shape != shape:
+        raise ValueError(f"save: {what} has shape {array.shape}, but 'x.chunks' says {shape}")
+    save_npz(path, array, compressed)
+    return array.format, array.dtype.name, _checksum(path)
+
+
+def _read_chunk(path: str, shape: Shape, dtype: str, checksum: int) -> sparray:
+    try:
+        with open(path, "rb") as file:
+            chunk, found = load_npz(file), _checksum(file)
+    except FileNotFoundError:
+        raise ValueError(
+            f"load: the chunk {path} is missing: the folder was saved over since it was loaded, "
+            "or this worker cannot see it"
+        ) from None
+    if (chunk.shape, chunk.dtype.name) != (shape, dtype):
+        raise ValueError(
+            f"load: {path} has shape {chunk.shape} and dtype {chunk.dtype}, "
+            f"but {_manifest.NAME} says {shape} and {dtype}"
+        )
+    if found != checksum:
+        raise ValueError(
+            f"load: {path} is not the chunk that was saved there: its checksum differs"
+        )
+    return chunk

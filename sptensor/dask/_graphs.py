@@ -1,0 +1,37 @@
+"""Dask itself, and its arrays as grids of chunks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sptensor._extras import require
+from sptensor._typing import Shape
+
+dask = require("dask", "dask")
+da = require("dask.array", "dask")
+
+# The sizes of the chunks along each axis.
+Chunks = tuple[Shape, ...]
+
+
+def grid(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Shape]]:
+    """Give the place and the shape of each chunk, in C order."""
+    return zip(product(*(range(len(sizes)) for sizes in chunks)), product(*chunks), strict=True)
+
+
+def known_chunks(function: str, what: str, array: Any) -> Chunks:
+    if any(np.isnan(size) for size in array.shape):
+        raise ValueError(
+            f"{function}: {what} has chunks of unknown size; call compute_chunk_sizes() first"
+        )
+    return tuple(tuple(map(int, sizes)) for sizes in array.chunks)
+
+
+def array_of(
+    name: str, tasks: dict[Any, Any], chunks: Chunks, meta: Any, inputs: Sequence[Any] = ()
+) -> Any:
+    """Return the Dask array whose chunk at `place` is the task with the key (name, *place)."""
+    graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, inputs)
+    return da.Array(graph, name, chunks, meta=meta)

@@ -1,0 +1,67 @@
+"""Cutting a sparse array into chunks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sptensor._base import sparray
+from sptensor._files.saved import sparse_storage
+from sptensor._wrapping import wrap
+from sptensor.dask._graphs import Chunks, array_of, da, dask, grid
+
+
+def from_sparse(a: Any, chunks: Any = "auto") -> Any:
+    """Return a Dask array of copies of the parts of `a`, in its format.
+
+    Parameters
+    ----------
+    a : sparse array
+    chunks : int, tuple, dict or str
+        As in Dask, except that "auto" and sizes such as "64MB" count stored bytes, as if the
+        entries were evenly spread. A string alone cuts only axis 0, or for CSC axis 1.
+
+    Examples
+    --------
+    >>> from_sparse(eye_array(5), (2, -1)).chunks
+    ((2, 2, 1), (5,))
+    """
+    array = wrap(sparse_storage("from_sparse", "argument #1 'a'", a))
+    sizes = _as_chunks(array, chunks)
+    name = f"from-sparse-{dask.base.tokenize(array, sizes)}"
+    parts = zip(grid(sizes), _parts(array, sizes), strict=True)
+    tasks = {(name, *place): part for (place, _), part in parts}
+    return array_of(name, tasks, sizes, array)
+
+
+def _as_chunks(array: sparray, chunks: Any) -> Chunks:
+    limit = dask.config.get("array.chunk-size")
+    if isinstance(chunks, str):
+        limit = limit if chunks == "auto" else chunks
+        major = int(array.format == "csc") if array.size else None
+        chunks = ["auto" if axis == major else -1 for axis in range(array.ndim)]
+    # Dask counts dense bytes, so it gets those of the part that stores `limit` bytes.
+    dense_limit = dask.utils.parse_bytes(limit) * array.size * array.dtype.itemsize
+    dense_limit = max(dense_limit // max(array.nbytes, 1), 1)
+    try:
+        sizes = da.core.normalize_chunks(chunks, array.shape, dense_limit, array.dtype)
+        result = tuple(tuple(map(int, axis)) for axis in sizes)
+        if any(size < 0 for axis in result for size in axis):
+            raise ValueError("a size is negative")
+    except (ValueError, ZeroDivisionError) as error:
+        raise ValueError(
+            f"from_sparse: argument #2 'chunks' does not fit the shape {array.shape}: {error}"
+        ) from None
+    return result
+
+
+def _parts(array: sparray, chunks: Chunks, whole: bool = True) -> Iterator[sparray]:
+    """Give the chunks in C order. Halving reads each entry log(n) times for n chunks, not n."""
+    axis = next((axis for axis, sizes in enumerate(chunks) if len(sizes) > 1), None)
+    if axis is None:
+        yield array.copy() if whole else array
+        return
+    count = len(chunks[axis]) // 2
+    middle = sum(chunks[axis][:count])
+    halves = (slice(middle), chunks[axis][:count]), (slice(middle, None), chunks[axis][count:])
+    for half, sizes in halves:
+        part = array[(slice(None),) * axis + (half,)]
+        yield from _parts(part, (*chunks[:axis], sizes, *chunks[axis + 1 :]), whole=False)
