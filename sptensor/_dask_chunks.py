@@ -1,4 +1,4 @@
-"""What `dask.array` must be told before our arrays can be its chunks.
+"""What Dask must be told before our arrays can be its chunks.
 
 Dask has no plugin point that runs after `dask.array` is loaded, so this waits for that import.
 It then holds in either order of imports, and in workers, which import only what a task names.
@@ -15,6 +15,8 @@ from sptensor._after_import import after_import
 from sptensor._base import sparray
 from sptensor._methods.arguments import as_axes
 from sptensor._typing import Array
+
+_SHUFFLE = "distributed.shuffle._core"
 
 
 class _Counts(np.ndarray[Any, Any]):
@@ -57,4 +59,20 @@ def _register() -> None:
     dispatch.concatenate_lookup.register(_Counts, _join_counts)
 
 
+def _let_shards_be_weighed() -> None:
+    """A large rechunk on a cluster weighs its pieces by memoryview, and offers no hook for that.
+
+    Being a buffer would let NumPy misread our arrays, so this extends the private function that
+    makes a buffer of a piece. Other pieces go through it as before.
+    """
+    shuffle: Any = import_module(_SHUFFLE)
+    if as_buffer := getattr(shuffle, "_handle_datetime", None):
+        shuffle._handle_datetime = lambda piece: (
+            piece.data.reshape(-1).view(np.uint8)
+            if isinstance(piece, sparray)
+            else as_buffer(piece)
+        )
+
+
 after_import("dask.array", _register)
+after_import(_SHUFFLE, _let_shards_be_weighed)

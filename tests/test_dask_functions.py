@@ -65,9 +65,20 @@ def test_automatic_chunks_count_stored_bytes(format, shape, blocks):
 
 
 @pytest.mark.parametrize("chunks", [0, -2, (1, 1, 1), ((1, 1), 3), ((4, -1), 3), 1.5])
-def test_from_sparse_refuses_bad_chunks(chunks):
+def test_bad_chunks_are_refused(chunks):
     with pytest.raises(ValueError, match="argument #2 'chunks' does not fit the shape"):
         sd.from_sparse(st.eye_array(3), chunks)
+
+
+@pytest.mark.parametrize("chunks", [0, -3, (3, -1), (1, 5)])
+def test_bad_chunks_of_a_sum_are_refused(chunks):
+    with pytest.raises(ValueError, match="'chunks' does not fit the shape"):
+        sd.sparse_to_dense([0, 1], [1, 2], chunks=chunks)
+
+
+def test_from_sparse_does_not_compute_a_dask_array():
+    with pytest.raises(TypeError, match="a Dask array already"):
+        sd.from_sparse(da.ones(3))
 
 
 def in_the_documented_order(index, values, size, step):
@@ -99,6 +110,10 @@ def test_sparse_to_dense_takes_plain_arrays_and_infers_the_size(index, lazy):
     if lazy:
         given[lazy] = da.from_array(given[lazy], 2)
     assert_same_bits(sd.sparse_to_dense(**given).compute(), expected)
+
+
+def test_sparse_to_dense_of_empty_rows():
+    assert sd.sparse_to_dense(da.arange(3, chunks=2), np.ones((3, 0))).compute().shape == (3, 0)
 
 
 def test_sparse_to_dense_of_infinities():

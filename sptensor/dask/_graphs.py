@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._extras import require
-from sptensor._typing import Shape
+from sptensor._typing import DType, Shape
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -27,6 +27,21 @@ def known_chunks(function: str, what: str, array: Any) -> Chunks:
             f"{function}: {what} has chunks of unknown size; call compute_chunk_sizes() first"
         )
     return tuple(tuple(map(int, sizes)) for sizes in array.chunks)
+
+
+def as_chunks(
+    function: str, what: str, chunks: Any, shape: Shape, dtype: DType, limit: int | None = None
+) -> Chunks:
+    """Take any of Dask's forms. An "auto" chunk is up to `limit` bytes when dense."""
+    if 0 in shape and isinstance(chunks, tuple):  # Dask would divide by the empty axis.
+        chunks = tuple(-1 if isinstance(sizes, str) else sizes for sizes in chunks)
+    try:
+        found = da.core.normalize_chunks(chunks, shape, limit, dtype)
+        if any(size < 0 for sizes in found for size in sizes):
+            raise ValueError("a size is negative")
+        return tuple(tuple(map(int, sizes)) for sizes in found)
+    except (ValueError, ZeroDivisionError) as error:
+        raise ValueError(f"{function}: {what} does not fit the shape {shape}: {error}") from None
 
 
 def array_of(

@@ -16,7 +16,7 @@ from sptensor._ops.indices import as_integers
 from sptensor._ops.shapes import as_size
 from sptensor._ops.values import as_values
 from sptensor._typing import Array, DType
-from sptensor.dask._graphs import array_of, da, dask, grid, known_chunks
+from sptensor.dask._graphs import array_of, as_chunks, da, dask, grid, known_chunks
 
 _FUNCTION, _INDEX, _VALUES = "sparse_to_dense", "argument #1 'index'", "argument #2 'values'"
 # How many partial sums one task adds. The bits of a result depend on it, so no setting changes it.
@@ -54,7 +54,7 @@ def sparse_to_dense(
         size = max(int(index.max().compute()) + 1, 0) if index.size else 0
     size = as_size(_FUNCTION, "argument #3 'size'", size)
     dtype, shape = values.dtype.newbyteorder("="), (size, *values.shape[1:])
-    out = da.core.normalize_chunks((chunks, *values.chunks[1:]), shape, dtype=dtype)
+    out = as_chunks(_FUNCTION, "'chunks'", (chunks, *values.chunks[1:]), shape, dtype)
     token = dask.base.tokenize(index, values, out)
     name, tasks = f"sparse-to-dense-{token}", dict[Any, Any]()
     for columns, _ in grid(out[1:]):

@@ -6,7 +6,7 @@ from typing import Any
 from sptensor._base import sparray
 from sptensor._files.saved import sparse_storage
 from sptensor._wrapping import wrap
-from sptensor.dask._graphs import Chunks, array_of, da, dask, grid
+from sptensor.dask._graphs import Chunks, array_of, as_chunks, da, dask, grid
 
 
 def from_sparse(a: Any, chunks: Any = "auto") -> Any:
@@ -24,33 +24,27 @@ def from_sparse(a: Any, chunks: Any = "auto") -> Any:
     >>> from_sparse(eye_array(5), (2, -1)).chunks
     ((2, 2, 1), (5,))
     """
+    if isinstance(a, da.Array):
+        raise TypeError("from_sparse: argument #1 'a' is a Dask array already; call rechunk()")
     array = wrap(sparse_storage("from_sparse", "argument #1 'a'", a))
-    sizes = _as_chunks(array, chunks)
+    sizes = _by_stored_bytes(array, chunks)
     name = f"from-sparse-{dask.base.tokenize(array, sizes)}"
     parts = zip(grid(sizes), _parts(array, sizes), strict=True)
     tasks = {(name, *place): part for (place, _), part in parts}
     return array_of(name, tasks, sizes, array)
 
 
-def _as_chunks(array: sparray, chunks: Any) -> Chunks:
+def _by_stored_bytes(array: sparray, chunks: Any) -> Chunks:
     limit = dask.config.get("array.chunk-size")
     if isinstance(chunks, str):
         limit = limit if chunks == "auto" else chunks
-        major = int(array.format == "csc") if array.size else None
-        chunks = ["auto" if axis == major else -1 for axis in range(array.ndim)]
+        major = int(array.format == "csc")
+        chunks = tuple("auto" if axis == major else -1 for axis in range(array.ndim))
     # Dask counts dense bytes, so it gets those of the part that stores `limit` bytes.
     dense_limit = dask.utils.parse_bytes(limit) * array.size * array.dtype.itemsize
     dense_limit = max(dense_limit // max(array.nbytes, 1), 1)
-    try:
-        sizes = da.core.normalize_chunks(chunks, array.shape, dense_limit, array.dtype)
-        result = tuple(tuple(map(int, axis)) for axis in sizes)
-        if any(size < 0 for axis in result for size in axis):
-            raise ValueError("a size is negative")
-    except (ValueError, ZeroDivisionError) as error:
-        raise ValueError(
-            f"from_sparse: argument #2 'chunks' does not fit the shape {array.shape}: {error}"
-        ) from None
-    return result
+    what = "argument #2 'chunks'"
+    return as_chunks("from_sparse", what, chunks, array.shape, array.dtype, dense_limit)
 
 
 def _parts(array: sparray, chunks: Chunks, whole: bool = True) -> Iterator[sparray]:
