@@ -1,5 +1,6 @@
 """What NumPy's functions do when they are given one of our arrays. Any other is a TypeError."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -64,11 +65,6 @@ def _reshape(
 def _rollaxis(a: sparray, axis: int, start: int = 0) -> sparray:
     axis, start = as_axis("rollaxis", "'axis'", axis, a.ndim), start + a.ndim * (start < 0)
     return _axes.moveaxis(a, axis, start - (axis < start))
-
-
-def _moveaxis(a: sparray, source: Any, destination: Any) -> sparray:
-    """NumPy takes any sequence of axes, and xarray gives ranges and arrays."""
-    return _axes.moveaxis(a, *(list(x) if np.iterable(x) else x for x in (source, destination)))
 
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
@@ -206,6 +202,11 @@ FUNCTIONS.update(
         f: _on_dtypes(f)
         for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
     }
+    # These ask for nothing but the shape.
+    | {
+        f: inspect.unwrap(f)
+        for f in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
+    }
     | {f: _on_values(f) for f in (np.around, np.round, np.clip)}
     | {f: _made_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
     | {
@@ -226,8 +227,9 @@ FUNCTIONS.update(
         np.hstack: _hstack,
         np.imag: lambda val: val.imag,
         np.kron: _stacking.kron,
+        np.linalg.matmul: np.matmul,
         np.matrix_transpose: lambda x: _axes.moveaxis(x, -1, -2),
-        np.moveaxis: _moveaxis,
+        np.moveaxis: _axes.moveaxis,
         np.nan_to_num: _nan_to_num,
         np.nanmean: _nanmean,
         np.nansum: _nansum,

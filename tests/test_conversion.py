@@ -78,6 +78,23 @@ def test_mixed_index_widths(any_threads, indices, indptr):
         assert_same_bits(result.toarray(), dense_of(a))
 
 
+OPERATIONS = """
+a + b; b * a; a > 0; a * np.ones((7, 1)); a.sum(0); a.var(1); a.max(0); a.argmin(1); a[2:5, ::2]
+a[[3, 3, 0]]; a[:, [8, 1, 1]]; a[[0, 6], [2, 2]]; a.diagonal(1); st.hstack([a, b])
+st.tril(a, 0, "csr"); a.setdiag(1) or a; a.__setitem__(2, 5) or a
+"""
+
+
+@pytest.mark.parametrize(("indices", "indptr"), [("i4", "i8"), ("i8", "i4"), ("i8", "i8")])
+@pytest.mark.parametrize("code", OPERATIONS.strip().replace("\n", "; ").split("; "))
+def test_operations_on_mixed_index_widths(any_threads, code, indices, indptr):
+    a, b = (random_array((7, 9), 40, format="csr", seed=seed).coalesce() for seed in (0, 1))
+    parts = a.data.copy(), a.indices.astype(indices), a.indptr.astype(indptr)
+    mixed = wrap(Compressed("csr", *parts, a.shape))
+    got, expected = (eval(code, {"st": st, "np": np, "a": x, "b": b}) for x in (mixed, a))
+    assert st.array_equal(got, expected)
+
+
 @pytest.mark.parametrize("merged", [False, True])
 def test_one_dimensional_csr(merged):
     a = random_array((9,), 20)

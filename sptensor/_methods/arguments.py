@@ -33,7 +33,7 @@ def as_axes(function: str, what: str, axis: Any, ndim: int) -> tuple[int, ...]:
     """Take an axis, several, or None for all."""
     if axis is None:
         return tuple(range(ndim))
-    if not isinstance(axis, tuple | list):
+    if type(axis) is int or not np.iterable(axis):
         return (as_axis(function, what, axis, ndim),)
     axes = tuple([as_axis(function, what, one, ndim) for one in axis])
     if len(set(axes)) < len(axes):
