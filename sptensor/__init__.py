@@ -1,5 +1,8 @@
 """Fast, checked and reproducible sparse arrays of any rank."""
 
+import importlib as _importlib
+import types as _types
+
 try:
     from sptensor._core.cpu import VERSION as __version__
 except ModuleNotFoundError as _error:
@@ -26,6 +29,7 @@ from sptensor._plans import AssemblyPlan, ScatterPlan
 from sptensor._products import einsum, matmul, sampled_matmul, tensordot
 from sptensor._scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
 from sptensor._settings import get_num_threads, set_num_threads, show_config
+from sptensor._spy import spy
 from sptensor._stacking import (
     block_array,
     block_diag,
@@ -81,6 +85,7 @@ __all__ = [
     "sparray",
     "sparse_tensor",
     "sparse_to_dense",
+    "spy",
     "squeeze",
     "stack",
     "swapaxes",
@@ -92,3 +97,10 @@ __all__ = [
     "write_tns",
     "zeros",
 ]
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    # These import their extras, so they wait until they are asked for.
+    if name not in ("dask", "torch"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _importlib.import_module(f"{__name__}.{name}")

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from types import GenericAlias
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sptensor._core.order import CANONICAL
 from sptensor._methods import (
     conversion,
+    display,
     elementwise,
+    exchange,
     indexing,
     products,
     protocols,
@@ -167,9 +169,6 @@ class sparray(Holder):
             lines.append(f"  ... and {self.nnz - shown} more")
         return "\n".join(lines)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} is never made dense unasked; call toarray()")
-
     def sum_duplicates(self) -> None:
         """Sort the entries and add up those at one position, in the order they were given."""
         self._storage = canonical.coalesce(self._storage)
@@ -193,6 +192,11 @@ class sparray(Holder):
     toarray = todense = conversion.toarray
     __reduce__ = conversion.__reduce__
     check_format = conversion.check_format
+
+    to_scipy = exchange.to_scipy
+    to_torch = exchange.to_torch
+    __array__ = exchange.__array__
+    _repr_html_ = display._repr_html_
 
     __matmul__ = products.__matmul__
     __rmatmul__ = products.__rmatmul__

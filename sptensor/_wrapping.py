@@ -8,7 +8,7 @@ import numpy as np
 
 from sptensor import _gpu
 from sptensor._core.checks import Arg
-from sptensor._ops import matmul
+from sptensor._ops import foreign, matmul
 from sptensor._ops.devices import all_on_cpu, gpu_call, on_any_gpu
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import Operand, as_operand
@@ -65,11 +65,19 @@ def unwrapped(arg: Arg) -> Arg:
     return Arg(unwrap(arg.value), arg.name, arg.position)
 
 
+def _adopted(function: str, arg: Arg) -> Arg:
+    """Make storage of another library's sparse array, which DLPack cannot carry."""
+    if not foreign.is_sparse(arg.value):
+        return arg
+    return Arg(as_operand(function, arg, arg.value), arg.name, arg.position)
+
+
 def matrix_product(function: str, a: Any, b: Any, out: Any = None, names: Names = _A_AND_B) -> Any:
     """Return a @ b on any device, as users get it."""
     a, b = unwrap(a), unwrap(b)
     if on_any_gpu(a, b, out):
-        args = Arg(a, *names[0]), Arg(b, *names[1]), Arg(out, "out", 3)
+        sides = (_adopted(function, Arg(x, *name)) for x, name in zip((a, b), names, strict=True))
+        args = *sides, Arg(out, "out", 3)
         with gpu_call(function, *args) as call:
             return _gpu.products.matmul(call, *args)
     first = as_operand(function, Arg(a, *names[0]), a)

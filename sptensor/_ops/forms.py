@@ -1,7 +1,7 @@
 """The forms in which a constructor takes its first argument."""
 
-import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from sptensor import _gpu
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Compressed, Coordinates
-from sptensor._ops import adopt, transfer
+from sptensor._ops import adopt, foreign, transfer
 from sptensor._ops.dense import from_dense
 from sptensor._ops.devices import gpu_call, gpu_of, on_any_gpu
-from sptensor._ops.formats import AnyStorage, convert
+from sptensor._ops.formats import AnyStorage, convert, to_coordinates
 from sptensor._ops.shapes import as_shape, is_shape
 from sptensor._ops.values import as_dtype, as_values, with_type
 from sptensor._typing import DType, Shape
@@ -20,9 +20,7 @@ from sptensor._typing import DType, Shape
 Maker = Callable[[Any], AnyStorage]
 _PARTS = {2: ("data", "coords"), 3: ("data", "indices", "indptr")}
 
-
-def is_scipy_sparse(value: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+is_scipy_sparse = foreign.is_scipy
 
 
 def build(
@@ -66,7 +64,9 @@ def placed(
     """Return make(source) in `format`, on `device` or else on the device that `source` is on."""
     args = [Arg(source, "arg1", 1)]
     gpu = transfer.destination(function, args, device)
-    with transfer.gathered(function, args, gpu) as (array,):
+    # Another library's sparse array cannot be borrowed whole, so `make` borrows its parts.
+    in_parts = foreign.is_sparse(source)
+    with nullcontext([source]) if in_parts else transfer.gathered(function, args, gpu) as (array,):
         storage = transfer.moved(function, make(array), gpu)
         return convert(function, storage, format or storage.format)
 
@@ -138,15 +138,22 @@ def from_array(
         if dtype is not None and dtype != source.data.dtype:
             source = source.with_data(with_type(source.data, dtype))
         return source.copy() if copy else source
-    if is_scipy_sparse(source):
-        if source.format in ("csr", "csc"):
-            count = source.nnz
-            parts: tuple[Any, ...] = source.data[:count], source.indices[:count], source.indptr
-        else:
-            source = source.tocoo(copy=False)
-            parts = source.data, source.coords
-        return _from_tuple(function, source.format, parts, source.shape, dtype, copy)
+    if type(source) is not np.ndarray and foreign.is_sparse(source):
+        return _from_foreign(function, foreign.parts(function, what, source), dtype, copy)
     if gpu_of(source) is not None:
         with gpu_call(function, Arg(source, "arg1", 1)) as call:
             return from_dense(call.values(what, source, dtype))
     return from_dense(as_values(function, what, source, dtype))
+
+
+def _from_foreign(
+    function: str, parts: foreign.Parts, dtype: DType | None, copy: bool | None
+) -> AnyStorage:
+    format, data, indices, shape = parts
+    if format != "coo" and len(shape) > 2:
+        # Only COO has a dense tail. The indices stand in for values while they are validated.
+        pattern = build(function, format, (indices[0], *indices), shape[:2], None, False)
+        format, indices = "coo", (to_coordinates(pattern).coords,)
+    if gpu_of(data) is None:
+        return _from_tuple(function, format, (data, *indices), shape, dtype, copy)
+    return build(function, format, (data, *indices), shape, dtype, copy)

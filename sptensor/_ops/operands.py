@@ -6,7 +6,7 @@ import numpy as np
 
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Compressed, Coordinates, Storage
-from sptensor._ops import forms
+from sptensor._ops import foreign, forms
 from sptensor._ops.canonical import S, coalesce
 from sptensor._ops.devices import gpu_of
 from sptensor._ops.formats import AnyStorage
@@ -20,14 +20,14 @@ def is_operand(value: object) -> bool:
     """Whether an operator should take `value`, or leave it the chance to answer for itself."""
     known = isinstance(value, np.ndarray | Coordinates | Compressed) or is_python_value(value)
     dense = known or hasattr(value, "__array__") or gpu_of(value) is not None
-    return dense or forms.is_scipy_sparse(value)
+    return dense or foreign.is_sparse(value)
 
 
 def as_operand(function: str, what: object, value: Any) -> Operand:
-    """Take a dense array, one of SciPy's, or the storage of one of ours."""
+    """Take a dense array, another library's sparse one, or the storage of one of ours."""
     if isinstance(value, Coordinates | Compressed):
         return value
-    if type(value) is not np.ndarray and forms.is_scipy_sparse(value):
+    if type(value) is not np.ndarray and foreign.is_sparse(value):
         return forms.from_array(function, what, value)
     return as_values(function, what, value)
 

@@ -1,0 +1,79 @@
+"""An array's summary in a notebook."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from base64 import b64encode
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sptensor._ops import density
+from sptensor._typing import Array
+
+if TYPE_CHECKING:
+    from sptensor._base import sparray
+
+_CELLS = 64
+_LONG_SIDE, _SHORTEST_SIDE = 192, 24  # In pixels.
+_CELL_STYLE = "text-align:left;padding:2px 8px"
+
+
+def _repr_html_(self: sparray) -> str:
+    """Return a table of the array's properties, beside a picture of where its entries are."""
+    tail = {"dense axes": self.dense_ndim} if self.dense_ndim else {}
+    facts = {
+        "shape": self.shape,
+        **tail,
+        "dtype": self.dtype,
+        "format": self.format,
+        "device": self.device,
+        "entries": f"{self.nnz:,}",
+        "density": f"{100 * self._storage.data.size / max(self.size, 1):.3g}%",
+        "bytes": f"{self.nbytes:,}",
+    }
+    rows = "".join(
+        f'<tr><th style="{_CELL_STYLE}">{name}</th>'
+        f'<td style="{_CELL_STYLE}">{escape(str(fact))}</td></tr>'
+        for name, fact in facts.items()
+    )
+    return (
+        '<div style="display:flex;flex-wrap:wrap;align-items:center;gap:16px"><table>'
+        f'<caption style="{_CELL_STYLE};caption-side:top">{escape(type(self).__name__)}</caption>'
+        f"{rows}</table>{_picture(density.binned(self._storage, _CELLS))}</div>"
+    )
+
+
+def _picture(grid: density.Grid) -> str:
+    height, width = (
+        max(_LONG_SIDE * size // max(grid.shape), _SHORTEST_SIDE) for size in grid.shape
+    )
+    return (
+        f'<img alt="where the entries are" width="{width}" height="{height}" '
+        f'style="height:{height}px;image-rendering:pixelated;border:1px solid #999" '
+        f'src="data:image/png;base64,{b64encode(_png(_colours(grid.counts))).decode()}">'
+    )
+
+
+def _colours(counts: Array) -> Array:
+    """Return white for no entries, and otherwise a shade by the logarithm of the count."""
+    most = counts.max()
+    depth = np.log(np.maximum(counts, 1)) / np.log(most) if most > 1 else np.ones(counts.shape)
+    shades = density.PALEST + depth[..., None] * np.subtract(density.DARKEST, density.PALEST)
+    return np.where(counts[..., None] > 0, shades.round(), 255).astype(np.uint8)
+
+
+def _png(pixels: Array) -> bytes:
+    height, width, _ = pixels.shape
+    unfiltered_lines = b"".join(b"\0" + line.tobytes() for line in pixels)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBxxx", width, height, 8, 2),  # RGB, with 8 bits for each.
+        b"IDAT" + zlib.compress(unfiltered_lines),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )

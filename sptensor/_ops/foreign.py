@@ -1,0 +1,106 @@
+"""The sparse arrays of SciPy, PyTorch and pydata/sparse, taken apart for a constructor.
+
+None of those is imported here: whoever holds one of their arrays has done that.
+"""
+
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+from sptensor._ops import tensors
+from sptensor._typing import Shape
+
+_TORCH_FORMATS = {"torch.sparse_coo": "coo", "torch.sparse_csr": "csr", "torch.sparse_csc": "csc"}
+_OPERATORS = {f"__{op}__" for op in ("matmul", "mul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")}
+
+
+class Parts(NamedTuple):
+    """Nothing here has been validated. `indices` is (coords,) or (indices, indptr)."""
+
+    format: str
+    data: Any
+    indices: tuple[Any, ...]
+    shape: Shape
+
+
+def is_scipy(value: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+
+
+def _is_torch(value: Any) -> bool:
+    return tensors.is_tensor(value) and str(value.layout).startswith("torch.sparse")
+
+
+def _is_pydata(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("sparse"), "SparseArray", ()))
+
+
+def is_sparse(value: object) -> bool:
+    """Whether it is another library's sparse array."""
+    return hasattr(value, "ndim") and (is_scipy(value) or _is_torch(value) or _is_pydata(value))
+
+
+def parts(function: str, what: object, array: Any) -> Parts:
+    if is_scipy(array):
+        return _of_scipy(array)
+    if not tensors.is_tensor(array):
+        return _of_pydata(function, what, array)
+    tensors.check_detached(function, what, array)
+    format = torch_format(function, what, array)
+    if format == "coo":
+        given = [array._values(), array._indices()]  # The public two refuse duplicates.
+    else:
+        given = [array.values(), *compressed_indices(array, format)]
+    data, *indices = (tensors.to_array(function, what, part) for part in given)
+    return Parts(format, data, tuple(indices), tuple(array.shape))
+
+
+def torch_format(function: str, what: object, tensor: Any) -> str:
+    format = _TORCH_FORMATS.get(str(tensor.layout))
+    if format is None or tensor.ndim != tensor.sparse_dim() + tensor.dense_dim():
+        problem = f"has layout {tensor.layout}" if format is None else "has batch dimensions"
+        raise TypeError(f"{function}: {what} {problem}; call to_sparse_coo() first")
+    return format
+
+
+def compressed_indices(tensor: Any, format: str) -> tuple[Any, Any]:
+    """Return the indices and indptr of a CSR or CSC tensor."""
+    if format == "csr":
+        return tensor.col_indices(), tensor.crow_indices()
+    return tensor.row_indices(), tensor.ccol_indices()
+
+
+def _of_scipy(array: Any) -> Parts:
+    if array.format not in ("csr", "csc"):
+        array = array.tocoo(copy=False)
+        return Parts("coo", array.data, (array.coords,), array.shape)
+    used = slice(array.nnz)
+    return Parts(array.format, array.data[used], (array.indices[used], array.indptr), array.shape)
+
+
+def _of_pydata(function: str, what: object, array: Any) -> Parts:
+    if not array.ndim:  # It may keep its one element as the fill value.
+        return Parts("coo", array.todense().reshape(1), ((),), ())
+    if array.fill_value != 0:
+        raise ValueError(
+            f"{function}: {what} has the fill value {array.fill_value}, but must have zero"
+        )
+    if array.ndim == 2 and hasattr(array, "indptr"):
+        format = "csc" if array.compressed_axes[0] else "csr"
+        return Parts(format, array.data, (array.indices, array.indptr), array.shape)
+    array = array.asformat("coo")
+    return Parts("coo", array.data, (array.coords,), array.shape)
+
+
+def is_scipy_operator(frame: FrameType | None) -> bool:
+    """Whether `frame` is at work for an operator of one of SciPy's sparse arrays.
+
+    Those call np.asanyarray on an unknown operand, and give it its turn only if that makes an
+    object scalar. They look at nothing else, so only the caller tells them from a request for
+    the dense array. `*` of SciPy's matrix classes is left out: it means a product, and ours not.
+    """
+    while frame and (module := str(frame.f_globals.get("__name__"))).startswith("scipy.sparse._"):
+        if frame.f_code.co_name in _OPERATORS:
+            return module != "scipy.sparse._matrix"
+        frame = frame.f_back
+    return False

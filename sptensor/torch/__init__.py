@@ -1,0 +1,10 @@
+"""Scatter and sparse products on PyTorch's tensors, with gradients."""
+
+from sptensor._extras import require as _require
+
+_require("torch", "torch")
+
+from sptensor.torch._products import spmm  # noqa: E402
+from sptensor.torch._scatter import scatter, scatter_softmax  # noqa: E402
+
+__all__ = ["scatter", "scatter_softmax", "spmm"]

@@ -1,0 +1,34 @@
+"""Tensors as the arguments of our operations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from sptensor._core.checks import Arg, check_same_device
+from sptensor._ops import devices, tensors
+
+
+def check_dense(function: str, *args: Arg) -> None:
+    """Require dense tensors on one device."""
+    for arg in args:
+        if not isinstance(arg.value, torch.Tensor) or arg.value.layout != torch.strided:
+            given = getattr(arg.value, "layout", type(arg.value).__name__)
+            raise TypeError(f"{function}: {arg} must be a dense tensor, not {given}")
+    if any(arg.value.device != args[0].value.device for arg in args):
+        check_same_device(function, *args)
+
+
+@contextmanager
+def borrowed(function: str, **given: torch.Tensor) -> Iterator[list[Any]]:
+    """Give NumPy's or CuPy's views. On a GPU, PyTorch's stream then waits for the work done."""
+    args = [
+        Arg(tensors.to_array(function, repr(name), tensor.detach()), name, position)
+        for position, (name, tensor) in enumerate(given.items(), 1)
+    ]
+    if not any(tensor.is_cuda for tensor in given.values()):
+        yield [arg.value for arg in args]
+        return
+    with devices.gpu_call(function, *args) as call:
+        yield [call.borrow(arg, arg.value) for arg in args]
