@@ -9,7 +9,7 @@ from sptensor._ops import density, forms
 from sptensor._wrapping import unwrap
 
 _MOST_CELLS = 1024
-_MOST_ELONGATED = 8  # Beyond this ratio of its sides, a picture is stretched to fill the axes.
+_MOST_ELONGATED = 4  # Beyond this ratio of its sides, a picture is stretched to fill the axes.
 
 
 def spy(a: Any, ax: Any = None) -> Any:
@@ -36,9 +36,15 @@ def spy(a: Any, ax: Any = None) -> Any:
         ax = require("matplotlib.pyplot", "plot").gca()
     elif not isinstance(ax, require("matplotlib.axes", "plot").Axes):
         raise TypeError(f"spy: argument #2 'ax' must be Matplotlib's Axes, not {type(ax).__name__}")
+    height, width = density.sides(storage.shape)
+    stretched = max(height / width, width / height) > _MOST_ELONGATED
+    pixels, sizes = ax.bbox.size[::-1], np.array([height, width], float)
+    if not stretched:
+        pixels = sizes * min(pixels / sizes)
     # Two pixels for a cell, so that none drops out when a colour bar shrinks the axes.
-    cells = int(np.clip(min(ax.bbox.size) / 2, 1, _MOST_CELLS))
-    counts, steps, (height, width) = density.binned(storage, cells)
+    counts, steps = density.binned(
+        storage, np.clip(pixels / 2, 1, _MOST_CELLS).astype(int).tolist()
+    )
     bottom, right = (count * step - 0.5 for count, step in zip(counts.shape, steps, strict=True))
     shades = np.array([density.PALEST, density.DARKEST]) / 255
     most = counts.max()
@@ -49,7 +55,7 @@ def spy(a: Any, ax: Any = None) -> Any:
         origin="upper",
         extent=(-0.5, right, bottom, -0.5),
         interpolation="nearest",
-        aspect="auto" if max(height / width, width / height) > _MOST_ELONGATED else "equal",
+        aspect="auto" if stretched else "equal",
     )
     ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
     for axis in (ax.xaxis, ax.yaxis):

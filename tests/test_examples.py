@@ -1,6 +1,7 @@
 """The examples in examples/, the docstrings and the docs."""
 
 import doctest
+import re
 import runpy
 from pathlib import Path
 from unittest import mock
@@ -15,6 +16,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
     page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
 }
+
+sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*:UserWarning")
 
 
 def run(name, *arguments):
@@ -60,8 +63,29 @@ def test_cp_decomposition():
     np.testing.assert_allclose(model, found["tensor"].toarray(), atol=1e-6)
 
 
+@sparse_tensors_warn
+def test_graph_network():
+    pytest.importorskip("torch")
+    found = run("graph_network")
+    assert found["ours"][-1] < found["ours"][0] / 2
+    np.testing.assert_allclose(found["ours"], found["theirs"], rtol=1e-3)
+
+
+@sparse_tensors_warn
+def test_graph_network_on_a_file(tmp_path):
+    pytest.importorskip("torch")
+    st.mmwrite(tmp_path / "my.mtx", st.eye_array(7, k=1))
+    assert run("graph_network", tmp_path / "my.mtx")["adjacency"].values().shape == (7 + 2 * 6,)
+    st.mmwrite(tmp_path / "my.mtx", st.eye_array(7, 3))
+    with pytest.raises(SystemExit, match="needs a square matrix"):
+        run("graph_network", tmp_path / "my.mtx")
+
+
+@sparse_tensors_warn
 @pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if ">>>" in text])
 def test_documented_example(name):
+    for package in re.findall(r">>> (?:import|from) (\w+)", TEXTS[name]):
+        pytest.importorskip(package)
     names = {"np": np, "st": st, **vars(st), **vars(st.checks)}
     example = doctest.DocTestParser().get_doctest(TEXTS[name], names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

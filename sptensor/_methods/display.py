@@ -16,8 +16,7 @@ from sptensor._typing import Array
 if TYPE_CHECKING:
     from sptensor._base import sparray
 
-_CELLS = 64
-_LONG_SIDE, _SHORTEST_SIDE = 192, 24  # In pixels.
+_LONG_SIDE, _SHORTEST_SIDE, _CELL_SIDE = 192, 24, 3  # In pixels.
 _CELL_STYLE = "text-align:left;padding:2px 8px"
 
 
@@ -40,20 +39,21 @@ def _repr_html_(self: sparray) -> str:
         for name, fact in facts.items()
     )
     return (
-        '<div style="display:flex;flex-wrap:wrap;align-items:center;gap:16px"><table>'
+        '<div style="display:flex;flex-wrap:wrap;align-items:center;gap:16px">'
+        '<table style="color:inherit">'
         f'<caption style="{_CELL_STYLE};caption-side:top">{escape(type(self).__name__)}</caption>'
-        f"{rows}</table>{_picture(density.binned(self._storage, _CELLS))}</div>"
+        f"{rows}</table>{_picture(self)}</div>"
     )
 
 
-def _picture(grid: density.Grid) -> str:
-    height, width = (
-        max(_LONG_SIDE * size // max(grid.shape), _SHORTEST_SIDE) for size in grid.shape
-    )
+def _picture(array: sparray) -> str:
+    sides = density.sides(array.shape)
+    height, width = (max(_LONG_SIDE * size // max(sides), _SHORTEST_SIDE) for size in sides)
+    counts, _ = density.binned(array._storage, (height // _CELL_SIDE, width // _CELL_SIDE))
     return (
         f'<img alt="where the entries are" width="{width}" height="{height}" '
         f'style="height:{height}px;image-rendering:pixelated;border:1px solid #999" '
-        f'src="data:image/png;base64,{b64encode(_png(_colours(grid.counts))).decode()}">'
+        f'src="data:image/png;base64,{b64encode(_png(_colours(counts))).decode()}">'
     )
 
 

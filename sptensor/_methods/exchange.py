@@ -99,8 +99,12 @@ def to_torch(self: sparray, copy: bool | None = None) -> Any:
         for axis, index in enumerate(storage.index_arrays):
             coords[axis] = tensors.from_array(index)
         is_canonical = storage.order == CANONICAL
-        return torch.sparse_coo_tensor(coords, data, is_coalesced=is_canonical, **options)
-    indices, indptr = map(tensors.from_array, _lent_indices(storage, copy))
-    width = torch.int32 if max(len(data), *own.shape) < 2**31 else torch.int64
-    make = getattr(torch, f"sparse_{storage.format}_tensor")
-    return make(indptr.to(width), indices.to(width), data, **options)
+        result = torch.sparse_coo_tensor(coords, data, is_coalesced=is_canonical, **options)
+    else:
+        indices, indptr = map(tensors.from_array, _lent_indices(storage, copy))
+        width = torch.int32 if max(len(data), *own.shape) < 2**31 else torch.int64
+        make = getattr(torch, f"sparse_{storage.format}_tensor")
+        result = make(indptr.to(width), indices.to(width), data, **options)
+    if own.on_gpu:  # CuPy may reuse the memory of indices that PyTorch has yet to copy.
+        torch.cuda.current_stream(data.device).synchronize()
+    return result

@@ -11,7 +11,9 @@ from sptensor._ops import tensors
 from sptensor._typing import Shape
 
 _TORCH_FORMATS = {"torch.sparse_coo": "coo", "torch.sparse_csr": "csr", "torch.sparse_csc": "csc"}
-_OPERATORS = {f"__{op}__" for op in ("matmul", "mul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")}
+_OPERATORS = {
+    f"__{op}__" for op in ("matmul", "mul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")
+}
 
 
 class Parts(NamedTuple):

@@ -1,6 +1,7 @@
 """PyTorch's dense tensors as arrays and back, without copies."""
 
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,10 @@ def from_array(array: Array) -> Any:
     if dtype in _CARRIED:
         # Detached, or autograd would take it for a view and forbid changing it in place.
         return from_array(array.view(_CARRIED[dtype])).view(getattr(torch, dtype.name)).detach()
-    if isinstance(array, np.ndarray):
-        return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
-    with array.device:
-        return torch.from_dlpack(array)
+    if not isinstance(array, np.ndarray):
+        with array.device:
+            return torch.from_dlpack(array)
+    if not array.flags.writeable:  # PyTorch would warn, since it has no read-only tensors.
+        unsealed = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=unsealed, owner=array))
+    return torch.from_numpy(array)

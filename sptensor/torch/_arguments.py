@@ -10,14 +10,14 @@ from sptensor._core.checks import Arg, check_same_device
 from sptensor._ops import devices, tensors
 
 
-def check_dense(function: str, *args: Arg) -> None:
-    """Require dense tensors on one device."""
-    for arg in args:
-        if not isinstance(arg.value, torch.Tensor) or arg.value.layout != torch.strided:
-            given = getattr(arg.value, "layout", type(arg.value).__name__)
-            raise TypeError(f"{function}: {arg} must be a dense tensor, not {given}")
-    if any(arg.value.device != args[0].value.device for arg in args):
-        check_same_device(function, *args)
+def check_dense(function: str, **given: Any) -> None:
+    """Require dense tensors on one device. Only errors make an `Arg`: it stops torch.compile."""
+    for position, (name, value) in enumerate(given.items(), 1):
+        if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+            arg, kind = Arg(value, name, position), getattr(value, "layout", type(value).__name__)
+            raise TypeError(f"{function}: {arg} must be a dense tensor, not {kind}")
+    if len({value.device for value in given.values()}) > 1:
+        check_same_device(function, *map(Arg, given.values(), given, range(1, len(given) + 1)))
 
 
 @contextmanager

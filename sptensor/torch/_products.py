@@ -20,6 +20,9 @@ from sptensor.torch._arguments import borrowed, check_dense
 
 Pattern = tuple[str, Tensor, Tensor]
 
+# From this width, a graph's transpose is quicker converted to CSR than spread over the result.
+_WIDE_ROW_BYTES = 512
+
 
 def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     """Return the dense product of the sparse matrix `a` and `b`.
@@ -43,21 +46,22 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     >>> weights.grad
     tensor([10.,  1.])
     """
-    function = "spmm"
-    pattern, own = _taken_apart(function, a, differentiable=values is None)
-    values = own if values is None else values
-    dense, replacement = Arg(b, "b", 2), Arg(values, "values", 3)
-    check_dense(function, Arg(own, "a", 1), dense, replacement)
-    if values.shape != own.shape:
-        check_size(function, replacement, own.shape)
-    if b.ndim not in (1, 2):
-        check_dim_range(function, dense, 1, 3)
-    if a.shape[1] != b.shape[0]:
-        result_shape(function, tuple(a.shape), tuple(b.shape))
+    pattern, values = _operands("spmm", a, b, values)
     dtype = torch.promote_types(values.dtype, b.dtype)
     if b.ndim == 1:
         return _product(*pattern, values.to(dtype), b.to(dtype)[:, None], a.shape[0])[:, 0]
     return _product(*pattern, values.to(dtype), b.to(dtype), a.shape[0])
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # It cannot trace a sparse array.
+def _operands(function: str, a: Any, b: Tensor, values: Tensor | None) -> tuple[Pattern, Tensor]:
+    pattern, own = _taken_apart(function, a, differentiable=values is None)
+    values = own if values is None else values
+    check_dense(function, a=own, b=b, values=values)
+    check_size(function, Arg(values, "values", 3), own.shape)
+    check_dim_range(function, Arg(b, "b", 2), 1, 3)
+    result_shape(function, tuple(a.shape), tuple(b.shape))
+    return pattern, values
 
 
 def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, Tensor]:
@@ -79,9 +83,14 @@ def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, 
     if format != "coo":
         return (format, *foreign.compressed_indices(a, format)), a.values()
     if differentiable and a.requires_grad:
-        a = a.coalesce()  # Only then does PyTorch give values that have a gradient.
-        return (format, *a.indices()), a.values()
-    return (format, *a._indices()), a._values()
+        if not a.is_coalesced():
+            # Merging could hide a stray index, but only merged values have a gradient.
+            forms.from_array(function, what, a.detach(), copy=False)
+            a = a.coalesce()
+        (first, second), data = a.indices(), a.values()
+    else:
+        (first, second), data = a._indices(), a._values()
+    return (format, first, second), data
 
 
 def _transposed(format: str, first: Tensor, second: Tensor) -> Pattern:
@@ -104,6 +113,8 @@ def _product(
 ) -> Tensor:
     with borrowed("spmm", first=first, second=second, values=values, b=b) as arrays:
         a = _validated(format, arrays[0], arrays[1], arrays[2], (rows, len(b)))
+        if format == "csc" and b.shape[1] * b.element_size() >= _WIDE_ROW_BYTES:
+            a = formats.to_compressed("spmm", a, "csr")
         return tensors.from_array(matrix_product("spmm", a, arrays[3]))
 
 

@@ -7,9 +7,8 @@ from torch import Tensor
 
 import sptensor
 from sptensor import _gpu
-from sptensor._core.checks import Arg
 from sptensor._ops import tensors
-from sptensor._ops.shapes import as_axis, as_size
+from sptensor._ops.shapes import LONGEST_AXIS, as_axis, as_size
 from sptensor._ops.targets import as_targets
 from sptensor._ops.values import plain, take
 from sptensor._plans import ScatterPlan
@@ -83,14 +82,17 @@ def scatter_softmax(
 def _index_and_size(
     function: str, index: Any, values: Tensor, size: Any, position: int
 ) -> tuple[Tensor, int | None]:
-    if size is not None and not isinstance(size, torch.SymInt):
+    # Converting a size that is sound would make torch.compile specialise on it.
+    if size is not None and not (
+        isinstance(size, int | torch.SymInt) and 0 <= size <= LONGEST_AXIS
+    ):
         size = as_size(function, f"argument #{position} 'size'", size)
     if isinstance(index, ScatterPlan):
         plan = index._targets
         state = plan.index, plan.index, plan.groups, plan.size, plan.fixed
         planned = type(plan)(function, "argument #1 'index'", *state)
         index, size = tensors.from_array(plan.index), planned.rows(size, "'size' is {}")
-    check_dense(function, Arg(index, "index", 1), Arg(values, "values", 2))
+    check_dense(function, index=index, values=values)
     return index, size
 
 
