@@ -7,6 +7,8 @@ import sys
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sptensor._ops import tensors
 from sptensor._typing import Shape
 
@@ -39,7 +41,9 @@ def _is_pydata(value: object) -> bool:
 
 def is_sparse(value: object) -> bool:
     """Whether it is another library's sparse array."""
-    return hasattr(value, "ndim") and (is_scipy(value) or _is_torch(value) or _is_pydata(value))
+    if type(value) is np.ndarray or not hasattr(value, "ndim"):
+        return False
+    return is_scipy(value) or _is_torch(value) or _is_pydata(value)
 
 
 def parts(function: str, what: object, array: Any) -> Parts:

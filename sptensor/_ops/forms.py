@@ -138,7 +138,7 @@ def from_array(
         if dtype is not None and dtype != source.data.dtype:
             source = source.with_data(with_type(source.data, dtype))
         return source.copy() if copy else source
-    if type(source) is not np.ndarray and foreign.is_sparse(source):
+    if foreign.is_sparse(source):
         return _from_foreign(function, foreign.parts(function, what, source), dtype, copy)
     if gpu_of(source) is not None:
         with gpu_call(function, Arg(source, "arg1", 1)) as call:
