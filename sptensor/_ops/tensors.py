@@ -1,18 +1,16 @@
 """PyTorch's dense tensors as arrays and back, without copies."""
 
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from sptensor._core.dtypes import DTYPES
 from sptensor._typing import Array
 
-_BY_NAME = {f"torch.{dtype.name}": dtype for dtype in DTYPES}
 # Neither library can hand these to the other, so they cross as integers of the same size.
 _CARRIERS = {"bfloat16": "int16", "complex32": "int32"}
-_CARRIED = {dtype: _CARRIERS[dtype.name] for dtype in DTYPES if dtype.name in _CARRIERS}
 
 
 def is_tensor(value: object) -> bool:
@@ -30,23 +28,24 @@ def check_detached(function: str, what: object, tensor: Any) -> None:
 def to_array(function: str, what: object, tensor: Any) -> Any:
     """Return a CPU tensor as a NumPy array, and a GPU's ready for DLPack."""
     check_detached(function, what, tensor)
-    dtype = _BY_NAME.get(str(tensor.dtype))
+    name = str(tensor.dtype).removeprefix("torch.")
+    dtype = getattr(import_module("ml_dtypes") if name in _CARRIERS else np, name, None)
     if dtype is None:
         raise TypeError(f"{function}: {what} has dtype {tensor.dtype}, which is not supported")
     tensor = tensor.resolve_conj().resolve_neg()
     if tensor.is_cuda:
         return tensor
-    if dtype in _CARRIED:
-        return tensor.view(getattr(sys.modules["torch"], _CARRIED[dtype])).numpy().view(dtype)
+    if name in _CARRIERS:
+        return tensor.view(getattr(sys.modules["torch"], _CARRIERS[name])).numpy().view(dtype)
     return tensor.numpy()
 
 
 def from_array(array: Array) -> Any:
     """Return a tensor over a plain NumPy or CuPy array. If that is read-only, no one may write."""
-    torch, dtype = sys.modules["torch"], array.dtype
-    if dtype in _CARRIED:
+    torch, name = sys.modules["torch"], array.dtype.type.__name__
+    if name in _CARRIERS:
         # Detached, or autograd would take it for a view and forbid changing it in place.
-        return from_array(array.view(_CARRIED[dtype])).view(getattr(torch, dtype.name)).detach()
+        return from_array(array.view(_CARRIERS[name])).view(getattr(torch, name)).detach()
     if not isinstance(array, np.ndarray):
         with array.device:
             return torch.from_dlpack(array)
