@@ -40,6 +40,7 @@ def asarray(
     Parameters
     ----------
     x : array_like or sparse array
+        The sparse arrays of SciPy, PyTorch and pydata/sparse are taken too.
     format : {"coo", "csr", "csc"}, optional
         By default that of `x`, or else "coo".
     dtype, device, copy
