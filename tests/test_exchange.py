@@ -172,6 +172,28 @@ def test_uncoalesced_conjugated_and_bfloat16_tensors(torch):
     assert_same_bits(halves.toarray(), SQUARE.astype(BFLOAT16))
 
 
+def test_dense_tensors_that_numpy_refuses(torch):
+    halves = torch.tensor([1.5, 0, 2], dtype=torch.bfloat16)
+    expected = np.array([1.5, 0, 2], BFLOAT16)
+    assert_same_bits(st.asarray(halves).toarray(), expected)
+    assert_same_bits(st.sparse_tensor([[0, 1, 2]], halves).toarray(), expected)
+    assert_same_bits(st.sparse_to_dense([0, 1, 2], halves), expected)
+    assert_same_bits(st.eye_array(3, dtype=BFLOAT16) @ halves, expected)
+    assert st.asarray(torch.tensor([1j]).conj()).item() == -1j
+    with pytest.raises(ValueError, match="argument #1 'x' requires a gradient"):
+        st.asarray(halves.requires_grad_())
+
+
+@pytest.mark.parametrize("kind", ["scipy coo_array", "torch csr", "sparse COO"])
+def test_theirs_as_a_mask_a_value_and_a_file(kind, tmp_path):
+    a = st.csr_array(SQUARE)
+    st.testing.assert_equal(a[foreign(kind, OTHER > 0)], SQUARE[OTHER > 0])
+    a[:] = foreign(kind, OTHER)
+    st.testing.assert_equal(a, OTHER)
+    st.mmwrite(tmp_path / "a.mtx", foreign(kind, OTHER))
+    st.testing.assert_equal(st.csr_array(st.mmread(tmp_path / "a.mtx")), OTHER)
+
+
 def test_tensors_that_are_refused(torch):
     dense, values = torch.tensor(SQUARE), torch.ones(1)
     unchecked = {"check_invariants": False}

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from sptensor._ops import forms
+from sptensor._ops import foreign, forms
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.formats import AnyStorage
 from sptensor._wrapping import Holder, unwrap
 
 
 def is_sparse(value: object) -> bool:
-    return isinstance(value, Holder) or forms.is_scipy_sparse(value)
+    return isinstance(value, Holder) or foreign.is_sparse(value)
 
 
 def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:
-    """Return the storage of one of our arrays, one of SciPy's or a dense one."""
+    """Return the storage of one of our arrays, another library's or a dense one."""
     storage = forms.from_array(function, what, unwrap(value), copy=False)
     cpu_only(function, storage)
     return storage

@@ -9,7 +9,7 @@ from sptensor._core import scalars
 from sptensor._core.dtypes import kind
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
-from sptensor._ops import formats, forms, select, unions
+from sptensor._ops import foreign, formats, forms, select, unions
 from sptensor._ops.broadcast import broadcast_to, reaches
 from sptensor._ops.canonical import S, coalesce
 from sptensor._ops.dense import flat_index, from_dense
@@ -34,7 +34,7 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
     if is_python_value(value):
         return as_values(function, what, value, dtype)
     given: Operand
-    if isinstance(value, Coordinates | Compressed) or forms.is_scipy_sparse(value):
+    if isinstance(value, Coordinates | Compressed) or foreign.is_sparse(value):
         given = forms.from_array(function, what, value)
         cpu_only(function, given)
     else:

@@ -27,7 +27,7 @@ class Parts(NamedTuple):
     shape: Shape
 
 
-def is_scipy(value: object) -> bool:
+def _is_scipy(value: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
@@ -43,11 +43,11 @@ def is_sparse(value: object) -> bool:
     """Whether it is another library's sparse array."""
     if type(value) is np.ndarray or not hasattr(value, "ndim"):
         return False
-    return is_scipy(value) or _is_torch(value) or _is_pydata(value)
+    return _is_scipy(value) or _is_torch(value) or _is_pydata(value)
 
 
 def parts(function: str, what: object, array: Any) -> Parts:
-    if is_scipy(array):
+    if _is_scipy(array):
         return _of_scipy(array)
     if not tensors.is_tensor(array):
         return _of_pydata(function, what, array)

@@ -20,8 +20,6 @@ from sptensor._typing import DType, Shape
 Maker = Callable[[Any], AnyStorage]
 _PARTS = {2: ("data", "coords"), 3: ("data", "indices", "indptr")}
 
-is_scipy_sparse = foreign.is_scipy
-
 
 def build(
     function: str,

@@ -9,7 +9,7 @@ import numpy as np
 
 from sptensor._core.bounds import all_below
 from sptensor._core.storage import Compressed, Coordinates
-from sptensor._ops import forms
+from sptensor._ops import foreign, forms
 from sptensor._ops.broadcast import common_shape
 from sptensor._ops.dense import from_dense
 from sptensor._ops.devices import cpu_only
@@ -66,7 +66,7 @@ def _as_item(function: str, item: Any) -> Any:
         return item
     if is_integer(item):
         return int(item)
-    if isinstance(item, Coordinates | Compressed) or forms.is_scipy_sparse(item):
+    if isinstance(item, Coordinates | Compressed) or foreign.is_sparse(item):
         mask = forms.from_array(function, "the mask", item)
         cpu_only(function, mask)
         if mask.data.dtype.kind == "b":

@@ -10,6 +10,7 @@ from sptensor._core import gather, pages
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import named, supported
 from sptensor._core.scalars import store_all
+from sptensor._ops import tensors
 from sptensor._ops.devices import gpu_of, no_kernel
 from sptensor._typing import Array, DType
 
@@ -40,6 +41,10 @@ def as_array(function: str, what: object, value: Any) -> Array:
         return np.asarray(value)
     except ValueError:
         raise ValueError(f"{function}: {what} has rows of different lengths") from None
+    except (RuntimeError, TypeError):
+        if not tensors.is_tensor(value):
+            raise
+    return tensors.to_array(function, what, value)
 
 
 def as_values(function: str, what: object, value: Any, dtype: DType | None = None) -> Array:
