@@ -12,12 +12,10 @@ cpp = meson.get_compiler('cpp')
 subdir('sptensor/_core')
 subdir('cuda')
 
+# Every Python package but _core, which lists its own files. pyproject.toml leaves out bytecode.
 install_subdir(
   'sptensor',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: [
-    '__pycache__', '_core', '_files/__pycache__', '_gpu/__pycache__',
-    '_methods/__pycache__', '_ops/__pycache__',
-  ],
+  exclude_directories: ['_core'],
 )
