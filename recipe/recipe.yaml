@@ -70,7 +70,7 @@ tests:
       source:
         - examples/quickstart.py
     script:
-      - python -m sptensor info
+      - python -c "import sptensor; sptensor.show_config()"
       - python -c "import sptensor; assert sptensor.__version__ == '${{ version }}'"
       - python examples/quickstart.py
 

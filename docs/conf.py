@@ -1,0 +1,32 @@
+"""Sphinx settings. The reference documents the installed package, with its extras."""
+
+import pkgutil
+
+import sptensor
+
+project = "sptensor"
+author = "the sptensor developers"
+copyright = f"2026, {author}"
+release = sptensor.__version__
+
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+templates_path = ["_templates"]
+exclude_patterns = ["_templates"]
+html_theme = "furo"
+html_title = f"{project} {release}"
+
+# Links between pages name headings as they do on a Git host.
+myst_heading_anchors = 3
+
+# The reference has a page for each name in the `__all__` of each public module.
+autosummary_ignore_module_all = False
+autosummary_context = {
+    "submodules": [
+        module.name
+        for module in pkgutil.iter_modules(sptensor.__path__)
+        if not module.name.startswith("_")
+    ]
+}
+autodoc_typehints = "none"
+default_role = "py:obj"
+numpydoc_show_class_members = False
