@@ -49,7 +49,7 @@ requirements:
   run:
     - python
     - numpy >=2.0
-    - ml_dtypes >=0.5
+    - ml_dtypes >=0.5.4
     - if: cuda
       then:
         - __cuda >=13
