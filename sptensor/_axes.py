@@ -60,11 +60,7 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
 
 def squeeze(a: Any, axis: Any = None) -> sparray:
     """Return the `reshape` without some axes of size 1, or by default without all of them."""
-    array = asarray(a)
-    axes = as_axes("squeeze", "argument #2 'axis'", axis, array.ndim)
-    if axis is not None and any(array.shape[k] != 1 for k in axes):
-        raise ValueError(f"squeeze: argument #2 'axis' is {axis}, but the shape is {array.shape}")
-    return array.reshape([size for k, size in enumerate(array.shape) if size != 1 or k not in axes])
+    return asarray(a).squeeze(axis)
 
 
 def broadcast_to(array: Any, shape: Any) -> sparray:

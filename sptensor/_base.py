@@ -142,6 +142,13 @@ class sparray(Holder):
         """The array with its axes reversed."""
         return self.transpose()
 
+    @property
+    def mT(self) -> sparray:
+        """The array with its last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError(f"mT: it takes two axes, but the shape is {self.shape}")
+        return self.transpose([*range(self.ndim - 2), -1, -2])
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len: the array has no axes")
@@ -191,6 +198,7 @@ class sparray(Holder):
     tocsc = conversion.tocsc
     toarray = todense = conversion.toarray
     __reduce__ = conversion.__reduce__
+    __reduce_ex__ = conversion.__reduce_ex__
     check_format = conversion.check_format
 
     to_scipy = exchange.to_scipy
@@ -210,6 +218,8 @@ class sparray(Holder):
     transpose = shaping.transpose
     reshape = shaping.reshape
     resize = shaping.resize
+    squeeze = shaping.squeeze
+    ravel = shaping.ravel
 
     __getitem__ = indexing.__getitem__
     __setitem__ = indexing.__setitem__
@@ -235,8 +245,8 @@ class sparray(Holder):
     # As in SciPy, these two make a new array.
     __iadd__, __isub__ = __add__, __sub__
     __imul__, __itruediv__ = elementwise.in_place(np.multiply), elementwise.in_place(np.divide)
-    __eq__ = elementwise.operator(np.equal)
-    __ne__ = elementwise.operator(np.not_equal)
+    __eq__ = elementwise.equality(np.equal)
+    __ne__ = elementwise.equality(np.not_equal)
     __lt__ = elementwise.operator(np.less)
     __le__ = elementwise.operator(np.less_equal)
     __gt__ = elementwise.operator(np.greater)
@@ -290,3 +300,7 @@ class sparray(Holder):
     __array_priority__ = 10.1
     __array_ufunc__ = protocols.__array_ufunc__
     __array_function__ = protocols.__array_function__
+    __sizeof__ = protocols.__sizeof__
+    __dask_tokenize__ = protocols.__dask_tokenize__
+    # A slice is never a view. Dask asks this when it rechunks on a cluster.
+    base: ClassVar[None] = None

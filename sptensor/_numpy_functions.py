@@ -23,7 +23,8 @@ from sptensor._wrapping import operand, product, wrap
 Function = Callable[..., Any]
 
 _METHODS = ["all", "any", "astype", "count_nonzero", "max", "mean", "min"]
-_METHODS += ["nanmax", "nanmin", "nonzero", "std", "sum", "trace", "transpose", "var"]
+_METHODS += ["nanmax", "nanmin", "nonzero", "ravel", "squeeze", "std", "sum", "trace"]
+_METHODS += ["transpose", "var"]
 
 
 def _method(name: str) -> Function:
@@ -228,19 +229,17 @@ FUNCTIONS.update(
         np.imag: lambda val: val.imag,
         np.kron: _stacking.kron,
         np.linalg.matmul: np.matmul,
-        np.matrix_transpose: lambda x: _axes.moveaxis(x, -1, -2),
+        np.matrix_transpose: lambda x: x.mT,
         np.moveaxis: _axes.moveaxis,
         np.nan_to_num: _nan_to_num,
         np.nanmean: _nanmean,
         np.nansum: _nansum,
         np.ndim: lambda a: a.ndim,
-        np.ravel: lambda a, order="C": a.reshape(-1, order=order),
         np.real: lambda val: val.real,
         np.reshape: _reshape,
         np.rollaxis: _rollaxis,
         np.shape: lambda a: a.shape,
         np.size: _size,
-        np.squeeze: _axes.squeeze,
         np.stack: _stacking.stack,
         np.swapaxes: _axes.swapaxes,
         np.take: _take,

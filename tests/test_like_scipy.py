@@ -18,10 +18,11 @@ a * np.array(2); a * np.nan; a + D; D + a; a - D; D - a; a + D[0]; a * D; D * a;
 a * D[0]; a * D[:, :1]; a * D[:1, :1]; a * [1, 2, 3, 4]; a * (D + np.nan); a[:1] * D; a[:, :1] * D
 a * b[[0]]; b[[0]] * a; a * v; a + b[:2]; a * b[:2]; a * D[:2]; a * None; a + None
 single / 2; single / single; single * 2.0; single * D; single / np.float32(2); single + a
-small * 2; small / 2; small * 300; small * small; small + single; small**2; small.floor()
+small * 2; small / 2; small * 300; small * small; small + single; small**2; small.sign()
 mask + mask.T.T; mask - (a > 1); -mask; mask * 2; mask * a; mask**2; abs(mask)
 a > 0; a < 0; a != 0; a == 0; a >= 0; a > -1; a == 2; a != b; a == b; a < b; a >= b; a > D; D > a
-a == None; a < b[:2]; a.maximum(0); a.maximum(1); a.minimum(-1); a.minimum(3); a.maximum(b)
+a == None; a == b[:2]; a != b[:2]
+a < b[:2]; a.maximum(0); a.maximum(1); a.minimum(-1); a.minimum(3); a.maximum(b)
 a.minimum(b); a.maximum(D); a**2; a**3; abs(a) ** 0.5; a**-1; a**0; 2**a; a.power(2)
 small.power(2, dtype=float); a ** b; -a; abs(a); round(a); round(a / 3, 1); a.real; a.imag
 z.real; z.imag; z.conj(); z.conjugate(copy=False); abs(z); a.sign(); a.sin(); a.tanh(); a.expm1()

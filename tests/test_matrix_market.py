@@ -59,7 +59,7 @@ def test_symmetry_agrees_with_scipy(form, dtype, symmetry, declared):
     ours, theirs = (written(write, form(a), **options) for write in (st.mmwrite, scipy.io.mmwrite))
     for text in (ours, theirs):
         assert st.mminfo(as_file(text)) == scipy.io.mminfo(as_file(theirs))
-        np.testing.assert_array_equal(dense(scipy.io.mmread(as_file(text))), a)
+        np.testing.assert_array_equal(dense(scipy.io.mmread(as_file(text), spmatrix=False)), a)
         assert_same_bits(dense(st.mmread(as_file(text))), a)
 
 
@@ -68,7 +68,7 @@ def test_entries_come_in_scipys_order(field, any_threads):
     a = random_array((300, 300), 2000, FIELD_DTYPES.get(field, "f8"))
     lower = sp.coo_array((a.data, np.sort(a.coords, axis=0)[::-1]), a.shape)
     text = written(scipy.io.mmwrite, lower, field=field, symmetry="symmetric")
-    expected = st.asarray(scipy.io.mmread(as_file(text)))
+    expected = st.asarray(scipy.io.mmread(as_file(text), spmatrix=False))
     assert_same_entries(st.mmread(as_file(text)), expected)
 
 

@@ -28,7 +28,8 @@ np.zeros(1, np.result_type(a, 1j)); np.add.reduce(a); np.maximum.reduce(a, None)
 np.add(a, b, dtype="f4"); np.multiply(a, 2, dtype="c8"); np.add(d, a, out=d.copy())
 np.multiply(d, a, out=d.copy()); np.sqrt(abs(a), out=b.copy()); np.float32(2) * a
 np.divmod(a, 2)[1]; d / (a + b * b + a * a)[:1].max(); np.modf(a / 4)[0]
-np.linalg.matmul(a, d.T); np.stack(np.tril_indices_from(a)); np.moveaxis(a, range(2), [1, 0])
+np.linalg.matmul(a, d.T); np.stack(np.tril_indices_from(a)); a[None].mT
+np.moveaxis(a, range(2), [1, 0])
 np.divide(a, 2, dtype="f4"); np.moveaxis(a[None], range(2), np.array([2, 0])); np.argmax(a)[None]
 a[:1, :, None].squeeze(); a[:1, :, None].squeeze(2); a.ravel(); a.ravel("F"); np.arange(3, like=a)
 np.asarray([2, 0], like=a); np.array([], "i1", ndmin=2, like=a)

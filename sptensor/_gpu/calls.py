@@ -9,12 +9,9 @@ from sptensor._core.storage import Storage
 from sptensor._gpu import arrays, binding
 from sptensor._gpu.arrays import GpuArray
 from sptensor._ops.devices import gpu_of
+from sptensor._ops.tensors import is_tensor
 from sptensor._ops.values import as_values
 from sptensor._typing import DType
-
-
-def _is_tensor(value: object) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 def uploaded(function: str, what: object, value: Any, dtype: DType | None) -> GpuArray:
@@ -62,7 +59,7 @@ class Call:
         return value
 
     def _by_dlpack(self, what: object, value: Any) -> GpuArray:
-        if _is_tensor(value):
+        if is_tensor(value):
             self._from_torch = True
             value = value.resolve_neg()  # PyTorch would export it without its sign.
         else:
@@ -84,12 +81,12 @@ class Call:
 
     def writable(self, out: Arg) -> GpuArray:
         """Return an array to write to. Other libraries' arrays, such as JAX's, never change."""
-        if not isinstance(out.value, arrays.ndarray) and not _is_tensor(out.value):
+        if not isinstance(out.value, arrays.ndarray) and not is_tensor(out.value):
             raise TypeError(
                 f"{self.function}: {out} must be a CuPy array or a PyTorch tensor, "
                 f"not {type(out.value).__name__}"
             )
-        if _is_tensor(out.value) and out.value.is_neg():
+        if is_tensor(out.value) and out.value.is_neg():
             raise ValueError(f"{self.function}: {out} is read-only, as it is a negated view")
         array = self.values(out, out.value)
         steps = zip(array.shape, array.strides, strict=True)

@@ -75,6 +75,20 @@ def operators(ufunc: np.ufunc) -> tuple[Operator, Operator]:
     return operator(ufunc), operator(ufunc, reflected=True)
 
 
+def equality(ufunc: np.ufunc) -> Operator:
+    """As in SciPy, sparse arrays whose shapes cannot be compared are simply unequal."""
+    compare = operator(ufunc)
+
+    def method(self: sparray, other: Any) -> Any:
+        if isinstance(other, Holder):
+            pairs = zip(self.shape[::-1], other._storage.shape[::-1], strict=False)
+            if any(m != n and 1 not in (m, n) for m, n in pairs):
+                return ufunc is np.not_equal
+        return compare(self, other)
+
+    return method
+
+
 def named_operator(ufunc: np.ufunc) -> Operator:
     apply = operator(ufunc)
 

@@ -24,7 +24,8 @@ _SELF_AND_X = ("self", 0), ("x", 1)
 def __matmul__(self: sparray, other: Any) -> Any:
     if (result := try_matrix_times_dense(self._storage, other)) is not None:
         return result
-    if not is_operand(unwrap(other)):
+    # A Dask array makes the product lazily, where taking it as an operand would compute it.
+    if type(other).__module__.startswith("dask.array") or not is_operand(unwrap(other)):
         return NotImplemented
     return matrix_product("matmul", self, other)
 

@@ -117,13 +117,3 @@ def _cast(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> l
         else as_values(ufunc.__name__, "an operand", x, to)[()]
         for x, to in zip(operands, wanted, strict=False)
     ]
-
-
-def squeeze(self: sparray, axis: Any = None) -> sparray:
-    """Return the array without these axes of size 1, or by default without any."""
-    return FUNCTIONS[np.squeeze](self, axis)
-
-
-def ravel(self: sparray, order: str = "C") -> sparray:
-    """Return the array as a vector: ``reshape(-1, order=order)``."""
-    return self.reshape(-1, order=order)

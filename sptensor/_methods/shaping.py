@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sptensor._methods.arguments import on_cpu
+from sptensor._methods.arguments import as_axes, on_cpu
 from sptensor._ops import formats
 from sptensor._ops import reshape as shapes
 from sptensor._ops.shapes import as_axis, as_shape
@@ -64,6 +64,19 @@ def reshape(self: sparray, *shape: Any, order: str = "C", copy: bool | None = Fa
     if copy:
         return wrap(result.apart_from(storage))
     return self if result is storage else wrap(result)
+
+
+def ravel(self: sparray, order: str = "C") -> sparray:
+    """Return ``reshape(-1, order=order)``."""
+    return self.reshape(-1, order=order)
+
+
+def squeeze(self: sparray, axis: Any = None) -> sparray:
+    """Return the `reshape` without some axes of size 1, or by default without all of them."""
+    axes = as_axes("squeeze", "'axis'", axis, self.ndim)
+    if axis is not None and any(self.shape[k] != 1 for k in axes):
+        raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {self.shape}")
+    return self.reshape([size for k, size in enumerate(self.shape) if size != 1 or k not in axes])
 
 
 def resize(self: sparray, *shape: Any) -> None:

@@ -126,15 +126,17 @@ def _from_columns(out: Array, a: Compressed, b: Array) -> None:
     # Every route below adds in the order of the columns, so the threads may choose among them.
     work = count * (1 + row_bytes / 64)
     workers, ascending = threads.workers(work), a.order != UNSORTED
-    by_ranges = work / workers + _SEARCH_NANOSECONDS * a.lines if ascending else math.inf
-    if (work + _TRANSPOSE_NANOSECONDS * count) / workers < min(work, by_ranges):
-        by_rows = to_compressed("matmul", a, "csr")
-        spmm.spmm(out, by_rows.data, by_rows.indices, by_rows.indptr, b)
-        return
-    cuts = balanced_cuts(a.indices, workers) if by_ranges < work else None
     bands = 1
     if ascending:
         bands = max(min(out.nbytes // _CACHED_BYTES, count // (a.lines * _BAND_ENTRIES)), 1)
+    # Rows that miss the cache are read and written back, where a product by rows only reads.
+    spread_work = work * (1.6 if out.nbytes > 16 * _CACHED_BYTES * bands else 1)
+    by_ranges = spread_work / workers + _SEARCH_NANOSECONDS * a.lines if ascending else math.inf
+    if (work + _TRANSPOSE_NANOSECONDS * count) / workers < min(spread_work, by_ranges):
+        by_rows = to_compressed("matmul", a, "csr")
+        spmm.spmm(out, by_rows.data, by_rows.indices, by_rows.indptr, b)
+        return
+    cuts = balanced_cuts(a.indices, workers) if by_ranges < spread_work else None
     _spread(out, 1, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=len(out) // bands + 1)
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from sptensor._core.dtypes import DTYPES
+from sptensor._core.dtypes import named
 from sptensor._files.atomic import replacing
 from sptensor._ops.shapes import as_shape
 from sptensor._typing import Shape
@@ -64,7 +64,7 @@ def _checked(function: str, fields: Any) -> Manifest:
     # The next save deletes it, so it must not be able to name anything else.
     if not re.fullmatch("chunks-[0-9a-f]{16}", str(directory)):
         raise ValueError(f"'directory' is {directory!r}, not 'chunks-' and 16 hexadecimal digits")
-    if dtype not in [known.name for known in DTYPES]:
+    if not isinstance(dtype, str) or named(dtype) is None:
         cause = "which needs ml_dtypes 0.6 or later" if dtype == "complex32" else "not one of ours"
         raise ValueError(f"'dtype' is {dtype!r}, {cause}")
     if not isinstance(chunks, list):

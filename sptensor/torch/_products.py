@@ -20,9 +20,6 @@ from sptensor.torch._arguments import borrowed, check_dense
 
 Pattern = tuple[str, Tensor, Tensor]
 
-# From this width, a graph's transpose is quicker converted to CSR than spread over the result.
-_WIDE_ROW_BYTES = 512
-
 
 def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     """Return the dense product of the sparse matrix `a` and `b`.
@@ -113,8 +110,6 @@ def _product(
 ) -> Tensor:
     with borrowed("spmm", first=first, second=second, values=values, b=b) as arrays:
         a = _validated(format, arrays[0], arrays[1], arrays[2], (rows, len(b)))
-        if format == "csc" and b.shape[1] * b.element_size() >= _WIDE_ROW_BYTES:
-            a = formats.to_compressed("spmm", a, "csr")
         return tensors.from_array(matrix_product("spmm", a, arrays[3]))
 
 

@@ -36,7 +36,7 @@ template <class T, int N, class V> SPTENSOR_INLINE V scale_add(V total, Wide<T> 
   } else if constexpr (N == 1) {
     return total;  // A complex row has an even number of parts.
   } else {
-    V swapped, turn;
+    V swapped{}, turn{};
     for (int lane = 0; lane < N; ++lane) {
       swapped[lane] = x[lane ^ 1];
       turn[lane] = lane & 1 ? weight.im : -weight.im;
