@@ -46,6 +46,7 @@ a.reshape(-1); a.reshape(3, 4); a.reshape(2, 3, 2); a.reshape(5); a.reshape(-1, 
 v + v; v * v; v > 0; v * D[0]; v[1:]; v[[0, 2, 0]]; v[None]; v[:, None]; v[2]; list(v); v.sum(0)
 v.max(0); v.argmax(0); v.diagonal(); v.nonzero(); m.vstack([v, v]); m.hstack([v, v]); m.find(v)
 t + t; t * t; t > 0; t.maximum(t * 2); t * t.toarray(); t.sum((0, 1)); t.max(0); t.min((0, 2))
+t - t.transpose((0, 1, 2))[::-1]; t[:, :2, :2] + t[:, :2, :2].T
 t.argmax(0); t.argmax((0, 1)); t[0]; t[:, 1:, ::2]; t[[1, 0], :, [0, 2]]; t[..., None, 1]; list(t)
 m.vstack([a, b]); m.hstack([a, b]); m.vstack([a, b.tocoo()]); m.hstack([a, D]); m.vstack([a, a.T])
 m.vstack([a, small], format="csc"); m.hstack([a, b], dtype="f4"); m.vstack([a]); m.hstack([a, a.T])

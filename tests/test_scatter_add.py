@@ -228,3 +228,13 @@ def test_bad_out(out, error):
 def test_bad_sparse_to_dense(index, values, options, error, message):
     with pytest.raises(error, match=f"^sparse_to_dense: .*{message}"):
         st.sparse_to_dense(np.array(index), np.array(values), **options)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("wrong", [-1, 3, 2**40])
+def test_small_vectors_of_floats(dtype, wrong):
+    index, values = np.array([2, 0, 2, 2]), random_values(4, dtype)
+    assert_same_bits(st.sparse_to_dense(index, values), added_at(np.zeros(3, dtype), index, values))
+    index[1] = wrong
+    with pytest.raises(IndexError, match="at position 1"):
+        st.sparse_to_dense(index, values, 3)

@@ -1,6 +1,7 @@
 """Folding rows of values into the rows that an index names, in the order they come."""
 
 cimport numpy as cnp
+from cython cimport floating
 from libc.string cimport memmove
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
@@ -300,6 +301,21 @@ cdef bint overlap(cnp.ndarray a, cnp.ndarray b) noexcept:
     return first < second + cnp.PyArray_NBYTES(b) and second < first + cnp.PyArray_NBYTES(a)
 
 
+cdef bint add_few(floating* _tag, cnp.ndarray out, cnp.ndarray index, cnp.ndarray values) noexcept:
+    """The commonest small sum, for which even making a job would take longer than the work."""
+    cdef floating* totals = <floating*>cnp.PyArray_DATA(out)
+    cdef floating* terms = <floating*>cnp.PyArray_DATA(values)
+    cdef uint64_t* targets = <uint64_t*>cnp.PyArray_DATA(index)
+    cdef uint64_t size = out.shape[0], target
+    cdef Py_ssize_t k
+    for k in range(index.shape[0]):
+        target = targets[k]
+        if target >= size:
+            return False
+        totals[target] += terms[k]
+    return True
+
+
 def try_small_sum(index, values, size):
     """Do a small `sparse_to_dense`. Returns None for any other, and for errors."""
     if not is_small_and_plain(index, values):
@@ -312,6 +328,12 @@ def try_small_sum(index, values, size):
     cdef cnp.npy_intp shape[2]
     shape = [size, rows.shape[rows.ndim - 1]]
     out = cnp.PyArray_ZEROS(rows.ndim, shape, cnp.PyArray_TYPE(rows), False)
+    cdef cnp.ndarray result = out, targets = index
+    if rows.ndim == 1 and cnp.PyArray_ITEMSIZE(index) == 8:
+        if cnp.PyArray_TYPE(rows) == cnp.NPY_FLOAT64:
+            return out if add_few(<double*>NULL, result, targets, rows) else None
+        if cnp.PyArray_TYPE(rows) == cnp.NPY_FLOAT32:
+            return out if add_few(<float*>NULL, result, targets, rows) else None
     return out if scatter("sum", out, index, values) else None
 
 

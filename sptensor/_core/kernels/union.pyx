@@ -5,7 +5,7 @@ learns from the chunk before where the result goes, and copies it there: one pas
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
@@ -49,7 +49,7 @@ cdef class Side:
     cdef vector[Axis] axes
     cdef Indices indptr
     cdef char* data
-    cdef Py_ssize_t size, length
+    cdef Py_ssize_t size, length, narrow_axes
 
     def __init__(self, data, coords, indptr, bits):
         for index, used in zip(coords, bits):
@@ -58,6 +58,7 @@ cdef class Side:
         self.data = bytes_of(data)
         self.size = data.itemsize
         self.length = len(data)
+        self.narrow_axes = len(coords) if all([index.itemsize == 4 for index in coords]) else 0
 
     cdef inline Py_ssize_t start(self, Py_ssize_t line) noexcept nogil:
         return self.indptr.at(line) if self.indptr.given else line * self.length
@@ -65,6 +66,12 @@ cdef class Side:
     cdef void pack(self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef size_t k
         cdef Axis axis
+        if self.narrow_axes == 2:
+            pack_narrow(keys, self.axes.data(), 2, start, count)
+            return
+        if self.narrow_axes == 3:
+            pack_narrow(keys, self.axes.data(), 3, start, count)
+            return
         for k in range(self.axes.size()):
             axis = self.axes[k]
             if axis.is_wide:
@@ -73,8 +80,14 @@ cdef class Side:
                 shift_in(keys, <int32_t*>axis.index + start, count, axis.bits, k == 0)
 
     cdef inline uint64_t key(self, Py_ssize_t entry) noexcept nogil:
-        cdef uint64_t packed
-        self.pack(&packed, entry, 1)
+        cdef uint64_t packed = 0
+        cdef Axis axis
+        for axis in self.axes:
+            packed <<= axis.bits
+            if axis.is_wide:
+                packed |= (<int64_t*>axis.index)[entry]
+            else:
+                packed |= (<int32_t*>axis.index)[entry]
         return packed
 
     cdef void unpack(self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
@@ -105,6 +118,21 @@ cdef class Side:
             put(out, slots, items, count, 16)
 
 
+cdef inline void pack_narrow(
+    uint64_t* keys, const Axis* axes, int ndim, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    """Pack two or three axes in one pass, so that their reads overlap."""
+    cdef const uint32_t* first = <uint32_t*>axes[0].index + start
+    cdef const uint32_t* second = <uint32_t*>axes[1].index + start
+    cdef const uint32_t* last = <uint32_t*>axes[ndim - 1].index + start
+    cdef int second_bits = axes[1].bits, last_bits = axes[ndim - 1].bits
+    cdef uint64_t key
+    cdef Py_ssize_t k
+    for k in range(count):
+        key = <uint64_t>first[k] << second_bits | second[k]
+        keys[k] = key << last_bits | last[k] if ndim == 3 else key
+
+
 cdef inline void shift_in(
     uint64_t* keys, const index_t* index, Py_ssize_t count, int bits, bint is_first
 ) noexcept nogil:
@@ -116,9 +144,10 @@ cdef inline void shift_in(
 cdef inline void shift_out(
     index_t* index, const uint64_t* keys, Py_ssize_t count, int shift, int bits
 ) noexcept nogil:
+    cdef index_t mask = <index_t>((<uint64_t>1 << min(bits, 8 * sizeof(index_t) - 1)) - 1)
     cdef Py_ssize_t k
     for k in range(count):
-        index[k] = <index_t>(keys[k] >> shift & ((<uint64_t>1 << bits) - 1))
+        index[k] = <index_t>(keys[k] >> shift) & mask
 
 
 cdef inline void put(
