@@ -119,10 +119,11 @@ def in_place(ufunc: np.ufunc) -> Operator:
     """As in SciPy, a scalar changes the values where they are, and an array makes a new result."""
 
     def method(self: sparray, other: Any) -> Any:
-        if not is_element_operand(other) or np.ndim(other) or isinstance(other, Holder):
-            return NotImplemented
-        scalar = as_element_operand(ufunc.__name__, other, self)
-        self._storage = elementwise.scale_in_place(ufunc, self._storage, scalar)
+        if type(other) not in _NUMBERS:
+            if not is_element_operand(other) or isinstance(other, Holder) or np.ndim(other):
+                return NotImplemented
+            other = as_element_operand(ufunc.__name__, other, self)
+        self._storage = elementwise.scale_in_place(ufunc, self._storage, other)
         return self
 
     return method
