@@ -99,6 +99,18 @@ def scatter_max(library):
     )
 
 
+def scalar_max(library):
+    count, size = scaled(10_000_000), scaled(100_000)
+    index, values = inputs.index("uniform", count, size), inputs.values(count)
+
+    def by_numpy():
+        np.maximum.at(out := np.zeros(size, "f4"), index, values)
+        return out
+
+    ours = partial(st.scatter_reduce, index, values, "max", size=size)
+    return {"sptensor": ours, "numpy": by_numpy}.get(library)
+
+
 def coalesce(library, count, shape, tail=()):
     shape, count = (scaled(shape[0]), *shape[1:]), scaled(count)
     coords = np.array(inputs.tensor(count // 2, shape).coords, "i8")[
@@ -202,6 +214,7 @@ FAMILIES = {
         "200,000 rows of 512 into 50,000": partial(scatter, count=200_000, size=50_000, width=512),
         "10 M scalars into 1,000": partial(scatter, count=10_000_000, size=1000, dtype="f8"),
         "10 M scalars into 1 M": partial(scatter, count=10_000_000, size=1_000_000, dtype="f8"),
+        "10 M scalars into 100,000, maximum": scalar_max,
     },
     "Building": {
         "coalesce 4 M entries of rank 3": partial(

@@ -39,6 +39,7 @@ m.permute_dims(t); a.T; p.T; a.copy(); a.astype("f4"); a.tocoo(); a.tocsc(); p.t
 loose.tocsr(); narrow.toarray(); m.csr_array(dense); m.coo_array(dense); m.csr_array(a.shape)
 m.csr_array(parts, a.shape); m.coo_array(triplets, a.shape); fresh(loose).sum_duplicates()
 fresh(raw).sort_indices(); fresh(holed).eliminate_zeros(); a @ row; a @ block; row @ a; a @ b
+loose @ row; block.T @ a
 """
 NAMES = [name for line in OPERATIONS.strip().splitlines() for name in line.split("; ")]
 
