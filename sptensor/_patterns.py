@@ -12,8 +12,8 @@ from sptensor._methods.arguments import as_storage, optional_dtype, optional_for
 from sptensor._ops import adopt, formats, sampling
 from sptensor._ops.diagonals import banded, triangle
 from sptensor._ops.filters import without_zeros
+from sptensor._ops.formats import scalar_entries
 from sptensor._ops.operands import promoted
-from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.reshape import as_matrix
 from sptensor._ops.shapes import as_integer, as_shape, as_size
 from sptensor._ops.values import as_values, copy_of, plain

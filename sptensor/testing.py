@@ -14,7 +14,7 @@ from sptensor._base import sparray
 from sptensor._construct import asarray
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
-from sptensor._ops.overlaps import scalar_entries
+from sptensor._ops.formats import scalar_entries
 from sptensor._ops.unions import aligned
 from sptensor._typing import Array
 

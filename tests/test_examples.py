@@ -16,6 +16,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
     page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
 }
+TEXTS |= {
+    f"{owner.__name__}.{name}": getattr(owner, name).__doc__ or ""
+    for owner in (st.sparray, st.csr_array, st.coo_array, st.testing)
+    for name in getattr(owner, "__all__", vars(owner))
+    if not name.startswith("_")
+}
 
 sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*:UserWarning")
 
@@ -86,6 +92,6 @@ def test_graph_network_on_a_file(tmp_path):
 def test_documented_example(name):
     for package in re.findall(r">>> (?:import|from) (\w+)", TEXTS[name]):
         pytest.importorskip(package)
-    names = {"np": np, "st": st, **vars(st), **vars(st.checks)}
+    names = {"np": np, "st": st, **vars(st), **vars(st.checks), **vars(st.testing)}
     example = doctest.DocTestParser().get_doctest(TEXTS[name], names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

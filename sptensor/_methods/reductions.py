@@ -40,8 +40,10 @@ def reduced(
     result = reduce(storage, tuple(sorted(axes)))
     if keepdims:
         shape = _kept(storage.shape, axes)
-        dense = isinstance(result, np.ndarray)
-        result = result.reshape(shape) if dense else reshape(function, result, shape)  # type: ignore[union-attr, arg-type]
+        if isinstance(result, np.ndarray):
+            result = result.reshape(shape)
+        else:
+            result = reshape(function, result, shape)
     return delivered(function, result, out)
 
 

@@ -16,11 +16,10 @@ from sptensor._ops.dense import flat_index, from_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.diagonals import diagonal_positions
 from sptensor._ops.filters import keep, sift, without_zeros
-from sptensor._ops.formats import AnyStorage, to_coordinates
+from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates
 from sptensor._ops.groups import runs_of
 from sptensor._ops.matching import locate
 from sptensor._ops.operands import Operand, is_operand, with_dtype
-from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.reshape import reshape
 from sptensor._ops.subscripts import Subscript, as_subscript
 from sptensor._ops.values import as_values, copy_of, is_python_value, take

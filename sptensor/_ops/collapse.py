@@ -22,7 +22,7 @@ from sptensor._ops.ufuncs import is_nonzero
 from sptensor._ops.values import as_rows, plain, take
 from sptensor._typing import Array, DType
 
-_JOINS = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
+EXTREMES = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
 _MOST_SLABS = 64
 
 
@@ -103,14 +103,14 @@ class Collapse:
             if count == 1:
                 return slabs[0]
             with np.errstate(all="ignore"):
-                return _JOINS.get(op, np.add).reduce(slabs[:, :size])
+                return EXTREMES.get(op, np.add).reduce(slabs[:, :size])
         assert self.runs is not None
         runs, out = self.runs, self._filled((size,), dtype, start)
         if (pieces := split_long_rows(runs, len(values))) is not None:
             parts, runs = self._filled((len(pieces[0]) - 1,), dtype, start), pieces[1]
             centres = None if centres is None else np.repeat(centres, np.diff(runs))
             totals.by_runs(op, parts, values, pieces[0], centres)
-            op, values, centres = op if op in _JOINS else "sum", parts, None
+            op, values, centres = op if op in EXTREMES else "sum", parts, None
         totals.by_runs(op, out, values, runs, centres)
         return out
 

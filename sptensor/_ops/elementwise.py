@@ -198,8 +198,8 @@ def _scaled(
     function: str, ufunc: np.ufunc, storage: AnyStorage, dense: Array, shape: Shape, dtype: DType
 ) -> AnyStorage:
     """ufunc(storage, dense) at the stored positions."""
-    if storage.known_order is None and dense.size > len(storage.data):
-        storage = coalesce(storage)
+    if dense.size > len(storage.data):
+        storage = coalesce(storage)  # Cheaper than looking through `dense` for infinities.
     else:
         storage = _for_scaling(storage, ufunc, dense, dtype)
     entries = to_coordinates(broadcast_to(function, storage, shape))

@@ -9,18 +9,22 @@ from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.tier import extrema, totals
 from sptensor._ops import allocate
 from sptensor._ops.canonical import coalesce
-from sptensor._ops.collapse import Collapse
+from sptensor._ops.collapse import EXTREMES, Collapse
 from sptensor._ops.dense import flat_index, unflatten
-from sptensor._ops.formats import AnyStorage, to_compressed, to_coordinates, transpose
-from sptensor._ops.groups import runs_of
+from sptensor._ops.formats import (
+    AnyStorage,
+    scalar_entries,
+    to_compressed,
+    to_coordinates,
+    transpose,
+)
+from sptensor._ops.grouped import identity
+from sptensor._ops.groups import run_of_each, runs_of
 from sptensor._ops.operands import Operand
-from sptensor._ops.overlaps import owners, scalar_entries
 from sptensor._ops.reductions import TOTAL_DTYPES, Axes
 from sptensor._ops.shapes import LONGEST_AXIS
 from sptensor._ops.ufuncs import reduce_all
-from sptensor._typing import Array, DType
-
-_UFUNCS = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
+from sptensor._typing import Array
 
 
 def _length(function: str, storage: AnyStorage, axes: Axes) -> int:
@@ -30,20 +34,13 @@ def _length(function: str, storage: AnyStorage, axes: Axes) -> int:
     return length
 
 
-def _identity(op: str, dtype: DType) -> Any:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
-    far = {"min": math.inf, "max": -math.inf}.get(op, math.nan)
-    return complex(far, far) if dtype.kind == "c" else far
-
-
 def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand:
     """`op` is "min", "max", "nanmin" or "nanmax". The result is sparse if an axis is left."""
     length, storage = _length(op, storage, axes), coalesce(storage)
     data, function = storage.data, op
     if kind(data.dtype) not in "fc":
         op = op.removeprefix("nan")
-    ufunc, zero = _UFUNCS[op], np.zeros((), data.dtype)
+    ufunc, zero = EXTREMES[op], np.zeros((), data.dtype)
     if len(axes) == len(storage.shape):
         if not data.size:
             return zero
@@ -55,7 +52,7 @@ def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand
     groups, wide = Collapse(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
     if not explicit and data.size < length:
         return groups.sparse(groups.total(op, wide).astype(data.dtype, copy=False))
-    results, stored = groups.total(op, wide, _identity(op, wide)), groups.stored()
+    results, stored = groups.total(op, wide, identity(op, wide)), groups.stored()
     if explicit:
         results[stored == 0] = 0
     else:
@@ -113,7 +110,7 @@ def places(function: str, op: str, storage: AnyStorage, axes: Axes, explicit: bo
     found = offsets[chosen]
     if not explicit:
         gaps = np.zeros(len(groups), np.int64)
-        totals.by_runs("sum", gaps, offsets == np.arange(count) - runs[owners(runs)], runs)
+        totals.by_runs("sum", gaps, offsets == np.arange(count) - runs[run_of_each(runs)], runs)
         found = np.where(
             (np.diff(runs) < length) & _zero_wins(op, data[chosen], found, gaps), gaps, found
         )

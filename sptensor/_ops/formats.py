@@ -9,7 +9,7 @@ from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import adopt
 from sptensor._ops.allocate import zeros_like
-from sptensor._ops.canonical import line_of_each, sorted_values, try_flip
+from sptensor._ops.canonical import coalesce, line_of_each, sorted_values, try_flip
 from sptensor._ops.sort import compress_rows, sort_entries
 from sptensor._ops.transfer import moved
 from sptensor._ops.values import copy_of, plain, with_type
@@ -104,6 +104,11 @@ def widen_sparse(storage: Coordinates, sparse_ndim: int) -> Coordinates:
     data = storage.data.reshape(len(coords[0]), *storage.shape[sparse_ndim:])
     order = CANONICAL if storage.known_order == CANONICAL else None
     return Coordinates(data, coords, storage.shape, order)
+
+
+def scalar_entries(storage: AnyStorage) -> Coordinates:
+    """Return canonical COO storage with no dense tail."""
+    return coalesce(widen_sparse(to_coordinates(storage), len(storage.shape)))
 
 
 def transpose(storage: AnyStorage, axes: tuple[int, ...]) -> AnyStorage:

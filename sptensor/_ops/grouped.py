@@ -24,14 +24,15 @@ def total(targets: Targets, values: Array, size: int) -> Array:
     return out if values.ndim <= 2 else out.reshape(size, *values.shape[1:])
 
 
-def _identity(op: str, dtype: DType) -> Any:
+def identity(op: str, dtype: DType) -> Any:
+    """Return what a reduction starts from. For "nanmin" and "nanmax" that is NaN."""
     if op in ("sum", "mean", "prod"):
         return int(op == "prod")
     if kind(dtype) == "b":
         return op == "min"
     if kind(dtype) in "iu":
         return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
-    far = math.inf if op == "min" else -math.inf
+    far = {"min": math.inf, "max": -math.inf}.get(op, math.nan)
     return complex(far, far) if kind(dtype) == "c" else far
 
 
@@ -41,7 +42,7 @@ def _folded(op: str, targets: Targets, values: Array, size: int, dtype: DType) -
     if op == "sum" and allocate.zeros_are_free(shape, dtype):
         out, initial = allocate.zeros(targets.function, shape, dtype), None
     else:
-        out, initial = allocate.empty(targets.function, shape, dtype), _identity(op, dtype)
+        out, initial = allocate.empty(targets.function, shape, dtype), identity(op, dtype)
     if not fold(op, out, targets.index, values, targets.groups, initial):
         raise targets.error(size)
     return out
@@ -94,7 +95,7 @@ def reduce(op: str, targets: Targets, values: Array, size: int, axis: int, fill:
     else:
         out = _folded(op, targets, slabs, size, slabs.dtype)
     # Only a group that still holds the identity can be empty.
-    if fills and out.size and (out[0, :, 0] == _identity(op, out.dtype)).any():
+    if fills and out.size and (out[0, :, 0] == identity(op, out.dtype)).any():
         counts = _counts(targets, size) if counts is None else counts
         out[:, np.flatnonzero(counts == 0)] = filler
     return out.reshape(*before, size, *after)

@@ -82,9 +82,9 @@ def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
     return entries.indptr, entries.items
 
 
-def run_of_each(runs: Array, order: Array | None) -> Array:
+def run_of_each(runs: Array, order: Array | None = None) -> Array:
     """Return, for each position of the original index, the number of its run."""
-    numbers = pages.empty(int(runs[-1]), runs.dtype)
+    numbers = pages.empty(int(runs[-1]), index_dtype(len(runs)))
     coordinates.expand(numbers, runs)
     if order is not None:
         numbers[order] = numbers.copy()

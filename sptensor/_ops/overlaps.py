@@ -5,32 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._core import coordinates, pages
-from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import adopt, unions
 from sptensor._ops.allocate import check_room
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
-from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import to_dense
 from sptensor._ops.filters import keep, without_zeros
-from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
+from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates
+from sptensor._ops.groups import run_of_each
 from sptensor._ops.matching import locate, match, values_at
 from sptensor._ops.operands import Operand
 from sptensor._ops.ufuncs import evaluate
 from sptensor._ops.values import take
 from sptensor._typing import Array, Shape
-
-
-def scalar_entries(storage: AnyStorage) -> Coordinates:
-    """Return canonical COO storage with no dense tail."""
-    return coalesce(widen_sparse(to_coordinates(storage), len(storage.shape)))
-
-
-def owners(runs: Array) -> Array:
-    """Return, for each item of these runs, the number of its run."""
-    numbers = pages.empty(int(runs[-1]), index_dtype(len(runs)))
-    coordinates.expand(numbers, runs)
-    return numbers
 
 
 def _positions_in(storage: AnyStorage, pattern: Coordinates) -> list[Array]:
@@ -73,7 +60,7 @@ def _paired(
         for x, own in ((a, left), (b, right))
     )
     runs, partners = match(function, first, second, tuple(shape[axis] for axis in shared) or (1,))
-    sources, dtype = owners(runs), coordinate_dtype(shape)
+    sources, dtype = run_of_each(runs), coordinate_dtype(shape)
     columns = {axis: take(index, partners) for axis, index in right.items() if axis not in left}
     columns |= {axis: take(index, sources) for axis, index in left.items()}
     zeros = np.zeros(len(partners), dtype)

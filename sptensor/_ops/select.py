@@ -14,9 +14,9 @@ from sptensor._ops.canonical import true_positions
 from sptensor._ops.dense import flat_index, from_dense, to_dense, unflatten
 from sptensor._ops.filters import sift
 from sptensor._ops.formats import AnyStorage, widen_sparse
+from sptensor._ops.groups import run_of_each
 from sptensor._ops.matching import affords_table, locate, match, take_lines, values_at
 from sptensor._ops.operands import Operand
-from sptensor._ops.overlaps import owners
 from sptensor._ops.subscripts import Picks, Subscript
 from sptensor._ops.values import copy_of, take
 from sptensor._typing import Array, DType, Shape
@@ -75,7 +75,7 @@ class _Entries:
             runs, partners = match(self.function, [self.columns.pop(numbers)], [flat], picked.shape)
         else:
             runs, partners = match(self.function, own, picks.indices, sizes)
-        sources = owners(runs)
+        sources = run_of_each(runs)
         self.columns = {axis: take(column, sources) for axis, column in self.columns.items()}
         self.columns[numbers] = partners
         self.indptr = None if self.indptr is None else take(runs, self.indptr)
@@ -237,7 +237,7 @@ def from_lines(
         indptr = entries.indptr.astype(index_dtype(len(parts[0])), copy=False)
         return Compressed(storage.format, *parts, indptr, subscript.shape, order)
     if major in picked or major in subscript.places:
-        entries.columns[major] = owners(entries.indptr)
+        entries.columns[major] = run_of_each(entries.indptr)
     return entries.placed(subscript, len(subscript.shape), order if len(lines) == 1 else None)
 
 

@@ -14,8 +14,8 @@ from sptensor._ops.broadcast import common_shape
 from sptensor._ops.dense import from_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.filters import without_zeros
+from sptensor._ops.formats import scalar_entries
 from sptensor._ops.indices import as_integers, for_kernels
-from sptensor._ops.overlaps import scalar_entries
 from sptensor._ops.shapes import is_integer
 from sptensor._typing import Array, Shape
 

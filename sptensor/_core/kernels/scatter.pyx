@@ -7,8 +7,8 @@ from libc.string cimport memmove
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport FLOAT64, Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    PROD, SUM, Op, fold_row, number, op_named, prefetch, prefetch_once, prefetch_row, rows_ahead,
-    signed_integer, wide_size,
+    MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, prefetch, prefetch_once, prefetch_row,
+    rows_ahead, signed_integer, wide_size,
 )
 from sptensor._core.threads cimport Job, share, task_count
 
@@ -238,6 +238,10 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
     cdef bint in_range
     if number not in signed_integer and job.op == SUM:
         in_range = fold_part(tag, SUM, job, task)
+    elif number in floating and job.op == MAX:
+        in_range = fold_part(tag, MAX, job, task)
+    elif number in floating and job.op == MIN:
+        in_range = fold_part(tag, MIN, job, task)
     else:
         in_range = fold_part(tag, job.op, job, task)
     if not in_range:
