@@ -43,7 +43,6 @@ requirements:
     - meson-python >=0.19
     - cython >=3.1.2
     - numpy
-    - libgomp
     - if: cuda
       then: cuda-version ${{ cuda_compiler_version }}.*
   run:

@@ -13,7 +13,7 @@ except ModuleNotFoundError as _error:
         "code. Install it with `pip install .` and start Python in another folder, or with -P."
     ) from None
 
-from sptensor import _dask_chunks, _numpy_functions, checks, cuda, testing  # noqa: F401
+from sptensor import _dask_chunks, _numpy_functions, _threadpoolctl, checks, cuda, testing  # noqa: F401
 from sptensor._axes import broadcast_to, expand_dims, moveaxis, permute_dims, squeeze, swapaxes
 from sptensor._base import sparray
 from sptensor._compare import array_equal

@@ -9,20 +9,18 @@ from sptensor._core.tier import TIER
 from sptensor._gpu import runtime
 from sptensor._ops.shapes import as_integer
 
-# OpenMP ends the process if it cannot start a thread, so an absurd count is refused here.
-_MOST_THREADS = 1024
-
 
 def set_num_threads(n: int | None) -> None:
     """Set how many threads sptensor uses, in the whole process. Results do not depend on it.
 
-    None restores the default: one for each core that the process may run on, within OpenMP's
-    limit. A limit set with threadpoolctl applies in either case. Other libraries are unaffected.
+    None restores the default: one for each core that the process may run on, within its cgroup's
+    quota and OMP_NUM_THREADS. A limit set with threadpoolctl applies in either case. Other
+    libraries are unaffected.
     """
     count = 0 if n is None else as_integer("set_num_threads", "argument #1 'n'", n)
-    if n is not None and not 1 <= count <= _MOST_THREADS:
+    if n is not None and not 1 <= count <= threads.MAX_THREADS:
         raise ValueError(
-            f"set_num_threads: argument #1 'n' is {n}, but must be from 1 to {_MOST_THREADS}"
+            f"set_num_threads: argument #1 'n' is {n}, but must be from 1 to {threads.MAX_THREADS}"
         )
     threads.request(count)
 
@@ -43,7 +41,7 @@ def show_config() -> None:
         "ml_dtypes": ml_dtypes.__version__,
         "compiler": cpu.COMPILER_VERSION,
         "SIMD tier": f"{TIER} (available: {', '.join(cpu.TIERS)})",
-        "OpenMP": "yes" if threads.HAS_OPENMP else "no, so every kernel is serial",
+        "thread pool": "yes" if threads.HAS_THREADS else "no, so every kernel is serial",
         "threads": get_num_threads(),
         "bounds checks": "on" if cpu.BOUNDS_CHECKED else "off",
         "CUDA build": runtime.describe_build(),

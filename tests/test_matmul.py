@@ -57,6 +57,30 @@ def test_every_row_length_against_a_vector(dtype):
         assert_equals(st.csr_array(matrix) @ dense[-1], matrix @ dense[-1])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", range(11))
+def test_rows_of_a_stencil_against_a_vector(any_threads, dtype, length):
+    lengths = np.full(300, length)
+    lengths[[0, 17, 18, 150, 298]] = 1, 0, 40, 9, 12
+    indptr = np.cumsum([0, *lengths])
+    parts = small_integers(indptr[-1], dtype), np.arange(indptr[-1]) * 7 % 50, indptr
+    a, x = st.csr_array(parts, (300, 50)), small_integers(50, dtype, seed=1)
+    assert_equals(a @ x, dense_product(a, x))
+
+
+@every_format
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [3, 5, 8, 12, 16, 20, 24, 40, 110])
+def test_much_used_rows_give_the_same_bits_at_any_address(any_threads, format, dtype, width):
+    a, b = exact_array((30, 20), 2000, dtype, format), small_integers((20, width), dtype)
+    assert_equals(a @ b, dense_product(a, b))
+    b, memory = random_values(b.shape, dtype), np.zeros(b.size + 16, dtype)
+    for start in range(16):
+        shifted = memory[start : start + b.size].reshape(b.shape)
+        shifted[...] = b
+        assert_same_bits(a @ shifted, a @ b)
+
+
 @every_format
 @pytest.mark.parametrize(
     ("shape", "count", "width"),

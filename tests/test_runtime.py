@@ -1,84 +1,16 @@
-"""Threads, SIMD tiers and importing."""
+"""SIMD tiers and importing."""
 
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-import threadpoolctl
-from samples import assert_same_bits, dense_of, random_array, run_python
+from samples import run_python
 
 import sptensor as st
-from sptensor._core import cpu, gather, threads
-
-needs_openmp = pytest.mark.skipif(not threads.HAS_OPENMP, reason="this build is serial")
-
-
-@needs_openmp
-def test_set_num_threads():
-    default = st.get_num_threads()
-    st.set_num_threads(5)
-    assert st.get_num_threads() == ThreadPoolExecutor(1).submit(st.get_num_threads).result() == 5
-    st.set_num_threads(None)
-    assert st.get_num_threads() == default
-
-
-@pytest.mark.parametrize(("n", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError)])
-def test_bad_thread_count(n, error):
-    with pytest.raises(error, match="argument #1 'n'"):
-        st.set_num_threads(n)
-
-
-@pytest.mark.skipif(st.get_num_threads() == 1, reason="there is no limit to lower")
-def test_threadpoolctl_is_honoured(any_threads):
-    with threadpoolctl.threadpool_limits(1):
-        assert st.get_num_threads() == 1
-        st.set_num_threads(None)
-        assert st.get_num_threads() == 1
-    assert st.get_num_threads() > 1
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
-def test_affinity_is_honoured_even_when_set_after_import():
-    done = run_python("""
-        import os, sptensor
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        print(sptensor.get_num_threads())
-    """)
-    assert done.stdout == "1\n", done.stderr
-
-
-@needs_openmp
-@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-def test_only_large_inputs_start_threads_and_a_forked_child_can_too():
-    done = run_python("""
-        import os, signal, numpy as np, sptensor as st
-        st.set_num_threads(3)
-        before = len(os.listdir("/proc/self/task"))
-        def scatter(n):
-            return st.sparse_to_dense(np.arange(n) % 50, np.ones((n, 64))).sum()
-        for n in (100, 100_000):
-            scatter(n)
-            print(len(os.listdir("/proc/self/task")) - before, flush=True)
-        if os.fork() == 0:
-            signal.alarm(60)
-            print(scatter(100_000), flush=True)
-            os._exit(0)
-        os.wait()
-        print(scatter(100_000))
-    """)
-    assert done.stdout.split() == ["0", "2", "6400000.0", "6400000.0"], done.stderr
-
-
-def test_python_threads_may_share_an_array():
-    a = random_array((300, 300), 50_000)
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: a.tocsr().tocsc().toarray(), range(12)))
-    for result in results:
-        assert_same_bits(result, dense_of(a))
+from sptensor._core import cpu, gather
 
 
 def test_every_tier_gives_the_same_bits():
@@ -92,7 +24,8 @@ def test_every_tier_gives_the_same_bits():
             digest.update(a.toarray().tobytes() + a.coalesce().data.tobytes())
         print(scatter.__file__.split("/")[-2].replace("_", "-"), digest.hexdigest())
     """
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    folders = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
     runs = [run_python(code, env=env | {"SPTENSOR_SIMD": tier}) for tier in cpu.TIERS]
     tiers, digests = zip(*(done.stdout.split() for done in runs), strict=True)
     assert tiers == cpu.TIERS

@@ -50,14 +50,6 @@ def _merged(array):
     return array
 
 
-def _counts():
-    """Cells by genes: long rows, and columns of very unequal use."""
-    rng, count = np.random.default_rng(0), scaled(9_000_000)
-    rows = inputs.index("sorted", count, scaled(24_000))
-    columns = rng.permutation(20_000)[(20_000 * rng.random(count) ** 2).astype(int)]
-    return st.csr_array((inputs.values(count), (rows, columns)), (scaled(24_000), 20_000))
-
-
 def _knowledge():
     return inputs.tensor(scaled(300_000), (scaled(15_000), 240, scaled(15_000))).coalesce()
 
@@ -182,7 +174,7 @@ def write_mtx(library):
 
 
 def _on(kind, code, in_torch=None, dtype="f8", **dense):
-    make = {"counts": _counts, "tensor": _knowledge}.get(kind) or partial(
+    make = {"counts": inputs.counts, "tensor": _knowledge}.get(kind) or partial(
         inputs.matrix, kind, dtype
     )
     return partial(expression, make=make, code=code, in_torch=in_torch, **dense)
@@ -229,7 +221,7 @@ FAMILIES = {
         "CSR to CSC": _on("random", "a.tocsc()", "a.to_sparse_csc()"),
         "2,000 rows of counts to dense": partial(
             expression,
-            make=lambda: _counts()[: scaled(2000)],
+            make=lambda: inputs.counts()[: scaled(2000)],
             code="a.toarray()",
             in_torch="a.to_dense()",
         ),

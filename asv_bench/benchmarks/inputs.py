@@ -51,6 +51,14 @@ def matrix(kind, dtype="f8"):
     return st.csr_array((data, coords), shape, dtype)
 
 
+def counts(cells=24_000, entries=9_000_000):
+    """Cells by genes: long rows, and columns of very unequal use."""
+    rng, cells, count = np.random.default_rng(0), scaled(cells), scaled(entries)
+    rows = index("sorted", count, cells)
+    columns = rng.permutation(20_000)[(20_000 * rng.random(count) ** 2).astype(int)]
+    return st.csr_array((values(count), (rows, columns)), (cells, 20_000))
+
+
 def tensor(count, shape):
     coords = [index("uniform", count, size, seed) for seed, size in enumerate(shape)]
     return st.coo_array((values(count, dtype="f8"), coords), shape)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from sptensor._core.buffers cimport Indices, as_indices, index_t
-from sptensor._core.threads cimport Job, share, workers
+from sptensor._core.threads cimport Job, share, task_count
 
 ctypedef fused copy_t:
     int32_t
@@ -70,6 +70,6 @@ def all_below(index, int64_t bound, copy=None):
     job.index = as_indices(index)
     job.copy = as_indices(copy)
     job.last = bound - 1
-    job.tasks = workers(0.4 * job.index.length)
+    job.tasks = task_count(0.4 * job.index.length)
     job.run(job.tasks)
     return not job.failed

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from sptensor._core.buffers cimport Indices, as_indices, index_t
-from sptensor._core.threads cimport Job, share, workers
+from sptensor._core.threads cimport Job, share, task_count
 
 ctypedef fused flat_t:
     int32_t
@@ -42,7 +42,7 @@ def expand(rows, indptr):
     cdef Expand job = Expand.__new__(Expand)
     job.rows = as_indices(rows)
     job.indptr = as_indices(indptr)
-    job.tasks = workers(0.3 * job.rows.length + 2 * job.indptr.length)
+    job.tasks = task_count(0.3 * job.rows.length + 2 * job.indptr.length)
     job.run(job.tasks)
 
 
@@ -67,7 +67,7 @@ def compress(indptr, rows):
     cdef Compress job = Compress.__new__(Compress)
     job.indptr = as_indices(indptr)
     job.rows = as_indices(rows)
-    job.tasks = workers(0.2 * job.rows.length + 5 * job.indptr.length)
+    job.tasks = task_count(0.2 * job.rows.length + 5 * job.indptr.length)
     job.run(job.tasks)
 
 
@@ -111,7 +111,7 @@ def flatten(flat, major, minor, Py_ssize_t size):
     job.major = as_indices(major)
     job.minor = as_indices(minor)
     job.size = size
-    job.tasks = workers(0.6 * job.flat.length)
+    job.tasks = task_count(0.6 * job.flat.length)
     job.run(job.tasks)
 
 

@@ -47,6 +47,8 @@ cdef extern from "tile.h" namespace "sptensor" nogil:
     cppclass Tile[T]:
         Py_ssize_t take(Py_ssize_t left)
         int vectors_in(Py_ssize_t width)
+        Py_ssize_t width_of(int vectors)
+        bint is_whole(Py_ssize_t width)
         void start(int vectors, Py_ssize_t width)
         void load(const T* row)
         void add(const T* row)
@@ -57,7 +59,14 @@ cdef extern from "tile.h" namespace "sptensor" nogil:
 
 cdef extern from "dots.h" namespace "sptensor" nogil:
     void add_product[T](Total[T]& total, const T* a, const T* b)
+    void add_four_scaled[T, I](T* out, const I* index, const T* values, const T* x)
     void dot_rows[T](T* out, const T* a, const T* b, Py_ssize_t width)
+
+    const int LONGEST_SHORT_ROW
+    Py_ssize_t multiply_short_rows[T](
+        T* out, const T* values, const int32_t* index, const int32_t* indptr, const T* x,
+        Py_ssize_t row, Py_ssize_t last,
+    )
 
     cppclass GatheredDot[T]:
         void clear()

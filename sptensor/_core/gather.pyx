@@ -6,7 +6,7 @@ from sptensor._core.buffers cimport (
     ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, index_t
 )
 from sptensor._core.elements cimport prefetch, prefetch_row, rows_ahead
-from sptensor._core.threads cimport Job, share, task_count, workers
+from sptensor._core.threads cimport Job, share, task_count
 
 
 cdef inline void move_rows(
@@ -78,10 +78,10 @@ cdef class Clear(Job):
 
 
 def clear(memory):
-    """memory[:] = 0, for at least as many bytes as there are threads"""
+    """memory[:] = 0, for at least as many bytes as there are tasks"""
     cdef Clear job = Clear.__new__(Clear)
     job.memory = memory
-    job.tasks = workers(0.04 * len(memory))
+    job.tasks = task_count(0.04 * len(memory))
     job.run(job.tasks)
 
 
@@ -102,7 +102,7 @@ def copy(out, source):
     job.out = bytes_of(out)
     job.source = bytes_of(source)
     job.size = out.nbytes
-    job.tasks = workers(0.05 * job.size)
+    job.tasks = task_count(0.05 * job.size)
     job.run(job.tasks)
 
 

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
-from sptensor._core.threads cimport Job, share, task_count
+from sptensor._core.threads cimport Job, share, should_stop, task_count, workers
 
 import numpy as np
 
@@ -155,10 +155,12 @@ cdef class Work(Job):
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef uint64_t room[2 * (BLOCK + OVERRUN)]
-        cdef Py_ssize_t blocks = (self.length + BLOCK - 1) // BLOCK, block, start, stop
+        cdef Py_ssize_t blocks = (self.length + BLOCK - 1) // BLOCK, block, start, stop, steps = 0
         feclearexcept(FE_ALL_EXCEPT)
         # Whole blocks, so that an element's place in NumPy's vectors does not depend on threads.
         for block in range(share(blocks, task, self.tasks), share(blocks, task + 1, self.tasks)):
+            if should_stop(self, &steps, BLOCK):
+                break
             start = block * BLOCK
             stop = min(start + BLOCK, self.length)
             self.loop.call(
@@ -227,5 +229,5 @@ def fold_pieces(Loop loop not None, values):
     job.values = bytes_of(values)
     job.size = values.itemsize
     job.length = values.size
-    job.run(len(out))
+    job.run(len(out), workers(0.3 * job.length))
     return out

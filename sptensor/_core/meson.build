@@ -12,6 +12,7 @@ plain_modules = [
   'lines',
   'loops',
   'order',
+  'owners',
   'pages',
   'scalars',
   'sieve',
@@ -38,7 +39,10 @@ tiered_modules = [
 ]
 
 cython = find_program('cython', version: '>=3.1.2')
-openmp = dependency('openmp', language: 'cpp', required: get_option('openmp'))
+threads = declare_dependency(
+  compile_args: '-DSPTENSOR_THREADS=' + get_option('openmp').allowed().to_string('1', '0'),
+  dependencies: dependency('threads'),
+)
 numpy_headers = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
 ).stdout().strip()
@@ -114,14 +118,14 @@ foreach name : plain_modules
     name,
     translated[name],
     cpp_args: cpp_flags,
-    dependencies: name == 'threads' ? openmp : [],
+    dependencies: name == 'threads' ? threads : [],
     install: true,
     subdir: 'sptensor/_core',
   )
 endforeach
 
 py.install_sources(
-  '__init__.py', 'tier.py', 'kernels/__init__.py',
+  '__init__.py', 'quota.py', 'tier.py', 'kernels/__init__.py',
   subdir: 'sptensor/_core',
   preserve_path: true,
 )

@@ -5,7 +5,7 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Indices, as_indices, index_t
-from sptensor._core.threads cimport Job, share, workers
+from sptensor._core.threads cimport Job, share, task_count
 
 cdef enum:
     BLOCK = 1024
@@ -74,6 +74,6 @@ def order_of(tuple coords, Py_ssize_t length, indptr=None):
         job.is_wide.push_back(axis.is_wide)
     job.indptr = as_indices(indptr)
     job.length = length
-    job.tasks = workers(0.4 * length * len(coords))
+    job.tasks = task_count(0.4 * length * len(coords))
     job.run(job.tasks)
     return UNSORTED if job.falls else SORTED if job.ties else CANONICAL

@@ -12,7 +12,7 @@ from libc.string cimport memmove, memset
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport Total, add_product, number, prefetch, unrounded
-from sptensor._core.threads cimport Job, task_count
+from sptensor._core.threads cimport Job, should_stop, task_count
 
 import numpy as np
 
@@ -64,6 +64,7 @@ cdef struct Table:
     int64_t* keys
     uint32_t stamp
     int shift
+    Py_ssize_t steps
 
 
 cdef inline Py_ssize_t slot_of(Table table, Py_ssize_t column, bint hashed) noexcept nogil:
@@ -157,39 +158,49 @@ cdef class Work(Job):
         table.shift = leading_zeros(min(self.sizes[row], self.longest)) - 2
 
 
-cdef inline void count_row(
-    Work job, Table table, const index_t[::1] columns, Py_ssize_t row, bint hashed
+cdef inline bint count_row(
+    Work job, Table* workspace, const index_t[::1] columns, Py_ssize_t row, bint hashed
 ) noexcept nogil:
-    cdef Py_ssize_t count = 0, k, j, inner, slot
+    """Like `fill_row`, it returns False if the job was cancelled."""
+    cdef Table table = workspace[0]
+    cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
     for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
         if k + AHEAD < job.left_indices.length:
             prefetch(&columns[0] + job.right_indptr.at(job.left_indices.at(k + AHEAD)))
         inner = job.left_indices.at(k)
-        for j in range(job.right_indptr.at(inner), job.right_indptr.at(inner + 1)):
+        start, stop = job.right_indptr.at(inner), job.right_indptr.at(inner + 1)
+        if should_stop(job, &table.steps, stop - start):
+            return False
+        for j in range(start, stop):
             slot = slot_of(table, columns[j], hashed)
             count += table.stamps[slot] != table.stamp
             table.stamps[slot] = table.stamp
     job.sizes[row] = count
+    workspace.steps = table.steps
+    return True
 
 
 cdef void count_rows(
     Work job, Table* table, const index_t[::1] columns, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     cdef Py_ssize_t row
+    cdef bint done
     for row in range(first, last):
         if job.sizes[row]:
             job.start_row(table, row)
             if job.hashed:
-                count_row(job, table[0], columns, row, True)
+                done = count_row(job, table, columns, row, True)
             else:
-                count_row(job, table[0], columns, row, False)
+                done = count_row(job, table, columns, row, False)
+            if not done:
+                return
 
 
-cdef inline void fill_row(
+cdef inline bint fill_row(
     number* sums,
     Py_ssize_t* met,
     Work job,
-    Table table,
+    Table* workspace,
     const index_t[::1] columns,
     index_t[::1] indices,
     Py_ssize_t row,
@@ -199,7 +210,8 @@ cdef inline void fill_row(
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef number weight
     cdef Total[number] total
-    cdef Py_ssize_t count = 0, k, j, inner, slot
+    cdef Table table = workspace[0]
+    cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
     cdef bint keeps_zeros = job.keeps_zeros
     for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
         if k + AHEAD < job.left_indices.length:
@@ -208,7 +220,10 @@ cdef inline void fill_row(
             prefetch(values + j)
         inner = job.left_indices.at(k)
         weight = (<number*>&job.left_data[0, k, 0])[0]
-        for j in range(job.right_indptr.at(inner), job.right_indptr.at(inner + 1)):
+        start, stop = job.right_indptr.at(inner), job.right_indptr.at(inner + 1)
+        if should_stop(job, &table.steps, stop - start):
+            return False
+        for j in range(start, stop):
             slot = slot_of(table, columns[j], hashed)
             met[count] = slot
             count += table.stamps[slot] != table.stamp
@@ -228,6 +243,8 @@ cdef inline void fill_row(
     if j < job.indptr.at(row + 1):
         job.sizes[row] = j - job.indptr.at(row)
         job.has_gaps = True
+    workspace.steps = table.steps
+    return True
 
 
 cdef void fill_rows(
@@ -241,24 +258,27 @@ cdef void fill_rows(
     Py_ssize_t last,
 ) noexcept nogil:
     cdef Py_ssize_t row
+    cdef bint done
     for row in range(first, last):
         if job.sizes[row]:
             job.start_row(table, row)
             if job.hashed:
-                fill_row(sums, met, job, table[0], columns, indices, row, True)
+                done = fill_row(sums, met, job, table, columns, indices, row, True)
             else:
-                fill_row(sums, met, job, table[0], columns, indices, row, False)
+                done = fill_row(sums, met, job, table, columns, indices, row, False)
+            if not done:
+                return
 
 
 cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
     cdef Table table = Table(
-        &job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0
+        &job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0, 0
     )
     cdef number* sums = <number*>&job.sums[thread, 0, 0]
     cdef Py_ssize_t* met = <Py_ssize_t*>&job.met[thread, 0, 0]
     cdef Py_ssize_t chunk = take_next(&job.next_chunk), first, last
     if number in unrounded:
-        while chunk < job.chunks.shape[0]:
+        while chunk < job.chunks.shape[0] and not job.is_cancelled():
             first, last = job.chunks[chunk, 0], job.chunks[chunk, 1]
             if not job.indptr.given and job.right_indices.is_wide:
                 count_rows[int64_t](job, &table, job.right_indices.wide, first, last)

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from sptensor._core.dtypes import accumulator, kind, supported
+from sptensor._core.threads import uninterrupted
 from sptensor._ops.dense import flat_index
 from sptensor._ops.fold import fold
 from sptensor._ops.groups import Groups, group, run_of_each
@@ -68,7 +69,8 @@ def add_into(
     wide = accumulator(supported("scatter_add", "'out'", out.dtype))
     direct = out.dtype in (values.dtype, wide)
     if rows is not None and direct and _has_plain_rows(rows):
-        fold("sum", rows, index, _with_plain_rows(source), groups)
+        with uninterrupted():
+            fold("sum", rows, index, _with_plain_rows(source), groups)
         return
 
     # Kernels cannot work on this `out`, so they get a copy of just the rows that change.

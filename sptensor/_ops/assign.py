@@ -135,9 +135,12 @@ def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Oper
         found = locate(storage, new.coords[:sparse], count)
     storage = _writable(storage)
     values = new.data.copy() if np.may_share_memory(new.data, storage.data) else new.data
-    if len(nonzeros.data) < math.prod(subscript.shape):
-        storage.data.reshape(-1)[_stored_in(function, storage, subscript)] = 0
-    storage.data[(found, *new.coords[sparse:])] = values
+    has_zeros = len(nonzeros.data) < math.prod(subscript.shape)
+    cleared = _stored_in(function, storage, subscript) if has_zeros else slice(0)
+    try:
+        storage.data.reshape(-1)[cleared] = 0
+    finally:  # Ctrl-C must not come between the two writes.
+        storage.data[(found, *new.coords[sparse:])] = values
     return storage
 
 

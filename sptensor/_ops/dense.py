@@ -11,8 +11,9 @@ from sptensor._core import coordinates, pages
 from sptensor._core.dtypes import accumulator
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._core.threads import uninterrupted
 from sptensor._core.tier import densify
-from sptensor._ops.allocate import empty, zeros, zeros_are_free
+from sptensor._ops.allocate import empty, fill, zeros, zeros_are_free
 from sptensor._ops.canonical import true_positions
 from sptensor._ops.fold import fold
 from sptensor._ops.formats import AnyStorage, to_coordinates
@@ -115,7 +116,8 @@ def overwrite(out: Array, storage: AnyStorage) -> None:
     out = np.asarray(out)
     shared = any(np.may_share_memory(out, part) for part in (storage.data, *storage.index_arrays))
     if out.flags.forc and out.flags.aligned and out.dtype.isnative and not shared:
-        out[...] = 0
-        add_to_dense(out, storage)
+        with uninterrupted():
+            fill(out if out.flags.c_contiguous else out.T, 0)
+            add_to_dense(out, storage)
     else:
         out[...] = to_dense(storage)

@@ -13,6 +13,7 @@ import numpy as np
 from sptensor._core.dtypes import kind, supported
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates
+from sptensor._core.threads import uninterrupted
 from sptensor._ops import allocate, formats, unions
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._ops.canonical import coalesce
@@ -85,7 +86,8 @@ def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStor
     storage = _for_scaling(storage, ufunc, scalar, storage.data.dtype)
     if not storage.on_gpu and not storage.data.flags.writeable:
         storage = storage.with_data(copy_of(storage.data))
-    evaluate(ufunc, storage.data, scalar, out=storage.data)
+    with uninterrupted():
+        evaluate(ufunc, storage.data, scalar, out=storage.data)
     return storage
 
 

@@ -1,5 +1,6 @@
 """`@`, `dot` and `tensordot`: their shapes and result formats."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._core.dtypes import kind
 from sptensor._core.scalars import store
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._core.threads import uninterrupted
 from sptensor._ops import allocate, labels
 from sptensor._ops.contract import contract
 from sptensor._ops.devices import all_on_cpu, on_any_gpu
@@ -100,14 +102,16 @@ def _as_matrix(storage: AnyStorage) -> AnyStorage:
 
 def _with_dense(function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None) -> Array:
     """Return a @ b, in `out` if a kernel can write there."""
+    guard: AbstractContextManager[None] = uninterrupted()
     if (
         out is None
         or not (is_plain(out) and out.dtype.isnative)
         or any(np.may_share_memory(out, x) for x in (b, a.data, *a.index_arrays))
     ):
-        out = allocate.empty(function, shape, a.data.dtype)
+        out, guard = allocate.empty(function, shape, a.data.dtype), nullcontext()
     matrix = _as_matrix(a)
-    times_dense(np.asarray(out).reshape(matrix.shape[0], *b.shape[1:]), matrix, b)
+    with guard:
+        times_dense(np.asarray(out).reshape(matrix.shape[0], *b.shape[1:]), matrix, b)
     return out
 
 

@@ -21,7 +21,7 @@ from sptensor._ops.formats import AnyStorage, to_compressed
 from sptensor._ops.groups import balanced_cuts, is_sorted, pointers_by_row, split_long_rows
 from sptensor._ops.operands import rounded
 from sptensor._ops.values import is_plain, plain, take
-from sptensor._typing import Array
+from sptensor._typing import Array, DType, Shape
 
 _MOST_SLABS = 64
 # From this width, ordering the entries by row costs less than updating the result at random.
@@ -32,6 +32,11 @@ _BAND_ENTRIES = 16  # Fewer of a column's entries in a band of rows do not repay
 # For one thread to find its rows in one column, and for one entry to go from CSC to CSR.
 _SEARCH_NANOSECONDS = 15
 _TRANSPOSE_NANOSECONDS = 6
+_VECTOR_BYTES, _LINE_BYTES = 32, 64
+# From so many entries for each dense row, copying those rows costs little beside the product.
+_REUSES_TO_ALIGN = 32
+# From so many entries in a column for each range of rows, one more search is not felt.
+_ENTRIES_FOR_A_SPARE_RANGE = 64
 
 
 def try_matrix_times_dense(a: AnyStorage, b: object) -> Array | None:
@@ -56,6 +61,38 @@ def times_dense(out: Array, a: AnyStorage, b: Array) -> None:
     if b.dtype != out.dtype or not is_plain(b):
         a, b = _needed_rows(a, b)
         b = plain(b).astype(out.dtype, copy=False)
+    if b.ndim == 2 and len(a.data) >= _REUSES_TO_ALIGN * (len(b) + len(out)):
+        _with_aligned_rows(out, a, b)
+    else:
+        _by_format(out, a, b)
+
+
+def _with_aligned_rows(out: Array, a: AnyStorage, b: Array) -> None:
+    """Work on rows of whole vectors, none of which straddles two cache lines."""
+    width = b.shape[1]
+    if b.dtype.char not in "fd" or 2 * b[0].nbytes <= _VECTOR_BYTES:
+        _by_format(out, a, b)
+        return
+    padded = width + -width % (_VECTOR_BYTES // b.itemsize)
+    rows, sums = b, out
+    # Only the side that is visited at random needs it, unless the rows have to grow.
+    if padded > width or (a.format != "csc" and b.ctypes.data % _LINE_BYTES):
+        rows = _on_a_cache_line((len(b), padded), b.dtype)
+        rows[:, :width], rows[:, width:] = b, 0
+    if padded > width or (a.format != "csr" and out.ctypes.data % _LINE_BYTES):
+        sums = _on_a_cache_line((len(out), padded), b.dtype)
+    _by_format(sums, a, rows)
+    if sums is not out:
+        out[...] = sums[:, :width]
+
+
+def _on_a_cache_line(shape: Shape, dtype: DType) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    memory = allocate.empty("matmul", (size + _LINE_BYTES,), np.dtype(np.uint8))
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
+
+
+def _by_format(out: Array, a: AnyStorage, b: Array) -> None:
     if isinstance(a, Coordinates):
         _from_coordinates(out, a, b)
     elif a.format == "csc":
@@ -136,7 +173,11 @@ def _from_columns(out: Array, a: Compressed, b: Array) -> None:
         by_rows = to_compressed("matmul", a, "csr")
         spmm.spmm(out, by_rows.data, by_rows.indices, by_rows.indptr, b)
         return
-    cuts = balanced_cuts(a.indices, workers) if by_ranges < spread_work else None
+    cuts = None
+    if by_ranges < spread_work:
+        # With a range to spare, the quicker threads can take on more than the others.
+        spare = count >= _ENTRIES_FOR_A_SPARE_RANGE * a.lines * (workers + 1)
+        cuts = balanced_cuts(a.indices, workers + spare)
     _spread(out, 1, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=len(out) // bands + 1)
 
 
@@ -149,7 +190,7 @@ def _spread(out: Array, slabs: int, data: Array, rows: Array, b: Array, **column
         spread.spread(total, data, rows, b, **columns)
     else:
         # A cache line between the slabs, or threads would share one where those are tiny.
-        padded = allocate.zeros("matmul", (slabs, out.size + 64), wide)[:, : out.size]
+        padded = allocate.empty("matmul", (slabs, out.size + 64), wide)[:, : out.size]
         spread.spread(padded.reshape(slabs, len(out), -1), data, rows, b, **columns)
         _add_slabs(total.reshape(-1), padded)
     if total is not out:

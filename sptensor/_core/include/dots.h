@@ -39,6 +39,63 @@ template <class T> SPTENSOR_INLINE void dot_rows(T* out, const T* a, const T* b,
   total.store(out);
 }
 
+// Two indices, in one load if they are narrow: loads are what limits products with a vector.
+template <class Index> SPTENSOR_INLINE std::pair<size_t, size_t> two(const Index* index) {
+  if constexpr (sizeof(Index) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+    const uint64_t both = read_as<uint64_t>(index);
+    return {uint32_t(both), both >> 32};
+  }
+  return {index[0], index[1]};
+}
+
+// out[index[k]] += values[k] * *x for four k in turn
+template <class T, class Index>
+SPTENSOR_INLINE void add_four_scaled(T* out, const Index* index, const T* values, const T* x) {
+  const auto [a, b] = two(index);
+  const auto [c, d] = two(index + 2);
+  for (size_t target : {a, b, c, d}) {
+    narrow(out + target, multiply_add<T>(widen(out[target]), widen(*values++), widen(*x)));
+  }
+}
+
+constexpr int LONGEST_SHORT_ROW = 9;
+
+// out[row] = the sum of values[k] * x[index[k]] over its entries, for as long as rows have N.
+template <int N, class T>
+SPTENSOR_INLINE ptrdiff_t multiply_equal_rows(T* out, const T* values, const int32_t* index,
+    const int32_t* indptr, const T* x, ptrdiff_t row, ptrdiff_t last) {
+  for (ptrdiff_t k = indptr[row]; row < last && indptr[row + 1] == k + N; k += N) {
+    __builtin_prefetch(values + k + 320);
+    __builtin_prefetch(index + k + 320);
+    T sum = 0;
+#pragma GCC unroll 4
+    for (int j = 0; j + 1 < N; j += 2) {
+      const auto [a, b] = two(index + k + j);
+      sum = multiply_add<T>(multiply_add<T>(sum, values[k + j], x[a]), values[k + j + 1], x[b]);
+    }
+    out[row++] = N % 2 ? multiply_add<T>(sum, values[k + N - 1], x[index[k + N - 1]]) : sum;
+  }
+  return row;
+}
+
+// The same for the rows of a stencil, which mostly have the length of the one before. Returns the
+// first row that is too long, or `last`.
+template <class T>
+ptrdiff_t multiply_short_rows(T* out, const T* values, const int32_t* index, const int32_t* indptr,
+    const T* x, ptrdiff_t row, ptrdiff_t last) {
+#define SPTENSOR_ROWS_OF(n) \
+  case n: row = multiply_equal_rows<n>(out, values, index, indptr, x, row, last); break;
+  while (row < last) {
+    switch (indptr[row + 1] - indptr[row]) {
+      SPTENSOR_ROWS_OF(0) SPTENSOR_ROWS_OF(1) SPTENSOR_ROWS_OF(2) SPTENSOR_ROWS_OF(3)
+      SPTENSOR_ROWS_OF(4) SPTENSOR_ROWS_OF(5) SPTENSOR_ROWS_OF(6) SPTENSOR_ROWS_OF(7)
+      SPTENSOR_ROWS_OF(8) SPTENSOR_ROWS_OF(LONGEST_SHORT_ROW)
+      default: return row;
+    }
+  }
+  return row;
+}
+
 // The sum of values[k] * x[index[k]] for float or double, four entries at a time.
 template <class T> class GatheredDot {
   // Two halves where the tier has no vector of four, which GCC would otherwise keep in memory.
@@ -46,15 +103,6 @@ template <class T> class GatheredDot {
   using V = Vector<T, N>;
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   V sums[halves];
-
-  // Two indices, in one load if they are narrow: loads are what limits this kernel.
-  template <class Index> static SPTENSOR_INLINE std::pair<size_t, size_t> two(const Index* index) {
-    if constexpr (sizeof(Index) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
-      const uint64_t both = read_as<uint64_t>(index);
-      return {uint32_t(both), both >> 32};
-    }
-    return {index[0], index[1]};
-  }
 
   // Separate loads, since the gather instruction is far slower on some processors.
   template <class Index> static SPTENSOR_INLINE V gather(const T* x, const Index* index) {

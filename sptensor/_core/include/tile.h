@@ -93,6 +93,8 @@ template <class T> class Tile {
     return left * parts < (most_vectors + 1) * N ? left : 8 * N / parts;
   }
   static SPTENSOR_INLINE int vectors_in(ptrdiff_t width) { return width * parts / N; }
+  static SPTENSOR_INLINE ptrdiff_t width_of(int count) { return count * N / parts; }
+  static SPTENSOR_INLINE bool is_whole(ptrdiff_t width) { return width * parts % N == 0; }
 
   // `count` is vectors_in(width).
   SPTENSOR_INLINE void start(int count, ptrdiff_t width) {

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
 from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.elements cimport MIN, MAX, Op, beats, number, op_named, prefetch_row, rows_ahead
-from sptensor._core.threads cimport Job, task_count
+from sptensor._core.threads cimport Job, task_count, workers
 
 include "by_dtype.pxi"
 
@@ -85,5 +85,6 @@ def locate(str op, out, values, runs, order, targets):
     job.targets = as_indices(targets)
     job.op = op_named(op)
     job.code = code_of(values.dtype)
-    job.parts = task_count(job.values.shape[1] * (3 + 0.15 * job.values.shape[2]))
-    job.run(job.parts * job.out.shape[0])
+    cdef double each_slab = job.values.shape[1] * (3 + 0.15 * job.values.shape[2])
+    job.parts = task_count(each_slab)
+    job.run(job.parts * job.out.shape[0], workers(each_slab * job.out.shape[0]))

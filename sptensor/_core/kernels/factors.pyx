@@ -74,7 +74,7 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
     cdef Tile[number] tile
     cdef Py_ssize_t columns = job.out.shape[2] // sizeof(number), column = 0, width
     if number in unrounded:
-        while column < columns:
+        while column < columns and not (column and job.is_cancelled()):
             width = tile.take(columns - column)
             multiply(tag, job, task, column, width)
             column += width

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.elements cimport complex128, prefetch
 from sptensor._core.kernels.items cimport item_t, key_t, low_bits
-from sptensor._core.threads cimport Job, share
+from sptensor._core.threads cimport Job, share, should_stop
 
 cdef enum:
     BLOCK = 512
@@ -86,9 +86,10 @@ cdef class Count(Digits):
         cdef int64_t* counts = self.borrow(chunk, copy)
         cdef Py_ssize_t start = share(self.length, chunk, self.table.shape[0]), count, k
         cdef Py_ssize_t stop = share(self.length, chunk + 1, self.table.shape[0])
+        cdef Py_ssize_t steps = 0
         cdef int shift = self.shift
         memset(counts, 0, self.table.shape[1] * sizeof(int64_t))
-        while start < stop:
+        while start < stop and not should_stop(self, &steps, BLOCK):
             count = min(<Py_ssize_t>BLOCK, stop - start)
             self.pack(keys, start, count, shift)
             for k in range(count):
@@ -156,12 +157,12 @@ cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) n
     cdef key_t* out_keys = <key_t*>&job.keys[0, 0, 0]
     cdef item_t* out_items = <item_t*>&job.items[0, 0, 0]
     cdef Py_ssize_t start = share(job.length, chunk, job.table.shape[0]), count, k, slot
-    cdef Py_ssize_t stop = share(job.length, chunk + 1, job.table.shape[0])
+    cdef Py_ssize_t stop = share(job.length, chunk + 1, job.table.shape[0]), steps = 0
     cdef int64_t copy[PRIVATE]
     cdef int64_t* cursors = job.borrow(chunk, copy)
     cdef key_t mask = <key_t>job.mask
     cdef int shift = job.shift, part, repeats
-    while start < stop:
+    while start < stop and not should_stop(job, &steps, BLOCK):
         count = min(<Py_ssize_t>BLOCK, stop - start)
         job.pack(keys, start, count, 0)
         for k in range(count):

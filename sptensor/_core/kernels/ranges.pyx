@@ -7,7 +7,7 @@ multiples of the step exactly, and sends every other number past the end of the 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from sptensor._core.buffers cimport Indices, as_indices
-from sptensor._core.threads cimport Job, share, workers
+from sptensor._core.threads cimport Job, share, task_count
 
 ctypedef fused word_t:
     uint32_t
@@ -75,7 +75,7 @@ cdef Work job_for(index, places, span):
     job.inverse = <uint64_t>step
     for _ in range(5):
         job.inverse *= 2 - <uint64_t>step * job.inverse
-    job.tasks = workers(0.3 * job.index.length)
+    job.tasks = task_count(0.3 * job.index.length)
     return job
 
 

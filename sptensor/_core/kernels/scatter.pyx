@@ -10,7 +10,8 @@ from sptensor._core.elements cimport (
     MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, prefetch, prefetch_once, prefetch_row,
     rows_ahead, signed_integer, wide_size,
 )
-from sptensor._core.threads cimport Job, share, task_count
+from sptensor._core.owners cimport OwnerJob
+from sptensor._core.threads cimport POLL_STEPS, share, task_count
 
 from sptensor._core.bounds import all_below
 from sptensor._core.dtypes import accumulator, number_of
@@ -37,7 +38,7 @@ cdef struct Queue:
     Py_ssize_t length
 
 
-cdef class Work(Job):
+cdef class Work(OwnerJob):
     cdef Rows out
     cdef ConstRows values
     cdef Indices index, order, starts, cuts
@@ -46,11 +47,10 @@ cdef class Work(Job):
     cdef Op op
     cdef bint demotes, failed
 
-    cdef void work(self, Py_ssize_t task) noexcept nogil:
+    cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t slabs = self.out.shape[0], group = task // self.parts, slab
-        for slab in range(
-            share(slabs, group, self.slab_tasks), share(slabs, group + 1, self.slab_tasks)
-        ):
+        cdef Py_ssize_t groups = 1 if self.alone else self.slab_tasks
+        for slab in range(share(slabs, group, groups), share(slabs, group + 1, groups)):
             kernel_for(self.code, self, slab * self.parts + task % self.parts)
 
 
@@ -64,7 +64,7 @@ cdef void enqueue(
 ) noexcept nogil:
     cdef Py_ssize_t length = queue.length, k
     cdef size_t low, span, target
-    if job.cuts.given:
+    if job.cuts.given and not job.alone:
         # The last part takes whatever is out of range too, so that it is noticed.
         low = job.cuts.at(part - 1) if part else 0
         span = (job.cuts.at(part) if part < job.cuts.length else 0) - low
@@ -220,18 +220,25 @@ cdef inline bint fold_scalars(
 
 cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
-    cdef Py_ssize_t start = 0, stop = job.index.length
+    cdef Py_ssize_t start = job.slice_for(task).start, stop = job.slice_for(task).stop, end
+    cdef bint by_rows = job.values.shape[2] != sizeof(number) or job.order.given or job.demotes
+    cdef bint in_range = True
     if job.starts.given:
         start, stop = job.starts.at(part), job.starts.at(part + 1)
-    if job.values.shape[2] != sizeof(number) or job.order.given or job.cuts.given or job.demotes:
-        return fold_rows(tag, job, slab, part, start, stop)
-    if job.index.is_wide:
-        return fold_scalars[number, int64_t](
-            tag, op, job.out, job.values, job.index.wide, slab, start, stop
-        )
-    return fold_scalars[number, int32_t](
-        tag, op, job.out, job.values, job.index.narrow, slab, start, stop
-    )
+    while in_range and start < stop:
+        end = min(start + 64 * POLL_STEPS // (job.values.shape[2] + 64) + BLOCK, stop)
+        if by_rows or (job.cuts.given and not job.alone):
+            in_range = fold_rows(tag, job, slab, part, start, end)
+        elif job.index.is_wide:
+            in_range = fold_scalars[number, int64_t](
+                tag, op, job.out, job.values, job.index.wide, slab, start, end
+            )
+        else:
+            in_range = fold_scalars[number, int32_t](
+                tag, op, job.out, job.values, job.index.narrow, slab, start, end
+            )
+        start = stop if end == stop or job.is_cancelled() else end
+    return in_range
 
 
 cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
@@ -273,6 +280,10 @@ cpdef bint scatter(str op, out, index, values, order=None, starts=None, cuts=Non
     job.demotes = job.code == FLOAT64 and job.out.shape[2] < job.values.shape[2]
     job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
     job.slab_tasks = job.out.shape[0]
+    job.length = job.index.length
+    if job.cuts.given:
+        job.run_parts(job.slab_tasks * job.parts, job.slab_tasks * job.parts)
+        return not job.failed
     if job.slab_tasks > 1:
         each = job.index.length * (1 + 0.06 * job.values.shape[2])
         job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * each))

@@ -9,7 +9,7 @@ from sptensor._core.elements cimport (
     PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, prefetch, prefetch_row,
     rows_ahead, signed_integer, wide_size, widen_row,
 )
-from sptensor._core.threads cimport Job, task_count
+from sptensor._core.threads cimport Job, task_count, workers
 
 include "by_dtype.pxi"
 
@@ -218,8 +218,9 @@ cdef int launch(Op op, out, initial, values, runs, order, targets) except -1:
         job.code = code_for_addition(job.code)
     elif op == SUM or op == PROD:
         job.code = without_sign(job.code)
-    job.parts = task_count(job.values.shape[1] * (1.5 + 0.08 * job.values.shape[2]))
-    return job.run(job.parts * job.out.shape[0])
+    cdef double each_slab = job.values.shape[1] * (1.5 + 0.08 * job.values.shape[2])
+    job.parts = task_count(each_slab)
+    return job.run(job.parts * job.out.shape[0], workers(each_slab * job.out.shape[0]))
 
 
 def fold_runs(str op, out, initial, values, runs, order, targets):

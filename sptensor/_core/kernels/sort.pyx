@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from sptensor._core.buffers cimport Indices, Rows, as_indices, as_rows
 from sptensor._core.elements cimport complex128
 from sptensor._core.kernels.items cimport item_t, key_t, low_bits
-from sptensor._core.threads cimport Job
+from sptensor._core.threads cimport POLL_STEPS, Job
 
 
 cdef extern from "ranks.h" namespace "sptensor" nogil:
@@ -59,6 +59,7 @@ cdef inline void rank_run(
 
 
 cdef inline void sort_run(
+    Job job,
     key_t* keys,
     item_t* items,
     key_t* spare_keys,
@@ -70,7 +71,7 @@ cdef inline void sort_run(
 ) noexcept nogil:
     """Sort by the `bits` bits above `floor`, leaving the result in place or in the spares."""
     if count > FEW or bits + PLACE_BITS > 63:
-        split_run(keys, items, spare_keys, spare_items, count, floor, into_spare)
+        split_run(job, keys, items, spare_keys, spare_items, count, floor, into_spare)
         return
     if bits + PLACE_BITS < 32:
         rank_run(<int32_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
@@ -81,6 +82,7 @@ cdef inline void sort_run(
 
 
 cdef void split_run(
+    Job job,
     key_t* keys,
     item_t* items,
     key_t* spare_keys,
@@ -92,6 +94,8 @@ cdef void split_run(
     cdef Py_ssize_t cursors[1 << DIGIT_BITS]
     cdef Py_ssize_t k, slot, start = 0, size
     cdef key_t varying = 0, mask, key
+    if count > POLL_STEPS // 64 and job.is_cancelled():
+        return
     for k in range(count):
         varying |= keys[k] ^ keys[0]
     cdef int bits = bit_length(varying >> floor)
@@ -113,12 +117,17 @@ cdef void split_run(
         size = cursors[k]
         cursors[k] = start
         start += size
-    for k in range(count):
-        key = keys[k]
-        slot = cursors[(key >> shift) & mask]
-        cursors[(key >> shift) & mask] = slot + 1
-        spare_keys[slot] = key
-        spare_items[slot] = items[k]
+    start = 0
+    while start < count:
+        if start and job.is_cancelled():
+            return
+        for k in range(start, min(start + POLL_STEPS, count)):
+            key = keys[k]
+            slot = cursors[(key >> shift) & mask]
+            cursors[(key >> shift) & mask] = slot + 1
+            spare_keys[slot] = key
+            spare_items[slot] = items[k]
+        start += POLL_STEPS
 
     if digit == bits:
         if not into_spare:
@@ -128,7 +137,7 @@ cdef void split_run(
     for k in range(1 << digit):
         if cursors[k] > start:
             sort_run(
-                spare_keys + start, spare_items + start, keys + start, items + start,
+                job, spare_keys + start, spare_items + start, keys + start, items + start,
                 cursors[k] - start, floor, bits - digit, not into_spare,
             )
             start = cursors[k]
@@ -183,7 +192,7 @@ cdef void sort_task(key_t* _key, item_t* _item, Work job, Py_ssize_t task) noexc
         keys = <key_t*>&job.keys[0, start, 0]
         if count > 1 and job.bits > 0:
             sort_run(
-                keys, <item_t*>&job.items[0, start, 0], spare_keys, spare_items,
+                job, keys, <item_t*>&job.items[0, start, 0], spare_keys, spare_items,
                 count, job.floor, job.bits, False,
             )
         distinct += 1

@@ -5,8 +5,8 @@ from cython cimport floating
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
-    GatheredDot, Tile, Total, add_product, number, prefetch, prefetch_row, rows_ahead,
-    signed_integer,
+    LONGEST_SHORT_ROW, GatheredDot, Tile, Total, add_product, multiply_short_rows, number, prefetch,
+    prefetch_row, rows_ahead, signed_integer,
 )
 from sptensor._core.threads cimport Job, task_count
 
@@ -24,7 +24,7 @@ cdef class Work(Job):
     cdef Indices indices, indptr
     cdef Py_ssize_t tasks
     cdef Code code
-    cdef bint prefetches
+    cdef bint prefetches, is_stencil
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         kernel_for(self.code, self, task)
@@ -62,9 +62,11 @@ cdef void times_real_vector(
         stop = job.indptr.at(row + 1)
         even.clear()
         odd.clear()
-        while k + 8 < stop:
+        while True:
             prefetch(data + k + ENTRIES_AHEAD)
             prefetch(&indices[k] + ENTRIES_AHEAD)
+            if k + 8 >= stop:
+                break
             even.add_four(data + k, &indices[k], x)
             odd.add_four(data + k + 4, &indices[k + 4], x)
             k += 8
@@ -107,13 +109,19 @@ cdef void times_matrix(
     cdef Tile[number] tile
     cdef Py_ssize_t columns = job.dense.shape[2] // sizeof(number), at = 0, width
     cdef int vectors
-    while at < columns:
+    while at < columns and not (at and job.is_cancelled()):
         width = tile.take(columns - at)
         vectors = tile.vectors_in(width)
         if number in floating and width == 2:
             times_columns(tag, job, job.dense, index, first, last, at, 2, tile.vectors_in(2))
         elif number in floating and width == 3:
             times_columns(tag, job, job.dense, index, first, last, at, 3, tile.vectors_in(3))
+        elif number in floating and width == tile.width_of(2):
+            times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(2), 2)
+        elif number in floating and width == tile.width_of(3):
+            times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(3), 3)
+        elif number in floating and width == tile.width_of(5):
+            times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(5), 5)
         elif number in floating and vectors == 0:
             times_columns(tag, job, job.dense, index, first, last, at, width, 0)
         elif number in floating and vectors == 1:
@@ -139,6 +147,14 @@ cdef void multiply(
         return
     if number is float or number is double:
         end = job.indptr.first_at_least(indices.shape[0] - 3, first + 1, last + 1) - 1
+        while job.is_stencil and first < end:
+            first = multiply_short_rows(
+                <number*>&job.out[0, 0, 0], <number*>&job.data[0, 0, 0], &job.indices.narrow[0],
+                &job.indptr.narrow[0], <number*>&job.dense[0, 0, 0], first, end,
+            )
+            if first < end:
+                times_real_vector(<number*>&job.out[0, 0, 0], job, indices, first, first + 1)
+                first += 1
         times_real_vector(<number*>&job.out[0, 0, 0], job, indices, first, end)
         first = end
     times_vector(tag, job, job.out, indices, first, last)
@@ -150,6 +166,20 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
             multiply[number, int64_t](tag, job, job.indices.wide, task)
         else:
             multiply[number, int32_t](tag, job, job.indices.narrow, task)
+
+
+cdef bint looks_like_a_stencil(Indices indptr) noexcept:
+    """Whether most of a sample of rows are short, and as long as the two after them."""
+    cdef Py_ssize_t rows = indptr.length - 3, alike = 0, length, row, k
+    for k in range(16 if rows > 0 else 0):
+        row = k * 2654435761LL % rows  # Any regular step might match the grid's.
+        length = indptr.at(row + 1) - indptr.at(row)
+        alike += (
+            length <= LONGEST_SHORT_ROW
+            and indptr.at(row + 2) == indptr.at(row) + 2 * length
+            and indptr.at(row + 3) == indptr.at(row) + 3 * length
+        )
+    return alike > 8
 
 
 def spmm(out, data, indices, indptr, dense):
@@ -166,7 +196,11 @@ def spmm(out, data, indices, indptr, dense):
     job.code = without_sign(code_of(data.dtype))
     # Processors keep enough narrow rows on their way by themselves, unless those are far away.
     job.prefetches = dense.nbytes > (CACHED_BYTES if job.dense.shape[2] > 64 else 8 * CACHED_BYTES)
-    job.tasks = task_count(
-        (job.indices.length + job.indptr.length) * (0.8 + 0.03 * job.dense.shape[2])
+    job.is_stencil = (
+        job.dense.shape[2] == job.data.shape[2]
+        and not (job.indices.is_wide or job.indptr.is_wide)
+        and looks_like_a_stencil(job.indptr)
     )
+    cdef double each = (0.3 if job.is_stencil else 0.8) + 0.03 * job.dense.shape[2]
+    job.tasks = task_count((job.indices.length + job.indptr.length) * each)
     job.run(job.tasks)

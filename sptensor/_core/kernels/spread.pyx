@@ -1,13 +1,15 @@
 """CSC or COO times dense: each entry adds a multiple of a dense row to a row of the result."""
 
 from cython cimport floating
+from libc.string cimport memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
-    Tile, Total, add_product, number, prefetch_row, rows_ahead, unrounded
+    Tile, Total, add_four_scaled, add_product, number, prefetch, prefetch_row, rows_ahead, unrounded
 )
-from sptensor._core.threads cimport Job, share
+from sptensor._core.owners cimport OwnerJob, Slice
+from sptensor._core.threads cimport POLL_STEPS, share, should_stop, workers
 
 include "by_dtype.pxi"
 
@@ -15,16 +17,19 @@ cdef enum:
     CACHED_BYTES = 1 << 20
     LINES = 512  # How many columns go through one band of the result's rows before the next.
     LINES_AHEAD = 4
+    ENTRIES_AHEAD = 320
 
 
-cdef class Work(Job):
+cdef class Work(OwnerJob):
     cdef Rows out
     cdef ConstRows data, dense
     cdef Indices rows, columns, indptr, cuts
     cdef Py_ssize_t band
     cdef Code code
 
-    cdef void work(self, Py_ssize_t task) noexcept nogil:
+    cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
+        if self.out.shape[0] > 1:  # By the thread that uses it, which then has it in cache.
+            memset(&self.out[task, 0, 0], 0, self.out.shape[1] * self.out.shape[2])
         kernel_for(self.code, self, task)
 
 
@@ -45,14 +50,25 @@ cdef void spread_vector(
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef number* vector = <number*>&job.dense[0, 0, 0]
     cdef number x
-    cdef Py_ssize_t slabs = job.out.shape[0], line, k
+    cdef Py_ssize_t slabs = job.out.shape[0], steps = 0, start, stop, line, k
     if job.columns.given:
-        for k in range(share(rows.shape[0], slab, slabs), share(rows.shape[0], slab + 1, slabs)):
-            add_scalar(out + rows[k], data + k, vector + columns[k])
+        start, stop = share(rows.shape[0], slab, slabs), share(rows.shape[0], slab + 1, slabs)
+        while start < stop and not job.is_cancelled():
+            for k in range(start, min(start + POLL_STEPS, stop)):
+                add_scalar(out + rows[k], data + k, vector + columns[k])
+            start += POLL_STEPS
         return
     for line in range(job.indptr.first_row(slab, slabs), job.indptr.first_row(slab + 1, slabs)):
         x = vector[line]
-        for k in range(job.indptr.at(line), job.indptr.at(line + 1)):
+        start, stop = job.indptr.at(line), job.indptr.at(line + 1)
+        if should_stop(job, &steps, stop - start):
+            return
+        while start + 4 <= stop:
+            prefetch(data + start + ENTRIES_AHEAD)
+            prefetch(&rows[start] + ENTRIES_AHEAD)
+            add_four_scaled(out, &rows[start], data + start, &x)
+            start += 4
+        for k in range(start, stop):
             add_scalar(out + rows[k], data + k, &x)
 
 
@@ -69,13 +85,17 @@ cdef inline void spread_lines(
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef Tile[number] tile
     cdef Py_ssize_t cursors[LINES + LINES_AHEAD]
-    cdef Py_ssize_t parts = job.cuts.length + 1, slab = task // parts, part = task % parts
+    cdef Py_ssize_t parts = 1 if job.alone else job.cuts.length + 1
+    cdef Py_ssize_t slab = task // parts, part = task % parts, steps = 0
     cdef Py_ssize_t low = job.cuts.at(part - 1) if part else 0
     cdef Py_ssize_t high = job.cuts.at(part) if part < parts - 1 else out.shape[1]
     cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
-    cdef Py_ssize_t first = job.indptr.first_row(slab, out.shape[0])
-    cdef Py_ssize_t last = job.indptr.first_row(slab + 1, out.shape[0])
-    cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0, count, limit, line, k, stop
+    cdef Slice lines = job.slice_for(task)
+    cdef Py_ssize_t first = max(job.indptr.first_row(slab, out.shape[0]), lines.start)
+    cdef Py_ssize_t last = min(job.indptr.first_row(slab + 1, out.shape[0]), lines.stop)
+    cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0, count, limit, line, k, stop, row
+    cdef char* targets = <char*>&out[slab, 0, offset]
+    cdef Py_ssize_t step = out.strides[1]
     if min(job.band, high - low) * out.shape[2] > CACHED_BYTES:
         last_ahead = rows.shape[0] - ahead
     while first < last:
@@ -98,11 +118,16 @@ cdef inline void spread_lines(
                     continue
                 tile.start(vectors, width)
                 tile.load(<number*>&job.dense[0, first + line, offset])
-                while k < stop and rows[k] < limit:
+                while k < stop:
+                    row = rows[k]
+                    if row >= limit:
+                        break
                     if k < last_ahead and low <= rows[k + ahead] < high:
-                        prefetch_row(&out[slab, rows[k + ahead], offset], size)
-                    tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
+                        prefetch_row(targets + rows[k + ahead] * step, size)
+                    tile.add_scaled_to(data + k, <number*>(targets + row * step))
                     k += 1
+                if should_stop(job, &steps, k - cursors[line]):
+                    return
                 cursors[line] = k
         first += count
 
@@ -127,6 +152,8 @@ cdef inline void spread_entries(
     if (out.shape[1] + dense.shape[1]) * out.shape[2] > 4 * CACHED_BYTES:
         last_ahead = stop - ahead
     for k in range(share(rows.shape[0], slab, out.shape[0]), stop):
+        if k & (POLL_STEPS - 1) == 0 and job.is_cancelled():
+            return
         if k < last_ahead:
             prefetch_row(&out[slab, rows[k + ahead], offset], size)
             prefetch_row(&dense[0, columns[k + ahead], offset], size)
@@ -157,13 +184,25 @@ cdef void multiply(
     cdef Tile[number] tile
     cdef Py_ssize_t total = job.dense.shape[2] // sizeof(number), at = 0, width
     cdef int vectors
+    cdef bint whole
     if total == 1:
         spread_vector(<number*>&job.out[task, 0, 0], job, rows, columns, task)
         return
-    while at < total:
+    while at < total and not (at and job.is_cancelled()):
         width = tile.take(total - at)
         vectors = tile.vectors_in(width)
-        if number in floating and vectors == 0:
+        whole = not job.columns.given and tile.is_whole(width)
+        if number in floating and whole and vectors == 1:
+            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(1), 1)
+        elif number in floating and whole and vectors == 2:
+            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(2), 2)
+        elif number in floating and whole and vectors == 3:
+            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(3), 3)
+        elif number in floating and whole and vectors == 4:
+            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(4), 4)
+        elif number in floating and whole and vectors == 5:
+            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(5), 5)
+        elif number in floating and vectors == 0:
             spread_tile(tag, job, rows, columns, task, at, width, 0)
         elif number in floating and vectors == 1:
             spread_tile(tag, job, rows, columns, task, at, width, 1)
@@ -185,11 +224,11 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
 def spread(out, data, rows, dense, *, columns=None, indptr=None, cuts=None, band=None):
     """out[s, rows[k]] += data[k] * dense[columns[k]] for each k in turn
 
-    The entries are dealt evenly to the slabs s of `out`, which run in parallel. The columns are
-    given as such, as wide as `rows`, or by `indptr`. In that case, if `rows` ascend within each
-    column and `dense` is no vector, `cuts` may divide the rows into ranges that run in parallel
-    too, each `band` rows at a time. All values have one dtype, which is no half type, and none is
-    empty. O(nnz * width + columns * bands).
+    If `out` has several slabs s, they are cleared first, share the entries evenly and run in
+    parallel. The columns are given as such, as wide as `rows`, or by `indptr`. In that case, if
+    `rows` ascend within each column, `dense` is no vector and there is one slab, `cuts` may divide
+    the rows into ranges that run in parallel, each `band` rows at a time. All values have one
+    dtype, which is no half type, and none is empty. O(nnz * width + columns * bands).
     """
     cdef Work job = Work.__new__(Work)
     job.out = as_rows(out)
@@ -201,4 +240,9 @@ def spread(out, data, rows, dense, *, columns=None, indptr=None, cuts=None, band
     job.cuts = as_indices(cuts)
     job.band = band or job.out.shape[1]
     job.code = without_sign(code_of(data.dtype))
-    job.run(job.out.shape[0] * (job.cuts.length + 1))
+    job.length = job.indptr.length - 1
+    cdef Py_ssize_t threads = workers(job.rows.length * (1 + job.dense.shape[2] / 64.0))
+    if job.cuts.length:
+        job.run_parts(job.cuts.length + 1, threads)
+    else:
+        job.run(job.out.shape[0], threads)

@@ -12,7 +12,7 @@ from sptensor._core cimport dtypes, elements
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
 from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.elements cimport complex128
-from sptensor._core.threads cimport Job, share, task_count
+from sptensor._core.threads cimport POLL_STEPS, Job, share, task_count, workers
 
 
 cdef extern from "totals.h" namespace "sptensor" nogil:
@@ -164,15 +164,20 @@ cdef inline void fold_rows(
 
 cdef inline void fold(total_t* totals, Reduction op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t start = share(job.count, task, job.tasks)
-    cdef Py_ssize_t stop = share(job.count, task + 1, job.tasks)
+    cdef Py_ssize_t stop = share(job.count, task + 1, job.tasks), end
     if job.runs.given:
         fold_runs(totals, op, job, task)
-    elif job.width != 1:
-        fold_rows(totals + task * job.slab, op, job, start, stop)
-    elif job.labels.is_wide:
-        fold_scalars(totals + task * job.slab, op, job, <int64_t*>job.labels.start(), start, stop)
-    else:
-        fold_scalars(totals + task * job.slab, op, job, <int32_t*>job.labels.start(), start, stop)
+        return
+    totals += task * job.slab
+    while start < stop and not job.is_cancelled():
+        end = min(start + POLL_STEPS // job.width + 1, stop)
+        if job.width != 1:
+            fold_rows(totals, op, job, start, end)
+        elif job.labels.is_wide:
+            fold_scalars(totals, op, job, <int64_t*>job.labels.start(), start, end)
+        else:
+            fold_scalars(totals, op, job, <int32_t*>job.labels.start(), start, end)
+        start = end
 
 
 cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
@@ -227,4 +232,4 @@ def by_labels(str op, slabs, values, labels, centres=None):
     job.labels = as_indices(labels)
     job.width = values.size // job.count
     job.tasks, job.slab = slabs.shape
-    job.run(job.tasks)
+    job.run(job.tasks, workers(values.size))

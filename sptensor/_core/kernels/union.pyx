@@ -1,7 +1,8 @@
 """The merge of two canonical patterns, with a ufunc's value at each position of either.
 
-The entries are cut into chunks that stay in cache. A thread works one out in its own scratch,
-learns from the chunk before where the result goes, and copies it there: one pass, and no count.
+The entries are cut along the merge path into chunks that stay in cache. A task merges one in its
+own scratch, and holds it there until the chunks before have been counted, which tells where it
+goes. Meanwhile it merges the next. If it runs out of scratch, all tasks return and start again.
 """
 
 cimport cython
@@ -13,17 +14,25 @@ from libcpp.vector cimport vector
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
 from sptensor._core.loops cimport Loop
 from sptensor._core.sieve cimport MOST_MARKS, Marks, fetch_marked, marks_before, read_marks
-from sptensor._core.threads cimport Job, workers
+from sptensor._core.threads cimport Job, should_stop, workers
 
 import numpy as np
 
+from sptensor._core.pages import empty
 
-cdef extern from "<thread>" nogil:
-    void let_others_run "std::this_thread::yield"()
+
+cdef extern from * nogil:
+    """
+    static void store_count(int* at, int count) { __atomic_store_n(at, count, __ATOMIC_RELAXED); }
+    static int load_count(const int* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
+    """
+    void store_count(int* at, int count)
+    int load_count(const int* at)
 
 
 cdef enum:
     CHUNK = 4096
+    MAX_HELD = 3
 
 cdef Py_ssize_t chunk = CHUNK
 cdef uint64_t ZERO[2]
@@ -173,6 +182,13 @@ cdef struct Scratch:
     uint16_t slots[MOST_MARKS]
     uint8_t mask[MOST_MARKS]
     Marks marks
+    Py_ssize_t number, count, first_line, last_line
+
+
+# A task's scratch, of which the first `held` hold chunks. Chunk `summed` goes to `start`.
+cdef struct Holder:
+    Scratch* scratch[MAX_HELD]
+    Py_ssize_t held, summed, start
 
 
 cdef inline Py_ssize_t interleave(
@@ -198,9 +214,11 @@ cdef inline Py_ssize_t interleave(
 cdef class Work(Job):
     cdef Side a, b, out
     cdef Loop loop, not_equal
-    cdef Scratch* scratch
-    cdef Py_ssize_t lines, chunk, chunks, total
-    cdef atomic[Py_ssize_t] begun, counted
+    cdef vector[Holder] holders
+    cdef vector[int] counts
+    cdef Py_ssize_t lines, chunk, chunks
+    cdef atomic[Py_ssize_t] begun
+    cdef atomic[bint] stalled
 
     cdef Cut cut(self, Py_ssize_t number) noexcept nogil:
         cdef Py_ssize_t wanted = number * self.chunk, low = 0, high = self.lines, middle, line
@@ -258,32 +276,66 @@ cdef class Work(Job):
         self.loop.call(<char*>s.values, self.out.size, x, self.a.size, y, self.b.size, count)
         self.not_equal.call(<char*>s.mask, 1, <char*>s.values, self.out.size, <char*>ZERO, 0, count)
 
-    cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Scratch* s = self.scratch + task
-        cdef Py_ssize_t number = self.begun.fetch_add(1), count, kept, done, line
-        cdef Cut first, last
-        while number < self.chunks:
-            first, last = self.cut(number), self.cut(number + 1)
-            count = self.align(s, first, last)
-            self.evaluate(s, first, last, count)
-            read_marks(&s.marks, s.mask, count)
-            kept = s.marks.count
-            # Chunks are begun in order, so the one awaited is always being worked on.
-            while self.counted.load() != number:
-                let_others_run()
-            done = self.total
-            self.total = done + kept
-            self.counted.store(number + 1)
+    cdef void merge_chunk(self, Scratch* s, Py_ssize_t number) noexcept nogil:
+        cdef Cut first = self.cut(number), last = self.cut(number + 1)
+        s.number, s.first_line, s.last_line = number, first.line + 1, last.line + 1
+        s.count = self.align(s, first, last)
+        self.evaluate(s, first, last, s.count)
+        read_marks(&s.marks, s.mask, s.count)
+        store_count(&self.counts[number], s.marks.count)
 
-            fetch_marked(
-                self.out.data + done * self.out.size, <char*>s.values, self.out.size, &s.marks
-            )
-            if kept < count:
-                fetch_marked(<char*>s.given, <char*>s.keys, 8, &s.marks)
-            self.out.unpack(&s.given[0] if kept < count else &s.keys[0], done, kept)
-            for line in range(first.line + 1, last.line + 1 if self.out.indptr.given else 0):
-                self.out.indptr.put(line, done + marks_before(&s.marks, self.out.indptr.at(line)))
+    cdef void write_chunk(self, Scratch* s, Py_ssize_t start) noexcept nogil:
+        cdef Py_ssize_t kept = s.marks.count, size = self.out.size, line
+        fetch_marked(self.out.data + start * size, <char*>s.values, size, &s.marks)
+        if kept < s.count:
+            fetch_marked(<char*>s.given, <char*>s.keys, 8, &s.marks)
+        self.out.unpack(&s.given[0] if kept < s.count else &s.keys[0], start, kept)
+        for line in range(s.first_line, s.last_line if self.out.indptr.given else 0):
+            self.out.indptr.put(line, start + marks_before(&s.marks, self.out.indptr.at(line)))
+
+    cdef void write_held(self, Holder* holder) noexcept nogil:
+        """Write, oldest first, the held chunks that come after none but counted ones."""
+        cdef Py_ssize_t count, k
+        cdef Scratch* oldest
+        while holder.held:
+            oldest = holder.scratch[0]
+            while holder.summed < oldest.number:
+                count = load_count(&self.counts[holder.summed])
+                if count < 0:
+                    return
+                holder.start += count
+                holder.summed += 1
+            self.write_chunk(oldest, holder.start)
+            holder.held -= 1
+            # Its scratch is in cache, so it becomes the first that is free.
+            for k in range(holder.held):
+                holder.scratch[k] = holder.scratch[k + 1]
+            holder.scratch[holder.held] = oldest
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Holder holder = self.holders[task]
+        cdef Py_ssize_t steps = 0, number
+        self.write_held(&holder)
+        while not self.stalled.load() and not should_stop(self, &steps, self.chunk):
+            if holder.held == MAX_HELD:
+                self.stalled.store(True)
+                break
             number = self.begun.fetch_add(1)
+            if number >= self.chunks:
+                break
+            self.merge_chunk(holder.scratch[holder.held], number)
+            holder.held += 1
+            self.write_held(&holder)
+        self.holders[task] = holder
+
+    cdef Py_ssize_t next_round(self) noexcept nogil:
+        cdef size_t task
+        if self.begun.load() < self.chunks:
+            self.stalled.store(False)
+            return self.holders.size()
+        for task in range(self.holders.size()):
+            self.write_held(&self.holders[task])
+        return 0
 
 
 def unite(tuple out, tuple a, tuple b, bits, Loop loop=None, Loop not_equal=None):
@@ -300,11 +352,17 @@ def unite(tuple out, tuple a, tuple b, bits, Loop loop=None, Loop not_equal=None
     job.chunk = chunk
     job.chunks = max((job.a.length + job.b.length + chunk - 1) // chunk, 1)
     cdef Py_ssize_t tasks = min(workers(3 * job.out.length), job.chunks)
-    scratch = np.empty(tasks * sizeof(Scratch), np.uint8)
-    job.scratch = <Scratch*>bytes_of(scratch)
+    cdef Py_ssize_t each = MAX_HELD if tasks > 1 else 1, total = 0, k
+    scratch = empty(tasks * each * sizeof(Scratch), np.uint8)
+    job.holders.resize(tasks)
+    for k in range(tasks * each):
+        job.holders[k // each].scratch[k % each] = <Scratch*>bytes_of(scratch) + k
+    job.counts.assign(job.chunks, -1)
     job.begun.store(0)
-    job.counted.store(0)
+    job.stalled.store(False)
     if job.out.indptr.given:
         job.out.indptr.put(0, 0)
     job.run(tasks)
-    return job.total
+    for k in range(job.chunks):
+        total += job.counts[k]
+    return total

@@ -1,0 +1,64 @@
+"""Time whole programs with sptensor and with SciPy, and print the table of docs/performance.md."""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import statistics
+import timeit
+
+import numpy as np
+from benchmarks import inputs, programs
+
+
+def spin(parent):
+    while os.getppid() == parent:
+        sum(range(100_000))
+
+
+@contextlib.contextmanager
+def every_core_busy():
+    context = multiprocessing.get_context("fork")
+    rivals = [context.Process(target=spin, args=[os.getpid()]) for _ in range(os.cpu_count())]
+    for rival in rivals:
+        rival.start()
+    try:
+        yield
+    finally:
+        for rival in rivals:
+            rival.kill()
+
+
+def median_seconds(calls, budget):
+    """Take turns, so that a slow spell of the machine falls on both libraries."""
+    rounds = []
+    while len(rounds) < 5 or np.sum(rounds) < budget:
+        rounds.append([timeit.timeit(call, number=1) for call in calls])
+    return np.median(rounds, axis=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run just the programs with this in their name")
+    parser.add_argument("--scale", type=float, default=inputs.SCALE, help="multiplies their sizes")
+    parser.add_argument("--seconds", type=float, default=5, help="the least time for each figure")
+    args = parser.parse_args()
+    inputs.SCALE = args.scale
+    print("| program | ms | SciPy's ms | ratio | ratio, every core busy |\n|---|--:|--:|--:|--:|")
+    idle, busy = [], []
+    for name in filter(lambda name: args.only in name, programs.PROGRAMS):
+        calls = [programs.prepared(name, library) for library in ("sptensor", "scipy")]
+        found, expected = (np.asarray(call()) for call in calls)
+        np.testing.assert_allclose(found, expected, 1e-2, 1e-3 * abs(expected).max(), err_msg=name)
+        ours, theirs = median_seconds(calls, args.seconds)
+        with every_core_busy():
+            ours_busy, theirs_busy = median_seconds(calls, args.seconds)
+        idle.append(theirs / ours)
+        busy.append(theirs_busy / ours_busy)
+        figures = f"{ours * 1e3:.0f} | {theirs * 1e3:.0f} | {idle[-1]:.2f} | {busy[-1]:.2f}"
+        print(f"| {name} | {figures} |", flush=True)
+    print(f"| median | | | {statistics.median(idle):.2f} | {statistics.median(busy):.2f} |")
+
+
+if __name__ == "__main__":
+    main()

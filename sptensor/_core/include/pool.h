@@ -1,0 +1,323 @@
+// The threads that help callers with their tasks.
+//
+// A caller offers its tasks, and takes them one by one as any worker does. It waits only for tasks
+// that a worker has begun, so a worker that the system does not schedule holds nobody up. There is
+// no lock, since a thread can lose its core while it holds one.
+#pragma once
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+#include "scheduling.h"
+
+namespace sptensor {
+
+struct Tasks {
+  void* context;
+  void (*work)(void* context, ptrdiff_t task);
+  // Called on the caller's thread after each of its tasks, and now and then while it waits.
+  void (*poll)(void* context);
+  ptrdiff_t count;
+};
+
+class Pool {
+ public:
+  static constexpr int MAX_WORKERS = 1023;
+
+  // Start workers until there are `wanted`, or no more can be had. Returns how many of them exist.
+  int hire(int wanted) {
+    wanted = std::min(wanted, MAX_WORKERS);
+    if (hired < wanted && !hiring.exchange(true)) {
+      while (hired < wanted && start_worker(hired)) ++hired;
+      hiring = false;
+    }
+    return std::min(wanted, hired.load());
+  }
+
+  // How many workers could run without taking a core from another thread, as lately seen.
+  int spare_cores() {
+    const int64_t now = nanoseconds();
+    if (now >= next_count) {
+      next_count = now + COUNT_NS;
+      const int ours = looking;
+      spare = std::max(idle_cores(MAX_WORKERS) + std::max(ours, looking.load()), 0);
+    }
+    return spare;
+  }
+
+  // Do every task, with up to `helpers` workers. Task 0 is always the caller's.
+  void run(const Tasks& tasks, int helpers) {
+    Slot* const slot = helpers > 0 && tasks.count > 1 ? take_slot() : nullptr;
+    if (!slot) {
+      for (ptrdiff_t task = 0; task < tasks.count; ++task) {
+        if (task) tasks.poll(tasks.context);
+        tasks.work(tasks.context, task);
+      }
+      return;
+    }
+    const unsigned born = generation;
+    slot->tasks = tasks;
+    std::fegetenv(&slot->rounding);
+    slot->placement = Placement::off_this_core();
+    slot->unfinished = tasks.count;
+    const uint64_t serial = slot->offer.load().serial + 1u;
+    slot->offer = Offer{serial, uint64_t(helpers), uint64_t(tasks.count - 1)};
+    wake_workers(slot->placement);
+
+    ptrdiff_t task = 0, done = 0;
+    do {
+      tasks.work(tasks.context, task);
+      ++done;
+      tasks.poll(tasks.context);
+      if (generation != born) return;
+    } while ((task = take_task(*slot)) >= 0);
+    if (slot->unfinished.fetch_sub(done) > done) await(*slot, tasks, born);
+    if (generation == born) slot->taken = false;
+  }
+
+  // End the workers, unless a call is using them. They are started again when next needed.
+  void retire() {
+    for (int k = 0; k < slots_used; ++k) {
+      if (slots[k].taken) return;
+    }
+    if (hiring.exchange(true)) return;
+    stopping = true;
+    for (int k = 0; k < hired; ++k) wake(k);
+    for (int k = 0; k < hired; ++k) pthread_join(workers[k].thread, nullptr);
+    hired = 0;
+    stopping = false;
+    hiring = false;
+  }
+
+  // In a forked child, forget the parent's workers and its other threads' calls.
+  void reset() {
+    const unsigned next = generation + 1;
+    new (this) Pool();
+    generation = next;
+  }
+
+  // It changes if a signal handler forks in the middle of a call.
+  std::atomic<unsigned> generation{0};
+
+ private:
+  static constexpr int MAX_CALLERS = 64;
+  // Kernels keep their blocks on the stack, and the radix sort recurses with 16 kB a level.
+  static constexpr size_t STACK_BYTES = 1 << 20;
+  // A worker spins to bridge the Python code between two kernels, but only briefly where another
+  // thread is waiting for its core.
+  static constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;
+  static constexpr int64_t CALLER_SPIN_NS = 1'000'000;
+  static constexpr int64_t COUNT_NS = 4'000'000;
+  static constexpr int64_t POLL_NS = 20'000'000;
+  static constexpr ptrdiff_t CALLER_SLEEPS = ptrdiff_t{1} << 62;
+
+  // One word, so that a single compare-and-swap takes a seat and a task of the same call.
+  struct Offer {
+    uint64_t serial : 14, seats : 10, tasks : 40;
+  };
+
+  // Slots outlive calls, so a late worker may look at one. It reads the rest only with a task in
+  // hand, which keeps the caller from returning.
+  struct alignas(128) Slot {
+    std::atomic<Offer> offer{Offer{}};
+    std::atomic<ptrdiff_t> unfinished{0};
+    std::atomic<bool> taken{false};
+    Tasks tasks;
+    std::fenv_t rounding;
+    Placement placement;
+    Semaphore finished;
+  };
+
+  struct alignas(128) Worker {
+    Pool* pool;
+    pthread_t thread;
+    Semaphore woken;
+    std::atomic<size_t> placement;  // The digest of its last one.
+    std::atomic<const Slot*> seat;
+  };
+
+  Slot slots[MAX_CALLERS];
+  Worker workers[MAX_WORKERS];
+  std::atomic<bool> asleep[MAX_WORKERS]{};
+  std::atomic<int> slots_used{0}, hired{0}, spare{0};
+  std::atomic<int64_t> next_count{0};
+  std::atomic<bool> hiring{false}, stopping{false};
+  // The workers that are looking for a task, or have been woken to.
+  alignas(128) std::atomic<int> looking{0};
+
+  Slot* take_slot() {
+    for (int k = 0; k < MAX_CALLERS; ++k) {
+      if (slots[k].taken || slots[k].taken.exchange(true)) continue;
+      int used = slots_used;
+      while (used <= k && !slots_used.compare_exchange_weak(used, k + 1)) {}
+      return &slots[k];
+    }
+    return nullptr;
+  }
+
+  // Return the caller's next task, or -1.
+  static ptrdiff_t take_task(Slot& slot) {
+    Offer offer = slot.offer;
+    while (offer.tasks) {
+      if (slot.offer.compare_exchange_weak(offer, {offer.serial, offer.seats, offer.tasks - 1u})) {
+        return slot.tasks.count - offer.tasks;
+      }
+    }
+    return -1;
+  }
+
+  void await(Slot& slot, const Tasks& tasks, unsigned born) {
+    // A worker that has lost its core in mid-task gets the caller's, which would only wait.
+    Worker* guest = nullptr;
+    const int64_t deadline = nanoseconds() + CALLER_SPIN_NS;
+    for (int k = 0; !guest && spin(slot) && nanoseconds() < deadline; ++k) {
+      guest = preempted_worker(slot, k);
+    }
+    if (guest) {
+      move(*guest, Placement::on_this_core());
+      // Asleep, the caller might be woken on the core that the worker has just lost.
+      yield_while([&] { return slot.unfinished && nanoseconds() < deadline + CALLER_SPIN_NS; });
+    }
+    if (slot.unfinished.fetch_or(CALLER_SLEEPS)) {
+      while (generation == born && !slot.finished.wait_for(POLL_NS)) tasks.poll(tasks.context);
+    }
+    if (guest && generation == born) move(*guest, Placement::off_this_core());
+  }
+
+  // Wait for a moment. Returns whether tasks are still unfinished.
+  static bool spin(const Slot& slot) {
+    const int64_t deadline = nanoseconds() + SHORT_SPIN_NS;
+    while (slot.unfinished && nanoseconds() < deadline) relax();
+    return slot.unfinished;
+  }
+
+  // Look at one of the workers in this call, from the `first` on. Return it if it is not running.
+  Worker* preempted_worker(const Slot& slot, int first) {
+    for (int k = 0, count = hired; k < count; ++k) {
+      Worker& worker = workers[(first + k) % count];
+      if (worker.seat != &slot) continue;
+      const int64_t ran = running_time(worker.thread);
+      return spin(slot) && running_time(worker.thread) == ran ? &worker : nullptr;
+    }
+    return nullptr;
+  }
+
+  static void move(Worker& worker, const Placement& placement) {
+    if (worker.placement.exchange(placement.digest) != placement.digest) {
+      placement.apply_to(worker.thread);
+    }
+  }
+
+  int open_seats() const {
+    int seats = 0;
+    for (int k = 0; k < slots_used; ++k) {
+      const Offer offer = slots[k].offer;
+      seats += int(std::min<uint64_t>(offer.seats, offer.tasks));
+    }
+    return seats;
+  }
+
+  bool wake(int number, const Placement* placement = nullptr) {
+    if (!asleep[number] || !asleep[number].exchange(false)) return false;
+    ++looking;
+    if (placement) move(workers[number], *placement);
+    workers[number].woken.post();
+    return true;
+  }
+
+  // Wake two at most. Each that finds a task wakes two more, while there are seats to fill.
+  void wake_workers(const Placement& placement) {
+    int missing = std::min(open_seats() - looking, 2);
+    for (int k = 0; missing > 0 && k < hired; ++k) missing -= wake(k, &placement);
+  }
+
+  // Take a seat, and do tasks of that call until it has none left. Returns whether there were any.
+  bool help(Worker& worker, Slot& slot) {
+    Offer offer = slot.offer;
+    bool seated = false;
+    uint64_t serial = 0;
+    while (offer.tasks && (seated ? offer.serial == serial : offer.seats > 0) && !stopping) {
+      const Offer rest{offer.serial, offer.seats - uint64_t(!seated), offer.tasks - 1u};
+      if (!slot.offer.compare_exchange_weak(offer, rest)) continue;
+      if (!seated) {
+        seated = true;
+        serial = offer.serial;
+        worker.seat = &slot;
+        --looking;
+        wake_workers(slot.placement);
+        std::fesetenv(&slot.rounding);  // Or the bits would depend on which thread took a task.
+      }
+      slot.tasks.work(slot.tasks.context, slot.tasks.count - offer.tasks);
+      if (slot.unfinished.fetch_sub(1) == (CALLER_SLEEPS | 1)) slot.finished.post();
+      offer = slot.offer;
+    }
+    if (!seated) return false;
+    worker.seat = nullptr;
+    ++looking;
+    return true;
+  }
+
+  void serve(int worker) {
+    while (true) {
+      workers[worker].woken.wait();
+      // Yielding instead would lose the core for a whole time slice to any thread that spins.
+      int64_t busy_until = nanoseconds();
+      do {
+        for (int k = 0; k < slots_used; ++k) {
+          if (help(workers[worker], slots[k])) busy_until = nanoseconds();
+        }
+        relax();
+      } while (!stopping &&
+               nanoseconds() - busy_until < (worker < spare ? LONG_SPIN_NS : SHORT_SPIN_NS));
+      if (stopping) break;
+      asleep[worker] = true;
+      --looking;
+      // A call that came just now may have counted on this worker.
+      if (stopping || open_seats()) wake(worker);
+    }
+    --looking;
+  }
+
+  // Under a limit on addresses, stacks may take only a small part of what the arrays could use.
+  static bool has_room_for(int stacks) {
+    const size_t size = 16 * STACK_BYTES * stacks;
+    void* const room = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room != MAP_FAILED && munmap(room, size) == 0;
+  }
+
+  bool start_worker(int number) {
+    pthread_attr_t attributes;
+    if (!has_room_for(number + 1) || pthread_attr_init(&attributes)) return false;
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    // A worker inherits this mask, which leaves signals to the program's own threads.
+    sigset_t blocked, former;
+    sigfillset(&blocked);
+    for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &former);
+
+    const auto main = [](void* argument) -> void* {
+      Worker* const worker = static_cast<Worker*>(argument);
+      worker->pool->serve(int(worker - worker->pool->workers));
+      return nullptr;
+    };
+    Worker& worker = workers[number];
+    worker.pool = this;
+    worker.placement = 0;
+    worker.seat = nullptr;
+    const bool started = !pthread_create(&worker.thread, &attributes, main, &worker);
+    asleep[number] = started;
+    pthread_sigmask(SIG_SETMASK, &former, nullptr);
+    pthread_attr_destroy(&attributes);
+    return started;
+  }
+};
+
+}  // namespace sptensor

@@ -1,0 +1,181 @@
+// What the pool needs of the system's scheduler: sleeping, waking, and who runs on which core.
+#pragma once
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <string_view>
+
+#ifdef __APPLE__
+#include <dispatch/dispatch.h>
+#else
+#include <semaphore.h>
+#include <sys/syscall.h>
+#endif
+
+namespace sptensor {
+
+inline int64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return int64_t(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+// Leave the core to its other hardware thread for a moment.
+inline void relax() {
+#if defined(__x86_64__)
+  asm volatile("pause");
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Unlike signalling a condition variable, posting never waits for the thread that it wakes.
+class Semaphore {
+#ifdef __APPLE__
+  dispatch_semaphore_t count = dispatch_semaphore_create(0);
+
+ public:
+  void post() { dispatch_semaphore_signal(count); }
+  void wait() { dispatch_semaphore_wait(count, DISPATCH_TIME_FOREVER); }
+  bool wait_for(int64_t span) {
+    return !dispatch_semaphore_wait(count, dispatch_time(DISPATCH_TIME_NOW, span));
+  }
+#else
+  sem_t count;
+
+ public:
+  Semaphore() { sem_init(&count, 0, 0); }
+  void post() { sem_post(&count); }
+  void wait() {
+    while (sem_wait(&count)) {}
+  }
+  bool wait_for(int64_t span) {
+    const int64_t end = nanoseconds(CLOCK_REALTIME) + span;
+    const timespec deadline{time_t(end / 1'000'000'000), long(end % 1'000'000'000)};
+    return !sem_timedwait(&count, &deadline);
+  }
+#endif
+};
+
+// The cores that the calling thread may run on now.
+inline int usable_cores() {
+#ifdef __linux__
+  cpu_set_t cores[8];  // Each holds 1024.
+  if (!sched_getaffinity(0, sizeof cores, cores)) return CPU_COUNT_S(sizeof cores, cores);
+#endif
+  return int(sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+// The cores that a worker may run on.
+struct Placement {
+  size_t digest = 0;
+#ifdef __linux__
+  cpu_set_t cores;
+
+  // All of the calling thread's but the one that it is using. When no core is idle, as while
+  // BLAS's threads spin, Linux would wake a worker just there, to take turns with its caller.
+  static Placement off_this_core() {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores)) return {};
+    if (CPU_COUNT(&cores) > 1) CPU_CLR(sched_getcpu(), &cores);
+    return of(cores);
+  }
+  static Placement on_this_core() {
+    cpu_set_t cores{};
+    CPU_SET(sched_getcpu(), &cores);
+    return of(cores);
+  }
+  static Placement of(const cpu_set_t& cores) {
+    const std::string_view bytes(reinterpret_cast<const char*>(&cores), sizeof cores);
+    return {std::hash<std::string_view>()(bytes), cores};
+  }
+  void apply_to(pthread_t thread) const {
+    if (digest) pthread_setaffinity_np(thread, sizeof cores, &cores);
+  }
+#else
+  static Placement off_this_core() { return {}; }
+  static Placement on_this_core() { return {}; }
+  void apply_to(pthread_t) const {}
+#endif
+};
+
+// How long a thread has run. Where the system does not say, every thread seems to be running.
+inline int64_t running_time([[maybe_unused]] pthread_t thread) {
+  clockid_t clock = CLOCK_MONOTONIC;
+#ifdef __linux__
+  pthread_getcpuclockid(thread, &clock);
+#endif
+  return nanoseconds(clock);
+}
+
+// The machine's cores less its runnable threads at this moment, or `unknown`.
+inline int idle_cores(int unknown) {
+  static const int online = int(sysconf(_SC_NPROCESSORS_ONLN));
+  const int file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return unknown;
+  char text[128] = {};
+  int runnable;
+  const bool found = read(file, text, sizeof text - 1) > 0 &&
+                     std::sscanf(text, "%*s %*s %*s %d/", &runnable) == 1;
+  close(file);
+  return found ? online - runnable : unknown;
+}
+
+// How long the calling thread has run, and how often another has taken its core.
+struct Usage {
+  int64_t microseconds = 0;
+  long preemptions = 0;
+
+  static Usage so_far() {
+#ifdef RUSAGE_THREAD
+    if (rusage now; !getrusage(RUSAGE_THREAD, &now)) {
+      const int64_t seconds = now.ru_utime.tv_sec + now.ru_stime.tv_sec;
+      return {seconds * 1'000'000 + now.ru_utime.tv_usec + now.ru_stime.tv_usec, now.ru_nivcsw};
+    }
+#endif
+    return {};
+  }
+};
+
+inline thread_local Usage usage_at_last_verdict;
+
+// Whether the calling thread has lately had to share its core. It is then preempted every few
+// milliseconds, and otherwise hardly ever.
+inline bool is_crowded() {
+  constexpr long PREEMPTIONS = 4;
+  constexpr int64_t WINDOW_US = 40'000;
+  static thread_local bool crowded = false;
+  const Usage now = Usage::so_far();
+  const int64_t span = now.microseconds - usage_at_last_verdict.microseconds;
+  const long preemptions = now.preemptions - usage_at_last_verdict.preemptions;
+  const bool forked = span < 0 || preemptions < 0;  // A child counts from zero.
+  if (forked || span >= WINDOW_US || preemptions >= PREEMPTIONS) {
+    crowded = !forked && preemptions * WINDOW_US >= PREEMPTIONS * span;
+    usage_at_last_verdict = now;
+  }
+  return crowded;
+}
+
+// Let other threads have the core. Linux counts that as preemption, but it is no sign of a crowd.
+template <class Condition> void yield_while(Condition holds) {
+  const long before = Usage::so_far().preemptions;
+  while (holds()) sched_yield();
+  usage_at_last_verdict.preemptions += Usage::so_far().preemptions - before;
+}
+
+inline bool on_main_thread() {
+#ifdef __APPLE__
+  return pthread_main_np();
+#else
+  return syscall(SYS_gettid) == getpid();
+#endif
+}
+
+}  // namespace sptensor

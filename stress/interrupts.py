@@ -1,0 +1,69 @@
+"""The longest that Ctrl-C would have to wait in each large benchmark, and in a few longer calls."""
+
+import argparse
+import signal
+import sys
+import time
+from functools import partial
+
+import numpy as np
+from workloads import contests, inputs
+
+import sptensor as st
+
+LIMIT_SECONDS = 0.5
+
+
+def longest_wait(call):
+    """Keep a signal pending, and return the call's time and the longest between two handlers."""
+    times = [time.perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: times.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    call()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    times.append(time.perf_counter())
+    return times[-1] - times[0], np.diff(times).max()
+
+
+def one_heavy_row(_):
+    count = inputs.scaled(10_000)
+    a = st.csr_array((np.ones(count), np.zeros(count, int), [0, count]), (1, 1))
+    return partial(st.matmul, a, st.csr_array(np.ones((1, 30_000))))
+
+
+def many_columns(format, _):
+    a = inputs.tensor(inputs.scaled(500_000), (5000, 5000)).asformat(format)
+    return partial(st.matmul, a, inputs.values(5000, 1000, dtype="f8"))
+
+
+def one_crowded_bucket(_):
+    coords = [inputs.index("skewed", inputs.scaled(5_000_000), 10**6, seed) for seed in (0, 1)]
+    return st.coo_array((np.ones(len(coords[0])), coords)).tocsr
+
+
+CASES = contests.CONTESTS | {
+    "a product that is one heavy row": one_heavy_row,
+    **{f"{name} times 1000 columns": partial(many_columns, name) for name in ("coo", "csr", "csc")},
+    "CSR from skewed triplets": one_crowded_bucket,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run just the cases with this in their name")
+    parser.add_argument("--scale", type=float, default=10, help="multiplies their sizes")
+    args = parser.parse_args()
+    inputs.SCALE, worst = args.scale, 0
+    print("| work | threads | seconds | longest wait |\n|---|--:|--:|--:|")
+    for name in filter(lambda name: args.only in name, CASES):
+        call = CASES[name]("sptensor")
+        for threads in (1, None):
+            st.set_num_threads(threads)
+            seconds, wait = longest_wait(call)
+            worst = max(worst, wait)
+            print(f"| {name} | {st.get_num_threads()} | {seconds:.2f} | {wait:.2f} |", flush=True)
+    return f"a wait of {worst:.2f} s is too long" if worst > LIMIT_SECONDS else None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
