@@ -16,6 +16,7 @@ from sptensor._methods import (
     elementwise,
     exchange,
     indexing,
+    pickling,
     products,
     protocols,
     reductions,
@@ -27,19 +28,32 @@ from sptensor._typing import Array, DType, Shape
 from sptensor._wrapping import CLASSES, Holder, unwrap
 
 
+class _Format:
+    """A class's format, which an instance's own attribute must not hide."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, array: object, owner: type) -> str:
+        return self.name
+
+    def __set__(self, array: object, value: object) -> None:
+        raise AttributeError("'format' cannot be set; call asformat()")
+
+
 class sparray(Holder):
     """The base class of `coo_array`, `csr_array` and `csc_array`."""
 
     __module__ = "sptensor"
-    __slots__ = ("_maxprint",)
+    __slots__ = ("__dict__", "_maxprint")
     __hash__ = None  # type: ignore[assignment]
 
     format: ClassVar[str]
     _maxprint: int
 
     def __init_subclass__(cls) -> None:
-        if hasattr(cls, "format"):
-            CLASSES.setdefault(cls.format, cls)
+        if hasattr(cls, "format") and CLASSES.setdefault(cls.format, cls) is cls:
+            cls.format = _Format(cls.format)  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -196,9 +210,11 @@ class sparray(Holder):
     tocoo = conversion.tocoo
     tocsr = conversion.tocsr
     tocsc = conversion.tocsc
-    toarray = todense = conversion.toarray
-    __reduce__ = conversion.__reduce__
-    __reduce_ex__ = conversion.__reduce_ex__
+    toarray = conversion.toarray
+    todense = conversion.todense
+    __getstate__ = pickling.__getstate__
+    __reduce__ = pickling.__reduce__
+    __reduce_ex__ = pickling.__reduce_ex__
     check_format = conversion.check_format
 
     to_scipy = exchange.to_scipy

@@ -9,9 +9,9 @@ from sptensor._base import sparray
 from sptensor._core.checks import Arg, check_same_dtype
 from sptensor._core.order import UNSORTED
 from sptensor._core.storage import Compressed
+from sptensor._index_views import readonly_view
 from sptensor._methods.arguments import on_cpu
 from sptensor._ops import adopt, canonical, formats
-from sptensor._ops.devices import exposed
 from sptensor._ops.shapes import as_shape
 from sptensor._ops.values import as_values, is_python_value
 from sptensor._typing import Array
@@ -25,7 +25,7 @@ class _compressed_array(sparray):
     @property
     def indices(self) -> Array:
         """The read-only column (for CSC, row) of each entry."""
-        return exposed(self._storage.indices)
+        return readonly_view(self._storage.indices)
 
     @indices.setter
     def indices(self, indices: Any) -> None:
@@ -34,7 +34,7 @@ class _compressed_array(sparray):
     @property
     def indptr(self) -> Array:
         """The read-only offsets at which each row (for CSC, column) starts, and the last ends."""
-        return exposed(self._storage.indptr)
+        return readonly_view(self._storage.indptr)
 
     @indptr.setter
     def indptr(self, indptr: Any) -> None:
@@ -43,7 +43,8 @@ class _compressed_array(sparray):
     def _replace(self, function: str, indices: Any, indptr: Any) -> None:
         data = Arg(on_cpu(function, self).data, "data", 0)
         parts = data, Arg(indices, "indices", 0), Arg(indptr, "indptr", 0)
-        self._storage = adopt.compressed(function, self.format, *parts, self.shape)
+        pattern = adopt.compressed(function, self.format, *parts, self.shape)
+        self._storage = pattern.with_data(data.value)
 
     @property
     def has_sorted_indices(self) -> bool:
@@ -73,7 +74,7 @@ class _compressed_array(sparray):
     def set_members(self, data: Any, indices: Any, indptr: Any, shape: Sequence[int]) -> None:
         """Replace the storage, validated as by the constructor. The dtype cannot change.
 
-        The values are shared and the indices copied. A refused call changes nothing.
+        They are shared or copied as with ``copy=None``. A refused call changes nothing.
         """
         function, what = "set_members", "argument #1 'data'"
         on_cpu(function, self)

@@ -94,7 +94,7 @@ def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_a
 
         def make(parts: tuple[Any, Any]) -> formats.AnyStorage:
             values, indices = Arg(parts[0], "values", 2), Arg(parts[1], "indices", 1)
-            return adopt.coordinates(function, values, indices, given, dtype)
+            return adopt.coordinates(function, values, indices, given, dtype, floats=True)
 
         parts = args[1], args[0]
         if device is None and not forms.is_on_gpu(parts):

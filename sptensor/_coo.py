@@ -5,10 +5,10 @@ from typing import Any
 from sptensor._base import sparray
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates
+from sptensor._index_views import readonly_view
 from sptensor._methods.arguments import on_cpu
 from sptensor._ops import adopt
 from sptensor._ops.allocate import zeros_like
-from sptensor._ops.devices import exposed
 from sptensor._typing import Array
 
 
@@ -21,13 +21,15 @@ class coo_array(sparray):
         A dense array, a sparse array, a shape, or ``(data, coords)``. `coords` is a tuple of
         index arrays or one array of shape ``(ndim, nnz)``. If `data` has shape ``(nnz, *tail)``,
         the array ends in those dense axes. Duplicate positions mean the sum of their values.
+        Indices may be floats if they are exactly whole.
     shape : tuple of int, optional
         By default, the smallest that holds the coordinates.
     dtype : dtype, optional
         The given values are cast to it before any are added.
     copy : bool, optional
-        None shares the values and copies the indices. True shares nothing. False shares both
-        where it can, and the caller must then leave the indices alone.
+        None shares the values and copies the indices. It copies the values of CSR or CSC input
+        that is not canonical too, since SciPy reorders those when it only reads them. True shares
+        nothing. False shares both where it can, and the caller must then leave the indices alone.
     device : str or int, optional
         "cpu", "cuda", "cuda:1" or a GPU's number. By default, where the inputs are.
     maxprint : int, optional
@@ -50,7 +52,7 @@ class coo_array(sparray):
     @property
     def coords(self) -> tuple[Array, ...]:
         """A read-only index array for each sparse axis. New ones are validated."""
-        return tuple(exposed(index) for index in self._storage.coords)
+        return tuple(readonly_view(index) for index in self._storage.coords)
 
     @coords.setter
     def coords(self, coords: Any) -> None:
@@ -67,7 +69,7 @@ class coo_array(sparray):
         row = zeros_like(self.col)
         if not self._storage.on_gpu:
             row.flags.writeable = False
-        return row
+        return readonly_view(row)
 
     @row.setter
     def row(self, index: Any) -> None:

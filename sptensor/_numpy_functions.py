@@ -16,6 +16,7 @@ from sptensor._methods.elementwise import as_element_operand, is_element_operand
 from sptensor._methods.protocols import FUNCTIONS
 from sptensor._methods.reductions import reduced
 from sptensor._ops import adopt, overlaps, reductions
+from sptensor._ops.allocate import dense_advice
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.shapes import as_axis
 from sptensor._wrapping import operand, product, wrap
@@ -27,8 +28,42 @@ _METHODS += ["nanmax", "nanmin", "nonzero", "ravel", "squeeze", "std", "sum", "t
 _METHODS += ["transpose", "var"]
 
 
+# NumPy's options that we do not have, with the values that ask for nothing.
+_NEUTRAL = {"casting": "same_kind", "device": None, "mode": "raise", "out": None, "where": True}
+
+
+def _without_neutral(function: Function) -> Function:
+    def call(*args: Any, **options: Any) -> Any:
+        for name in options.keys() & _NEUTRAL:
+            if type(options[name]) is type(_NEUTRAL[name]) and options[name] == _NEUTRAL[name]:
+                del options[name]
+        return function(*args, **options)
+
+    return call
+
+
 def _method(name: str) -> Function:
-    return lambda a, *args, **options: getattr(asarray(a), name)(*args, **options)
+    def call(*args: Any, **options: Any) -> Any:
+        if len(args) > 2 or not args:  # NumPy takes by position what the methods take by name.
+            options = inspect.signature(getattr(np, name)).bind(*args, **options).arguments
+            args = (options.pop(next(iter(options))),)
+        if "correction" in options:
+            if options.get("ddof", 0) != 0:
+                raise ValueError(f"{name}: give 'ddof' or 'correction', not both")
+            options["ddof"] = options.pop("correction")
+        return getattr(asarray(args[0]), name)(*args[1:], **options)
+
+    return call
+
+
+def _with_out(function: Function) -> Function:
+    def call(*args: Any, out: Any = None, **options: Any) -> Any:
+        result = function(*args, **options)
+        if out is None:
+            return result
+        return delivered("out", operand("out", "the result", result), out, "same_kind")
+
+    return call
 
 
 def _place(name: str) -> Function:
@@ -96,7 +131,8 @@ def _zeros_like(
 def _full_like(a: sparray, fill_value: Any, *args: Any, **options: Any) -> sparray:
     if np.ndim(fill_value) or fill_value != 0:
         raise TypeError(
-            f"full_like: a sparse array is full of 0, not {fill_value!r}; call toarray() first"
+            f"full_like: a sparse array is full of 0, not {fill_value!r}; "
+            f"{dense_advice(a.shape, a.dtype)}"
         )
     return _zeros_like(a, *args, **options)
 
@@ -118,13 +154,15 @@ def _on_values(function: Function) -> Function:
 
     def apply(a: Any, *args: Any, out: Any = None, **options: Any) -> Any:
         if not isinstance(a, sparray) or any(map(np.ndim, (*args, *options.values()))):
+            sparse = next(x for x in (a, *args, *options.values(), out) if isinstance(x, sparray))
             raise TypeError(
-                f"{name}: only the first argument may be an array; call toarray() first"
+                f"{name}: only the first argument may be an array; "
+                f"{dense_advice(sparse.shape, sparse.dtype)}"
             )
         if function(np.zeros(1, a.dtype), *args, **options).any():
             raise TypeError(
                 f"{name}: the result would not be zero where nothing is stored; "
-                "call toarray() first"
+                f"{dense_advice(a.shape, a.dtype)}"
             )
         storage = coalesce(on_cpu(name, a))
         values = adopt.values(
@@ -217,10 +255,10 @@ FUNCTIONS.update(
         np.argmin: _place("argmin"),
         np.array_equal: array_equal,
         np.broadcast_to: lambda array, shape, subok=False: _axes.broadcast_to(array, shape),
-        np.concatenate: _stacking.concatenate,
+        np.concatenate: _with_out(_stacking.concatenate),
         np.copy: lambda a, order="K", subok=False: a.copy(),
         np.diagonal: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2),
-        np.dot: _dot,
+        np.dot: _with_out(_dot),
         np.einsum: _einsum,
         np.empty_like: _zeros_like,
         np.expand_dims: _axes.expand_dims,
@@ -240,9 +278,9 @@ FUNCTIONS.update(
         np.rollaxis: _rollaxis,
         np.shape: lambda a: a.shape,
         np.size: _size,
-        np.stack: _stacking.stack,
+        np.stack: _with_out(_stacking.stack),
         np.swapaxes: _axes.swapaxes,
-        np.take: _take,
+        np.take: _with_out(_take),
         np.tensordot: _products.tensordot,
         np.tril: _triangle(_patterns.tril),
         np.triu: _triangle(_patterns.triu),
@@ -251,3 +289,4 @@ FUNCTIONS.update(
         np.zeros_like: _zeros_like,
     }
 )
+FUNCTIONS.update({name: _without_neutral(function) for name, function in FUNCTIONS.items()})

@@ -1,5 +1,6 @@
 """Index work done once, for values that change while their pattern does not."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -103,7 +104,9 @@ class AssemblyPlan:
     Parameters
     ----------
     coords
-        A tuple of index arrays or one array of shape ``(ndim, n)``, with duplicates or without.
+        A tuple with an index array for each axis, or one array of shape ``(ndim, ...)``, with
+        duplicates or without. The arrays are broadcast together, so that
+        ``(t[:, :, None], t[:, None, :])`` serves elements whose nodes are the rows of `t`.
     shape : tuple of int
         Axes beyond those of `coords` are a dense tail.
     device : str or int, optional
@@ -118,7 +121,7 @@ class AssemblyPlan:
     """
 
     __module__ = "sptensor"
-    __slots__ = ("_count", "_order", "_patterns", "_runs", "_shape")
+    __slots__ = ("_entries", "_order", "_patterns", "_runs", "_shape")
 
     def __init__(self, coords: Any, shape: Sequence[int], *, device: object = None) -> None:
         function = "AssemblyPlan"
@@ -130,15 +133,11 @@ class AssemblyPlan:
 
     def _sort(self, coords: Any, on_gpu: bool) -> None:
         function, what = "AssemblyPlan", "argument #1 'coords'"
-        axes, count = adopt.split_axes(function, what, coords, on_gpu)
-        if not axes or count is None:
-            raise ValueError(f"{function}: {what} must have at least one axis")
-        axes = adopt.checked_axes(function, what, axes, self._shape, share=True, on_gpu=on_gpu)
+        axes, self._entries = adopt.broadcast_axes(function, what, coords, self._shape, on_gpu)
         sizes = self._shape[: len(axes)]
-        self._count = count
         self._runs: Array | None = None
         self._order: Array | None = None
-        if count:
+        if len(axes[0]):
             axes, _, self._runs, self._order, _ = sort_entries(axes, sizes, distinct=True)
         # Patterns hold no values, except that CSC's say which merged entry goes where.
         places = devices.beside(np.empty((len(axes[0]), 0)), axes[0])
@@ -157,18 +156,22 @@ class AssemblyPlan:
         return self._patterns["coo"].device
 
     def __repr__(self) -> str:
-        return f"<AssemblyPlan: {self._count} entries into shape {self._shape}>"
+        return f"<AssemblyPlan: {math.prod(self._entries)} entries into shape {self._shape}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        runs = np.arange(self._count + 1) if self._runs is None else transfer.on_host(self._runs)
+        count = math.prod(self._entries)
+        runs = np.arange(count + 1) if self._runs is None else transfer.on_host(self._runs)
         slots = run_of_each(runs, None if self._order is None else transfer.on_host(self._order))
+        slots = slots.reshape(self._entries)
         coords = (transfer.on_host(index)[slots] for index in self._patterns["coo"].index_arrays)
         return _maker(AssemblyPlan, self.device), (tuple(coords), self._shape)
 
     def assemble(self, values: Any, *, format: str = "csr") -> sparray:
         """Return the canonical array with these values, one for each of the plan's coordinates.
 
-        It has the bits of ``coo_array((values, coords), shape).coalesce().asformat(format)``.
+        `values` has the shape that the coordinates broadcast to, or is flat, and then any dense
+        tail. The result has the bits of
+        ``coo_array((values, coords), shape).coalesce().asformat(format)``.
         """
         function, what = "assemble", "argument #1 'values'"
         formats.check_format_name(function, "argument #2 'format'", format)
@@ -181,8 +184,10 @@ class AssemblyPlan:
     def _assembled(self, array: Array, format: str) -> sparray:
         function, entries = "assemble", self._patterns["coo"]
         tail = self._shape[len(entries.shape) :]
-        check_size(function, Arg(array, "values", 1), (self._count, *tail))
-        data = merge(array, self._runs, self._order)
+        flat = (math.prod(self._entries), *tail)
+        if array.shape != flat:
+            check_size(function, Arg(array, "values", 1), (*self._entries, *tail))
+        data = merge(array.reshape(flat), self._runs, self._order)
         if format == "coo" or tail:
             merged = Coordinates(data, entries.index_arrays, self._shape, CANONICAL)
             return wrap(formats.convert(function, merged, format))

@@ -178,7 +178,7 @@ def _add(
     if array.size and call:
         _gpu.scatter.add_into(target, axis, axes, entries, array, deterministic)
     elif array.size:
-        coords = [_spread(targets, entries, target) for targets in axes]
+        coords = [_spread(targets, entries) for targets in axes]
         accumulate.add_into(target, axis, coords, array, axes[0].groups if len(axes) == 1 else None)
 
 
@@ -198,10 +198,10 @@ def _addressed_axes(
     return axes
 
 
-def _spread(targets: Targets, shape: tuple[int, ...], out: Array) -> Array:
+def _spread(targets: Targets, shape: tuple[int, ...]) -> Array:
     if targets.given.shape != shape:
         return for_kernels(np.broadcast_to(targets.index.reshape(targets.given.shape), shape))
-    return targets.index.copy() if np.may_share_memory(targets.index, out) else targets.index
+    return targets.index
 
 
 def _addends(
@@ -260,6 +260,7 @@ def scatter_reduce(
     if not isinstance(op, str) or op not in grouped.OPS:
         names = ", ".join(map(repr, grouped.OPS))
         raise ValueError(f"{function}: argument #3 'op' is {op!r}, but must be one of {names}")
+    op = grouped.OPS[grouped.OPS.index(op)]  # Kernels take no subclass of str.
     with _call(function, index, values) as call:
         targets, array, axis = _index_and_values(function, index, values, call, axis)
         rows = _rows(targets, size, 4)

@@ -31,7 +31,7 @@ def spy(a: Any, ax: Any = None) -> Any:
         It holds the counts, and can be given to ``colorbar``.
     """
     colors = require("matplotlib.colors", "plot")
-    storage = forms.from_array("spy", "argument #1 'a'", unwrap(a), copy=False)
+    storage = forms.from_array("spy", "argument #1 'a'", unwrap(a))
     if ax is None:
         ax = require("matplotlib.pyplot", "plot").gca()
     elif not isinstance(ax, require("matplotlib.axes", "plot").Axes):

@@ -107,7 +107,7 @@ def test_layout_of_the_parts_makes_no_difference(layout, dtype):
 )
 @pytest.mark.parametrize("format", ["coo", "csr"])
 def test_copy(copy, shares, format):
-    data, index, indptr = np.ones(2), np.array([1, 0], "i4"), np.array([0, 2], "i4")
+    data, index, indptr = np.ones(2), np.array([0, 1], "i4"), np.array([0, 2], "i4")
     a = constructor(format)(
         (data, (index,)) if format == "coo" else (data, index, indptr), copy=copy
     )
@@ -161,7 +161,12 @@ def test_large_integers_in_a_list_stay_exact():
         (([1], np.array([[2**63]], "u8")), None, ValueError, "holds 9223372036854775808"),
         (([1, 1], [[0, 2**70]]), None, ValueError, f"holds {2**70} at position 1"),
         (([1], [[0]]), (0,), ValueError, "axis 0 has size 0"),
-        (([1], [[0.9], [1.7]]), (2, 2), TypeError, "must hold integers, but has dtype float64"),
+        (
+            ([1], [[0.9], [1.7]]),
+            (2, 2),
+            TypeError,
+            "must hold integers, but holds 0.9 at position 0",
+        ),
         (([1], [[True]]), (2,), TypeError, "dtype bool"),
         (([1, 2], [[0]]), (2,), ValueError, "'data' has 2 entries, but .*'coords' has 1"),
         (([1], [[0], [0, 1]]), (2, 2), ValueError, "1 indices for axis 0, but 2 for axis 1"),

@@ -88,3 +88,61 @@ def test_pickles_of_the_first_release_open():
         assert_holds(stored[name], dense.astype(dtype))
     assert_holds(stored["assembly"].assemble([1, 1.5, 2, 2]), dense)
     assert st.sparse_to_dense(stored["scatter"], [1, 2, 4]).tolist() == [2, 0, 5, 0]
+
+
+class Tagged(st.csr_array):
+    def __init__(self, x, tag):
+        super().__init__(x)
+        self.tag = tag
+
+
+class Slotted(st.coo_array):
+    __slots__ = ("tag",)
+
+    def __init__(self, x, tag):
+        super().__init__(x)
+        self.tag = tag
+
+
+class OwnState(Tagged):
+    def __getstate__(self):
+        return self.tag[0]
+
+    def __setstate__(self, state):
+        self.tag = [state]
+
+
+CLONES = [
+    copy.copy,
+    copy.deepcopy,
+    *(
+        lambda a, protocol=protocol: pickle.loads(pickle.dumps(a, protocol))
+        for protocol in (0, 4, 5)
+    ),
+]
+
+
+@pytest.mark.parametrize("clone", CLONES)
+@pytest.mark.parametrize("cls", [Tagged, Slotted, OwnState])
+def test_a_subclass_keeps_its_class_and_attributes(cls, clone):
+    b = clone(cls([[0, 1.5]], ["mine"]))
+    assert (type(b), b.tag) == (cls, ["mine"])
+    assert_holds(b, np.array([[0, 1.5]]))
+
+
+@every_format
+@pytest.mark.parametrize("clone", CLONES)
+def test_ones_own_attributes_can_be_set_and_are_kept(format, clone):
+    a = st.eye_array(2, format=format)
+    a.genes, a.maxprint = ["x", "y"], 3
+    b = clone(a)
+    assert (b.genes, b.maxprint, b.genes is a.genes) == (a.genes, 3, clone is copy.copy)
+    with pytest.raises(AttributeError, match="call asformat"):
+        a.format = "csc"
+
+
+def test_pickles_with_attributes_open():
+    stored = (Path(__file__).parent / "fixtures" / "attributes.pickle").read_bytes()
+    a = pickle.loads(stored)
+    assert (a.genes, a.maxprint, a.indices.tolist()) == (["x", "y", "z"], 3, [1, 2, 0])
+    assert_holds(a, np.array([[0, 1.5, 0], [2, 0, 3]], "bfloat16"))

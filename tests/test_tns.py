@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -130,3 +132,16 @@ def test_bad_file(text, options, message):
 def test_bad_write(shape, options, message):
     with pytest.raises(ValueError, match=message):
         written(st.write_tns, st.coo_array(shape), **options)
+
+
+@pytest.mark.parametrize(
+    ("word", "base"), [("indices-start-at-zero", 0), ("Indices-Start-At-One", 1)]
+)
+def test_a_header_may_state_its_base(word, base):
+    text = f"sptensor {word}\n2 \n2 3 \n1 \n{1 + base} {2 + base} 7.0e+00\n"
+    for given in None, base:
+        assert st.read_tns(io.StringIO(text), base=given).toarray().tolist() == [[0] * 3, [0, 0, 7]]
+    with pytest.raises(ValueError, match=f"line 1: 'base' is {1 - base}, but the header says"):
+        st.read_tns(io.StringIO(text), base=1 - base)
+    with pytest.raises(ValueError, match="line 1: expected 'indices-start-at-zero'"):
+        st.read_tns(io.StringIO(text.replace(word, "binary")))

@@ -25,9 +25,9 @@ cdef class Arg:
     cdef readonly str name
     cdef readonly Py_ssize_t position
 
-    def __init__(self, value, str name not None, Py_ssize_t position):
+    def __init__(self, value, name, Py_ssize_t position):
         self.value = value
-        self.name = name
+        self.name = name if type(name) is str else str.__str__(name)
         self.position = position
 
     def __str__(self):

@@ -23,7 +23,7 @@ for _name in NAMES:
         admit(np.dtype(_name))
 
 
-def named(str name):
+def named(name):
     """Return the dtype of this name, or None. ml_dtypes has complex32 from version 0.6."""
     if name not in NAMES:
         return None

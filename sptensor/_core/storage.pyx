@@ -117,8 +117,8 @@ cdef class Compressed(Storage):
 
     cdef readonly object indices, indptr
 
-    def __init__(self, str format, data, indices, indptr, tuple shape, order=None):
-        self.format = format
+    def __init__(self, format, data, indices, indptr, tuple shape, order=None):
+        self.format = "csc" if format == "csc" else "csr"  # It may be of a subclass of str.
         self.shape = shape
         self.data = data
         self.on_gpu = not isinstance(data, NDARRAY)

@@ -14,6 +14,6 @@ def is_sparse(value: object) -> bool:
 
 def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:
     """Return the storage of one of our arrays, another library's or a dense one."""
-    storage = forms.from_array(function, what, unwrap(value), copy=False)
+    storage = forms.from_array(function, what, unwrap(value))
     cpu_only(function, storage)
     return storage

@@ -19,6 +19,7 @@ from sptensor._wrapping import wrap
 
 HEADERS = ("parti", "toolbox")
 
+_BASES = {b"indices-start-at-zero": 0, b"indices-start-at-one": 1}
 _OTHER_TOOLBOX_TYPES = {
     b"tensor": "a dense tensor",
     b"matrix": "a dense matrix",
@@ -30,7 +31,7 @@ def read_tns(
     source: File,
     *,
     shape: Sequence[int] | None = None,
-    base: int = 1,
+    base: int | None = None,
     dtype: Any = None,
     progress: bool = False,
 ) -> coo_array:
@@ -45,8 +46,9 @@ def read_tns(
         A path that ends in .gz, .bz2 or .xz is decompressed.
     shape : tuple of int, optional
         By default the header's, or else the smallest that holds the entries.
-    base : {1, 0}
-        The index of the first element along each axis.
+    base : {1, 0}, optional
+        The index of the first element along each axis. By default 1, unless the header says
+        "sptensor indices-start-at-zero", as SparTen's may.
     dtype : dtype, optional
         By default float64, or int64 if all values are integers and float64 would round one.
     progress : bool
@@ -58,7 +60,7 @@ def read_tns(
     >>> read_tns(io.StringIO("1 1 2 0.5\\n2 3 1 4\\n"))
     <coo_array: shape=(2, 3, 2), dtype=float64, nnz=2, device=cpu>
     """
-    base = _as_base("read_tns", base)
+    base = None if base is None else _as_base("read_tns", base)
     if shape is not None:
         shape = as_shape("read_tns", "'shape'", shape)
         _check_shape("read_tns", "'shape'", shape)
@@ -68,9 +70,10 @@ def read_tns(
         return cast(coo_array, wrap(_read(lines, shape, base, dtype)))
 
 
-def _read(lines: Lines, shape: Shape | None, base: int, dtype: DType | None) -> Coordinates:
+def _read(lines: Lines, shape: Shape | None, base: int | None, dtype: DType | None) -> Coordinates:
     header = banner.read_header(lines) if banner.at_banner(lines) else None
     if header is None:
+        base = _stated_base(lines, base)
         layout = _read_layout(lines, shape)
     elif header.format == "coordinate":
         layout = matrix_market.coordinate_layout(header)
@@ -80,7 +83,7 @@ def _read(lines: Lines, shape: Shape | None, base: int, dtype: DType | None) -> 
         raise lines.error(
             f"'shape' is {shape}, but the header has {layout.shape}", lines.number - 1
         )
-    layout.base, layout.has_options = base, True
+    layout.base, layout.has_options = 1 if base is None else base, True
     if header is None:
         layout.dtype = dtype
         return Entries(lines, layout).finish()
@@ -95,10 +98,26 @@ def _read(lines: Lines, shape: Shape | None, base: int, dtype: DType | None) -> 
     return matrix_market.read_coordinates(lines, header, layout)
 
 
+def _stated_base(lines: Lines, base: int | None) -> int | None:
+    """Return the base that the first line gives after "sptensor", or else the caller's."""
+    tokens = [token.lower() for token in lines.tokens()]
+    if len(tokens) < 2 or tokens[0] != b"sptensor":
+        return base
+    stated = _BASES.get(b" ".join(tokens[1:]))
+    if stated is None:
+        raise lines.error(
+            "expected 'indices-start-at-zero', 'indices-start-at-one' or nothing after 'sptensor', "
+            f"but found {quoted(b' '.join(tokens[1:]))}"
+        )
+    if base not in (None, stated):
+        raise lines.error(f"'base' is {base}, but the header says that indices start at {stated}")
+    return stated
+
+
 def _read_layout(lines: Lines, shape: Shape | None) -> Layout:
-    """Read the header if there is one. Only a header starts with a line of one token."""
+    """Read the header if there is one. It starts with "sptensor" or a line of one token."""
     tokens = lines.tokens()
-    if len(tokens) != 1:
+    if not tokens or (len(tokens) > 1 and tokens[0].lower() != b"sptensor"):
         if shape is not None:
             return Layout(len(shape), shape, None)
         if not tokens:

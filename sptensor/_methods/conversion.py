@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._ops import dense, devices, formats, forms
+from sptensor._ops.cautions import reported_as
 from sptensor._ops.operands import with_dtype
 from sptensor._ops.transfer import moved
 from sptensor._ops.values import as_dtype, check_writable
@@ -46,27 +46,32 @@ def to_device(self: A, device: object) -> A:
 
 def asformat(self: sparray, format: str | None, copy: bool = False) -> sparray:
     """Return the array as "coo", "csr" or "csc". Without `copy`, values may be shared."""
-    if format is None or format == self.format:
-        return self.copy() if copy else self
+    format = self.format if format is None else format
     formats.check_format_name("asformat", "argument #1 'format'", format)
-    storage = self._storage
-    result = formats.convert(f"to{format}", storage, format)
+    return _converted("asformat", self, format, copy)
+
+
+def _converted(function: str, array: sparray, format: str, copy: bool) -> Any:
+    storage = array._storage
+    if format == storage.format:
+        return array.copy() if copy else array
+    result = formats.convert(function, storage, format)
     return wrap(result.apart_from(storage) if copy else result)
 
 
 def tocoo(self: sparray, copy: bool | None = None) -> coo_array:
     """Return the array in COO format. By default, values are copied unless it is COO."""
-    return cast("coo_array", self.asformat("coo", self.format != "coo" if copy is None else copy))
+    return _converted("tocoo", self, "coo", self.format != "coo" if copy is None else copy)
 
 
 def tocsr(self: sparray, copy: bool = False) -> csr_array:
     """Return the array in CSR format. Coming from COO, duplicates are merged."""
-    return cast("csr_array", self.asformat("csr", copy))
+    return _converted("tocsr", self, "csr", copy)
 
 
 def tocsc(self: sparray, copy: bool = False) -> csc_array:
     """Return the array in CSC format. Coming from COO, duplicates are merged."""
-    return cast("csc_array", self.asformat("csc", copy))
+    return _converted("tocsc", self, "csc", copy)
 
 
 def toarray(self: sparray, order: str | None = None, out: Array | None = None) -> Array:
@@ -99,6 +104,12 @@ def toarray(self: sparray, order: str | None = None, out: Array | None = None) -
     return out
 
 
+def todense(self: sparray, order: str | None = None, out: Array | None = None) -> Array:
+    """Return `toarray`."""
+    with reported_as("todense"):
+        return self.toarray(order, out)
+
+
 def _check_fits(array: sparray, out: Arg) -> None:
     check_size("toarray", out, array.shape)
     check_dtype("toarray", out, array.dtype)
@@ -108,31 +119,6 @@ def _parts(storage: formats.AnyStorage) -> tuple[Any, ...]:
     """Return the constructor's first argument."""
     indices = tuple(index.view() for index in storage.index_arrays)
     return storage.data.view(), *((indices,) if storage.format == "coo" else indices)
-
-
-def __reduce__(self: sparray) -> tuple[Any, ...]:
-    # Pickles go through the public constructor, which validates them and outlives any layout.
-    storage = self._storage
-    make = partial(type(self), device=storage.device) if storage.on_gpu else type(self)
-    return make, (_parts(moved("pickle", storage, None)), storage.shape)
-
-
-class _AsBits:
-    """Pickles an array of an ml_dtypes type as integers, since only those give a buffer."""
-
-    def __init__(self, data: Array) -> None:
-        self.data = data
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.ndarray.view, (self.data.view(f"u{self.data.itemsize}"), self.data.dtype)
-
-
-def __reduce_ex__(self: sparray, protocol: SupportsIndex) -> Any:
-    method: object = type(self).__reduce__  # A subclass may have its own.
-    if int(protocol) < 5 or self.dtype.isbuiltin != 2 or method is not __reduce__:
-        return self.__reduce__()
-    make, ((data, *indices), shape) = __reduce__(self)
-    return make, ((_AsBits(data), *indices), shape)
 
 
 def check_format(self: sparray, full_check: bool = True) -> None:

@@ -50,6 +50,9 @@ def as_element_operand(function: str, value: Any, beside: sparray) -> Any:
 
 def _answers_for_itself(value: object) -> bool:
     """Whether it wraps arrays, as xarray's and Dask's do, or has opted out of ufuncs."""
+    # The columns and tables of pandas and its like answer for themselves only by going dense.
+    if hasattr(type(value), "__pandas_priority__") or hasattr(type(value), "__arrow_c_stream__"):
+        return False
     override = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
     return (
         override is not np.ndarray.__array_ufunc__
@@ -90,16 +93,15 @@ def equality(ufunc: np.ufunc) -> Operator:
 
 
 def named_operator(ufunc: np.ufunc) -> Operator:
-    apply = operator(ufunc)
-
     def method(self: sparray, other: Any) -> Any:
-        result = apply(self, other)
-        if result is NotImplemented:
+        # Unlike an operator, a method has no turn to give to the other operand.
+        if isinstance(other, str | bytes) or not is_operand(unwrap(other)):
             raise TypeError(
                 f"{ufunc.__name__}: argument #1 'other' must be an array or a number, "
                 f"not {type(other).__name__}"
             )
-        return result
+        given = as_element_operand(ufunc.__name__, other, self)
+        return product(elementwise.binary(ufunc.__name__, ufunc, self._storage, given))
 
     method.__name__ = ufunc.__name__
     method.__doc__ = f"Return ``np.{ufunc.__name__}`` of this and an array or a number."

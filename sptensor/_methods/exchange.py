@@ -14,6 +14,7 @@ from sptensor._core.storage import Compressed, Coordinates
 from sptensor._extras import require
 from sptensor._methods.arguments import on_cpu
 from sptensor._ops import foreign, formats, tensors
+from sptensor._ops.allocate import dense_advice
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.operands import with_dtype
@@ -27,7 +28,10 @@ if TYPE_CHECKING:
 def __array__(self: sparray, dtype: Any = None, copy: bool | None = None) -> Array:
     if foreign.is_scipy_operator(sys._getframe().f_back):
         return np.empty((), object)
-    raise TypeError(f"a {type(self).__name__} is never made dense unasked; call toarray()")
+    raise TypeError(
+        f"a {type(self).__name__} is never made dense unasked. For a library that takes SciPy's "
+        f"sparse arrays, call to_scipy(); {dense_advice(self.shape, self.dtype)}"
+    )
 
 
 def _lent_values(storage: AnyStorage, own: AnyStorage, copy: bool | None) -> Array:

@@ -87,7 +87,7 @@ def item(self: sparray, *position: Any) -> Number:
 
 
 def nonzero(self: sparray) -> tuple[Array, ...]:
-    """Return an index array for each axis, of the elements that are not zero.
+    """Return an int64 index array for each axis, of the elements that are not zero.
 
     As in SciPy, they come in the order of `data`, unless the array has duplicates or is CSC:
     then they come row by row.
@@ -100,7 +100,7 @@ def nonzero(self: sparray) -> tuple[Array, ...]:
     merged = coalesce(storage)
     entries = formats.to_coordinates(storage if len(merged.data) == len(storage.data) else merged)
     found = without_zeros(formats.widen_sparse(entries, len(storage.shape)))
-    return tuple(index.copy() for index in found.coords)
+    return tuple(index.astype(np.int64) for index in found.coords)
 
 
 def _diagonal_of(

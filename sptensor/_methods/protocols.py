@@ -11,6 +11,8 @@ from sptensor._core.storage import Compressed, Coordinates
 from sptensor._methods.arguments import delivered, optional_dtype
 from sptensor._methods.elementwise import as_element_operand, is_element_operand
 from sptensor._ops import elementwise
+from sptensor._ops.allocate import dense_advice
+from sptensor._ops.cautions import reported_as
 from sptensor._ops.operands import with_dtype
 from sptensor._ops.values import as_values
 from sptensor._typing import DType
@@ -33,8 +35,11 @@ _REDUCTIONS = {
 }
 
 
-def _unsupported(name: str) -> TypeError:
-    return TypeError(f"{name} does not take a sparse array like this; call toarray() first")
+def _unsupported(name: str, array: sparray) -> TypeError:
+    return TypeError(
+        f"{name} does not take a sparse array like this. For a library that takes SciPy's sparse "
+        f"arrays, call to_scipy(); {dense_advice(array.shape, array.dtype)}"
+    )
 
 
 def __sizeof__(self: sparray) -> int:
@@ -56,8 +61,9 @@ def __array_function__(
     if not all(issubclass(kind, Holder | np.ndarray) for kind in types):
         return NotImplemented
     if function not in FUNCTIONS:
-        raise _unsupported(f"{function.__module__}.{function.__name__}")
-    return FUNCTIONS[function](*args, **kwargs)
+        raise _unsupported(f"{function.__module__}.{function.__name__}", self)
+    with reported_as(function.__name__):
+        return FUNCTIONS[function](*args, **kwargs)
 
 
 def __array_ufunc__(
@@ -71,7 +77,8 @@ def __array_ufunc__(
         given = {
             key: value for key, value in options.items() if key != "dtype" or value is not None
         }
-        return getattr(self, _REDUCTIONS[ufunc])(**{"axis": 0, **given}, out=outs[0])
+        with reported_as(f"{name}.reduce"):
+            return getattr(self, _REDUCTIONS[ufunc])(**{"axis": 0, **given}, out=outs[0])
     if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
         options.pop("axes", None)  # `dense @= sparse` spells out the default.
     if ufunc is np.matmul and method == "__call__" and not options:
@@ -84,7 +91,7 @@ def __array_ufunc__(
     )
     takes_sparse = any(isinstance(x, Coordinates | Compressed) for x in operands)
     if method != "__call__" or options or ufunc.signature or ufunc.nin > 2 or not takes_sparse:
-        raise _unsupported(f"np.{name}" if method == "__call__" else f"np.{name}.{method}")
+        raise _unsupported(f"np.{name}" if method == "__call__" else f"np.{name}.{method}", self)
     if dtype is not None:
         operands = _cast(ufunc, operands, dtype, casting)
     if ufunc.nin == 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,19 +9,26 @@ import numpy as np
 from sptensor._methods.arguments import as_axes, on_cpu
 from sptensor._ops import formats
 from sptensor._ops import reshape as shapes
-from sptensor._ops.shapes import as_axis, as_shape
+from sptensor._ops.cautions import reported_as
+from sptensor._ops.shapes import as_axis, as_shape, is_integer
 from sptensor._wrapping import wrap
 
 if TYPE_CHECKING:
     from sptensor._base import sparray
 
 
-def transpose(self: sparray, axes: Sequence[int] | None = None, copy: bool = False) -> sparray:
+def transpose(self: sparray, axes: Any = None, *more: Any, copy: bool = False) -> sparray:
     """Return the array with its axes permuted, or by default reversed.
 
-    CSR becomes CSC and the other way round. An axis of the dense tail that would come before
-    a sparse axis becomes sparse.
+    The axes come in a sequence, or one by one. CSR becomes CSC and the other way round. An axis of
+    the dense tail that would come before a sparse axis becomes sparse.
     """
+    if is_integer(axes):
+        axes = (axes, *more)
+    elif len(more) > 1:
+        raise TypeError(f"transpose: after {axes!r} it takes only 'copy', but got {more}")
+    elif more:
+        copy = more[0]
     ndim, what = self.ndim, "argument #1 'axes'"
     if axes is None:
         order = tuple(range(ndim - 1, -1, -1))
@@ -68,7 +74,8 @@ def reshape(self: sparray, *shape: Any, order: str = "C", copy: bool | None = Fa
 
 def ravel(self: sparray, order: str = "C") -> sparray:
     """Return ``reshape(-1, order=order)``."""
-    return self.reshape(-1, order=order)
+    with reported_as("ravel"):
+        return self.reshape(-1, order=order)
 
 
 def squeeze(self: sparray, axis: Any = None) -> sparray:
@@ -76,7 +83,10 @@ def squeeze(self: sparray, axis: Any = None) -> sparray:
     axes = as_axes("squeeze", "'axis'", axis, self.ndim)
     if axis is not None and any(self.shape[k] != 1 for k in axes):
         raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {self.shape}")
-    return self.reshape([size for k, size in enumerate(self.shape) if size != 1 or k not in axes])
+    with reported_as("squeeze"):
+        return self.reshape(
+            [size for k, size in enumerate(self.shape) if size != 1 or k not in axes]
+        )
 
 
 def resize(self: sparray, *shape: Any) -> None:

@@ -1,5 +1,6 @@
 """Storage from the parts that users give. This is where they are validated, once and fully."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sptensor._core.storage import Compressed, Coordinates, Storage, coordinate_
 from sptensor._ops import devices
 from sptensor._ops import indices as index_arrays
 from sptensor._ops.allocate import new_indptr
+from sptensor._ops.cautions import reported_as
 from sptensor._ops.values import as_values, copy_of, plain
 from sptensor._typing import Array, DType, Shape
 
@@ -18,6 +20,12 @@ from sptensor._typing import Array, DType, Shape
 def _index_functions(on_gpu: bool) -> Any:
     """Return the module that checks and stores indices. On a GPU, that must be the current one."""
     return _gpu.indices if on_gpu else index_arrays
+
+
+def _as_integers(function: str, what: object, index: Any, on_gpu: bool, floats: bool) -> Array:
+    if floats and devices.gpu_of(index) is None:
+        return index_arrays.as_integers(function, what, index, floats)
+    return _index_functions(on_gpu).as_integers(function, what, index)
 
 
 def values(function: str, what: object, data: Any, dtype: DType | None, copy: bool | None) -> Array:
@@ -44,10 +52,10 @@ def with_values(function: str, storage: Storage, data: Any) -> Storage:
 
 
 def split_axes(
-    function: str, what: object, coords: Any, on_gpu: bool = False
+    function: str, what: object, coords: Any, on_gpu: bool = False, floats: bool = False
 ) -> tuple[list[Array], int | None]:
     """Return one integer vector for each axis, and their length if anything tells it."""
-    as_integers = _index_functions(on_gpu).as_integers
+    as_integers = partial(_as_integers, on_gpu=on_gpu, floats=floats)
     if not isinstance(coords, tuple | list):
         array = as_integers(function, what, coords)
         if array.ndim != 2:
@@ -69,6 +77,36 @@ def split_axes(
                 f"but {len(index)} for axis {axis}"
             )
     return axes, len(axes[0]) if axes else None
+
+
+def broadcast_axes(
+    function: str, what: object, coords: Any, shape: Shape, on_gpu: bool
+) -> tuple[list[Array], Shape]:
+    """Return checked copies of index arrays, broadcast together and flat, and their own shape."""
+    checks = _index_functions(on_gpu)
+    if not isinstance(coords, tuple | list):
+        coords = checks.as_integers(function, what, coords)
+        coords = list(coords) if coords.ndim > 1 else []
+    given = [checks.as_integers(function, what, index) for index in coords]
+    shapes = [index.shape for index in given]
+    if not any(shapes):
+        raise ValueError(
+            f"{function}: {what} must have at least one axis, as a tuple of index arrays or one "
+            "array of shape (ndim, nnz)"
+        )
+    try:
+        common = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(
+            f"{function}: {what} has arrays of shapes {' and '.join(map(str, shapes))}, "
+            "which do not broadcast"
+        ) from None
+    broadcast_to = _gpu.arrays.broadcast_to if on_gpu else np.broadcast_to
+    axes = checked_axes(function, what, given, shape, share=False, on_gpu=on_gpu)
+    return [
+        plain(broadcast_to(index.reshape(own), common)).reshape(-1)
+        for index, own in zip(axes, shapes, strict=True)
+    ], common
 
 
 def checked_axes(
@@ -110,9 +148,10 @@ def coordinates(
     shape: Shape | None,
     dtype: DType | None = None,
     copy: bool | None = None,
+    floats: bool = False,
 ) -> Coordinates:
     on_gpu = devices.gpu_of(data.value) is not None
-    axes, count = split_axes(function, coords, coords.value, on_gpu)
+    axes, count = split_axes(function, coords, coords.value, on_gpu, floats)
     array = values(function, data, data.value, dtype, copy)
     if count not in (None, len(array)):
         raise ValueError(
@@ -151,12 +190,13 @@ def compressed(
     shape: Shape | None,
     dtype: DType | None = None,
     copy: bool | None = None,
+    floats: bool = False,
 ) -> Compressed:
     array = values(function, data, data.value, dtype, copy)
     on_gpu = not isinstance(array, np.ndarray)
     checks = _index_functions(on_gpu)
-    index = checks.as_integers(function, indices, indices.value)
-    pointers = checks.as_integers(function, indptr, indptr.value)
+    index = _as_integers(function, indices, indices.value, on_gpu, floats)
+    pointers = _as_integers(function, indptr, indptr.value, on_gpu, floats)
     for arg, vector in ((data, array), (indices, index), (indptr, pointers)):
         check_dim(function, Arg(vector, arg.name, arg.position), 1)
     if len(index) != len(array):
@@ -178,7 +218,11 @@ def compressed(
     axis = 0 if format == "csc" else len(shape) - 1
     width = coordinate_dtype([shape[axis]])
     index = _checked(function, indices, index, shape, axis, width, copy is False, on_gpu)
-    return Compressed(format, array, index, pointers, shape)
+    storage = Compressed(format, array, index, pointers, shape)
+    if copy is None and not on_gpu and storage.order != CANONICAL:
+        # SciPy sorts and merges such values in place, even in calls that only read.
+        return storage.with_data(copy_of(array))
+    return storage
 
 
 def _checked_pointers(function: str, what: Arg, given: Array, count: int, share: bool) -> Array:
@@ -219,5 +263,6 @@ def empty(function: str, format: str, shape: Shape, dtype: DType) -> Coordinates
 def empty_compressed(function: str, format: str, shape: Shape, dtype: DType) -> Compressed:
     check_compressible(function, format, shape)
     indices = np.empty(0, coordinate_dtype([shape[0 if format == "csc" else -1]]))
-    indptr = new_indptr(line_count(format, shape), 0)
+    with reported_as(function):
+        indptr = new_indptr(line_count(format, shape), 0)
     return Compressed(format, np.empty(0, dtype), indices, indptr, shape, CANONICAL)

@@ -21,7 +21,18 @@ def new_indptr(lines: int, count: int) -> Array:
     try:
         return pages.empty(lines + 1, index_dtype(count), zeroed=True)
     except (MemoryError, ValueError):
-        raise MemoryError(f"no room for the indptr of {lines} rows or columns; use coo") from None
+        raise MemoryError(
+            f"indptr: no room for pointers to {lines} rows or columns; the coo format needs none"
+        ) from None
+
+
+def dense_advice(shape: Shape, dtype: DType) -> str:
+    """Name toarray() together with its cost, so that nobody calls it blindly."""
+    size = math.prod(shape) * dtype.itemsize
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if size < 999.5 * 1000**power:
+            return f"toarray() would take {size / 1000**power:.3g} {unit}"
+    return "toarray() would take more memory than there is"
 
 
 def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Array:

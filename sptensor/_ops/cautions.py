@@ -1,13 +1,32 @@
-"""Warnings, which point at the user's line however deep they arise."""
+"""Warnings and errors, which speak of the user's call however deep they arise."""
 
+import re
 import sys
 import warnings
+
+from numpy.exceptions import AxisError
 
 
 class SparseEfficiencyWarning(Warning):
     """An operation stored an entry for nearly every element."""
 
     __module__ = "sptensor"
+
+
+class reported_as:
+    """A block in which errors name `function`, and not another that it does its work through."""
+
+    def __init__(self, function: str) -> None:
+        self.function = function
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and (label := re.match(r"[\w.]+(?=: )", str(error))):
+            error.args = (self.function + str(error)[label.end() :],)
+            if isinstance(error, AxisError):  # It keeps its message apart from `args`.
+                AxisError.__init__(error, *error.args)
 
 
 def warn(message: str, category: type[Warning]) -> None:

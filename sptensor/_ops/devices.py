@@ -84,9 +84,3 @@ def beside(array: Array, neighbour: Array) -> Array:
         return array
     with _gpu.arrays.device_of(neighbour):
         return _gpu.arrays.upload(array)
-
-
-def exposed(index: Array) -> Array:
-    """Return a stored index array as users get it, who must not be able to change it."""
-    # CuPy has no read-only arrays.
-    return index.view() if isinstance(index, np.ndarray) else _gpu.arrays.copy(index)

@@ -13,6 +13,7 @@ from sptensor._core.storage import index_dtype
 from sptensor._core.tier import partition, scatter, segments
 from sptensor._ops import allocate
 from sptensor._ops.groups import Groups, balanced_cuts, group, is_sorted, sorted_sample
+from sptensor._ops.indices import checked_copy
 from sptensor._typing import Array, Number
 
 # Narrower rows are too slow to fetch at random; from the second size it even repays a sort.
@@ -35,28 +36,30 @@ def fold(
     values: Array,
     groups: Groups | None = None,
     initial: Number | None = None,
+    checked: bool = True,
 ) -> bool:
     """out[index[k]] = op(out[index[k]], values[k]) for each k in turn
 
     `out` has the dtype of `values` or their accumulator's, or for a sum is single precision while
-    they are double. With `initial`, it is taken to be full of that number beforehand. Returns
-    False, with `out` perhaps partly written, if an index is out of range.
+    they are double. With `initial`, it is taken to be full of that number beforehand. An index
+    that is not `checked` may be the caller's. If it is out of range, this returns False with `out`
+    perhaps partly written.
     """
     size, wide = out.shape[out.ndim == 3], accumulator(out.dtype)
     rounds, has_work = wide is not out.dtype, values.size > 0 and size > 0
     if has_work and out.dtype == values.dtype and _runs_are_quicker(out, index, rounds, groups):
-        if groups is None and not all_below(index, size):
+        if (trusted := index if checked else checked_copy(index, size)) is None:
             return False
-        _fold_runs(op, out, values, groups or group(index, size), initial)
+        _fold_runs(op, out, values, groups or group(trusted, size), initial)
         return True
     if initial is not None:
         allocate.fill(out, initial)
     if not has_work:
         return all_below(index, size)
     if not rounds:
-        return _stream(op, out, index, values)
+        return _stream(op, out, index, values, checked)
     totals = out.astype(wide, "C")
-    in_range = _stream(op, totals, index, values)
+    in_range = _stream(op, totals, index, values, checked)
     with np.errstate(over="ignore", invalid="ignore"):
         out[...] = totals
     return in_range
@@ -93,7 +96,7 @@ def _runs_are_quicker(out: Array, index: Array, rounds: bool, groups: Groups | N
     return int(np.count_nonzero(sample[1:] == sample[:-1])) < len(sample) // 4
 
 
-def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
+def _stream(op: str, out: Array, index: Array, values: Array, checked: bool) -> bool:
     """Read the values in order, with each thread owning a range of the targets."""
     count, size, row_bytes = len(index), out.shape[out.ndim == 3], _row_bytes(values)
     slabs = len(out) if out.ndim == 3 else 1
@@ -113,9 +116,9 @@ def _stream(op: str, out: Array, index: Array, values: Array) -> bool:
         return scatter.scatter(op, out, index, values, cuts=cuts)
     if owners <= _MOST_SCANNING_OWNERS or owners * (weight + 16) < _DEALT_BYTES:
         return scatter.scatter(op, out, index, values)
-    if not all_below(index, size):
+    if (trusted := index if checked else checked_copy(index, size)) is None:
         return False
-    targets, order, starts = _deal(index, size, owners)
+    targets, order, starts = _deal(trusted, size, owners)
     return scatter.scatter(op, out, targets, values, order, starts)
 
 

@@ -78,7 +78,8 @@ def compressed_indices(tensor: Any, format: str) -> tuple[Any, Any]:
 
 def _of_scipy(array: Any) -> Parts:
     if array.format not in ("csr", "csc"):
-        array = array.tocoo(copy=False)
+        # SciPy would lend the values of BSR, and then reorder them when it only reads.
+        array = array.tocoo(copy=array.format == "bsr")
         return Parts("coo", array.data, (array.coords,), array.shape)
     used = slice(array.nnz)
     return Parts(array.format, array.data[used], (array.indices[used], array.indptr), array.shape)

@@ -10,6 +10,7 @@ from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import adopt
 from sptensor._ops.allocate import zeros_like
 from sptensor._ops.canonical import coalesce, line_of_each, sorted_values, try_flip
+from sptensor._ops.cautions import reported_as
 from sptensor._ops.sort import compress_rows, sort_entries
 from sptensor._ops.transfer import moved
 from sptensor._ops.values import copy_of, plain, with_type
@@ -20,7 +21,7 @@ _OTHER = {"csr": "csc", "csc": "csr"}
 
 
 def check_format_name(function: str, what: object, format: object) -> None:
-    if format not in FORMATS:
+    if not isinstance(format, str) or format not in FORMATS:
         raise ValueError(f"{function}: {what} is {format!r}, but must be 'coo', 'csr' or 'csc'")
 
 
@@ -54,6 +55,11 @@ def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed
         return storage
     if isinstance(storage, Compressed) and (flipped := try_flip(storage)) is not None:
         return flipped
+    with reported_as(function):
+        return _compressed(function, storage, format)
+
+
+def _compressed(function: str, storage: AnyStorage, format: str) -> Compressed:
     shape = storage.shape
     adopt.check_compressible(function, format, shape)
     flat = widen_sparse(to_coordinates(storage), len(shape))

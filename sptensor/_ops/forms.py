@@ -116,10 +116,12 @@ def _from_tuple(
         return adopt.empty(function, format, shape, np.dtype(float) if dtype is None else dtype)
     if len(parts) == 2 and not np.isscalar(parts[1]):
         data, coords = Arg(parts[0], "data", 1), Arg(parts[1], "coords", 1)
-        return adopt.coordinates(function, data, coords, shape, dtype, copy)
+        return adopt.coordinates(function, data, coords, shape, dtype, copy, floats=True)
     if len(parts) == 3 and format != "coo" and not np.isscalar(parts[1]):
         data, indices, indptr = map(Arg, parts, _PARTS[3], (1, 1, 1))
-        return adopt.compressed(function, format, data, indices, indptr, shape, dtype, copy)
+        return adopt.compressed(
+            function, format, data, indices, indptr, shape, dtype, copy, floats=True
+        )
     compressed = "" if format == "coo" else ", (data, indices, indptr)"
     given = ", ".join(type(part).__name__ for part in parts[:8])
     raise TypeError(
@@ -150,7 +152,7 @@ def _from_foreign(
     format, data, indices, shape = parts
     if format != "coo" and len(shape) > 2:
         # Only COO has a dense tail. The indices stand in for values while they are validated.
-        pattern = build(function, format, (indices[0], *indices), shape[:2], None, False)
+        pattern = build(function, format, (indices[0], *indices), shape[:2], None, None)
         format, indices = "coo", (to_coordinates(pattern).coords,)
     if gpu_of(data) is None:
         return _from_tuple(function, format, (data, *indices), shape, dtype, copy)

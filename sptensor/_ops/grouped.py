@@ -43,7 +43,7 @@ def _folded(op: str, targets: Targets, values: Array, size: int, dtype: DType) -
         out, initial = allocate.zeros(targets.function, shape, dtype), None
     else:
         out, initial = allocate.empty(targets.function, shape, dtype), identity(op, dtype)
-    if not fold(op, out, targets.index, values, targets.groups, initial):
+    if not fold(op, out, targets.index, values, targets.groups, initial, targets.checked):
         raise targets.error(size)
     return out
 

@@ -6,15 +6,19 @@ import numpy as np
 
 from sptensor._core import pages
 from sptensor._core.bounds import all_below
+from sptensor._core.storage import coordinate_dtype
 from sptensor._ops.shapes import is_integer
 from sptensor._ops.values import as_array, is_plain
-from sptensor._typing import Array, DType
+from sptensor._typing import Array, DType, Shape
 
 _KERNEL_DTYPES = (np.dtype(np.int64), np.dtype(np.int32))
 
 
-def as_integers(function: str, what: object, value: Any) -> Array:
-    """Return `value` as an array of any integer dtype, or of Python ints if none holds them."""
+def as_integers(function: str, what: object, value: Any, floats: bool = False) -> Array:
+    """Return `value` as an array of any integer dtype, or of Python ints if none holds them.
+
+    With `floats`, those that are exactly whole are taken too.
+    """
     if type(value) is np.ndarray and value.dtype.kind in "iu":
         return value
     array = as_array(function, what, value)
@@ -26,7 +30,29 @@ def as_integers(function: str, what: object, value: Any) -> Array:
         exact = np.array(value, object)
         if all(map(is_integer, exact.reshape(-1))):
             return exact
+    if floats and array.dtype.kind == "f":
+        return _whole_numbers(function, what, array, value)
     raise TypeError(f"{function}: {what} must hold integers, but has dtype {array.dtype}")
+
+
+def _whole_numbers(function: str, what: object, array: Array, given: Any) -> Array:
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int64)
+    if (whole == array).all() and -(2**53) < whole.min() <= whole.max() < 2**53:
+        return whole
+    wrong = ~np.isfinite(array) | (np.floor(array) != array)
+    if wrong.any():
+        position = int(wrong.argmax())
+        raise TypeError(
+            f"{function}: {what} must hold integers, but holds {array.flat[position]} "
+            f"at position {_place(position, array.shape)}"
+        )
+    # Large integers in a list that also holds floats were rounded on their way into `array`.
+    return np.frompyfunc(int, 1, 1)(np.array(given, object))
+
+
+def _place(position: int, shape: Shape) -> int | Shape:
+    return tuple(map(int, np.unravel_index(position, shape))) if len(shape) > 1 else position
 
 
 def for_kernels(index: Array) -> Array:
@@ -47,10 +73,19 @@ def out_of_range(function: str, what: object, index: Array, size: int, bound: st
     """Describe the first index outside [0, size). `bound` says where `size` comes from."""
     position = int(np.argmax(for_kernels(index).astype(np.int64).view(np.uint64) >= size))
     value = int(index.reshape(-1)[position])
-    place = tuple(map(int, np.unravel_index(position, index.shape))) if index.ndim > 1 else position
     if value < 0:
         bound = f"an index cannot be negative and {bound}"
-    return f"{function}: {what} holds {value} at position {place}, but {bound}"
+    return (
+        f"{function}: {what} holds {value} at position {_place(position, index.shape)}, but {bound}"
+    )
+
+
+def checked_copy(index: Array, size: int) -> Array | None:
+    """Return a vector for kernels that the caller cannot change, or None as `stored` does.
+
+    Kernels read an index more than once, and trust what the first reading told them.
+    """
+    return stored(index, size, coordinate_dtype([size]), share=False)
 
 
 def stored(index: Array, size: int, dtype: DType, share: bool) -> Array | None:

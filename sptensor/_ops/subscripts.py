@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sptensor._core.bounds import all_below
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops import foreign, forms
 from sptensor._ops.broadcast import common_shape
@@ -15,7 +14,7 @@ from sptensor._ops.dense import from_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import scalar_entries
-from sptensor._ops.indices import as_integers, for_kernels
+from sptensor._ops.indices import as_integers, checked_copy
 from sptensor._ops.shapes import is_integer
 from sptensor._typing import Array, Shape
 
@@ -95,10 +94,10 @@ def _axes_taken(item: Any) -> int:
 
 
 def _checked(function: str, index: Array, axis: int, size: int) -> Array:
-    """Return an index as kernels take it, counting from 0, in its own shape."""
-    flat = for_kernels(index)
-    if all_below(flat, size):
+    """Return a copy of an index as kernels take it, counting from 0, in its own shape."""
+    if (flat := checked_copy(index, size)) is not None:
         return flat.reshape(index.shape)
+    index = index.copy()
     low, high = int(index.min()), int(index.max())
     if low < -size or high >= size:
         wrong = low if low < -size else high
@@ -106,7 +105,7 @@ def _checked(function: str, index: Array, axis: int, size: int) -> Array:
             f"{function}: the index holds {wrong} at position {np.argmax(index == wrong)}, "
             f"but axis {axis} has size {size}"
         )
-    signed = index.astype(np.int64, "C")
+    signed = index.astype(np.int64, copy=False)
     signed[signed < 0] += size
     return signed
 

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from sptensor._core.bounds import all_below
 from sptensor._core.pages import seal
-from sptensor._core.storage import coordinate_dtype
 from sptensor._ops import indices
 from sptensor._ops.groups import Groups, group, run_of_each
 from sptensor._typing import Array
@@ -13,7 +11,17 @@ from sptensor._typing import Array
 class Targets:
     """An index as it was `given` and as kernels take it, with a plan's work if there is one."""
 
-    __slots__ = ("bound", "fixed", "function", "given", "groups", "index", "size", "what")
+    __slots__ = (
+        "bound",
+        "checked",
+        "fixed",
+        "function",
+        "given",
+        "groups",
+        "index",
+        "size",
+        "what",
+    )
 
     def __init__(
         self,
@@ -27,7 +35,7 @@ class Targets:
     ) -> None:
         self.function, self.what, self.given, self.index = function, what, given, index
         self.groups, self.size, self.fixed = groups, size, fixed
-        self.bound = "there are {} rows"
+        self.bound, self.checked = "there are {} rows", groups is not None
 
     def rows(self, size: int | None, bound: str) -> int:
         """Settle the number of rows. `bound` says, around a {}, where a given `size` is from."""
@@ -51,15 +59,17 @@ class Targets:
         return IndexError(indices.out_of_range(self.function, self.what, self.given, size, bound))
 
     def check(self, size: int) -> None:
-        if self.groups is None and not all_below(self.index, size):
-            raise self.error(size)
+        """Replace the index with a copy that is known to be in range."""
+        if not self.checked:
+            if (copy := indices.checked_copy(self.index, size)) is None:
+                raise self.error(size)
+            self.index, self.checked = copy, True
 
     def planned(self, size: int, fixed: bool) -> "Targets":
         """Return a checked copy of the index, with its groups."""
-        copy = indices.stored(self.index, size, coordinate_dtype([size]), share=False)
-        if copy is None:
-            raise self.error(size)
-        return Targets(self.function, "", seal(copy), copy, group(copy, size), size, fixed)
+        self.check(size)
+        copy = seal(self.index)
+        return Targets(self.function, "", copy, copy, group(copy, size), size, fixed)
 
     def renumbered(self, size: int) -> tuple["Targets", int]:
         """Return a checked index with its unused rows left out, and how many rows remain."""

@@ -354,7 +354,7 @@ def try_small_sum(index, values, size):
 
 def try_small_add(out, index, values, axis):
     """Do a small `scatter_add`. Returns False, with nothing written, for others and for errors."""
-    return (
+    if not (
         type(out) is cnp.ndarray
         and type(axis) is int
         and axis == 0
@@ -364,7 +364,7 @@ def try_small_add(out, index, values, axis):
         and out.ndim == values.ndim
         and out.shape[1:] == values.shape[1:]
         and not overlap(out, values)
-        and not overlap(out, index)
-        and all_below(index, len(out))
-        and scatter("sum", out, index, values)
-    )
+    ):
+        return False
+    index = cnp.PyArray_Copy(index)  # It must not change between the check and the sum.
+    return all_below(index, len(out)) and scatter("sum", out, index, values)
