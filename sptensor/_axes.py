@@ -1,13 +1,27 @@
 """Adding, dropping, moving and broadcasting axes."""
 
+import math
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from sptensor._base import sparray
-from sptensor._construct import asarray
-from sptensor._methods.arguments import as_axes, as_storage
-from sptensor._ops import broadcast
+from sptensor._methods.arguments import as_axes, as_storage, on_cpu
+from sptensor._ops import broadcast, forms
+from sptensor._ops.canonical import for_copying
+from sptensor._ops.devices import gpu_of
 from sptensor._ops.shapes import as_axis, as_shape
 from sptensor._wrapping import wrap
+
+
+def _as_array(function: str, value: Any) -> sparray:
+    """Do as `asarray` does, on any device, but with errors that name `function`."""
+    if isinstance(value, sparray):
+        return value
+    make = partial(forms.from_array, function, "argument #1")
+    on_host = gpu_of(value) is None
+    return wrap(make(value) if on_host else forms.placed(function, value, None, make, None))
 
 
 def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
@@ -15,7 +29,18 @@ def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
 
     If no axis moves, the array keeps its format. Without `copy`, values may be shared.
     """
-    array = asarray(A)
+    function, what = "permute_dims", "argument #2 'axes'"
+    array = _as_array(function, A)
+    if axes is not None:
+        if not np.iterable(axes):
+            raise TypeError(f"{function}: {what} must be a sequence of axes, not {axes!r}")
+        axes = as_axes(function, what, axes, array.ndim)
+        if len(axes) != array.ndim:
+            raise ValueError(f"{function}: {what} is {axes}, not an order of {array.ndim} axes")
+    return _permuted(array, axes, copy)
+
+
+def _permuted(array: sparray, axes: Any, copy: bool) -> sparray:
     moved = array.transpose(axes)
     if moved._storage is array._storage:
         return array.copy() if copy else array
@@ -24,17 +49,17 @@ def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
 
 def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
     """Return a copy with two axes exchanged."""
-    array = asarray(A)
+    array = _as_array("swapaxes", A)
     first = as_axis("swapaxes", "argument #2 'axis1'", axis1, array.ndim)
     second = as_axis("swapaxes", "argument #3 'axis2'", axis2, array.ndim)
     axes = list(range(array.ndim))
     axes[first], axes[second] = second, first
-    return permute_dims(array, axes, copy=True)
+    return _permuted(array, axes, copy=True)
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
     """Return the `transpose` that takes some axes to new places and keeps the rest in order."""
-    array = asarray(a)
+    array = _as_array("moveaxis", a)
     sources = as_axes("moveaxis", "argument #2 'source'", source, array.ndim)
     places = as_axes("moveaxis", "argument #3 'destination'", destination, array.ndim)
     if len(sources) != len(places):
@@ -50,7 +75,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
 
 def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
     """Return a copy, as a `coo_array`, with an axis of size 1 at each place that `axis` gives."""
-    array = asarray(A)
+    array = _as_array("expand_dims", A)
+    on_cpu("expand_dims", array)
     given = axis if isinstance(axis, tuple | list) else [axis]
     ndim = array.ndim + len(given)
     axes = as_axes("expand_dims", "argument #2 'axis'", given, ndim)
@@ -60,7 +86,9 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
 
 def squeeze(a: Any, axis: Any = None) -> sparray:
     """Return the `reshape` without some axes of size 1, or by default without all of them."""
-    return asarray(a).squeeze(axis)
+    array = _as_array("squeeze", a)
+    on_cpu("squeeze", array)
+    return array.squeeze(axis)
 
 
 def broadcast_to(array: Any, shape: Any) -> sparray:
@@ -77,4 +105,5 @@ def broadcast_to(array: Any, shape: Any) -> sparray:
     wanted = as_shape(function, "argument #2 'shape'", shape)
     if not broadcast.reaches(storage.shape, wanted):
         raise ValueError(f"{function}: the shape {storage.shape} does not broadcast to {wanted}")
+    storage = for_copying(storage, math.prod(wanted) // max(math.prod(storage.shape), 1))
     return wrap(broadcast.broadcast_to(function, storage, wanted))

@@ -9,13 +9,15 @@ from sptensor._base import sparray
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates
 from sptensor._methods.arguments import as_storage, optional_dtype, optional_format
-from sptensor._ops import adopt, formats, sampling
+from sptensor._ops import adopt, devices, formats, sampling
+from sptensor._ops.dense import unbroadcast
 from sptensor._ops.diagonals import banded, triangle
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import scalar_entries
 from sptensor._ops.operands import promoted
 from sptensor._ops.reshape import as_matrix
 from sptensor._ops.shapes import as_integer, as_shape, as_size
+from sptensor._ops.transfer import moved
 from sptensor._ops.values import as_values, copy_of, plain
 from sptensor._typing import Array
 from sptensor._wrapping import wrap
@@ -27,10 +29,11 @@ _AS_FLOATS: Any = object()
 def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object = None) -> sparray:
     """Return an array with no entries, by default of float64."""
     sizes, wanted = as_shape("zeros", "argument #1 'shape'", shape), optional_dtype("zeros", dtype)
-    array = wrap(
-        adopt.empty("zeros", optional_format("zeros", format) or "coo", sizes, wanted or _DOUBLE)
+    storage = adopt.empty(
+        "zeros", optional_format("zeros", format) or "coo", sizes, wanted or _DOUBLE
     )
-    return array if device is None else array.to_device(device)
+    gpu = None if device is None else devices.gpu_named("zeros", device)
+    return wrap(storage if gpu is None else moved("zeros", storage, gpu))
 
 
 def eye_array(
@@ -89,8 +92,6 @@ def diags_array(
         or any(x.ndim > 1 for x in bands)
     ):
         raise ValueError(f"{function}: {what} must hold a vector for each of some distinct offsets")
-    if dtype is _AS_FLOATS:
-        bands = [band.astype(_DOUBLE) if kind(band.dtype) in "biu" else band for band in bands]
     sizes = as_shape(
         function, "'shape'", (len(bands[0]) + abs(ks[0]),) * 2 if shape is None else shape
     )
@@ -103,12 +104,11 @@ def diags_array(
             raise ValueError(
                 f"{function}: offset {k} with {len(band)} values does not fit the shape {sizes}"
             )
-        fitted.append((k, band[:length]))
-    return wrap(
-        banded(
-            function, fitted, sizes, promoted(*bands), optional_format(function, format) or "csr"
-        )
-    )
+        values = unbroadcast(band[:length])
+        as_floats = dtype is _AS_FLOATS and kind(band.dtype) in "biu"
+        fitted.append((k, values.astype(_DOUBLE) if as_floats else values))
+    common = promoted(*(values for _, values in fitted))
+    return wrap(banded(function, fitted, sizes, common, optional_format(function, format) or "csr"))
 
 
 def random_array(
@@ -148,7 +148,7 @@ def random_array(
         raise ValueError(f"{function}: 'density' is {density}, but must be from 0 to 1")
     if rng is not None and random_state is not None:
         raise TypeError(f"{function}: give 'rng' or 'random_state', not both")
-    generator = sampling.as_generator(random_state if rng is None else rng)
+    generator = sampling.as_generator(function, random_state if rng is None else rng)
     coords, count = sampling.distinct_positions(function, sizes, float(density), generator)
     if data_sampler is None:
         data = sampling.random_values(count, wanted, generator)
@@ -198,7 +198,7 @@ def triu(A: Any, k: int = 0, format: str | None = None) -> sparray:
 def find(A: Any) -> tuple[Array, ...]:
     """Return an index array for each axis and then the values, of the elements that are not zero.
 
-    They come row by row. A vector counts as one row.
+    They come row by row, and the indices are int64. A vector counts as one row.
 
     Examples
     --------
@@ -208,4 +208,5 @@ def find(A: Any) -> tuple[Array, ...]:
     entries = without_zeros(
         scalar_entries(as_matrix("find", as_storage("find", "argument #1 'A'", A)))
     )
-    return tuple(map(copy_of, (*entries.coords, entries.data)))
+    coords = [copy_of(x) if x.dtype == np.int64 else x.astype(np.int64) for x in entries.coords]
+    return *coords, copy_of(entries.data)

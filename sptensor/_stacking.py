@@ -1,5 +1,6 @@
 """Arrays made of other arrays. The parts may be sparse or dense."""
 
+import math
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
@@ -8,28 +9,55 @@ import numpy as np
 
 from sptensor._base import sparray
 from sptensor._core.checks import Arg
-from sptensor._methods.arguments import as_storage, optional_dtype, optional_format
+from sptensor._methods.arguments import as_storage, on_cpu, optional_dtype, optional_format
 from sptensor._ops import formats, joining
+from sptensor._ops.dense import from_dense
 from sptensor._ops.devices import all_on_cpu, on_any_gpu
 from sptensor._ops.diagonals import banded
 from sptensor._ops.formats import AnyStorage
 from sptensor._ops.kronecker import kronecker
-from sptensor._ops.operands import promoted
-from sptensor._ops.reshape import as_matrix, reshape
-from sptensor._ops.shapes import as_axis
+from sptensor._ops.operands import Operand, promoted
+from sptensor._ops.reshape import as_matrix, reshape, with_axis
+from sptensor._ops.shapes import as_axis, as_shape
+from sptensor._ops.values import as_values, is_python_value
 from sptensor._wrapping import unwrap, wrap
 
+_MANY = 8
 
-def _blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[AnyStorage]:
+
+def _block(function: str, what: str, value: Any, count: int) -> Operand:
+    """Take one of `count` blocks. If they are many, a small dense one stays dense."""
+    if isinstance(value, sparray):
+        return on_cpu(function, value)
+    if count < _MANY or not (type(value) is np.ndarray or is_python_value(value)):
+        return as_storage(function, what, value)
+    array = as_values(function, what, value)
+    return array if array.size < joining.SMALL else from_dense(array)
+
+
+def _blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand]:
     if isinstance(arrays, sparray) or not np.iterable(arrays):
         raise TypeError(f"{function}: argument #1 must be a sequence of arrays")
-    given = list(map(unwrap, arrays))
-    if on_any_gpu(*given):
-        all_on_cpu(function, *(Arg(array, f"arrays[{k}]", 1) for k, array in enumerate(given)))
-    blocks = [as_storage(function, f"array {k}", array) for k, array in enumerate(given)]
+    given = list(arrays)
+    if on_any_gpu(*map(unwrap, given)):
+        all_on_cpu(function, *(Arg(unwrap(x), f"arrays[{k}]", 1) for k, x in enumerate(given)))
+    blocks = [_block(function, f"array {k}", x, len(given)) for k, x in enumerate(given)]
     if not blocks:
         raise ValueError(f"{function}: argument #1 must hold at least one array")
     return joining.with_one_dtype(blocks, optional_dtype(function, dtype))
+
+
+def _flattened(function: str, block: Operand) -> Operand:
+    if isinstance(block, np.ndarray):
+        return block.ravel()
+    shape = as_shape(function, "the flattened shape", math.prod(block.shape))
+    return reshape(function, block, shape)
+
+
+def _as_rows(function: str, block: Operand) -> Operand:
+    if len(block.shape) >= 2:
+        return block
+    return block.reshape(1, -1) if isinstance(block, np.ndarray) else as_matrix(function, block)
 
 
 def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> sparray:
@@ -43,7 +71,7 @@ def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = Non
     function = "concatenate"
     blocks = _blocks(function, arrays, dtype)
     if axis is None:
-        blocks, axis = [wrap(block).reshape(-1)._storage for block in blocks], 0
+        blocks, axis = [_flattened(function, block) for block in blocks], 0
     axis = as_axis(function, "argument #2 'axis'", axis, len(blocks[0].shape))
     return wrap(joining.concatenate(function, blocks, axis))
 
@@ -52,14 +80,20 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> sparray
     """Join arrays of one shape along a new axis, into a `coo_array`."""
     blocks = _blocks("stack", arrays, dtype)
     axis = as_axis("stack", "argument #2 'axis'", axis, len(blocks[0].shape) + 1)
-    slices = [reshape("stack", x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in blocks]
+    for number, block in enumerate(blocks):
+        if block.shape != blocks[0].shape:
+            raise ValueError(
+                f"stack: array {number} has shape {block.shape}, but array 0 has {blocks[0].shape}"
+            )
+    key = (*[slice(None)] * axis, None)
+    slices = [x[key] if isinstance(x, np.ndarray) else with_axis("stack", x, axis) for x in blocks]
     return wrap(joining.concatenate("stack", slices, axis))
 
 
 def _stacked(
     function: str, blocks: Iterable[Any], axis: int, format: str | None, dtype: Any
 ) -> sparray:
-    matrices = [as_matrix(function, block) for block in _blocks(function, blocks, dtype)]
+    matrices = [_as_rows(function, block) for block in _blocks(function, blocks, dtype)]
     return wrap(joining.concatenate(function, matrices, axis, optional_format(function, format)))
 
 
@@ -76,8 +110,8 @@ def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     return _stacked("hstack", blocks, 1, format, dtype)
 
 
-def _matrix(function: str, what: str, block: Any) -> AnyStorage:
-    matrix = as_matrix(function, as_storage(function, what, block))
+def _matrix(function: str, what: str, block: Operand) -> Operand:
+    matrix = _as_rows(function, block)
     if len(matrix.shape) != 2:
         raise ValueError(f"{function}: {what} must be a matrix, but has shape {matrix.shape}")
     return matrix
@@ -97,10 +131,11 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
     listed = all(isinstance(row, list | tuple | np.ndarray) for row in rows)
     if not listed or len({len(row) for row in rows}) != 1:
         raise ValueError(f"{function}: argument #1 'blocks' must be rows of as many blocks each")
-    cells = [
-        [None if x is None else _matrix(function, f"block {i, j}", x) for j, x in enumerate(row)]
-        for i, row in enumerate(rows)
-    ]
+    cells: list[list[Operand | None]] = [[None] * len(row) for row in rows]
+    given = [(i, j, x) for i, row in enumerate(rows) for j, x in enumerate(row) if x is not None]
+    for i, j, block in given:
+        what = f"block ({i}, {j})"
+        cells[i][j] = _matrix(function, what, _block(function, what, block, len(given)))
     wanted = optional_dtype(function, dtype)
     return wrap(joining.grid(function, cells, wanted, optional_format(function, format)))
 
@@ -133,8 +168,13 @@ def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
             f"{function}: 'A' and 'B' must be square, but have shapes {a.shape} and {b.shape}"
         )
     dtype = promoted(a, b)
-    like_a, like_b = (
-        banded(function, [(0, np.ones(1, dtype))], x.shape, dtype, "coo") for x in (a, b)
-    )
-    total = wrap(kronecker(function, like_b, a)) + wrap(kronecker(function, b, like_a))
-    return total.asformat(optional_format(function, format))
+    as_shape(function, "the result's shape", (a.shape[0] * b.shape[0],) * 2)
+
+    def identity(like: AnyStorage, factor: AnyStorage) -> AnyStorage:
+        # A factor with no entries needs none of the ones.
+        one = np.full(1, len(factor.data) > 0, dtype)
+        return banded(function, [(0, one)], like.shape, dtype, "coo")
+
+    terms = kronecker(function, identity(b, a), a), kronecker(function, b, identity(a, b))
+    total = unwrap(wrap(terms[0]) + wrap(terms[1]))
+    return wrap(formats.convert(function, total, optional_format(function, format) or total.format))

@@ -1,6 +1,17 @@
+import itertools
+
 import numpy as np
 import pytest
-from samples import assert_equals, assert_sound, dense_of, every_dtype, every_format, exact_array
+import scipy.linalg
+from samples import (
+    assert_equals,
+    assert_sound,
+    dense_of,
+    every_dtype,
+    every_format,
+    exact_array,
+    small_integers,
+)
 
 import sptensor as st
 
@@ -137,3 +148,81 @@ def test_resizing_to_another_rank_keeps_offsets():
     assert a.toarray().ravel().tolist() == [1, 2, 3, 4]
     a.resize(5)
     assert a.toarray().tolist() == [1, 2, 3, 4, 0]
+
+
+def small_blocks(shapes, forms):
+    dense = [small_integers(shape, "if"[k % 2], k) for k, shape in enumerate(shapes)]
+    makers = {"dense": np.asfortranarray, "list": np.ndarray.tolist}
+    return dense, [
+        makers[form](x) if form in makers else st.asarray(x, format=form)
+        for x, form in zip(dense, itertools.cycle(forms), strict=False)
+    ]
+
+
+@pytest.mark.parametrize(
+    "forms", ["dense", "list", "coo", "csr", "csc", "dense dense csr list coo"]
+)
+def test_many_small_blocks(forms):
+    forms = forms.split()
+    dense, blocks = small_blocks([(1 + k % 3, k % 4) for k in range(12)], forms)
+    assert_equals(st.block_diag(blocks), scipy.linalg.block_diag(*dense))
+    assert_equals(st.concatenate(blocks, None), np.concatenate(dense, None))
+    dense, blocks = small_blocks([(2, k % 4) for k in range(12)], forms)
+    assert_equals(st.hstack(blocks), np.hstack(dense))
+    assert_equals(st.block_array([blocks] * 2), np.block([dense] * 2))
+    dense, blocks = small_blocks([(2, 3)] * 12, forms)
+    assert_equals(st.vstack(blocks, dtype="f4"), np.vstack(dense).astype("f4"))
+    assert_equals(st.block_array([[x] for x in blocks]), np.vstack(dense))
+    for axis in range(3):
+        assert_equals(st.stack(blocks, axis), np.stack(dense, axis))
+
+
+@every_dtype
+def test_many_numbers_and_vectors(dtype):
+    values = small_integers((10, 3), dtype)
+    assert_equals(st.vstack(list(values)), values)
+    assert_equals(st.stack([x[..., 0] for x in values]), values[:, 0])
+    assert_equals(st.block_diag([x[:1] for x in values]), np.diag(values[:, 0]))
+
+
+def test_many_blocks_past_int32():
+    joined = st.hstack([st.coo_array(([1], [[0], [7]]), (1, 2**30))] * 6 + [[[0, 1]]] * 3)
+    assert_sound(joined)
+    assert joined.col.tolist() == [k * 2**30 + 7 for k in range(6)] + [
+        6 * 2**30 + k for k in (1, 3, 5)
+    ]
+
+
+def test_kron_merges_duplicates_before_an_infinity():
+    a = st.coo_array(([2.0, -1.0], [[0, 0]]))
+    assert st.kron(a, [np.inf]).item() == st.kron([np.inf], a).item() == np.inf
+
+
+def test_resizing_a_tail_far_makes_it_sparse():
+    a = st.coo_array(([[1, 2]], [[1]]), (3, 2))
+    a.resize(3, 2**40)
+    assert_sound(a)
+    assert a[:, :3].toarray().tolist() == [[0, 0, 0], [1, 2, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "error"),
+    [
+        ("swapaxes", ("text", 0, 1), TypeError),
+        ("moveaxis", ("text", 0, 1), TypeError),
+        ("expand_dims", ("text",), TypeError),
+        ("squeeze", ("text",), TypeError),
+        ("permute_dims", ("text",), TypeError),
+        ("permute_dims", ([[1]], 0), TypeError),
+        ("permute_dims", ([[1]], [0]), ValueError),
+        ("permute_dims", ([[1]], [0, 0]), ValueError),
+        ("permute_dims", ([[1]], [0, 2]), np.exceptions.AxisError),
+        ("concatenate", ([st.zeros((2**40, 2**40))], None), ValueError),
+        ("stack", ([[1], [1, 2]],), ValueError),
+        ("block_diag", ([[1]] * 9 + [["text"]],), TypeError),
+        ("kronsum", (st.zeros((2**40, 2**40)),) * 2, ValueError),
+    ],
+)
+def test_errors_name_the_function(name, args, error):
+    with pytest.raises(error, match=f"^{name}: "):
+        getattr(st, name)(*args)

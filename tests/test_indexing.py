@@ -173,3 +173,68 @@ def test_assigned_indices_are_validated():
         with pytest.raises(ValueError, match=r"holds 2|has 2|shape"):
             setattr(array, name, [0, 2])
         assert_sound(array)
+
+
+def random_key(rng, shape):
+    def item(size):
+        picks = rng.integers(-size, size, [(1,), (3,), (3,), (2, 1), (2, 3)][rng.integers(5)])
+        steps = slice(None, None, int(rng.choice([-2, -1, 2])))
+        return [slice(None), slice(1, None), steps, int(rng.integers(size)), picks][rng.integers(5)]
+
+    items = [item(size) for size in shape[: rng.integers(1, len(shape) + 1)]]
+    if rng.random() < 0.2:
+        items.insert(rng.integers(len(items) + 1), None)
+    return tuple(items)
+
+
+def with_tail(rng, dense):
+    """The same elements, with any number of dense axes."""
+    sparse = rng.integers(dense.ndim + 1)
+    coords = np.indices(dense.shape[:sparse]).reshape(sparse, np.prod(dense.shape[:sparse], 0, int))
+    return st.coo_array((dense.reshape(-1, *dense.shape[sparse:]).copy(), coords), dense.shape)
+
+
+@pytest.mark.parametrize("form", ["dense", "broadcast", "sparse"])
+@pytest.mark.parametrize(
+    ("format", "shape", "tail"),
+    [
+        *((format, (5, 4), ()) for format in ("coo", "csr", "csc")),
+        ("coo", (5,), (4,)),
+        ("coo", (5,), (4, 3)),
+        ("coo", (3, 5), (4,)),
+        ("coo", (3, 5, 4), ()),
+    ],
+)
+def test_assignment_with_any_key_and_value(format, shape, tail, form):
+    rng = np.random.default_rng(0)
+
+    def draw(sizes):
+        own = [size if rng.random() < 0.6 else 1 for size in sizes][rng.integers(2) :]
+        dense = np.asarray(rng.integers(0, 4, own) * (rng.random(own) < rng.random()), float)
+        if form == "sparse":
+            return with_tail(rng, dense), dense
+        return np.broadcast_to(dense, sizes) if form == "broadcast" else dense, dense
+
+    for seed in range(120):
+        a = exact_array(shape, seed % 7, format=format, tail=tail, seed=seed)
+        dense = dense_of(a)
+        key = random_key(rng, a.shape)
+        a[key], dense[key] = draw(dense[key].shape)
+        assert_equals(a, dense)
+
+        a = exact_array(shape, seed % 7, format=format, tail=tail, seed=seed)
+        dense, k = dense_of(a), seed % 3 - 1
+        rows, columns = np.eye(*a.shape[-2:], k).nonzero()
+        value, values = draw((*a.shape[:-2], len(rows)))
+        length = value.shape[-1] if value.ndim else len(rows)
+        a.setdiag(value, k)
+        dense[..., rows[:length], columns[:length]] = values
+        assert_equals(a, dense)
+
+
+@every_format
+def test_find_gives_int64(format):
+    a = st.coo_array(([1], [[90_000], [5]]), (100_000, 100_000)).asformat(format)
+    rows, columns, _ = st.find(a)
+    assert (rows * 100_000 + columns).tolist() == [9_000_000_005]
+    assert columns.dtype == np.int64

@@ -1,6 +1,7 @@
 """Writing to what a subscript selects."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,20 +10,20 @@ from sptensor._core import scalars
 from sptensor._core.dtypes import kind
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
-from sptensor._ops import foreign, formats, forms, select, unions
+from sptensor._ops import allocate, foreign, formats, forms, select, unions
 from sptensor._ops.broadcast import broadcast_to, reaches
 from sptensor._ops.canonical import S, coalesce
-from sptensor._ops.dense import flat_index, from_dense
+from sptensor._ops.dense import flat_index, from_dense, unbroadcast
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.diagonals import diagonal_positions
 from sptensor._ops.filters import keep, sift, without_zeros
-from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates
+from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates, widen_sparse
 from sptensor._ops.groups import runs_of
 from sptensor._ops.matching import locate
 from sptensor._ops.operands import Operand, is_operand, with_dtype
 from sptensor._ops.reshape import reshape
 from sptensor._ops.subscripts import Subscript, as_subscript
-from sptensor._ops.values import as_values, copy_of, is_python_value, take
+from sptensor._ops.values import as_values, copy_of, is_python_value, plain, take
 from sptensor._typing import Array, DType, Shape
 
 
@@ -45,29 +46,39 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
         return with_dtype(given, dtype)
     if not given.ndim:
         return scalars.store(function, what, given, dtype)
-    return given.astype(dtype, copy=False)
+    if (core := unbroadcast(given)) is given:
+        return given.astype(dtype, copy=False)
+    return np.broadcast_to(core.astype(dtype, copy=False), given.shape)
 
 
 def assign_diagonal(
     function: str, storage: AnyStorage, k: int, length: int, value: Operand
 ) -> AnyStorage:
     """Assign to the first `length` elements of the k-th diagonal of the last two axes."""
-    shape = storage.shape
-    rows, columns = diagonal_positions(length, k, coordinate_dtype(shape))
-    if (
-        len(shape) > 2
-        or storage.data.ndim > 1
-        or not isinstance(value, np.ndarray)
-        or value.ndim > 1
-    ):
-        return assign(function, storage, as_subscript(function, (..., rows, columns), shape), value)
-    values = np.empty(length, value.dtype)
-    values[...] = value
-    if isinstance(storage, Compressed):
-        return _at_points(function, storage, [rows, columns], values)
-    row, column = storage.coords
+    shape, dtype = storage.shape, coordinate_dtype(storage.shape)
+    vector = value if len(shape) == 2 and isinstance(value, np.ndarray) and value.ndim < 2 else None
+    if isinstance(storage, Compressed) or (storage.data.ndim > 1 and len(storage.data)):
+        # The diagonal is no longer than the pointers, or than a dense tail.
+        points = diagonal_positions(length, k, dtype)
+        if isinstance(storage, Compressed) and vector is not None:
+            return _at_points(function, storage, list(points), np.full(length, vector))
+        return assign(function, storage, as_subscript(function, (..., *points), shape), value)
+    if vector is not None and np.count_nonzero(unbroadcast(vector)):
+        points = diagonal_positions(length, k, dtype)
+        new = without_zeros(Coordinates(np.full(length, vector), points, shape, CANONICAL))
+    else:
+        sizes = (*shape[:-2], length)
+        given = _nonzeros(_fitted(function, value, sizes))
+        given = to_coordinates(broadcast_to(function, given, sizes))
+        if not len(given.data) and not len(storage.data):
+            return storage
+        *batch, along = (index.astype(dtype, copy=False) for index in given.coords)
+        new = Coordinates(given.data, [*batch, along + max(-k, 0), along + max(k, 0)], shape)
+    if storage.data.ndim > 1:
+        return _written(function, storage, new, None)
+    row, column = storage.coords[-2:]
     rest = keep(storage, (column - row != k) | ((row if k > 0 else column) >= length))
-    return _extended(rest, without_zeros(Coordinates(values, (rows, columns), shape, CANONICAL)))
+    return _extended(rest, new)
 
 
 def _at_points(
@@ -105,48 +116,99 @@ def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Oper
 
     As in SciPy, COO forgets the entries that become zero, and the other formats keep them.
     """
-    own = _fitting(function, value.shape, subscript.shape)
+    value = _fitted(function, value, subscript.shape)
     if 0 in subscript.shape:
         return storage
-    if not isinstance(value, np.ndarray):
-        given = scalar_entries(reshape(function, without_zeros(scalar_entries(value)), own))
-    elif isinstance(storage, Compressed) and (points := subscript.points()) is not None:
-        values = np.empty(subscript.shape, value.dtype)
-        values[...] = value.reshape(own)
-        return _at_points(function, storage, points, values.reshape(-1))
-    else:
-        given = from_dense(value.reshape(own))
-    nonzeros = to_coordinates(broadcast_to(function, given, subscript.shape))
-    new = _in_place_of(subscript, nonzeros, storage.shape)
+    if isinstance(storage, Compressed):
+        if isinstance(value, np.ndarray) and (points := subscript.points()) is not None:
+            return _at_points(function, storage, points, np.full(subscript.shape, value).ravel())
+    elif storage.data.ndim > 1 and (done := _try_rows(function, storage, subscript, value)):
+        return done
+    given = _nonzeros(value)
+    has_zeros = len(given.data) < math.prod(given.shape)
+    subscript, new = _spread(function, subscript, given, storage.shape)
     if isinstance(storage, Coordinates) and storage.data.ndim == 1:
         return _replaced(function, storage, subscript, new)
+    return _written(function, storage, new, subscript if has_zeros else None)
 
-    storage, sparse, count = coalesce(storage), len(storage.sparse_shape), len(new.data)
-    found = locate(storage, new.coords[:sparse], count)
-    if count and found.min() < 0:
-        (*missing,), _ = sift(new.coords[:sparse], found < 0)
-        rows = len(missing[0]) if missing else 1
-        blank = np.zeros((rows, *storage.data.shape[1:]), storage.data.dtype)
-        dtype = coordinate_dtype(storage.sparse_shape)
-        added = Coordinates(blank, [x.astype(dtype, copy=False) for x in missing], storage.shape)
-        storage = unions.overlay(
-            storage, coalesce(formats.convert(function, added, storage.format))
-        )
-        found = locate(storage, new.coords[:sparse], count)
-    storage = _writable(storage)
+
+def _written(function: str, storage: S, new: Coordinates, cleared: Subscript | None) -> S:
+    """Zero what is stored in a selection, and then write single elements."""
+    sparse = len(storage.sparse_shape)
+    storage, found = _with_entries(function, storage, new.coords[:sparse], len(new.data))
     values = new.data.copy() if np.may_share_memory(new.data, storage.data) else new.data
-    has_zeros = len(nonzeros.data) < math.prod(subscript.shape)
-    cleared = _stored_in(function, storage, subscript) if has_zeros else slice(0)
+    offsets = slice(0) if cleared is None else _stored_in(function, storage, cleared)
     try:
-        storage.data.reshape(-1)[cleared] = 0
+        storage.data.reshape(-1)[offsets] = 0
     finally:  # Ctrl-C must not come between the two writes.
         storage.data[(found, *new.coords[sparse:])] = values
     return storage
 
 
-def _fitting(function: str, given: Shape, shape: Shape) -> Shape:
-    """Return the shape to give a value so that it reaches `shape`."""
-    own = given
+def _with_entries(
+    function: str, storage: S, positions: Sequence[Array], count: int
+) -> tuple[S, Array]:
+    """Return writable, canonical storage with an entry at each position, and their numbers."""
+    storage = coalesce(storage)
+    found = locate(storage, positions, count)
+    if count and found.min() < 0:
+        missing, _ = sift(positions, found < 0)
+        if missing and storage.data.ndim > 1:  # Many elements may lie in one new tail.
+            missing, _, _ = runs_of(missing, storage.sparse_shape)
+        rows = len(missing[0]) if missing else 1
+        blank = allocate.empty(function, (rows, *storage.data.shape[1:]), storage.data.dtype, True)
+        dtype = coordinate_dtype(storage.sparse_shape)
+        added = Coordinates(blank, [x.astype(dtype, copy=False) for x in missing], storage.shape)
+        blanks = coalesce(formats.convert(function, added, storage.format))
+        storage = unions.overlay(storage, cast(S, blanks))
+        found = locate(storage, positions, count)
+    return _writable(storage), found
+
+
+def _try_rows(
+    function: str, storage: Coordinates, subscript: Subscript, value: Operand
+) -> Coordinates | None:
+    """Assign a block of the dense tail at a time, if the subscript only slices the tail."""
+    sparse, tail = len(storage.coords), range(len(storage.coords), len(storage.shape))
+    if not sparse or any(axis not in subscript.spans for axis in tail):
+        return None
+    places = [subscript.places.get(axis) for axis in tail]
+    lead = min([place for place in places if place is not None], default=len(subscript.shape))
+    if isinstance(value, np.ndarray):
+        core = unbroadcast(value)
+        numbers = from_dense(np.asarray(core.astype(bool).any(tuple(range(lead, core.ndim)))))
+        rows = core[numbers.coords] if lead else core[None][: len(numbers.data)].copy()
+        own = core.shape
+    elif len(value.sparse_shape) <= lead:
+        numbers = without_zeros(widen_sparse(coalesce(to_coordinates(value)), lead))
+        rows, own = numbers.data, value.shape
+    else:
+        return None
+    rows = rows.reshape(len(rows), *(1 if place is None else own[place] for place in places))
+    block = [select.as_slice(subscript.spans[axis]) for axis in tail]
+
+    # The rows' numbers go through the sparse part of the subscript in their stead.
+    spans = {axis: span for axis, span in subscript.spans.items() if axis < sparse}
+    kept = {axis: place for axis, place in subscript.places.items() if axis < sparse}
+    leading = subscript._replace(shape=subscript.shape[:lead], spans=spans, places=kept)
+    numbers = Coordinates(np.arange(len(rows)), numbers.coords, own[:lead])
+    leading, new = _spread(function, leading, numbers, storage.sparse_shape)
+    storage, found = _with_entries(function, storage, new.coords, len(new.data))
+    values = rows.copy() if len(rows) == 1 else take(plain(rows), new.data)
+    cleared: Array | slice = slice(0)
+    if len(rows) < math.prod(own[:lead]):
+        pattern = np.empty(len(storage.data), bool), storage.coords, storage.sparse_shape
+        cleared = _stored_in(function, Coordinates(*pattern, CANONICAL), leading)
+    try:
+        storage.data[cleared, *block] = 0
+    finally:  # Ctrl-C must not come between the two writes.
+        storage.data[found, *block] = values
+    return storage
+
+
+def _fitted(function: str, value: Operand, shape: Shape) -> Operand:
+    """Return the value with as many axes as `shape`, to which it broadcasts."""
+    own = given = value.shape
     while len(own) > len(shape) and own[0] == 1:
         own = own[1:]
     if not reaches(own, shape):
@@ -156,19 +218,52 @@ def _fitting(function: str, given: Shape, shape: Shape) -> Shape:
                 f"{function}: the value has shape {given}, but must broadcast to {shape}"
             )
         own = shape
-    return own
+    own = (1,) * (len(shape) - len(own)) + own
+    return value.reshape(own) if isinstance(value, np.ndarray) else reshape(function, value, own)
 
 
-def _in_place_of(subscript: Subscript, value: Coordinates, shape: Shape) -> Coordinates:
-    """Move the entries of a value from the selection's coordinates to the array's."""
-    for picks in subscript.picks:
-        sizes = [shape[axis] for axis in picks.axes]
-        _, runs, order = runs_of(picks.indices, sizes)
-        if len(runs) <= len(picks.indices[0]):
-            # As in NumPy, the last of the picks of one position wins.
-            wins = np.zeros(len(picks.indices[0]), bool)
-            wins[runs[1:] - 1 if order is None else order[runs[1:] - 1]] = True
-            value = keep(value, take(wins, _numbers(value, picks.places)))
+def _nonzeros(value: Operand) -> Coordinates:
+    """Return the elements that are not zero, once along any axis that only repeats them."""
+    if isinstance(value, np.ndarray):
+        return from_dense(unbroadcast(value))
+    return without_zeros(scalar_entries(value))
+
+
+def _without_repeats(
+    function: str, subscript: Subscript, value: Coordinates, shape: Shape
+) -> tuple[Subscript, Coordinates]:
+    """Keep one pick of each position, and the value for it. As in NumPy, the last wins."""
+    sizes, sets = list(subscript.shape), list(subscript.picks)
+    for number, picks in enumerate(sets):
+        distinct, runs, order = runs_of(picks.indices, [shape[axis] for axis in picks.axes])
+        count = len(runs) - 1
+        if count == len(picks.indices[0]):
+            continue
+        first, own = picks.places[0], list(value.shape)
+        if any(own[place] != 1 for place in picks.places):
+            reach = tuple(sizes[k] if k in picks.places else n for k, n in enumerate(own))
+            value = to_coordinates(broadcast_to(function, value, reach))
+            ranks = np.full(len(picks.indices[0]), -1)
+            ranks[runs[1:] - 1 if order is None else order[runs[1:] - 1]] = np.arange(count)
+            ranks = take(ranks, _numbers(value, picks.places))
+            coords = list(value.coords)
+            for place in picks.places:
+                own[place], coords[place] = 1, np.zeros_like(coords[place])
+            own[first], coords[first] = count, ranks.astype(coords[first].dtype)
+            value = keep(Coordinates(value.data, coords, tuple(own)), ranks >= 0)
+        for place in picks.places:
+            sizes[place] = count if place == first else 1
+        sets[number] = picks._replace(indices=distinct)
+    return subscript._replace(shape=tuple(sizes), picks=sets), value
+
+
+def _spread(
+    function: str, subscript: Subscript, value: Coordinates, shape: Shape
+) -> tuple[Subscript, Coordinates]:
+    """Return the subscript without repeats, and the value's entries where they go in `shape`."""
+    if subscript.picks:
+        subscript, value = _without_repeats(function, subscript, value, shape)
+    value = to_coordinates(broadcast_to(function, value, subscript.shape))
     count, dtype, coords = len(value.data), coordinate_dtype(shape), {}
     for picks in subscript.picks:
         numbers = _numbers(value, picks.places)
@@ -181,7 +276,7 @@ def _in_place_of(subscript: Subscript, value: Coordinates, shape: Shape) -> Coor
             coords[axis] = (
                 value.coords[subscript.places[axis]].astype(dtype) * span.step + span.start
             )
-    return Coordinates(value.data, [coords[axis] for axis in range(len(shape))], shape)
+    return subscript, Coordinates(value.data, [coords[axis] for axis in range(len(shape))], shape)
 
 
 def _numbers(value: Coordinates, places: tuple[int, ...]) -> Array:

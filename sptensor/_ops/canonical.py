@@ -99,6 +99,14 @@ def coalesce(storage: S) -> S:
     return cast(S, Coordinates(data, coords, storage.shape, CANONICAL))
 
 
+def for_copying(storage: S, copies: int) -> S:
+    """Merge any duplicates, if that is cheap beside making so many copies of each entry."""
+    if copies <= 8 or copies * storage.data.size <= 1 << 16:
+        return storage
+    merged = coalesce(storage)
+    return merged if len(merged.data) < len(storage.data) else storage
+
+
 def true_positions(mask: Array) -> Array:
     """np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
     if not isinstance(mask, np.ndarray):

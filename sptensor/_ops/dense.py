@@ -20,6 +20,7 @@ from sptensor._ops.formats import AnyStorage, to_coordinates
 from sptensor._ops.values import is_plain, plain, take
 from sptensor._typing import Array
 
+_FEW = 1 << 14
 _LONG_LINE = 1 << 16
 
 
@@ -46,9 +47,32 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
     return [index.astype(coordinate_dtype(sizes), copy=False) for index in coords[::-1]]
 
 
+def unbroadcast(array: Array) -> Array:
+    """View an array with size 1 along the axes that only repeat their elements."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple([slice(None if stride else 1) for stride in array.strides])]
+
+
+def _from_broadcast(array: Array) -> Coordinates | None:
+    """Find the nonzeros without visiting each copy of the zeros, if most elements are zero."""
+    core = unbroadcast(array)
+    if core.size == array.size or 16 * np.count_nonzero(core.astype(bool)) > core.size:
+        return None
+    offsets = np.ravel_multi_index(core.astype(bool).nonzero(), array.shape)
+    for axis, size in enumerate(array.shape):
+        if len(offsets) and core.shape[axis] != size:
+            steps = np.arange(size) * math.prod(array.shape[axis + 1 :])
+            offsets = np.add.outer(offsets, steps).ravel()
+    coords = unflatten(np.sort(offsets), array.shape)
+    return Coordinates(array[tuple(coords)], coords, array.shape, CANONICAL)
+
+
 def from_dense(array: Array) -> Coordinates:
     if not isinstance(array, np.ndarray):
         return _gpu.dense.from_dense(array)
+    if array.size > _FEW and (entries := _from_broadcast(array)) is not None:
+        return entries
     array = plain(array)
     positions = true_positions(array.astype(bool))
     data = take(array.reshape(-1), positions)

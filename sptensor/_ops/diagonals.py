@@ -1,6 +1,7 @@
 """Diagonals and triangles."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -106,6 +107,9 @@ def banded(
     rows, columns = shape
     measured = [(k, diagonal_length(rows, columns, k), x) for k, x in bands]
     parts = [(k, length, plain(x.astype(dtype, copy=False))) for k, length, x in measured if length]
+    nonzeros = [count_nonzero(x) for *_, x in parts]
+    has_zeros = any(0 < n < len(x) for n, (*_, x) in zip(nonzeros, parts, strict=True))
+    parts = list(compress(parts, nonzeros))
     parts.sort(key=lambda part: part[0])
     count = sum([length for _, length, _ in parts])
     if not count:
@@ -121,4 +125,4 @@ def banded(
         indptr = allocate.empty(function, (rows + 1,), index_dtype(count))
         interleave(data, indices, indptr, parts)
         result = Compressed("csr", data, indices, indptr, shape, CANONICAL)
-    return result if all(count_nonzero(x) == len(x) for *_, x in parts) else without_zeros(result)
+    return without_zeros(result) if has_zeros else result

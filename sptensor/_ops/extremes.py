@@ -20,6 +20,7 @@ from sptensor._ops.formats import (
 )
 from sptensor._ops.grouped import identity
 from sptensor._ops.groups import run_of_each, runs_of
+from sptensor._ops.matching import affords_table
 from sptensor._ops.operands import Operand
 from sptensor._ops.reductions import TOTAL_DTYPES, Axes
 from sptensor._ops.shapes import LONGEST_AXIS
@@ -70,9 +71,9 @@ def _zero_wins(op: str, best: Array, place: Any, gap: Any) -> Any:
 def place_of_all(function: str, op: str, storage: AnyStorage, explicit: bool) -> int:
     """Return the C-order offset of the first extreme, which may be past what int64 holds."""
     length = _length(function, storage, tuple(range(len(storage.shape))))
-    entries = scalar_entries(
-        to_compressed(function, storage, "csr") if storage.format == "csc" else storage
-    )
+    if storage.format == "csc" and affords_table(storage.shape[0], len(storage.data)):
+        storage = to_compressed(function, storage, "csr")
+    entries = scalar_entries(storage)
     data = entries.data.astype(accumulator(entries.data.dtype), copy=False)
     count = len(data)
     if not count and explicit:

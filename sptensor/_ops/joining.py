@@ -1,7 +1,8 @@
 """Laying arrays side by side."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, groupby
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +10,31 @@ from sptensor._core import gather
 from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._ops import allocate, formats
+from sptensor._ops.canonical import true_positions
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
+from sptensor._ops.groups import run_of_each
 from sptensor._ops.matching import take_lines
-from sptensor._ops.operands import promoted, with_dtype
+from sptensor._ops.operands import Operand, promoted, with_dtype
 from sptensor._ops.shapes import as_shape
 from sptensor._ops.ufuncs import evaluate
+from sptensor._ops.values import take
 from sptensor._typing import Array, DType, Shape
+
+# Blocks with fewer entries than this cost less in one pass over all than in a pass each.
+SMALL = 1 << 10
 
 
 def _chained(
     function: str, arrays: Sequence[Array], dtype: DType, offsets: Sequence[int] | None = None
 ) -> Array:
     """np.concatenate, adding its offset to each array."""
-    out = allocate.empty(function, (sum(map(len, arrays)), *arrays[0].shape[1:]), dtype)
+    lengths = list(map(len, arrays))
+    out = allocate.empty(function, (sum(lengths), *arrays[0].shape[1:]), dtype)
+    if len(arrays) > 4 and out.size < SMALL * len(arrays):
+        np.concatenate(arrays, out=out)
+        if offsets and any(offsets):
+            out += np.repeat(np.array(offsets).astype(dtype), lengths)
+        return out
     start = 0
     for array, offset in zip(arrays, offsets or [0] * len(arrays), strict=True):
         part = out[start : start + len(array)]
@@ -33,22 +46,56 @@ def _chained(
     return out
 
 
-def with_one_dtype(blocks: Sequence[AnyStorage], dtype: DType | None) -> list[AnyStorage]:
+def with_one_dtype(blocks: Sequence[Operand], dtype: DType | None) -> list[Operand]:
     dtype = dtype or promoted(*blocks)
-    return [with_dtype(block, dtype) for block in blocks]
+    return [
+        x.astype(dtype, copy=False) if isinstance(x, np.ndarray) else with_dtype(x, dtype)
+        for x in blocks
+    ]
+
+
+def _dense_entries(blocks: Sequence[Any], corners: Sequence[Shape], shape: Shape) -> Coordinates:
+    """Return the nonzeros of dense blocks at their corners, in one pass over all of them."""
+    values = np.concatenate(blocks, axis=None)
+    sizes, starts = (
+        np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(blocks), -1).T
+        for rows in ([block.shape for block in blocks], corners)
+    )
+    runs = np.concatenate([[0], sizes.prod(axis=0).cumsum()])
+    found = true_positions(values.astype(bool))
+    owners = take(run_of_each(runs), found)
+    offsets, coords = found - runs[owners], []
+    for axis in reversed(range(len(shape))):
+        offsets, index = np.divmod(offsets, sizes[axis][owners]) if axis else (offsets, offsets)
+        coords.append((index + starts[axis][owners]).astype(coordinate_dtype(shape)))
+    return Coordinates(take(values, found), coords[::-1], shape)
 
 
 def placed(
-    function: str, blocks: Sequence[AnyStorage], corners: Sequence[Shape], shape: Shape
+    function: str, blocks: Sequence[Operand], corners: Sequence[Shape], shape: Shape
 ) -> Coordinates:
     """Return COO storage with each block at its corner. They have one dtype and do not overlap."""
     shape = as_shape(function, "the result's shape", shape)
-    cut = [k + 1 for block in blocks for k, size in enumerate(block.shape) if size != shape[k]]
-    sparse = max(*cut, *(len(block.sparse_shape) for block in blocks), 0)
-    parts = [widen_sparse(to_coordinates(block), sparse) for block in blocks]
+    parts: list[Coordinates] = []
+    places: list[Shape] = []
+    start = 0
+    for kind, group in groupby(blocks, type):
+        run: list[Any] = list(group)
+        own, start = corners[start : start + len(run)], start + len(run)
+        if kind is np.ndarray:
+            parts.append(_dense_entries(run, own, shape))
+            places.append((0,) * len(shape))
+        else:
+            parts += map(to_coordinates, run)
+            places += own
+    ranks = {len(part.coords) for part in parts}
+    shapes = {part.shape for part in parts}
+    sparse = max(*ranks, *(k + 1 for x in shapes for k, n in enumerate(x) if n != shape[k]), 0)
+    if ranks != {sparse}:
+        parts = [widen_sparse(part, sparse) for part in parts]
     dtype = coordinate_dtype(shape[:sparse])
     coords = [
-        _chained(function, [part.coords[k] for part in parts], dtype, [at[k] for at in corners])
+        _chained(function, [part.coords[k] for part in parts], dtype, [at[k] for at in places])
         for k in range(sparse)
     ]
     return Coordinates(
@@ -57,28 +104,34 @@ def placed(
 
 
 def concatenate(
-    function: str, blocks: Sequence[AnyStorage], axis: int, format: str | None = None
+    function: str, blocks: Sequence[Operand], axis: int, format: str | None = None
 ) -> AnyStorage:
     """Join blocks of one dtype. By default the result has their format if they share one."""
     first = blocks[0]
     others = first.shape[:axis], first.shape[axis + 1 :]
-    for number, block in enumerate(blocks):
-        if (
-            len(block.shape) != len(first.shape)
-            or (block.shape[:axis], block.shape[axis + 1 :]) != others
-        ):
+    shapes = [block.shape for block in blocks]
+    for own in dict.fromkeys(shapes):
+        if len(own) != len(first.shape) or (own[:axis], own[axis + 1 :]) != others:
             raise ValueError(
-                f"{function}: array {number} has shape {block.shape} and array 0 {first.shape}, "
-                f"but they may differ only along axis {axis}"
+                f"{function}: array {shapes.index(own)} has shape {own} and array 0 "
+                f"{first.shape}, but they may differ only along axis {axis}"
             )
-    *starts, length = accumulate([block.shape[axis] for block in blocks], initial=0)
+    *starts, length = accumulate([own[axis] for own in shapes], initial=0)
     shape = as_shape(function, "the result's shape", (*others[0], length, *others[1]))
-    lines = [x for x in blocks if isinstance(x, Compressed) and x.format == first.format]
-    alike = len(lines) == len(blocks)
-    if alike and format in (None, first.format):
+    if (lines := _all_compressed(blocks, format)) is not None:
         return _joined_lines(function, lines, starts, shape, axis)
-    corners = [(0,) * axis + (start,) + (0,) * len(others[1]) for start in starts]
+    before, after = (0,) * axis, (0,) * len(others[1])
+    corners = [(*before, start, *after) for start in starts]
     return formats.convert(function, placed(function, blocks, corners, shape), format or "coo")
+
+
+def _all_compressed(blocks: Sequence[Operand], format: str | None) -> list[Compressed] | None:
+    """Return the blocks if they share a compressed format, and `format` allows it."""
+    if not isinstance(blocks[0], Compressed):
+        return None
+    own = format or blocks[0].format
+    lines = [x for x in blocks if isinstance(x, Compressed) and x.format == own]
+    return lines if len(lines) == len(blocks) else None
 
 
 def _joined_lines(
@@ -102,7 +155,7 @@ def _joined_lines(
 
 
 def grid(
-    function: str, rows: list[list[AnyStorage | None]], dtype: DType | None, format: str | None
+    function: str, rows: list[list[Operand | None]], dtype: DType | None, format: str | None
 ) -> AnyStorage:
     """Join rows of matrices, in which None is zeros of the size that its row and column have."""
     cells = {(i, j): x for i, row in enumerate(rows) for j, x in enumerate(row) if x is not None}
@@ -117,9 +170,9 @@ def grid(
     if not cells:
         raise ValueError(f"{function}: argument #1 'blocks' must hold at least one array")
     blocks, width = with_one_dtype(list(cells.values()), dtype), len(rows[0])
-    own = blocks[0].format
-    whole = len(cells) == len(rows) * width and all(block.format == own for block in blocks)
-    if whole and own != "coo" and format in (None, own):
+    if len(cells) == len(rows) * width and _all_compressed(blocks, format):
+        if width == 1:
+            return concatenate(function, blocks, 0)
         strips = [
             concatenate(function, blocks[k : k + width], 1) for k in range(0, len(blocks), width)
         ]

@@ -2,14 +2,23 @@
 
 import numpy as np
 
+from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._ops import adopt, allocate
 from sptensor._ops.allocate import check_room
+from sptensor._ops.canonical import coalesce, for_copying
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.operands import promoted, with_dtype
 from sptensor._ops.reshape import reshape
 from sptensor._ops.shapes import as_shape
 from sptensor._typing import Array, DType
+
+
+def _as_factor(storage: Coordinates, other: Coordinates) -> Coordinates:
+    """Merge duplicates if they would be copied often, or give inf - inf."""
+    if storage.order != CANONICAL and not np.isfinite(other.data).all():
+        return coalesce(storage)
+    return for_copying(storage, len(other.data))
 
 
 def kronecker(function: str, first: AnyStorage, second: AnyStorage) -> AnyStorage:
@@ -25,6 +34,7 @@ def kronecker(function: str, first: AnyStorage, second: AnyStorage) -> AnyStorag
         for x in (first, second)
     )
     shape = as_shape(function, "the result's shape", map(int.__mul__, a.shape, b.shape))
+    a, b = _as_factor(a, b), _as_factor(b, a)
     count, width = len(a.data) * len(b.data), coordinate_dtype(shape)
     if not count:
         return adopt.empty(function, "coo", shape, dtype)

@@ -17,17 +17,23 @@ from sptensor._ops.values import take
 from sptensor._typing import Array, Shape
 
 
+class TooManyEntries(Exception):
+    """A result would have more entries than the `most` that its caller allowed."""
+
+
 def affords_table(size: int, entries: int) -> bool:
     """Whether a slot for each of `size` positions costs no more than this many entries do."""
     return size <= 8 * entries + 16384
 
 
 def take_lines(
-    function: str, arrays: Sequence[Array], indptr: Array, picks: Array
+    function: str, arrays: Sequence[Array], indptr: Array, picks: Array, most: float = math.inf
 ) -> tuple[list[Array], Array]:
     """Return the picked lines of each array laid end to end, and their pointers."""
     ends = pages.empty(len(picks) + 1, np.dtype(np.int64))
     count = lines.measure(ends, indptr, picks)
+    if count > most:
+        raise TooManyEntries
     check_room(function, count, sum(array[:1].nbytes for array in arrays))
     outs = [allocate.empty(function, (count, *array.shape[1:]), array.dtype) for array in arrays]
     lines.copy_lines(outs, arrays, ends, indptr, picks)
@@ -65,7 +71,11 @@ def values_at(storage: AnyStorage, positions: Sequence[Array], count: int) -> Ar
 
 
 def match(
-    function: str, left: Sequence[Array], right: Sequence[Array], sizes: Shape
+    function: str,
+    left: Sequence[Array],
+    right: Sequence[Array],
+    sizes: Shape,
+    most: float = math.inf,
 ) -> tuple[Array, Array]:
     """Pair the entries that have equal coordinates, of which `right` has at least one.
 
@@ -83,5 +93,5 @@ def match(
         runs = np.concatenate([runs[:1], runs])
         picks += 1
     order = np.arange(len(right[0]), dtype=runs.dtype) if order is None else order
-    (partners,), pointers = take_lines(function, [order], runs, picks)
+    (partners,), pointers = take_lines(function, [order], runs, picks, most)
     return pointers, partners

@@ -101,7 +101,12 @@ def nonzeros(function: str, storage: AnyStorage, axes: Axes) -> Operand:
     groups, found = None, count_nonzero(storage.data)
     if len(axes) == len(storage.shape):
         counts = np.array(found, _INT64)
-    elif isinstance(storage, Compressed) and found == len(storage.data) < _FEW and len(axes) == 1:
+    elif (
+        isinstance(storage, Compressed)
+        and found == len(storage.data) < _FEW
+        and len(axes) == 1
+        and storage.shape[1 - axes[0]] < 2**31
+    ):
         by_lines, indptr = axes[0] == (storage.format == "csr"), storage.indptr
         counts = (
             indptr[1:] - indptr[:-1]

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
-from sptensor._ops import adopt, formats, select
-from sptensor._ops.allocate import new_indptr
+from sptensor._ops import adopt, allocate, formats, select
 from sptensor._ops.dense import flat_index, unflatten
 from sptensor._ops.formats import AnyStorage, to_coordinates, transpose, widen_sparse
 from sptensor._ops.shapes import LONGEST_AXIS, as_integer, as_shape
 from sptensor._ops.subscripts import as_subscript
 from sptensor._typing import Array, Shape
+
+_MOST_PADDING = 1 << 24
 
 
 def as_new_shape(function: str, what: str, given: Any, shape: Shape) -> Shape:
@@ -111,12 +112,17 @@ def resize(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
     if isinstance(storage, Compressed):
         indptr = storage.indptr
         if (lines := adopt.line_count(storage.format, shape)) > storage.lines:
-            indptr = new_indptr(lines, len(data))
+            indptr = allocate.empty(function, (lines + 1,), indptr.dtype)
             indptr[: storage.lines], indptr[storage.lines :] = storage.indptr[:-1], len(data)
         dtype = coordinate_dtype([shape[0 if storage.format == "csc" else -1]])
         indices = storage.indices.astype(dtype, copy=False)
         return Compressed(storage.format, data, indices, indptr, shape, order)
     sparse = len(storage.coords)
+    # A dense axis that would be nearly all padding becomes sparse.
+    while len(data) * math.prod(shape[sparse:]) > max(16 * data.size, _MOST_PADDING):
+        sparse += 1
+        storage = widen_sparse(storage, sparse)
+        data, order = storage.data, storage.known_order
     if shape[sparse:] != data.shape[1:]:
         data = np.zeros((len(data), *shape[sparse:]), data.dtype)
         data[tuple(map(slice, storage.data.shape))] = storage.data
@@ -127,6 +133,17 @@ def resize(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
 def _flattened(function: str, storage: AnyStorage) -> AnyStorage:
     shape = as_shape(function, "the flattened shape", math.prod(storage.shape))
     return to_coordinates(reshape(function, storage, shape))
+
+
+def with_axis(function: str, storage: AnyStorage, axis: int) -> AnyStorage:
+    """Return the `reshape` that has an axis of size 1 at this place."""
+    shape = (*storage.shape[:axis], 1, *storage.shape[axis:])
+    if storage.data.ndim > 1 or not storage.shape:
+        return reshape(function, storage, shape)
+    entries = to_coordinates(storage)
+    coords = list(entries.coords)
+    coords.insert(axis, np.zeros(len(entries.data), coords[0].dtype))
+    return Coordinates(entries.data, coords, shape, entries.known_order)
 
 
 def as_matrix(function: str, storage: AnyStorage) -> AnyStorage:

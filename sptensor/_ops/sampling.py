@@ -14,11 +14,14 @@ from sptensor._ops.shapes import LONGEST_AXIS
 from sptensor._typing import Array, DType, Shape
 
 
-def as_generator(rng: Any) -> "np.random.Generator":
+def as_generator(function: str, rng: Any) -> "np.random.Generator":
     if rng is None or rng is np.random or isinstance(rng, np.random.RandomState):
         # The legacy generator would shuffle every position to choose a few, so it only seeds.
         rng = (rng or np.random).randint(2**32, size=4, dtype=np.uint32)
-    return np.random.default_rng(rng)
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{function}: 'rng' must be a Generator or a seed, not {rng!r}") from None
 
 
 def distinct_positions(

@@ -10,12 +10,19 @@ from sptensor._core.order import CANONICAL, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._core.tier import ranges
 from sptensor._ops import adopt, formats
-from sptensor._ops.canonical import true_positions
+from sptensor._ops.canonical import coalesce, true_positions
 from sptensor._ops.dense import flat_index, from_dense, to_dense, unflatten
 from sptensor._ops.filters import sift
 from sptensor._ops.formats import AnyStorage, widen_sparse
 from sptensor._ops.groups import run_of_each
-from sptensor._ops.matching import affords_table, locate, match, take_lines, values_at
+from sptensor._ops.matching import (
+    TooManyEntries,
+    affords_table,
+    locate,
+    match,
+    take_lines,
+    values_at,
+)
 from sptensor._ops.operands import Operand
 from sptensor._ops.subscripts import Picks, Subscript
 from sptensor._ops.values import copy_of, take
@@ -23,6 +30,7 @@ from sptensor._typing import Array, DType, Shape
 
 _DATA = -1
 _ALL = slice(None)
+_AFFORDABLE_POINTERS = 1 << 24
 
 
 class _Entries:
@@ -53,7 +61,7 @@ class _Entries:
             ranges.renumber(places, self.columns[axis], span)
             self.columns[axis] = places
 
-    def pick(self, picks: Picks, shape: Shape) -> None:
+    def pick(self, picks: Picks, shape: Shape, most: float) -> None:
         """Keep each entry once for each pick that names it."""
         own = [self.columns.pop(axis) for axis in picks.axes]
         count, wanted = len(own[0]), len(picks.indices[0])
@@ -72,9 +80,11 @@ class _Entries:
                 table[flat] = np.arange(wanted, dtype=table.dtype)
                 self.columns[numbers] = take(table, self.columns[numbers])
                 return
-            runs, partners = match(self.function, [self.columns.pop(numbers)], [flat], picked.shape)
+            runs, partners = match(
+                self.function, [self.columns.pop(numbers)], [flat], picked.shape, most
+            )
         else:
-            runs, partners = match(self.function, own, picks.indices, sizes)
+            runs, partners = match(self.function, own, picks.indices, sizes, most)
         sources = run_of_each(runs)
         self.columns = {axis: take(column, sources) for axis, column in self.columns.items()}
         self.columns[numbers] = partners
@@ -122,9 +132,29 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
 
 def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
     """Return the selection with values of its own, in the format that SciPy gives it."""
-    shape, format = subscript.shape, storage.format
-    if len(shape) != len(storage.shape):
-        format = "coo"
+    try:
+        return _select(function, storage, subscript)
+    except TooManyEntries:
+        return _select(function, coalesce(storage), subscript)
+
+
+def _most(storage: AnyStorage) -> float:
+    """Return how many entries repeated picks may make before duplicates are worth merging."""
+    return math.inf if storage.known_order == CANONICAL else 8 * storage.data.size + (1 << 16)
+
+
+def _format_for(storage: AnyStorage, subscript: Subscript) -> str:
+    """Keep the format, unless None has moved a very long axis to where it needs pointers."""
+    shape = subscript.shape
+    if isinstance(storage, Coordinates) or len(shape) != len(storage.shape):
+        return "coo"
+    major = int(storage.format == "csc")
+    moved = len(shape) == 2 and subscript.places.get(1 - major) == major
+    return "coo" if moved and shape[major] > _AFFORDABLE_POINTERS else storage.format
+
+
+def _select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
+    shape, format = subscript.shape, _format_for(storage, subscript)
     if 0 in shape:
         return adopt.empty(function, format, shape, storage.data.dtype)
     if isinstance(storage, Coordinates):
@@ -136,12 +166,16 @@ def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
         result = from_lines(function, storage, subscript, storage.data)
         points = subscript.arrays != 1 and not subscript.places and len(storage.shape) == 2
         if points and len(shape) == 1:
-            return to_dense(result)
+            return to_dense(result, function=function)
     if not shape:
         return to_dense(result)
     if np.may_share_memory(result.data, storage.data):
         result = result.with_data(copy_of(result.data))
     return formats.convert(function, result, format)
+
+
+def as_slice(span: range) -> slice:
+    return slice(span.start, span.stop if span.stop >= 0 else None, span.step)
 
 
 def _partial(spans: dict[int, range], axes: Sequence[int], shape: Shape) -> dict[int, range]:
@@ -192,10 +226,10 @@ def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) 
     for axis, span in found.items():
         entries.renumber(axis, span, dtype)
     if tail:
-        cuts = [slice(s.start, s.stop if s.stop >= 0 else None, s.step) for s in tail]
+        cuts = map(as_slice, tail)
         entries.columns[_DATA] = np.ascontiguousarray(entries.columns[_DATA][:, *cuts])
     for picks in subscript.picks:
-        entries.pick(picks, shape)
+        entries.pick(picks, shape, _most(storage))
     for axis, column in columns.items():
         # A view would keep all of the array's indices alive.
         if entries.columns.get(axis) is column and len(column) < len(storage.data):
@@ -220,7 +254,7 @@ def from_lines(
     length = len(picked[minor].indices[0] if minor in picked else spans[minor])
     dtype = coordinate_dtype([length])
     if minor in picked:
-        entries.pick(picked[minor], shape)
+        entries.pick(picked[minor], shape, _most(storage))
     elif length != shape[minor] or spans[minor].step < 0:
         entries.within({minor: spans[minor]}, dtype)
     if entries.columns[minor] is indices and indices.base is not None:
@@ -256,7 +290,7 @@ def _lines_of(
             return values, storage.indices[start:stop], pointers
         lines = np.arange(lines.start, lines.stop, lines.step)
     arrays = [storage.indices] if data is None else [storage.indices, data]
-    taken, pointers = take_lines(function, arrays, indptr, lines)
+    taken, pointers = take_lines(function, arrays, indptr, lines, _most(storage))
     if data is None:
         taken.append(
             np.repeat(indptr[lines] - pointers[:-1], np.diff(pointers)) + np.arange(len(taken[0]))
