@@ -132,7 +132,8 @@ def variance(a):
     return lambda d: (d**2).sum() / a.size - (d.sum() / a.size) ** 2
 
 
-UNARY = ["arcsinh", "arctan", "ceil", "deg2rad", "expm1", "floor", "rad2deg", "rint", "sign", "sin", "sinh", "tan", "tanh", "trunc"]
+UNARY = ["arcsinh", "arctan", "ceil", "deg2rad", "expm1", "floor", "rad2deg", "rint", "sign"]
+UNARY += ["sin", "sinh", "tan", "tanh", "trunc"]
 WHOLE = ["sum", "min", "max", "nanmin", "nanmax", "any", "all", "count_nonzero"]
 
 # Each is evaluated for `a` sparse and for `a` dense.

@@ -1,3 +1,6 @@
+import numpy as np
+import scipy.sparse
+
 import sptensor as st
 
 from . import inputs, measure
@@ -43,6 +46,50 @@ class Coalesce:
         return measure.best_seconds(large.coalesce) / measure.best_seconds(self.array.coalesce)
 
     track_time_for_ten_times_the_input.unit = "times"
+
+
+class SmallBlocks:
+    params = (["dense", "coo", "csr", "csc"], ["sptensor", "scipy"])
+    param_names = ("blocks", "library")
+
+    def setup(self, form, library):
+        self.module = st if library == "sptensor" else scipy.sparse
+        self.blocks = list(np.random.default_rng(0).random((2 * inputs.scaled(2500), 3, 3)))
+        if form != "dense":
+            self.blocks = list(map(getattr(self.module, f"{form}_array"), self.blocks))
+        # SciPy takes a list of nothing but dense blocks for one array of more axes.
+        self.mixed = [self.module.coo_array(self.blocks[0]), *self.blocks[1:]]
+        self.joined = self.mixed if form == "dense" else self.blocks
+        self.rows = [self.joined[k : k + 2] for k in range(0, len(self.joined), 2)]
+
+    def time_block_diag(self, form, library):
+        self.module.block_diag(self.blocks)
+
+    def time_hstack(self, form, library):
+        self.module.hstack(self.joined)
+
+    def time_vstack(self, form, library):
+        self.module.vstack(self.joined)
+
+    def time_block_array(self, form, library):
+        self.module.block_array(self.rows)
+
+
+class DenseTail:
+    def setup(self):
+        self.rows = np.ones((inputs.scaled(1000), 768), "f4")
+
+    def assign(self):
+        array = st.coo_array((self.rows[:1], [[0]]), (10**6, 768))
+        array[1 : len(self.rows) + 1] = self.rows
+
+    def time_assign_rows(self):
+        self.assign()
+
+    def track_peak_memory(self):
+        return measure.peak_bytes(self.assign)[0] / self.rows.nbytes
+
+    track_peak_memory.unit = "times the value"
 
 
 class Dense:

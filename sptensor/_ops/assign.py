@@ -63,7 +63,9 @@ def assign_diagonal(
         if isinstance(storage, Compressed) and vector is not None:
             return _at_points(function, storage, list(points), np.full(length, vector))
         return assign(function, storage, as_subscript(function, (..., *points), shape), value)
-    if vector is not None and np.count_nonzero(unbroadcast(vector)):
+    if vector is not None and not np.count_nonzero(unbroadcast(vector)):
+        return _off_diagonal(storage, k, length) if len(storage.data) else storage
+    if vector is not None:
         points = diagonal_positions(length, k, dtype)
         new = without_zeros(Coordinates(np.full(length, vector), points, shape, CANONICAL))
     else:
@@ -76,9 +78,12 @@ def assign_diagonal(
         new = Coordinates(given.data, [*batch, along + max(-k, 0), along + max(k, 0)], shape)
     if storage.data.ndim > 1:
         return _written(function, storage, new, None)
+    return _extended(_off_diagonal(storage, k, length), new)
+
+
+def _off_diagonal(storage: Coordinates, k: int, length: int) -> Coordinates:
     row, column = storage.coords[-2:]
-    rest = keep(storage, (column - row != k) | ((row if k > 0 else column) >= length))
-    return _extended(rest, new)
+    return keep(storage, (column - row != k) | ((row if k > 0 else column) >= length))
 
 
 def _at_points(
@@ -185,7 +190,7 @@ def _try_rows(
     else:
         return None
     rows = rows.reshape(len(rows), *(1 if place is None else own[place] for place in places))
-    block = [select.as_slice(subscript.spans[axis]) for axis in tail]
+    block: list[Any] = [select.as_slice(subscript.spans[axis]) for axis in tail]
 
     # The rows' numbers go through the sparse part of the subscript in their stead.
     spans = {axis: span for axis, span in subscript.spans.items() if axis < sparse}

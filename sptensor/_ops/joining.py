@@ -171,12 +171,13 @@ def grid(
         raise ValueError(f"{function}: argument #1 'blocks' must hold at least one array")
     blocks, width = with_one_dtype(list(cells.values()), dtype), len(rows[0])
     if len(cells) == len(rows) * width and _all_compressed(blocks, format):
-        if width == 1:
-            return concatenate(function, blocks, 0)
-        strips = [
-            concatenate(function, blocks[k : k + width], 1) for k in range(0, len(blocks), width)
-        ]
-        return concatenate(function, strips, 0) if len(strips) > 1 else strips[0]
+        # The result is the same either way, so make the fewer strips.
+        if width < len(rows):
+            axis, groups = 0, [blocks[k::width] for k in range(width)]
+        else:
+            axis, groups = 1, [blocks[k : k + width] for k in range(0, len(blocks), width)]
+        strips = [concatenate(function, group, axis) for group in groups]
+        return concatenate(function, strips, 1 - axis) if len(strips) > 1 else strips[0]
     tops, lefts = (
         list(accumulate([found.get(k, 0) for k in range(count)], initial=0))
         for found, count in zip(sizes, (len(rows), width), strict=True)

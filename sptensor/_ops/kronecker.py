@@ -16,7 +16,7 @@ from sptensor._typing import Array, DType
 
 def _as_factor(storage: Coordinates, other: Coordinates) -> Coordinates:
     """Merge duplicates if they would be copied often, or give inf - inf."""
-    if storage.order != CANONICAL and not np.isfinite(other.data).all():
+    if storage.known_order != CANONICAL and not np.isfinite(other.data).all():
         return coalesce(storage)
     return for_copying(storage, len(other.data))
 
