@@ -55,6 +55,21 @@ def test_reductions_have_the_bits_of_the_cpu(gpu, dtype, op, size):
         gpu.assert_matches(got, expected)
 
 
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "c8"], ids=str)
+@pytest.mark.parametrize(("shape", "axis"), [((9000,), 0), ((2, 9000, 3), 1), ((2, 9000), 1)])
+@pytest.mark.parametrize("size", [12, 50_000])
+def test_means_that_need_doubles(gpu, dtype, shape, axis, size):
+    index = np.repeat([0, 2, 3, 5, 6, 8, 9], [4097, 4096, 256, 257, 2, 1, 291])
+    values = random_values(shape, dtype)
+    np.moveaxis(values, axis, 0)[index == 6] = 6e4 if dtype == "f2" else 3e38
+    order = np.random.default_rng(0).permutation(9000)
+    index, values = index[order], values.take(order, axis)
+    options = {"size": size, "axis": axis, "fill": np.inf}
+    got = st.scatter_reduce(gpu.put(index), gpu.put(values), "mean", **options)
+    gpu.assert_matches(got, st.scatter_reduce(index, values, "mean", **options))
+    assert np.isfinite(gpu.get(got).take(6, axis)).all()
+
+
 @every_op
 @pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8", "c8"], ids=str)
 def test_nans_infinities_zeros_and_subnormals(gpu, op, dtype):

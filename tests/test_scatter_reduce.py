@@ -1,7 +1,16 @@
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
-from samples import BFLOAT16, assert_same_bits, every_dtype, random_coords, random_values, wide
+from samples import (
+    BFLOAT16,
+    COMPLEX32,
+    assert_same_bits,
+    every_dtype,
+    random_coords,
+    random_values,
+    wide,
+)
 
 import sptensor as st
 
@@ -93,6 +102,60 @@ def test_first_of_equals():
 @pytest.mark.parametrize("value", [1, 1000])
 def test_half_mean_neither_stalls_nor_overflows(value):
     assert st.scatter_reduce(np.zeros(3000, int), np.full(3000, value, "f2"), "mean") == value
+
+
+def test_mean_of_ten_million_singles():
+    index, values = np.zeros(10**7, "i4"), np.full(10**7, 0.1, "f4")
+    assert st.scatter_reduce(index, values, "mean") == values[0]
+
+
+NARROW = ["f2", BFLOAT16, "f4", "c8", *COMPLEX32]
+
+
+@planned_or_not
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
+@pytest.mark.parametrize(("before", "after"), [((), ()), ((), (5,)), ((3,), ()), ((2,), (2,))])
+def test_mean_of_long_and_short_groups(prepare, dtype, before, after):
+    index = np.random.default_rng(0).permutation(np.repeat([0, 2, 3, 5], [70_000, 3, 5000, 40]))
+    values = np.ones((len(index), *before, *after))
+    values[:50] = 2**15
+    values = (values * (0.1 + 0.3j if wide(dtype).kind == "c" else 0.1)).astype(dtype)
+    expected = by_groups(lambda group: group.mean(axis=0), index, values.astype("c16"), 7, 9)
+    axis = len(before)
+    got = st.scatter_reduce(
+        prepare(index), np.moveaxis(values, 0, axis), "mean", size=7, axis=axis, fill=9
+    )
+    assert got.dtype == dtype
+    rtol = 4 * float(ml_dtypes.finfo(dtype).eps)
+    np.testing.assert_allclose(np.moveaxis(got, axis, 0).astype("c16"), expected, rtol)
+
+
+@planned_or_not
+@pytest.mark.parametrize("dtype", [BFLOAT16, "f4", "c8"], ids=str)
+def test_a_mean_does_not_overflow_on_the_way(prepare, dtype):
+    values = np.array([3e38, 1, 3e38, 2, np.inf, -3e38, -3e38]).astype(dtype)
+    got = st.scatter_reduce(prepare([0, 1, 0, 1, 2, 3, 3]), values, "mean")
+    assert_same_bits(got, np.array([3e38, 1.5, np.inf, -3e38]).astype(dtype))
+
+
+@pytest.mark.parametrize("width", [1, 40])
+def test_long_groups_have_the_same_bits_on_any_threads(any_threads, width):
+    index, values = np.arange(9000) % 50 // 45 * np.arange(9000), random_values((9000, width), "f4")
+    got = st.scatter_reduce(index, values, "mean"), st.scatter_softmax(index, values)
+    st.set_num_threads(1)
+    assert_same_bits(got[0], st.scatter_reduce(index, values, "mean"))
+    assert_same_bits(got[1], st.scatter_softmax(index, values))
+
+
+@planned_or_not
+@pytest.mark.parametrize("tail", [(), (3,)])
+@pytest.mark.parametrize("rest", [-2.3, -17])
+def test_softmax_of_a_long_group(prepare, tail, rest):
+    index, values = np.ones(200_000, int), np.full((200_000, *tail), rest, "f4")
+    index[-2:], values[0] = 0, 0
+    expected = np.full(values.shape, 0.5)
+    expected[:-2] = scipy.special.softmax(values[:-2].astype("f8"), axis=0)
+    np.testing.assert_allclose(st.scatter_softmax(prepare(index), values), expected, 1e-6)
 
 
 @pytest.mark.parametrize("op", ["sum", "prod", "mean", "min", "argmax"])

@@ -7,15 +7,19 @@ import numpy as np
 
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.scalars import store
-from sptensor._core.tier import extrema
+from sptensor._core.storage import index_dtype
+from sptensor._core.tier import extrema, totals
 from sptensor._ops import allocate
+from sptensor._ops.canonical import true_positions
 from sptensor._ops.fold import fold
 from sptensor._ops.groups import group
 from sptensor._ops.targets import Targets
-from sptensor._ops.values import as_rows, take
+from sptensor._ops.ufuncs import evaluate
+from sptensor._ops.values import as_rows, plain, take
 from sptensor._typing import Array, DType
 
 OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax")
+_BLOCK = 1 << 18
 
 
 def total(targets: Targets, values: Array, size: int) -> Array:
@@ -49,23 +53,70 @@ def _folded(op: str, targets: Targets, values: Array, size: int, dtype: DType) -
 
 
 def _counts(targets: Targets, size: int) -> Array:
-    counts = allocate.zeros(targets.function, (size,), np.dtype(np.int64))
+    dtype = index_dtype(len(targets.index))
+    counts = allocate.zeros(targets.function, (size,), dtype)
     if targets.groups:
         counts[targets.groups.targets] = np.diff(targets.groups.runs)
     else:
-        fold("sum", counts, targets.index, np.broadcast_to(np.int64(1), len(targets.index)))
+        fold("sum", counts, targets.index, np.broadcast_to(dtype.type(1), len(targets.index)))
     return counts
 
 
-def _mean(targets: Targets, values: Array, size: int, counts: Array) -> Array:
-    sums = _folded("sum", targets, values, size, accumulator(values.dtype))
+def longest_group(dtype: DType) -> float:
+    """Return how many values of this dtype its accumulator adds up accurately."""
+    if np.finfo(accumulator(dtype)).bits == 64:
+        return math.inf
+    return 256 if accumulator(dtype) == dtype else 4096
+
+
+def may_overflow(dtype: DType) -> bool:
+    """Whether a sum can leave the range of its accumulator, but not that of a double."""
+    return longest_group(dtype) < math.inf and dtype.name not in ("float16", "complex32")
+
+
+def _double_sums(index: Array, values: Array, size: int, chosen: Array | None = None) -> Array:
+    """Return the sums of all groups, or of those `chosen`, in double precision and input order."""
+    slabs, _, width = values.shape
+    if chosen is not None and slabs * width == 1 and 16 * size <= len(index):
+        return _double_sums(index, values, size)[:, chosen]  # Quicker than picking the values.
+    count = size if chosen is None else int(np.count_nonzero(chosen))
+    slots = None if chosen is None else np.where(chosen, chosen.cumsum(dtype=index.dtype) - 1, -1)
+    sums = np.zeros((count, slabs, width), np.promote_types(accumulator(values.dtype), "f8"))
+    step = max(_BLOCK // (slabs * width), 1)
+    for start in range(0, len(index), step):
+        # The kernel trusts its labels, so it gets a copy that the caller cannot change.
+        labels = index[start : start + step].clip(0, size - 1)
+        rows = values[:, start : start + step].swapaxes(0, 1)
+        if slots is not None and (labels := take(slots, labels)).min() < 0:
+            kept = true_positions(labels >= 0)
+            labels, rows = take(labels, kept), take(rows, kept) if slabs == 1 else rows[kept]
+        if len(labels):
+            totals.by_labels("sum", sums.reshape(1, -1), plain(rows), labels)
+    return sums.swapaxes(0, 1)
+
+
+def _divided(sums: Array, counts: Array) -> Array:
     # By parts, since complex division would spread one infinite part over both.
     parts = sums.view(sums.real.dtype)
-    divisors = np.maximum(counts, 1)[:, None]
-    exact = divisors.max(initial=1) <= 2**24
+    parts /= np.maximum(counts, 1, dtype=parts.dtype)[:, None]
+    return sums
+
+
+def _mean(targets: Targets, values: Array, size: int, counts: Array) -> Array:
+    """Groups that are too long for single precision, or overflow it, are added as doubles."""
+    wide, most = accumulator(values.dtype), longest_group(values.dtype)
+    doubled = counts > most if values.size and len(targets.index) > most else np.zeros(size, bool)
     with np.errstate(all="ignore"):
-        np.divide(parts, divisors.astype(parts.dtype) if exact else divisors, out=parts)
-        return sums.astype(values.dtype, copy=False)
+        if doubled.any() and counts[doubled].sum() == len(targets.index):
+            means = allocate.zeros(targets.function, (len(values), size, values.shape[2]), wide)
+        else:
+            means = _divided(_folded("sum", targets, values, size, wide), counts)
+            if may_overflow(values.dtype) and (infinite := np.isinf(means.view("f4"))).any():
+                doubled |= infinite.any(axis=(0, 2))
+        if doubled.any():
+            sums = _double_sums(targets.index, values, size, doubled)
+            means[:, doubled] = _divided(sums, counts[doubled])
+        return means.astype(values.dtype, copy=False)
 
 
 def _located(op: str, targets: Targets, values: Array, size: int) -> Array:
@@ -101,6 +152,17 @@ def reduce(op: str, targets: Targets, values: Array, size: int, axis: int, fill:
     return out.reshape(*before, size, *after)
 
 
+def _denominators(targets: Targets, terms: Array, size: int, most: float) -> Array:
+    """Return the sum of each group, accurate also for one of over `most` terms."""
+    count = len(targets.index)
+    if count > most and terms.size == count >= 16 * size:  # Quicker than counting them.
+        return _double_sums(targets.index, terms, size).astype(terms.dtype)
+    sums = _folded("sum", targets, terms, size, terms.dtype)
+    if count > most and (doubled := _counts(targets, size) > most).any():
+        sums[:, doubled] = _double_sums(targets.index, terms, size, doubled)
+    return sums
+
+
 def softmax(targets: Targets, values: Array, size: int) -> Array:
     """Return the softmax over each group of rows of a plain array, by a checked index."""
     dtype = values.dtype if kind(values.dtype) == "f" else np.dtype(np.float64)
@@ -111,6 +173,7 @@ def softmax(targets: Targets, values: Array, size: int) -> Array:
     rows = values.astype(accumulator(dtype), copy=False).reshape(1, len(values), -1)
     with np.errstate(all="ignore"):
         result = take(_folded("max", targets, rows, size, rows.dtype)[0], targets.index)
-        np.exp(np.subtract(rows[0], result, out=result), out=result)
-        result /= take(_folded("sum", targets, result[None], size, rows.dtype)[0], targets.index)
+        evaluate(np.exp, evaluate(np.subtract, rows[0], result, out=result), out=result)
+        sums = _denominators(targets, result[None], size, longest_group(dtype))[0]
+        evaluate(np.divide, result, take(sums, targets.index), out=result)
         return result.astype(dtype, copy=False).reshape(values.shape)
