@@ -6,6 +6,7 @@ It then holds in either order of imports, and in workers, which import only what
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from sptensor._after_import import after_import
 from sptensor._base import sparray
+from sptensor._dask_moments import MomentCounts
 from sptensor._methods.arguments import as_axes
 from sptensor._typing import Array
 
@@ -51,11 +53,25 @@ def _count_numbers(chunk: sparray, **options: Any) -> Any:
     return np.asarray(counts - missing.sum(**options)).view(type(counts))
 
 
+def _numel(chunk: sparray, skip_nan: bool = False, **options: Any) -> Any:
+    counts = (_count_numbers if skip_nan else _count_elements)(chunk, **options)
+    # A mean names a dtype and a moment does not. With no axes, Dask never joins the counts.
+    for_moment = "dtype" not in options and options.get("keepdims") and options.get("axis")
+    return MomentCounts(counts, skip_nan) if for_moment else counts
+
+
+def _join_moment_counts(parts: Sequence[Any], axis: int) -> Array:
+    counts = [part.counts if isinstance(part, MomentCounts) else part for part in parts]
+    is_sparse = any(isinstance(part, _Counts) for part in counts)
+    return _join_counts(counts, axis) if is_sparse else np.concatenate(counts, axis)
+
+
 def _register() -> None:
     import_module("dask.array").register_chunk_type(sparray)
     dispatch = import_module("dask.array.dispatch")
-    dispatch.numel_lookup.register(sparray, _count_elements)
-    dispatch.nannumel_lookup.register(sparray, _count_numbers)
+    dispatch.numel_lookup.register(sparray, _numel)
+    dispatch.nannumel_lookup.register(sparray, partial(_numel, skip_nan=True))
+    dispatch.concatenate_lookup.register(MomentCounts, _join_moment_counts)
     dispatch.concatenate_lookup.register(_Counts, _join_counts)
 
 

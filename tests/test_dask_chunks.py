@@ -1,5 +1,7 @@
 """Dask arrays with our arrays as chunks, against the same calls with dense chunks."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from samples import (
@@ -86,6 +88,58 @@ def test_nothing_is_made_dense_on_the_way():
     x = (t + t * t).rechunk((n // 4, n, n)).sum(0)
     results = dask.compute(x, t.mean(0), da.nanmean(t, 0), t.max(0), x @ x.T @ x)
     assert [(r.nnz, r[5, 7]) for r in results] == [(1, v) for v in (48, 8 / n, 8 / n, 6, 48**3)]
+
+
+MOMENTS = {
+    "var": da.var,
+    "std": partial(da.std, ddof=1, keepdims=True, split_every=2),
+    "nanvar": partial(da.nanvar, split_every=2),
+    "nanstd": partial(da.nanstd, ddof=1),
+    "third": partial(da.moment, order=3, split_every=2),
+    "fourth": partial(da.moment, order=4, keepdims=True),
+}
+
+
+@pytest.mark.parametrize("name", MOMENTS)
+@pytest.mark.parametrize(
+    ("layout", "dtype", "axis"),
+    [
+        (("csr", (6, 7), ()), "f8", 0),
+        (("csr", (6, 7), ()), "f4", 1),
+        (("csc", (6, 7), ()), "i4", None),
+        (("csc", (6, 7), ()), "c16", 0),
+        (("coo", (6, 7), ()), "?", 1),
+        (("coo", (5, 6, 4), ()), "f8", 1),
+        (("coo", (5, 6, 4), ()), "c16", (0, 2)),
+        (("coo", (5, 6), (4,)), "f8", 0),
+        (("coo", (5, 6), (4,)), "f8", (1, 2)),
+    ],
+    ids=str,
+)
+def test_moments(name, layout, dtype, axis):
+    format, shape, tail = layout
+    a = exact_array(shape, 25, dtype, format, tail)
+    if "nan" in name and a.dtype.kind in "fc":
+        a.data[:2] = np.nan
+    got, expected = (
+        MOMENTS[name](da.from_array(x, 2), axis=axis).compute(scheduler="sync")
+        for x in (a, dense_of(a))
+    )
+    got = got.toarray() if st.issparse(got) else got
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_allclose(got, expected, 1e-5 if dtype == "f4" else 1e-12, 1e-13)
+
+
+@pytest.mark.parametrize("name", MOMENTS)
+@pytest.mark.parametrize("kept", [(1000,), (10**6, 10**6)])
+def test_moments_cost_the_entries(name, kept):
+    n, place = 2**40, (5,) * len(kept)
+    a = st.coo_array(([2.0, 6.0], ([0, n - 1], *[[5, 5]] * len(kept))), (n, *kept))
+    got = MOMENTS[name](da.from_array(a, (n // 4, *kept)), axis=0).compute(scheduler="sync")
+    order = {"third": 3, "fourth": 4}.get(name, 2)
+    expected = ((2**order + 6**order) / n) ** (0.5 if "std" in name else 1)
+    assert got[..., *place].item() == pytest.approx(expected, 1e-9, 0)
+    assert np.count_nonzero(got) == 1
 
 
 def test_tokens_follow_what_is_stored():

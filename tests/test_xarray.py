@@ -67,6 +67,15 @@ def test_nan_is_skipped(name, dims, chunked):
     assert_close(got.data, getattr(labelled(dense_of(t)), name)(dims).data)
 
 
+@pytest.mark.parametrize("dims", ["h", ["h", "j"], ...])
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_spread_of_chunks(name, dims):
+    t = exact_array((5, 6, 7), 60)
+    t.data[:3] = np.nan
+    got = getattr(labelled(t, chunked=True), name)(dims, ddof=1).compute()
+    assert_close(got.data, getattr(labelled(dense_of(t)), name)(dims, ddof=1).data)
+
+
 def test_nothing_is_made_dense_on_the_way():
     n = 10**6
     t = xr.DataArray(st.coo_array(([2.0, 6.0], ([0, n - 1], [5, 5], [7, 7])), (n, n, n)))

@@ -1,0 +1,49 @@
+"""Sums of the powers of each element's distance from the mean of its group."""
+
+import numpy as np
+
+from sptensor._core.dtypes import kind
+from sptensor._ops.canonical import coalesce
+from sptensor._ops.collapse import Collapse
+from sptensor._ops.formats import AnyStorage
+from sptensor._ops.groups import run_of_each
+from sptensor._ops.operands import Operand, rounded
+from sptensor._typing import Array, DType
+
+_DOUBLE = np.dtype(np.float64)
+
+
+def central_sum(
+    function: str,
+    storage: AnyStorage,
+    axes: tuple[int, ...],
+    order: int,
+    dtype: DType,
+    skip_nan: bool,
+) -> Operand:
+    """Return the sum of (x - mean) ** order over `axes`. A complex difference gives its modulus."""
+    groups = Collapse(function, coalesce(storage), axes)
+    values = groups.values
+    counts: float | Array = float(groups.length)
+    wide = np.dtype(np.complex128) if kind(values.dtype) == "c" else _DOUBLE
+    missing = None
+    if skip_nan and (is_nan := np.isnan(values)).any():
+        missing, values = is_nan, np.where(is_nan, np.zeros((), values.dtype), values)
+        counts = counts - groups.total("sum", _DOUBLE, values=missing)
+
+    def power(differences: Array) -> Array:
+        return (differences if wide is _DOUBLE else np.abs(differences)) ** order
+
+    with np.errstate(all="ignore"):
+        means = groups.total("sum", wide, values=values) / np.maximum(counts, 1)
+        if not values.size or (order == 2 and missing is None):
+            sums = groups.total("squares", wide, centres=means).real
+        else:
+            labels = groups.labels if groups.runs is None else run_of_each(groups.runs)
+            centres = means.reshape(groups.count, *values.shape[1:])[labels]
+            terms = power(values.astype(wide) - centres)
+            terms = terms if missing is None else np.where(missing, 0, terms)
+            sums = groups.total("sum", _DOUBLE, values=terms)
+        unstored = float(groups.length) - groups.stored()
+        sums = sums + np.where(unstored, unstored * power(-means), 0)
+    return groups.result(rounded(sums, dtype))
