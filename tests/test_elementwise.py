@@ -1,8 +1,11 @@
 import operator
 
+import ml_dtypes
 import numpy as np
 import pytest
 from samples import (
+    BFLOAT16,
+    DTYPES,
     assert_close,
     assert_equals,
     assert_same_bits,
@@ -16,6 +19,7 @@ from samples import (
     of_kind,
     random_array,
     small_integers,
+    wide,
 )
 
 import sptensor as st
@@ -46,7 +50,13 @@ def test_every_ufunc_that_keeps_zero_is_numpys(ufunc, dtype):
             outputs(ufunc(*arrays)), outputs(ufunc(*map(dense_of, arrays))), strict=True
         ):
             assert_close(got, expected)
-    elif ufunc not in (np.equal, np.less_equal, np.greater_equal, np.divide):
+    elif ufunc in (np.equal, np.less_equal, np.greater_equal):
+        assert_equals(ufunc(*arrays), ufunc(*map(dense_of, arrays)))
+    elif ufunc is np.divide:
+        x, y = map(dense_of, arrays)
+        as_doubles = dtype.kind in "biu" or dtype == np.float32  # As in SciPy.
+        assert_equals(ufunc(*arrays), ufunc(x.astype("f8") if as_doubles else x, y))
+    else:
         with pytest.raises((TypeError, NotImplementedError)):
             ufunc(*arrays)
 
@@ -83,21 +93,119 @@ def test_duplicates_are_merged_before_anything_not_linear():
     wrapping = st.coo_array((np.array([100, 100], "i1"), ([0, 0],)))
     assert (wrapping * 1.0).item() == (wrapping * np.ones(1)).item() == -56
     assert (st.coo_array(([2.0, -1.0], ([0, 0],))) * np.inf).item() == np.inf
-    assert (
-        st.coo_array(
-            (
-                [2.0, -1.0],
-                (
-                    [
-                        0,
-                        0,
-                    ],
-                ),
-            ),
-            (2,),
-        )
-        * np.full(2, np.inf)
-    )[0] == np.inf
+    assert (st.coo_array(([2.0, -1.0], ([0, 0],)), (2,)) * np.full(2, np.inf))[0] == np.inf
+
+
+@every_format
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8", "c8"], ids=str)
+@pytest.mark.parametrize("signs", [(1, -1), (1, 1), (-1, -1)])
+@pytest.mark.parametrize("padding", [0, 9000])
+def test_duplicates_overflow_as_their_sum_does(format, dtype, signs, padding):
+    large = float(ml_dtypes.finfo(dtype).max) * 0.75
+    data = np.array([*np.multiply(signs, large), *[0] * padding]).astype(dtype)
+    columns = np.minimum(np.arange(len(data)) // 2, 1)
+    a = st.csr_array((data, columns, [0, len(data)]), (1, 2))
+    a = st.coo_array((data, (0 * columns, columns))) if format == "coo" else a.asformat(format)
+    full = np.full(a.shape, large, dtype)
+    for op in [
+        lambda x: x * 4,
+        lambda x: x * 0.25,
+        lambda x: x * 0,
+        lambda x: x / 0.25,
+        lambda x: x * np.full(a.shape, 4, dtype),
+        lambda x: x * np.ones(a.shape),
+        lambda x: operator.imul(x.copy(), 4),
+        lambda x: x + full,
+    ]:
+        expected = op(a.coalesce())
+        assert_equals(op(a), expected.toarray() if st.issparse(expected) else expected)
+
+
+def test_duplicates_are_merged_for_a_factor_that_their_dtype_cannot_hold():
+    a = st.coo_array((np.array([2e-10, -1e-10], "f4"), ([0, 0],)))
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert (a * 1e39).item() == np.inf
+
+
+@every_format
+def test_nan_times_an_unstored_zero_of_a_sparse_row(format):
+    a, row = st.asarray([[np.nan, 1], [2, 3]], format=format), st.csr_array([[0, 1.0]])
+    for result in (a * row, row * a):
+        assert_equals(result, np.array([[np.nan, 1], [0, 3]]))
+
+
+def with_specials(shape, tail, dtype, format, seed):
+    a = random_array(shape, 7, dtype, format, tail, seed)
+    a.data.reshape(-1)[3] = 0
+    if wide(dtype).kind in "fc":
+        a.data.reshape(-1)[:3] = np.array([np.nan, np.inf, -np.inf]).astype(dtype)
+    return a
+
+
+BROADCASTS = [
+    (((5, 6), (), "csr"), ((1, 6), (), "csc")),
+    (((5, 1), (), "csc"), ((6,), (), "csr")),
+    (((5,), (3,), "coo"), ((5, 1), (), "csr")),
+    (((4, 1), (3,), "coo"), ((5, 3), (), "coo")),
+    (((3, 4), (), "coo"), ((), (1,), "coo")),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "dtypes", [*zip(DTYPES, DTYPES, strict=True), ("f2", "i1"), ("c8", "f8"), ("?", "f4")], ids=str
+)
+@pytest.mark.parametrize("layouts", BROADCASTS, ids=str)
+def test_broadcasting_equals_explicit_broadcasting(dtypes, layouts):
+    a, b = (with_specials(*x[:2], dtypes[k], x[2], k) for k, x in enumerate(layouts))
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    for x, y in ((a, b), (b, a)):
+        for ufunc in (np.multiply, np.logical_and, np.add, np.minimum, np.greater):
+            expected = ufunc(st.broadcast_to(x, shape), st.broadcast_to(y, shape))
+            assert_equals(ufunc(x, y), expected.toarray())
+
+
+@every_format
+def test_nan_times_an_empty_sparse_array(format):
+    column = st.asarray([[np.inf], [1]], format=format)
+    assert_equals(column * st.zeros((1, 3)), np.array([[np.nan] * 3, [0] * 3]))
+    assert (column * st.zeros((1, 0))).shape == (2, 0)
+
+
+@every_format
+@pytest.mark.parametrize("ufunc", [np.multiply, np.minimum, np.greater, np.logical_and, np.fmin])
+def test_broadcasting_costs_the_entries_and_the_result(format, ufunc):
+    n, x, y = 2**40, np.array([[-1.0, 5, 0], [0, 2, np.nan]]), np.array([[3.0, 4, 0]])
+    rows, columns = x.nonzero()
+    a = st.coo_array((x[rows, columns], (rows, columns)), (n, 3))
+    row = st.asarray(y, format=format)
+    assert_equals(ufunc(a, row)[:2], ufunc(x, y))
+    assert_equals(ufunc(a.T, row.T)[:, :2], ufunc(x, y).T)
+    mirrored = np.less if ufunc is np.greater else ufunc
+    assert_equals(mirrored(row, a)[:2], ufunc(x, y))
+    assert_equals(np.where(a, row, 0)[:2], np.where(x, y, 0))
+
+
+@every_format
+def test_a_column_times_a_huge_row(format):
+    column = st.asarray([[2.0], [0]], format=format)
+    row = st.coo_array(([3.0, 0], ([0, 0], [2**39, 5])), (1, 2**40))
+    for result in (column * row, row * column, (row.T * column.T).T, (column.T * row.T).T):
+        assert (result.nnz, result[0, 2**39]) == (1, 6)
+
+
+@pytest.mark.parametrize("op", [operator.mul, operator.truediv, np.logical_and])
+def test_a_broadcast_dense_operand_is_never_expanded(op):
+    a = st.coo_array(([1.0, 5, 2], ([7, 7, 9], [1, 1, 2])), (2**40, 3))
+    factors = np.array([1.0, 2, 4])
+    got = op(a, np.broadcast_to(factors, a.shape))
+    assert_equals(got[:10], op(a[:10].toarray(), factors))
+
+
+def test_duplicates_are_merged_before_they_are_broadcast():
+    a = st.coo_array((np.ones(10**5), (np.zeros(10**5, int),)), (1,))
+    assert (a * np.ones(10**5)).data.tolist() == [10**5] * 10**5
 
 
 @every_format

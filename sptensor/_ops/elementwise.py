@@ -4,36 +4,34 @@ A result is sparse if the ufunc keeps zero, or if it is a product or quotient, i
 entries take no part.
 """
 
-import math
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from sptensor._core.dtypes import kind, supported
-from sptensor._core.order import CANONICAL
+from sptensor._core.dtypes import supported
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._core.threads import uninterrupted
-from sptensor._ops import allocate, formats, unions
-from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
+from sptensor._ops import allocate, formats, linearity, overlaps, unions
+from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows, unbroadcast
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.cautions import SparseEfficiencyWarning, warn
 from sptensor._ops.dense import added_to, from_dense, to_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.filters import without_zeros
-from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
+from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates, widen_sparse
 from sptensor._ops.operands import Operand
-from sptensor._ops.overlaps import at_overlaps
+from sptensor._ops.overlaps import ANNIHILATED
 from sptensor._ops.ufuncs import evaluate
 from sptensor._ops.values import copy_of, plain, take
 from sptensor._typing import Array, DType, Shape
 
 _LINEAR = {np.negative, np.positive, np.conjugate}
-_ANNIHILATED = {np.multiply, np.logical_and, np.bitwise_and}
 # With these SciPy gives a compressed array, and stores every element if it must.
 _COMPARING: set[np.ufunc] = {np.maximum, np.minimum, np.equal, np.not_equal}
 _COMPARING |= {np.less, np.less_equal, np.greater, np.greater_equal}
 _AFFORDABLE_POINTERS = 1 << 24
+_FEW_COPIES = 1 << 14
 
 
 def _would_fill(function: str, ufunc: np.ufunc, sparse_first: bool = True) -> Exception:
@@ -83,7 +81,7 @@ def negative(storage: AnyStorage) -> AnyStorage:
 
 def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStorage:
     """Multiply or divide the values where they are, unless they are read-only."""
-    storage = _for_scaling(storage, ufunc, scalar, storage.data.dtype)
+    storage = linearity.for_scaling(storage, ufunc, scalar, storage.data.dtype)
     if not storage.on_gpu and not storage.data.flags.writeable:
         storage = storage.with_data(copy_of(storage.data))
     with uninterrupted():
@@ -105,29 +103,14 @@ def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
 
 def _format_after(storage: AnyStorage, shape: Shape, entries: int) -> str:
     """SciPy's choice, unless that would lose a dense tail or cost more than the entries."""
-    if storage.format == "csc" and len(shape) == 2:
-        return "csc"
     if not 0 < len(shape) <= 2 or storage.data.ndim > 1:
         return "coo"
-    affordable = len(shape) == 1 or shape[0] <= max(16 * entries, _AFFORDABLE_POINTERS)
-    return "csr" if affordable or (storage.format, storage.shape) == ("csr", shape) else "coo"
-
-
-def _for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DType) -> AnyStorage:
-    """Merge duplicates, unless scaling them one by one comes to the same."""
-    if storage.known_order == CANONICAL:
-        return storage
-    own = storage.data.dtype
-    if ufunc in (np.multiply, np.divide) and (own == dtype or kind(own) in "fc"):
-        if isinstance(factors, np.ndarray):
-            regular = bool(np.isfinite(factors).all() and (ufunc is np.multiply or factors.all()))
-        else:
-            regular = math.isfinite(abs(complex(factors))) and (
-                ufunc is np.multiply or factors != 0
-            )
-        if regular:
-            return storage
-    return coalesce(storage)
+    by_columns = storage.format == "csc"
+    lines = shape[by_columns] if len(shape) == 2 else 1
+    own = storage.lines if isinstance(storage, Compressed) else 0
+    if lines > max(16 * entries, _AFFORDABLE_POINTERS, own):
+        return "coo"
+    return "csc" if by_columns else "csr"
 
 
 def _with_scalar(
@@ -143,7 +126,7 @@ def _with_scalar(
     side = 1 if sparse_first else -1
     zero = _on_zero(ufunc, dtype, scalar, side)
     if ufunc is np.multiply or (ufunc is np.divide and sparse_first):
-        storage = _for_scaling(storage, ufunc, scalar, zero.dtype)
+        storage = linearity.for_scaling(storage, ufunc, scalar, zero.dtype)
         return _with_values(function, storage, evaluate(ufunc, *(storage.data, scalar)[::side]))
 
     # As in SciPy, a negative power is taken of the stored entries only.
@@ -177,14 +160,14 @@ def _with_dense(
 ) -> Operand:
     shape, side = common_shape(function, storage.shape, dense.shape), 1 if sparse_first else -1
     dtype = _on_zeros(ufunc, *(storage.data.dtype, dense.dtype)[::side]).dtype
-    if ufunc in _ANNIHILATED or (ufunc is np.divide and sparse_first):
+    if ufunc in ANNIHILATED or (ufunc is np.divide and sparse_first):
         if dense.size == 1 and shape == storage.shape:
             format = _format_after(storage, shape, len(storage.data))
             storage = coalesce(formats.convert(function, storage, format))
             return storage.with_data(evaluate(ufunc, storage.data, dense.reshape(())))
         return _scaled(function, ufunc, storage, dense, shape, dtype)
     if ufunc is np.add and shape == storage.shape and dtype == storage.data.dtype:
-        return added_to(function, dense, storage)
+        return added_to(function, dense, linearity.for_adding(storage))
     own = to_dense(storage, function=function)
     out = (
         own if (own.shape, own.dtype) == (shape, dtype) else allocate.empty(function, shape, dtype)
@@ -200,10 +183,12 @@ def _scaled(
     function: str, ufunc: np.ufunc, storage: AnyStorage, dense: Array, shape: Shape, dtype: DType
 ) -> AnyStorage:
     """ufunc(storage, dense) at the stored positions."""
-    if dense.size > len(storage.data):
-        storage = coalesce(storage)  # Cheaper than looking through `dense` for infinities.
+    dense = unbroadcast(dense)
+    if dense.size > len(storage.data) or shape != storage.shape:
+        # Cheaper than looking through `dense` for infinities, or than copying duplicates.
+        storage = coalesce(storage)
     else:
-        storage = _for_scaling(storage, ufunc, dense, dtype)
+        storage = linearity.for_scaling(storage, ufunc, dense, dtype)
     entries = to_coordinates(broadcast_to(function, storage, shape))
     data = entries.data
     if not data.size:
@@ -234,12 +219,18 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
             dense = np.asarray(ufunc(x.astype(np.float64) if wide else x, y))
         return dense if ufunc is np.divide else _filled(function, dense, format)
     if a.shape != b.shape:
-        if ufunc in _ANNIHILATED:
-            return formats.convert(function, at_overlaps(function, ufunc, a, b, shape), format)
-        a, b = (
-            broadcast_to(function, coalesce(a), shape),
-            broadcast_to(function, coalesce(b), shape),
-        )
+        a, b = coalesce(a), coalesce(b)
+        stored = a.data.size + b.data.size
+        copied = overlaps.copies(a, shape) + overlaps.copies(b, shape)
+        if ufunc in ANNIHILATED or copied > 4 * stored + _FEW_COPIES:
+            both = scalar_entries(a), scalar_entries(b)
+            alone = overlaps.unpaired(ufunc, *both)
+            needed = sum(overlaps.copies(entries, shape) for entries in alone)
+            if ufunc in ANNIHILATED or copied > 4 * (stored + needed):
+                supported(function, "the result", zero.dtype)
+                result = overlaps.combine(function, ufunc, *both, alone, shape)
+                return formats.convert(function, result, format)
+        a, b = broadcast_to(function, a, shape), broadcast_to(function, b, shape)
     a, b = formats.convert(function, a, format), formats.convert(function, b, format)
     if isinstance(a, Coordinates) and isinstance(b, Coordinates):
         a, b = widen_sparse(a, len(b.coords)), widen_sparse(b, len(a.coords))

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._core.dtypes import kind
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import adopt, unions
 from sptensor._ops.allocate import check_room
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
+from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import to_dense
 from sptensor._ops.filters import keep, without_zeros
 from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates
@@ -19,6 +21,8 @@ from sptensor._ops.ufuncs import evaluate
 from sptensor._ops.values import take
 from sptensor._typing import Array, Shape
 
+ANNIHILATED = {np.multiply, np.logical_and, np.bitwise_and}
+
 
 def _positions_in(storage: AnyStorage, pattern: Coordinates) -> list[Array]:
     """Return where the pattern's positions lie in an array that broadcasts to its shape."""
@@ -27,23 +31,69 @@ def _positions_in(storage: AnyStorage, pattern: Coordinates) -> list[Array]:
     return [np.zeros(len(index), np.int32) if size == 1 else index for index, size in pairs]
 
 
-def at_overlaps(
-    function: str, ufunc: np.ufunc, first: AnyStorage, second: AnyStorage, shape: Shape
+def _apply(ufunc: np.ufunc, x: Any, y: Any, **options: Any) -> Array:
+    with np.errstate(all="ignore"):
+        return evaluate(ufunc, x, y, **options)
+
+
+def unpaired(ufunc: np.ufunc, a: Coordinates, b: Coordinates) -> tuple[Coordinates, Coordinates]:
+    """Return the nonzero elements of ufunc(a, 0) and ufunc(0, b), for canonical scalar entries."""
+    x, y = a.data.dtype.type(0), b.data.dtype.type(0)
+    if ufunc in ANNIHILATED:  # Only a product with infinity or NaN is left.
+        a, b = (keep(own, _spoil_zero(ufunc, own.data)) for own in (a, b))
+    left, right = _apply(ufunc, a.data, y), _apply(ufunc, x, b.data)
+    return without_zeros(a.with_data(left)), without_zeros(b.with_data(right))
+
+
+def _spoil_zero(ufunc: np.ufunc, values: Array) -> Array:
+    if ufunc is np.multiply and kind(values.dtype) in "fc":
+        return ~evaluate(np.isfinite, values)
+    return np.zeros(len(values), bool)
+
+
+def copies(storage: AnyStorage, shape: Shape) -> int:
+    """Return how many values there would be after broadcasting to `shape`."""
+    return storage.data.size * math.prod(shape) // max(math.prod(storage.shape), 1)
+
+
+def combine(
+    function: str,
+    ufunc: np.ufunc,
+    a: Coordinates,
+    b: Coordinates,
+    alone: tuple[Coordinates, Coordinates],
+    shape: Shape,
 ) -> Coordinates:
-    """Return the nonzero results of a commutative ufunc where both arrays have an entry."""
-    a, b = map(scalar_entries, (second, first) if second.shape == shape else (first, second))
-    if not len(a.data) or not len(b.data):
-        return to_coordinates(
-            adopt.empty(function, "coo", shape, ufunc(a.data[:0], b.data[:0]).dtype)
-        )
+    """Return the nonzero elements of ufunc(a, b). Only what is nonzero `alone` is broadcast."""
+    result = _at_overlaps(function, ufunc, a, b, shape)
+    for entries in alone:
+        if len(entries.data):
+            spread = scalar_entries(broadcast_to(function, entries, shape))
+            result = unions.overlay(spread, coalesce(result))
+    return without_zeros(result)
+
+
+def _at_overlaps(
+    function: str, ufunc: np.ufunc, first: Coordinates, second: Coordinates, shape: Shape
+) -> Coordinates:
+    """Return ufunc(first, second) where both have an entry."""
+    swapped = second.shape == shape
+    a, b = (second, first) if swapped else (first, second)
+    if a.shape != shape:  # A stored zero would be paired with a whole line, to no effect.
+        a, b = without_zeros(a), without_zeros(b)
+    if not len(a.data) or not len(b.data) or 0 in shape:
+        dtype = ufunc(first.data[:0], second.data[:0]).dtype
+        return to_coordinates(adopt.empty(function, "coo", shape, dtype))
     if a.shape == shape:
         partners = locate(b, _positions_in(b, a), len(a.data))
         paired = partners >= 0
         a, partners = keep(a, paired), partners[paired]
     else:
         a, partners = _paired(function, a, b, shape)
-    with np.errstate(all="ignore"):
-        return without_zeros(a.with_data(evaluate(ufunc, a.data, b.data, picks=partners)))
+    # A complex product rounds differently with its operands exchanged.
+    if swapped and (ufunc not in ANNIHILATED or kind(a.data.dtype) == "c"):
+        return a.with_data(_apply(ufunc, take(b.data, partners), a.data))
+    return a.with_data(_apply(ufunc, a.data, b.data, picks=partners))
 
 
 def _paired(
@@ -84,14 +134,21 @@ def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
         return np.where(*(to_dense(v) if s else v for s, v in zip(sparse, operands, strict=True)))
 
     # The result is zero outside the patterns of these.
-    sources = [v for v, s in zip((x, y), sparse[1:], strict=True) if s]
-    sources += [] if vanishes[1] else [without_zeros(condition)]
+    sources = [_marks(y)] if sparse[2] else []
+    if sparse[0] and sparse[1] and x.shape != shape:
+        both = common_shape(function, condition.shape, x.shape)
+        sources.append(_at_overlaps(function, np.logical_and, _marks(condition), _marks(x), both))
+    elif sparse[1] or not vanishes[1]:
+        sources.append(_marks(x if sparse[1] else condition))
     pattern = to_coordinates(adopt.empty(function, "coo", shape, np.dtype(bool)))
-    for source in sources:
-        marks = scalar_entries(source)
-        marks = marks.with_data(np.ones(len(marks.data), bool))
+    for marks in sources:
         pattern = unions.overlay(pattern, scalar_entries(broadcast_to(function, marks, shape)))
     return without_zeros(pattern.with_data(np.where(*(_sample(v, pattern) for v in operands))))
+
+
+def _marks(storage: AnyStorage) -> Coordinates:
+    entries = without_zeros(scalar_entries(storage))
+    return entries.with_data(np.ones(len(entries.data), bool))
 
 
 def _sample(operand: Any, pattern: Coordinates) -> Any:

@@ -1,0 +1,93 @@
+"""When duplicates may be scaled or added one by one, which saves the sort that merges them."""
+
+import math
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.order import CANONICAL
+from sptensor._ops.canonical import coalesce, true_positions
+from sptensor._ops.formats import AnyStorage
+from sptensor._ops.ufuncs import evaluate, reduce_all
+from sptensor._ops.values import plain
+from sptensor._typing import Array, DType
+
+_FEW = 1 << 13
+
+
+def for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DType) -> AnyStorage:
+    """Merge duplicates, unless scaling them one by one comes to the same within rounding."""
+    if storage.known_order == CANONICAL:
+        return storage
+    own = storage.data.dtype
+    if ufunc is not np.multiply and ufunc is not np.divide:
+        return coalesce(storage)
+    if kind(own) not in "fc":
+        return storage if own == dtype else coalesce(storage)  # Products wrap as their sum does.
+    gain = _gain(ufunc, factors)
+    if not gain <= _largest(dtype):
+        return coalesce(storage)
+    return _within(storage, min(_largest(own), _largest(dtype) / max(gain, 1)))
+
+
+def for_adding(storage: AnyStorage) -> AnyStorage:
+    """Merge duplicates if adding them to a number one by one might overflow differently."""
+    dtype = storage.data.dtype
+    if kind(dtype) not in "fc":
+        return storage
+    # Less than this is lost in rounding when it is added to the largest number.
+    negligible = _largest(accumulator(dtype)) * 2.0**-54
+    return _within(storage, min(negligible, _largest(dtype)))
+
+
+@cache
+def _largest(dtype: DType) -> float:
+    finfo: Any = ml_dtypes.finfo
+    return float(finfo(_part_dtype(dtype)).max)
+
+
+def _part_dtype(dtype: DType) -> DType:
+    return np.dtype(f"f{dtype.itemsize // 2}") if kind(dtype) == "c" else dtype
+
+
+def _gain(ufunc: np.ufunc, factors: Any) -> float:
+    """Return the most by which a value can grow. It is NaN or inf unless all are ordinary."""
+    if not isinstance(factors, np.ndarray):
+        number = complex(factors)
+        least = most = math.hypot(number.real, number.imag)
+    elif not factors.size:
+        return 1
+    else:
+        with np.errstate(all="ignore"):
+            sizes = np.abs(factors if kind(factors.dtype) in "fc" else factors.astype(np.float32))
+            most = float(sizes.max())
+            least = float(sizes.min()) if ufunc is np.divide else most
+    if ufunc is np.multiply or not math.isfinite(most):
+        return most
+    return 1 / least if least else math.inf
+
+
+def _within(storage: AnyStorage, bound: float) -> AnyStorage:
+    """Merge duplicates if a sum of them might pass `bound`."""
+    data = storage.data
+    if not data.size or storage.known_order == CANONICAL:
+        return storage
+    # The margin is for rounding, and for the two terms of a complex product.
+    limit = bound / (4 * len(data))
+    if limit >= 1 and not _exceeds(data.view(_part_dtype(data.dtype)), limit):
+        return storage
+    merged = coalesce(storage)
+    return merged if len(merged.data) < len(data) else storage
+
+
+def _exceeds(values: Array, limit: float) -> bool:
+    """Whether any has a larger magnitude. NaN does not."""
+    if not isinstance(values, np.ndarray):
+        large = evaluate(np.greater, evaluate(np.absolute, values), np.float64(limit))
+        return len(true_positions(plain(large).reshape(-1))) > 0
+    if values.size < _FEW:
+        return float(reduce_all(np.fmax, np.abs(values))) > limit
+    return float(reduce_all(np.fmax, values)) > limit or float(reduce_all(np.fmin, values)) < -limit
