@@ -203,6 +203,12 @@ def test_a_broadcast_dense_operand_is_never_expanded(op):
     assert_equals(got[:10], op(a[:10].toarray(), factors))
 
 
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16], ids=str)
+def test_nextafter_steps_in_a_half_type(dtype):
+    x, y = np.array([[1, 0, 2, 0], [0, 3, 4, 0]]).astype(dtype)
+    assert_equals(np.nextafter(st.csr_array(x), st.csr_array(y)), np.nextafter(x, y))
+
+
 def test_duplicates_are_merged_before_they_are_broadcast():
     a = st.coo_array((np.ones(10**5), (np.zeros(10**5, int),)), (1,))
     assert (a * np.ones(10**5)).data.tolist() == [10**5] * 10**5

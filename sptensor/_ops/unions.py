@@ -22,6 +22,8 @@ def combine(function: str, ufunc: np.ufunc, a: S, b: S, dtype: DType) -> S:
     """Return the nonzero elements of ufunc(a, b), which has this `dtype` and keeps zero."""
     supported(function, "the result", dtype)
     loop = loop_of(ufunc, accumulator(a.data.dtype), accumulator(b.data.dtype))
+    if ufunc is np.nextafter and accumulator(dtype) != dtype:
+        loop = None  # A step in single precision would be rounded away.
     if loop is None or not _suits_kernel(a) or _share_a_pattern(a, b):
         a, b = aligned(a, b)
         with np.errstate(all="ignore"):
