@@ -160,10 +160,7 @@ def _on_values(function: Function) -> Function:
                 f"{dense_advice(sparse.shape, sparse.dtype)}"
             )
         if function(np.zeros(1, a.dtype), *args, **options).any():
-            raise TypeError(
-                f"{name}: the result would not be zero where nothing is stored; "
-                f"{dense_advice(a.shape, a.dtype)}"
-            )
+            raise TypeError(overlaps.fill_message(name, a._storage))
         storage = coalesce(on_cpu(name, a))
         values = adopt.values(
             name, "the result", function(storage.data.copy(), *args, **options), None, None

@@ -10,7 +10,6 @@ from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates
 from sptensor._methods.arguments import as_storage, optional_dtype, optional_format
 from sptensor._ops import adopt, devices, formats, sampling
-from sptensor._ops.dense import unbroadcast
 from sptensor._ops.diagonals import banded, triangle
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import scalar_entries
@@ -18,7 +17,7 @@ from sptensor._ops.operands import promoted
 from sptensor._ops.reshape import as_matrix
 from sptensor._ops.shapes import as_integer, as_shape, as_size
 from sptensor._ops.transfer import moved
-from sptensor._ops.values import as_values, copy_of, plain
+from sptensor._ops.values import as_values, copy_of, plain, unbroadcast
 from sptensor._typing import Array
 from sptensor._wrapping import wrap
 

@@ -136,7 +136,10 @@ def assert_alike(got, expected):
 @every_format
 @pytest.mark.parametrize("code", cases(EXPRESSIONS))
 def test_expression(code, format):
-    assert_alike(outcome(st, format, code, "eval"), outcome(sp, format, code, "eval"))
+    expected = outcome(sp, format, code, "eval")
+    if code.endswith(".nonzero()") or code.startswith("m.find("):  # Our indices are int64.
+        expected = tuple(x.astype(np.int64) if x.dtype == np.int32 else x for x in expected)
+    assert_alike(outcome(st, format, code, "eval"), expected)
 
 
 @every_format

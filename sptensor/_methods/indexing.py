@@ -15,6 +15,7 @@ from sptensor._ops import assign, diagonals, elements, formats
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.filters import without_zeros
 from sptensor._ops.formats import AnyStorage
+from sptensor._ops.matching import affords_table
 from sptensor._ops.select import select, try_block
 from sptensor._ops.shapes import as_integer
 from sptensor._ops.subscripts import as_position, as_subscript
@@ -52,6 +53,8 @@ def __iter__(self: sparray) -> Iterator[Any]:
     storage = on_cpu("__iter__", self)
     if not storage.shape:
         raise TypeError("iter: the array has no axes")
+    if storage.format == "csc" and storage.shape[0] > max(16 * len(storage.data), 1 << 24):
+        storage = formats.to_coordinates(storage)  # Row pointers would cost more than the entries.
     if storage.format != "coo" and len(storage.shape) == 2:
         return _rows(formats.to_compressed("__iter__", storage, "csr"))
     return map(wrap(coalesce(storage)).__getitem__, range(storage.shape[0]))
@@ -95,8 +98,10 @@ def nonzero(self: sparray) -> tuple[Array, ...]:
     storage = on_cpu("nonzero", self)
     if not storage.shape:
         raise ValueError("nonzero: the array has no axes")
-    if storage.format == "csc":
+    if storage.format == "csc" and affords_table(storage.shape[0], len(storage.data)):
         storage = formats.to_compressed("nonzero", storage, "csr")
+    elif storage.format == "csc":
+        storage = coalesce(formats.to_coordinates(storage))
     merged = coalesce(storage)
     entries = formats.to_coordinates(storage if len(merged.data) == len(storage.data) else merged)
     found = without_zeros(formats.widen_sparse(entries, len(storage.shape)))

@@ -13,7 +13,7 @@ from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import allocate, foreign, formats, forms, select, unions
 from sptensor._ops.broadcast import broadcast_to, reaches
 from sptensor._ops.canonical import S, coalesce
-from sptensor._ops.dense import flat_index, from_dense, unbroadcast
+from sptensor._ops.dense import flat_index, from_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.diagonals import diagonal_positions
 from sptensor._ops.filters import keep, sift, without_zeros
@@ -23,7 +23,7 @@ from sptensor._ops.matching import locate
 from sptensor._ops.operands import Operand, is_operand, with_dtype
 from sptensor._ops.reshape import reshape
 from sptensor._ops.subscripts import Subscript, as_subscript
-from sptensor._ops.values import as_values, copy_of, is_python_value, plain, take
+from sptensor._ops.values import as_values, copy_of, is_python_value, plain, take, unbroadcast
 from sptensor._typing import Array, DType, Shape
 
 
@@ -46,9 +46,7 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
         return with_dtype(given, dtype)
     if not given.ndim:
         return scalars.store(function, what, given, dtype)
-    if (core := unbroadcast(given)) is given:
-        return given.astype(dtype, copy=False)
-    return np.broadcast_to(core.astype(dtype, copy=False), given.shape)
+    return as_values(function, what, given, dtype)
 
 
 def assign_diagonal(

@@ -74,13 +74,6 @@ def broadcast_to(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage
     return Coordinates(spread(data, False, tail), coords, shape, order)
 
 
-def unbroadcast(dense: Array) -> Array:
-    """Return a view in which each axis that only repeats itself has size 1."""
-    if 0 not in dense.strides:
-        return dense
-    return dense[tuple(slice(None if stride else 1) for stride in dense.strides)]
-
-
 def dense_rows(dense: Array, coords: Sequence[Array], count: int) -> tuple[Array, Array]:
     """Return (rows, picks): rows[picks[k]] is what `dense` broadcasts to at the k-th position.
 

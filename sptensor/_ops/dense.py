@@ -17,7 +17,7 @@ from sptensor._ops.allocate import empty, fill, zeros, zeros_are_free
 from sptensor._ops.canonical import true_positions
 from sptensor._ops.fold import fold
 from sptensor._ops.formats import AnyStorage, to_coordinates
-from sptensor._ops.values import is_plain, plain, take
+from sptensor._ops.values import is_plain, plain, take, unbroadcast
 from sptensor._typing import Array
 
 _FEW = 1 << 14
@@ -45,13 +45,6 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
             flat = rest
     coords += [flat] * (len(sizes) - len(coords))
     return [index.astype(coordinate_dtype(sizes), copy=False) for index in coords[::-1]]
-
-
-def unbroadcast(array: Array) -> Array:
-    """View an array with size 1 along the axes that only repeat their elements."""
-    if 0 not in array.strides:
-        return array
-    return array[tuple([slice(None if stride else 1) for stride in array.strides])]
 
 
 def _from_broadcast(array: Array) -> Coordinates | None:

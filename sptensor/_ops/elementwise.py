@@ -13,7 +13,7 @@ from sptensor._core.dtypes import supported
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._core.threads import uninterrupted
 from sptensor._ops import allocate, formats, linearity, overlaps, unions
-from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows, unbroadcast
+from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.cautions import SparseEfficiencyWarning, warn
 from sptensor._ops.dense import added_to, from_dense, to_dense
@@ -23,7 +23,7 @@ from sptensor._ops.formats import AnyStorage, scalar_entries, to_coordinates, wi
 from sptensor._ops.operands import Operand
 from sptensor._ops.overlaps import ANNIHILATED
 from sptensor._ops.ufuncs import evaluate
-from sptensor._ops.values import copy_of, plain, take
+from sptensor._ops.values import copy_of, plain, take, unbroadcast
 from sptensor._typing import Array, DType, Shape
 
 _LINEAR = {np.negative, np.positive, np.conjugate}
@@ -34,11 +34,12 @@ _AFFORDABLE_POINTERS = 1 << 24
 _FEW_COPIES = 1 << 14
 
 
-def _would_fill(function: str, ufunc: np.ufunc, sparse_first: bool = True) -> Exception:
+def _would_fill(
+    function: str, ufunc: np.ufunc, storage: AnyStorage, sparse_first: bool = True
+) -> Exception:
     as_in_scipy = ufunc in (np.add, np.subtract) or (ufunc is np.power and sparse_first)
-    error = NotImplementedError if as_in_scipy else TypeError
-    return error(
-        f"{function}: the result would not be zero where nothing is stored; call toarray() first"
+    return (NotImplementedError if as_in_scipy else TypeError)(
+        overlaps.fill_message(function, storage)
     )
 
 
@@ -63,7 +64,7 @@ def unary(function: str, ufunc: np.ufunc, storage: AnyStorage) -> list[AnyStorag
     """Return each output of the ufunc."""
     zeros = _on_zeros(ufunc, storage.data.dtype)
     if any(zeros) if ufunc.nout == 1 else any(map(any, zeros)):
-        raise _would_fill(function, ufunc)
+        raise _would_fill(function, ufunc, storage)
     if ufunc not in _LINEAR or zeros.dtype != storage.data.dtype:
         storage = coalesce(storage)
     values = evaluate(ufunc, storage.data)
@@ -133,7 +134,7 @@ def _with_scalar(
     keeps_pattern = ufunc is np.power and sparse_first and scalar != 0
     fills = zero != 0 and not keeps_pattern
     if fills and ufunc not in _COMPARING:
-        raise _would_fill(function, ufunc, sparse_first)
+        raise _would_fill(function, ufunc, storage, sparse_first)
     format = storage.format
     if ufunc in _COMPARING and not (fills and zero.dtype.kind != "b"):
         format = _format_after(storage, storage.shape, len(storage.data))
@@ -212,7 +213,7 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
     format = _format_after(a, shape, len(a.data) + len(b.data))
     if zero[0] != 0:
         if ufunc is not np.divide and ufunc not in _COMPARING:
-            raise _would_fill(function, ufunc)
+            raise _would_fill(function, ufunc, a)
         x, y = to_dense(a, function=function), to_dense(b, function=function)
         wide = ufunc is np.divide and (x.dtype.kind in "biu" or x.dtype == np.float32)
         with np.errstate(all="ignore"):

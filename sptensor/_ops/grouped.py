@@ -84,8 +84,7 @@ def _double_sums(index: Array, values: Array, size: int, chosen: Array | None = 
     sums = np.zeros((count, slabs, width), np.promote_types(accumulator(values.dtype), "f8"))
     step = max(_BLOCK // (slabs * width), 1)
     for start in range(0, len(index), step):
-        # The kernel trusts its labels, so it gets a copy that the caller cannot change.
-        labels = index[start : start + step].clip(0, size - 1)
+        labels = index[start : start + step]
         rows = values[:, start : start + step].swapaxes(0, 1)
         if slots is not None and (labels := take(slots, labels)).min() < 0:
             kept = true_positions(labels >= 0)

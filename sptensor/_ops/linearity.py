@@ -4,7 +4,6 @@ import math
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from sptensor._core.dtypes import accumulator, kind
@@ -45,8 +44,8 @@ def for_adding(storage: AnyStorage) -> AnyStorage:
 
 @cache
 def _largest(dtype: DType) -> float:
-    finfo: Any = ml_dtypes.finfo
-    return float(finfo(_part_dtype(dtype)).max)
+    # NumPy does not know bfloat16, and importing ml_dtypes to ask is slow.
+    return 255 * 2.0**120 if dtype.name == "bfloat16" else float(np.finfo(_part_dtype(dtype)).max)
 
 
 def _part_dtype(dtype: DType) -> DType:

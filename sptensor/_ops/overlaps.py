@@ -8,7 +8,7 @@ import numpy as np
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops import adopt, unions
-from sptensor._ops.allocate import check_room
+from sptensor._ops.allocate import check_room, dense_advice
 from sptensor._ops.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import to_dense
@@ -22,6 +22,13 @@ from sptensor._ops.values import take
 from sptensor._typing import Array, Shape
 
 ANNIHILATED = {np.multiply, np.logical_and, np.bitwise_and}
+
+
+def fill_message(function: str, storage: AnyStorage) -> str:
+    return (
+        f"{function}: the result would not be zero where nothing is stored; "
+        f"{dense_advice(storage.shape, storage.data.dtype)}"
+    )
 
 
 def _positions_in(storage: AnyStorage, pattern: Coordinates) -> list[Array]:
@@ -126,10 +133,7 @@ def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     vanishes = [s or (not np.ndim(v) and v == 0) for s, v in zip(sparse, operands, strict=True)]
     if not vanishes[2] or not (vanishes[1] or sparse[0]):
         if shape and not any(isinstance(value, np.ndarray) for value in operands):
-            raise TypeError(
-                f"{function}: the result would not be zero where nothing is stored; "
-                "call toarray() first"
-            )
+            raise TypeError(fill_message(function, operands[sparse.index(True)]))
         check_room(function, math.prod(shape), 1)
         return np.where(*(to_dense(v) if s else v for s, v in zip(sparse, operands, strict=True)))
 

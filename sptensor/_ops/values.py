@@ -61,7 +61,18 @@ def as_values(function: str, what: object, value: Any, dtype: DType | None = Non
         return store_all(function, what, array, dtype)
     elif array.dtype.kind not in "fc":
         supported(function, what, array.dtype)
-    return array if array.dtype is dtype else array.astype(dtype, copy=False)
+    if array.dtype is dtype:
+        return array
+    if array.flags.c_contiguous or (distinct := unbroadcast(array)) is array:
+        return array.astype(dtype, copy=False)
+    return np.broadcast_to(distinct.astype(dtype, copy=False), array.shape)
+
+
+def unbroadcast(array: Array) -> Array:
+    """View an array with size 1 along the axes that only repeat their elements."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple([slice(None if stride else 1) for stride in array.strides])]
 
 
 def check_writable(function: str, out: Arg) -> None:
