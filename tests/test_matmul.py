@@ -264,6 +264,16 @@ def test_bad_matmul(b, out, error, message):
     assert out is None or out.all()
 
 
+@every_format
+def test_pandas_operands(format):
+    pd = pytest.importorskip("pandas")
+    a, b = exact_array((4, 3), 9, format=format), small_integers((3, 2))
+    for other in (pd.Series(b[:, 0], index=[7, 5, 6]), pd.DataFrame(b)):
+        for got in (a @ other, a.dot(other), st.matmul(a, other)):
+            assert type(got) is np.ndarray
+            assert_equals(got, sp.csr_array(dense_of(a)) @ other)
+
+
 def test_batches_that_do_not_broadcast():
     with pytest.raises(ValueError, match=r"\(2, 3, 3\) and \(4, 3, 3\)"):
         st.coo_array((2, 3, 3)) @ np.ones((4, 3, 3))

@@ -55,3 +55,12 @@ def test_matmat_and_rmatmat(convert):
     forward, back = (st.asarray(y).toarray() for y in (a.matmat(convert(x)), a.rmatmat(convert(x))))
     np.testing.assert_allclose(forward, dense_of(a) @ x)
     np.testing.assert_allclose(back, dense_of(a).conj().T @ x)
+
+
+@pytest.mark.parametrize("name", ["matvec", "matmat", "rmatvec", "rmatmat"])
+def test_errors_name_the_method(name):
+    with pytest.raises(ValueError, match=f"^{name}: the shapes"):
+        getattr(st.csr_array((2, 2)), name)(np.ones((3, 3)))
+    tall = st.coo_array((2**60, 2))
+    with pytest.raises(MemoryError, match=f"^{name}: "):
+        getattr(tall.T if name.startswith("r") else tall, name)(np.ones((2, 9)))

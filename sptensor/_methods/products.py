@@ -22,7 +22,7 @@ _SELF_AND_X = ("self", 0), ("x", 1)
 
 
 def __matmul__(self: sparray, other: Any) -> Any:
-    if (result := try_matrix_times_dense(self._storage, other)) is not None:
+    if (result := try_matrix_times_dense("matmul", self._storage, other)) is not None:
         return result
     # A Dask array makes the product lazily, where taking it as an operand would compute it.
     if type(other).__module__.startswith("dask.array") or not is_operand(unwrap(other)):
@@ -54,17 +54,33 @@ def tensordot(self: sparray, other: Any, axes: Any = 2) -> Any:
 
 def matvec(self: sparray, x: Any) -> Any:
     """Return ``self @ x``. With its three kin, it lets SciPy's solvers take the array."""
-    if (result := try_matrix_times_dense(self._storage, x)) is not None:
+    if (result := try_matrix_times_dense("matvec", self._storage, x)) is not None:
         return result
     return matrix_product("matvec", self, x, names=_SELF_AND_X)
 
 
+def matmat(self: sparray, x: Any) -> Any:
+    """Return ``self @ x``, as `matvec` does."""
+    if (result := try_matrix_times_dense("matmat", self._storage, x)) is not None:
+        return result
+    return matrix_product("matmat", self, x, names=_SELF_AND_X)
+
+
 def rmatvec(self: sparray, x: Any) -> Any:
     """Return the conjugate transpose times `x`."""
+    return _adjoint_times("rmatvec", self, x)
+
+
+def rmatmat(self: sparray, x: Any) -> Any:
+    """Return the conjugate transpose times `x`, as `rmatvec` does."""
+    return _adjoint_times("rmatmat", self, x)
+
+
+def _adjoint_times(function: str, self: sparray, x: Any) -> Any:
     if on_any_gpu(self._storage, unwrap(x)):
         a = formats.transpose(self._storage, tuple(reversed(range(self.ndim))))
         if kind(self.dtype) == "c":
             a = a.with_data(evaluate(np.conjugate, a.data))
-        return matrix_product("rmatvec", a, x, names=_SELF_AND_X)
-    b = operand("rmatvec", "argument #1 'x'", x)
-    return product(matmul.adjoint_times("rmatvec", self._storage, b))
+        return matrix_product(function, a, x, names=_SELF_AND_X)
+    b = operand(function, "argument #1 'x'", x)
+    return product(matmul.adjoint_times(function, self._storage, b))

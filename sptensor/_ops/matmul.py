@@ -75,18 +75,30 @@ def _without_batches(
     if len(b.shape) == 1:
         return None
     a, b = with_dtype(a, dtype), with_dtype(b, dtype)
-    if a.format == "csc":
+    format = "csc" if a.format == "csc" else "csr"
+    entries = a.data.size + b.data.size
+    if not _affords(a, format, entries) or not _affords(b, format, entries):
+        # `contract` renumbers the rows and columns, so that only those in use get pointers.
+        joined = contract(function, [a, b], labels.for_matmul(len(a.shape), 2), True)
+        assert not isinstance(joined, np.ndarray)
+        outer = b if format == "csc" else a
+        if len(shape) == 2 and _affords(outer, format, max(entries, len(joined.data))):
+            return to_compressed(function, joined, format)
+        return joined
+    if format == "csc":
         left, right = (transpose(to_compressed(function, x, "csc"), (1, 0)) for x in (b, a))
         return transpose(times_sparse(function, left, right), (1, 0))
-    if b.format != "csr" and b.shape[0] > max(16 * len(b.data), _AFFORDABLE_POINTERS):
-        # Row pointers for `b` would cost more than its entries, so its rows are renumbered.
-        product = contract(function, [a, b], labels.for_matmul(len(a.shape), 2), True)
-        assert not isinstance(product, np.ndarray)
-        return product if len(shape) == 1 else to_compressed(function, product, "csr")
     product = times_sparse(function, _as_matrix(a), b)
     if len(shape) == 2:
         return product
     return Coordinates(product.data, [product.indices], shape)
+
+
+def _affords(storage: AnyStorage, format: str, entries: int) -> bool:
+    """Whether it has the pointers of this format already, or they cost little beside `entries`."""
+    if storage.format == format or len(storage.shape) == 1:
+        return True
+    return storage.shape[format == "csc"] <= max(16 * entries, _AFFORDABLE_POINTERS)
 
 
 def _as_matrix(storage: AnyStorage) -> AnyStorage:
@@ -139,11 +151,11 @@ def scaled(function: str, a: AnyStorage, number: Any) -> AnyStorage:
 
 
 def adjoint_times(function: str, a: AnyStorage, x: Operand) -> Operand:
-    """Return conj(a).T @ x, conjugating the dense side, which is the smaller."""
+    """Return conj(a).T @ x, conjugating whichever side is the smaller."""
     flipped = transpose(a, tuple(reversed(range(len(a.shape)))))
     if kind(a.data.dtype) != "c":
         return matmul(function, flipped, x)
-    if not isinstance(x, np.ndarray):
+    if not isinstance(x, np.ndarray) or x.size > a.data.size:
         return matmul(function, flipped.with_data(flipped.data.conj()), x)
     product = matmul(function, flipped, x.conj())
     assert isinstance(product, np.ndarray)

@@ -7,6 +7,7 @@ from sptensor._ops import allocate
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.formats import AnyStorage, to_coordinates, widen_sparse
 from sptensor._ops.operands import promoted
+from sptensor._ops.times_dense import LARGE_BROADCAST
 from sptensor._ops.values import plain
 from sptensor._typing import Array, DType
 
@@ -40,8 +41,20 @@ def dot_rows(
     if rows.dtype != columns.dtype:
         rows, columns = rows.astype(np.int64), columns.astype(np.int64)
     out = allocate.empty(function, rows.shape, dtype)
-    sampled.sampled(out, *_ready(left, rows, dtype), *_ready(right, columns, dtype))
+    if not _is_broadcast(left) and not _is_broadcast(right):
+        sampled.sampled(out, *_ready(left, rows, dtype), *_ready(right, columns, dtype))
+        return out
+    # The rows of a broadcast operand are written out for a few entries at a time.
+    step = max(LARGE_BROADCAST // left.shape[1], 1)
+    for start in range(0, len(out), step):
+        part = slice(start, start + step)
+        first, second = _ready(left, rows[part], dtype), _ready(right, columns[part], dtype)
+        sampled.sampled(out[part], *first, *second)
     return out
+
+
+def _is_broadcast(matrix: Array) -> bool:
+    return 0 in matrix.strides and matrix.size > LARGE_BROADCAST and not matrix.flags.forc
 
 
 def _ready(matrix: Array, index: Array, dtype: DType) -> tuple[Array, Array]:

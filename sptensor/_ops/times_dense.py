@@ -16,7 +16,7 @@ from sptensor._core.order import UNSORTED
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._core.tier import factors, scatter, spmm, spread
 from sptensor._ops import allocate
-from sptensor._ops.canonical import merge
+from sptensor._ops.canonical import coalesce, merge
 from sptensor._ops.formats import AnyStorage, to_compressed
 from sptensor._ops.groups import balanced_cuts, is_sorted, pointers_by_row, split_long_rows
 from sptensor._ops.operands import rounded
@@ -37,16 +37,20 @@ _VECTOR_BYTES, _LINE_BYTES = 32, 64
 _REUSES_TO_ALIGN = 32
 # From so many entries in a column for each range of rows, one more search is not felt.
 _ENTRIES_FOR_A_SPARE_RANGE = 64
+# From so many bytes of dense rows for each entry and in all, a sort of the entries is not felt.
+_ROW_BYTES_TO_MERGE, _BYTES_TO_MERGE = 1 << 12, 1 << 25
+# A broadcast operand with fewer elements is copied, and so treated exactly as any other.
+LARGE_BROADCAST = 1 << 18
 
 
-def try_matrix_times_dense(a: AnyStorage, b: object) -> Array | None:
+def try_matrix_times_dense(function: str, a: AnyStorage, b: object) -> Array | None:
     """Return a @ b if nothing needs converting, as in a solver's loop. Otherwise return None."""
     data, shape = a.data, a.shape
     if type(b) is not np.ndarray or b.dtype is not data.dtype or data.ndim != 1:
         return None
     if len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1] or a.on_gpu:
         return None
-    out = allocate.empty("matmul", (shape[0], *b.shape[1:]), b.dtype)
+    out = allocate.empty(function, (shape[0], *b.shape[1:]), b.dtype)
     times_dense(out, a, b)
     return out
 
@@ -58,13 +62,28 @@ def times_dense(out: Array, a: AnyStorage, b: Array) -> None:
     if not len(a.data):
         allocate.fill(out, 0)
         return
+    if b.ndim == 2 and is_worth_merging(len(a.data), out.nbytes // len(out)):
+        a = coalesce(a)
     if b.dtype != out.dtype or not is_plain(b):
-        a, b = _needed_rows(a, b)
+        if 0 in b.strides and b.size > max(4 * (len(a.data) + out.size), LARGE_BROADCAST):
+            if b.ndim == 2 and b.shape[1] > 1 and not b.strides[1]:
+                column = np.empty(len(out), out.dtype)
+                times_dense(column, a, b[:, 0])
+                out[...] = column[:, None]
+                return
+            if not b.strides[0]:
+                a, b = _in_one_column(a), b[:1]
+        a, b = _needed_rows(out, a, b)
         b = plain(b).astype(out.dtype, copy=False)
     if b.ndim == 2 and len(a.data) >= _REUSES_TO_ALIGN * (len(b) + len(out)):
         _with_aligned_rows(out, a, b)
     else:
         _by_format(out, a, b)
+
+
+def is_worth_merging(count: int, row_bytes: int) -> bool:
+    """Whether to merge duplicates before each of `count` entries multiplies a dense row."""
+    return row_bytes >= _ROW_BYTES_TO_MERGE and count * row_bytes >= _BYTES_TO_MERGE
 
 
 def _with_aligned_rows(out: Array, a: AnyStorage, b: Array) -> None:
@@ -101,11 +120,27 @@ def _by_format(out: Array, a: AnyStorage, b: Array) -> None:
         sum_rows(out, a.data, [a.indices], a.indptr, [b])
 
 
-def _needed_rows(a: AnyStorage, b: Array) -> tuple[AnyStorage, Array]:
+def _in_one_column(a: AnyStorage) -> AnyStorage:
+    """Move every entry to column 0, for a dense operand whose rows are all the same."""
+    count, shape = len(a.data), (a.shape[0], 1)
+    if isinstance(a, Coordinates):
+        return Coordinates(a.data, (a.coords[0], np.zeros_like(a.coords[1])), shape)
+    if a.format == "csr":
+        return Compressed("csr", a.data, np.zeros_like(a.indices), a.indptr, shape)
+    return Compressed("csc", a.data, a.indices, np.array([0, count], a.indptr.dtype), shape)
+
+
+def _needed_rows(out: Array, a: AnyStorage, b: Array) -> tuple[AnyStorage, Array]:
     """Before `b` is copied, drop its rows if few are used, so that cost follows the entries."""
     count = len(a.data)
-    if 4 * count > len(b) or a.format == "csc":
+    if 4 * count > len(b):
         return a, b
+    if isinstance(a, Compressed) and a.format == "csc":
+        if _slab_count(out, count) > 1:
+            return a, b  # The slabs would move, and the order of addition with them.
+        used = np.flatnonzero(a.indptr[1:] != a.indptr[:-1])
+        indptr, shape = np.append(a.indptr[used], a.indptr[-1:]), (a.shape[0], len(used))
+        return Compressed("csc", a.data, a.indices, indptr, shape, a.known_order), b[used]
     columns = a.coords[1] if isinstance(a, Coordinates) else a.indices
     numbers, shape = np.arange(count, dtype=columns.dtype), (a.shape[0], count)
     if isinstance(a, Coordinates):

@@ -14,6 +14,8 @@ from sptensor._typing import Array
 
 _CHUNKS_FOR_EACH_THREAD = 32
 _LONG_PRODUCT = 1 << 30
+# From so many multiplications for each entry, a sort to look for duplicates is not felt.
+_USES_TO_MERGE = 128
 
 
 def times_sparse(
@@ -28,18 +30,20 @@ def times_sparse(
     wide = accumulator(dtype)
     each = wide.itemsize + b.indices.itemsize
     sizes, total = _weigh(a, b)
-    if total > _LONG_PRODUCT:
-        # Refuse now what counting would take hours to refuse. Once `b` has no duplicates, a row
-        # of the result is at least as long as the average row of `b` that goes into it.
-        if (merged := coalesce(b)) is not b:
-            b = merged
+    if total > min(_USES_TO_MERGE * (len(a.data) + len(b.data)), _LONG_PRODUCT):
+        merged = coalesce(a), coalesce(b)
+        if len(merged[0].data) < len(a.data) or len(merged[1].data) < len(b.data):
+            a, b = merged
             sizes, total = _weigh(a, b)
+    if total > _LONG_PRODUCT:
+        # Refuse now what counting would take hours to refuse. As `b` has no duplicates, a row of
+        # the result is at least as long as the average row of `b` that goes into it.
         allocate.check_room(function, int((sizes // np.maximum(np.diff(a.indptr), 1)).sum()), each)
     if not total:
         return adopt.empty_compressed(function, "csr", shape, dtype)
 
     workers = threads.workers(0.5 * total)  # Sharing out the rows costs as much as a small product.
-    longest = min(int(sizes.max()), shape[1])
+    longest = min(int(sizes.max()), shape[1], len(b.data))
     # A slot for every column is quickest, until clearing them costs more than the product.
     direct = shape[1] <= max(total // workers, 8 * longest, 1 << 12)
     left, right = ((x.data.astype(wide, copy=False), x.indices, x.indptr) for x in (a, b))
