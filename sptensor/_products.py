@@ -47,12 +47,20 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return product(products.tensordot("tensordot", first, second, axes))
 
 
-def einsum(subscripts: str, *operands: Any) -> Any:
+def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     """Evaluate NumPy's Einstein summation on any mix of sparse and dense operands.
 
     The result is a `coo_array` if all operands are sparse, or if two or more of one operand's
     sparse axes are in the output; dense axes that follow them stay a dense tail. Otherwise it is
     dense.
+
+    Parameters
+    ----------
+    subscripts : str
+    *operands : sparse array or array_like
+    optimize : bool, str or list, optional
+        Any value that `numpy.einsum` takes. It is checked, but changes nothing: NumPy's paths
+        follow from the shapes, and the order here is always chosen from the stored entries.
 
     Examples
     --------
@@ -68,6 +76,7 @@ def einsum(subscripts: str, *operands: Any) -> Any:
         devices.all_on_cpu("einsum", *args)
     given = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
     contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in given])
+    labels.check_optimize("einsum", optimize, len(given))
     sparse = contract.stays_sparse(given, contraction)
     return product(contract.contract("einsum", given, contraction, sparse))
 

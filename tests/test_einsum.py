@@ -15,6 +15,7 @@ from samples import (
 )
 
 import sptensor as st
+from sptensor._ops import absorb, contract, order
 
 SIZES = dict(zip("ijklrs", (5, 4, 6, 3, 7, 2), strict=True))
 
@@ -74,8 +75,46 @@ def test_patterns(dtype, subscripts, kinds, sparse_ndim):
     assert getattr(got, "sparse_ndim", None) == sparse_ndim
 
 
+@pytest.fixture(params=["as small", "as large"])
+def any_route(request, monkeypatch):
+    """Send small operands down the routes that large ones take, too."""
+    if request.param == "as large":
+        for name in ("_ELEMENT", "_SORT", "_STEP"):
+            monkeypatch.setattr(order, name, 0)
+        monkeypatch.setattr(absorb, "_ELEMENTS_FOR_A_CALL", 0)
+        monkeypatch.setattr(contract, "LARGE_BROADCAST", 0)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "c16"])
+@pytest.mark.parametrize(
+    ("subscripts", "kinds", "sparse_ndim"),
+    [
+        ("ijk,il,jr,ks->lrs", "sddd", None),
+        ("ijk,il,jr,ks->slr", "tddd", None),
+        ("ijk,jr,ks->sir", "sdd", None),
+        ("ijkl,kr,ls->ijrs", "sdd", 2),
+        ("ijk,ir,jr,ks->rs", "sddd", None),
+        ("ij,ir,js->rs", "sdd", None),
+        ("ij,ir,js,rs->", "sddd", None),
+        ("ij,jk,kr->ir", "ssd", None),
+        ("ij,jk,kr->ijr", "ssd", 2),
+        ("ij,jk,kl,ir->klr", "sssd", 2),
+        ("i,ij,jk,k->", "dssd", None),
+        ("ij,jk,ki->", "sss", 0),
+        ("ij,jk,ik->ik", "sss", 2),
+        ("ij,jk,ki,kr->ijr", "sssd", 2),
+        ("ij,jk,kl,li->i", "ssts", 1),
+    ],
+)
+def test_patterns_in_steps(any_route, dtype, subscripts, kinds, sparse_ndim):
+    operands = operands_for(subscripts, kinds, dtype)
+    got = st.einsum(subscripts, *operands)
+    assert_equals(got, dense_einsum(subscripts, operands))
+    assert getattr(got, "sparse_ndim", None) == sparse_ndim
+
+
 @given(data=some.data(), dtype=some.sampled_from(["?", "i1", "f4", "c16"]))
-def test_random_expressions(any_threads, data, dtype):
+def test_random_expressions(any_threads, any_route, data, dtype):
     sizes = {label: data.draw(some.sampled_from([0, 1, 2, 3, 3, 4, 4, 5])) for label in "ijkA"}
     terms = data.draw(some.lists(some.text("ijkA", max_size=4), min_size=1, max_size=4))
     operands = []
@@ -85,7 +124,9 @@ def test_random_expressions(any_threads, data, dtype):
         split = data.draw(some.sampled_from([len(shape), *range(len(shape) + 1)]))
         count = data.draw(some.sampled_from([0, 1, 7, 7, 30])) if all(shape[:split]) else 0
         a = exact_array(shape[:split], count, dtype, tail=shape[split:], seed=seed)
-        operands.append(a if data.draw(some.booleans()) else small_integers(shape, dtype, seed))
+        dense = small_integers(shape, dtype, seed)
+        repeated = np.broadcast_to(dense[(slice(1),) * split + (...,)], shape)
+        operands.append(data.draw(some.sampled_from([a, a, dense, repeated])))
     output = data.draw(some.permutations(sorted(set("".join(terms)))))[
         : data.draw(some.integers(0, 4))
     ]
@@ -114,6 +155,53 @@ def test_large_mttkrp_repeats_on_any_threads(any_threads, mode, rank):
     np.testing.assert_allclose(got, dense_einsum(subscripts, operands), atol=1e-8)
     st.set_num_threads(1)
     assert_same_bits(got, st.einsum(subscripts, *operands))
+
+
+@pytest.mark.parametrize("subscripts", ["ijk,ia,jb,kc->abc", "ijk,ia,jb,kc->cab"])
+def test_large_tucker_core_repeats_on_any_threads(any_threads, subscripts):
+    t = random_array((90, 3, 70), 70_000)
+    factors = [random_values((size, 6), "f8", size) for size in t.shape]
+    got = st.einsum(subscripts, t, *factors)
+    expected = np.einsum(subscripts, dense_of(t), *factors, optimize=True)
+    np.testing.assert_allclose(got, expected, atol=1e-7)
+    st.set_num_threads(1)
+    assert_same_bits(got, st.einsum(subscripts, t, *factors))
+
+
+@pytest.mark.parametrize("width", [(), (3,)])
+def test_unstored_entries_take_no_part_in_a_chain(any_route, width):
+    a, b = st.coo_array([[np.inf, 2.0]]), st.coo_array([[0, 0], [3.0, 0]])
+    x = np.ones((2, *width))
+    x[1] = np.nan
+    assert (st.einsum("ij,jk,k...->i...", a, b, x) == 6).all()
+
+
+@pytest.mark.parametrize(
+    "optimize",
+    [False, True, None, "greedy", "optimal", ("greedy", 100), ["einsum_path", (1, 2), (0, 1)]],
+)
+def test_optimize(optimize):
+    operands = operands_for("ij,jk,k", "ssd")
+    got = st.einsum("ij,jk,k", *operands, optimize=optimize)
+    assert_equals(got, dense_einsum("ij,jk,k", operands))
+
+
+@pytest.mark.parametrize(
+    ("optimize", "error"),
+    [
+        ("best", ValueError),
+        (1, TypeError),
+        ([(0, 1), (0, 1)], TypeError),
+        (["einsum_path", 0], TypeError),
+        (["einsum_path", (0, 1)], ValueError),
+        (["einsum_path", (0, 1), (1, 2)], ValueError),
+    ],
+)
+def test_bad_optimize(optimize, error):
+    with pytest.raises((TypeError, LookupError, RuntimeError)):
+        np.einsum("i,i,i", [1], [1], [1], optimize=optimize)
+    with pytest.raises(error, match=r"^einsum: argument 'optimize' is"):
+        st.einsum("i,i,i", st.coo_array([1]), [1], [1], optimize=optimize)
 
 
 def test_cost_follows_the_entries():

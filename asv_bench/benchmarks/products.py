@@ -81,6 +81,31 @@ class Sampled:
     track_bandwidth.unit = "share"
 
 
+class Steps:
+    """Contractions whose cost depends on their order."""
+
+    params = (["ijk,ia,jb,kc->abc", "ijk,jb,kc->ibc", "mn,no,o->m", "mn,no,oa->ma", "mn,no,om->"],)
+    param_names = ("subscripts",)
+
+    def setup(self, subscripts):
+        terms = subscripts.split("->")[0].split(",")
+        if terms[0] == "ijk":
+            shape = inputs.scaled(15_000), 200, inputs.scaled(15_000)
+            sparse = inputs.tensor(inputs.scaled(300_000), shape)
+        else:
+            sparse = inputs.matrix("graph")
+        sizes = {**dict(zip(terms[0], sparse.shape, strict=True)), "o": sparse.shape[0]}
+        self.operands = [
+            sparse
+            if len(term) > 1 and {*term} <= {*sizes}
+            else inputs.values(*(sizes.get(label, 16) for label in term), dtype="f8")
+            for term in terms
+        ]
+
+    def time_einsum(self, subscripts):
+        st.einsum(subscripts, *self.operands)
+
+
 class Tensor:
     params = (["ijk,jr,kr->ir", "ijk,ir,kr->jr", "ijk,kr->ijr", "ijk,k->ij"],)
     param_names = ("subscripts",)

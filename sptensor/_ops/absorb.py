@@ -13,14 +13,13 @@ from sptensor._ops.fold import fold
 from sptensor._ops.groups import pointers_by_row, run_of_each, runs_of
 from sptensor._ops.labels import Labels
 from sptensor._ops.sampled import dot_rows
-from sptensor._ops.terms import Factor, Sizes, Term, dense_einsum
-from sptensor._ops.times_dense import sum_rows
+from sptensor._ops.terms import ENTRY, Factor, Sizes, Term, dense_einsum, labels_of, size_of
+from sptensor._ops.times_dense import is_worth_merging, sum_rows
 from sptensor._ops.values import as_rows, plain, take
 from sptensor._typing import Array
 
-# The label of the axis that runs over a term's entries. No subscript or axis has this number.
-_ENTRY = 1 << 40
 _CHUNK_ELEMENTS = 1 << 17
+_ELEMENTS_FOR_A_CALL = 1 << 14  # Fewer do not repay a call of a kernel.
 
 
 class _Lookup(NamedTuple):
@@ -46,6 +45,9 @@ def absorb(
     dense_labels = {label for factor in factors for label in factor.labels}
     if any(label in dense_labels and label not in needed for label in term.tail):
         term = term.without_tail(sizes)
+    width = size_of(dense_labels - {*term.labels}, sizes) * size_of(term.tail, sizes)
+    if factors and is_worth_merging(len(term.data), width * term.data.itemsize):
+        term = term.merged(sizes)
     count, weights, coords = len(term.data), term.data, term.coords
     kept = {label: coords[label] for label in needed if label in coords}
     tail = tuple(k for k in needed if k not in coords and (k in dense_labels or k in term.tail))
@@ -54,11 +56,11 @@ def absorb(
         nothing = {label: index[:0] for label, index in kept.items()}
         return Term(nothing, np.empty((0, *shape), weights.dtype), tail)
     if term.tail:
-        factors = [*factors, Factor(term.data, (_ENTRY, *term.tail))]
+        factors = [*factors, Factor(term.data, (ENTRY, *term.tail))]
         weights = np.ones(count, term.data.dtype)
-        coords, sizes = {**coords, _ENTRY: np.arange(count)}, {**sizes, _ENTRY: count}
+        coords, sizes = {**coords, ENTRY: np.arange(count)}, {**sizes, ENTRY: count}
 
-    factors = _contract_among_themselves(factors, {*coords, *tail}, set(coords), count, sizes)
+    factors = contract_among_themselves(factors, {*coords, *tail}, set(coords), count, sizes)
     lookups = [_as_lookup(factor, coords, tail, count) for factor in factors]
     weights, lookups = _fold_scalars(function, weights, lookups, tail)
     if not lookups and kept:
@@ -75,10 +77,11 @@ def absorb(
     elif kept:
         distinct, runs, order = runs_of(positions, lengths)
     out = allocate.empty(function, (len(runs) - 1, *shape), weights.dtype)
-    if all(lookup.rest == tail for lookup in lookups):
-        arrays = [weights, *(lookup.picks for lookup in lookups)]
-        weights, *indices = (x if order is None else take(x, order) for x in arrays)
-        sum_rows(as_rows(out), weights, indices, runs, [as_rows(x.rows) for x in lookups])
+    if _suits_kernel(lookups, tail, count):
+        if order is not None:
+            weights = take(weights, order)
+            lookups = [x._replace(picks=take(x.picks, order)) for x in lookups]
+        _sum_by_kernel(out, runs, weights, lookups, tail)
     else:
         _sum_in_chunks(out, run_of_each(runs, order), weights, lookups, tail)
     if densify:
@@ -86,21 +89,25 @@ def absorb(
     return Term(dict(zip(kept, distinct, strict=True)), out, tail)
 
 
-def _contract_among_themselves(
+def contract_among_themselves(
     factors: list[Factor], outside: set[int], sparse: set[int], count: int, sizes: Sizes
 ) -> list[Factor]:
     """Do the sums that need no sparse entry, where once for all is cheaper than once for each."""
-    for group in (*combinations(range(len(factors)), 1), *combinations(range(len(factors)), 2)):
+    pairs = sorted(
+        combinations(range(len(factors)), 2),
+        key=lambda pair: size_of(labels_of(factors[i] for i in pair), sizes),
+    )
+    for group in (*combinations(range(len(factors)), 1), *pairs):
         chosen = [factors[i] for i in group]
         others = [factor for i, factor in enumerate(factors) if i not in group]
-        labels = tuple(dict.fromkeys(label for factor in chosen for label in factor.labels))
+        labels = labels_of(chosen)
         wanted = outside.union(*(factor.labels for factor in others))
         remaining = tuple(label for label in labels if label in wanted)
         repeats = math.prod(sizes[label] for label in labels if label in sparse)
         if remaining != labels and (len(group) == 1 or 2 * repeats <= count):
             clean = [Factor(plain(array), axes) for array, axes in chosen]
             merged = [*others, dense_einsum(clean, remaining)]
-            return _contract_among_themselves(merged, outside, sparse, count, sizes)
+            return contract_among_themselves(merged, outside, sparse, count, sizes)
     return factors
 
 
@@ -137,6 +144,45 @@ def _fold_scalars(
     return weights, remaining
 
 
+def _widest(lookups: Sequence[_Lookup]) -> _Lookup:
+    return max(reversed(lookups), key=lambda lookup: lookup.rows[0].size)
+
+
+def _suits_kernel(lookups: Sequence[_Lookup], tail: Labels, count: int) -> bool:
+    """Whether the result's rows are products of like rows, or outer products with those."""
+    if all(lookup.rest == tail for lookup in lookups):
+        return True
+    rows, _, inner = _widest(lookups)
+    return (
+        {label for lookup in lookups for label in lookup.rest} == {*tail}
+        and all(x.rest == inner or not {*x.rest} & {*inner} for x in lookups)
+        and count * rows[0].size >= _ELEMENTS_FOR_A_CALL
+    )
+
+
+def _sum_by_kernel(
+    out: Array, runs: Array, weights: Array, lookups: Sequence[_Lookup], tail: Labels
+) -> None:
+    """The widest rows go to the kernel, once for each element of the others' outer product."""
+    inner = _widest(lookups).rest
+    indices = [x.picks for x in lookups if x.rest == inner]
+    matrices = [as_rows(x.rows) for x in lookups if x.rest == inner]
+    if inner == tail:
+        sum_rows(as_rows(out), weights, indices, runs, matrices)
+        return
+    outer = [label for label in tail if label not in inner]
+    slices = np.moveaxis(out, [1 + tail.index(label) for label in outer], range(len(outer)))
+    sums = np.empty(slices.shape[len(outer) :], out.dtype)
+    for position in np.ndindex(slices.shape[: len(outer)]):
+        scaled = weights
+        for rows, picks, rest in lookups:
+            if rest != inner:
+                column = rows[(slice(None), *(position[outer.index(label)] for label in rest))]
+                scaled = scaled * take(plain(column), picks)
+        sum_rows(as_rows(sums), scaled, indices, runs, matrices)
+        slices[position] = sums
+
+
 def _sum_in_chunks(
     out: Array, targets: Array, weights: Array, lookups: Sequence[_Lookup], tail: Labels
 ) -> None:
@@ -146,8 +192,8 @@ def _sum_in_chunks(
     step = max(_CHUNK_ELEMENTS // widest, 1)
     for start in range(0, len(weights), step):
         chunk = slice(start, start + step)
-        factors = [Factor(take(rows, i[chunk]), (_ENTRY, *rest)) for rows, i, rest in lookups]
+        factors = [Factor(take(rows, i[chunk]), (ENTRY, *rest)) for rows, i, rest in lookups]
         rows = min((factor.array for factor in factors), key=np.size)
         rows *= weights[chunk].reshape(-1, *[1] * (rows.ndim - 1))
-        products = plain(dense_einsum(factors, (_ENTRY, *tail)).array)
+        products = plain(dense_einsum(factors, (ENTRY, *tail)).array)
         fold("sum", as_rows(out), targets[chunk], as_rows(products))

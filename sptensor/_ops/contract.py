@@ -1,20 +1,34 @@
-"""Any contraction of sparse and dense operands: join the sparse ones, then absorb the dense."""
+"""Any contraction of sparse and dense operands: in the steps that `order` chooses."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from sptensor._core.dtypes import accumulator
-from sptensor._ops.absorb import absorb
+from sptensor._ops import order
+from sptensor._ops.absorb import absorb, contract_among_themselves
 from sptensor._ops.canonical import coalesce
 from sptensor._ops.dense import to_dense
 from sptensor._ops.devices import cpu_only
 from sptensor._ops.formats import to_coordinates, transpose
 from sptensor._ops.labels import Contraction, Labels, sizes_of
 from sptensor._ops.operands import Operand, promoted, rounded, with_dtype
-from sptensor._ops.terms import Factor, Sizes, Term, as_factor, as_term, dense_einsum, join
+from sptensor._ops.terms import (
+    Factor,
+    Sizes,
+    Term,
+    as_factor,
+    as_term,
+    can_look_up,
+    dense_einsum,
+    join,
+    labels_of,
+    look_up,
+)
+from sptensor._ops.times_dense import LARGE_BROADCAST
 from sptensor._ops.values import plain
+from sptensor._typing import Array, DType
 
 
 def stays_sparse(operands: Sequence[Operand], contraction: Contraction) -> bool:
@@ -33,21 +47,21 @@ def contract(
     inputs, output = contraction
     sizes = sizes_of(function, inputs, [x.shape for x in operands])
     dtype = promoted(*operands)
-    wide = accumulator(dtype)
-    terms, factors = [], []
-    for x, labels in zip(operands, inputs, strict=True):
-        if isinstance(x, np.ndarray):
-            factors.append(as_factor(x.astype(wide, copy=False), labels, sizes))
-        else:
-            cpu_only(function, x)
-            terms.append(as_term(to_coordinates(with_dtype(x, wide)), labels, sizes))
+    terms, factors = _labelled(function, operands, contraction, sizes, accumulator(dtype))
     with np.errstate(all="ignore"):
         if not terms:
+            if len(factors) > 2:
+                factors = contract_among_themselves(factors, {*output}, set(), 2, sizes)
             clean = [Factor(plain(array), labels) for array, labels in factors]
             return rounded(dense_einsum(clean, output).array, dtype)
-        while len(terms) > 1:
-            terms, factors = _next_step(function, terms, factors, output, sizes)
-        term = absorb(function, terms[0], factors, output, sizes, densify=not sparse)
+        if len(terms) > 1:
+            terms = [term.without_tail(sizes) for term in terms]
+        term = _Evaluation(function, output, sizes, sparse, bool(factors)).run(terms, factors)
+        if sparse and factors:
+            # Which axes are dense must not depend on the order of the steps.
+            given_sparse = labels_of(terms)
+            dense_only = tuple(label for label in term.coords if label not in given_sparse)
+            term = term.with_tail(function, dense_only, sizes)
 
     storage, axes = term.storage(sizes), tuple(map(term.labels.index, output))
     if not sparse:
@@ -62,25 +76,83 @@ def contract(
     )
 
 
-def _next_step(
-    function: str, terms: list[Term], factors: list[Factor], output: Labels, sizes: Sizes
+def _labelled(
+    function: str, operands: Sequence[Operand], contraction: Contraction, sizes: Sizes, dtype: DType
 ) -> tuple[list[Term], list[Factor]]:
-    """Join the two terms with most labels in common, or first absorb factors that link them."""
-    pairs = combinations(range(len(terms)), 2)
-    i, j = max(pairs, key=lambda pair: len({*terms[pair[0]].labels} & {*terms[pair[1]].labels}))
-    a, b = terms[i], terms[j]
-    others = [term for k, term in enumerate(terms) if k not in (i, j)]
-    touching = [factor for factor in factors if {*factor.labels} & {*a.labels}]
-    if touching and not {*a.labels} & {*b.labels}:
-        apart = [factor for factor in factors if not {*factor.labels} & {*a.labels}]
-        needed = _labels_of([b, *others, *apart], output)
-        return [absorb(function, a, touching, needed, sizes), b, *others], apart
-    needed = _labels_of([*others, *factors], output)
-    return [
-        join(function, a, b, needed, sizes, keep_zeros=bool(others or factors)),
-        *others,
-    ], factors
+    terms, factors = [], []
+    for x, labels in zip(operands, contraction.inputs, strict=True):
+        if isinstance(x, np.ndarray):
+            array, labels = as_factor(_without_repeats(x), labels, sizes)
+            factors.append(Factor(array.astype(dtype, copy=False), labels))
+        else:
+            cpu_only(function, x)
+            terms.append(as_term(to_coordinates(with_dtype(x, dtype)), labels, sizes))
+    # Along a label that only broadcast axes had, the result repeats, or equal values are summed.
+    for label in sorted(sizes.keys() - labels_of([*terms, *factors])):
+        if label in contraction.output:
+            factors.append(Factor(np.broadcast_to(np.ones((), dtype), sizes[label]), (label,)))
+        else:
+            factors.append(Factor(np.array(sizes[label]).astype(dtype), ()))
+    return terms, factors
 
 
-def _labels_of(operands: Sequence[Term | Factor], output: Labels) -> Labels:
-    return tuple(dict.fromkeys([*output, *(label for x in operands for label in x.labels)]))
+def _without_repeats(array: Array) -> Array:
+    """Shorten to 1 each axis along which a large array is broadcast."""
+    if array.size <= LARGE_BROADCAST:
+        return array
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+class _Evaluation(NamedTuple):
+    function: str
+    output: Labels
+    sizes: Sizes
+    sparse: bool
+    keeps_zeros: bool
+
+    def run(self, terms: list[Term], factors: list[Factor]) -> Term:
+        while len(terms) > 1:
+            terms, step = order.next_step(terms, factors, self.output, self.sizes)
+            if isinstance(step, order.Split):
+                return self.in_parts(terms, factors, step)
+            terms, factors = self.take(terms, factors, step)
+        return self.absorb(terms[0], factors, self.output, densify=not self.sparse)
+
+    def take(
+        self, terms: list[Term], factors: list[Factor], step: order.Step
+    ) -> tuple[list[Term], list[Factor]]:
+        chosen, others = order.divided(terms, step.terms)
+        group, factors = order.divided(factors, step.factors)
+        needed = labels_of([*others, *factors], self.output)
+        if group:
+            return [self.absorb(chosen[0], group, needed), *others], factors
+        for a, b in (chosen, chosen[::-1]):
+            if can_look_up(a, b):
+                matched, rows, sizes = look_up(a, b, self.sizes)
+                return [absorb(self.function, matched, [rows], needed, sizes), *others], factors
+        a, b = chosen
+        keeps_zeros = self.keeps_zeros or bool(others)
+        return [join(self.function, a, b, needed, self.sizes, keeps_zeros), *others], factors
+
+    def in_parts(self, terms: list[Term], factors: list[Factor], split: order.Split) -> Term:
+        """Add up the results for the parts of one term."""
+        results = []
+        for step, mask in split.parts:
+            parts = [x.where(mask) if k == split.term else x for k, x in enumerate(terms)]
+            result = self._replace(sparse=True).run(*self.take(parts, factors, step))
+            results.append(result.without_tail(self.sizes))
+        coords = {k: np.concatenate([x.coords[k] for x in results]) for k in self.output}
+        return Term(coords, np.concatenate([x.data for x in results]), ())
+
+    def absorb(
+        self, term: Term, factors: list[Factor], needed: Labels, densify: bool = False
+    ) -> Term:
+        """Absorb the factors at once, or some before the others where that is cheaper."""
+        if len(factors) > 1 and term.data.size:
+            wanted, count = {*term.labels, *needed}, len(term.data)
+            factors = contract_among_themselves(factors, wanted, {*term.coords}, count, self.sizes)
+            if first := order.first_factors(term, factors, needed, self.sizes):
+                group, factors = order.divided(factors, first)
+                term = self.absorb(term, group, labels_of(factors, needed))
+                return self.absorb(term, factors, needed, densify)
+        return absorb(self.function, term, factors, needed, self.sizes, densify)

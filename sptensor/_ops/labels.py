@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from sptensor._ops.shapes import as_axis, is_integer
 from sptensor._typing import Shape
@@ -47,6 +49,31 @@ def from_subscripts(function: str, subscripts: object, shapes: Sequence[Shape]) 
     if len(set(output)) < len(output) or not uses.keys() >= set(output):
         raise ValueError(prefix + "but the output must take each label once, from the operands")
     return Contraction(inputs, output)
+
+
+def check_optimize(function: str, optimize: Any, operands: int) -> None:
+    """Refuse what np.einsum refuses as its `optimize`."""
+    if optimize is None or isinstance(optimize, bool | np.bool_):
+        return
+    prefix = f"{function}: argument 'optimize' is {optimize!r}, "
+    match optimize:
+        case ["einsum_path", *steps]:
+            for step in steps:
+                if not isinstance(step, Collection) or not all(map(is_integer, step)):
+                    raise TypeError(prefix + "but each step must be a tuple of integers")
+                if not len(step) or len({k for k in step if 0 <= k < operands}) < len(step):
+                    raise ValueError(
+                        prefix + f"but step {step} must name some of {operands} operands, once each"
+                    )
+                operands -= len(step) - 1
+            if operands > 1:
+                raise ValueError(prefix + f"which leaves {operands} operands, not one")
+        case str(name) | [str(name), int() | float()]:
+            # NumPy reads the name only if there is an order to choose.
+            if operands > 2 and name not in ("greedy", "optimal"):
+                raise ValueError(prefix + "but the names are 'greedy' and 'optimal'")
+        case _:
+            raise TypeError(prefix + "but must be a bool, a name or a path from np.einsum_path")
 
 
 def from_axes(function: str, axes: Any, a: Shape, b: Shape) -> Contraction:

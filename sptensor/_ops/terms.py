@@ -1,14 +1,14 @@
 """Operands with labelled axes, and the product of two sparse ones."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sptensor._core.storage import Coordinates, coordinate_dtype
-from sptensor._ops.canonical import true_positions
-from sptensor._ops.dense import flat_index, unflatten
+from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
+from sptensor._ops.canonical import coalesce, true_positions
+from sptensor._ops.dense import flat_index, to_dense, unflatten
 from sptensor._ops.formats import to_coordinates, widen_sparse
 from sptensor._ops.groups import run_of_each, runs_of
 from sptensor._ops.labels import Labels
@@ -17,6 +17,9 @@ from sptensor._ops.values import plain, take
 from sptensor._typing import Array
 
 Sizes = dict[int, int]
+
+# Labels for an axis that runs over a term's entries. No subscript or axis has these numbers.
+ENTRY, _MATCH = 1 << 40, 1 << 41
 
 
 class Factor(NamedTuple):
@@ -47,6 +50,34 @@ class Term(NamedTuple):
             return self
         wide = widen_sparse(self.storage(sizes), len(self.labels))
         return Term(dict(zip(self.labels, wide.coords, strict=True)), wide.data, ())
+
+    def with_tail(self, function: str, labels: Labels, sizes: Sizes) -> "Term":
+        """Move these sparse labels to the dense tail, if others stay."""
+        kept = [label for label in self.coords if label not in labels]
+        if not labels or not kept:
+            return self
+        distinct, runs, order = runs_of([self.coords[k] for k in kept], [sizes[k] for k in kept])
+        coords = {ENTRY: run_of_each(runs, order), **{k: self.coords[k] for k in labels}}
+        blocks = Term(coords, self.data, self.tail).storage({**sizes, ENTRY: len(runs) - 1})
+        data = to_dense(blocks, function=function)
+        return Term(dict(zip(kept, distinct, strict=True)), data, (*labels, *self.tail))
+
+    def merged(self, sizes: Sizes) -> "Term":
+        storage = coalesce(self.storage(sizes))
+        return Term(dict(zip(self.coords, storage.coords, strict=True)), storage.data, self.tail)
+
+    def where(self, mask: Array) -> "Term":
+        kept = true_positions(mask)
+        coords = {label: take(index, kept) for label, index in self.coords.items()}
+        return Term(coords, take(self.data, kept), self.tail)
+
+
+def labels_of(operands: Iterable[Term | Factor], output: Labels = ()) -> Labels:
+    return tuple(dict.fromkeys([*output, *(label for x in operands for label in x.labels)]))
+
+
+def size_of(labels: Iterable[int], sizes: Sizes) -> int:
+    return math.prod(sizes[label] for label in labels)
 
 
 def dense_einsum(factors: Sequence[Factor], output: Labels) -> Factor:
@@ -82,8 +113,7 @@ def as_term(storage: Coordinates, labels: Labels, sizes: Sizes) -> Term:
             coords[label] = index
     data = storage.data
     if on_diagonal:
-        kept = true_positions(np.logical_and.reduce(on_diagonal))
-        coords, data = {k: take(index, kept) for k, index in coords.items()}, take(data, kept)
+        coords, data, _ = Term(coords, data, tail).where(np.logical_and.reduce(on_diagonal))
     tail = tuple(k for k, size in zip(tail, data.shape[1:], strict=True) if size == sizes[k])
     return Term(coords, plain(data.reshape(len(data), *(sizes[label] for label in tail))), tail)
 
@@ -94,7 +124,7 @@ class Numbering:
     def __init__(self, coords: Sequence[Array], sizes: Sequence[int], length: int) -> None:
         self.sizes, self.count = sizes, math.prod(sizes)
         self.distinct = None
-        if self.count <= 2 * length:
+        if self.count <= 2 * length or not coords:
             self.numbers = flat_index(coords, sizes, length)
         else:
             self.distinct, runs, order = runs_of(coords, sizes)
@@ -106,6 +136,31 @@ class Numbering:
         return [take(index, numbers) for index in self.distinct]
 
 
+def shared_keys(a: Term, b: Term, sizes: Sizes) -> tuple[Array, Array, int]:
+    """Number the positions on the sparse labels of both, as (a's numbers, b's, their bound)."""
+    shared = [label for label in a.coords if label in b.coords]
+    both = [np.concatenate([a.coords[label], b.coords[label]]) for label in shared]
+    split = len(a.data)
+    keys = Numbering(both, [sizes[label] for label in shared], split + len(b.data))
+    return keys.numbers[:split], keys.numbers[split:], keys.count
+
+
+def can_look_up(a: Term, b: Term) -> bool:
+    """Whether `b` is dense rows, of which each entry of `a` meets one at most."""
+    return bool(b.tail) and b.coords.keys() <= a.coords.keys() and not {*b.tail} & {*a.labels}
+
+
+def look_up(a: Term, b: Term, sizes: Sizes) -> tuple[Term, Factor, Sizes]:
+    """Return `b` as a dense factor, and the entries of `a` that meet one of its rows."""
+    b = b.merged(sizes)
+    mine, theirs, count = shared_keys(a, b, sizes)
+    rows = np.full(count, -1, index_dtype(len(theirs)))
+    rows[theirs] = np.arange(len(theirs))
+    picks = take(rows, mine)
+    matched = Term({**a.coords, _MATCH: picks}, a.data, a.tail).where(picks >= 0)
+    return matched, Factor(b.data, (_MATCH, *b.tail)), {**sizes, _MATCH: len(theirs)}
+
+
 def join(
     function: str, a: Term, b: Term, needed: Collection[int], sizes: Sizes, keep_zeros: bool
 ) -> Term:
@@ -115,7 +170,6 @@ def join(
     into the row index, which keeps its values apart.
     """
     a, b = a.without_tail(sizes), b.without_tail(sizes)
-    shared = [label for label in a.coords if label in b.coords]
     left = [label for label in a.coords if label in needed]
     right = [label for label in b.coords if label in needed and label not in a.coords]
     if not len(a.data) or not len(b.data):
@@ -124,14 +178,10 @@ def join(
     def number(coords: dict[int, Array], labels: list[int], length: int) -> Numbering:
         return Numbering([coords[k] for k in labels], [sizes[k] for k in labels], length)
 
-    split = len(a.data)
-    both = {label: np.concatenate([a.coords[label], b.coords[label]]) for label in shared}
-    inner = number(both, shared, split + len(b.data))
-    rows, columns = number(a.coords, left, split), number(b.coords, right, len(b.data))
-    first = Coordinates(a.data, (rows.numbers, inner.numbers[:split]), (rows.count, inner.count))
-    second = Coordinates(
-        b.data, (inner.numbers[split:], columns.numbers), (inner.count, columns.count)
-    )
+    mine, theirs, inner = shared_keys(a, b, sizes)
+    rows, columns = number(a.coords, left, len(a.data)), number(b.coords, right, len(b.data))
+    first = Coordinates(a.data, (rows.numbers, mine), (rows.count, inner))
+    second = Coordinates(b.data, (theirs, columns.numbers), (inner, columns.count))
     product = to_coordinates(times_sparse(function, first, second, keep_zeros))
     coords = rows.positions(product.coords[0]) + columns.positions(product.coords[1])
     return Term(dict(zip(left + right, coords, strict=True)), product.data, ())
