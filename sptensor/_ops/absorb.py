@@ -45,7 +45,7 @@ def absorb(
     dense_labels = {label for factor in factors for label in factor.labels}
     if any(label in dense_labels and label not in needed for label in term.tail):
         term = term.without_tail(sizes)
-    width = size_of(dense_labels - {*term.labels}, sizes) * size_of(term.tail, sizes)
+    width = size_of(dense_labels.union(term.tail).difference(term.coords), sizes)
     if factors and is_worth_merging(len(term.data), width * term.data.itemsize):
         term = term.merged(sizes)
     count, weights, coords = len(term.data), term.data, term.coords

@@ -88,7 +88,8 @@ def _labelled(
             cpu_only(function, x)
             terms.append(as_term(to_coordinates(with_dtype(x, dtype)), labels, sizes))
     # Along a label that only broadcast axes had, the result repeats, or equal values are summed.
-    for label in sorted(sizes.keys() - labels_of([*terms, *factors])):
+    lost = set(sizes).difference(*(x.labels for x in terms), *(x.labels for x in factors))
+    for label in sorted(lost):
         if label in contraction.output:
             factors.append(Factor(np.broadcast_to(np.ones((), dtype), sizes[label]), (label,)))
         else:
@@ -126,12 +127,12 @@ class _Evaluation(NamedTuple):
         needed = labels_of([*others, *factors], self.output)
         if group:
             return [self.absorb(chosen[0], group, needed), *others], factors
+        keeps_zeros = self.keeps_zeros or bool(others)
         for a, b in (chosen, chosen[::-1]):
-            if can_look_up(a, b):
+            if keeps_zeros and can_look_up(a, b):
                 matched, rows, sizes = look_up(a, b, self.sizes)
                 return [absorb(self.function, matched, [rows], needed, sizes), *others], factors
         a, b = chosen
-        keeps_zeros = self.keeps_zeros or bool(others)
         return [join(self.function, a, b, needed, self.sizes, keeps_zeros), *others], factors
 
     def in_parts(self, terms: list[Term], factors: list[Factor], split: order.Split) -> Term:
@@ -148,7 +149,7 @@ class _Evaluation(NamedTuple):
         self, term: Term, factors: list[Factor], needed: Labels, densify: bool = False
     ) -> Term:
         """Absorb the factors at once, or some before the others where that is cheaper."""
-        if len(factors) > 1 and term.data.size:
+        if order.is_worth_steps(term, factors, self.sizes):
             wanted, count = {*term.labels, *needed}, len(term.data)
             factors = contract_among_themselves(factors, wanted, {*term.coords}, count, self.sizes)
             if first := order.first_factors(term, factors, needed, self.sizes):

@@ -90,8 +90,8 @@ def _cost(
         if can_look_up(a, b):
             return _absorbing(a, b.tail, needed, sizes)
     a, b = chosen
-    products = 0.0
-    if a.data.size and b.data.size:
+    products: float = a.data.size * b.data.size
+    if _PRODUCT * products > _STEP:
         *keys, count = shared_keys(a, b, sizes)
         # A join sums over a term's own labels that are not needed before it multiplies.
         first, second = (
@@ -133,6 +133,17 @@ def _split(terms: list[Term], place: int, sizes: Sizes, limit: float) -> Split |
     return Split(place, [(Step((place, neighbours[k])), choices == k) for k in np.unique(choices)])
 
 
+def is_worth_steps(term: Term, factors: list[Factor], sizes: Sizes) -> bool:
+    """Whether some factor alone costs under half of what all do at once, which is much."""
+    if len(factors) < 2 or (cost := _at_once(term, factors, sizes)) <= 2 * _STEP:
+        return False
+    return any(2 * _at_once(term, [factor], sizes) < cost for factor in factors)
+
+
+def _at_once(term: Term, factors: list[Factor], sizes: Sizes) -> int:
+    return len(term.data) * size_of({*labels_of(factors, term.tail)} - {*term.coords}, sizes)
+
+
 def first_factors(term: Term, factors: list[Factor], needed: Labels, sizes: Sizes) -> list[int]:
     """Return the places of the factors to absorb before the others, if that halves the cost.
 
@@ -143,9 +154,9 @@ def first_factors(term: Term, factors: list[Factor], needed: Labels, sizes: Size
     def width(labels: Collection[int]) -> int:
         return size_of({*labels} - sparse, sizes)
 
-    at_once = count * width(labels_of(factors, term.tail))
-    if at_once < 2 * _STEP:
+    if len(factors) < 2:
         return []
+    at_once = _at_once(term, factors, sizes)
     places = range(len(factors))
     by_length = sorted(places, key=lambda k: -size_of(sparse & {*factors[k].labels}, sizes))
     groups = [[k] for k in places] + [by_length[:stop] for stop in range(2, len(factors))]

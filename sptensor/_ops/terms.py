@@ -146,8 +146,8 @@ def shared_keys(a: Term, b: Term, sizes: Sizes) -> tuple[Array, Array, int]:
 
 
 def can_look_up(a: Term, b: Term) -> bool:
-    """Whether `b` is dense rows, of which each entry of `a` meets one at most."""
-    return bool(b.tail) and b.coords.keys() <= a.coords.keys() and not {*b.tail} & {*a.labels}
+    """Whether each entry of `a` meets one position of `b` at most, and all of its tail."""
+    return b.coords.keys() <= a.coords.keys() and not {*b.tail} & {*a.labels}
 
 
 def look_up(a: Term, b: Term, sizes: Sizes) -> tuple[Term, Factor, Sizes]:

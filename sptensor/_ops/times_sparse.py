@@ -15,7 +15,7 @@ from sptensor._typing import Array
 _CHUNKS_FOR_EACH_THREAD = 32
 _LONG_PRODUCT = 1 << 30
 # From so many multiplications for each entry, a sort to look for duplicates is not felt.
-_USES_TO_MERGE = 128
+_USES_TO_MERGE = 256
 
 
 def times_sparse(
@@ -31,9 +31,10 @@ def times_sparse(
     each = wide.itemsize + b.indices.itemsize
     sizes, total = _weigh(a, b)
     if total > min(_USES_TO_MERGE * (len(a.data) + len(b.data)), _LONG_PRODUCT):
-        merged = coalesce(a), coalesce(b)
-        if len(merged[0].data) < len(a.data) or len(merged[1].data) < len(b.data):
-            a, b = merged
+        first = coalesce(a)
+        second = first if b is a else coalesce(b)
+        if len(first.data) < len(a.data) or len(second.data) < len(b.data):
+            a, b = first, second
             sizes, total = _weigh(a, b)
     if total > _LONG_PRODUCT:
         # Refuse now what counting would take hours to refuse. As `b` has no duplicates, a row of
