@@ -228,8 +228,8 @@ class sparray(Holder):
     tensordot = products.tensordot
     matvec = products.matvec
     rmatvec = products.rmatvec
-    matmat = products.matvec
-    rmatmat = products.rmatvec
+    matmat = products.matmat
+    rmatmat = products.rmatmat
 
     transpose = shaping.transpose
     reshape = shaping.reshape

@@ -218,7 +218,6 @@ def _dot(a: Any, b: Any) -> Any:
 def _einsum(
     subscripts: str, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
 ) -> Any:
-    """The order of the work is always our own, so `optimize` changes nothing."""
     if dtype is not None:
         operands = tuple(
             x.astype(dtype, copy=False)
@@ -226,7 +225,7 @@ def _einsum(
             else np.asarray(x, optional_dtype("einsum", dtype))
             for x in operands
         )
-    result = _products.einsum(subscripts, *operands)
+    result = _products.einsum(subscripts, *operands, optimize=optimize)
     return (
         result if out is None else delivered("einsum", operand("einsum", "", result), out, "safe")
     )

@@ -26,9 +26,8 @@ def longest_wait(call):
 
 
 def one_heavy_row(_):
-    count = inputs.scaled(10_000)
-    a = st.csr_array((np.ones(count), np.zeros(count, int), [0, count]), (1, 1))
-    return partial(st.matmul, a, st.csr_array(np.ones((1, 30_000))))
+    b = st.csr_array(np.ones((inputs.scaled(1000), 10_000), np.int8))
+    return partial(st.matmul, st.csr_array(np.ones((1, b.shape[0]))), b)
 
 
 def many_columns(format, _):

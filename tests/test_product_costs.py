@@ -62,8 +62,14 @@ def test_huge_matrices(left, right, m, k, n):
 
 @pytest.mark.parametrize("format", ["csr", "csc"])
 def test_pointers_that_an_operand_has_are_affordable(format):
-    a = st.coo_array(([2], ([5], [5])), shape=(10**5, 10**5))
-    assert ((a @ a).format, (a.asformat(format) @ a.asformat(format)).format) == ("coo", format)
+    a = st.coo_array(([2], ([5], [5])), shape=(2**24 + 1, 2**24 + 1))
+    compressed = a.asformat(format)
+    assert ((a @ a).format, (compressed @ compressed).format) == ("coo", format)
+
+
+def test_a_product_with_few_entries_is_still_csr():
+    a = st.coo_array(([2], ([5], [5])), shape=(10**6, 10**6))
+    assert (a @ a).indptr[4:8].tolist() == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(

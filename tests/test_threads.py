@@ -261,7 +261,7 @@ def ctrl_c():
 @pytest.mark.parametrize(
     "call",
     [
-        # Each would take many minutes, since all of the duplicates are multiplied.
+        # Each would take many minutes, once duplicates are kept from being merged first.
         "csr @ st.csr_array(np.ones((1, 10**6)))",
         "csr.T @ np.ones((1, 10**6))",
         "csr @ np.ones((1, 10**6))",
@@ -270,6 +270,9 @@ def ctrl_c():
 )
 def test_ctrl_c_ends_a_long_call_and_leaves_its_operands(call, count):
     assert output_of(f"""
+        from sptensor._ops import times_dense, times_sparse
+        times_dense._BYTES_TO_MERGE = times_sparse._USES_TO_MERGE = float("inf")
+        times_sparse._LONG_PRODUCT = float("inf")
         n = 4 * 10**6
         csr = st.csr_array((np.ones(n), np.zeros(n, int), [0, n]), (1, 1))
         st.set_num_threads({count})

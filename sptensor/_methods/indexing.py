@@ -53,8 +53,8 @@ def __iter__(self: sparray) -> Iterator[Any]:
     storage = on_cpu("__iter__", self)
     if not storage.shape:
         raise TypeError("iter: the array has no axes")
-    if storage.format == "csc" and storage.shape[0] > max(16 * len(storage.data), 1 << 24):
-        storage = formats.to_coordinates(storage)  # Row pointers would cost more than the entries.
+    if storage.format == "csc" and not formats.affords_pointers(self.shape[0], len(storage.data)):
+        storage = formats.to_coordinates(storage)
     if storage.format != "coo" and len(storage.shape) == 2:
         return _rows(formats.to_compressed("__iter__", storage, "csr"))
     return map(wrap(coalesce(storage)).__getitem__, range(storage.shape[0]))

@@ -30,7 +30,6 @@ _LINEAR = {np.negative, np.positive, np.conjugate}
 # With these SciPy gives a compressed array, and stores every element if it must.
 _COMPARING: set[np.ufunc] = {np.maximum, np.minimum, np.equal, np.not_equal}
 _COMPARING |= {np.less, np.less_equal, np.greater, np.greater_equal}
-_AFFORDABLE_POINTERS = 1 << 24
 _FEW_COPIES = 1 << 14
 
 
@@ -109,7 +108,7 @@ def _format_after(storage: AnyStorage, shape: Shape, entries: int) -> str:
     by_columns = storage.format == "csc"
     lines = shape[by_columns] if len(shape) == 2 else 1
     own = storage.lines if isinstance(storage, Compressed) else 0
-    if lines > max(16 * entries, _AFFORDABLE_POINTERS, own):
+    if lines > own and not formats.affords_pointers(lines, entries):
         return "coo"
     return "csc" if by_columns else "csr"
 

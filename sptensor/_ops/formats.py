@@ -18,11 +18,17 @@ from sptensor._ops.values import copy_of, plain, with_type
 AnyStorage: TypeAlias = Coordinates | Compressed
 FORMATS = ("coo", "csr", "csc")
 _OTHER = {"csr": "csc", "csc": "csr"}
+_AFFORDABLE_POINTERS = 1 << 24
 
 
 def check_format_name(function: str, what: object, format: object) -> None:
     if not isinstance(format, str) or format not in FORMATS:
         raise ValueError(f"{function}: {what} is {format!r}, but must be 'coo', 'csr' or 'csc'")
+
+
+def affords_pointers(lines: int, entries: int) -> bool:
+    """Whether a pointer for each of `lines` rows or columns costs little, beside the entries."""
+    return lines <= max(16 * entries, _AFFORDABLE_POINTERS)
 
 
 def convert(function: str, storage: AnyStorage, format: str) -> AnyStorage:

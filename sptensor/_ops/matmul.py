@@ -13,7 +13,13 @@ from sptensor._core.threads import uninterrupted
 from sptensor._ops import allocate, labels
 from sptensor._ops.contract import contract
 from sptensor._ops.devices import all_on_cpu, on_any_gpu
-from sptensor._ops.formats import AnyStorage, to_compressed, transpose, widen_sparse
+from sptensor._ops.formats import (
+    AnyStorage,
+    affords_pointers,
+    to_compressed,
+    transpose,
+    widen_sparse,
+)
 from sptensor._ops.operands import Operand, promoted, with_dtype
 from sptensor._ops.times_dense import times_dense
 from sptensor._ops.times_sparse import times_sparse
@@ -21,7 +27,7 @@ from sptensor._ops.ufuncs import evaluate
 from sptensor._ops.values import check_writable, is_plain
 from sptensor._typing import Array, DType, Shape
 
-_AFFORDABLE_POINTERS = 1 << 16
+_QUICK_POINTERS = 1 << 16
 
 
 def result_shape(function: str, a: Shape, b: Shape) -> Shape:
@@ -77,12 +83,12 @@ def _without_batches(
     a, b = with_dtype(a, dtype), with_dtype(b, dtype)
     format = "csc" if a.format == "csc" else "csr"
     entries = a.data.size + b.data.size
-    if not _affords(a, format, entries) or not _affords(b, format, entries):
+    if max(_new_pointers(a, format), _new_pointers(b, format)) > max(16 * entries, _QUICK_POINTERS):
         # `contract` renumbers the rows and columns, so that only those in use get pointers.
         joined = contract(function, [a, b], labels.for_matmul(len(a.shape), 2), True)
         assert not isinstance(joined, np.ndarray)
-        outer = b if format == "csc" else a
-        if len(shape) == 2 and _affords(outer, format, max(entries, len(joined.data))):
+        lines = _new_pointers(b if format == "csc" else a, format)
+        if len(shape) == 2 and affords_pointers(lines, max(entries, len(joined.data))):
             return to_compressed(function, joined, format)
         return joined
     if format == "csc":
@@ -94,11 +100,11 @@ def _without_batches(
     return Coordinates(product.data, [product.indices], shape)
 
 
-def _affords(storage: AnyStorage, format: str, entries: int) -> bool:
-    """Whether it has the pointers of this format already, or they cost little beside `entries`."""
+def _new_pointers(storage: AnyStorage, format: str) -> int:
+    """How many pointers converting it to this format would make."""
     if storage.format == format or len(storage.shape) == 1:
-        return True
-    return storage.shape[format == "csc"] <= max(16 * entries, _AFFORDABLE_POINTERS)
+        return 0
+    return storage.shape[format == "csc"]
 
 
 def _as_matrix(storage: AnyStorage) -> AnyStorage:

@@ -13,7 +13,7 @@ from sptensor._ops import adopt, formats
 from sptensor._ops.canonical import coalesce, true_positions
 from sptensor._ops.dense import flat_index, from_dense, to_dense, unflatten
 from sptensor._ops.filters import sift
-from sptensor._ops.formats import AnyStorage, widen_sparse
+from sptensor._ops.formats import AnyStorage, affords_pointers, widen_sparse
 from sptensor._ops.groups import run_of_each
 from sptensor._ops.matching import (
     TooManyEntries,
@@ -30,7 +30,6 @@ from sptensor._typing import Array, DType, Shape
 
 _DATA = -1
 _ALL = slice(None)
-_AFFORDABLE_POINTERS = 1 << 24
 
 
 class _Entries:
@@ -150,7 +149,7 @@ def _format_for(storage: AnyStorage, subscript: Subscript) -> str:
         return "coo"
     major = int(storage.format == "csc")
     moved = len(shape) == 2 and subscript.places.get(1 - major) == major
-    return "coo" if moved and shape[major] > _AFFORDABLE_POINTERS else storage.format
+    return "coo" if moved and not affords_pointers(shape[major], 0) else storage.format
 
 
 def _select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
