@@ -224,8 +224,10 @@ def test_bad_scatter_arguments(device):
         ((index.to("meta"), values), {}, ValueError, "device"),
     ]:
         for function in (st.torch.scatter, st.torch.scatter_softmax):
-            with pytest.raises(error, match=message):
+            with pytest.raises(error, match=f"^{function.__name__}: .*{message}"):
                 function(*args, **options)
+    with pytest.raises(IndexError, match=r"^scatter_softmax: .*holds 4"):
+        st.torch._scatter._composed_softmax(index, values, 4)
     with pytest.raises(ValueError, match="'op' is 'prod'"):
         st.torch.scatter(index, values, "prod")
     with pytest.raises(np.exceptions.AxisError):
@@ -253,5 +255,5 @@ def test_bad_spmm_arguments():
         ((stray, b), {}, ValueError, "holds 5 at position 0"),
         ((alias.requires_grad_(), b), {}, ValueError, "holds 2 at position 1"),
     ]:
-        with pytest.raises(error, match=message):
+        with pytest.raises(error, match=f"^spmm: .*{message}"):
             st.torch.spmm(*args, **options)

@@ -17,10 +17,29 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def has_tangent(tensor: Any) -> bool:
+    """Whether it is a dual tensor of forward-mode differentiation."""
+    torch = sys.modules["torch"]
+    # Sparse tensors can have none. The level is given, as a compiled graph does not record it.
+    return tensor.layout == torch.strided and torch._unpack_dual(tensor, 0)[1] is not None
+
+
+def is_transformed(tensor: Any) -> bool:
+    """Whether `torch.func` has wrapped it. The wrapper has no memory of its own."""
+    return bool(sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor))
+
+
 def check_detached(function: str, what: object, tensor: Any) -> None:
-    if tensor.requires_grad:
+    if is_transformed(tensor):
         raise ValueError(
-            f"{function}: {what} requires a gradient, which would be lost; "
+            f"{function}: {what} is inside a torch.func transform, which cannot follow this "
+            "function; use sptensor.torch"
+        )
+    in_forward_mode = sys.modules["torch"].autograd.forward_ad._current_level >= 0
+    if tensor.requires_grad or (in_forward_mode and has_tangent(tensor)):
+        problem = "requires a gradient" if tensor.requires_grad else "has a tangent"
+        raise ValueError(
+            f"{function}: {what} {problem}, which would be lost; "
             "call detach(), or use sptensor.torch"
         )
 
@@ -28,6 +47,11 @@ def check_detached(function: str, what: object, tensor: Any) -> None:
 def to_array(function: str, what: object, tensor: Any) -> Any:
     """Return a CPU tensor as a NumPy array, and a GPU's ready for DLPack."""
     check_detached(function, what, tensor)
+    return memory_of(function, what, tensor)
+
+
+def memory_of(function: str, what: object, tensor: Any) -> Any:
+    """`to_array`, for a tensor that is known to be detached."""
     name = str(tensor.dtype).removeprefix("torch.")
     dtype = getattr(import_module("ml_dtypes") if name in _CARRIERS else np, name, None)
     if dtype is None:

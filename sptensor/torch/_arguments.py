@@ -1,5 +1,6 @@
 """Tensors as the arguments of our operations."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,8 @@ import torch
 
 from sptensor._core.checks import Arg, check_same_device
 from sptensor._ops import devices, tensors
+
+_WORKERS = re.compile(r"^(scatter|scatter_reduce|sampled_matmul)(?=: )")
 
 
 def check_dense(function: str, **given: Any) -> None:
@@ -24,11 +27,21 @@ def check_dense(function: str, **given: Any) -> None:
 def borrowed(function: str, **given: torch.Tensor) -> Iterator[list[Any]]:
     """Give NumPy's or CuPy's views. On a GPU, PyTorch's stream then waits for the work done."""
     args = [
-        Arg(tensors.to_array(function, repr(name), tensor.detach()), name, position)
+        Arg(tensors.memory_of(function, repr(name), tensor.detach()), name, position)
         for position, (name, tensor) in enumerate(given.items(), 1)
     ]
-    if not any(tensor.is_cuda for tensor in given.values()):
-        yield [arg.value for arg in args]
-        return
-    with devices.gpu_call(function, *args) as call:
-        yield [call.borrow(arg, arg.value) for arg in args]
+    try:
+        if not any(tensor.is_cuda for tensor in given.values()):
+            yield [arg.value for arg in args]
+            return
+        with devices.gpu_call(function, *args) as call:
+            yield [call.borrow(arg, arg.value) for arg in args]
+    except Exception as error:
+        rename(error, function)
+        raise
+
+
+def rename(error: Exception, function: str) -> None:
+    """Make an error from a function that does the work name the one that the user called."""
+    if error.args and isinstance(error.args[0], str):
+        error.args = (_WORKERS.sub(function, error.args[0]), *error.args[1:])

@@ -4,6 +4,8 @@ The operators take a sparse matrix as dense tensors: its values and two index ve
 `second`. Those are the rows and columns for COO, and otherwise the indices and indptr.
 """
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -17,6 +19,7 @@ from sptensor._ops import foreign, formats, forms, tensors
 from sptensor._ops.matmul import result_shape
 from sptensor._wrapping import matrix_product
 from sptensor.torch._arguments import borrowed, check_dense
+from sptensor.torch._operators import Operator, define
 
 Pattern = tuple[str, Tensor, Tensor]
 
@@ -44,21 +47,34 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     tensor([10.,  1.])
     """
     pattern, values = _operands("spmm", a, b, values)
-    dtype = torch.promote_types(values.dtype, b.dtype)
+    b = b.to(values.dtype)
     if b.ndim == 1:
-        return _product(*pattern, values.to(dtype), b.to(dtype)[:, None], a.shape[0])[:, 0]
-    return _product(*pattern, values.to(dtype), b.to(dtype), a.shape[0])
+        return _product(*pattern, values, b[:, None], a.shape[0])[:, 0]
+    return _product(*pattern, values, b, a.shape[0])
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]  # It cannot trace a sparse array.
 def _operands(function: str, a: Any, b: Tensor, values: Tensor | None) -> tuple[Pattern, Tensor]:
-    pattern, own = _taken_apart(function, a, differentiable=values is None)
+    # torch.func would try to wrap a CSR tensor that the function only captured, and it cannot.
+    is_argument = isinstance(a, Tensor) and tensors.is_transformed(a)
+    with nullcontext() if is_argument else torch._C._DisableFuncTorch():
+        pattern, own = _taken_apart(function, a, differentiable=values is None)
     values = own if values is None else values
     check_dense(function, a=own, b=b, values=values)
     check_size(function, Arg(values, "values", 3), own.shape)
     check_dim_range(function, Arg(b, "b", 2), 1, 3)
     result_shape(function, tuple(a.shape), tuple(b.shape))
-    return pattern, values
+    # The gradient for `b` needs the values as they are now. They may lie in one of our arrays,
+    # whose writes PyTorch does not notice. A compiled graph would optimise this copy away.
+    # It also lets the values of a complex CSR tensor be conjugated, which their view refuses.
+    copy = torch.is_grad_enabled() and _is_differentiated(b)
+    return pattern, values.to(torch.promote_types(values.dtype, b.dtype), copy=copy)
+
+
+def _is_differentiated(tensor: Tensor) -> bool:
+    while torch._C._functorch.is_batchedtensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.requires_grad or tensors.is_transformed(tensor) or tensors.has_tangent(tensor)
 
 
 def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, Tensor]:
@@ -79,10 +95,11 @@ def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, 
     format = foreign.torch_format(function, what, a)
     if format != "coo":
         return (format, *foreign.compressed_indices(a, format)), a.values()
-    if differentiable and a.requires_grad:
+    if differentiable and _is_differentiated(a):
         if not a.is_coalesced():
             # Merging could hide a stray index, but only merged values have a gradient.
-            forms.from_array(function, what, a.detach(), copy=False)
+            with torch._C._DisableFuncTorch():
+                forms.from_array(function, what, torch.func.debug_unwrap(a).detach(), copy=False)
             a = a.coalesce()
         (first, second), data = a.indices(), a.values()
     else:
@@ -104,8 +121,7 @@ def _validated(
     return forms.build("spmm", format, parts, shape, None, False)
 
 
-@torch.library.custom_op("sptensor::spmm", mutates_args=())
-def _product(
+def _product_kernel(
     format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int
 ) -> Tensor:
     with borrowed("spmm", first=first, second=second, values=values, b=b) as arrays:
@@ -113,20 +129,33 @@ def _product(
         return tensors.from_array(matrix_product("spmm", a, arrays[3]))
 
 
-@_product.register_fake
 def _product_shape(
     format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int
 ) -> Tensor:
     return b.new_empty((rows, b.shape[1]))
 
 
-def _save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.format = inputs[0]
-    ctx.save_for_backward(*inputs[1:5])
+def _save_operands(ctx: Any, output: Tensor, format: str, *args: Any) -> tuple[Tensor, ...]:
+    ctx.format, ctx.rows = format, output.shape[0]
+    return args[:4]
 
 
-def _product_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    first, second, values, b = ctx.saved_tensors
+def _bilinear_tangent(
+    operator: Operator, format: str, saved: Sequence[Tensor], tangents: Sequence[Any], *rest: int
+) -> Tensor:
+    """d f(x, y) = f(dx, y) + f(x, dy)"""
+    first, second, x, y = saved
+    pairs = (tangents[3], y), (x, tangents[4])
+    term, *others = (
+        operator(format, first, second, u, v, *rest)
+        for u, v in pairs
+        if u is not None and v is not None
+    )
+    return sum(others, term)
+
+
+def _product_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    first, second, values, b = saved
     pattern = ctx.format, first, second
     for_values = for_b = None
     if ctx.needs_input_grad[3]:
@@ -136,11 +165,31 @@ def _product_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return None, None, None, for_values, for_b, None
 
 
-_product.register_autograd(_product_backward, setup_context=_save_operands)
+def _product_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:
+    return _bilinear_tangent(_product, ctx.format, saved, tangents, ctx.rows)
 
 
-@torch.library.custom_op("sptensor::sampled_matmul", mutates_args=())
-def _sampled(format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor) -> Tensor:
+def _product_batched(
+    dims: Any, format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int
+) -> tuple[Tensor, int] | None:
+    if any(dim is not None for dim in dims[:4]):
+        return None
+    b = b.movedim(dims[4], 1)
+    return _product(format, first, second, values, b.flatten(1), rows).unflatten(1, b.shape[1:]), 1
+
+
+_product = define(
+    "spmm",
+    _product_kernel,
+    shape=_product_shape,
+    save=_save_operands,
+    backward=_product_backward,
+    tangent=_product_tangent,
+    batched=_product_batched,
+)
+
+
+def _sampled_kernel(format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """Return left[i] @ right[j] for each stored entry (i, j), in their order."""
     with borrowed("spmm", first=first, second=second, left=left, right=right) as arrays:
         shape = len(left), len(right)
@@ -150,19 +199,29 @@ def _sampled(format: str, first: Tensor, second: Tensor, left: Tensor, right: Te
         return tensors.from_array(sptensor.sampled_matmul(pattern, arrays[2], arrays[3].T).data)
 
 
-@_sampled.register_fake
 def _sampled_shape(
     format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor
 ) -> Tensor:
     return left.new_empty(first.shape)
 
 
-def _sampled_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    first, second, left, right = ctx.saved_tensors
+def _sampled_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    first, second, left, right = saved
     pattern = ctx.format, first, second
     for_left = _product(*pattern, grad, right.conj(), left.shape[0])
     for_right = _product(*_transposed(*pattern), grad, left.conj(), right.shape[0])
     return None, None, None, for_left, for_right
 
 
-_sampled.register_autograd(_sampled_backward, setup_context=_save_operands)
+def _sampled_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:
+    return _bilinear_tangent(_sampled, ctx.format, saved, tangents)
+
+
+_sampled = define(
+    "sampled_matmul",
+    _sampled_kernel,
+    shape=_sampled_shape,
+    save=_save_operands,
+    backward=_sampled_backward,
+    tangent=_sampled_tangent,
+)

@@ -1,5 +1,6 @@
 """Scatter, its softmax, and the gather that is their gradient, as PyTorch operators."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,9 +13,11 @@ from sptensor._ops.shapes import LONGEST_AXIS, as_axis, as_size
 from sptensor._ops.targets import as_targets
 from sptensor._ops.values import plain, take
 from sptensor._plans import ScatterPlan
-from sptensor.torch._arguments import borrowed, check_dense
+from sptensor.torch._arguments import borrowed, check_dense, rename
+from sptensor.torch._operators import define
 
 _OPS = ("sum", "mean", "min", "max")
+_SHORT_GROUP = 256  # Adding this many float32 values in order loses little.
 
 
 def scatter(
@@ -105,14 +108,32 @@ def _widened(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
-@torch.library.custom_op("sptensor::scatter", mutates_args=())
-def _reduce(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
+def _counts(index: Tensor, size: int | None) -> Tensor:
+    return _reduce(index, torch.ones_like(index, dtype=torch.int64), "sum", size, 0)
+
+
+def _along(vector: Tensor, axis: int, ndim: int) -> Tensor:
+    return vector.reshape(vector.shape[0], *[1] * (ndim - axis - 1))
+
+
+def _total(index: Tensor, values: Tensor, size: int | None, axis: int) -> Tensor:
+    """Return sums that are accurate for groups of any size. "sum" adds in order, and stalls."""
+    if len(index) > _SHORT_GROUP and values.dtype not in (torch.float64, torch.complex128):
+        counts = _counts(index, size)
+        if counts.max() > _SHORT_GROUP:
+            means = _reduce(index, _widened(values), "mean", len(counts), axis)
+            return means.mul_(_along(counts, axis, values.ndim)).to(values.dtype)
+    return _reduce_kernel(index, values, "sum", size, axis)
+
+
+def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
+    if op == "total":
+        return _total(index, values, size, axis)
     with borrowed("scatter", index=index, values=values) as arrays:
         result = sptensor.scatter_reduce(arrays[0], arrays[1], op, size=size, axis=axis)
         return tensors.from_array(result)
 
 
-@_reduce.register_fake
 def _reduce_shape(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     rows = torch.library.get_ctx().new_dynamic_size() if size is None else size
     dtype = torch.int64 if op.startswith("arg") else values.dtype
@@ -121,64 +142,114 @@ def _reduce_shape(index: Tensor, values: Tensor, op: str, size: int | None, axis
     return values.new_empty(_resized(values, axis, rows), dtype=dtype)
 
 
-def _reduce_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    index, values, ctx.op, _, ctx.axis = inputs
-    ctx.save_for_backward(index, values if ctx.op in ("min", "max") else None)
+def _reduce_save(
+    ctx: Any, output: Tensor, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
+) -> tuple[Tensor, ...]:
+    ctx.op, ctx.size, ctx.axis = op, output.shape[axis], axis
+    if op not in ("min", "max"):
+        return (index,)
+    # Found now, because PyTorch would not notice a later write through one of our arrays.
+    return index, _reduce(index, values.detach(), f"arg{op}", ctx.size, axis)
 
 
-def _reduce_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    (index, values), axis = ctx.saved_tensors, ctx.axis
-    size, count = grad.shape[axis], index.shape[0]
-    if ctx.op == "sum":
+def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    index, axis = saved[0], ctx.axis
+    if ctx.op in ("sum", "total"):
         result = _gather(index, grad, axis)
     elif ctx.op == "mean":
-        counts = _reduce(index, torch.ones_like(index, dtype=torch.int64), "sum", size, 0)
-        divisors = counts.clamp(min=1).reshape(size, *[1] * (grad.ndim - axis - 1))
+        divisors = _along(_counts(index, ctx.size).clamp(min=1), axis, grad.ndim)
         result = _gather(index, (_widened(grad) / divisors).to(grad.dtype), axis)
     elif ctx.op in ("min", "max"):
-        places = _reduce(index, values.detach(), f"arg{ctx.op}", size, axis)
         # Empty groups have the place -1, and their gradient goes to a spare slice in front.
-        padded = grad.new_zeros(_resized(grad, axis, count + 1)).scatter_(axis, places + 1, grad)
-        result = padded.narrow(axis, 1, count)
+        zeros = grad.new_zeros(()).expand(_resized(grad, axis, index.shape[0] + 1))
+        result = zeros.scatter(axis, saved[1] + 1, grad).narrow(axis, 1, index.shape[0])
     else:
         raise NotImplementedError(f"scatter: {ctx.op!r} has no gradient")
     return None, result, None, None, None
 
 
-_reduce.register_autograd(_reduce_backward, setup_context=_reduce_context)
+def _reduce_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None) -> Any:
+    index, axis = saved[0], ctx.axis
+    if ctx.op in ("sum", "total", "mean"):
+        return _reduce(index, tangent, ctx.op, ctx.size, axis)
+    if ctx.op in ("min", "max"):
+        spare = tangent.new_zeros(_resized(tangent, axis, 1))
+        return torch.cat([spare, tangent], axis).gather(axis, saved[1] + 1)
+    if ctx.op in ("argmin", "argmax"):
+        return None
+    raise NotImplementedError(f"scatter: {ctx.op!r} has no tangent")
 
 
-@torch.library.custom_op("sptensor::gather", mutates_args=())
-def _gather(index: Tensor, values: Tensor, axis: int) -> Tensor:
-    with borrowed("gather", index=index, values=values) as (given, array):
+def _reduce_batched(
+    dims: Any, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
+) -> tuple[Tensor, int] | None:
+    if dims[0] is None:
+        return _reduce(index, values.movedim(dims[1], 0), op, size, axis + 1), 0
+    if size is None:
+        raise ValueError("scatter: argument #4 'size' must be given when vmap maps over 'index'")
+    return None
+
+
+_reduce = define(
+    "scatter",
+    _reduce_kernel,
+    shape=_reduce_shape,
+    save=_reduce_save,
+    backward=_reduce_backward,
+    tangent=_reduce_tangent,
+    batched=_reduce_batched,
+)
+
+
+def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
+    with borrowed("scatter", index=index, values=values) as (given, array):
         adopt_index = _gpu.targets.from_array if index.is_cuda else as_targets
-        targets = adopt_index("gather", "argument #1 'index'", given)
+        targets = adopt_index("scatter", "argument #1 'index'", given)
         targets.check(targets.rows(array.shape[axis], "'values' has {} slices"))
         if not axis:
             return tensors.from_array(take(plain(array), targets.index))
     return values.index_select(axis, index.long()).contiguous()
 
 
-@_gather.register_fake
 def _gather_shape(index: Tensor, values: Tensor, axis: int) -> Tensor:
     return values.new_empty(_resized(values, axis, index.shape[0]))
 
 
-def _gather_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    index, values, ctx.axis = inputs
-    ctx.size = values.shape[ctx.axis]
-    ctx.save_for_backward(index)
+def _gather_save(
+    ctx: Any, output: Tensor, index: Tensor, values: Tensor, axis: int
+) -> tuple[Tensor, ...]:
+    ctx.size, ctx.axis = values.shape[axis], axis
+    return (index,)
 
 
-def _gather_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return None, _reduce(ctx.saved_tensors[0], grad, "sum", ctx.size, ctx.axis), None
+def _gather_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    return None, _reduce(saved[0], grad, "total", ctx.size, ctx.axis), None
 
 
-_gather.register_autograd(_gather_backward, setup_context=_gather_context)
+def _gather_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
+    return _gather(saved[0], tangent, ctx.axis)
 
 
-@torch.library.custom_op("sptensor::scatter_softmax", mutates_args=())
-def _softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
+def _gather_batched(
+    dims: Any, index: Tensor, values: Tensor, axis: int
+) -> tuple[Tensor, int] | None:
+    return (_gather(index, values.movedim(dims[1], 0), axis + 1), 0) if dims[0] is None else None
+
+
+_gather = define(
+    "gather",
+    _gather_kernel,
+    shape=_gather_shape,
+    save=_gather_save,
+    backward=_gather_backward,
+    tangent=_gather_tangent,
+    batched=_gather_batched,
+)
+
+
+def _softmax_kernel(index: Tensor, values: Tensor, size: int | None) -> Tensor:
+    if values.is_cuda:
+        return _composed_softmax(index, values, size)
     with borrowed("scatter_softmax", index=index, values=values) as arrays:
         return tensors.from_array(sptensor.scatter_softmax(arrays[0], arrays[1], size=size))
 
@@ -186,31 +257,53 @@ def _softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
 def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
     """Softmax from scatters and gathers, for a GPU, which has no kernel for it."""
     wide = _widened(values.detach()).contiguous()
-    peaks = _reduce(index, wide, "max", size, 0)
+    try:
+        peaks = _reduce(index, wide, "max", size, 0)
+    except Exception as error:
+        rename(error, "scatter_softmax")
+        raise
     powers = (wide - _gather(index, peaks, 0)).exp_()
-    totals = _reduce(index, powers, "sum", len(peaks), 0)
+    totals = _total(index, powers, len(peaks), 0)
     return powers.div_(_gather(index, totals, 0)).to(values.dtype)
 
 
-_softmax.register_kernel("cuda", _composed_softmax)
-
-
-@_softmax.register_fake
 def _softmax_shape(index: Tensor, values: Tensor, size: int | None) -> Tensor:
     return values.new_empty(values.shape)
 
 
-def _softmax_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    index, _, ctx.size = inputs
-    ctx.save_for_backward(index, output)
+def _softmax_save(
+    ctx: Any, output: Tensor, index: Tensor, values: Tensor, size: int | None
+) -> tuple[Tensor, ...]:
+    ctx.size = size
+    return index, output
 
 
-def _softmax_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    index, output = ctx.saved_tensors
+def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
+    index, output = saved
     shares = _widened(output)
-    weighted = shares * grad
-    totals = _gather(index, _reduce(index, weighted, "sum", ctx.size, 0), 0)
-    return None, torch.addcmul(weighted, shares, totals, value=-1).to(grad.dtype), None
+    weighted = shares * tangent
+    totals = _gather(index, _reduce(index, weighted, "total", ctx.size, 0), 0)
+    return torch.addcmul(weighted, shares, totals, value=-1).to(output.dtype)
 
 
-_softmax.register_autograd(_softmax_backward, setup_context=_softmax_context)
+def _softmax_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    return None, _softmax_tangent(ctx, saved, None, grad, None), None  # The Jacobian is symmetric.
+
+
+def _softmax_batched(
+    dims: Any, index: Tensor, values: Tensor, size: int | None
+) -> tuple[Tensor, int] | None:
+    if dims[0] is not None or values.ndim < 2:
+        return None
+    return _softmax(index, values.movedim(dims[1], -1), size), values.ndim - 1
+
+
+_softmax = define(
+    "scatter_softmax",
+    _softmax_kernel,
+    shape=_softmax_shape,
+    save=_softmax_save,
+    backward=_softmax_backward,
+    tangent=_softmax_tangent,
+    batched=_softmax_batched,
+)

@@ -1,0 +1,102 @@
+"""Defining a PyTorch operator that works under every transform.
+
+`torch.library.custom_op` drops tangents and refuses `torch.func.grad`. An `autograd.Function`
+around it drops the outer tangent of nested forward modes, and `torch.compile` cannot trace its
+`jvp`. So, as for PyTorch's own operators, the derivatives are attached by the autograd kernel,
+which the dispatcher runs once for each level of `torch.func`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+
+from sptensor._ops.tensors import has_tangent
+
+_LIBRARY = torch.library.Library("sptensor", "FRAGMENT")
+
+Operator = Callable[..., Tensor]
+
+
+def define(
+    name: str,
+    kernel: Operator,
+    *,
+    shape: Operator,
+    save: Callable[..., tuple[Tensor, ...]],
+    backward: Callable[..., tuple[Tensor | None, ...]],
+    tangent: Operator,
+    batched: Callable[..., tuple[Tensor, int] | None] | None = None,
+) -> Operator:
+    """Return the operator ``sptensor::name``, which has the signature of `kernel`.
+
+    `shape(*args)` returns an empty result, and `save(ctx, output, *args)` the tensors that
+    `backward(ctx, saved, grad)` and `tangent(ctx, saved, *tangents)` need. `batched(dims, *args)`
+    returns a result and its batch dimension, or None to have the batch done one at a time.
+    """
+    schema = torch.library.infer_schema(kernel, mutates_args=())
+    _LIBRARY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+    operator: Operator = getattr(torch.ops.sptensor, name).default
+    differentiate = partial(_differentiate, operator, _node(name, save, backward, tangent))
+    _LIBRARY.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, torch.compiler.disable(differentiate), "Autograd", with_keyset=True)
+    torch.library.register_fake(f"sptensor::{name}", shape, lib=_LIBRARY)
+    torch.library.register_vmap(f"sptensor::{name}", partial(_map, operator, batched), lib=_LIBRARY)
+    return operator
+
+
+def _differentiate(operator: Any, node: Any, keys: Any, *args: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        output = operator.redispatch(keys & torch._C._after_autograd_keyset, *args)
+    recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*args)
+    if not recorded and not any(map(_is_dual, args)):
+        return output
+    with enable_single_level_autograd_function():
+        return node.apply(*args, [output])  # In a list, so that it does not count as an input.
+
+
+def _is_dual(arg: object) -> bool:
+    inexact = isinstance(arg, Tensor) and (arg.is_floating_point() or arg.is_complex())
+    return inexact and has_tangent(arg)
+
+
+def _node(name: str, save: Any, backward: Any, tangent: Any) -> type:
+    """Return the function that attaches derivatives to a result already computed."""
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        output = args[-1].pop()
+        saved = save(ctx, output, *args[:-1])
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
+        ctx.set_materialize_grads(False)
+        return output
+
+    def vjp(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * len(ctx.needs_input_grad)
+        return *backward(ctx, ctx.saved_tensors, grad), None
+
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        # PyTorch turns forward mode off here, which would lose the tangents of outer levels.
+        with forward_ad._set_fwd_grad_enabled(True):
+            primals = [forward_ad.unpack_dual(saved, level=0).primal for saved in ctx.saved_tensors]
+            return tangent(ctx, primals, *tangents[:-1])
+
+    methods = {"forward": forward, "backward": vjp, "jvp": jvp}
+    return type(name, (_SingleLevelFunction,), {k: staticmethod(v) for k, v in methods.items()})
+
+
+def _map(operator: Operator, batched: Any, info: Any, dims: Any, *args: Any) -> Any:
+    if batched and (result := batched(dims, *args)):
+        return result
+    pairs = list(zip(args, dims, strict=True))
+    results = [
+        operator(*(arg if dim is None else arg.select(dim, place) for arg, dim in pairs))
+        for place in range(info.batch_size)
+    ]
+    return torch.stack(results), 0
