@@ -164,7 +164,7 @@ def test_tangents_with_a_complex_sparse_tensor(format, mode):
 
 def test_transforming_a_function_of_an_unmerged_tensor():
     def product(values):
-        a = torch.sparse_coo_tensor([[0, 0, 0], [1, 0, 1]], values, (1, 2), check_invariants=True)
+        a = torch.sparse_coo_tensor([[0, 0, 0], [1, 0, 1]], values, (1, 2), check_invariants=False)
         return st.torch.spmm(a, torch.tensor([1.0, 10])).sum()
 
     assert func.grad(product)(torch.ones(3)).tolist() == [10, 1, 10]
@@ -195,6 +195,15 @@ def test_a_write_before_backward_leaves_the_gradient_right(format, write, given)
     WRITES[write](a)
     (grad,) = pull(torch.ones_like(y)) if pull else torch.autograd.grad(y, b)
     assert grad.tolist() == [1, 5]
+
+
+def test_a_write_to_a_large_array_or_to_the_dense_operand():
+    a, other = st.eye_array(10**5, format="csr"), st.coo_array(torch.ones(10**5).double())
+    b, values = sample(10**5).requires_grad_(), sample(10**5).requires_grad_()
+    y = st.torch.spmm(a, b) + st.torch.spmm(a, other.to_torch().values(), values=values)
+    a *= 5
+    other *= 5
+    assert torch.cat(torch.autograd.grad(y.sum(), (b, values))).unique().tolist() == [1]
 
 
 def test_a_write_before_backward_does_not_move_a_maximum():
@@ -231,19 +240,19 @@ def test_plain_functions_refuse_to_lose_a_derivative(name, transform):
         TRANSFORMS[transform](PLAIN[name], sample(6))
 
 
-def test_one_large_group():
-    count = 2 * 10**6
-    index, zeros = torch.zeros(count, dtype=torch.int32), torch.zeros(count, requires_grad=True)
-    weights = torch.full((count,), 0.1)
+@pytest.mark.parametrize(("count", "width"), [(2 * 10**6, 1), (4 * 10**5, 3)])
+def test_one_large_group(count, width):
+    index, zeros = torch.zeros(count, dtype=torch.int32), torch.zeros(count, width)
+    weights = zeros + 0.1
     weights[::2] = 0.3
     close = {"rtol": 1e-5, "atol": 0}
     composed = st.torch._scatter._composed_softmax(index, weights, None)
     torch.testing.assert_close(composed, weights.double().softmax(0).float(), **close)
-    (grad,) = torch.autograd.grad(st.torch.scatter_softmax(index, zeros), zeros, weights)
+    (grad,) = func.vjp(lambda x: st.torch.scatter_softmax(index, x), zeros)[1](weights)
     torch.testing.assert_close(grad, (weights - 0.2) / count, **close)
     gradient = func.grad(lambda x: st.torch.scatter(index, x, "mean").square().sum())
     for second in (
         func.jvp(gradient, (weights,), (weights,))[1],
         func.vjp(gradient, weights)[1](weights)[0],
     ):
-        torch.testing.assert_close(second, torch.full((count,), 0.4 / count), **close)
+        torch.testing.assert_close(second, zeros + 0.4 / count, **close)

@@ -18,7 +18,8 @@ from torch.autograd.function import _SingleLevelFunction
 
 from sptensor._ops.tensors import has_tangent
 
-_LIBRARY = torch.library.Library("sptensor", "FRAGMENT")
+_LIBRARY: Any = torch.library.Library("sptensor", "FRAGMENT")  # type: ignore[no-untyped-call]
+_untraced: Any = torch.compiler.disable
 
 Operator = Callable[..., Tensor]
 
@@ -43,8 +44,8 @@ def define(
     _LIBRARY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
     operator: Operator = getattr(torch.ops.sptensor, name).default
     differentiate = partial(_differentiate, operator, _node(name, save, backward, tangent))
-    _LIBRARY.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
-    _LIBRARY.impl(name, torch.compiler.disable(differentiate), "Autograd", with_keyset=True)
+    _LIBRARY.impl(name, _untraced(kernel), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, _untraced(differentiate), "Autograd", with_keyset=True)
     torch.library.register_fake(f"sptensor::{name}", shape, lib=_LIBRARY)
     torch.library.register_vmap(f"sptensor::{name}", partial(_map, operator, batched), lib=_LIBRARY)
     return operator
@@ -84,7 +85,7 @@ def _node(name: str, save: Any, backward: Any, tangent: Any) -> type:
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # PyTorch turns forward mode off here, which would lose the tangents of outer levels.
         with forward_ad._set_fwd_grad_enabled(True):
-            primals = [forward_ad.unpack_dual(saved, level=0).primal for saved in ctx.saved_tensors]
+            primals = [torch._unpack_dual(saved, 0)[0] for saved in ctx.saved_tensors]
             return tangent(ctx, primals, *tangents[:-1])
 
     methods = {"forward": forward, "backward": vjp, "jvp": jvp}

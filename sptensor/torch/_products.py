@@ -17,11 +17,13 @@ from sptensor._core.order import CANONICAL
 from sptensor._core.storage import Coordinates
 from sptensor._ops import foreign, formats, forms, tensors
 from sptensor._ops.matmul import result_shape
+from sptensor._ops.values import copy_of
 from sptensor._wrapping import matrix_product
 from sptensor.torch._arguments import borrowed, check_dense
 from sptensor.torch._operators import Operator, define
 
 Pattern = tuple[str, Tensor, Tensor]
+_WORTH_THREADS = 1 << 17  # Bytes.
 
 
 def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
@@ -46,15 +48,16 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     >>> weights.grad
     tensor([10.,  1.])
     """
-    pattern, values = _operands("spmm", a, b, values)
-    b = b.to(values.dtype)
+    pattern, values, b = _operands("spmm", a, b, values)
     if b.ndim == 1:
         return _product(*pattern, values, b[:, None], a.shape[0])[:, 0]
     return _product(*pattern, values, b, a.shape[0])
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]  # It cannot trace a sparse array.
-def _operands(function: str, a: Any, b: Tensor, values: Tensor | None) -> tuple[Pattern, Tensor]:
+def _operands(
+    function: str, a: Any, b: Tensor, values: Tensor | None
+) -> tuple[Pattern, Tensor, Tensor]:
     # torch.func would try to wrap a CSR tensor that the function only captured, and it cannot.
     is_argument = isinstance(a, Tensor) and tensors.is_transformed(a)
     with nullcontext() if is_argument else torch._C._DisableFuncTorch():
@@ -64,11 +67,30 @@ def _operands(function: str, a: Any, b: Tensor, values: Tensor | None) -> tuple[
     check_size(function, Arg(values, "values", 3), own.shape)
     check_dim_range(function, Arg(b, "b", 2), 1, 3)
     result_shape(function, tuple(a.shape), tuple(b.shape))
-    # The gradient for `b` needs the values as they are now. They may lie in one of our arrays,
-    # whose writes PyTorch does not notice. A compiled graph would optimise this copy away.
-    # It also lets the values of a complex CSR tensor be conjugated, which their view refuses.
-    copy = torch.is_grad_enabled() and _is_differentiated(b)
-    return pattern, values.to(torch.promote_types(values.dtype, b.dtype), copy=copy)
+    dtype = torch.promote_types(values.dtype, b.dtype)
+    # Each operand's gradient needs the other as it is now, and PyTorch does not notice a write
+    # through one of our arrays. The copies are made here, as a compiled graph would drop them.
+    # They can also be conjugated, which the values of a complex CSR tensor cannot.
+    recording = torch.is_grad_enabled()
+    keep_values = recording and _is_differentiated(b)
+    keep_b = recording and _is_stored_values(b) and _is_differentiated(values)
+    return pattern, _cast(values, dtype, keep_values), _cast(b, dtype, keep_b)
+
+
+def _is_stored_values(tensor: Tensor) -> bool:
+    return tensor._base is not None and tensor._base.layout != torch.strided
+
+
+def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
+    if tensor.dtype != dtype:
+        return tensor.to(dtype)
+    if not copy:
+        return tensor
+    large = tensor.is_cpu and tensor.nbytes >= _WORTH_THREADS
+    if not large or tensors.is_transformed(tensor) or _is_differentiated(tensor):
+        return tensor.clone()
+    with torch._C._DisableFuncTorch():  # PyTorch's threads would go on spinning during the product.
+        return tensors.from_array(copy_of(tensors.memory_of("spmm", "an operand", tensor)))
 
 
 def _is_differentiated(tensor: Tensor) -> bool:
@@ -175,7 +197,7 @@ def _product_batched(
     if any(dim is not None for dim in dims[:4]):
         return None
     b = b.movedim(dims[4], 1)
-    return _product(format, first, second, values, b.flatten(1), rows).unflatten(1, b.shape[1:]), 1
+    return _product(format, first, second, values, b.flatten(1), rows).view(rows, *b.shape[1:]), 1
 
 
 _product = define(
@@ -189,7 +211,9 @@ _product = define(
 )
 
 
-def _sampled_kernel(format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor) -> Tensor:
+def _sampled_kernel(
+    format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor
+) -> Tensor:
     """Return left[i] @ right[j] for each stored entry (i, j), in their order."""
     with borrowed("spmm", first=first, second=second, left=left, right=right) as arrays:
         shape = len(left), len(right)

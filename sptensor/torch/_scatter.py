@@ -119,6 +119,9 @@ def _along(vector: Tensor, axis: int, ndim: int) -> Tensor:
 def _total(index: Tensor, values: Tensor, size: int | None, axis: int) -> Tensor:
     """Return sums that are accurate for groups of any size. "sum" adds in order, and stalls."""
     if len(index) > _SHORT_GROUP and values.dtype not in (torch.float64, torch.complex128):
+        if values.numel() <= 2 * len(index):  # For narrow rows this is quicker than counting.
+            doubles = values.to(torch.promote_types(values.dtype, torch.float64))
+            return _reduce_kernel(index, doubles, "sum", size, axis).to(values.dtype)
         counts = _counts(index, size)
         if counts.max() > _SHORT_GROUP:
             means = _reduce(index, _widened(values), "mean", len(counts), axis)
@@ -281,9 +284,8 @@ def _softmax_save(
 def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
     index, output = saved
     shares = _widened(output)
-    weighted = shares * tangent
-    totals = _gather(index, _reduce(index, weighted, "total", ctx.size, 0), 0)
-    return torch.addcmul(weighted, shares, totals, value=-1).to(output.dtype)
+    totals = _reduce(index, shares * tangent, "total", ctx.size, 0)
+    return _gather(index, totals.neg_(), 0).add_(tangent).mul_(shares).to(output.dtype)
 
 
 def _softmax_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
