@@ -9,7 +9,7 @@ from sptensor._core.storage import Storage
 from sptensor._gpu import arrays, binding
 from sptensor._gpu.arrays import GpuArray
 from sptensor._ops.devices import gpu_of
-from sptensor._ops.tensors import is_tensor
+from sptensor._ops.tensors import check_detached, is_tensor
 from sptensor._ops.values import as_values
 from sptensor._typing import DType
 
@@ -60,6 +60,7 @@ class Call:
 
     def _by_dlpack(self, what: object, value: Any) -> GpuArray:
         if is_tensor(value):
+            check_detached(self.function, what, value)
             self._from_torch = True
             value = value.resolve_neg()  # PyTorch would export it without its sign.
         else:

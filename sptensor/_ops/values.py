@@ -35,6 +35,8 @@ def as_dtype(function: str, what: object, dtype: Any) -> DType:
 def as_array(function: str, what: object, value: Any) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{function}: {what} is a masked array, whose mask would be ignored")
+    if tensors.is_tensor(value):
+        tensors.check_detached(function, what, value)
     if gpu_of(value) is not None:
         raise no_kernel(function)
     try:

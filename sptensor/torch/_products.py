@@ -14,7 +14,7 @@ from torch import Tensor
 import sptensor
 from sptensor._core.checks import Arg, check_dim, check_dim_range, check_size
 from sptensor._core.order import CANONICAL
-from sptensor._core.storage import Coordinates
+from sptensor._core.storage import Coordinates, index_dtype
 from sptensor._ops import foreign, formats, forms, tensors
 from sptensor._ops.matmul import result_shape
 from sptensor._ops.values import copy_of
@@ -116,16 +116,20 @@ def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, 
         return (a.format, first, second), data
     format = foreign.torch_format(function, what, a)
     if format != "coo":
-        return (format, *foreign.compressed_indices(a, format)), a.values()
-    if differentiable and _is_differentiated(a):
+        (first, second), data = foreign.compressed_indices(a, format), a.values()
+    elif differentiable and _is_differentiated(a):
         if not a.is_coalesced():
             # Merging could hide a stray index, but only merged values have a gradient.
             with torch._C._DisableFuncTorch():
-                forms.from_array(function, what, torch.func.debug_unwrap(a).detach(), copy=False)
+                forms.from_array(function, what, torch.func.debug_unwrap(a).detach())
             a = a.coalesce()
         (first, second), data = a.indices(), a.values()
     else:
         (first, second), data = a._indices(), a._values()
+    # Kernels read an index twice, so they need a copy. Validation makes one if it can narrow them.
+    narrowed = first.itemsize > index_dtype(max(*a.shape, data.shape[0])).itemsize
+    if first.is_cpu and not narrowed:
+        first, second = first.clone(), second.clone()
     return (format, first, second), data
 
 
