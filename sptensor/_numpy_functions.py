@@ -233,10 +233,6 @@ def _einsum(
 
 FUNCTIONS.update(
     {getattr(np, name): _method(name) for name in _METHODS}
-    | {
-        f: _on_dtypes(f)
-        for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
-    }
     # These ask for nothing but the shape.
     | {
         f: inspect.unwrap(f)
@@ -286,3 +282,7 @@ FUNCTIONS.update(
     }
 )
 FUNCTIONS.update({name: _without_neutral(function) for name, function in FUNCTIONS.items()})
+FUNCTIONS.update(
+    (f, _on_dtypes(f))
+    for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
+)

@@ -174,3 +174,8 @@ def test_nonzero_gives_int64(format):
     for rows, columns in a.nonzero(), np.nonzero(a), np.where(a), st.find(a)[:2]:
         assert (rows * 100_000 + columns).tolist() == [9_000_000_005]
         assert (rows.dtype, columns.dtype) == (np.int64, np.int64)
+
+
+@pytest.mark.parametrize(("casting", "expected"), [("safe", False), ("same_kind", True)])
+def test_can_cast_heeds_its_rule(casting, expected):
+    assert np.can_cast(st.eye_array(2), "f4", casting=casting) == expected

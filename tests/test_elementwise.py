@@ -325,4 +325,4 @@ def test_results_have_values_of_their_own(dtype):
 def test_bools_whose_bytes_are_not_one():
     a = st.coo_array((np.array([255, 0, 2] * 20_000, "u1").view(bool), (np.arange(60_000),)))
     assert a.count_nonzero() == a.sum() == (a * a).nnz == a[a].nnz == 40_000
-    assert_same_bits(a[:3].nonzero()[0], np.array([0, 2], "i4"))
+    assert_same_bits(a[:3].nonzero()[0], np.array([0, 2], "i8"))
