@@ -20,6 +20,7 @@ from sptensor._typing import Array, DType
 
 OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax")
 _BLOCK = 1 << 18
+_WIDE_ROW = 8
 
 
 def total(targets: Targets, values: Array, size: int) -> Array:
@@ -82,6 +83,9 @@ def _double_sums(index: Array, values: Array, size: int, chosen: Array | None = 
     count = size if chosen is None else int(np.count_nonzero(chosen))
     slots = None if chosen is None else np.where(chosen, chosen.cumsum(dtype=index.dtype) - 1, -1)
     sums = np.zeros((count, slabs, width), np.promote_types(accumulator(values.dtype), "f8"))
+    if slabs == 1 and width >= _WIDE_ROW:
+        totals.add_labelled_rows(sums, values[0], index if slots is None else take(slots, index))
+        return sums.swapaxes(0, 1)
     step = max(_BLOCK // (slabs * width), 1)
     for start in range(0, len(index), step):
         labels = index[start : start + step]

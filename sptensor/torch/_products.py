@@ -129,7 +129,7 @@ def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, 
     # Kernels read an index twice, so they need a copy. Validation makes one if it can narrow them.
     narrowed = first.itemsize > index_dtype(max(*a.shape, data.shape[0])).itemsize
     if first.is_cpu and not narrowed:
-        first, second = first.clone(), second.clone()
+        first, second = (_cast(index, index.dtype, copy=True) for index in (first, second))
     return (format, first, second), data
 
 

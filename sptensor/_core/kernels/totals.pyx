@@ -51,6 +51,7 @@ cdef class Work(Job):
     cdef Py_ssize_t count, width, size, slab, tasks
     cdef Code code, total_code
     cdef Reduction op
+    cdef bint by_owner
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.total_code == dtypes.FLOAT64:
@@ -162,6 +163,23 @@ cdef inline void fold_rows(
             column += count
 
 
+cdef void add_own_rows(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
+    """Add the rows whose label is `task` modulo the number of tasks, which is a power of two."""
+    cdef Py_ssize_t own[BLOCK]
+    cdef Py_ssize_t start = 0, stop, entry, label, count, k
+    while start < job.count and not job.is_cancelled():
+        stop, count = min(start + BLOCK, job.count), 0
+        for entry in range(start, stop):  # A branch here would be mispredicted.
+            label = job.labels.at(entry)
+            own[count] = entry
+            count += (label >= 0) & (label & (job.tasks - 1) == task)
+        for k in range(count):
+            elements.prefetch(job.values + own[k] * job.width * job.size)
+        for k in range(count):
+            fold_rows(totals, ADD, job, own[k], own[k] + 1)
+        start = stop
+
+
 cdef inline void fold(total_t* totals, Reduction op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t start = share(job.count, task, job.tasks)
     cdef Py_ssize_t stop = share(job.count, task + 1, job.tasks), end
@@ -181,7 +199,9 @@ cdef inline void fold(total_t* totals, Reduction op, Work job, Py_ssize_t task) 
 
 
 cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
-    if job.op == ADD:
+    if job.by_owner:
+        add_own_rows(totals, job, task)
+    elif job.op == ADD:
         fold(totals, ADD, job, task)
     elif job.op == LEAST:
         fold(totals, LEAST, job, task)
@@ -233,3 +253,14 @@ def by_labels(str op, slabs, values, labels, centres=None):
     job.width = values.size // job.count
     job.tasks, job.slab = slabs.shape
     job.run(job.tasks, workers(values.size))
+
+
+def add_labelled_rows(totals, values, labels):
+    """totals[labels[k]] += values[k] in input order, leaving out rows whose label is negative."""
+    cdef Work job = job_for("sum", totals, values, None)
+    job.labels = as_indices(labels)
+    job.width = values.size // job.count
+    job.by_owner = True
+    most = min(workers(0.1 * values.size), len(totals), job.width // 8 + 1)
+    job.tasks = 1 << int(most).bit_length() - 1
+    job.run(job.tasks)
