@@ -114,7 +114,9 @@ NARROW = ["f2", BFLOAT16, "f4", "c8", *COMPLEX32]
 
 @planned_or_not
 @pytest.mark.parametrize("dtype", NARROW, ids=str)
-@pytest.mark.parametrize(("before", "after"), [((), ()), ((), (5,)), ((3,), ()), ((2,), (2,))])
+@pytest.mark.parametrize(
+    ("before", "after"), [((), ()), ((), (5,)), ((), (17,)), ((3,), ()), ((2,), (2,))]
+)
 def test_mean_of_long_and_short_groups(prepare, dtype, before, after):
     index = np.random.default_rng(0).permutation(np.repeat([0, 2, 3, 5], [70_000, 3, 5000, 40]))
     values = np.ones((len(index), *before, *after))
