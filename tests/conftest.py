@@ -1,10 +1,20 @@
-import gpus
-import host_cupy
+import importlib.machinery
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import sptensor as st
 from sptensor._core import threads
+
+# With tests/ on sys.path, its folders dask and torch would pass for libraries that are missing.
+spec = importlib.machinery.PathFinder.find_spec("support", [str(Path(__file__).parent)])
+sys.modules["support"] = importlib.util.module_from_spec(spec)
+
+from support import gpus, host_cupy  # noqa: E402
 
 settings.register_profile(
     "quick",
@@ -17,15 +27,48 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), max_examples=5000)
 settings.load_profile("quick")
 
+GPU_MARKERS = {
+    "gpu": "a GPU, or the host build of the kernels that .ci/cuda makes",
+    "real_gpu": "a GPU, with SPTENSOR_HOST_KERNELS unset",
+    "host_gpu": "the host build of the kernels that .ci/cuda makes",
+}
+
 if gpus.HOST_KERNELS:
     gpus.install_host_build()
 
 
+def unmet_gpu_markers():
+    """The markers whose tests cannot run here. Each has a fixture of the same name."""
+    if gpus.HOST_KERNELS:
+        return {"real_gpu"}
+    return {"host_gpu"} if st.cuda.is_available() else set(GPU_MARKERS)
+
+
+def pytest_configure(config):
+    wanted = re.sub(r"\bnot\b\s*(\([^)]*\)|\w+)", "", config.option.markexpr)
+    for name in sorted(unmet_gpu_markers().intersection(re.findall(r"\w+", wanted))):
+        raise pytest.UsageError(f"-m {name}: these tests need {GPU_MARKERS[name]}")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m looks at the markers.
+def pytest_collection_modifyitems(config, items):
+    """Mark GPU tests by the fixtures that they use, and deselect those that cannot run."""
+    unmet, kept, deselected = unmet_gpu_markers(), [], []
+    for item in items:
+        names = {*item.fixturenames, *(mark.name for mark in item.iter_markers())}
+        needs = names & GPU_MARKERS.keys()
+        if needs:
+            needs.add("gpu")
+        for name in needs:
+            item.add_marker(name)
+        (deselected if needs & unmet else kept).append(item)
+    config.hook.pytest_deselected(items=deselected)
+    items[:] = kept
+
+
 @pytest.fixture
 def gpu():
-    """Run a test on a GPU, or on the host build of its kernels, or not at all."""
-    if not gpus.HOST_KERNELS and not st.cuda.is_available():
-        pytest.skip("no GPU")
+    """Run a test on a GPU, or on the host build of its kernels."""
     device = gpus.Gpu()
     before = device.cupy.cuda.runtime.getDevice()
     yield device
@@ -35,15 +78,13 @@ def gpu():
 
 @pytest.fixture
 def real_gpu(gpu):
-    if gpus.HOST_KERNELS:
-        pytest.skip("no real GPU")
+    """For tests that the host build cannot run."""
     return gpu
 
 
 @pytest.fixture
 def host_gpu(gpu):
-    if not gpus.HOST_KERNELS:
-        pytest.skip("only for the host build")
+    """For tests that only the host build can run."""
     return gpu
 
 

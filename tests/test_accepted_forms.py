@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from samples import assert_equals, assert_holds, dense_of, every_format, exact_array
+from support.samples import assert_equals, assert_holds, dense_of, every_format, exact_array
 
 import sptensor as st
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from hypothesis.extra import numpy as arrays
-from samples import DTYPES, assert_close, dense_of, exact_array, wide
+from support.samples import DTYPES, assert_close, dense_of, exact_array, wide
 
 import sptensor as st
 from sptensor._core.tier import union
@@ -95,7 +95,7 @@ def assign(draw, a, d):
     except IndexError:
         return a, d
     dense = dense_of(value)
-    # Through flat positions, so that the last of repeated picks wins whatever NumPy's loop order.
+    # Through flat positions, so that the last of repeated indices wins whatever NumPy's loop order.
     places = np.arange(d.size).reshape(d.shape)[key]
     d.reshape(-1)[places.ravel()] = np.broadcast_to(dense, places.shape).ravel()
     before = a.format, a.dense_ndim

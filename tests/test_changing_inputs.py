@@ -1,11 +1,11 @@
-"""Inputs that change under a call, by another thread's doing or SciPy's."""
+"""Inputs that another thread, or SciPy, modifies while they are in use."""
 
 import threading
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from samples import assert_holds, assert_sound, every_format, random_array, run_python
+from support.samples import assert_holds, assert_sound, every_format, random_array, run_python
 
 import sptensor as st
 

@@ -1,4 +1,4 @@
-"""Every operation costs what the stored entries do, whatever the shape.
+"""The cost of every operation depends on the stored entries, not on the shape.
 
 Each case runs under a cap on the address space, with a much lower bound on its traced peak. Its
 result is compared with NumPy's on the same entries in a small shape.
@@ -16,7 +16,7 @@ import warnings
 
 import numpy as np
 import pytest
-from samples import assert_sound, every_format
+from support.samples import assert_sound, every_format
 
 import sptensor as st
 from sptensor._methods.protocols import FUNCTIONS
@@ -29,7 +29,7 @@ MB, HUGE, SMALL, MANY = 1 << 20, 2**40, 8, 10**5
 
 @contextlib.contextmanager
 def capped(peak=4 * MB):
-    """Refuse over 1 GB of new addresses, and fail if more than `peak` bytes are used."""
+    """Refuse over 1 GB of new address space, and fail if more than `peak` bytes are used."""
     with open("/proc/self/statm") as status:
         cap = int(status.read().split()[0]) * os.sysconf("SC_PAGE_SIZE") + 1024 * MB
     limits = resource.getrlimit(resource.RLIMIT_AS)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from samples import assert_close, assert_sound, every_format
+from support.samples import assert_close, assert_sound, every_format
 
 import sptensor as st
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse.csgraph
-from samples import every_format
+from support.samples import every_format
 
 import sptensor as st
 

@@ -1,0 +1,69 @@
+import itertools
+import subprocess
+import sys
+
+import pytest
+from support.text_files import market
+
+import sptensor as st
+from sptensor.__main__ import main
+
+NAMES = ["a.mtx", "a.tns", "a.npz", "a.mtx.xz", "a.tns.gz"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.mtx").write_text(market("coordinate real symmetric", "2 2 1", "2 1 1.5"))
+    (tmp_path / "dense.mtx").write_text(market("array integer general", "1 2", 0, 5))
+    (tmp_path / "zero.tns").write_text("0 0 1 7\n")
+    (tmp_path / "huge.tns").write_text("1 1e999\n")
+
+
+def test_as_a_program():
+    command = [sys.executable, "-P", "-m", "sptensor", "info"]
+    done = subprocess.run([*command, "in.mtx"], capture_output=True, text=True, check=True)
+    assert done.stdout == "shape: (2, 2)\ndtype: float64\nentries: 2\ndensity: 0.5\n"
+    for arguments, status in ((["none.mtx"], 1), ([], 2)):
+        done = subprocess.run(command + arguments, capture_output=True, text=True)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1)
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(NAMES, 2)))
+def test_convert(first, second):
+    for source, target in itertools.pairwise(["in.mtx", first, second, "out.npz"]):
+        assert main(["convert", source, target]) == 0
+    assert st.load_npz("out.npz").toarray().tolist() == [[0, 1.5], [1.5, 0]]
+
+
+def test_a_dense_file(capsys):
+    assert main(["info", "dense.mtx"]) == main(["convert", "dense.mtx", "out.npz"]) == 0
+    assert capsys.readouterr().out == "shape: (1, 2)\ndtype: int64\nentries: 2\ndensity: 1\n"
+    assert st.load_npz("out.npz").toarray().tolist() == [[0, 5]]
+
+
+def test_options_for_tensors(tmp_path):
+    options = ["--base=0", "--shape=2,2,5", "--dtype=int8", "--header=parti"]
+    assert main(["convert", "zero.tns", "out.tns", *options]) == 0
+    assert (tmp_path / "out.tns").read_text() == "3\n2 2 5\n1 1 2 7\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("info zero.tns", 1, "zero.tns, line 1: the index '0'"),
+        ("info zero.tns", 1, "pass --base=0"),
+        ("info zero.tns --dtype=word", 1, "not a dtype"),
+        ("info in.mtx --base=0", 1, "--base is only for a .tns input"),
+        ("info in.csv", 1, "in.csv: the name must end in"),
+        ("convert in.mtx out.npz.gz", 1, "out.npz.gz: the name must end in"),
+        ("convert in.mtx out.npz --header=parti", 1, "--header is only for"),
+        ("convert in.mtx no/out.npz", 1, "'no/out.npz'"),
+        ("convert zero.tns out.mtx --base=0", 1, "1 or 2 dimensions"),
+        ("info huge.tns", 0, "read as infinite"),
+    ],
+)
+def test_a_problem_is_one_line(capsys, arguments, status, message):
+    assert main(arguments.split()) == status
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

@@ -1,0 +1,194 @@
+"""Inputs for tests, their dense NumPy references, and assertions."""
+
+import subprocess
+import sys
+import textwrap
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import sptensor as st
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+COMPLEX32 = [np.dtype(ml_dtypes.complex32)] if hasattr(ml_dtypes, "complex32") else []
+DTYPES = [*map(np.dtype, "?bhilBHILefdFD"), BFLOAT16, *COMPLEX32]
+FORMATS = ["coo", "csr", "csc"]
+
+every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
+every_format = pytest.mark.parametrize("format", FORMATS)
+
+
+def wide(dtype):
+    """The accumulator dtype of sums."""
+    dtype = np.dtype(dtype)
+    if dtype in (np.float16, BFLOAT16):
+        return np.dtype("f4")
+    return np.dtype("c8") if dtype in COMPLEX32 else dtype
+
+
+def random_values(shape, dtype, seed=0):
+    """Values whose sums depend on the order of addition, or wrap."""
+    rng, kind = np.random.default_rng(seed), wide(dtype).kind
+    if kind == "b":
+        return rng.random(shape) < 0.5
+    if kind in "iu":
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    values = rng.normal(size=shape) * 2.0 ** rng.integers(-4, 3, shape)
+    return np.asarray(values + 1j * rng.normal(size=shape) if kind == "c" else values).astype(dtype)
+
+
+def random_coords(shape, count, seed=0):
+    rng = np.random.default_rng(seed)
+    return tuple(rng.integers(0, size, count) for size in shape)
+
+
+def random_array(shape, count, dtype="f8", format="coo", tail=(), seed=0):
+    """An array that is unsorted and has duplicates, in any format."""
+    coords = random_coords(shape, count, seed)
+    data = random_values((count, *tail), dtype, seed)
+    if format == "coo":
+        return st.coo_array((data, coords), shape=(*shape, *tail))
+    if len(shape) == 1:
+        return st.csr_array((data, coords[0], [0, count]), shape=shape)
+    major = int(format == "csc")
+    indptr = np.searchsorted(np.sort(coords[major]), np.arange(shape[major] + 1))
+    return getattr(st, f"{format}_array")((data, coords[1 - major], indptr), shape=shape)
+
+
+def small_integers(shape, dtype="f8", seed=0):
+    """Values whose sums of products are exact, in whatever order they are added."""
+    rng = np.random.default_rng(seed)
+    values = rng.integers(-2, 3, shape)
+    if wide(dtype).kind == "c":
+        values = values + 1j * rng.integers(-2, 3, shape)
+    return np.asarray(values).astype(dtype)
+
+
+def exact_array(shape, count, dtype="f8", format="coo", tail=(), seed=0):
+    a = random_array(shape, count, dtype, format, tail, seed)
+    a.data = small_integers(a.data.shape, dtype, seed)
+    return a
+
+
+def assert_equals(got, expected):
+    """Like assert_same_bits, for a dense or sparse result whose zeros may have either sign."""
+    if st.issparse(got):
+        assert_sound(got)
+        got = dense_of(got)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_array_equal(got.astype(wide(got.dtype)), expected.astype(wide(got.dtype)))
+
+
+def added_at(start, index, values):
+    """np.add.at on a copy, with half types added in single precision and rounded once."""
+    out = start.astype(wide(start.dtype))
+    values = np.asarray(values)
+    with np.errstate(all="ignore"):
+        np.add.at(out, index, values.astype(wide(values.dtype)))
+        return out.astype(start.dtype)
+
+
+def positions(a):
+    """Each entry's coordinates, worked out without the library's conversions."""
+    if a.format == "coo":
+        return a.coords
+    lines = np.repeat(np.arange(len(a.indptr) - 1), np.diff(a.indptr))
+    return (a.indices, lines) if a.format == "csc" else (lines, a.indices)[-a.ndim :]
+
+
+def dense_of(a):
+    start = np.zeros((1, *a.shape), a.dtype)
+    return added_at(start, (np.zeros(a.nnz, int), *positions(a)), a.data).reshape(a.shape)
+
+
+def assert_same_bits(got, expected):
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    if got.tobytes() != expected.tobytes():
+        np.testing.assert_array_equal(got.astype(wide(got.dtype)), expected.astype(wide(got.dtype)))
+        pytest.fail("the values are equal, but their bits are not")
+
+
+def assert_sound(a):
+    """Check the format's invariants, and that the flags agree with the indices."""
+    a.check_format()
+    assert a.data.shape == (a.nnz, *a.shape[a.sparse_ndim :])
+    if a.format == "coo":
+        indices, sizes = a.coords, a.shape[: a.sparse_ndim]
+    else:
+        indices, sizes = [a.indices], [a.shape[0 if a.format == "csc" else -1]]
+        assert a.indptr.dtype == np.int32
+    for index in indices:
+        assert index.dtype == (np.int32 if max(sizes) <= 2**31 else np.int64)
+        assert not index.flags.writeable
+    axes = positions(a)[:: -1 if a.format == "csc" else 1]
+    keys = list(zip(*(index.tolist() for index in axes), strict=True)) if axes else [()] * a.nnz
+    assert a.has_canonical_format == (keys == sorted(set(keys)))
+    if a.format != "coo":
+        assert a.has_sorted_indices == (keys == sorted(keys))
+
+
+def assert_holds(a, expected):
+    assert_sound(a)
+    assert_same_bits(dense_of(a), expected)
+
+
+def awkward_layouts(array):
+    """The same values, held in ways that kernels cannot take as they are."""
+    strided = np.zeros((*array.shape, 2), array.dtype)[..., 1]
+    unaligned = np.zeros(array.nbytes + 1, "u1")[1:].view(array.dtype).reshape(array.shape)
+    strided[...] = unaligned[...] = array
+    return {
+        "strided": strided,
+        "reversed": array[::-1].copy()[::-1],
+        "fortran": np.array(array, order="F"),
+        "unaligned": unaligned,
+        "big-endian": array.byteswap().view(array.dtype.newbyteorder()),
+    }
+
+
+every_layout = pytest.mark.parametrize("layout", list(awkward_layouts(np.zeros(1))))
+
+
+def run_python(code, **options):
+    """Run code in a new interpreter that does not look for modules in the current folder."""
+    command = [sys.executable, "-P", "-c", textwrap.dedent(code)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def assert_close(got, expected, rtol=None):
+    """A dense, sparse or scalar result has the dtype and, within its rounding, the values."""
+    if st.issparse(got):
+        assert_sound(got)
+        got = dense_of(got)
+    got, expected = np.asarray(got), np.asarray(expected)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    if wide(got.dtype).kind in "biu":
+        np.testing.assert_array_equal(got, expected)
+        return
+    rtol = rtol or 8 * float(ml_dtypes.finfo(got.dtype).eps)
+    x, y = got.astype(wide(got.dtype)), expected.astype(wide(got.dtype))
+    np.testing.assert_allclose(x, y, rtol, rtol * 1e-3)
+
+
+# (format, sparse shape, dense tail)
+LAYOUTS = [
+    ("coo", (5, 7), ()),
+    ("csr", (5, 7), ()),
+    ("csc", (5, 7), ()),
+    ("csr", (9,), ()),
+    ("coo", (3, 4, 5), ()),
+    ("coo", (5,), (3,)),
+    ("coo", (3, 4), (2, 2)),
+    ("coo", (), (4,)),
+    ("coo", (), ()),
+    ("csr", (0, 3), ()),
+    ("coo", (4,), (0,)),
+]
+every_kind = pytest.mark.parametrize("kind", LAYOUTS, ids=str)
+
+
+def of_kind(kind, dtype="f8", seed=0, count=17):
+    """An unsorted array with duplicates and explicit zeros, whose sums are exact."""
+    format, shape, tail = kind
+    return exact_array(shape, 0 if 0 in shape else count, dtype, format, tail, seed)
