@@ -205,11 +205,16 @@ def test_overlap_is_seen_through_dlpack(gpu):
 @pytest.mark.parametrize(("lender", "theirs"), [("torch", 0), ("torch", 77), ("other", None)])
 def test_the_lender_waits_for_us(host_gpu, monkeypatch, lender, theirs, fails):
     class Tensor(Lent):
+        requires_grad = False
+
         def resolve_neg(self):
             return self
 
     events, streams = [], {host_gpu.number: SimpleNamespace(cuda_stream=theirs)}
     torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(current_stream=streams.get))
+    functorch = SimpleNamespace(is_functorch_wrapped_tensor=lambda tensor: False)
+    torch._C = SimpleNamespace(_functorch=functorch)
+    torch.autograd = SimpleNamespace(forward_ad=SimpleNamespace(_current_level=-1))
     monkeypatch.setitem(sys.modules, "torch", torch)
     binding = _gpu.arrays.binding
     monkeypatch.setattr(binding, "fold", lambda *args: events.append("fold") or 1 / (not fails))
