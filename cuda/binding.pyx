@@ -7,7 +7,7 @@ an index vector means 0, 1, 2, ... A kernel's first argument is the address of i
 from libc.stdint cimport int8_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from sptensor._core.dtypes import number_of
+from sptensor._core.dtypes import dtype_code
 
 
 cdef extern from "sptensor_cuda.h" nogil:
@@ -76,7 +76,7 @@ cpdef int check(int status) except -1:
 
 
 cdef sp_dtype code(array) except *:
-    return <sp_dtype><int>number_of(array.dtype)
+    return <sp_dtype><int>dtype_code(array.dtype)
 
 
 cdef void* address(array) except? NULL:

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBUF_WRITABLE
 
-from sptensor._core.threads cimport share
+from sptensor._core.runtime.threads cimport share
 
 cnp.import_array()
 

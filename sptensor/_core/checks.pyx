@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 
-from sptensor._core.dtypes import named
+from sptensor._core.dtypes import dtype_by_name
 
 
 cdef class Arg:
@@ -63,7 +63,7 @@ cdef object plain_dtype(dtype):
         dtype = np.dtype(dtype)
     except TypeError:
         name = str(dtype).removeprefix("torch.")
-        return named(name) or (np.dtype(name) if name in np.sctypeDict else dtype)
+        return dtype_by_name(name) or (np.dtype(name) if name in np.sctypeDict else dtype)
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 

@@ -23,7 +23,7 @@ for _name in NAMES:
         admit(np.dtype(_name))
 
 
-def named(name):
+def dtype_by_name(name):
     """Return the dtype of this name, or None. ml_dtypes has complex32 from version 0.6."""
     if name not in NAMES:
         return None
@@ -35,23 +35,23 @@ def named(name):
     return dtypes[NAMES.index(name)]
 
 
-cpdef object number_of(dtype):
+cpdef object dtype_code(dtype):
     """Return the `Code` of a dtype in native byte order, or None if it is not one of ours."""
     code = codes.get(dtype)
-    if code is None and named(dtype.name) is not None:
+    if code is None and dtype_by_name(dtype.name) is not None:
         return codes.get(dtype)
     return code
 
 
 cdef Code code_of(dtype) except *:
-    return <Code><int>number_of(dtype)
+    return <Code><int>dtype_code(dtype)
 
 
-def supported(str function, what, dtype):
+def supported_dtype(str function, what, dtype):
     """Return `dtype` in native byte order, or refuse it. `what` names the argument."""
-    code = number_of(dtype)
+    code = dtype_code(dtype)
     if code is None and not dtype.isnative:
-        code = number_of(dtype.newbyteorder())
+        code = dtype_code(dtype.newbyteorder())
     if code is None:
         names = ", ".join(NAMES)
         raise TypeError(f"{function}: {what} has dtype {dtype}, but must have one of {names}")

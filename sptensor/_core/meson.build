@@ -1,43 +1,4 @@
-# Compiled once.
-plain_modules = [
-  'bands',
-  'bounds',
-  'buffers',
-  'checks',
-  'coordinates',
-  'counting',
-  'cpu',
-  'dtypes',
-  'gather',
-  'lines',
-  'loops',
-  'order',
-  'owners',
-  'pages',
-  'scalars',
-  'sieve',
-  'spgemm',
-  'storage',
-  'threads',
-]
-# In kernels/, and compiled once for each SIMD tier.
-tiered_modules = [
-  'densify',
-  'extrema',
-  'factors',
-  'partition',
-  'ranges',
-  'sampled',
-  'scatter',
-  'segments',
-  'sort',
-  'spmm',
-  'spread',
-  'totals',
-  'union',
-  'unpack',
-]
-
+fs = import('fs')
 cython = find_program('cython', version: '>=3.1.2')
 threads = declare_dependency(
   compile_args: '-DSPTENSOR_THREADS=' + get_option('openmp').allowed().to_string('1', '0'),
@@ -99,33 +60,80 @@ py.extension_module(
   subdir: 'sptensor/_core',
 )
 
+translate = [cython, cython_flags, '@INPUT@', '--output-file', '@OUTPUT@']
+
+# Compiled once. The modules in kernels/simd are compiled once for each tier.
+modules = [
+  'buffers',
+  'checks',
+  'dtypes',
+  'scalars',
+  'small_scatter',
+  'storage',
+  'kernels/compress',
+  'kernels/csr',
+  'kernels/gather',
+  'kernels/indices',
+  'kernels/spgemm',
+  'runtime/cpu',
+  'runtime/numpy_loops',
+  'runtime/pages',
+  'runtime/threads',
+]
+simd_modules = [
+  'argminmax',
+  'axis_reduce',
+  'densify',
+  'merge_path',
+  'mttkrp',
+  'radix_sort',
+  'ranges',
+  'scatter',
+  'scatter_product',
+  'sddmm',
+  'segments',
+  'spmm',
+]
+
+foreach path : modules
+  name = fs.name(path)
+  py.extension_module(
+    name,
+    custom_target(
+      input: path + '.pyx',
+      output: name + '.cpp',
+      depfile: name + '.cpp.dep',
+      command: translate,
+    ),
+    cpp_args: cpp_flags,
+    dependencies: name == 'threads' ? threads : [],
+    install: true,
+    subdir: fs.parent('sptensor/_core' / path),
+  )
+  py.install_sources(path + '.pyi', subdir: 'sptensor/_core', preserve_path: true)
+endforeach
+
 translated = {}
-foreach name : plain_modules + tiered_modules
-  path = name in tiered_modules ? 'kernels' / name : name
+foreach name : simd_modules
+  path = 'kernels/simd' / name
   translated += {
     name: custom_target(
       input: path + '.pyx',
       output: name + '.cpp',
       depfile: name + '.cpp.dep',
-      command: [cython, cython_flags, '@INPUT@', '--output-file', '@OUTPUT@'],
+      command: translate,
     ),
   }
   py.install_sources(path + '.pyi', subdir: 'sptensor/_core', preserve_path: true)
 endforeach
 
-foreach name : plain_modules
-  py.extension_module(
-    name,
-    translated[name],
-    cpp_args: cpp_flags,
-    dependencies: name == 'threads' ? threads : [],
-    install: true,
-    subdir: 'sptensor/_core',
-  )
-endforeach
-
 py.install_sources(
-  '__init__.py', 'quota.py', 'tier.py', 'kernels/__init__.py',
+  '__init__.py',
+  'kernels/__init__.py',
+  'kernels/simd/__init__.py',
+  'runtime/__init__.py',
+  'runtime/quota.py',
+  'runtime/tier.py',
   subdir: 'sptensor/_core',
   preserve_path: true,
 )
@@ -133,7 +141,7 @@ py.install_sources(
 subdir('text')
 
 # Meson needs a folder for each tier, since their modules have the same names.
-subdir('baseline')
+subdir('kernels/baseline')
 if has_x86_64_v3
-  subdir('x86_64_v3')
+  subdir('kernels/x86_64_v3')
 endif

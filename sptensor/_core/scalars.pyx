@@ -13,7 +13,7 @@ import numbers
 
 import numpy as np
 
-from sptensor._core.dtypes import number_of
+from sptensor._core.dtypes import dtype_code
 
 
 cdef extern from "elements.h" namespace "sptensor":
@@ -95,7 +95,7 @@ def store(str function, what, value, dtype):
     """Return `value` as an array of shape () and this dtype. `what` names the argument."""
     cdef Code code = code_of(dtype)
     if isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0:
-        value = value.item() if number_of(value.dtype) is None else load(np.array(value))
+        value = value.item() if dtype_code(value.dtype) is None else load(np.array(value))
     if not isinstance(value, numbers.Number):
         raise TypeError(f"{function}: {what} must be a number, not {type(value).__name__}")
     if code < dtypes.COMPLEX64 and isinstance(value, (complex, np.complexfloating)):

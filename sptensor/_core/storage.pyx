@@ -8,9 +8,9 @@ constructors here trust their caller; `_ops.adopt` validates what users give.
 import numpy as np
 
 from sptensor import _gpu
-from sptensor._core import gather
-from sptensor._core.order import order_of
-from sptensor._core.pages import empty, seal
+from sptensor._core.kernels import gather
+from sptensor._core.kernels.indices import order_of
+from sptensor._core.runtime.pages import empty, seal
 
 cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
 cdef tuple DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.

@@ -1,1 +1,1 @@
-"""Kernels that are compiled once for each SIMD tier. Import them from ``tier``."""
+"""Loops that fill the caller's buffers without the GIL."""

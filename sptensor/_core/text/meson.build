@@ -5,7 +5,7 @@ foreach name : ['columns', 'parser', 'printer']
       input: name + '.pyx',
       output: name + '.cpp',
       depfile: name + '.cpp.dep',
-      command: [cython, cython_flags, '@INPUT@', '--output-file', '@OUTPUT@'],
+      command: translate,
     ),
     cpp_args: cpp_flags,
     install: true,

@@ -5,7 +5,7 @@
 
 namespace sptensor {
 
-constexpr int MOST_AXES = 64;
+constexpr int MAX_AXES = 64;
 
 // How a value is written: not at all, as one number, as two, or as a token such as 1.5-2j.
 enum Notation { ABSENT, INTEGER, REAL, PAIR, JOINED };
@@ -15,8 +15,8 @@ enum Precision { AS_DOUBLE, AS_FLOAT, AS_FLOAT16, AS_BFLOAT16, AS_BOOLEAN };
 struct Table {
   int rank;
   bool wide;
-  uint64_t base, sizes[MOST_AXES];
-  char* indices[MOST_AXES];
+  uint64_t base, sizes[MAX_AXES];
+  char* indices[MAX_AXES];
   Notation notation;
   Precision precision;
   bool keep_integers;

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from sptensor._core.text.columns import Column
 
 PADDING: int
-MOST_AXES: int
+MAX_AXES: int
 
 def whole_number(token: bytes) -> int | None: ...
 def size_of_lines(text: memoryview, longest: int) -> int: ...

@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t, uint8_t
 from libcpp.vector cimport vector
 
 from sptensor._core.text.columns cimport Column
-from sptensor._core.threads cimport Job, share, task_count
+from sptensor._core.runtime.threads cimport Job, share, task_count
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from sptensor._core.dtypes import kind
 
 cdef extern from "parse.h" namespace "sptensor" nogil:
     const int C_PADDING "sptensor::PADDING"
-    const int C_MOST_AXES "sptensor::MOST_AXES"
+    const int C_MAX_AXES "sptensor::MAX_AXES"
 
     enum Fault:
         NO_FAULT
@@ -58,7 +58,7 @@ cdef extern from "parse.h" namespace "sptensor" nogil:
 
 
 PADDING = C_PADDING
-MOST_AXES = C_MOST_AXES
+MAX_AXES = C_MAX_AXES
 
 # In the order of `Fault`.
 cdef tuple FAULTS = (
@@ -171,7 +171,7 @@ cdef class Block(Job):
         """
         cdef Table* table = &self.table
         cdef const char* start = <const char*>&self.text[0]
-        if len(coords) > C_MOST_AXES or len({column.dtype for column in coords}) > 1:
+        if len(coords) > C_MAX_AXES or len({column.dtype for column in coords}) > 1:
             raise ValueError("the index columns are too many or of mixed widths")
         table.rank, table.base, table.keep_integers = len(coords), base, keep_integers
         for axis, column in enumerate(coords):

@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t, uint8_t
 from libc.string cimport memmove
 from libcpp.vector cimport vector
 
-from sptensor._core.threads cimport Job, share, task_count
+from sptensor._core.runtime.threads cimport Job, share, task_count
 
 import numpy as np
 

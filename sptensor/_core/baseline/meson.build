@@ -1,9 +1,0 @@
-foreach name : tiered_modules
-  py.extension_module(
-    name,
-    translated[name],
-    cpp_args: cpp_flags,
-    install: true,
-    subdir: 'sptensor/_core/baseline',
-  )
-endforeach

@@ -1,4 +1,0 @@
-TIERS: tuple[str, ...]
-BOUNDS_CHECKED: bool
-COMPILER_VERSION: str
-VERSION: str

@@ -1,0 +1,292 @@
+"""Index arrays: their bounds, their order, and conversions between their forms."""
+
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+from libcpp.vector cimport vector
+
+from sptensor._core.buffers cimport Indices, as_indices, index_t
+from sptensor._core.runtime.threads cimport Job, share, task_count
+
+ctypedef fused out_t:
+    int32_t
+    int64_t
+
+cdef enum:
+    BLOCK = 1024
+
+# Each state implies the ones before it.
+UNSORTED, SORTED, CANONICAL = range(3)
+
+
+cdef inline index_t outside(index_t value, index_t last) noexcept nogil:
+    # Negative unless 0 <= value <= last. With no comparison, it vectorises on every tier.
+    return value | <index_t>(<uint64_t>last - <uint64_t>value)
+
+
+cdef bint any_outside(
+    const index_t[::1] index, index_t last, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef index_t signs = 0
+    cdef Py_ssize_t k
+    for k in range(start, stop):
+        signs |= outside(index[k], last)
+    return signs < 0
+
+
+cdef bint any_outside_while_copying(
+    out_t[::1] copy, const index_t[::1] index, index_t last, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef index_t signs = 0, value
+    cdef Py_ssize_t k
+    for k in range(start, stop):
+        value = index[k]
+        signs |= outside(value, last)
+        copy[k] = <out_t>value
+    return signs < 0
+
+
+cdef class BoundsCheck(Job):
+    cdef Indices index, copy
+    cdef int64_t last
+    cdef Py_ssize_t tasks
+    cdef bint failed
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.index.is_wide:
+            check(self, self.index.wide, self.last, task)
+        else:
+            check(self, self.index.narrow, <int32_t>min(self.last, 0x7fffffff), task)
+
+
+cdef void check(BoundsCheck job, const index_t[::1] index, index_t last, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t start = share(index.shape[0], task, job.tasks)
+    cdef Py_ssize_t stop = share(index.shape[0], task + 1, job.tasks)
+    cdef bint failed
+    if not job.copy.given:
+        failed = any_outside(index, last, start, stop)
+    elif job.copy.is_wide:
+        failed = any_outside_while_copying(job.copy.wide, index, last, start, stop)
+    else:
+        failed = any_outside_while_copying(job.copy.narrow, index, last, start, stop)
+    if failed:
+        job.failed = True
+
+
+def all_below(index, int64_t bound, copy=None):
+    """all(0 <= index < bound), and copy[:] = index in the same pass."""
+    cdef BoundsCheck job = BoundsCheck.__new__(BoundsCheck)
+    job.index = as_indices(index)
+    job.copy = as_indices(copy)
+    job.last = bound - 1
+    job.tasks = task_count(0.4 * job.index.length)
+    job.run(job.tasks)
+    return not job.failed
+
+
+cdef void compare_neighbours(int8_t* trend, const index_t* index, Py_ssize_t count) noexcept nogil:
+    """Where earlier axes tie, let this one say if an entry rises (1) or falls (-1)."""
+    cdef Py_ssize_t k
+    cdef int8_t step
+    for k in range(count):
+        step = <int8_t>(index[k] > index[k - 1]) - <int8_t>(index[k] < index[k - 1])
+        trend[k] = trend[k] if trend[k] else step
+
+
+cdef class OrderCheck(Job):
+    cdef vector[void*] axes
+    cdef vector[bint] is_wide
+    cdef Indices indptr
+    cdef Py_ssize_t length, tasks
+    cdef bint falls, ties
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef int8_t trend[BLOCK]
+        cdef Py_ssize_t start = 1 + share(self.length - 1, task, self.tasks)
+        cdef Py_ssize_t stop = 1 + share(self.length - 1, task + 1, self.tasks)
+        cdef Py_ssize_t row = self.indptr.first_at_least(start, 0, self.indptr.length), count, k
+        cdef size_t axis
+        cdef int8_t falls, ties
+        while start < stop and not self.falls:
+            count = min(<Py_ssize_t>BLOCK, stop - start)
+            memset(trend, 0, count)
+            while row < self.indptr.length and self.indptr.at(row) < start + count:
+                trend[self.indptr.at(row) - start] = 1
+                row += 1
+            for axis in range(self.axes.size()):
+                if self.is_wide[axis]:
+                    compare_neighbours(trend, <int64_t*>self.axes[axis] + start, count)
+                else:
+                    compare_neighbours(trend, <int32_t*>self.axes[axis] + start, count)
+            falls = ties = 0
+            for k in range(count):
+                falls |= trend[k] < 0
+                ties |= trend[k] == 0
+            if falls:
+                self.falls = True
+            if ties:
+                self.ties = True
+            start += count
+
+
+def order_of(tuple coords, Py_ssize_t length, indptr=None):
+    """Return UNSORTED, SORTED or CANONICAL (sorted, with no duplicates), for row-major order.
+
+    With `indptr`, each of its rows is judged by itself. Stops at the first block out of order.
+    """
+    cdef OrderCheck job = OrderCheck.__new__(OrderCheck)
+    cdef Indices axis
+    if length < 2:
+        return CANONICAL
+    for coordinate in coords:
+        axis = as_indices(coordinate)
+        job.axes.push_back(axis.start())
+        job.is_wide.push_back(axis.is_wide)
+    job.indptr = as_indices(indptr)
+    job.length = length
+    job.tasks = task_count(0.4 * length * len(coords))
+    job.run(job.tasks)
+    return UNSORTED if job.falls else SORTED if job.ties else CANONICAL
+
+
+cdef class ExpandIndptr(Job):
+    cdef Indices rows, indptr
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.rows.is_wide:
+            expand_rows(self, self.rows.wide, task)
+        else:
+            expand_rows(self, self.rows.narrow, task)
+
+
+cdef void expand_rows(ExpandIndptr job, index_t[::1] rows, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t first = job.indptr.first_row(task, job.tasks)
+    cdef Py_ssize_t last = job.indptr.first_row(task + 1, job.tasks)
+    cdef Py_ssize_t end = job.indptr.at(last), row, start, stop, k
+    for row in range(first, last):
+        start, stop = job.indptr.at(row), job.indptr.at(row + 1)
+        # Overrunning a short row spares a mispredicted branch; the next rows write over it.
+        if start + 16 <= end:
+            for k in range(16):
+                rows[start + k] = <index_t>row
+            start += 16
+        for k in range(start, stop):
+            rows[k] = <index_t>row
+
+
+def expand_indptr(rows, indptr):
+    """rows[indptr[i]:indptr[i + 1]] = i"""
+    cdef ExpandIndptr job = ExpandIndptr.__new__(ExpandIndptr)
+    job.rows = as_indices(rows)
+    job.indptr = as_indices(indptr)
+    job.tasks = task_count(0.3 * job.rows.length + 2 * job.indptr.length)
+    job.run(job.tasks)
+
+
+cdef class FillIndptr(Job):
+    cdef Indices indptr, rows
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t first = share(self.indptr.length, task, self.tasks), row
+        cdef Py_ssize_t length = self.rows.length
+        cdef Py_ssize_t k = self.rows.first_at_least(first, 0, length)
+        for row in range(first, share(self.indptr.length, task + 1, self.tasks)):
+            while k + 16 < length and self.rows.at(k + 16) < row:
+                k += 16
+            while k < length and self.rows.at(k) < row:
+                k += 1
+            self.indptr.put(row, k)
+
+
+def fill_indptr(indptr, rows):
+    """indptr[i] = how many of the ascending `rows` are below i"""
+    cdef FillIndptr job = FillIndptr.__new__(FillIndptr)
+    job.indptr = as_indices(indptr)
+    job.rows = as_indices(rows)
+    job.tasks = task_count(0.2 * job.rows.length + 5 * job.indptr.length)
+    job.run(job.tasks)
+
+
+cdef class Ravel(Job):
+    cdef Indices flat, major, minor
+    cdef Py_ssize_t size, tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.flat.length, task, self.tasks)
+        cdef Py_ssize_t stop = share(self.flat.length, task + 1, self.tasks), k
+        if self.major.is_wide or self.minor.is_wide:
+            for k in range(start, stop):
+                self.flat.put(k, self.major.at(k) * self.size + self.minor.at(k))
+        elif self.flat.is_wide:
+            flatten_narrow(
+                self.flat.wide, self.major.narrow, self.minor.narrow, self.size, start, stop
+            )
+        else:
+            flatten_narrow(
+                self.flat.narrow, self.major.narrow, self.minor.narrow, self.size, start, stop
+            )
+
+
+cdef void flatten_narrow(
+    out_t[::1] flat,
+    const int32_t[::1] major,
+    const int32_t[::1] minor,
+    Py_ssize_t size,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(start, stop):
+        flat[k] = <out_t>major[k] * <out_t>size + minor[k]
+
+
+def ravel_indices(flat, major, minor, Py_ssize_t size):
+    """flat[:] = major * size + minor, where `flat` may be `major` itself"""
+    cdef Ravel job = Ravel.__new__(Ravel)
+    job.flat = as_indices(flat)
+    job.major = as_indices(major)
+    job.minor = as_indices(minor)
+    job.size = size
+    job.tasks = task_count(0.6 * job.flat.length)
+    job.run(job.tasks)
+
+
+cdef void collect(index_t[::1] positions, const uint8_t[::1] mask) noexcept nogil:
+    cdef Py_ssize_t found = 0, start = 0, k
+    cdef uint64_t eight
+    while found + 8 <= positions.shape[0] and start + 8 <= mask.shape[0]:
+        memcpy(&eight, &mask[start], 8)
+        if eight:
+            for k in range(start, start + 8):
+                positions[found] = <index_t>k
+                found += mask[k] != 0
+        start += 8
+    while found < positions.shape[0]:
+        positions[found] = <index_t>start
+        found += mask[start] != 0
+        start += 1
+
+
+def flatnonzero(positions, mask):
+    """positions[:] = flatnonzero(mask), where `positions` has just that length"""
+    cdef Indices found = as_indices(positions)
+    cdef const uint8_t[::1] flags = mask.view("u1")
+    with nogil:
+        if found.is_wide:
+            collect(found.wide, flags)
+        else:
+            collect(found.narrow, flags)
+
+
+def find_row_splits(indptr, Py_ssize_t step):
+    """Return the multiples of `step` that lie in the same row as the multiple before them."""
+    cdef Indices pointers = as_indices(indptr)
+    cdef Py_ssize_t mark = step, after = 0, count = pointers.at(pointers.length - 1)
+    marks = []
+    while mark + step < count:
+        after = pointers.first_at_least(mark + 1, after, pointers.length)
+        mark += step
+        if pointers.at(after) > mark:
+            marks.append(mark)
+    return marks

@@ -1,6 +1,0 @@
-from typing import Any
-
-from numpy.typing import NDArray
-
-def mark(mask: NDArray[Any], index: NDArray[Any], span: range, narrows: bool) -> None: ...
-def renumber(places: NDArray[Any], index: NDArray[Any], span: range) -> None: ...

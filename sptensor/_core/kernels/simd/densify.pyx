@@ -1,0 +1,118 @@
+"""Adding compressed lines into a dense matrix, or into its diagonal."""
+
+from libc.string cimport memcpy, memset
+
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
+from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.elements cimport SUM, Total, number, signed_integer
+from sptensor._core.runtime.threads cimport Job, share, task_count
+
+include "../by_dtype.pxi"
+
+cdef enum:
+    CACHED_BYTES = 1 << 15
+    SCANNED_ENTRIES = 32
+
+
+cdef class Work(Job):
+    cdef char* out
+    cdef const char* data
+    cdef const char* before
+    cdef Indices indices, indptr
+    cdef Py_ssize_t lines, width, offset, tasks
+    cdef Code code
+    cdef bint clears, is_diagonal, ascends
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef inline void fill_lines(
+    number* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    cdef number* data = <number*>job.data
+    cdef Py_ssize_t size = job.width * sizeof(number), stop, line, k
+    cdef Total[number] total
+    cdef number* target
+    while first < last:
+        stop = min(first + 1 + CACHED_BYTES // size, last)
+        if job.before != NULL:
+            memcpy(job.out + first * size, job.before + first * size, (stop - first) * size)
+        elif job.clears:
+            memset(job.out + first * size, 0, (stop - first) * size)
+        for line in range(first, stop):
+            for k in range(job.indptr.at(line), job.indptr.at(line + 1)):
+                target = out + line * job.width + indices[k]
+                total.load(target)
+                total.fold(SUM, data + k)
+                total.store(target)
+        first = stop
+
+
+cdef inline void fill_diagonal(
+    number* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    cdef Py_ssize_t place, wanted, start, stop, k
+    cdef Total[number] total
+    for place in range(first, last):
+        wanted = place + max(job.offset, 0)
+        start, stop = job.indptr.at(wanted - job.offset), job.indptr.at(wanted - job.offset + 1)
+        if job.ascends and stop - start > SCANNED_ENTRIES:
+            start = job.indices.first_at_least(wanted, start, stop)
+            stop = job.indices.first_at_least(wanted + 1, start, stop)
+        total.clear()
+        for k in range(start, stop):
+            if indices[k] == wanted:
+                total.fold(SUM, <number*>job.data + k)
+        total.store(out + place)
+
+
+cdef void fill(number* out, Work job, const index_t[::1] indices, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t first = share(job.lines, task, job.tasks)
+    cdef Py_ssize_t last = share(job.lines, task + 1, job.tasks)
+    if job.is_diagonal:
+        fill_diagonal(out, job, indices, first, last)
+    else:
+        fill_lines(out, job, indices, first, last)
+
+
+cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
+    if number not in signed_integer:
+        if job.indices.is_wide:
+            fill[number, int64_t](<number*>job.out, job, job.indices.wide, task)
+        else:
+            fill[number, int32_t](<number*>job.out, job, job.indices.narrow, task)
+
+
+cdef Work job_for(out, data, indices, indptr):
+    cdef Work job = Work.__new__(Work)
+    job.out = bytes_of(out)
+    job.data = bytes_of(data)
+    job.indices = as_indices(indices)
+    job.indptr = as_indices(indptr)
+    job.code = without_sign(code_of(data.dtype))
+    return job
+
+
+def add_to_dense(out, data, indices, indptr, bint clears, before=None):
+    """out[i, indices[k]] += data[k] for line i's entries in turn, in an `out` that is not empty
+
+    First `out` becomes a copy of `before`, or zeros if it `clears`. Half types round every time.
+    """
+    cdef Work job = job_for(out, data, indices, indptr)
+    job.lines = job.indptr.length - 1
+    job.width = out.size // job.lines
+    job.clears = clears
+    if before is not None:
+        job.before = bytes_of(before)
+    job.tasks = min(task_count(job.indices.length + 0.04 * out.nbytes), job.lines)
+    job.run(job.tasks)
+
+
+def diagonal(out, data, indices, indptr, Py_ssize_t offset, bint ascends):
+    """Fill `out` with the elements whose index is their line's number plus `offset`."""
+    cdef Work job = job_for(out, data, indices, indptr)
+    job.lines = len(out)
+    job.is_diagonal, job.offset, job.ascends = True, offset, ascends
+    job.tasks = task_count(15 * job.lines if ascends else 5 * job.lines + 0.5 * len(data))
+    job.run(job.tasks)

@@ -1,0 +1,103 @@
+"""A sparse tensor against two or more dense factors that share their columns (MTTKRP)."""
+
+from libcpp.vector cimport vector
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
+from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.elements cimport (
+    Tile, multiply_rows, number, prefetch_row, rows_ahead, unrounded
+)
+from sptensor._core.runtime.threads cimport Job, task_count
+
+include "../by_dtype.pxi"
+
+cdef enum:
+    CACHED_BYTES = 1 << 18
+    TILE_DOUBLES = 64  # Room for the widest tile.
+
+
+cdef struct Factor:
+    const char* rows
+    const void* index
+    bint is_wide
+    bint is_cached
+
+
+cdef class Work(Job):
+    cdef Rows out
+    cdef ConstRows data
+    cdef Indices indptr
+    cdef vector[Factor] factors
+    cdef Py_ssize_t tasks
+    cdef Code code
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef inline const char* row_of(const Factor* factor, Py_ssize_t k, Py_ssize_t step) noexcept nogil:
+    if factor.is_wide:
+        return factor.rows + (<int64_t*>factor.index)[k] * step
+    return factor.rows + (<int32_t*>factor.index)[k] * step
+
+
+cdef void multiply(
+    number* _tag, Work job, Py_ssize_t task, Py_ssize_t column, Py_ssize_t width
+) noexcept nogil:
+    cdef double room[TILE_DOUBLES]
+    cdef number* product = <number*>room
+    cdef number* data = <number*>&job.data[0, 0, 0]
+    cdef number* left
+    cdef number* right
+    cdef Tile[number] tile
+    cdef const Factor* factors = job.factors.data()
+    cdef Py_ssize_t count = job.factors.size(), step = job.out.shape[2]
+    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
+    cdef Py_ssize_t ahead = rows_ahead(count * size), last_ahead = job.data.shape[1] - ahead
+    cdef Py_ssize_t first = job.indptr.first_row(task, job.tasks), row, k, f
+    for row in range(first, job.indptr.first_row(task + 1, job.tasks)):
+        tile.start(tile.vectors_in(width), width)
+        for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+            for f in range(count):
+                if k < last_ahead and not factors[f].is_cached:
+                    prefetch_row(row_of(factors + f, k + ahead, step) + offset, size)
+            left = <number*>(row_of(factors, k, step) + offset)
+            for f in range(1, count):
+                right = <number*>(row_of(factors + f, k, step) + offset)
+                multiply_rows(product, left, right, width)
+                left = product
+            tile.add_scaled(data + k, product)
+        tile.store(<number*>&job.out[0, row, offset])
+
+
+cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
+    cdef Tile[number] tile
+    cdef Py_ssize_t columns = job.out.shape[2] // sizeof(number), column = 0, width
+    if number in unrounded:
+        while column < columns and not (column and job.is_cancelled()):
+            width = tile.take(columns - column)
+            multiply(tag, job, task, column, width)
+            column += width
+
+
+def mttkrp(out, data, indices, indptr, matrices):
+    """out[i] = sum(data[k] * prod(m[j[k]] for m, j in zip(matrices, indices)) for row i's k)
+
+    All values have one dtype, which is no half type, and are C-contiguous and not empty.
+    O(nnz * width * factors + out.size), with no scratch.
+    """
+    cdef Work job = Work.__new__(Work)
+    cdef ConstRows rows
+    cdef Indices index
+    job.out = as_rows(out)
+    job.data = as_rows(data)
+    job.indptr = as_indices(indptr)
+    for matrix, vector_of_indices in zip(matrices, indices):
+        rows, index = as_rows(matrix), as_indices(vector_of_indices)
+        job.factors.push_back(
+            Factor(<const char*>&rows[0, 0, 0], index.start(), index.is_wide,
+                   matrix.nbytes <= CACHED_BYTES)
+        )
+    job.code = without_sign(code_of(data.dtype))
+    job.tasks = task_count(len(data) * len(matrices) * (2 + 0.03 * job.out.shape[2]))
+    job.run(job.tasks)

@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def mark_in_range(mask: NDArray[Any], index: NDArray[Any], span: range, narrows: bool) -> None: ...
+def positions_in_range(places: NDArray[Any], index: NDArray[Any], span: range) -> None: ...

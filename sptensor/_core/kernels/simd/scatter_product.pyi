@@ -1,0 +1,15 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def scatter_product(
+    out: NDArray[Any],
+    data: NDArray[Any],
+    rows: NDArray[Any],
+    dense: NDArray[Any],
+    *,
+    columns: NDArray[Any] | None = None,
+    indptr: NDArray[Any] | None = None,
+    cuts: NDArray[Any] | None = None,
+    band: int | None = None,
+) -> None: ...

@@ -1,0 +1,72 @@
+"""Dot products of chosen pairs of dense rows."""
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.elements cimport dot_rows, number, prefetch_row, rows_ahead, signed_integer
+from sptensor._core.runtime.threads cimport Job, share, task_count
+
+include "../by_dtype.pxi"
+
+cdef enum:
+    CACHED_BYTES = 1 << 20
+
+
+cdef class Work(Job):
+    cdef Rows out
+    cdef ConstRows left, right
+    cdef Indices rows, columns
+    cdef Py_ssize_t tasks
+    cdef Code code
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef void multiply(
+    number* _tag,
+    Work job,
+    ConstRows left,
+    ConstRows right,
+    const index_t[::1] rows,
+    const index_t[::1] columns,
+    Py_ssize_t task,
+) noexcept nogil:
+    cdef number* out = <number*>&job.out[0, 0, 0]
+    cdef Py_ssize_t width = left.shape[2] // sizeof(number), size = min(left.shape[2], 1024), k
+    cdef Py_ssize_t ahead = rows_ahead(size), stop = share(rows.shape[0], task + 1, job.tasks)
+    cdef Py_ssize_t last_ahead = 0
+    if (left.shape[1] + right.shape[1]) * left.shape[2] > CACHED_BYTES:
+        last_ahead = stop - ahead
+    for k in range(share(rows.shape[0], task, job.tasks), stop):
+        if k < last_ahead:
+            prefetch_row(&right[0, columns[k + ahead], 0], size)
+        dot_rows(out + k, <number*>&left[0, rows[k], 0], <number*>&right[0, columns[k], 0], width)
+
+
+cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
+    if number not in signed_integer:
+        if job.rows.is_wide:
+            multiply[number, int64_t](
+                tag, job, job.left, job.right, job.rows.wide, job.columns.wide, task
+            )
+        else:
+            multiply[number, int32_t](
+                tag, job, job.left, job.right, job.rows.narrow, job.columns.narrow, task
+            )
+
+
+def sddmm(out, left, rows, right, columns):
+    """out[k] = sum(left[rows[k]] * right[columns[k]])
+
+    The values have one dtype and are not empty, and the indices have one width. It is quickest
+    if `rows` ascend. O(len(out) * width).
+    """
+    cdef Work job = Work.__new__(Work)
+    job.out = as_rows(out)
+    job.left = as_rows(left)
+    job.right = as_rows(right)
+    job.rows = as_indices(rows)
+    job.columns = as_indices(columns)
+    job.code = without_sign(code_of(out.dtype))
+    job.tasks = task_count(job.rows.length * (2 + 0.03 * job.left.shape[2]))
+    job.run(job.tasks)

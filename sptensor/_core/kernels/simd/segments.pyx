@@ -1,0 +1,237 @@
+"""Reducing runs of rows, each in order and by one thread."""
+
+from cython cimport floating
+from libc.string cimport memcpy, memset
+
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.dtypes cimport Code, code_for_addition, code_of, without_sign
+from sptensor._core.elements cimport (
+    PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, prefetch, prefetch_row,
+    rows_ahead, signed_integer, wide_size, widen_row,
+)
+from sptensor._core.runtime.threads cimport Job, task_count, workers
+
+include "../by_dtype.pxi"
+
+
+cdef enum:
+    TOTALS = 512
+    SCALARS_AHEAD = 48
+
+
+cdef class Work(Job):
+    cdef Rows out
+    cdef ConstRows values, initial
+    cdef Indices runs, order, targets
+    cdef Py_ssize_t parts
+    cdef Code code
+    cdef Op op
+    cdef bint merges
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef inline void merge_scalars(
+    number* _tag,
+    Rows out,
+    ConstRows values,
+    const index_t[::1] runs,
+    const index_t[::1] order,
+    bint ordered,
+    Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    cdef Py_ssize_t run, k = runs[first], stop, end = runs[last]
+    cdef Total[number] total
+    for run in range(first, last):
+        stop = runs[run + 1]
+        if ordered and k + SCALARS_AHEAD < end:
+            prefetch(&values[0, order[k + SCALARS_AHEAD], 0])
+        if stop == k + 1:
+            memcpy(&out[0, run, 0], &values[0, order[k] if ordered else k, 0], sizeof(number))
+            k = stop
+            continue
+        total.clear()
+        while k < stop:
+            total.fold(SUM, <number*>&values[0, order[k] if ordered else k, 0])
+            k += 1
+        total.store(<number*>&out[0, run, 0])
+
+
+cdef inline void fold_scalars(
+    number* _tag,
+    Op op,
+    Work job,
+    Rows out,
+    ConstRows values,
+    const index_t[::1] runs,
+    const index_t[::1] order,
+    Py_ssize_t slab,
+    Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    cdef Py_ssize_t run, row, k, end = runs[last]
+    cdef bint ordered = job.order.given
+    cdef Total[number] total
+    cdef number* target
+    for run in range(first, last):
+        row = job.targets.at(run) if job.targets.given else run
+        target = <number*>&out[slab, row, 0]
+        total.load(<number*>&job.initial[slab, row, 0])
+        for k in range(runs[run], runs[run + 1]):
+            if ordered and k + SCALARS_AHEAD < end:
+                prefetch(&values[slab, order[k + SCALARS_AHEAD], 0])
+            total.fold(op, <number*>&values[slab, order[k] if ordered else k, 0])
+        total.store(target)
+
+
+cdef inline void fold_rows(
+    number* tag,
+    Op op,
+    Work job,
+    Rows out,
+    ConstRows values,
+    const index_t[::1] runs,
+    const index_t[::1] order,
+    Py_ssize_t slab,
+    Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    cdef double totals[TOTALS]
+    cdef Py_ssize_t most = sizeof(totals) // wide_size(tag) * sizeof(number)
+    cdef Py_ssize_t offset = 0, end = runs[last], size, width, ahead, run, row, start, stop, k
+    cdef bint ordered = job.order.given
+    cdef number* target
+    while offset < values.shape[2]:
+        size = min(most, values.shape[2] - offset)
+        width = size // sizeof(number)
+        ahead = rows_ahead(size)
+        for run in range(first, last):
+            start, stop = runs[run], runs[run + 1]
+            row = job.targets.at(run) if job.targets.given else run
+            target = <number*>&out[slab, row, offset]
+            if job.merges:
+                memset(totals, 0, width * wide_size(tag))
+            else:
+                widen_row(totals, <number*>&job.initial[slab, row, offset], width)
+            for k in range(start, stop):
+                if ordered and k + ahead < end:
+                    prefetch_row(&values[slab, order[k + ahead], offset], size)
+                fold_row(
+                    op, totals, <number*>&values[slab, order[k] if ordered else k, offset], width
+                )
+            if job.merges and stop == start + 1:
+                memcpy(target, &values[slab, order[start] if ordered else start, offset], size)
+            else:
+                narrow_row(target, totals, width)
+        offset += size
+
+
+cdef inline void sum_in_registers(
+    number* _tag,
+    Work job,
+    Rows out,
+    ConstRows values,
+    const index_t[::1] runs,
+    const index_t[::1] order,
+    Py_ssize_t slab,
+    Py_ssize_t first,
+    Py_ssize_t last,
+    Py_ssize_t size,
+) noexcept nogil:
+    cdef Tile[number] tile
+    cdef Py_ssize_t width = size // sizeof(number)
+    cdef Py_ssize_t ahead = rows_ahead(size), run, row, start, stop, k
+    cdef bint ordered = job.order.given
+    cdef Py_ssize_t last_ahead = runs[last] - ahead if ordered else 0
+    cdef number* target
+    for run in range(first, last):
+        start, stop = runs[run], runs[run + 1]
+        row = job.targets.at(run) if job.targets.given else run
+        target = <number*>&out[slab, row, 0]
+        tile.start(tile.vectors_in(width), width)
+        if not job.merges:
+            tile.load(<number*>&job.initial[slab, row, 0])
+        for k in range(start, stop):
+            if k < last_ahead:
+                prefetch_row(&values[slab, order[k + ahead], 0], size)
+            tile.add(<number*>&values[slab, order[k] if ordered else k, 0])
+        if job.merges and stop == start + 1:
+            memcpy(target, &values[slab, order[start] if ordered else start, 0], size)
+        else:
+            tile.store(target)
+
+
+cdef void reduce_part(
+    number* tag, Work job, const index_t[::1] runs, const index_t[::1] order, Py_ssize_t task
+) noexcept nogil:
+    cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
+    cdef Py_ssize_t first = job.runs.first_row(part, job.parts)
+    cdef Py_ssize_t last = job.runs.first_row(part + 1, job.parts)
+    cdef Py_ssize_t size = job.values.shape[2], width = size // sizeof(number)
+    cdef bint scalars = width == 1
+    cdef Tile[number] tile
+    cdef bint in_registers = not scalars and tile.take(width) == width
+    if number not in signed_integer and job.op == SUM:
+        # Feature rows are mostly a power of two wide, and a constant size unrolls the prefetches.
+        if number in floating and in_registers and size == 128:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 128)
+        elif number in floating and in_registers and size == 256:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 256)
+        elif in_registers:
+            sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, size)
+        elif not scalars:
+            fold_rows(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
+        elif not job.merges:
+            fold_scalars(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
+        elif job.order.given:
+            merge_scalars(tag, job.out, job.values, runs, order, True, first, last)
+        else:
+            merge_scalars(tag, job.out, job.values, runs, order, False, first, last)
+    elif scalars:
+        fold_scalars(tag, job.op, job, job.out, job.values, runs, order, slab, first, last)
+    else:
+        fold_rows(tag, job.op, job, job.out, job.values, runs, order, slab, first, last)
+
+
+cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
+    if job.runs.is_wide:
+        reduce_part[number, int64_t](tag, job, job.runs.wide, job.order.wide, task)
+    else:
+        reduce_part[number, int32_t](tag, job, job.runs.narrow, job.order.narrow, task)
+
+
+cdef int launch(Op op, out, initial, values, runs, order, targets) except -1:
+    cdef Work job = Work.__new__(Work)
+    job.out = as_rows(out)
+    job.values = as_rows(values)
+    job.runs = as_indices(runs)
+    job.order = as_indices(order)
+    job.targets = as_indices(targets)
+    job.op = op
+    job.merges = initial is None
+    if not job.merges:
+        job.initial = as_rows(initial)
+    job.code = code_of(values.dtype)
+    if op == SUM and not job.merges:
+        job.code = code_for_addition(job.code)
+    elif op == SUM or op == PROD:
+        job.code = without_sign(job.code)
+    cdef double each_slab = job.values.shape[1] * (1.5 + 0.08 * job.values.shape[2])
+    job.parts = task_count(each_slab)
+    return job.run(job.parts * job.out.shape[0], workers(each_slab * job.out.shape[0]))
+
+
+def reduce_segments(str op, out, initial, values, runs, order, targets):
+    """out[:, targets[r]] = op(initial[:, targets[r]], *values[:, order[runs[r]:runs[r + 1]]])
+
+    The first three are rows of one dtype, as `buffers.as_rows` takes them. `runs` and `order` have
+    one width, and the targets are distinct. Half types round once for each run.
+    """
+    launch(op_named(op), out, initial, values, runs, order, targets)
+
+
+def sum_duplicates(out, values, runs, order=None):
+    """out[r] = sum(values[order[runs[r]:runs[r + 1]]]), where a run of one keeps its bits"""
+    launch(SUM, out, None, values, runs, order, None)

@@ -1,1 +1,0 @@
-# It has nothing for Python.

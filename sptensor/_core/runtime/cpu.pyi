@@ -1,0 +1,8 @@
+L1_BYTES: int
+L2_BYTES: int
+LARGE_L2_BYTES: int
+L3_BYTES: int
+TIERS: tuple[str, ...]
+BOUNDS_CHECKED: bool
+COMPILER_VERSION: str
+VERSION: str

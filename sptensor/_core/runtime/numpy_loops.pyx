@@ -1,0 +1,233 @@
+"""NumPy's own element-wise loops, called by kernels on any thread.
+
+One kernel then serves every ufunc and dtype, and gives NumPy's bits.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+from libcpp.atomic cimport atomic
+
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
+from sptensor._core.runtime.threads cimport Job, share, should_stop, task_count, workers
+
+import numpy as np
+
+
+cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct PyUFuncObject:
+        int nin, nargs, ntypes
+        void** functions
+        void** data
+        const char* types
+
+    enum:
+        NPY_FPE_DIVIDEBYZERO
+        NPY_FPE_INVALID
+        NPY_FPE_OVERFLOW
+        NPY_FPE_UNDERFLOW
+    int PyUFunc_GiveFloatingpointErrors(const char* name, int errors) except -1
+
+
+cdef extern from "<cfenv>" nogil:
+    enum:
+        FE_ALL_EXCEPT
+        FE_DIVBYZERO
+        FE_INVALID
+        FE_OVERFLOW
+        FE_UNDERFLOW
+    int feclearexcept(int flags)
+    int fetestexcept(int flags)
+
+
+cnp.import_array()
+cnp.import_umath()
+
+cdef enum:
+    BLOCK = 1024
+    OVERRUN = 16
+    FOLDED = 1 << 15
+
+
+@cython.final
+cdef class Loop:
+    """A loop with one or two inputs. `dtypes` are theirs and then the result's."""
+
+    cdef void call(
+        self, char* out, Py_ssize_t size, const char* x, Py_ssize_t x_step, const char* y,
+        Py_ssize_t y_step, Py_ssize_t count,
+    ) noexcept nogil:
+        cdef char* arrays[3]
+        cdef npy_intp steps[3]
+        cdef npy_intp length = count
+        arrays[0], arrays[1], arrays[self.inputs] = <char*>x, <char*>y, out
+        steps[0], steps[1], steps[self.inputs] = x_step, y_step, size
+        self.function(arrays, &length, steps, self.data)
+
+
+def find_loop(ufunc, tuple dtypes):
+    """Return the loop of one of NumPy's ufuncs for just these dtypes, or None."""
+    cdef PyUFuncObject* table = <PyUFuncObject*><cnp.ufunc?>ufunc
+    cdef Loop loop
+    cdef int row, k
+    # Integer powers raise from inside the loop, which only the caller's thread may do.
+    if ufunc is np.power and dtypes[0].kind in "iu":
+        return None
+    if table.nin > 2 or table.nargs != table.nin + 1 or table.nargs != len(dtypes):
+        return None
+    for row in range(table.ntypes if table.functions != NULL else 0):
+        numbers = [table.types[row * table.nargs + k] for k in range(table.nargs)]
+        if numbers == [dtype.num for dtype in dtypes] and table.functions[row] != NULL:
+            loop = Loop.__new__(Loop)
+            loop.function = <Function>table.functions[row]
+            loop.data = table.data[row] if table.data != NULL else NULL
+            loop.inputs = table.nin
+            loop.dtypes = dtypes
+            loop.name = ufunc.__name__.encode()
+            return loop
+    return None
+
+
+cdef inline void fetch(
+    char* out, const char* items, const index_t* indices, Py_ssize_t count, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        memcpy(out + k * size, items + indices[k] * size, size)
+
+
+cdef void fetch_by_size(
+    char* out, const char* items, const index_t* indices, Py_ssize_t count, Py_ssize_t size
+) noexcept nogil:
+    if size == 4:
+        fetch(out, items, indices, count, 4)
+    elif size == 8:
+        fetch(out, items, indices, count, 8)
+    else:
+        fetch(out, items, indices, count, size)
+
+
+cdef inline void repeat(
+    char* out, const char* items, Indices runs, Py_ssize_t run, Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t size,
+) noexcept nogil:
+    cdef uint64_t item[2]
+    cdef Py_ssize_t done = 0, end, k
+    while start + done < stop:
+        end = min(runs.at(run + 1), stop) - start
+        memcpy(item, items + run * size, size)
+        # Overrunning a short run spares a mispredicted branch; the next runs write over it.
+        for k in range(OVERRUN):
+            memcpy(out + (done + k) * size, item, size)
+        for k in range(done + OVERRUN, end):
+            memcpy(out + k * size, item, size)
+        done = end
+        run += 1
+
+
+cdef class Work(Job):
+    cdef Loop loop
+    cdef char* out
+    cdef const char* inputs[2]
+    cdef Py_ssize_t steps[2]
+    cdef Indices indices, runs
+    cdef Py_ssize_t size, length, tasks
+    cdef atomic[int] flags
+
+    cdef const char* second(self, char* room, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t size = self.steps[1], run
+        if self.runs.given:
+            run = self.runs.first_at_least(start + 1, 0, self.runs.length) - 1
+            if size == 4:
+                repeat(room, self.inputs[1], self.runs, run, start, stop, 4)
+            elif size == 8:
+                repeat(room, self.inputs[1], self.runs, run, start, stop, 8)
+            else:
+                repeat(room, self.inputs[1], self.runs, run, start, stop, size)
+        elif not self.indices.given:
+            return self.inputs[1] + start * size
+        elif self.indices.is_wide:
+            fetch_by_size(room, self.inputs[1], &self.indices.wide[start], stop - start, size)
+        else:
+            fetch_by_size(room, self.inputs[1], &self.indices.narrow[start], stop - start, size)
+        return room
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef uint64_t room[2 * (BLOCK + OVERRUN)]
+        cdef Py_ssize_t blocks = (self.length + BLOCK - 1) // BLOCK, block, start, stop, steps = 0
+        feclearexcept(FE_ALL_EXCEPT)
+        # Whole blocks, so that an element's place in NumPy's vectors does not depend on threads.
+        for block in range(share(blocks, task, self.tasks), share(blocks, task + 1, self.tasks)):
+            if should_stop(self, &steps, BLOCK):
+                break
+            start = block * BLOCK
+            stop = min(start + BLOCK, self.length)
+            self.loop.call(
+                self.out + start * self.size, self.size, self.inputs[0] + start * self.steps[0],
+                self.steps[0], self.second(<char*>room, start, stop), self.steps[1], stop - start,
+            )
+        self.flags.fetch_or(fetestexcept(FE_ALL_EXCEPT))
+
+
+def apply(Loop loop not None, out, inputs, indices=None, runs=None):
+    """out[:] = loop(*inputs), with the warnings that NumPy would give
+
+    All have the loop's dtypes. An input is plain, an aligned vector, or has no axes and is
+    repeated. The second may instead be a plain vector, which stands for its items at `indices`, or
+    for each of its items repeated over one of the `runs`.
+    """
+    cdef Work job = Work.__new__(Work)
+    cdef int k, flags
+    job.loop = loop
+    job.out = bytes_of(out)
+    job.size = out.itemsize
+    job.length = out.size
+    job.indices = as_indices(indices)
+    job.runs = as_indices(runs)
+    for k, array in enumerate(inputs):
+        job.inputs[k] = cnp.PyArray_BYTES(<cnp.ndarray?>array)
+        job.steps[k] = array.itemsize if array.ndim else 0
+        if array.ndim == 1 and len(array) > 1:
+            job.steps[k] = array.strides[0]
+    job.flags.store(0)
+    job.tasks = task_count(0.8 * job.length)
+    job.run(job.tasks)
+    flags = job.flags.load()
+    flags = (
+        (NPY_FPE_DIVIDEBYZERO if flags & FE_DIVBYZERO else 0)
+        | (NPY_FPE_INVALID if flags & FE_INVALID else 0)
+        | (NPY_FPE_OVERFLOW if flags & FE_OVERFLOW else 0)
+        | (NPY_FPE_UNDERFLOW if flags & FE_UNDERFLOW else 0)
+    )
+    if flags:
+        PyUFunc_GiveFloatingpointErrors(loop.name, flags)
+
+
+cdef class Fold(Job):
+    cdef Loop loop
+    cdef char* out
+    cdef const char* values
+    cdef Py_ssize_t size, length
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef char* total = self.out + task * self.size
+        cdef const char* values = self.values + task * FOLDED * self.size
+        cdef Py_ssize_t count = min(<Py_ssize_t>FOLDED, self.length - task * FOLDED)
+        cdef uint64_t own[2]
+        memcpy(own, values, self.size)
+        self.loop.call(<char*>own, 0, <char*>own, 0, values + self.size, self.size, count - 1)
+        memcpy(total, own, self.size)
+
+
+def reduce_blocks(Loop loop not None, values):
+    """Return the loop's reduction of each fixed piece of a plain array, with no warnings."""
+    cdef Fold job = Fold.__new__(Fold)
+    out = np.empty((values.size + FOLDED - 1) // FOLDED, values.dtype)
+    job.loop = loop
+    job.out = bytes_of(out)
+    job.values = bytes_of(values)
+    job.size = values.itemsize
+    job.length = values.size
+    job.run(len(out), workers(0.3 * job.length))
+    return out

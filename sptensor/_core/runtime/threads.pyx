@@ -1,0 +1,320 @@
+"""How many threads run, and the one parallel loop that every kernel goes through."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport INT64_MAX
+
+import os
+import threading
+
+from sptensor._core.runtime.quota import cgroup_cores, omp_num_threads
+
+
+cdef extern from "pool.h" namespace "sptensor" nogil:
+    struct Tasks:
+        void* context
+        void (*work)(void*, ptrdiff_t) noexcept nogil
+        void (*poll)(void*) noexcept nogil
+        ptrdiff_t count
+
+    cppclass Pool:
+        atomic[unsigned] generation
+        int hire(int wanted)
+        int spare_cores()
+        void run(const Tasks& tasks, int helpers)
+        void retire()
+        void reset()
+
+    int64_t nanoseconds()
+    int usable_cores()
+    bint is_crowded()
+    bint on_main_thread()
+
+
+cdef extern from * nogil:
+    """
+    // threadpoolctl tells this module from any other of its name by this symbol.
+    extern "C" {
+    __attribute__((visibility("default"))) int sptensor_has_threads = SPTENSOR_THREADS;
+    }
+    """
+    bint sptensor_has_threads
+    unsigned long PyThread_get_thread_ident()
+    int pthread_atfork(void (*before)(), void (*in_parent)(), void (*in_child)() noexcept nogil)
+
+
+cdef extern from * nogil:
+    """
+    static Py_ssize_t peek(const Py_ssize_t* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
+    static void publish(Py_ssize_t* at, Py_ssize_t x) { __atomic_store_n(at, x, __ATOMIC_RELEASE); }
+    static bool replace(Py_ssize_t* at, Py_ssize_t old, Py_ssize_t x) {
+      return __atomic_compare_exchange_n(at, &old, x, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+    }
+    """
+    Py_ssize_t peek(const Py_ssize_t* at)
+    void publish(Py_ssize_t* at, Py_ssize_t x)
+    bint replace(Py_ssize_t* at, Py_ssize_t old, Py_ssize_t x)
+
+
+HAS_THREADS = sptensor_has_threads
+MAX_THREADS = 1024
+
+cdef enum:
+    # Taking the GIL can cost a switch interval of 5 ms, so signals are not looked for more often.
+    POLL_NANOSECONDS = 100_000_000
+    # Ctrl-C is noticed between tasks, which cache misses can make far slower than this estimate.
+    LONGEST_TASK_NANOSECONDS = 2_000_000
+    TASKS_FOR_EACH_THREAD = 16
+    SLICES = 16
+    # The least work for a thread that has to take its core from another, such as one of BLAS's.
+    SHARED_GRAIN = 150_000
+    # The same where even the caller has to share a core. Less than about a time slice then gains
+    # nothing, and upsets the scheduling of the threads that BLAS waits for.
+    CROWDED_GRAIN = 1_500_000
+
+cdef Pool pool
+cdef int requested = 0
+cdef int quota = cgroup_cores() or MAX_THREADS
+cdef int from_environment = min(omp_num_threads() or MAX_THREADS, MAX_THREADS)
+# Less work than this, in nanoseconds, does not repay waking a thread.
+cdef double grain = 12000
+
+
+class _ThreadState(threading.local):
+    limit = 0
+    deferred = None
+
+
+cdef object local = _ThreadState()
+
+
+def request(int count):
+    """Ask for `count` threads, or for the default with 0."""
+    global requested
+    requested = count
+
+
+def get_limit():
+    return local.limit
+
+
+def set_limit(count):
+    """Limit the calling thread's calls, as threadpoolctl does, or lift the limit with 0."""
+    local.limit = min(count, MAX_THREADS)
+
+
+def set_grain(double nanoseconds):
+    """Let tests send small inputs down the threaded paths. Returns the former grain."""
+    global grain
+    former, grain = grain, nanoseconds
+    return former
+
+
+cdef bint splits_everything() noexcept:
+    """Whether a test has asked for the threaded paths, whether or not they pay."""
+    return grain <= 1
+
+
+cpdef int available() except -1:
+    if not sptensor_has_threads:
+        return 1
+    cdef int limit = local.limit
+    if requested:
+        return min(requested, limit or requested)
+    # As in OpenMP, a limit set at run time replaces the environment's.
+    return min(usable_cores(), quota, limit or from_environment)
+
+
+cpdef Py_ssize_t workers(double nanoseconds) except -1:
+    """How many threads work that would take one thread this long can keep busy."""
+    if nanoseconds < 2 * grain:
+        return 1
+    cdef Py_ssize_t threads = 1 + pool.hire(<int>min(<double>available(), nanoseconds / grain) - 1)
+    if threads == 1 or splits_everything() or threads <= 1 + pool.spare_cores():
+        return threads
+    cdef double least = CROWDED_GRAIN if is_crowded() else SHARED_GRAIN
+    return min(max(<Py_ssize_t>(nanoseconds / least), 1 + pool.spare_cores()), threads)
+
+
+cpdef Py_ssize_t task_count(double nanoseconds) except -1:
+    """Like `workers`, with several tasks to each, so that a late or slow one holds nobody up."""
+    cdef double threads = workers(nanoseconds), tasks = 1
+    if threads > 1:
+        tasks = min(threads * TASKS_FOR_EACH_THREAD, nanoseconds / grain)
+    return <Py_ssize_t>max(tasks, nanoseconds / LONGEST_TASK_NANOSECONDS)
+
+
+@cython.final
+cdef class uninterrupted:
+    """A block that writes in place. Ctrl-C during one of its kernels is raised when it ends."""
+
+    cdef object outer
+
+    def __enter__(self):
+        self.outer, local.deferred = local.deferred, []
+
+    def __exit__(self, kind, error, traceback):
+        deferred, local.deferred = local.deferred, self.outer
+        if deferred:
+            raise deferred[0]
+
+
+cdef void do_task(void* job, ptrdiff_t task) noexcept nogil:
+    if not (<Job>job).cancelled.load():
+        (<Job>job).work(task)
+
+
+cdef void poll(void* job) noexcept nogil:
+    (<Job>job).is_cancelled()
+
+
+cdef class Job:
+    """A kernel's arguments. Its tasks run in any order, on any thread, without the GIL.
+
+    No task may wait for another, since one thread may have to do them all.
+    """
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        pass
+
+    cdef Py_ssize_t next_round(self) noexcept nogil:
+        """How many more tasks to run, now that all so far have finished."""
+        return 0
+
+    cdef bint is_cancelled(self) noexcept nogil:
+        """Whether a signal handler has raised. If so, a task may return with its work undone."""
+        if PyThread_get_thread_ident() != self.caller or self.cancelled.load():
+            return self.cancelled.load()
+        cdef int64_t now = nanoseconds()
+        if now < self.next_poll:
+            return False
+        if self.next_poll and not on_main_thread():
+            self.next_poll = INT64_MAX  # Python runs no handler here.
+            return False
+        if self.next_poll:
+            with gil:
+                self.handle_signals()
+        self.next_poll = nanoseconds() + POLL_NANOSECONDS
+        return self.cancelled.load()
+
+    cdef void handle_signals(self) noexcept:
+        cdef unsigned generation = pool.generation.load()
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            if local.deferred is None:
+                self.interruption = error
+            else:
+                local.deferred.append(error)
+        if pool.generation.load() != generation and self.interruption is None:
+            self.interruption = RuntimeError(
+                "a signal handler forked during this call, whose threads the child does not have"
+            )
+        self.cancelled.store(self.interruption is not None)
+
+    cdef int run(self, Py_ssize_t tasks, Py_ssize_t threads=0) except -1:
+        """Do the tasks. Give `threads`, from `workers`, unless that is where `tasks` is from."""
+        cdef Tasks offered = Tasks(<void*>self, do_task, poll, tasks)
+        cdef int helpers = 0
+        if tasks > 1:
+            helpers = pool.hire(min(threads or tasks, available()) - 1)
+        self.caller = PyThread_get_thread_ident()
+        with nogil:
+            while offered.count:
+                pool.run(offered, helpers)
+                offered.count = 0 if self.cancelled.load() else self.next_round()
+        if self.interruption is None:
+            self.handle_signals()
+        if self.interruption is not None:
+            try:
+                raise self.interruption
+            finally:
+                self.interruption = None
+        return 0
+
+
+cdef class OwnerJob(Job):
+    """A job that divides the result into parts, each of which reads all the input in order.
+
+    This owner-computes scheme keeps the order of addition, but one thread doing the parts in turn
+    would read the input once for each. So the caller starts alone, on all parts at once, and the
+    parts separate only when a worker has joined.
+
+    Set `length`, that of the input, and then call `run_parts`, or `run` for plain tasks.
+    """
+
+    cdef void work_on_part(self, Py_ssize_t part) noexcept nogil:
+        """Do `slice_for(part)`. While the job is `alone`, part 0 stands for them all."""
+
+    cdef Slice slice_for(self, Py_ssize_t part) noexcept nogil:
+        return self.slices[part] if self.slices.size() else Slice(0, self.length)
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t step = self.length // SLICES + 1, part, start
+        if not self.slices.size():
+            self.work_on_part(task)
+        elif self.alone and task:
+            self.joined.store(True)
+        elif self.alone:
+            self.start_alone()
+        else:
+            part = self.take_part()
+            while part >= 0 and not self.is_cancelled():
+                start = self.slices[part].stop
+                self.slices[part] = Slice(start, min(start + step, self.length))
+                self.work_on_part(part)
+                publish(&self.offers[part], self.slices[part].stop)
+                part = self.take_part()
+
+    cdef void start_alone(self) noexcept nogil:
+        """Go on in growing slices, so that a worker is soon noticed and seldom looked for."""
+        cdef Py_ssize_t start = 0, step = self.length // (64 * SLICES) + 1, stop
+        while start < self.length and not self.is_cancelled():
+            stop = min(start + step, self.length)
+            self.slices.assign(self.slices.size(), Slice(start, stop))
+            self.work_on_part(0)
+            start, step = stop, min(2 * step, self.length // SLICES + 1)
+            if self.joined.load():
+                return
+
+    cdef Py_ssize_t take_part(self) noexcept nogil:
+        """Return the free part that is furthest behind, or -1.
+
+        With more parts than threads, a slow thread then holds up none for long.
+        """
+        cdef Py_ssize_t best, least, start, part
+        while True:
+            best, least = -1, self.length
+            for part in range(<Py_ssize_t>self.offers.size()):
+                start = peek(&self.offers[part])
+                if start < least:
+                    best, least = part, start
+            # A part that is being worked on looks finished.
+            if best < 0 or replace(&self.offers[best], least, self.length):
+                return best
+
+    cdef Py_ssize_t next_round(self) noexcept nogil:
+        if not self.alone or self.slices[0].stop == self.length:
+            return 0
+        self.alone = False
+        self.offers.assign(self.slices.size(), self.slices[0].stop)
+        return self.threads
+
+    cdef int run_parts(self, Py_ssize_t parts, Py_ssize_t threads) except -1:
+        self.alone, self.threads = True, threads
+        self.slices.resize(parts)
+        self.joined.store(splits_everything())
+        return self.run(threads)
+
+
+cdef void forget_workers() noexcept nogil:
+    pool.reset()
+
+
+def _retire_workers():
+    # From 3.12, Python warns of a fork in a process that has other threads.
+    pool.retire()
+
+
+pthread_atfork(NULL, NULL, forget_workers)
+os.register_at_fork(before=_retire_workers)

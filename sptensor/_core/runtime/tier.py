@@ -1,0 +1,52 @@
+"""The kernels of the best SIMD tier that this processor runs, or of the one asked for."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from sptensor._core.runtime.cpu import TIERS
+
+if TYPE_CHECKING:
+    from sptensor._core.kernels.simd import (
+        argminmax,
+        axis_reduce,
+        densify,
+        merge_path,
+        mttkrp,
+        radix_sort,
+        ranges,
+        scatter,
+        scatter_product,
+        sddmm,
+        segments,
+        spmm,
+    )
+
+__all__ = [
+    "TIER",
+    "argminmax",
+    "axis_reduce",
+    "densify",
+    "merge_path",
+    "mttkrp",
+    "radix_sort",
+    "ranges",
+    "scatter",
+    "scatter_product",
+    "sddmm",
+    "segments",
+    "spmm",
+]
+
+TIER = os.environ.get("SPTENSOR_SIMD") or TIERS[-1]
+if TIER not in TIERS:
+    raise ImportError(
+        f"SPTENSOR_SIMD is {TIER!r}, but this build on this processor runs {' and '.join(TIERS)}"
+    )
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(name)
+    return import_module(f"sptensor._core.kernels.{TIER.replace('-', '_')}.{name}")

@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def try_small_sum(index: object, values: object, size: object) -> NDArray[Any] | None: ...
+def try_small_add(out: object, index: object, values: object, axis: object) -> bool: ...

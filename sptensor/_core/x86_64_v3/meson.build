@@ -1,9 +1,0 @@
-foreach name : tiered_modules
-  py.extension_module(
-    name,
-    translated[name],
-    cpp_args: cpp_flags + x86_64_v3_flags,
-    install: true,
-    subdir: 'sptensor/_core/x86_64_v3',
-  )
-endforeach
