@@ -20,7 +20,7 @@ binding = custom_target(
   output: 'binding.cpp',
   depfile: 'binding.cpp.dep',
   command: [
-    cython, cython_flags, '--module-name', 'sptensor._gpu.binding',
+    cython, cython_flags, '--module-name', 'sptensor._backend.cuda.binding',
     '@INPUT@', '--output-file', '@OUTPUT@',
   ],
 )
@@ -59,7 +59,7 @@ if has_cuda
     link_language: 'cpp',
     link_with: kernels,
     install: true,
-    subdir: 'sptensor/_gpu',
+    subdir: 'sptensor/_backend/cuda',
   )
 endif
 

@@ -63,7 +63,7 @@ tests:
       imports:
         - sptensor
         - if: cuda
-          then: sptensor._gpu.binding
+          then: sptensor._backend.cuda.binding
       pip_check: true
   - files:
       source:

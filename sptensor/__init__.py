@@ -4,33 +4,25 @@ import importlib as _importlib
 import types as _types
 
 try:
-    from sptensor._core.cpu import VERSION as __version__
+    from sptensor._core.runtime.cpu import VERSION as __version__
 except ModuleNotFoundError as _error:
-    if _error.name != "sptensor._core.cpu":
+    if _error.name != "sptensor._core.runtime.cpu":
         raise
     raise ImportError(
         f"sptensor was imported from its source tree, {__path__[0]}, which holds no compiled "
         "code. Install it with `pip install .` and start Python in another folder, or with -P."
     ) from None
 
-from sptensor import _dask_chunks, _numpy_functions, _threadpoolctl, checks, cuda, testing  # noqa: F401
-from sptensor._axes import broadcast_to, expand_dims, moveaxis, permute_dims, squeeze, swapaxes
-from sptensor._base import sparray
-from sptensor._compare import array_equal
-from sptensor._compressed import csc_array, csr_array
-from sptensor._construct import asarray, issparse, sparse_tensor
-from sptensor._coo import coo_array
-from sptensor._files.matrix_market import mminfo, mmread, mmwrite
-from sptensor._files.npz import load_npz, save_npz
-from sptensor._files.tns import read_tns, write_tns
-from sptensor._ops.cautions import SparseEfficiencyWarning
-from sptensor._patterns import diags_array, eye_array, find, random_array, tril, triu, zeros
-from sptensor._plans import AssemblyPlan, ScatterPlan
-from sptensor._products import einsum, matmul, sampled_matmul, tensordot
-from sptensor._scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
-from sptensor._settings import get_num_threads, set_num_threads, show_config
-from sptensor._spy import spy
-from sptensor._stacking import (
+from sptensor import checks, cuda, testing  # noqa: F401
+from sptensor._api.axes import broadcast_to, expand_dims, moveaxis, permute_dims, squeeze, swapaxes
+from sptensor._api.compare import array_equal
+from sptensor._api.conversion import asarray, issparse, sparse_tensor
+from sptensor._api.creation import diags_array, eye_array, find, random_array, tril, triu, zeros
+from sptensor._api.plans import AssemblyPlan, ScatterPlan
+from sptensor._api.products import einsum, matmul, sampled_matmul, tensordot
+from sptensor._api.scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
+from sptensor._api.settings import get_num_threads, set_num_threads, show_config
+from sptensor._api.stacking import (
     block_array,
     block_diag,
     concatenate,
@@ -40,6 +32,15 @@ from sptensor._stacking import (
     stack,
     vstack,
 )
+from sptensor._arguments.messages import SparseEfficiencyWarning
+from sptensor._arrays.base import sparray
+from sptensor._arrays.compressed import csc_array, csr_array
+from sptensor._arrays.coo import coo_array
+from sptensor._interop import hooks as _hooks  # noqa: F401
+from sptensor._interop.plot import spy
+from sptensor._io.matrix_market import mminfo, mmread, mmwrite
+from sptensor._io.npz import load_npz, save_npz
+from sptensor._io.tns import read_tns, write_tns
 
 __all__ = [
     "AssemblyPlan",

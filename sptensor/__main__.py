@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 import sptensor as st
-from sptensor._files.streams import suffixes
-from sptensor._files.tns import HEADERS
+from sptensor._io.streams import suffixes
+from sptensor._io.tns import HEADERS
 
 _FORMATS = {".mtx": "mtx", ".mm": "mtx", ".tns": "tns", ".ttx": "tns", ".npz": "npz"}
 _READ_OPTIONS = ("shape", "base", "dtype")

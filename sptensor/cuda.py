@@ -1,6 +1,6 @@
 """Whether sptensor can use a GPU. `show_config` says why, if it cannot."""
 
-from sptensor._gpu import runtime as _runtime
+from sptensor._backend.cuda import runtime as _runtime
 
 __all__ = ["device_count", "is_available"]
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._base import sparray
-from sptensor._construct import asarray
+from sptensor._api.conversion import asarray
+from sptensor._arrays.base import sparray
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype
-from sptensor._ops.formats import scalar_entries
-from sptensor._ops.unions import aligned
+from sptensor._structure.convert import scalar_entries
+from sptensor._structure.union import aligned
 from sptensor._typing import Array
 
 __all__ = ["assert_allclose", "assert_equal"]
@@ -76,7 +76,7 @@ def _entries(what: str, value: Any) -> Coordinates:
         if isinstance(storage, Coordinates):
             widths = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
         else:
-            widths = [coordinate_dtype([storage.line_length]), index_dtype(array.nnz)]
+            widths = [coordinate_dtype([storage.minor_size]), index_dtype(array.nnz)]
         if [index.dtype for index in storage.index_arrays] != widths:
             raise AssertionError(
                 f"{what} is not sound: its indices do not have the dtypes {widths}"

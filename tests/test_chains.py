@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from hypothesis.extra import numpy as arrays
-from samples import DTYPES, assert_close, dense_of, exact_array, wide
+from support.samples import DTYPES, assert_close, dense_of, exact_array, wide
 
 import sptensor as st
-from sptensor._core.tier import union
+from sptensor._core.runtime.tier import merge_path
 
 SIZES = some.sampled_from([1, 2, 3, 3, 4, 5, 2, 0])
 
@@ -95,7 +95,7 @@ def assign(draw, a, d):
     except IndexError:
         return a, d
     dense = dense_of(value)
-    # Through flat positions, so that the last of repeated picks wins whatever NumPy's loop order.
+    # Through flat positions, so that the last of repeated indices wins whatever NumPy's loop order.
     places = np.arange(d.size).reshape(d.shape)[key]
     d.reshape(-1)[places.ravel()] = np.broadcast_to(dense, places.shape).ravel()
     before = a.format, a.dense_ndim
@@ -246,9 +246,9 @@ STEPS = [
 
 @pytest.fixture
 def small_chunks():
-    former = union.set_chunk(3)
+    former = merge_path.set_chunk_size(3)
     yield
-    union.set_chunk(former)
+    merge_path.set_chunk_size(former)
 
 
 def run_chain(draw, steps):

@@ -1,11 +1,11 @@
-"""Inputs that change under a call, by another thread's doing or SciPy's."""
+"""Inputs that another thread, or SciPy, modifies while they are in use."""
 
 import threading
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from samples import assert_holds, assert_sound, every_format, random_array, run_python
+from support.samples import assert_holds, assert_sound, every_format, random_array, run_python
 
 import sptensor as st
 
@@ -33,7 +33,7 @@ CALLS = [
 ]
 REWRITING = """
     import sys, threading, numpy as np, sptensor as st
-    from sptensor._core import threads
+    from sptensor._core.runtime import threads
     threads.set_grain(1)
     st.set_num_threads(8)
     sys.setswitchinterval(1e-5)

@@ -2,18 +2,24 @@
 
 A storage never changes, apart from the numbers in `data`. An array changes by taking a new one in
 a single assignment, so a failed call leaves nothing half done and a reader sees no mixture. The
-constructors here trust their caller; `_ops.adopt` validates what users give.
+constructors here trust their caller; `_ops.construct` validates what users give.
 """
 
 import numpy as np
 
-from sptensor import _gpu
-from sptensor._core import gather
-from sptensor._core.order import order_of
-from sptensor._core.pages import empty, seal
+from sptensor._core.kernels import gather
+from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.runtime.pages import empty, seal
 
 cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
 cdef tuple DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
+cdef object cpu = None, cuda = None
+
+
+def set_backends(for_cpu, for_cuda):
+    """Name the backends that storage hands out. They import this module, so it cannot."""
+    global cpu, cuda
+    cpu, cuda = for_cpu, for_cuda
 
 
 def index_dtype(largest):
@@ -29,11 +35,11 @@ def coordinate_dtype(sizes):
     return INT32
 
 
-cdef object own(array, Storage source):
+cdef object unshared_array(array, Storage source):
     parts = source.data, *source.index_arrays
     if not isinstance(array, NDARRAY):
-        shared = not array.size or _gpu.arrays.overlaps(array, parts)
-        return _gpu.arrays.copy(array) if shared else array
+        shared = not array.size or cuda.overlaps(array, parts)
+        return cuda.copy_array(array) if shared else array
     if source.on_gpu:
         return array
     for part in parts:
@@ -49,7 +55,13 @@ cdef class Storage:
     cdef readonly tuple shape
     cdef readonly object data
     cdef readonly object known_order
-    cdef readonly bint on_gpu
+    cdef readonly object backend
+    cdef bint on_gpu
+
+    cdef void hold(self, data):
+        self.data = data
+        self.on_gpu = not isinstance(data, NDARRAY)
+        self.backend = cuda if self.on_gpu else cpu
 
     @property
     def gpu(self):
@@ -68,7 +80,7 @@ cdef class Storage:
         return self.known_order
 
     def copy(self):
-        return self.apart_from(self)
+        return self.unshared(self)
 
 
 cdef class Coordinates(Storage):
@@ -82,8 +94,7 @@ cdef class Coordinates(Storage):
         self.permuted = permuted
         self.format = "coo"
         self.shape = shape
-        self.data = data
-        self.on_gpu = not isinstance(data, NDARRAY)
+        self.hold(data)
         self.coords = tuple(coords) if self.on_gpu else tuple([seal(index) for index in coords])
         self.known_order = order
 
@@ -96,23 +107,22 @@ cdef class Coordinates(Storage):
         return self.coords
 
     def find_order(self):
-        find = _gpu.indices.order_of if self.on_gpu else order_of
-        return find(self.coords, len(self.data))
+        return self.backend.order_of(self.coords, len(self.data))
 
     def with_data(self, data):
         return Coordinates(data, self.coords, self.shape, self.known_order, self.permuted)
 
-    def apart_from(self, source):
+    def unshared(self, source):
         """Return this storage with a copy of whatever it shares with `source`."""
-        coords = [own(index, source) for index in self.coords]
-        data = own(self.data, source)
+        coords = [unshared_array(index, source) for index in self.coords]
+        data = unshared_array(self.data, source)
         return Coordinates(data, coords, self.shape, self.known_order, self.permuted)
 
 
 cdef class Compressed(Storage):
-    """Line i holds data[k] at indices[k], for indptr[i] <= k < indptr[i + 1].
+    """Major slice i holds data[k] at indices[k], for indptr[i] <= k < indptr[i + 1].
 
-    The lines are rows for "csr" and columns for "csc". A 1-D array is one row.
+    The major axis is the rows for "csr" and the columns for "csc". A 1-D array is one row.
     """
 
     cdef readonly object indices, indptr
@@ -120,8 +130,7 @@ cdef class Compressed(Storage):
     def __init__(self, format, data, indices, indptr, tuple shape, order=None):
         self.format = "csc" if format == "csc" else "csr"  # It may be of a subclass of str.
         self.shape = shape
-        self.data = data
-        self.on_gpu = not isinstance(data, NDARRAY)
+        self.hold(data)
         self.indices = indices if self.on_gpu else seal(indices)
         self.indptr = indptr if self.on_gpu else seal(indptr)
         self.known_order = order
@@ -135,25 +144,40 @@ cdef class Compressed(Storage):
         return self.indices, self.indptr
 
     @property
-    def lines(self):
+    def major_size(self):
         return len(self.indptr) - 1
 
     @property
-    def line_length(self):
+    def minor_size(self):
         return self.shape[0 if self.format == "csc" else len(self.shape) - 1]
 
     def find_order(self):
-        find = _gpu.indices.order_of if self.on_gpu else order_of
-        return find((self.indices,), len(self.data), self.indptr)
+        return self.backend.order_of((self.indices,), len(self.data), self.indptr)
 
     def with_data(self, data):
         return Compressed(
             self.format, data, self.indices, self.indptr, self.shape, self.known_order
         )
 
-    def apart_from(self, source):
-        parts = [own(part, source) for part in (self.data, self.indices, self.indptr)]
+    def unshared(self, source):
+        parts = [unshared_array(part, source) for part in (self.data, self.indices, self.indptr)]
         return Compressed(self.format, *parts, self.shape, self.known_order)
+
+
+def to_coordinates(Storage storage):
+    """Return COO storage with the same entries in the same order, sharing the values."""
+    if isinstance(storage, Coordinates):
+        return storage
+    cdef Compressed matrix = storage
+    data, shape, order = matrix.data, matrix.shape, matrix.known_order
+    dtype = coordinate_dtype(shape)
+    minor = matrix.backend.cast_dense(matrix.indices, dtype)
+    if len(shape) == 1:
+        return Coordinates(data, [minor], shape, order)
+    major = matrix.backend.expand_indptr(matrix.indptr, len(data), dtype)
+    if matrix.format == "csc":
+        return Coordinates(data, [minor, major], shape, None, order == CANONICAL)
+    return Coordinates(data, [major, minor], shape, order)
 
 
 cpdef object gpu_of(value):
@@ -174,3 +198,21 @@ def on_any_gpu(*values):
         if gpu_of(value) is not None:
             return True
     return False
+
+
+def backend_of(value):
+    """Return the backend for storage or any library's dense array. Python values get the CPU's."""
+    return cpu if gpu_of(value) is None else cuda
+
+
+def no_kernel(function):
+    return NotImplementedError(
+        f'{function}: there is no GPU kernel for this; call to_device("cpu") first'
+    )
+
+
+def require_cpu(function, value):
+    """Return storage or a dense array, unless it is on a GPU."""
+    if gpu_of(value) is not None:
+        raise no_kernel(function)
+    return value

@@ -1,1 +1,1 @@
-"""Operations on storage: they settle shape and dtype, allocate, and call kernels."""
+"""Operations: storage in, storage out. They settle shape and dtype, and call kernels."""

@@ -9,14 +9,14 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
-from sptensor._base import sparray
-from sptensor._files.npz import load_npz, save_npz
-from sptensor._files.saved import sparse_storage
-from sptensor._files.streams import path_of
-from sptensor._ops.values import as_dtype
-from sptensor._patterns import zeros
+from sptensor._api.creation import zeros
+from sptensor._arguments.values import as_dtype
+from sptensor._arrays.base import sparray
+from sptensor._arrays.holder import wrap
+from sptensor._io.arguments import sparse_storage
+from sptensor._io.npz import load_npz, save_npz
+from sptensor._io.streams import path_of
 from sptensor._typing import Shape
-from sptensor._wrapping import wrap
 from sptensor.dask import _manifest
 from sptensor.dask._graphs import array_of, da, dask, grid, known_chunks
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._extras import require
+from sptensor._arguments.extras import require
 from sptensor._typing import DType, Shape
 
 dask = require("dask", "dask")

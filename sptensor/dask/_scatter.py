@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sptensor import _scatter
-from sptensor._base import sparray
-from sptensor._coo import coo_array
+from sptensor._api import scatter
+from sptensor._arguments.indices import as_integers
+from sptensor._arguments.shapes import as_size
+from sptensor._arguments.values import as_values
+from sptensor._arrays.base import sparray
+from sptensor._arrays.coo import coo_array
 from sptensor._core.dtypes import accumulator
-from sptensor._ops.indices import as_integers
-from sptensor._ops.shapes import as_size
-from sptensor._ops.values import as_values
 from sptensor._typing import Array, DType
 from sptensor.dask._graphs import array_of, as_chunks, da, dask, grid, known_chunks
 
@@ -91,7 +91,7 @@ def _aligned(index: Any, values: Any) -> tuple[Any, Any]:
     if isinstance(getattr(values, "_meta", None), sparray):
         raise TypeError(f"{_FUNCTION}: {_VALUES} has sparse chunks, but must be dense")
     # This refuses a dtype now, and not in a worker.
-    _scatter.sparse_to_dense(np.zeros(1, index.dtype), np.zeros(1, values.dtype), 1)
+    scatter.sparse_to_dense(np.zeros(1, index.dtype), np.zeros(1, values.dtype), 1)
     if not isinstance(values, da.Array):
         rows = index.chunks[0] if isinstance(index, da.Array) else -1
         values = da.from_array(values, (rows, *values.shape[1:]))
@@ -121,7 +121,7 @@ def _sum_chunk(index: Array, values: Array, start: int, size: int) -> sparray:
     shape = (size, *values.shape[1:])
     if size > len(index):
         return coo_array((values, (index,)), shape).coalesce()
-    return coo_array((_scatter.sparse_to_dense(index, values, size), (np.arange(size),)), shape)
+    return coo_array((scatter.sparse_to_dense(index, values, size), (np.arange(size),)), shape)
 
 
 def _add(*sums: sparray) -> sparray:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sptensor._base import sparray
-from sptensor._files.saved import sparse_storage
-from sptensor._wrapping import wrap
+from sptensor._arrays.base import sparray
+from sptensor._arrays.holder import wrap
+from sptensor._io.arguments import sparse_storage
 from sptensor.dask._graphs import Chunks, array_of, as_chunks, da, dask, grid
 
 

@@ -1,6 +1,6 @@
 """Scatter and sparse products on PyTorch's tensors, with gradients."""
 
-from sptensor._extras import require as _require
+from sptensor._arguments.extras import require as _require
 
 _require("torch", "torch")
 

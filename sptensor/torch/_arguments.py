@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from sptensor._backend import devices
 from sptensor._core.checks import Arg, check_same_device
-from sptensor._ops import devices, tensors
+from sptensor._ops.construct import tensors
 
 _WORKERS = re.compile(r"^(scatter|scatter_reduce|sampled_matmul)(?=: )")
 
@@ -31,10 +32,7 @@ def borrowed(function: str, **given: torch.Tensor) -> Iterator[list[Any]]:
         for position, (name, tensor) in enumerate(given.items(), 1)
     ]
     try:
-        if not any(tensor.is_cuda for tensor in given.values()):
-            yield [arg.value for arg in args]
-            return
-        with devices.gpu_call(function, *args) as call:
+        with devices.open_call(function, *args) as call:
             yield [call.borrow(arg, arg.value) for arg in args]
     except Exception as error:
         rename(error, function)

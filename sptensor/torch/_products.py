@@ -11,16 +11,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import sptensor
+from sptensor._api.conversion import issparse
+from sptensor._api.products import sampled_matmul
+from sptensor._arguments import formats
+from sptensor._arrays.gate import matrix_product
+from sptensor._backend.cpu.arrays import copy_array
+from sptensor._core import storage
 from sptensor._core.checks import Arg, check_dim, check_dim_range, check_size
-from sptensor._core.order import CANONICAL
+from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, index_dtype
-from sptensor._ops import foreign, formats, forms, tensors
-from sptensor._ops.matmul import result_shape
-from sptensor._ops.values import copy_of
-from sptensor._wrapping import matrix_product
+from sptensor._interop.torch import (
+    is_differentiated,
+    is_stored_values,
+    is_transformed,
+    outside_transforms,
+)
+from sptensor._interop.torch_operators import Operator, define
+from sptensor._ops.construct import foreign, parse, tensors
+from sptensor._ops.products.matmul import result_shape
+from sptensor._typing import AnyStorage
 from sptensor.torch._arguments import borrowed, check_dense
-from sptensor.torch._operators import Operator, define
 
 Pattern = tuple[str, Tensor, Tensor]
 _WORTH_THREADS = 1 << 17  # Bytes.
@@ -43,6 +53,7 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     Examples
     --------
     >>> weights = torch.tensor([2.0, 3.0], requires_grad=True)
+    >>> import sptensor
     >>> a = sptensor.csr_array([[0, 1], [1, 0]])
     >>> spmm(a, torch.tensor([1.0, 10.0]), values=weights).sum().backward()
     >>> weights.grad
@@ -59,8 +70,8 @@ def _operands(
     function: str, a: Any, b: Tensor, values: Tensor | None
 ) -> tuple[Pattern, Tensor, Tensor]:
     # torch.func would try to wrap a CSR tensor that the function only captured, and it cannot.
-    is_argument = isinstance(a, Tensor) and tensors.is_transformed(a)
-    with nullcontext() if is_argument else torch._C._DisableFuncTorch():
+    is_argument = isinstance(a, Tensor) and is_transformed(a)
+    with nullcontext() if is_argument else outside_transforms():
         pattern, own = _taken_apart(function, a, differentiable=values is None)
     values = own if values is None else values
     check_dense(function, a=own, b=b, values=values)
@@ -72,13 +83,9 @@ def _operands(
     # through one of our arrays. The copies are made here, as a compiled graph would drop them.
     # They can also be conjugated, which the values of a complex CSR tensor cannot.
     recording = torch.is_grad_enabled()
-    keep_values = recording and _is_differentiated(b)
-    keep_b = recording and _is_stored_values(b) and _is_differentiated(values)
+    keep_values = recording and is_differentiated(b)
+    keep_b = recording and is_stored_values(b) and is_differentiated(values)
     return pattern, _cast(values, dtype, keep_values), _cast(b, dtype, keep_b)
-
-
-def _is_stored_values(tensor: Tensor) -> bool:
-    return tensor._base is not None and tensor._base.layout != torch.strided
 
 
 def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
@@ -87,21 +94,15 @@ def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
     if not copy:
         return tensor
     large = tensor.is_cpu and tensor.nbytes >= _WORTH_THREADS
-    if not large or tensors.is_transformed(tensor) or _is_differentiated(tensor):
+    if not large or is_transformed(tensor) or is_differentiated(tensor):
         return tensor.clone()
-    with torch._C._DisableFuncTorch():  # PyTorch's threads would go on spinning during the product.
-        return tensors.from_array(copy_of(tensors.memory_of("spmm", "an operand", tensor)))
-
-
-def _is_differentiated(tensor: Tensor) -> bool:
-    while torch._C._functorch.is_batchedtensor(tensor):
-        tensor = torch._C._functorch.get_unwrapped(tensor)
-    return tensor.requires_grad or tensors.is_transformed(tensor) or tensors.has_tangent(tensor)
+    with outside_transforms():  # PyTorch's threads would go on spinning during the product.
+        return tensors.from_array(copy_array(tensors.memory_of("spmm", "an operand", tensor)))
 
 
 def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, Tensor]:
     what = "argument #1 'a'"
-    is_ours = sptensor.issparse(a)
+    is_ours = issparse(a)
     if not is_ours and not (isinstance(a, Tensor) and foreign.is_sparse(a)):
         given = "a dense tensor" if isinstance(a, Tensor) else type(a).__name__
         raise TypeError(
@@ -117,11 +118,11 @@ def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, 
     format = foreign.torch_format(function, what, a)
     if format != "coo":
         (first, second), data = foreign.compressed_indices(a, format), a.values()
-    elif differentiable and _is_differentiated(a):
+    elif differentiable and is_differentiated(a):
         if not a.is_coalesced():
             # Merging could hide a stray index, but only merged values have a gradient.
-            with torch._C._DisableFuncTorch():
-                forms.from_array(function, what, torch.func.debug_unwrap(a).detach())
+            with outside_transforms():
+                parse.from_array(function, what, torch.func.debug_unwrap(a).detach())
             a = a.coalesce()
         (first, second), data = a.indices(), a.values()
     else:
@@ -141,10 +142,10 @@ def _transposed(format: str, first: Tensor, second: Tensor) -> Pattern:
 
 def _validated(
     format: str, first: Any, second: Any, data: Any, shape: tuple[int, int]
-) -> formats.AnyStorage:
+) -> AnyStorage:
     formats.check_format_name("spmm", "'format'", format)
     parts = (data, (first, second)) if format == "coo" else (data, first, second)
-    return forms.build("spmm", format, parts, shape, None, False)
+    return parse.build("spmm", format, parts, shape, None, False)
 
 
 def _product_kernel(
@@ -221,10 +222,10 @@ def _sampled_kernel(
     """Return left[i] @ right[j] for each stored entry (i, j), in their order."""
     with borrowed("spmm", first=first, second=second, left=left, right=right) as arrays:
         shape = len(left), len(right)
-        entries = formats.to_coordinates(_validated(format, arrays[0], arrays[1], arrays[0], shape))
+        entries = storage.to_coordinates(_validated(format, arrays[0], arrays[1], arrays[0], shape))
         # Called canonical so that it is neither sorted nor merged: each entry has a gradient.
         pattern = Coordinates(entries.data, entries.coords, shape, CANONICAL)
-        return tensors.from_array(sptensor.sampled_matmul(pattern, arrays[2], arrays[3].T).data)
+        return tensors.from_array(sampled_matmul(pattern, arrays[2], arrays[3].T).data)
 
 
 def _sampled_shape(

@@ -6,15 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import sptensor
-from sptensor import _gpu
-from sptensor._ops import tensors
-from sptensor._ops.shapes import LONGEST_AXIS, as_axis, as_size
-from sptensor._ops.targets import as_targets
-from sptensor._ops.values import plain, take
-from sptensor._plans import ScatterPlan
+from sptensor._api import scatter as api
+from sptensor._api.plans import ScatterPlan
+from sptensor._arguments.shapes import LONGEST_AXIS, as_axis, as_size
+from sptensor._core.storage import backend_of
+from sptensor._interop.torch_operators import define
+from sptensor._ops.construct import tensors
 from sptensor.torch._arguments import borrowed, check_dense, rename
-from sptensor.torch._operators import define
 
 _OPS = ("sum", "mean", "min", "max")
 _SHORT_GROUP = 256  # Adding this many float32 values in order loses little.
@@ -133,7 +131,7 @@ def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axi
     if op == "total":
         return _total(index, values, size, axis)
     with borrowed("scatter", index=index, values=values) as arrays:
-        result = sptensor.scatter_reduce(arrays[0], arrays[1], op, size=size, axis=axis)
+        result = api.scatter_reduce(arrays[0], arrays[1], op, size=size, axis=axis)
         return tensors.from_array(result)
 
 
@@ -206,11 +204,11 @@ _reduce = define(
 
 def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
     with borrowed("scatter", index=index, values=values) as (given, array):
-        adopt_index = _gpu.targets.from_array if index.is_cuda else as_targets
-        targets = adopt_index("scatter", "argument #1 'index'", given)
+        backend = backend_of(given)
+        targets = backend.as_scatter_index("scatter", "argument #1 'index'", given)
         targets.check(targets.rows(array.shape[axis], "'values' has {} slices"))
         if not axis:
-            return tensors.from_array(take(plain(array), targets.index))
+            return tensors.from_array(backend.take(backend.as_contiguous(array), targets.index))
     return values.index_select(axis, index.long()).contiguous()
 
 
@@ -251,10 +249,10 @@ _gather = define(
 
 
 def _softmax_kernel(index: Tensor, values: Tensor, size: int | None) -> Tensor:
-    if values.is_cuda:
-        return _composed_softmax(index, values, size)
     with borrowed("scatter_softmax", index=index, values=values) as arrays:
-        return tensors.from_array(sptensor.scatter_softmax(arrays[0], arrays[1], size=size))
+        if backend_of(arrays[1]).HAS_SOFTMAX:
+            return tensors.from_array(api.scatter_softmax(arrays[0], arrays[1], size=size))
+    return _composed_softmax(index, values, size)
 
 
 def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:

@@ -1,0 +1,25 @@
+"""Comparing whole arrays."""
+
+from typing import Any
+
+from sptensor._arrays.holder import unwrap
+from sptensor._backend import devices
+from sptensor._core.checks import Arg
+from sptensor._ops.construct import parse
+from sptensor._ops.elementwise import compare
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Return whether two arrays, sparse or dense, have the same shape and elements.
+
+    Format, dtype, the order of entries, duplicates and explicit zeros make no difference.
+
+    Examples
+    --------
+    >>> array_equal(coo_array(([1, 1], ([0, 0],)), shape=(2,)), [2.0, 0.0])
+    True
+    """
+    args = Arg(unwrap(a1), "a1", 1), Arg(unwrap(a2), "a2", 2)
+    devices.all_on_cpu("array_equal", *args)
+    first, second = (parse.from_array("array_equal", arg, arg.value) for arg in args)
+    return compare.equal(first, second, equal_nan)

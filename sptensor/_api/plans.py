@@ -1,0 +1,188 @@
+"""Index work done once, for values that change while their pattern does not."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments import formats
+from sptensor._arguments.shapes import as_shape, as_size
+from sptensor._arrays.base import sparray
+from sptensor._arrays.holder import wrap
+from sptensor._backend import devices, transfer
+from sptensor._backend.cpu.groups import run_of_each
+from sptensor._backend.cpu.scatter_index import ScatterIndex
+from sptensor._backend.protocol import Backend
+from sptensor._core.checks import Arg, check_size
+from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.storage import Coordinates, backend_of, index_dtype
+from sptensor._ops.construct import validate
+from sptensor._structure import convert
+from sptensor._typing import AnyStorage, Array, Shape
+
+
+class ScatterPlan:
+    """An index, validated and grouped once. The scatter functions take it in place of `index`.
+
+    Parameters
+    ----------
+    index : 1-D array of int
+        It is copied.
+    size : int, optional
+        The number of rows, which every call must then agree with. By default a call may choose
+        any that is large enough.
+    device : str or int, optional
+        By default, that of `index`. The plan works with arrays on that device.
+
+    Examples
+    --------
+    >>> plan = ScatterPlan([2, 0, 2])
+    >>> sparse_to_dense(plan, [1.0, 2.0, 4.0])
+    array([2., 0., 5.])
+    """
+
+    __module__ = "sptensor"
+    __slots__ = ("_targets",)
+
+    _targets: ScatterIndex
+
+    def __init__(self, index: Any, size: int | None = None, *, device: object = None) -> None:
+        function, what = "ScatterPlan", "argument #1 'index'"
+        if size is not None:
+            size = as_size(function, "argument #2 'size'", size)
+        with transfer.gathered(function, [Arg(index_of(index), "index", 1)], device) as (
+            backend,
+            given,
+        ):
+            self._settle(backend.as_scatter_index(function, what, given[0]), index, size)
+
+    def _settle(self, targets: ScatterIndex, given: Any, size: int | None) -> None:
+        if isinstance(given, ScatterPlan):
+            targets.size, targets.fixed = given.size, given._targets.fixed
+            size = given.size if size is None and targets.fixed else size
+        self._targets = targets.planned(targets.rows(size, "'size' is {}"), size is not None)
+
+    @property
+    def device(self) -> str:
+        """Where the plan lives."""
+        return devices.device_of(self._targets.index)
+
+    @property
+    def size(self) -> int:
+        """The number of rows: as given, or the largest index plus one."""
+        return self._targets.size
+
+    def __len__(self) -> int:
+        return len(self._targets.index)
+
+    def __repr__(self) -> str:
+        return f"<ScatterPlan: {len(self)} indices into {self.size} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        index = backend_of(self._targets.index).to_host(self._targets.index).view()
+        make = devices.constructor_on(self.device, ScatterPlan)
+        return make, (index, self.size if self._targets.fixed else None)
+
+
+def index_of(index: Any) -> Any:
+    """Return a plan's index array, and anything else as it is."""
+    return index._targets.index if isinstance(index, ScatterPlan) else index
+
+
+class AssemblyPlan:
+    """Coordinates, validated and sorted once, from which to build many arrays.
+
+    Parameters
+    ----------
+    coords
+        A tuple with an index array for each axis, or one array of shape ``(ndim, ...)``, with
+        duplicates or without. The arrays are broadcast together, so that
+        ``(t[:, :, None], t[:, None, :])`` serves elements whose nodes are the rows of `t`.
+    shape : tuple of int
+        Axes beyond those of `coords` are a dense tail.
+    device : str or int, optional
+        By default, that of `coords`. The values must be there too.
+
+    Examples
+    --------
+    >>> plan = AssemblyPlan(([0, 1, 0], [0, 1, 0]), (2, 2))
+    >>> plan.assemble([1.0, 2.0, 4.0]).toarray()
+    array([[5., 0.],
+           [0., 2.]])
+    """
+
+    __module__ = "sptensor"
+    __slots__ = ("_entries", "_order", "_patterns", "_runs", "_shape")
+
+    def __init__(self, coords: Any, shape: Sequence[int], *, device: object = None) -> None:
+        function = "AssemblyPlan"
+        self._shape = as_shape(function, "argument #2 'shape'", shape)
+        args = transfer.axis_args(Arg(coords, "coords", 1))
+        with transfer.gathered(function, args, device) as (backend, arrays):
+            self._sort(transfer.rejoined(coords, arrays), backend)
+
+    def _sort(self, coords: Any, backend: Backend) -> None:
+        function, what = "AssemblyPlan", "argument #1 'coords'"
+        axes, self._entries = validate.broadcast_axes(function, what, coords, self._shape, backend)
+        sizes = self._shape[: len(axes)]
+        self._runs: Array | None = None
+        self._order: Array | None = None
+        if len(axes[0]):
+            axes, _, self._runs, self._order, _ = backend.sort_entries(axes, sizes, distinct=True)
+        # Patterns hold no values, except that CSC's say which merged entry goes where.
+        places = backend.to_device_of(np.empty((len(axes[0]), 0)), axes[0])
+        self._patterns: dict[str, AnyStorage] = {"coo": Coordinates(places, axes, sizes, CANONICAL)}
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the assembled arrays."""
+        return self._shape
+
+    @property
+    def device(self) -> str:
+        """Where the plan and its arrays live."""
+        return self._patterns["coo"].device
+
+    def __repr__(self) -> str:
+        return f"<AssemblyPlan: {math.prod(self._entries)} entries into shape {self._shape}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        count, to_host = math.prod(self._entries), self._patterns["coo"].backend.to_host
+        runs = np.arange(count + 1) if self._runs is None else to_host(self._runs)
+        slots = run_of_each(runs, None if self._order is None else to_host(self._order))
+        slots = slots.reshape(self._entries)
+        coords = (to_host(index)[slots] for index in self._patterns["coo"].index_arrays)
+        return devices.constructor_on(self.device, AssemblyPlan), (tuple(coords), self._shape)
+
+    def assemble(self, values: Any, *, format: str = "csr") -> sparray:
+        """Return the canonical array with these values, one for each of the plan's coordinates.
+
+        `values` has the shape that the coordinates broadcast to, or is flat, and then any dense
+        tail. The result has the bits of
+        ``coo_array((values, coords), shape).coalesce().asformat(format)``.
+        """
+        function, what = "assemble", "argument #1 'values'"
+        formats.check_format_name(function, "argument #2 'format'", format)
+        entries = self._patterns["coo"]
+        with devices.open_call(function, Arg(entries, "self", 0), Arg(values, "values", 1)) as call:
+            return self._assembled(call.backend.as_contiguous(call.values(what, values)), format)
+
+    def _assembled(self, array: Array, format: str) -> sparray:
+        function, entries = "assemble", self._patterns["coo"]
+        backend, tail = entries.backend, self._shape[len(entries.shape) :]
+        flat = (math.prod(self._entries), *tail)
+        if array.shape != flat:
+            check_size(function, Arg(array, "values", 1), (*self._entries, *tail))
+        data = backend.sum_runs(array.reshape(flat), self._runs, self._order)
+        if format == "coo" or tail:
+            merged = Coordinates(data, entries.index_arrays, self._shape, CANONICAL)
+            return wrap(convert.convert(function, merged, format))
+        if format not in self._patterns:
+            places = backend.to_device_of(np.arange(len(data), dtype=index_dtype(len(data))), data)
+            pattern = convert.to_compressed(function, entries.with_data(places), format)
+            if format == "csr":
+                pattern = pattern.with_data(entries.data)
+            self._patterns[format] = pattern
+        ready = self._patterns[format]
+        return wrap(ready.with_data(backend.take(data, ready.data) if format == "csc" else data))

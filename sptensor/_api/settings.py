@@ -1,0 +1,51 @@
+"""Threads, and what this build can do."""
+
+import platform
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_integer
+from sptensor._backend.cuda import runtime
+from sptensor._core.runtime import cpu, threads
+from sptensor._core.runtime.tier import TIER
+
+
+def set_num_threads(n: int | None) -> None:
+    """Set how many threads sptensor uses, in the whole process. Results do not depend on it.
+
+    None restores the default: one for each core that the process may run on, within its cgroup's
+    quota and OMP_NUM_THREADS. A limit set with threadpoolctl applies in either case. Other
+    libraries are unaffected.
+    """
+    count = 0 if n is None else as_integer("set_num_threads", "argument #1 'n'", n)
+    if n is not None and not 1 <= count <= threads.MAX_THREADS:
+        raise ValueError(
+            f"set_num_threads: argument #1 'n' is {n}, but must be from 1 to {threads.MAX_THREADS}"
+        )
+    threads.request(count)
+
+
+def get_num_threads() -> int:
+    """Return how many threads a large operation would use now."""
+    return threads.available()
+
+
+def show_config() -> None:
+    """Print the versions, the SIMD tier, the threads in use and the GPUs."""
+    import ml_dtypes
+
+    facts = {
+        "sptensor": cpu.VERSION,
+        "Python": platform.python_version(),
+        "NumPy": np.__version__,
+        "ml_dtypes": ml_dtypes.__version__,
+        "compiler": cpu.COMPILER_VERSION,
+        "SIMD tier": f"{TIER} (available: {', '.join(cpu.TIERS)})",
+        "thread pool": "yes" if threads.HAS_THREADS else "no, so every kernel is serial",
+        "threads": get_num_threads(),
+        "bounds checks": "on" if cpu.BOUNDS_CHECKED else "off",
+        "CUDA build": runtime.describe_build(),
+        "GPUs": runtime.describe_gpus(),
+    }
+    for name, fact in facts.items():
+        print(f"{name + ':':15}{fact}")

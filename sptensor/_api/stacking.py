@@ -1,0 +1,180 @@
+"""Arrays made of other arrays. The parts may be sparse or dense."""
+
+import math
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.formats import optional_format
+from sptensor._arguments.shapes import as_axis, as_shape
+from sptensor._arguments.values import as_values, is_python_value, optional_dtype
+from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import as_storage, on_cpu
+from sptensor._arrays.holder import unwrap, wrap
+from sptensor._backend.cpu.dense import from_dense
+from sptensor._backend.devices import each_on_cpu
+from sptensor._ops.indexing.diagonals import banded
+from sptensor._ops.products.kron import kronecker
+from sptensor._ops.shape.concatenate import SMALL, grid, join, placed, with_one_dtype
+from sptensor._ops.shape.reshape import as_matrix, reshape, with_axis
+from sptensor._structure import convert
+from sptensor._structure.promote import result_dtype
+from sptensor._typing import AnyStorage, Operand
+
+_MANY = 8
+
+
+def _block(function: str, what: str, value: Any, count: int) -> Operand:
+    """Take one of `count` blocks. If they are many, a small dense one stays dense."""
+    if isinstance(value, sparray):
+        return on_cpu(function, value)
+    if count < _MANY or not (type(value) is np.ndarray or is_python_value(value)):
+        return as_storage(function, what, value)
+    array = as_values(function, what, value)
+    return array if array.size < SMALL else from_dense(array)
+
+
+def _blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand]:
+    if isinstance(arrays, sparray) or not np.iterable(arrays):
+        raise TypeError(f"{function}: argument #1 must be a sequence of arrays")
+    given = list(arrays)
+    each_on_cpu(function, "arrays", [*map(unwrap, given)])
+    blocks = [_block(function, f"array {k}", x, len(given)) for k, x in enumerate(given)]
+    if not blocks:
+        raise ValueError(f"{function}: argument #1 must hold at least one array")
+    return with_one_dtype(blocks, optional_dtype(function, dtype))
+
+
+def _flattened(function: str, block: Operand) -> Operand:
+    if isinstance(block, np.ndarray):
+        return block.ravel()
+    shape = as_shape(function, "the flattened shape", math.prod(block.shape))
+    return reshape(function, block, shape)
+
+
+def _as_rows(function: str, block: Operand) -> Operand:
+    if len(block.shape) >= 2:
+        return block
+    return block.reshape(1, -1) if isinstance(block, np.ndarray) else as_matrix(function, block)
+
+
+def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> sparray:
+    """Join arrays along an axis, or for None end to end. They keep a format that they all have.
+
+    Examples
+    --------
+    >>> concatenate([coo_array([1, 0]), coo_array([0, 2])]).toarray()
+    array([1, 0, 0, 2])
+    """
+    function = "concatenate"
+    blocks = _blocks(function, arrays, dtype)
+    if axis is None:
+        blocks, axis = [_flattened(function, block) for block in blocks], 0
+    axis = as_axis(function, "argument #2 'axis'", axis, len(blocks[0].shape))
+    return wrap(join(function, blocks, axis))
+
+
+def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> sparray:
+    """Join arrays of one shape along a new axis, into a `coo_array`."""
+    blocks = _blocks("stack", arrays, dtype)
+    axis = as_axis("stack", "argument #2 'axis'", axis, len(blocks[0].shape) + 1)
+    for number, block in enumerate(blocks):
+        if block.shape != blocks[0].shape:
+            raise ValueError(
+                f"stack: array {number} has shape {block.shape}, but array 0 has {blocks[0].shape}"
+            )
+    key = (*[slice(None)] * axis, None)
+    slices = [x[key] if isinstance(x, np.ndarray) else with_axis("stack", x, axis) for x in blocks]
+    return wrap(join("stack", slices, axis))
+
+
+def _stacked(
+    function: str, blocks: Iterable[Any], axis: int, format: str | None, dtype: Any
+) -> sparray:
+    matrices = [_as_rows(function, block) for block in _blocks(function, blocks, dtype)]
+    return wrap(join(function, matrices, axis, optional_format(function, format)))
+
+
+def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
+    """Join arrays along axis 0. A vector counts as one row.
+
+    By default the result is CSR or CSC if all of them are, and otherwise COO.
+    """
+    return _stacked("vstack", blocks, 0, format, dtype)
+
+
+def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
+    """Join arrays along axis 1. The rest is as for `vstack`."""
+    return _stacked("hstack", blocks, 1, format, dtype)
+
+
+def _matrix(function: str, what: str, block: Operand) -> Operand:
+    matrix = _as_rows(function, block)
+    if len(matrix.shape) != 2:
+        raise ValueError(f"{function}: {what} must be a matrix, but has shape {matrix.shape}")
+    return matrix
+
+
+def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) -> sparray:
+    """Join rows of matrices, in which None stands for zeros. The format is as for `vstack`.
+
+    Examples
+    --------
+    >>> block_array([[eye_array(1), None], [None, [[2, 3]]]]).toarray()
+    array([[1., 0., 0.],
+           [0., 2., 3.]])
+    """
+    function = "block_array"
+    rows = list(blocks) if np.iterable(blocks) else []
+    listed = all(isinstance(row, list | tuple | np.ndarray) for row in rows)
+    if not listed or len({len(row) for row in rows}) != 1:
+        raise ValueError(f"{function}: argument #1 'blocks' must be rows of as many blocks each")
+    cells: list[list[Operand | None]] = [[None] * len(row) for row in rows]
+    given = [(i, j, x) for i, row in enumerate(rows) for j, x in enumerate(row) if x is not None]
+    for i, j, block in given:
+        what = f"block ({i}, {j})"
+        cells[i][j] = _matrix(function, what, _block(function, what, block, len(given)))
+    wanted = optional_dtype(function, dtype)
+    return wrap(grid(function, cells, wanted, optional_format(function, format)))
+
+
+def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
+    """Lay matrices along the diagonal of a larger one, by default a `coo_array`."""
+    function = "block_diag"
+    given = enumerate(_blocks(function, mats, dtype))
+    blocks = [_matrix(function, f"array {k}", block) for k, block in given]
+    edges = (accumulate([block.shape[axis] for block in blocks], initial=0) for axis in (0, 1))
+    *corners, shape = zip(*edges, strict=True)
+    entries = placed(function, blocks, corners, shape)
+    return wrap(convert.convert(function, entries, optional_format(function, format) or "coo"))
+
+
+def kron(A: Any, B: Any, format: str | None = None) -> sparray:
+    """Return the Kronecker product of two arrays of any rank, by default as a `coo_array`."""
+    a, b = as_storage("kron", "argument #1 'A'", A), as_storage("kron", "argument #2 'B'", B)
+    return wrap(
+        convert.convert("kron", kronecker("kron", a, b), optional_format("kron", format) or "coo")
+    )
+
+
+def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
+    """Return ``kron(I, A) + kron(B, I)`` for square matrices, by default as a `csr_array`."""
+    function = "kronsum"
+    a, b = as_storage(function, "argument #1 'A'", A), as_storage(function, "argument #2 'B'", B)
+    if any(len(x.shape) != 2 or x.shape[0] != x.shape[1] for x in (a, b)):
+        raise ValueError(
+            f"{function}: 'A' and 'B' must be square, but have shapes {a.shape} and {b.shape}"
+        )
+    dtype = result_dtype(a, b)
+    as_shape(function, "the result's shape", (a.shape[0] * b.shape[0],) * 2)
+
+    def identity(like: AnyStorage, factor: AnyStorage) -> AnyStorage:
+        # A factor with no entries needs none of the ones.
+        one = np.full(1, len(factor.data) > 0, dtype)
+        return banded(function, [(0, one)], like.shape, dtype, "coo")
+
+    terms = kronecker(function, identity(b, a), a), kronecker(function, b, identity(a, b))
+    total = unwrap(wrap(terms[0]) + wrap(terms[1]))
+    return wrap(convert.convert(function, total, optional_format(function, format) or total.format))

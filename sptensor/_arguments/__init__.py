@@ -1,0 +1,1 @@
+"""Checking and converting arguments, and the wording of errors."""

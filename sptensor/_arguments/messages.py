@@ -1,0 +1,48 @@
+"""Warnings and errors, which speak of the user's call however deep they arise."""
+
+import math
+import re
+import sys
+import warnings
+
+from numpy.exceptions import AxisError
+
+from sptensor._typing import DType, Shape
+
+
+def dense_advice(shape: Shape, dtype: DType) -> str:
+    """Name toarray() together with its cost, so that nobody calls it blindly."""
+    size = math.prod(shape) * dtype.itemsize
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if size < 999.5 * 1000**power:
+            return f"toarray() would take {size / 1000**power:.3g} {unit}"
+    return "toarray() would take more memory than there is"
+
+
+class SparseEfficiencyWarning(Warning):
+    """An operation stored an entry for nearly every element."""
+
+    __module__ = "sptensor"
+
+
+class errors_named:
+    """A block in which errors name `function`, and not another that it does its work through."""
+
+    def __init__(self, function: str) -> None:
+        self.function = function
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and (label := re.match(r"[\w.]+(?=: )", str(error))):
+            error.args = (self.function + str(error)[label.end() :],)
+            if isinstance(error, AxisError):  # It keeps its message apart from `args`.
+                AxisError.__init__(error, *error.args)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sptensor."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,1 @@
+"""The array classes. Each family of methods is a class of its own, which `sparray` inherits."""

@@ -1,0 +1,113 @@
+"""The gate through which operands come in, and results go out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.values import check_writable
+from sptensor._arrays.holder import Holder, unwrap, wrap
+from sptensor._backend.cpu import dense
+from sptensor._backend.devices import all_on_cpu, open_call
+from sptensor._core.checks import Arg, check_size
+from sptensor._core.storage import Storage, require_cpu
+from sptensor._ops.construct import foreign, parse
+from sptensor._ops.construct.operands import as_operand, is_operand
+from sptensor._ops.products import matmul
+from sptensor._structure import convert
+from sptensor._structure.promote import cast_storage
+from sptensor._typing import AnyStorage, Operand
+
+PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+def on_cpu(function: str, array: Holder) -> AnyStorage:
+    """Return the storage of an array, for a method that has no GPU kernel."""
+    return require_cpu(function, array._storage)
+
+
+def as_storage(function: str, what: str, value: Any) -> AnyStorage:
+    """Take a sparse or dense array that is on the CPU."""
+    return require_cpu(function, parse.from_array(function, what, unwrap(value)))
+
+
+def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsafe") -> Any:
+    """Return a result as users get it, or put it in `out`, which may be sparse or dense."""
+    if out is None:
+        return wrap_result(result)
+    if not isinstance(out, Holder):
+        check_writable(function, Arg(out, "out", 0))
+    check_size(function, Arg(out, "out", 0), result.shape)
+    dtype = result.dtype if isinstance(result, np.ndarray) else result.data.dtype
+    if not np.can_cast(dtype, out.dtype, casting):
+        raise TypeError(f"{function}: the result has dtype {dtype}, but 'out' has {out.dtype}")
+    if isinstance(out, Holder):
+        own = on_cpu(function, out)
+        merged = cast_storage(parse.from_array(function, "the result", result), own.data.dtype)
+        out._storage = convert.convert(function, merged, own.format)
+    else:
+        out[...] = result if isinstance(result, np.ndarray) else dense.to_dense(result)
+    return out
+
+
+def is_element_operand(value: Any) -> bool:
+    if isinstance(value, Holder | np.ndarray) or type(value) in PYTHON_NUMBERS:
+        return True
+    return (
+        is_operand(value)
+        and not isinstance(value, str | bytes)
+        and not foreign.overrides_ufuncs(value)
+    )
+
+
+def as_element_operand(function: str, value: Any, beside: Holder) -> Any:
+    """Return storage, a dense array with an axis, or a scalar. A GPU takes only scalars."""
+    if value is beside or type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
+        return unwrap(value)
+    given = unwrap(value)
+    all_on_cpu(function, Arg(beside._storage, "self", 0), Arg(given, "other", 1))
+    given = as_operand(function, "the other operand", given)
+    return given[()] if isinstance(given, np.ndarray) and not given.ndim else given
+
+
+def operand(function: str, what: object, value: Any) -> Operand:
+    """Take one operand that has no GPU kernel."""
+    return as_operand(function, what, unwrap(value))
+
+
+def cpu_operands(function: str, *args: Arg) -> list[Operand]:
+    """Return the operands of a function that has no GPU kernel."""
+    given = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
+    all_on_cpu(function, *given)
+    return [as_operand(function, arg, arg.value) for arg in given]
+
+
+def on_one_device(
+    function: str, operation: Callable[..., Operand], *args: Arg, out: Arg | None = None
+) -> Any:
+    """Return operation(function, *operands), as users get it, for operands on any one device.
+
+    The operation gets storage and the backend's dense arrays, and after them any `out`.
+    """
+    given = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
+    with open_call(function, *given, *([] if out is None else [out])) as call:
+        operands = [as_operand(function, arg, arg.value, call) for arg in given]
+        if out is None:
+            return wrap_result(operation(function, *operands))
+        operation(function, *operands, call.writable(out))
+        return out.value
+
+
+def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
+    """Return a @ b on any device, as users get it."""
+    target = None if out is None else Arg(out, "out", 3)
+    return on_one_device(function, matmul.matmul, Arg(a, "a", 1), Arg(b, "b", 2), out=target)
+
+
+def wrap_result(result: Operand) -> Any:
+    """Return a result as users get it: a sparse array, a dense one or a NumPy scalar."""
+    if isinstance(result, Storage):
+        return wrap(result)
+    return result[()] if isinstance(result, np.ndarray) and not result.ndim else result

@@ -1,0 +1,64 @@
+"""Pickles and the `copy` module. They go through the public constructor, which validates them."""
+
+from __future__ import annotations
+
+import copyreg
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from sptensor._arrays.holder import CLASSES, Holder, wrap
+from sptensor._backend.devices import constructor_on
+from sptensor._backend.transfer import to_device
+
+
+class _Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Any, *args: Any) -> None:
+        self.call = function, args
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.call
+
+
+def _reduced(array: Pickling, out_of_band: bool) -> tuple[Any, ...]:
+    own, state = array._storage, array.__getstate__()
+    base = CLASSES[own.format]
+    if type(array) is not base:
+        # A subclass's __init__ may take anything, so the base class's is called in its place.
+        return copyreg._reconstructor, (type(array), base, wrap(own)), state  # type: ignore[attr-defined]
+    storage = to_device("pickle", own, "cpu")
+    data: Any = storage.data.view()
+    indices: list[Any] = [index.view() for index in storage.index_arrays]
+    if out_of_band:
+        indices = [_Call(np.array, index) for index in indices]  # The loader keeps its buffers.
+        if data.dtype.isbuiltin == 2:  # ml_dtypes' types give no buffer, but integers do.
+            data = _Call(np.ndarray.view, data.view(f"u{data.itemsize}"), data.dtype)
+    parts = (data, tuple(indices)) if own.format == "coo" else (data, *indices)
+    make = constructor_on(own.device, base)
+    return make, (parts, own.shape, None, False), *([] if state is None else [state])
+
+
+class Pickling(Holder):
+    __slots__ = ()
+
+    def __getstate__(self) -> Any:
+        """Return the attributes that users have set, in the form that `object` gives them."""
+        state: Any = object.__getstate__(self)
+        attributes = state[0]
+        slots = {name: value for name, value in state[1].items() if name != "_storage"}
+        if "_maxprint" in slots:
+            slots["maxprint"] = slots.pop("_maxprint")
+        return (attributes, slots) if slots else attributes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reduced(self, out_of_band=False)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        method: object = type(self).__reduce__  # A subclass may have its own.
+        return (
+            _reduced(self, int(protocol) >= 5)
+            if method is Pickling.__reduce__
+            else self.__reduce__()
+        )

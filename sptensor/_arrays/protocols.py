@@ -1,0 +1,141 @@
+"""What NumPy and Dask ask of an array: ufuncs, functions, its size and its token."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sptensor._arguments.messages import dense_advice, errors_named
+from sptensor._arguments.values import as_values, optional_dtype
+from sptensor._arrays.gate import (
+    as_element_operand,
+    is_element_operand,
+    matrix_product,
+    write_to_out,
+)
+from sptensor._arrays.holder import Holder
+from sptensor._backend.transfer import to_device
+from sptensor._core.storage import Compressed, Coordinates
+from sptensor._ops.elementwise import ufuncs
+from sptensor._structure.promote import cast_storage
+from sptensor._typing import Array, DType
+
+# Filled by `_interop.numpy`, which is built on the public API.
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+# Filled by `_interop`. Each says whether the caller of `__array__` only probes an operand.
+OPERAND_PROBES: list[Callable[[], bool]] = []
+
+_REDUCTIONS = {
+    np.add: "sum",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.fmin: "nanmin",
+    np.fmax: "nanmax",
+    np.logical_or: "any",
+    np.logical_and: "all",
+}
+
+
+def _unsupported(name: str, array: Holder) -> TypeError:
+    return TypeError(
+        f"{name} does not take a sparse array like this. For a library that takes SciPy's sparse "
+        f"arrays, call to_scipy(); {dense_advice(array.shape, array.dtype)}"
+    )
+
+
+def _cast(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> list[Any]:
+    """Give the operands the dtypes of the loop that has results of this `dtype`."""
+    own = [
+        x.data.dtype if isinstance(x, Coordinates | Compressed) else getattr(x, "dtype", type(x))
+        for x in operands
+    ]
+    given = (*(np.dtype(bool) if x is bool else x for x in own), *[None] * ufunc.nout)
+    wanted = ufunc.resolve_dtypes(
+        given, signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout), casting=casting
+    )
+    return [
+        cast_storage(x, to)
+        if isinstance(x, Coordinates | Compressed)
+        else as_values(ufunc.__name__, "an operand", x, to)[()]
+        for x, to in zip(operands, wanted, strict=False)
+    ]
+
+
+class Protocols(Holder):
+    __slots__ = ()
+    __array_priority__ = 10.1
+    # A slice is never a view. Dask asks this when it rechunks on a cluster.
+    base: ClassVar[None] = None
+
+    def __sizeof__(self) -> int:
+        # Dask decides from this what to move between workers and what to spill.
+        return object.__sizeof__(self) + self.nbytes
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        from dask.base import normalize_token
+
+        storage = to_device("tokenize", self._storage, "cpu")
+        buffers = [normalize_token(array) for array in (storage.data, *storage.index_arrays)]
+        return normalize_token(type(self)), self.shape, self.dtype.name, self.device, buffers
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
+        if not all(issubclass(kind, Holder | np.ndarray) for kind in types):
+            return NotImplemented
+        if function not in FUNCTIONS:
+            raise _unsupported(f"{function.__module__}.{function.__name__}", self)
+        with errors_named(function.__name__):
+            return FUNCTIONS[function](*args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if not all(map(is_element_operand, inputs)):
+            return NotImplemented
+        outs = options.pop("out", (None,) * ufunc.nout)
+        if method == "reduce" and ufunc in _REDUCTIONS and inputs[0] is self:
+            given = {
+                key: value for key, value in options.items() if key != "dtype" or value is not None
+            }
+            with errors_named(f"{name}.reduce"):
+                return getattr(self, _REDUCTIONS[ufunc])(**{"axis": 0, **given}, out=outs[0])
+        if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
+            options.pop("axes", None)  # `dense @= sparse` spells out the default.
+        if ufunc is np.matmul and method == "__call__" and not options:
+            return matrix_product(name, inputs[0], inputs[1], outs[0])
+
+        operands = [as_element_operand(name, x, self) for x in inputs]
+        dtype, casting = (
+            optional_dtype(name, options.pop("dtype", None)),
+            options.pop("casting", "same_kind"),
+        )
+        takes_sparse = any(isinstance(x, Coordinates | Compressed) for x in operands)
+        if method != "__call__" or options or ufunc.signature or ufunc.nin > 2 or not takes_sparse:
+            raise _unsupported(
+                f"np.{name}" if method == "__call__" else f"np.{name}.{method}", self
+            )
+        if dtype is not None:
+            operands = _cast(ufunc, operands, dtype, casting)
+        if ufunc.nin == 1:
+            results: list[Any] = ufuncs.unary(name, ufunc, operands[0])
+        else:
+            parts = (np.floor_divide, np.remainder) if ufunc is np.divmod else (ufunc,)
+            results = [ufuncs.binary(name, part, *operands) for part in parts]
+        if dtype is not None:  # Without it, some quotients are doubles, as in SciPy.
+            results = [
+                x.astype(dtype, copy=False) if isinstance(x, np.ndarray) else cast_storage(x, dtype)
+                for x in results
+            ]
+        finished = [write_to_out(name, *pair, casting) for pair in zip(results, outs, strict=True)]
+        return finished[0] if ufunc.nout == 1 else tuple(finished)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if any(is_probing() for is_probing in OPERAND_PROBES):
+            return np.empty((), object)
+        raise TypeError(
+            f"a {type(self).__name__} is never made dense unasked. For a library that takes "
+            f"SciPy's sparse arrays, call to_scipy(); {dense_advice(self.shape, self.dtype)}"
+        )

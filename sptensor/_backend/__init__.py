@@ -1,0 +1,23 @@
+"""The devices. Each follows `protocol.Backend`, and only this layer tells them apart."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sptensor._backend.cpu import backend as _cpu
+from sptensor._backend.protocol import Backend
+from sptensor._core.storage import set_backends
+
+
+class _ImportedOnFirstUse:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("sptensor._backend.cuda.backend"), name)
+
+
+if TYPE_CHECKING:
+    from sptensor._backend.cuda import backend as _cuda
+else:
+    _cuda = _ImportedOnFirstUse()
+
+CPU: Backend = _cpu
+CUDA: Backend = _cuda
+set_backends(CPU, CUDA)

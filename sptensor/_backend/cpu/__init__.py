@@ -1,0 +1,1 @@
+"""The CPU backend: NumPy's arrays and the kernels of `_core`."""

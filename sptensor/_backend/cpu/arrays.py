@@ -1,0 +1,81 @@
+"""Dense arrays on the CPU: copying, casting and gathering them."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from sptensor._arguments.values import is_contiguous
+from sptensor._core.kernels import gather
+from sptensor._core.runtime import pages
+from sptensor._typing import Array, DType
+
+_WORTH_THREADS = 1 << 19
+
+
+def round_to(array: Array, dtype: DType) -> Array:
+    """Round sums from their accumulator's dtype. As in a kernel, overflow is silent."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(over="ignore", invalid="ignore"):
+        return array.astype(dtype)
+
+
+def as_contiguous(array: Array) -> Array:
+    """Return `array` if it is C-contiguous and aligned, and otherwise a copy that is."""
+    if is_contiguous(array):
+        return array
+    if array.ndim != 2 or not array.size or array.strides[0] != array.itemsize:
+        return np.array(array, order="C")
+    out = pages.empty(array.shape, array.dtype)
+    gather.transpose(out, array.T)
+    return out
+
+
+def copy_array(array: Array) -> Array:
+    """Return a C-contiguous copy."""
+    if array.nbytes < _WORTH_THREADS or not is_contiguous(array):
+        return array.copy()
+    out = pages.empty(array.shape, array.dtype)
+    gather.copy(out, array)
+    return out
+
+
+def cast_dense(array: Array, dtype: DType) -> Array:
+    """Return the array cast to `dtype`: itself, if it has that dtype."""
+    return array.astype(dtype, copy=False)
+
+
+def as_rows(array: Array) -> Array:
+    """View a C-contiguous array as one row for each entry."""
+    if array.ndim <= 2:
+        return array
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def take(array: Array, order: Array) -> Array:
+    """array[order], on every core, for a plain array and trusted positions."""
+    out = pages.empty((len(order), *array.shape[1:]), array.dtype)
+    if out.size:
+        gather.gather(as_rows(out), as_rows(array), order)
+    return out
+
+
+def overlaps(array: Array, others: Iterable[Array]) -> bool:
+    return any(np.may_share_memory(array, other) for other in others)
+
+
+def is_writable(array: Array) -> bool:
+    return array.flags.writeable
+
+
+def to_host(array: Array) -> Array:
+    return array
+
+
+def to_device_of(array: Array, neighbour: Array) -> Array:
+    return array
+
+
+def round_decimals(array: Array, decimals: int) -> Array:
+    return array.round(decimals)

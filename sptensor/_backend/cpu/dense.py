@@ -1,0 +1,147 @@
+"""Conversion to and from dense arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeGuard
+
+import numpy as np
+
+from sptensor._arguments.values import is_contiguous, unbroadcast
+from sptensor._backend.cpu.allocate import empty, fill, zeros, zeros_are_free
+from sptensor._backend.cpu.arrays import as_contiguous, take
+from sptensor._backend.cpu.entries import true_positions
+from sptensor._backend.cpu.scatter_rows import scatter_rows
+from sptensor._core.dtypes import accumulator
+from sptensor._core.kernels.indices import CANONICAL, ravel_indices
+from sptensor._core.runtime import pages
+from sptensor._core.runtime.threads import uninterrupted
+from sptensor._core.runtime.tier import densify
+from sptensor._core.storage import (
+    Compressed,
+    Coordinates,
+    coordinate_dtype,
+    index_dtype,
+    to_coordinates,
+)
+from sptensor._typing import AnyStorage, Array, DType, Shape
+
+_FEW = 1 << 14
+_LONG_LINE = 1 << 16
+
+
+def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Array:
+    """Return C-order offsets of trusted coordinates, in a shape that a dense array can have."""
+    if len(coords) < 2:
+        return coords[0] if coords else np.zeros(count, np.int32)
+    flat, major = pages.empty(count, index_dtype(math.prod(sizes))), coords[0]
+    for index, size in zip(coords[1:], sizes[1:], strict=True):
+        ravel_indices(flat, major, index, size)
+        major = flat
+    return flat
+
+
+def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
+    """Return the coordinates of C-order offsets."""
+    coords = []
+    if len(flat):
+        for size in sizes[:0:-1]:
+            rest = flat // size
+            coords.append(flat - rest * size)
+            flat = rest
+    coords += [flat] * (len(sizes) - len(coords))
+    return [index.astype(coordinate_dtype(sizes), copy=False) for index in coords[::-1]]
+
+
+def _from_broadcast(array: Array) -> Coordinates | None:
+    """Find the nonzeros without visiting each copy of the zeros, if most elements are zero."""
+    core = unbroadcast(array)
+    if core.size == array.size or 16 * np.count_nonzero(core.astype(bool)) > core.size:
+        return None
+    offsets = np.ravel_multi_index(core.astype(bool).nonzero(), array.shape)
+    for axis, size in enumerate(array.shape):
+        if len(offsets) and core.shape[axis] != size:
+            steps = np.arange(size) * math.prod(array.shape[axis + 1 :])
+            offsets = np.add.outer(offsets, steps).ravel()
+    coords = unflatten(np.sort(offsets), array.shape)
+    return Coordinates(array[tuple(coords)], coords, array.shape, CANONICAL)
+
+
+def from_dense(array: Array) -> Coordinates:
+    if array.size > _FEW and (entries := _from_broadcast(array)) is not None:
+        return entries
+    array = as_contiguous(array)
+    positions = true_positions(array.astype(bool))
+    data = take(array.reshape(-1), positions)
+    return Coordinates(data, unflatten(positions, array.shape), array.shape, CANONICAL)
+
+
+def add_to_dense(out: Array, storage: AnyStorage) -> None:
+    """Add the entries to an aligned array that is contiguous in C or Fortran order."""
+    entries = to_coordinates(storage)
+    if not entries.data.size:
+        return
+    coords, sizes = entries.coords, entries.sparse_shape
+    tail = entries.data.size // len(entries.data)
+    if out.flags.c_contiguous:
+        rows, values = out.reshape(1, -1, tail), entries.data.reshape(1, -1, tail)
+    else:
+        coords, sizes = coords[::-1], sizes[::-1]
+        rows, values = out.T.reshape(tail, -1, 1), entries.data.T.reshape(tail, -1, 1)
+    scatter_rows("sum", rows, flat_index(coords, sizes, len(entries.data)), values)
+
+
+def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarray") -> Array:
+    shape, dtype = storage.shape[:: -1 if fortran else 1], storage.data.dtype
+    if fortran == (storage.format == "csc") and _suits_lines(storage):
+        # Rows are cleared as they are filled, unless most of their pages need never be touched.
+        clears = (
+            not zeros_are_free(shape, dtype)
+            or 4096 * len(storage.data) > math.prod(shape) * dtype.itemsize
+        )
+        out = empty(function, shape, dtype, zeroed=not clears)
+        densify.add_to_dense(out, storage.data, storage.indices, storage.indptr, clears)
+        return out.T if fortran else out
+    out = zeros(function, shape, dtype)
+    out = out.T if fortran else out
+    add_to_dense(out, storage)
+    return out
+
+
+def _suits_lines(storage: AnyStorage) -> TypeGuard[Compressed]:
+    """Whether the entries may be added line by line, which rounds half types every time."""
+    if not isinstance(storage, Compressed) or not len(storage.data):
+        return False
+    if len(storage.data) > _LONG_LINE * storage.major_size:
+        return False  # Threads could not share it.
+    dtype = storage.data.dtype
+    return accumulator(dtype) is dtype or storage.order == CANONICAL
+
+
+def dense_plus_sparse(function: str, dense: Array, storage: AnyStorage) -> Array:
+    """Return the sum of the entries and a dense array that broadcasts to them, in their dtype."""
+    out = empty(function, storage.shape, storage.data.dtype)
+    fits = (dense.shape, dense.dtype) == (out.shape, out.dtype) and is_contiguous(dense)
+    if fits and storage.format == "csr" and _suits_lines(storage):
+        densify.add_to_dense(out, storage.data, storage.indices, storage.indptr, False, dense)
+    else:
+        out[...] = dense
+        add_to_dense(out, storage)
+    return out
+
+
+def overwrite(out: Array, storage: AnyStorage) -> None:
+    """Make `out`, in any layout, the dense form of `storage`."""
+    shared = any(np.may_share_memory(out, part) for part in (storage.data, *storage.index_arrays))
+    if out.flags.forc and out.flags.aligned and out.dtype.isnative and not shared:
+        with uninterrupted():
+            fill(out if out.flags.c_contiguous else out.T, 0)
+            add_to_dense(out, storage)
+    else:
+        out[...] = to_dense(storage)
+
+
+def tail_coords(storage: Coordinates, block: Shape, dtype: DType) -> list[Array]:
+    """Return coordinates for each element of `block`, the leading axes of the values."""
+    axes = [index.reshape(-1, *[1] * (len(block) - 1)) for index in storage.coords]
+    axes += np.indices(block[1:], dtype, sparse=True)
+    return [np.broadcast_to(index, block).astype(dtype, "C").ravel() for index in axes]

@@ -1,0 +1,71 @@
+"""Primitives on the stored entries: expanding pointers, adding runs and filtering."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._backend.cpu.arrays import as_rows, copy_array, take
+from sptensor._backend.cpu.ufuncs import is_nonzero
+from sptensor._core.kernels.compress import Compressor
+from sptensor._core.kernels.csr import try_small_transpose
+from sptensor._core.kernels.indices import CANONICAL, flatnonzero
+from sptensor._core.kernels.indices import expand_indptr as expand_indptr_kernel
+from sptensor._core.runtime import pages, threads
+from sptensor._core.runtime.tier import segments
+from sptensor._core.storage import Compressed, index_dtype
+from sptensor._typing import Array, DType
+
+
+def sum_runs(values: Array, runs: Array | None, order: Array | None) -> Array:
+    """Return a new array with the sum of each run of values[order]."""
+    if runs is None:
+        return copy_array(values) if order is None else take(values, order)
+    out = pages.empty((len(runs) - 1, *values.shape[1:]), values.dtype)
+    if out.size:
+        segments.sum_duplicates(as_rows(out), as_rows(values), runs, order)
+    return out
+
+
+def expand_indptr(indptr: Array, count: int, dtype: DType) -> Array:
+    """Return the major index of each of the `count` entries."""
+    major = pages.empty(count, dtype)
+    expand_indptr_kernel(major, indptr)
+    return major
+
+
+def try_transpose(storage: Compressed) -> Compressed | None:
+    """Return a small matrix in the other compressed format, and None for any other."""
+    if len(storage.shape) != 2:
+        return None
+    parts = try_small_transpose(storage.data, storage.indices, storage.indptr, storage.minor_size)
+    if parts is None:
+        return None
+    order = CANONICAL if storage.known_order == CANONICAL else None
+    return Compressed("csr" if storage.format == "csc" else "csc", *parts, storage.shape, order)
+
+
+def true_positions(mask: Array) -> Array:
+    """np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
+    positions = pages.empty(int(np.count_nonzero(mask)), index_dtype(mask.size))
+    flatnonzero(positions, mask.reshape(-1))
+    return positions
+
+
+def compress(
+    arrays: Sequence[Array], mask: Array, indptr: Array | None = None
+) -> tuple[Sequence[Array], Array | None]:
+    """Return array[mask] of each plain array, and `indptr` for those. If that is all, `arrays`."""
+    sieve = Compressor(mask, threads.task_count(0.6 * len(mask)))
+    count = sieve.total
+    if count == len(mask):
+        return arrays, indptr
+    outs = [pages.empty((count, *array.shape[1:]), array.dtype) for array in arrays]
+    new_indptr = None if indptr is None else pages.empty(len(indptr), index_dtype(count))
+    sieve.fill(outs, arrays, new_indptr, indptr)
+    return outs, new_indptr
+
+
+def nonzero_rows(values: Array) -> Array:
+    """Return, for each row of a contiguous array, whether any of it is not zero."""
+    mask = is_nonzero(values)
+    return np.asarray(as_rows(mask).any(axis=1)) if mask.ndim > 1 else mask

@@ -1,0 +1,91 @@
+"""The positions of an index, grouped by the row that they name."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sptensor._backend.cpu.sort import compress_rows, distinct_positions, sort_entries
+from sptensor._core.kernels.indices import UNSORTED, expand_indptr, find_row_splits, order_of
+from sptensor._core.runtime import pages
+from sptensor._core.storage import index_dtype
+from sptensor._typing import Array
+
+_FEW = 1 << 9  # NumPy sorts fewer than this before our sort has been set up.
+_LONG_ROW = 1 << 14
+_MOST_PIECES = 1 << 9
+
+
+class Groups(NamedTuple):
+    """Row targets[g] is named at the positions order[runs[g]:runs[g + 1]], which ascend."""
+
+    targets: Array
+    runs: Array
+    # None if the index is sorted as it stands.
+    order: Array | None
+
+
+def is_sorted(index: Array) -> bool:
+    return order_of((index,), len(index)) != UNSORTED
+
+
+def sorted_sample(index: Array) -> Array:
+    return np.sort(index[:: len(index) >> 10 | 1])
+
+
+def balanced_cuts(index: Array, parts: int) -> Array:
+    """Return the rows at which to divide an index into parts with about as many entries each."""
+    sample = sorted_sample(index)
+    return sample[np.arange(1, parts) * len(sample) // parts]
+
+
+def split_long_rows(indptr: Array, count: int) -> tuple[Array, Array] | None:
+    """Cut rows that would hold up one thread. Returns the pieces' pointers, and each row's."""
+    if count <= 2 * _LONG_ROW:
+        return None
+    marks = find_row_splits(indptr, max(_LONG_ROW, count // _MOST_PIECES))
+    if not marks:
+        return None
+    after = indptr.searchsorted(np.array(marks, indptr.dtype), "right")
+    added = np.bincount(after, minlength=len(indptr)).cumsum()
+    return np.insert(indptr, after, marks), np.arange(len(indptr)) + added
+
+
+def runs_of(
+    coords: Sequence[Array], sizes: Sequence[int]
+) -> tuple[list[Array], Array, Array | None]:
+    """Group trusted coordinates, as (distinct positions, runs, order) in the sense of `Groups`."""
+    count, order = len(coords[0]), None
+    if not count:
+        return list(coords), np.zeros(1, np.int32), None
+    if order_of(tuple(coords), count) != UNSORTED:
+        distinct, runs = distinct_positions(coords)
+    else:
+        distinct, _, runs, order, _ = sort_entries(coords, sizes, distinct=True)
+    return distinct, np.arange(count + 1, dtype=index_dtype(count)) if runs is None else runs, order
+
+
+def group(index: Array, size: int) -> Groups:
+    (targets,), runs, order = runs_of([index], [size])
+    return Groups(targets, runs, order)
+
+
+def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
+    """Group a trusted index with a run for every row, used or not, as (runs, order)."""
+    if is_sorted(index):
+        return compress_rows(index, size), None
+    if len(index) < _FEW:
+        order = index.argsort(kind="stable").astype(np.int32)
+        return compress_rows(index[order], size), order
+    entries = sort_entries([index], [size], distinct=False, compress=True)
+    assert entries.indptr is not None
+    return entries.indptr, entries.items
+
+
+def run_of_each(runs: Array, order: Array | None = None) -> Array:
+    """Return, for each position of the original index, the number of its run."""
+    numbers = pages.empty(int(runs[-1]), index_dtype(len(runs)))
+    expand_indptr(numbers, runs)
+    if order is not None:
+        numbers[order] = numbers.copy()
+    return numbers

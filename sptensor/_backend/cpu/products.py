@@ -1,0 +1,85 @@
+"""CSR times dense (SpMV and SpMM), and the sampled dense product (SDDMM)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.arrays import as_contiguous, round_to
+from sptensor._backend.cpu.entries import sum_runs
+from sptensor._backend.cpu.groups import split_long_rows
+from sptensor._core.dtypes import accumulator
+from sptensor._core.runtime.tier import mttkrp, spmm
+from sptensor._core.runtime.tier import sddmm as sddmm_kernels
+from sptensor._core.storage import Compressed, to_coordinates
+from sptensor._typing import AnyStorage, Array, DType
+
+# A broadcast operand with fewer elements is copied, and so treated exactly as any other.
+LARGE_BROADCAST = 1 << 18
+
+
+def sddmm(function: str, pattern: AnyStorage, a: Array, b: Array, dtype: DType) -> Array:
+    """Return the element of a @ b at each of the pattern's entries."""
+    rows, columns = to_coordinates(pattern).coords
+    sides = [(a, rows), (b.T, columns)]
+    (left, rows), (right, columns) = sides[::-1] if pattern.format == "csc" else sides
+    return dot_rows(function, left, rows, right, columns, dtype)
+
+
+def dot_rows(
+    function: str, left: Array, rows: Array, right: Array, columns: Array, dtype: DType
+) -> Array:
+    """Return the dot product of left[rows[k]] and right[columns[k]] for each k."""
+    if not len(rows) or not left.size:
+        return np.zeros(len(rows), dtype)
+    if rows.dtype != columns.dtype:
+        rows, columns = rows.astype(np.int64), columns.astype(np.int64)
+    out = allocate.empty(function, rows.shape, dtype)
+    if not _is_broadcast(left) and not _is_broadcast(right):
+        sddmm_kernels.sddmm(out, *_used_rows(left, rows, dtype), *_used_rows(right, columns, dtype))
+        return out
+    # The rows of a broadcast operand are written out for a few entries at a time.
+    step = max(LARGE_BROADCAST // left.shape[1], 1)
+    for start in range(0, len(out), step):
+        part = slice(start, start + step)
+        first, second = _used_rows(left, rows[part], dtype), _used_rows(right, columns[part], dtype)
+        sddmm_kernels.sddmm(out[part], *first, *second)
+    return out
+
+
+def _is_broadcast(matrix: Array) -> bool:
+    return 0 in matrix.strides and matrix.size > LARGE_BROADCAST and not matrix.flags.forc
+
+
+def _used_rows(matrix: Array, index: Array, dtype: DType) -> tuple[Array, Array]:
+    if 4 * len(index) < len(matrix):
+        matrix, index = matrix[index], np.arange(len(index), dtype=index.dtype)
+    return as_contiguous(matrix).astype(dtype, copy=False), index
+
+
+def csr_times_dense(out: Array, a: Compressed, b: Array) -> None:
+    sum_rows(out, a.data, [a.indices], a.indptr, [b])
+
+
+def sum_rows(
+    out: Array, data: Array, indices: Sequence[Array], indptr: Array, matrices: Sequence[Array]
+) -> None:
+    """out[i] = the sum, over row i's entries, of data[k] times row indices[f][k] of each matrix"""
+    pieces = split_long_rows(indptr, len(data))
+    if pieces is None:
+        _run_rows(out, data, indices, indptr, matrices)
+        return
+    wide = accumulator(out.dtype)
+    partial = np.empty((len(pieces[0]) - 1, *out.shape[1:]), wide)
+    data, *matrices = (array.astype(wide, copy=False) for array in (data, *matrices))
+    _run_rows(partial, data, indices, pieces[0], matrices)
+    out[...] = round_to(sum_runs(partial, pieces[1], None), out.dtype)
+
+
+def _run_rows(
+    out: Array, data: Array, indices: Sequence[Array], indptr: Array, matrices: Sequence[Array]
+) -> None:
+    if len(matrices) == 1:
+        spmm.spmm(out, data, indices[0], indptr, matrices[0])
+    else:
+        mttkrp.mttkrp(out, data, indices, indptr, matrices)

@@ -1,0 +1,100 @@
+"""Adding into the caller's array, whatever its layout and dtype."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from sptensor._backend.cpu.dense import flat_index
+from sptensor._backend.cpu.groups import group, run_of_each
+from sptensor._backend.cpu.scatter_index import ScatterIndex
+from sptensor._backend.cpu.scatter_rows import scatter_rows
+from sptensor._core.dtypes import accumulator, kind, supported_dtype
+from sptensor._core.runtime.threads import uninterrupted
+from sptensor._typing import Array, DType, Shape
+
+
+def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
+    """Return the dtype to give the values so that the sums round as np.add.at's do."""
+    values = addends.dtype
+    rank = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+    if rank[kind(values)] > rank[kind(out)]:
+        raise TypeError(
+            f"{function}: argument #3 'values' has dtype {values}, "
+            f"which cannot be added to the {out} of argument #1 'out'"
+        )
+    if values == out or kind(out) in "iu":
+        return out
+    common = np.result_type(accumulator(out), accumulator(values))
+    if addends.size == 1 and isinstance(addends, np.ndarray):
+        # Such as a Python 1.0 for float32. Rounding its sums twice would change no bit.
+        with np.errstate(over="ignore"):
+            if addends.astype(out).astype(common) == addends.astype(common):
+                return out
+    return common
+
+
+def merged_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+    """Return the stride of these axes taken as one, 0 if they hold one element, or None."""
+    steps = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
+    for (_, outer), (size, inner) in pairwise(steps):
+        if outer != size * inner:
+            return None
+    return steps[-1][1] if steps else 0
+
+
+def _as_slabs(array: Array, start: int, stop: int) -> Array | None:
+    """View the axes before `start`, up to `stop` and after it as three, if strides allow."""
+    parts = slice(start), slice(start, stop), slice(stop, None)
+    if any(merged_stride(array.shape[part], array.strides[part]) is None for part in parts):
+        return None
+    return array.reshape([math.prod(array.shape[part]) for part in parts])
+
+
+def _has_plain_rows(slabs: Array) -> bool:
+    return slabs.flags.aligned and (slabs.shape[2] == 1 or slabs.strides[2] == slabs.itemsize)
+
+
+def scatter_add(
+    out: Array,
+    axis: int,
+    axes: Sequence[ScatterIndex],
+    entries: Shape,
+    values: Array,
+    deterministic: bool,
+) -> None:
+    """Add `values`, shaped as out[..., *coords, ...] is, to `out` at checked coordinates."""
+    coords = [targets.broadcast(entries) for targets in axes]
+    groups = axes[0].groups if len(axes) == 1 else None
+    stop, count = axis + len(coords), len(coords[0])
+    sizes = out.shape[axis:stop]
+    index = flat_index(coords, sizes, count)
+    before, after = math.prod(out.shape[:axis]), math.prod(out.shape[stop:])
+    rows, source = _as_slabs(out, axis, stop), values.reshape(before, count, after)
+    if rows is not None and before == 1 and not _has_plain_rows(rows):
+        rows, source = rows.T, source.T  # Each column is then a slab.
+    wide = accumulator(supported_dtype("scatter_add", "'out'", out.dtype))
+    direct = out.dtype in (values.dtype, wide)
+    if rows is not None and direct and _has_plain_rows(rows):
+        with uninterrupted():
+            scatter_rows("sum", rows, index, _with_plain_rows(source), groups)
+        return
+
+    # Kernels cannot work on this `out`, so they get a copy of just the rows that change.
+    groups = groups or group(index, math.prod(sizes))
+    touched = (slice(None),) * axis + np.unravel_index(groups.targets, sizes)
+    copy = out[touched].astype(wide, "C", copy=False)
+    slots = run_of_each(groups.runs, groups.order)
+    source = _with_plain_rows(values.reshape(before, count, after))
+    scatter_rows("sum", copy.reshape(before, -1, after), slots, source)
+    with np.errstate(over="ignore", invalid="ignore"):
+        out[touched] = copy
+
+
+def _with_plain_rows(slabs: Array) -> Array:
+    if _has_plain_rows(slabs):
+        return slabs
+    # What was broadcast stays so: only one of each repeated row is copied.
+    once = slabs[tuple(slice(None if step else 1) for step in slabs.strides[:2])]
+    return np.broadcast_to(np.array(once, order="C"), slabs.shape)

@@ -1,0 +1,111 @@
+"""NumPy's ufuncs on dense values, on every core."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.values import is_contiguous
+from sptensor._core.dtypes import dtype_code
+from sptensor._core.runtime import numpy_loops, pages
+from sptensor._typing import Array, DType
+
+_WORTH_THREADS = 1 << 15
+_FEW_TO_SCAN = 1 << 13
+
+
+@cache
+def loop_of(ufunc: np.ufunc, *dtypes: DType) -> numpy_loops.Loop | None:
+    """Return the loop that NumPy would cast these inputs for, if kernels can call it."""
+    if getattr(np, ufunc.__name__, None) is not ufunc or ufunc.nout != 1:
+        return None
+    try:
+        resolved = ufunc.resolve_dtypes((*dtypes, None))
+    except TypeError:
+        return None
+    return numpy_loops.find_loop(ufunc, resolved) if None not in map(dtype_code, resolved) else None
+
+
+def evaluate(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    picks: Array | None = None,
+    runs: Array | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return ufunc(*inputs), for scalars and arrays of one shape that has an axis.
+
+    The second input may be a plain vector to take `picks` from, or with an item for each of the
+    `runs`. `out` is plain, and either is an input or overlaps none.
+    """
+    first = inputs[0] if getattr(inputs[0], "ndim", 0) else inputs[1]
+    if first.size >= _WORTH_THREADS and (ready := _ready(ufunc, first, inputs)) is not None:
+        loop, arrays = ready
+        if out is None or out.dtype == loop.dtypes[-1]:
+            out = pages.empty(first.shape, loop.dtypes[-1]) if out is None else out
+            numpy_loops.apply(loop, out, arrays, picks, runs)
+            return out
+    if picks is not None:
+        inputs = first, inputs[1].take(picks)
+    elif runs is not None:
+        inputs = first, inputs[1].repeat(runs[1:] - runs[:-1])
+    return ufunc(*inputs) if out is None else ufunc(*inputs, out=out)
+
+
+def reduce_all(ufunc: np.ufunc, values: Array) -> Any:
+    """Return the minimum, maximum or their like of a plain array that is not empty."""
+    if values.size >= 4 * _WORTH_THREADS and (loop := loop_of(ufunc, values.dtype, values.dtype)):
+        values = numpy_loops.reduce_blocks(loop, values)
+    if values.dtype.isbuiltin == 1:
+        return ufunc.reduce(values, None)
+    with np.errstate(invalid="ignore"):  # ml_dtypes warns of NaN, where NumPy does not.
+        return ufunc.reduce(values, None)
+
+
+def _ready(
+    ufunc: np.ufunc, first: Array, inputs: tuple[Any, ...]
+) -> tuple[numpy_loops.Loop, list[Array]] | None:
+    try:
+        with np.errstate(over="raise"):
+            arrays = [
+                x if isinstance(x, np.ndarray) else np.asarray(x, np.result_type(first, x))
+                for x in inputs
+            ]
+    except (ArithmeticError, TypeError):
+        return None
+    loop = loop_of(ufunc, *(x.dtype for x in arrays))
+    if loop is None or not all(
+        is_contiguous(x) or (x.ndim == 1 and x.flags.aligned) for x in arrays
+    ):
+        return None
+    return loop, [_cast(x, dtype) for x, dtype in zip(arrays, loop.dtypes, strict=False)]
+
+
+def _cast(array: Array, dtype: DType) -> Array:
+    if array.dtype == dtype:
+        return array
+    out = pages.empty(array.shape, dtype)
+    out[...] = array
+    return out
+
+
+def is_nonzero(values: Array) -> Array:
+    """Return a mask whose bytes are 0 or 1, even if those of a bool array are not."""
+    bits = values.view(np.uint8) if values.dtype.kind == "b" else values
+    return bits.astype(bool) if bits.size < _WORTH_THREADS else evaluate(np.not_equal, bits, 0)
+
+
+def count_nonzero(values: Array) -> int:
+    return int(np.count_nonzero(values if values.size < 512 else is_nonzero(values)))
+
+
+def any_exceeds(values: Array, limit: float) -> bool:
+    """Whether any has a larger magnitude. NaN does not."""
+    if values.size < _FEW_TO_SCAN:
+        return float(reduce_all(np.fmax, np.abs(values))) > limit
+    return float(reduce_all(np.fmax, values)) > limit or float(reduce_all(np.fmin, values)) < -limit
+
+
+def copy_strided(values: Array) -> Array:
+    """Return a contiguous copy of a strided view of numbers."""
+    return evaluate(np.positive, values)

@@ -1,0 +1,102 @@
+"""One call's use of a GPU, and of the arrays that other libraries lend it by DLPack."""
+
+from typing import Any, Self
+
+from sptensor._arguments.adapters import Adapter, adapter_for
+from sptensor._arguments.values import as_values
+from sptensor._backend.cuda import arrays, binding
+from sptensor._backend.cuda.arrays import GpuArray
+from sptensor._backend.protocol import Backend
+from sptensor._core.checks import Arg
+from sptensor._core.dtypes import supported_dtype
+from sptensor._core.storage import Storage, backend_of, gpu_of
+from sptensor._typing import DType
+
+
+def uploaded(function: str, what: object, value: Any, dtype: DType | None) -> GpuArray:
+    """Return the host's values on the current GPU."""
+    on_host = as_values(function, what, value, dtype)
+    arrays.check_dtype(function, on_host.dtype)
+    return arrays.upload(on_host)
+
+
+class Call:
+    """Makes a GPU current, and orders our stream with the lenders' on the way in and out.
+
+    DLPack makes our stream wait for theirs. The other way matters as much: once we return, they
+    may read what we are still writing, or reuse memory that we are still reading.
+    """
+
+    def __init__(self, function: str, gpu: int, backend: Backend) -> None:
+        self.function = function
+        self._device = arrays.Device(gpu)
+        self.backend = backend
+        self._lenders: set[Adapter | None] = set()
+
+    def __enter__(self) -> Self:
+        self._device.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if None in self._lenders:
+                arrays.synchronize()  # DLPack does not tell us their stream.
+            else:
+                for lender in filter(None, self._lenders):
+                    if (theirs := lender.current_stream(self._device.id)) != arrays.stream():
+                        binding.follow(theirs, arrays.stream())
+        finally:
+            self._device.__exit__(*error)
+
+    def borrow(self, what: object, value: Any) -> Any:
+        """Return an array on this GPU as CuPy's, without a copy, and anything else as it is."""
+        if not isinstance(value, arrays.ndarray):
+            if gpu_of(value) is None or isinstance(value, Storage):
+                return value
+            value = self._by_dlpack(what, value)
+        if value.size and any(step % value.itemsize for step in (value.data.ptr, *value.strides)):
+            raise ValueError(f"{self.function}: {what} is not aligned, so a GPU cannot read it")
+        return value
+
+    def _by_dlpack(self, what: object, value: Any) -> GpuArray:
+        if (adapter := adapter_for(value)) is not None:
+            value = adapter.for_dlpack(self.function, what, value)
+        self._lenders.add(adapter)
+        try:
+            return arrays.from_dlpack(value)
+        except (BufferError, TypeError) as error:
+            raise TypeError(f"{self.function}: {what} cannot come by DLPack: {error}") from None
+
+    def values(self, what: object, value: Any, dtype: DType | None = None) -> GpuArray:
+        """Return an array on this GPU with a supported dtype, in any layout."""
+        if isinstance(value, Storage):
+            raise TypeError(f"{self.function}: {what} must be a dense array")
+        if gpu_of(value) is None:
+            return uploaded(self.function, what, value, dtype)
+        array = self.borrow(what, value)
+        supported_dtype(self.function, what, array.dtype)
+        return array if dtype is None else arrays.cast_dense(array, dtype)
+
+    def writable(self, out: Arg) -> GpuArray:
+        """Return an array to write to. Other libraries' arrays, such as JAX's, never change."""
+        adapter = adapter_for(out.value)
+        if not isinstance(out.value, arrays.ndarray) and adapter is None:
+            raise TypeError(
+                f"{self.function}: {out} must be a CuPy array or a PyTorch tensor, "
+                f"not {type(out.value).__name__}"
+            )
+        if adapter is not None and not adapter.is_writable(out.value):
+            raise ValueError(f"{self.function}: {out} is read-only, as it is a negated view")
+        array = self.values(out, out.value)
+        steps = zip(array.shape, array.strides, strict=True)
+        if array.size and any(size > 1 and not step for size, step in steps):
+            raise ValueError(f"{self.function}: {out} is read-only, as it is broadcast")
+        return array
+
+
+def as_gpu_values(function: str, what: object, value: Any, dtype: DType | None = None) -> GpuArray:
+    """Return any library's array, which is on a GPU, as CuPy's."""
+    gpu = gpu_of(value)
+    assert gpu is not None
+    with Call(function, gpu, backend_of(value)) as call:
+        return call.values(what, value, dtype)

@@ -1,0 +1,184 @@
+"""Index vectors on a GPU: their checks, offsets and order.
+
+The functions that check indices take the host's arrays too.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments import indices
+from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._backend.cuda import arrays, binding
+from sptensor._backend.cuda.arrays import GpuArray, on_its_device, stream, uninitialised
+from sptensor._core.checks import Arg
+from sptensor._core.kernels.indices import CANONICAL, SORTED, UNSORTED
+from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
+from sptensor._typing import DType
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+
+
+def as_integers(function: str, what: object, value: Any, floats: bool = False) -> GpuArray:
+    if not isinstance(value, arrays.ndarray):
+        return indices.as_integers(function, what, value, floats)
+    if value.dtype.kind in "iu":
+        return value
+    if value.size:
+        raise TypeError(f"{function}: {what} must hold integers, but has dtype {value.dtype}")
+    return uninitialised(value.shape, _INT32)
+
+
+def inferred_size(index: GpuArray) -> int:
+    if isinstance(index, np.ndarray):
+        return indices.inferred_size(index)
+    least, most = extremes(as_kernel_index(index))
+    if least < 0:  # An error follows, and uint64 needs the host to word it.
+        return indices.inferred_size(arrays.to_host(index))
+    return min(most + 1, LONGEST_AXIS)
+
+
+def out_of_range(function: str, what: object, index: GpuArray, size: int, bound: str) -> str:
+    return indices.out_of_range(function, what, arrays.to_host(index), size, bound)
+
+
+def checked_index(index: GpuArray, size: int, dtype: DType, share: bool) -> GpuArray | None:
+    vector = as_kernel_index(index)
+    least, most = extremes(vector)
+    if least < 0 or most >= size:
+        return None
+    if vector.dtype != dtype:
+        return arrays.cast_dense(vector, dtype)
+    shared = not isinstance(index, np.ndarray) and arrays.overlaps(vector, [index])
+    return arrays.copy_array(vector) if shared and not share else vector.view()
+
+
+def as_kernel_index(index: GpuArray) -> GpuArray:
+    """Return a contiguous int32 or int64 vector. What int64 cannot hold comes out negative."""
+    if isinstance(index, np.ndarray):
+        return arrays.upload(indices.as_kernel_index(index))
+    dtype = _INT32 if np.can_cast(index.dtype, _INT32) else _INT64
+    return arrays.cast_dense(arrays.as_contiguous(index), dtype).reshape(index.size)
+
+
+@on_its_device
+def extremes(vector: GpuArray) -> tuple[int, int]:
+    """Return the least and the greatest element, or (0, -1). This waits for the stream."""
+    return binding.extremes(stream(), vector, arrays.scratch) if len(vector) else (0, -1)
+
+
+def checked_indptr(function: str, what: Arg, given: GpuArray, count: int, share: bool) -> GpuArray:
+    indptr = checked_index(given, count + 1, index_dtype(count), share)
+    spans_entries = indptr is not None and extremes(indptr) == (0, count)
+    if spans_entries and order_of([indptr], len(given)) != UNSORTED:
+        return indptr
+    # The host finds the position, and raises the error.
+    return arrays.upload(
+        indices.checked_indptr(function, what, arrays.to_host(given), count, share)
+    )
+
+
+def compress_rows(rows: GpuArray, row_count: int) -> GpuArray:
+    return count_below(rows, row_count + 1)
+
+
+def compress(
+    parts: Sequence[GpuArray], mask: GpuArray, indptr: GpuArray = None
+) -> tuple[Sequence[GpuArray], GpuArray]:
+    positions = true_positions(mask)
+    if len(positions) == len(mask):
+        return parts, indptr
+    pointers = None if indptr is None else count_below(positions, indptr)
+    return [arrays.take(part, positions) for part in parts], pointers
+
+
+def try_transpose(storage: Compressed) -> None:
+    """A GPU has no separate route for small matrices."""
+
+
+def any_exceeds(values: GpuArray, limit: float) -> bool:
+    large = arrays.evaluate(np.greater, arrays.evaluate(np.absolute, values), np.float64(limit))
+    return len(true_positions(arrays.as_contiguous(large).reshape(-1))) > 0
+
+
+def arange(count: int) -> GpuArray:
+    """Return 0, 1, ... up to `count`."""
+    out = uninitialised(count, index_dtype(count))
+    binding.flatten(stream(), out, None, None, 0)
+    return out
+
+
+@on_its_device
+def flatten(coords: Sequence[GpuArray], sizes: Sequence[int], dtype: Any = None) -> GpuArray:
+    """Return the C-order offsets of trusted coordinates, as narrow as they can be or `dtype`."""
+    dtype = coordinate_dtype([math.prod(sizes)]) if dtype is None else dtype
+    flat = coords[0]
+    if len(coords) == 1 and flat.dtype != dtype:
+        coords, sizes = [flat, flat], [0, 0]  # Zero times itself plus itself is a quick cast.
+    for index, size in zip(coords[1:], sizes[1:], strict=True):
+        flat, major = uninitialised(len(index), dtype), flat
+        binding.flatten(stream(), flat, major, index, size)
+    return flat
+
+
+@on_its_device
+def unflatten(flat: GpuArray, sizes: Sequence[int]) -> list[GpuArray]:
+    """Return the coordinates of C-order offsets."""
+    coords, dtype = [], coordinate_dtype(sizes)
+    for axis in range(len(sizes) - 1, 0, -1):
+        major, minor = (
+            uninitialised(len(flat), flat.dtype if axis > 1 else dtype),
+            uninitialised(len(flat), dtype),
+        )
+        binding.unflatten(stream(), major, minor, flat, sizes[axis])
+        coords.append(minor)
+        flat = major
+    return [arrays.cast_dense(flat, dtype), *coords[::-1]] if sizes else []
+
+
+@on_its_device
+def count_below(keys: GpuArray, needles: GpuArray | int) -> GpuArray:
+    """Return how many sorted keys are below each needle. A number n stands for range(n)."""
+    count, given = (needles, None) if isinstance(needles, int) else (len(needles), needles)
+    out = arrays.empty("indptr", (count,), index_dtype(len(keys)))
+    binding.search(stream(), out, keys, given, 0)
+    return out
+
+
+@on_its_device
+def expand_indptr(indptr: GpuArray, count: int, dtype: DType) -> GpuArray:
+    """Return the line that each of the `count` entries is in."""
+    lines = uninitialised(count, dtype)
+    binding.search(stream(), lines, indptr[1:], None, 1)
+    return lines
+
+
+@on_its_device
+def trend(coords: Sequence[GpuArray]) -> GpuArray:
+    """Return whether each entry is before (-1), at (0) or after (1) the last, and a final 1."""
+    signs = uninitialised(len(coords[0]) + 1, np.int8)
+    for axis, index in enumerate(coords):
+        binding.compare_neighbours(stream(), signs, index, axis > 0)
+    return signs
+
+
+def order_of(coords: Sequence[GpuArray], count: int, indptr: GpuArray = None) -> int:
+    if count < 2:
+        return CANONICAL
+    if not coords:
+        return SORTED
+    if indptr is not None:
+        coords = [expand_indptr(indptr, count, index_dtype(len(indptr))), *coords]
+    return (UNSORTED, SORTED, CANONICAL)[extremes(trend(coords))[0] + 1]
+
+
+@on_its_device
+def true_positions(flags: GpuArray) -> GpuArray:
+    """Return where a plain array of bytes is not zero. This waits for the stream."""
+    positions = uninitialised(flags.size, index_dtype(flags.size))
+    if not flags.size:
+        return positions
+    found = binding.select(stream(), positions, flags.reshape(flags.size), arrays.scratch)
+    return arrays.copy_array(positions[:found]) if 2 * found < flags.size else positions[:found]

@@ -1,0 +1,31 @@
+"""CSR times a dense vector or matrix, and the sampled dense product (SDDMM), on a GPU."""
+
+from sptensor._backend.cuda import arrays, binding
+from sptensor._backend.cuda.arrays import GpuArray
+from sptensor._backend.cuda.segments import as_slabs, reduce_segments
+from sptensor._backend.cuda.sort import Runs
+from sptensor._core.storage import Compressed, to_coordinates
+from sptensor._typing import AnyStorage, DType
+
+
+def csr_times_dense(out: GpuArray, a: Compressed, b: GpuArray) -> None:
+    if out.size == a.major_size:
+        binding.matvec(arrays.stream(), out, a.data, a.indices, a.indptr, b, arrays.scratch)
+    else:
+        rows = as_slabs(out.reshape(a.major_size, b.shape[1]))
+        reduce_segments(
+            "dot", "fresh", rows, as_slabs(b), Runs(None, a.indptr, a.indices), weights=a.data
+        )
+
+
+def sddmm(function: str, pattern: AnyStorage, a: GpuArray, b: GpuArray, dtype: DType) -> GpuArray:
+    rows, columns = to_coordinates(pattern).coords
+    left, right = (_aligned(arrays.as_contiguous(arrays.cast_dense(x, dtype))) for x in (a, b.T))
+    out = arrays.empty(function, rows.shape, dtype)
+    binding.dot_rows(arrays.stream(), out, left, rows, right, columns)
+    return out
+
+
+def _aligned(matrix: GpuArray) -> GpuArray:
+    """Loads of 16 bytes set the order of addition, which must not depend on an address."""
+    return arrays.copy_array(matrix) if matrix.data.ptr % 16 else matrix

@@ -1,0 +1,66 @@
+"""The index of a scatter, on a GPU."""
+
+from typing import Any
+
+from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._backend.cpu.scatter_index import ScatterIndex, check_vector
+from sptensor._backend.cuda import arrays, indices, sort
+from sptensor._backend.cuda.arrays import GpuArray
+from sptensor._core.storage import coordinate_dtype
+
+
+class GpuScatterIndex(ScatterIndex):
+    """`index` is on the GPU, wherever it was `given`."""
+
+    __slots__ = ("_extremes",)
+
+    groups: Any
+    _extremes: tuple[int, int]
+
+    def extremes(self) -> tuple[int, int]:
+        """Return the least and greatest index. Finding them waits for the GPU, so it is once."""
+        if not hasattr(self, "_extremes"):
+            self._extremes = indices.extremes(self.index)
+        return self._extremes
+
+    def inferred_size(self) -> int:
+        return min(max(self.extremes()[1] + 1, 0), LONGEST_AXIS)
+
+    def error(self, size: int) -> IndexError:
+        self.given = arrays.to_host(self.given)
+        return super().error(size)
+
+    def check(self, size: int) -> None:
+        if self.groups is None and (self.extremes()[0] < 0 or self.extremes()[1] >= size):
+            raise self.error(size)
+
+    def runs(self, size: int) -> sort.Runs:
+        """Return the groups of a checked index: a plan's, or new ones."""
+        return self.groups or sort.group(self.index, size)
+
+    def planned(self, size: int, fixed: bool) -> ScatterIndex:
+        self.check(size)
+        owned = arrays.cast_dense(self.index, coordinate_dtype([size]))
+        owned = arrays.copy_array(owned) if owned is self.index else owned
+        groups: Any = sort.group(owned, size)
+        return GpuScatterIndex(self.function, "", owned, owned, groups, size, fixed)
+
+    def broadcast(self, shape: tuple[int, ...]) -> GpuArray:
+        if self.given.shape == shape:
+            return self.index
+        return indices.as_kernel_index(
+            arrays.broadcast_to(self.index.reshape(self.given.shape), shape)
+        )
+
+
+def as_scatter_index(
+    function: str, what: str, index: Any, any_rank: bool = False
+) -> GpuScatterIndex:
+    """Take a plan's index, or an array that is CuPy's on the current GPU or is on the host."""
+    if isinstance(index, GpuScatterIndex):
+        plan = index.groups, index.size, index.fixed
+        return GpuScatterIndex(function, what, index.index, index.index, *plan)
+    given = indices.as_integers(function, what, index)
+    if not any_rank:
+        check_vector(function, what, given)
+    return GpuScatterIndex(function, what, given, indices.as_kernel_index(given))

@@ -1,0 +1,121 @@
+"""Moving arrays between devices, which happens only when a `device` argument asks for it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+
+from sptensor._arguments.adapters import adapter_for
+from sptensor._backend import devices
+from sptensor._backend.protocol import Backend
+from sptensor._core import storage
+from sptensor._core.checks import Arg
+from sptensor._core.storage import Compressed, Coordinates, Storage
+from sptensor._typing import AnyStorage, DType, S
+
+
+def to_device(function: str, storage: S, device: object) -> S:
+    """Return the storage on the named device: itself, if it is there already or none is named."""
+    return (
+        storage
+        if device is None
+        else _moved(function, storage, devices.gpu_named(function, device))
+    )
+
+
+def _moved(function: str, storage: S, gpu: int | None) -> S:
+    """Return the storage on a GPU that works, or on the CPU: itself, if it is there already."""
+    if storage.gpu == gpu:
+        return storage
+    # By way of the host, which needs neither peer access nor streams of two devices in step.
+    parts = [storage.backend.to_host(part) for part in (storage.data, *storage.index_arrays)]
+    if gpu is not None:
+        with devices.call_on(function, gpu) as call:
+            parts = [call.values("'data'", part) for part in parts]
+    data, *indices = parts
+    shape, order = storage.shape, storage.known_order
+    if isinstance(storage, Coordinates):
+        return cast(S, Coordinates(data, indices, shape, order))
+    return cast(S, Compressed(storage.format, data, indices[0], indices[1], shape, order))
+
+
+def _destination(function: str, args: list[Arg], device: object) -> int | None:
+    """Return the GPU that `device` names, or without one, that which the arguments are on."""
+    if device is None:
+        return devices.common_gpu(function, args)
+    return devices.gpu_named(function, device)
+
+
+def _within_reach(function: str, arg: Arg, gpu: int | None) -> Any:
+    if storage.gpu_of(arg.value) in (None, gpu) or isinstance(arg.value, Storage):
+        return arg.value
+    with devices.open_call(function, arg) as call:
+        return call.backend.to_host(call.borrow(arg, arg.value))
+
+
+def axis_args(coords: Arg) -> list[Arg]:
+    """Return the arrays that coordinates come in: one for each axis, or one for all."""
+    if isinstance(coords.value, tuple | list):
+        return [Arg(index, coords.name, coords.position) for index in coords.value]
+    return [coords]
+
+
+def rejoined(coords: Any, arrays: list[Any]) -> Any:
+    """Return `arrays`, which stand for the `axis_args` of `coords`, in the form that it has."""
+    return arrays if isinstance(coords, tuple | list) else arrays[0]
+
+
+@contextmanager
+def gathered(function: str, args: list[Arg], device: object) -> Iterator[tuple[Backend, list[Any]]]:
+    """Make `device` current, or else that of the arguments, and give its backend and their values.
+
+    Dense arrays that are on that device come as the backend's own, and all others on the host.
+    """
+    gpu = _destination(function, args, device)
+    values = [_within_reach(function, arg, gpu) for arg in args]
+    with devices.call_on(function, gpu) as call:
+        yield call.backend, [call.borrow(*pair) for pair in zip(args, values, strict=True)]
+
+
+def construct(
+    function: str,
+    source: Any,
+    device: object,
+    make: Callable[[Any], AnyStorage],
+    finish: Callable[[AnyStorage], AnyStorage],
+    labels: Sequence[tuple[str, int]] | None = None,
+    dtype: DType | None = None,
+) -> AnyStorage:
+    """Return finish(make(source)), on `device` or else on the device that `source` is on.
+
+    With `labels`, their names and positions, `source` may be values and coords, or values, indices
+    and indptr. The values are cast to `dtype` on their way to a GPU.
+    """
+    if device is None and not _is_on_gpu(source):
+        return finish(make(source))
+    if labels is None or np.isscalar(source[1]):
+        args = [Arg(source, "arg1", 1)]
+        gpu = _destination(function, args, device)
+        # A sparse tensor cannot be borrowed whole, so `make` borrows its parts.
+        whole = (adapter := adapter_for(source)) is None or adapter.is_dense(source)
+        with gathered(function, args if whole else [], devices.name_of(gpu)) as (_, borrowed):
+            return finish(_moved(function, make(borrowed[0] if whole else source), gpu))
+    parts = [Arg(part, *label) for part, label in zip(source, labels, strict=True)]
+    args = parts if len(parts) == 3 else [parts[0], *axis_args(parts[1])]
+    gpu = _destination(function, args, device)
+    with gathered(function, args, devices.name_of(gpu)) as (_, (data, *indices)):
+        if gpu is not None and storage.gpu_of(data) is None:
+            data = devices.call_on(function, gpu).values(
+                parts[0], data, dtype
+            )  # Indices follow it.
+        rest = indices if len(parts) == 3 else [rejoined(parts[1].value, indices)]
+        return finish(make((data, *rest)))
+
+
+def _is_on_gpu(source: Any) -> bool:
+    """Whether a constructor's first argument is on a GPU, or any of its parts is."""
+    if not isinstance(source, tuple):
+        return storage.gpu_of(source) is not None
+    has_axes = len(source) == 2 and isinstance(source[1], tuple | list)
+    return storage.on_any_gpu(*source, *(source[1] if has_axes else ()))

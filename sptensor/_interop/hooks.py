@@ -1,0 +1,3 @@
+"""Importing this makes our arrays known to the libraries that can take them."""
+
+from sptensor._interop import dask, numpy, scipy, threadpoolctl, torch  # noqa: F401

@@ -1,0 +1,299 @@
+"""What NumPy's functions do when they are given one of our arrays. Any other is a TypeError."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sptensor._api import axes, creation, products, stacking
+from sptensor._api.compare import array_equal
+from sptensor._api.conversion import asarray
+from sptensor._arguments.messages import dense_advice
+from sptensor._arguments.shapes import as_axis
+from sptensor._arguments.values import optional_dtype
+from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import (
+    as_element_operand,
+    is_element_operand,
+    on_cpu,
+    operand,
+    wrap_result,
+    write_to_out,
+)
+from sptensor._arrays.holder import wrap
+from sptensor._arrays.protocols import FUNCTIONS
+from sptensor._arrays.reductions import reduce_axes
+from sptensor._core.dtypes import kind
+from sptensor._ops.construct import validate
+from sptensor._ops.elementwise import broadcast
+from sptensor._ops.reduce import sums
+from sptensor._structure.coalesce import coalesce
+
+Function = Callable[..., Any]
+
+_METHODS = ["all", "any", "astype", "count_nonzero", "max", "mean", "min"]
+_METHODS += ["nanmax", "nanmin", "nonzero", "ravel", "squeeze", "std", "sum", "trace"]
+_METHODS += ["transpose", "var"]
+
+
+# NumPy's options that we do not have, with the values that ask for nothing.
+_NEUTRAL = {"casting": "same_kind", "device": None, "mode": "raise", "out": None, "where": True}
+
+
+def _without_neutral(function: Function) -> Function:
+    def call(*args: Any, **options: Any) -> Any:
+        for name in options.keys() & _NEUTRAL:
+            if type(options[name]) is type(_NEUTRAL[name]) and options[name] == _NEUTRAL[name]:
+                del options[name]
+        return function(*args, **options)
+
+    return call
+
+
+def _method(name: str) -> Function:
+    def call(*args: Any, **options: Any) -> Any:
+        if len(args) > 2 or not args:  # NumPy takes by position what the methods take by name.
+            options = inspect.signature(getattr(np, name)).bind(*args, **options).arguments
+            args = (options.pop(next(iter(options))),)
+        if "correction" in options:
+            if options.get("ddof", 0) != 0:
+                raise ValueError(f"{name}: give 'ddof' or 'correction', not both")
+            options["ddof"] = options.pop("correction")
+        return getattr(asarray(args[0]), name)(*args[1:], **options)
+
+    return call
+
+
+def _with_out(function: Function) -> Function:
+    def call(*args: Any, out: Any = None, **options: Any) -> Any:
+        result = function(*args, **options)
+        if out is None:
+            return result
+        return write_to_out("out", operand("out", "the result", result), out, "same_kind")
+
+    return call
+
+
+def _place(name: str) -> Function:
+    """NumPy gives its own integer, which Dask goes on to index. Only Python's holds any offset."""
+
+    def find(*args: Any, **options: Any) -> Any:
+        place = _method(name)(*args, **options)
+        return np.int64(place) if type(place) is int and place < 2**63 else place
+
+    return find
+
+
+def _on_dtypes(function: Function) -> Function:
+    """For a function that looks at nothing but its arguments' dtypes."""
+    return lambda *args, **options: function(
+        *(np.empty(0, x.dtype) if isinstance(x, sparray) else x for x in args), **options
+    )
+
+
+def _size(a: sparray, axis: int | None = None) -> int:
+    return a.size if axis is None else a.shape[as_axis("size", "'axis'", axis, a.ndim)]
+
+
+def _reshape(
+    a: sparray,
+    shape: Any = None,
+    order: str = "C",
+    *,
+    newshape: Any = None,
+    copy: bool | None = None,
+) -> sparray:
+    return a.reshape(newshape if shape is None else shape, order=order, copy=copy)
+
+
+def _rollaxis(a: sparray, axis: int, start: int = 0) -> sparray:
+    axis, start = as_axis("rollaxis", "'axis'", axis, a.ndim), start + a.ndim * (start < 0)
+    return axes.moveaxis(a, axis, start - (axis < start))
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    array = asarray(a).reshape(-1) if axis is None else asarray(a)
+    return array[(slice(None),) * as_axis("take", "'axis'", axis or 0, array.ndim) + (indices,)]
+
+
+def _hstack(tup: Any, *, dtype: Any = None) -> sparray:
+    arrays = [x if x.ndim else x.reshape(1) for x in map(asarray, tup)]
+    return stacking.concatenate(arrays, int(arrays[0].ndim > 1), dtype=dtype)
+
+
+def _triangle(function: Function) -> Function:
+    """NumPy takes a vector for every row of a square."""
+    return lambda m, k=0: function(axes.broadcast_to(m, m.shape * 2) if m.ndim == 1 else m, k)
+
+
+def _zeros_like(
+    a: sparray, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> sparray:
+    format = a.format if shape is None else "coo"
+    sizes = a.shape if shape is None else shape
+    return creation.zeros(
+        sizes, a.dtype if dtype is None else dtype, format=format, device=a.device
+    )
+
+
+def _full_like(a: sparray, fill_value: Any, *args: Any, **options: Any) -> sparray:
+    if np.ndim(fill_value) or fill_value != 0:
+        raise TypeError(
+            f"full_like: a sparse array is full of 0, not {fill_value!r}; "
+            f"{dense_advice(a.shape, a.dtype)}"
+        )
+    return _zeros_like(a, *args, **options)
+
+
+def _made_like(function: Function) -> Function:
+    """For ``like=``, with which Dask makes its indices and masks. Those must stay dense."""
+
+    def make(*args: Any, **options: Any) -> Any:
+        array = function(*args, **options)
+        # From an empty one, Dask infers the type of the chunks.
+        return array if array.size or function is np.arange else asarray(array)
+
+    return make
+
+
+def _on_values(function: Function) -> Function:
+    """For a function of each element by itself, with numbers as its other arguments."""
+    name = function.__name__
+
+    def apply(a: Any, *args: Any, out: Any = None, **options: Any) -> Any:
+        if not isinstance(a, sparray) or any(map(np.ndim, (*args, *options.values()))):
+            sparse = next(x for x in (a, *args, *options.values(), out) if isinstance(x, sparray))
+            raise TypeError(
+                f"{name}: only the first argument may be an array; "
+                f"{dense_advice(sparse.shape, sparse.dtype)}"
+            )
+        if function(np.zeros(1, a.dtype), *args, **options).any():
+            raise TypeError(broadcast.fill_message(name, a._storage))
+        storage = coalesce(on_cpu(name, a))
+        values = validate.values(
+            name, "the result", function(storage.data.copy(), *args, **options), None, None
+        )
+        return write_to_out(name, storage.with_data(values), out, "same_kind")
+
+    return apply
+
+
+def _nan_to_num(x: sparray, copy: bool = True, *args: Any, **options: Any) -> sparray:
+    return _on_values(np.nan_to_num)(x, True, *args, **options, out=None if copy else x)
+
+
+def _nansum(a: sparray, *args: Any, **options: Any) -> Any:
+    if kind(a.dtype) in "fc":
+        storage = coalesce(on_cpu("nansum", a))
+        a = wrap(storage.with_data(np.where(np.isnan(storage.data), a.dtype.type(0), storage.data)))
+    return a.sum(*args, **options)
+
+
+def _nanmean(
+    a: sparray, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Any:
+    wanted = optional_dtype("nanmean", dtype)
+    return reduce_axes(
+        "nanmean",
+        a,
+        axis,
+        out,
+        keepdims,
+        lambda x, axes: sums.mean("nanmean", x, axes, wanted, skip_nan=True),
+    )
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return condition.nonzero()
+    given = condition, *choices
+    if len(given) != 3 or not all(map(is_element_operand, given)):
+        raise TypeError("where: give a condition and two arrays or numbers")
+    first = next(x for x in given if isinstance(x, sparray))
+    operands = [as_element_operand("where", x, first) for x in given]
+    on_cpu("where", first)
+    return wrap_result(broadcast.where("where", *operands))
+
+
+def _dot(a: Any, b: Any) -> Any:
+    if isinstance(a, sparray):
+        return a.dot(b)
+    if not np.ndim(a) or not b.ndim:
+        return a * b
+    return a @ b if b.ndim <= 2 else products.tensordot(a, b, (-1, -2))
+
+
+def _einsum(
+    subscripts: str, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
+) -> Any:
+    if dtype is not None:
+        operands = tuple(
+            x.astype(dtype, copy=False)
+            if isinstance(x, sparray)
+            else np.asarray(x, optional_dtype("einsum", dtype))
+            for x in operands
+        )
+    result = products.einsum(subscripts, *operands, optimize=optimize)
+    return (
+        result
+        if out is None
+        else write_to_out("einsum", operand("einsum", "", result), out, "safe")
+    )
+
+
+FUNCTIONS.update(
+    {getattr(np, name): _method(name) for name in _METHODS}
+    # These ask for nothing but the shape.
+    | {
+        f: inspect.unwrap(f)
+        for f in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
+    }
+    | {f: _on_values(f) for f in (np.around, np.round, np.clip)}
+    | {f: _made_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
+    | {
+        np.amax: _method("max"),
+        np.amin: _method("min"),
+        np.argmax: _place("argmax"),
+        np.argmin: _place("argmin"),
+        np.array_equal: array_equal,
+        np.broadcast_to: lambda array, shape, subok=False: axes.broadcast_to(array, shape),
+        np.concatenate: _with_out(stacking.concatenate),
+        np.copy: lambda a, order="K", subok=False: a.copy(),
+        np.diagonal: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2),
+        np.dot: _with_out(_dot),
+        np.einsum: _einsum,
+        np.empty_like: _zeros_like,
+        np.expand_dims: axes.expand_dims,
+        np.full_like: _full_like,
+        np.hstack: _hstack,
+        np.imag: lambda val: val.imag,
+        np.kron: stacking.kron,
+        np.linalg.matmul: np.matmul,
+        np.matrix_transpose: lambda x: x.mT,
+        np.moveaxis: axes.moveaxis,
+        np.nan_to_num: _nan_to_num,
+        np.nanmean: _nanmean,
+        np.nansum: _nansum,
+        np.ndim: lambda a: a.ndim,
+        np.real: lambda val: val.real,
+        np.reshape: _reshape,
+        np.rollaxis: _rollaxis,
+        np.shape: lambda a: a.shape,
+        np.size: _size,
+        np.stack: _with_out(stacking.stack),
+        np.swapaxes: axes.swapaxes,
+        np.take: _with_out(_take),
+        np.tensordot: products.tensordot,
+        np.tril: _triangle(creation.tril),
+        np.triu: _triangle(creation.triu),
+        np.vstack: stacking.vstack,
+        np.where: _where,
+        np.zeros_like: _zeros_like,
+    }
+)
+FUNCTIONS.update({name: _without_neutral(function) for name, function in FUNCTIONS.items()})
+FUNCTIONS.update(
+    (f, _on_dtypes(f))
+    for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
+)

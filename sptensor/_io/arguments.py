@@ -1,0 +1,19 @@
+"""The arrays that writers take."""
+
+from typing import Any
+
+from sptensor._arrays.holder import Holder, unwrap
+from sptensor._core.storage import require_cpu
+from sptensor._ops.construct import foreign, parse
+from sptensor._typing import AnyStorage
+
+
+def is_sparse(value: object) -> bool:
+    return isinstance(value, Holder) or foreign.is_sparse(value)
+
+
+def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:
+    """Return the storage of one of our arrays, another library's or a dense one."""
+    storage = parse.from_array(function, what, unwrap(value))
+    require_cpu(function, storage)
+    return storage

@@ -1,0 +1,1 @@
+"""Storage from what users give, and the exchange with other libraries' arrays."""

@@ -1,0 +1,114 @@
+"""The sparse arrays of SciPy, PyTorch and pydata/sparse, taken apart for a constructor.
+
+None of those is imported here: whoever holds one of their arrays has done that.
+"""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sptensor._backend.devices import is_device_array
+from sptensor._ops.construct import tensors
+from sptensor._typing import Shape
+
+_TORCH_FORMATS = {"torch.sparse_coo": "coo", "torch.sparse_csr": "csr", "torch.sparse_csc": "csc"}
+
+
+class Parts(NamedTuple):
+    """Nothing here has been validated. `indices` is (coords,) or (indices, indptr)."""
+
+    format: str
+    data: Any
+    indices: tuple[Any, ...]
+    shape: Shape
+
+
+def _is_scipy(value: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+
+
+def _is_torch(value: Any) -> bool:
+    return tensors.is_tensor(value) and str(value.layout).startswith("torch.sparse")
+
+
+def _is_pydata(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("sparse"), "SparseArray", ()))
+
+
+def is_sparse(value: object) -> bool:
+    """Whether it is another library's sparse array."""
+    if type(value) is np.ndarray or not hasattr(value, "ndim"):
+        return False
+    return _is_scipy(value) or _is_torch(value) or _is_pydata(value)
+
+
+def parts(function: str, what: object, array: Any) -> Parts:
+    if _is_scipy(array):
+        return _of_scipy(array)
+    if not tensors.is_tensor(array):
+        return _of_pydata(function, what, array)
+    tensors.check_detached(function, what, array)
+    format = torch_format(function, what, array)
+    if format == "coo":
+        given = [array._values(), array._indices()]  # The public two refuse duplicates.
+    else:
+        given = [array.values(), *compressed_indices(array, format)]
+    data, *indices = (tensors.to_array(function, what, part) for part in given)
+    return Parts(format, data, tuple(indices), tuple(array.shape))
+
+
+def torch_format(function: str, what: object, tensor: Any) -> str:
+    format = _TORCH_FORMATS.get(str(tensor.layout))
+    if format is None or tensor.ndim != tensor.sparse_dim() + tensor.dense_dim():
+        problem = f"has layout {tensor.layout}" if format is None else "has batch dimensions"
+        raise TypeError(f"{function}: {what} {problem}; call to_sparse_coo() first")
+    return format
+
+
+def compressed_indices(tensor: Any, format: str) -> tuple[Any, Any]:
+    """Return the indices and indptr of a CSR or CSC tensor."""
+    if format == "csr":
+        return tensor.col_indices(), tensor.crow_indices()
+    return tensor.row_indices(), tensor.ccol_indices()
+
+
+def _of_scipy(array: Any) -> Parts:
+    if array.format not in ("csr", "csc"):
+        # SciPy would lend the values of BSR, and then reorder them when it only reads.
+        array = array.tocoo(copy=array.format == "bsr")
+        return Parts("coo", array.data, (array.coords,), array.shape)
+    used = slice(array.nnz)
+    return Parts(array.format, array.data[used], (array.indices[used], array.indptr), array.shape)
+
+
+def _of_pydata(function: str, what: object, array: Any) -> Parts:
+    if not array.ndim:  # It may keep its one element as the fill value.
+        return Parts("coo", array.todense().reshape(1), ((),), ())
+    if array.fill_value != 0:
+        raise ValueError(
+            f"{function}: {what} has the fill value {array.fill_value}, but must have zero"
+        )
+    if array.ndim == 2 and hasattr(array, "indptr"):
+        format = "csc" if array.compressed_axes[0] else "csr"
+        return Parts(format, array.data, (array.indices, array.indptr), array.shape)
+    array = array.asformat("coo")
+    return Parts("coo", array.data, (array.coords,), array.shape)
+
+
+def is_lazy(value: object) -> bool:
+    """Whether it is a Dask array, which converting would compute."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def overrides_ufuncs(value: object) -> bool:
+    """Whether it wraps arrays, as xarray's and Dask's do, or has opted out of ufuncs."""
+    # The columns and tables of pandas and its like answer for themselves only by going dense.
+    if hasattr(type(value), "__pandas_priority__") or hasattr(type(value), "__arrow_c_stream__"):
+        return False
+    override = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
+    return (
+        override is not np.ndarray.__array_ufunc__
+        and not hasattr(value, "nnz")
+        and not is_device_array(value)
+    )

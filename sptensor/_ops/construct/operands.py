@@ -1,0 +1,40 @@
+"""Any kind of operand, as storage or a dense array."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.values import as_values, is_python_value
+from sptensor._backend.devices import is_device_array
+from sptensor._backend.protocol import Call
+from sptensor._core.storage import Compressed, Coordinates
+from sptensor._ops.construct import foreign, parse
+from sptensor._typing import AnyStorage, Operand
+
+
+def is_operand(value: object) -> bool:
+    """Whether an operator should take `value`, or leave it the chance to answer for itself."""
+    known = isinstance(value, np.ndarray | Coordinates | Compressed) or is_python_value(value)
+    dense = known or hasattr(value, "__array__") or is_device_array(value)
+    return dense or foreign.is_sparse(value)
+
+
+def as_operand(function: str, what: object, value: Any, call: Call | None = None) -> Operand:
+    """Take a dense array, another library's sparse one, or the storage of one of ours.
+
+    A dense array goes to the device of `call`. Without one, it must be on the CPU.
+    """
+    if isinstance(value, Coordinates | Compressed):
+        return value
+    if type(value) is not np.ndarray and foreign.is_sparse(value):
+        return parse.from_array(function, what, value)
+    return call.values(what, value) if call else as_values(function, what, value)
+
+
+def needs_no_conversion(a: AnyStorage, b: object) -> bool:
+    """Whether `as_operand` and `promoted` would leave `a` and the dense `b` as they are.
+
+    Only then may a fast path skip them.
+    """
+    data = a.data
+    return type(b) is type(data) is np.ndarray and b.dtype is data.dtype and data.ndim == 1

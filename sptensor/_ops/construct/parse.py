@@ -1,0 +1,128 @@
+"""The forms in which a constructor takes its first argument."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_shape, is_shape
+from sptensor._arguments.values import as_dtype
+from sptensor._backend import transfer
+from sptensor._backend.cpu.arrays import cast_dense
+from sptensor._backend.devices import open_call
+from sptensor._core.checks import Arg
+from sptensor._core.storage import Compressed, Coordinates, to_coordinates
+from sptensor._ops.construct import foreign, validate
+from sptensor._structure import empty
+from sptensor._structure.convert import convert
+from sptensor._typing import AnyStorage, DType, Shape
+
+_PARTS = {2: ("data", "coords"), 3: ("data", "indices", "indptr")}
+_LABELS = {count: [(name, 1) for name in names] for count, names in _PARTS.items()}
+
+
+def build(
+    function: str,
+    format: str,
+    source: Any,
+    shape: Any,
+    dtype: Any,
+    copy: bool | None,
+    device: object = None,
+) -> AnyStorage:
+    """Return validated storage in `format`. Our own arrays come as their storage."""
+    if shape is not None:
+        shape = as_shape(function, "argument #2 'shape'", shape)
+    if dtype is not None:
+        dtype = as_dtype(function, "argument #3 'dtype'", dtype)
+    copy = None if copy is None else bool(copy)
+
+    def make(source: Any) -> AnyStorage:
+        return _from_source(function, format, source, shape, dtype, copy)
+
+    def finish(storage: AnyStorage) -> AnyStorage:
+        return convert(function, storage, format)
+
+    labels = _LABELS.get(len(source)) if isinstance(source, tuple) else None
+    return transfer.construct(function, source, device, make, finish, labels, dtype)
+
+
+def _from_source(
+    function: str,
+    format: str,
+    source: Any,
+    shape: Shape | None,
+    dtype: DType | None,
+    copy: bool | None,
+) -> AnyStorage:
+    if isinstance(source, tuple):
+        storage = _from_tuple(function, format, source, shape, dtype, copy)
+    elif isinstance(source, int | float | complex):
+        raise TypeError(f"{function}: argument #1 is the scalar {source}; a shape is a tuple")
+    else:
+        storage = from_array(function, "argument #1", source, dtype, copy)
+    if shape is not None and shape != storage.shape:
+        raise ValueError(
+            f"{function}: argument #2 'shape' is {shape}, but argument #1 has shape {storage.shape}"
+        )
+    return storage
+
+
+def _from_tuple(
+    function: str,
+    format: str,
+    parts: tuple[Any, ...],
+    shape: Shape | None,
+    dtype: DType | None,
+    copy: bool | None,
+) -> AnyStorage:
+    if is_shape(parts):
+        shape = as_shape(function, "argument #1", parts)
+        return empty.empty_storage(
+            function, format, shape, np.dtype(float) if dtype is None else dtype
+        )
+    if len(parts) == 2 and not np.isscalar(parts[1]):
+        data, coords = Arg(parts[0], "data", 1), Arg(parts[1], "coords", 1)
+        return validate.coordinates(function, data, coords, shape, dtype, copy, floats=True)
+    if len(parts) == 3 and format != "coo" and not np.isscalar(parts[1]):
+        data, indices, indptr = map(Arg, parts, _PARTS[3], (1, 1, 1))
+        return validate.compressed(
+            function, format, data, indices, indptr, shape, dtype, copy, floats=True
+        )
+    compressed = "" if format == "coo" else ", (data, indices, indptr)"
+    given = ", ".join(type(part).__name__ for part in parts[:8])
+    raise TypeError(
+        f"{function}: argument #1 is a tuple of ({given}), but must be a dense array, "
+        f"a sparse array, a shape of integers{compressed} or (data, coords)"
+    )
+
+
+def from_array(
+    function: str, what: object, source: Any, dtype: DType | None = None, copy: bool | None = None
+) -> AnyStorage:
+    """Return storage for a dense or sparse array, in the format nearest to its own."""
+    if isinstance(source, Coordinates | Compressed):
+        if dtype is not None and dtype != source.data.dtype:
+            source = source.with_data(cast_dense(source.data, dtype))
+        return source.copy() if copy else source
+    if foreign.is_sparse(source):
+        return _from_foreign(function, foreign.parts(function, what, source), dtype, copy)
+    with open_call(function, Arg(source, "arg1", 1)) as call:
+        return call.backend.from_dense(call.values(what, source, dtype))
+
+
+def _from_foreign(
+    function: str, parts: foreign.Parts, dtype: DType | None, copy: bool | None
+) -> AnyStorage:
+    format, data, indices, shape = parts
+    if format != "coo" and len(shape) > 2:
+        # Only COO has a dense tail. The indices stand in for values while they are validated.
+        pattern = build(function, format, (indices[0], *indices), shape[:2], None, None)
+        format, indices = "coo", (to_coordinates(pattern).coords,)
+
+    def make(source: Any) -> AnyStorage:
+        return _from_tuple(function, format, source, shape, dtype, copy)
+
+    source = data, *indices
+    return transfer.construct(
+        function, source, None, make, lambda x: x, _LABELS[len(source)], dtype
+    )

@@ -1,0 +1,90 @@
+"""PyTorch's dense tensors as arrays and back, without copies."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.adapters import ADAPTERS
+from sptensor._typing import Array
+
+# Neither library can hand these to the other, so they cross as integers of the same size.
+_CARRIERS = {"bfloat16": "int16", "complex32": "int32"}
+
+# Filled by `_interop.torch`, since only PyTorch's internals can tell.
+DERIVATIVE_CHECKS: list[Callable[[str, object, Any], None]] = []
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def check_detached(function: str, what: object, tensor: Any) -> None:
+    """Refuse a tensor whose derivative would be lost."""
+    for check in DERIVATIVE_CHECKS:
+        check(function, what, tensor)
+
+
+def to_array(function: str, what: object, tensor: Any) -> Any:
+    """Return a CPU tensor as a NumPy array, and a GPU's ready for DLPack."""
+    check_detached(function, what, tensor)
+    return memory_of(function, what, tensor)
+
+
+def memory_of(function: str, what: object, tensor: Any) -> Any:
+    """`to_array`, for a tensor that is known to be detached."""
+    name = str(tensor.dtype).removeprefix("torch.")
+    dtype = getattr(import_module("ml_dtypes") if name in _CARRIERS else np, name, None)
+    if dtype is None:
+        raise TypeError(f"{function}: {what} has dtype {tensor.dtype}, which is not supported")
+    tensor = tensor.resolve_conj().resolve_neg()
+    if tensor.is_cuda:
+        return tensor
+    if name in _CARRIERS:
+        return tensor.view(getattr(sys.modules["torch"], _CARRIERS[name])).numpy().view(dtype)
+    return tensor.numpy()
+
+
+def from_array(array: Array) -> Any:
+    """Return a tensor over a plain NumPy or CuPy array. If that is read-only, no one may write."""
+    torch, name = sys.modules["torch"], array.dtype.type.__name__
+    if name in _CARRIERS:
+        # Detached, or autograd would take it for a view and forbid changing it in place.
+        return from_array(array.view(_CARRIERS[name])).view(getattr(torch, name)).detach()
+    if not isinstance(array, np.ndarray):
+        with array.device:
+            return torch.from_dlpack(array)
+    if not array.flags.writeable:  # PyTorch would warn, since it has no read-only tensors.
+        unsealed = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=unsealed, owner=array))
+    return torch.from_numpy(array)
+
+
+def wait_for_gpu(tensor: Any) -> None:
+    """Wait for PyTorch's stream, if the tensor is on a GPU."""
+    if tensor.is_cuda:
+        sys.modules["torch"].cuda.current_stream(tensor.device).synchronize()
+
+
+class _TensorAdapter:
+    owns = staticmethod(is_tensor)
+    to_array = staticmethod(to_array)
+
+    def for_dlpack(self, function: str, what: object, value: Any) -> Any:
+        check_detached(function, what, value)
+        return value.resolve_neg()  # PyTorch would export it without its sign.
+
+    def is_dense(self, value: Any) -> bool:
+        return bool(value.layout == sys.modules["torch"].strided)
+
+    def is_writable(self, value: Any) -> bool:
+        return not value.is_neg()
+
+    def current_stream(self, gpu: int) -> int:
+        return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+
+ADAPTERS.append(_TensorAdapter())

@@ -1,0 +1,87 @@
+"""Reading and writing one element."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._backend.cpu.entries import sum_runs
+from sptensor._core.kernels.indices import CANONICAL, UNSORTED
+from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._typing import AnyStorage, Array
+
+Position = tuple[int, ...]
+
+
+def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
+    """Return the entries at `position`, and where a new one would keep the order."""
+    if isinstance(storage, Compressed):
+        line, minor = _line_and_minor(storage, position)
+        start, stop = storage.indptr[line : line + 2].tolist()
+        searches = [(storage.indices, minor)]
+    else:
+        start, stop = 0, len(storage.data)
+        searches = list(zip(storage.coords, position, strict=False))
+    if storage.order == UNSORTED:
+        matches = np.logical_and.reduce([index[start:stop] == at for index, at in searches])
+        return start + np.flatnonzero(matches), stop
+    for index, at in searches:
+        # A key of another dtype would make NumPy convert the whole array.
+        part, key = index[start:stop], index.dtype.type(at)
+        stop = start + int(part.searchsorted(key, "right"))
+        start += int(part.searchsorted(key))
+    return np.arange(start, stop), stop
+
+
+def _line_and_minor(storage: Compressed, position: Position) -> Position:
+    if len(position) == 1:
+        return 0, position[0]
+    return position[::-1] if storage.format == "csc" else position
+
+
+def _values_at(storage: AnyStorage, position: Position) -> Array:
+    """View each entry's value at the part of `position` that lies in the dense tail."""
+    key: Any = (slice(None), *position[len(storage.sparse_shape) :])
+    return storage.data[key]
+
+
+def read(storage: AnyStorage, position: Position) -> Array:
+    """Return the element as an array of length 1."""
+    entries, _ = _find(storage, position)
+    if not len(entries):
+        return np.zeros(1, storage.data.dtype)
+    values = _values_at(storage, position)[entries]
+    return values if len(values) == 1 else sum_runs(values, np.array([0, len(values)]), None)
+
+
+def write(storage: AnyStorage, position: Position, value: Array) -> AnyStorage:
+    """Return storage in which the element is `value`: the same object, if it had the entry."""
+    entries, place = _find(storage, position)
+    if len(entries):
+        if not storage.data.flags.writeable:
+            storage = storage.with_data(storage.data.copy())
+        values = _values_at(storage, position)
+        values[entries[1:]] = 0
+        values[entries[0]] = value
+        return storage
+    if not value.astype(bool):
+        return storage
+
+    entry = np.zeros((1, *storage.data.shape[1:]), value.dtype)
+    entry[(0, *position[len(storage.sparse_shape) :])] = value
+    data = _inserted(storage.data, place, entry)
+    order = CANONICAL if storage.order == CANONICAL else None
+    if isinstance(storage, Coordinates):
+        coords = [
+            _inserted(index, place, np.array([at], index.dtype))
+            for index, at in zip(storage.coords, position, strict=False)
+        ]
+        return Coordinates(data, coords, storage.shape, order)
+    line, minor = _line_and_minor(storage, position)
+    indices = _inserted(storage.indices, place, np.array([minor], storage.indices.dtype))
+    indptr = storage.indptr.astype(index_dtype(len(data)))
+    indptr[line + 1 :] += 1
+    return Compressed(storage.format, data, indices, indptr, storage.shape, order)
+
+
+def _inserted(array: Array, place: int, entry: Array) -> Array:
+    return np.concatenate([array[:place], entry, array[place:]])

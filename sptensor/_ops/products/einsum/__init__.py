@@ -1,0 +1,1 @@
+"""Tensor contractions, under `einsum`, `tensordot` and batched `matmul`."""

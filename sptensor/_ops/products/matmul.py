@@ -1,0 +1,171 @@
+"""`@`, `dot` and `tensordot`: their shapes and result formats."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.values import is_contiguous
+from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.arrays import overlaps
+from sptensor._core.checks import Arg, check_dtype, check_size
+from sptensor._core.dtypes import kind
+from sptensor._core.runtime.threads import uninterrupted
+from sptensor._core.scalars import store
+from sptensor._core.storage import Compressed, Coordinates, Storage, index_dtype, require_cpu
+from sptensor._ops.products.by_rows import times_dense_by_rows
+from sptensor._ops.products.einsum import labels
+from sptensor._ops.products.einsum.contract import contract
+from sptensor._ops.products.spgemm import times_sparse
+from sptensor._ops.products.spmm import times_dense
+from sptensor._structure.convert import affords_pointers, sparsify_tail, to_compressed, transpose
+from sptensor._structure.promote import cast_storage, result_dtype
+from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
+
+_QUICK_POINTERS = 1 << 16
+
+
+def result_shape(function: str, a: Shape, b: Shape) -> Shape:
+    if not a or not b:
+        raise ValueError(f"{function}: the shapes are {a} and {b}, but neither may be a scalar's")
+    inner = b[-2] if len(b) > 1 else b[0]
+    if a[-1] != inner:
+        raise ValueError(f"{function}: the shapes {a} and {b} do not match: {a[-1]} != {inner}")
+    batch: Shape = ()
+    if len(a) > 2 or len(b) > 2:
+        sizes = labels.sizes_of(function, labels.for_matmul(len(a), len(b)).inputs, [a, b])
+        batch = tuple(sizes[label] for label in sorted(sizes) if label < 0)
+    return (*batch, *a[-2:-1], *b[1:][-1:])
+
+
+def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> Operand:
+    """Return a @ b, for operands that have passed the gate and an `out` that is writable."""
+    shape, dtype = result_shape(function, a.shape, b.shape), result_dtype(a, b)
+    sparse = bool(shape) and isinstance(a, Storage) and isinstance(b, Storage)
+    are_matrices = len(a.shape) <= 2 and len(b.shape) <= 2
+    is_spmm = are_matrices and isinstance(a, Storage) != isinstance(b, Storage)
+    if not is_spmm:
+        require_cpu(function, a)
+    if out is not None:
+        arg = Arg(out, "out", 3)
+        if sparse:
+            raise TypeError(f"{function}: {arg} cannot take the sparse product of sparse arrays")
+        check_size(function, arg, shape)
+        check_dtype(function, arg, dtype)
+    result = None
+    if are_matrices:
+        result = _without_batches(function, a, b, shape, dtype, out)
+    if result is None:
+        result = contract(function, [a, b], labels.for_matmul(len(a.shape), len(b.shape)), sparse)
+    if out is None:
+        return result
+    if result is not out:
+        out[...] = result
+    return out
+
+
+def _without_batches(
+    function: str, a: Operand, b: Operand, shape: Shape, dtype: DType, out: Array | None
+) -> Operand | None:
+    """Return the product if a kernel takes these operands as they are."""
+    if not isinstance(a, Storage):
+        if not isinstance(b, Storage):
+            return None
+        flipped = transpose(b, (1, 0)) if len(b.shape) == 2 else b
+        target = None if out is None else out.T
+        result = _with_dense(function, cast_storage(flipped, dtype), a.T, shape[::-1], target)
+        return out if result is target else result.T
+    if not isinstance(b, Storage):
+        return _with_dense(function, cast_storage(a, dtype), b, shape, out)
+    if len(b.shape) == 1:
+        return None
+    a, b = cast_storage(a, dtype), cast_storage(b, dtype)
+    format = "csc" if a.format == "csc" else "csr"
+    entries = a.data.size + b.data.size
+    if max(_new_pointers(a, format), _new_pointers(b, format)) > max(16 * entries, _QUICK_POINTERS):
+        # `contract` renumbers the rows and columns, so that only those in use get pointers.
+        joined = contract(function, [a, b], labels.for_matmul(len(a.shape), 2), True)
+        assert not isinstance(joined, np.ndarray)
+        lines = _new_pointers(b if format == "csc" else a, format)
+        if len(shape) == 2 and affords_pointers(lines, max(entries, len(joined.data))):
+            return to_compressed(function, joined, format)
+        return joined
+    if format == "csc":
+        left, right = (transpose(to_compressed(function, x, "csc"), (1, 0)) for x in (b, a))
+        return transpose(times_sparse(function, left, right), (1, 0))
+    product = times_sparse(function, _as_matrix(a), b)
+    if len(shape) == 2:
+        return product
+    return Coordinates(product.data, [product.indices], shape)
+
+
+def _new_pointers(storage: AnyStorage, format: str) -> int:
+    """How many pointers converting it to this format would make."""
+    if storage.format == format or len(storage.shape) == 1:
+        return 0
+    return storage.shape[format == "csc"]
+
+
+def _as_matrix(storage: AnyStorage) -> AnyStorage:
+    """Return it with no dense tail, and a vector as one row."""
+    if isinstance(storage, Coordinates):
+        storage = sparsify_tail(storage, len(storage.shape))
+    if len(storage.shape) == 2:
+        return storage
+    indices, count = storage.index_arrays[0], len(storage.data)
+    indptr = np.array([0, count], index_dtype(count))
+    return Compressed("csr", storage.data, indices, indptr, (1, *storage.shape))
+
+
+def _with_dense(function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None) -> Array:
+    """Return a @ b, in `out` if a kernel can write there."""
+    if not a.backend.MULTIPLIES_ANY_FORMAT:
+        return times_dense_by_rows(function, a, b, shape, out)
+    guard: AbstractContextManager[None] = uninterrupted()
+    if (
+        out is None
+        or not (is_contiguous(out) and out.dtype.isnative)
+        or overlaps(out, (b, a.data, *a.index_arrays))
+    ):
+        out, guard = allocate.empty(function, shape, a.data.dtype), nullcontext()
+    matrix = _as_matrix(a)
+    with guard:
+        times_dense(out.reshape(matrix.shape[0], *b.shape[1:]), matrix, b)
+    return out
+
+
+def tensordot(function: str, a: Operand, b: Operand, axes: Any) -> Operand:
+    contraction = labels.from_axes(function, axes, a.shape, b.shape)
+    dense = isinstance(a, np.ndarray) or isinstance(b, np.ndarray) or not contraction.output
+    return contract(function, [a, b], contraction, not dense)
+
+
+def dot(function: str, a: AnyStorage, b: Operand) -> Operand:
+    """As np.dot: the last axis of `a` against the second-to-last of `b`."""
+    if not a.shape or not b.shape:
+        return tensordot(function, a, b, 0)
+    if len(b.shape) <= 2:
+        return matmul(function, a, b)
+    return tensordot(function, a, b, (-1, -2))
+
+
+def scaled(function: str, a: AnyStorage, number: Any) -> AnyStorage:
+    """Return the array times a scalar. A Python number is weak in promotion, as in NumPy."""
+    dtype = np.result_type(a.data.dtype, number)
+    a = cast_storage(a, dtype)
+    factor = store(function, "argument #1 'other'", number, dtype)
+    return a.with_data(a.backend.evaluate(np.multiply, a.data, factor))
+
+
+def adjoint_times(function: str, a: AnyStorage, x: Operand) -> Operand:
+    """Return conj(a).T @ x, conjugating whichever side is the smaller."""
+    flipped = transpose(a, tuple(reversed(range(len(a.shape)))))
+    if kind(a.data.dtype) != "c":
+        return matmul(function, flipped, x)
+    if not isinstance(x, np.ndarray) or x.size > a.data.size:
+        return matmul(
+            function, flipped.with_data(a.backend.evaluate(np.conjugate, flipped.data)), x
+        )
+    product = matmul(function, flipped, x.conj())
+    assert isinstance(product, np.ndarray)
+    return product.conj()

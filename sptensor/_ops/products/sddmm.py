@@ -1,0 +1,24 @@
+"""A dense product at a sparse pattern's positions only."""
+
+from sptensor._core.storage import to_coordinates
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import sparsify_tail
+from sptensor._structure.promote import result_dtype
+from sptensor._typing import AnyStorage, Array
+
+
+def _positions(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+    """Return each of the pattern's positions once, if its shape is that of a @ b."""
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b) or pattern.shape != (len(a), b.shape[1]):
+        raise ValueError(
+            f"{function}: argument #1 'pattern' has shape {pattern.shape}, but 'a' and 'b' have "
+            f"shapes {a.shape} and {b.shape}; they must be (m, n), (m, k) and (k, n)"
+        )
+    if pattern.data.ndim > 1:
+        pattern = sparsify_tail(to_coordinates(pattern), 2)
+    return coalesce(pattern)
+
+
+def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+    pattern = _positions(function, pattern, a, b)
+    return pattern.with_data(pattern.backend.sddmm(function, pattern, a, b, result_dtype(a, b)))

@@ -1,0 +1,1 @@
+"""The primitives on storage that operations are built from."""

@@ -1,0 +1,81 @@
+"""Putting entries in order and merging duplicates."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from sptensor._backend.cpu.sort import SortedEntries
+from sptensor._backend.protocol import Backend
+from sptensor._core.kernels.indices import CANONICAL, SORTED, UNSORTED
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._typing import Array, S
+
+
+def sorted_values(backend: Backend, entries: SortedEntries, values: Array) -> Array:
+    """Return the values in the order of a sort, with duplicates added if it found them."""
+    if not entries.carried:
+        return backend.sum_runs(values, entries.runs, entries.items)
+    if entries.runs is None:
+        return entries.items
+    return backend.sum_runs(entries.items, entries.runs, None)
+
+
+def major_indices(storage: Compressed, sizes: Sequence[int]) -> Array:
+    """Return the row (or for CSC the column) of each entry, as wide as `sizes` call for."""
+    return storage.backend.expand_indptr(storage.indptr, len(storage.data), coordinate_dtype(sizes))
+
+
+def _sort_lines(storage: Compressed, distinct: bool) -> Compressed:
+    backend = storage.backend
+    flipped = backend.try_transpose(storage)
+    if (back := flipped and backend.try_transpose(flipped)) and (
+        not distinct or back.order == CANONICAL
+    ):
+        return back
+    sizes = storage.major_size, storage.minor_size
+    coords = major_indices(storage, sizes[:1]), storage.indices
+    entries = backend.sort_entries(coords, sizes, storage.data, distinct=distinct, compress=True)
+    assert entries.indptr is not None
+    data = sorted_values(backend, entries, storage.data)
+    order = CANONICAL if distinct else None
+    return Compressed(storage.format, data, entries.coords[0], entries.indptr, storage.shape, order)
+
+
+def sort_indices(storage: Compressed) -> Compressed:
+    return _sort_lines(storage, distinct=False) if storage.order == UNSORTED else storage
+
+
+def coalesce(storage: S) -> S:
+    """Return sorted storage with no duplicates: the same object if it is so already."""
+    if storage.order == CANONICAL:
+        return storage
+    if isinstance(storage, Compressed):
+        return cast(S, _sort_lines(storage, distinct=True))
+    backend = storage.backend
+    coords: list[Array] = []
+    if not storage.coords:
+        count = len(storage.data)
+        whole = backend.to_device_of(np.array([0, count], index_dtype(count)), storage.data)
+        data = backend.sum_runs(storage.data, whole, None)
+    elif storage.order == SORTED:
+        coords, runs = backend.distinct_positions(storage.coords)
+        data = backend.sum_runs(storage.data, runs, None)
+    else:
+        entries = backend.sort_entries(
+            storage.coords,
+            storage.sparse_shape,
+            storage.data,
+            distinct=True,
+            last_is_sorted=storage.permuted,
+        )
+        coords, data = entries.coords, sorted_values(backend, entries, storage.data)
+    return cast(S, Coordinates(data, coords, storage.shape, CANONICAL))
+
+
+def coalesce_before_copying(storage: S, copies: int) -> S:
+    """Merge any duplicates, if that is cheap beside making so many copies of each entry."""
+    if copies <= 8 or copies * storage.data.size <= 1 << 16:
+        return storage
+    merged = coalesce(storage)
+    return merged if len(merged.data) < len(storage.data) else storage

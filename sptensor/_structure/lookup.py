@@ -1,0 +1,97 @@
+"""Finding entries: those of some lines, or those at given positions."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.allocate import check_fits
+from sptensor._backend.cpu.arrays import take
+from sptensor._backend.cpu.dense import flat_index
+from sptensor._backend.cpu.groups import pointers_by_row, runs_of
+from sptensor._core.kernels.csr import find_entries, gather_indptr, gather_major
+from sptensor._core.runtime import pages
+from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._structure.coalesce import coalesce
+from sptensor._typing import AnyStorage, Array, Shape
+
+
+class TooManyEntries(Exception):
+    """A result would have more entries than the `most` that its caller allowed."""
+
+
+def affords_table(size: int, entries: int) -> bool:
+    """Whether a slot for each of `size` positions costs no more than this many entries do."""
+    return size <= 8 * entries + 16384
+
+
+def take_lines(
+    function: str, arrays: Sequence[Array], indptr: Array, picks: Array, most: float = math.inf
+) -> tuple[list[Array], Array]:
+    """Return the picked lines of each array laid end to end, and their pointers."""
+    ends = pages.empty(len(picks) + 1, np.dtype(np.int64))
+    count = gather_indptr(ends, indptr, picks)
+    if count > most:
+        raise TooManyEntries
+    check_fits(function, count, sum(array[:1].nbytes for array in arrays))
+    outs = [allocate.empty(function, (count, *array.shape[1:]), array.dtype) for array in arrays]
+    gather_major(outs, arrays, ends, indptr, picks)
+    return outs, ends.astype(index_dtype(count), copy=False)
+
+
+def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array:
+    """Return the entry of canonical storage at each of `count` trusted positions, or -1."""
+    entries, sizes = len(storage.data), storage.sparse_shape
+    dtype = index_dtype(entries)
+    if not positions or not entries or not count:
+        return np.full(count, min(entries, 1) - 1, dtype)
+    if isinstance(storage, Coordinates) and math.prod(sizes) <= 8 * count:
+        table = np.full(math.prod(sizes), -1, dtype)
+        table[flat_index(storage.coords, sizes, entries)] = np.arange(entries, dtype=dtype)
+        return take(table, flat_index(positions, sizes, count))
+    found = pages.empty(count, dtype)
+    if isinstance(storage, Compressed) and len(sizes) == 2:
+        major, minor = positions[::-1] if storage.format == "csc" else positions
+        find_entries(found, [storage.indices], [minor], storage.indptr, major)
+    else:
+        find_entries(found, storage.index_arrays[: len(sizes)], positions)
+    return found
+
+
+def values_at(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array:
+    """Return the value, or dense tail, at each of `count` trusted positions."""
+    storage = coalesce(storage)
+    if not len(storage.data):
+        return np.zeros((count, *storage.data.shape[1:]), storage.data.dtype)
+    found = locate(storage, positions, count)
+    values = storage.data.take(found, axis=0)
+    values[found < 0] = 0
+    return values
+
+
+def match(
+    function: str,
+    left: Sequence[Array],
+    right: Sequence[Array],
+    sizes: Shape,
+    most: float = math.inf,
+) -> tuple[Array, Array]:
+    """Pair the entries that have equal coordinates, of which `right` has at least one.
+
+    Returns (runs, partners): left entry k is paired with partners[runs[k]:runs[k + 1]].
+    """
+    count = len(left[0])
+    if affords_table(math.prod(sizes), count + len(right[0])):
+        runs, order = pointers_by_row(flat_index(right, sizes, len(right[0])), math.prod(sizes))
+        picks = flat_index(left, sizes, count)
+    else:
+        distinct, runs, order = runs_of(right, sizes)
+        picks = pages.empty(count, index_dtype(len(runs)))
+        find_entries(picks, distinct, left)
+        # An empty run goes first, for the entries with no partner.
+        runs = np.concatenate([runs[:1], runs])
+        picks += 1
+    order = np.arange(len(right[0]), dtype=runs.dtype) if order is None else order
+    (partners,), pointers = take_lines(function, [order], runs, picks, most)
+    return pointers, partners
