@@ -9,7 +9,6 @@ import numpy as np
 
 from sptensor._arguments.values import check_writable
 from sptensor._arrays.holder import Holder, unwrap, wrap
-from sptensor._backend.cpu import dense
 from sptensor._backend.devices import all_on_cpu, open_call
 from sptensor._core.checks import Arg, check_size
 from sptensor._core.storage import Storage, require_cpu
@@ -48,7 +47,7 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
         merged = cast_storage(parse.from_array(function, "the result", result), own.data.dtype)
         out._storage = convert.convert(function, merged, own.format)
     else:
-        out[...] = result if isinstance(result, np.ndarray) else dense.to_dense(result)
+        out[...] = result if isinstance(result, np.ndarray) else result.backend.to_dense(result)
     return out
 
 

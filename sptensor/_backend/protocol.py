@@ -103,7 +103,7 @@ class Backend(Protocol):
     # Indices that users give
 
     def as_integers(self, function: str, what: object, value: Any, floats: bool = False) -> Array:
-        """Return it as an integer array. With `floats`, whole ones on the host are taken too."""
+        """Return it as an integer array. With `floats`, whole ones are taken too."""
 
     def inferred_size(self, index: Array) -> int:
         """Return the largest index plus one."""

@@ -7,7 +7,6 @@ import numpy as np
 from sptensor._arguments.shapes import as_shape, is_shape
 from sptensor._arguments.values import as_dtype
 from sptensor._backend import transfer
-from sptensor._backend.cpu.arrays import cast_dense
 from sptensor._backend.devices import open_call
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Compressed, Coordinates, to_coordinates
@@ -102,7 +101,7 @@ def from_array(
     """Return storage for a dense or sparse array, in the format nearest to its own."""
     if isinstance(source, Coordinates | Compressed):
         if dtype is not None and dtype != source.data.dtype:
-            source = source.with_data(cast_dense(source.data, dtype))
+            source = source.with_data(source.backend.cast_dense(source.data, dtype))
         return source.copy() if copy else source
     if foreign.is_sparse(source):
         return _from_foreign(function, foreign.parts(function, what, source), dtype, copy)
