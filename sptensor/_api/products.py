@@ -99,7 +99,7 @@ def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
     array([[3, 0],
            [0, 8]])
     """
-    args = Arg(pattern, "pattern", 1), Arg(a, "a", 2), Arg(b, "b", 3)
+    args = Arg(unwrap(pattern), "pattern", 1), Arg(unwrap(a), "a", 2), Arg(unwrap(b), "b", 3)
     return on_one_device("sampled_matmul", _sampled_product, *args)
 
 

@@ -88,11 +88,11 @@ def on_one_device(
 ) -> Any:
     """Return operation(function, *operands), as users get it, for operands on any one device.
 
-    The operation gets storage and the backend's dense arrays, and after them any `out`.
+    The arguments have been through `unwrap`. The operation gets storage and the backend's dense
+    arrays, and after them any `out`.
     """
-    given = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
-    with open_call(function, *given, *([] if out is None else [out])) as call:
-        operands = [as_operand(function, arg, arg.value, call) for arg in given]
+    with open_call(function, *args) if out is None else open_call(function, *args, out) as call:
+        operands = [as_operand(function, arg, arg.value, call) for arg in args]
         if out is None:
             return wrap_result(operation(function, *operands))
         operation(function, *operands, call.writable(out))
@@ -101,8 +101,9 @@ def on_one_device(
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
     """Return a @ b on any device, as users get it."""
+    args = Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2)
     target = None if out is None else Arg(out, "out", 3)
-    return on_one_device(function, matmul.matmul, Arg(a, "a", 1), Arg(b, "b", 2), out=target)
+    return on_one_device(function, matmul.matmul, *args, out=target)
 
 
 def wrap_result(result: Operand) -> Any:

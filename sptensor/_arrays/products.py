@@ -15,6 +15,10 @@ from sptensor._ops.products import matmul
 from sptensor._ops.products.spmm import try_matrix_times_dense
 
 
+def _operands(array: Holder, other: Any, name: str) -> tuple[Arg, Arg]:
+    return Arg(array._storage, "self", 0), Arg(unwrap(other), name, 1)
+
+
 class Products(Holder):
     __slots__ = ()
 
@@ -35,7 +39,7 @@ class Products(Holder):
         """Return the product as np.dot defines it: for matrices and vectors, ``self @ other``."""
         if np.isscalar(other):
             return wrap(matmul.scaled("dot", self._storage, other))
-        return on_one_device("dot", matmul.dot, Arg(self, "self", 0), Arg(other, "other", 1))
+        return on_one_device("dot", matmul.dot, *_operands(self, other, "other"))
 
     def tensordot(self, other: Any, axes: Any = 2) -> Any:
         """Return ``tensordot(self, other, axes)``."""
@@ -46,18 +50,18 @@ class Products(Holder):
         """Return ``self @ x``. With its three kin, it lets SciPy's solvers take the array."""
         if (result := try_matrix_times_dense("matvec", self._storage, x)) is not None:
             return result
-        return on_one_device("matvec", matmul.matmul, Arg(self, "self", 0), Arg(x, "x", 1))
+        return on_one_device("matvec", matmul.matmul, *_operands(self, x, "x"))
 
     def matmat(self, x: Any) -> Any:
         """Return ``self @ x``, as `matvec` does."""
         if (result := try_matrix_times_dense("matmat", self._storage, x)) is not None:
             return result
-        return on_one_device("matmat", matmul.matmul, Arg(self, "self", 0), Arg(x, "x", 1))
+        return on_one_device("matmat", matmul.matmul, *_operands(self, x, "x"))
 
     def rmatvec(self, x: Any) -> Any:
         """Return the conjugate transpose times `x`."""
-        return on_one_device("rmatvec", matmul.adjoint_times, Arg(self, "self", 0), Arg(x, "x", 1))
+        return on_one_device("rmatvec", matmul.adjoint_times, *_operands(self, x, "x"))
 
     def rmatmat(self, x: Any) -> Any:
         """Return the conjugate transpose times `x`, as `rmatvec` does."""
-        return on_one_device("rmatmat", matmul.adjoint_times, Arg(self, "self", 0), Arg(x, "x", 1))
+        return on_one_device("rmatmat", matmul.adjoint_times, *_operands(self, x, "x"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -63,12 +63,17 @@ def open_call(function: str, *args: Arg) -> Call:
     for arg in args:
         if gpu_of(arg.value) is not None:
             return call_on(function, common_gpu(function, args))
+    return _cpu_call(function)
+
+
+@cache
+def _cpu_call(function: str) -> Call:
     return CpuCall(function, CPU)
 
 
 def call_on(function: str, gpu: int | None) -> Call:
     if gpu is None:
-        return CpuCall(function, CPU)
+        return _cpu_call(function)
     from sptensor._backend.cuda import calls
 
     return calls.Call(function, gpu, CUDA)

@@ -1,13 +1,13 @@
 """Moving arrays between devices, which happens only when a `device` argument asks for it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
 import numpy as np
 
 from sptensor._arguments.adapters import adapter_for
-from sptensor._backend import devices
+from sptensor._backend import CPU, devices
 from sptensor._backend.protocol import Backend
 from sptensor._core import storage
 from sptensor._core.checks import Arg
@@ -66,14 +66,22 @@ def rejoined(coords: Any, arrays: list[Any]) -> Any:
     return arrays if isinstance(coords, tuple | list) else arrays[0]
 
 
-@contextmanager
-def gathered(function: str, args: list[Arg], device: object) -> Iterator[tuple[Backend, list[Any]]]:
+def gathered(
+    function: str, args: list[Arg], device: object
+) -> AbstractContextManager[tuple[Backend, list[Any]]]:
     """Make `device` current, or else that of the arguments, and give its backend and their values.
 
     Dense arrays that are on that device come as the backend's own, and all others on the host.
     """
     gpu = _destination(function, args, device)
     values = [_within_reach(function, arg, gpu) for arg in args]
+    return nullcontext((CPU, values)) if gpu is None else _borrowed(function, args, values, gpu)
+
+
+@contextmanager
+def _borrowed(
+    function: str, args: list[Arg], values: list[Any], gpu: int
+) -> Iterator[tuple[Backend, list[Any]]]:
     with devices.call_on(function, gpu) as call:
         yield call.backend, [call.borrow(*pair) for pair in zip(args, values, strict=True)]
 

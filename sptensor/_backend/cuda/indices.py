@@ -27,7 +27,7 @@ def as_integers(function: str, what: object, value: Any, floats: bool = False) -
     if value.dtype.kind in "iu":
         return value
     if floats and value.dtype.kind == "f":
-        return on_host.as_integers(function, what, arrays.to_host(value), floats)
+        return indices.as_integers(function, what, arrays.to_host(value), floats)
     if value.size:
         raise TypeError(f"{function}: {what} must hold integers, but has dtype {value.dtype}")
     return uninitialised(value.shape, _INT32)

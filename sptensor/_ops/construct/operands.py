@@ -24,7 +24,7 @@ def as_operand(function: str, what: object, value: Any, call: Call | None = None
 
     A dense array goes to the device of `call`. Without one, it must be on the CPU.
     """
-    if isinstance(value, Coordinates | Compressed):
+    if isinstance(value, AnyStorage):
         return value
     if type(value) is not np.ndarray and foreign.is_sparse(value):
         return parse.from_array(function, what, value)
