@@ -1,1 +1,1 @@
-"""The array classes. Each family of methods is a class of its own, which `sparray` inherits."""
+"""The array classes. `sparray` inherits each family of methods from a mixin class."""

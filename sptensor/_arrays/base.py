@@ -1,4 +1,4 @@
-"""What the three array classes share."""
+"""The base class of the three formats, which combines the mixins."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from sptensor._arrays.display import Display
 from sptensor._arrays.elementwise import Elementwise
 from sptensor._arrays.holder import CLASSES, unwrap
 from sptensor._arrays.indexing import Indexing
+from sptensor._arrays.minmax import MinMax
 from sptensor._arrays.operators import Operators
 from sptensor._arrays.pickling import Pickling
 from sptensor._arrays.products import Products
@@ -24,7 +25,7 @@ from sptensor._typing import Array
 
 
 class _Format:
-    """A class's format, which an instance's own attribute must not hide."""
+    """A read-only descriptor for `format`, so that an instance attribute cannot shadow it."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -41,6 +42,7 @@ class sparray(
     Display,
     Elementwise,
     Indexing,
+    MinMax,
     Operators,
     Pickling,
     Products,
@@ -48,13 +50,66 @@ class sparray(
     Reductions,
     Shaping,
 ):
-    """The base class of `coo_array`, `csr_array` and `csc_array`."""
+    """The base class of `coo_array`, `csr_array` and `csc_array`.
+
+    It defines the methods and operators that all formats share. Use it in ``isinstance`` and in
+    annotations; to make an array, call one of its subclasses.
+
+    Parameters
+    ----------
+    arg1 : array_like, sparse array or tuple
+        The contents, in one of the forms that the subclass lists.
+    shape : tuple of int, optional
+        The size of each axis. By default, it is the shape of the given array, or the smallest that
+        holds the given indices.
+    dtype : dtype, optional
+        The dtype of the values, by default that of the input. The given values are cast before any
+        duplicates are added.
+    copy : bool, optional
+        None, the default, shares the values and copies the indices. It also copies the values of
+        CSR or CSC input that is not canonical, because SciPy reorders those even when it only reads
+        them. True shares nothing. False shares both where it can, and the caller must then not
+        change the indices.
+    device : str or int, optional
+        "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
+    maxprint : int, optional
+        How many entries `str` shows. The default is 10.
+
+    See Also
+    --------
+    coo_array : Any number of axes, with coordinates for each entry.
+    csr_array : A vector or a matrix, stored row by row.
+    csc_array : A matrix, stored column by column.
+
+    Notes
+    -----
+    An *element* is the value at any position, and an *entry* is what the array stores. An element
+    with no entry is zero. Several entries at one position are *duplicates*, and mean their sum, or
+    their OR for bool. An array is *canonical* if its entries are sorted and have no duplicates.
+
+    Operators and indexing follow NumPy: ``*`` is element-wise, and ``@`` is the matrix product.
+    Operations that would make every zero nonzero, such as ``a + 1`` and ``np.exp(a)``, raise an
+    error, as does ``np.asarray(a)``. Call `toarray` for a dense array.
+
+    Reading never changes an array, so threads may share one. On a GPU, a method that has no GPU
+    kernel raises NotImplementedError; call ``to_device("cpu")`` first.
+
+    Examples
+    --------
+    >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+    >>> isinstance(a, sparray), a.format
+    (True, 'csr')
+    >>> (2 * a)[:, 1:].toarray()
+    array([[0, 4],
+           [0, 8]])
+    """
 
     __module__ = "sptensor"
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
 
     def __init_subclass__(cls) -> None:
+        # The first class with a format is the one that `wrap` uses, not a user's subclass.
         if hasattr(cls, "format") and CLASSES.setdefault(cls.format, cls) is cls:
             cls.format = _Format(cls.format)  # type: ignore[assignment]
 
@@ -79,7 +134,22 @@ class sparray(
 
     @property
     def data(self) -> Array:
-        """The stored values. They can be written to, or replaced by as many others."""
+        """The stored values, as an array of shape ``(nnz, *tail)``.
+
+        This is a view, so writing to it changes this array and any that shares its values. It is
+        writable unless the array was made from read-only values. Assigning an array of the same
+        shape replaces the values without a copy where possible, and may change the dtype.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.data[0] = 9
+        >>> a.data
+        array([9, 2, 4])
+        >>> a.data = a.data / 2
+        >>> a.dtype
+        dtype('float64')
+        """
         return self._storage.data.view()
 
     @data.setter
@@ -90,14 +160,25 @@ class sparray(
     def has_canonical_format(self) -> bool:
         """Whether the entries are sorted and have no duplicates.
 
-        It is found from the indices. Assigning to it only asserts what is so.
+        The order is row by row, or for CSC column by column. Explicit zeros are allowed. The flag
+        is computed from the indices, so assignment cannot change it: assigning True raises
+        ValueError unless the array is canonical, and assigning False does nothing.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 2, 4], ([1, 0, 1], [0, 2, 0])))
+        >>> a.has_canonical_format, a.coalesce().has_canonical_format
+        (False, True)
         """
         return self._storage.order == CANONICAL
 
     @has_canonical_format.setter
-    def has_canonical_format(self, claim: bool) -> None:
-        if claim and not self.has_canonical_format:
-            raise ValueError("has_canonical_format: the indices are not so; call sum_duplicates()")
+    def has_canonical_format(self, value: bool) -> None:
+        if value and not self.has_canonical_format:
+            raise ValueError(
+                "has_canonical_format: the indices are unsorted or hold duplicates; "
+                "call sum_duplicates()"
+            )
 
     def __len__(self) -> int:
         if not self.shape:
@@ -110,14 +191,60 @@ class sparray(
         return bool(self.item())
 
     def sum_duplicates(self) -> None:
-        """Sort the entries and add up those at one position, in the order they were given."""
+        """Sort the entries and add up those at the same position, in place.
+
+        The elements do not change. Duplicates are added in the order in which they are stored, and
+        a sum of zero stays as an explicit zero. The result goes into new buffers, so arrays that
+        shared the old ones are not affected. A canonical array is left as it is.
+
+        See Also
+        --------
+        coalesce : Return the result as a copy.
+        eliminate_zeros : Drop explicit zeros.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 2, 4], ([1, 0, 1], [0, 2, 0])))
+        >>> a.sum_duplicates()
+        >>> a.data, a.row
+        (array([2, 5]), array([0, 1], dtype=int32))
+        """
         self._storage = coalesce.coalesce(self._storage)
 
     def coalesce(self) -> Self:
-        """Return a copy on which `sum_duplicates` has been called."""
+        """Return a copy with the entries sorted and the duplicates added up.
+
+        Returns
+        -------
+        sparse array
+            A canonical array of the same format and dtype, which shares no memory with this one.
+
+        See Also
+        --------
+        sum_duplicates : The same, in place.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 2, 4], ([1, 0, 1], [0, 2, 0])))
+        >>> a.coalesce().data, a.data
+        (array([2, 5]), array([1, 2, 4]))
+        """
         storage = self._storage
         return self._with(coalesce.coalesce(storage).unshared(storage))
 
     def eliminate_zeros(self) -> None:
-        """Drop the entries whose stored value, or whole dense tail, is zero."""
+        """Drop the entries whose stored value is zero, in place.
+
+        An entry with a dense tail is dropped only if all of it is zero. The other entries keep
+        their order. If any is dropped they move to new buffers, so arrays that shared the old ones
+        are not affected. Duplicates are not merged: to drop those that cancel, call
+        `sum_duplicates` first.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 0, 4], ([0, 1, 2],)))
+        >>> a.eliminate_zeros()
+        >>> a.data
+        array([1, 4])
+        """
         self._storage = filters.drop_zeros(self._storage)

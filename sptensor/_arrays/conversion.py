@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from sptensor._arrays.coo import coo_array
 
 
-def _converted(function: str, array: Conversion, format: str, copy: bool) -> Any:
+def _to_format(function: str, array: Conversion, format: str, copy: bool) -> Any:
     storage = array._storage
     if format == storage.format:
         return array.copy() if copy else array
@@ -32,21 +32,70 @@ def _converted(function: str, array: Conversion, format: str, copy: bool) -> Any
     return wrap(result.unshared(storage) if copy else result)
 
 
-def _parts(storage: AnyStorage) -> tuple[Any, ...]:
-    """Return the constructor's first argument."""
+def _constructor_parts(storage: AnyStorage) -> tuple[Any, ...]:
+    """Return ``(data, coords)`` or ``(data, indices, indptr)``, as the constructor takes them."""
     indices = tuple(index.view() for index in storage.index_arrays)
     return storage.data.view(), *((indices,) if storage.format == "coo" else indices)
 
 
 class Conversion(Holder):
+    """Copies, casts, and conversions to other formats, devices and libraries."""
+
     __slots__ = ()
 
     def copy(self) -> Self:
-        """Return an array that shares no memory with this one."""
+        """Return a copy that shares no memory with this array.
+
+        Returns
+        -------
+        sparse array
+            An array of the same class and on the same device, with the same entries in the same
+            order.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> b = a.copy()
+        >>> b.data[:] = 9
+        >>> a.data
+        array([1, 2, 4])
+        """
         return self._with(self._storage.copy())
 
     def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> Self:
-        """Return the array with another dtype. Duplicates are merged before the cast."""
+        """Return the array cast to another dtype.
+
+        Parameters
+        ----------
+        dtype : dtype
+            The dtype of the result.
+        casting : {"no", "equiv", "safe", "same_kind", "unsafe"}, default "unsafe"
+            Which casts to allow, as in `numpy.can_cast`.
+        copy : bool, default True
+            If False, return this array itself when it already has the dtype, and otherwise let the
+            result share its indices.
+
+        Returns
+        -------
+        sparse array
+            An array of the same format.
+
+        Raises
+        ------
+        TypeError
+            If the dtype is not supported, or `casting` forbids the cast.
+
+        Notes
+        -----
+        When the dtype changes, duplicates are added up before the cast, so the result equals
+        ``a.toarray().astype(dtype)``. Values that become zero stay as explicit zeros.
+
+        Examples
+        --------
+        >>> a = coo_array(([0.5, 0.5, 2.7], ([0, 0, 2],)))
+        >>> a.astype(int).toarray()
+        array([1, 0, 2])
+        """
         dtype = as_dtype("astype", "argument #1 'dtype'", dtype)
         if dtype == self.dtype:
             return self.copy() if copy else self
@@ -56,37 +105,191 @@ class Conversion(Holder):
         return self._with(result.unshared(self._storage) if copy else result)
 
     def to_device(self, device: object) -> Self:
-        """Return the array on `device`: itself, if it is there already."""
+        """Return the array on the given device.
+
+        Parameters
+        ----------
+        device : str, int or None
+            "cpu", "cuda" for the current GPU, "cuda:1" or a GPU's number. None means the array's
+            own device.
+
+        Returns
+        -------
+        sparse array
+            This array itself if it is already there, and otherwise a copy in the same format.
+
+        Raises
+        ------
+        ValueError
+            If `device` is neither the CPU nor a CUDA device.
+        RuntimeError
+            If the GPU cannot be used. The message says what is missing.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.to_device("cpu") is a
+        True
+        """
         storage = transfer.to_device("to_device", self._storage, device)
         return self if storage is self._storage else self._with(storage)
 
     def asformat(self, format: str | None, copy: bool = False) -> sparray:
-        """Return the array as "coo", "csr" or "csc". Without `copy`, values may be shared."""
+        """Return the array in the format of the given name.
+
+        Parameters
+        ----------
+        format : {"coo", "csr", "csc"} or None
+            The format of the result. None means the array's own.
+        copy : bool, default False
+            If True, the result shares no memory with this array.
+
+        Returns
+        -------
+        sparse array
+            The same as ``tocoo(copy)``, ``tocsr(copy)`` or ``tocsc(copy)``. Without `copy`, that is
+            this array itself if it already has the format.
+
+        Raises
+        ------
+        ValueError
+            If the format is unknown, or cannot have this number of axes.
+
+        See Also
+        --------
+        tocoo, tocsr, tocsc : What each conversion merges and shares.
+
+        Examples
+        --------
+        >>> coo_array([[1, 0], [0, 2]]).asformat("csc")
+        <csc_array: shape=(2, 2), dtype=int64, nnz=2, device=cpu>
+        """
         format = self.format if format is None else format
         formats.check_format_name("asformat", "argument #1 'format'", format)
-        return _converted("asformat", self, format, copy)
+        return _to_format("asformat", self, format, copy)
 
     def tocoo(self, copy: bool | None = None) -> coo_array:
-        """Return the array in COO format. By default, values are copied unless it is COO."""
-        return _converted("tocoo", self, "coo", self.format != "coo" if copy is None else copy)
+        """Return the array in coordinate (COO) format.
+
+        Parameters
+        ----------
+        copy : bool, optional
+            True shares nothing, and False shares the values. By default, a COO array is returned as
+            it is, and other formats are copied.
+
+        Returns
+        -------
+        coo_array
+            The same entries in the same order, duplicates and explicit zeros included.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]]).tocoo()
+        >>> a.row, a.col
+        (array([0, 0, 1], dtype=int32), array([0, 2, 2], dtype=int32))
+        """
+        return _to_format("tocoo", self, "coo", self.format != "coo" if copy is None else copy)
 
     def tocsr(self, copy: bool = False) -> csr_array:
-        """Return the array in CSR format. Coming from COO, duplicates are merged."""
-        return _converted("tocsr", self, "csr", copy)
+        """Return the array in compressed sparse row (CSR) format.
+
+        Parameters
+        ----------
+        copy : bool, default False
+            If True, the result shares no memory with this array.
+
+        Returns
+        -------
+        csr_array
+            This array itself if it is CSR and `copy` is False. Otherwise the values are new.
+
+        Raises
+        ------
+        ValueError
+            If the array does not have one or two axes.
+
+        Notes
+        -----
+        Converting from COO sorts the entries and adds up duplicates, and each element of a dense
+        tail becomes an entry. Converting from CSC keeps duplicates. Explicit zeros always stay.
+        Time and memory grow with the number of entries plus the number of rows.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 2, 4], ([1, 0, 1], [0, 2, 0])))
+        >>> b = a.tocsr()
+        >>> b.data, b.indptr
+        (array([2, 5]), array([0, 1, 2], dtype=int32))
+        """
+        return _to_format("tocsr", self, "csr", copy)
 
     def tocsc(self, copy: bool = False) -> csc_array:
-        """Return the array in CSC format. Coming from COO, duplicates are merged."""
-        return _converted("tocsc", self, "csc", copy)
+        """Return the array in compressed sparse column (CSC) format.
+
+        Parameters
+        ----------
+        copy : bool, default False
+            If True, the result shares no memory with this array.
+
+        Returns
+        -------
+        csc_array
+            This array itself if it is CSC and `copy` is False. Otherwise the values are new.
+
+        Raises
+        ------
+        ValueError
+            If the array does not have two axes.
+
+        Notes
+        -----
+        Converting from COO sorts the entries and adds up duplicates, and each element of a dense
+        tail becomes an entry. Converting from CSR keeps duplicates. Explicit zeros always stay.
+        Time and memory grow with the number of entries plus the number of columns.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 2, 4], ([1, 0, 1], [0, 2, 0])))
+        >>> b = a.tocsc()
+        >>> b.data, b.indptr
+        (array([5, 2]), array([0, 1, 1, 2], dtype=int32))
+        """
+        return _to_format("tocsc", self, "csc", copy)
 
     def toarray(self, order: str | None = None, out: Array | None = None) -> Array:
-        """Return the dense array, which on a GPU is CuPy's.
+        """Return the dense equivalent of the array.
 
         Parameters
         ----------
         order : {"C", "F"}, optional
-            Its memory order. The default is "F" for CSC and "C" otherwise.
+            The memory layout of the result. The default is "F" for CSC and "C" otherwise.
         out : ndarray, optional
-            An array of the same shape and dtype to overwrite and return.
+            An array of the same shape and dtype to overwrite, in any layout. It cannot be combined
+            with `order`.
+
+        Returns
+        -------
+        ndarray
+            `out`, or a new array of the same shape and dtype. On a GPU it is a CuPy array.
+
+        Raises
+        ------
+        MemoryError
+            If the result is too large. It takes ``size * dtype.itemsize`` bytes.
+        TypeError, ValueError
+            If `out` has the wrong dtype or the wrong shape, respectively.
+
+        Notes
+        -----
+        Duplicates are added in the order in which they are stored, so the result is the same on any
+        number of threads.
+
+        Examples
+        --------
+        >>> a = coo_array(([1, 2, 4], ([1, 0, 1], [0, 2, 0])))
+        >>> a.toarray()
+        array([[0, 0, 2],
+               [5, 0, 0]])
         """
         storage = self._storage
         if order not in (None, "C", "F", "c", "f"):
@@ -105,48 +308,142 @@ class Conversion(Holder):
         return out
 
     def todense(self, order: str | None = None, out: Array | None = None) -> Array:
-        """Return `toarray`."""
+        """Return the dense equivalent of the array; another name for `toarray`.
+
+        Parameters
+        ----------
+        order : {"C", "F"}, optional
+            The memory layout of the result. The default is "F" for CSC and "C" otherwise.
+        out : ndarray, optional
+            An array of the same shape and dtype to overwrite, in any layout. It cannot be combined
+            with `order`.
+
+        Returns
+        -------
+        ndarray
+            `out`, or a new array of the same shape and dtype. On a GPU it is a CuPy array.
+
+        Examples
+        --------
+        >>> csr_array([1, 0, 2]).todense()
+        array([1, 0, 2])
+        """
         with errors_named("todense"):
             return self.toarray(order, out)
 
     def check_format(self, full_check: bool = True) -> None:
-        """Validate the storage again, and raise ValueError if it is not sound.
+        """Validate the index arrays again, as the constructor does.
 
-        Only changing indices that were shared with ``copy=False`` can make it so. The check is
-        always the full one.
+        Every array is validated when it is made. It can become invalid only if index arrays that it
+        shares, through ``copy=False``, are changed afterwards.
+
+        Parameters
+        ----------
+        full_check : bool, default True
+            Ignored, and accepted for compatibility with SciPy. The check is always complete.
+
+        Raises
+        ------
+        ValueError
+            If an index is out of bounds, `indptr` is invalid, or the indices no longer have the
+            order that was recorded for them.
+
+        Examples
+        --------
+        >>> index = np.array([0, 2], dtype=np.int32)
+        >>> a = coo_array(([1, 2], (index,)), shape=(3,), copy=False)
+        >>> a.check_format()
+        >>> index[1] = 7
+        >>> a.check_format()  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        ValueError: check_format: ... holds 7 at position 1, but axis 0 has size 3
         """
         storage = self._storage
-        fresh = parse.build(
-            "check_format", self.format, _parts(storage), storage.shape, None, False
+        rebuilt = parse.build(
+            "check_format", self.format, _constructor_parts(storage), storage.shape, None, False
         )
-        if storage.known_order not in (None, fresh.order):
+        if storage.known_order not in (None, rebuilt.order):
             raise ValueError("check_format: the indices have changed since the array was made")
 
     def to_scipy(self, copy: bool | None = None) -> Any:
-        """Return SciPy's sparse array of the same format.
-
-        SciPy has neither half types nor dense tails. The first become float32 or complex64, and each
-        element of the second becomes an entry.
+        """Return the array as a SciPy sparse array of the same format.
 
         Parameters
         ----------
         copy : bool, optional
-            None shares the values and copies the indices. True shares nothing. False shares both
-            where it can, and the indices stay read-only. CSR or CSC that is not canonical is merged
-            into new memory, since SciPy would sort it in place.
+            None, the default, shares the values and copies the indices. True shares nothing. False
+            shares both where it can, and the indices stay read-only.
+
+        Returns
+        -------
+        scipy.sparse.sparray
+            SciPy's ``coo_array``, ``csr_array`` or ``csc_array``.
+
+        Raises
+        ------
+        ValueError
+            If the array has no axes.
+        NotImplementedError
+            If the array is on a GPU.
+
+        Warnings
+        --------
+        SciPy's ``eliminate_zeros`` moves values within their buffer, which corrupts this array if
+        it shares them. Pass ``copy=True`` if that method may be called.
+
+        See Also
+        --------
+        asarray : Convert in the other direction.
+
+        Notes
+        -----
+        SciPy has no half-precision dtypes, so they become float32 or complex64. Each element of a
+        dense tail becomes an entry. A CSR or CSC array that is not canonical is merged into new
+        memory, because SciPy would sort it in place. Read-only values are copied.
+
+        Examples
+        --------
+        >>> import scipy.sparse.linalg
+        >>> a = csr_array([[2.0, 1.0], [0.0, 4.0]])
+        >>> scipy.sparse.linalg.spsolve(a.to_scipy(), np.array([3.0, 4.0]))
+        array([1., 1.])
         """
         return export.to_scipy(on_cpu("to_scipy", self), copy)
 
     def to_torch(self, copy: bool | None = None) -> Any:
-        """Return PyTorch's sparse tensor of the same format, on the same device.
-
-        A dense tail becomes its dense dimensions. CSR of one dimension becomes COO.
+        """Return the array as a PyTorch sparse tensor of the same format and device.
 
         Parameters
         ----------
         copy : bool, optional
-            None shares the values and copies the indices. True shares nothing. False also shares the
-            indices of CSR and CSC, which the caller must then leave alone. Where those are not
-            canonical they are merged into new memory, since PyTorch requires it.
+            None, the default, shares the values and copies the indices. True shares nothing. False
+            also shares the indices of CSR and CSC, which the caller must then not change.
+
+        Returns
+        -------
+        torch.Tensor
+            A tensor with the layout ``sparse_coo``, ``sparse_csr`` or ``sparse_csc``.
+
+        Raises
+        ------
+        ValueError
+            If the shape has 2**63 elements or more.
+
+        See Also
+        --------
+        asarray : Convert in the other direction.
+
+        Notes
+        -----
+        A dense tail becomes the tensor's dense dimensions, and a 1-D CSR array becomes COO. A CSR
+        or CSC matrix that is not canonical is merged into new memory, as PyTorch requires.
+        Read-only values are copied.
+
+        Examples
+        --------
+        >>> import torch
+        >>> tensor = coo_array([[1, 0], [0, 2]]).to_torch()
+        >>> tensor.layout, tensor.values()
+        (torch.sparse_coo, tensor([1, 2]))
         """
         return export.to_torch(self._storage, copy)

@@ -17,23 +17,51 @@ class coo_array(sparray):
 
     Parameters
     ----------
-    arg1
-        A dense array, a sparse array, a shape, or ``(data, coords)``. `coords` is a tuple of
-        index arrays or one array of shape ``(ndim, nnz)``. If `data` has shape ``(nnz, *tail)``,
-        the array ends in those dense axes. Duplicate positions mean the sum of their values.
-        Indices may be floats if they are exactly whole.
+    arg1 : array_like, sparse array or tuple
+        One of:
+
+        - a dense array, whose nonzero elements are stored;
+        - a sparse array of sptensor, SciPy, PyTorch or pydata/sparse;
+        - a shape, as a tuple of integers, for an empty array that is float64 by default;
+        - ``(data, coords)``, where `coords` is a tuple of index arrays or one array of shape
+          ``(sparse_ndim, nnz)``. Indices may be floats if they are exactly whole.
     shape : tuple of int, optional
-        By default, the smallest that holds the coordinates.
+        The size of each axis. By default, it is the shape of the given array, or the smallest that
+        holds the given indices.
     dtype : dtype, optional
-        The given values are cast to it before any are added.
+        The dtype of the values, by default that of the input. The given values are cast before any
+        duplicates are added.
     copy : bool, optional
-        None shares the values and copies the indices. It copies the values of CSR or CSC input
-        that is not canonical too, since SciPy reorders those when it only reads them. True shares
-        nothing. False shares both where it can, and the caller must then leave the indices alone.
+        None, the default, shares the values and copies the indices. It also copies the values of
+        CSR or CSC input that is not canonical, because SciPy reorders those even when it only reads
+        them. True shares nothing. False shares both where it can, and the caller must then not
+        change the indices.
     device : str or int, optional
-        "cpu", "cuda", "cuda:1" or a GPU's number. By default, where the inputs are.
+        "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
     maxprint : int, optional
-        How many entries `str` shows.
+        How many entries `str` shows. The default is 10.
+
+    Raises
+    ------
+    TypeError
+        If `arg1` has none of these forms, or a dtype is not supported.
+    ValueError
+        If an index is out of bounds, or the lengths and shapes do not agree.
+
+    See Also
+    --------
+    csr_array, csc_array : Compressed formats, which are faster in products.
+    sparse_tensor : The same class, with PyTorch's order of arguments.
+
+    Notes
+    -----
+    Entries are kept in the order given. Duplicates stay until `sum_duplicates` is called, and mean
+    the sum of their values.
+
+    If `data` has shape ``(nnz, *tail)``, the array ends in those axes, its *dense tail*, and each
+    entry holds a whole block of that shape.
+
+    Memory depends on the entries alone, so the product of the shape may exceed 2**63.
 
     Examples
     --------
@@ -41,6 +69,11 @@ class coo_array(sparray):
     >>> a.toarray()
     array([[0, 0, 1],
            [6, 0, 0]])
+
+    Two of 100 rows, each stored in full:
+
+    >>> coo_array((np.ones((2, 8)), ([3, 70],)), shape=(100, 8))
+    <coo_array: shape=(100, 8), dense_ndim=1, dtype=float64, nnz=2, device=cpu>
     """
 
     __module__ = "sptensor"
@@ -51,19 +84,44 @@ class coo_array(sparray):
 
     @property
     def coords(self) -> tuple[Array, ...]:
-        """A read-only index array for each sparse axis. New ones are validated."""
+        """The coordinates of the entries: a tuple of one index array for each sparse axis.
+
+        The arrays are read-only, and int32 unless an axis has more than 2**31 positions. To move
+        entries, assign new coordinates, which are validated and copied. On a GPU the arrays are
+        copies, and assignment is not supported.
+
+        Examples
+        --------
+        >>> a = coo_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.coords
+        (array([0, 0, 1], dtype=int32), array([0, 2, 2], dtype=int32))
+        """
         return tuple(map(self._storage.backend.readonly_view, self._storage.coords))
 
     @coords.setter
     def coords(self, coords: Any) -> None:
         function = "coo_array.coords"
-        own = on_cpu(function, self)
-        data, given = Arg(own.data, "data", 0), Arg(coords, "coords", 0)
-        self._storage = validate.coordinates(function, data, given, own.shape)
+        storage = on_cpu(function, self)
+        data, new_coords = Arg(storage.data, "data", 0), Arg(coords, "coords", 0)
+        self._storage = validate.coordinates(function, data, new_coords, storage.shape)
 
     @property
     def row(self) -> Array:
-        """The indices along the second-to-last sparse axis: zeros, if there is only one."""
+        """The index of each entry along the second-to-last sparse axis.
+
+        This is ``coords[-2]``, and is read-only and assignable in the same way. With only one
+        sparse axis, it is all zeros and cannot be assigned to.
+
+        Examples
+        --------
+        >>> a = coo_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.row
+        array([0, 0, 1], dtype=int32)
+        >>> a.row = 1 - a.row
+        >>> a.toarray()
+        array([[0, 0, 4],
+               [1, 0, 2]])
+        """
         if self.sparse_ndim > 1:
             return self.coords[-2]
         backend, count = self._storage.backend, len(self.col)
@@ -79,7 +137,15 @@ class coo_array(sparray):
 
     @property
     def col(self) -> Array:
-        """The indices along the last sparse axis."""
+        """The index of each entry along the last sparse axis.
+
+        This is ``coords[-1]``, and is read-only and assignable in the same way.
+
+        Examples
+        --------
+        >>> coo_array([[1, 0, 2], [0, 0, 4]]).col
+        array([0, 2, 2], dtype=int32)
+        """
         if not self.sparse_ndim:
             raise AttributeError("an array with no sparse axes has neither 'row' nor 'col'")
         return self.coords[-1]

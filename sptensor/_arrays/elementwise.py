@@ -15,14 +15,14 @@ from sptensor._typing import AnyStorage
 
 
 def _binary(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
-    # Unlike an operator, a method has no turn to give to the other operand.
+    # Unlike an operator, a method cannot return NotImplemented to defer to the other operand.
     if isinstance(other, str | bytes) or not is_operand(unwrap(other)):
         raise TypeError(
             f"{ufunc.__name__}: argument #1 'other' must be an array or a number, "
             f"not {type(other).__name__}"
         )
-    given = as_element_operand(ufunc.__name__, other, array)
-    return wrap_result(ufuncs.binary(ufunc.__name__, ufunc, array._storage, given))
+    operand = as_element_operand(ufunc.__name__, other, array)
+    return wrap_result(ufuncs.binary(ufunc.__name__, ufunc, array._storage, operand))
 
 
 def _unary(ufunc: np.ufunc, array: Holder) -> AnyStorage:
@@ -30,24 +30,155 @@ def _unary(ufunc: np.ufunc, array: Holder) -> AnyStorage:
 
 
 class Elementwise(Holder):
+    """The element-wise methods that have names; the operators are in `Operators`."""
+
     __slots__ = ()
 
     def multiply(self, other: Any) -> Any:
-        """Return ``np.multiply`` of this and an array or a number."""
+        """Return the element-wise product with an array or a number, as ``*`` does.
+
+        Parameters
+        ----------
+        other : scalar, array_like or sparse array
+            The other factor. Shapes broadcast and dtypes promote as in NumPy.
+
+        Returns
+        -------
+        sparse array
+            A scalar keeps the format, and a dense array of several elements gives COO. A sparse
+            array gives CSC if this array is CSC, and otherwise CSR. COO is used beyond two axes,
+            with a dense tail, or where `indptr` would be far larger than the entries.
+
+        Raises
+        ------
+        ValueError
+            If the shapes do not broadcast.
+
+        See Also
+        --------
+        dot : The matrix product.
+
+        Notes
+        -----
+        With a scalar or a dense array, unstored elements stay zero even where `other` is NaN or
+        infinite. Between two sparse arrays, NaN or infinity times an unstored zero is NaN.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.multiply([[10], [100]]).toarray()
+        array([[ 10,   0,  20],
+               [  0,   0, 400]])
+        """
         return _binary(np.multiply, self, other)
 
     def maximum(self, other: Any) -> Any:
-        """Return ``np.maximum`` of this and an array or a number."""
+        """Return the element-wise maximum of this array and an array or a number.
+
+        Unstored elements count as zero, and NaN in either operand gives NaN.
+
+        Parameters
+        ----------
+        other : scalar, array_like or sparse array
+            The values to compare with. Shapes broadcast and dtypes promote as in NumPy.
+
+        Returns
+        -------
+        sparse array or ndarray
+            Dense if `other` is a dense array. A sparse array, or a scalar that keeps zeros, gives
+            CSC if this array is CSC, and otherwise CSR. COO is used beyond two axes, with a dense
+            tail, or where `indptr` would be far larger than the entries.
+
+        Warns
+        -----
+        SparseEfficiencyWarning
+            If `other` is a positive scalar or NaN. The result then has an entry for every element
+            that was zero, and keeps this array's format.
+
+        See Also
+        --------
+        minimum : The element-wise minimum.
+        max : The maximum over axes.
+
+        Examples
+        --------
+        >>> a = csr_array([1, 0, -2])
+        >>> a.maximum(0).toarray()
+        array([1, 0, 0])
+        >>> a.maximum(csr_array([3, 0, 0])).toarray()
+        array([3, 0, 0])
+        """
         return _binary(np.maximum, self, other)
 
     def minimum(self, other: Any) -> Any:
-        """Return ``np.minimum`` of this and an array or a number."""
+        """Return the element-wise minimum of this array and an array or a number.
+
+        Unstored elements count as zero, and NaN in either operand gives NaN.
+
+        Parameters
+        ----------
+        other : scalar, array_like or sparse array
+            The values to compare with. Shapes broadcast and dtypes promote as in NumPy.
+
+        Returns
+        -------
+        sparse array or ndarray
+            Dense if `other` is a dense array. A sparse array, or a scalar that keeps zeros, gives
+            CSC if this array is CSC, and otherwise CSR. COO is used beyond two axes, with a dense
+            tail, or where `indptr` would be far larger than the entries.
+
+        Warns
+        -----
+        SparseEfficiencyWarning
+            If `other` is a negative scalar or NaN. The result then has an entry for every element
+            that was zero, and keeps this array's format.
+
+        See Also
+        --------
+        maximum : The element-wise maximum.
+        min : The minimum over axes.
+
+        Examples
+        --------
+        >>> a = csr_array([1, 0, -2])
+        >>> a.minimum(0).toarray()
+        array([ 0,  0, -2])
+        >>> a.minimum(csr_array([3, 0, 0])).toarray()
+        array([ 1,  0, -2])
+        """
         return _binary(np.minimum, self, other)
 
     def power(self, n: Any, dtype: Any = None) -> Any:
-        """Return each element to the power `n`, after casting it to `dtype`.
+        """Return each element raised to a power, as ``**`` does.
 
-        A scalar power applies to the stored entries alone, and may not be zero.
+        Parameters
+        ----------
+        n : scalar or array_like
+            The exponent. A scalar applies to the stored entries alone, so unstored elements stay
+            zero even if it is negative.
+        dtype : dtype, optional
+            A dtype to cast the array to first.
+
+        Returns
+        -------
+        sparse array or ndarray
+            An array of the same format for a scalar exponent, with duplicates added up first. An
+            array of exponents gives a dense result.
+
+        Raises
+        ------
+        NotImplementedError
+            If `n` is zero or a sparse array, because ``0 ** 0`` would fill the result with ones.
+        ValueError
+            If integers are raised to a negative integer power. Pass a floating-point `dtype`.
+
+        Examples
+        --------
+        >>> a = csr_array([1, 0, 4])
+        >>> a.power(2).toarray()
+        array([ 1,  0, 16])
+        >>> a.power(-1, dtype=float).toarray()
+        array([1.  , 0.  , 0.25])
         """
         dtype = optional_dtype("power", dtype)
         base: Any = self if dtype is None else wrap(cast_storage(self._storage, dtype))
@@ -55,92 +186,378 @@ class Elementwise(Holder):
 
     @property
     def real(self) -> Self:
-        """The real parts, in a new array."""
+        """The real part of each element, in a new array of the same format.
+
+        Unlike NumPy's, it is never a view: writing to it does not change this array.
+
+        Examples
+        --------
+        >>> csr_array([1 + 2j, 0, 3j]).real.toarray()
+        array([1., 0., 0.])
+        """
         return self._with(ufuncs.complex_part(self._storage, imaginary=False))
 
     @property
     def imag(self) -> Self:
-        """The imaginary parts, in a new array."""
+        """The imaginary part of each element, in a new array of the same format.
+
+        It is never a view. Every entry is kept, so a real array gives explicit zeros.
+
+        Examples
+        --------
+        >>> csr_array([1 + 2j, 0, 3j]).imag.toarray()
+        array([2., 0., 3.])
+        """
         return self._with(ufuncs.complex_part(self._storage, imaginary=True))
 
     def conjugate(self, copy: bool = True) -> Self:
-        """Return the complex conjugate. Without `copy`, a real array gives itself."""
+        """Return the complex conjugate of each element.
+
+        `conj` is a shorter name for this method.
+
+        Parameters
+        ----------
+        copy : bool, default True
+            If False and the dtype is not complex, return this array itself. In every other case the
+            result has values of its own.
+
+        Returns
+        -------
+        sparse array
+            An array of the same format and dtype.
+
+        Examples
+        --------
+        >>> csr_array([1 + 2j, 0, 3 - 1j]).conjugate().toarray()
+        array([1.-2.j, 0.+0.j, 3.+1.j])
+        """
         if kind(self.dtype) == "c":
             return self._with(_unary(np.conjugate, self))
         return self.real if copy else self
 
     def conj(self, copy: bool = True) -> Self:
-        """Return `conjugate`."""
+        """Return the complex conjugate of each element; another name for `conjugate`.
+
+        Parameters
+        ----------
+        copy : bool, default True
+            If False and the dtype is not complex, return this array itself. In every other case the
+            result has values of its own.
+
+        Returns
+        -------
+        sparse array
+            An array of the same format and dtype.
+
+        Examples
+        --------
+        >>> csr_array([1 + 2j, 0, 3 - 1j]).conj().toarray()
+        array([1.-2.j, 0.+0.j, 3.+1.j])
+        """
         return self.conjugate(copy)
 
     def arcsin(self) -> Self:
-        """Return ``np.arcsin`` of each element."""
+        """Return the inverse sine of each element, in radians.
+
+        Real values outside [-1, 1] give NaN. Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.arcsin` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 1.0]).arcsin().toarray()
+        array([0.        , 1.57079633])
+        """
         return self._with(_unary(np.arcsin, self))
 
     def arcsinh(self) -> Self:
-        """Return ``np.arcsinh`` of each element."""
+        """Return the inverse hyperbolic sine of each element.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.arcsinh` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 1.0]).arcsinh().toarray()
+        array([0.        , 0.88137359])
+        """
         return self._with(_unary(np.arcsinh, self))
 
     def arctan(self) -> Self:
-        """Return ``np.arctan`` of each element."""
+        """Return the inverse tangent of each element, in radians.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.arctan` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 1.0]).arctan().toarray()
+        array([0.        , 0.78539816])
+        """
         return self._with(_unary(np.arctan, self))
 
     def arctanh(self) -> Self:
-        """Return ``np.arctanh`` of each element."""
+        """Return the inverse hyperbolic tangent of each element.
+
+        Real values outside [-1, 1] give NaN. Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.arctanh` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 0.5]).arctanh().toarray()
+        array([0.        , 0.54930614])
+        """
         return self._with(_unary(np.arctanh, self))
 
     def ceil(self) -> Self:
-        """Return ``np.ceil`` of each element."""
+        """Return each element rounded up to a whole number.
+
+        Duplicates are added up first. Values that round to zero stay as explicit zeros.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.ceil` gives.
+
+        Examples
+        --------
+        >>> csr_array([1.2, 0, -1.7]).ceil().toarray()
+        array([ 2.,  0., -1.])
+        """
         return self._with(_unary(np.ceil, self))
 
     def deg2rad(self) -> Self:
-        """Return ``np.deg2rad`` of each element."""
+        """Return each element converted from degrees to radians.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.deg2rad` gives.
+
+        Examples
+        --------
+        >>> csr_array([0, 180]).deg2rad().toarray()
+        array([0.        , 3.14159265])
+        """
         return self._with(_unary(np.deg2rad, self))
 
     def expm1(self) -> Self:
-        """Return ``np.expm1`` of each element."""
+        """Return ``exp(x) - 1`` of each element.
+
+        Unlike ``exp`` it keeps zeros, and it is accurate near zero. Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.expm1` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 1.0]).expm1().toarray()
+        array([0.        , 1.71828183])
+        """
         return self._with(_unary(np.expm1, self))
 
     def floor(self) -> Self:
-        """Return ``np.floor`` of each element."""
+        """Return each element rounded down to a whole number.
+
+        Duplicates are added up first. Values that round to zero stay as explicit zeros.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.floor` gives.
+
+        Examples
+        --------
+        >>> csr_array([1.7, 0, -1.2]).floor().toarray()
+        array([ 1.,  0., -2.])
+        """
         return self._with(_unary(np.floor, self))
 
     def log1p(self) -> Self:
-        """Return ``np.log1p`` of each element."""
+        """Return ``log(1 + x)`` of each element.
+
+        Unlike ``log`` it keeps zeros, and it is accurate near zero. Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.log1p` gives.
+
+        Examples
+        --------
+        >>> csr_array([0, np.e - 1]).log1p().toarray()
+        array([0., 1.])
+        """
         return self._with(_unary(np.log1p, self))
 
     def rad2deg(self) -> Self:
-        """Return ``np.rad2deg`` of each element."""
+        """Return each element converted from radians to degrees.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.rad2deg` gives.
+
+        Examples
+        --------
+        >>> csr_array([0, np.pi]).rad2deg().toarray()
+        array([  0., 180.])
+        """
         return self._with(_unary(np.rad2deg, self))
 
     def rint(self) -> Self:
-        """Return ``np.rint`` of each element."""
+        """Return each element rounded to the nearest whole number, with ties to even.
+
+        Duplicates are added up first. Values that round to zero stay as explicit zeros.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.rint` gives.
+
+        Examples
+        --------
+        >>> csr_array([1.5, 0, 2.5]).rint().toarray()
+        array([2., 0., 2.])
+        """
         return self._with(_unary(np.rint, self))
 
     def sign(self) -> Self:
-        """Return ``np.sign`` of each element."""
+        """Return the sign of each element: -1, 0 or 1.
+
+        A nonzero complex value gives ``x / abs(x)``. Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.sign` gives.
+
+        Examples
+        --------
+        >>> csr_array([5, 0, -3]).sign().toarray()
+        array([ 1,  0, -1])
+        """
         return self._with(_unary(np.sign, self))
 
     def sin(self) -> Self:
-        """Return ``np.sin`` of each element."""
+        """Return the sine of each element, taken in radians.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.sin` gives.
+
+        Examples
+        --------
+        >>> csr_array([0, np.pi / 2]).sin().toarray()
+        array([0., 1.])
+        """
         return self._with(_unary(np.sin, self))
 
     def sinh(self) -> Self:
-        """Return ``np.sinh`` of each element."""
+        """Return the hyperbolic sine of each element.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.sinh` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 1.0]).sinh().toarray()
+        array([0.        , 1.17520119])
+        """
         return self._with(_unary(np.sinh, self))
 
     def sqrt(self) -> Self:
-        """Return ``np.sqrt`` of each element."""
+        """Return the square root of each element.
+
+        Negative real values give NaN. Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.sqrt` gives.
+
+        Examples
+        --------
+        >>> csr_array([4, 0, 9]).sqrt().toarray()
+        array([2., 0., 3.])
+        """
         return self._with(_unary(np.sqrt, self))
 
     def tan(self) -> Self:
-        """Return ``np.tan`` of each element."""
+        """Return the tangent of each element, taken in radians.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.tan` gives.
+
+        Examples
+        --------
+        >>> csr_array([0, np.pi / 4]).tan().toarray()
+        array([0., 1.])
+        """
         return self._with(_unary(np.tan, self))
 
     def tanh(self) -> Self:
-        """Return ``np.tanh`` of each element."""
+        """Return the hyperbolic tangent of each element.
+
+        Duplicates are added up first.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.tanh` gives.
+
+        Examples
+        --------
+        >>> csr_array([0.0, 1.0]).tanh().toarray()
+        array([0.        , 0.76159416])
+        """
         return self._with(_unary(np.tanh, self))
 
     def trunc(self) -> Self:
-        """Return ``np.trunc`` of each element."""
+        """Return each element rounded toward zero to a whole number.
+
+        Duplicates are added up first. Values that round to zero stay as explicit zeros.
+
+        Returns
+        -------
+        sparse array
+            A new array of the same format, with the dtype that `numpy.trunc` gives.
+
+        Examples
+        --------
+        >>> csr_array([1.7, 0, -1.7]).trunc().toarray()
+        array([ 1.,  0., -1.])
+        """
         return self._with(_unary(np.trunc, self))

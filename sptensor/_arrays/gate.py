@@ -1,4 +1,4 @@
-"""The gate through which operands come in, and results go out."""
+"""Converting arguments to operands, and results to the objects that users get."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ def on_cpu(function: str, array: Holder) -> AnyStorage:
 
 
 def as_storage(function: str, what: str, value: Any) -> AnyStorage:
-    """Take a sparse or dense array that is on the CPU."""
+    """Convert a sparse or dense array to storage, which must be on the CPU."""
     return require_cpu(function, parse.from_array(function, what, unwrap(value)))
 
 
 def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsafe") -> Any:
-    """Return a result as users get it, or put it in `out`, which may be sparse or dense."""
+    """Write `result` to a sparse or dense `out` and return that, or without `out` wrap it."""
     if out is None:
         return wrap_result(result)
     if not isinstance(out, Holder):
@@ -44,15 +44,16 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
     if not np.can_cast(dtype, out.dtype, casting):
         raise TypeError(f"{function}: the result has dtype {dtype}, but 'out' has {out.dtype}")
     if isinstance(out, Holder):
-        own = on_cpu(function, out)
-        merged = cast_storage(parse.from_array(function, "the result", result), own.data.dtype)
-        out._storage = convert.convert(function, merged, own.format)
+        target = on_cpu(function, out)
+        storage = cast_storage(parse.from_array(function, "the result", result), target.data.dtype)
+        out._storage = convert.convert(function, storage, target.format)
     else:
         out[...] = result if isinstance(result, np.ndarray) else dense.to_dense(result)
     return out
 
 
 def is_element_operand(value: Any) -> bool:
+    """Whether an element-wise operation should handle `value`, rather than defer to its type."""
     if isinstance(value, Holder | np.ndarray) or type(value) in PYTHON_NUMBERS:
         return True
     return (
@@ -62,38 +63,42 @@ def is_element_operand(value: Any) -> bool:
     )
 
 
-def as_element_operand(function: str, value: Any, beside: Holder) -> Any:
-    """Return storage, a dense array with an axis, or a scalar. A GPU takes only scalars."""
-    if value is beside or type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
+def as_element_operand(function: str, value: Any, array: Holder) -> Any:
+    """Convert the other operand of `array` to storage, a dense array with axes, or a scalar.
+
+    On a GPU, it must be a scalar or `array` itself.
+    """
+    if value is array or type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
         return unwrap(value)
-    given = unwrap(value)
-    all_on_cpu(function, Arg(beside._storage, "self", 0), Arg(given, "other", 1))
-    given = as_operand(function, "the other operand", given)
-    return given[()] if isinstance(given, np.ndarray) and not given.ndim else given
+    other = unwrap(value)
+    all_on_cpu(function, Arg(array._storage, "self", 0), Arg(other, "other", 1))
+    other = as_operand(function, "the other operand", other)
+    return other[()] if isinstance(other, np.ndarray) and not other.ndim else other
 
 
 def operand(function: str, what: object, value: Any) -> Operand:
-    """Take one operand that has no GPU kernel."""
+    """Convert one argument of a function that has no GPU kernel to storage or a dense array."""
     return as_operand(function, what, unwrap(value))
 
 
 def cpu_operands(function: str, *args: Arg) -> list[Operand]:
-    """Return the operands of a function that has no GPU kernel."""
-    given = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
-    all_on_cpu(function, *given)
-    return [as_operand(function, arg, arg.value) for arg in given]
+    """Convert the arguments of a function that has no GPU kernel, and refuse any on a GPU."""
+    unwrapped = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
+    all_on_cpu(function, *unwrapped)
+    return [as_operand(function, arg, arg.value) for arg in unwrapped]
 
 
 def on_one_device(
     function: str, operation: Callable[..., Operand], *args: Arg, out: Arg | None = None
 ) -> Any:
-    """Return operation(function, *operands), as users get it, for operands on any one device.
+    """Call ``operation(function, *operands)`` on the operands' device, and wrap the result.
 
-    The operation gets storage and the backend's dense arrays, and after them any `out`.
+    Each operand is passed as storage or as a dense array of that device. `out`, if given, is
+    passed last and returned.
     """
-    given = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
-    with open_call(function, *given, *([] if out is None else [out])) as call:
-        operands = [as_operand(function, arg, arg.value, call) for arg in given]
+    unwrapped = [Arg(unwrap(arg.value), arg.name, arg.position) for arg in args]
+    with open_call(function, *unwrapped, *([] if out is None else [out])) as call:
+        operands = [as_operand(function, arg, arg.value, call) for arg in unwrapped]
         if out is None:
             return wrap_result(operation(function, *operands))
         operation(function, *operands, call.writable(out))
@@ -101,13 +106,13 @@ def on_one_device(
 
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
-    """Return a @ b on any device, as users get it."""
+    """Return ``a @ b`` on any device."""
     target = None if out is None else Arg(out, "out", 3)
     return on_one_device(function, matmul.matmul, Arg(a, "a", 1), Arg(b, "b", 2), out=target)
 
 
 def wrap_result(result: Operand) -> Any:
-    """Return a result as users get it: a sparse array, a dense one or a NumPy scalar."""
+    """Wrap storage in a sparse array, and turn a 0-D NumPy array into a scalar."""
     if isinstance(result, Storage):
         return wrap(result)
     return result[()] if isinstance(result, np.ndarray) and not result.ndim else result

@@ -27,26 +27,32 @@ if TYPE_CHECKING:
     from sptensor._arrays.base import sparray
 
 
-def _rows(matrix: Compressed) -> Iterator[sparray]:
-    for line in range(matrix.major_size):
-        start, stop = matrix.indptr[line : line + 2].tolist()
+def _iter_rows(matrix: Compressed) -> Iterator[sparray]:
+    """Yield a copy of each row of a CSR matrix, as a 1-D array."""
+    for row in range(matrix.major_size):
+        start, stop = matrix.indptr[row : row + 2].tolist()
         indptr = np.array([0, stop - start], index_dtype(stop - start))
         parts = matrix.data[start:stop].copy(), matrix.indices[start:stop].copy(), indptr
         yield wrap(Compressed("csr", *parts, matrix.shape[1:]))
 
 
-def _diagonal_of(
+def _diagonal_arguments(
     function: str, array: Holder, k: Any, *axes: Any
 ) -> tuple[AnyStorage, int, int, int]:
+    """Validate the arguments that name a diagonal, and return (storage, k, axis1, axis2)."""
     storage = on_cpu(function, array)
     if len(storage.shape) < 2:
-        raise ValueError(f"{function}: it takes two axes, but the shape is {storage.shape}")
+        raise ValueError(
+            f"{function}: the array must have at least two axes, but the shape is {storage.shape}"
+        )
     if axes != (0, 1):
         axes = as_axes(function, "('axis1', 'axis2')", axes, len(storage.shape))
     return storage, as_integer(function, "the offset", k), axes[0], axes[1]
 
 
 class Indexing(Holder):
+    """Subscripts, iteration and diagonals."""
+
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Any:
@@ -63,14 +69,14 @@ class Indexing(Holder):
         function, keys = "__setitem__", key if isinstance(key, tuple) else (key,)
         storage = on_cpu(function, self)
         position = as_position(function, keys, storage.shape)
-        given = setitem.as_assigned(
+        assigned = setitem.as_assigned(
             function, "argument #2 'value'", unwrap(value), storage.data.dtype
         )
-        if position is not None and isinstance(given, np.ndarray) and not given.ndim:
-            self._storage = scalar.write(storage, position, given)
+        if position is not None and isinstance(assigned, np.ndarray) and not assigned.ndim:
+            self._storage = scalar.write(storage, position, assigned)
         else:
             subscript = as_subscript(function, tuple(map(unwrap, keys)), storage.shape)
-            self._storage = setitem.assign(function, storage, subscript, given)
+            self._storage = setitem.assign(function, storage, subscript, assigned)
 
     def __iter__(self) -> Iterator[Any]:
         storage = on_cpu("__iter__", self)
@@ -81,38 +87,87 @@ class Indexing(Holder):
         ):
             storage = to_coordinates(storage)
         if storage.format != "coo" and len(storage.shape) == 2:
-            return _rows(convert.to_compressed("__iter__", storage, "csr"))
+            return _iter_rows(convert.to_compressed("__iter__", storage, "csr"))
         return map(wrap(coalesce(storage)).__getitem__, range(storage.shape[0]))
 
     def item(self, *position: Any) -> Number:
-        """Return one element as a Python bool, int, float or complex.
+        """Return one element as a Python number.
 
-        As in NumPy, it is named by an integer for each axis, by one offset into the flattened
-        array, or by nothing if there is only one element.
+        Parameters
+        ----------
+        *position : int or tuple of int
+            An index for each axis, or one offset into the array flattened in C order, or nothing if
+            the array has one element. Negative values count from the end.
+
+        Returns
+        -------
+        bool, int, float or complex
+            The element: zero if nothing is stored there, and the sum of any duplicates.
+
+        Raises
+        ------
+        IndexError
+            If the position is out of bounds, or has the wrong number of indices.
+        ValueError
+            If no position is given and the array does not have exactly one element.
+
+        Notes
+        -----
+        ``a[i, j]`` gives the same element as a NumPy scalar. Sorted entries are found by binary
+        search. Unsorted ones are scanned: one row of CSR, one column of CSC, or all of COO.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.item(0, 2), a.item(0, 1), a.item(-1)
+        (2, 0, 4)
         """
         storage, shape = on_cpu("item", self), self.shape
         key = position[0] if len(position) == 1 and isinstance(position[0], tuple) else position
         if not key and self.size != 1:
             raise ValueError(f"item: give a position, since the array has shape {shape}")
-        flat = len(key) <= 1 and len(key) != len(shape)
-        found = (
+        is_flat = len(key) <= 1 and len(key) != len(shape)
+        index = (
             as_position("item", key or (0,), (self.size,))
-            if flat
+            if is_flat
             else as_position("item", key, shape)
         )
-        if found is None:
+        if index is None:
             raise IndexError(
                 f"item: an array of shape {shape} takes {len(shape)} integers, not {key}"
             )
-        if flat:
-            found = tuple(found[0] // math.prod(shape[i + 1 :]) % n for i, n in enumerate(shape))
-        return scalars.load(scalar.read(storage, found))
+        if is_flat:
+            index = tuple(index[0] // math.prod(shape[i + 1 :]) % n for i, n in enumerate(shape))
+        return scalars.load(scalar.read(storage, index))
 
     def nonzero(self) -> tuple[Array, ...]:
-        """Return an int64 index array for each axis, of the elements that are not zero.
+        """Return the coordinates of the nonzero elements.
 
-        As in SciPy, they come in the order of `data`, unless the array has duplicates or is CSC:
-        then they come row by row.
+        Returns
+        -------
+        tuple of ndarray
+            A new int64 array for each axis. Each position appears once. Explicit zeros, and
+            duplicates that add up to zero, are left out.
+
+        Raises
+        ------
+        ValueError
+            If the array has no axes.
+
+        See Also
+        --------
+        find : The coordinates together with the values.
+        count_nonzero : Only their number.
+
+        Notes
+        -----
+        As in SciPy, the positions come in the order of `data`. If the array is CSC or has
+        duplicates, they come row by row instead.
+
+        Examples
+        --------
+        >>> csr_array([[1, 0, 2], [0, 0, 4]]).nonzero()
+        (array([0, 0, 1]), array([0, 2, 2]))
         """
         storage = on_cpu("nonzero", self)
         if not storage.shape:
@@ -123,16 +178,45 @@ class Indexing(Holder):
             storage = coalesce(to_coordinates(storage))
         merged = coalesce(storage)
         entries = to_coordinates(storage if len(merged.data) == len(storage.data) else merged)
-        found = drop_zeros(convert.sparsify_tail(entries, len(storage.shape)))
-        return tuple(index.astype(np.int64) for index in found.coords)
+        nonzeros = drop_zeros(convert.sparsify_tail(entries, len(storage.shape)))
+        return tuple(index.astype(np.int64) for index in nonzeros.coords)
 
     def diagonal(self, k: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-        """Return the elements ``a[i, i + k]``: dense for a matrix, and otherwise sparse.
+        """Return a diagonal, the elements ``a[i, i + k]``.
 
-        As in NumPy, `axis1` and `axis2` go, and the diagonal becomes the last axis.
+        Parameters
+        ----------
+        k : int, default 0
+            The offset from the main diagonal: positive above it, and negative below. A diagonal
+            outside the array is empty.
+        axis1 : int, default 0
+            The axis to take as the rows.
+        axis2 : int, default 1
+            The axis to take as the columns.
+
+        Returns
+        -------
+        ndarray or coo_array
+            A dense vector for a matrix. With more axes, a `coo_array` in which `axis1` and `axis2`
+            are removed and the diagonal is the last axis. It is never a view.
+
+        Raises
+        ------
+        ValueError
+            If the array has fewer than two axes, or `axis1` and `axis2` are the same.
+
+        See Also
+        --------
+        setdiag, trace, diags_array
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 2, 0], [0, 0, 4]])
+        >>> a.diagonal(), a.diagonal(1)
+        (array([1, 0]), array([2, 4]))
         """
         return wrap_result(
-            diagonals.diagonal("diagonal", *_diagonal_of("diagonal", self, k, axis1, axis2))
+            diagonals.diagonal("diagonal", *_diagonal_arguments("diagonal", self, k, axis1, axis2))
         )
 
     def trace(
@@ -145,12 +229,49 @@ class Indexing(Holder):
         *,
         keepdims: bool = False,
     ) -> Any:
-        """Return the sum along `diagonal`. The other parameters are as for `sum`."""
-        storage, k, first, second = _diagonal_of("trace", self, offset, axis1, axis2)
-        result = diagonals.trace("trace", storage, k, first, second, optional_dtype("trace", dtype))
+        """Return the sum along a diagonal.
+
+        Parameters
+        ----------
+        offset : int, default 0
+            The offset from the main diagonal: positive above it, and negative below.
+        axis1 : int, default 0
+            The axis to take as the rows.
+        axis2 : int, default 1
+            The axis to take as the columns.
+        dtype : dtype, optional
+            The dtype of the result, to which the elements are cast first. The default is as for
+            `sum`.
+        out : ndarray or sparse array, optional
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        keepdims : bool, default False
+            Keep `axis1` and `axis2` with size 1.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar for a matrix, a dense vector for three axes, and a `coo_array` for more.
+
+        Raises
+        ------
+        ValueError
+            If the array has fewer than two axes, or `axis1` and `axis2` are the same.
+
+        See Also
+        --------
+        diagonal
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 2, 0], [0, 3, 4]])
+        >>> a.trace(), a.trace(1)
+        (np.int64(4), np.int64(6))
+        """
+        storage, k, axis1, axis2 = _diagonal_arguments("trace", self, offset, axis1, axis2)
+        result = diagonals.trace("trace", storage, k, axis1, axis2, optional_dtype("trace", dtype))
         if keepdims:
             shape = [
-                1 if axis in (first, second) else size for axis, size in enumerate(storage.shape)
+                1 if axis in (axis1, axis2) else size for axis, size in enumerate(storage.shape)
             ]
             result = unwrap(
                 (result if isinstance(result, np.ndarray) else wrap(result)).reshape(shape)
@@ -158,16 +279,53 @@ class Indexing(Holder):
         return write_to_out("trace", result, out)
 
     def setdiag(self, values: Any, k: int = 0) -> None:
-        """Set the elements ``a[..., i, i + k]`` to a number, or as many as `values` reaches."""
+        """Set a diagonal, the elements ``a[..., i, i + k]``, in place.
+
+        Parameters
+        ----------
+        values : scalar, array_like or sparse array
+            A scalar fills the whole diagonal. The last axis of an array runs along the diagonal: if
+            it is shorter, the rest of the diagonal is unchanged, and if it is longer, the extra
+            values are ignored.
+        k : int, default 0
+            The offset from the main diagonal: positive above it, and negative below.
+
+        Raises
+        ------
+        ValueError
+            If the array has fewer than two axes, or the diagonal lies outside it.
+        OverflowError
+            If the dtype cannot hold a given Python number.
+
+        See Also
+        --------
+        diagonal, diags_array
+
+        Notes
+        -----
+        Zeros add no entries. CSR, CSC and dense tails keep the entries that become zero, until
+        `eliminate_zeros` is called. Adding entries copies the array's storage.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.setdiag(9)
+        >>> a.setdiag([7], k=1)
+        >>> a.toarray()
+        array([[9, 7, 2],
+               [0, 9, 4]])
+        """
         function = "setdiag"
-        storage, k, *_ = _diagonal_of(function, self, k, -2, -1)
+        storage, k, *_ = _diagonal_arguments(function, self, k, -2, -1)
         length = diagonals.diagonal_length(storage.shape[-2], storage.shape[-1], k)
         if k and not length:
             raise ValueError(
                 f"{function}: argument #2 'k' is {k}, but the shape is {storage.shape}"
             )
-        given = setitem.as_assigned(function, "argument #1 'values'", unwrap(values), self.dtype)
-        if given.shape:
-            length = min(length, given.shape[-1])
-            given = unwrap((given if isinstance(given, np.ndarray) else wrap(given))[..., :length])
-        self._storage = setitem.assign_diagonal(function, storage, k, length, given)
+        assigned = setitem.as_assigned(function, "argument #1 'values'", unwrap(values), self.dtype)
+        if assigned.shape:
+            length = min(length, assigned.shape[-1])
+            assigned = unwrap(
+                (assigned if isinstance(assigned, np.ndarray) else wrap(assigned))[..., :length]
+            )
+        self._storage = setitem.assign_diagonal(function, storage, k, length, assigned)

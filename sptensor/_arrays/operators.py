@@ -19,18 +19,18 @@ from sptensor._structure.coalesce import coalesce
 
 
 def _operator(ufunc: np.ufunc, array: Holder, other: Any, reflected: bool = False) -> Any:
-    """Return ufunc(array, other), or NotImplemented to give the other operand its turn."""
+    """Return ufunc(array, other), or NotImplemented to defer to the other operand."""
     if not is_element_operand(other):
         return NotImplemented
     name = ufunc.__name__
-    given = as_element_operand(name, other, array)
+    operand = as_element_operand(name, other, array)
     if reflected:
-        return wrap_result(ufuncs.binary(name, ufunc, given, array._storage))
-    return wrap_result(ufuncs.binary(name, ufunc, array._storage, given))
+        return wrap_result(ufuncs.binary(name, ufunc, operand, array._storage))
+    return wrap_result(ufuncs.binary(name, ufunc, array._storage, operand))
 
 
 def _equality(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
-    """As in SciPy, sparse arrays whose shapes cannot be compared are simply unequal."""
+    """Compare by == or !=. As in SciPy, sparse arrays of incompatible shapes are unequal."""
     if isinstance(other, Holder):
         pairs = zip(array.shape[::-1], other.shape[::-1], strict=False)
         if any(m != n and 1 not in (m, n) for m, n in pairs):
@@ -39,7 +39,7 @@ def _equality(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
 
 
 def _in_place(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
-    """As in SciPy, a scalar changes the values where they are, and an array makes a new result."""
+    """Scale the values in place by a scalar. With an array, Python falls back to * or /."""
     if type(other) not in PYTHON_NUMBERS:
         if not is_element_operand(other) or isinstance(other, Holder) or np.ndim(other):
             return NotImplemented
@@ -49,6 +49,8 @@ def _in_place(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
 
 
 class Operators(Holder):
+    """Python's element-wise operators."""
+
     __slots__ = ()
 
     def __add__(self, other: Any) -> Any:
@@ -118,7 +120,7 @@ class Operators(Holder):
         return _operator(np.bitwise_or, self, other, reflected=True)
 
     def __pow__(self, exponent: Any) -> Any:
-        # NumPy's own ** takes these ways too, which are quicker and may round differently.
+        # NumPy's ** has the same fast paths, which may round differently from np.power.
         if type(exponent) is int and exponent == 2:
             return wrap(ufuncs.unary("power", np.square, self._storage)[0])
         if type(exponent) is float and exponent == 0.5 and kind(self.dtype) in "fc":
@@ -129,7 +131,7 @@ class Operators(Holder):
         return _operator(np.power, self, other, reflected=True)
 
     def __iadd__(self, other: Any) -> Any:
-        return _operator(np.add, self, other)  # As in SciPy, it makes a new array.
+        return _operator(np.add, self, other)  # As in SciPy, += and -= make a new array.
 
     def __isub__(self, other: Any) -> Any:
         return _operator(np.subtract, self, other)

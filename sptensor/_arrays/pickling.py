@@ -13,7 +13,7 @@ from sptensor._backend.transfer import to_device
 
 
 class _Call:
-    """Unpickles as the result of a call."""
+    """An object that unpickles as ``function(*args)``."""
 
     def __init__(self, function: Any, *args: Any) -> None:
         self.call = function, args
@@ -22,29 +22,33 @@ class _Call:
         return self.call
 
 
-def _reduced(array: Pickling, out_of_band: bool) -> tuple[Any, ...]:
-    own, state = array._storage, array.__getstate__()
-    base = CLASSES[own.format]
+def _reduce(array: Pickling, out_of_band: bool) -> tuple[Any, ...]:
+    """Return the value of `__reduce__`. Protocol 5 may send buffers `out_of_band`."""
+    original, state = array._storage, array.__getstate__()
+    base = CLASSES[original.format]
     if type(array) is not base:
-        # A subclass's __init__ may take anything, so the base class's is called in its place.
-        return copyreg._reconstructor, (type(array), base, wrap(own)), state  # type: ignore[attr-defined]
-    storage = to_device("pickle", own, "cpu")
+        # A subclass's __init__ may take anything, so call the base class's instead.
+        return copyreg._reconstructor, (type(array), base, wrap(original)), state  # type: ignore[attr-defined]
+    storage = to_device("pickle", original, "cpu")
     data: Any = storage.data.view()
     indices: list[Any] = [index.view() for index in storage.index_arrays]
     if out_of_band:
-        indices = [_Call(np.array, index) for index in indices]  # The loader keeps its buffers.
-        if data.dtype.isbuiltin == 2:  # ml_dtypes' types give no buffer, but integers do.
+        # Copy the indices on loading, because the caller still owns the buffers.
+        indices = [_Call(np.array, index) for index in indices]
+        if data.dtype.isbuiltin == 2:  # ml_dtypes' types lack the buffer protocol.
             data = _Call(np.ndarray.view, data.view(f"u{data.itemsize}"), data.dtype)
-    parts = (data, tuple(indices)) if own.format == "coo" else (data, *indices)
-    make = constructor_on(own.device, base)
-    return make, (parts, own.shape, None, False), *([] if state is None else [state])
+    parts = (data, tuple(indices)) if original.format == "coo" else (data, *indices)
+    constructor = constructor_on(original.device, base)
+    return constructor, (parts, original.shape, None, False), *([] if state is None else [state])
 
 
 class Pickling(Holder):
+    """The pickle protocol."""
+
     __slots__ = ()
 
     def __getstate__(self) -> Any:
-        """Return the attributes that users have set, in the form that `object` gives them."""
+        """Return the attributes that users have set, in the form of `object.__getstate__`."""
         state: Any = object.__getstate__(self)
         attributes = state[0]
         slots = {name: value for name, value in state[1].items() if name != "_storage"}
@@ -53,12 +57,12 @@ class Pickling(Holder):
         return (attributes, slots) if slots else attributes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reduced(self, out_of_band=False)
+        return _reduce(self, out_of_band=False)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        method: object = type(self).__reduce__  # A subclass may have its own.
+        method: object = type(self).__reduce__  # A subclass may override it.
         return (
-            _reduced(self, int(protocol) >= 5)
+            _reduce(self, int(protocol) >= 5)
             if method is Pickling.__reduce__
             else self.__reduce__()
         )

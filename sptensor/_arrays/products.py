@@ -1,4 +1,4 @@
-"""The products that are methods."""
+"""The `@` operator and the product methods."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from sptensor._ops.products.spmm import try_matrix_times_dense
 
 
 class Products(Holder):
+    """Matrix and tensor products, and SciPy's LinearOperator interface."""
+
     __slots__ = ()
 
     def __matmul__(self, other: Any) -> Any:
         if (result := try_matrix_times_dense("matmul", self._storage, other)) is not None:
             return result
-        # A Dask array makes the product lazily, where taking it as an operand would compute it.
+        # Defer to a Dask array, which stays lazy. Converting it to an operand would compute it.
         if foreign.is_lazy(other) or not is_operand(unwrap(other)):
             return NotImplemented
         return matrix_product("matmul", self, other)
@@ -32,32 +34,193 @@ class Products(Holder):
         return matrix_product("matmul", other, self)
 
     def dot(self, other: Any) -> Any:
-        """Return the product as np.dot defines it: for matrices and vectors, ``self @ other``."""
+        """Return the dot product with another array, as `numpy.dot` defines it.
+
+        The sum runs over the last axis of this array and the second-to-last axis of `other`, or its
+        only one. For vectors and matrices, that is ``self @ other``.
+
+        Parameters
+        ----------
+        other : array_like, sparse array or scalar
+            The right operand. A scalar multiplies every element.
+
+        Returns
+        -------
+        ndarray, sparse array or scalar
+            Dense if `other` is a dense array, and sparse if it is sparse or a scalar. Two vectors
+            give a NumPy scalar. The dtypes promote as in NumPy.
+
+        Raises
+        ------
+        ValueError
+            If the two axes differ in size.
+
+        See Also
+        --------
+        matmul : The product that ``@`` computes, with its result formats.
+        tensordot : Sum over any axes.
+
+        Notes
+        -----
+        Unstored elements take no part, so a NaN in a dense operand does not fill the result.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.dot([1, 1, 1])
+        array([3, 4])
+        >>> a.dot(a.T).toarray()
+        array([[ 5,  8],
+               [ 8, 16]])
+        """
         if np.isscalar(other):
             return wrap(matmul.scaled("dot", self._storage, other))
         return on_one_device("dot", matmul.dot, Arg(self, "self", 0), Arg(other, "other", 1))
 
     def tensordot(self, other: Any, axes: Any = 2) -> Any:
-        """Return ``tensordot(self, other, axes)``."""
+        """Return the tensor contraction with another array over the given axes.
+
+        Parameters
+        ----------
+        other : array_like or sparse array
+            The right operand.
+        axes : int or pair of sequences of int, default 2
+            An integer ``n`` pairs the last ``n`` axes of this array with the first ``n`` of
+            `other`. Two sequences list the axes to pair, this array's first.
+
+        Returns
+        -------
+        ndarray, coo_array or scalar
+            An array with the remaining axes of this array, followed by those of `other`. It is COO
+            if `other` is sparse, and otherwise dense. With no axis left it is a NumPy scalar.
+
+        Raises
+        ------
+        ValueError
+            If paired axes differ in size.
+
+        See Also
+        --------
+        einsum : Contract any number of operands.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.tensordot(a)
+        np.int64(21)
+        >>> a.tensordot([1, 10], axes=([0], [0]))
+        array([ 1,  0, 42])
+        """
         a, b = cpu_operands("tensordot", Arg(self, "self", 0), Arg(other, "other", 1))
         return wrap_result(matmul.tensordot("tensordot", a, b, axes))
 
     def matvec(self, x: Any) -> Any:
-        """Return ``self @ x``. With its three kin, it lets SciPy's solvers take the array."""
+        """Return the matrix-vector product ``self @ x``.
+
+        Part of SciPy's LinearOperator interface, which lets the iterative solvers in
+        `scipy.sparse.linalg` take this array directly.
+
+        Parameters
+        ----------
+        x : array_like
+            A vector of shape ``(n,)`` or ``(n, 1)``, where this array has shape ``(m, n)``.
+
+        Returns
+        -------
+        ndarray
+            The product, of shape ``(m,)`` or ``(m, 1)``.
+
+        See Also
+        --------
+        rmatvec, matmat, rmatmat
+
+        Examples
+        --------
+        >>> csr_array([[1, 0, 2], [0, 0, 4]]).matvec([1, 1, 1])
+        array([3, 4])
+        """
         if (result := try_matrix_times_dense("matvec", self._storage, x)) is not None:
             return result
         return on_one_device("matvec", matmul.matmul, Arg(self, "self", 0), Arg(x, "x", 1))
 
     def matmat(self, x: Any) -> Any:
-        """Return ``self @ x``, as `matvec` does."""
+        """Return the matrix product ``self @ x``.
+
+        Part of SciPy's LinearOperator interface.
+
+        Parameters
+        ----------
+        x : array_like or sparse array
+            A matrix of shape ``(n, k)``, where this array has shape ``(m, n)``.
+
+        Returns
+        -------
+        ndarray or sparse array
+            The product, of shape ``(m, k)``. It is sparse if `x` is.
+
+        See Also
+        --------
+        matvec, rmatvec, rmatmat
+
+        Examples
+        --------
+        >>> csr_array([[1, 0], [0, 2]]).matmat([[1, 2], [3, 4]])
+        array([[1, 2],
+               [6, 8]])
+        """
         if (result := try_matrix_times_dense("matmat", self._storage, x)) is not None:
             return result
         return on_one_device("matmat", matmul.matmul, Arg(self, "self", 0), Arg(x, "x", 1))
 
     def rmatvec(self, x: Any) -> Any:
-        """Return the conjugate transpose times `x`."""
+        """Return the adjoint matrix-vector product ``self.conj().T @ x``.
+
+        Part of SciPy's LinearOperator interface.
+
+        Parameters
+        ----------
+        x : array_like
+            A vector of shape ``(m,)`` or ``(m, 1)``, where this array has shape ``(m, n)``.
+
+        Returns
+        -------
+        ndarray
+            The product, of shape ``(n,)`` or ``(n, 1)``.
+
+        See Also
+        --------
+        matvec, matmat, rmatmat
+
+        Examples
+        --------
+        >>> csr_array([[1 + 1j, 0], [2, 3 - 2j]]).rmatvec([1, 1])
+        array([3.-1.j, 3.+2.j])
+        """
         return on_one_device("rmatvec", matmul.adjoint_times, Arg(self, "self", 0), Arg(x, "x", 1))
 
     def rmatmat(self, x: Any) -> Any:
-        """Return the conjugate transpose times `x`, as `rmatvec` does."""
+        """Return the adjoint matrix product ``self.conj().T @ x``.
+
+        Part of SciPy's LinearOperator interface.
+
+        Parameters
+        ----------
+        x : array_like or sparse array
+            A matrix of shape ``(m, k)``, where this array has shape ``(m, n)``.
+
+        Returns
+        -------
+        ndarray or sparse array
+            The product, of shape ``(n, k)``. It is sparse if `x` is.
+
+        See Also
+        --------
+        matvec, rmatvec, matmat
+
+        Examples
+        --------
+        >>> csr_array([[0, 1], [0, 2]]).rmatmat([[1, 2], [3, 4]])
+        array([[ 0,  0],
+               [ 7, 10]])
+        """
         return on_one_device("rmatmat", matmul.adjoint_times, Arg(self, "self", 0), Arg(x, "x", 1))

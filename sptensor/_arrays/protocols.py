@@ -1,4 +1,4 @@
-"""What NumPy and Dask ask of an array: ufuncs, functions, its size and its token."""
+"""The protocols through which NumPy and Dask use an array."""
 
 from __future__ import annotations
 
@@ -22,13 +22,14 @@ from sptensor._ops.elementwise import ufuncs
 from sptensor._structure.promote import cast_storage
 from sptensor._typing import Array, DType
 
-# Filled by `_interop.numpy`, which is built on the public API.
+# Our implementation of each NumPy function. `_interop.numpy`, a higher layer, registers them.
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
-# Filled by `_interop`. Each says whether the caller of `__array__` only probes an operand.
+# Registered by `_interop`. Each returns True if `__array__` was called by another library's
+# operator, which only tests the operand's type and does not want the dense array.
 OPERAND_PROBES: list[Callable[[], bool]] = []
 
-_REDUCTIONS = {
+_REDUCTION_METHODS = {
     np.add: "sum",
     np.minimum: "min",
     np.maximum: "max",
@@ -46,32 +47,34 @@ def _unsupported(name: str, array: Holder) -> TypeError:
     )
 
 
-def _cast(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> list[Any]:
-    """Give the operands the dtypes of the loop that has results of this `dtype`."""
-    own = [
+def _cast_operands(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> list[Any]:
+    """Cast the operands to the input dtypes of the ufunc loop whose output is `dtype`."""
+    operand_dtypes = [
         x.data.dtype if isinstance(x, Coordinates | Compressed) else getattr(x, "dtype", type(x))
         for x in operands
     ]
-    given = (*(np.dtype(bool) if x is bool else x for x in own), *[None] * ufunc.nout)
-    wanted = ufunc.resolve_dtypes(
-        given, signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout), casting=casting
+    dtypes = (*(np.dtype(bool) if x is bool else x for x in operand_dtypes), *[None] * ufunc.nout)
+    loop_dtypes = ufunc.resolve_dtypes(
+        dtypes, signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout), casting=casting
     )
     return [
-        cast_storage(x, to)
+        cast_storage(x, target)
         if isinstance(x, Coordinates | Compressed)
-        else as_values(ufunc.__name__, "an operand", x, to)[()]
-        for x, to in zip(operands, wanted, strict=False)
+        else as_values(ufunc.__name__, "an operand", x, target)[()]
+        for x, target in zip(operands, loop_dtypes, strict=False)
     ]
 
 
 class Protocols(Holder):
+    """NumPy's ufunc and function dispatch, and Dask's size and token."""
+
     __slots__ = ()
     __array_priority__ = 10.1
-    # A slice is never a view. Dask asks this when it rechunks on a cluster.
+    # A slice is never a view. Dask reads this attribute when it rechunks on a cluster.
     base: ClassVar[None] = None
 
     def __sizeof__(self) -> int:
-        # Dask decides from this what to move between workers and what to spill.
+        # Dask uses this to decide what to move between workers and what to spill.
         return object.__sizeof__(self) + self.nbytes
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
@@ -96,41 +99,41 @@ class Protocols(Holder):
         if not all(map(is_element_operand, inputs)):
             return NotImplemented
         outs = options.pop("out", (None,) * ufunc.nout)
-        if method == "reduce" and ufunc in _REDUCTIONS and inputs[0] is self:
-            given = {
+        if method == "reduce" and ufunc in _REDUCTION_METHODS and inputs[0] is self:
+            keywords = {
                 key: value for key, value in options.items() if key != "dtype" or value is not None
             }
             with errors_named(f"{name}.reduce"):
-                return getattr(self, _REDUCTIONS[ufunc])(**{"axis": 0, **given}, out=outs[0])
+                return getattr(self, _REDUCTION_METHODS[ufunc])(
+                    **{"axis": 0, **keywords}, out=outs[0]
+                )
         if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
             options.pop("axes", None)  # `dense @= sparse` spells out the default.
         if ufunc is np.matmul and method == "__call__" and not options:
             return matrix_product(name, inputs[0], inputs[1], outs[0])
 
         operands = [as_element_operand(name, x, self) for x in inputs]
-        dtype, casting = (
-            optional_dtype(name, options.pop("dtype", None)),
-            options.pop("casting", "same_kind"),
-        )
-        takes_sparse = any(isinstance(x, Coordinates | Compressed) for x in operands)
-        if method != "__call__" or options or ufunc.signature or ufunc.nin > 2 or not takes_sparse:
+        dtype = optional_dtype(name, options.pop("dtype", None))
+        casting = options.pop("casting", "same_kind")
+        has_sparse = any(isinstance(x, Coordinates | Compressed) for x in operands)
+        if method != "__call__" or options or ufunc.signature or ufunc.nin > 2 or not has_sparse:
             raise _unsupported(
                 f"np.{name}" if method == "__call__" else f"np.{name}.{method}", self
             )
         if dtype is not None:
-            operands = _cast(ufunc, operands, dtype, casting)
+            operands = _cast_operands(ufunc, operands, dtype, casting)
         if ufunc.nin == 1:
             results: list[Any] = ufuncs.unary(name, ufunc, operands[0])
         else:
             parts = (np.floor_divide, np.remainder) if ufunc is np.divmod else (ufunc,)
             results = [ufuncs.binary(name, part, *operands) for part in parts]
-        if dtype is not None:  # Without it, some quotients are doubles, as in SciPy.
+        if dtype is not None:  # Some quotients come back as float64, as in SciPy.
             results = [
                 x.astype(dtype, copy=False) if isinstance(x, np.ndarray) else cast_storage(x, dtype)
                 for x in results
             ]
-        finished = [write_to_out(name, *pair, casting) for pair in zip(results, outs, strict=True)]
-        return finished[0] if ufunc.nout == 1 else tuple(finished)
+        outputs = [write_to_out(name, *pair, casting) for pair in zip(results, outs, strict=True)]
+        return outputs[0] if ufunc.nout == 1 else tuple(outputs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if any(is_probing() for is_probing in OPERAND_PROBES):

@@ -1,4 +1,4 @@
-"""Reductions over axes."""
+"""Sums, moments and counts over axes, and the steps that all reductions share."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from sptensor._arrays.gate import on_cpu, write_to_out
 from sptensor._arrays.holder import Holder, wrap
 from sptensor._backend.cpu import ufuncs
 from sptensor._core.storage import Compressed, Coordinates, no_kernel
-from sptensor._ops.reduce import minmax, sums
+from sptensor._ops.reduce import sums
 from sptensor._ops.shape.reshape import reshape
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, DType, Operand, Shape
 
 
-def _kept(shape: Shape, axes: tuple[int, ...]) -> Shape:
+def _keepdims_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
@@ -31,11 +31,12 @@ def reduce_axes(
     keepdims: bool,
     reduce: Callable[[AnyStorage, tuple[int, ...]], Operand],
 ) -> Any:
+    """Call ``reduce(storage, sorted_axes)`` on the CPU, then apply `keepdims` and `out`."""
     storage = on_cpu(function, array)
     axes = as_axes(function, "argument #1 'axis'", axis, len(storage.shape))
     result = reduce(storage, tuple(sorted(axes)))
     if keepdims:
-        shape = _kept(storage.shape, axes)
+        shape = _keepdims_shape(storage.shape, axes)
         if isinstance(result, np.ndarray):
             result = result.reshape(shape)
         else:
@@ -46,13 +47,14 @@ def reduce_axes(
 def _sum_by_merging(
     storage: AnyStorage, axis: Any, dtype: DType | None, out: Any, keepdims: bool
 ) -> Any:
+    """Sum on a backend without axis reductions, by dropping axes and merging duplicates."""
     axes = as_axes("sum", "argument #1 'axis'", axis, len(storage.shape))
     if out is not None or (keepdims and len(storage.shape) - len(axes) > 1):
         raise no_kernel("sum")
     result = sums.total_by_merging("sum", storage, axes, dtype)
     if isinstance(result, Coordinates | Compressed):
         return wrap(result)
-    return result.reshape(_kept(storage.shape, axes)) if keepdims else result
+    return result.reshape(_keepdims_shape(storage.shape, axes)) if keepdims else result
 
 
 def _variance(
@@ -65,73 +67,132 @@ def _variance(
     keepdims: bool,
     root: bool,
 ) -> Any:
-    wanted = optional_dtype(function, dtype)
+    dtype = optional_dtype(function, dtype)
 
     def reduce(storage: AnyStorage, axes: tuple[int, ...]) -> Operand:
-        return sums.variance(function, storage, axes, wanted, ddof, root)
-
-    return reduce_axes(function, array, axis, out, keepdims, reduce)
-
-
-def _extreme(op: str, array: Holder, axis: Any, out: Any, explicit: bool, keepdims: bool) -> Any:
-    return reduce_axes(
-        op, array, axis, out, keepdims, lambda x, axes: minmax.extreme(op, x, axes, explicit)
-    )
-
-
-def _arg_reduction(
-    op: str, array: Holder, axis: Any, out: Any, explicit: bool, keepdims: bool
-) -> Any:
-    function = f"arg{op}"
-
-    def reduce(storage: AnyStorage, axes: tuple[int, ...]) -> Operand:
-        if len(axes) < len(storage.shape):
-            return minmax.arg_extreme(function, op, storage, axes, explicit)
-        offset = minmax.arg_extreme_of_all(function, op, storage, explicit)
-        # A Python int holds any offset.
-        return np.array(offset, np.int64 if keepdims or out is not None else object)
+        return sums.variance(function, storage, axes, dtype, ddof, root)
 
     return reduce_axes(function, array, axis, out, keepdims, reduce)
 
 
 class Reductions(Holder):
+    """Sums, moments and counts."""
+
     __slots__ = ()
 
     def sum(
         self, axis: Any = None, dtype: Any = None, out: Any = None, *, keepdims: bool = False
     ) -> Any:
-        """Return the sum over some axes: dense if at most one is left, and otherwise sparse.
+        """Return the sum of the elements over the given axes.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
-            By default, all.
+            The axes to reduce. Negative ones count from the end. By default, all axes.
         dtype : dtype, optional
-            The elements are cast to it first. By default, integers widen to 64 bits.
+            The dtype of the result, to which the elements are cast before they are added. By
+            default, bool and signed integers give int64, unsigned integers give uint64, and other
+            dtypes are kept.
         out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return.
-        keepdims : bool
-            Keep the reduced axes, with size 1. They do not count as left.
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining.
+
+        Raises
+        ------
+        ValueError
+            If an axis is out of range or repeated, or `out` has the wrong shape.
+
+        See Also
+        --------
+        mean, count_nonzero, trace
+
+        Notes
+        -----
+        Duplicates count as the element that they add up to, and this array is not changed. Floats
+        are added in double precision and rounded once. The result is the same on any number of
+        threads.
+
+        The cost grows with the number of entries plus the size of a dense result. On a GPU, `out`
+        is not supported, nor is `keepdims` with a sparse result.
 
         Examples
         --------
-        >>> csr_array([[1, 0, 2], [0, 0, 4]]).sum(axis=0)
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.sum()
+        np.int64(7)
+        >>> a.sum(axis=0)
         array([1, 0, 6])
+        >>> a.sum(axis=1, keepdims=True)
+        array([[3],
+               [4]])
+
+        With two or more axes left, the result is sparse:
+
+        >>> coo_array(np.ones((2, 3, 4))).sum(axis=0)
+        <coo_array: shape=(3, 4), dtype=float64, nnz=12, device=cpu>
         """
-        wanted = optional_dtype("sum", dtype)
+        dtype = optional_dtype("sum", dtype)
         if not self._storage.backend.HAS_AXIS_REDUCTIONS:
-            return _sum_by_merging(self._storage, axis, wanted, out, keepdims)
+            return _sum_by_merging(self._storage, axis, dtype, out, keepdims)
         return reduce_axes(
-            "sum", self, axis, out, keepdims, lambda x, axes: sums.total("sum", x, axes, wanted)
+            "sum", self, axis, out, keepdims, lambda x, axes: sums.total("sum", x, axes, dtype)
         )
 
     def mean(
         self, axis: Any = None, dtype: Any = None, out: Any = None, *, keepdims: bool = False
     ) -> Any:
-        """Return the mean of all elements, stored or not. The rest is as for `sum`."""
-        wanted = optional_dtype("mean", dtype)
+        """Return the mean of the elements over the given axes, unstored zeros included.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce. Negative ones count from the end. By default, all axes.
+        dtype : dtype, optional
+            The dtype that the result is cast to. By default, bool and integers give float64, and
+            other dtypes are kept.
+        out : ndarray or sparse array, optional
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining.
+
+        Warns
+        -----
+        RuntimeWarning
+            If the reduced axes have no elements. The mean is then NaN.
+
+        See Also
+        --------
+        sum, var, std
+
+        Notes
+        -----
+        The mean is computed in double precision, whatever `dtype` is. For the mean of the stored
+        values alone, use ``a.data.mean()``.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 6]])
+        >>> a.mean()
+        np.float64(1.5)
+        >>> a.mean(axis=1)
+        array([1., 2.])
+        """
+        dtype = optional_dtype("mean", dtype)
         return reduce_axes(
-            "mean", self, axis, out, keepdims, lambda x, axes: sums.mean("mean", x, axes, wanted)
+            "mean", self, axis, out, keepdims, lambda x, axes: sums.mean("mean", x, axes, dtype)
         )
 
     def var(
@@ -143,11 +204,49 @@ class Reductions(Holder):
         *,
         keepdims: bool = False,
     ) -> Any:
-        """Return the variance, dividing by the number of elements less `ddof`. See `sum`.
+        """Return the variance of the elements over the given axes, unstored zeros included.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce. Negative ones count from the end. By default, all axes.
+        dtype : dtype, optional
+            The dtype that the result is cast to. By default, bool and integers give float64, floats
+            keep their dtype, and complex dtypes give that of their real part.
+        out : ndarray or sparse array, optional
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        ddof : float, default 0
+            The divisor is the number of elements minus `ddof`. Use 1 for a sample.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining.
+
+        Warns
+        -----
+        RuntimeWarning
+            If the reduced axes have no more than `ddof` elements.
+
+        See Also
+        --------
+        std, mean
+
+        Notes
+        -----
+        It uses the two-pass algorithm in double precision: first the means, and then the squared
+        distances from them. That stays accurate when the mean is large. Duplicates are added up
+        first, and the array is never made dense.
 
         Examples
         --------
-        >>> csr_array([[1.0, 0.0], [3.0, 0.0]]).var(axis=0, ddof=1)
+        >>> a = csr_array([[1.0, 0.0], [3.0, 0.0]])
+        >>> a.var(axis=0)
+        array([1., 0.])
+        >>> a.var(axis=0, ddof=1)
         array([2., 0.])
         """
         return _variance("var", self, axis, dtype, out, ddof, keepdims, root=False)
@@ -161,55 +260,138 @@ class Reductions(Holder):
         *,
         keepdims: bool = False,
     ) -> Any:
-        """Return the square root of `var`."""
+        """Return the standard deviation over the given axes, unstored zeros included.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce. Negative ones count from the end. By default, all axes.
+        dtype : dtype, optional
+            The dtype that the result is cast to. By default, bool and integers give float64, floats
+            keep their dtype, and complex dtypes give that of their real part.
+        out : ndarray or sparse array, optional
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        ddof : float, default 0
+            The divisor is the number of elements minus `ddof`. Use 1 for a sample.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining.
+
+        Warns
+        -----
+        RuntimeWarning
+            If the reduced axes have no more than `ddof` elements.
+
+        See Also
+        --------
+        var : The square of this result, and how it is computed.
+
+        Examples
+        --------
+        >>> csr_array([[4.0, 1.0], [0.0, 1.0]]).std(axis=0)
+        array([2., 0.])
+        """
         return _variance("std", self, axis, dtype, out, ddof, keepdims, root=True)
 
     def count_nonzero(self, axis: Any = None, *, keepdims: bool = False) -> Any:
-        """Return how many elements are not zero. Unlike `nnz`, it is not a count of entries."""
+        """Return the number of nonzero elements over the given axes.
+
+        Duplicates are added up first, and explicit zeros do not count. NaN is nonzero.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce. Negative ones count from the end. By default, all axes.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining. The dtype is int64.
+
+        See Also
+        --------
+        nnz : The number of stored entries.
+        nonzero : Where the nonzero elements are.
+
+        Examples
+        --------
+        >>> csr_array([[1, 0, 2], [0, 0, 4]]).count_nonzero(axis=1)
+        array([2, 1])
+        >>> a = coo_array(([5, -5, 1], ([0, 0, 2],)))
+        >>> a.count_nonzero(), a.nnz
+        (np.int64(1), 3)
+        """
         if axis is None and not keepdims:
             return np.int64(ufuncs.count_nonzero(coalesce(on_cpu("count_nonzero", self)).data))
         return reduce_axes("count_nonzero", self, axis, None, keepdims, sums.count_nonzero_along)
 
     def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-        """Return whether any element is not zero. The rest is as for `sum`."""
+        """Return whether any element is nonzero over the given axes.
+
+        Duplicates are added up first. NaN is nonzero.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce. Negative ones count from the end. By default, all axes.
+        out : ndarray or sparse array, optional
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining. The dtype is bool.
+
+        See Also
+        --------
+        all, count_nonzero
+
+        Examples
+        --------
+        >>> csr_array([[1, 0, 2], [0, 0, 4]]).any(axis=0)
+        array([ True, False,  True])
+        """
         return reduce_axes("any", self, axis, out, keepdims, sums.any_along)
 
     def all(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-        """Return whether no element is zero. The rest is as for `sum`."""
+        """Return whether every element is nonzero over the given axes.
+
+        Unstored elements are zero, so one of them makes the answer False. Duplicates are added up
+        first. NaN is nonzero.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce. Negative ones count from the end. By default, all axes.
+        out : ndarray or sparse array, optional
+            An array of the result's shape to overwrite and return. It keeps its dtype and format.
+        keepdims : bool, default False
+            Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+        Returns
+        -------
+        scalar, ndarray or coo_array
+            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+            if more remain. Axes kept by `keepdims` do not count as remaining. The dtype is bool.
+
+        See Also
+        --------
+        any, count_nonzero
+
+        Examples
+        --------
+        >>> csr_array([[1, 0, 2], [0, 0, 4]]).all(axis=0)
+        array([False, False,  True])
+        """
         return reduce_axes("all", self, axis, out, keepdims, sums.all_along)
-
-    def min(
-        self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
-    ) -> Any:
-        """Return the minimum: a `coo_array` if an axis is left."""
-        return _extreme("min", self, axis, out, explicit, keepdims)
-
-    def max(
-        self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
-    ) -> Any:
-        """Return the maximum: a `coo_array` if an axis is left."""
-        return _extreme("max", self, axis, out, explicit, keepdims)
-
-    def nanmin(
-        self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
-    ) -> Any:
-        """Return the minimum: a `coo_array` if an axis is left."""
-        return _extreme("nanmin", self, axis, out, explicit, keepdims)
-
-    def nanmax(
-        self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
-    ) -> Any:
-        """Return the maximum: a `coo_array` if an axis is left."""
-        return _extreme("nanmax", self, axis, out, explicit, keepdims)
-
-    def argmin(
-        self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
-    ) -> Any:
-        """Return where the first minimum is, as a dense array or an int."""
-        return _arg_reduction("min", self, axis, out, explicit, keepdims)
-
-    def argmax(
-        self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
-    ) -> Any:
-        """Return where the first maximum is, as a dense array or an int."""
-        return _arg_reduction("max", self, axis, out, explicit, keepdims)
