@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 
 class Adapter(Protocol):
-    """What NumPy's protocols and DLPack do not tell about one library's arrays."""
+    """Access to one library's arrays, beyond what NumPy's protocols and DLPack offer."""
 
     def owns(self, value: object) -> bool: ...
 
@@ -13,10 +13,10 @@ class Adapter(Protocol):
     def is_writable(self, value: Any) -> bool: ...
 
     def to_array(self, function: str, what: object, value: Any) -> Any:
-        """Return an array that is on the CPU as NumPy's."""
+        """Convert a CPU array to a NumPy array."""
 
     def for_dlpack(self, function: str, what: object, value: Any) -> Any:
-        """Return an array that is on a GPU, ready to be exported."""
+        """Prepare a GPU array for export by DLPack."""
 
     def current_stream(self, gpu: int) -> int:
         """Return the CUDA stream on which the library is working."""

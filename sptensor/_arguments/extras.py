@@ -9,7 +9,7 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        # A package that is there but lacks one of its own dependencies explains itself best.
+        # If the package is installed but lacks a dependency, its own error is more useful.
         if not f"{module}.".startswith(f"{error.name}."):
             raise
         raise ModuleNotFoundError(

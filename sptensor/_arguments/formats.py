@@ -5,6 +5,11 @@ from sptensor._typing import Shape
 FORMATS = ("coo", "csr", "csc")
 
 
+def check_format_name(function: str, what: object, format: object) -> None:
+    if not isinstance(format, str) or format not in FORMATS:
+        raise ValueError(f"{function}: {what} is {format!r}, but must be 'coo', 'csr' or 'csc'")
+
+
 def optional_format(function: str, format: str | None) -> str | None:
     if format is not None:
         check_format_name(function, "'format'", format)
@@ -22,8 +27,3 @@ def check_compressible(function: str, format: str, shape: Shape) -> None:
 
 def major_size(format: str, shape: Shape) -> int:
     return 1 if len(shape) == 1 else shape[format == "csc"]
-
-
-def check_format_name(function: str, what: object, format: object) -> None:
-    if not isinstance(format, str) or format not in FORMATS:
-        raise ValueError(f"{function}: {what} is {format!r}, but must be 'coo', 'csr' or 'csc'")

@@ -16,9 +16,9 @@ _KERNEL_DTYPES = (np.dtype(np.int64), np.dtype(np.int32))
 
 
 def as_integers(function: str, what: object, value: Any, floats: bool = False) -> Array:
-    """Return `value` as an array of any integer dtype, or of Python ints if none holds them.
+    """Return `value` as an array of any integer dtype, or of Python ints if no dtype holds them.
 
-    With `floats`, those that are exactly whole are taken too.
+    With `floats`, floats that are whole numbers are accepted too.
     """
     if type(value) is np.ndarray and value.dtype.kind in "iu":
         return value
@@ -32,11 +32,11 @@ def as_integers(function: str, what: object, value: Any, floats: bool = False) -
         if all(map(is_integer, exact.reshape(-1))):
             return exact
     if floats and array.dtype.kind == "f":
-        return _whole_numbers(function, what, array, value)
+        return _floats_to_integers(function, what, array, value)
     raise TypeError(f"{function}: {what} must hold integers, but has dtype {array.dtype}")
 
 
-def _whole_numbers(function: str, what: object, array: Array, given: Any) -> Array:
+def _floats_to_integers(function: str, what: object, array: Array, given: Any) -> Array:
     with np.errstate(invalid="ignore"):
         whole = array.astype(np.int64)
     if (whole == array).all() and -(2**53) < whole.min() <= whole.max() < 2**53:
@@ -46,18 +46,18 @@ def _whole_numbers(function: str, what: object, array: Array, given: Any) -> Arr
         position = int(wrong.argmax())
         raise TypeError(
             f"{function}: {what} must hold integers, but holds {array.flat[position]} "
-            f"at position {_place(position, array.shape)}"
+            f"at position {_unravel_position(position, array.shape)}"
         )
     # Large integers in a list that also holds floats were rounded on their way into `array`.
     return np.frompyfunc(int, 1, 1)(np.array(given, object))
 
 
-def _place(position: int, shape: Shape) -> int | Shape:
+def _unravel_position(position: int, shape: Shape) -> int | Shape:
     return tuple(map(int, np.unravel_index(position, shape))) if len(shape) > 1 else position
 
 
 def as_kernel_index(index: Array) -> Array:
-    """Return a contiguous int32 or int64 vector. What int64 cannot hold comes out negative."""
+    """Return a contiguous int32 or int64 vector. Values beyond int64 become negative."""
     if index.dtype in _KERNEL_DTYPES and index.ndim == 1 and is_contiguous(index):
         return index
     if index.dtype == object:
@@ -66,7 +66,7 @@ def as_kernel_index(index: Array) -> Array:
 
 
 def inferred_size(index: Array) -> int:
-    """Return the largest index plus one, limited so that a range check catches the absurd."""
+    """Return the largest index plus one, clipped so that huge indices fail the range check."""
     return min(max(int(index.max()) + 1, 0), 2**63 - 1) if index.size else 0
 
 
@@ -76,26 +76,25 @@ def out_of_range(function: str, what: object, index: Array, size: int, bound: st
     value = int(index.reshape(-1)[position])
     if value < 0:
         bound = f"an index cannot be negative and {bound}"
-    return (
-        f"{function}: {what} holds {value} at position {_place(position, index.shape)}, but {bound}"
-    )
+    where = _unravel_position(position, index.shape)
+    return f"{function}: {what} holds {value} at position {where}, but {bound}"
 
 
 def checked_copy(index: Array, size: int) -> Array | None:
-    """Return a vector for kernels that the caller cannot change, or None as `stored` does.
+    """Return a private copy of the index for kernels, or None if it is out of range.
 
-    Kernels read an index more than once, and trust what the first reading told them.
+    Kernels read an index more than once, so the caller must not be able to change it meanwhile.
     """
     return checked_index(index, size, coordinate_dtype([size]), share=False)
 
 
 def checked_index(index: Array, size: int, dtype: DType, share: bool) -> Array | None:
-    """Return `index` ready to be stored as `dtype`, or None if it strays outside [0, size)."""
-    plain = as_kernel_index(index)
-    if plain.dtype == dtype and share:
-        return plain.view() if all_below(plain, size) else None
-    copy = pages.empty(len(plain), dtype)
-    return copy if all_below(plain, size, copy) else None
+    """Return `index` ready to be stored as `dtype`, or None if it has a value outside [0, size)."""
+    vector = as_kernel_index(index)
+    if vector.dtype == dtype and share:
+        return vector.view() if all_below(vector, size) else None
+    copy = pages.empty(len(vector), dtype)
+    return copy if all_below(vector, size, copy) else None
 
 
 def checked_indptr(function: str, what: Arg, given: Array, count: int, share: bool) -> Array:

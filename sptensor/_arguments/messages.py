@@ -1,4 +1,4 @@
-"""Warnings and errors, which speak of the user's call however deep they arise."""
+"""Warnings and errors that refer to the user's call, however deep inside it they arise."""
 
 import math
 import re
@@ -10,15 +10,6 @@ from numpy.exceptions import AxisError
 from sptensor._typing import DType, Shape
 
 
-def dense_advice(shape: Shape, dtype: DType) -> str:
-    """Name toarray() together with its cost, so that nobody calls it blindly."""
-    size = math.prod(shape) * dtype.itemsize
-    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
-        if size < 999.5 * 1000**power:
-            return f"toarray() would take {size / 1000**power:.3g} {unit}"
-    return "toarray() would take more memory than there is"
-
-
 class SparseEfficiencyWarning(Warning):
     """An operation stored an entry for nearly every element."""
 
@@ -26,7 +17,7 @@ class SparseEfficiencyWarning(Warning):
 
 
 class errors_named:
-    """A block in which errors name `function`, and not another that it does its work through."""
+    """A context manager that relabels errors with `function`, in place of an inner call's name."""
 
     def __init__(self, function: str) -> None:
         self.function = function
@@ -37,11 +28,21 @@ class errors_named:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception) and (label := re.match(r"[\w.]+(?=: )", str(error))):
             error.args = (self.function + str(error)[label.end() :],)
-            if isinstance(error, AxisError):  # It keeps its message apart from `args`.
+            if isinstance(error, AxisError):  # AxisError stores its message outside `args`.
                 AxisError.__init__(error, *error.args)
 
 
+def dense_advice(shape: Shape, dtype: DType) -> str:
+    """Name toarray() together with its cost, so that nobody calls it blindly."""
+    size = math.prod(shape) * dtype.itemsize
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if size < 999.5 * 1000**power:
+            return f"toarray() would take {size / 1000**power:.3g} {unit}"
+    return "toarray() would take more memory than there is"
+
+
 def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the first caller outside sptensor."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("sptensor."):
         frame, level = frame.f_back, level + 1

@@ -7,19 +7,6 @@ import numpy as np
 
 from sptensor._typing import Shape
 
-
-def as_axes(function: str, what: str, axis: Any, ndim: int) -> tuple[int, ...]:
-    """Take an axis, several, or None for all."""
-    if axis is None:
-        return tuple(range(ndim))
-    if type(axis) is int or not np.iterable(axis):
-        return (as_axis(function, what, axis, ndim),)
-    axes = tuple([as_axis(function, what, one, ndim) for one in axis])
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"{function}: {what} is {axis}, which repeats an axis")
-    return axes
-
-
 LONGEST_AXIS = 2**63 - 1
 
 
@@ -66,3 +53,15 @@ def as_axis(function: str, what: object, value: object, ndim: int) -> int:
             f"{function}: {what} is {axis}, but the array has {ndim} dimensions"
         )
     return axis % ndim
+
+
+def as_axes(function: str, what: str, axis: Any, ndim: int) -> tuple[int, ...]:
+    """Normalize one axis, several axes, or None for all, to a tuple of nonnegative axes."""
+    if axis is None:
+        return tuple(range(ndim))
+    if type(axis) is int or not np.iterable(axis):
+        return (as_axis(function, what, axis, ndim),)
+    axes = tuple([as_axis(function, what, one, ndim) for one in axis])
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{function}: {what} is {axis}, which repeats an axis")
+    return axes

@@ -11,11 +11,6 @@ from sptensor._core.scalars import store_all
 from sptensor._core.storage import require_cpu
 from sptensor._typing import Array, DType
 
-
-def optional_dtype(function: str, dtype: Any) -> DType | None:
-    return None if dtype is None else as_dtype(function, "'dtype'", dtype)
-
-
 _PYTHON_VALUES = (list, tuple, range, int, float, complex)
 
 
@@ -31,6 +26,10 @@ def as_dtype(function: str, what: object, dtype: Any) -> DType:
     except TypeError:
         raise TypeError(f"{function}: {what} is {dtype!r}, which is not a dtype") from None
     return supported_dtype(function, what, dtype)
+
+
+def optional_dtype(function: str, dtype: Any) -> DType | None:
+    return None if dtype is None else as_dtype(function, "'dtype'", dtype)
 
 
 def as_array(function: str, what: object, value: Any) -> Array:

@@ -1,4 +1,4 @@
-"""The devices. Each follows `protocol.Backend`, and only this layer tells them apart."""
+"""The CPU and CUDA backends, which implement `protocol.Backend`. No other layer tests devices."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ from sptensor._backend.protocol import Backend
 from sptensor._core.storage import set_backends
 
 
-class _ImportedOnFirstUse:
+class _LazyCudaBackend:
     def __getattr__(self, name: str) -> Any:
         return getattr(import_module("sptensor._backend.cuda.backend"), name)
 
@@ -16,7 +16,7 @@ class _ImportedOnFirstUse:
 if TYPE_CHECKING:
     from sptensor._backend.cuda import backend as _cuda
 else:
-    _cuda = _ImportedOnFirstUse()
+    _cuda = _LazyCudaBackend()
 
 CPU: Backend = _cpu
 CUDA: Backend = _cuda

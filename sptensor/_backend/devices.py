@@ -1,4 +1,4 @@
-"""The choice of device. A GPU is known by its number, and the CPU as None."""
+"""Choosing the device of a call. A GPU is identified by its number, and the CPU by None."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from sptensor._core.checks import Arg, check_same_device, device_name
 from sptensor._core.storage import gpu_of, no_kernel, on_any_gpu
 from sptensor._typing import Array
 
-# These have no device of their own, and go wherever the arrays are.
-_ANYWHERE = (type(None), list, tuple, range, int, float, complex, np.generic)
+# These types have no device of their own, and may be mixed with arrays on any device.
+_DEVICELESS_TYPES = (type(None), list, tuple, range, int, float, complex, np.generic)
 
 
-def gpu_named(function: str, device: object) -> int | None:
-    """Return the GPU that a `device` argument asks for, which is known to work."""
+def parse_device(function: str, device: object) -> int | None:
+    """Return the GPU that a `device` argument names, after checking that it is usable."""
     name = device_name(device)
     if name == "cpu":
         return None
@@ -43,16 +43,18 @@ def name_of(gpu: int | None) -> str:
 
 
 def common_gpu(function: str, args: Sequence[Arg]) -> int | None:
-    """Return the GPU that the arguments are on, which is known to work. They may not be mixed."""
+    """Return the usable GPU that all the arguments are on, or None. Mixed devices are an error."""
     if not on_any_gpu(*[arg.value for arg in args]):
         return None
-    placed = [(gpu_of(arg.value), arg) for arg in args if not isinstance(arg.value, _ANYWHERE)]
+    placed = [
+        (gpu_of(arg.value), arg) for arg in args if not isinstance(arg.value, _DEVICELESS_TYPES)
+    ]
     if len({gpu for gpu, _ in placed}) > 1:
-        stand_ins = (
+        placeholders = (
             Arg(SimpleNamespace(shape=(), device=name_of(gpu)), arg.name, arg.position)
             for gpu, arg in placed
         )
-        check_same_device(function, *stand_ins)
+        check_same_device(function, *placeholders)
     gpu = placed[0][0]
     runtime.require(function, gpu)
     return gpu
@@ -75,7 +77,7 @@ def call_on(function: str, gpu: int | None) -> Call:
 
 
 def all_on_cpu(function: str, *args: Arg) -> None:
-    """Refuse mixed devices, and then a GPU."""
+    """Raise an error if the arguments are on different devices, or else if they are on a GPU."""
     for arg in args:
         if gpu_of(arg.value) is not None:
             common_gpu(function, args)
@@ -83,13 +85,13 @@ def all_on_cpu(function: str, *args: Arg) -> None:
 
 
 def each_on_cpu(function: str, name: str, values: Sequence[object]) -> None:
-    """As `all_on_cpu`, for the items of a first argument."""
+    """As `all_on_cpu`, for a first argument that is a sequence of arrays."""
     if on_any_gpu(*values):
         all_on_cpu(function, *(Arg(x, f"{name}[{k}]", 1) for k, x in enumerate(values)))
 
 
 def is_device_array(value: object) -> bool:
-    """Whether DLPack can carry it, where NumPy's protocols cannot."""
+    """Whether `value` is on a GPU, and so must be read by DLPack and not by NumPy's protocols."""
     return gpu_of(value) is not None
 
 
@@ -98,5 +100,5 @@ def device_of(array: Array) -> str:
 
 
 def constructor_on(device: str, cls: type) -> Callable[..., Any]:
-    """Return what a pickle calls to make an instance on this device."""
+    """Return the callable with which a pickle rebuilds an instance on this device."""
     return cls if device == "cpu" else partial(cls, device=device)

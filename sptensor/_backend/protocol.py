@@ -1,6 +1,6 @@
-"""What every device provides. Storage hands out its own as `storage.backend`.
+"""The interface that every backend implements. A storage's own is `storage.backend`.
 
-Code that may meet either device calls these. Code for operations that have no GPU kernel passes
+Code that runs on either device calls only these functions. An operation with no GPU kernel calls
 `require_cpu` first, and may then use `_backend.cpu` and the kernels of `_core` directly.
 """
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Call(Protocol):
-    """One call's use of a device. As a context, it makes the device current and orders streams."""
+    """The context manager of one call, which makes its device current and synchronizes streams."""
 
     function: str
     backend: Backend
@@ -31,20 +31,20 @@ class Call(Protocol):
     def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
 
     def borrow(self, what: object, value: Any) -> Any:
-        """Return another library's GPU array as the backend's own, and anything else as it is."""
+        """Return another library's GPU array as the backend's own, and other values unchanged."""
 
     def values(self, what: object, value: Any, dtype: DType | None = None) -> Array:
         """Return an argument as an array on this device, with a supported dtype, in any layout."""
 
     def writable(self, out: Arg) -> Array:
-        """Return the caller's array to write to."""
+        """Return the caller's output array, after checking that it is writable."""
 
 
 class Backend(Protocol):
-    HAS_AXIS_REDUCTIONS: bool  # Without them, a sum over axes is done by merging duplicates.
-    HAS_SOFTMAX: bool  # Without it, `sptensor.torch` composes one from scatters.
-    MULTIPLIES_ANY_FORMAT: bool  # Without that, a matrix is converted for `csr_times_dense`.
-    SHARES_WITH_SCIPY: bool  # Whether SciPy can hold the same values, which it may reorder.
+    HAS_AXIS_REDUCTIONS: bool  # If false, a sum over axes is done by merging duplicates.
+    HAS_SOFTMAX: bool  # If false, `sptensor.torch` composes a softmax from scatters.
+    MULTIPLIES_ANY_FORMAT: bool  # If false, a matrix is converted for `csr_times_dense`.
+    SHARES_WITH_SCIPY: bool  # Whether SciPy can share the values, which SciPy may reorder.
 
     # Dense arrays
 
@@ -54,7 +54,7 @@ class Backend(Protocol):
         """Return an argument that is on this device as an array with a supported dtype."""
 
     def empty(self, function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Array:
-        """Allocate a result. Too large a one is a MemoryError that names `function`."""
+        """Allocate a result. If it is too large, raise a MemoryError that names `function`."""
 
     def zeros_like(self, array: Array, /) -> Array: ...
 
@@ -70,13 +70,13 @@ class Backend(Protocol):
         """Return the array, or a copy if it is not C-contiguous and aligned."""
 
     def cast_dense(self, array: Array, dtype: DType) -> Array:
-        """Return the array with this dtype: itself, if it has it."""
+        """Cast the array to `dtype`, without a copy if it already has that dtype."""
 
     def take(self, array: Array, order: Array) -> Array:
-        """array[order], for a contiguous array and trusted positions."""
+        """Return array[order], for a contiguous array and trusted positions."""
 
     def overlaps(self, array: Array, others: Iterable[Array]) -> bool:
-        """Whether it may share memory with any of the others."""
+        """Whether `array` may share memory with any of the others."""
 
     def is_writable(self, array: Array) -> bool: ...
 
@@ -84,10 +84,10 @@ class Backend(Protocol):
         """Return stored indices in a form through which users cannot change them."""
 
     def to_host(self, array: Array) -> Array:
-        """Return it as a NumPy array."""
+        """Return the array in host memory, as a NumPy array."""
 
     def to_device_of(self, array: Array, neighbour: Array) -> Array:
-        """Return a NumPy array on the device of `neighbour`."""
+        """Move a NumPy array to the device of `neighbour`."""
 
     def evaluate(self, ufunc: np.ufunc, *inputs: Any, out: Array | None = None) -> Any:
         """Return ufunc(*inputs), for scalars and arrays of one shape."""
@@ -95,21 +95,21 @@ class Backend(Protocol):
     def round_decimals(self, array: Array, decimals: int) -> Array: ...
 
     def any_exceeds(self, values: Array, limit: float) -> bool:
-        """Whether any has a larger magnitude. NaN does not."""
+        """Whether any magnitude is above `limit`. NaN is ignored."""
 
     def nonzero_rows(self, values: Array, /) -> Array:
-        """Return, for each row, whether any of it is not zero."""
+        """Return, for each row, whether it has a nonzero element."""
 
     # Indices that users give
 
     def as_integers(self, function: str, what: object, value: Any, floats: bool = False) -> Array:
-        """Return it as an integer array. With `floats`, whole ones on the host are taken too."""
+        """Return `value` as an integer array. `floats` also accepts whole floats on the host."""
 
     def inferred_size(self, index: Array) -> int:
         """Return the largest index plus one."""
 
     def checked_index(self, index: Array, size: int, dtype: DType, share: bool) -> Array | None:
-        """Return it ready to be stored, or None if it strays outside [0, size)."""
+        """Return `index` ready to be stored, or None if it has a value outside [0, size)."""
 
     def checked_indptr(
         self, function: str, what: Arg, given: Array, count: int, share: bool
@@ -136,7 +136,7 @@ class Backend(Protocol):
         compress: bool = False,
         last_is_sorted: bool = False,
     ) -> SortedEntries:
-        """Sort one or more entries by position, stably."""
+        """Sort entries by position, with a stable radix sort. There must be at least one."""
 
     def distinct_positions(self, coords: Sequence[Array]) -> tuple[list[Array], Array | None]:
         """Return each position of sorted entries once, and their `SortedEntries.runs`."""
@@ -151,7 +151,7 @@ class Backend(Protocol):
         """Return the major index of each of the `count` entries."""
 
     def try_transpose(self, storage: Compressed) -> Compressed | None:
-        """Return the matrix in the other compressed format, if there is a shortcut to that."""
+        """Return the matrix in the other compressed format, or None if there is no fast path."""
 
     def tail_coords(self, storage: Coordinates, block: Shape, dtype: DType) -> list[Array]:
         """Return coordinates for each element of `block`, the leading axes of the values."""
@@ -159,7 +159,10 @@ class Backend(Protocol):
     def compress(
         self, arrays: Sequence[Array], mask: Array, indptr: Array | None = None, /
     ) -> tuple[Sequence[Array], Array | None]:
-        """Return array[mask] of each array, and `indptr` for those. If all stay, `arrays`."""
+        """Stream compaction: return each array[mask] and the new `indptr`.
+
+        If every entry is kept, `arrays` itself is returned.
+        """
 
     def from_dense(self, array: Array) -> Coordinates: ...
 
@@ -168,7 +171,7 @@ class Backend(Protocol):
     ) -> Array: ...
 
     def overwrite(self, out: Array, storage: AnyStorage) -> None:
-        """Make `out`, in any layout, the dense form of `storage`."""
+        """Write the dense form of `storage` to `out`, which may have any layout."""
 
     # Products
 
@@ -183,7 +186,7 @@ class Backend(Protocol):
     def as_scatter_index(
         self, function: str, what: str, index: Any, any_rank: bool = False
     ) -> ScatterIndex:
-        """Take an index array, or the index of a plan."""
+        """Wrap an index array, or reuse the `ScatterIndex` of a plan."""
 
     def scatter_add(
         self,

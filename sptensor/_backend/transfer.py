@@ -16,19 +16,17 @@ from sptensor._typing import AnyStorage, DType, S
 
 
 def to_device(function: str, storage: S, device: object) -> S:
-    """Return the storage on the named device: itself, if it is there already or none is named."""
-    return (
-        storage
-        if device is None
-        else _moved(function, storage, devices.gpu_named(function, device))
-    )
+    """Move storage to `device`, without a copy if it is already there or `device` is None."""
+    if device is None:
+        return storage
+    return _move(function, storage, devices.parse_device(function, device))
 
 
-def _moved(function: str, storage: S, gpu: int | None) -> S:
-    """Return the storage on a GPU that works, or on the CPU: itself, if it is there already."""
+def _move(function: str, storage: S, gpu: int | None) -> S:
+    """Move storage to a usable GPU or to the CPU, without a copy if it is already there."""
     if storage.gpu == gpu:
         return storage
-    # By way of the host, which needs neither peer access nor streams of two devices in step.
+    # Going through the host needs no peer access, and no synchronization between two GPUs.
     parts = [storage.backend.to_host(part) for part in (storage.data, *storage.index_arrays)]
     if gpu is not None:
         with devices.call_on(function, gpu) as call:
@@ -41,13 +39,14 @@ def _moved(function: str, storage: S, gpu: int | None) -> S:
 
 
 def _destination(function: str, args: list[Arg], device: object) -> int | None:
-    """Return the GPU that `device` names, or without one, that which the arguments are on."""
+    """Return the GPU that `device` names, or by default the GPU that the arguments are on."""
     if device is None:
         return devices.common_gpu(function, args)
-    return devices.gpu_named(function, device)
+    return devices.parse_device(function, device)
 
 
-def _within_reach(function: str, arg: Arg, gpu: int | None) -> Any:
+def _accessible_value(function: str, arg: Arg, gpu: int | None) -> Any:
+    """Return the argument's value, copied to the host if it is a dense array on another GPU."""
     if storage.gpu_of(arg.value) in (None, gpu) or isinstance(arg.value, Storage):
         return arg.value
     with devices.open_call(function, arg) as call:
@@ -55,25 +54,26 @@ def _within_reach(function: str, arg: Arg, gpu: int | None) -> Any:
 
 
 def axis_args(coords: Arg) -> list[Arg]:
-    """Return the arrays that coordinates come in: one for each axis, or one for all."""
+    """Split coordinates into their arrays: one for each axis, or a single 2-D array."""
     if isinstance(coords.value, tuple | list):
         return [Arg(index, coords.name, coords.position) for index in coords.value]
     return [coords]
 
 
 def rejoined(coords: Any, arrays: list[Any]) -> Any:
-    """Return `arrays`, which stand for the `axis_args` of `coords`, in the form that it has."""
+    """Undo `axis_args`: return `arrays` in the form that `coords` was given in."""
     return arrays if isinstance(coords, tuple | list) else arrays[0]
 
 
 @contextmanager
 def gathered(function: str, args: list[Arg], device: object) -> Iterator[tuple[Backend, list[Any]]]:
-    """Make `device` current, or else that of the arguments, and give its backend and their values.
+    """Make `device` current, and yield its backend and the values of the arguments.
 
-    Dense arrays that are on that device come as the backend's own, and all others on the host.
+    The default is the arguments' own device. Dense arrays on the chosen device are yielded as the
+    backend's array type, and all other dense arrays are on the host.
     """
     gpu = _destination(function, args, device)
-    values = [_within_reach(function, arg, gpu) for arg in args]
+    values = [_accessible_value(function, arg, gpu) for arg in args]
     with devices.call_on(function, gpu) as call:
         yield call.backend, [call.borrow(*pair) for pair in zip(args, values, strict=True)]
 
@@ -89,8 +89,8 @@ def construct(
 ) -> AnyStorage:
     """Return finish(make(source)), on `device` or else on the device that `source` is on.
 
-    With `labels`, their names and positions, `source` may be values and coords, or values, indices
-    and indptr. The values are cast to `dtype` on their way to a GPU.
+    With `labels`, the name and position of each part, `source` may be (data, coords) or
+    (data, indices, indptr). The values are cast to `dtype` on their way to a GPU.
     """
     if device is None and not _is_on_gpu(source):
         return finish(make(source))
@@ -100,15 +100,14 @@ def construct(
         # A sparse tensor cannot be borrowed whole, so `make` borrows its parts.
         whole = (adapter := adapter_for(source)) is None or adapter.is_dense(source)
         with gathered(function, args if whole else [], devices.name_of(gpu)) as (_, borrowed):
-            return finish(_moved(function, make(borrowed[0] if whole else source), gpu))
+            return finish(_move(function, make(borrowed[0] if whole else source), gpu))
     parts = [Arg(part, *label) for part, label in zip(source, labels, strict=True)]
     args = parts if len(parts) == 3 else [parts[0], *axis_args(parts[1])]
     gpu = _destination(function, args, device)
     with gathered(function, args, devices.name_of(gpu)) as (_, (data, *indices)):
         if gpu is not None and storage.gpu_of(data) is None:
-            data = devices.call_on(function, gpu).values(
-                parts[0], data, dtype
-            )  # Indices follow it.
+            # The constructor moves the indices to the device of the values.
+            data = devices.call_on(function, gpu).values(parts[0], data, dtype)
         rest = indices if len(parts) == 3 else [rejoined(parts[1].value, indices)]
         return finish(make((data, *rest)))
 

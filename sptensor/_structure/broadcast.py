@@ -15,7 +15,7 @@ from sptensor._typing import AnyStorage, Array, Shape
 
 
 def common_shape(function: str, *shapes: Shape) -> Shape:
-    """np.broadcast_shapes, which itself refuses shapes that no dense array could have."""
+    """As np.broadcast_shapes, but also for shapes that are too large for a dense array."""
     if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
     result = [1] * max(map(len, shapes))
@@ -35,46 +35,53 @@ def reaches(given: Shape, shape: Shape) -> bool:
 
 
 def repeated(function: str, vector: Array, times: int) -> Array:
+    """As np.repeat, but a MemoryError names `function`."""
     out = allocate.empty(function, (len(vector) * times,), vector.dtype)
     out.reshape(len(vector), times)[...] = vector[:, None]
     return out
 
 
 def broadcast_to(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
-    """Store each entry once for each of its copies, in a shape that the array `reaches`."""
+    """Broadcast to a compatible shape, storing every copy of every entry."""
     if storage.shape == shape:
         return storage
     entries = to_coordinates(storage)
-    data, lead = entries.data, len(shape) - len(storage.shape)
-    sizes, own = shape[: lead + len(entries.coords)], (1,) * lead + entries.sparse_shape
+    data, new_axes = entries.data, len(shape) - len(storage.shape)
+    sizes, old_sizes = (
+        shape[: new_axes + len(entries.coords)],
+        (1,) * new_axes + entries.sparse_shape,
+    )
     dtype, tail = coordinate_dtype(sizes), shape[len(sizes) :]
-    grown = [axis for axis, size in enumerate(sizes) if own[axis] != size or axis < lead]
+    grown = [axis for axis, size in enumerate(sizes) if old_sizes[axis] != size or axis < new_axes]
     copies = math.prod(sizes[axis] for axis in grown)
     if not copies * len(data):
         return Coordinates(
             np.empty((0, *tail), data.dtype), [np.empty(0, dtype)] * len(sizes), shape
         )
-    each = math.prod(tail) * data.itemsize + len(sizes) * dtype.itemsize
-    check_fits(function, copies * len(data), each)
+    entry_bytes = math.prod(tail) * data.itemsize + len(sizes) * dtype.itemsize
+    check_fits(function, copies * len(data), entry_bytes)
 
     # If only leading axes grow, whole copies follow one another, which keeps the order.
     leading = all(axis in grown or sizes[axis] == 1 for axis in range(max(grown, default=0)))
     grid = (copies, len(data)) if leading else (len(data), copies)
 
-    def spread(array: Array, by_copy: bool, rest: Shape = ()) -> Array:
+    def expand(array: Array, by_copy: bool, rest: Shape = ()) -> Array:
         out = allocate.empty(function, (copies * len(data), *rest), array.dtype)
         out.reshape(*grid, *rest)[...] = array[:, None] if by_copy == leading else array[None]
         return out
 
-    new = unflatten(np.arange(copies), [sizes[axis] for axis in grown]) if grown else []
-    by_axis = {**dict(enumerate(entries.coords, lead)), **dict(zip(grown, new, strict=True))}
-    coords = [spread(by_axis[k].astype(dtype, copy=False), k in grown) for k in range(len(sizes))]
+    copy_coords = unflatten(np.arange(copies), [sizes[axis] for axis in grown]) if grown else []
+    by_axis = {
+        **dict(enumerate(entries.coords, new_axes)),
+        **dict(zip(grown, copy_coords, strict=True)),
+    }
+    coords = [expand(by_axis[k].astype(dtype, copy=False), k in grown) for k in range(len(sizes))]
     order = CANONICAL if leading and entries.known_order == CANONICAL else None
-    return Coordinates(spread(data, False, tail), coords, shape, order)
+    return Coordinates(expand(data, False, tail), coords, shape, order)
 
 
 def dense_rows(dense: Array, coords: Sequence[Array], count: int) -> tuple[Array, Array]:
-    """Return (rows, picks): rows[picks[k]] is what `dense` broadcasts to at the k-th position.
+    """Return (rows, index): rows[index[k]] is what `dense` broadcasts to at the k-th position.
 
     `dense` has an axis for each of `coords`, and then those of a row.
     """

@@ -1,4 +1,4 @@
-"""Putting entries in order and merging duplicates."""
+"""Sorting entries and merging duplicates."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -9,11 +9,12 @@ from sptensor._backend.cpu.sort import SortedEntries
 from sptensor._backend.protocol import Backend
 from sptensor._core.kernels.indices import CANONICAL, SORTED, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._tuning.structure import MAX_UNCOALESCED_COPIES, MAX_UNCOALESCED_RESULT_SIZE
 from sptensor._typing import Array, S
 
 
 def sorted_values(backend: Backend, entries: SortedEntries, values: Array) -> Array:
-    """Return the values in the order of a sort, with duplicates added if it found them."""
+    """Return the values in the order of a sort, with any duplicates that the sort found summed."""
     if not entries.carried:
         return backend.sum_runs(values, entries.runs, entries.items)
     if entries.runs is None:
@@ -22,17 +23,18 @@ def sorted_values(backend: Backend, entries: SortedEntries, values: Array) -> Ar
 
 
 def major_indices(storage: Compressed, sizes: Sequence[int]) -> Array:
-    """Return the row (or for CSC the column) of each entry, as wide as `sizes` call for."""
+    """Return the row (or for CSC the column) of each entry, in a dtype that holds `sizes`."""
     return storage.backend.expand_indptr(storage.indptr, len(storage.data), coordinate_dtype(sizes))
 
 
-def _sort_lines(storage: Compressed, distinct: bool) -> Compressed:
+def _sort_compressed(storage: Compressed, distinct: bool) -> Compressed:
     backend = storage.backend
-    flipped = backend.try_transpose(storage)
-    if (back := flipped and backend.try_transpose(flipped)) and (
-        not distinct or back.order == CANONICAL
+    # Transposing twice sorts the indices, and is the faster way for a small matrix.
+    transposed = backend.try_transpose(storage)
+    if (restored := transposed and backend.try_transpose(transposed)) and (
+        not distinct or restored.order == CANONICAL
     ):
-        return back
+        return restored
     sizes = storage.major_size, storage.minor_size
     coords = major_indices(storage, sizes[:1]), storage.indices
     entries = backend.sort_entries(coords, sizes, storage.data, distinct=distinct, compress=True)
@@ -43,21 +45,21 @@ def _sort_lines(storage: Compressed, distinct: bool) -> Compressed:
 
 
 def sort_indices(storage: Compressed) -> Compressed:
-    return _sort_lines(storage, distinct=False) if storage.order == UNSORTED else storage
+    return _sort_compressed(storage, distinct=False) if storage.order == UNSORTED else storage
 
 
 def coalesce(storage: S) -> S:
-    """Return sorted storage with no duplicates: the same object if it is so already."""
+    """Return sorted storage with no duplicates: the same object if it is already canonical."""
     if storage.order == CANONICAL:
         return storage
     if isinstance(storage, Compressed):
-        return cast(S, _sort_lines(storage, distinct=True))
+        return cast(S, _sort_compressed(storage, distinct=True))
     backend = storage.backend
     coords: list[Array] = []
     if not storage.coords:
         count = len(storage.data)
-        whole = backend.to_device_of(np.array([0, count], index_dtype(count)), storage.data)
-        data = backend.sum_runs(storage.data, whole, None)
+        single_run = backend.to_device_of(np.array([0, count], index_dtype(count)), storage.data)
+        data = backend.sum_runs(storage.data, single_run, None)
     elif storage.order == SORTED:
         coords, runs = backend.distinct_positions(storage.coords)
         data = backend.sum_runs(storage.data, runs, None)
@@ -74,8 +76,11 @@ def coalesce(storage: S) -> S:
 
 
 def coalesce_before_copying(storage: S, copies: int) -> S:
-    """Merge any duplicates, if that is cheap beside making so many copies of each entry."""
-    if copies <= 8 or copies * storage.data.size <= 1 << 16:
+    """Merge any duplicates, if that is cheap compared with making `copies` copies of each entry."""
+    if (
+        copies <= MAX_UNCOALESCED_COPIES
+        or copies * storage.data.size <= MAX_UNCOALESCED_RESULT_SIZE
+    ):
         return storage
     merged = coalesce(storage)
     return merged if len(merged.data) < len(storage.data) else storage

@@ -7,15 +7,15 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty
 from sptensor._structure.coalesce import coalesce, sorted_values
+from sptensor._tuning.structure import ALWAYS_AFFORDABLE_POINTERS, MAX_POINTERS_PER_ENTRY
 from sptensor._typing import AnyStorage
 
-_OTHER = {"csr": "csc", "csc": "csr"}
-_AFFORDABLE_POINTERS = 1 << 24
+_TRANSPOSED_FORMAT = {"csr": "csc", "csc": "csr"}
 
 
-def affords_pointers(lines: int, entries: int) -> bool:
-    """Whether a pointer for each of `lines` rows or columns costs little, beside the entries."""
-    return lines <= max(16 * entries, _AFFORDABLE_POINTERS)
+def affords_pointers(major_size: int, entries: int) -> bool:
+    """Whether an `indptr` for `major_size` rows or columns is cheap compared with the entries."""
+    return major_size <= max(MAX_POINTERS_PER_ENTRY * entries, ALWAYS_AFFORDABLE_POINTERS)
 
 
 def convert(function: str, storage: AnyStorage, format: str) -> AnyStorage:
@@ -33,20 +33,20 @@ def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed
         return storage
     if (
         isinstance(storage, Compressed)
-        and (flipped := storage.backend.try_transpose(storage)) is not None
+        and (transposed := storage.backend.try_transpose(storage)) is not None
     ):
-        return flipped
+        return transposed
     with errors_named(function):
-        return _compressed(function, storage, format)
+        return _compress(function, storage, format)
 
 
-def _compressed(function: str, storage: AnyStorage, format: str) -> Compressed:
+def _compress(function: str, storage: AnyStorage, format: str) -> Compressed:
     backend, shape = storage.backend, storage.shape
     formats.check_compressible(function, format, shape)
     flat = sparsify_tail(to_coordinates(storage), len(shape))
     if not len(flat.data):
-        nothing = empty.empty_compressed(function, format, shape, flat.data.dtype)
-        return to_device(function, nothing, storage.device)
+        no_entries = empty.empty_compressed(function, format, shape, flat.data.dtype)
+        return to_device(function, no_entries, storage.device)
     if len(shape) == 1:
         coords = [backend.zeros_like(flat.coords[0]), flat.coords[0]]
         flat = Coordinates(flat.data, coords, (1, *shape), flat.known_order)
@@ -100,7 +100,7 @@ def transpose(storage: AnyStorage, axes: tuple[int, ...]) -> AnyStorage:
     shape = tuple(storage.shape[axis] for axis in axes)
     if isinstance(storage, Compressed):
         parts = storage.data, storage.indices, storage.indptr
-        return Compressed(_OTHER[storage.format], *parts, shape, storage.known_order)
+        return Compressed(_TRANSPOSED_FORMAT[storage.format], *parts, shape, storage.known_order)
     sparse = len(storage.coords)
     while sparse and max(axes[:sparse]) >= sparse:
         sparse += 1

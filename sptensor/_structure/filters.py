@@ -1,4 +1,4 @@
-"""Keeping some of the entries, in their order."""
+"""Filtering entries by a mask (stream compaction), which keeps their order."""
 
 from typing import cast
 

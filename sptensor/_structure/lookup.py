@@ -1,4 +1,4 @@
-"""Finding entries: those of some lines, or those at given positions."""
+"""Finding entries: those of given rows, those at given positions, and those with equal keys."""
 
 import math
 from collections.abc import Sequence
@@ -14,30 +14,35 @@ from sptensor._core.kernels.csr import find_entries, gather_indptr, gather_major
 from sptensor._core.runtime import pages
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._structure.coalesce import coalesce
+from sptensor._tuning.structure import ALWAYS_AFFORDABLE_TABLE_SLOTS, MAX_TABLE_SLOTS_PER_ENTRY
 from sptensor._typing import AnyStorage, Array, Shape
 
 
 class TooManyEntries(Exception):
-    """A result would have more entries than the `most` that its caller allowed."""
+    """A result would have more entries than the caller's `max_entries`."""
 
 
 def affords_table(size: int, entries: int) -> bool:
-    """Whether a slot for each of `size` positions costs no more than this many entries do."""
-    return size <= 8 * entries + 16384
+    """Whether a direct-address table of `size` slots is cheap compared with the entries."""
+    return size <= MAX_TABLE_SLOTS_PER_ENTRY * entries + ALWAYS_AFFORDABLE_TABLE_SLOTS
 
 
 def take_lines(
-    function: str, arrays: Sequence[Array], indptr: Array, picks: Array, most: float = math.inf
+    function: str,
+    arrays: Sequence[Array],
+    indptr: Array,
+    major: Array,
+    max_entries: float = math.inf,
 ) -> tuple[list[Array], Array]:
-    """Return the picked lines of each array laid end to end, and their pointers."""
-    ends = pages.empty(len(picks) + 1, np.dtype(np.int64))
-    count = gather_indptr(ends, indptr, picks)
-    if count > most:
+    """Gather the rows (for CSC, columns) `major` of each array, and return their `indptr` too."""
+    new_indptr = pages.empty(len(major) + 1, np.dtype(np.int64))
+    count = gather_indptr(new_indptr, indptr, major)
+    if count > max_entries:
         raise TooManyEntries
     check_fits(function, count, sum(array[:1].nbytes for array in arrays))
     outs = [allocate.empty(function, (count, *array.shape[1:]), array.dtype) for array in arrays]
-    gather_major(outs, arrays, ends, indptr, picks)
-    return outs, ends.astype(index_dtype(count), copy=False)
+    gather_major(outs, arrays, new_indptr, indptr, major)
+    return outs, new_indptr.astype(index_dtype(count), copy=False)
 
 
 def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array:
@@ -46,7 +51,7 @@ def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array
     dtype = index_dtype(entries)
     if not positions or not entries or not count:
         return np.full(count, min(entries, 1) - 1, dtype)
-    if isinstance(storage, Coordinates) and math.prod(sizes) <= 8 * count:
+    if isinstance(storage, Coordinates) and math.prod(sizes) <= MAX_TABLE_SLOTS_PER_ENTRY * count:
         table = np.full(math.prod(sizes), -1, dtype)
         table[flat_index(storage.coords, sizes, entries)] = np.arange(entries, dtype=dtype)
         return take(table, flat_index(positions, sizes, count))
@@ -75,23 +80,23 @@ def match(
     left: Sequence[Array],
     right: Sequence[Array],
     sizes: Shape,
-    most: float = math.inf,
+    max_entries: float = math.inf,
 ) -> tuple[Array, Array]:
-    """Pair the entries that have equal coordinates, of which `right` has at least one.
+    """Join two sets of entries on equal coordinates. `right` must not be empty.
 
     Returns (runs, partners): left entry k is paired with partners[runs[k]:runs[k + 1]].
     """
     count = len(left[0])
     if affords_table(math.prod(sizes), count + len(right[0])):
         runs, order = pointers_by_row(flat_index(right, sizes, len(right[0])), math.prod(sizes))
-        picks = flat_index(left, sizes, count)
+        major = flat_index(left, sizes, count)
     else:
         distinct, runs, order = runs_of(right, sizes)
-        picks = pages.empty(count, index_dtype(len(runs)))
-        find_entries(picks, distinct, left)
+        major = pages.empty(count, index_dtype(len(runs)))
+        find_entries(major, distinct, left)
         # An empty run goes first, for the entries with no partner.
         runs = np.concatenate([runs[:1], runs])
-        picks += 1
+        major += 1
     order = np.arange(len(right[0]), dtype=runs.dtype) if order is None else order
-    (partners,), pointers = take_lines(function, [order], runs, picks, most)
+    (partners,), pointers = take_lines(function, [order], runs, major, max_entries)
     return pointers, partners

@@ -1,4 +1,4 @@
-"""New dense arrays for kernels to fill."""
+"""Allocating and clearing the dense arrays that kernels fill."""
 
 import math
 
@@ -7,48 +7,51 @@ import numpy as np
 from sptensor._core.kernels import gather
 from sptensor._core.runtime import pages
 from sptensor._core.storage import index_dtype
+from sptensor._tuning.backend import (
+    MAX_UNPROBED_BYTES,
+    MIN_PARALLEL_CLEAR_BYTES,
+    MMAP_THRESHOLD_BYTES,
+)
 from sptensor._typing import Array, DType, Number, Shape
 
-_MOST_DENSE_AXES = 64
-_LARGE = 1 << 20
-_ALWAYS_FITS = 1 << 28
-# From here malloc hands out fresh pages, which are zero already and cost nothing until touched.
-_MAPPED = 32 << 20
+_NUMPY_MAX_NDIM = 64
 
 
-def new_indptr(lines: int, count: int) -> Array:
-    """Return zeros for the pointers to `count` entries."""
+def new_indptr(major_size: int, count: int) -> Array:
+    """Return a zeroed `indptr` whose dtype can point to `count` entries."""
     try:
-        return pages.empty(lines + 1, index_dtype(count), zeroed=True)
+        return pages.empty(major_size + 1, index_dtype(count), zeroed=True)
     except (MemoryError, ValueError):
         raise MemoryError(
-            f"indptr: no room for pointers to {lines} rows or columns; the coo format needs none"
+            f"indptr: no room for pointers to {major_size} rows or columns; "
+            "the coo format needs none"
         ) from None
 
 
 def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Array:
-    """Return room for a result. Any size that is too large is a MemoryError that names it."""
+    """Allocate a result. If it is too large, raise a MemoryError that gives its shape."""
     try:
         return pages.empty(shape, dtype, zeroed)
     except (MemoryError, ValueError):
-        if len(shape) > _MOST_DENSE_AXES:
+        if len(shape) > _NUMPY_MAX_NDIM:
             raise
         raise MemoryError(
             f"{function}: an array of shape {shape} and dtype {dtype} is too large"
         ) from None
 
 
-def check_fits(function: str, count: int, bytes_each: int) -> None:
-    """Ask for a result in one piece: the system may promise each array, yet not have them all."""
+def check_fits(function: str, count: int, entry_bytes: int) -> None:
+    """Try allocating a result in one piece, since overcommit may grant its arrays one by one."""
     try:
-        if count * max(bytes_each, 1) > _ALWAYS_FITS:
-            np.empty(count * max(bytes_each, 1), np.uint8)
+        if count * max(entry_bytes, 1) > MAX_UNPROBED_BYTES:
+            np.empty(count * max(entry_bytes, 1), np.uint8)
     except (MemoryError, ValueError):
         raise MemoryError(f"{function}: no room for a result of {count} entries or more") from None
 
 
 def zeros_are_free(shape: Shape, dtype: DType) -> bool:
-    return not _LARGE <= math.prod(shape) * dtype.itemsize < _MAPPED
+    """Whether zeroed memory from the allocator is as cheap as clearing it on all threads."""
+    return not MIN_PARALLEL_CLEAR_BYTES <= math.prod(shape) * dtype.itemsize < MMAP_THRESHOLD_BYTES
 
 
 def zeros(function: str, shape: Shape, dtype: DType) -> Array:
@@ -60,8 +63,8 @@ def zeros(function: str, shape: Shape, dtype: DType) -> Array:
 
 
 def fill(out: Array, value: Number) -> None:
-    """Fill a C-contiguous array, on all threads if it is with zeros."""
-    if value == 0 and out.nbytes >= _LARGE:
+    """Fill a C-contiguous array, on all threads if the array is large and `value` is zero."""
+    if value == 0 and out.nbytes >= MIN_PARALLEL_CLEAR_BYTES:
         gather.clear(out.reshape(-1).view(np.uint8))
     else:
         out[...] = value

@@ -8,9 +8,8 @@ import numpy as np
 from sptensor._arguments.values import is_contiguous
 from sptensor._core.kernels import gather
 from sptensor._core.runtime import pages
+from sptensor._tuning.backend import MIN_PARALLEL_COPY_BYTES
 from sptensor._typing import Array, DType
-
-_WORTH_THREADS = 1 << 19
 
 
 def round_to(array: Array, dtype: DType) -> Array:
@@ -34,7 +33,7 @@ def as_contiguous(array: Array) -> Array:
 
 def copy_array(array: Array) -> Array:
     """Return a C-contiguous copy."""
-    if array.nbytes < _WORTH_THREADS or not is_contiguous(array):
+    if array.nbytes < MIN_PARALLEL_COPY_BYTES or not is_contiguous(array):
         return array.copy()
     out = pages.empty(array.shape, array.dtype)
     gather.copy(out, array)
@@ -42,7 +41,7 @@ def copy_array(array: Array) -> Array:
 
 
 def cast_dense(array: Array, dtype: DType) -> Array:
-    """Return the array cast to `dtype`: itself, if it has that dtype."""
+    """Cast the array to `dtype`, without a copy if it already has that dtype."""
     return array.astype(dtype, copy=False)
 
 
@@ -54,7 +53,7 @@ def as_rows(array: Array) -> Array:
 
 
 def take(array: Array, order: Array) -> Array:
-    """array[order], on every core, for a plain array and trusted positions."""
+    """Return array[order], on all threads, for a contiguous array and trusted positions."""
     out = pages.empty((len(order), *array.shape[1:]), array.dtype)
     if out.size:
         gather.gather(as_rows(out), as_rows(array), order)

@@ -1,4 +1,4 @@
-"""The CPU side of `protocol.Backend`."""
+"""The CPU implementation of `protocol.Backend`."""
 
 from numpy import broadcast_to, zeros_like
 

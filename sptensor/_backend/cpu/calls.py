@@ -1,4 +1,4 @@
-"""One call's use of the CPU, where nothing has to be set up or ordered."""
+"""The CPU implementation of `protocol.Call`, which has nothing to set up or synchronize."""
 
 from typing import Any, Self
 

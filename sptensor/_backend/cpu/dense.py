@@ -23,14 +23,17 @@ from sptensor._core.storage import (
     index_dtype,
     to_coordinates,
 )
+from sptensor._tuning.backend import (
+    MAX_BROADCAST_SCAN_SIZE,
+    MAX_DENSIFY_ROW_LENGTH,
+    MIN_ELEMENTS_PER_NONZERO,
+    PAGE_BYTES,
+)
 from sptensor._typing import AnyStorage, Array, DType, Shape
-
-_FEW = 1 << 14
-_LONG_LINE = 1 << 16
 
 
 def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Array:
-    """Return C-order offsets of trusted coordinates, in a shape that a dense array can have."""
+    """Return the C-order offsets of trusted coordinates, for a shape whose size fits in int64."""
     if len(coords) < 2:
         return coords[0] if coords else np.zeros(count, np.int32)
     flat, major = pages.empty(count, index_dtype(math.prod(sizes))), coords[0]
@@ -53,13 +56,15 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
 
 
 def _from_broadcast(array: Array) -> Coordinates | None:
-    """Find the nonzeros without visiting each copy of the zeros, if most elements are zero."""
-    core = unbroadcast(array)
-    if core.size == array.size or 16 * np.count_nonzero(core.astype(bool)) > core.size:
+    """Find the nonzeros of a mostly zero broadcast view, without scanning the repeats."""
+    distinct = unbroadcast(array)
+    if distinct.size == array.size:
         return None
-    offsets = np.ravel_multi_index(core.astype(bool).nonzero(), array.shape)
+    if MIN_ELEMENTS_PER_NONZERO * np.count_nonzero(distinct.astype(bool)) > distinct.size:
+        return None
+    offsets = np.ravel_multi_index(distinct.astype(bool).nonzero(), array.shape)
     for axis, size in enumerate(array.shape):
-        if len(offsets) and core.shape[axis] != size:
+        if len(offsets) and distinct.shape[axis] != size:
             steps = np.arange(size) * math.prod(array.shape[axis + 1 :])
             offsets = np.add.outer(offsets, steps).ravel()
     coords = unflatten(np.sort(offsets), array.shape)
@@ -67,7 +72,7 @@ def _from_broadcast(array: Array) -> Coordinates | None:
 
 
 def from_dense(array: Array) -> Coordinates:
-    if array.size > _FEW and (entries := _from_broadcast(array)) is not None:
+    if array.size > MAX_BROADCAST_SCAN_SIZE and (entries := _from_broadcast(array)) is not None:
         return entries
     array = as_contiguous(array)
     positions = true_positions(array.astype(bool))
@@ -92,14 +97,14 @@ def add_to_dense(out: Array, storage: AnyStorage) -> None:
 
 def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarray") -> Array:
     shape, dtype = storage.shape[:: -1 if fortran else 1], storage.data.dtype
-    if fortran == (storage.format == "csc") and _suits_lines(storage):
+    if fortran == (storage.format == "csc") and _can_densify_by_rows(storage):
         # Rows are cleared as they are filled, unless most of their pages need never be touched.
-        clears = (
+        clear_rows = (
             not zeros_are_free(shape, dtype)
-            or 4096 * len(storage.data) > math.prod(shape) * dtype.itemsize
+            or PAGE_BYTES * len(storage.data) > math.prod(shape) * dtype.itemsize
         )
-        out = empty(function, shape, dtype, zeroed=not clears)
-        densify.add_to_dense(out, storage.data, storage.indices, storage.indptr, clears)
+        out = empty(function, shape, dtype, zeroed=not clear_rows)
+        densify.add_to_dense(out, storage.data, storage.indices, storage.indptr, clear_rows)
         return out.T if fortran else out
     out = zeros(function, shape, dtype)
     out = out.T if fortran else out
@@ -107,12 +112,12 @@ def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarra
     return out
 
 
-def _suits_lines(storage: AnyStorage) -> TypeGuard[Compressed]:
-    """Whether the entries may be added line by line, which rounds half types every time."""
+def _can_densify_by_rows(storage: AnyStorage) -> TypeGuard[Compressed]:
+    """Whether the entries may be added one row at a time. That rounds half types at each step."""
     if not isinstance(storage, Compressed) or not len(storage.data):
         return False
-    if len(storage.data) > _LONG_LINE * storage.major_size:
-        return False  # Threads could not share it.
+    if len(storage.data) > MAX_DENSIFY_ROW_LENGTH * storage.major_size:
+        return False  # Too few rows to share among the threads.
     dtype = storage.data.dtype
     return accumulator(dtype) is dtype or storage.order == CANONICAL
 
@@ -120,8 +125,8 @@ def _suits_lines(storage: AnyStorage) -> TypeGuard[Compressed]:
 def dense_plus_sparse(function: str, dense: Array, storage: AnyStorage) -> Array:
     """Return the sum of the entries and a dense array that broadcasts to them, in their dtype."""
     out = empty(function, storage.shape, storage.data.dtype)
-    fits = (dense.shape, dense.dtype) == (out.shape, out.dtype) and is_contiguous(dense)
-    if fits and storage.format == "csr" and _suits_lines(storage):
+    same_layout = (dense.shape, dense.dtype) == (out.shape, out.dtype) and is_contiguous(dense)
+    if same_layout and storage.format == "csr" and _can_densify_by_rows(storage):
         densify.add_to_dense(out, storage.data, storage.indices, storage.indptr, False, dense)
     else:
         out[...] = dense
@@ -130,7 +135,7 @@ def dense_plus_sparse(function: str, dense: Array, storage: AnyStorage) -> Array
 
 
 def overwrite(out: Array, storage: AnyStorage) -> None:
-    """Make `out`, in any layout, the dense form of `storage`."""
+    """Write the dense form of `storage` to `out`, which may have any layout."""
     shared = any(np.may_share_memory(out, part) for part in (storage.data, *storage.index_arrays))
     if out.flags.forc and out.flags.aligned and out.dtype.isnative and not shared:
         with uninterrupted():

@@ -1,4 +1,4 @@
-"""Primitives on the stored entries: expanding pointers, adding runs and filtering."""
+"""Primitives on the stored entries: expanding `indptr`, segmented sums and stream compaction."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from sptensor._core.kernels.indices import expand_indptr as expand_indptr_kernel
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import segments
 from sptensor._core.storage import Compressed, index_dtype
+from sptensor._tuning.backend import COMPRESS_NS
 from sptensor._typing import Array, DType
 
 
@@ -45,7 +46,7 @@ def try_transpose(storage: Compressed) -> Compressed | None:
 
 
 def true_positions(mask: Array) -> Array:
-    """np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
+    """Return np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
     positions = pages.empty(int(np.count_nonzero(mask)), index_dtype(mask.size))
     flatnonzero(positions, mask.reshape(-1))
     return positions
@@ -54,18 +55,18 @@ def true_positions(mask: Array) -> Array:
 def compress(
     arrays: Sequence[Array], mask: Array, indptr: Array | None = None
 ) -> tuple[Sequence[Array], Array | None]:
-    """Return array[mask] of each plain array, and `indptr` for those. If that is all, `arrays`."""
-    sieve = Compressor(mask, threads.task_count(0.6 * len(mask)))
-    count = sieve.total
+    """Return each contiguous array[mask] and the new `indptr`, or the inputs if all is kept."""
+    compressor = Compressor(mask, threads.task_count(COMPRESS_NS * len(mask)))
+    count = compressor.total
     if count == len(mask):
         return arrays, indptr
     outs = [pages.empty((count, *array.shape[1:]), array.dtype) for array in arrays]
     new_indptr = None if indptr is None else pages.empty(len(indptr), index_dtype(count))
-    sieve.fill(outs, arrays, new_indptr, indptr)
+    compressor.fill(outs, arrays, new_indptr, indptr)
     return outs, new_indptr
 
 
 def nonzero_rows(values: Array) -> Array:
-    """Return, for each row of a contiguous array, whether any of it is not zero."""
+    """Return, for each row of a contiguous array, whether it has a nonzero element."""
     mask = is_nonzero(values)
     return np.asarray(as_rows(mask).any(axis=1)) if mask.ndim > 1 else mask

@@ -1,4 +1,4 @@
-"""The positions of an index, grouped by the row that they name."""
+"""Grouping the positions of an index by its values, and dividing rows among threads."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,19 +9,22 @@ from sptensor._backend.cpu.sort import compress_rows, distinct_positions, sort_e
 from sptensor._core.kernels.indices import UNSORTED, expand_indptr, find_row_splits, order_of
 from sptensor._core.runtime import pages
 from sptensor._core.storage import index_dtype
+from sptensor._tuning.backend import (
+    INDEX_SAMPLE_BITS,
+    MAX_ROW_PIECES,
+    MAX_UNSPLIT_ENTRIES,
+    MIN_RADIX_SORT_SIZE,
+    MIN_ROW_PIECE_SIZE,
+)
 from sptensor._typing import Array
-
-_FEW = 1 << 9  # NumPy sorts fewer than this before our sort has been set up.
-_LONG_ROW = 1 << 14
-_MOST_PIECES = 1 << 9
 
 
 class Groups(NamedTuple):
-    """Row targets[g] is named at the positions order[runs[g]:runs[g + 1]], which ascend."""
+    """The index equals targets[g] at the ascending positions order[runs[g]:runs[g + 1]]."""
 
     targets: Array
     runs: Array
-    # None if the index is sorted as it stands.
+    # None if the index is already sorted.
     order: Array | None
 
 
@@ -30,7 +33,7 @@ def is_sorted(index: Array) -> bool:
 
 
 def sorted_sample(index: Array) -> Array:
-    return np.sort(index[:: len(index) >> 10 | 1])
+    return np.sort(index[:: len(index) >> INDEX_SAMPLE_BITS | 1])
 
 
 def balanced_cuts(index: Array, parts: int) -> Array:
@@ -40,15 +43,18 @@ def balanced_cuts(index: Array, parts: int) -> Array:
 
 
 def split_long_rows(indptr: Array, count: int) -> tuple[Array, Array] | None:
-    """Cut rows that would hold up one thread. Returns the pieces' pointers, and each row's."""
-    if count <= 2 * _LONG_ROW:
+    """Split the rows that would hold up one thread, or return None if there are none.
+
+    Returns the pointers from pieces to entries, and the pointers from rows to pieces.
+    """
+    if count <= MAX_UNSPLIT_ENTRIES:
         return None
-    marks = find_row_splits(indptr, max(_LONG_ROW, count // _MOST_PIECES))
-    if not marks:
+    splits = find_row_splits(indptr, max(MIN_ROW_PIECE_SIZE, count // MAX_ROW_PIECES))
+    if not splits:
         return None
-    after = indptr.searchsorted(np.array(marks, indptr.dtype), "right")
+    after = indptr.searchsorted(np.array(splits, indptr.dtype), "right")
     added = np.bincount(after, minlength=len(indptr)).cumsum()
-    return np.insert(indptr, after, marks), np.arange(len(indptr)) + added
+    return np.insert(indptr, after, splits), np.arange(len(indptr)) + added
 
 
 def runs_of(
@@ -74,7 +80,7 @@ def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
     """Group a trusted index with a run for every row, used or not, as (runs, order)."""
     if is_sorted(index):
         return compress_rows(index, size), None
-    if len(index) < _FEW:
+    if len(index) < MIN_RADIX_SORT_SIZE:
         order = index.argsort(kind="stable").astype(np.int32)
         return compress_rows(index[order], size), order
     entries = sort_entries([index], [size], distinct=False, compress=True)

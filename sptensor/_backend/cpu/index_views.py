@@ -1,4 +1,4 @@
-"""Stored index arrays as users get them."""
+"""The read-only views through which users see stored indices."""
 
 from typing import Any, SupportsIndex
 
@@ -8,7 +8,7 @@ from sptensor._typing import Array
 
 
 class _ReadOnlyIndex(np.ndarray[Any, Any]):
-    """A NumPy array whose only difference is that refusing a write says what to do instead."""
+    """A NumPy array whose error on a write says how to change the indices instead."""
 
     def _check_writable(self) -> None:
         if not self.flags.writeable:
@@ -57,5 +57,5 @@ def _as_ndarray(value: Any) -> Any:
 
 
 def readonly_view(index: Array) -> Array:
-    """Return a read-only index array for a user."""
+    """View a stored index array, which is already read-only, as users should see it."""
     return index.view(_ReadOnlyIndex)

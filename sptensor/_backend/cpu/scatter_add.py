@@ -1,4 +1,4 @@
-"""Adding into the caller's array, whatever its layout and dtype."""
+"""Scatter-add into the caller's array, whatever its layout and dtype."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from sptensor._typing import Array, DType, Shape
 
 
 def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
-    """Return the dtype to give the values so that the sums round as np.add.at's do."""
+    """Return the dtype to cast the values to, so that the sums round as in np.add.at."""
     values = addends.dtype
     rank = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
     if rank[kind(values)] > rank[kind(out)]:
@@ -28,7 +28,7 @@ def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
         return out
     common = np.result_type(accumulator(out), accumulator(values))
     if addends.size == 1 and isinstance(addends, np.ndarray):
-        # Such as a Python 1.0 for float32. Rounding its sums twice would change no bit.
+        # A scalar that `out` holds exactly, such as 1.0, gives the same sums in either dtype.
         with np.errstate(over="ignore"):
             if addends.astype(out).astype(common) == addends.astype(common):
                 return out
@@ -36,7 +36,7 @@ def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
 
 
 def merged_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
-    """Return the stride of these axes taken as one, 0 if they hold one element, or None."""
+    """Return the stride of these axes merged into one, or None. A single element gives 0."""
     steps = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
     for (_, outer), (size, inner) in pairwise(steps):
         if outer != size * inner:
@@ -44,16 +44,26 @@ def merged_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
     return steps[-1][1] if steps else 0
 
 
-def _as_slabs(array: Array, start: int, stop: int) -> Array | None:
-    """View the axes before `start`, up to `stop` and after it as three, if strides allow."""
+def _as_batches(array: Array, start: int, stop: int) -> Array | None:
+    """View as (batch, row, column), with axes `start` to `stop` as rows, if the strides allow."""
     parts = slice(start), slice(start, stop), slice(stop, None)
     if any(merged_stride(array.shape[part], array.strides[part]) is None for part in parts):
         return None
     return array.reshape([math.prod(array.shape[part]) for part in parts])
 
 
-def _has_plain_rows(slabs: Array) -> bool:
-    return slabs.flags.aligned and (slabs.shape[2] == 1 or slabs.strides[2] == slabs.itemsize)
+def _has_contiguous_rows(batches: Array) -> bool:
+    return batches.flags.aligned and (
+        batches.shape[2] == 1 or batches.strides[2] == batches.itemsize
+    )
+
+
+def _with_contiguous_rows(batches: Array) -> Array:
+    if _has_contiguous_rows(batches):
+        return batches
+    # Broadcast axes stay broadcast, so each repeated row is copied only once.
+    distinct = batches[tuple(slice(None if step else 1) for step in batches.strides[:2])]
+    return np.broadcast_to(np.array(distinct, order="C"), batches.shape)
 
 
 def scatter_add(
@@ -65,36 +75,28 @@ def scatter_add(
     deterministic: bool,
 ) -> None:
     """Add `values`, shaped as out[..., *coords, ...] is, to `out` at checked coordinates."""
-    coords = [targets.broadcast(entries) for targets in axes]
+    coords = [axis_index.broadcast(entries) for axis_index in axes]
     groups = axes[0].groups if len(axes) == 1 else None
     stop, count = axis + len(coords), len(coords[0])
     sizes = out.shape[axis:stop]
     index = flat_index(coords, sizes, count)
     before, after = math.prod(out.shape[:axis]), math.prod(out.shape[stop:])
-    rows, source = _as_slabs(out, axis, stop), values.reshape(before, count, after)
-    if rows is not None and before == 1 and not _has_plain_rows(rows):
-        rows, source = rows.T, source.T  # Each column is then a slab.
-    wide = accumulator(supported_dtype("scatter_add", "'out'", out.dtype))
-    direct = out.dtype in (values.dtype, wide)
-    if rows is not None and direct and _has_plain_rows(rows):
+    rows, source = _as_batches(out, axis, stop), values.reshape(before, count, after)
+    if rows is not None and before == 1 and not _has_contiguous_rows(rows):
+        rows, source = rows.T, source.T  # Each column is then a batch.
+    sum_dtype = accumulator(supported_dtype("scatter_add", "'out'", out.dtype))
+    direct = out.dtype in (values.dtype, sum_dtype)
+    if rows is not None and direct and _has_contiguous_rows(rows):
         with uninterrupted():
-            scatter_rows("sum", rows, index, _with_plain_rows(source), groups)
+            scatter_rows("sum", rows, index, _with_contiguous_rows(source), groups)
         return
 
     # Kernels cannot work on this `out`, so they get a copy of just the rows that change.
     groups = groups or group(index, math.prod(sizes))
     touched = (slice(None),) * axis + np.unravel_index(groups.targets, sizes)
-    copy = out[touched].astype(wide, "C", copy=False)
+    copy = out[touched].astype(sum_dtype, "C", copy=False)
     slots = run_of_each(groups.runs, groups.order)
-    source = _with_plain_rows(values.reshape(before, count, after))
+    source = _with_contiguous_rows(values.reshape(before, count, after))
     scatter_rows("sum", copy.reshape(before, -1, after), slots, source)
     with np.errstate(over="ignore", invalid="ignore"):
         out[touched] = copy
-
-
-def _with_plain_rows(slabs: Array) -> Array:
-    if _has_plain_rows(slabs):
-        return slabs
-    # What was broadcast stays so: only one of each repeated row is copied.
-    once = slabs[tuple(slice(None if step else 1) for step in slabs.strides[:2])]
-    return np.broadcast_to(np.array(once, order="C"), slabs.shape)

@@ -11,7 +11,11 @@ from sptensor._typing import Array
 
 
 class ScatterIndex:
-    """An index as it was `given` and as kernels take it, with a plan's work if there is one."""
+    """A scatter's index, both as the user gave it (`given`) and as kernels take it (`index`).
+
+    That of a plan also has `groups` and a `size`, which is `fixed` if the user chose it. `function`
+    and `what` name the call and the argument in errors.
+    """
 
     __slots__ = (
         "bound",
@@ -40,7 +44,10 @@ class ScatterIndex:
         self.bound, self.checked = "there are {} rows", groups is not None
 
     def rows(self, size: int | None, bound: str) -> int:
-        """Settle the number of rows. `bound` says, around a {}, where a given `size` is from."""
+        """Return the number of output rows: `size` if given, and otherwise the inferred number.
+
+        `bound` is a template for errors that says where `size` comes from, as "'size' is {}".
+        """
         if size is None:
             return self.size if self.groups else self.inferred_size()
         self.bound = bound
@@ -92,7 +99,7 @@ def check_vector(function: str, what: str, index: Array) -> None:
 
 
 def as_scatter_index(function: str, what: str, index: Any, any_rank: bool = False) -> ScatterIndex:
-    """Take an index array, or the `Targets` of a plan."""
+    """Wrap an index array, or reuse the `ScatterIndex` of a plan."""
     if type(index) is ScatterIndex:
         return ScatterIndex(
             function, what, index.index, index.index, index.groups, index.size, index.fixed

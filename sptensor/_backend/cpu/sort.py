@@ -1,7 +1,8 @@
-"""The stable sort under coalescing, format conversion and grouping.
+"""The stable radix sort behind coalescing, format conversion and grouping.
 
-Coordinates are packed into one key. One pass on all threads splits the entries into buckets that
-fit in cache; each bucket is then sorted by one thread, and the keys are unpacked.
+Coordinates are packed into one key. A parallel pass on the most significant digit (MSD) splits the
+entries into buckets that fit in cache. Each bucket is then sorted by one thread, and the keys are
+unpacked.
 """
 
 from collections.abc import Sequence
@@ -15,10 +16,23 @@ from sptensor._core.kernels.indices import fill_indptr, flatnonzero
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import radix_sort
 from sptensor._core.storage import coordinate_dtype, index_dtype
+from sptensor._tuning.backend import (
+    BUCKET_BITS,
+    BUCKETS_PER_THREAD,
+    CLUSTER_WINDOW_SIZE,
+    CLUSTER_WINDOWS,
+    MAX_DIGIT_BITS,
+    MAX_EXTRA_DIGIT_BITS,
+    MIN_CLUSTER_ENTRIES_PER_ROW,
+    MIN_CLUSTERED_SORT_SIZE,
+    MIN_ENTRIES_PER_COUNTER,
+    MIN_REFINE_DIGIT_BITS,
+    REFINE_BUCKET_RATIO,
+    SORT_PASS_NS,
+)
 from sptensor._typing import Array
 
-_BUCKET_BITS = 13  # A bucket of 2**13 entries and its spare copy fit in the L2 cache.
-_MOST_DIGIT_BITS = 10  # More streams of writes than this thrash the caches and the TLB.
+# The sizes in bytes of the values that the kernels can move along with their keys.
 _CARRIED_SIZES = (1, 2, 4, 8, 16)
 
 
@@ -28,9 +42,9 @@ class SortedEntries(NamedTuple):
     # With `indptr`, only the second axis. With `runs`, each position once.
     coords: list[Array]
     indptr: Array | None
-    # The j-th position belongs to entries runs[j] up to runs[j + 1]. None if they are the same.
+    # The j-th position belongs to entries runs[j] up to runs[j + 1]. None if all are distinct.
     runs: Array | None
-    # The values, if the sort carried them. Otherwise, where each entry came from.
+    # The values, if the sort `carried` them. Otherwise, the original position of each entry.
     items: Array
     carried: bool
 
@@ -44,19 +58,19 @@ def sort_entries(
     compress: bool = False,
     last_is_sorted: bool = False,
 ) -> SortedEntries:
-    """Sort one or more entries with one or more axes.
+    """Sort entries by position. There must be at least one entry and one axis.
 
-    `values` travel with their keys if that is quicker than fetching them afterwards.
+    `values` move with their keys if that is faster than gathering them afterwards.
     `last_is_sorted` promises that entries which tie on the other axes are already in order.
     """
     bits = [(size - 1).bit_length() for size in sizes]
     if sum(bits) > 64:
         return _sort_by_several_keys(coords, sizes, distinct, compress)
     count = len(coords[0])
-    floor = bits[-1] if last_is_sorted else 0
-    chunks = threads.workers(10 * count)
-    clustered = count >> _BUCKET_BITS >= 32 and len(coords) > 1 and _is_clustered(coords[0])
-    cursors, base, shift = _count_buckets(coords, sizes, bits, floor, chunks, clustered)
+    sorted_bits = bits[-1] if last_is_sorted else 0
+    chunks = threads.workers(SORT_PASS_NS * count)
+    clustered = count >= MIN_CLUSTERED_SORT_SIZE and len(coords) > 1 and _is_clustered(coords[0])
+    cursors, base, shift = _count_buckets(coords, sizes, bits, sorted_bits, chunks, clustered)
     starts = np.empty(cursors.shape[1] + 1, np.int64)
     radix_sort.prefix_sum(starts, cursors)
 
@@ -71,10 +85,10 @@ def sort_entries(
         radix_sort.partition(keys, items, cursors, coords, bits, base, shift, None)
     del cursors
 
-    firsts = np.zeros(threads.task_count(10 * count) + 1, np.int64)
-    sizes_of_tasks = np.empty((2, len(firsts) - 1), np.int64)
-    radix_sort.sort_buckets(keys, as_rows(items), starts, sizes_of_tasks, floor, shift)
-    total = int(sizes_of_tasks[int(distinct)].cumsum(out=firsts[1:])[-1])
+    task_starts = np.zeros(threads.task_count(SORT_PASS_NS * count) + 1, np.int64)
+    task_sizes = np.empty((2, len(task_starts) - 1), np.int64)
+    radix_sort.sort_buckets(keys, as_rows(items), starts, task_sizes, sorted_bits, shift)
+    total = int(task_sizes[int(distinct)].cumsum(out=task_starts[1:])[-1])
 
     runs = None
     if total < count:
@@ -84,7 +98,7 @@ def sort_entries(
     axes = [pages.empty(total, dtype, zeroed=not used) for used in bits[compress:]]
     indptr = new_indptr(sizes[0], total) if compress else None
     outputs: Sequence[Array | None] = [None, *axes] if compress else axes
-    radix_sort.unpack_keys(outputs, indptr, runs, keys, starts, firsts, bits, base, shift)
+    radix_sort.unpack_keys(outputs, indptr, runs, keys, starts, task_starts, bits, base, shift)
     return SortedEntries(axes, indptr, runs, items, values is not None)
 
 
@@ -96,47 +110,51 @@ def compress_rows(rows: Array, row_count: int) -> Array:
 
 def _is_clustered(index: Array) -> bool:
     """Whether neighbouring entries keep to a few rows, as those of a mesh's elements do."""
-    windows = index[: len(index) // 4 * 4].reshape(4, -1)[:, :1024]
-    return int(np.count_nonzero(np.diff(np.sort(windows)))) < windows.size // 6
+    usable = len(index) // CLUSTER_WINDOWS * CLUSTER_WINDOWS
+    windows = index[:usable].reshape(CLUSTER_WINDOWS, -1)[:, :CLUSTER_WINDOW_SIZE]
+    row_changes = int(np.count_nonzero(np.diff(np.sort(windows))))
+    return row_changes < windows.size // MIN_CLUSTER_ENTRIES_PER_ROW
 
 
 def _count_buckets(
     coords: Sequence[Array],
     sizes: Sequence[int],
     bits: list[int],
-    floor: int,
+    sorted_bits: int,
     chunks: int,
     clustered: bool,
 ) -> tuple[Array, int, int]:
     """Choose the digit, (key - base) >> shift, and return (counts by chunk, base, shift)."""
     count, width = len(coords[0]), sum(bits)
-    digit = max(count.bit_length() - _BUCKET_BITS, (8 * chunks - 8).bit_length(), 1)
-    digit = min(digit, _MOST_DIGIT_BITS)
+    digit = max(
+        count.bit_length() - BUCKET_BITS, (BUCKETS_PER_THREAD * (chunks - 1)).bit_length(), 1
+    )
+    digit = min(digit, MAX_DIGIT_BITS)
     if clustered:
         # Few buckets are written at a time, so each row can have its own.
-        digit = max(digit, min(bits[0], (count // (16 * chunks)).bit_length()))
-    elif digit < width - 32 <= min(digit + 2, _MOST_DIGIT_BITS):
-        digit = width - 32  # Worth it for keys of half the size.
+        digit = max(digit, min(bits[0], (count // (MIN_ENTRIES_PER_COUNTER * chunks)).bit_length()))
+    elif digit < width - 32 <= min(digit + MAX_EXTRA_DIGIT_BITS, MAX_DIGIT_BITS):
+        digit = width - 32  # The rest of each key then fits in 32 bits.
 
     base, span = 0, sizes[0] << (width - bits[0])
     while True:
-        shift = max((span - 1).bit_length() - digit, floor)
+        shift = max((span - 1).bit_length() - digit, sorted_bits)
         counts = np.empty((chunks, ((span - 1) >> shift) + 1), np.int64)
         radix_sort.histogram(counts, coords, bits, base, shift)
-        if shift == floor or digit < 4 or clustered:
+        if shift == sorted_bits or digit < MIN_REFINE_DIGIT_BITS or clustered:
             return counts, base, shift
         used = np.flatnonzero(counts.any(axis=0))
         first, buckets = int(used[0]), int(used[-1] - used[0]) + 1
-        if 8 * buckets > 1 << digit:
+        if REFINE_BUCKET_RATIO * buckets > 1 << digit:
             return counts, base, shift
-        # The entries fill a corner of the shape: look at that corner more closely.
+        # The keys span a small part of their range, so repeat the histogram over that part.
         base, span = base + (first << shift), buckets << shift
 
 
 def _sort_by_several_keys(
     coords: Sequence[Array], sizes: Sequence[int], distinct: bool, compress: bool
 ) -> SortedEntries:
-    """Sort by as many axes as fit in one key, from the last axes to the first."""
+    """Sort in LSD order: from the last axes to the first, as many as fit in one key at a time."""
     order, stop = None, len(sizes)
     while stop:
         start = stop - 1
@@ -159,15 +177,15 @@ def _sort_by_several_keys(
 
 
 def distinct_positions(coords: Sequence[Array]) -> tuple[list[Array], Array | None]:
-    """Return each position of sorted entries once, and their `Sorted.runs`."""
+    """Return each position of sorted entries once, and their `SortedEntries.runs`."""
     count = len(coords[0])
-    begins = np.zeros(count + 1, bool)
-    begins[0] = begins[-1] = True
+    starts_run = np.zeros(count + 1, bool)
+    starts_run[0] = starts_run[-1] = True
     for index in coords:
-        begins[1:-1] |= index[1:] != index[:-1]
-    total = int(np.count_nonzero(begins)) - 1
+        starts_run[1:-1] |= index[1:] != index[:-1]
+    total = int(np.count_nonzero(starts_run)) - 1
     if total == count:
         return list(coords), None
     runs = pages.empty(total + 1, index_dtype(count))
-    flatnonzero(runs, begins)
+    flatnonzero(runs, starts_run)
     return [take(index, runs[:-1]) for index in coords], runs

@@ -1,4 +1,4 @@
-"""NumPy's ufuncs on dense values, on every core."""
+"""NumPy's ufuncs on dense values, on all threads."""
 
 from functools import cache
 from typing import Any
@@ -8,10 +8,13 @@ import numpy as np
 from sptensor._arguments.values import is_contiguous
 from sptensor._core.dtypes import dtype_code
 from sptensor._core.runtime import numpy_loops, pages
+from sptensor._tuning.backend import (
+    MIN_COUNT_BY_MASK_SIZE,
+    MIN_PARALLEL_REDUCE_SIZE,
+    MIN_PARALLEL_UFUNC_SIZE,
+    MIN_TWO_PASS_ABS_SIZE,
+)
 from sptensor._typing import Array, DType
-
-_WORTH_THREADS = 1 << 15
-_FEW_TO_SCAN = 1 << 13
 
 
 @cache
@@ -33,14 +36,17 @@ def evaluate(
     runs: Array | None = None,
     out: Array | None = None,
 ) -> Array:
-    """Return ufunc(*inputs), for scalars and arrays of one shape that has an axis.
+    """Return ufunc(*inputs), for scalars and arrays of one shape with at least one axis.
 
-    The second input may be a plain vector to take `picks` from, or with an item for each of the
-    `runs`. `out` is plain, and either is an input or overlaps none.
+    The second input may be a contiguous vector, which is either indexed by `picks` or has an item
+    for each of the `runs`. `out` is contiguous, and either is an input or overlaps no input.
     """
     first = inputs[0] if getattr(inputs[0], "ndim", 0) else inputs[1]
-    if first.size >= _WORTH_THREADS and (ready := _ready(ufunc, first, inputs)) is not None:
-        loop, arrays = ready
+    if (
+        first.size >= MIN_PARALLEL_UFUNC_SIZE
+        and (prepared := _prepare_loop(ufunc, first, inputs)) is not None
+    ):
+        loop, arrays = prepared
         if out is None or out.dtype == loop.dtypes[-1]:
             out = pages.empty(first.shape, loop.dtypes[-1]) if out is None else out
             numpy_loops.apply(loop, out, arrays, picks, runs)
@@ -53,8 +59,10 @@ def evaluate(
 
 
 def reduce_all(ufunc: np.ufunc, values: Array) -> Any:
-    """Return the minimum, maximum or their like of a plain array that is not empty."""
-    if values.size >= 4 * _WORTH_THREADS and (loop := loop_of(ufunc, values.dtype, values.dtype)):
+    """Reduce a contiguous, nonempty array with a ufunc such as np.minimum or np.maximum."""
+    if values.size >= MIN_PARALLEL_REDUCE_SIZE and (
+        loop := loop_of(ufunc, values.dtype, values.dtype)
+    ):
         values = numpy_loops.reduce_blocks(loop, values)
     if values.dtype.isbuiltin == 1:
         return ufunc.reduce(values, None)
@@ -62,9 +70,10 @@ def reduce_all(ufunc: np.ufunc, values: Array) -> Any:
         return ufunc.reduce(values, None)
 
 
-def _ready(
+def _prepare_loop(
     ufunc: np.ufunc, first: Array, inputs: tuple[Any, ...]
 ) -> tuple[numpy_loops.Loop, list[Array]] | None:
+    """Return the inner loop and the inputs cast for it, or None if NumPy must make the call."""
     try:
         with np.errstate(over="raise"):
             arrays = [
@@ -92,16 +101,22 @@ def _cast(array: Array, dtype: DType) -> Array:
 def is_nonzero(values: Array) -> Array:
     """Return a mask whose bytes are 0 or 1, even if those of a bool array are not."""
     bits = values.view(np.uint8) if values.dtype.kind == "b" else values
-    return bits.astype(bool) if bits.size < _WORTH_THREADS else evaluate(np.not_equal, bits, 0)
+    return (
+        bits.astype(bool)
+        if bits.size < MIN_PARALLEL_UFUNC_SIZE
+        else evaluate(np.not_equal, bits, 0)
+    )
 
 
 def count_nonzero(values: Array) -> int:
-    return int(np.count_nonzero(values if values.size < 512 else is_nonzero(values)))
+    return int(
+        np.count_nonzero(values if values.size < MIN_COUNT_BY_MASK_SIZE else is_nonzero(values))
+    )
 
 
 def any_exceeds(values: Array, limit: float) -> bool:
-    """Whether any has a larger magnitude. NaN does not."""
-    if values.size < _FEW_TO_SCAN:
+    """Whether any magnitude is above `limit`. NaN is ignored."""
+    if values.size < MIN_TWO_PASS_ABS_SIZE:
         return float(reduce_all(np.fmax, np.abs(values))) > limit
     return float(reduce_all(np.fmax, values)) > limit or float(reduce_all(np.fmin, values)) < -limit
 

@@ -1,6 +1,6 @@
 """Dense arrays on a GPU: making, moving, copying and casting them.
 
-New arrays go to the current device, and work to CuPy's current stream there.
+New arrays are allocated on the current device, and work is queued on CuPy's current stream there.
 """
 
 import math
@@ -27,7 +27,7 @@ ndarray = cupy.ndarray
 broadcast_to = cupy.broadcast_to
 from_dlpack = cupy.from_dlpack
 
-_MOST_BYTES = 1 << 56  # No GPU has as many, and CuPy's own count of them could overflow.
+_MAX_BYTES = 1 << 56  # More than any GPU has. Beyond it, CuPy's byte count could overflow.
 
 
 def on_its_device(function: Callable[P, R]) -> Callable[P, R]:
@@ -65,7 +65,7 @@ def check_dtype(function: str, dtype: DType) -> None:
 
 
 def scratch(size: int) -> GpuArray:
-    """Return bytes that may be dropped once queued: CuPy reuses them only on the same stream."""
+    """Allocate scratch that may be freed while in use: CuPy reuses it only on the same stream."""
     return cupy.empty(size, np.uint8)
 
 
@@ -74,14 +74,14 @@ def uninitialised(shape: int | Shape, dtype: Any) -> GpuArray:
 
 
 def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> GpuArray:
-    """Return room for a result. Any size that is too large is a MemoryError that names it."""
-    problem = f"{function}: an array of shape {shape} and dtype {dtype} is too large for the GPU"
-    if math.prod(max(size, 1) for size in shape) * dtype.itemsize > _MOST_BYTES:
-        raise MemoryError(problem)
+    """Allocate a result. If it is too large, raise a MemoryError that gives its shape."""
+    too_large = f"{function}: an array of shape {shape} and dtype {dtype} is too large for the GPU"
+    if math.prod(max(size, 1) for size in shape) * dtype.itemsize > _MAX_BYTES:
+        raise MemoryError(too_large)
     try:
         return cupy.zeros(shape, dtype) if zeroed else cupy.empty(shape, dtype)
     except MemoryError as error:
-        raise MemoryError(f"{problem} ({error})") from None
+        raise MemoryError(f"{too_large} ({error})") from None
 
 
 def upload(array: Array) -> GpuArray:
@@ -90,7 +90,7 @@ def upload(array: Array) -> GpuArray:
 
 
 def to_host(array: GpuArray) -> Array:
-    """Return an array in the host's memory: itself, if it is there."""
+    """Return the array in host memory, without a copy if it is already there."""
     if isinstance(array, np.ndarray):
         return array
     with array.device:
@@ -106,19 +106,19 @@ def as_contiguous(array: GpuArray) -> GpuArray:
     return array if array.flags.c_contiguous else copy_array(array)
 
 
-def _bounds(array: GpuArray) -> tuple[int, int]:
-    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+def _byte_bounds(array: GpuArray) -> tuple[int, int]:
+    extents = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
     start = array.data.ptr
-    low = start + sum(reach for reach in reaches if reach < 0)
-    return low, start + sum(reach for reach in reaches if reach > 0) + array.itemsize
+    low = start + sum(extent for extent in extents if extent < 0)
+    return low, start + sum(extent for extent in extents if extent > 0) + array.itemsize
 
 
 def overlaps(array: GpuArray, others: Iterable[GpuArray]) -> bool:
-    """Go by addresses. CuPy's may_share_memory misses two views that came by DLPack."""
+    """Compare address ranges, since CuPy's may_share_memory misses views imported by DLPack."""
     if not array.size:
         return False
-    start, stop = _bounds(array)
-    spans = (_bounds(other) for other in others if isinstance(other, ndarray) and other.size)
+    start, stop = _byte_bounds(array)
+    spans = (_byte_bounds(other) for other in others if isinstance(other, ndarray) and other.size)
     return any(start < high and low < stop for low, high in spans)
 
 
@@ -143,7 +143,7 @@ def round_decimals(array: GpuArray, decimals: int) -> GpuArray:
 
 @on_its_device
 def cast_dense(array: GpuArray, dtype: DType) -> GpuArray:
-    """Return the array with NumPy's conversion to `dtype`: itself, if it has that already."""
+    """Cast the array as NumPy would, without a copy if it already has that dtype."""
     if array.dtype == dtype:
         return array
     check_dtype("astype", dtype)
@@ -165,7 +165,7 @@ def take(array: GpuArray, order: GpuArray) -> GpuArray:
 
 @on_its_device
 def nonzero_rows(array: GpuArray) -> GpuArray:
-    """Return, for each row of a plain array, whether any of it is not zero."""
+    """Return, for each row of a contiguous array, whether it has a nonzero element."""
     mask = uninitialised(len(array), np.bool_)
     if len(mask):
         binding.mark_nonzero(stream(), mask, array)
@@ -173,16 +173,16 @@ def nonzero_rows(array: GpuArray) -> GpuArray:
 
 
 def evaluate(ufunc: np.ufunc, *operands: Any, out: GpuArray = None) -> Any:
-    """Call CuPy's namesake of `ufunc` in the dtypes that NumPy would choose."""
-    namesake = getattr(cupy, ufunc.__name__, None)
-    if namesake is None or ufunc.signature:
+    """Call CuPy's ufunc of the same name, in the dtypes that NumPy would choose."""
+    cupy_ufunc = getattr(cupy, ufunc.__name__, None)
+    if cupy_ufunc is None or ufunc.signature:
         raise no_kernel(ufunc.__name__)
     # The type of a Python number, in place of a dtype, makes it weak in promotion.
     given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in operands]
     dtypes = ufunc.resolve_dtypes((*given, *[None if out is None else out.dtype] * ufunc.nout))
     with next(x for x in operands if isinstance(x, ndarray)).device:
         pairs = zip(operands, dtypes, strict=False)
-        result = namesake(
+        result = cupy_ufunc(
             *(
                 cast_dense(x, to) if isinstance(x, ndarray) else np.array(x, to)[()]
                 for x, to in pairs

@@ -1,4 +1,4 @@
-"""The CUDA side of `protocol.Backend`."""
+"""The CUDA implementation of `protocol.Backend`."""
 
 from sptensor._backend.cuda.arrays import (
     as_contiguous,

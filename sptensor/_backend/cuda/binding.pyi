@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 _Array: TypeAlias = Any
-_Slabs: TypeAlias = tuple[_Array, tuple[int, ...], tuple[int, ...]]
+_Batches: TypeAlias = tuple[_Array, tuple[int, ...], tuple[int, ...]]
 _Allocate: TypeAlias = Callable[[int], _Array]
 
 BUILT_FOR: str
@@ -27,8 +27,8 @@ def fold(
     stream: int,
     op: str,
     start: str,
-    out: _Slabs,
-    values: _Slabs,
+    out: _Batches,
+    values: _Batches,
     runs: _Array,
     order: _Array,
     targets: _Array,
@@ -36,7 +36,7 @@ def fold(
     fill: bytes,
     allocate: _Allocate,
 ) -> None: ...
-def add_atomically(stream: int, out: _Slabs, values: _Slabs, index: _Array) -> None: ...
+def add_atomically(stream: int, out: _Batches, values: _Batches, index: _Array) -> None: ...
 def matvec(
     stream: int,
     out: _Array,

@@ -1,4 +1,4 @@
-"""One call's use of a GPU, and of the arrays that other libraries lend it by DLPack."""
+"""The CUDA implementation of `protocol.Call`, which borrows other libraries' arrays by DLPack."""
 
 from typing import Any, Self
 
@@ -13,25 +13,25 @@ from sptensor._core.storage import Storage, backend_of, gpu_of
 from sptensor._typing import DType
 
 
-def uploaded(function: str, what: object, value: Any, dtype: DType | None) -> GpuArray:
-    """Return the host's values on the current GPU."""
+def _upload_values(function: str, what: object, value: Any, dtype: DType | None) -> GpuArray:
+    """Copy values from the host to the current GPU."""
     on_host = as_values(function, what, value, dtype)
     arrays.check_dtype(function, on_host.dtype)
     return arrays.upload(on_host)
 
 
 class Call:
-    """Makes a GPU current, and orders our stream with the lenders' on the way in and out.
+    """Makes a GPU current, and synchronizes our stream with those of the arrays' owners.
 
-    DLPack makes our stream wait for theirs. The other way matters as much: once we return, they
-    may read what we are still writing, or reuse memory that we are still reading.
+    On entry, DLPack makes our stream wait for theirs. On exit, theirs must wait for ours, or they
+    could read what we are still writing, or reuse memory that we are still reading.
     """
 
     def __init__(self, function: str, gpu: int, backend: Backend) -> None:
         self.function = function
         self._device = arrays.Device(gpu)
         self.backend = backend
-        self._lenders: set[Adapter | None] = set()
+        self._owners: set[Adapter | None] = set()
 
     def __enter__(self) -> Self:
         self._device.__enter__()
@@ -39,29 +39,29 @@ class Call:
 
     def __exit__(self, *error: object) -> None:
         try:
-            if None in self._lenders:
+            if None in self._owners:
                 arrays.synchronize()  # DLPack does not tell us their stream.
             else:
-                for lender in filter(None, self._lenders):
-                    if (theirs := lender.current_stream(self._device.id)) != arrays.stream():
-                        binding.follow(theirs, arrays.stream())
+                for owner in filter(None, self._owners):
+                    if (their_stream := owner.current_stream(self._device.id)) != arrays.stream():
+                        binding.follow(their_stream, arrays.stream())
         finally:
             self._device.__exit__(*error)
 
     def borrow(self, what: object, value: Any) -> Any:
-        """Return an array on this GPU as CuPy's, without a copy, and anything else as it is."""
+        """Return an array on this GPU as CuPy's, without a copy, and other values unchanged."""
         if not isinstance(value, arrays.ndarray):
             if gpu_of(value) is None or isinstance(value, Storage):
                 return value
-            value = self._by_dlpack(what, value)
+            value = self._from_dlpack(what, value)
         if value.size and any(step % value.itemsize for step in (value.data.ptr, *value.strides)):
             raise ValueError(f"{self.function}: {what} is not aligned, so a GPU cannot read it")
         return value
 
-    def _by_dlpack(self, what: object, value: Any) -> GpuArray:
+    def _from_dlpack(self, what: object, value: Any) -> GpuArray:
         if (adapter := adapter_for(value)) is not None:
             value = adapter.for_dlpack(self.function, what, value)
-        self._lenders.add(adapter)
+        self._owners.add(adapter)
         try:
             return arrays.from_dlpack(value)
         except (BufferError, TypeError) as error:
@@ -72,13 +72,13 @@ class Call:
         if isinstance(value, Storage):
             raise TypeError(f"{self.function}: {what} must be a dense array")
         if gpu_of(value) is None:
-            return uploaded(self.function, what, value, dtype)
+            return _upload_values(self.function, what, value, dtype)
         array = self.borrow(what, value)
         supported_dtype(self.function, what, array.dtype)
         return array if dtype is None else arrays.cast_dense(array, dtype)
 
     def writable(self, out: Arg) -> GpuArray:
-        """Return an array to write to. Other libraries' arrays, such as JAX's, never change."""
+        """Return the output array. An unknown library's array may be immutable, as JAX's is."""
         adapter = adapter_for(out.value)
         if not isinstance(out.value, arrays.ndarray) and adapter is None:
             raise TypeError(
@@ -95,7 +95,7 @@ class Call:
 
 
 def as_gpu_values(function: str, what: object, value: Any, dtype: DType | None = None) -> GpuArray:
-    """Return any library's array, which is on a GPU, as CuPy's."""
+    """Return any library's GPU array as a CuPy array."""
     gpu = gpu_of(value)
     assert gpu is not None
     with Call(function, gpu, backend_of(value)) as call:

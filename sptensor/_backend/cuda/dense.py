@@ -1,4 +1,4 @@
-"""Between sparse and dense on a GPU."""
+"""Conversion to and from dense arrays on a GPU."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from sptensor._backend.cuda import arrays, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device
-from sptensor._backend.cuda.segments import as_slabs, reduce_segments
+from sptensor._backend.cuda.segments import as_batches, reduce_segments
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._typing import AnyStorage, DType, Shape
@@ -34,7 +34,7 @@ def overwrite(out: GpuArray, storage: AnyStorage) -> None:
 
 
 def _add_entries(out: GpuArray, storage: AnyStorage, reverse: bool) -> None:
-    """Add the entries to a plain array, which with `reverse` has the axes the other way round."""
+    """Add the entries to a contiguous array, whose axes are reversed if `reverse` is set."""
     entries = to_coordinates(storage)
     coords, sizes, data, start = entries.coords, entries.sparse_shape, entries.data, 0
     if reverse:
@@ -45,8 +45,8 @@ def _add_entries(out: GpuArray, storage: AnyStorage, reverse: bool) -> None:
         index = arrays.empty("toarray", entries.data.shape[:1], np.dtype(np.int32), zeroed=True)
     distinct = storage.known_order == CANONICAL
     runs = sort.Runs(index, None, None) if distinct else sort.group(index, math.prod(sizes))
-    target = as_slabs(out, start, start + len(sizes))
-    reduce_segments("sum", "fresh", target, as_slabs(data, start, start + 1), runs)
+    target = as_batches(out, start, start + len(sizes))
+    reduce_segments("sum", "fresh", target, as_batches(data, start, start + 1), runs)
 
 
 def tail_coords(storage: Coordinates, block: Shape, dtype: DType) -> list[GpuArray]:

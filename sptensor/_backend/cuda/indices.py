@@ -1,6 +1,6 @@
-"""Index vectors on a GPU: their checks, offsets and order.
+"""Index vectors on a GPU: range checks, offsets, order and stream compaction.
 
-The functions that check indices take the host's arrays too.
+The functions that check indices also accept NumPy arrays.
 """
 
 import math
@@ -16,6 +16,7 @@ from sptensor._backend.cuda.arrays import GpuArray, on_its_device, stream, unini
 from sptensor._core.checks import Arg
 from sptensor._core.kernels.indices import CANONICAL, SORTED, UNSORTED
 from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
+from sptensor._tuning.backend import MAX_BUFFER_TO_VIEW_RATIO
 from sptensor._typing import DType
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -34,10 +35,10 @@ def as_integers(function: str, what: object, value: Any, floats: bool = False) -
 def inferred_size(index: GpuArray) -> int:
     if isinstance(index, np.ndarray):
         return indices.inferred_size(index)
-    least, most = extremes(as_kernel_index(index))
-    if least < 0:  # An error follows, and uint64 needs the host to word it.
+    low, high = extremes(as_kernel_index(index))
+    if low < 0:  # An error follows, and only the host has the true value of a huge uint64.
         return indices.inferred_size(arrays.to_host(index))
-    return min(most + 1, LONGEST_AXIS)
+    return min(high + 1, LONGEST_AXIS)
 
 
 def out_of_range(function: str, what: object, index: GpuArray, size: int, bound: str) -> str:
@@ -46,8 +47,8 @@ def out_of_range(function: str, what: object, index: GpuArray, size: int, bound:
 
 def checked_index(index: GpuArray, size: int, dtype: DType, share: bool) -> GpuArray | None:
     vector = as_kernel_index(index)
-    least, most = extremes(vector)
-    if least < 0 or most >= size:
+    low, high = extremes(vector)
+    if low < 0 or high >= size:
         return None
     if vector.dtype != dtype:
         return arrays.cast_dense(vector, dtype)
@@ -56,7 +57,7 @@ def checked_index(index: GpuArray, size: int, dtype: DType, share: bool) -> GpuA
 
 
 def as_kernel_index(index: GpuArray) -> GpuArray:
-    """Return a contiguous int32 or int64 vector. What int64 cannot hold comes out negative."""
+    """Return a contiguous int32 or int64 vector. Values beyond int64 become negative."""
     if isinstance(index, np.ndarray):
         return arrays.upload(indices.as_kernel_index(index))
     dtype = _INT32 if np.can_cast(index.dtype, _INT32) else _INT64
@@ -65,7 +66,7 @@ def as_kernel_index(index: GpuArray) -> GpuArray:
 
 @on_its_device
 def extremes(vector: GpuArray) -> tuple[int, int]:
-    """Return the least and the greatest element, or (0, -1). This waits for the stream."""
+    """Return the minimum and maximum, or (0, -1) if empty. This waits for the stream."""
     return binding.extremes(stream(), vector, arrays.scratch) if len(vector) else (0, -1)
 
 
@@ -81,7 +82,7 @@ def checked_indptr(function: str, what: Arg, given: GpuArray, count: int, share:
 
 
 def compress_rows(rows: GpuArray, row_count: int) -> GpuArray:
-    return count_below(rows, row_count + 1)
+    return lower_bound(rows, row_count + 1)
 
 
 def compress(
@@ -90,7 +91,7 @@ def compress(
     positions = true_positions(mask)
     if len(positions) == len(mask):
         return parts, indptr
-    pointers = None if indptr is None else count_below(positions, indptr)
+    pointers = None if indptr is None else lower_bound(positions, indptr)
     return [arrays.take(part, positions) for part in parts], pointers
 
 
@@ -112,11 +113,11 @@ def arange(count: int) -> GpuArray:
 
 @on_its_device
 def flatten(coords: Sequence[GpuArray], sizes: Sequence[int], dtype: Any = None) -> GpuArray:
-    """Return the C-order offsets of trusted coordinates, as narrow as they can be or `dtype`."""
+    """Return the C-order offsets of trusted coordinates, by default in the narrowest dtype."""
     dtype = coordinate_dtype([math.prod(sizes)]) if dtype is None else dtype
     flat = coords[0]
     if len(coords) == 1 and flat.dtype != dtype:
-        coords, sizes = [flat, flat], [0, 0]  # Zero times itself plus itself is a quick cast.
+        coords, sizes = [flat, flat], [0, 0]  # flat * 0 + flat is a fast cast.
     for index, size in zip(coords[1:], sizes[1:], strict=True):
         flat, major = uninitialised(len(index), dtype), flat
         binding.flatten(stream(), flat, major, index, size)
@@ -139,7 +140,7 @@ def unflatten(flat: GpuArray, sizes: Sequence[int]) -> list[GpuArray]:
 
 
 @on_its_device
-def count_below(keys: GpuArray, needles: GpuArray | int) -> GpuArray:
+def lower_bound(keys: GpuArray, needles: GpuArray | int) -> GpuArray:
     """Return how many sorted keys are below each needle. A number n stands for range(n)."""
     count, given = (needles, None) if isinstance(needles, int) else (len(needles), needles)
     out = arrays.empty("indptr", (count,), index_dtype(len(keys)))
@@ -149,15 +150,15 @@ def count_below(keys: GpuArray, needles: GpuArray | int) -> GpuArray:
 
 @on_its_device
 def expand_indptr(indptr: GpuArray, count: int, dtype: DType) -> GpuArray:
-    """Return the line that each of the `count` entries is in."""
-    lines = uninitialised(count, dtype)
-    binding.search(stream(), lines, indptr[1:], None, 1)
-    return lines
+    """Return the major index of each of the `count` entries."""
+    major = uninitialised(count, dtype)
+    binding.search(stream(), major, indptr[1:], None, 1)
+    return major
 
 
 @on_its_device
-def trend(coords: Sequence[GpuArray]) -> GpuArray:
-    """Return whether each entry is before (-1), at (0) or after (1) the last, and a final 1."""
+def compare_neighbours(coords: Sequence[GpuArray]) -> GpuArray:
+    """Compare each entry with the previous one: -1 if less, 0 if equal, else 1. A 1 is appended."""
     signs = uninitialised(len(coords[0]) + 1, np.int8)
     for axis, index in enumerate(coords):
         binding.compare_neighbours(stream(), signs, index, axis > 0)
@@ -171,14 +172,16 @@ def order_of(coords: Sequence[GpuArray], count: int, indptr: GpuArray = None) ->
         return SORTED
     if indptr is not None:
         coords = [expand_indptr(indptr, count, index_dtype(len(indptr))), *coords]
-    return (UNSORTED, SORTED, CANONICAL)[extremes(trend(coords))[0] + 1]
+    return (UNSORTED, SORTED, CANONICAL)[extremes(compare_neighbours(coords))[0] + 1]
 
 
 @on_its_device
 def true_positions(flags: GpuArray) -> GpuArray:
-    """Return where a plain array of bytes is not zero. This waits for the stream."""
+    """Return where a contiguous array of bytes is not zero. This waits for the stream."""
     positions = uninitialised(flags.size, index_dtype(flags.size))
     if not flags.size:
         return positions
     found = binding.select(stream(), positions, flags.reshape(flags.size), arrays.scratch)
-    return arrays.copy_array(positions[:found]) if 2 * found < flags.size else positions[:found]
+    if MAX_BUFFER_TO_VIEW_RATIO * found < flags.size:
+        return arrays.copy_array(positions[:found])
+    return positions[:found]

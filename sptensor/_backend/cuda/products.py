@@ -1,8 +1,8 @@
-"""CSR times a dense vector or matrix, and the sampled dense product (SDDMM), on a GPU."""
+"""CSR times dense (SpMV and SpMM), and the sampled dense product (SDDMM), on a GPU."""
 
 from sptensor._backend.cuda import arrays, binding
 from sptensor._backend.cuda.arrays import GpuArray
-from sptensor._backend.cuda.segments import as_slabs, reduce_segments
+from sptensor._backend.cuda.segments import as_batches, reduce_segments
 from sptensor._backend.cuda.sort import Runs
 from sptensor._core.storage import Compressed, to_coordinates
 from sptensor._typing import AnyStorage, DType
@@ -12,9 +12,9 @@ def csr_times_dense(out: GpuArray, a: Compressed, b: GpuArray) -> None:
     if out.size == a.major_size:
         binding.matvec(arrays.stream(), out, a.data, a.indices, a.indptr, b, arrays.scratch)
     else:
-        rows = as_slabs(out.reshape(a.major_size, b.shape[1]))
+        rows = as_batches(out.reshape(a.major_size, b.shape[1]))
         reduce_segments(
-            "dot", "fresh", rows, as_slabs(b), Runs(None, a.indptr, a.indices), weights=a.data
+            "dot", "fresh", rows, as_batches(b), Runs(None, a.indptr, a.indices), weights=a.data
         )
 
 
@@ -27,5 +27,5 @@ def sddmm(function: str, pattern: AnyStorage, a: GpuArray, b: GpuArray, dtype: D
 
 
 def _aligned(matrix: GpuArray) -> GpuArray:
-    """Loads of 16 bytes set the order of addition, which must not depend on an address."""
+    """Align to 16 bytes, since vector loads set the order of addition, which must not vary."""
     return arrays.copy_array(matrix) if matrix.data.ptr % 16 else matrix

@@ -28,7 +28,7 @@ def _check_cupy() -> None:
 
 @cache
 def gpu_count() -> int:
-    """Return how many GPUs there are to use, or raise a RuntimeError that says why none."""
+    """Return the number of usable GPUs, or raise a RuntimeError that says why there are none."""
     binding = _binding()
     needed, driver = binding.versions()
     if driver is None:
@@ -46,7 +46,7 @@ def gpu_count() -> int:
 
 
 def require(function: str, gpu: int | None) -> None:
-    """Raise RuntimeError unless this GPU, or for None any, can be used."""
+    """Raise RuntimeError unless this GPU is usable. None stands for any GPU."""
     try:
         count = gpu_count()
         if gpu is not None and gpu >= count:

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sptensor._backend.cpu.scatter_reduce import longest_group, may_overflow
+from sptensor._backend.cpu.scatter_reduce import max_accurate_group_size, may_overflow
 from sptensor._backend.cuda import arrays, binding, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray
 from sptensor._backend.cuda.scatter_index import GpuScatterIndex
-from sptensor._backend.cuda.segments import as_slabs, reduce_segments
+from sptensor._backend.cuda.segments import as_batches, reduce_segments
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.scalars import store
 from sptensor._typing import Shape
 
 
 def _has_atomics(out: GpuArray, values: GpuArray) -> bool:
-    """Half types are left out, since they must round only once."""
+    """Whether atomic addition applies. Half types are excluded, since they must round only once."""
     return out.dtype == values.dtype and out.itemsize >= 4 and kind(out.dtype) != "c"
 
 
@@ -28,13 +28,13 @@ def scatter_add(
     values: GpuArray,
     deterministic: bool,
 ) -> None:
-    """Add `values`, which are apart from `out` and shaped as indexing it would give."""
+    """Add `values`, which do not overlap `out` and are shaped as out[..., *coords, ...] is."""
     sizes = out.shape[axis : axis + len(axes)]
-    target = as_slabs(out, axis, axis + len(axes))
-    source = as_slabs(values, axis, axis + len(entries))
+    target = as_batches(out, axis, axis + len(axes))
+    source = as_batches(values, axis, axis + len(entries))
     runs = axes[0].groups if len(axes) == 1 else None
     if runs is None:
-        coords = [targets.broadcast(entries) for targets in axes]
+        coords = [axis_index.broadcast(entries) for axis_index in axes]
         index = coords[0] if len(axes) == 1 else indices.flatten(coords, sizes)
         if deterministic or not _has_atomics(out, values):
             runs = sort.group(index, math.prod(sizes))
@@ -48,84 +48,92 @@ def scatter_add(
 
 
 def scatter_sum(
-    targets: GpuScatterIndex, values: GpuArray, size: int, deterministic: bool
+    index: GpuScatterIndex, values: GpuArray, size: int, deterministic: bool
 ) -> GpuArray:
     """Return the sum of each group of rows."""
-    targets.check(size)
-    if deterministic or targets.groups or not _has_atomics(values, values):
-        return scatter_reduce("sum", targets, values, size, 0, 0)
-    out = arrays.empty(targets.function, (size, *values.shape[1:]), values.dtype, zeroed=True)
+    index.check(size)
+    if deterministic or index.groups or not _has_atomics(values, values):
+        return scatter_reduce("sum", index, values, size, 0, 0)
+    out = arrays.empty(index.function, (size, *values.shape[1:]), values.dtype, zeroed=True)
     if values.size:
-        scatter_add(out, 0, [targets], values.shape[:1], values, deterministic)
+        scatter_add(out, 0, [index], values.shape[:1], values, deterministic)
     return out
 
 
 def scatter_reduce(
-    op: str, targets: GpuScatterIndex, values: GpuArray, size: int, axis: int, fill: object
+    op: str, index: GpuScatterIndex, values: GpuArray, size: int, axis: int, fill: object
 ) -> GpuArray:
     """Reduce the slices of `values` along `axis`."""
     if op == "mean" and kind(values.dtype) in "biu":
         values = arrays.cast_dense(values, np.dtype(np.float64))
     if op.startswith("arg"):
-        filler = np.array(-1, np.int64)
+        fill_value = np.array(-1, np.int64)
     else:
-        filler = store(targets.function, "argument #6 'fill'", fill, values.dtype)
+        fill_value = store(index.function, "argument #6 'fill'", fill, values.dtype)
     shape = (*values.shape[:axis], size, *values.shape[axis + 1 :])
-    runs, element = targets.runs(size), filler.tobytes()
+    runs, fill_bytes = index.runs(size), fill_value.tobytes()
     # Where every row has a run, the kernel fills the empty ones itself.
     unfilled = runs.targets is not None or len(runs.runs) - 1 < size
-    out = arrays.empty(targets.function, shape, filler.dtype, unfilled and not any(element))
-    if unfilled and any(element):
-        out[...] = arrays.upload(filler)
-    slabs = as_slabs(out, axis, axis + 1), as_slabs(values, axis, axis + 1)
-    reduce_segments(op, "fresh", *slabs, runs, element)
-    if op == "mean" and values.size and longest_group(values.dtype) < math.inf:
-        _redo_as_doubles(out, axis, targets.index, values, runs)
+    out = arrays.empty(index.function, shape, fill_value.dtype, unfilled and not any(fill_bytes))
+    if unfilled and any(fill_bytes):
+        out[...] = arrays.upload(fill_value)
+    batches = as_batches(out, axis, axis + 1), as_batches(values, axis, axis + 1)
+    reduce_segments(op, "fresh", *batches, runs, fill_bytes)
+    if op == "mean" and values.size and max_accurate_group_size(values.dtype) < math.inf:
+        _recompute_in_double(out, axis, index.index, values, runs)
     return out
 
 
-def _by_rows(array: GpuArray, axis: int) -> GpuArray:
+def _axis_first(array: GpuArray, axis: int) -> GpuArray:
     return array.transpose(axis, *range(axis), *range(axis + 1, array.ndim))
 
 
-def _unsafe_groups(means: GpuArray, runs: sort.Runs) -> GpuArray:
+def _needs_double(means: GpuArray, runs: sort.Runs) -> GpuArray:
     """Mark the rows of `means` that overflowed, or had too many values for single precision."""
     if may_overflow(means.dtype):
         parts = arrays.as_contiguous(arrays.cast_dense(means, accumulator(means.dtype)))
         sizes = arrays.evaluate(np.absolute, parts.reshape(len(means), -1).view(np.float32))
-        marks = arrays.nonzero_rows(arrays.evaluate(np.greater, sizes, np.finfo(np.float32).max))
+        mask = arrays.nonzero_rows(arrays.evaluate(np.greater, sizes, np.finfo(np.float32).max))
     else:
-        marks = arrays.empty("scatter_reduce", means.shape[:1], np.dtype(bool), zeroed=True)
+        mask = arrays.empty("scatter_reduce", means.shape[:1], np.dtype(bool), zeroed=True)
     if runs.runs is not None:
         lengths = arrays.evaluate(np.negative, runs.runs[:-1])
-        each = sort.Runs(None, indices.arange(len(lengths) + 1), None)
-        reduce_segments("sum", "update", as_slabs(lengths), as_slabs(runs.runs[1:]), each)
-        long = arrays.evaluate(np.greater, lengths, longest_group(means.dtype))
+        singletons = sort.Runs(None, indices.arange(len(lengths) + 1), None)
+        reduce_segments("sum", "update", as_batches(lengths), as_batches(runs.runs[1:]), singletons)
+        too_long = arrays.evaluate(np.greater, lengths, max_accurate_group_size(means.dtype))
         reduce_segments(
-            "sum", "update", as_slabs(marks), as_slabs(long), each._replace(targets=runs.targets)
+            "sum",
+            "update",
+            as_batches(mask),
+            as_batches(too_long),
+            singletons._replace(targets=runs.targets),
         )
-    return marks
+    return mask
 
 
-def _redo_as_doubles(
+def _recompute_in_double(
     out: GpuArray, axis: int, index: GpuArray, values: GpuArray, runs: sort.Runs
 ) -> None:
-    """Take again, in double precision, the means for which the CPU does so."""
-    marks = _unsafe_groups(_by_rows(out, axis), runs)
-    positions = indices.true_positions(arrays.take(marks, index))
+    """Recompute in double precision the same means that the CPU backend does."""
+    mask = _needs_double(_axis_first(out, axis), runs)
+    positions = indices.true_positions(arrays.take(mask, index))
     if not len(positions):
         return
     single = accumulator(values.dtype)
-    terms = arrays.take(arrays.as_contiguous(_by_rows(values, axis)), positions)
+    terms = arrays.take(arrays.as_contiguous(_axis_first(values, axis)), positions)
     terms = arrays.cast_dense(terms, np.promote_types(single, np.float64))
-    chosen = sort.sort_entries([arrays.take(index, positions)], [len(marks)], distinct=True)
+    chosen = sort.sort_entries([arrays.take(index, positions)], [len(mask)], distinct=True)
     (rows,) = chosen.coords
-    each = sort.Runs(rows, indices.arange(len(rows) + 1), None)
-    groups = sort.Runs(None, each.runs if chosen.runs is None else chosen.runs, chosen.items)
+    singletons = sort.Runs(rows, indices.arange(len(rows) + 1), None)
+    groups = sort.Runs(None, singletons.runs if chosen.runs is None else chosen.runs, chosen.items)
     means = arrays.uninitialised((len(rows), *terms.shape[1:]), terms.dtype)
-    reduce_segments("mean", "fresh", as_slabs(means), as_slabs(terms), groups)
+    reduce_segments("mean", "fresh", as_batches(means), as_batches(terms), groups)
     means = arrays.cast_dense(arrays.cast_dense(means, single), out.dtype)
     source = means.transpose(*range(1, axis + 1), 0, *range(axis + 1, means.ndim))
     reduce_segments(
-        "sum", "merge", as_slabs(out, axis, axis + 1), as_slabs(source, axis, axis + 1), each
+        "sum",
+        "merge",
+        as_batches(out, axis, axis + 1),
+        as_batches(source, axis, axis + 1),
+        singletons,
     )

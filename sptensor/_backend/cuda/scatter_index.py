@@ -10,7 +10,7 @@ from sptensor._core.storage import coordinate_dtype
 
 
 class GpuScatterIndex(ScatterIndex):
-    """`index` is on the GPU, wherever it was `given`."""
+    """A `ScatterIndex` whose `index` is on the GPU. `given` may be on the host."""
 
     __slots__ = ("_extremes",)
 
@@ -18,7 +18,7 @@ class GpuScatterIndex(ScatterIndex):
     _extremes: tuple[int, int]
 
     def extremes(self) -> tuple[int, int]:
-        """Return the least and greatest index. Finding them waits for the GPU, so it is once."""
+        """Return the minimum and maximum, which are cached because finding them synchronizes."""
         if not hasattr(self, "_extremes"):
             self._extremes = indices.extremes(self.index)
         return self._extremes
@@ -56,7 +56,7 @@ class GpuScatterIndex(ScatterIndex):
 def as_scatter_index(
     function: str, what: str, index: Any, any_rank: bool = False
 ) -> GpuScatterIndex:
-    """Take a plan's index, or an array that is CuPy's on the current GPU or is on the host."""
+    """Wrap a host array or a CuPy array on the current GPU, or reuse the index of a plan."""
     if isinstance(index, GpuScatterIndex):
         plan = index.groups, index.size, index.fixed
         return GpuScatterIndex(function, what, index.index, index.index, *plan)

@@ -1,4 +1,4 @@
-"""Folding runs of rows on a GPU, each in its input order."""
+"""Segmented reduction on a GPU. Each run of rows is reduced in input order."""
 
 import math
 from typing import NamedTuple
@@ -10,38 +10,41 @@ from sptensor._backend.cuda.sort import Runs
 from sptensor._typing import Shape
 
 
-class Slabs(NamedTuple):
-    """An array seen as (slab, row, column), with strides in elements."""
+class Batches(NamedTuple):
+    """An array seen as (batch, row, column), with strides in elements."""
 
     array: GpuArray
     shape: Shape
     strides: Shape
 
 
-def as_slabs(array: GpuArray, start: int = 0, stop: int = 1) -> Slabs:
-    """Take the axes from `start` up to `stop` as rows, in a copy if the strides call for one."""
+def as_batches(array: GpuArray, start: int = 0, stop: int = 1) -> Batches:
+    """Take the axes from `start` up to `stop` as rows, copying if the strides require it."""
     parts = slice(start), slice(start, stop), slice(stop, None)
     shape, strides = array.shape, array.strides
     steps = [merged_stride(shape[part], strides[part]) if array.size else 0 for part in parts]
     if None in steps:
-        return as_slabs(arrays.copy_array(array), start, stop)
+        return as_batches(arrays.copy_array(array), start, stop)
     sizes = tuple(math.prod(shape[part]) for part in parts)
-    return Slabs(array, sizes, tuple((step or 0) // array.itemsize for step in steps))
+    return Batches(array, sizes, tuple((step or 0) // array.itemsize for step in steps))
 
 
 def reduce_segments(
     op: str,
     start: str,
-    out: Slabs,
-    values: Slabs,
+    out: Batches,
+    values: Batches,
     runs: Runs,
     fill: bytes = b"",
     weights: GpuArray = None,
 ) -> None:
     """Reduce each run into its row of `out`.
 
-    `start` is "update" to add to that row, "fresh" to overwrite it, with `fill` or zero if the run
-    is empty, or "merge" to do so and leave a run of one with its bits.
+    `start` is one of:
+
+    - "update": add to the row.
+    - "fresh": overwrite the row, with `fill` or zero if the run is empty.
+    - "merge": as "fresh", but a run of one value is copied bit for bit.
     """
     if out.array.size:
         parts = runs.runs, runs.order, runs.targets, weights
@@ -54,5 +57,5 @@ def sum_runs(values: GpuArray, runs: GpuArray, order: GpuArray) -> GpuArray:
     if runs is None:
         return arrays.copy_array(values) if order is None else arrays.take(values, order)
     out = arrays.uninitialised((len(runs) - 1, *values.shape[1:]), values.dtype)
-    reduce_segments("sum", "merge", as_slabs(out), as_slabs(values), Runs(None, runs, order))
+    reduce_segments("sum", "merge", as_batches(out), as_batches(values), Runs(None, runs, order))
     return out

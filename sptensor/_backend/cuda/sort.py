@@ -1,4 +1,4 @@
-"""The stable sort on a GPU, under coalescing, format conversion and grouping."""
+"""The stable radix sort on a GPU, behind coalescing, format conversion and grouping."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,7 @@ from sptensor._backend.cpu.sort import SortedEntries
 from sptensor._backend.cuda import arrays, binding, indices
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device, take, uninitialised
 from sptensor._core.storage import coordinate_dtype, index_dtype
-
-# Up to so many rows for each entry, a run for every row is cheaper than finding those in use.
-_ROWS_PER_ENTRY = 4
+from sptensor._tuning.backend import MAX_ROWS_PER_ENTRY
 
 
 class Runs(NamedTuple):
@@ -25,7 +23,7 @@ class Runs(NamedTuple):
 
 
 def _sort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> tuple[GpuArray, GpuArray]:
-    """Return the sorted offsets of one or more entries, and where each came from."""
+    """Return the sorted offsets of one or more entries, and their original positions."""
     span, order = math.prod(sizes), uninitialised(len(coords[0]), index_dtype(len(coords[0])))
     keys = indices.flatten(coords, sizes, np.promote_types(coordinate_dtype([span]), order.dtype))
     result, bits = uninitialised(len(keys), keys.dtype), max((span - 1).bit_length(), 1)
@@ -33,18 +31,18 @@ def _sort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> tuple[GpuArray, G
     return result, order
 
 
-def _order_by(coords: Sequence[GpuArray], sizes: Sequence[int]) -> GpuArray:
+def _argsort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> GpuArray:
     """Return the order of the entries, sorting first by the last axes if one key is too short."""
     split = next(k for k in range(len(sizes)) if math.prod(sizes[k:]) <= LONGEST_AXIS)
     order = _sort(coords[split:], sizes[split:])[1]
     if not split:
         return order
-    return take(order, _order_by([take(index, order) for index in coords[:split]], sizes[:split]))
+    return take(order, _argsort([take(index, order) for index in coords[:split]], sizes[:split]))
 
 
 def distinct_positions(coords: Sequence[GpuArray]) -> tuple[list[GpuArray], GpuArray]:
     """Return each position of sorted entries once, and their runs or None if all are distinct."""
-    runs = indices.true_positions(indices.trend(coords))
+    runs = indices.true_positions(indices.compare_neighbours(coords))
     if len(runs) > len(coords[0]):
         return list(coords), None
     return [take(index, runs[:-1]) for index in coords], runs
@@ -60,11 +58,11 @@ def sort_entries(
     compress: bool = False,
     last_is_sorted: bool = False,
 ) -> SortedEntries:
-    """A radix sort by CUB. The values never travel with their keys."""
+    """Sort with CUB's radix sort. The values never move with their keys."""
     runs, dtype = None, coordinate_dtype(sizes)
     if last_is_sorted or math.prod(sizes) > LONGEST_AXIS:
         used = len(sizes) - last_is_sorted
-        order = _order_by(coords[:used], sizes[:used])
+        order = _argsort(coords[:used], sizes[:used])
         axes = [take(index, order) for index in coords]
         if distinct:
             axes, runs = distinct_positions(axes)
@@ -75,7 +73,7 @@ def sort_entries(
         axes = indices.unflatten(keys, sizes)
     indptr = None
     if compress:
-        indptr, dtype = indices.count_below(axes.pop(0), sizes[0] + 1), coordinate_dtype(sizes[1:])
+        indptr, dtype = indices.lower_bound(axes.pop(0), sizes[0] + 1), coordinate_dtype(sizes[1:])
     return SortedEntries(
         [arrays.cast_dense(index, dtype) for index in axes], indptr, runs, order, False
     )
@@ -83,11 +81,11 @@ def sort_entries(
 
 @on_its_device
 def group(index: GpuArray, size: int) -> Runs:
-    """Group the positions of a trusted index by the row that they name."""
+    """Group the positions of a trusted index by its values."""
     if not len(index):
         return Runs(index, None, index)
     keys, order = _sort([index], [size])
-    if size <= _ROWS_PER_ENTRY * len(index):
-        return Runs(None, indices.count_below(keys, size + 1), order)
+    if size <= MAX_ROWS_PER_ENTRY * len(index):
+        return Runs(None, indices.lower_bound(keys, size + 1), order)
     (targets,), runs = distinct_positions([keys])
     return Runs(targets, runs, order)

@@ -1,0 +1,18 @@
+"""Thresholds of the primitives on storage: conversion, coalescing, lookup and union."""
+
+# An `indptr` is affordable with up to 16 pointers per entry, or up to 2**24 pointers in any case.
+# Beyond that, its cost would follow the shape and not the stored entries.
+MAX_POINTERS_PER_ENTRY = 16
+ALWAYS_AFFORDABLE_POINTERS = 1 << 24
+
+# A direct-address table beats a sort or a binary search with up to 8 slots per entry. A small
+# table is cheaper than setting up a sort, however few the entries are.
+MAX_TABLE_SLOTS_PER_ENTRY = 8
+ALWAYS_AFFORDABLE_TABLE_SLOTS = 1 << 14
+
+# Coalescing first pays only if each entry is then copied many times, into a large result.
+MAX_UNCOALESCED_COPIES = 8
+MAX_UNCOALESCED_RESULT_SIZE = 1 << 16
+
+# Different patterns nearly always differ in their last indices, so those are compared first.
+PATTERN_PROBE_SIZE = 16
