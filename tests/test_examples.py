@@ -19,8 +19,8 @@ TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
 TEXTS |= {
     f"{owner.__name__}.{name}": getattr(owner, name).__doc__ or ""
     for owner in (st.sparray, st.csr_array, st.coo_array, st.testing)
-    for name in getattr(owner, "__all__", vars(owner))
-    if not name.startswith("_")
+    for name in getattr(owner, "__all__", dir(owner))
+    if not name.startswith("_") and (owner is st.sparray or not hasattr(st.sparray, name))
 }
 
 sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*:UserWarning")

@@ -254,7 +254,7 @@ class Elementwise(Holder):
         >>> csr_array([1 + 2j, 0, 3 - 1j]).conj().toarray()
         array([1.-2.j, 0.+0.j, 3.+1.j])
         """
-        return self.conjugate(copy)
+        return Elementwise.conjugate(self, copy)
 
     def arcsin(self) -> Self:
         """Return the inverse sine of each element, in radians.
