@@ -270,9 +270,10 @@ def ctrl_c():
 )
 def test_ctrl_c_ends_a_long_call_and_leaves_its_operands(call, count):
     assert output_of(f"""
-        from sptensor._ops.products import spgemm, spmm
-        spmm._BYTES_TO_MERGE = spgemm._USES_TO_MERGE = float("inf")
-        spgemm._LONG_PRODUCT = float("inf")
+        from sptensor._ops.products import spgemm
+        from sptensor._tuning import products
+        products._MIN_TOTAL_BYTES_TO_MERGE = spgemm.MIN_USES_TO_MERGE = float("inf")
+        spgemm.LONG_PRODUCT = float("inf")
         n = 4 * 10**6
         csr = st.csr_array((np.ones(n), np.zeros(n, int), [0, n]), (1, 1))
         st.set_num_threads({count})

@@ -1,4 +1,4 @@
-"""CSR times dense (SpMV and SpMM), and the sampled dense product (SDDMM)."""
+"""CSR times dense (SpMV, SpMM and MTTKRP), and the sampled dense product (SDDMM)."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,8 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.runtime.tier import mttkrp, spmm
 from sptensor._core.runtime.tier import sddmm as sddmm_kernels
 from sptensor._core.storage import Compressed, to_coordinates
+from sptensor._tuning.products import LARGE_BROADCAST, ROWS_PER_ENTRY_TO_GATHER
 from sptensor._typing import AnyStorage, Array, DType
-
-# A broadcast operand with fewer elements is copied, and so treated exactly as any other.
-LARGE_BROADCAST = 1 << 18
 
 
 def sddmm(function: str, pattern: AnyStorage, a: Array, b: Array, dtype: DType) -> Array:
@@ -35,26 +33,44 @@ def dot_rows(
     if rows.dtype != columns.dtype:
         rows, columns = rows.astype(np.int64), columns.astype(np.int64)
     out = allocate.empty(function, rows.shape, dtype)
-    if not _is_broadcast(left) and not _is_broadcast(right):
-        sddmm_kernels.sddmm(out, *_used_rows(left, rows, dtype), *_used_rows(right, columns, dtype))
+    is_small = left.size <= LARGE_BROADCAST and right.size <= LARGE_BROADCAST
+    if is_small or not (_is_large_broadcast(left) or _is_large_broadcast(right)):
+        sddmm_kernels.sddmm(
+            out, *_kernel_operand(left, rows, dtype), *_kernel_operand(right, columns, dtype)
+        )
         return out
     # The rows of a broadcast operand are written out for a few entries at a time.
     step = max(LARGE_BROADCAST // left.shape[1], 1)
     for start in range(0, len(out), step):
         part = slice(start, start + step)
-        first, second = _used_rows(left, rows[part], dtype), _used_rows(right, columns[part], dtype)
+        first, second = (
+            _kernel_operand(left, rows[part], dtype),
+            _kernel_operand(right, columns[part], dtype),
+        )
         sddmm_kernels.sddmm(out[part], *first, *second)
     return out
 
 
-def _is_broadcast(matrix: Array) -> bool:
+def _is_large_broadcast(matrix: Array) -> bool:
     return 0 in matrix.strides and matrix.size > LARGE_BROADCAST and not matrix.flags.forc
 
 
-def _used_rows(matrix: Array, index: Array, dtype: DType) -> tuple[Array, Array]:
-    if 4 * len(index) < len(matrix):
-        matrix, index = matrix[index], np.arange(len(index), dtype=index.dtype)
+def _kernel_operand(matrix: Array, index: Array, dtype: DType) -> tuple[Array, Array]:
+    """Return contiguous rows of this dtype, and the index into them."""
+    if ROWS_PER_ENTRY_TO_GATHER * len(index) < len(matrix):
+        matrix, index = gather_used_rows(matrix, (index,), index.dtype)
     return as_contiguous(matrix).astype(dtype, copy=False), index
+
+
+def gather_used_rows(
+    array: Array, indices: tuple[Array, ...], index_dtype: DType
+) -> tuple[Array, Array]:
+    """Return one row of `array` for each entry, and the index that replaces `indices`.
+
+    Where few rows are in use, the cost of converting them then follows the entries.
+    """
+    rows = array[indices]
+    return rows, np.arange(len(rows), dtype=index_dtype)
 
 
 def csr_times_dense(out: Array, a: Compressed, b: Array) -> None:
@@ -64,19 +80,23 @@ def csr_times_dense(out: Array, a: Compressed, b: Array) -> None:
 def sum_rows(
     out: Array, data: Array, indices: Sequence[Array], indptr: Array, matrices: Sequence[Array]
 ) -> None:
-    """out[i] = the sum, over row i's entries, of data[k] times row indices[f][k] of each matrix"""
+    """SpMM for one matrix, and MTTKRP for several.
+
+    out[i] is the sum, over the entries k of row i, of data[k] times the element-wise product of
+    the rows matrices[f][indices[f][k]].
+    """
     pieces = split_long_rows(indptr, len(data))
     if pieces is None:
-        _run_rows(out, data, indices, indptr, matrices)
+        _run_kernel(out, data, indices, indptr, matrices)
         return
     wide = accumulator(out.dtype)
-    partial = np.empty((len(pieces[0]) - 1, *out.shape[1:]), wide)
+    piece_sums = np.empty((len(pieces[0]) - 1, *out.shape[1:]), wide)
     data, *matrices = (array.astype(wide, copy=False) for array in (data, *matrices))
-    _run_rows(partial, data, indices, pieces[0], matrices)
-    out[...] = round_to(sum_runs(partial, pieces[1], None), out.dtype)
+    _run_kernel(piece_sums, data, indices, pieces[0], matrices)
+    out[...] = round_to(sum_runs(piece_sums, pieces[1], None), out.dtype)
 
 
-def _run_rows(
+def _run_kernel(
     out: Array, data: Array, indices: Sequence[Array], indptr: Array, matrices: Sequence[Array]
 ) -> None:
     if len(matrices) == 1:

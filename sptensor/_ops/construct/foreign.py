@@ -1,6 +1,6 @@
 """The sparse arrays of SciPy, PyTorch and pydata/sparse, taken apart for a constructor.
 
-None of those is imported here: whoever holds one of their arrays has done that.
+Those libraries are never imported here: if one of their arrays exists, they already have been.
 """
 
 import sys
@@ -16,7 +16,7 @@ _TORCH_FORMATS = {"torch.sparse_coo": "coo", "torch.sparse_csr": "csr", "torch.s
 
 
 class Parts(NamedTuple):
-    """Nothing here has been validated. `indices` is (coords,) or (indices, indptr)."""
+    """An array's unvalidated parts. `indices` is (coords,) or (indices, indptr)."""
 
     format: str
     data: Any
@@ -37,7 +37,7 @@ def _is_pydata(value: object) -> bool:
 
 
 def is_sparse(value: object) -> bool:
-    """Whether it is another library's sparse array."""
+    """Whether `value` is another library's sparse array."""
     if type(value) is np.ndarray or not hasattr(value, "ndim"):
         return False
     return _is_scipy(value) or _is_torch(value) or _is_pydata(value)
@@ -45,13 +45,13 @@ def is_sparse(value: object) -> bool:
 
 def parts(function: str, what: object, array: Any) -> Parts:
     if _is_scipy(array):
-        return _of_scipy(array)
+        return _scipy_parts(array)
     if not tensors.is_tensor(array):
-        return _of_pydata(function, what, array)
+        return _pydata_parts(function, what, array)
     tensors.check_detached(function, what, array)
     format = torch_format(function, what, array)
     if format == "coo":
-        given = [array._values(), array._indices()]  # The public two refuse duplicates.
+        given = [array._values(), array._indices()]  # The public methods refuse duplicates.
     else:
         given = [array.values(), *compressed_indices(array, format)]
     data, *indices = (tensors.to_array(function, what, part) for part in given)
@@ -73,7 +73,7 @@ def compressed_indices(tensor: Any, format: str) -> tuple[Any, Any]:
     return tensor.row_indices(), tensor.ccol_indices()
 
 
-def _of_scipy(array: Any) -> Parts:
+def _scipy_parts(array: Any) -> Parts:
     if array.format not in ("csr", "csc"):
         # SciPy would lend the values of BSR, and then reorder them when it only reads.
         array = array.tocoo(copy=array.format == "bsr")
@@ -82,8 +82,8 @@ def _of_scipy(array: Any) -> Parts:
     return Parts(array.format, array.data[used], (array.indices[used], array.indptr), array.shape)
 
 
-def _of_pydata(function: str, what: object, array: Any) -> Parts:
-    if not array.ndim:  # It may keep its one element as the fill value.
+def _pydata_parts(function: str, what: object, array: Any) -> Parts:
+    if not array.ndim:  # A 0-D array may keep its one element as the fill value.
         return Parts("coo", array.todense().reshape(1), ((),), ())
     if array.fill_value != 0:
         raise ValueError(
@@ -97,13 +97,13 @@ def _of_pydata(function: str, what: object, array: Any) -> Parts:
 
 
 def is_lazy(value: object) -> bool:
-    """Whether it is a Dask array, which converting would compute."""
+    """Whether `value` is a Dask array, which converting would compute."""
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def overrides_ufuncs(value: object) -> bool:
-    """Whether it wraps arrays, as xarray's and Dask's do, or has opted out of ufuncs."""
-    # The columns and tables of pandas and its like answer for themselves only by going dense.
+    """Whether `value` wraps arrays, as xarray's and Dask's do, or has opted out of ufuncs."""
+    # pandas and other dataframe libraries would handle the ufunc only by densifying our array.
     if hasattr(type(value), "__pandas_priority__") or hasattr(type(value), "__arrow_c_stream__"):
         return False
     override = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)

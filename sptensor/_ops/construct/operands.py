@@ -13,7 +13,7 @@ from sptensor._typing import AnyStorage, Operand
 
 
 def is_operand(value: object) -> bool:
-    """Whether an operator should take `value`, or leave it the chance to answer for itself."""
+    """Whether an operator should take `value`, rather than return NotImplemented."""
     known = isinstance(value, np.ndarray | Coordinates | Compressed) or is_python_value(value)
     dense = known or hasattr(value, "__array__") or is_device_array(value)
     return dense or foreign.is_sparse(value)
@@ -22,7 +22,7 @@ def is_operand(value: object) -> bool:
 def as_operand(function: str, what: object, value: Any, call: Call | None = None) -> Operand:
     """Take a dense array, another library's sparse one, or the storage of one of ours.
 
-    A dense array goes to the device of `call`. Without one, it must be on the CPU.
+    A dense array goes to the device of `call`. With no `call`, the array must be on the CPU.
     """
     if isinstance(value, Coordinates | Compressed):
         return value

@@ -1,4 +1,4 @@
-"""The forms in which a constructor takes its first argument."""
+"""Recognising the form of a constructor's first argument, and building storage from it."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def build(
     copy: bool | None,
     device: object = None,
 ) -> AnyStorage:
-    """Return validated storage in `format`. Our own arrays come as their storage."""
+    """Return validated storage in `format`. An array of ours is given as its storage."""
     if shape is not None:
         shape = as_shape(function, "argument #2 'shape'", shape)
     if dtype is not None:

@@ -27,13 +27,13 @@ def as_generator(function: str, rng: Any) -> "np.random.Generator":
 def distinct_positions(
     function: str, shape: Shape, density: float, rng: "np.random.Generator"
 ) -> tuple[list[Array], int]:
-    """Return the coordinates of that share of the elements, and how many they are."""
+    """Sample a share `density` of the positions without replacement, as (coords, count)."""
     size, dtype = math.prod(shape), coordinate_dtype(shape)
-    above, below = density.as_integer_ratio()
-    count = min(
-        round(density * size) if size <= LONGEST_AXIS else (above * size + below // 2) // below,
-        size,
-    )
+    numerator, denominator = density.as_integer_ratio()
+    if size <= LONGEST_AXIS:
+        count = min(round(density * size), size)
+    else:
+        count = min((numerator * size + denominator // 2) // denominator, size)
     check_fits(function, count, 16 + len(shape) * dtype.itemsize)
     if size <= LONGEST_AXIS:
         offsets = rng.choice(size, count, replace=False)
@@ -41,9 +41,8 @@ def distinct_positions(
     coords = [np.empty(0, dtype) for _ in shape]
     while missing := count - len(coords[0]):
         drawn = [rng.integers(length, size=missing).astype(dtype) for length in shape]
-        coords = runs_of([np.concatenate(pair) for pair in zip(coords, drawn, strict=True)], shape)[
-            0
-        ]
+        pooled = [np.concatenate(pair) for pair in zip(coords, drawn, strict=True)]
+        coords = runs_of(pooled, shape)[0]
     return coords, count
 
 
@@ -51,6 +50,6 @@ def random_values(count: int, dtype: DType, rng: "np.random.Generator") -> Array
     if kind(dtype) in "iu":
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, count, dtype)
     values = rng.random(count)
-    return (values + 1j * rng.random(count) if kind(dtype) == "c" else values).astype(
-        dtype, copy=False
-    )
+    if kind(dtype) == "c":
+        return (values + 1j * rng.random(count)).astype(dtype, copy=False)
+    return values.astype(dtype, copy=False)

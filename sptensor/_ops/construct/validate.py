@@ -1,4 +1,4 @@
-"""Storage from the parts that users give. This is where they are validated, once and fully."""
+"""Building storage from the values and indices that users give, validated once and fully."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def values(function: str, what: object, data: Any, dtype: DType | None, copy: bo
     array = backend.as_values(function, what, data, dtype)
     if array.ndim == 0:
         raise ValueError(f"{function}: {what} must have a value for each entry, but is a scalar")
-    # A view, so that the caller cannot reshape our array object under us.
+    # A view, so that the caller cannot reshape the array object that the storage holds.
     return backend.copy_array(array) if copy else backend.as_contiguous(array).view()
 
 
@@ -34,7 +34,7 @@ def with_values(function: str, storage: Storage, data: Any) -> Storage:
 def split_axes(
     function: str, what: object, coords: Any, backend: Backend, floats: bool
 ) -> tuple[list[Array], int | None]:
-    """Return one integer vector for each axis, and their length if anything tells it."""
+    """Return one integer vector for each axis, and their length if that is known."""
     if not isinstance(coords, tuple | list):
         array = backend.as_integers(function, what, coords, floats)
         if array.ndim != 2:
@@ -95,12 +95,12 @@ def checked_axes(
         )
     dtype = coordinate_dtype(shape[: len(axes)])
     return [
-        _checked(function, what, index, shape, axis, dtype, share, backend)
+        _checked_index(function, what, index, shape, axis, dtype, share, backend)
         for axis, index in enumerate(axes)
     ]
 
 
-def _checked(
+def _checked_index(
     function: str,
     what: object,
     index: Array,
@@ -169,16 +169,18 @@ def compressed(
         shape = (max(len(pointers) - 1, 0), backend.inferred_size(index))
         shape = shape[::-1] if format == "csc" else shape
     check_compressible(function, format, shape)
-    lines = major_size(format, shape)
-    if len(pointers) != lines + 1:
+    major = major_size(format, shape)
+    if len(pointers) != major + 1:
         raise ValueError(
             f"{function}: {indptr} has {len(pointers)} entries, "
-            f"but the shape {shape} needs {lines + 1}"
+            f"but the shape {shape} needs {major + 1}"
         )
     pointers = backend.checked_indptr(function, indptr, pointers, len(array), copy is False)
     axis = 0 if format == "csc" else len(shape) - 1
-    width = coordinate_dtype([shape[axis]])
-    index = _checked(function, indices, index, shape, axis, width, copy is False, backend)
+    index_dtype = coordinate_dtype([shape[axis]])
+    index = _checked_index(
+        function, indices, index, shape, axis, index_dtype, copy is False, backend
+    )
     storage = Compressed(format, array, index, pointers, shape)
     if copy is None and backend.SHARES_WITH_SCIPY and storage.order != CANONICAL:
         # SciPy sorts and merges such values in place, even in calls that only read.

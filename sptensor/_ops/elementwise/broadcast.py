@@ -21,7 +21,8 @@ from sptensor._structure.filters import drop_zeros, filter_entries
 from sptensor._structure.lookup import locate, match, values_at
 from sptensor._typing import AnyStorage, Array, Operand, Shape
 
-ANNIHILATED = {np.multiply, np.logical_and, np.bitwise_and}
+# The ufuncs for which zero is an absorbing element: one zero operand makes the result zero.
+ZERO_ABSORBING = {np.multiply, np.logical_and, np.bitwise_and}
 
 
 def fill_message(function: str, storage: AnyStorage) -> str:
@@ -46,19 +47,19 @@ def _apply(ufunc: np.ufunc, x: Any, y: Any, **options: Any) -> Array:
 def unpaired(ufunc: np.ufunc, a: Coordinates, b: Coordinates) -> tuple[Coordinates, Coordinates]:
     """Return the nonzero elements of ufunc(a, 0) and ufunc(0, b), for canonical scalar entries."""
     x, y = a.data.dtype.type(0), b.data.dtype.type(0)
-    if ufunc in ANNIHILATED:  # Only a product with infinity or NaN is left.
-        a, b = (filter_entries(own, _spoil_zero(ufunc, own.data)) for own in (a, b))
+    if ufunc in ZERO_ABSORBING:  # Only a product with infinity or NaN is left.
+        a, b = (filter_entries(own, _nonzero_times_zero(ufunc, own.data)) for own in (a, b))
     left, right = _apply(ufunc, a.data, y), _apply(ufunc, x, b.data)
     return drop_zeros(a.with_data(left)), drop_zeros(b.with_data(right))
 
 
-def _spoil_zero(ufunc: np.ufunc, values: Array) -> Array:
+def _nonzero_times_zero(ufunc: np.ufunc, values: Array) -> Array:
     if ufunc is np.multiply and kind(values.dtype) in "fc":
         return ~evaluate(np.isfinite, values)
     return np.zeros(len(values), bool)
 
 
-def copies(storage: AnyStorage, shape: Shape) -> int:
+def broadcast_size(storage: AnyStorage, shape: Shape) -> int:
     """Return how many values there would be after broadcasting to `shape`."""
     return storage.data.size * math.prod(shape) // max(math.prod(storage.shape), 1)
 
@@ -71,12 +72,12 @@ def combine(
     alone: tuple[Coordinates, Coordinates],
     shape: Shape,
 ) -> Coordinates:
-    """Return the nonzero elements of ufunc(a, b). Only what is nonzero `alone` is broadcast."""
+    """Return the nonzero elements of ufunc(a, b). Only `alone`, from `unpaired`, is broadcast."""
     result = _at_overlaps(function, ufunc, a, b, shape)
     for entries in alone:
         if len(entries.data):
-            spread = scalar_entries(broadcast_to(function, entries, shape))
-            result = union.overlay(spread, coalesce(result))
+            expanded = scalar_entries(broadcast_to(function, entries, shape))
+            result = union.overlay(expanded, coalesce(result))
     return drop_zeros(result)
 
 
@@ -86,7 +87,7 @@ def _at_overlaps(
     """Return ufunc(first, second) where both have an entry."""
     swapped = second.shape == shape
     a, b = (second, first) if swapped else (first, second)
-    if a.shape != shape:  # A stored zero would be paired with a whole line, to no effect.
+    if a.shape != shape:  # A stored zero would be paired along a whole axis, to no effect.
         a, b = drop_zeros(a), drop_zeros(b)
     if not len(a.data) or not len(b.data) or 0 in shape:
         dtype = ufunc(first.data[:0], second.data[:0]).dtype
@@ -96,17 +97,17 @@ def _at_overlaps(
         paired = partners >= 0
         a, partners = filter_entries(a, paired), partners[paired]
     else:
-        a, partners = _paired(function, a, b, shape)
+        a, partners = _pair_entries(function, a, b, shape)
     # A complex product rounds differently with its operands exchanged.
-    if swapped and (ufunc not in ANNIHILATED or kind(a.data.dtype) == "c"):
+    if swapped and (ufunc not in ZERO_ABSORBING or kind(a.data.dtype) == "c"):
         return a.with_data(_apply(ufunc, take(b.data, partners), a.data))
     return a.with_data(_apply(ufunc, a.data, b.data, picks=partners))
 
 
-def _paired(
+def _pair_entries(
     function: str, a: Coordinates, b: Coordinates, shape: Shape
 ) -> tuple[Coordinates, Array]:
-    """Return `a` with an entry for each of its partners in `b`, and those."""
+    """Return `a` with each entry repeated for every partner in `b`, and the partners' numbers."""
     left, right = (
         {axis: x.coords[axis] for axis in range(-len(x.shape), 0) if x.shape[axis] != 1}
         for x in (a, b)
@@ -130,32 +131,40 @@ def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     operands = condition, x, y
     shape = common_shape(function, *(getattr(value, "shape", ()) for value in operands))
     sparse = [isinstance(value, Coordinates | Compressed) for value in operands]
-    vanishes = [s or (not np.ndim(v) and v == 0) for s, v in zip(sparse, operands, strict=True)]
-    if not vanishes[2] or not (vanishes[1] or sparse[0]):
+    is_zero_filled = [
+        s or (not np.ndim(v) and v == 0) for s, v in zip(sparse, operands, strict=True)
+    ]
+    if not is_zero_filled[2] or not (is_zero_filled[1] or sparse[0]):
         if shape and not any(isinstance(value, np.ndarray) for value in operands):
             raise TypeError(fill_message(function, operands[sparse.index(True)]))
         check_fits(function, math.prod(shape), 1)
         return np.where(*(to_dense(v) if s else v for s, v in zip(sparse, operands, strict=True)))
 
-    # The result is zero outside the patterns of these.
-    sources = [_marks(y)] if sparse[2] else []
+    # The result is zero outside the patterns of the sources.
+    sources = [_nonzero_pattern(y)] if sparse[2] else []
     if sparse[0] and sparse[1] and x.shape != shape:
         both = common_shape(function, condition.shape, x.shape)
-        sources.append(_at_overlaps(function, np.logical_and, _marks(condition), _marks(x), both))
-    elif sparse[1] or not vanishes[1]:
-        sources.append(_marks(x if sparse[1] else condition))
+        sources.append(
+            _at_overlaps(
+                function, np.logical_and, _nonzero_pattern(condition), _nonzero_pattern(x), both
+            )
+        )
+    elif sparse[1] or not is_zero_filled[1]:
+        sources.append(_nonzero_pattern(x if sparse[1] else condition))
     pattern = to_coordinates(empty.empty_storage(function, "coo", shape, np.dtype(bool)))
     for marks in sources:
         pattern = union.overlay(pattern, scalar_entries(broadcast_to(function, marks, shape)))
-    return drop_zeros(pattern.with_data(np.where(*(_sample(v, pattern) for v in operands))))
+    return drop_zeros(
+        pattern.with_data(np.where(*(_values_at_pattern(v, pattern) for v in operands)))
+    )
 
 
-def _marks(storage: AnyStorage) -> Coordinates:
+def _nonzero_pattern(storage: AnyStorage) -> Coordinates:
     entries = drop_zeros(scalar_entries(storage))
     return entries.with_data(np.ones(len(entries.data), bool))
 
 
-def _sample(operand: Any, pattern: Coordinates) -> Any:
+def _values_at_pattern(operand: Any, pattern: Coordinates) -> Any:
     count = len(pattern.data)
     if isinstance(operand, Coordinates | Compressed):
         return values_at(scalar_entries(operand), _positions_in(operand, pattern), count)

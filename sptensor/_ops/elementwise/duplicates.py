@@ -16,15 +16,17 @@ def for_scaling(storage: AnyStorage, ufunc: np.ufunc, factors: Any, dtype: DType
     """Merge duplicates, unless scaling them one by one comes to the same within rounding."""
     if storage.known_order == CANONICAL:
         return storage
-    own = storage.data.dtype
+    input_dtype = storage.data.dtype
     if ufunc is not np.multiply and ufunc is not np.divide:
         return coalesce(storage)
-    if kind(own) not in "fc":
-        return storage if own == dtype else coalesce(storage)  # Products wrap as their sum does.
-    gain = _gain(ufunc, factors)
+    if kind(input_dtype) not in "fc":
+        return (
+            storage if input_dtype == dtype else coalesce(storage)
+        )  # Products wrap as their sum does.
+    gain = _max_gain(ufunc, factors)
     if not gain <= _largest(dtype):
         return coalesce(storage)
-    return _within(storage, min(_largest(own), _largest(dtype) / max(gain, 1)))
+    return _merge_if_exceeding(storage, min(_largest(input_dtype), _largest(dtype) / max(gain, 1)))
 
 
 def for_adding(storage: AnyStorage) -> AnyStorage:
@@ -34,7 +36,7 @@ def for_adding(storage: AnyStorage) -> AnyStorage:
         return storage
     # Less than this is lost in rounding when it is added to the largest number.
     negligible = _largest(accumulator(dtype)) * 2.0**-54
-    return _within(storage, min(negligible, _largest(dtype)))
+    return _merge_if_exceeding(storage, min(negligible, _largest(dtype)))
 
 
 @cache
@@ -47,25 +49,25 @@ def _part_dtype(dtype: DType) -> DType:
     return np.dtype(f"f{dtype.itemsize // 2}") if kind(dtype) == "c" else dtype
 
 
-def _gain(ufunc: np.ufunc, factors: Any) -> float:
-    """Return the most by which a value can grow. It is NaN or inf unless all are ordinary."""
+def _max_gain(ufunc: np.ufunc, factors: Any) -> float:
+    """Return the largest factor by which a value can grow, or NaN or inf if there is no bound."""
     if not isinstance(factors, np.ndarray):
         number = complex(factors)
-        least = most = math.hypot(number.real, number.imag)
+        smallest = greatest = math.hypot(number.real, number.imag)
     elif not factors.size:
         return 1
     else:
         with np.errstate(all="ignore"):
             sizes = np.abs(factors if kind(factors.dtype) in "fc" else factors.astype(np.float32))
-            most = float(sizes.max())
-            least = float(sizes.min()) if ufunc is np.divide else most
-    if ufunc is np.multiply or not math.isfinite(most):
-        return most
-    return 1 / least if least else math.inf
+            greatest = float(sizes.max())
+            smallest = float(sizes.min()) if ufunc is np.divide else greatest
+    if ufunc is np.multiply or not math.isfinite(greatest):
+        return greatest
+    return 1 / smallest if smallest else math.inf
 
 
-def _within(storage: AnyStorage, bound: float) -> AnyStorage:
-    """Merge duplicates if a sum of them might pass `bound`."""
+def _merge_if_exceeding(storage: AnyStorage, bound: float) -> AnyStorage:
+    """Merge duplicates if their sum might exceed `bound`."""
     data = storage.data
     if not data.size or storage.known_order == CANONICAL:
         return storage

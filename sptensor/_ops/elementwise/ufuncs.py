@@ -19,22 +19,22 @@ from sptensor._core.dtypes import kind, supported_dtype
 from sptensor._core.runtime.threads import uninterrupted
 from sptensor._core.storage import Compressed, Coordinates, require_cpu, to_coordinates
 from sptensor._ops.elementwise import broadcast, duplicates
-from sptensor._ops.elementwise.broadcast import ANNIHILATED
+from sptensor._ops.elementwise.broadcast import ZERO_ABSORBING
 from sptensor._structure import convert, union
 from sptensor._structure.broadcast import broadcast_to, common_shape, dense_rows
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
+from sptensor._tuning.operations import MAX_BROADCAST_GROWTH, SMALL_BROADCAST_COPIES
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 _LINEAR = {np.negative, np.positive, np.conjugate}
 # With these SciPy gives a compressed array, and stores every element if it must.
 _COMPARING: set[np.ufunc] = {np.maximum, np.minimum, np.equal, np.not_equal}
 _COMPARING |= {np.less, np.less_equal, np.greater, np.greater_equal}
-_FEW_COPIES = 1 << 14
 
 
-def _would_fill(
+def _fill_error(
     function: str, ufunc: np.ufunc, storage: AnyStorage, sparse_first: bool = True
 ) -> Exception:
     as_in_scipy = ufunc in (np.add, np.subtract) or (ufunc is np.power and sparse_first)
@@ -64,7 +64,7 @@ def unary(function: str, ufunc: np.ufunc, storage: AnyStorage) -> list[AnyStorag
     """Return each output of the ufunc."""
     zeros = _on_zeros(ufunc, storage.data.dtype)
     if any(zeros) if ufunc.nout == 1 else any(map(any, zeros)):
-        raise _would_fill(function, ufunc, storage)
+        raise _fill_error(function, ufunc, storage)
     if ufunc not in _LINEAR or zeros.dtype != storage.data.dtype:
         storage = coalesce(storage)
     values = storage.backend.evaluate(ufunc, storage.data)
@@ -93,7 +93,7 @@ def complex_part(storage: AnyStorage, imaginary: bool) -> AnyStorage:
 
 
 def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStorage:
-    """Multiply or divide the values where they are, unless they are read-only."""
+    """Multiply or divide the values in place, unless they are read-only."""
     storage = duplicates.for_scaling(storage, ufunc, scalar, storage.data.dtype)
     if not storage.backend.is_writable(storage.data):
         storage = storage.with_data(storage.backend.copy_array(storage.data))
@@ -114,14 +114,14 @@ def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
     return _with_sparse(function, ufunc, x, y)
 
 
-def _format_after(storage: AnyStorage, shape: Shape, entries: int) -> str:
-    """SciPy's choice, unless that would lose a dense tail or cost more than the entries."""
+def _result_format(storage: AnyStorage, shape: Shape, entries: int) -> str:
+    """Return SciPy's format, unless that would lose a dense tail or cost more than the entries."""
     if not 0 < len(shape) <= 2 or storage.data.ndim > 1:
         return "coo"
     by_columns = storage.format == "csc"
-    lines = shape[by_columns] if len(shape) == 2 else 1
+    major = shape[by_columns] if len(shape) == 2 else 1
     own = storage.major_size if isinstance(storage, Compressed) else 0
-    if lines > own and not convert.affords_pointers(lines, entries):
+    if major > own and not convert.affords_pointers(major, entries):
         return "coo"
     return "csc" if by_columns else "csr"
 
@@ -148,14 +148,14 @@ def _with_scalar(
     keeps_pattern = ufunc is np.power and sparse_first and scalar != 0
     fills = zero != 0 and not keeps_pattern
     if fills and ufunc not in _COMPARING:
-        raise _would_fill(function, ufunc, storage, sparse_first)
+        raise _fill_error(function, ufunc, storage, sparse_first)
     format = storage.format
     if ufunc in _COMPARING and not (fills and zero.dtype.kind != "b"):
-        format = _format_after(storage, storage.shape, len(storage.data))
+        format = _result_format(storage, storage.shape, len(storage.data))
     if fills:
         require_cpu(function, storage)
         dense = to_dense(storage, function=function)
-        return _filled(function, np.asarray(ufunc(*(dense, scalar)[::side])), format)
+        return _store_filled_result(function, np.asarray(ufunc(*(dense, scalar)[::side])), format)
     storage = coalesce(convert.convert(function, storage, format))
     result = _with_values(
         function, storage, backend.evaluate(ufunc, *(storage.data, scalar)[::side])
@@ -163,7 +163,7 @@ def _with_scalar(
     return result if keeps_pattern else drop_zeros(result)
 
 
-def _filled(function: str, dense: Array, format: str) -> AnyStorage:
+def _store_filled_result(function: str, dense: Array, format: str) -> AnyStorage:
     warn(
         f"{function}: the result is not zero where nothing is stored, so it has an entry for each "
         "such element; the opposite test would not",
@@ -177,12 +177,12 @@ def _with_dense(
 ) -> Operand:
     shape, side = common_shape(function, storage.shape, dense.shape), 1 if sparse_first else -1
     dtype = _on_zeros(ufunc, *(storage.data.dtype, dense.dtype)[::side]).dtype
-    if ufunc in ANNIHILATED or (ufunc is np.divide and sparse_first):
+    if ufunc in ZERO_ABSORBING or (ufunc is np.divide and sparse_first):
         if dense.size == 1 and shape == storage.shape:
-            format = _format_after(storage, shape, len(storage.data))
+            format = _result_format(storage, shape, len(storage.data))
             storage = coalesce(convert.convert(function, storage, format))
             return storage.with_data(evaluate(ufunc, storage.data, dense.reshape(())))
-        return _scaled(function, ufunc, storage, dense, shape, dtype)
+        return _scale_by_dense(function, ufunc, storage, dense, shape, dtype)
     if ufunc is np.add and shape == storage.shape and dtype == storage.data.dtype:
         return dense_plus_sparse(function, dense, duplicates.for_adding(storage))
     own = to_dense(storage, function=function)
@@ -192,14 +192,14 @@ def _with_dense(
     apply = evaluate if dense.shape == own.shape else lambda f, *both, out: f(*both, out=out)
     if ufunc is not np.divide:
         return apply(ufunc, *(own, dense)[::side], out=out)
-    with np.errstate(all="ignore"):  # Division by an unstored zero is not the user's to avoid.
+    with np.errstate(all="ignore"):  # The user cannot avoid dividing by unstored zeros.
         return apply(ufunc, dense, own, out=out)
 
 
-def _scaled(
+def _scale_by_dense(
     function: str, ufunc: np.ufunc, storage: AnyStorage, dense: Array, shape: Shape, dtype: DType
 ) -> AnyStorage:
-    """ufunc(storage, dense) at the stored positions."""
+    """Return ufunc(storage, dense) at the stored positions."""
     dense = unbroadcast(dense)
     if dense.size > len(storage.data) or shape != storage.shape:
         # Cheaper than looking through `dense` for infinities, or than copying duplicates.
@@ -211,18 +211,19 @@ def _scaled(
     if not data.size:
         return entries.with_data(np.empty(data.shape, dtype))
     padded = dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape)
-    by_lines = padded.shape[:: -1 if storage.format == "csc" else 1] if len(shape) == 2 else ()
-    if isinstance(storage, Compressed) and (storage.shape, by_lines) == (
-        shape,
-        (storage.major_size, 1),
+    major_first = padded.shape[:: -1 if storage.format == "csc" else 1] if len(shape) == 2 else ()
+    if (
+        isinstance(storage, Compressed)
+        and storage.shape == shape
+        and major_first == (storage.major_size, 1)
     ):
         factors = as_contiguous(padded.reshape(-1))
         return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
-    rows, picks = dense_rows(padded, entries.coords, len(data))
+    rows, row_index = dense_rows(padded, entries.coords, len(data))
     if data.ndim == 1:
-        return entries.with_data(evaluate(ufunc, data, rows, picks=picks))
+        return entries.with_data(evaluate(ufunc, data, rows, picks=row_index))
     return entries.with_data(
-        as_contiguous(ufunc(data, rows if len(rows) == 1 else take(rows, picks)))
+        as_contiguous(ufunc(data, rows if len(rows) == 1 else take(rows, row_index)))
     )
 
 
@@ -231,24 +232,27 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
     if ufunc is np.subtract and a.data.dtype.kind == b.data.dtype.kind == "b":
         ufunc = np.not_equal  # SciPy's answer, where NumPy has none.
     zero = _on_zeros(ufunc, a.data.dtype, b.data.dtype)
-    format = _format_after(a, shape, len(a.data) + len(b.data))
+    format = _result_format(a, shape, len(a.data) + len(b.data))
     if zero[0] != 0:
         if ufunc is not np.divide and ufunc not in _COMPARING:
-            raise _would_fill(function, ufunc, a)
+            raise _fill_error(function, ufunc, a)
         x, y = to_dense(a, function=function), to_dense(b, function=function)
         wide = ufunc is np.divide and (x.dtype.kind in "biu" or x.dtype == np.float32)
         with np.errstate(all="ignore"):
             dense = np.asarray(ufunc(x.astype(np.float64) if wide else x, y))
-        return dense if ufunc is np.divide else _filled(function, dense, format)
+        return dense if ufunc is np.divide else _store_filled_result(function, dense, format)
     if a.shape != b.shape:
         a, b = coalesce(a), coalesce(b)
         stored = a.data.size + b.data.size
-        copied = broadcast.copies(a, shape) + broadcast.copies(b, shape)
-        if ufunc in ANNIHILATED or copied > 4 * stored + _FEW_COPIES:
+        copied = broadcast.broadcast_size(a, shape) + broadcast.broadcast_size(b, shape)
+        if (
+            ufunc in ZERO_ABSORBING
+            or copied > MAX_BROADCAST_GROWTH * stored + SMALL_BROADCAST_COPIES
+        ):
             both = scalar_entries(a), scalar_entries(b)
             alone = broadcast.unpaired(ufunc, *both)
-            needed = sum(broadcast.copies(entries, shape) for entries in alone)
-            if ufunc in ANNIHILATED or copied > 4 * (stored + needed):
+            needed = sum(broadcast.broadcast_size(entries, shape) for entries in alone)
+            if ufunc in ZERO_ABSORBING or copied > MAX_BROADCAST_GROWTH * (stored + needed):
                 supported_dtype(function, "the result", zero.dtype)
                 result = broadcast.combine(function, ufunc, *both, alone, shape)
                 return convert.convert(function, result, format)

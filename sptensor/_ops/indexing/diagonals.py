@@ -1,4 +1,4 @@
-"""Diagonals and triangles."""
+"""Reading diagonals, traces and triangles, and building a banded matrix."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -36,9 +36,8 @@ def diagonal_length(rows: int, columns: int, k: int) -> int:
 
 def diagonal_positions(length: int, k: int, dtype: DType) -> tuple[Array, Array]:
     row, column = (max(-k, 0), max(k, 0)) if length else (0, 0)
-    return np.arange(row, row + length, dtype=dtype), np.arange(
-        column, column + length, dtype=dtype
-    )
+    rows = np.arange(row, row + length, dtype=dtype)
+    return rows, np.arange(column, column + length, dtype=dtype)
 
 
 def diagonal_entries(storage: AnyStorage, k: int, first: int, second: int) -> Coordinates:
@@ -108,8 +107,8 @@ def banded(
 ) -> AnyStorage:
     """Return a matrix with each band's values, or one value, along its diagonal, but no zeros."""
     if format == "csc":
-        flipped = banded(function, [(-k, x) for k, x in bands], shape[::-1], dtype, "csr")
-        return convert.transpose(flipped, (1, 0))
+        transposed = banded(function, [(-k, x) for k, x in bands], shape[::-1], dtype, "csr")
+        return convert.transpose(transposed, (1, 0))
     rows, columns = shape
     measured = [(k, diagonal_length(rows, columns, k), x) for k, x in bands]
     parts = [

@@ -25,6 +25,7 @@ from sptensor._structure.lookup import (
     take_lines,
     values_at,
 )
+from sptensor._tuning.operations import MAX_SELECTION_GROWTH, SMALL_SELECTION_ENTRIES
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 _DATA = -1
@@ -32,9 +33,10 @@ _ALL = slice(None)
 
 
 class _Entries:
-    """Entries on their way through a subscript, as columns under the number of their axis.
+    """The entries that remain while a subscript is applied, as one column for each axis.
 
-    Picks leave the number of the pick in the column of their first axis.
+    The values are in column `_DATA`. A set of fancy indices replaces the column of its first axis
+    by the number of the point that selected each entry.
     """
 
     def __init__(self, function: str, columns: dict[int, Array], indptr: Array | None) -> None:
@@ -44,7 +46,7 @@ class _Entries:
         arrays, self.indptr = compress(list(self.columns.values()), mask, self.indptr)
         self.columns = dict(zip(self.columns, arrays, strict=True))
 
-    def within(self, spans: dict[int, range], dtype: DType) -> None:
+    def apply_spans(self, spans: dict[int, range], dtype: DType) -> None:
         """Keep the entries that lie in the spans, and number them from the spans' starts."""
         mask = pages.empty(len(self.columns[_DATA]), np.dtype(bool))
         for number, (axis, span) in enumerate(spans.items()):
@@ -55,45 +57,48 @@ class _Entries:
 
     def renumber(self, axis: int, span: range, dtype: DType) -> None:
         if span.start or span.step != 1:
-            places = pages.empty(len(self.columns[axis]), dtype)
-            ranges.positions_in_range(places, self.columns[axis], span)
-            self.columns[axis] = places
+            positions = pages.empty(len(self.columns[axis]), dtype)
+            ranges.positions_in_range(positions, self.columns[axis], span)
+            self.columns[axis] = positions
 
-    def pick(self, picks: FancyIndices, shape: Shape, most: float) -> None:
-        """Keep each entry once for each pick that names it."""
-        own = [self.columns.pop(axis) for axis in picks.axes]
-        count, wanted = len(own[0]), len(picks.indices[0])
-        sizes, numbers = tuple(shape[axis] for axis in picks.axes), picks.axes[0]
+    def apply_fancy(self, fancy: FancyIndices, shape: Shape, max_entries: float) -> None:
+        """Keep each entry once for each point of the fancy indices that selects it."""
+        own = [self.columns.pop(axis) for axis in fancy.axes]
+        count, wanted = len(own[0]), len(fancy.indices[0])
+        sizes, numbers = tuple(shape[axis] for axis in fancy.axes), fancy.axes[0]
         if not count:
             self.columns[numbers] = own[0]
             return
         if affords_table(math.prod(sizes), count + wanted):
-            flat = flat_index(picks.indices, sizes, wanted)
-            picked = np.zeros(math.prod(sizes), bool)
-            picked[flat] = True
+            flat = flat_index(fancy.indices, sizes, wanted)
+            selected = np.zeros(math.prod(sizes), bool)
+            selected[flat] = True
             self.columns[numbers] = flat_index(own, sizes, count)
-            self.keep(take(picked, self.columns[numbers]))
-            if np.count_nonzero(picked) == wanted:
-                table = np.empty(len(picked), index_dtype(wanted))
+            self.keep(take(selected, self.columns[numbers]))
+            if np.count_nonzero(selected) == wanted:
+                table = np.empty(len(selected), index_dtype(wanted))
                 table[flat] = np.arange(wanted, dtype=table.dtype)
                 self.columns[numbers] = take(table, self.columns[numbers])
                 return
             runs, partners = match(
-                self.function, [self.columns.pop(numbers)], [flat], picked.shape, most
+                self.function, [self.columns.pop(numbers)], [flat], selected.shape, max_entries
             )
         else:
-            runs, partners = match(self.function, own, picks.indices, sizes, most)
+            runs, partners = match(self.function, own, fancy.indices, sizes, max_entries)
         sources = run_of_each(runs)
         self.columns = {axis: take(column, sources) for axis, column in self.columns.items()}
         self.columns[numbers] = partners
         self.indptr = None if self.indptr is None else take(runs, self.indptr)
 
-    def placed(self, subscript: Subscript, sparse_ndim: int, order: int | None) -> Coordinates:
+    def to_result(self, subscript: Subscript, sparse_ndim: int, order: int | None) -> Coordinates:
         shape, data = subscript.shape, self.columns[_DATA]
-        found = {place: self.columns.get(axis) for axis, place in subscript.places.items()}
-        for picks in subscript.picks:
-            coords = unflatten(self.columns[picks.axes[0]], [shape[k] for k in picks.places])
-            found.update(zip(picks.places, coords, strict=True))
+        found = {
+            result_axis: self.columns.get(axis)
+            for axis, result_axis in subscript.result_axes.items()
+        }
+        for fancy in subscript.fancy_indices:
+            coords = unflatten(self.columns[fancy.axes[0]], [shape[k] for k in fancy.result_axes])
+            found.update(zip(fancy.result_axes, coords, strict=True))
         dtype = coordinate_dtype(shape[:sparse_ndim])
         coords = [
             np.zeros(len(data), dtype) if index is None else index.astype(dtype, copy=False)
@@ -103,22 +108,22 @@ class _Entries:
 
 
 def try_block(storage: AnyStorage, key: object) -> Compressed | None:
-    """Do what `select` does for a block of consecutive lines, which loops ask for most."""
+    """The fast path of `select` for consecutive CSR rows or CSC columns, as loops ask for."""
     rows, columns = key if type(key) is tuple and len(key) == 2 else (key, _ALL)
     if type(rows) is not slice or type(columns) is not slice:
         return None
     if not isinstance(storage, Compressed) or len(storage.shape) != 2:
         return None
-    lines, span = range(storage.shape[0])[rows], range(storage.shape[1])[columns]
-    shape = len(lines), len(span)
+    major_index, span = range(storage.shape[0])[rows], range(storage.shape[1])[columns]
+    shape = len(major_index), len(span)
     if storage.format == "csc":
-        lines, span = span, lines
-    if lines.step != 1 or not lines or not span:
+        major_index, span = span, major_index
+    if major_index.step != 1 or not major_index or not span:
         return None
-    data, indices, indptr = _lines_of("", storage, storage.data, lines)
+    data, indices, indptr = _take_major("", storage, storage.data, major_index)
     entries, dtype = _Entries("", {_DATA: data, 0: indices}, indptr), coordinate_dtype([len(span)])
     if span != range(storage.minor_size):
-        entries.within({0: span}, dtype)
+        entries.apply_spans({0: span}, dtype)
     assert entries.indptr is not None
     data, indices = (
         copy_array(x) if x is data or x is indices else x for x in entries.columns.values()
@@ -136,9 +141,11 @@ def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:
         return _select(function, coalesce(storage), subscript)
 
 
-def _most(storage: AnyStorage) -> float:
-    """Return how many entries repeated picks may make before duplicates are worth merging."""
-    return math.inf if storage.known_order == CANONICAL else 8 * storage.data.size + (1 << 16)
+def _max_entries(storage: AnyStorage) -> float:
+    """Return how many entries repeated indices may select before duplicates are worth merging."""
+    if storage.known_order == CANONICAL:
+        return math.inf
+    return MAX_SELECTION_GROWTH * storage.data.size + SMALL_SELECTION_ENTRIES
 
 
 def _format_for(storage: AnyStorage, subscript: Subscript) -> str:
@@ -147,7 +154,7 @@ def _format_for(storage: AnyStorage, subscript: Subscript) -> str:
     if isinstance(storage, Coordinates) or len(shape) != len(storage.shape):
         return "coo"
     major = int(storage.format == "csc")
-    moved = len(shape) == 2 and subscript.places.get(1 - major) == major
+    moved = len(shape) == 2 and subscript.result_axes.get(1 - major) == major
     return "coo" if moved and not affords_pointers(shape[major], 0) else storage.format
 
 
@@ -158,11 +165,15 @@ def _select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand
     if isinstance(storage, Coordinates):
         result: AnyStorage = from_coordinates(function, storage, subscript)
     elif len(storage.shape) == 2 and subscript.points() is not None:
-        values = values_at(storage, subscript.picks[0].indices, math.prod(shape)).reshape(shape)
+        values = values_at(storage, subscript.fancy_indices[0].indices, math.prod(shape)).reshape(
+            shape
+        )
         return values if len(shape) == 1 else convert.convert(function, from_dense(values), format)
     else:
-        result = from_lines(function, storage, subscript, storage.data)
-        points = subscript.arrays != 1 and not subscript.places and len(storage.shape) == 2
+        result = from_compressed(function, storage, subscript, storage.data)
+        points = (
+            subscript.array_count != 1 and not subscript.result_axes and len(storage.shape) == 2
+        )
         if points and len(shape) == 1:
             return to_dense(result, function=function)
     if not shape:
@@ -176,12 +187,14 @@ def as_slice(span: range) -> slice:
     return slice(span.start, span.stop if span.stop >= 0 else None, span.step)
 
 
-def _partial(spans: dict[int, range], axes: Sequence[int], shape: Shape) -> dict[int, range]:
+def _narrowing_spans(
+    spans: dict[int, range], axes: Sequence[int], shape: Shape
+) -> dict[int, range]:
     return {k: spans[k] for k in axes if k in spans and spans[k] != range(shape[k])}
 
 
 def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) -> Coordinates:
-    """Return a selection that is not empty. It may share the values."""
+    """Return a non-empty selection from COO storage, perhaps sharing its values."""
     points = subscript.points()
     if (
         points
@@ -192,18 +205,20 @@ def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) 
         located = locate(storage, points, len(points[0]))
         hits = true_positions(located >= 0)
         entries = _Entries(function, {_DATA: take(storage.data, located[hits]), 0: hits}, None)
-        return entries.placed(subscript, len(subscript.shape), CANONICAL)
-    deepest = max([picks.axes[-1] + 1 for picks in subscript.picks], default=0)
+        return entries.to_result(subscript, len(subscript.shape), CANONICAL)
+    deepest = max([fancy.axes[-1] + 1 for fancy in subscript.fancy_indices], default=0)
     storage, shape = sparsify_tail(storage, deepest), storage.shape
     sparse = len(storage.coords)
-    spans = _partial(subscript.spans, range(sparse), shape)
+    spans = _narrowing_spans(subscript.spans, range(sparse), shape)
     tail = [subscript.spans[axis] for axis in range(sparse, len(shape))]
-    places = [place for axis, place in subscript.places.items() if axis >= sparse]
-    sparse_ndim = min(places, default=len(subscript.shape))
+    result_axes = [
+        result_axis for axis, result_axis in subscript.result_axes.items() if axis >= sparse
+    ]
+    sparse_ndim = min(result_axes, default=len(subscript.shape))
     dtype = coordinate_dtype(subscript.shape[:sparse_ndim])
-    ascends = not subscript.picks and all(span.step > 0 for span in spans.values())
+    ascends = not subscript.fancy_indices and all(span.step > 0 for span in spans.values())
 
-    # In sorted entries, spans of the leading axes are found without looking at the rest.
+    # In sorted entries, spans of the leading axes are found by binary search.
     start, stop, found = 0, len(storage.data), {}
     for axis, index in enumerate(storage.coords):
         if axis not in spans or storage.order == UNSORTED:
@@ -220,79 +235,84 @@ def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) 
     columns = {axis: index[start:stop] for axis, index in enumerate(storage.coords)}
     entries = _Entries(function, {_DATA: storage.data[start:stop], **columns}, None)
     if spans:
-        entries.within(spans, dtype)
+        entries.apply_spans(spans, dtype)
     for axis, span in found.items():
         entries.renumber(axis, span, dtype)
     if tail:
         cuts = map(as_slice, tail)
         entries.columns[_DATA] = np.ascontiguousarray(entries.columns[_DATA][:, *cuts])
-    for picks in subscript.picks:
-        entries.pick(picks, shape, _most(storage))
+    for fancy in subscript.fancy_indices:
+        entries.apply_fancy(fancy, shape, _max_entries(storage))
     for axis, column in columns.items():
         # A view would keep all of the array's indices alive.
         if entries.columns.get(axis) is column and len(column) < len(storage.data):
             entries.columns[axis] = copy_array(column)
     order = CANONICAL if ascends and storage.known_order == CANONICAL else None
-    return entries.placed(subscript, sparse_ndim, order)
+    return entries.to_result(subscript, sparse_ndim, order)
 
 
-def from_lines(
+def from_compressed(
     function: str, storage: Compressed, subscript: Subscript, data: Array | None
 ) -> AnyStorage:
-    """Return a selection that is not empty, and has no picks of both axes. It may share `data`.
+    """Return a non-empty selection from CSR or CSC storage, perhaps sharing `data`.
 
-    With no `data`, its values are the numbers of the entries.
+    No set of fancy indices may address both axes. If `data` is None, the result's values are the
+    numbers of the selected entries.
     """
     shape, spans = storage.shape, subscript.spans
     major, minor = (1, 0) if storage.format == "csc" else (len(shape) - 2, len(shape) - 1)
-    picked = {picks.axes[0]: picks for picks in subscript.picks}
-    lines = picked[major].indices[0] if major in picked else spans.get(major, range(1))
-    values, indices, indptr = _lines_of(function, storage, data, lines)
+    selected = {fancy.axes[0]: fancy for fancy in subscript.fancy_indices}
+    major_index = selected[major].indices[0] if major in selected else spans.get(major, range(1))
+    values, indices, indptr = _take_major(function, storage, data, major_index)
     entries = _Entries(function, {_DATA: values, minor: indices}, indptr)
-    length = len(picked[minor].indices[0] if minor in picked else spans[minor])
+    length = len(selected[minor].indices[0] if minor in selected else spans[minor])
     dtype = coordinate_dtype([length])
-    if minor in picked:
-        entries.pick(picked[minor], shape, _most(storage))
+    if minor in selected:
+        entries.apply_fancy(selected[minor], shape, _max_entries(storage))
     elif length != shape[minor] or spans[minor].step < 0:
-        entries.within({minor: spans[minor]}, dtype)
+        entries.apply_spans({minor: spans[minor]}, dtype)
     if entries.columns[minor] is indices and indices.base is not None:
         entries.columns[minor] = (
             storage.indices if indptr is storage.indptr else copy_array(indices)
         )
     assert entries.indptr is not None
 
-    ascends = minor not in picked and spans[minor].step > 0
+    ascends = minor not in selected and spans[minor].step > 0
     order = CANONICAL if ascends and storage.known_order == CANONICAL else None
-    places = [
-        picked[k].places if k in picked else (subscript.places.get(k),) for k in range(len(shape))
+    result_axes = [
+        selected[k].result_axes if k in selected else (subscript.result_axes.get(k),)
+        for k in range(len(shape))
     ]
-    if len(subscript.shape) == len(shape) and places == [(0,), (1,)][: len(shape)]:
+    if len(subscript.shape) == len(shape) and result_axes == [(0,), (1,)][: len(shape)]:
         parts = entries.columns[_DATA], entries.columns[minor].astype(dtype, copy=False)
         indptr = entries.indptr.astype(index_dtype(len(parts[0])), copy=False)
         return Compressed(storage.format, *parts, indptr, subscript.shape, order)
-    if major in picked or major in subscript.places:
+    if major in selected or major in subscript.result_axes:
         entries.columns[major] = run_of_each(entries.indptr)
-    return entries.placed(subscript, len(subscript.shape), order if len(lines) == 1 else None)
+    return entries.to_result(
+        subscript, len(subscript.shape), order if len(major_index) == 1 else None
+    )
 
 
-def _lines_of(
-    function: str, storage: Compressed, data: Array | None, lines: Array | range
+def _take_major(
+    function: str, storage: Compressed, data: Array | None, major_index: Array | range
 ) -> tuple[Array, Array, Array]:
-    """Return the values, indices and pointers of some lines: views, if they are consecutive."""
+    """Return the values, indices and pointers of CSR rows or CSC columns: views if consecutive."""
     indptr = storage.indptr
-    if isinstance(lines, range):
-        if lines.step == 1 or len(lines) == 1:
-            if len(lines) < len(indptr) - 1:
-                indptr = indptr[lines[0] : lines[-1] + 2]
+    if isinstance(major_index, range):
+        if major_index.step == 1 or len(major_index) == 1:
+            if len(major_index) < len(indptr) - 1:
+                indptr = indptr[major_index[0] : major_index[-1] + 2]
             start, stop = int(indptr[0]), int(indptr[-1])
             values = np.arange(start, stop) if data is None else data[start:stop]
             pointers = indptr if indptr is storage.indptr else indptr - start
             return values, storage.indices[start:stop], pointers
-        lines = np.arange(lines.start, lines.stop, lines.step)
+        major_index = np.arange(major_index.start, major_index.stop, major_index.step)
     arrays = [storage.indices] if data is None else [storage.indices, data]
-    taken, pointers = take_lines(function, arrays, indptr, lines, _most(storage))
+    taken, pointers = take_lines(function, arrays, indptr, major_index, _max_entries(storage))
     if data is None:
         taken.append(
-            np.repeat(indptr[lines] - pointers[:-1], np.diff(pointers)) + np.arange(len(taken[0]))
+            np.repeat(indptr[major_index] - pointers[:-1], np.diff(pointers))
+            + np.arange(len(taken[0]))
         )
     return taken[1], taken[0], pointers

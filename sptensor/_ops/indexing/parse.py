@@ -1,4 +1,4 @@
-"""Subscripts as users give them."""
+"""Parsing and checking a subscript, by NumPy's rules for basic and fancy indexing."""
 
 import operator
 import reprlib
@@ -18,7 +18,7 @@ from sptensor._structure.filters import drop_zeros
 from sptensor._typing import Array, Shape
 
 
-def _position(function: str, index: int, axis: int, size: int) -> int:
+def _checked_integer(function: str, index: int, axis: int, size: int) -> int:
     if not -size <= index < size:
         raise IndexError(f"{function}: the index is {index}, but axis {axis} has size {size}")
     return index % size
@@ -28,34 +28,40 @@ def as_position(function: str, keys: tuple[Any, ...], shape: Shape) -> tuple[int
     """Return the position, counting from 0, if there is an integer for each axis."""
     if len(keys) != len(shape) or not all(map(is_integer, keys)):
         return None
-    return tuple([_position(function, int(k), axis, shape[axis]) for axis, k in enumerate(keys)])
+    return tuple(
+        [_checked_integer(function, int(k), axis, shape[axis]) for axis, k in enumerate(keys)]
+    )
 
 
 class FancyIndices(NamedTuple):
-    """Index arrays that vary together: pick k is at (indices[0][k], indices[1][k], ...).
+    """Index arrays that vary together: point k is at (indices[0][k], indices[1][k], ...).
 
-    They address the array's `axes`, and in C order fill the result's axes `places`.
+    They address the array's `axes`, and in C order fill the `result_axes`.
     """
 
     axes: tuple[int, ...]
     indices: list[Array]
-    places: tuple[int, ...]
+    result_axes: tuple[int, ...]
 
 
 class Subscript(NamedTuple):
-    """What a key selects. Each of the array's axes has a span, or is in one set of picks."""
+    """What a key selects. Each axis of the array has a span, or is in one set of fancy indices."""
 
     shape: Shape
     spans: dict[int, range]
     # The result's axis for each span that has one. Axes that nothing fills have size 1 or 0.
-    places: dict[int, int]
-    picks: list[FancyIndices]
+    result_axes: dict[int, int]
+    fancy_indices: list[FancyIndices]
     # How many axes the key addressed with arrays.
-    arrays: int
+    array_count: int
 
     def points(self) -> list[Array] | None:
-        """Return each axis's index for each selected element, if one set of picks is all."""
-        return self.picks[0].indices if len(self.picks) == 1 and not self.spans else None
+        """Return the selected coordinates, if one set of fancy indices addresses every axis."""
+        return (
+            self.fancy_indices[0].indices
+            if len(self.fancy_indices) == 1 and not self.spans
+            else None
+        )
 
 
 def _as_item(function: str, item: Any) -> Any:
@@ -85,15 +91,15 @@ def _as_item(function: str, item: Any) -> Any:
     )
 
 
-def _axes_taken(item: Any) -> int:
+def _axes_indexed(item: Any) -> int:
     if item is None or item is ...:
         return 0
     is_index = type(item) in (int, slice) or (type(item) is np.ndarray and item.dtype.kind != "b")
     return 1 if is_index else len(item.shape)
 
 
-def _checked(function: str, index: Array, axis: int, size: int) -> Array:
-    """Return a copy of an index as kernels take it, counting from 0, in its own shape."""
+def _checked_array(function: str, index: Array, axis: int, size: int) -> Array:
+    """Return a bounds-checked copy of an index array, with negative indices wrapped."""
     if (flat := checked_copy(index, size)) is not None:
         return flat.reshape(index.shape)
     index = index.copy()
@@ -115,12 +121,12 @@ def _true_positions(function: str, mask: Any, axis: int, shape: Shape) -> Sequen
         raise IndexError(
             f"{function}: the mask has shape {mask.shape}, but the axes from {axis} have {sizes}"
         )
-    marks = from_dense(mask) if type(mask) is np.ndarray else drop_zeros(scalar_entries(mask))
-    return marks.coords
+    entries = from_dense(mask) if type(mask) is np.ndarray else drop_zeros(scalar_entries(mask))
+    return entries.coords
 
 
 def _try_points(function: str, key: Any, shape: Shape) -> Subscript | None:
-    """Read the commonest key of arrays, a vector of integers for each axis, without the rest."""
+    """The fast path for the commonest fancy key: a vector of integers for each axis."""
     if type(key) is not tuple or len(key) != len(shape) or not key:
         return None
     for index in key:
@@ -128,27 +134,27 @@ def _try_points(function: str, key: Any, shape: Shape) -> Subscript | None:
             return None
     if key[0].ndim != 1 or len(key[0]) < 2:
         return None
-    indices = [_checked(function, index, axis, shape[axis]) for axis, index in enumerate(key)]
+    indices = [_checked_array(function, index, axis, shape[axis]) for axis, index in enumerate(key)]
     return Subscript(
         key[0].shape, {}, {}, [FancyIndices(tuple(range(len(key))), indices, (0,))], len(key)
     )
 
 
 def as_subscript(function: str, key: Any, shape: Shape) -> Subscript:
-    """Read a key by NumPy's rules. Our own arrays come in it as their storage."""
+    """Parse a key by NumPy's rules. A sparse mask of ours is given as its storage."""
     if (points := _try_points(function, key, shape)) is not None:
         return points
     items = [_as_item(function, item) for item in (key if isinstance(key, tuple) else (key,))]
-    skipped = len(shape) - sum(map(_axes_taken, items))
+    skipped = len(shape) - sum(map(_axes_indexed, items))
     ellipses = sum([item is ... for item in items])
     if skipped < 0 or ellipses > 1:
         got = f"{len(shape) - skipped} indices" if skipped < 0 else "more than one ellipsis"
         raise IndexError(f"{function}: got {got}, but the shape {shape} takes one for each axis")
 
     sizes: list[int] = []
-    spans, places = {}, {}
+    spans, result_axes = {}, {}
     arrays: dict[int, Array] = {}
-    flags: list[Shape] = []
+    scalar_masks: list[Shape] = []
     advanced: list[int] = []
     block = axis = 0
     for number, item in enumerate(items if ellipses else [*items, ...]):
@@ -157,43 +163,46 @@ def as_subscript(function: str, key: Any, shape: Shape) -> Subscript:
         elif item is ... or type(item) is slice:
             for _ in range(skipped if item is ... else 1):
                 spans[axis] = range(shape[axis]) if item is ... else range(shape[axis])[item]
-                places[axis] = len(sizes)
+                result_axes[axis] = len(sizes)
                 sizes.append(len(spans[axis]))
                 axis += 1
         else:
             block = block if advanced else len(sizes)
             advanced.append(number)
             if type(item) is int:
-                at = _position(function, item, axis, shape[axis])
+                at = _checked_integer(function, item, axis, shape[axis])
                 spans[axis] = range(at, at + 1)
             elif type(item) is np.ndarray and item.dtype.kind != "b":
-                arrays[axis] = _checked(function, item, axis, shape[axis])
+                arrays[axis] = _checked_array(function, item, axis, shape[axis])
             elif item.shape:
                 arrays.update(enumerate(_true_positions(function, item, axis, shape), axis))
             else:
-                flags.append((int(item if type(item) is np.ndarray else item.data.any()),))
-            axis += _axes_taken(item)
-    if not arrays and not flags:
-        return Subscript(tuple(sizes), spans, places, [], 0)
+                scalar_masks.append((int(item if type(item) is np.ndarray else item.data.any()),))
+            axis += _axes_indexed(item)
+    if not arrays and not scalar_masks:
+        return Subscript(tuple(sizes), spans, result_axes, [], 0)
 
     try:
-        common = common_shape(function, *flags, *(index.shape for index in arrays.values()))
+        common = common_shape(function, *scalar_masks, *(index.shape for index in arrays.values()))
     except ValueError as error:
         raise IndexError(*error.args) from None
     if advanced[-1] - advanced[0] >= len(advanced):
         block = 0
-    places = {axis: place + len(common) * (place >= block) for axis, place in places.items()}
+    result_axes = {
+        axis: result_axis + len(common) * (result_axis >= block)
+        for axis, result_axis in result_axes.items()
+    }
     sizes[block:block] = common
-    picks = _independent(arrays, common, block, spans)
-    return Subscript(tuple(sizes), spans, places, picks, len(arrays))
+    fancy_indices = _independent_sets(arrays, common, block, spans)
+    return Subscript(tuple(sizes), spans, result_axes, fancy_indices, len(arrays))
 
 
-def _independent(
+def _independent_sets(
     arrays: dict[int, Array], common: Shape, block: int, spans: dict[int, range]
 ) -> list[FancyIndices]:
-    """Split index arrays into sets that vary apart, as np.ix_'s do, and so need no product.
+    """Split index arrays into sets that vary independently, as np.ix_'s do.
 
-    Those of one element become spans.
+    The sets need not be broadcast against each other. An array of one element becomes a span.
     """
     sets: list[tuple[set[int], list[int]]] = []
     for axis, index in arrays.items():
@@ -206,11 +215,13 @@ def _independent(
             sets.remove(other)
             varying, axes = varying | other[0], other[1] + axes
         sets.append((varying, sorted(axes)))
-    picks = []
+    fancy_indices = []
     for varying, axes in sets:
         indices = [arrays[axis] for axis in axes]
         if any(index.shape != indices[0].shape for index in indices):
             indices = list(np.broadcast_arrays(*indices))
-        places = tuple(block + k for k in sorted(varying))
-        picks.append(FancyIndices(tuple(axes), [index.ravel() for index in indices], places))
-    return picks
+        result_axes = tuple(block + k for k in sorted(varying))
+        fancy_indices.append(
+            FancyIndices(tuple(axes), [index.ravel() for index in indices], result_axes)
+        )
+    return fancy_indices

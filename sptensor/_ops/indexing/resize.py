@@ -13,13 +13,12 @@ from sptensor._ops.indexing.parse import as_subscript
 from sptensor._ops.shape.reshape import reshape
 from sptensor._structure import convert, empty
 from sptensor._structure.convert import sparsify_tail
+from sptensor._tuning.operations import MAX_PADDED_VALUES, MAX_PADDING_GROWTH
 from sptensor._typing import AnyStorage, Shape
-
-_MAX_PADDING = 1 << 24
 
 
 def resize(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
-    """Drop the entries outside `shape`. With another rank, go by offsets, as SciPy does."""
+    """Drop the entries outside `shape`. If the rank changes, keep flat offsets, as SciPy does."""
     if storage.format != "coo":
         formats.check_compressible(function, storage.format, shape)
     if 0 in shape or 0 in storage.shape:
@@ -35,18 +34,18 @@ def resize(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
     data, order = storage.data, storage.known_order
     if isinstance(storage, Compressed):
         indptr = storage.indptr
-        if (lines := formats.major_size(storage.format, shape)) > storage.major_size:
-            indptr = allocate.empty(function, (lines + 1,), indptr.dtype)
-            indptr[: storage.major_size], indptr[storage.major_size :] = (
-                storage.indptr[:-1],
-                len(data),
-            )
+        if (major := formats.major_size(storage.format, shape)) > storage.major_size:
+            indptr = allocate.empty(function, (major + 1,), indptr.dtype)
+            indptr[: storage.major_size] = storage.indptr[:-1]
+            indptr[storage.major_size :] = len(data)
         dtype = coordinate_dtype([shape[0 if storage.format == "csc" else -1]])
         indices = storage.indices.astype(dtype, copy=False)
         return Compressed(storage.format, data, indices, indptr, shape, order)
     sparse = len(storage.coords)
     # A dense axis that would be nearly all padding becomes sparse.
-    while len(data) * math.prod(shape[sparse:]) > max(16 * data.size, _MAX_PADDING):
+    while len(data) * math.prod(shape[sparse:]) > max(
+        MAX_PADDING_GROWTH * data.size, MAX_PADDED_VALUES
+    ):
         sparse += 1
         storage = sparsify_tail(storage, sparse)
         data, order = storage.data, storage.known_order

@@ -15,8 +15,8 @@ Position = tuple[int, ...]
 def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
     """Return the entries at `position`, and where a new one would keep the order."""
     if isinstance(storage, Compressed):
-        line, minor = _line_and_minor(storage, position)
-        start, stop = storage.indptr[line : line + 2].tolist()
+        major, minor = _major_and_minor(storage, position)
+        start, stop = storage.indptr[major : major + 2].tolist()
         searches = [(storage.indices, minor)]
     else:
         start, stop = 0, len(storage.data)
@@ -32,7 +32,7 @@ def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
     return np.arange(start, stop), stop
 
 
-def _line_and_minor(storage: Compressed, position: Position) -> Position:
+def _major_and_minor(storage: Compressed, position: Position) -> Position:
     if len(position) == 1:
         return 0, position[0]
     return position[::-1] if storage.format == "csc" else position
@@ -54,8 +54,8 @@ def read(storage: AnyStorage, position: Position) -> Array:
 
 
 def write(storage: AnyStorage, position: Position, value: Array) -> AnyStorage:
-    """Return storage in which the element is `value`: the same object, if it had the entry."""
-    entries, place = _find(storage, position)
+    """Return storage in which the element is `value`: the same object, if the entry exists."""
+    entries, insert_at = _find(storage, position)
     if len(entries):
         if not storage.data.flags.writeable:
             storage = storage.with_data(storage.data.copy())
@@ -68,20 +68,20 @@ def write(storage: AnyStorage, position: Position, value: Array) -> AnyStorage:
 
     entry = np.zeros((1, *storage.data.shape[1:]), value.dtype)
     entry[(0, *position[len(storage.sparse_shape) :])] = value
-    data = _inserted(storage.data, place, entry)
+    data = _inserted(storage.data, insert_at, entry)
     order = CANONICAL if storage.order == CANONICAL else None
     if isinstance(storage, Coordinates):
         coords = [
-            _inserted(index, place, np.array([at], index.dtype))
+            _inserted(index, insert_at, np.array([at], index.dtype))
             for index, at in zip(storage.coords, position, strict=False)
         ]
         return Coordinates(data, coords, storage.shape, order)
-    line, minor = _line_and_minor(storage, position)
-    indices = _inserted(storage.indices, place, np.array([minor], storage.indices.dtype))
+    major, minor = _major_and_minor(storage, position)
+    indices = _inserted(storage.indices, insert_at, np.array([minor], storage.indices.dtype))
     indptr = storage.indptr.astype(index_dtype(len(data)))
-    indptr[line + 1 :] += 1
+    indptr[major + 1 :] += 1
     return Compressed(storage.format, data, indices, indptr, storage.shape, order)
 
 
-def _inserted(array: Array, place: int, entry: Array) -> Array:
-    return np.concatenate([array[:place], entry, array[place:]])
+def _inserted(array: Array, insert_at: int, entry: Array) -> Array:
+    return np.concatenate([array[:insert_at], entry, array[insert_at:]])

@@ -50,9 +50,9 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
         require_cpu(function, given)
     else:
         given = as_values(function, what, value)
-    own = given.dtype if isinstance(given, np.ndarray) else given.data.dtype
-    if kind(own) == "c" and kind(dtype) != "c":
-        raise TypeError(f"{function}: {what} has dtype {own}, whose numbers {dtype} cannot hold")
+    source = given.dtype if isinstance(given, np.ndarray) else given.data.dtype
+    if kind(source) == "c" and kind(dtype) != "c":
+        raise TypeError(f"{function}: {what} has dtype {source}, whose numbers {dtype} cannot hold")
     if not isinstance(given, np.ndarray):
         return cast_storage(given, dtype)
     if not given.ndim:
@@ -67,38 +67,38 @@ def assign_diagonal(
     shape, dtype = storage.shape, coordinate_dtype(storage.shape)
     vector = value if len(shape) == 2 and isinstance(value, np.ndarray) and value.ndim < 2 else None
     if isinstance(storage, Compressed) or (storage.data.ndim > 1 and len(storage.data)):
-        # The diagonal is no longer than the pointers, or than a dense tail.
+        # Listing the diagonal's positions is cheap: the pointers or a dense tail are as long.
         points = diagonal_positions(length, k, dtype)
         if isinstance(storage, Compressed) and vector is not None:
-            return _at_points(function, storage, list(points), np.full(length, vector))
+            return _assign_points(function, storage, list(points), np.full(length, vector))
         return assign(function, storage, as_subscript(function, (..., *points), shape), value)
     if vector is not None and not np.count_nonzero(unbroadcast(vector)):
-        return _off_diagonal(storage, k, length) if len(storage.data) else storage
+        return _drop_diagonal(storage, k, length) if len(storage.data) else storage
     if vector is not None:
         points = diagonal_positions(length, k, dtype)
         new = drop_zeros(Coordinates(np.full(length, vector), points, shape, CANONICAL))
     else:
         sizes = (*shape[:-2], length)
-        given = _nonzeros(_fitted(function, value, sizes))
+        given = _nonzeros(_match_rank(function, value, sizes))
         given = to_coordinates(broadcast_to(function, given, sizes))
         if not len(given.data) and not len(storage.data):
             return storage
         *batch, along = (index.astype(dtype, copy=False) for index in given.coords)
         new = Coordinates(given.data, [*batch, along + max(-k, 0), along + max(k, 0)], shape)
     if storage.data.ndim > 1:
-        return _written(function, storage, new, None)
-    return _extended(_off_diagonal(storage, k, length), new)
+        return _clear_and_write(function, storage, new, None)
+    return _add_entries(_drop_diagonal(storage, k, length), new)
 
 
-def _off_diagonal(storage: Coordinates, k: int, length: int) -> Coordinates:
+def _drop_diagonal(storage: Coordinates, k: int, length: int) -> Coordinates:
     row, column = storage.coords[-2:]
     return filter_entries(storage, (column - row != k) | ((row if k > 0 else column) >= length))
 
 
-def _at_points(
+def _assign_points(
     function: str, storage: Compressed, positions: list[Array], values: Array
 ) -> Compressed:
-    """Assign a value to each position, of which the last wins if one is repeated."""
+    """Assign a value to each position. Where a position repeats, the last value wins."""
     storage = coalesce(storage)
     found = locate(storage, positions, len(values))
     stored = found >= 0
@@ -130,30 +130,32 @@ def _writable(storage: S) -> S:
 def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Operand) -> AnyStorage:
     """Return storage with `value` in the selection: the same object, if the pattern stays.
 
-    As in SciPy, COO forgets the entries that become zero, and the other formats keep them.
+    As in SciPy, COO drops the entries that become zero, and the other formats keep them.
     """
-    value = _fitted(function, value, subscript.shape)
+    value = _match_rank(function, value, subscript.shape)
     if 0 in subscript.shape:
         return storage
     if isinstance(storage, Compressed):
         if isinstance(value, np.ndarray) and (points := subscript.points()) is not None:
-            return _at_points(function, storage, points, np.full(subscript.shape, value).ravel())
-    elif storage.data.ndim > 1 and (done := _try_rows(function, storage, subscript, value)):
+            return _assign_points(
+                function, storage, points, np.full(subscript.shape, value).ravel()
+            )
+    elif storage.data.ndim > 1 and (done := _try_assign_tails(function, storage, subscript, value)):
         return done
     given = _nonzeros(value)
     has_zeros = len(given.data) < math.prod(given.shape)
-    subscript, new = _spread(function, subscript, given, storage.shape)
+    subscript, new = _broadcast_index(function, subscript, given, storage.shape)
     if isinstance(storage, Coordinates) and storage.data.ndim == 1:
-        return _replaced(function, storage, subscript, new)
-    return _written(function, storage, new, subscript if has_zeros else None)
+        return _replace_selection(function, storage, subscript, new)
+    return _clear_and_write(function, storage, new, subscript if has_zeros else None)
 
 
-def _written(function: str, storage: S, new: Coordinates, cleared: Subscript | None) -> S:
+def _clear_and_write(function: str, storage: S, new: Coordinates, cleared: Subscript | None) -> S:
     """Zero what is stored in a selection, and then write single elements."""
     sparse = len(storage.sparse_shape)
-    storage, found = _with_entries(function, storage, new.coords[:sparse], len(new.data))
+    storage, found = _ensure_entries(function, storage, new.coords[:sparse], len(new.data))
     values = new.data.copy() if np.may_share_memory(new.data, storage.data) else new.data
-    offsets = slice(0) if cleared is None else _stored_in(function, storage, cleared)
+    offsets = slice(0) if cleared is None else _selected_offsets(function, storage, cleared)
     try:
         storage.data.reshape(-1)[offsets] = 0
     finally:  # Ctrl-C must not come between the two writes.
@@ -161,7 +163,7 @@ def _written(function: str, storage: S, new: Coordinates, cleared: Subscript | N
     return storage
 
 
-def _with_entries(
+def _ensure_entries(
     function: str, storage: S, positions: Sequence[Array], count: int
 ) -> tuple[S, Array]:
     """Return writable, canonical storage with an entry at each position, and their numbers."""
@@ -181,40 +183,54 @@ def _with_entries(
     return _writable(storage), found
 
 
-def _try_rows(
+def _try_assign_tails(
     function: str, storage: Coordinates, subscript: Subscript, value: Operand
 ) -> Coordinates | None:
     """Assign a block of the dense tail at a time, if the subscript only slices the tail."""
     sparse, tail = len(storage.coords), range(len(storage.coords), len(storage.shape))
     if not sparse or any(axis not in subscript.spans for axis in tail):
         return None
-    places = [subscript.places.get(axis) for axis in tail]
-    lead = min([place for place in places if place is not None], default=len(subscript.shape))
+    result_axes = [subscript.result_axes.get(axis) for axis in tail]
+    lead = min(
+        [result_axis for result_axis in result_axes if result_axis is not None],
+        default=len(subscript.shape),
+    )
     if isinstance(value, np.ndarray):
-        core = unbroadcast(value)
-        numbers = from_dense(np.asarray(core.astype(bool).any(tuple(range(lead, core.ndim)))))
-        rows = core[numbers.coords] if lead else core[None][: len(numbers.data)].copy()
-        own = core.shape
+        unique_values = unbroadcast(value)
+        numbers = from_dense(
+            np.asarray(unique_values.astype(bool).any(tuple(range(lead, unique_values.ndim))))
+        )
+        rows = (
+            unique_values[numbers.coords]
+            if lead
+            else unique_values[None][: len(numbers.data)].copy()
+        )
+        own_shape = unique_values.shape
     elif len(value.sparse_shape) <= lead:
         numbers = drop_zeros(sparsify_tail(coalesce(to_coordinates(value)), lead))
-        rows, own = numbers.data, value.shape
+        rows, own_shape = numbers.data, value.shape
     else:
         return None
-    rows = rows.reshape(len(rows), *(1 if place is None else own[place] for place in places))
+    rows = rows.reshape(
+        len(rows),
+        *(1 if result_axis is None else own_shape[result_axis] for result_axis in result_axes),
+    )
     block: list[Any] = [getitem.as_slice(subscript.spans[axis]) for axis in tail]
 
-    # The rows' numbers go through the sparse part of the subscript in their stead.
+    # Apply the sparse part of the subscript to the rows' numbers, not to the rows themselves.
     spans = {axis: span for axis, span in subscript.spans.items() if axis < sparse}
-    kept = {axis: place for axis, place in subscript.places.items() if axis < sparse}
-    leading = subscript._replace(shape=subscript.shape[:lead], spans=spans, places=kept)
-    numbers = Coordinates(np.arange(len(rows)), numbers.coords, own[:lead])
-    leading, new = _spread(function, leading, numbers, storage.sparse_shape)
-    storage, found = _with_entries(function, storage, new.coords, len(new.data))
+    kept = {
+        axis: result_axis for axis, result_axis in subscript.result_axes.items() if axis < sparse
+    }
+    leading = subscript._replace(shape=subscript.shape[:lead], spans=spans, result_axes=kept)
+    numbers = Coordinates(np.arange(len(rows)), numbers.coords, own_shape[:lead])
+    leading, new = _broadcast_index(function, leading, numbers, storage.sparse_shape)
+    storage, found = _ensure_entries(function, storage, new.coords, len(new.data))
     values = rows.copy() if len(rows) == 1 else take(as_contiguous(rows), new.data)
     cleared: Array | slice = slice(0)
-    if len(rows) < math.prod(own[:lead]):
+    if len(rows) < math.prod(own_shape[:lead]):
         pattern = np.empty(len(storage.data), bool), storage.coords, storage.sparse_shape
-        cleared = _stored_in(function, Coordinates(*pattern, CANONICAL), leading)
+        cleared = _selected_offsets(function, Coordinates(*pattern, CANONICAL), leading)
     try:
         storage.data[cleared, *block] = 0
     finally:  # Ctrl-C must not come between the two writes.
@@ -222,20 +238,24 @@ def _try_rows(
     return storage
 
 
-def _fitted(function: str, value: Operand, shape: Shape) -> Operand:
+def _match_rank(function: str, value: Operand, shape: Shape) -> Operand:
     """Return the value with as many axes as `shape`, to which it broadcasts."""
-    own = given = value.shape
-    while len(own) > len(shape) and own[0] == 1:
-        own = own[1:]
-    if not reaches(own, shape):
+    own_shape = given = value.shape
+    while len(own_shape) > len(shape) and own_shape[0] == 1:
+        own_shape = own_shape[1:]
+    if not reaches(own_shape, shape):
         # SciPy also lets a column stand for a row.
-        if [size for size in own if size != 1] != [size for size in shape if size != 1]:
+        if [size for size in own_shape if size != 1] != [size for size in shape if size != 1]:
             raise ValueError(
                 f"{function}: the value has shape {given}, but must broadcast to {shape}"
             )
-        own = shape
-    own = (1,) * (len(shape) - len(own)) + own
-    return value.reshape(own) if isinstance(value, np.ndarray) else reshape(function, value, own)
+        own_shape = shape
+    own_shape = (1,) * (len(shape) - len(own_shape)) + own_shape
+    return (
+        value.reshape(own_shape)
+        if isinstance(value, np.ndarray)
+        else reshape(function, value, own_shape)
+    )
 
 
 def _nonzeros(value: Operand) -> Coordinates:
@@ -245,62 +265,64 @@ def _nonzeros(value: Operand) -> Coordinates:
     return drop_zeros(scalar_entries(value))
 
 
-def _without_repeats(
+def _drop_repeated_points(
     function: str, subscript: Subscript, value: Coordinates, shape: Shape
 ) -> tuple[Subscript, Coordinates]:
-    """Keep one pick of each position, and the value for it. As in NumPy, the last wins."""
-    sizes, sets = list(subscript.shape), list(subscript.picks)
-    for number, picks in enumerate(sets):
-        distinct, runs, order = runs_of(picks.indices, [shape[axis] for axis in picks.axes])
+    """Keep each point of the fancy indices once, with its value. As in NumPy, the last wins."""
+    sizes, sets = list(subscript.shape), list(subscript.fancy_indices)
+    for number, fancy in enumerate(sets):
+        distinct, runs, order = runs_of(fancy.indices, [shape[axis] for axis in fancy.axes])
         count = len(runs) - 1
-        if count == len(picks.indices[0]):
+        if count == len(fancy.indices[0]):
             continue
-        first, own = picks.places[0], list(value.shape)
-        if any(own[place] != 1 for place in picks.places):
-            reach = tuple(sizes[k] if k in picks.places else n for k, n in enumerate(own))
-            value = to_coordinates(broadcast_to(function, value, reach))
-            ranks = np.full(len(picks.indices[0]), -1)
+        first, own_shape = fancy.result_axes[0], list(value.shape)
+        if any(own_shape[result_axis] != 1 for result_axis in fancy.result_axes):
+            full_shape = tuple(
+                sizes[k] if k in fancy.result_axes else n for k, n in enumerate(own_shape)
+            )
+            value = to_coordinates(broadcast_to(function, value, full_shape))
+            ranks = np.full(len(fancy.indices[0]), -1)
             ranks[runs[1:] - 1 if order is None else order[runs[1:] - 1]] = np.arange(count)
-            ranks = take(ranks, _numbers(value, picks.places))
+            ranks = take(ranks, _point_numbers(value, fancy.result_axes))
             coords = list(value.coords)
-            for place in picks.places:
-                own[place], coords[place] = 1, np.zeros_like(coords[place])
-            own[first], coords[first] = count, ranks.astype(coords[first].dtype)
-            value = filter_entries(Coordinates(value.data, coords, tuple(own)), ranks >= 0)
-        for place in picks.places:
-            sizes[place] = count if place == first else 1
-        sets[number] = picks._replace(indices=distinct)
-    return subscript._replace(shape=tuple(sizes), picks=sets), value
+            for result_axis in fancy.result_axes:
+                own_shape[result_axis], coords[result_axis] = 1, np.zeros_like(coords[result_axis])
+            own_shape[first], coords[first] = count, ranks.astype(coords[first].dtype)
+            value = filter_entries(Coordinates(value.data, coords, tuple(own_shape)), ranks >= 0)
+        for result_axis in fancy.result_axes:
+            sizes[result_axis] = count if result_axis == first else 1
+        sets[number] = fancy._replace(indices=distinct)
+    return subscript._replace(shape=tuple(sizes), fancy_indices=sets), value
 
 
-def _spread(
+def _broadcast_index(
     function: str, subscript: Subscript, value: Coordinates, shape: Shape
 ) -> tuple[Subscript, Coordinates]:
     """Return the subscript without repeats, and the value's entries where they go in `shape`."""
-    if subscript.picks:
-        subscript, value = _without_repeats(function, subscript, value, shape)
+    if subscript.fancy_indices:
+        subscript, value = _drop_repeated_points(function, subscript, value, shape)
     value = to_coordinates(broadcast_to(function, value, subscript.shape))
     count, dtype, coords = len(value.data), coordinate_dtype(shape), {}
-    for picks in subscript.picks:
-        numbers = _numbers(value, picks.places)
-        for axis, index in zip(picks.axes, picks.indices, strict=True):
+    for fancy in subscript.fancy_indices:
+        numbers = _point_numbers(value, fancy.result_axes)
+        for axis, index in zip(fancy.axes, fancy.indices, strict=True):
             coords[axis] = take(index, numbers).astype(dtype, copy=False)
     for axis, span in subscript.spans.items():
         if len(span) == 1:
             coords[axis] = np.full(count, span.start, dtype)
         else:
             coords[axis] = (
-                value.coords[subscript.places[axis]].astype(dtype) * span.step + span.start
+                value.coords[subscript.result_axes[axis]].astype(dtype) * span.step + span.start
             )
     return subscript, Coordinates(value.data, [coords[axis] for axis in range(len(shape))], shape)
 
 
-def _numbers(value: Coordinates, places: tuple[int, ...]) -> Array:
-    coords, sizes = [value.coords[k] for k in places], [value.shape[k] for k in places]
+def _point_numbers(value: Coordinates, result_axes: tuple[int, ...]) -> Array:
+    coords, sizes = [value.coords[k] for k in result_axes], [value.shape[k] for k in result_axes]
     return flat_index(coords, sizes, len(value.data))
 
 
-def _stored_in(function: str, storage: AnyStorage, subscript: Subscript) -> Array:
+def _selected_offsets(function: str, storage: AnyStorage, subscript: Subscript) -> Array:
     """Return the offsets into the flattened values of what is stored in the selection."""
     if isinstance(storage, Coordinates):
         offsets = storage.with_data(np.arange(storage.data.size).reshape(storage.data.shape))
@@ -308,18 +330,18 @@ def _stored_in(function: str, storage: AnyStorage, subscript: Subscript) -> Arra
     if (points := subscript.points()) is not None:
         found = locate(storage, points, len(points[0]))
         return found[found >= 0]
-    return getitem.from_lines(function, storage, subscript, None).data
+    return getitem.from_compressed(function, storage, subscript, None).data
 
 
-def _replaced(
+def _replace_selection(
     function: str, storage: Coordinates, subscript: Subscript, new: Coordinates
 ) -> Coordinates:
     outside = np.ones(len(storage.data), bool)
-    outside[_stored_in(function, storage, subscript)] = False
-    return _extended(filter_entries(storage, outside), new)
+    outside[_selected_offsets(function, storage, subscript)] = False
+    return _add_entries(filter_entries(storage, outside), new)
 
 
-def _extended(rest: Coordinates, new: Coordinates) -> Coordinates:
+def _add_entries(rest: Coordinates, new: Coordinates) -> Coordinates:
     """Add entries at positions that have none."""
     if not len(new.data):
         return rest

@@ -13,8 +13,8 @@ def times_dense_by_rows(
     """Return a @ b, in `out` if the kernel can write there."""
     backend, matrix = a.backend, _as_csr(function, a)
     b = backend.as_contiguous(backend.cast_dense(b, a.data.dtype))
-    read = (b, matrix.data, *matrix.index_arrays)
-    if out is None or not out.flags.c_contiguous or backend.overlaps(out, read):
+    inputs = (b, matrix.data, *matrix.index_arrays)
+    if out is None or not out.flags.c_contiguous or backend.overlaps(out, inputs):
         out = backend.empty(function, shape, a.data.dtype)
     if out.size:
         backend.csr_times_dense(out, matrix, b)
@@ -22,7 +22,7 @@ def times_dense_by_rows(
 
 
 def _as_csr(function: str, a: AnyStorage) -> Compressed:
-    """Duplicates stay apart, so that half types round only once."""
+    """Convert to CSR without merging duplicates, so that half types round only once."""
     if not isinstance(a, Coordinates) or not a.data.size:
         return to_compressed(function, a, "csr")
     backend, a = a.backend, sparsify_tail(a, len(a.shape))

@@ -1,4 +1,4 @@
-"""`@`, `dot` and `tensordot`: their shapes and result formats."""
+"""`@`, `dot` and `tensordot`: their shapes, their result formats and the choice of algorithm."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -20,9 +20,8 @@ from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import times_dense
 from sptensor._structure.convert import affords_pointers, sparsify_tail, to_compressed, transpose
 from sptensor._structure.promote import cast_storage, result_dtype
+from sptensor._tuning.products import CHEAP_POINTERS, MAX_POINTERS_PER_ENTRY
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
-
-_QUICK_POINTERS = 1 << 16
 
 
 def result_shape(function: str, a: Shape, b: Shape) -> Shape:
@@ -54,7 +53,7 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
         check_dtype(function, arg, dtype)
     result = None
     if are_matrices:
-        result = _without_batches(function, a, b, shape, dtype, out)
+        result = _matrix_product(function, a, b, shape, dtype, out)
     if result is None:
         result = contract(function, [a, b], labels.for_matmul(len(a.shape), len(b.shape)), sparse)
     if out is None:
@@ -64,30 +63,33 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
     return out
 
 
-def _without_batches(
+def _matrix_product(
     function: str, a: Operand, b: Operand, shape: Shape, dtype: DType, out: Array | None
 ) -> Operand | None:
-    """Return the product if a kernel takes these operands as they are."""
+    """Multiply vectors or matrices by SpMM or SpGEMM. Return None if neither applies."""
     if not isinstance(a, Storage):
         if not isinstance(b, Storage):
             return None
-        flipped = transpose(b, (1, 0)) if len(b.shape) == 2 else b
+        transposed = transpose(b, (1, 0)) if len(b.shape) == 2 else b
         target = None if out is None else out.T
-        result = _with_dense(function, cast_storage(flipped, dtype), a.T, shape[::-1], target)
+        result = _sparse_times_dense(
+            function, cast_storage(transposed, dtype), a.T, shape[::-1], target
+        )
         return out if result is target else result.T
     if not isinstance(b, Storage):
-        return _with_dense(function, cast_storage(a, dtype), b, shape, out)
+        return _sparse_times_dense(function, cast_storage(a, dtype), b, shape, out)
     if len(b.shape) == 1:
         return None
     a, b = cast_storage(a, dtype), cast_storage(b, dtype)
     format = "csc" if a.format == "csc" else "csr"
     entries = a.data.size + b.data.size
-    if max(_new_pointers(a, format), _new_pointers(b, format)) > max(16 * entries, _QUICK_POINTERS):
+    max_pointers = max(MAX_POINTERS_PER_ENTRY * entries, CHEAP_POINTERS)
+    if max(_new_pointers(a, format), _new_pointers(b, format)) > max_pointers:
         # `contract` renumbers the rows and columns, so that only those in use get pointers.
         joined = contract(function, [a, b], labels.for_matmul(len(a.shape), 2), True)
         assert not isinstance(joined, np.ndarray)
-        lines = _new_pointers(b if format == "csc" else a, format)
-        if len(shape) == 2 and affords_pointers(lines, max(entries, len(joined.data))):
+        pointers = _new_pointers(b if format == "csc" else a, format)
+        if len(shape) == 2 and affords_pointers(pointers, max(entries, len(joined.data))):
             return to_compressed(function, joined, format)
         return joined
     if format == "csc":
@@ -100,14 +102,14 @@ def _without_batches(
 
 
 def _new_pointers(storage: AnyStorage, format: str) -> int:
-    """How many pointers converting it to this format would make."""
+    """Return how many pointers converting the storage to `format` would make."""
     if storage.format == format or len(storage.shape) == 1:
         return 0
     return storage.shape[format == "csc"]
 
 
 def _as_matrix(storage: AnyStorage) -> AnyStorage:
-    """Return it with no dense tail, and a vector as one row."""
+    """Return the storage as a matrix with no dense tail. A vector becomes one row."""
     if isinstance(storage, Coordinates):
         storage = sparsify_tail(storage, len(storage.shape))
     if len(storage.shape) == 2:
@@ -117,7 +119,9 @@ def _as_matrix(storage: AnyStorage) -> AnyStorage:
     return Compressed("csr", storage.data, indices, indptr, (1, *storage.shape))
 
 
-def _with_dense(function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None) -> Array:
+def _sparse_times_dense(
+    function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None
+) -> Array:
     """Return a @ b, in `out` if a kernel can write there."""
     if not a.backend.MULTIPLIES_ANY_FORMAT:
         return times_dense_by_rows(function, a, b, shape, out)
@@ -159,13 +163,13 @@ def scaled(function: str, a: AnyStorage, number: Any) -> AnyStorage:
 
 def adjoint_times(function: str, a: AnyStorage, x: Operand) -> Operand:
     """Return conj(a).T @ x, conjugating whichever side is the smaller."""
-    flipped = transpose(a, tuple(reversed(range(len(a.shape)))))
+    transposed = transpose(a, tuple(reversed(range(len(a.shape)))))
     if kind(a.data.dtype) != "c":
-        return matmul(function, flipped, x)
+        return matmul(function, transposed, x)
     if not isinstance(x, np.ndarray) or x.size > a.data.size:
         return matmul(
-            function, flipped.with_data(a.backend.evaluate(np.conjugate, flipped.data)), x
+            function, transposed.with_data(a.backend.evaluate(np.conjugate, transposed.data)), x
         )
-    product = matmul(function, flipped, x.conj())
+    product = matmul(function, transposed, x.conj())
     assert isinstance(product, np.ndarray)
     return product.conj()

@@ -1,4 +1,4 @@
-"""A dense product at a sparse pattern's positions only."""
+"""The sampled dense-dense product (SDDMM): a @ b at a sparse pattern's positions only."""
 
 from sptensor._core.storage import to_coordinates
 from sptensor._structure.coalesce import coalesce
@@ -7,8 +7,8 @@ from sptensor._structure.promote import result_dtype
 from sptensor._typing import AnyStorage, Array
 
 
-def _positions(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
-    """Return each of the pattern's positions once, if its shape is that of a @ b."""
+def _checked_pattern(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
+    """Check that the pattern has the shape of a @ b, and return it with no duplicates or tail."""
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b) or pattern.shape != (len(a), b.shape[1]):
         raise ValueError(
             f"{function}: argument #1 'pattern' has shape {pattern.shape}, but 'a' and 'b' have "
@@ -20,5 +20,5 @@ def _positions(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnySto
 
 
 def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
-    pattern = _positions(function, pattern, a, b)
+    pattern = _checked_pattern(function, pattern, a, b)
     return pattern.with_data(pattern.backend.sddmm(function, pattern, a, b, result_dtype(a, b)))

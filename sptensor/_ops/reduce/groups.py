@@ -1,4 +1,4 @@
-"""The entries of an array, grouped by the element of a reduction that they go into."""
+"""The entries of an array, grouped by the element of a reduction's result that they go into."""
 
 import math
 from typing import Any
@@ -17,17 +17,20 @@ from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to
 from sptensor._structure.broadcast import repeated
 from sptensor._structure.filters import drop_zeros
 from sptensor._structure.lookup import affords_table
+from sptensor._tuning.operations import CACHE_LINE_BYTES, MIN_VALUES_PER_PARTIAL, reduction_partials
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
 EXTREMES = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
-_MOST_SLABS = 64
 
 
 class ReductionGroups:
     """A reduction over `axes`, with `length` elements to each group, and the `shape` that is left.
 
     A group is a position along the sparse axes that stay, and has the dense axes that stay as its
-    tail. Those with no entry may be left out, unless `all_groups` is set.
+    tail. Groups with no entry may be left out, unless `all_groups` is set.
+
+    Either `runs` holds the bounds of each group's consecutive values, or `labels` holds the group
+    of each value. If empty groups are left out, `distinct` holds the coordinates of the others.
     """
 
     def __init__(
@@ -69,11 +72,11 @@ class ReductionGroups:
     def _as_rows(self, data: Array, reduced: list[int]) -> Array:
         """Make an entry of each element along the dense axes that are reduced."""
         assert self.labels is not None
-        each = math.prod(data.shape[axis] for axis in reduced)
-        if each != 1:
-            self.labels = repeated(self.function, self.labels, each)
+        per_entry = math.prod(data.shape[axis] for axis in reduced)
+        if per_entry != 1:
+            self.labels = repeated(self.function, self.labels, per_entry)
         moved = as_contiguous(np.moveaxis(data, reduced, range(1, len(reduced) + 1)))
-        return moved.reshape(len(data) * each, math.prod(self.tail))
+        return moved.reshape(len(data) * per_entry, math.prod(self.tail))
 
     def total(
         self,
@@ -83,24 +86,23 @@ class ReductionGroups:
         centres: Array | None = None,
         values: Array | None = None,
     ) -> Array:
-        """Return, flat, each group's `op` of `start` and its values, as `kernels.totals` has it."""
+        """Reduce each group by `op` of the `axis_reduce` kernels, from `start`, to a flat array."""
         values = self.values if values is None else values
         size = self.count * math.prod(self.tail)
         if not values.size:
             return self._filled((size,), dtype, start)
         if self.labels is not None:
-            # The slabs change the order of addition, so their number follows the input alone.
-            most = min(
-                max(values.size // (16 * size), 2 * (values.size > 2 * size)), values.size >> 16
-            )
-            count = 1 << min(max(most, 1), _MOST_SLABS).bit_length() - 1
-            # Threads must not share a cache line where the slabs are tiny.
-            slabs = self._filled((count, size + 8 * (count > 1)), dtype, start)
-            axis_reduce.by_label(op, slabs, values, self.labels, centres)
+            count, padding = 1, 0
+            if values.size > MIN_VALUES_PER_PARTIAL:
+                count = reduction_partials(values.size, size)
+            if count > 1:  # Avoid false sharing. Every total has at least 8 bytes.
+                padding = CACHE_LINE_BYTES // 8
+            partials = self._filled((count, size + padding), dtype, start)
+            axis_reduce.by_label(op, partials, values, self.labels, centres)
             if count == 1:
-                return slabs[0]
+                return partials[0]
             with np.errstate(all="ignore"):
-                return EXTREMES.get(op, np.add).reduce(slabs[:, :size])
+                return EXTREMES.get(op, np.add).reduce(partials[:, :size])
         assert self.runs is not None
         runs, out = self.runs, self._filled((size,), dtype, start)
         if (pieces := split_long_rows(runs, len(values))) is not None:
@@ -140,5 +142,5 @@ class ReductionGroups:
         return Coordinates(take(data, groups), coords, self.shape, CANONICAL)
 
     def result(self, results: Array) -> Operand:
-        """Return them dense if at most one axis is left, and otherwise sparse."""
+        """Return the results dense if at most one axis is left, and otherwise sparse."""
         return self.dense(results) if len(self.shape) <= 1 else self.sparse(results)

@@ -1,4 +1,4 @@
-"""Minima and maxima over axes, and where they are."""
+"""Minima and maxima over axes, and their positions (argmin and argmax)."""
 
 import math
 from typing import Any
@@ -22,7 +22,7 @@ from sptensor._structure.lookup import affords_table
 from sptensor._typing import AnyStorage, Array, Operand
 
 
-def _length(function: str, storage: AnyStorage, axes: Axes) -> int:
+def _reduced_length(function: str, storage: AnyStorage, axes: Axes) -> int:
     length = math.prod([storage.shape[axis] for axis in axes])
     if not length:
         raise ValueError(f"{function}: the shape {storage.shape} has no elements along axes {axes}")
@@ -31,7 +31,7 @@ def _length(function: str, storage: AnyStorage, axes: Axes) -> int:
 
 def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand:
     """`op` is "min", "max", "nanmin" or "nanmax". The result is sparse if an axis is left."""
-    length, storage = _length(op, storage, axes), coalesce(storage)
+    length, storage = _reduced_length(op, storage, axes), coalesce(storage)
     data, function = storage.data, op
     if kind(data.dtype) not in "fc":
         op = op.removeprefix("nan")
@@ -40,8 +40,10 @@ def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand
         if not data.size:
             return zero
         best = reduce_all(ufunc, data)
-        wins = kind(data.dtype) != "c" and (best.item() < 0 if "min" in op else best.item() > 0)
-        if not explicit and data.size < length and not wins:
+        beats_zero = kind(data.dtype) != "c" and (
+            best.item() < 0 if "min" in op else best.item() > 0
+        )
+        if not explicit and data.size < length and not beats_zero:
             best = reduce_all(ufunc, np.array([best, zero]))
         return np.asarray(best)
     groups, wide = ReductionGroups(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
@@ -56,15 +58,15 @@ def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand
     return groups.sparse(results.astype(data.dtype, copy=False))
 
 
-def _zero_wins(op: str, best: Array, place: Any, gap: Any) -> Any:
-    """Whether the unstored zero at `gap` goes before the best stored value, which is at `place`."""
+def _zero_wins(op: str, best: Array, offset: Any, gap: Any) -> Any:
+    """Whether the unstored zero at `gap` is chosen over the best stored value, at `offset`."""
     with np.errstate(invalid="ignore"):
-        return (best > 0 if op == "min" else best < 0) | ((best == 0) & (gap < place))
+        return (best > 0 if op == "min" else best < 0) | ((best == 0) & (gap < offset))
 
 
 def arg_extreme_of_all(function: str, op: str, storage: AnyStorage, explicit: bool) -> int:
     """Return the C-order offset of the first extreme, which may be past what int64 holds."""
-    length = _length(function, storage, tuple(range(len(storage.shape))))
+    length = _reduced_length(function, storage, tuple(range(len(storage.shape))))
     if storage.format == "csc" and affords_table(storage.shape[0], len(storage.data)):
         storage = to_compressed(function, storage, "csr")
     entries = scalar_entries(storage)
@@ -74,20 +76,20 @@ def arg_extreme_of_all(function: str, op: str, storage: AnyStorage, explicit: bo
         raise ValueError(f"{function}: 'explicit' is set, but nothing is stored")
     if not count:
         return 0
-    chosen, place = int(data.argmin() if op == "min" else data.argmax()), 0
+    chosen, offset = int(data.argmin() if op == "min" else data.argmax()), 0
     for index, size in zip(entries.coords, entries.shape, strict=True):
-        place = place * size + int(index[chosen])
+        offset = offset * size + int(index[chosen])
     if explicit or count == length or not _zero_wins(op, data[chosen], 1, 0):
-        return place
+        return offset
     # Entry k of sorted entries is at offset k, until the first gap.
     packed = unflatten(np.arange(count), entries.shape)
     gap = int(np.count_nonzero(np.logical_and.reduce(np.equal(packed, entries.coords))))
-    return gap if _zero_wins(op, data[chosen], place, gap) else place
+    return gap if _zero_wins(op, data[chosen], offset, gap) else offset
 
 
 def arg_extreme(function: str, op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Array:
     """Return the C-order offset along `axes` of each group's first extreme."""
-    length = _length(function, storage, axes)
+    length = _reduced_length(function, storage, axes)
     if length > LONGEST_AXIS:
         raise ValueError(f"{function}: axes {axes} have {length} elements, too many for int64")
     kept = tuple(axis for axis in range(len(storage.shape)) if axis not in axes)

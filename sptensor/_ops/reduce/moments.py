@@ -1,4 +1,4 @@
-"""Sums of the powers of each element's distance from the mean of its group."""
+"""Central moments: sums of powers of each element's deviation from the mean of its group."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Sums, moments and counts over axes."""
+"""Sums, means, variances and counts of nonzeros over axes."""
 
 import math
 from collections.abc import Callable
@@ -15,19 +15,19 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import cast_storage
+from sptensor._tuning.operations import MIN_VALUES_FOR_REDUCTION_KERNEL
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
 Axes = tuple[int, ...]
 
 _INT64, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
 TOTAL_DTYPES = {"b": _INT64, "i": _INT64, "u": np.dtype("u8"), "f": _DOUBLE, "c": np.dtype("c16")}
-_FEW = 1 << 14
 
 
-def _for_adding(storage: AnyStorage, dtype: DType) -> AnyStorage:
+def _merge_for_sum(storage: AnyStorage, dtype: DType) -> AnyStorage:
     """Merge duplicates if their own sum might wrap, or be an OR, where a total would not."""
-    own = storage.data.dtype
-    return storage if own == dtype or kind(own) in "fc" else coalesce(storage)
+    input_dtype = storage.data.dtype
+    return storage if input_dtype == dtype or kind(input_dtype) in "fc" else coalesce(storage)
 
 
 def sum_dtype(dtype: DType) -> DType:
@@ -35,13 +35,13 @@ def sum_dtype(dtype: DType) -> DType:
 
 
 def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
-    own = storage.data.dtype
+    input_dtype = storage.data.dtype
     if dtype is None:
-        dtype = sum_dtype(own)
-    elif kind(dtype) != kind(own) or dtype.itemsize < own.itemsize:
+        dtype = sum_dtype(input_dtype)
+    elif kind(dtype) != kind(input_dtype) or dtype.itemsize < input_dtype.itemsize:
         storage = cast_storage(storage, dtype)
-    storage, wide = _for_adding(storage, dtype), TOTAL_DTYPES[kind(dtype)]
-    if len(axes) == len(storage.shape) and storage.data.size < _FEW:
+    storage, wide = _merge_for_sum(storage, dtype), TOTAL_DTYPES[kind(dtype)]
+    if len(axes) == len(storage.shape) and storage.data.size < MIN_VALUES_FOR_REDUCTION_KERNEL:
         return round_to(np.asarray(np.add.reduce(storage.data, None, wide)), dtype)
     groups = ReductionGroups(function, storage, axes)
     return groups.result(round_to(groups.total("sum", wide), dtype))
@@ -50,10 +50,10 @@ def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -
 def total_by_merging(
     function: str, storage: AnyStorage, axes: Axes, dtype: DType | None
 ) -> Operand:
-    """`total` with no reduction kernel: without these axes, a group's entries are duplicates."""
+    """Sum on a backend with no reduction kernel: drop the axes, and merge the duplicates."""
     backend, dtype = storage.backend, dtype or sum_dtype(storage.data.dtype)
     entries = sparsify_tail(to_coordinates(cast_storage(storage, dtype)), max(axes, default=-1) + 1)
-    # In double precision, since a long sum in single precision would stall.
+    # In double precision, since a long sum in single precision would stop growing.
     wide = TOTAL_DTYPES[kind(dtype)] if kind(dtype) in "fc" else dtype
     coords = [index for axis, index in enumerate(entries.coords) if axis not in axes]
     shape = tuple(size for axis, size in enumerate(entries.shape) if axis not in axes)
@@ -64,14 +64,14 @@ def total_by_merging(
 
 
 def _divide(sums: Array, divisors: int | float | Array) -> Array:
-    # By parts, since complex division would spread one infinite part over both.
+    # Real and imaginary parts separately: in complex division, one infinite part spoils both.
     parts = sums.view(_DOUBLE).reshape(len(sums), sums.itemsize // 8)
     with np.errstate(all="ignore"):
         parts /= divisors[:, None] if isinstance(divisors, np.ndarray) else float(divisors)
     return sums
 
 
-def _is_empty(function: str, storage: AnyStorage, axes: Axes, ddof: float = 0) -> bool:
+def _warn_if_too_few(function: str, storage: AnyStorage, axes: Axes, ddof: float = 0) -> bool:
     """Whether every group has too few elements, and so gives NaN even with nothing stored."""
     empty = math.prod([storage.shape[axis] for axis in axes]) <= ddof
     if empty:
@@ -82,37 +82,41 @@ def _is_empty(function: str, storage: AnyStorage, axes: Axes, ddof: float = 0) -
 def mean(
     function: str, storage: AnyStorage, axes: Axes, dtype: DType | None, skip_nan: bool = False
 ) -> Operand:
-    own = storage.data.dtype
-    wide = TOTAL_DTYPES["c" if kind(own) == "c" else "f"]
-    storage = coalesce(storage) if skip_nan else _for_adding(storage, wide)
-    groups = ReductionGroups(function, storage, axes, _is_empty(function, storage, axes))
+    input_dtype = storage.data.dtype
+    wide = TOTAL_DTYPES["c" if kind(input_dtype) == "c" else "f"]
+    storage = coalesce(storage) if skip_nan else _merge_for_sum(storage, wide)
+    groups = ReductionGroups(function, storage, axes, _warn_if_too_few(function, storage, axes))
     if skip_nan:
         missing = np.isnan(groups.values)
-        sums = groups.total("sum", wide, values=np.where(missing, np.zeros((), own), groups.values))
+        sums = groups.total(
+            "sum", wide, values=np.where(missing, np.zeros((), input_dtype), groups.values)
+        )
         means = _divide(sums, float(groups.length) - groups.total("sum", _DOUBLE, values=missing))
     else:
         means = _divide(groups.total("sum", wide), groups.length)
-    return groups.result(round_to(means, dtype or (own if kind(own) in "fc" else wide)))
+    return groups.result(
+        round_to(means, dtype or (input_dtype if kind(input_dtype) in "fc" else wide))
+    )
 
 
 def variance(
     function: str, storage: AnyStorage, axes: Axes, dtype: DType | None, ddof: float, root: bool
 ) -> Operand:
-    """In two passes: the means, and then the squared distances from them."""
-    own = storage.data.dtype
-    wide = TOTAL_DTYPES["c" if kind(own) == "c" else "f"]
+    """Return the variance, or its `root`, by the two-pass algorithm."""
+    input_dtype = storage.data.dtype
+    wide = TOTAL_DTYPES["c" if kind(input_dtype) == "c" else "f"]
     groups = ReductionGroups(
-        function, coalesce(storage), axes, _is_empty(function, storage, axes, ddof)
+        function, coalesce(storage), axes, _warn_if_too_few(function, storage, axes, ddof)
     )
     means = _divide(groups.total("sum", wide), groups.length)
     squares = groups.total("squares", wide, centres=means).real
     with np.errstate(all="ignore"):
         unstored = float(groups.length) - groups.stored()
-        spread = squares + np.where(unstored, unstored * (means * means.conj()).real, 0)
-        spread /= max(float(groups.length) - ddof, 0)
+        variances = squares + np.where(unstored, unstored * (means * means.conj()).real, 0)
+        variances /= max(float(groups.length) - ddof, 0)
     if dtype is None:
-        dtype = np.abs(np.zeros(1, own)).dtype if kind(own) in "fc" else _DOUBLE
-    return groups.result(round_to(np.sqrt(spread) if root else spread, dtype))
+        dtype = np.abs(np.zeros(1, input_dtype)).dtype if kind(input_dtype) in "fc" else _DOUBLE
+    return groups.result(round_to(np.sqrt(variances) if root else variances, dtype))
 
 
 def count_nonzero_along(storage: AnyStorage, axes: Axes) -> Operand:
@@ -137,26 +141,26 @@ def _from_counts(
 ) -> Operand:
     """Return `finish` of the number of nonzero elements in each group."""
     storage = coalesce(storage)
-    groups, found = None, count_nonzero(storage.data)
+    groups, nonzeros = None, count_nonzero(storage.data)
     if len(axes) == len(storage.shape):
-        counts = np.array(found, _INT64)
+        counts = np.array(nonzeros, _INT64)
     elif (
         isinstance(storage, Compressed)
-        and found == len(storage.data) < _FEW
+        and nonzeros == len(storage.data) < MIN_VALUES_FOR_REDUCTION_KERNEL
         and len(axes) == 1
         and storage.shape[1 - axes[0]] < 2**31
     ):
-        by_lines, indptr = axes[0] == (storage.format == "csr"), storage.indptr
+        along_minor, indptr = axes[0] == (storage.format == "csr"), storage.indptr
         counts = (
             indptr[1:] - indptr[:-1]
-            if by_lines
+            if along_minor
             else np.bincount(storage.indices, None, storage.minor_size)
         )
     else:
         groups = ReductionGroups(function, storage, axes, all_groups)
         counts = (
             groups.stored()
-            if found == storage.data.size
+            if nonzeros == storage.data.size
             else groups.total("sum", _INT64, values=is_nonzero(groups.values))
         )
     return finish(counts) if groups is None else groups.result(finish(counts))

@@ -1,1 +1,1 @@
-"""Scatter on any device."""
+"""Checking the arguments of a scatter, for any device."""

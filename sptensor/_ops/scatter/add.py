@@ -20,7 +20,7 @@ from sptensor._typing import Array, DType, Shape
 def add_at(
     call: Call, target: Array, parts: list[Any], values: Any, axis: int, deterministic: bool
 ) -> None:
-    """Add `values` to `target` where the `parts` of an index say, once all have been checked."""
+    """Add `values` to `target` at the index that `parts` make up, after checking everything."""
     function = call.function
     dtype = supported_dtype(function, "argument #1 'out'", target.dtype)
     axis = as_axis(function, "argument #4 'axis'", axis, target.ndim)
@@ -33,7 +33,7 @@ def add_at(
             f"{function}: argument #2 'index' has arrays of shapes {shapes}, which do not broadcast"
         ) from None
     shape = (*target.shape[:axis], *entries, *target.shape[axis + len(axes) :])
-    array = _addends(call, values, dtype, shape, target)
+    array = _checked_values(call, values, dtype, shape, target)
     if array.size:
         call.backend.scatter_add(target, axis, axes, entries, array, deterministic)
 
@@ -53,7 +53,7 @@ def _addressed_axes(call: Call, out: Array, parts: list[Any], axis: int) -> list
     return axes
 
 
-def _addends(call: Call, values: Any, dtype: DType, shape: Shape, out: Array) -> Array:
+def _checked_values(call: Call, values: Any, dtype: DType, shape: Shape, out: Array) -> Array:
     """Return the values on the call's device, ready to add, and sharing no memory with `out`."""
     function, backend, what = call.function, call.backend, "argument #3 'values'"
     checked = is_python_value(values) and kind(dtype) in "biu"

@@ -1,4 +1,4 @@
-"""The index, values and size of a scatter into a new array."""
+"""Checking the index, values and size of a scatter into a new array."""
 
 from __future__ import annotations
 

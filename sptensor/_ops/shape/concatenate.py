@@ -1,4 +1,4 @@
-"""Laying arrays side by side."""
+"""Concatenating arrays along an axis, and assembling them from blocks."""
 
 from collections.abc import Sequence
 from itertools import accumulate, chain, groupby
@@ -25,19 +25,19 @@ from sptensor._structure import convert
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.lookup import take_lines
 from sptensor._structure.promote import cast_storage, result_dtype
+from sptensor._tuning.operations import FEW_BLOCKS, SMALL_BLOCK_ENTRIES
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
-# Blocks with fewer entries than this cost less in one pass over all than in a pass each.
-SMALL = 1 << 10
+SMALL = SMALL_BLOCK_ENTRIES
 
 
-def _chained(
+def _concatenate_arrays(
     function: str, arrays: Sequence[Array], dtype: DType, offsets: Sequence[int] | None = None
 ) -> Array:
-    """np.concatenate, adding its offset to each array."""
+    """Concatenate the arrays, adding to each its own offset."""
     lengths = list(map(len, arrays))
     out = allocate.empty(function, (sum(lengths), *arrays[0].shape[1:]), dtype)
-    if len(arrays) > 4 and out.size < SMALL * len(arrays):
+    if len(arrays) > FEW_BLOCKS and out.size < SMALL_BLOCK_ENTRIES * len(arrays):
         np.concatenate(arrays, out=out)
         if offsets and any(offsets):
             out += np.repeat(np.array(offsets).astype(dtype), lengths)
@@ -81,20 +81,20 @@ def _dense_entries(blocks: Sequence[Any], corners: Sequence[Shape], shape: Shape
 def placed(
     function: str, blocks: Sequence[Operand], corners: Sequence[Shape], shape: Shape
 ) -> Coordinates:
-    """Return COO storage with each block at its corner. They have one dtype and do not overlap."""
+    """Return COO storage with each block at its corner. Blocks share a dtype and never overlap."""
     shape = as_shape(function, "the result's shape", shape)
     parts: list[Coordinates] = []
-    places: list[Shape] = []
+    part_corners: list[Shape] = []
     start = 0
     for kind, group in groupby(blocks, type):
         run: list[Any] = list(group)
         own, start = corners[start : start + len(run)], start + len(run)
         if kind is np.ndarray:
             parts.append(_dense_entries(run, own, shape))
-            places.append((0,) * len(shape))
+            part_corners.append((0,) * len(shape))
         else:
             parts += map(to_coordinates, run)
-            places += own
+            part_corners += own
     ranks = {len(part.coords) for part in parts}
     shapes = {part.shape for part in parts}
     sparse = max(*ranks, *(k + 1 for x in shapes for k, n in enumerate(x) if n != shape[k]), 0)
@@ -102,18 +102,20 @@ def placed(
         parts = [sparsify_tail(part, sparse) for part in parts]
     dtype = coordinate_dtype(shape[:sparse])
     coords = [
-        _chained(function, [part.coords[k] for part in parts], dtype, [at[k] for at in places])
+        _concatenate_arrays(
+            function, [part.coords[k] for part in parts], dtype, [at[k] for at in part_corners]
+        )
         for k in range(sparse)
     ]
     return Coordinates(
-        _chained(function, [x.data for x in parts], parts[0].data.dtype), coords, shape
+        _concatenate_arrays(function, [x.data for x in parts], parts[0].data.dtype), coords, shape
     )
 
 
 def join(
     function: str, blocks: Sequence[Operand], axis: int, format: str | None = None
 ) -> AnyStorage:
-    """Join blocks of one dtype. By default the result has their format if they share one."""
+    """Join blocks of one dtype. By default the result has the format that they share, if any."""
     first = blocks[0]
     others = first.shape[:axis], first.shape[axis + 1 :]
     shapes = [block.shape for block in blocks]
@@ -125,8 +127,8 @@ def join(
             )
     *starts, length = accumulate([own[axis] for own in shapes], initial=0)
     shape = as_shape(function, "the result's shape", (*others[0], length, *others[1]))
-    if (lines := _all_compressed(blocks, format)) is not None:
-        return _joined_lines(function, lines, starts, shape, axis)
+    if (compressed := _all_compressed(blocks, format)) is not None:
+        return _join_compressed(function, compressed, starts, shape, axis)
     before, after = (0,) * axis, (0,) * len(others[1])
     corners = [(*before, start, *after) for start in starts]
     return convert.convert(function, placed(function, blocks, corners, shape), format or "coo")
@@ -137,25 +139,25 @@ def _all_compressed(blocks: Sequence[Operand], format: str | None) -> list[Compr
     if not isinstance(blocks[0], Compressed):
         return None
     own = format or blocks[0].format
-    lines = [x for x in blocks if isinstance(x, Compressed) and x.format == own]
-    return lines if len(lines) == len(blocks) else None
+    compressed = [x for x in blocks if isinstance(x, Compressed) and x.format == own]
+    return compressed if len(compressed) == len(blocks) else None
 
 
-def _joined_lines(
+def _join_compressed(
     function: str, blocks: list[Compressed], starts: list[int], shape: Shape, axis: int
 ) -> Compressed:
     first = blocks[0]
     minor = 0 if first.format == "csc" else len(shape) - 1
     *firsts, count = accumulate([len(block.data) for block in blocks], initial=0)
-    data = _chained(function, [block.data for block in blocks], first.data.dtype)
+    data = _concatenate_arrays(function, [block.data for block in blocks], first.data.dtype)
     width, offsets = coordinate_dtype([shape[minor]]), starts if axis == minor else None
-    indices = _chained(function, [block.indices for block in blocks], width, offsets)
+    indices = _concatenate_arrays(function, [block.indices for block in blocks], width, offsets)
     pointers = [first.indptr[:1], *(block.indptr[1:] for block in blocks)]
-    indptr = _chained(function, pointers, index_dtype(count), [0, *firsts])
+    indptr = _concatenate_arrays(function, pointers, index_dtype(count), [0, *firsts])
     if axis == minor and len(blocks) > 1:
-        # Each line of the result is that line of every block in turn.
-        picks = np.arange(len(indptr) - 1).reshape(len(blocks), first.major_size).T.ravel()
-        (data, indices), indptr = take_lines(function, [data, indices], indptr, picks)
+        # Each CSR row or CSC column of the result is that of every block in turn.
+        interleaved = np.arange(len(indptr) - 1).reshape(len(blocks), first.major_size).T.ravel()
+        (data, indices), indptr = take_lines(function, [data, indices], indptr, interleaved)
         indptr = indptr[:: len(blocks)].copy()
     order = CANONICAL if all(block.known_order == CANONICAL for block in blocks) else None
     return Compressed(first.format, data, indices, indptr, shape, order)
@@ -178,7 +180,7 @@ def grid(
         raise ValueError(f"{function}: argument #1 'blocks' must hold at least one array")
     blocks, width = with_one_dtype(list(cells.values()), dtype), len(rows[0])
     if len(cells) == len(rows) * width and _all_compressed(blocks, format):
-        # The result is the same either way, so make the fewer strips.
+        # The result is the same either way, so join in the order that makes fewer strips.
         if width < len(rows):
             axis, groups = 0, [blocks[k::width] for k in range(width)]
         else:

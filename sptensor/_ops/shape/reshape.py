@@ -1,4 +1,4 @@
-"""Giving the entries another shape."""
+"""Reshaping, by recomputing the coordinates of the entries."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -34,8 +34,10 @@ def reshape(function: str, storage: AnyStorage, shape: Shape, fortran: bool = Fa
         return empty.empty_storage(function, "coo", shape, storage.data.dtype)
     entries = to_coordinates(storage)
     if fortran:
-        flipped = transpose(sparsify_tail(entries, len(storage.shape)), _reversed(storage.shape))
-        return transpose(reshape(function, flipped, shape[::-1]), _reversed(shape))
+        transposed = transpose(
+            sparsify_tail(entries, len(storage.shape)), _reversed_axes(storage.shape)
+        )
+        return transpose(reshape(function, transposed, shape[::-1]), _reversed_axes(shape))
 
     # The longest tail that the new shape also ends in, reshaped, stays dense.
     starts = {math.prod(shape[axis:]): axis for axis in range(len(shape) + 1)}
@@ -48,9 +50,9 @@ def reshape(function: str, storage: AnyStorage, shape: Shape, fortran: bool = Fa
     old = [axis for axis, size in enumerate(entries.sparse_shape) if size != 1]
     new = [axis for axis, size in enumerate(sizes) if size != 1]
     found: dict[int, Array] = {}
-    for before, after in _blocks(old, storage.shape, new, shape):
+    for before, after in _axis_groups(old, storage.shape, new, shape):
         own, wanted = [storage.shape[k] for k in before], [shape[k] for k in after]
-        coords = _recounted([entries.coords[k] for k in before], own, wanted)
+        coords = _reindex([entries.coords[k] for k in before], own, wanted)
         found.update(zip(after, coords, strict=True))
     coords = [
         found[axis].astype(dtype, copy=False) if axis in found else np.zeros(count, dtype)
@@ -60,11 +62,11 @@ def reshape(function: str, storage: AnyStorage, shape: Shape, fortran: bool = Fa
     return Coordinates(data, coords, shape, entries.known_order)
 
 
-def _reversed(shape: Shape) -> tuple[int, ...]:
+def _reversed_axes(shape: Shape) -> tuple[int, ...]:
     return tuple(reversed(range(len(shape))))
 
 
-def _blocks(
+def _axis_groups(
     old: list[int], old_shape: Shape, new: list[int], new_shape: Shape
 ) -> Iterator[tuple[list[int], list[int]]]:
     """Pair the shortest runs of axes that have as many elements, so that offsets stay small."""
@@ -80,7 +82,7 @@ def _blocks(
         old, new = old[i:], new[j:]
 
 
-def _recounted(coords: list[Array], sizes: Sequence[int], wanted: Sequence[int]) -> list[Array]:
+def _reindex(coords: list[Array], sizes: Sequence[int], wanted: Sequence[int]) -> list[Array]:
     if math.prod(sizes) <= LONGEST_AXIS:
         flat = flat_index(coords, sizes, len(coords[0]))
         # A divisor must fit the offsets' dtype.
@@ -92,7 +94,7 @@ def _recounted(coords: list[Array], sizes: Sequence[int], wanted: Sequence[int])
 
 
 def with_axis(function: str, storage: AnyStorage, axis: int) -> AnyStorage:
-    """Return the `reshape` that has an axis of size 1 at this place."""
+    """Return the storage with a new axis of size 1 at position `axis`."""
     shape = (*storage.shape[:axis], 1, *storage.shape[axis:])
     if storage.data.ndim > 1 or not storage.shape:
         return reshape(function, storage, shape)

@@ -79,9 +79,9 @@ def test_patterns(dtype, subscripts, kinds, sparse_ndim):
 def any_route(request, monkeypatch):
     """Send small operands down the routes that large ones take, too."""
     if request.param == "as large":
-        for name in ("_ELEMENT", "_SORT", "_STEP"):
+        for name in ("ELEMENT_COST", "SORT_COST", "STEP_COST"):
             monkeypatch.setattr(path, name, 0)
-        monkeypatch.setattr(dense_factors, "_ELEMENTS_FOR_A_CALL", 0)
+        monkeypatch.setattr(dense_factors, "MIN_ELEMENTS_PER_KERNEL_CALL", 0)
         monkeypatch.setattr(contract, "LARGE_BROADCAST", 0)
 
 

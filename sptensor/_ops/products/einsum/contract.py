@@ -1,4 +1,4 @@
-"""Any contraction of sparse and dense operands: in the steps that `order` chooses."""
+"""Evaluating a contraction of sparse and dense operands, in the steps that `path` chooses."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,11 +7,10 @@ import numpy as np
 
 from sptensor._backend.cpu.arrays import as_contiguous, round_to
 from sptensor._backend.cpu.dense import to_dense
-from sptensor._backend.cpu.products import LARGE_BROADCAST
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import require_cpu, to_coordinates
 from sptensor._ops.products.einsum import path
-from sptensor._ops.products.einsum.dense_factors import absorb, contract_among_themselves
+from sptensor._ops.products.einsum.dense_factors import contract_factors, precontract_factors
 from sptensor._ops.products.einsum.labels import Contraction, Labels, sizes_of
 from sptensor._ops.products.einsum.terms import (
     Factor,
@@ -28,6 +27,7 @@ from sptensor._ops.products.einsum.terms import (
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import transpose
 from sptensor._structure.promote import cast_storage, result_dtype
+from sptensor._tuning.products import LARGE_BROADCAST
 from sptensor._typing import Array, DType, Operand
 
 
@@ -49,13 +49,13 @@ def contract(
     inputs, output = contraction
     sizes = sizes_of(function, inputs, [x.shape for x in operands])
     dtype = result_dtype(*operands)
-    terms, factors = _labelled(function, operands, contraction, sizes, accumulator(dtype))
+    terms, factors = _label_operands(function, operands, contraction, sizes, accumulator(dtype))
     with np.errstate(all="ignore"):
         if not terms:
             if len(factors) > 2:
-                factors = contract_among_themselves(factors, {*output}, set(), 2, sizes)
-            clean = [Factor(as_contiguous(array), labels) for array, labels in factors]
-            return round_to(dense_einsum(clean, output).array, dtype)
+                factors = precontract_factors(factors, {*output}, set(), 2, sizes)
+            contiguous = [Factor(as_contiguous(array), labels) for array, labels in factors]
+            return round_to(dense_einsum(contiguous, output).array, dtype)
         if len(terms) > 1:
             terms = [term.without_tail(sizes) for term in terms]
         term = _Evaluation(function, output, sizes, sparse, bool(factors)).run(terms, factors)
@@ -78,13 +78,14 @@ def contract(
     )
 
 
-def _labelled(
+def _label_operands(
     function: str, operands: Sequence[Operand], contraction: Contraction, sizes: Sizes, dtype: DType
 ) -> tuple[list[Term], list[Factor]]:
+    """Return the sparse operands as terms, and the dense operands as factors."""
     terms, factors = [], []
     for x, labels in zip(operands, contraction.inputs, strict=True):
         if isinstance(x, np.ndarray):
-            array, labels = as_factor(_without_repeats(x), labels, sizes)
+            array, labels = as_factor(_shrink_broadcast_axes(x), labels, sizes)
             factors.append(Factor(array.astype(dtype, copy=False), labels))
         else:
             terms.append(as_term(to_coordinates(cast_storage(x, dtype)), labels, sizes))
@@ -98,7 +99,7 @@ def _labelled(
     return terms, factors
 
 
-def _without_repeats(array: Array) -> Array:
+def _shrink_broadcast_axes(array: Array) -> Array:
     """Shorten to 1 each axis along which a large array is broadcast."""
     if array.size <= LARGE_BROADCAST:
         return array
@@ -106,6 +107,8 @@ def _without_repeats(array: Array) -> Array:
 
 
 class _Evaluation(NamedTuple):
+    """What stays the same through the steps of one contraction."""
+
     function: str
     output: Labels
     sizes: Sizes
@@ -116,45 +119,48 @@ class _Evaluation(NamedTuple):
         while len(terms) > 1:
             terms, step = path.next_step(terms, factors, self.output, self.sizes)
             if isinstance(step, path.Split):
-                return self.in_parts(terms, factors, step)
-            terms, factors = self.take(terms, factors, step)
-        return self.absorb(terms[0], factors, self.output, densify=not self.sparse)
+                return self.run_split(terms, factors, step)
+            terms, factors = self.run_step(terms, factors, step)
+        return self.apply_factors(terms[0], factors, self.output, densify=not self.sparse)
 
-    def take(
+    def run_step(
         self, terms: list[Term], factors: list[Factor], step: path.Step
     ) -> tuple[list[Term], list[Factor]]:
-        chosen, others = path.divided(terms, step.terms)
-        group, factors = path.divided(factors, step.factors)
+        chosen, others = path.partition(terms, step.terms)
+        group, factors = path.partition(factors, step.factors)
         needed = labels_of([*others, *factors], self.output)
         if group:
-            return [self.absorb(chosen[0], group, needed), *others], factors
+            return [self.apply_factors(chosen[0], group, needed), *others], factors
         keeps_zeros = self.keeps_zeros or bool(others)
         for a, b in (chosen, chosen[::-1]):
             if keeps_zeros and can_look_up(a, b):
                 matched, rows, sizes = look_up(a, b, self.sizes)
-                return [absorb(self.function, matched, [rows], needed, sizes), *others], factors
+                return [
+                    contract_factors(self.function, matched, [rows], needed, sizes),
+                    *others,
+                ], factors
         a, b = chosen
         return [join(self.function, a, b, needed, self.sizes, keeps_zeros), *others], factors
 
-    def in_parts(self, terms: list[Term], factors: list[Factor], split: path.Split) -> Term:
+    def run_split(self, terms: list[Term], factors: list[Factor], split: path.Split) -> Term:
         """Add up the results for the parts of one term."""
         results = []
         for step, mask in split.parts:
             parts = [x.where(mask) if k == split.term else x for k, x in enumerate(terms)]
-            result = self._replace(sparse=True).run(*self.take(parts, factors, step))
+            result = self._replace(sparse=True).run(*self.run_step(parts, factors, step))
             results.append(result.without_tail(self.sizes))
         coords = {k: np.concatenate([x.coords[k] for x in results]) for k in self.output}
         return Term(coords, np.concatenate([x.data for x in results]), ())
 
-    def absorb(
+    def apply_factors(
         self, term: Term, factors: list[Factor], needed: Labels, densify: bool = False
     ) -> Term:
-        """Absorb the factors at once, or some before the others where that is cheaper."""
-        if path.is_worth_steps(term, factors, self.sizes):
+        """Contract the term with all the factors at once, or in stages where that is cheaper."""
+        if path.is_worth_staging(term, factors, self.sizes):
             wanted, count = {*term.labels, *needed}, len(term.data)
-            factors = contract_among_themselves(factors, wanted, {*term.coords}, count, self.sizes)
+            factors = precontract_factors(factors, wanted, {*term.coords}, count, self.sizes)
             if first := path.first_factors(term, factors, needed, self.sizes):
-                group, factors = path.divided(factors, first)
-                term = self.absorb(term, group, labels_of(factors, needed))
-                return self.absorb(term, factors, needed, densify)
-        return absorb(self.function, term, factors, needed, self.sizes, densify)
+                group, factors = path.partition(factors, first)
+                term = self.apply_factors(term, group, labels_of(factors, needed))
+                return self.apply_factors(term, factors, needed, densify)
+        return contract_factors(self.function, term, factors, needed, self.sizes, densify)

@@ -1,4 +1,4 @@
-"""Contracting one sparse term with dense factors."""
+"""Contracting one sparse term with dense factors. SpMM, SDDMM and MTTKRP are special cases."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, as_rows, take
 from sptensor._backend.cpu.dense import flat_index
 from sptensor._backend.cpu.groups import pointers_by_row, run_of_each, runs_of
-from sptensor._backend.cpu.products import dot_rows, sum_rows
+from sptensor._backend.cpu.products import dot_rows, gather_used_rows, sum_rows
 from sptensor._backend.cpu.scatter_rows import scatter_rows
 from sptensor._ops.products.einsum.labels import Labels
 from sptensor._ops.products.einsum.terms import (
@@ -23,22 +23,26 @@ from sptensor._ops.products.einsum.terms import (
     labels_of,
     size_of,
 )
-from sptensor._ops.products.spmm import is_worth_merging
+from sptensor._tuning.products import (
+    EINSUM_CHUNK_ELEMENTS,
+    MAX_DENSE_ROWS_PER_ENTRY,
+    MIN_ELEMENTS_PER_KERNEL_CALL,
+    MIN_REUSES_TO_PRECONTRACT,
+    ROWS_PER_ENTRY_TO_GATHER,
+    is_worth_merging,
+)
 from sptensor._typing import Array
-
-_CHUNK_ELEMENTS = 1 << 17
-_ELEMENTS_FOR_A_CALL = 1 << 14  # Fewer do not repay a call of a kernel.
 
 
 class _Lookup(NamedTuple):
-    """A factor as rows, of which entry k uses rows[picks[k]]. `rest` labels a row's axes."""
+    """A factor as rows, of which entry k uses rows[row_index[k]]."""
 
     rows: Array
-    picks: Array
-    rest: Labels
+    row_index: Array
+    row_labels: Labels
 
 
-def absorb(
+def contract_factors(
     function: str,
     term: Term,
     factors: list[Factor],
@@ -48,7 +52,7 @@ def absorb(
 ) -> Term:
     """Multiply and sum over the labels that are not `needed`. Dense labels end up in the tail.
 
-    With `densify`, so may all the others, as one entry.
+    With `densify`, the sparse labels may move to the tail too, leaving a single entry.
     """
     dense_labels = {label for factor in factors for label in factor.labels}
     if any(label in dense_labels and label not in needed for label in term.tail):
@@ -61,16 +65,16 @@ def absorb(
     tail = tuple(k for k in needed if k not in coords and (k in dense_labels or k in term.tail))
     shape = tuple(sizes[label] for label in tail)
     if not weights.size or not all(factor.array.size for factor in factors):
-        nothing = {label: index[:0] for label, index in kept.items()}
-        return Term(nothing, np.empty((0, *shape), weights.dtype), tail)
+        no_coords = {label: index[:0] for label, index in kept.items()}
+        return Term(no_coords, np.empty((0, *shape), weights.dtype), tail)
     if term.tail:
         factors = [*factors, Factor(term.data, (ENTRY, *term.tail))]
         weights = np.ones(count, term.data.dtype)
         coords, sizes = {**coords, ENTRY: np.arange(count)}, {**sizes, ENTRY: count}
 
-    factors = contract_among_themselves(factors, {*coords, *tail}, set(coords), count, sizes)
+    factors = precontract_factors(factors, {*coords, *tail}, set(coords), count, sizes)
     lookups = [_as_lookup(factor, coords, tail, count) for factor in factors]
-    weights, lookups = _fold_scalars(function, weights, lookups, tail)
+    weights, lookups = _multiply_into_weights(function, weights, lookups, tail)
     if not lookups and kept:
         return Term(kept, weights, ())
     if not lookups:
@@ -79,7 +83,7 @@ def absorb(
     distinct: list[Array] = []
     runs, order = np.array([0, count]), None
     positions, lengths = list(kept.values()), [sizes[label] for label in kept]
-    densify = densify and math.prod(lengths) <= 4 * count
+    densify = densify and math.prod(lengths) <= MAX_DENSE_ROWS_PER_ENTRY * count
     if kept and densify:
         runs, order = pointers_by_row(flat_index(positions, lengths, count), math.prod(lengths))
     elif kept:
@@ -88,7 +92,7 @@ def absorb(
     if _suits_kernel(lookups, tail, count):
         if order is not None:
             weights = take(weights, order)
-            lookups = [x._replace(picks=take(x.picks, order)) for x in lookups]
+            lookups = [x._replace(row_index=take(x.row_index, order)) for x in lookups]
         _sum_by_kernel(out, runs, weights, lookups, tail)
     else:
         _sum_in_chunks(out, run_of_each(runs, order), weights, lookups, tail)
@@ -97,10 +101,10 @@ def absorb(
     return Term(dict(zip(kept, distinct, strict=True)), out, tail)
 
 
-def contract_among_themselves(
+def precontract_factors(
     factors: list[Factor], outside: set[int], sparse: set[int], count: int, sizes: Sizes
 ) -> list[Factor]:
-    """Do the sums that need no sparse entry, where once for all is cheaper than once for each."""
+    """Contract dense factors with each other, where that is cheaper than for each entry anew."""
     pairs = sorted(
         combinations(range(len(factors)), 2),
         key=lambda pair: size_of(labels_of(factors[i] for i in pair), sizes),
@@ -112,39 +116,44 @@ def contract_among_themselves(
         wanted = outside.union(*(factor.labels for factor in others))
         remaining = tuple(label for label in labels if label in wanted)
         repeats = math.prod(sizes[label] for label in labels if label in sparse)
-        if remaining != labels and (len(group) == 1 or 2 * repeats <= count):
-            clean = [Factor(as_contiguous(array), axes) for array, axes in chosen]
-            merged = [*others, dense_einsum(clean, remaining)]
-            return contract_among_themselves(merged, outside, sparse, count, sizes)
+        if remaining != labels and (
+            len(group) == 1 or MIN_REUSES_TO_PRECONTRACT * repeats <= count
+        ):
+            contiguous = [Factor(as_contiguous(array), axes) for array, axes in chosen]
+            merged = [*others, dense_einsum(contiguous, remaining)]
+            return precontract_factors(merged, outside, sparse, count, sizes)
     return factors
 
 
 def _as_lookup(factor: Factor, coords: dict[int, Array], tail: Labels, count: int) -> _Lookup:
     indexed = [label for label in factor.labels if label in coords]
-    rest = (
+    row_labels = (
         *(label for label in tail if label in factor.labels),
         *sorted(label for label in factor.labels if label not in coords and label not in tail),
     )
-    array = factor.array.transpose([factor.labels.index(label) for label in (*indexed, *rest)])
+    array = factor.array.transpose(
+        [factor.labels.index(label) for label in (*indexed, *row_labels)]
+    )
     leading, indices = array.shape[: len(indexed)], [coords[label] for label in indexed]
-    if 4 * count < math.prod(leading):
-        return _Lookup(as_contiguous(array[tuple(indices)]), np.arange(count), rest)
+    if ROWS_PER_ENTRY_TO_GATHER * count < math.prod(leading):
+        rows, row_index = gather_used_rows(array, tuple(indices), np.dtype(np.intp))
+        return _Lookup(as_contiguous(rows), row_index, row_labels)
     rows = as_contiguous(array).reshape(-1, *array.shape[len(indexed) :])
-    return _Lookup(rows, flat_index(indices, leading, count), rest)
+    return _Lookup(rows, flat_index(indices, leading, count), row_labels)
 
 
-def _fold_scalars(
+def _multiply_into_weights(
     function: str, weights: Array, lookups: list[_Lookup], tail: Labels
 ) -> tuple[Array, list[_Lookup]]:
     """Multiply in whatever gives one number for each entry: a vector, or two rows' dot product."""
     remaining = []
-    for rest in dict.fromkeys(lookup.rest for lookup in lookups):
-        alike = [lookup for lookup in lookups if lookup.rest == rest]
-        elsewhere = set(tail).union(*(x.rest for x in lookups if x.rest != rest))
-        if not rest:
+    for row_labels in dict.fromkeys(lookup.row_labels for lookup in lookups):
+        alike = [lookup for lookup in lookups if lookup.row_labels == row_labels]
+        elsewhere = set(tail).union(*(x.row_labels for x in lookups if x.row_labels != row_labels))
+        if not row_labels:
             for rows, index, _ in alike:
                 weights = weights * take(rows, index)
-        elif len(alike) == 2 and elsewhere.isdisjoint(rest):
+        elif len(alike) == 2 and elsewhere.isdisjoint(row_labels):
             (left, i, _), (right, j, _) = alike
             weights = weights * dot_rows(function, as_rows(left), i, as_rows(right), j, left.dtype)
         else:
@@ -157,24 +166,24 @@ def _widest(lookups: Sequence[_Lookup]) -> _Lookup:
 
 
 def _suits_kernel(lookups: Sequence[_Lookup], tail: Labels, count: int) -> bool:
-    """Whether the result's rows are products of like rows, or outer products with those."""
-    if all(lookup.rest == tail for lookup in lookups):
+    """Whether the result's rows are element-wise products of rows, or outer products of those."""
+    if all(lookup.row_labels == tail for lookup in lookups):
         return True
     rows, _, inner = _widest(lookups)
     return (
-        {label for lookup in lookups for label in lookup.rest} == {*tail}
-        and all(x.rest == inner or not {*x.rest} & {*inner} for x in lookups)
-        and count * rows[0].size >= _ELEMENTS_FOR_A_CALL
+        {label for lookup in lookups for label in lookup.row_labels} == {*tail}
+        and all(x.row_labels == inner or not {*x.row_labels} & {*inner} for x in lookups)
+        and count * rows[0].size >= MIN_ELEMENTS_PER_KERNEL_CALL
     )
 
 
 def _sum_by_kernel(
     out: Array, runs: Array, weights: Array, lookups: Sequence[_Lookup], tail: Labels
 ) -> None:
-    """The widest rows go to the kernel, once for each element of the others' outer product."""
-    inner = _widest(lookups).rest
-    indices = [x.picks for x in lookups if x.rest == inner]
-    matrices = [as_rows(x.rows) for x in lookups if x.rest == inner]
+    """Run MTTKRP on the widest rows, once for each element of the other rows' outer product."""
+    inner = _widest(lookups).row_labels
+    indices = [x.row_index for x in lookups if x.row_labels == inner]
+    matrices = [as_rows(x.rows) for x in lookups if x.row_labels == inner]
     if inner == tail:
         sum_rows(as_rows(out), weights, indices, runs, matrices)
         return
@@ -183,10 +192,12 @@ def _sum_by_kernel(
     sums = np.empty(slices.shape[len(outer) :], out.dtype)
     for position in np.ndindex(slices.shape[: len(outer)]):
         scaled = weights
-        for rows, picks, rest in lookups:
-            if rest != inner:
-                column = rows[(slice(None), *(position[outer.index(label)] for label in rest))]
-                scaled = scaled * take(as_contiguous(column), picks)
+        for rows, row_index, row_labels in lookups:
+            if row_labels != inner:
+                column = rows[
+                    (slice(None), *(position[outer.index(label)] for label in row_labels))
+                ]
+                scaled = scaled * take(as_contiguous(column), row_index)
         sum_rows(as_rows(sums), scaled, indices, runs, matrices)
         slices[position] = sums
 
@@ -194,13 +205,15 @@ def _sum_by_kernel(
 def _sum_in_chunks(
     out: Array, targets: Array, weights: Array, lookups: Sequence[_Lookup], tail: Labels
 ) -> None:
-    """Any other pattern: NumPy contracts the rows of a few entries at a time."""
+    """Handle any other pattern with np.einsum, on the rows of a few entries at a time."""
     allocate.fill(out, 0)
     widest = max(out[0].size, *(lookup.rows[0].size for lookup in lookups))
-    step = max(_CHUNK_ELEMENTS // widest, 1)
+    step = max(EINSUM_CHUNK_ELEMENTS // widest, 1)
     for start in range(0, len(weights), step):
         chunk = slice(start, start + step)
-        factors = [Factor(take(rows, i[chunk]), (ENTRY, *rest)) for rows, i, rest in lookups]
+        factors = [
+            Factor(take(rows, i[chunk]), (ENTRY, *row_labels)) for rows, i, row_labels in lookups
+        ]
         rows = min((factor.array for factor in factors), key=np.size)
         rows *= weights[chunk].reshape(-1, *[1] * (rows.ndim - 1))
         products = as_contiguous(dense_einsum(factors, (ENTRY, *tail)).array)

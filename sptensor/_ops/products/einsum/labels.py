@@ -35,10 +35,10 @@ def from_subscripts(function: str, subscripts: object, shapes: Sequence[Shape]) 
 
     inputs = []
     for position, ((before, dots, after), shape) in enumerate(zip(terms, shapes, strict=True), 2):
-        hidden = len(shape) - len(before + after)
-        if hidden < 0 or (hidden and not dots):
+        ellipsis_ndim = len(shape) - len(before + after)
+        if ellipsis_ndim < 0 or (ellipsis_ndim and not dots):
             raise ValueError(prefix + f"but argument #{position} has shape {shape}")
-        inputs.append((*map(ord, before), *range(-hidden, 0), *map(ord, after)))
+        inputs.append((*map(ord, before), *range(-ellipsis_ndim, 0), *map(ord, after)))
     uses = Counter(label for labels in inputs for label in labels)
     if not arrow:
         return Contraction(inputs, tuple(sorted(k for k, n in uses.items() if k < 0 or n == 1)))

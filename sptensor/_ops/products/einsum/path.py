@@ -1,4 +1,4 @@
-"""The order of a contraction's steps, chosen greedily from the stored entries.
+"""The contraction path: the order of the steps, chosen greedily from the stored entries.
 
 Costs count multiplications within dense rows. They follow from the operands alone, so the order of
 addition is the same on any number of threads.
@@ -22,59 +22,66 @@ from sptensor._ops.products.einsum.terms import (
     shared_keys,
     size_of,
 )
+from sptensor._tuning.products import (
+    ELEMENT_COST,
+    MIN_GAIN_FROM_SPLIT,
+    MIN_GAIN_FROM_STAGES,
+    MIN_SORTS_TO_COUNT_EXACTLY,
+    PRODUCT_COST,
+    SORT_COST,
+    STEP_COST,
+)
 from sptensor._typing import Array
 
 T = TypeVar("T")
 
-# To write a dense element, to multiply two sparse entries, to sort one, and to take any step.
-_ELEMENT, _PRODUCT, _SORT, _STEP = 4, 30, 60, 1 << 19
-# A step that costs more than sorting the entries so many times deserves a closer look.
-_SORTS_TO_LOOK = 16
-
 
 class Step(NamedTuple):
-    """Two terms to join, or one term and the factors for it to absorb, by their places."""
+    """The positions of two terms to join, or of one term and the factors to contract it with."""
 
     terms: tuple[int, ...]
     factors: tuple[int, ...] = ()
 
 
 class Split(NamedTuple):
-    """A term to divide. The entries that a mask marks go on with the step beside it."""
+    """A term to divide into parts. Each part has its own next step, and a mask of its entries."""
 
     term: int
     parts: list[tuple[Step, Array]]
 
 
-def divided(items: Sequence[T], places: Collection[int]) -> tuple[list[T], list[T]]:
-    return [items[k] for k in places], [x for k, x in enumerate(items) if k not in places]
+def partition(items: Sequence[T], positions: Collection[int]) -> tuple[list[T], list[T]]:
+    """Return the items at these positions, and the others."""
+    return [items[k] for k in positions], [x for k, x in enumerate(items) if k not in positions]
 
 
 def next_step(
     terms: list[Term], factors: list[Factor], output: Labels, sizes: Sizes
 ) -> tuple[list[Term], Step | Split]:
-    """Return the two or more terms, perhaps with duplicates merged, and what to do with them."""
-    steps = list(_steps(terms, factors, linked=True)) or list(_steps(terms, factors, linked=False))
+    """Return the two or more terms, perhaps with duplicates merged, and the next step."""
+    steps = list(_candidate_steps(terms, factors, linked=True)) or list(
+        _candidate_steps(terms, factors, linked=False)
+    )
     if len(steps) == 1:
         return terms, steps[0]
 
     def cheapest() -> tuple[float, Step]:
-        return min((_cost(terms, factors, step, output, sizes), step) for step in steps)
+        return min((_step_cost(terms, factors, step, output, sizes), step) for step in steps)
 
     cost, step = cheapest()
-    if cost <= _SORTS_TO_LOOK * _SORT * sum(term.data.size for term in terms):
+    if cost <= MIN_SORTS_TO_COUNT_EXACTLY * SORT_COST * sum(term.data.size for term in terms):
         return terms, step
     terms = [term.merged(sizes) for term in terms]
     cost, step = cheapest()
     if any({*output} & {*labels_of(terms)} <= {*term.labels} for term in terms):
-        # The result is no larger than one term, so it is a cycle that makes every step costly.
-        for place in range(len(terms)):
-            if found := _split(terms, place, sizes, cost):
+        # The result is no larger than one term, so every step is costly only because of a cycle.
+        for position in range(len(terms)):
+            if found := _split(terms, position, sizes, cost):
                 return terms, found
     return terms, step
 
 
-def _steps(terms: list[Term], factors: list[Factor], linked: bool) -> Iterator[Step]:
+def _candidate_steps(terms: list[Term], factors: list[Factor], linked: bool) -> Iterator[Step]:
     for i, j in combinations(range(len(terms)), 2):
         if not linked or {*terms[i].labels} & {*terms[j].labels}:
             yield Step((i, j))
@@ -86,20 +93,20 @@ def _steps(terms: list[Term], factors: list[Factor], linked: bool) -> Iterator[S
                 yield Step((i,), tuple(k for k, x in enumerate(factors) if {*x.labels} <= within))
 
 
-def _cost(
+def _step_cost(
     terms: list[Term], factors: list[Factor], step: Step, output: Labels, sizes: Sizes
 ) -> float:
-    chosen, other_terms = divided(terms, step.terms)
-    group, other_factors = divided(factors, step.factors)
+    chosen, other_terms = partition(terms, step.terms)
+    group, other_factors = partition(factors, step.factors)
     needed = {*labels_of([*other_terms, *other_factors], output)}
     if len(chosen) == 1:
-        return _absorbing(chosen[0], labels_of(group), needed, sizes)
+        return _factor_step_cost(chosen[0], labels_of(group), needed, sizes)
     for a, b in (chosen, chosen[::-1]):
         if can_look_up(a, b):
-            return _absorbing(a, b.tail, needed, sizes)
+            return _factor_step_cost(a, b.tail, needed, sizes)
     a, b = chosen
     products: float = a.data.size * b.data.size
-    if _PRODUCT * products > _STEP:
+    if PRODUCT_COST * products > STEP_COST:
         *keys, count = shared_keys(a, b, sizes)
         # A join sums over a term's own labels that are not needed before it multiplies.
         first, second = (
@@ -110,50 +117,60 @@ def _cost(
             for key, x, y in zip(keys, (a, b), (b, a), strict=True)
         )
         products = float((first * second).sum()) * size_of({*a.tail, *b.tail}, sizes)
-    return _PRODUCT * products + _SORT * (a.data.size + b.data.size)
+    return PRODUCT_COST * products + SORT_COST * (a.data.size + b.data.size)
 
 
-def _absorbing(term: Term, labels: Labels, needed: set[int], sizes: Sizes) -> int:
+def _factor_step_cost(term: Term, labels: Labels, needed: set[int], sizes: Sizes) -> int:
     count, dense = len(term.data), {*labels, *term.tail} - {*term.coords}
     left = min(count, size_of(needed & {*term.coords}, sizes))
-    return count * (_SORT + size_of(dense, sizes)) + _PRODUCT * left * size_of(
-        dense & needed, sizes
+    written = left * size_of(dense & needed, sizes)
+    return count * (SORT_COST + size_of(dense, sizes)) + PRODUCT_COST * written
+
+
+def _split(terms: list[Term], position: int, sizes: Sizes, limit: float) -> Split | None:
+    """Join each entry of a term with the neighbour where it has fewest matches, if far cheaper.
+
+    This is the heavy-light split of worst-case optimal joins. For a triangle of m entries it takes
+    O(m**1.5) products, where any one pairwise join may take m**2.
+    """
+    term = terms[position]
+    neighbours = [k for k, x in enumerate(terms) if k != position and {*x.coords} & {*term.coords}]
+    if len(neighbours) < 2 or not all(x.data.size for x in terms):
+        return None
+    matches = []
+    for k in neighbours:
+        own_keys, other_keys, count = shared_keys(term, terms[k], sizes)
+        matches.append(
+            np.bincount(other_keys, minlength=count)[own_keys] * float(terms[k].data[0].size)
+        )
+    products = float(np.min(matches, axis=0).sum()) * term.data[0].size
+    if MIN_GAIN_FROM_SPLIT * SORT_COST * (products + sum(x.data.size for x in terms)) > limit:
+        return None
+    choices = np.argmin(matches, axis=0)
+    return Split(
+        position, [(Step((position, neighbours[k])), choices == k) for k in np.unique(choices)]
     )
 
 
-def _split(terms: list[Term], place: int, sizes: Sizes, limit: float) -> Split | None:
-    """Send each entry of a term to the neighbour in which it meets fewest, if that is far cheaper.
-
-    For a triangle of m entries that takes O(m**1.5) products, where any one join may take m**2.
-    """
-    term = terms[place]
-    neighbours = [k for k, x in enumerate(terms) if k != place and {*x.coords} & {*term.coords}]
-    if len(neighbours) < 2 or not all(x.data.size for x in terms):
-        return None
-    meetings = []
-    for k in neighbours:
-        mine, theirs, count = shared_keys(term, terms[k], sizes)
-        meetings.append(np.bincount(theirs, minlength=count)[mine] * float(terms[k].data[0].size))
-    products = float(np.min(meetings, axis=0).sum()) * term.data[0].size
-    if 4 * _SORT * (products + sum(x.data.size for x in terms)) > limit:
-        return None
-    choices = np.argmin(meetings, axis=0)
-    return Split(place, [(Step((place, neighbours[k])), choices == k) for k in np.unique(choices)])
-
-
-def is_worth_steps(term: Term, factors: list[Factor], sizes: Sizes) -> bool:
-    """Whether some factor alone costs under half of what all do at once, which is much."""
-    if len(factors) < 2 or (cost := _at_once(term, factors, sizes)) <= 2 * _STEP:
+def is_worth_staging(term: Term, factors: list[Factor], sizes: Sizes) -> bool:
+    """Whether contracting all the factors at once is costly, and one alone is much cheaper."""
+    if (
+        len(factors) < 2
+        or (cost := _single_stage_cost(term, factors, sizes)) <= MIN_GAIN_FROM_STAGES * STEP_COST
+    ):
         return False
-    return any(2 * _at_once(term, [factor], sizes) < cost for factor in factors)
+    return any(
+        MIN_GAIN_FROM_STAGES * _single_stage_cost(term, [factor], sizes) < cost
+        for factor in factors
+    )
 
 
-def _at_once(term: Term, factors: list[Factor], sizes: Sizes) -> int:
+def _single_stage_cost(term: Term, factors: list[Factor], sizes: Sizes) -> int:
     return len(term.data) * size_of({*labels_of(factors, term.tail)} - {*term.coords}, sizes)
 
 
 def first_factors(term: Term, factors: list[Factor], needed: Labels, sizes: Sizes) -> list[int]:
-    """Return the places of the factors to absorb before the others, if that halves the cost.
+    """Return the positions of the factors to contract first, or none if that gains too little.
 
     Summing over a sparse label leaves fewer entries for the remaining factors to widen.
     """
@@ -164,31 +181,34 @@ def first_factors(term: Term, factors: list[Factor], needed: Labels, sizes: Size
 
     if len(factors) < 2:
         return []
-    at_once = _at_once(term, factors, sizes)
-    places = range(len(factors))
-    by_length = sorted(places, key=lambda k: -size_of(sparse & {*factors[k].labels}, sizes))
-    groups = [[k] for k in places] + [by_length[:stop] for stop in range(2, len(factors))]
+    single_stage = _single_stage_cost(term, factors, sizes)
+    positions = range(len(factors))
+    by_length = sorted(positions, key=lambda k: -size_of(sparse & {*factors[k].labels}, sizes))
+    groups = [[k] for k in positions] + [by_length[:stop] for stop in range(2, len(factors))]
 
-    def in_two(group: list[int], entries: Callable[[Labels], int]) -> int:
-        first, second = divided(factors, group)
-        brought, wanted = labels_of(first, term.tail), labels_of(second, needed)
-        tail = tuple(label for label in brought if label in wanted)
-        later = _SORT + _ELEMENT * width(tail) + width(labels_of(second, tail))
-        if later * count <= _STEP or width(brought) * count * 2 > at_once:
-            entries = at_most  # Counting could not change the choice.
+    def two_stage_cost(group: list[int], entries: Callable[[Labels], int]) -> int:
+        first, second = partition(factors, group)
+        combined, wanted = labels_of(first, term.tail), labels_of(second, needed)
+        tail = tuple(label for label in combined if label in wanted)
+        later = SORT_COST + ELEMENT_COST * width(tail) + width(labels_of(second, tail))
+        if (
+            later * count <= STEP_COST
+            or width(combined) * count * MIN_GAIN_FROM_STAGES > single_stage
+        ):
+            entries = upper_bound  # Counting could not change the choice.
         left = entries(tuple(label for label in term.coords if label in wanted))
-        return count * (_SORT + width(brought)) + left * later + _STEP
+        return count * (SORT_COST + width(combined)) + left * later + STEP_COST
 
-    def at_most(labels: Labels) -> int:
+    def upper_bound(labels: Labels) -> int:
         return min(count, size_of(labels, sizes))
 
     @cache
-    def exactly(labels: Labels) -> int:
+    def exact_count(labels: Labels) -> int:
         if not labels:
             return 1
         return len(runs_of([term.coords[k] for k in labels], [sizes[k] for k in labels])[1]) - 1
 
-    cost, group = min((in_two(group, at_most), group) for group in groups)
-    if min(cost, at_once) > _SORTS_TO_LOOK * _SORT * count:
-        cost, group = min((in_two(group, exactly), group) for group in groups)
-    return group if 2 * cost < at_once else []
+    cost, group = min((two_stage_cost(group, upper_bound), group) for group in groups)
+    if min(cost, single_stage) > MIN_SORTS_TO_COUNT_EXACTLY * SORT_COST * count:
+        cost, group = min((two_stage_cost(group, exact_count), group) for group in groups)
+    return group if MIN_GAIN_FROM_STAGES * cost < single_stage else []

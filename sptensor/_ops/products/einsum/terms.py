@@ -1,4 +1,4 @@
-"""Operands with labelled axes, and the product of two sparse ones."""
+"""Operands with labelled axes (sparse terms and dense factors), and the join of two terms."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -15,6 +15,7 @@ from sptensor._ops.products.einsum.labels import Labels
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
+from sptensor._tuning.products import MAX_KEYS_PER_ENTRY
 from sptensor._typing import Array
 
 Sizes = dict[int, int]
@@ -82,7 +83,7 @@ def size_of(labels: Iterable[int], sizes: Sizes) -> int:
 
 
 def dense_einsum(factors: Sequence[Factor], output: Labels) -> Factor:
-    """np.einsum with no BLAS, whose sums would depend on its threads."""
+    """Call np.einsum without BLAS, whose sums would depend on its number of threads."""
     numbers: dict[int, int] = {}
     arguments: list[Any] = []
     for array, labels in factors:
@@ -92,16 +93,16 @@ def dense_einsum(factors: Sequence[Factor], output: Labels) -> Factor:
 
 def as_factor(array: Array, labels: Labels, sizes: Sizes) -> Factor:
     """Drop the axes that broadcast, and take the diagonal of those that repeat a label."""
-    real = [size == sizes[label] for label, size in zip(labels, array.shape, strict=True)]
-    array = array[(*(slice(None) if flag else 0 for flag in real), ...)]
-    labels = tuple(label for label, flag in zip(labels, real, strict=True) if flag)
+    is_full = [size == sizes[label] for label, size in zip(labels, array.shape, strict=True)]
+    array = array[(*(slice(None) if flag else 0 for flag in is_full), ...)]
+    labels = tuple(label for label, flag in zip(labels, is_full, strict=True) if flag)
     distinct = tuple(dict.fromkeys(labels))
     factor = Factor(array, labels)
     return factor if distinct == labels else dense_einsum([factor], distinct)
 
 
 def as_term(storage: Coordinates, labels: Labels, sizes: Sizes) -> Term:
-    """Do for a sparse operand what `as_factor` does."""
+    """Drop a sparse operand's broadcast axes, and take the diagonal of repeated labels."""
     tail = labels[len(storage.coords) :]
     if any(labels.count(label) > 1 for label in tail):
         storage, tail = sparsify_tail(storage, len(labels)), ()
@@ -122,12 +123,12 @@ def as_term(storage: Coordinates, labels: Labels, sizes: Sizes) -> Term:
 
 
 class Numbering:
-    """A number below `count` for each position, in their order, with not too many unused."""
+    """An order-preserving number below `count` for each position, with few numbers unused."""
 
     def __init__(self, coords: Sequence[Array], sizes: Sequence[int], length: int) -> None:
         self.sizes, self.count = sizes, math.prod(sizes)
         self.distinct = None
-        if self.count <= 2 * length or not coords:
+        if self.count <= MAX_KEYS_PER_ENTRY * length or not coords:
             self.numbers = flat_index(coords, sizes, length)
         else:
             self.distinct, runs, order = runs_of(coords, sizes)
@@ -140,7 +141,7 @@ class Numbering:
 
 
 def shared_keys(a: Term, b: Term, sizes: Sizes) -> tuple[Array, Array, int]:
-    """Number the positions on the sparse labels of both, as (a's numbers, b's, their bound)."""
+    """Return the join keys of `a` and of `b` on their shared sparse labels, and a bound on them."""
     shared = [label for label in a.coords if label in b.coords]
     both = [np.concatenate([a.coords[label], b.coords[label]]) for label in shared]
     split = len(a.data)
@@ -156,12 +157,12 @@ def can_look_up(a: Term, b: Term) -> bool:
 def look_up(a: Term, b: Term, sizes: Sizes) -> tuple[Term, Factor, Sizes]:
     """Return `b` as a dense factor, and the entries of `a` that meet one of its rows."""
     b = b.merged(sizes)
-    mine, theirs, count = shared_keys(a, b, sizes)
-    rows = np.full(count, -1, index_dtype(len(theirs)))
-    rows[theirs] = np.arange(len(theirs))
-    picks = take(rows, mine)
-    matched = Term({**a.coords, _MATCH: picks}, a.data, a.tail).where(picks >= 0)
-    return matched, Factor(b.data, (_MATCH, *b.tail)), {**sizes, _MATCH: len(theirs)}
+    a_keys, b_keys, count = shared_keys(a, b, sizes)
+    rows = np.full(count, -1, index_dtype(len(b_keys)))
+    rows[b_keys] = np.arange(len(b_keys))
+    row_index = take(rows, a_keys)
+    matched = Term({**a.coords, _MATCH: row_index}, a.data, a.tail).where(row_index >= 0)
+    return matched, Factor(b.data, (_MATCH, *b.tail)), {**sizes, _MATCH: len(b_keys)}
 
 
 def join(
@@ -169,8 +170,8 @@ def join(
 ) -> Term:
     """Multiply two sparse terms and sum over the labels that are not `needed`.
 
-    It is a matrix product whose inner index is every shared label. One that is needed also goes
-    into the row index, which keeps its values apart.
+    The join is an SpGEMM whose inner index combines the shared labels. A shared label that is
+    needed also goes into the row index, so that it is not summed over.
     """
     a, b = a.without_tail(sizes), b.without_tail(sizes)
     left = [label for label in a.coords if label in needed]
@@ -181,10 +182,10 @@ def join(
     def number(coords: dict[int, Array], labels: list[int], length: int) -> Numbering:
         return Numbering([coords[k] for k in labels], [sizes[k] for k in labels], length)
 
-    mine, theirs, inner = shared_keys(a, b, sizes)
+    a_keys, b_keys, inner = shared_keys(a, b, sizes)
     rows, columns = number(a.coords, left, len(a.data)), number(b.coords, right, len(b.data))
-    first = Coordinates(a.data, (rows.numbers, mine), (rows.count, inner))
-    second = Coordinates(b.data, (theirs, columns.numbers), (inner, columns.count))
+    first = Coordinates(a.data, (rows.numbers, a_keys), (rows.count, inner))
+    second = Coordinates(b.data, (b_keys, columns.numbers), (inner, columns.count))
     product = to_coordinates(times_sparse(function, first, second, keep_zeros))
     coords = rows.positions(product.coords[0]) + columns.positions(product.coords[1])
     return Term(dict(zip(left + right, coords, strict=True)), product.data, ())

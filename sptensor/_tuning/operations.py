@@ -1,0 +1,61 @@
+"""Thresholds of reductions, indexing, element-wise operations and concatenation."""
+
+# Partial results: each task adds its share of the entries into a private copy of the output, and
+# the copies are then combined. Their number sets the order of addition, so it follows from the
+# operands alone, never from the number of threads.
+
+# Enough tasks for a large machine. Each further partial costs a copy of the output.
+MAX_PARTIALS = 64
+# Partials lie at least this far apart to avoid false sharing, and SpMM aligns dense rows to it.
+CACHE_LINE_BYTES = 64
+
+
+def partial_count(affordable: int) -> int:
+    """Round a number of partials down to a power of two, which divides evenly among threads."""
+    return 1 << min(max(affordable, 1), MAX_PARTIALS).bit_length() - 1
+
+
+# Reductions
+
+# With fewer values, one NumPy call is quicker than setting up the groups and a kernel.
+MIN_VALUES_FOR_REDUCTION_KERNEL = 1 << 14
+# Fewer values do not repay a task.
+MIN_VALUES_PER_PARTIAL = 1 << 16
+# Values for each element of a partial, so that clearing and combining the partials cost little.
+_VALUES_PER_PARTIAL_ELEMENT = 16
+# A density plot bins this many entries at a time, which bounds its scratch memory.
+DENSITY_CHUNK_ENTRIES = 1 << 20
+
+
+def reduction_partials(values: int, out_size: int) -> int:
+    """Return the number of partials for reducing `values` values to `out_size` elements."""
+    affordable = values // (_VALUES_PER_PARTIAL_ELEMENT * out_size)
+    if values > 2 * out_size:  # A second thread pays as soon as the input outweighs two partials.
+        affordable = max(affordable, 2)
+    return partial_count(min(affordable, values // MIN_VALUES_PER_PARTIAL))
+
+
+# Indexing
+
+# Repeated fancy indices multiply duplicates. The duplicates are merged first if the selection
+# would have more than MAX_SELECTION_GROWTH times the stored values, plus SMALL_SELECTION_ENTRIES.
+MAX_SELECTION_GROWTH = 8
+SMALL_SELECTION_ENTRIES = 1 << 16
+# `resize` makes a dense axis sparse if padding would grow the values by more than this factor,
+# and to more than this size, so that memory follows the stored entries.
+MAX_PADDING_GROWTH = 16
+MAX_PADDED_VALUES = 1 << 24
+
+# Element-wise operations
+
+# Copying sparse operands out to their broadcast shape is quicker than pairing their entries, up to
+# this many copies for each value that is needed anyway, and always for so few copies in all.
+MAX_BROADCAST_GROWTH = 4
+SMALL_BROADCAST_COPIES = 1 << 14
+
+# Concatenation
+
+# Blocks with fewer entries cost less in one pass over all of them than in a pass each,
+SMALL_BLOCK_ENTRIES = 1 << 10
+# unless there are no more blocks than this.
+FEW_BLOCKS = 4
