@@ -92,10 +92,7 @@ class _Entries:
 
     def to_result(self, subscript: Subscript, sparse_ndim: int, order: int | None) -> Coordinates:
         shape, data = subscript.shape, self.columns[_DATA]
-        found = {
-            result_axis: self.columns.get(axis)
-            for axis, result_axis in subscript.result_axes.items()
-        }
+        found = {k: self.columns.get(axis) for axis, k in subscript.result_axes.items()}
         for fancy in subscript.fancy_indices:
             coords = unflatten(self.columns[fancy.axes[0]], [shape[k] for k in fancy.result_axes])
             found.update(zip(fancy.result_axes, coords, strict=True))
@@ -164,17 +161,13 @@ def _select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand
         return empty.empty_storage(function, format, shape, storage.data.dtype)
     if isinstance(storage, Coordinates):
         result: AnyStorage = from_coordinates(function, storage, subscript)
-    elif len(storage.shape) == 2 and subscript.points() is not None:
-        values = values_at(storage, subscript.fancy_indices[0].indices, math.prod(shape)).reshape(
-            shape
-        )
+    elif len(storage.shape) == 2 and (points := subscript.points()) is not None:
+        values = values_at(storage, points, math.prod(shape)).reshape(shape)
         return values if len(shape) == 1 else convert.convert(function, from_dense(values), format)
     else:
         result = from_compressed(function, storage, subscript, storage.data)
-        points = (
-            subscript.array_count != 1 and not subscript.result_axes and len(storage.shape) == 2
-        )
-        if points and len(shape) == 1:
+        is_pointwise = subscript.array_count != 1 and not subscript.result_axes
+        if is_pointwise and len(storage.shape) == 2 and len(shape) == 1:
             return to_dense(result, function=function)
     if not shape:
         return to_dense(result)
@@ -211,10 +204,8 @@ def from_coordinates(function: str, storage: Coordinates, subscript: Subscript) 
     sparse = len(storage.coords)
     spans = _narrowing_spans(subscript.spans, range(sparse), shape)
     tail = [subscript.spans[axis] for axis in range(sparse, len(shape))]
-    result_axes = [
-        result_axis for axis, result_axis in subscript.result_axes.items() if axis >= sparse
-    ]
-    sparse_ndim = min(result_axes, default=len(subscript.shape))
+    tail_axes = [k for axis, k in subscript.result_axes.items() if axis >= sparse]
+    sparse_ndim = min(tail_axes, default=len(subscript.shape))
     dtype = coordinate_dtype(subscript.shape[:sparse_ndim])
     ascends = not subscript.fancy_indices and all(span.step > 0 for span in spans.values())
 

@@ -57,11 +57,8 @@ class Subscript(NamedTuple):
 
     def points(self) -> list[Array] | None:
         """Return the selected coordinates, if one set of fancy indices addresses every axis."""
-        return (
-            self.fancy_indices[0].indices
-            if len(self.fancy_indices) == 1 and not self.spans
-            else None
-        )
+        sets = self.fancy_indices
+        return sets[0].indices if len(sets) == 1 and not self.spans else None
 
 
 def _as_item(function: str, item: Any) -> Any:

@@ -191,37 +191,23 @@ def _try_assign_tails(
     if not sparse or any(axis not in subscript.spans for axis in tail):
         return None
     result_axes = [subscript.result_axes.get(axis) for axis in tail]
-    lead = min(
-        [result_axis for result_axis in result_axes if result_axis is not None],
-        default=len(subscript.shape),
-    )
+    lead = min([k for k in result_axes if k is not None], default=len(subscript.shape))
     if isinstance(value, np.ndarray):
-        unique_values = unbroadcast(value)
-        numbers = from_dense(
-            np.asarray(unique_values.astype(bool).any(tuple(range(lead, unique_values.ndim))))
-        )
-        rows = (
-            unique_values[numbers.coords]
-            if lead
-            else unique_values[None][: len(numbers.data)].copy()
-        )
-        own_shape = unique_values.shape
+        compact = unbroadcast(value)
+        numbers = from_dense(np.asarray(compact.astype(bool).any(tuple(range(lead, compact.ndim)))))
+        rows = compact[numbers.coords] if lead else compact[None][: len(numbers.data)].copy()
+        own_shape = compact.shape
     elif len(value.sparse_shape) <= lead:
         numbers = drop_zeros(sparsify_tail(coalesce(to_coordinates(value)), lead))
         rows, own_shape = numbers.data, value.shape
     else:
         return None
-    rows = rows.reshape(
-        len(rows),
-        *(1 if result_axis is None else own_shape[result_axis] for result_axis in result_axes),
-    )
+    rows = rows.reshape(len(rows), *(1 if k is None else own_shape[k] for k in result_axes))
     block: list[Any] = [getitem.as_slice(subscript.spans[axis]) for axis in tail]
 
     # Apply the sparse part of the subscript to the rows' numbers, not to the rows themselves.
     spans = {axis: span for axis, span in subscript.spans.items() if axis < sparse}
-    kept = {
-        axis: result_axis for axis, result_axis in subscript.result_axes.items() if axis < sparse
-    }
+    kept = {axis: k for axis, k in subscript.result_axes.items() if axis < sparse}
     leading = subscript._replace(shape=subscript.shape[:lead], spans=spans, result_axes=kept)
     numbers = Coordinates(np.arange(len(rows)), numbers.coords, own_shape[:lead])
     leading, new = _broadcast_index(function, leading, numbers, storage.sparse_shape)
@@ -276,7 +262,7 @@ def _drop_repeated_points(
         if count == len(fancy.indices[0]):
             continue
         first, own_shape = fancy.result_axes[0], list(value.shape)
-        if any(own_shape[result_axis] != 1 for result_axis in fancy.result_axes):
+        if any(own_shape[k] != 1 for k in fancy.result_axes):
             full_shape = tuple(
                 sizes[k] if k in fancy.result_axes else n for k, n in enumerate(own_shape)
             )
@@ -285,12 +271,12 @@ def _drop_repeated_points(
             ranks[runs[1:] - 1 if order is None else order[runs[1:] - 1]] = np.arange(count)
             ranks = take(ranks, _point_numbers(value, fancy.result_axes))
             coords = list(value.coords)
-            for result_axis in fancy.result_axes:
-                own_shape[result_axis], coords[result_axis] = 1, np.zeros_like(coords[result_axis])
+            for k in fancy.result_axes:
+                own_shape[k], coords[k] = 1, np.zeros_like(coords[k])
             own_shape[first], coords[first] = count, ranks.astype(coords[first].dtype)
             value = filter_entries(Coordinates(value.data, coords, tuple(own_shape)), ranks >= 0)
-        for result_axis in fancy.result_axes:
-            sizes[result_axis] = count if result_axis == first else 1
+        for k in fancy.result_axes:
+            sizes[k] = count if k == first else 1
         sets[number] = fancy._replace(indices=distinct)
     return subscript._replace(shape=tuple(sizes), fancy_indices=sets), value
 

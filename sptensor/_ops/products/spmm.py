@@ -63,9 +63,8 @@ def times_dense(out: Array, a: AnyStorage, b: Array) -> None:
     if b.ndim == 2 and is_worth_merging(len(a.data), out.nbytes // len(out)):
         a = coalesce(a)
     if b.dtype != out.dtype or not is_contiguous(b):
-        if 0 in b.strides and b.size > max(
-            MAX_BROADCAST_COPY_RATIO * (len(a.data) + out.size), LARGE_BROADCAST
-        ):
+        is_broadcast = b.size > LARGE_BROADCAST and 0 in b.strides
+        if is_broadcast and b.size > MAX_BROADCAST_COPY_RATIO * (len(a.data) + out.size):
             if b.ndim == 2 and b.shape[1] > 1 and not b.strides[1]:
                 column = np.empty(len(out), out.dtype)
                 times_dense(column, a, b[:, 0])

@@ -27,7 +27,7 @@ from sptensor._ops.products.einsum.terms import (
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import transpose
 from sptensor._structure.promote import cast_storage, result_dtype
-from sptensor._tuning.products import LARGE_BROADCAST
+from sptensor._tuning.products import LARGE_BROADCAST, MIN_REUSES_TO_PRECONTRACT
 from sptensor._typing import Array, DType, Operand
 
 
@@ -53,7 +53,9 @@ def contract(
     with np.errstate(all="ignore"):
         if not terms:
             if len(factors) > 2:
-                factors = precontract_factors(factors, {*output}, set(), 2, sizes)
+                # With this count of entries, every pair of factors qualifies.
+                count = MIN_REUSES_TO_PRECONTRACT
+                factors = precontract_factors(factors, {*output}, set(), count, sizes)
             contiguous = [Factor(as_contiguous(array), labels) for array, labels in factors]
             return round_to(dense_einsum(contiguous, output).array, dtype)
         if len(terms) > 1:
@@ -135,10 +137,8 @@ class _Evaluation(NamedTuple):
         for a, b in (chosen, chosen[::-1]):
             if keeps_zeros and can_look_up(a, b):
                 matched, rows, sizes = look_up(a, b, self.sizes)
-                return [
-                    contract_factors(self.function, matched, [rows], needed, sizes),
-                    *others,
-                ], factors
+                product = contract_factors(self.function, matched, [rows], needed, sizes)
+                return [product, *others], factors
         a, b = chosen
         return [join(self.function, a, b, needed, self.sizes, keeps_zeros), *others], factors
 

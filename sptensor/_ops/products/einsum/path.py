@@ -59,9 +59,8 @@ def next_step(
     terms: list[Term], factors: list[Factor], output: Labels, sizes: Sizes
 ) -> tuple[list[Term], Step | Split]:
     """Return the two or more terms, perhaps with duplicates merged, and the next step."""
-    steps = list(_candidate_steps(terms, factors, linked=True)) or list(
-        _candidate_steps(terms, factors, linked=False)
-    )
+    steps = list(_candidate_steps(terms, factors, linked=True))
+    steps = steps or list(_candidate_steps(terms, factors, linked=False))
     if len(steps) == 1:
         return terms, steps[0]
 
@@ -140,9 +139,8 @@ def _split(terms: list[Term], position: int, sizes: Sizes, limit: float) -> Spli
     matches = []
     for k in neighbours:
         own_keys, other_keys, count = shared_keys(term, terms[k], sizes)
-        matches.append(
-            np.bincount(other_keys, minlength=count)[own_keys] * float(terms[k].data[0].size)
-        )
+        counts = np.bincount(other_keys, minlength=count)[own_keys]
+        matches.append(counts * float(terms[k].data[0].size))
     products = float(np.min(matches, axis=0).sum()) * term.data[0].size
     if MIN_GAIN_FROM_SPLIT * SORT_COST * (products + sum(x.data.size for x in terms)) > limit:
         return None
@@ -154,10 +152,10 @@ def _split(terms: list[Term], position: int, sizes: Sizes, limit: float) -> Spli
 
 def is_worth_staging(term: Term, factors: list[Factor], sizes: Sizes) -> bool:
     """Whether contracting all the factors at once is costly, and one alone is much cheaper."""
-    if (
-        len(factors) < 2
-        or (cost := _single_stage_cost(term, factors, sizes)) <= MIN_GAIN_FROM_STAGES * STEP_COST
-    ):
+    if len(factors) < 2:
+        return False
+    cost = _single_stage_cost(term, factors, sizes)
+    if cost <= MIN_GAIN_FROM_STAGES * STEP_COST:
         return False
     return any(
         MIN_GAIN_FROM_STAGES * _single_stage_cost(term, [factor], sizes) < cost
