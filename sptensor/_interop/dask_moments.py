@@ -1,7 +1,9 @@
-"""Dask's variances and moments of a sparse chunk, at the cost of its entries.
+"""Dask's variances and central moments of a sparse chunk, at the cost of its stored entries.
 
-Dask works out ``sum((chunk - total / n) ** order)``, whose difference is dense. Its only hook there
-is the one that gives `n`. So ours is an object that records each step, and the sum does the work.
+Dask's `moment_chunk` computes ``sum((chunk - total / n) ** order)``, in which the difference is
+dense. The only step that a chunk type can override is `numel_lookup`, which returns `n`. So our `n`
+is a lazy expression: each operator records its step, and the final sum calls `central_sum`. This
+relies on the exact steps that `moment_chunk` takes.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +19,7 @@ from sptensor._typing import Array
 
 @dataclass(frozen=True, eq=False)
 class MomentCounts:
-    """`n`. It becomes an array when Dask joins those of several chunks."""
+    """``n``, which becomes an array when Dask concatenates the counts of several chunks."""
 
     counts: Array
     skip_nan: bool
@@ -56,19 +58,19 @@ class _Deviations:
         return replace(self, order=order)
 
     def __array_ufunc__(self, ufunc: np.ufunc, *args: Any, **options: Any) -> Any:
-        # Dask asks this for a complex chunk, of which `central_sum` takes the moduli anyway.
+        # Dask takes the absolute value for a complex chunk. `central_sum` does so itself.
         return self if ufunc is np.absolute else NotImplemented
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return self._sum(**options) if function in (np.sum, np.nansum) else NotImplemented
 
     def _sum(self, axis: Any, dtype: Any, keepdims: bool) -> Any:
-        how = self.order, np.dtype(dtype), self.skip_nan
+        dtype = np.dtype(dtype)
         return reduce_axes(
             "var",
             self.chunk,
             axis,
             None,
             keepdims,
-            lambda x, axes: central_sum("var", x, axes, *how),
+            lambda x, axes: central_sum("var", x, axes, self.order, dtype, self.skip_nan),
         )

@@ -1,3 +1,3 @@
-"""Importing this makes our arrays known to the libraries that can take them."""
+"""Importing this module installs the support for each library, but imports no optional one."""
 
-from sptensor._interop import dask, numpy, scipy, threadpoolctl, torch  # noqa: F401
+from sptensor._interop import dask, distributed, numpy, scipy, threadpoolctl, torch  # noqa: F401

@@ -1,41 +1,63 @@
-"""Running a function once a module has been imported, without importing it."""
+"""Post-import hooks, as in PEP 369: run a function once the program imports a module.
+
+Importing Dask ourselves would be slow, and importing threadpoolctl sets an environment variable.
+Neither has an entry point that runs when we need it. So one finder waits on `sys.meta_path`, and
+removes itself when its last hook has run.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_pending: dict[str, Callable[[Any], None]] = {}
 
-def after_import(name: str, action: Callable[[], None]) -> None:
-    """Call `action` now if the module is loaded, and whenever it is loaded from now on."""
-    sys.meta_path.insert(0, _Finder(name, action))
+
+def after_import(name: str, hook: Callable[[Any], None]) -> None:
+    """Call ``hook(module)`` once: now if the module is imported, or else right after its import.
+
+    A module can have only one hook.
+    """
     if sys.modules.get(name) is not None:
-        action()
+        hook(import_module(name))  # This waits if another thread is still importing the module.
+        return
+    _pending[name] = hook
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
 
 
-class _Finder:
-    """Leaves the finding to the other finders, and wraps the loader that they give."""
+def _run_hook(name: str, module: ModuleType) -> None:
+    hook = _pending.pop(name, None)
+    if not _pending:
+        # A new list: an import in another thread would skip a finder if the old one shrank.
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not _FINDER]
+    if hook:
+        hook(module)
 
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
-        self.name, self.action = name, action
+
+class _PostImportFinder:
+    """Lets the later finders find a module that has a hook, and wraps its loader."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self.name:
+        if name not in _pending:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                loader: Any = _Loader(spec, self.action)
+                loader: Any = _PostImportLoader(spec)
                 spec.loader = loader
                 return spec
         return None
 
 
-class _Loader:
-    def __init__(self, spec: ModuleSpec, action: Callable[[], None]) -> None:
-        self.spec, self.action = spec, action
+class _PostImportLoader:
+    """Restores the module's own loader, executes the module, and then runs its hook."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self.spec = spec
         self.loader: Any = spec.loader
 
     def __getattr__(self, name: str) -> Any:
@@ -44,4 +66,7 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self.spec.loader = self.loader
         self.loader.exec_module(module)
-        self.action()
+        _run_hook(self.spec.name, module)
+
+
+_FINDER = _PostImportFinder()

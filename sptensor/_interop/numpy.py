@@ -1,4 +1,4 @@
-"""What NumPy's functions do when they are given one of our arrays. Any other is a TypeError."""
+"""NumPy's functions on our arrays, for `__array_function__`. An unlisted one is a TypeError."""
 
 import inspect
 from collections.abc import Callable
@@ -37,14 +37,14 @@ _METHODS += ["nanmax", "nanmin", "nonzero", "ravel", "squeeze", "std", "sum", "t
 _METHODS += ["transpose", "var"]
 
 
-# NumPy's options that we do not have, with the values that ask for nothing.
-_NEUTRAL = {"casting": "same_kind", "device": None, "mode": "raise", "out": None, "where": True}
+# NumPy's keywords that we may lack, with their defaults. Passing the default is allowed.
+_DEFAULTS = {"casting": "same_kind", "device": None, "mode": "raise", "out": None, "where": True}
 
 
-def _without_neutral(function: Function) -> Function:
+def _dropping_defaults(function: Function) -> Function:
     def call(*args: Any, **options: Any) -> Any:
-        for name in options.keys() & _NEUTRAL:
-            if type(options[name]) is type(_NEUTRAL[name]) and options[name] == _NEUTRAL[name]:
+        for name in options.keys() & _DEFAULTS:
+            if type(options[name]) is type(_DEFAULTS[name]) and options[name] == _DEFAULTS[name]:
                 del options[name]
         return function(*args, **options)
 
@@ -52,8 +52,10 @@ def _without_neutral(function: Function) -> Function:
 
 
 def _method(name: str) -> Function:
+    """Implement the NumPy function `name` by the method of the same name."""
+
     def call(*args: Any, **options: Any) -> Any:
-        if len(args) > 2 or not args:  # NumPy takes by position what the methods take by name.
+        if len(args) > 2 or not args:  # The methods take only one argument by position.
             options = inspect.signature(getattr(np, name)).bind(*args, **options).arguments
             args = (options.pop(next(iter(options))),)
         if "correction" in options:
@@ -66,6 +68,8 @@ def _method(name: str) -> Function:
 
 
 def _with_out(function: Function) -> Function:
+    """Add NumPy's `out` keyword to `function`."""
+
     def call(*args: Any, out: Any = None, **options: Any) -> Any:
         result = function(*args, **options)
         if out is None:
@@ -75,18 +79,18 @@ def _with_out(function: Function) -> Function:
     return call
 
 
-def _place(name: str) -> Function:
-    """NumPy gives its own integer, which Dask goes on to index. Only Python's holds any offset."""
+def _arg_reduction(name: str) -> Function:
+    """Return `argmin` or `argmax` as a NumPy integer where it fits, because Dask subscripts it."""
 
     def find(*args: Any, **options: Any) -> Any:
-        place = _method(name)(*args, **options)
-        return np.int64(place) if type(place) is int and place < 2**63 else place
+        index = _method(name)(*args, **options)
+        return np.int64(index) if type(index) is int and index < 2**63 else index
 
     return find
 
 
 def _on_dtypes(function: Function) -> Function:
-    """For a function that looks at nothing but its arguments' dtypes."""
+    """Wrap a function that reads only the dtypes of its arguments."""
     return lambda *args, **options: function(
         *(np.empty(0, x.dtype) if isinstance(x, sparray) else x for x in args), **options
     )
@@ -123,7 +127,7 @@ def _hstack(tup: Any, *, dtype: Any = None) -> sparray:
 
 
 def _triangle(function: Function) -> Function:
-    """NumPy takes a vector for every row of a square."""
+    """Wrap `tril` or `triu`, for which NumPy repeats a vector as the rows of a square matrix."""
     return lambda m, k=0: function(axes.broadcast_to(m, m.shape * 2) if m.ndim == 1 else m, k)
 
 
@@ -146,19 +150,23 @@ def _full_like(a: sparray, fill_value: Any, *args: Any, **options: Any) -> sparr
     return _zeros_like(a, *args, **options)
 
 
-def _made_like(function: Function) -> Function:
-    """For ``like=``, with which Dask makes its indices and masks. Those must stay dense."""
+def _creation_like(function: Function) -> Function:
+    """Wrap a creation function that was given ``like=``. Only an empty result is sparse.
+
+    Dask uses ``like=chunk`` for two purposes. It builds indices, offsets and masks, which must be
+    dense: `x[dask_index]` calls `np.cumsum` on one. And its `min` and `max` infer the type of their
+    chunks from ``np.array([], like=chunk)``, which must be sparse. `arange` is only for indices.
+    """
 
     def make(*args: Any, **options: Any) -> Any:
         array = function(*args, **options)
-        # From an empty one, Dask infers the type of the chunks.
         return array if array.size or function is np.arange else asarray(array)
 
     return make
 
 
-def _on_values(function: Function) -> Function:
-    """For a function of each element by itself, with numbers as its other arguments."""
+def _elementwise(function: Function) -> Function:
+    """Wrap an element-wise function whose other arguments are scalars. It must map 0 to 0."""
     name = function.__name__
 
     def apply(a: Any, *args: Any, out: Any = None, **options: Any) -> Any:
@@ -180,7 +188,7 @@ def _on_values(function: Function) -> Function:
 
 
 def _nan_to_num(x: sparray, copy: bool = True, *args: Any, **options: Any) -> sparray:
-    return _on_values(np.nan_to_num)(x, True, *args, **options, out=None if copy else x)
+    return _elementwise(np.nan_to_num)(x, True, *args, **options, out=None if copy else x)
 
 
 def _nansum(a: sparray, *args: Any, **options: Any) -> Any:
@@ -244,18 +252,18 @@ def _einsum(
 
 FUNCTIONS.update(
     {getattr(np, name): _method(name) for name in _METHODS}
-    # These ask for nothing but the shape.
+    # NumPy's own implementations of these read only the shape.
     | {
         f: inspect.unwrap(f)
         for f in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
     }
-    | {f: _on_values(f) for f in (np.around, np.round, np.clip)}
-    | {f: _made_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
+    | {f: _elementwise(f) for f in (np.around, np.round, np.clip)}
+    | {f: _creation_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
     | {
         np.amax: _method("max"),
         np.amin: _method("min"),
-        np.argmax: _place("argmax"),
-        np.argmin: _place("argmin"),
+        np.argmax: _arg_reduction("argmax"),
+        np.argmin: _arg_reduction("argmin"),
         np.array_equal: array_equal,
         np.broadcast_to: lambda array, shape, subok=False: axes.broadcast_to(array, shape),
         np.concatenate: _with_out(stacking.concatenate),
@@ -292,7 +300,7 @@ FUNCTIONS.update(
         np.zeros_like: _zeros_like,
     }
 )
-FUNCTIONS.update({name: _without_neutral(function) for name, function in FUNCTIONS.items()})
+FUNCTIONS.update({f: _dropping_defaults(ours) for f, ours in FUNCTIONS.items()})
 FUNCTIONS.update(
     (f, _on_dtypes(f))
     for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)

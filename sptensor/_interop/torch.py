@@ -1,4 +1,9 @@
-"""What only PyTorch's private functions can tell about a tensor."""
+"""Questions about a tensor that need PyTorch's private functions. This does not import PyTorch.
+
+`torch.func` has no public test for its wrappers, and no public way to suspend a transform; its
+`debug_unwrap` is documented as undefined inside one. `forward_ad.unpack_dual` is public, but takes
+several times as long as the private names, and every tensor argument is checked.
+"""
 
 import sys
 from typing import Any
@@ -7,18 +12,20 @@ from sptensor._ops.construct.tensors import DERIVATIVE_CHECKS
 
 
 def has_tangent(tensor: Any) -> bool:
-    """Whether it is a dual tensor of forward-mode differentiation."""
+    """Whether `tensor` is a dual tensor of forward-mode differentiation."""
     torch = sys.modules["torch"]
-    # Sparse tensors can have none. The level is given, as a compiled graph does not record it.
+    # Sparse tensors have no tangents. Level 0 is explicit because a compiled graph does not
+    # record the current level.
     return tensor.layout == torch.strided and torch._unpack_dual(tensor, 0)[1] is not None
 
 
 def is_transformed(tensor: Any) -> bool:
-    """Whether `torch.func` has wrapped it. The wrapper has no memory of its own."""
+    """Whether `torch.func` has wrapped `tensor`. The wrapper has no memory of its own."""
     return bool(sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
 def _check_detached(function: str, what: object, tensor: Any) -> None:
+    """Raise ValueError if reading `tensor` as a plain array would lose a derivative."""
     if is_transformed(tensor):
         raise ValueError(
             f"{function}: {what} is inside a torch.func transform, which cannot follow this "
@@ -34,6 +41,7 @@ def _check_detached(function: str, what: object, tensor: Any) -> None:
 
 
 def is_differentiated(tensor: Any) -> bool:
+    """Whether a derivative is being taken with respect to `tensor`. `vmap` alone takes none."""
     torch = sys.modules["torch"]
     while torch._C._functorch.is_batchedtensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
@@ -41,6 +49,7 @@ def is_differentiated(tensor: Any) -> bool:
 
 
 def is_stored_values(tensor: Any) -> bool:
+    """Whether `tensor` is a view of the values of a sparse tensor."""
     return tensor._base is not None and tensor._base.layout != sys.modules["torch"].strided
 
 

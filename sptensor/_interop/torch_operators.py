@@ -3,7 +3,8 @@
 `torch.library.custom_op` drops tangents and refuses `torch.func.grad`. An `autograd.Function`
 around it drops the outer tangent of nested forward modes, and `torch.compile` cannot trace its
 `jvp`. So, as for PyTorch's own operators, the derivatives are attached by the autograd kernel,
-which the dispatcher runs once for each level of `torch.func`.
+which the dispatcher runs once for each level of `torch.func`. PyTorch has no public interface for
+writing such a kernel, so this module uses private ones.
 """
 
 from collections.abc import Callable
@@ -38,27 +39,32 @@ def define(
 
     `shape(*args)` returns an empty result, and `save(ctx, output, *args)` the tensors that
     `backward(ctx, saved, grad)` and `tangent(ctx, saved, *tangents)` need. `batched(dims, *args)`
-    returns a result and its batch dimension, or None to have the batch done one at a time.
+    returns a result and its batch dimension, or None to fall back on a loop over the batch.
     """
     schema = torch.library.infer_schema(kernel, mutates_args=())
     _LIBRARY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
     operator: Operator = getattr(torch.ops.sptensor, name).default
-    differentiate = partial(_differentiate, operator, _node(name, save, backward, tangent))
+    autograd_kernel = partial(
+        _autograd_kernel, operator, _autograd_function(name, save, backward, tangent)
+    )
     _LIBRARY.impl(name, _untraced(kernel), "CompositeExplicitAutograd")
-    _LIBRARY.impl(name, _untraced(differentiate), "Autograd", with_keyset=True)
+    _LIBRARY.impl(name, _untraced(autograd_kernel), "Autograd", with_keyset=True)
     torch.library.register_fake(f"sptensor::{name}", shape, lib=_LIBRARY)
-    torch.library.register_vmap(f"sptensor::{name}", partial(_map, operator, batched), lib=_LIBRARY)
+    torch.library.register_vmap(
+        f"sptensor::{name}", partial(_vmap_rule, operator, batched), lib=_LIBRARY
+    )
     return operator
 
 
-def _differentiate(operator: Any, node: Any, keys: Any, *args: Any) -> Any:
+def _autograd_kernel(operator: Any, function: Any, keys: Any, *args: Any) -> Any:
+    """Run the operator below autograd, then attach its derivatives if any are needed."""
     with torch._C._AutoDispatchBelowAutograd():
         output = operator.redispatch(keys & torch._C._after_autograd_keyset, *args)
-    recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*args)
-    if not recorded and not any(map(_is_dual, args)):
+    needs_grad = torch.is_grad_enabled() and torch._C._any_requires_grad(*args)
+    if not needs_grad and not any(map(_is_dual, args)):
         return output
     with enable_single_level_autograd_function():
-        return node.apply(*args, [output])  # In a list, so that it does not count as an input.
+        return function.apply(*args, [output])  # In a list, so that it does not count as an input.
 
 
 def _is_dual(arg: object) -> bool:
@@ -66,8 +72,8 @@ def _is_dual(arg: object) -> bool:
     return inexact and has_tangent(arg)
 
 
-def _node(name: str, save: Any, backward: Any, tangent: Any) -> type:
-    """Return the function that attaches derivatives to a result already computed."""
+def _autograd_function(name: str, save: Any, backward: Any, tangent: Any) -> type:
+    """Return an autograd function that attaches derivatives to a result already computed."""
 
     def forward(ctx: Any, *args: Any) -> Any:
         output = args[-1].pop()
@@ -92,12 +98,13 @@ def _node(name: str, save: Any, backward: Any, tangent: Any) -> type:
     return type(name, (_SingleLevelFunction,), {k: staticmethod(v) for k, v in methods.items()})
 
 
-def _map(operator: Operator, batched: Any, info: Any, dims: Any, *args: Any) -> Any:
+def _vmap_rule(operator: Operator, batched: Any, info: Any, dims: Any, *args: Any) -> Any:
+    """Apply the operator's own batching rule, or else call it on each item of the batch."""
     if batched and (result := batched(dims, *args)):
         return result
     pairs = list(zip(args, dims, strict=True))
     results = [
-        operator(*(arg if dim is None else arg.select(dim, place) for arg, dim in pairs))
-        for place in range(info.batch_size)
+        operator(*(arg if dim is None else arg.select(dim, item) for arg, dim in pairs))
+        for item in range(info.batch_size)
     ]
     return torch.stack(results), 0

@@ -1,4 +1,4 @@
-"""PyTorch's dense tensors as arrays and back, without copies."""
+"""Converting dense PyTorch tensors to NumPy or CuPy arrays and back, without copying."""
 
 import sys
 from collections.abc import Callable
@@ -11,10 +11,10 @@ import numpy as np
 from sptensor._arguments.adapters import ADAPTERS
 from sptensor._typing import Array
 
-# Neither library can hand these to the other, so they cross as integers of the same size.
-_CARRIERS = {"bfloat16": "int16", "complex32": "int32"}
+# PyTorch and NumPy cannot exchange these dtypes, so they are viewed as integers of the same size.
+_INTEGER_VIEWS = {"bfloat16": "int16", "complex32": "int32"}
 
-# Filled by `_interop.torch`, since only PyTorch's internals can tell.
+# Filled by `_interop.torch`, because the checks need PyTorch's private functions.
 DERIVATIVE_CHECKS: list[Callable[[str, object, Any], None]] = []
 
 
@@ -23,43 +23,43 @@ def is_tensor(value: object) -> bool:
 
 
 def check_detached(function: str, what: object, tensor: Any) -> None:
-    """Refuse a tensor whose derivative would be lost."""
+    """Raise ValueError for a tensor whose derivative would be lost."""
     for check in DERIVATIVE_CHECKS:
         check(function, what, tensor)
 
 
 def to_array(function: str, what: object, tensor: Any) -> Any:
-    """Return a CPU tensor as a NumPy array, and a GPU's ready for DLPack."""
+    """Return a CPU tensor as a NumPy array, or a GPU tensor in a form that DLPack can export."""
     check_detached(function, what, tensor)
     return memory_of(function, what, tensor)
 
 
 def memory_of(function: str, what: object, tensor: Any) -> Any:
-    """`to_array`, for a tensor that is known to be detached."""
+    """Like `to_array`, for a tensor that is known to be detached."""
     name = str(tensor.dtype).removeprefix("torch.")
-    dtype = getattr(import_module("ml_dtypes") if name in _CARRIERS else np, name, None)
+    dtype = getattr(import_module("ml_dtypes") if name in _INTEGER_VIEWS else np, name, None)
     if dtype is None:
         raise TypeError(f"{function}: {what} has dtype {tensor.dtype}, which is not supported")
     tensor = tensor.resolve_conj().resolve_neg()
     if tensor.is_cuda:
         return tensor
-    if name in _CARRIERS:
-        return tensor.view(getattr(sys.modules["torch"], _CARRIERS[name])).numpy().view(dtype)
+    if name in _INTEGER_VIEWS:
+        return tensor.view(getattr(sys.modules["torch"], _INTEGER_VIEWS[name])).numpy().view(dtype)
     return tensor.numpy()
 
 
 def from_array(array: Array) -> Any:
-    """Return a tensor over a plain NumPy or CuPy array. If that is read-only, no one may write."""
+    """Return a tensor that views a NumPy or CuPy array. Never write to it if that is read-only."""
     torch, name = sys.modules["torch"], array.dtype.type.__name__
-    if name in _CARRIERS:
+    if name in _INTEGER_VIEWS:
         # Detached, or autograd would take it for a view and forbid changing it in place.
-        return from_array(array.view(_CARRIERS[name])).view(getattr(torch, name)).detach()
+        return from_array(array.view(_INTEGER_VIEWS[name])).view(getattr(torch, name)).detach()
     if not isinstance(array, np.ndarray):
         with array.device:
             return torch.from_dlpack(array)
     if not array.flags.writeable:  # PyTorch would warn, since it has no read-only tensors.
-        unsealed = {**array.__array_interface__, "data": (array.ctypes.data, False)}
-        array = np.asarray(SimpleNamespace(__array_interface__=unsealed, owner=array))
+        writable = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=writable, owner=array))
     return torch.from_numpy(array)
 
 
@@ -70,12 +70,14 @@ def wait_for_gpu(tensor: Any) -> None:
 
 
 class _TensorAdapter:
+    """Lets the argument checks accept tensors without knowing about PyTorch."""
+
     owns = staticmethod(is_tensor)
     to_array = staticmethod(to_array)
 
     def for_dlpack(self, function: str, what: object, value: Any) -> Any:
         check_detached(function, what, value)
-        return value.resolve_neg()  # PyTorch would export it without its sign.
+        return value.resolve_neg()  # DLPack would drop a pending negation.
 
     def is_dense(self, value: Any) -> bool:
         return bool(value.layout == sys.modules["torch"].strided)
