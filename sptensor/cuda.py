@@ -6,7 +6,18 @@ __all__ = ["device_count", "is_available"]
 
 
 def device_count() -> int:
-    """Return the number of GPUs, or 0 if the CUDA build, the driver or CuPy is missing."""
+    """Return the number of GPUs that sptensor can use.
+
+    Returns
+    -------
+    int
+        0 if the CUDA build, the driver, a device or CuPy is missing. `sptensor.show_config` says
+        which.
+
+    Examples
+    --------
+    >>> devices = ["cpu"] + [f"cuda:{k}" for k in range(device_count())]
+    """
     try:
         return _runtime.gpu_count()
     except RuntimeError:
@@ -14,5 +25,15 @@ def device_count() -> int:
 
 
 def is_available() -> bool:
-    """Return whether ``device="cuda"`` will work."""
+    """Return whether ``device="cuda"`` will work.
+
+    Returns
+    -------
+    bool
+        Whether `device_count` is at least 1. If not, `sptensor.show_config` says why.
+
+    Examples
+    --------
+    >>> device = "cuda" if is_available() else "cpu"
+    """
     return device_count() > 0

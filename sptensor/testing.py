@@ -22,10 +22,34 @@ __all__ = ["assert_allclose", "assert_equal"]
 
 
 def assert_equal(actual: Any, desired: Any, *, check_dtype: bool = True) -> None:
-    """Raise AssertionError unless the shapes, dtypes and elements are equal. NaN equals NaN.
+    """Assert that two arrays have the same shape, dtype and elements.
+
+    NaN equals NaN. Format, order, duplicates and explicit zeros make no difference, and nothing is
+    made dense.
+
+    Parameters
+    ----------
+    actual : sparse array or array_like
+        The array to test, on any device.
+    desired : sparse array or array_like
+        The expected array. It is not broadcast.
+    check_dtype : bool, default: True
+        Whether the dtypes must be the same.
+
+    Raises
+    ------
+    AssertionError
+        If the arrays differ, or if one of sptensor's arrays has invalid storage. The message
+        counts the elements that differ, and shows the first.
+
+    See Also
+    --------
+    assert_allclose : Allow for rounding.
+    sptensor.array_equal : Return a bool instead.
 
     Examples
     --------
+    >>> assert_equal(csr_array([[0, 1]]), [[0, 1]])
     >>> assert_equal(csr_array([[0, 1]]), [[0, 2]])
     Traceback (most recent call last):
     AssertionError: 1 of 2 elements differ; at (0, 1), 'actual' has 1 and 'desired' has 2
@@ -42,7 +66,41 @@ def assert_allclose(
     *,
     check_dtype: bool = False,
 ) -> None:
-    """Raise AssertionError unless ``abs(actual - desired) <= atol + rtol * abs(desired)``."""
+    """Assert that two arrays have the same shape, and elements that agree within a tolerance.
+
+    Each element must satisfy ``abs(actual - desired) <= atol + rtol * abs(desired)``. Format,
+    order, duplicates and explicit zeros make no difference, and nothing is made dense.
+
+    Parameters
+    ----------
+    actual : sparse array or array_like
+        The array to test, on any device.
+    desired : sparse array or array_like
+        The expected array. It is not broadcast.
+    rtol : float, default: 1e-7
+        The relative tolerance.
+    atol : float, default: 0
+        The absolute tolerance. Where `desired` is zero, only this one allows a difference.
+    equal_nan : bool, default: True
+        Whether NaN equals NaN.
+    check_dtype : bool, default: False
+        Whether the dtypes must be the same.
+
+    Raises
+    ------
+    AssertionError
+        If the arrays differ, or if one of sptensor's arrays has invalid storage. The message
+        counts the elements that differ, and shows the first.
+
+    See Also
+    --------
+    assert_equal : Require exact equality.
+
+    Examples
+    --------
+    >>> assert_allclose(csr_array([[0, 0.1 + 0.2]]), [[0, 0.3]])
+    >>> assert_allclose(csr_array([[1e-12, 1.0]]), [[0, 1]], atol=1e-9)
+    """
     _compare(actual, desired, check_dtype, lambda x, y: np.isclose(x, y, rtol, atol, equal_nan))
 
 

@@ -25,9 +25,36 @@ def _as_array(function: str, value: Any) -> sparray:
 
 
 def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
-    """Return a `coo_array` with the axes permuted, or by default reversed.
+    """Permute the axes of an array.
 
-    If no axis moves, the array keeps its format. Without `copy`, values may be shared.
+    Parameters
+    ----------
+    A : sparse array or array_like
+        The array.
+    axes : sequence of int, optional
+        Axis ``i`` of the result is axis ``axes[i]`` of `A`. By default the axes are reversed.
+    copy : bool, default: False
+        If False, the result may share its values with `A`, or be `A` itself.
+
+    Returns
+    -------
+    sparray
+        A `coo_array`, unless no axis moves: then the array keeps its format.
+
+    Raises
+    ------
+    ValueError
+        If `axes` is not a permutation of the axes of `A`.
+
+    See Also
+    --------
+    sparray.transpose : The same, but it turns CSR into CSC and CSC into CSR at no cost.
+    moveaxis, swapaxes : Name only the axes that move.
+
+    Examples
+    --------
+    >>> permute_dims(zeros((2, 3, 4)), (2, 0, 1)).shape
+    (4, 2, 3)
     """
     function, what = "permute_dims", "argument #2 'axes'"
     array = _as_array(function, A)
@@ -48,7 +75,29 @@ def _permuted(array: sparray, axes: Any, copy: bool) -> sparray:
 
 
 def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
-    """Return a copy with two axes exchanged."""
+    """Return a copy of an array with two axes exchanged.
+
+    Parameters
+    ----------
+    A : sparse array or array_like
+        The array.
+    axis1, axis2 : int
+        The axes to exchange. Negative ones count from the end.
+
+    Returns
+    -------
+    sparray
+        A `coo_array`, unless the two axes are the same: then the copy has the format of `A`.
+
+    See Also
+    --------
+    moveaxis, permute_dims : Reorder the axes without copying the values.
+
+    Examples
+    --------
+    >>> swapaxes(zeros((2, 3, 4)), 0, -1).shape
+    (4, 3, 2)
+    """
     array = _as_array("swapaxes", A)
     first = as_axis("swapaxes", "argument #2 'axis1'", axis1, array.ndim)
     second = as_axis("swapaxes", "argument #3 'axis2'", axis2, array.ndim)
@@ -58,7 +107,37 @@ def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
-    """Return the `transpose` that takes some axes to new places and keeps the rest in order."""
+    """Move some axes to new positions, and keep the others in order.
+
+    Parameters
+    ----------
+    a : sparse array or array_like
+        The array.
+    source : int or sequence of int
+        The distinct axes to move.
+    destination : int or sequence of int
+        The position of each of them in the result.
+
+    Returns
+    -------
+    sparray
+        What `~sparray.transpose` gives for that order of axes. It may share its values with `a`.
+        Exchanging the axes of CSR gives CSC, and the reverse.
+
+    Raises
+    ------
+    ValueError
+        If `source` and `destination` differ in length, or either repeats an axis.
+
+    See Also
+    --------
+    permute_dims : Give the order of all the axes.
+
+    Examples
+    --------
+    >>> moveaxis(zeros((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
     array = _as_array("moveaxis", a)
     sources = as_axes("moveaxis", "argument #2 'source'", source, array.ndim)
     places = as_axes("moveaxis", "argument #3 'destination'", destination, array.ndim)
@@ -74,7 +153,29 @@ def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
 
 
 def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
-    """Return a copy, as a `coo_array`, with an axis of size 1 at each place that `axis` gives."""
+    """Return a copy of an array with new axes of length 1.
+
+    Parameters
+    ----------
+    A : sparse array or array_like
+        The array.
+    axis : int or tuple of int, default: 0
+        The position of each new axis in the result. Negative ones count from its end.
+
+    Returns
+    -------
+    coo_array
+        The same elements, with one more axis for each in `axis`.
+
+    See Also
+    --------
+    squeeze : Remove axes of length 1.
+
+    Examples
+    --------
+    >>> expand_dims(coo_array([1, 0, 2]), axis=(0, -1)).shape
+    (1, 3, 1)
+    """
     array = _as_array("expand_dims", A)
     on_cpu("expand_dims", array)
     given = axis if isinstance(axis, tuple | list) else [axis]
@@ -85,14 +186,65 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
 
 
 def squeeze(a: Any, axis: Any = None) -> sparray:
-    """Return the `reshape` without some axes of size 1, or by default without all of them."""
+    """Remove axes of length 1.
+
+    Parameters
+    ----------
+    a : sparse array or array_like
+        The array.
+    axis : int or tuple of int, optional
+        The axes to remove. By default, all of length 1.
+
+    Returns
+    -------
+    sparray
+        What `~sparray.reshape` gives for the new shape: a `coo_array` that may share its values
+        with `a`, or `a` itself if no axis is removed.
+
+    Raises
+    ------
+    ValueError
+        If an axis in `axis` does not have length 1.
+
+    See Also
+    --------
+    expand_dims : Insert axes of length 1.
+
+    Examples
+    --------
+    >>> a = zeros((1, 3, 1))
+    >>> squeeze(a).shape, squeeze(a, axis=0).shape
+    ((3,), (3, 1))
+    """
     array = _as_array("squeeze", a)
     on_cpu("squeeze", array)
     return array.squeeze(axis)
 
 
 def broadcast_to(array: Any, shape: Any) -> sparray:
-    """Return a `coo_array` that stores each copy of each entry, unless the shape is its own.
+    """Repeat an array to fill a shape, by NumPy's broadcasting rules.
+
+    Unlike `numpy.broadcast_to` this does not make a view. Each copy of each entry is stored, so
+    time and memory grow with the number of copies. Arithmetic broadcasts its operands without this
+    call.
+
+    Parameters
+    ----------
+    array : sparse array or array_like
+        The array to repeat.
+    shape : int or tuple of int
+        The shape of the result. It may add leading axes, and lengthen axes of length 1.
+
+    Returns
+    -------
+    sparray
+        A `coo_array`. If `shape` is already that of `array`, the result keeps the format and
+        shares the values instead.
+
+    Raises
+    ------
+    ValueError
+        If the array does not broadcast to `shape`.
 
     Examples
     --------

@@ -27,7 +27,28 @@ _SIX_FORMS = """\
 
 
 def issparse(x: object) -> TypeGuard[sparray]:
-    """Return whether `x` is one of sptensor's arrays."""
+    """Return whether an object is one of sptensor's arrays.
+
+    Parameters
+    ----------
+    x : object
+        Anything.
+
+    Returns
+    -------
+    bool
+        True for an instance of `sparray`. The sparse arrays of other libraries, SciPy's included,
+        give False.
+
+    See Also
+    --------
+    asarray : Convert another library's array.
+
+    Examples
+    --------
+    >>> issparse(csr_array([[0, 1]])), issparse(np.eye(2))
+    (True, False)
+    """
     return isinstance(x, sparray)
 
 
@@ -39,21 +60,42 @@ def asarray(
     device: object = None,
     copy: bool | None = None,
 ) -> sparray:
-    """Return a dense or sparse array as one of sptensor's: `x` itself, if it already fits.
+    """Convert a dense or sparse array to one of sptensor's, copying as little as possible.
 
     Parameters
     ----------
     x : array_like or sparse array
-        The sparse arrays of SciPy, PyTorch and pydata/sparse are taken too.
+        The nonzero elements of a dense array become entries. The sparse arrays of SciPy, PyTorch
+        and pydata/sparse are accepted too, and are validated in full.
     format : {"coo", "csr", "csc"}, optional
-        By default that of `x`, or else "coo".
-    dtype, device, copy
-        As for `coo_array`.
+        The format of the result. By default CSR and CSC keep theirs, and anything else becomes
+        COO. Converting COO to CSR or CSC sums duplicates.
+    dtype : dtype, optional
+        The dtype of the result, by default that of `x`. Each stored value is cast before
+        duplicates are summed, whereas `~sparray.astype` sums them first.
+    device : str or int, optional
+        "cpu", "cuda", "cuda:N" or the number of a GPU. By default, the device of `x`.
+    copy : bool, optional
+        True shares nothing with `x`. None shares the values and copies another library's indices;
+        it also copies the values of that library's CSR or CSC array if it is not canonical. False
+        shares both where it can, and you must then leave the indices unchanged.
+
+    Returns
+    -------
+    sparray
+        `x` itself, if it is one of sptensor's arrays, already fits, and `copy` is not True.
+
+    See Also
+    --------
+    coo_array, csr_array, csc_array : Also build an array from values and indices.
 
     Examples
     --------
-    >>> asarray([[0, 3], [0, 0]], format="csr")
+    >>> a = asarray([[0, 3], [0, 0]], format="csr")
+    >>> a
     <csr_array: shape=(2, 2), dtype=int64, nnz=1, device=cpu>
+    >>> asarray(a) is a
+    True
     """
     if format is not None:
         formats.check_format_name("asarray", "argument #2 'format'", format)
@@ -72,14 +114,47 @@ def asarray(
 
 
 def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_array:
-    """Return a `coo_array`, from arguments in PyTorch's order.
+    """Build a `coo_array` from arguments in PyTorch's order.
 
-    ``()`` gives shape ``(0,)``. ``(5)``, ``(3, 4, 5)`` and ``((3, 4))`` give empty arrays of those
-    shapes. ``(indices, values)`` and ``(indices, values, shape)`` take `indices` of shape
-    ``(ndim, nnz)`` and `values` of shape ``(nnz, *tail)``.
+    Parameters
+    ----------
+    *args : int, tuple of int or array_like
+        One of six forms:
+
+        ``()``
+            An empty array of shape ``(0,)``.
+        ``(5)``, ``(3, 4, 5)`` or ``((3, 4))``
+            An empty array of that shape.
+        ``(indices, values)`` or ``(indices, values, shape)``
+            `indices` has shape ``(ndim, nnz)`` and `values` has shape ``(nnz, *tail)``, where
+            ``tail`` is the shape of the dense block that each entry holds. Without `shape`, each
+            sparse axis is as long as its largest index plus one.
+    dtype : dtype, optional
+        The dtype of the result. By default that of `values`, or float64 for an empty array.
+    device : str or int, optional
+        "cpu", "cuda", "cuda:N" or the number of a GPU. By default, the device of the inputs.
+
+    Returns
+    -------
+    coo_array
+        The entries in the order given. Duplicates are kept, and stand for their sum. The indices
+        are copied, and the values are shared where their dtype and layout allow.
+
+    Raises
+    ------
+    TypeError
+        If the arguments match none of the six forms.
+    ValueError
+        If an index is outside the shape, or `indices` and `values` differ in length.
+
+    See Also
+    --------
+    coo_array : The same from ``(values, indices)``, which is SciPy's order.
 
     Examples
     --------
+    >>> sparse_tensor(3, 4)
+    <coo_array: shape=(3, 4), dtype=float64, nnz=0, device=cpu>
     >>> sparse_tensor([[0, 2]], [[1, 2], [3, 4]]).toarray()
     array([[1, 2],
            [0, 0],

@@ -29,7 +29,30 @@ _AS_FLOATS: Any = object()
 
 
 def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object = None) -> sparray:
-    """Return an array with no entries, by default of float64."""
+    """Return an array with no stored entries.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The shape of the result.
+    dtype : dtype, optional
+        The dtype of the result, by default float64.
+    format : {"coo", "csr", "csc"}, default: "coo"
+        COO takes any number of axes, and its memory does not depend on the shape. CSR takes one or
+        two axes and stores a pointer for each row. CSC takes two, with a pointer for each column.
+    device : str or int, optional
+        "cpu", "cuda", "cuda:N" or the number of a GPU. By default, the CPU.
+
+    Returns
+    -------
+    sparray
+        An array whose elements are all zero.
+
+    Examples
+    --------
+    >>> zeros((10**9, 10**9, 3), "float32")
+    <coo_array: shape=(1000000000, 1000000000, 3), dtype=float32, nnz=0, device=cpu>
+    """
     sizes, wanted = as_shape("zeros", "argument #1 'shape'", shape), optional_dtype("zeros", dtype)
     storage = empty.empty_storage(
         "zeros", optional_format("zeros", format) or "coo", sizes, wanted or _DOUBLE
@@ -40,7 +63,37 @@ def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object 
 def eye_array(
     m: int, n: int | None = None, *, k: int = 0, dtype: Any = float, format: str | None = None
 ) -> sparray:
-    """Return an `m` by `n` matrix with ones on its `k`-th diagonal, by default as a `csr_array`."""
+    """Return a matrix with ones on one diagonal and zeros elsewhere.
+
+    Parameters
+    ----------
+    m : int
+        The number of rows.
+    n : int, optional
+        The number of columns, by default `m`.
+    k : int, default: 0
+        The offset of the diagonal: 0 for the main one, positive above it and negative below it.
+        A diagonal outside the matrix gives no entries.
+    dtype : dtype, default: float
+        The dtype of the result.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result. The default is CSR, where SciPy gives DIA.
+
+    Returns
+    -------
+    sparray
+        A matrix of shape ``(m, n)``.
+
+    See Also
+    --------
+    diags_array : Any values, on any number of diagonals.
+
+    Examples
+    --------
+    >>> eye_array(2, 3, k=1, dtype=int).toarray()
+    array([[0, 1, 0],
+           [0, 0, 1]])
+    """
     function = "eye_array"
     rows = as_size(function, "argument #1 'm'", m)
     shape = rows, rows if n is None else as_size(function, "argument #2 'n'", n)
@@ -60,19 +113,39 @@ def diags_array(
     format: str | None = None,
     dtype: Any = _AS_FLOATS,
 ) -> sparray:
-    """Return a matrix with the given diagonals, by default as a `csr_array`.
+    """Return a matrix with the given diagonals.
 
     Parameters
     ----------
-    diagonals : array_like, or a sequence of them
-        One for each offset. A single number fills its diagonal.
-    offsets : int or sequence of int
-        0 is the main diagonal, and those above it are positive.
+    diagonals : array_like or sequence of array_like
+        The values of one diagonal if `offsets` is an int, and otherwise one vector for each
+        offset. A single number fills its diagonal. Values beyond a diagonal's end are ignored.
+    offsets : int or sequence of int, default: 0
+        Distinct offsets: 0 is the main diagonal, those above it are positive and those below it
+        negative.
     shape : tuple of int, optional
-        By default, the square that the first diagonal just fits.
+        The numbers of rows and columns. By default, the square that the first diagonal just fits.
     format : {"coo", "csr", "csc"}, optional
-    dtype : dtype, optional
-        Left out, integers become float64, as in SciPy. None keeps them.
+        The format of the result. The default is CSR, where SciPy gives DIA.
+    dtype : dtype or None, optional
+        The dtype of the result. If it is left out, integers and bools become float64, as in
+        SciPy. None keeps the common dtype of the diagonals.
+
+    Returns
+    -------
+    sparray
+        A matrix with its own copy of the values. Zeros on the diagonals are not stored.
+
+    Raises
+    ------
+    ValueError
+        If the offsets repeat or differ in number from the diagonals, or a diagonal is too short
+        or lies outside the shape.
+
+    See Also
+    --------
+    eye_array : Ones on one diagonal.
+    sparray.diagonal, sparray.setdiag : Read or write a diagonal of an existing array.
 
     Examples
     --------
@@ -80,6 +153,10 @@ def diags_array(
     array([[-2.,  1.,  0.],
            [ 1., -2.,  1.],
            [ 0.,  1., -2.]])
+    >>> diags_array([4, 5], offsets=1, dtype=None).toarray()
+    array([[0, 4, 0],
+           [0, 0, 5],
+           [0, 0, 0]])
     """
     function, what = "diags_array", "argument #1 'diagonals'"
     wanted = None if dtype is _AS_FLOATS else optional_dtype(function, dtype)
@@ -122,22 +199,48 @@ def random_array(
     data_sampler: Callable[..., Any] | None = None,
     random_state: Any = None,
 ) -> sparray:
-    """Return an array with random values at distinct random positions.
+    """Return an array with random values at distinct, uniformly random positions.
 
     Parameters
     ----------
     shape : tuple of int
-    density : float
-        The share of the elements that are stored.
-    format : {"coo", "csr", "csc"}
+        The shape of the result. The product of the sizes may exceed ``2**63``.
+    density : float, default: 0.01
+        The fraction of the elements that are stored, from 0 to 1. The number of entries is
+        rounded to the nearest integer.
+    format : {"coo", "csr", "csc"}, default: "coo"
+        The format of the result.
     dtype : dtype, optional
-    rng : Generator or seed, optional
-        It gives the array that SciPy gives. By default NumPy's global generator seeds a new one.
+        The dtype of the result, by default float64.
+    rng : numpy.random.Generator or seed, optional
+        The source of randomness. A generator or a seed gives the array that SciPy gives for it.
+        By default NumPy's global generator seeds a new one; a ``RandomState`` also only seeds one.
     data_sampler : callable, optional
-        Called as ``data_sampler(size=nnz)`` for the values. By default floats are uniform in
-        [0, 1), and integers over their whole range.
-    random_state
-        SciPy's older name for `rng`.
+        Called as ``data_sampler(size=nnz)`` to draw the values. By default floats, and both parts
+        of complex numbers, are uniform in [0, 1), and integers over their whole range.
+    random_state : numpy.random.Generator or seed, optional
+        SciPy's older name for `rng`. Give at most one of the two.
+
+    Returns
+    -------
+    sparray
+        An array without duplicates. The entries of a COO result need not be sorted.
+
+    Raises
+    ------
+    ValueError
+        If `density` is outside [0, 1], or `data_sampler` returns another shape than ``(nnz,)``.
+
+    Examples
+    --------
+    >>> random_array((100, 200), density=0.05, format="csr", rng=0)
+    <csr_array: shape=(100, 200), dtype=float64, nnz=1000, device=cpu>
+
+    Normally distributed values:
+
+    >>> rng = np.random.default_rng(0)
+    >>> random_array((10, 10, 10), rng=rng, data_sampler=rng.standard_normal).nnz
+    10
     """
     function = "random_array"
     sizes, wanted = (
@@ -183,30 +286,98 @@ def _triangle(function: str, array: Any, k: int, format: str | None) -> sparray:
 
 
 def tril(A: Any, k: int = 0, format: str | None = None) -> sparray:
-    """Return the entries on and below the `k`-th diagonal of the last two axes.
+    """Return the entries on and below a diagonal of the last two axes.
 
-    By default the result is a `coo_array`.
+    Parameters
+    ----------
+    A : sparse array or array_like
+        An array with at least one axis. A vector counts as one row, and keeps its shape.
+    k : int, default: 0
+        The offset of the highest diagonal to keep: 0 for the main one, positive above it and
+        negative below it.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result, by default COO whatever the format of `A`.
+
+    Returns
+    -------
+    sparray
+        A copy with the shape and dtype of `A`, holding the entries with ``column - row <= k``.
+        Explicit zeros are kept, and so are duplicates unless the change of format sums them.
+
+    See Also
+    --------
+    triu : The upper triangle.
+
+    Examples
+    --------
+    >>> a = csr_array([[1, 2, 3], [4, 5, 6]])
+    >>> tril(a).toarray()
+    array([[1, 0, 0],
+           [4, 5, 0]])
+    >>> tril(a, k=-1, format="csr")
+    <csr_array: shape=(2, 3), dtype=int64, nnz=1, device=cpu>
     """
     return _triangle("tril", A, k, format)
 
 
 def triu(A: Any, k: int = 0, format: str | None = None) -> sparray:
-    """Return the entries on and above the `k`-th diagonal of the last two axes.
+    """Return the entries on and above a diagonal of the last two axes.
 
-    By default the result is a `coo_array`.
+    Parameters
+    ----------
+    A : sparse array or array_like
+        An array with at least one axis. A vector counts as one row, and keeps its shape.
+    k : int, default: 0
+        The offset of the lowest diagonal to keep: 0 for the main one, positive above it and
+        negative below it.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result, by default COO whatever the format of `A`.
+
+    Returns
+    -------
+    sparray
+        A copy with the shape and dtype of `A`, holding the entries with ``column - row >= k``.
+        Explicit zeros are kept, and so are duplicates unless the change of format sums them.
+
+    See Also
+    --------
+    tril : The lower triangle.
+
+    Examples
+    --------
+    >>> triu(csr_array([[1, 2, 3], [4, 5, 6]]), k=1).toarray()
+    array([[0, 2, 3],
+           [0, 0, 6]])
     """
     return _triangle("triu", A, k, format)
 
 
 def find(A: Any) -> tuple[Array, ...]:
-    """Return an index array for each axis and then the values, of the elements that are not zero.
+    """Return the indices and the values of the nonzero elements.
 
-    They come row by row, and the indices are int64. A vector counts as one row.
+    Duplicates are summed first, and explicit zeros are left out. The elements come in C order, that
+    is row by row, whatever the format.
+
+    Parameters
+    ----------
+    A : sparse array or array_like
+        An array of any rank. A vector counts as one row.
+
+    Returns
+    -------
+    tuple of ndarray
+        An int64 index array for each axis, and then the values: ``(rows, columns, values)`` for a
+        matrix. All are copies.
+
+    See Also
+    --------
+    sparray.nonzero : The indices alone.
 
     Examples
     --------
-    >>> [part.tolist() for part in find(csc_array([[0, 7], [8, 0]]))]
-    [[0, 1], [1, 0], [7, 8]]
+    >>> rows, columns, values = find(csc_array([[0, 7], [8, 0]]))
+    >>> rows, columns, values
+    (array([0, 1]), array([1, 0]), array([7, 8]))
     """
     entries = drop_zeros(
         scalar_entries(as_matrix("find", as_storage("find", "argument #1 'A'", A)))

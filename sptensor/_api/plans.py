@@ -23,23 +23,45 @@ from sptensor._typing import AnyStorage, Array, Shape
 
 
 class ScatterPlan:
-    """An index, validated and grouped once. The scatter functions take it in place of `index`.
+    """An index that is validated and grouped once, for many calls with changing values.
+
+    `sparse_to_dense`, `scatter_add`, `scatter_reduce` and `scatter_softmax` take a plan in place of
+    `index`, and give the same bits as without it. ``len(plan)`` is the length of the index.
 
     Parameters
     ----------
-    index : 1-D array of int
-        It is copied.
+    index : 1-D array_like of int
+        The target row of each value, counted from 0. It is copied.
     size : int, optional
         The number of rows, which every call must then agree with. By default a call may choose
         any that is large enough.
     device : str or int, optional
-        By default, that of `index`. The plan works with arrays on that device.
+        "cpu", "cuda", "cuda:N" or the number of a GPU; by default, the device of `index`. The plan
+        works with arrays on that device.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative, or not less than `size`.
+    TypeError
+        If `index` does not hold integers.
+
+    See Also
+    --------
+    AssemblyPlan : The counterpart for sparse results.
+
+    Notes
+    -----
+    A plan saves most for rows of 256 bytes or more, for a result that does not fit in the cache,
+    and for "argmin" and "argmax". It can be pickled.
 
     Examples
     --------
     >>> plan = ScatterPlan([2, 0, 2])
     >>> sparse_to_dense(plan, [1.0, 2.0, 4.0])
     array([2., 0., 5.])
+    >>> scatter_reduce(plan, [7, 8, 9], "max")
+    array([8, 0, 9])
     """
 
     __module__ = "sptensor"
@@ -65,12 +87,24 @@ class ScatterPlan:
 
     @property
     def device(self) -> str:
-        """Where the plan lives."""
+        """The device that holds the plan: "cpu" or "cuda:N".
+
+        Examples
+        --------
+        >>> ScatterPlan([2, 0, 2]).device
+        'cpu'
+        """
         return devices.device_of(self._targets.index)
 
     @property
     def size(self) -> int:
-        """The number of rows: as given, or the largest index plus one."""
+        """The number of rows: as given, or else the largest index plus one.
+
+        Examples
+        --------
+        >>> ScatterPlan([2, 0]).size, ScatterPlan([2, 0], size=10).size
+        (3, 10)
+        """
         return self._targets.size
 
     def __len__(self) -> int:
@@ -91,25 +125,43 @@ def index_of(index: Any) -> Any:
 
 
 class AssemblyPlan:
-    """Coordinates, validated and sorted once, from which to build many arrays.
+    """Coordinates that are validated and sorted once, from which to build many arrays.
+
+    Use it where the values change but their positions do not, as when a finite-element matrix is
+    assembled at every time step. `assemble` then only has to sum the values into place.
 
     Parameters
     ----------
-    coords
-        A tuple with an index array for each axis, or one array of shape ``(ndim, ...)``, with
-        duplicates or without. The arrays are broadcast together, so that
-        ``(t[:, :, None], t[:, None, :])`` serves elements whose nodes are the rows of `t`.
+    coords : tuple of array_like of int, or array_like of int
+        An index array for each axis, or one array of shape ``(ndim, ...)``. Positions may repeat.
+        The arrays are broadcast together, so that ``(t[:, :, None], t[:, None, :])`` serves finite
+        elements whose nodes are the rows of ``t``.
     shape : tuple of int
-        Axes beyond those of `coords` are a dense tail.
+        The shape of the assembled arrays. Axes beyond those of `coords` are a dense tail.
     device : str or int, optional
-        By default, that of `coords`. The values must be there too.
+        "cpu", "cuda", "cuda:N" or the number of a GPU; by default, the device of `coords`. The
+        values must be there too.
+
+    Raises
+    ------
+    ValueError
+        If an index is outside `shape`, or the index arrays do not broadcast.
+
+    See Also
+    --------
+    ScatterPlan : The counterpart for dense results.
 
     Examples
     --------
-    >>> plan = AssemblyPlan(([0, 1, 0], [0, 1, 0]), (2, 2))
-    >>> plan.assemble([1.0, 2.0, 4.0]).toarray()
-    array([[5., 0.],
-           [0., 2.]])
+    Two line elements that share node 1, each with a 2 by 2 stiffness matrix:
+
+    >>> t = np.array([[0, 1], [1, 2]])
+    >>> plan = AssemblyPlan((t[:, :, None], t[:, None, :]), (3, 3))
+    >>> stiffness = np.array([[1, -1], [-1, 1]])
+    >>> plan.assemble([stiffness, 10 * stiffness]).toarray()
+    array([[  1,  -1,   0],
+           [ -1,  11, -10],
+           [  0, -10,  10]])
     """
 
     __module__ = "sptensor"
@@ -136,12 +188,24 @@ class AssemblyPlan:
 
     @property
     def shape(self) -> Shape:
-        """The shape of the assembled arrays."""
+        """The shape of the assembled arrays.
+
+        Examples
+        --------
+        >>> AssemblyPlan(([0, 1], [0, 1]), (2, 5)).shape
+        (2, 5)
+        """
         return self._shape
 
     @property
     def device(self) -> str:
-        """Where the plan and its arrays live."""
+        """The device that holds the plan and the assembled arrays: "cpu" or "cuda:N".
+
+        Examples
+        --------
+        >>> AssemblyPlan(([0, 1], [0, 1]), (2, 5)).device
+        'cpu'
+        """
         return self._patterns["coo"].device
 
     def __repr__(self) -> str:
@@ -156,11 +220,38 @@ class AssemblyPlan:
         return devices.constructor_on(self.device, AssemblyPlan), (tuple(coords), self._shape)
 
     def assemble(self, values: Any, *, format: str = "csr") -> sparray:
-        """Return the canonical array with these values, one for each of the plan's coordinates.
+        """Build an array from one value for each of the plan's coordinates.
 
-        `values` has the shape that the coordinates broadcast to, or is flat, and then any dense
-        tail. The result has the bits of
+        Values at the same position are summed in input order. The result has the bits of
         ``coo_array((values, coords), shape).coalesce().asformat(format)``.
+
+        Parameters
+        ----------
+        values : array_like
+            The values, shaped as the broadcast coordinates or flat, followed by any dense tail.
+        format : {"csr", "csc", "coo"}, default: "csr"
+            The format of the result. A shape of more than two axes needs "coo".
+
+        Returns
+        -------
+        sparray
+            A canonical array with the dtype of `values` and its own copy of them. Sums of zero stay
+            stored, so the pattern is always the same. The results of one plan and format share one
+            read-only copy of the indices, unless a dense tail has to be converted to CSR or CSC.
+
+        Raises
+        ------
+        ValueError
+            If `values` has the wrong shape, or is on another device.
+
+        Examples
+        --------
+        >>> plan = AssemblyPlan(([0, 1, 0], [0, 1, 0]), (2, 2))
+        >>> plan.assemble([1.0, 2.0, 4.0]).toarray()
+        array([[5., 0.],
+               [0., 2.]])
+        >>> plan.assemble([1, 2, -1], format="coo").data
+        array([0, 2])
         """
         function, what = "assemble", "argument #1 'values'"
         formats.check_format_name(function, "argument #2 'format'", format)

@@ -15,30 +15,83 @@ from sptensor._typing import Array
 
 
 def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
-    """Return ``a @ b``, with NumPy's rules for vectors, batches and dtypes.
+    """Return the matrix product ``a @ b``, with NumPy's rules for vectors, batches and dtypes.
 
-    The result is sparse if both operands are, and otherwise dense. Unstored entries take no part,
-    so NaN in a dense operand reaches only the results that a stored entry takes it to.
+    Unstored entries take no part, so NaN in a dense operand reaches only the elements of the result
+    for which it is multiplied by a stored entry.
 
     Parameters
     ----------
     a, b : sparse array or array_like
+        The operands. Axes before the last two are batch axes, and are broadcast together.
     out : ndarray, optional
         An array with the shape and dtype of a dense result, to overwrite and return. It may
         overlap an operand.
 
+    Returns
+    -------
+    sparray, ndarray or scalar
+        A scalar for two vectors. Otherwise it is sparse if both operands are, and dense if not.
+        Two sparse matrices give CSC if `a` is CSC, and otherwise CSR; but they give COO if there
+        would be over ``2**24`` pointers for few entries. Other sparse operands give COO.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not match, or the operands are on different devices.
+    TypeError
+        If `out` is given for a sparse result.
+
+    See Also
+    --------
+    sampled_matmul : Compute chosen elements of a dense product.
+    tensordot, einsum : Contract other axes.
+
+    Notes
+    -----
+    CSR is the fastest format for a sparse matrix times a dense operand, which costs one
+    multiplication for each stored entry and dense column. The product of two sparse matrices has
+    no duplicates and no explicit zeros, but its indices are not sorted.
+
+    The result has the same bits on any number of threads. The order of addition depends on the
+    formats, so CSR and CSC may round differently.
+
     Examples
     --------
-    >>> matmul(csr_array([[0, 2], [3, 0]]), [1, 10])
+    >>> a = csr_array([[0, 2], [3, 0]])
+    >>> matmul(a, [1, 10])
     array([20,  3])
+    >>> matmul(a, a)
+    <csr_array: shape=(2, 2), dtype=int64, nnz=2, device=cpu>
     """
     return matrix_product("matmul", a, b, out)
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    """Return the sum of products over the paired `axes`, which mean what they do in NumPy.
+    """Return the sum of products over pairs of axes, as `numpy.tensordot` does.
 
-    The result is a `coo_array` if both operands are sparse and an axis is left, or else dense.
+    Parameters
+    ----------
+    a, b : sparse array or array_like
+        The operands, on the CPU. Unstored entries take no part.
+    axes : int or pair of sequences of int, default: 2
+        An int ``n`` pairs the last ``n`` axes of `a` with the first ``n`` of `b`, and 0 gives the
+        outer product. Two sequences list the paired axes of `a` and of `b`.
+
+    Returns
+    -------
+    coo_array, ndarray or scalar
+        The unpaired axes of `a` and then those of `b`, in the operands' common dtype. It is a
+        scalar if no axis is left, a `coo_array` if both operands are sparse, and otherwise dense.
+
+    Raises
+    ------
+    ValueError
+        If paired axes differ in length.
+
+    See Also
+    --------
+    einsum : Any number of operands, and a sparse result from a sparse and a dense one.
 
     Examples
     --------
@@ -50,19 +103,41 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 
 def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
-    """Evaluate NumPy's Einstein summation on any mix of sparse and dense operands.
-
-    The result is a `coo_array` if all operands are sparse, or if two or more of one operand's
-    sparse axes are in the output; dense axes that follow them stay a dense tail. Otherwise it is
-    dense.
+    """Evaluate an Einstein summation on any mix of sparse and dense operands.
 
     Parameters
     ----------
     subscripts : str
+        The labels of each operand's axes and of the output, as for `numpy.einsum`. Repeated
+        labels, an ellipsis and an implicit output are all accepted.
     *operands : sparse array or array_like
-    optimize : bool, str or list, optional
+        The operands, on the CPU. Unstored entries take no part.
+    optimize : bool, str or list, default: False
         Any value that `numpy.einsum` takes. It is checked, but changes nothing: NumPy's paths
         follow from the shapes, and the order here is always chosen from the stored entries.
+
+    Returns
+    -------
+    coo_array, ndarray or scalar
+        A `coo_array` if all the operands are sparse, or if two or more of one operand's sparse
+        axes are in the output; dense axes that follow those stay a dense tail. Otherwise it is
+        dense. The dtype is the operands' common one.
+
+    Raises
+    ------
+    ValueError
+        If the subscripts are malformed, or do not fit the operands' shapes.
+
+    See Also
+    --------
+    matmul, tensordot : Products of two operands.
+
+    Notes
+    -----
+    These patterns run as one kernel, at any rank and with no large intermediate: a tensor times
+    vectors (``ijk,j,k->i``), a tensor times a matrix (``ijk,kr->ijr``), the matricised tensor times
+    Khatri-Rao product or MTTKRP (``ijk,jr,kr->ir``), and a sampled product (``ij,ir,jr->ij``).
+    Other contractions go in steps, cheapest first.
 
     Examples
     --------
@@ -84,14 +159,37 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
 
 
 def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
-    """Return ``a @ b`` at the stored positions of `pattern` only, in its format.
+    """Return the product of two dense matrices at the stored positions of a sparse one.
+
+    This is sampled dense-dense matrix multiplication (SDDMM). It takes one dot product of length
+    ``k`` for each position, and never forms the whole of ``a @ b``.
 
     Parameters
     ----------
     pattern : sparse array of shape (m, n)
-        Its values are ignored, and a repeated position counts once.
-    a, b : array_like of shapes (m, k) and (k, n)
-        It is quickest if `a` and ``b.T`` are C-contiguous.
+        The positions to compute. Its values are ignored, so an explicit zero counts, and a
+        repeated position counts once.
+    a : array_like of shape (m, k)
+        The left factor. It is fastest if C-contiguous.
+    b : array_like of shape (k, n)
+        The right factor. It is fastest if ``b.T`` is C-contiguous.
+
+    Returns
+    -------
+    sparray
+        A canonical array with the shape and format of `pattern` and the common dtype of `a` and
+        `b`. It stores every position of `pattern`, even where the product is zero.
+
+    Raises
+    ------
+    TypeError
+        If `pattern` is dense, or `a` or `b` is sparse.
+    ValueError
+        If the shapes do not match.
+
+    See Also
+    --------
+    matmul : The whole product.
 
     Examples
     --------

@@ -35,20 +35,42 @@ def sparse_to_dense(
     like: Any = None,
     deterministic: bool = True,
 ) -> Array:
-    """Return zeros with ``values[i]`` added to row ``index[i]``, in the order of `i`.
+    """Sum the rows of `values` that share an index, into a new dense array.
+
+    Starting from zeros, ``values[i]`` is added to row ``index[i]`` in the order of ``i``. So the
+    result has the same bits on any number of threads and on a GPU.
 
     Parameters
     ----------
-    index : 1-D array of int, or ScatterPlan
-        Rows, from 0. A negative one is an IndexError.
+    index : 1-D array_like of int, or ScatterPlan
+        The target row of each row of `values`, counted from 0, in any order.
     values : array_like
-        One row for each index. The result has its dtype and its other axes.
+        One row for each index, with any further axes.
     size : int, optional
-        The number of rows. By default, the largest index plus one.
+        The number of rows of the result. By default, the largest index plus one, or a plan's size.
     like : array, optional
-        Take the number of rows from ``like.shape[0]`` instead.
-    deterministic : bool
-        As for `scatter_add`.
+        Take the number of rows from ``like.shape[0]`` instead of from `size`.
+    deterministic : bool, default: True
+        False lets a GPU add with atomics, in an order that differs from run to run. The CPU
+        ignores it.
+
+    Returns
+    -------
+    ndarray
+        An array of shape ``(size, *values.shape[1:])`` with the dtype of `values`; for bool the
+        sum is a logical OR. On a GPU it is a CuPy array.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative, or not less than the number of rows.
+    ValueError
+        If `index` and `values` differ in length, or both `size` and `like` are given.
+
+    See Also
+    --------
+    scatter_add : Add into an existing array.
+    scatter_reduce : Other reductions, along any axis.
 
     Examples
     --------
@@ -56,6 +78,8 @@ def sparse_to_dense(
     array([[3, 4],
            [0, 0],
            [6, 8]])
+    >>> sparse_to_dense([1, 1], [0.5, 2.0], size=4)
+    array([0. , 2.5, 0. , 0. ])
     """
     if like is None and (out := try_small_sum(index, values, size)) is not None:
         return out
@@ -68,30 +92,59 @@ def sparse_to_dense(
 def scatter_add(
     out: Out, index: Any, values: Any, *, axis: int = 0, deterministic: bool = True
 ) -> Out:
-    """Add ``values[i]`` to ``out[index[i]]`` in the order of `i`, and return `out`.
+    """Add ``values[i]`` to ``out[index[i]]`` in place, in the order of ``i``.
 
-    It gives the bits of ``np.add.at``, except that half types round once. After an error `out`
-    is untouched.
+    Unlike ``out[index] += values``, a repeated index adds every one of its values. The result has
+    the bits of ``np.add.at`` on any number of threads, except that the half-precision dtypes are
+    summed in single precision and rounded once. After an error `out` is untouched.
 
     Parameters
     ----------
     out : ndarray
-        On a GPU, a CuPy array or a PyTorch tensor.
-    index : array of int, tuple of such arrays, or ScatterPlan
-        Positions along `axis`, from 0. A negative one is an IndexError. The arrays of a tuple are
-        broadcast together and address consecutive axes.
+        The writable array to add into. On a GPU, a CuPy array or a PyTorch tensor.
+    index : array_like of int, tuple of such arrays, or ScatterPlan
+        Positions along `axis`, counted from 0, in an array of any rank. The arrays of a tuple are
+        broadcast together, and address consecutive axes from `axis` on.
     values : array_like
-        Broadcast to the shape that indexing `out` would give. It may overlap `out`.
-    axis : int
-    deterministic : bool
+        What to add. It is broadcast to the shape that indexing `out` would give, and may overlap
+        `out`.
+    axis : int, default: 0
+        The axis of `out` that `index` addresses.
+    deterministic : bool, default: True
         False lets a GPU add with atomics, in an order that differs from run to run. The CPU
         ignores it.
+
+    Returns
+    -------
+    ndarray
+        `out` itself.
+
+    Raises
+    ------
+    IndexError
+        If an index is beyond its axis, or is negative: -1 usually means "no label", so it does not
+        count from the end.
+    TypeError
+        If `values` is an array of floats and `out` holds integers, or is complex and `out` is real.
+    ValueError
+        If `out` is read-only, or the shapes do not broadcast.
+
+    See Also
+    --------
+    sparse_to_dense : Add into a new array of zeros.
+    ScatterPlan : Prepare an index that is used many times.
 
     Examples
     --------
     >>> scatter_add(np.zeros((2, 3)), [0, 2, 0], [1, 2, 4], axis=1)
     array([[5., 0., 2.],
            [5., 0., 2.]])
+
+    Count pairs of indices:
+
+    >>> scatter_add(np.zeros((2, 3), int), ([0, 1, 1], [2, 0, 0]), 1)
+    array([[0, 0, 1],
+           [2, 0, 0]])
     """
     if try_small_add(out, index, values, axis):
         return out
@@ -105,26 +158,58 @@ def scatter_add(
 def scatter_reduce(
     index: Any, values: Any, op: str, *, size: int | None = None, axis: int = 0, fill: Any = 0
 ) -> Array:
-    """Reduce the slices of `values` along `axis` that share an index.
+    """Reduce the slices of `values` that share an index.
 
     Parameters
     ----------
-    index : 1-D array of int, or ScatterPlan
+    index : 1-D array_like of int, or ScatterPlan
+        The group of each slice of `values` along `axis`, counted from 0, in any order.
     values : array_like
+        The dense array to reduce.
     op : {"sum", "prod", "mean", "min", "max", "argmin", "argmax"}
-        The result has the dtype of `values`, except that the mean of integers is float64 and
-        positions are int64. NaN wins every comparison. "argmin" and "argmax" give the position
-        along `axis` of the first extreme, or -1 for an empty group.
+        The reduction. NaN wins every comparison. "argmin" and "argmax" give the position along
+        `axis` of the first extreme, or -1 for an empty group.
     size : int, optional
-        The number of groups. By default, the largest index plus one.
-    axis : int
-    fill : scalar
-        The result for an empty group, except with "argmin" and "argmax".
+        The number of groups. By default, the largest index plus one, or a plan's size.
+    axis : int, default: 0
+        The axis of `values` that `index` labels.
+    fill : scalar, default: 0
+        The result for an empty group, except with "argmin" and "argmax". It takes no part in other
+        groups.
+
+    Returns
+    -------
+    ndarray
+        An array shaped as `values`, but with length `size` along `axis`. It has the dtype of
+        `values`, except that the mean of integers or bools is float64 and positions are int64. On
+        a GPU it is a CuPy array.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative, or not less than `size`.
+    ValueError
+        If `op` is unknown, or the length of `index` is not that of `values` along `axis`.
+
+    See Also
+    --------
+    scatter_add : Add into an existing array.
+    sptensor.torch.scatter : The same with a gradient.
+
+    Notes
+    -----
+    "sum" adds in input order and in the precision of `values`, as ``np.add.at`` does. "mean" is
+    accurate for groups of any size, because large groups are added in double precision. Results
+    have the same bits on any number of threads.
 
     Examples
     --------
     >>> scatter_reduce([0, 0, 2], [-7, -4, -9], "max")
     array([-4,  0, -9])
+    >>> scatter_reduce([0, 0, 2], [-7, -4, -9], "argmax")
+    array([ 1, -1,  2])
+    >>> scatter_reduce([0, 0, 2], [-7, -4, -9], "mean", fill=np.nan)
+    array([-5.5,  nan, -9. ])
     """
     function = "scatter_reduce"
     if not isinstance(op, str) or op not in OPS:
@@ -141,7 +226,34 @@ def scatter_reduce(
 def scatter_softmax(index: Any, values: Any, *, size: int | None = None) -> Array:
     """Return the softmax of `values` over each group of rows that share an index.
 
-    The result has the shape and dtype of `values`; integers give float64.
+    Each column is treated separately. A group's maximum is subtracted before the exponential, so
+    large values do not overflow, and the result is accurate for groups of any size.
+
+    Parameters
+    ----------
+    index : 1-D array_like of int, or ScatterPlan
+        The group of each row of `values`, counted from 0, in any order.
+    values : array_like
+        Real scores on the CPU: one row for each index, with any further axes.
+    size : int, optional
+        The number of groups. By default, the largest index plus one, or a plan's size.
+
+    Returns
+    -------
+    ndarray
+        Weights that sum to 1 over each group, with the shape and dtype of `values`. Integers and
+        bools give float64.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative, or not less than `size`.
+    TypeError
+        If `values` is complex.
+
+    See Also
+    --------
+    sptensor.torch.scatter_softmax : The same with a gradient.
 
     Examples
     --------

@@ -11,11 +11,32 @@ from sptensor._core.runtime.tier import TIER
 
 
 def set_num_threads(n: int | None) -> None:
-    """Set how many threads sptensor uses, in the whole process. Results do not depend on it.
+    """Set how many threads sptensor uses, in the whole process.
 
-    None restores the default: one for each core that the process may run on, within its cgroup's
-    quota and OMP_NUM_THREADS. A limit set with threadpoolctl applies in either case. Other
-    libraries are unaffected.
+    Results do not depend on the number of threads, and other libraries are unaffected.
+
+    Parameters
+    ----------
+    n : int or None
+        The most threads to use, from 1 to 1024. None restores the default: one for each core that
+        the process may run on, within its cgroup's quota and ``OMP_NUM_THREADS``. A limit set with
+        threadpoolctl applies in either case.
+
+    Raises
+    ------
+    ValueError
+        If `n` is outside that range.
+
+    See Also
+    --------
+    get_num_threads : The count that applies now.
+
+    Examples
+    --------
+    >>> set_num_threads(1)
+    >>> get_num_threads()
+    1
+    >>> set_num_threads(None)
     """
     count = 0 if n is None else as_integer("set_num_threads", "argument #1 'n'", n)
     if n is not None and not 1 <= count <= threads.MAX_THREADS:
@@ -26,12 +47,40 @@ def set_num_threads(n: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """Return how many threads a large operation would use now."""
+    """Return how many threads a large operation would use now.
+
+    Returns
+    -------
+    int
+        The count from `set_num_threads`, or else the default, within any limit that threadpoolctl
+        has set for the calling thread. Small operations use fewer. It is 1 in a build without
+        threads.
+
+    See Also
+    --------
+    set_num_threads : Change the count.
+
+    Examples
+    --------
+    >>> get_num_threads() >= 1
+    True
+    """
     return threads.available()
 
 
 def show_config() -> None:
-    """Print the versions, the SIMD tier, the threads in use and the GPUs."""
+    """Print the versions, the SIMD tier, the threads in use and the GPUs.
+
+    If no GPU can be used, the last line says why. Include this output in a bug report.
+
+    Examples
+    --------
+    >>> show_config()  # doctest: +ELLIPSIS
+    sptensor:      ...
+    SIMD tier:     ...
+    threads:       ...
+    GPUs:          ...
+    """
     import ml_dtypes
 
     facts = {

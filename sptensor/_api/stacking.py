@@ -61,12 +61,39 @@ def _as_rows(function: str, block: Operand) -> Operand:
 
 
 def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> sparray:
-    """Join arrays along an axis, or for None end to end. They keep a format that they all have.
+    """Join arrays along an existing axis.
+
+    Parameters
+    ----------
+    arrays : sequence of sparse array or array_like
+        At least one array. Their shapes may differ only along `axis`.
+    axis : int or None, default: 0
+        The axis to join along. None flattens each array in C order and joins them end to end.
+    dtype : dtype, optional
+        The dtype of the result, by default the common dtype of the arrays.
+
+    Returns
+    -------
+    sparray
+        A new array: CSR or CSC if all the arrays have that format, and otherwise COO. Flattened
+        matrices give COO. Duplicates are kept, except in an array that has to be cast.
+
+    Raises
+    ------
+    ValueError
+        If there are no arrays, or their shapes do not match.
+
+    See Also
+    --------
+    stack : Join along a new axis.
+    vstack, hstack : Join rows or columns, in a format of your choice.
 
     Examples
     --------
     >>> concatenate([coo_array([1, 0]), coo_array([0, 2])]).toarray()
     array([1, 0, 0, 2])
+    >>> concatenate([eye_array(2), eye_array(2, 3)], axis=1)
+    <csr_array: shape=(2, 5), dtype=float64, nnz=4, device=cpu>
     """
     function = "concatenate"
     blocks = _blocks(function, arrays, dtype)
@@ -77,7 +104,38 @@ def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = Non
 
 
 def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> sparray:
-    """Join arrays of one shape along a new axis, into a `coo_array`."""
+    """Join arrays of one shape along a new axis.
+
+    Parameters
+    ----------
+    arrays : sequence of sparse array or array_like
+        At least one array. All must have the same shape.
+    axis : int, default: 0
+        The position of the new axis in the result; -1 puts it last.
+    dtype : dtype, optional
+        The dtype of the result, by default the common dtype of the arrays.
+
+    Returns
+    -------
+    coo_array
+        A new array with one more axis, whose length is the number of arrays.
+
+    Raises
+    ------
+    ValueError
+        If there are no arrays, or their shapes differ.
+
+    See Also
+    --------
+    concatenate : Join along an existing axis.
+
+    Examples
+    --------
+    >>> stack([coo_array([1, 0, 2]), [0, 3, 0]], axis=1).toarray()
+    array([[1, 0],
+           [0, 3],
+           [2, 0]])
+    """
     blocks = _blocks("stack", arrays, dtype)
     axis = as_axis("stack", "argument #2 'axis'", axis, len(blocks[0].shape) + 1)
     for number, block in enumerate(blocks):
@@ -98,15 +156,88 @@ def _stacked(
 
 
 def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
-    """Join arrays along axis 0. A vector counts as one row.
+    """Join arrays vertically, along axis 0.
 
-    By default the result is CSR or CSC if all of them are, and otherwise COO.
+    Parameters
+    ----------
+    blocks : sequence of sparse array or array_like
+        At least one array. Their shapes may differ only along axis 0. A vector counts as one row.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result. By default CSR or CSC if all the blocks have that format, and
+        otherwise COO.
+    dtype : dtype, optional
+        The dtype of the result, by default the common dtype of the blocks.
+
+    Returns
+    -------
+    sparray
+        A new array with the rows of each block in turn.
+
+    Raises
+    ------
+    ValueError
+        If there are no blocks, or their shapes do not match.
+
+    See Also
+    --------
+    hstack : Join along axis 1.
+    block_array : Join a grid of blocks.
+
+    Notes
+    -----
+    CSR blocks are the cheapest to join, as their buffers are simply laid end to end. Every call
+    copies all the entries, so collect the blocks in a list and join them once.
+
+    Examples
+    --------
+    >>> vstack([csr_array([[1, 0], [0, 2]]), [3, 4]]).toarray()
+    array([[1, 0],
+           [0, 2],
+           [3, 4]])
     """
     return _stacked("vstack", blocks, 0, format, dtype)
 
 
 def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
-    """Join arrays along axis 1. The rest is as for `vstack`."""
+    """Join arrays horizontally, along axis 1.
+
+    Parameters
+    ----------
+    blocks : sequence of sparse array or array_like
+        At least one array. Their shapes may differ only along axis 1. A vector counts as one row,
+        so vectors give a matrix of one row.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result. By default CSR or CSC if all the blocks have that format, and
+        otherwise COO.
+    dtype : dtype, optional
+        The dtype of the result, by default the common dtype of the blocks.
+
+    Returns
+    -------
+    sparray
+        A new array with the columns of each block in turn.
+
+    Raises
+    ------
+    ValueError
+        If there are no blocks, or their shapes do not match.
+
+    See Also
+    --------
+    vstack : Join along axis 0.
+    block_array : Join a grid of blocks.
+
+    Notes
+    -----
+    CSC blocks are the cheapest to join, as their buffers are simply laid end to end. Every call
+    copies all the entries, so collect the blocks in a list and join them once.
+
+    Examples
+    --------
+    >>> hstack([csr_array([[1, 0], [0, 2]]), [[3], [4]]]).toarray()
+    array([[1, 0, 3],
+           [0, 2, 4]])
+    """
     return _stacked("hstack", blocks, 1, format, dtype)
 
 
@@ -118,7 +249,35 @@ def _matrix(function: str, what: str, block: Operand) -> Operand:
 
 
 def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) -> sparray:
-    """Join rows of matrices, in which None stands for zeros. The format is as for `vstack`.
+    """Assemble a matrix from a grid of blocks.
+
+    Parameters
+    ----------
+    blocks : sequence of sequences
+        The rows of the grid, all of one length. Each block is a sparse or dense matrix, or None
+        for zeros of the size that its neighbours give it. A vector counts as one row. A row or
+        column of the grid that holds only None has size 0.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result. By default CSR or CSC if all the blocks have that format and
+        none is None, and otherwise COO.
+    dtype : dtype, optional
+        The dtype of the result, by default the common dtype of the blocks.
+
+    Returns
+    -------
+    sparray
+        A new matrix.
+
+    Raises
+    ------
+    ValueError
+        If the grid is ragged or holds no array, or if blocks in one row differ in height or
+        blocks in one column in width.
+
+    See Also
+    --------
+    block_diag : Blocks along the diagonal only.
+    vstack, hstack : One column or one row of blocks.
 
     Examples
     --------
@@ -141,7 +300,35 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
 
 
 def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
-    """Lay matrices along the diagonal of a larger one, by default a `coo_array`."""
+    """Lay matrices along the diagonal of a larger one.
+
+    Parameters
+    ----------
+    mats : sequence of sparse array or array_like
+        At least one matrix, square or not. A vector counts as one row, and a number as a 1 by 1
+        matrix.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result, by default COO.
+    dtype : dtype, optional
+        The dtype of the result, by default the common dtype of the matrices.
+
+    Returns
+    -------
+    sparray
+        A new matrix whose height and width are the sums of those of `mats`.
+
+    See Also
+    --------
+    block_array : Blocks anywhere in a grid.
+
+    Examples
+    --------
+    >>> block_diag([csr_array([[1, 2]]), [[3], [4]], 5]).toarray()
+    array([[1, 2, 0, 0],
+           [0, 0, 3, 0],
+           [0, 0, 4, 0],
+           [0, 0, 0, 5]])
+    """
     function = "block_diag"
     given = enumerate(_blocks(function, mats, dtype))
     blocks = [_matrix(function, f"array {k}", block) for k, block in given]
@@ -152,7 +339,38 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
 
 
 def kron(A: Any, B: Any, format: str | None = None) -> sparray:
-    """Return the Kronecker product of two arrays of any rank, by default as a `coo_array`."""
+    """Return the Kronecker product of two arrays of any rank.
+
+    The result is made of copies of `B`, each scaled by one element of `A`.
+
+    Parameters
+    ----------
+    A, B : sparse array or array_like
+        The factors. As in `numpy.kron`, the one of lower rank gets leading axes of length 1.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result, by default COO.
+
+    Returns
+    -------
+    sparray
+        An array with the common dtype of the factors. The length of each axis is the product of
+        their lengths along it.
+
+    See Also
+    --------
+    kronsum : The Kronecker sum.
+
+    Notes
+    -----
+    The result stores one entry for each pair of the factors' entries, so time and memory grow as
+    ``A.nnz * B.nnz``. Duplicates are summed first if they would be copied many times.
+
+    Examples
+    --------
+    >>> kron(csr_array([[1, 0], [0, 10]]), [[1, 2]]).toarray()
+    array([[ 1,  2,  0,  0],
+           [ 0,  0, 10, 20]])
+    """
     a, b = as_storage("kron", "argument #1 'A'", A), as_storage("kron", "argument #2 'B'", B)
     return wrap(
         convert.convert("kron", kronecker("kron", a, b), optional_format("kron", format) or "coo")
@@ -160,7 +378,46 @@ def kron(A: Any, B: Any, format: str | None = None) -> sparray:
 
 
 def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
-    """Return ``kron(I, A) + kron(B, I)`` for square matrices, by default as a `csr_array`."""
+    """Return the Kronecker sum of two square matrices.
+
+    That is ``kron(eye_array(n), A) + kron(B, eye_array(m))``. It turns two one-dimensional
+    difference operators into the operator on their two-dimensional grid.
+
+    Parameters
+    ----------
+    A : sparse array or array_like
+        A matrix of shape ``(m, m)``.
+    B : sparse array or array_like
+        A matrix of shape ``(n, n)``.
+    format : {"coo", "csr", "csc"}, optional
+        The format of the result. The default is CSR, or COO for a result with over ``2**24`` rows
+        and few entries.
+
+    Returns
+    -------
+    sparray
+        A matrix of shape ``(m * n, m * n)``, with the common dtype of `A` and `B`.
+
+    Raises
+    ------
+    ValueError
+        If `A` or `B` is not a square matrix.
+
+    See Also
+    --------
+    kron : The Kronecker product.
+
+    Examples
+    --------
+    The five-point Laplacian on a 2 by 2 grid:
+
+    >>> line = csr_array([[2, -1], [-1, 2]])
+    >>> kronsum(line, line).toarray()
+    array([[ 4, -1, -1,  0],
+           [-1,  4,  0, -1],
+           [-1,  0,  4, -1],
+           [ 0, -1, -1,  4]])
+    """
     function = "kronsum"
     a, b = as_storage(function, "argument #1 'A'", A), as_storage(function, "argument #2 'B'", B)
     if any(len(x.shape) != 2 or x.shape[0] != x.shape[1] for x in (a, b)):

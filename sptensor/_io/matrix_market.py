@@ -27,10 +27,43 @@ _AUTO_SIZE = 100
 
 
 def mminfo(source: streams.File) -> tuple[int, int, int, str, str, str]:
-    """Return ``(rows, columns, entries, format, field, symmetry)`` from a Matrix Market header.
+    r"""Read the header of a Matrix Market file, without its entries.
 
-    `entries` counts the lines of a coordinate file, and all elements of an array file. A vector
-    has one column.
+    Parameters
+    ----------
+    source : path or file object
+        A path that ends in .gz, .bz2 or .xz is decompressed. A file object may be binary or text,
+        and is left open.
+
+    Returns
+    -------
+    rows : int
+        The number of rows.
+    columns : int
+        The number of columns, which is 1 for a vector.
+    entries : int
+        The number of entry lines in a coordinate file, or of all elements in an array file.
+    format : str
+        "coordinate" for a sparse matrix, or "array" for a dense one.
+    field : str
+        The kind of value, such as "real", "integer", "complex" or "pattern".
+    symmetry : str
+        "general", "symmetric", "skew-symmetric" or "hermitian".
+
+    Raises
+    ------
+    ValueError
+        If the header is malformed, or has more than two axes.
+
+    See Also
+    --------
+    mmread : Read the whole file.
+
+    Examples
+    --------
+    >>> import io
+    >>> mminfo(io.StringIO("%%MatrixMarket matrix coordinate real symmetric\n2 2 1\n2 1 1.5\n"))
+    (2, 2, 1, 'coordinate', 'real', 'symmetric')
     """
     with read_lines("mminfo", source) as lines:
         header = read_header(lines)
@@ -41,21 +74,41 @@ def mminfo(source: streams.File) -> tuple[int, int, int, str, str, str]:
 
 
 def mmread(source: streams.File, *, spmatrix: bool = False, progress: bool = False) -> Any:
-    """Read a Matrix Market file, as a `coo_array` or, from the array format, a NumPy array.
+    r"""Read a Matrix Market file.
 
     Parameters
     ----------
     source : path or file object
-        A path that ends in .gz, .bz2 or .xz is decompressed.
-    spmatrix : False
-        Accepted for programs written for SciPy.
-    progress : bool
-        Show a progress bar, with tqdm.
+        A path that ends in .gz, .bz2 or .xz is decompressed. A file object may be binary or text,
+        and is left open.
+    spmatrix : bool, default: False
+        Accepted for programs written for SciPy. It must be False.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    Returns
+    -------
+    coo_array or ndarray
+        The coordinate format gives a `coo_array` with the file's entries in order, duplicates
+        included, followed by the mirror images that a symmetry implies. The array format gives a
+        NumPy array in Fortran order. The dtype follows the field: float64, int64, uint64 or
+        complex128, and float64 ones for "pattern".
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed, or declares a symmetry and holds a position on both sides of the
+        diagonal. The message gives the file, the line and the cause.
+
+    See Also
+    --------
+    mminfo : Read only the header.
+    mmwrite : Write such a file.
 
     Examples
     --------
     >>> import io
-    >>> text = "%%MatrixMarket matrix coordinate real symmetric\\n2 2 1\\n2 1 1.5\\n"
+    >>> text = "%%MatrixMarket matrix coordinate real symmetric\n2 2 1\n2 1 1.5\n"
     >>> mmread(io.StringIO(text)).toarray()
     array([[0. , 1.5],
            [1.5, 0. ]])
@@ -129,20 +182,47 @@ def mmwrite(
     ----------
     target : path or file object
         A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed, and any
-        other gets ".mtx" if it lacks it.
+        other gets ".mtx" if it lacks it. A file object may be binary or text, and is left open.
     a : sparse array or array_like
-        A sparse array is written in the coordinate format, and a dense one in the array format.
+        An array with one or two axes, on the CPU. A sparse array is written in the coordinate
+        format, and a dense one in the array format.
     comment : str, optional
-        Each of its lines becomes a comment.
+        Text for the header. Each of its lines becomes a comment.
     field : {"real", "integer", "unsigned-integer", "complex", "pattern"}, optional
-        By default that of the dtype. One that would change a value is refused.
+        The kind of value to write, by default that of the dtype. One that would change a value is
+        refused. "pattern" writes only positions, always in the coordinate format.
     precision : int, optional
-        Significant digits. By default, the fewest that read back to the same bits.
+        The number of significant digits. By default, the fewest that read back to the same bits.
     symmetry : {"AUTO", None, "general", "symmetric", "skew-symmetric", "hermitian"}
-        None looks for a symmetry, and "AUTO" does so below 100 rows. A named one is checked,
-        unless `a` is sparse and has nothing above its diagonal.
-    progress : bool
-        Show a progress bar, with tqdm.
+        With a symmetry, only the lower triangle is written. None looks for one, and "AUTO", the
+        default, does so below 100 rows. A named one is checked, unless `a` is sparse and has
+        nothing above its diagonal: then `a` is taken to be the lower triangle.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    Raises
+    ------
+    ValueError
+        If `a` does not have one or two axes, `field` cannot hold one of its values, or it lacks
+        the named `symmetry`.
+
+    See Also
+    --------
+    mmread : Read such a file.
+    write_tns : A text format for any rank.
+    save_npz : A binary format that also keeps the format and the dtype.
+
+    Examples
+    --------
+    >>> import io
+    >>> file = io.StringIO()
+    >>> mmwrite(file, coo_array([[0, 0.1, 0], [2, 0, 0]]), comment="two entries")
+    >>> print(file.getvalue(), end="")
+    %%MatrixMarket matrix coordinate real general
+    %two entries
+    2 3 2
+    1 2 0.1
+    2 1 2
     """
     comments = comment_lines("mmwrite", "%", comment) or ["%"]
     digits = 0

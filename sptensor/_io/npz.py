@@ -32,13 +32,20 @@ def save_npz(
     Parameters
     ----------
     file : path or binary file object
-        A path is replaced atomically, and gets ".npz" if it lacks it.
-    matrix : sparse array
-        SciPy can open the file, unless this has a half dtype, a dense tail or no axes.
-    compressed : bool
-        An uncompressed file is quicker to save and load, and can be mapped.
-    progress : bool
-        Show a progress bar, with tqdm.
+        A path is replaced atomically, and gets ".npz" if it lacks it. A file object is left open.
+    matrix : sparse array or array_like
+        An array of any rank, on the CPU. A dense one is saved as COO. SciPy can open the file too,
+        unless the array has a half-precision dtype, a dense tail or no axes.
+    compressed : bool, default: True
+        Whether to compress, at zlib's fastest level. An uncompressed file is faster to save and
+        load, and can be memory-mapped.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    See Also
+    --------
+    load_npz : Load such a file. Every later release of sptensor can.
+    mmwrite, write_tns : Text formats.
 
     Examples
     --------
@@ -80,15 +87,42 @@ def load_npz(
 ) -> sparray:
     """Load and validate an array saved by sptensor, SciPy or pydata/sparse.
 
-    SciPy's bsr and dia become CSR. Nothing is ever unpickled.
+    Nothing is ever unpickled.
 
     Parameters
     ----------
     file : path or binary file object
-    mmap_mode : {None, "r"}
-        "r" maps an uncompressed file, read-only. It must not be changed in place while in use.
-    progress : bool
-        Show a progress bar, with tqdm.
+        The .npz file. A file object is left open.
+    mmap_mode : {None, "r"}, optional
+        "r" memory-maps an uncompressed file, given by its path, so the values are read-only. The
+        indices are still read once to validate them, but checksums are not verified. The file must
+        not be changed in place while the array is in use; saving over its path is safe.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    Returns
+    -------
+    sparray
+        The array, in the format that was saved. SciPy's BSR and DIA become CSR, and
+        pydata/sparse's GCXS becomes COO.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, holds no valid sparse array, has a fill value other than zero, has
+        a newer format version than this release reads, or is compressed and `mmap_mode` is "r".
+
+    See Also
+    --------
+    save_npz : Write such a file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_npz(f"{folder}/eye.npz", eye_array(3), compressed=False)
+    ...     load_npz(f"{folder}/eye.npz", mmap_mode="r")
+    <csr_array: shape=(3, 3), dtype=float64, nnz=3, device=cpu>
     """
     _check_binary("load_npz", file)
     if mmap_mode not in (None, "r"):

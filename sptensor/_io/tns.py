@@ -35,29 +35,48 @@ def read_tns(
     dtype: Any = None,
     progress: bool = False,
 ) -> coo_array:
-    """Read a sparse tensor from lines of indices and a value.
+    r"""Read a sparse tensor from a text file in which each line holds indices and a value.
 
-    The file has no header (FROSTT), or lines with the rank and the shape (ParTI), or "sptensor"
-    and then the rank, the shape and the number of entries (Tensor Toolbox).
+    The file has no header (FROSTT), or lines with the rank and the shape (ParTI), or "sptensor" and
+    then the rank, the shape and the number of entries (Tensor Toolbox). The header of a Matrix
+    Market coordinate file, such as taco's .ttx, is recognised too.
 
     Parameters
     ----------
     source : path or file object
-        A path that ends in .gz, .bz2 or .xz is decompressed.
+        A path that ends in .gz, .bz2 or .xz is decompressed. A file object may be binary or text,
+        and is left open.
     shape : tuple of int, optional
-        By default the header's, or else the smallest that holds the entries.
+        The shape of the result. By default the header's, or else the smallest that holds the
+        entries.
     base : {1, 0}, optional
-        The index of the first element along each axis. By default 1, unless the header says
-        "sptensor indices-start-at-zero", as SparTen's may.
+        The index of the first element along each axis. It is never guessed: by default it is 1,
+        unless the header says "sptensor indices-start-at-zero", as SparTen's may.
     dtype : dtype, optional
-        By default float64, or int64 if all values are integers and float64 would round one.
-    progress : bool
-        Show a progress bar, with tqdm.
+        The dtype of the result. By default float64, or int64 if all the values are integers and
+        float64 would round one. Complex values, written as in ``1.5-2j``, need a complex dtype.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    Returns
+    -------
+    coo_array
+        The file's entries in order, duplicates included.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed, or contradicts `shape` or `base`. The message gives the file, the
+        line and the cause.
+
+    See Also
+    --------
+    write_tns : Write such a file.
 
     Examples
     --------
     >>> import io
-    >>> read_tns(io.StringIO("1 1 2 0.5\\n2 3 1 4\\n"))
+    >>> read_tns(io.StringIO("1 1 2 0.5\n2 3 1 4\n"))
     <coo_array: shape=(2, 3, 2), dtype=float64, nnz=2, device=cpu>
     """
     base = None if base is None else _as_base("read_tns", base)
@@ -155,21 +174,42 @@ def write_tns(
     comment: str | None = None,
     progress: bool = False,
 ) -> None:
-    """Write a sparse tensor as lines of indices and a value.
+    """Write a sparse tensor as a text file in which each line holds indices and a value.
+
+    Values are written with the fewest digits that read back to the same bits.
 
     Parameters
     ----------
     target : path or file object
-        A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed.
+        A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed. A file
+        object may be binary or text, and is left open.
     a : sparse array or array_like
-    header : {None, "parti", "toolbox"}
-        FROSTT's files have none, and so do not record empty slices at the end of an axis.
-    base : {1, 0}
+        An array with 1 to 64 axes, on the CPU. Each element of a dense tail gets its own line.
+    header : {None, "parti", "toolbox"}, optional
+        "parti" writes the rank and the shape. "toolbox" writes "sptensor", the rank, the shape and
+        the number of entries. None writes no header, as in FROSTT's files, and so does not record
+        empty slices at the end of an axis.
+    base : {1, 0}, default: 1
         The index of the first element along each axis.
     comment : str, optional
-        Each of its lines becomes a comment.
-    progress : bool
-        Show a progress bar, with tqdm.
+        Text for the top of the file. Each of its lines becomes a comment.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    See Also
+    --------
+    read_tns : Read such a file.
+    save_npz : A binary format that also keeps the format and the dtype.
+
+    Examples
+    --------
+    >>> import io
+    >>> file = io.StringIO()
+    >>> write_tns(file, coo_array(([0.5], ([0], [1], [2])), shape=(4, 4, 4)), header="parti")
+    >>> print(file.getvalue(), end="")
+    3
+    4 4 4
+    1 2 3 0.5
     """
     base = _as_base("write_tns", base)
     if header is not None and header not in HEADERS:

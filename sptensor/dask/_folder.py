@@ -24,18 +24,40 @@ Folder = str | bytes | os.PathLike[Any]
 
 
 def save(folder: Folder, x: Any, compressed: bool = True) -> None:
-    """Compute a Dask array, and write each chunk where it is computed.
+    """Compute a Dask array, and save it as a folder with an .npz file for each chunk.
 
-    An array that was saved there before stays whole until the new one is complete.
+    Each chunk is written by the worker that computes it. An array that was saved in the folder
+    before stays whole until the new one is complete, so an array may be saved over its own source.
+    Other files in the folder are left alone.
 
     Parameters
     ----------
     folder : path
-        It is made if need be. Every worker must see it under the same path.
-    x : Dask array
-        Dense chunks are saved as COO.
-    compressed : bool
-        As for `save_npz`.
+        A local path, which is created if necessary. Every worker must see it under the same path.
+    x : dask.array.Array
+        The array, with chunks of known sizes. Dense chunks are saved as COO.
+    compressed : bool, default: True
+        Whether to compress the chunks, as in `sptensor.save_npz`.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not a Dask array.
+    ValueError
+        If the sizes of the chunks are unknown, or the computed chunks have other shapes than those
+        or differ in dtype.
+
+    See Also
+    --------
+    load : Open such a folder.
+
+    Examples
+    --------
+    >>> import os, tempfile, sptensor
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(folder, from_sparse(sptensor.eye_array(4), (2, -1)))
+    ...     "sptensor.json" in os.listdir(folder)
+    True
     """
     root = _as_path("save", folder)
     if not isinstance(x, da.Array):
@@ -70,12 +92,40 @@ def save(folder: Folder, x: Any, compressed: bool = True) -> None:
 
 
 def load(folder: Folder) -> Any:
-    """Return the Dask array that `save` wrote. A chunk is read and validated when it is needed.
+    """Open a folder that `save` wrote, as a Dask array.
+
+    Only the folder's manifest is read now. Each chunk is read and validated when it is needed, so
+    the array may be larger than memory.
 
     Parameters
     ----------
     folder : path
-        Every worker must see it under the same path.
+        A local path. Every worker must see the folder under the same path.
+
+    Returns
+    -------
+    dask.array.Array
+        An array with the saved shape, dtype and chunk sizes, whose chunks are sparse.
+
+    Raises
+    ------
+    FileNotFoundError
+        If there is no such folder.
+    ValueError
+        If no save finished there, the manifest is invalid, or a chunk is missing. Computing raises
+        it too, if a chunk is damaged or the folder has been saved over since.
+
+    See Also
+    --------
+    save : Write such a folder.
+
+    Examples
+    --------
+    >>> import tempfile, sptensor
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(folder, from_sparse(sptensor.eye_array(4), (2, -1)))
+    ...     (load(folder) @ np.arange(4)).compute()
+    array([0., 1., 2., 3.])
     """
     root = _as_path("load", folder)
     manifest = _manifest.read("load", root)

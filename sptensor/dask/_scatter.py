@@ -26,22 +26,45 @@ _FAN_IN = 4
 def sparse_to_dense(
     index: Any, values: Any, size: int | None = None, *, chunks: Any = "auto"
 ) -> Any:
-    """Return a dense Dask array of zeros with ``values[i]`` added to row ``index[i]``.
+    """Sum the rows of `values` that share an index, into a dense Dask array.
 
-    Each chunk of `values` is added up in order. Those sums are added four at a time from left to
-    right, and so are theirs, so the bits depend only on how axis 0 of `values` is chunked.
+    Starting from zeros, ``values[i]`` is added to row ``index[i]``.
 
     Parameters
     ----------
-    index : 1-D Dask array or array of int
-        Rows, from 0. One out of range is an IndexError when the result is computed.
-    values : Dask array or array_like
-        One row for each index. The result has its dtype, and its other axes with their chunks.
-        If it is not a Dask array, it is chunked as `index` is.
+    index : 1-D dask.array.Array or array_like of int
+        The target row of each row of `values`, counted from 0. One that is out of range raises
+        IndexError when the result is computed.
+    values : dask.array.Array or array_like
+        One dense row for each index. If it is not a Dask array, it is chunked as `index` is.
     size : int, optional
-        The number of rows. By default the largest index plus one, which is computed at once.
-    chunks : int, tuple of int or str
+        The number of rows of the result. By default the largest index plus one, which is computed
+        at once.
+    chunks : int, tuple of int or str, default: "auto"
         The chunks of the result along axis 0.
+
+    Returns
+    -------
+    dask.array.Array
+        An array of shape ``(size, *values.shape[1:])``. It has the dtype of `values`, and its
+        chunks along the other axes.
+
+    Raises
+    ------
+    TypeError
+        If `values` has sparse chunks.
+    ValueError
+        If `index` and `values` differ in length, or have chunks of unknown size.
+
+    See Also
+    --------
+    sptensor.sparse_to_dense : The same in memory.
+
+    Notes
+    -----
+    Each chunk of `values` is summed in input order. Those sums are added four at a time from left
+    to right, and so are their sums, in a tree. The bits of the result therefore depend only on how
+    axis 0 of `values` is chunked, and not on the scheduler or the number of workers.
 
     Examples
     --------

@@ -10,19 +10,41 @@ from sptensor.dask._graphs import Chunks, array_of, as_chunks, da, dask, grid
 
 
 def from_sparse(a: Any, chunks: Any = "auto") -> Any:
-    """Return a Dask array of copies of the parts of `a`, in its format.
+    """Split a sparse array into the chunks of a Dask array.
 
     Parameters
     ----------
-    a : sparse array
-    chunks : int, tuple, dict or str
+    a : sparse array or array_like
+        The array to split, on the CPU.
+    chunks : int, tuple, dict or str, default: "auto"
         As in Dask, except that "auto" and sizes such as "64MB" count stored bytes, as if the
-        entries were evenly spread. A string alone cuts only axis 0, or for CSC axis 1.
+        entries were evenly spread. A string alone splits only axis 0, or for CSC axis 1.
+
+    Returns
+    -------
+    dask.array.Array
+        An array whose chunks are copies of the parts of `a`, in its format. They are made at once,
+        so later changes to `a` do not reach them.
+
+    Raises
+    ------
+    TypeError
+        If `a` is a Dask array already.
+    ValueError
+        If `chunks` does not fit the shape.
+
+    See Also
+    --------
+    load : Open chunks from disk, without holding them all in memory.
 
     Examples
     --------
-    >>> from_sparse(eye_array(5), (2, -1)).chunks
+    >>> import sptensor
+    >>> x = from_sparse(sptensor.eye_array(5), (2, -1))
+    >>> x.chunks
     ((2, 2, 1), (5,))
+    >>> x.sum(axis=0).compute()
+    array([1., 1., 1., 1., 1.])
     """
     if isinstance(a, da.Array):
         raise TypeError("from_sparse: argument #1 'a' is a Dask array already; call rechunk()")

@@ -37,25 +37,53 @@ _WORTH_THREADS = 1 << 17  # Bytes.
 
 
 def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
-    """Return the dense product of the sparse matrix `a` and `b`.
+    """Multiply a sparse matrix by a dense tensor (SpMM), with gradients.
 
     Gradients reach `b` and the stored values. Unstored entries get none.
 
     Parameters
     ----------
-    a : sparse Tensor in COO, CSR or CSC layout, or one of sptensor's arrays
-        It has two sparse dimensions and no others. CSR is the quickest.
-    b : Tensor of 1 or 2 dimensions
+    a : sparse Tensor or sptensor.sparray
+        A matrix of shape ``(m, k)`` in COO, CSR or CSC layout, with two sparse dimensions and no
+        others. CSR is the fastest.
+    b : Tensor
+        A dense tensor of shape ``(k,)`` or ``(k, n)``, on the same device.
     values : 1-D Tensor, optional
-        One for each entry that `a` stores, to use in place of its own. This is the quick way to
-        train the values, as no sparse tensor enters the graph.
+        One value for each entry that `a` stores, in its order, to use in place of its own. This is
+        the fast way to train the values, as no sparse tensor enters the autograd graph.
+
+    Returns
+    -------
+    Tensor
+        The dense product, of shape ``(m,)`` or ``(m, n)``. Its dtype follows PyTorch's promotion
+        rules.
+
+    Raises
+    ------
+    TypeError
+        If `a` is not sparse, or `b` or `values` is not a dense tensor.
+    ValueError
+        If the shapes or devices do not match, or `a` has an index out of range.
+
+    See Also
+    --------
+    sptensor.matmul : Products of any rank, without gradients.
+
+    Notes
+    -----
+    Derivatives of any order work in reverse and forward mode, and with ``torch.func``. PyTorch
+    cannot give a sparse tensor a tangent, nor transform a function of a CSR or CSC tensor;
+    differentiate `values` instead. ``torch.compile`` breaks its graph where `a` is unpacked.
 
     Examples
     --------
-    >>> weights = torch.tensor([2.0, 3.0], requires_grad=True)
     >>> import sptensor
+    >>> weights = torch.tensor([2.0, 3.0], requires_grad=True)
     >>> a = sptensor.csr_array([[0, 1], [1, 0]])
-    >>> spmm(a, torch.tensor([1.0, 10.0]), values=weights).sum().backward()
+    >>> product = spmm(a, torch.tensor([1.0, 10.0]), values=weights)
+    >>> product.tolist()
+    [20.0, 3.0]
+    >>> product.sum().backward()
     >>> weights.grad
     tensor([10.,  1.])
     """

@@ -26,24 +26,55 @@ def scatter(
     size: int | None = None,
     axis: int = 0,
 ) -> Tensor:
-    """Reduce the slices of `values` along `axis` that share an index.
+    """Reduce the slices of `values` that share an index, with gradients.
 
-    It is `sptensor.scatter_reduce` with a gradient, and gives the same bits and errors.
+    This is `sptensor.scatter_reduce` on tensors, and gives the same bits and errors.
 
     Parameters
     ----------
-    index : 1-D tensor of int, or ScatterPlan
+    index : 1-D Tensor of int, or sptensor.ScatterPlan
+        The group of each slice of `values` along `axis`, counted from 0. A plan supplies its index
+        and size, but saves no work here.
     values : Tensor
-    op : {"sum", "mean", "min", "max"}
-        An empty group gives zero. The gradient of an extreme goes to its first occurrence.
+        The dense tensor to reduce, on the same device.
+    op : {"sum", "mean", "min", "max"}, default: "sum"
+        The reduction. An empty group gives zero. The gradient of a minimum or maximum goes to its
+        first occurrence, whereas PyTorch shares it among ties.
     size : int, optional
-        The number of groups. By default, the largest index plus one.
-    axis : int
+        The number of groups. By default, the largest index plus one. It must be given if ``vmap``
+        maps over `index`.
+    axis : int, default: 0
+        The axis of `values` that `index` labels.
+
+    Returns
+    -------
+    Tensor
+        A tensor shaped as `values`, but with length `size` along `axis`. It has the dtype of
+        `values`, except that the mean of integers or bools is float64.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative, or not less than `size`.
+
+    See Also
+    --------
+    scatter_softmax : Normalise within each group.
+
+    Notes
+    -----
+    Derivatives of any order work in reverse and forward mode, and with ``torch.func``.
+    ``torch.compile`` traces the call without breaking its graph.
 
     Examples
     --------
-    >>> scatter(torch.tensor([0, 2, 0]), torch.tensor([1.0, 2.0, 4.0]), "mean")
-    tensor([2.5000, 0.0000, 2.0000])
+    >>> values = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+    >>> means = scatter(torch.tensor([0, 2, 0]), values, "mean")
+    >>> means.tolist()
+    [2.5, 0.0, 2.0]
+    >>> means.sum().backward()
+    >>> values.grad
+    tensor([0.5000, 1.0000, 0.5000])
     """
     function = "scatter"
     if not isinstance(op, str) or op not in _OPS:
@@ -57,14 +88,36 @@ def scatter(
 def scatter_softmax(
     index: Tensor | ScatterPlan, values: Tensor, *, size: int | None = None
 ) -> Tensor:
-    """Return the softmax of `values` over each group of rows that share an index.
+    """Return the softmax of `values` over each group of rows that share an index, with gradients.
+
+    Each column is treated separately. Large values do not overflow, and the result and its
+    derivatives are accurate for groups of any size.
 
     Parameters
     ----------
-    index : 1-D tensor of int, or ScatterPlan
-    values : Tensor of a real floating dtype
+    index : 1-D Tensor of int, or sptensor.ScatterPlan
+        The group of each row of `values`, counted from 0.
+    values : Tensor
+        Scores of a real floating-point dtype, on the same device: one row for each index.
     size : int, optional
         The number of groups. By default, the largest index plus one.
+
+    Returns
+    -------
+    Tensor
+        Weights that sum to 1 over each group, with the shape and dtype of `values`.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative, or not less than `size`.
+    TypeError
+        If `values` does not have a real floating-point dtype.
+
+    See Also
+    --------
+    scatter : Reduce each group.
+    sptensor.scatter_softmax : The same on NumPy's arrays.
 
     Examples
     --------
