@@ -46,9 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _format_of(path: str, written: bool) -> str:
+def _format_of(path: str, is_output: bool) -> str:
     suffix, compression = suffixes(path)
-    known = (".mtx", ".tns", ".npz") if written else _FORMATS
+    known = (".mtx", ".tns", ".npz") if is_output else _FORMATS
     if suffix not in known or (suffix == ".npz" and compression):
         raise ValueError(
             f"{path}: the name must end in .npz, or in .mtx or .tns and perhaps .gz, .bz2 or .xz"
@@ -57,7 +57,7 @@ def _format_of(path: str, written: bool) -> str:
 
 
 def _read(args: argparse.Namespace) -> Any:
-    format = _format_of(args.source, written=False)
+    format = _format_of(args.source, is_output=False)
     options = {name: vars(args)[name] for name in _READ_OPTIONS if vars(args)[name] is not None}
     if format == "tns":
         return st.read_tns(args.source, progress=args.progress, **options)
@@ -77,7 +77,7 @@ def _info(args: argparse.Namespace) -> None:
 
 
 def _convert(args: argparse.Namespace) -> None:
-    format = _format_of(args.target, written=True)
+    format = _format_of(args.target, is_output=True)
     if args.header and format != "tns":
         raise ValueError("--header is only for a .tns output")
     array = _read(args)
@@ -87,8 +87,8 @@ def _convert(args: argparse.Namespace) -> None:
         (st.mmwrite if format == "mtx" else st.save_npz)(args.target, array, progress=args.progress)
 
 
-def _report(problem: object) -> None:
-    text = " ".join(str(problem).splitlines())
+def _print_message(message: object) -> None:
+    text = " ".join(str(message).splitlines())
     text = re.sub(rf"pass (a complex )?({'|'.join(_READ_OPTIONS)})=", r"pass \1--\2=", text)
     print(f"sptensor: {text}", file=sys.stderr)
 
@@ -97,11 +97,11 @@ def main(arguments: list[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("default")
-        warnings.showwarning = lambda message, *details: _report(message)
+        warnings.showwarning = lambda message, *details: _print_message(message)
         try:
             (_info if args.command == "info" else _convert)(args)
         except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
-            _report(error)
+            _print_message(error)
             return 1
     return 0
 

@@ -1,7 +1,7 @@
 """Argument checks for people who write their own kernels.
 
 Each takes the calling function's name and one or more `Arg`, and raises an error that says what it
-expected and what it got. A check that passes formats nothing.
+expected and what it got. A check that passes builds no message, so it is cheap.
 
 >>> check_dim("my_kernel", Arg(np.zeros((2, 3)), "index", 2), 1)
 Traceback (most recent call last):

@@ -1,6 +1,6 @@
 """Assertions for tests of code that makes sparse arrays.
 
-Each takes sparse or dense arrays, checks the invariants of those that are ours, and compares the
+Each takes sparse or dense arrays, checks the invariants of sptensor's own, and compares the
 elements without making anything dense. Format, order, duplicates and explicit zeros do not count.
 """
 
@@ -107,23 +107,23 @@ def assert_allclose(
 def _compare(
     actual: Any, desired: Any, check_dtype: bool, agree: Callable[[Array, Array], Array]
 ) -> None:
-    a, b = _entries("'actual'", actual), _entries("'desired'", desired)
+    a, b = _validated_entries("'actual'", actual), _validated_entries("'desired'", desired)
     if a.shape != b.shape:
         raise AssertionError(f"'actual' has shape {a.shape}, but 'desired' has {b.shape}")
     if check_dtype and a.data.dtype != b.data.dtype:
         raise AssertionError(f"'actual' has dtype {a.data.dtype}, but 'desired' has {b.data.dtype}")
     a, b = aligned(a, b)
     x, y = (side.data.astype(accumulator(side.data.dtype), copy=False) for side in (a, b))
-    wrong = np.flatnonzero(~agree(x, y))
-    if len(wrong):
-        position = tuple(int(index[wrong[0]]) for index in a.coords)
+    mismatches = np.flatnonzero(~agree(x, y))
+    if len(mismatches):
+        position = tuple(int(index[mismatches[0]]) for index in a.coords)
         raise AssertionError(
-            f"{len(wrong)} of {math.prod(a.shape)} elements differ; at {position}, "
-            f"'actual' has {x[wrong[0]]} and 'desired' has {y[wrong[0]]}"
+            f"{len(mismatches)} of {math.prod(a.shape)} elements differ; at {position}, "
+            f"'actual' has {x[mismatches[0]]} and 'desired' has {y[mismatches[0]]}"
         )
 
 
-def _entries(what: str, value: Any) -> Coordinates:
+def _validated_entries(what: str, value: Any) -> Coordinates:
     array = asarray(value).to_device("cpu")
     if isinstance(value, sparray):
         try:
@@ -132,11 +132,11 @@ def _entries(what: str, value: Any) -> Coordinates:
             raise AssertionError(f"{what} is not sound: {error}") from None
         storage = array._storage
         if isinstance(storage, Coordinates):
-            widths = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
+            index_dtypes = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
         else:
-            widths = [coordinate_dtype([storage.minor_size]), index_dtype(array.nnz)]
-        if [index.dtype for index in storage.index_arrays] != widths:
+            index_dtypes = [coordinate_dtype([storage.minor_size]), index_dtype(array.nnz)]
+        if [index.dtype for index in storage.index_arrays] != index_dtypes:
             raise AssertionError(
-                f"{what} is not sound: its indices do not have the dtypes {widths}"
+                f"{what} is not sound: its indices do not have the dtypes {index_dtypes}"
             )
     return scalar_entries(array._storage)

@@ -1,1 +1,1 @@
-"""The public functions and plans. They check arguments, and leave the work to `_ops`."""
+"""The public functions and plans. They check their arguments, and leave the work to `_ops`."""

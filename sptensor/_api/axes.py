@@ -17,7 +17,7 @@ from sptensor._structure.coalesce import coalesce_before_copying
 
 
 def _as_array(function: str, value: Any) -> sparray:
-    """Do as `asarray` does, on any device, but with errors that name `function`."""
+    """Convert like `asarray`, on any device, but with errors that name `function`."""
     if isinstance(value, sparray):
         return value
     make = partial(parse.from_array, function, "argument #1")
@@ -64,10 +64,10 @@ def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
         axes = as_axes(function, what, axes, array.ndim)
         if len(axes) != array.ndim:
             raise ValueError(f"{function}: {what} is {axes}, not an order of {array.ndim} axes")
-    return _permuted(array, axes, copy)
+    return _permute(array, axes, copy)
 
 
-def _permuted(array: sparray, axes: Any, copy: bool) -> sparray:
+def _permute(array: sparray, axes: Any, copy: bool) -> sparray:
     moved = array.transpose(axes)
     if moved._storage is array._storage:
         return array.copy() if copy else array
@@ -103,7 +103,7 @@ def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
     second = as_axis("swapaxes", "argument #3 'axis2'", axis2, array.ndim)
     axes = list(range(array.ndim))
     axes[first], axes[second] = second, first
-    return _permuted(array, axes, copy=True)
+    return _permute(array, axes, copy=True)
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
@@ -140,15 +140,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
     """
     array = _as_array("moveaxis", a)
     sources = as_axes("moveaxis", "argument #2 'source'", source, array.ndim)
-    places = as_axes("moveaxis", "argument #3 'destination'", destination, array.ndim)
-    if len(sources) != len(places):
+    destinations = as_axes("moveaxis", "argument #3 'destination'", destination, array.ndim)
+    if len(sources) != len(destinations):
         raise ValueError(
-            f"moveaxis: 'source' has {len(sources)} axes, but 'destination' has {len(places)}"
+            f"moveaxis: 'source' has {len(sources)} axes, but 'destination' has {len(destinations)}"
         )
-    moved, rest = (
-        dict(zip(places, sources, strict=True)),
-        (k for k in range(array.ndim) if k not in sources),
-    )
+    moved = dict(zip(destinations, sources, strict=True))
+    rest = (k for k in range(array.ndim) if k not in sources)
     return array.transpose([moved[k] if k in moved else next(rest) for k in range(array.ndim)])
 
 
@@ -178,9 +176,9 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
     """
     array = _as_array("expand_dims", A)
     on_cpu("expand_dims", array)
-    given = axis if isinstance(axis, tuple | list) else [axis]
-    ndim = array.ndim + len(given)
-    axes = as_axes("expand_dims", "argument #2 'axis'", given, ndim)
+    new_axes = axis if isinstance(axis, tuple | list) else [axis]
+    ndim = array.ndim + len(new_axes)
+    axes = as_axes("expand_dims", "argument #2 'axis'", new_axes, ndim)
     sizes = iter(array.shape)
     return array.reshape([1 if k in axes else next(sizes) for k in range(ndim)], copy=True)
 
@@ -254,10 +252,9 @@ def broadcast_to(array: Any, shape: Any) -> sparray:
     """
     function = "broadcast_to"
     storage = as_storage(function, "argument #1 'array'", array)
-    wanted = as_shape(function, "argument #2 'shape'", shape)
-    if not broadcast.reaches(storage.shape, wanted):
-        raise ValueError(f"{function}: the shape {storage.shape} does not broadcast to {wanted}")
-    storage = coalesce_before_copying(
-        storage, math.prod(wanted) // max(math.prod(storage.shape), 1)
-    )
-    return wrap(broadcast.broadcast_to(function, storage, wanted))
+    new_shape = as_shape(function, "argument #2 'shape'", shape)
+    if not broadcast.reaches(storage.shape, new_shape):
+        raise ValueError(f"{function}: the shape {storage.shape} does not broadcast to {new_shape}")
+    copies = math.prod(new_shape) // max(math.prod(storage.shape), 1)
+    storage = coalesce_before_copying(storage, copies)
+    return wrap(broadcast.broadcast_to(function, storage, new_shape))

@@ -1,4 +1,4 @@
-"""Ways to make an array other than by naming its class."""
+"""Recognising sptensor's arrays, and making one without naming its class."""
 
 from typing import Any, TypeGuard, cast
 
@@ -167,12 +167,16 @@ def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_a
         sizes = (args or (0,)) if is_shape(args) else args[0]
         shape = as_shape(function, "the shape", sizes)
         storage = parse.build(function, "coo", shape, None, dtype, None, device)
-    elif len(args) in (2, 3) and all(map(_is_array, args[:2])) and all(map(_is_sizes, args[2:])):
-        given = as_shape(function, "argument #3 'shape'", args[2]) if len(args) == 3 else None
+    elif (
+        len(args) in (2, 3)
+        and all(map(_is_array_like, args[:2]))
+        and all(map(_is_shape_like, args[2:]))
+    ):
+        given_shape = as_shape(function, "argument #3 'shape'", args[2]) if len(args) == 3 else None
 
         def make(parts: tuple[Any, Any]) -> AnyStorage:
             values, indices = Arg(parts[0], "values", 2), Arg(parts[1], "indices", 1)
-            return validate.coordinates(function, values, indices, given, dtype, floats=True)
+            return validate.coordinates(function, values, indices, given_shape, dtype, floats=True)
 
         parts = args[1], args[0]
         labels = ("values", 2), ("indices", 1)
@@ -183,10 +187,10 @@ def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_a
     return cast(coo_array, wrap(storage))
 
 
-def _is_sizes(value: object) -> bool:
+def _is_shape_like(value: object) -> bool:
     return is_shape(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
-def _is_array(value: object) -> bool:
+def _is_array_like(value: object) -> bool:
     dense = hasattr(value, "__array__") and not isinstance(value, np.generic | sparray)
     return dense or is_device_array(value) or isinstance(value, list | tuple | range)

@@ -1,4 +1,4 @@
-"""Arrays with a simple pattern, and the parts of an array that have one."""
+"""Creating empty, diagonal and random arrays, and extracting triangles and nonzeros."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +24,9 @@ from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import result_dtype
 from sptensor._typing import Array
 
-_DOUBLE = np.dtype(np.float64)
-_AS_FLOATS: Any = object()
+_FLOAT64 = np.dtype(np.float64)
+# The default `dtype` of `diags_array`, for which None has another meaning.
+_INTEGERS_AS_FLOATS: Any = object()
 
 
 def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object = None) -> sparray:
@@ -53,9 +54,12 @@ def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object 
     >>> zeros((10**9, 10**9, 3), "float32")
     <coo_array: shape=(1000000000, 1000000000, 3), dtype=float32, nnz=0, device=cpu>
     """
-    sizes, wanted = as_shape("zeros", "argument #1 'shape'", shape), optional_dtype("zeros", dtype)
+    sizes, target_dtype = (
+        as_shape("zeros", "argument #1 'shape'", shape),
+        optional_dtype("zeros", dtype),
+    )
     storage = empty.empty_storage(
-        "zeros", optional_format("zeros", format) or "coo", sizes, wanted or _DOUBLE
+        "zeros", optional_format("zeros", format) or "coo", sizes, target_dtype or _FLOAT64
     )
     return wrap(to_device("zeros", storage, device))
 
@@ -111,7 +115,7 @@ def diags_array(
     offsets: Any = 0,
     shape: Any = None,
     format: str | None = None,
-    dtype: Any = _AS_FLOATS,
+    dtype: Any = _INTEGERS_AS_FLOATS,
 ) -> sparray:
     """Return a matrix with the given diagonals.
 
@@ -159,10 +163,11 @@ def diags_array(
            [0, 0, 0]])
     """
     function, what = "diags_array", "argument #1 'diagonals'"
-    wanted = None if dtype is _AS_FLOATS else optional_dtype(function, dtype)
-    given, places = (diagonals, offsets) if np.iterable(offsets) else ([diagonals], [offsets])
-    ks = [as_integer(function, "'offsets'", k) for k in places]
-    bands = [np.atleast_1d(as_values(function, what, band, wanted)) for band in given]
+    target_dtype = None if dtype is _INTEGERS_AS_FLOATS else optional_dtype(function, dtype)
+    if not np.iterable(offsets):
+        diagonals, offsets = [diagonals], [offsets]
+    ks = [as_integer(function, "'offsets'", k) for k in offsets]
+    bands = [np.atleast_1d(as_values(function, what, band, target_dtype)) for band in diagonals]
     if (
         not bands
         or len(bands) != len(ks)
@@ -175,7 +180,7 @@ def diags_array(
     )
     if len(sizes) != 2:
         raise ValueError(f"{function}: 'shape' is {sizes}, but must have 2 sizes")
-    fitted = []
+    trimmed = []
     for k, band in zip(ks, bands, strict=True):
         length = min(sizes[0] + k, sizes[1] - k, *sizes)
         if length < 0 or 1 != len(band) < length:
@@ -183,10 +188,12 @@ def diags_array(
                 f"{function}: offset {k} with {len(band)} values does not fit the shape {sizes}"
             )
         values = unbroadcast(band[:length])
-        as_floats = dtype is _AS_FLOATS and kind(band.dtype) in "biu"
-        fitted.append((k, values.astype(_DOUBLE) if as_floats else values))
-    common = result_dtype(*(values for _, values in fitted))
-    return wrap(banded(function, fitted, sizes, common, optional_format(function, format) or "csr"))
+        as_floats = dtype is _INTEGERS_AS_FLOATS and kind(band.dtype) in "biu"
+        trimmed.append((k, values.astype(_FLOAT64) if as_floats else values))
+    common_dtype = result_dtype(*(values for _, values in trimmed))
+    return wrap(
+        banded(function, trimmed, sizes, common_dtype, optional_format(function, format) or "csr")
+    )
 
 
 def random_array(
@@ -243,10 +250,8 @@ def random_array(
     10
     """
     function = "random_array"
-    sizes, wanted = (
-        as_shape(function, "argument #1 'shape'", shape),
-        optional_dtype(function, dtype) or _DOUBLE,
-    )
+    sizes = as_shape(function, "argument #1 'shape'", shape)
+    target_dtype = optional_dtype(function, dtype) or _FLOAT64
     format = optional_format(function, format) or "coo"
     if not 0 <= density <= 1:
         raise ValueError(f"{function}: 'density' is {density}, but must be from 0 to 1")
@@ -255,10 +260,10 @@ def random_array(
     generator = random.as_generator(function, random_state if rng is None else rng)
     coords, count = random.distinct_positions(function, sizes, float(density), generator)
     if data_sampler is None:
-        data = random.random_values(count, wanted, generator)
+        data = random.random_values(count, target_dtype, generator)
     else:
         data = as_contiguous(
-            as_values(function, "the sampler's result", data_sampler(size=count), wanted)
+            as_values(function, "the sampler's result", data_sampler(size=count), target_dtype)
         )
         if data.shape != (count,):
             raise ValueError(
@@ -267,21 +272,13 @@ def random_array(
     return wrap(convert.convert(function, Coordinates(data.view(), coords, sizes), format))
 
 
-def _triangle(function: str, array: Any, k: int, format: str | None) -> sparray:
-    storage, offset = (
-        as_storage(function, "argument #1 'A'", array),
-        as_integer(function, "argument #2 'k'", k),
-    )
+def _triangle(function: str, array: Any, k: int, format: str | None, upper: bool) -> sparray:
+    storage = as_storage(function, "argument #1 'A'", array)
+    offset = as_integer(function, "argument #2 'k'", k)
     if not storage.shape:
         raise ValueError(f"{function}: argument #1 'A' has no axes")
     return wrap(
-        triangle(
-            function,
-            storage,
-            offset,
-            function == "triu",
-            optional_format(function, format) or "coo",
-        )
+        triangle(function, storage, offset, upper, optional_format(function, format) or "coo")
     )
 
 
@@ -317,7 +314,7 @@ def tril(A: Any, k: int = 0, format: str | None = None) -> sparray:
     >>> tril(a, k=-1, format="csr")
     <csr_array: shape=(2, 3), dtype=int64, nnz=1, device=cpu>
     """
-    return _triangle("tril", A, k, format)
+    return _triangle("tril", A, k, format, upper=False)
 
 
 def triu(A: Any, k: int = 0, format: str | None = None) -> sparray:
@@ -349,7 +346,7 @@ def triu(A: Any, k: int = 0, format: str | None = None) -> sparray:
     array([[0, 2, 3],
            [0, 0, 6]])
     """
-    return _triangle("triu", A, k, format)
+    return _triangle("triu", A, k, format, upper=True)
 
 
 def find(A: Any) -> tuple[Array, ...]:

@@ -1,4 +1,4 @@
-"""Index work done once, for values that change while their pattern does not."""
+"""Plans: indices that are validated and sorted once, and then used with many sets of values."""
 
 import math
 from collections.abc import Sequence
@@ -73,16 +73,14 @@ class ScatterPlan:
         function, what = "ScatterPlan", "argument #1 'index'"
         if size is not None:
             size = as_size(function, "argument #2 'size'", size)
-        with transfer.gathered(function, [Arg(index_of(index), "index", 1)], device) as (
-            backend,
-            given,
-        ):
-            self._settle(backend.as_scatter_index(function, what, given[0]), index, size)
+        args = [Arg(index_array(index), "index", 1)]
+        with transfer.gathered(function, args, device) as (backend, arrays):
+            self._prepare(backend.as_scatter_index(function, what, arrays[0]), index, size)
 
-    def _settle(self, targets: ScatterIndex, given: Any, size: int | None) -> None:
-        if isinstance(given, ScatterPlan):
-            targets.size, targets.fixed = given.size, given._targets.fixed
-            size = given.size if size is None and targets.fixed else size
+    def _prepare(self, targets: ScatterIndex, source: Any, size: int | None) -> None:
+        if isinstance(source, ScatterPlan):
+            targets.size, targets.fixed = source.size, source._targets.fixed
+            size = source.size if size is None and targets.fixed else size
         self._targets = targets.planned(targets.rows(size, "'size' is {}"), size is not None)
 
     @property
@@ -119,8 +117,8 @@ class ScatterPlan:
         return make, (index, self.size if self._targets.fixed else None)
 
 
-def index_of(index: Any) -> Any:
-    """Return a plan's index array, and anything else as it is."""
+def index_array(index: Any) -> Any:
+    """Return a plan's index array, or any other index unchanged."""
     return index._targets.index if isinstance(index, ScatterPlan) else index
 
 
@@ -165,7 +163,7 @@ class AssemblyPlan:
     """
 
     __module__ = "sptensor"
-    __slots__ = ("_entries", "_order", "_patterns", "_runs", "_shape")
+    __slots__ = ("_input_shape", "_order", "_patterns", "_runs", "_shape")
 
     def __init__(self, coords: Any, shape: Sequence[int], *, device: object = None) -> None:
         function = "AssemblyPlan"
@@ -176,15 +174,20 @@ class AssemblyPlan:
 
     def _sort(self, coords: Any, backend: Backend) -> None:
         function, what = "AssemblyPlan", "argument #1 'coords'"
-        axes, self._entries = validate.broadcast_axes(function, what, coords, self._shape, backend)
+        axes, self._input_shape = validate.broadcast_axes(
+            function, what, coords, self._shape, backend
+        )
         sizes = self._shape[: len(axes)]
         self._runs: Array | None = None
         self._order: Array | None = None
         if len(axes[0]):
             axes, _, self._runs, self._order, _ = backend.sort_entries(axes, sizes, distinct=True)
-        # Patterns hold no values, except that CSC's say which merged entry goes where.
-        places = backend.to_device_of(np.empty((len(axes[0]), 0)), axes[0])
-        self._patterns: dict[str, AnyStorage] = {"coo": Coordinates(places, axes, sizes, CANONICAL)}
+        # The result's indices, cached by format. The values are empty placeholders, except in CSC,
+        # where they are the permutation from COO's order of entries.
+        no_values = backend.to_device_of(np.empty((len(axes[0]), 0)), axes[0])
+        self._patterns: dict[str, AnyStorage] = {
+            "coo": Coordinates(no_values, axes, sizes, CANONICAL)
+        }
 
     @property
     def shape(self) -> Shape:
@@ -209,14 +212,15 @@ class AssemblyPlan:
         return self._patterns["coo"].device
 
     def __repr__(self) -> str:
-        return f"<AssemblyPlan: {math.prod(self._entries)} entries into shape {self._shape}>"
+        return f"<AssemblyPlan: {math.prod(self._input_shape)} entries into shape {self._shape}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        count, to_host = math.prod(self._entries), self._patterns["coo"].backend.to_host
+        # Rebuild the constructor's coordinates from the merged ones.
+        count, to_host = math.prod(self._input_shape), self._patterns["coo"].backend.to_host
         runs = np.arange(count + 1) if self._runs is None else to_host(self._runs)
-        slots = run_of_each(runs, None if self._order is None else to_host(self._order))
-        slots = slots.reshape(self._entries)
-        coords = (to_host(index)[slots] for index in self._patterns["coo"].index_arrays)
+        merged_positions = run_of_each(runs, None if self._order is None else to_host(self._order))
+        merged_positions = merged_positions.reshape(self._input_shape)
+        coords = (to_host(index)[merged_positions] for index in self._patterns["coo"].index_arrays)
         return devices.constructor_on(self.device, AssemblyPlan), (tuple(coords), self._shape)
 
     def assemble(self, values: Any, *, format: str = "csr") -> sparray:
@@ -257,23 +261,25 @@ class AssemblyPlan:
         formats.check_format_name(function, "argument #2 'format'", format)
         entries = self._patterns["coo"]
         with devices.open_call(function, Arg(entries, "self", 0), Arg(values, "values", 1)) as call:
-            return self._assembled(call.backend.as_contiguous(call.values(what, values)), format)
+            return self._assemble(call.backend.as_contiguous(call.values(what, values)), format)
 
-    def _assembled(self, array: Array, format: str) -> sparray:
+    def _assemble(self, array: Array, format: str) -> sparray:
         function, entries = "assemble", self._patterns["coo"]
         backend, tail = entries.backend, self._shape[len(entries.shape) :]
-        flat = (math.prod(self._entries), *tail)
-        if array.shape != flat:
-            check_size(function, Arg(array, "values", 1), (*self._entries, *tail))
-        data = backend.sum_runs(array.reshape(flat), self._runs, self._order)
+        flat_shape = (math.prod(self._input_shape), *tail)
+        if array.shape != flat_shape:
+            check_size(function, Arg(array, "values", 1), (*self._input_shape, *tail))
+        data = backend.sum_runs(array.reshape(flat_shape), self._runs, self._order)
         if format == "coo" or tail:
             merged = Coordinates(data, entries.index_arrays, self._shape, CANONICAL)
             return wrap(convert.convert(function, merged, format))
         if format not in self._patterns:
-            places = backend.to_device_of(np.arange(len(data), dtype=index_dtype(len(data))), data)
-            pattern = convert.to_compressed(function, entries.with_data(places), format)
+            positions = backend.to_device_of(
+                np.arange(len(data), dtype=index_dtype(len(data))), data
+            )
+            pattern = convert.to_compressed(function, entries.with_data(positions), format)
             if format == "csr":
                 pattern = pattern.with_data(entries.data)
             self._patterns[format] = pattern
-        ready = self._patterns[format]
-        return wrap(ready.with_data(backend.take(data, ready.data) if format == "csc" else data))
+        cached = self._patterns[format]
+        return wrap(cached.with_data(backend.take(data, cached.data) if format == "csc" else data))

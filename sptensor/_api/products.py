@@ -151,11 +151,11 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     devices.all_on_cpu(
         "einsum", *(Arg(unwrap(x), "operands", k) for k, x in enumerate(operands, 2))
     )
-    given = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
-    contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in given])
-    labels.check_optimize("einsum", optimize, len(given))
-    sparse = contract.stays_sparse(given, contraction)
-    return wrap_result(contract.contract("einsum", given, contraction, sparse))
+    arrays = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
+    contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in arrays])
+    labels.check_optimize("einsum", optimize, len(arrays))
+    sparse = contract.stays_sparse(arrays, contraction)
+    return wrap_result(contract.contract("einsum", arrays, contraction, sparse))
 
 
 def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from sptensor._api.plans import ScatterPlan, index_of
+from sptensor._api.plans import ScatterPlan, index_array
 from sptensor._backend import devices
 from sptensor._backend.cpu.scatter_reduce import OPS, softmax
 from sptensor._backend.protocol import Call
@@ -19,11 +19,14 @@ from sptensor._typing import Array
 Out = TypeVar("Out")
 
 
-def _open(function: str, index: Any, values: Any) -> Call:
-    return devices.open_call(function, Arg(index_of(index), "index", 1), Arg(values, "values", 2))
+def _open_call(function: str, index: Any, values: Any) -> Call:
+    return devices.open_call(
+        function, Arg(index_array(index), "index", 1), Arg(values, "values", 2)
+    )
 
 
-def _given(index: Any) -> Any:
+def _unwrap_plan(index: Any) -> Any:
+    """Return a plan's `ScatterIndex`, or any other index unchanged."""
     return index._targets if isinstance(index, ScatterPlan) else index
 
 
@@ -83,8 +86,8 @@ def sparse_to_dense(
     """
     if like is None and (out := try_small_sum(index, values, size)) is not None:
         return out
-    with _open("sparse_to_dense", index, values) as call:
-        targets, array, _ = index_and_values(call, _given(index), values)
+    with _open_call("sparse_to_dense", index, values) as call:
+        targets, array, _ = index_and_values(call, _unwrap_plan(index), values)
         rows = row_count(targets, size, 3) if like is None else row_count_like(targets, size, like)
         return call.backend.scatter_sum(targets, array, rows, deterministic)
 
@@ -149,9 +152,11 @@ def scatter_add(
     if try_small_add(out, index, values, axis):
         return out
     parts = index if isinstance(index, tuple) else (index,)
-    target, indices = Arg(out, "out", 1), [Arg(index_of(part), "index", 2) for part in parts]
+    target, indices = Arg(out, "out", 1), [Arg(index_array(part), "index", 2) for part in parts]
     with devices.open_call("scatter_add", target, *indices, Arg(values, "values", 3)) as call:
-        add_at(call, call.writable(target), [*map(_given, parts)], values, axis, deterministic)
+        add_at(
+            call, call.writable(target), [*map(_unwrap_plan, parts)], values, axis, deterministic
+        )
     return out
 
 
@@ -215,9 +220,9 @@ def scatter_reduce(
     if not isinstance(op, str) or op not in OPS:
         names = ", ".join(map(repr, OPS))
         raise ValueError(f"{function}: argument #3 'op' is {op!r}, but must be one of {names}")
-    op = OPS[OPS.index(op)]  # Kernels take no subclass of str.
-    with _open(function, index, values) as call:
-        targets, array, axis = index_and_values(call, _given(index), values, axis)
+    op = OPS[OPS.index(op)]  # The kernels need a plain str, not a subclass.
+    with _open_call(function, index, values) as call:
+        targets, array, axis = index_and_values(call, _unwrap_plan(index), values, axis)
         rows = row_count(targets, size, 4)
         targets.check(rows)
         return call.backend.scatter_reduce(op, targets, array, rows, axis, fill)
@@ -261,10 +266,10 @@ def scatter_softmax(index: Any, values: Any, *, size: int | None = None) -> Arra
     array([0.5, 1. , 0.5])
     """
     function = "scatter_softmax"
-    call = _open(function, index, values)
+    call = _open_call(function, index, values)
     if not call.backend.HAS_SOFTMAX:
         raise no_kernel(function)
-    targets, array, _ = index_and_values(call, _given(index), values)
+    targets, array, _ = index_and_values(call, _unwrap_plan(index), values)
     if kind(array.dtype) == "c":
         raise TypeError(f"{function}: argument #2 'values' must be real, but is {array.dtype}")
     rows = row_count(targets, size, 3)

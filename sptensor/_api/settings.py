@@ -1,4 +1,4 @@
-"""Threads, and what this build can do."""
+"""The thread count, and a report of the build's configuration."""
 
 import platform
 
@@ -83,7 +83,7 @@ def show_config() -> None:
     """
     import ml_dtypes
 
-    facts = {
+    config = {
         "sptensor": cpu.VERSION,
         "Python": platform.python_version(),
         "NumPy": np.__version__,
@@ -96,5 +96,5 @@ def show_config() -> None:
         "CUDA build": runtime.describe_build(),
         "GPUs": runtime.describe_gpus(),
     }
-    for name, fact in facts.items():
-        print(f"{name + ':':15}{fact}")
+    for name, value in config.items():
+        print(f"{name + ':':15}{value}")

@@ -1,4 +1,4 @@
-"""Arrays made of other arrays. The parts may be sparse or dense."""
+"""Stacking, block matrices and Kronecker products. The inputs may be sparse or dense."""
 
 import math
 from collections.abc import Iterable
@@ -23,38 +23,39 @@ from sptensor._structure import convert
 from sptensor._structure.promote import result_dtype
 from sptensor._typing import AnyStorage, Operand
 
-_MANY = 8
+# From this many blocks on, small dense ones are made sparse together, in one pass.
+_MANY_BLOCKS = 8
 
 
-def _block(function: str, what: str, value: Any, count: int) -> Operand:
-    """Take one of `count` blocks. If they are many, a small dense one stays dense."""
+def _as_block(function: str, what: str, value: Any, count: int) -> Operand:
+    """Convert one of `count` blocks. Among many blocks, a small dense one stays dense."""
     if isinstance(value, sparray):
         return on_cpu(function, value)
-    if count < _MANY or not (type(value) is np.ndarray or is_python_value(value)):
+    if count < _MANY_BLOCKS or not (type(value) is np.ndarray or is_python_value(value)):
         return as_storage(function, what, value)
     array = as_values(function, what, value)
     return array if array.size < SMALL else from_dense(array)
 
 
-def _blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand]:
+def _as_blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand]:
     if isinstance(arrays, sparray) or not np.iterable(arrays):
         raise TypeError(f"{function}: argument #1 must be a sequence of arrays")
     given = list(arrays)
     each_on_cpu(function, "arrays", [*map(unwrap, given)])
-    blocks = [_block(function, f"array {k}", x, len(given)) for k, x in enumerate(given)]
+    blocks = [_as_block(function, f"array {k}", x, len(given)) for k, x in enumerate(given)]
     if not blocks:
         raise ValueError(f"{function}: argument #1 must hold at least one array")
     return with_one_dtype(blocks, optional_dtype(function, dtype))
 
 
-def _flattened(function: str, block: Operand) -> Operand:
+def _flatten(function: str, block: Operand) -> Operand:
     if isinstance(block, np.ndarray):
         return block.ravel()
     shape = as_shape(function, "the flattened shape", math.prod(block.shape))
     return reshape(function, block, shape)
 
 
-def _as_rows(function: str, block: Operand) -> Operand:
+def _at_least_2d(function: str, block: Operand) -> Operand:
     if len(block.shape) >= 2:
         return block
     return block.reshape(1, -1) if isinstance(block, np.ndarray) else as_matrix(function, block)
@@ -96,9 +97,9 @@ def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = Non
     <csr_array: shape=(2, 5), dtype=float64, nnz=4, device=cpu>
     """
     function = "concatenate"
-    blocks = _blocks(function, arrays, dtype)
+    blocks = _as_blocks(function, arrays, dtype)
     if axis is None:
-        blocks, axis = [_flattened(function, block) for block in blocks], 0
+        blocks, axis = [_flatten(function, block) for block in blocks], 0
     axis = as_axis(function, "argument #2 'axis'", axis, len(blocks[0].shape))
     return wrap(join(function, blocks, axis))
 
@@ -136,7 +137,7 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> sparray
            [0, 3],
            [2, 0]])
     """
-    blocks = _blocks("stack", arrays, dtype)
+    blocks = _as_blocks("stack", arrays, dtype)
     axis = as_axis("stack", "argument #2 'axis'", axis, len(blocks[0].shape) + 1)
     for number, block in enumerate(blocks):
         if block.shape != blocks[0].shape:
@@ -148,10 +149,10 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> sparray
     return wrap(join("stack", slices, axis))
 
 
-def _stacked(
+def _stack_matrices(
     function: str, blocks: Iterable[Any], axis: int, format: str | None, dtype: Any
 ) -> sparray:
-    matrices = [_as_rows(function, block) for block in _blocks(function, blocks, dtype)]
+    matrices = [_at_least_2d(function, block) for block in _as_blocks(function, blocks, dtype)]
     return wrap(join(function, matrices, axis, optional_format(function, format)))
 
 
@@ -195,7 +196,7 @@ def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
            [0, 2],
            [3, 4]])
     """
-    return _stacked("vstack", blocks, 0, format, dtype)
+    return _stack_matrices("vstack", blocks, 0, format, dtype)
 
 
 def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
@@ -238,11 +239,11 @@ def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     array([[1, 0, 3],
            [0, 2, 4]])
     """
-    return _stacked("hstack", blocks, 1, format, dtype)
+    return _stack_matrices("hstack", blocks, 1, format, dtype)
 
 
-def _matrix(function: str, what: str, block: Operand) -> Operand:
-    matrix = _as_rows(function, block)
+def _as_matrix_block(function: str, what: str, block: Operand) -> Operand:
+    matrix = _at_least_2d(function, block)
     if len(matrix.shape) != 2:
         raise ValueError(f"{function}: {what} must be a matrix, but has shape {matrix.shape}")
     return matrix
@@ -287,16 +288,16 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
     """
     function = "block_array"
     rows = list(blocks) if np.iterable(blocks) else []
-    listed = all(isinstance(row, list | tuple | np.ndarray) for row in rows)
-    if not listed or len({len(row) for row in rows}) != 1:
+    is_nested = all(isinstance(row, list | tuple | np.ndarray) for row in rows)
+    if not is_nested or len({len(row) for row in rows}) != 1:
         raise ValueError(f"{function}: argument #1 'blocks' must be rows of as many blocks each")
     cells: list[list[Operand | None]] = [[None] * len(row) for row in rows]
     given = [(i, j, x) for i, row in enumerate(rows) for j, x in enumerate(row) if x is not None]
     for i, j, block in given:
         what = f"block ({i}, {j})"
-        cells[i][j] = _matrix(function, what, _block(function, what, block, len(given)))
-    wanted = optional_dtype(function, dtype)
-    return wrap(grid(function, cells, wanted, optional_format(function, format)))
+        cells[i][j] = _as_matrix_block(function, what, _as_block(function, what, block, len(given)))
+    target_dtype = optional_dtype(function, dtype)
+    return wrap(grid(function, cells, target_dtype, optional_format(function, format)))
 
 
 def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
@@ -330,10 +331,10 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
            [0, 0, 0, 5]])
     """
     function = "block_diag"
-    given = enumerate(_blocks(function, mats, dtype))
-    blocks = [_matrix(function, f"array {k}", block) for k, block in given]
-    edges = (accumulate([block.shape[axis] for block in blocks], initial=0) for axis in (0, 1))
-    *corners, shape = zip(*edges, strict=True)
+    given = enumerate(_as_blocks(function, mats, dtype))
+    blocks = [_as_matrix_block(function, f"array {k}", block) for k, block in given]
+    offsets = (accumulate([block.shape[axis] for block in blocks], initial=0) for axis in (0, 1))
+    *corners, shape = zip(*offsets, strict=True)
     entries = placed(function, blocks, corners, shape)
     return wrap(convert.convert(function, entries, optional_format(function, format) or "coo"))
 
@@ -428,7 +429,7 @@ def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
     as_shape(function, "the result's shape", (a.shape[0] * b.shape[0],) * 2)
 
     def identity(like: AnyStorage, factor: AnyStorage) -> AnyStorage:
-        # A factor with no entries needs none of the ones.
+        # If the other factor has no entries, an empty matrix gives the same product.
         one = np.full(1, len(factor.data) > 0, dtype)
         return banded(function, [(0, one)], like.shape, dtype, "coo")
 

@@ -1,4 +1,4 @@
-"""Zip archives of .npy members, read with no pickle and no trust in the sizes that they claim."""
+"""Zip archives of .npy members. Reading never unpickles, and checks every declared size."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     import zipfile
 
 
-_CHUNK = 1 << 18
-_MOST_DEFLATION = 1032
-# Zip's header before each member, which ends in the lengths of the name and of the extra fields.
+_CHUNK_BYTES = 1 << 18
+_MAX_COMPRESSION_RATIO = 1032  # The highest ratio that the deflate format can reach.
+# Zip's local file header, which ends in the lengths of the name and of the extra fields.
 _LOCAL_HEADER = struct.Struct("<26xHH")
-_ZIP64_FIELD = 20
-# An extra field that readers skip: its registered number, its length and the alignment.
+_ZIP64_FIELD_BYTES = 20
+# An extra field for padding, which readers skip: its header ID, its length and the alignment.
 _ALIGNMENT_FIELD = struct.Struct("<HHH")
 _ALIGNMENT = 64
 
@@ -32,7 +32,7 @@ _ALIGNMENT = 64
 def write_archive(
     function: str, stream: Any, members: dict[str, list[Array]], compressed: bool, progress: bool
 ) -> None:
-    """Write each list of one array as that array, and each of several as their stack."""
+    """Write an .npy file for each member. Several arrays in a list are stacked along axis 0."""
     import zipfile
 
     total = sum(part.nbytes for parts in members.values() for part in parts)
@@ -42,7 +42,7 @@ def write_archive(
         zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive,
     ):
         for name, parts in members.items():
-            entry = f"{name}.npy" if compressed else _aligned(archive, f"{name}.npy")
+            entry = f"{name}.npy" if compressed else _aligned_entry(archive, f"{name}.npy")
             header = np.lib.format.header_data_from_array_1_0(parts[0])
             if len(parts) > 1:
                 header["shape"] = (len(parts), *parts[0].shape)
@@ -54,31 +54,31 @@ def write_archive(
                         advance(len(chunk))
 
 
-def _aligned(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    """Return an entry whose contents start at an offset at which they can be mapped."""
+def _aligned_entry(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """Return an entry padded so that its contents are aligned for memory mapping."""
     import zipfile
 
     assert archive.fp is not None
     entry = zipfile.ZipInfo(name)
-    used = _LOCAL_HEADER.size + len(name) + _ALIGNMENT_FIELD.size + _ZIP64_FIELD
-    padding = -(archive.fp.tell() + used) % _ALIGNMENT
+    header_size = _LOCAL_HEADER.size + len(name) + _ALIGNMENT_FIELD.size + _ZIP64_FIELD_BYTES
+    padding = -(archive.fp.tell() + header_size) % _ALIGNMENT
     entry.extra = _ALIGNMENT_FIELD.pack(0xA11E, 2 + padding, _ALIGNMENT) + bytes(padding)
     return entry
 
 
 def _chunks(array: Array) -> Iterator[memoryview]:
     contents = array.reshape(-1).view(np.uint8).data
-    for start in range(0, len(contents), _CHUNK):
-        yield contents[start : start + _CHUNK]
+    for start in range(0, len(contents), _CHUNK_BYTES):
+        yield contents[start : start + _CHUNK_BYTES]
 
 
 class Archive:
-    """Members by name. A fault is a ValueError that does not yet name the file."""
+    """An archive's members by name. Errors are ValueErrors; the caller adds the file's name."""
 
     def __init__(self, archive: zipfile.ZipFile, size: int, mapping: Any, advance: Advance) -> None:
         self._archive, self._size, self._mapping, self._advance = archive, size, mapping, advance
         self._entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.filelist}
-        self.unread = sum(entry.file_size for entry in archive.filelist)
+        self.unread_bytes = sum(entry.file_size for entry in archive.filelist)
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
@@ -87,8 +87,8 @@ class Archive:
         return iter(self._entries)
 
     def read(self, name: str, sealed: bool = False) -> Array:
-        """Return a member, for good read-only if it is `sealed` or mapped."""
-        entry = self._entry(name)
+        """Return a member, which is permanently read-only if it is `sealed` or memory-mapped."""
+        entry = self._checked_entry(name)
         with self._archive.open(entry) as member:
             shape, fortran, dtype = _read_npy_header(name, member)
             size, start = math.prod(shape) * dtype.itemsize, member.tell()
@@ -109,10 +109,10 @@ class Archive:
                 start += entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
                 contents = np.frombuffer(self._mapping, np.uint8, size, start)
                 self._advance(size)
-        self.unread -= size
+        self.unread_bytes -= size
         return contents.view(dtype).reshape(shape, order="F" if fortran else "C")
 
-    def _entry(self, name: str) -> zipfile.ZipInfo:
+    def _checked_entry(self, name: str) -> zipfile.ZipInfo:
         import zipfile
 
         if name not in self._entries:
@@ -123,8 +123,8 @@ class Archive:
             raise ValueError("it is compressed; to map it, save it with compressed=False")
         if not stored and entry.compress_type != zipfile.ZIP_DEFLATED:
             raise ValueError(f"'{name}' is compressed with another method than deflate")
-        room = min(entry.compress_size, self._size) * (1 if stored else _MOST_DEFLATION)
-        if entry.file_size > room or not 0 <= entry.header_offset < self._size:
+        max_size = min(entry.compress_size, self._size) * (1 if stored else _MAX_COMPRESSION_RATIO)
+        if entry.file_size > max_size or not 0 <= entry.header_offset < self._size:
             raise ValueError(f"'{name}' claims {entry.file_size} bytes that the file cannot hold")
         return entry
 
@@ -134,8 +134,8 @@ def _read_npy_header(name: str, member: Any) -> tuple[tuple[int, ...], bool, np.
 
     npy = np.lib.format
     try:
-        first = npy.read_magic(member) == (1, 0)
-        header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(member)
+        is_version_1 = npy.read_magic(member) == (1, 0)
+        header = (npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0)(member)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise ValueError(f"'{name}' is not a NumPy array ({error})") from None
     if header[2].hasobject:
@@ -157,7 +157,7 @@ def read_archive(function: str, stream: Any, mapped: bool, progress: bool) -> It
             with progress_bar(function, progress, total, "B") as advance:
                 members = Archive(archive, size, mapping, advance)
                 yield members
-                advance(members.unread)
+                advance(members.unread_bytes)
     # zipfile raises RuntimeError for encryption, and its subclass for features that it lacks.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"it is damaged, or is not an .npz file ({error})") from None

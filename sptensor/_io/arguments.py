@@ -1,4 +1,4 @@
-"""The arrays that writers take."""
+"""Converting the array argument of a function that writes a file."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def is_sparse(value: object) -> bool:
 
 
 def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:
-    """Return the storage of one of our arrays, another library's or a dense one."""
+    """Return CPU storage for a dense array, or a sparse one from any supported library."""
     storage = parse.from_array(function, what, unwrap(value))
     require_cpu(function, storage)
     return storage

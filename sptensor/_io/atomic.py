@@ -1,4 +1,4 @@
-"""Writing a path in such a way that it holds either the old file or all of the new one."""
+"""Atomic file replacement: a path holds either the old file or all of the new one."""
 
 import errno
 import os
@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+_DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """Give a new file beside `path`, which takes its place if the block ends without an error."""
+def atomic_write(path: str) -> Iterator[BinaryIO]:
+    """Yield a temporary file beside `path`, and rename it to `path` if the block succeeds."""
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         mode = None
-    if mode is not None and (not stat.S_ISREG(mode) or path.startswith(_DESCRIPTORS)):
-        # A pipe, a device or a file that the process holds open must stay what it is.
+    if mode is not None and (not stat.S_ISREG(mode) or path.startswith(_DESCRIPTOR_PATHS)):
+        # A pipe, a device or an open file descriptor cannot be replaced, so write to it directly.
         with open(path, "wb") as file:
             yield file
         return
@@ -27,17 +27,19 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
     destination = os.path.realpath(path)
     folder, name = os.path.split(destination)
-    draft = os.path.join(folder, f".{name[:40]}.{os.urandom(8).hex()}.tmp")
+    temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(8).hex()}.tmp")
     permissions = 0o666 if mode is None else stat.S_IMODE(mode)
     try:
-        with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, permissions)) as file:
+        with open(
+            temporary, "xb", opener=lambda file_path, flags: os.open(file_path, flags, permissions)
+        ) as file:
             if mode is not None:
-                os.chmod(draft, permissions)  # The umask may have taken some away.
+                os.chmod(temporary, permissions)  # The umask may have cleared some bits.
             yield file
-        os.replace(draft, destination)
+        os.replace(temporary, destination)
     except BaseException as error:
         with suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.errno and error.filename in (draft, None):
+            os.unlink(temporary)
+        if isinstance(error, OSError) and error.errno and error.filename in (temporary, None):
             raise OSError(error.errno, error.strerror, path) from None
         raise

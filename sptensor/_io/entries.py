@@ -1,4 +1,4 @@
-"""The lines after a header, as indices and values."""
+"""Parsing the lines after a text file's header into indices and values."""
 
 import warnings
 from dataclasses import dataclass
@@ -15,32 +15,33 @@ from sptensor._typing import DType, Shape
 
 
 @dataclass
-class Layout:
-    """What a header, or the caller, says of each line."""
+class EntryLayout:
+    """What the entry lines must hold, according to the header or the caller."""
 
     rank: int
     shape: Shape | None  # None: the smallest that holds the indices.
     dtype: DType | None  # None: float64, unless that would round an integer.
-    value_tokens: int = 1
-    count: int | None = None
-    count_line: int = 0
+    value_tokens: int = 1  # 0 for a pattern, and 2 for a real and an imaginary part.
+    count: int | None = None  # The number of entries, if the header declares it.
+    count_line: int = 0  # The number of the line that declares it.
     base: int = 1
-    has_options: bool = False  # Whether messages may point to base= and dtype=.
+    suggest_options: bool = False  # Whether messages may suggest base= and dtype=.
 
 
-def read_sizes(lines: Lines, meaning: str, count: int | None) -> Shape:
-    """Take the next line of a header, which holds `count` sizes, or any number for None."""
+def read_sizes(lines: Lines, description: str, count: int | None) -> Shape:
+    """Read a header line of `count` sizes, or of any number of them if `count` is None."""
     tokens = lines.tokens()
     if not tokens:
-        raise lines.error(f"the file ends where it should give {meaning}")
+        raise lines.error(f"the file ends where it should give {description}")
     if count not in (None, len(tokens)):
-        raise lines.error(f"expected {meaning}, but found {quoted(b' '.join(tokens))}")
+        raise lines.error(f"expected {description}, but found {quoted(b' '.join(tokens))}")
     sizes = []
     for token in tokens:
         size = parser.whole_number(token)
         if size is None or not 0 <= size <= LONGEST_AXIS:
             raise lines.error(
-                f"expected {meaning}, but {quoted(token)} is not a whole number from 0 to 2**63 - 1"
+                f"expected {description}, but {quoted(token)} is not a whole number "
+                "from 0 to 2**63 - 1"
             )
         sizes.append(size)
     lines.skip()
@@ -55,24 +56,24 @@ def check_rank(lines: Lines, rank: int, number: int) -> None:
 class Entries:
     """All the remaining lines of a file, in a column for each axis and one for the values."""
 
-    def __init__(self, lines: Lines, layout: Layout) -> None:
+    def __init__(self, lines: Lines, layout: EntryLayout) -> None:
         self._lines, self._layout = lines, layout
         self._sizes = layout.shape or (2**31,) * layout.rank
         self.coords = [Column(coordinate_dtype(self._sizes)) for _ in range(layout.rank)]
         self.values = Column(np.float64 if layout.dtype is None else layout.dtype)
-        # Set once the values have become integers: the error, if a later one is no integer.
-        self._mixture: ValueError | None = None
-        self._overflow: str | None = None
+        # Set once the values have switched to int64: the error to raise if a non-integer follows.
+        self._mixed_values_error: ValueError | None = None
+        self._overflow_warning: str | None = None
         for block in lines.blocks():
-            self._add(block)
+            self._parse_block(block)
         if layout.count not in (None, self.values.length):
             raise lines.error(
                 f"the header calls for {layout.count} entries, "
                 f"but the file has {self.values.length}",
                 layout.count_line,
             )
-        if self._overflow:
-            warnings.warn(self._overflow, RuntimeWarning, stacklevel=4)
+        if self._overflow_warning:
+            warnings.warn(self._overflow_warning, RuntimeWarning, stacklevel=4)
 
     def resize(self, length: int) -> None:
         for column in (*self.coords, self.values):
@@ -83,11 +84,11 @@ class Entries:
         shape = self._layout.shape or tuple(int(index.max()) + 1 for index in coords)
         return Coordinates(self.values.finish(), coords, shape)
 
-    def _add(self, block: parser.Block) -> None:
+    def _parse_block(self, block: parser.Block) -> None:
         layout, done = self._layout, self.values.length
         while True:
             self.resize(done + block.entries)
-            fault = block.parse(
+            failure = block.parse(
                 self.coords,
                 self._sizes,
                 layout.base,
@@ -95,35 +96,39 @@ class Entries:
                 layout.value_tokens,
                 layout.dtype is None,
             )
-            if fault is None:
+            if failure is None:
                 return
-            cause, field, offset = fault
+            cause, field, offset = failure
             if cause == "infinite":
-                self._overflow = self._overflow or str(self._error(*fault))
+                self._overflow_warning = self._overflow_warning or str(self._error(*failure))
                 return
-            # A column may only be too narrow. Then the block is parsed again, into a wider one.
+            # If the only problem is too narrow a dtype, widen it and parse the block again.
             self.resize(done)
             if cause == "rounded":
-                self._mixture = self._error(*fault)
-                self._take_integers()
-            elif field < layout.rank and cause == "out of range" and self._can_widen():
+                self._mixed_values_error = self._error(*failure)
+                self._switch_to_integers()
+            elif field < layout.rank and cause == "out of range" and self._can_widen_indices():
                 self._sizes = (LONGEST_AXIS,) * layout.rank
                 for axis in range(layout.rank):
                     self.coords[axis] = _cast(self.coords[axis], np.dtype(np.int64))
-            elif self._mixture and field == layout.rank and cause not in ("too few", "too many"):
-                raise self._mixture
+            elif (
+                self._mixed_values_error
+                and field == layout.rank
+                and cause not in ("too few", "too many")
+            ):
+                raise self._mixed_values_error
             else:
                 raise self._error(cause, field, offset)
 
-    def _can_widen(self) -> bool:
+    def _can_widen_indices(self) -> bool:
         return self._layout.shape is None and self.coords[0].dtype == np.int32
 
-    def _take_integers(self) -> None:
-        assert self._mixture is not None
+    def _switch_to_integers(self) -> None:
+        assert self._mixed_values_error is not None
         with np.errstate(invalid="ignore"):
             integers = _cast(self.values, np.dtype(np.int64))
         if not np.array_equal(integers.view(), self.values.view()):
-            raise self._mixture
+            raise self._mixed_values_error
         self.values = integers
 
     def _error(self, cause: str, field: int, offset: int) -> ValueError:
@@ -134,30 +139,30 @@ class Entries:
             indices = {0: "", 1: "1 index and "}.get(layout.rank, f"{layout.rank} indices and ")
             text = f"expected {indices}{value}, but found {quoted(b' '.join(tokens))}"
         elif field < layout.rank:
-            text = self._index_fault(cause, field, tokens[field])
+            text = self._index_message(cause, field, tokens[field])
         else:
-            text = self._value_fault(cause, tokens[field])
+            text = self._value_message(cause, tokens[field])
         if cause in ("not a number", "too few") and any(
             mark in token for token in tokens for mark in (b",", b";")
         ):
             text += "; numbers take a decimal point, and are separated by spaces or tabs"
         return self._lines.error(text, number)
 
-    def _index_fault(self, cause: str, axis: int, token: bytes) -> str:
+    def _index_message(self, cause: str, axis: int, token: bytes) -> str:
         layout, index = self._layout, f"the index {quoted(token)}"
         if cause != "out of range":
             return f"{index} is not a whole number"
         written = parser.whole_number(token)
         if written is not None and written < layout.base:
             advice = (
-                "; pass base=0 if they start at 0" if layout.has_options and not written else ""
+                "; pass base=0 if they start at 0" if layout.suggest_options and not written else ""
             )
             return f"{index} is out of range, since indices start at {layout.base}{advice}"
         if layout.shape is None:
             return f"{index} is out of range, since no axis can be longer than 2**63 - 1"
         return f"{index} is out of range, since axis {axis} has size {layout.shape[axis]}"
 
-    def _value_fault(self, cause: str, token: bytes) -> str:
+    def _value_message(self, cause: str, token: bytes) -> str:
         value, dtype = f"the value {quoted(token)}", self.values.dtype
         if cause == "rounded":
             return f"float64 would round {value}, and int64 cannot hold every value; pass dtype="
@@ -167,7 +172,7 @@ class Entries:
             return f"{value} is not an integer"
         if cause == "out of range":
             return f"{value} is out of range for {dtype}"
-        if self._layout.has_options and token.endswith(b"j") and kind(dtype) != "c":
+        if self._layout.suggest_options and token.endswith(b"j") and kind(dtype) != "c":
             return f"{value} is not a real number; pass a complex dtype= to read such values"
         return f"{value} is not {'an integer' if kind(dtype) in 'iu' else 'a number'}"
 

@@ -1,4 +1,4 @@
-"""Layouts that other libraries save and sptensor lacks, validated and converted."""
+"""Validating and converting the formats that only other libraries save: BSR, DIA and GCXS."""
 
 import math
 
@@ -14,12 +14,12 @@ from sptensor._structure import convert
 from sptensor._typing import Array, Shape
 
 
-def _block_positions(
+def _csr_coordinates(
     function: str, indices: Arg, indptr: Arg, count: int, grid: Shape
 ) -> list[Array]:
-    """Return the row and the column, as int64, of `count` things in compressed rows."""
-    blocks = Arg(np.empty(count, bool), "data", 0)
-    storage = validate.compressed(function, "csr", blocks, indices, indptr, grid, copy=False)
+    """Validate a CSR pattern of `count` entries, and return their rows and columns as int64."""
+    placeholders = Arg(np.empty(count, bool), "data", 0)
+    storage = validate.compressed(function, "csr", placeholders, indices, indptr, grid, copy=False)
     return [index.astype(np.int64) for index in to_coordinates(storage).coords]
 
 
@@ -29,7 +29,7 @@ def _as_csr(function: str, data: Array, coords: list[Array], shape: Shape) -> Co
 
 
 def from_bsr(function: str, data: Array, indices: Arg, indptr: Arg, shape: Shape) -> Compressed:
-    """SciPy's compressed rows of dense blocks."""
+    """Convert SciPy's BSR format: compressed rows of dense blocks."""
     block = data.shape[1:]
     if (
         not len(shape) == len(block) == 2
@@ -39,14 +39,14 @@ def from_bsr(function: str, data: Array, indices: Arg, indptr: Arg, shape: Shape
     ):
         raise ValueError(f"{function}: blocks of shape {block} do not tile the shape {shape}")
     grid = shape[0] // block[0], shape[1] // block[1]
-    row, col = _block_positions(function, indices, indptr, len(data), grid)
-    which, i, j = np.indices(data.shape).reshape(3, -1) if data.size else np.empty((3, 0), int)
-    coords = [row[which] * block[0] + i, col[which] * block[1] + j]
+    row, col = _csr_coordinates(function, indices, indptr, len(data), grid)
+    entry, i, j = np.indices(data.shape).reshape(3, -1) if data.size else np.empty((3, 0), int)
+    coords = [row[entry] * block[0] + i, col[entry] * block[1] + j]
     return _as_csr(function, data.reshape(-1), coords, shape)
 
 
 def from_dia(function: str, data: Array, offsets: Array, shape: Shape) -> Compressed:
-    """SciPy's diagonals: data[k, j] is in column j, and offsets[k] rows above the main one."""
+    """Convert SciPy's DIA format, in which data[k, j] is at row j - offsets[k] and column j."""
     offsets = as_integers(function, "'offsets'", offsets)
     if len(shape) != 2 or data.ndim != 2 or offsets.shape != data.shape[:1]:
         raise ValueError(
@@ -54,16 +54,16 @@ def from_dia(function: str, data: Array, offsets: Array, shape: Shape) -> Compre
             f"are not the diagonals of a matrix of shape {shape}"
         )
     data = data[:, : shape[1]]
-    which, col = np.nonzero(data)
-    row = col - offsets.astype(np.int64)[which]
+    diagonal, col = np.nonzero(data)
+    row = col - offsets.astype(np.int64)[diagonal]
     inside = entries.true_positions((row >= 0) & (row < shape[0]))
-    return _as_csr(function, data[which[inside], col[inside]], [row[inside], col[inside]], shape)
+    return _as_csr(function, data[diagonal[inside], col[inside]], [row[inside], col[inside]], shape)
 
 
 def from_gcxs(
     function: str, data: Array, indices: Arg, indptr: Arg, shape: Shape, compressed_axes: Array
 ) -> Coordinates:
-    """pydata/sparse's compressed rows of any rank, in which some axes together make the rows."""
+    """Convert pydata/sparse's GCXS format: CSR whose rows are `compressed_axes`, flattened."""
     major = as_integers(function, "'compressed_axes'", compressed_axes).reshape(-1).tolist()
     minor = [axis for axis in range(len(shape)) if axis not in major]
     if sorted(major + minor) != list(range(len(shape))) or not major or not minor:
@@ -72,9 +72,9 @@ def from_gcxs(
     grid = tuple(map(math.prod, sizes))
     if max(grid) >= 2**63 or data.ndim == 0:
         raise ValueError(f"{function}: 'data' and 'indices' cannot describe the shape {shape}")
-    row, col = _block_positions(function, indices, indptr, len(data), grid)
-    found = dict(
+    row, col = _csr_coordinates(function, indices, indptr, len(data), grid)
+    index_by_axis = dict(
         zip(major + minor, unflatten(row, sizes[0]) + unflatten(col, sizes[1]), strict=True)
     )
-    coords = Arg([found[axis] for axis in range(len(shape))], "coords", 0)
+    coords = Arg([index_by_axis[axis] for axis in range(len(shape))], "coords", 0)
     return validate.coordinates(function, Arg(data, "data", 0), coords, shape)

@@ -12,18 +12,24 @@ from sptensor._backend.cpu.dense import from_dense
 from sptensor._core.storage import Coordinates
 from sptensor._io import streams, symmetry
 from sptensor._io.arguments import is_sparse, sparse_storage
-from sptensor._io.entries import Entries, Layout
+from sptensor._io.entries import Entries, EntryLayout
 from sptensor._io.matrix_market_header import FIELDS, Header, read_header
 from sptensor._io.symmetry import SYMMETRIES, can_declare, has_symmetry, lower_triangle
 from sptensor._io.text_reader import Lines, read_lines
-from sptensor._io.text_writer import comment_lines, merged, scalar_entries, widest, write_listing
+from sptensor._io.text_writer import (
+    comment_lines,
+    printable_entries,
+    printed_dtype,
+    without_duplicates,
+    write_entries,
+)
 from sptensor._structure import coalesce
 from sptensor._typing import Array
 
 # Seventeen significant digits tell any two doubles apart.
-_MOST_DIGITS = 17
+_MAX_DIGITS = 17
 # SciPy's "AUTO" looks for symmetry only below this size.
-_AUTO_SIZE = 100
+_AUTO_SYMMETRY_LIMIT = 100
 
 
 def mminfo(source: streams.File) -> tuple[int, int, int, str, str, str]:
@@ -122,17 +128,19 @@ def mmread(source: streams.File, *, spmatrix: bool = False, progress: bool = Fal
         return wrap(read_coordinates(lines, header, coordinate_layout(header)))
 
 
-def coordinate_layout(header: Header) -> Layout:
+def coordinate_layout(header: Header) -> EntryLayout:
     tokens = {"pattern": 0, "complex": 2}.get(header.field, 1)
     dtype = FIELDS[header.field]
-    return Layout(len(header.shape), header.shape, dtype, tokens, header.entries, header.size_line)
+    return EntryLayout(
+        len(header.shape), header.shape, dtype, tokens, header.entries, header.size_line
+    )
 
 
-def read_coordinates(lines: Lines, header: Header, layout: Layout) -> Coordinates:
+def read_coordinates(lines: Lines, header: Header, layout: EntryLayout) -> Coordinates:
     entries = Entries(lines, layout)
     if header.symmetry != "general":
-        _check_negatives(lines, header, entries.values.view())
-        if position := symmetry.given_twice(entries, header.shape[0]):
+        _check_negation(lines, header, entries.values.view())
+        if position := symmetry.find_mirrored_pair(entries, header.shape[0]):
             i, j = (index + layout.base for index in position)
             raise lines.error(
                 f"a {header.symmetry} file holds one triangle, but this has entries at both "
@@ -150,7 +158,7 @@ def _read_array(lines: Lines, header: Header) -> Array:
         layout.count = symmetry.triangle_size(size, header.symmetry)
     values = Entries(lines, layout).values.finish()
     if header.symmetry != "general":
-        _check_negatives(lines, header, values)
+        _check_negation(lines, header, values)
         return symmetry.unpack_triangle("mmread", values, size, header.symmetry)
     try:
         return values.reshape(header.shape, order="F")
@@ -158,8 +166,8 @@ def _read_array(lines: Lines, header: Header) -> Array:
         raise lines.error(f"NumPy cannot hold the shape {header.shape}", header.size_line) from None
 
 
-def _check_negatives(lines: Lines, header: Header, values: Array) -> None:
-    if header.symmetry == "skew-symmetric" and symmetry.lacks_negative(values):
+def _check_negation(lines: Lines, header: Header, values: Array) -> None:
+    if header.symmetry == "skew-symmetric" and symmetry.negation_overflows(values):
         raise lines.error(
             f"the matrix is skew-symmetric, but {values.dtype} cannot hold a value's negative",
             header.size_line,
@@ -227,14 +235,14 @@ def mmwrite(
     comments = comment_lines("mmwrite", "%", comment) or ["%"]
     digits = 0
     if precision is not None:
-        digits = min(max(as_size("mmwrite", "'precision'", precision), 1), _MOST_DIGITS)
+        digits = min(max(as_size("mmwrite", "'precision'", precision), 1), _MAX_DIGITS)
     if field is not None and field not in tuple(FIELDS):
         raise ValueError(f"mmwrite: 'field' is {field!r}, but must be one of {', '.join(FIELDS)}")
     matrix = _as_matrix(a, field)
     dtype = (matrix.data if isinstance(matrix, Coordinates) else matrix).dtype
     if field != "pattern":
         field = next(name for name in FIELDS if FIELDS[name] == dtype)
-    symmetry, shape = _settle_symmetry(matrix, field, symmetry), matrix.shape
+    symmetry, shape = _choose_symmetry(matrix, field, symmetry), matrix.shape
     if symmetry != "general":
         matrix = lower_triangle(matrix, symmetry)
 
@@ -243,66 +251,69 @@ def mmwrite(
         coords, values = matrix.coords, None if field == "pattern" else matrix.data
     else:
         format, sizes, coords, values = "array", shape, (), as_contiguous(matrix.T).reshape(-1)
-    thing = "matrix" if len(shape) == 2 else "vector"
-    banner = f"%%MatrixMarket {thing} {format} {field} {symmetry}"
+    object_type = "matrix" if len(shape) == 2 else "vector"
+    banner = f"%%MatrixMarket {object_type} {format} {field} {symmetry}"
     header = [banner, *comments, " ".join(map(str, sizes))]
     if streams.compressor_of(target) is None:
         target = streams.with_suffix(target, ".mtx")
-    write_listing("mmwrite", target, header, coords, values, progress, digits=digits)
+    write_entries("mmwrite", target, header, coords, values, progress, digits=digits)
 
 
 def _as_matrix(a: Any, field: str | None) -> Array | Coordinates:
-    """Return `a` as it will be read back, in the dtype of the field."""
+    """Return `a` as it will be read back, with the dtype of `field`."""
     what = "argument #2 'a'"
     matrix: Array | Coordinates
     if is_sparse(a):
-        matrix = scalar_entries(sparse_storage("mmwrite", what, a))
+        matrix = printable_entries(sparse_storage("mmwrite", what, a))
     else:
         matrix = np.asarray(as_values("mmwrite", what, a))
-        matrix = matrix.astype(widest(matrix.dtype), copy=False)
+        matrix = matrix.astype(printed_dtype(matrix.dtype), copy=False)
     if len(matrix.shape) not in (1, 2):
         raise ValueError(
             f"mmwrite: {what} has shape {matrix.shape}, but must have 1 or 2 dimensions; "
             "see write_tns and save_npz"
         )
     if field == "pattern":
-        matrix = merged(matrix) if isinstance(matrix, Coordinates) else from_dense(matrix)
+        matrix = (
+            without_duplicates(matrix) if isinstance(matrix, Coordinates) else from_dense(matrix)
+        )
         return matrix.with_data(np.ones(len(matrix.data)))
     if field is None:
         return matrix
     if not isinstance(matrix, Coordinates):
-        return _in_field(matrix, field)
+        return _cast_to_field(matrix, field)
     if matrix.data.dtype != FIELDS[field]:
-        matrix = merged(matrix)
-    return matrix.with_data(_in_field(matrix.data, field))
+        matrix = without_duplicates(matrix)
+    return matrix.with_data(_cast_to_field(matrix.data, field))
 
 
-def _in_field(values: Array, field: str) -> Array:
+def _cast_to_field(values: Array, field: str) -> Array:
     dtype = FIELDS[field]
     if values.dtype == dtype:
         return values
     with np.errstate(invalid="ignore"):
         cast = (values if dtype.kind == "c" else values.real).astype(dtype)
-        # The first test misses an integer that is rounded, and the second one that wraps.
+        # Both tests are needed: the first misses a rounded integer, and the second a wrapped one.
         changed = (cast != values) | (cast.real.astype(values.real.dtype) != values.real)
     if dtype.kind in "fc":
         changed &= ~np.isnan(values.real) | (values.imag != cast.imag)
     if changed.any():
         raise ValueError(
-            f"mmwrite: argument #2 'a' holds {values[changed][0]}, which the field {field} cannot"
+            f"mmwrite: argument #2 'a' holds {values[changed][0]}, "
+            f"which the field {field} cannot hold"
         )
     return cast
 
 
-def _settle_symmetry(matrix: Array | Coordinates, field: str, symmetry: object) -> str:
+def _choose_symmetry(matrix: Array | Coordinates, field: str, symmetry: object) -> str:
     shape = matrix.shape
     square = shape == (shape[0],) * 2
     if symmetry is None or symmetry == "AUTO":
-        if square and (symmetry is None or shape[0] < _AUTO_SIZE):
+        if square and (symmetry is None or shape[0] < _AUTO_SYMMETRY_LIMIT):
             if isinstance(matrix, Coordinates):
                 matrix = coalesce.coalesce(matrix)
             for name in SYMMETRIES[1 : 4 if field == "complex" else 3]:
-                if has_symmetry(matrix, name, to_the_bit=True):
+                if has_symmetry(matrix, name, bitwise=True):
                     return name
         return "general"
     name = str(symmetry).lower()

@@ -37,7 +37,7 @@ class Header(NamedTuple):
 
 
 def at_banner(lines: Lines) -> bool:
-    """Move past blank lines and comments, and return whether a banner comes before any other."""
+    """Skip blank lines and comments, and return whether the next line is a banner."""
     while (line := lines.peek()) is not None:
         text = line.lstrip(b" \t")
         if text.startswith(b"%") and text.lstrip(b"% \t")[:12].lower() == b"matrixmarket":
@@ -63,18 +63,18 @@ def read_header(lines: Lines) -> Header:
     for word, (role, choices) in zip(words, _KEYWORDS.items(), strict=True):
         if word.decode("latin-1") not in choices:
             raise lines.error(f"the {role} is {quoted(word)}, not one of {', '.join(choices)}")
-    thing, format, field, symmetry = (word.decode() for word in words)
+    object_type, format, field, symmetry = (word.decode() for word in words)
     if (format, field) == ("array", "pattern"):
         raise lines.error("the array format cannot have the field pattern")
     lines.skip()
 
-    rank, counted = _RANKS[thing], format == "coordinate"
-    meaning = {2: "the rows and the columns", 1: "the length", None: "the shape"}[rank]
-    meaning += ", then the number of entries" * counted
-    sizes = read_sizes(lines, meaning, None if rank is None else rank + counted)
-    shape, number = sizes[: len(sizes) - counted], lines.number - 1
+    rank, has_count = _RANKS[object_type], format == "coordinate"
+    description = {2: "the rows and the columns", 1: "the length", None: "the shape"}[rank]
+    description += ", then the number of entries" * has_count
+    sizes = read_sizes(lines, description, None if rank is None else rank + has_count)
+    shape, number = sizes[: len(sizes) - has_count], lines.number - 1
     check_rank(lines, len(shape), number)
     if symmetry != "general" and shape != (shape[0],) * 2:
         raise lines.error(f"a {symmetry} matrix is square, but the shape is {shape}", number)
-    entries = sizes[-1] if counted else math.prod(shape)
+    entries = sizes[-1] if has_count else math.prod(shape)
     return Header(shape, entries, format, "real" if field == "double" else field, symmetry, number)

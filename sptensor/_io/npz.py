@@ -1,4 +1,4 @@
-""".npz files: SciPy's members, and a version of our own for what SciPy cannot hold."""
+""".npz files in SciPy's layout, extended for the arrays that SciPy cannot hold."""
 
 from typing import Any
 
@@ -18,10 +18,10 @@ from sptensor._typing import AnyStorage, Array, DType, Shape
 
 VERSION = 1
 
-# On `format`, this makes SciPy refuse a file that it would misread.
-_OURS_ONLY = "sptensor_"
+# This prefix on the `format` member makes SciPy refuse a file that it would misread.
+_EXTENDED_PREFIX = "sptensor_"
 # The .npy format has no name for these dtypes, so their bits are saved as integers.
-_BITS: dict[str, DType] = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
+_SAVED_AS: dict[str, DType] = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
 
 
 def save_npz(
@@ -58,15 +58,17 @@ def save_npz(
     _check_binary("save_npz", file)
     storage = sparse_storage("save_npz", "argument #2 'matrix'", matrix)
     data, dtype = storage.data, storage.data.dtype.name
-    for_scipy = dtype not in (*_BITS, "float16") and data.ndim == 1 and storage.shape != ()
+    scipy_can_read = dtype not in (*_SAVED_AS, "float16") and data.ndim == 1 and storage.shape != ()
     members = {
-        "format": [np.array(storage.format if for_scipy else _OURS_ONLY + storage.format, "S")],
+        "format": [
+            np.array(storage.format if scipy_can_read else _EXTENDED_PREFIX + storage.format, "S")
+        ],
         "sptensor_version": [np.array(VERSION, np.int64)],
         "shape": [np.array(storage.shape, np.int64)],
         "_is_array": [np.array(True)],
-        "data": [data.view(_BITS.get(dtype, data.dtype))],
+        "data": [data.view(_SAVED_AS.get(dtype, data.dtype))],
     }
-    if not for_scipy:
+    if not scipy_can_read:
         members["dtype"] = [np.array(dtype, "S")]
     if not isinstance(storage, Coordinates):
         members |= {"indices": [storage.indices], "indptr": [storage.indptr]}
@@ -78,7 +80,7 @@ def save_npz(
         members["coords"] = [storage.coords[0][None]]
     else:
         members["coords"] = [np.empty((0, len(data)), np.int32)]
-    with streams.opened("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
+    with streams.open_stream("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
         write_archive("save_npz", stream, members, compressed, progress)
 
 
@@ -129,7 +131,7 @@ def load_npz(
         raise ValueError(f"load_npz: 'mmap_mode' is {mmap_mode!r}, but must be None or 'r'")
     if mmap_mode and streams.path_of(file) is None:
         raise ValueError("load_npz: with 'mmap_mode', argument #1 'file' must be a path")
-    with streams.opened("load_npz", file, "read") as stream:
+    with streams.open_stream("load_npz", file, "read") as stream:
         try:
             with read_archive("load_npz", stream, mmap_mode == "r", progress) as archive:
                 return wrap(_load("load_npz", archive))
@@ -151,8 +153,8 @@ def _load(function: str, archive: Archive) -> AnyStorage:
     shape = _read_shape(function, archive)
     if "fill_value" in archive and (fill := _read_scalar(archive, "fill_value")) != 0:
         raise ValueError(f"its fill value is {fill}, but unstored elements are always 0 here")
-    values = _read_values(function, archive, format.startswith(_OURS_ONLY))
-    format = format.removeprefix(_OURS_ONLY)
+    values = _read_values(function, archive, format.startswith(_EXTENDED_PREFIX))
+    format = format.removeprefix(_EXTENDED_PREFIX)
     data = Arg(values, "data", 0)
 
     if format in ("csr", "csc"):
@@ -207,11 +209,11 @@ def _read_shape(function: str, archive: Archive) -> Shape:
     return as_shape(function, "'shape'", sizes.tolist())
 
 
-def _read_values(function: str, archive: Archive, ours_only: bool) -> Array:
+def _read_values(function: str, archive: Archive, is_extended: bool) -> Array:
     data = archive.read("data")
     data = data.astype(supported_dtype(function, "'data'", data.dtype), copy=False)
-    name = _read_scalar(archive, "dtype") if ours_only else data.dtype.name
-    if data.dtype.name != (_BITS[name].name if name in _BITS else name):
+    name = _read_scalar(archive, "dtype") if is_extended else data.dtype.name
+    if data.dtype.name != (_SAVED_AS[name].name if name in _SAVED_AS else name):
         raise ValueError(f"'dtype' is {name!r}, but 'data' holds {data.dtype}")
     if name == "bool" and data.view(np.uint8).max(initial=0) > 1:
         return data.view(np.uint8) != 0

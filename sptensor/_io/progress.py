@@ -9,9 +9,9 @@ Advance: TypeAlias = Callable[[int], object]
 
 
 @contextmanager
-def progress_bar(function: str, wanted: bool, total: int | None, unit: str) -> Iterator[Advance]:
-    """Give a function to call with each further amount done."""
-    if not wanted:
+def progress_bar(function: str, enabled: bool, total: int | None, unit: str) -> Iterator[Advance]:
+    """Yield a function that advances the bar by an amount, or does nothing if it is disabled."""
+    if not enabled:
         yield lambda amount: None
         return
     try:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from typing import IO, Any, TypeAlias
 
-from sptensor._io.atomic import replacing
+from sptensor._io.atomic import atomic_write
 
 File: TypeAlias = str | bytes | os.PathLike[Any] | IO[Any]
 
@@ -36,11 +36,11 @@ def is_text(stream: object) -> bool:
     return hasattr(stream, "encoding")
 
 
-def opened(function: str, file: Any, action: str) -> AbstractContextManager[Any]:
-    """Open a path to "read" or "write". A file object is given as it is, and stays open."""
+def open_stream(function: str, file: Any, action: str) -> AbstractContextManager[Any]:
+    """Open a path to "read" or "write". A file object is passed through, and stays open."""
     path = path_of(file)
     if path is not None:
-        return open(path, "rb") if action == "read" else replacing(path)
+        return open(path, "rb") if action == "read" else atomic_write(path)
     if not hasattr(file, action):
         raise TypeError(
             f"{function}: argument #1 must be a path or a file to {action}, "
@@ -55,17 +55,17 @@ def compressor_of(file: File) -> str | None:
 
 @contextmanager
 def decompressed(function: str, source: File, raw: Any) -> Iterator[Any]:
-    """Give the contents of `raw`, which was opened from `source`."""
+    """Yield a stream that reads `raw`, decompressing if the suffix of `source` says so."""
     compressor = compressor_of(source)
     if compressor is None:
         yield raw
         return
     module = import_module(compressor)
-    damage = module.LZMAError if compressor == "lzma" else import_module("zlib").error
+    codec_error = module.LZMAError if compressor == "lzma" else import_module("zlib").error
     try:
         with module.open(raw) as stream:
             yield stream
-    except (EOFError, OSError, damage) as error:
+    except (EOFError, OSError, codec_error) as error:
         if getattr(error, "errno", None):
             raise
         raise ValueError(
@@ -75,11 +75,11 @@ def decompressed(function: str, source: File, raw: Any) -> Iterator[Any]:
 
 
 def compressed(target: File, raw: Any) -> AbstractContextManager[Any]:
-    """Give a stream that writes to `raw`, which was opened from `target`."""
+    """Return a stream that writes to `raw`, compressing if the suffix of `target` says so."""
     compressor = compressor_of(target)
     if compressor is None:
         return nullcontext(raw)
     if compressor == "gzip":
-        # With no name and no time in it, the same array gives the same file.
+        # Without a name or a timestamp in the header, the same array gives the same file.
         return import_module("gzip").GzipFile("", "wb", 6, raw, mtime=0)
     return import_module(compressor).open(raw, "wb")

@@ -1,4 +1,4 @@
-"""Between a square matrix and the triangle that a Matrix Market file holds of it."""
+"""Converting between a square matrix and the triangle of it that a Matrix Market file holds."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
 def _reflect(values: Array, symmetry: str) -> Array:
-    """Change values, in place, to those across the diagonal."""
+    """Replace values, in place, with those that the symmetry implies across the diagonal."""
     if symmetry == "skew-symmetric" or (symmetry == "hermitian" and values.dtype.kind == "c"):
         part = values if symmetry == "skew-symmetric" else values.imag
         # Unlike negation, this leaves a zero positive.
@@ -23,7 +23,7 @@ def _reflect(values: Array, symmetry: str) -> Array:
     return values
 
 
-def lacks_negative(values: Array) -> bool:
+def negation_overflows(values: Array) -> bool:
     """Whether the dtype cannot hold the negative of some value."""
     if values.dtype.kind == "i":
         return bool(values.min(initial=0) == np.iinfo(values.dtype).min)
@@ -34,12 +34,12 @@ def triangle_size(size: int, symmetry: str) -> int:
     return size * (size + (-1 if symmetry == "skew-symmetric" else 1)) // 2
 
 
-def given_twice(entries: Entries, size: int) -> tuple[int, int] | None:
-    """Return a position below the diagonal that has entries both there and across from it."""
+def find_mirrored_pair(entries: Entries, size: int) -> tuple[int, int] | None:
+    """Return a position (i, j) below the diagonal that is stored along with (j, i), if any."""
     row, col = (column.view() for column in entries.coords)
     if not ((row < col).any() and (row > col).any()):
         return None
-    # Sorting a part at a time needs less memory. A position and its mirror are in the same part.
+    # Sorting a quarter at a time needs less memory. (i, j) and (j, i) fall in the same quarter.
     for part in range(4):
         positions = true_positions(((row ^ col) & 3 == part) & (row != col))
         i, j = take(row, positions), take(col, positions)
@@ -63,32 +63,32 @@ def mirror_entries(entries: Entries, symmetry: str) -> None:
 
 
 def unpack_triangle(function: str, packed: Array, size: int, symmetry: str) -> Array:
-    """Return the matrix whose lower triangle is `packed` column by column."""
+    """Return the full matrix, from its lower triangle packed column by column."""
     out = allocate.zeros(function, (size, size), packed.dtype).T
-    start, gap = 0, int(symmetry == "skew-symmetric")
+    start, skip_diagonal = 0, int(symmetry == "skew-symmetric")
     for j in range(size):
-        stop = start + size - j - gap
-        out[j + gap :, j] = packed[start:stop]
-        out[j, j + 1 :] = _reflect(packed[start + 1 - gap : stop], symmetry)
+        stop = start + size - j - skip_diagonal
+        out[j + skip_diagonal :, j] = packed[start:stop]
+        out[j, j + 1 :] = _reflect(packed[start + 1 - skip_diagonal : stop], symmetry)
         start = stop
     return out
 
 
 def lower_triangle(matrix: Array | Coordinates, symmetry: str) -> Array | Coordinates:
     """Return what a file holds: the entries, or a dense matrix's values column by column."""
-    gap = int(symmetry == "skew-symmetric")
+    skip_diagonal = int(symmetry == "skew-symmetric")
     if isinstance(matrix, Coordinates):
-        if gap and lacks_negative(matrix.data):
-            matrix = coalesce.coalesce(matrix)  # Only the sums are known to have negatives.
-        return filters.filter_entries(matrix, matrix.coords[0] - gap >= matrix.coords[1])
-    return matrix.T[np.tri(len(matrix), k=-gap, dtype=bool).T]
+        if skip_diagonal and negation_overflows(matrix.data):
+            matrix = coalesce.coalesce(matrix)  # Only the sums are known to be negatable.
+        return filters.filter_entries(matrix, matrix.coords[0] - skip_diagonal >= matrix.coords[1])
+    return matrix.T[np.tri(len(matrix), k=-skip_diagonal, dtype=bool).T]
 
 
-def has_symmetry(matrix: Array | Coordinates, symmetry: str, to_the_bit: bool) -> bool:
+def has_symmetry(matrix: Array | Coordinates, symmetry: str, bitwise: bool) -> bool:
     """Whether the lower triangle of a square matrix reads back as the same values or bits."""
     if isinstance(matrix, Coordinates):
         matrix = coalesce.coalesce(matrix)
-        matrix = matrix if to_the_bit else filters.drop_zeros(matrix)
+        matrix = matrix if bitwise else filters.drop_zeros(matrix)
         row, col = matrix.coords
         if np.count_nonzero(row < col) != np.count_nonzero(row > col):
             return False
@@ -100,16 +100,18 @@ def has_symmetry(matrix: Array | Coordinates, symmetry: str, to_the_bit: bool) -
         if not all(map(np.array_equal, upper.coords, lower.coords)):
             return False
         above, below, diagonal = upper.data, lower.data.copy(), matrix.data[row == col]
-        implied = diagonal[:0]
+        implied_diagonal = diagonal[:0]
     else:
         off_diagonal = np.tri(len(matrix), k=-1, dtype=bool)
         above, below, diagonal = matrix.T[off_diagonal], matrix[off_diagonal], matrix.diagonal()
-        implied = np.zeros_like(diagonal)
+        implied_diagonal = np.zeros_like(diagonal)
 
     def same(a: Array, b: Array) -> bool:
-        return a.tobytes() == b.tobytes() if to_the_bit else np.array_equal(a, b, equal_nan=True)
+        return a.tobytes() == b.tobytes() if bitwise else np.array_equal(a, b, equal_nan=True)
 
-    if symmetry == "skew-symmetric" and (lacks_negative(below) or not same(diagonal, implied)):
+    if symmetry == "skew-symmetric" and (
+        negation_overflows(below) or not same(diagonal, implied_diagonal)
+    ):
         return False
     if symmetry == "hermitian" and diagonal.imag.any():
         return False
@@ -117,11 +119,11 @@ def has_symmetry(matrix: Array | Coordinates, symmetry: str, to_the_bit: bool) -
 
 
 def can_declare(matrix: Array | Coordinates, symmetry: str) -> bool:
-    """Whether a square matrix has the symmetry, or is the sparse lower triangle of one that has."""
+    """Whether a square matrix has the symmetry, or is the sparse lower triangle of such a one."""
     if isinstance(matrix, Coordinates):
         row, col = matrix.coords
         if not (row < col).any():
-            if symmetry == "skew-symmetric" and lacks_negative(matrix.data):
+            if symmetry == "skew-symmetric" and negation_overflows(matrix.data):
                 return False
             matrix = filters.filter_entries(matrix, row == col)
-    return has_symmetry(matrix, symmetry, to_the_bit=False)
+    return has_symmetry(matrix, symmetry, bitwise=False)

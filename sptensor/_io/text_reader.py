@@ -1,4 +1,4 @@
-"""A text file as single lines for its header, and then as blocks of lines for the parser."""
+"""Reading a text file line by line for its header, and then in blocks for the parser."""
 
 import codecs
 import os
@@ -19,8 +19,8 @@ LONGEST_LINE = 1 << 20
 _FIRST_BUFFER = 1 << 16
 _BUFFER_PER_THREAD = 1 << 20
 _LARGEST_BUFFER = 1 << 24
-# Room for a last line end, the parser's padding and one character of a text stream.
-_SPARE = 1 + parser.PADDING + 4
+# Spare bytes for a final newline, the parser's padding and one UTF-8 character.
+_SPARE_BYTES = 1 + parser.PADDING + 4
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
 _TOKEN = re.compile(rb"[^ \t]+")
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -30,44 +30,47 @@ def split(line: bytes) -> list[bytes]:
     return _TOKEN.findall(line)
 
 
-def without_comment(line: bytes) -> list[bytes]:
+def tokens_before_comment(line: bytes) -> list[bytes]:
     return split(re.split(rb"(?:^|[ \t])[%#]", line, maxsplit=1)[0])
 
 
 def quoted(text: bytes) -> str:
-    """Show a file's text in a message, on one short line."""
+    """Quote a file's text for a message, shortened to fit on one line."""
     shown = text.decode(errors="replace")
     return repr(shown if len(shown) <= 60 else shown[:57] + "...")
 
 
 class Lines:
-    """The buffer's bytes from `_start` to `_stop` are whole lines, and up to `_filled` are read."""
+    """A buffered reader of lines.
+
+    The buffer holds whole lines from `_start` to `_stop`, and further text up to `_filled`.
+    """
 
     def __init__(self, prefix: str, stream: Any, advance: Advance) -> None:
         self.prefix = prefix
-        self.number = 1  # Of the line at `_start`.
+        self.number = 1  # The number of the line at `_start`.
         self._stream, self._advance = stream, advance
         self._start = self._stop = self._filled = 0
-        self._ended = False
-        self._buffer = np.empty(_FIRST_BUFFER + _SPARE, np.uint8).data
+        self._at_eof = False
+        self._buffer = np.empty(_FIRST_BUFFER + _SPARE_BYTES, np.uint8).data
 
         head = stream.read(1) + stream.read(1)
-        self._reads_into = isinstance(head, bytes) and hasattr(stream, "readinto")
+        self._use_readinto = isinstance(head, bytes) and hasattr(stream, "readinto")
         if head in _UTF16:
             self._stream = codecs.getreader(_UTF16[head])(stream, "replace")
-            self._reads_into = False
+            self._use_readinto = False
         else:
             self._filled = self._append(head)
             advance(self._filled)
         if self._refill() and bytes(self._buffer[: min(3, self._stop)]) == codecs.BOM_UTF8:
             self._start = 3
 
-    def place(self, number: int | None = None) -> str:
+    def location(self, number: int | None = None) -> str:
         return f"{self.prefix}, line {number or self.number}"
 
     def error(self, cause: str, number: int | None = None) -> ValueError:
-        """Return the error for a fault in the current line, or in the one of that number."""
-        return ValueError(f"{self.place(number)}: {cause}")
+        """Return an error that names line `number`, or by default the current line."""
+        return ValueError(f"{self.location(number)}: {cause}")
 
     def peek(self) -> bytes | None:
         """Return the current line, or None at the end."""
@@ -83,20 +86,20 @@ class Lines:
         return line
 
     def skip(self) -> None:
-        """Move past the line that `peek` gave."""
+        """Move past the line that `peek` returned."""
         self._start = self._match(self._start).end()
         self.number += 1
 
     def tokens(self) -> list[bytes]:
         """Move to the next line that is not blank or a comment, and return its tokens, if any."""
         while (line := self.peek()) is not None:
-            if tokens := without_comment(line):
+            if tokens := tokens_before_comment(line):
                 return tokens
             self.skip()
         return []
 
     def blocks(self) -> Iterator[parser.Block]:
-        """Give the remaining lines. Each block is good until the next is taken."""
+        """Yield the remaining lines in blocks. Each is valid only until the next is requested."""
         while self._start < self._stop or self._refill():
             block = parser.Block(self._buffer[self._start :], self._stop - self._start)
             yield block
@@ -106,9 +109,9 @@ class Lines:
     def locate(self, offset: int) -> tuple[int, list[bytes]]:
         """Return the number and the tokens of the line at an offset in the current block."""
         before = bytes(self._buffer[self._start : self._start + offset])
-        ends = before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
+        newlines = before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
         start = max(before.rfind(b"\n"), before.rfind(b"\r")) + 1
-        return self.number + ends, without_comment(self._match(self._start + start)[1])
+        return self.number + newlines, tokens_before_comment(self._match(self._start + start)[1])
 
     def _match(self, start: int) -> re.Match[bytes]:
         match = _LINE.match(self._buffer, start, self._stop)
@@ -116,14 +119,14 @@ class Lines:
         return match
 
     def _refill(self) -> bool:
-        """Replace the whole lines with the next ones, and return whether there are any."""
+        """Discard the buffered whole lines, read more, and return whether there are any."""
         while True:
             rest = self._buffer[self._stop : self._filled]
-            if self._ended and not rest:
+            if self._at_eof and not rest:
                 return False
-            if self._ended or len(rest) > LONGEST_LINE + 1:
+            if self._at_eof or len(rest) > LONGEST_LINE + 1:
                 raise self.error(f"the line is longer than the limit of {LONGEST_LINE} bytes")
-            if self._filled >= len(self._buffer) - _SPARE:
+            if self._filled >= len(self._buffer) - _SPARE_BYTES:
                 self._enlarge(len(rest))
             self._buffer[: len(rest)] = rest
             self._filled = len(rest)
@@ -136,18 +139,20 @@ class Lines:
     def _enlarge(self, kept: int) -> None:
         # Small enough to stay in the cache from reading to parsing.
         size = min(_BUFFER_PER_THREAD * max(2, threads.available()), _LARGEST_BUFFER)
-        size = max(size, 2 * kept + _SPARE + 1)
+        size = max(size, 2 * kept + _SPARE_BYTES + 1)
         if size > len(self._buffer):
             self._buffer = pages.empty(size, np.uint8).data
 
     def _read(self) -> None:
-        while (room := len(self._buffer) - _SPARE - self._filled) > 0:
-            if self._reads_into:
-                count = self._stream.readinto(self._buffer[self._filled : self._filled + room])
+        while (free_bytes := len(self._buffer) - _SPARE_BYTES - self._filled) > 0:
+            if self._use_readinto:
+                count = self._stream.readinto(
+                    self._buffer[self._filled : self._filled + free_bytes]
+                )
             else:
-                count = self._append(self._stream.read(max(room // 8, 1)))
+                count = self._append(self._stream.read(max(free_bytes // 8, 1)))
             if count == 0:
-                self._ended = True
+                self._at_eof = True
                 if self._filled and self._buffer[self._filled - 1] != ord("\n"):
                     self._filled += self._append(b"\n")
                 return
@@ -162,24 +167,24 @@ class Lines:
 
 @contextmanager
 def read_lines(function: str, source: streams.File, progress: bool = False) -> Iterator[Lines]:
-    with streams.opened(function, source, "read") as raw:
+    with streams.open_stream(function, source, "read") as raw:
         size = None if raw is source or not raw.seekable() else os.fstat(raw.fileno()).st_size
         with (
             progress_bar(function, progress, size or None, "B") as advance,
             streams.decompressed(function, source, raw) as stream,
         ):
             if size and progress:
-                advance = _by_position(raw, advance)
+                advance = _advance_by_position(raw, advance)
             yield Lines(f"{function}: {streams.name_of(source)}", stream, advance)
 
 
-def _by_position(raw: Any, advance: Advance) -> Advance:
-    """Count the bytes of the file itself, since those of its text have no known total."""
+def _advance_by_position(raw: Any, advance: Advance) -> Advance:
+    """Report progress by the position in the file, as the decompressed size is unknown."""
     done = 0
 
-    def follow(amount: int) -> None:
+    def update(amount: int) -> None:
         nonlocal done
         advance(raw.tell() - done)
         done = raw.tell()
 
-    return follow
+    return update

@@ -16,28 +16,28 @@ from sptensor._io.text_reader import LONGEST_LINE
 from sptensor._structure import coalesce, convert
 from sptensor._typing import AnyStorage, Array, DType
 
-_BUFFER = 1 << 22
-_WIDEST = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
+_BUFFER_BYTES = 1 << 22
+_PRINTED_DTYPES = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
 
 
-def widest(dtype: DType) -> DType:
+def printed_dtype(dtype: DType) -> DType:
     """Return the dtype in which values are printed and read back, which holds them exactly."""
-    return dtype if dtype == np.uint64 else np.dtype(_WIDEST[kind(dtype)])
+    return dtype if dtype == np.uint64 else np.dtype(_PRINTED_DTYPES[kind(dtype)])
 
 
-def merged(storage: Coordinates) -> Coordinates:
-    """Return entries with no duplicates, and in their own order if they had none."""
+def without_duplicates(storage: Coordinates) -> Coordinates:
+    """Sum any duplicates. If there are none, the entries keep their order."""
     result = coalesce.coalesce(storage)
     return storage if len(result.data) == len(storage.data) else result
 
 
-def scalar_entries(storage: AnyStorage) -> Coordinates:
+def printable_entries(storage: AnyStorage) -> Coordinates:
     """Return the same array with no dense tail, in the widest dtype of its kind."""
     entries = to_coordinates(storage)
-    dtype = widest(entries.data.dtype)
+    dtype = printed_dtype(entries.data.dtype)
     if dtype != entries.data.dtype:
-        # In a wider dtype, duplicates would have another sum.
-        entries = merged(entries)
+        # Sum duplicates first: in the wider dtype they would not wrap or round in the same way.
+        entries = without_duplicates(entries)
         entries = entries.with_data(entries.data.astype(dtype))
     return convert.sparsify_tail(entries, len(entries.shape))
 
@@ -54,7 +54,7 @@ def comment_lines(function: str, mark: str, comment: object) -> list[str]:
     return lines
 
 
-def write_listing(
+def write_entries(
     function: str,
     target: streams.File,
     header: Sequence[str],
@@ -66,12 +66,12 @@ def write_listing(
     digits: int = 0,
     joined: bool = False,
 ) -> None:
-    """Write the lines of `header`, and then those that `Printer` makes of the other arguments."""
+    """Write the lines of `header`, and then one line for each entry, formatted by `Printer`."""
     printer = Printer(coords, values, base, digits, joined)
-    buffer = pages.empty(min(_BUFFER, printer.length * printer.line_width), np.uint8)
+    buffer = pages.empty(min(_BUFFER_BYTES, printer.length * printer.line_width), np.uint8)
     with (
         progress_bar(function, progress, printer.length, " entries") as advance,
-        streams.opened(function, target, "write") as raw,
+        streams.open_stream(function, target, "write") as raw,
         streams.compressed(target, raw) as stream,
     ):
         _write(stream, memoryview("".join(f"{line}\n" for line in header).encode()))

@@ -1,4 +1,4 @@
-"""FROSTT's .tns files, and the headers that ParTI and the Tensor Toolbox put on them."""
+"""FROSTT's .tns files, and the headers that ParTI and the Tensor Toolbox add to them."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -11,10 +11,10 @@ from sptensor._core.storage import Coordinates
 from sptensor._core.text.parser import MAX_AXES, whole_number
 from sptensor._io import matrix_market, matrix_market_header
 from sptensor._io.arguments import sparse_storage
-from sptensor._io.entries import Entries, Layout, check_rank, read_sizes
+from sptensor._io.entries import Entries, EntryLayout, check_rank, read_sizes
 from sptensor._io.streams import File
 from sptensor._io.text_reader import Lines, quoted, read_lines
-from sptensor._io.text_writer import comment_lines, scalar_entries, write_listing
+from sptensor._io.text_writer import comment_lines, printable_entries, write_entries
 from sptensor._typing import DType, Shape
 
 HEADERS = ("parti", "toolbox")
@@ -104,7 +104,7 @@ def _read(lines: Lines, shape: Shape | None, base: int | None, dtype: DType | No
         raise lines.error(
             f"'shape' is {shape}, but the header has {layout.shape}", lines.number - 1
         )
-    layout.base, layout.has_options = 1 if base is None else base, True
+    layout.base, layout.suggest_options = 1 if base is None else base, True
     if header is None:
         layout.dtype = dtype
         return Entries(lines, layout).finish()
@@ -135,16 +135,16 @@ def _stated_base(lines: Lines, base: int | None) -> int | None:
     return stated
 
 
-def _read_layout(lines: Lines, shape: Shape | None) -> Layout:
+def _read_layout(lines: Lines, shape: Shape | None) -> EntryLayout:
     """Read the header if there is one. It starts with "sptensor" or a line of one token."""
     tokens = lines.tokens()
     if not tokens or (len(tokens) > 1 and tokens[0].lower() != b"sptensor"):
         if shape is not None:
-            return Layout(len(shape), shape, None)
+            return EntryLayout(len(shape), shape, None)
         if not tokens:
             raise lines.error("the file has no header and no entries; pass shape=")
         check_rank(lines, len(tokens) - 1, lines.number)
-        return Layout(len(tokens) - 1, None, None)
+        return EntryLayout(len(tokens) - 1, None, None)
 
     word = tokens[0].lower()
     if word in _OTHER_TOOLBOX_TYPES:
@@ -158,7 +158,7 @@ def _read_layout(lines: Lines, shape: Shape | None) -> Layout:
         )
     (rank,) = read_sizes(lines, "the rank", 1)
     check_rank(lines, rank, lines.number - 1)
-    layout = Layout(rank, read_sizes(lines, f"a shape of {rank} sizes", rank), None)
+    layout = EntryLayout(rank, read_sizes(lines, f"a shape of {rank} sizes", rank), None)
     if word == b"sptensor":
         (layout.count,) = read_sizes(lines, "the number of entries", 1)
         layout.count_line = lines.number - 1
@@ -217,11 +217,11 @@ def write_tns(
     lines = comment_lines("write_tns", "#", comment)
     storage = sparse_storage("write_tns", "argument #2 'a'", a)
     _check_shape("write_tns", "argument #2 'a'", storage.shape)
-    entries = scalar_entries(storage)
+    entries = printable_entries(storage)
     sizes = [str(len(entries.shape)), " ".join(map(str, entries.shape))]
     if header is not None:
         lines += sizes if header == "parti" else ["sptensor", *sizes, str(len(entries.data))]
-    write_listing(
+    write_entries(
         "write_tns", target, lines, entries.coords, entries.data, progress, base=base, joined=True
     )
 

@@ -18,7 +18,7 @@ from sptensor._io.npz import load_npz, save_npz
 from sptensor._io.streams import path_of
 from sptensor._typing import Shape
 from sptensor.dask import _manifest
-from sptensor.dask._graphs import array_of, da, dask, grid, known_chunks
+from sptensor.dask._graphs import array_from_tasks, chunk_grid, da, dask, known_chunks
 
 Folder = str | bytes | os.PathLike[Any]
 
@@ -73,11 +73,11 @@ def save(folder: Folder, x: Any, compressed: bool = True) -> None:
     try:
         blocks, write = x.to_delayed().flat, dask.delayed(_write_chunk)
         tasks = [
-            write(block, _file_of(directory, place), shape, compressed)
-            for block, (place, shape) in zip(blocks, grid(chunks), strict=True)
+            write(block, _chunk_path(directory, position), shape, compressed)
+            for block, (position, shape) in zip(blocks, chunk_grid(chunks), strict=True)
         ]
         formats, dtypes, checksums = zip(*dask.compute(*tasks), strict=True)
-        # The chunks say what the dtype is, since Dask only infers one.
+        # Take the dtype from the computed chunks, as `x.dtype` is only Dask's inference.
         if len(set(dtypes)) > 1:
             raise ValueError(f"save: argument #2 'x' has chunks of dtypes {sorted(set(dtypes))}")
         format = formats[0] if len(set(formats)) == 1 else "coo"
@@ -133,13 +133,15 @@ def load(folder: Folder) -> Any:
     present = set(os.listdir(directory) if os.path.isdir(directory) else ())
     name = f"load-sparse-{dask.base.tokenize(root, tuple(manifest))}"
     tasks = {}
-    for (place, shape), checksum in zip(grid(manifest.chunks), manifest.checksums, strict=True):
-        path = _file_of(directory, place)
+    for (position, shape), checksum in zip(
+        chunk_grid(manifest.chunks), manifest.checksums, strict=True
+    ):
+        path = _chunk_path(directory, position)
         if os.path.basename(path) not in present:
             raise ValueError(f"load: the chunk {path} is missing")
-        tasks[name, *place] = (partial(_read_chunk, path, shape, manifest.dtype, checksum),)
+        tasks[name, *position] = (partial(_read_chunk, path, shape, manifest.dtype, checksum),)
     meta = zeros((0,) * len(manifest.chunks), manifest.dtype, format=manifest.format)
-    return array_of(name, tasks, manifest.chunks, meta)
+    return array_from_tasks(name, tasks, manifest.chunks, meta)
 
 
 def _as_path(function: str, folder: object) -> str:
@@ -153,8 +155,8 @@ def _as_path(function: str, folder: object) -> str:
     return os.path.realpath(path)  # A worker may have another working directory.
 
 
-def _file_of(directory: str, place: tuple[int, ...]) -> str:
-    return os.path.join(directory, f"{'.'.join(map(str, place or [0]))}.npz")
+def _chunk_path(directory: str, position: tuple[int, ...]) -> str:
+    return os.path.join(directory, f"{'.'.join(map(str, position or [0]))}.npz")
 
 
 def _directory_in_use(root: str) -> str | None:
@@ -164,7 +166,7 @@ def _directory_in_use(root: str) -> str | None:
 
 
 def _checksum(file: str | IO[bytes]) -> int:
-    """Sum up an archive by its members' own checksums, which `load_npz` verifies."""
+    """Return the CRC-32 of an archive's member checksums, which `load_npz` itself verifies."""
     with zipfile.ZipFile(file) as archive:
         return zlib.crc32(b"".join(struct.pack("<I", x.CRC) for x in archive.infolist()))
 

@@ -1,4 +1,4 @@
-"""Dask itself, and its arrays as grids of chunks."""
+"""Importing Dask, and building its arrays from grids of chunks."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -16,8 +16,8 @@ da = require("dask.array", "dask")
 Chunks = tuple[Shape, ...]
 
 
-def grid(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Shape]]:
-    """Give the place and the shape of each chunk, in C order."""
+def chunk_grid(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Shape]]:
+    """Yield each chunk's position in the grid and its shape, in C order."""
     return zip(product(*(range(len(sizes)) for sizes in chunks)), product(*chunks), strict=True)
 
 
@@ -32,21 +32,21 @@ def known_chunks(function: str, what: str, array: Any) -> Chunks:
 def as_chunks(
     function: str, what: str, chunks: Any, shape: Shape, dtype: DType, limit: int | None = None
 ) -> Chunks:
-    """Take any of Dask's forms. An "auto" chunk is up to `limit` bytes when dense."""
+    """Normalise any of Dask's chunk specifications. `limit` is the dense bytes for "auto"."""
     if 0 in shape and isinstance(chunks, tuple):  # Dask would divide by the empty axis.
         chunks = tuple(-1 if isinstance(sizes, str) else sizes for sizes in chunks)
     try:
-        found = da.core.normalize_chunks(chunks, shape, limit, dtype)
-        if any(size < 0 for sizes in found for size in sizes):
+        normalized = da.core.normalize_chunks(chunks, shape, limit, dtype)
+        if any(size < 0 for sizes in normalized for size in sizes):
             raise ValueError("a size is negative")
-        return tuple(tuple(map(int, sizes)) for sizes in found)
+        return tuple(tuple(map(int, sizes)) for sizes in normalized)
     except (ValueError, ZeroDivisionError) as error:
         raise ValueError(f"{function}: {what} does not fit the shape {shape}: {error}") from None
 
 
-def array_of(
+def array_from_tasks(
     name: str, tasks: dict[Any, Any], chunks: Chunks, meta: Any, inputs: Sequence[Any] = ()
 ) -> Any:
-    """Return the Dask array whose chunk at `place` is the task with the key (name, *place)."""
+    """Return the Dask array whose chunk at `position` is the task (name, *position)."""
     graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, inputs)
     return da.Array(graph, name, chunks, meta=meta)

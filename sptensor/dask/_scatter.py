@@ -1,4 +1,4 @@
-"""Adding rows by an index, where both come in chunks."""
+"""Scatter-add of chunked values by a chunked index, as a tree reduction."""
 
 import operator
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ from sptensor._arrays.base import sparray
 from sptensor._arrays.coo import coo_array
 from sptensor._core.dtypes import accumulator
 from sptensor._typing import Array, DType
-from sptensor.dask._graphs import array_of, as_chunks, da, dask, grid, known_chunks
+from sptensor.dask._graphs import array_from_tasks, as_chunks, chunk_grid, da, dask, known_chunks
 
 _FUNCTION, _INDEX, _VALUES = "sparse_to_dense", "argument #1 'index'", "argument #2 'values'"
-# How many partial sums one task adds. The bits of a result depend on it, so no setting changes it.
+# How many partial sums one task adds. It is fixed, because the bits of the result depend on it.
 _FAN_IN = 4
 
 
@@ -72,32 +72,34 @@ def sparse_to_dense(
     >>> sparse_to_dense(da.from_array([2, 0, 2], 2), [1, 2, 4], 4).compute()
     array([2, 0, 5, 0])
     """
-    index, values = _aligned(index, values)
+    index, values = _align_chunks(index, values)
     if size is None:
         size = max(int(index.max().compute()) + 1, 0) if index.size else 0
     size = as_size(_FUNCTION, "argument #3 'size'", size)
     dtype, shape = values.dtype.newbyteorder("="), (size, *values.shape[1:])
-    out = as_chunks(_FUNCTION, "'chunks'", (chunks, *values.chunks[1:]), shape, dtype)
-    token = dask.base.tokenize(index, values, out)
+    out_chunks = as_chunks(_FUNCTION, "'chunks'", (chunks, *values.chunks[1:]), shape, dtype)
+    token = dask.base.tokenize(index, values, out_chunks)
     name, tasks = f"sparse-to-dense-{token}", dict[Any, Any]()
-    for columns, _ in grid(out[1:]):
+    for columns, _ in chunk_grid(out_chunks[1:]):
         sums = []
         for k, start in enumerate(accumulate(values.chunks[0][:-1], initial=0)):
             sums.append((f"sum-chunk-{token}", k, *columns))
             total = partial(_sum_chunk, start=start, size=size)
             tasks[sums[-1]] = total, (index.name, k), (values.name, k, *columns)
-        for k, rows in enumerate(pairwise(accumulate(out[0], initial=0))):
-            place, parts = (k, *columns), sums
-            if len(out[0]) > 1:
-                parts = [(f"pick-rows-{token}", *place, j) for j in range(len(sums))]
-                pick = operator.itemgetter(slice(*rows))
-                tasks.update({key: (pick, whole) for key, whole in zip(parts, sums, strict=True)})
-            root = _add_tree(tasks, (f"add-sums-{token}", *place), parts)
-            tasks[name, *place] = partial(_rounded, dtype=dtype), root
-    return array_of(name, tasks, out, np.empty((0,) * len(out), dtype), [index, values])
+        for k, rows in enumerate(pairwise(accumulate(out_chunks[0], initial=0))):
+            position, parts = (k, *columns), sums
+            if len(out_chunks[0]) > 1:
+                parts = [(f"pick-rows-{token}", *position, j) for j in range(len(sums))]
+                select_rows = operator.itemgetter(slice(*rows))
+                for key, sum_key in zip(parts, sums, strict=True):
+                    tasks[key] = select_rows, sum_key
+            root = _add_reduction_tree(tasks, (f"add-sums-{token}", *position), parts)
+            tasks[name, *position] = partial(_to_dense, dtype=dtype), root
+    meta = np.empty((0,) * len(out_chunks), dtype)
+    return array_from_tasks(name, tasks, out_chunks, meta, [index, values])
 
 
-def _aligned(index: Any, values: Any) -> tuple[Any, Any]:
+def _align_chunks(index: Any, values: Any) -> tuple[Any, Any]:
     """Return two Dask arrays that have the same chunks along axis 0."""
     if not isinstance(index, da.Array):
         index = as_integers(_FUNCTION, _INDEX, index)
@@ -113,16 +115,16 @@ def _aligned(index: Any, values: Any) -> tuple[Any, Any]:
         )
     if isinstance(getattr(values, "_meta", None), sparray):
         raise TypeError(f"{_FUNCTION}: {_VALUES} has sparse chunks, but must be dense")
-    # This refuses a dtype now, and not in a worker.
+    # A trial call, so that an unsupported dtype raises here and not later in a worker.
     scatter.sparse_to_dense(np.zeros(1, index.dtype), np.zeros(1, values.dtype), 1)
     if not isinstance(values, da.Array):
         rows = index.chunks[0] if isinstance(index, da.Array) else -1
         values = da.from_array(values, (rows, *values.shape[1:]))
-    make = da.rechunk if isinstance(index, da.Array) else da.from_array
-    return make(index, values.chunks[:1]), values
+    rechunk = da.rechunk if isinstance(index, da.Array) else da.from_array
+    return rechunk(index, values.chunks[:1]), values
 
 
-def _add_tree(tasks: dict[Any, Any], prefix: tuple[Any, ...], keys: Sequence[Any]) -> Any:
+def _add_reduction_tree(tasks: dict[Any, Any], prefix: tuple[Any, ...], keys: Sequence[Any]) -> Any:
     """Add the tasks that sum `keys`, and return the key of the total."""
     while len(keys) > 1:
         groups = [keys[k : k + _FAN_IN] for k in range(0, len(keys), _FAN_IN)]
@@ -152,6 +154,6 @@ def _add(*sums: sparray) -> sparray:
         return reduce(operator.add, sums)
 
 
-def _rounded(total: sparray, dtype: DType) -> Array:
+def _to_dense(total: sparray, dtype: DType) -> Array:
     with np.errstate(all="ignore"):
         return total.toarray().astype(dtype, copy=False)

@@ -1,4 +1,4 @@
-"""Cutting a sparse array into chunks."""
+"""Splitting a sparse array into chunks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
 from sptensor._io.arguments import sparse_storage
-from sptensor.dask._graphs import Chunks, array_of, as_chunks, da, dask, grid
+from sptensor.dask._graphs import Chunks, array_from_tasks, as_chunks, chunk_grid, da, dask
 
 
 def from_sparse(a: Any, chunks: Any = "auto") -> Any:
@@ -49,35 +49,35 @@ def from_sparse(a: Any, chunks: Any = "auto") -> Any:
     if isinstance(a, da.Array):
         raise TypeError("from_sparse: argument #1 'a' is a Dask array already; call rechunk()")
     array = wrap(sparse_storage("from_sparse", "argument #1 'a'", a))
-    sizes = _by_stored_bytes(array, chunks)
+    sizes = _chunks_by_stored_bytes(array, chunks)
     name = f"from-sparse-{dask.base.tokenize(array, sizes)}"
-    parts = zip(grid(sizes), _parts(array, sizes), strict=True)
-    tasks = {(name, *place): part for (place, _), part in parts}
-    return array_of(name, tasks, sizes, array)
+    parts = zip(chunk_grid(sizes), _split(array, sizes), strict=True)
+    tasks = {(name, *position): part for (position, _), part in parts}
+    return array_from_tasks(name, tasks, sizes, array)
 
 
-def _by_stored_bytes(array: sparray, chunks: Any) -> Chunks:
+def _chunks_by_stored_bytes(array: sparray, chunks: Any) -> Chunks:
     limit = dask.config.get("array.chunk-size")
     if isinstance(chunks, str):
         limit = limit if chunks == "auto" else chunks
         major = int(array.format == "csc")
         chunks = tuple("auto" if axis == major else -1 for axis in range(array.ndim))
-    # Dask counts dense bytes, so it gets those of the part that stores `limit` bytes.
+    # Dask counts dense bytes, so scale the limit by the ratio of dense to stored bytes.
     dense_limit = dask.utils.parse_bytes(limit) * array.size * array.dtype.itemsize
     dense_limit = max(dense_limit // max(array.nbytes, 1), 1)
     what = "argument #2 'chunks'"
     return as_chunks("from_sparse", what, chunks, array.shape, array.dtype, dense_limit)
 
 
-def _parts(array: sparray, chunks: Chunks, whole: bool = True) -> Iterator[sparray]:
-    """Give the chunks in C order. Halving reads each entry log(n) times for n chunks, not n."""
+def _split(array: sparray, chunks: Chunks, is_original: bool = True) -> Iterator[sparray]:
+    """Yield n chunks in C order. Recursive bisection reads each entry log(n) times, not n."""
     axis = next((axis for axis, sizes in enumerate(chunks) if len(sizes) > 1), None)
     if axis is None:
-        yield array.copy() if whole else array
+        yield array.copy() if is_original else array
         return
     count = len(chunks[axis]) // 2
     middle = sum(chunks[axis][:count])
     halves = (slice(middle), chunks[axis][:count]), (slice(middle, None), chunks[axis][count:])
     for half, sizes in halves:
         part = array[(slice(None),) * axis + (half,)]
-        yield from _parts(part, (*chunks[:axis], sizes, *chunks[axis + 1 :]), whole=False)
+        yield from _split(part, (*chunks[:axis], sizes, *chunks[axis + 1 :]), is_original=False)

@@ -1,4 +1,4 @@
-"""Tensors as the arguments of our operations."""
+"""Checking tensor arguments, and viewing their memory as NumPy or CuPy arrays."""
 
 import re
 from collections.abc import Iterator
@@ -11,11 +11,12 @@ from sptensor._backend import devices
 from sptensor._core.checks import Arg, check_same_device
 from sptensor._ops.construct import tensors
 
-_WORKERS = re.compile(r"^(scatter|scatter_reduce|sampled_matmul)(?=: )")
+_INNER_FUNCTIONS = re.compile(r"^(scatter|scatter_reduce|sampled_matmul)(?=: )")
 
 
 def check_dense(function: str, **given: Any) -> None:
-    """Require dense tensors on one device. Only errors make an `Arg`: it stops torch.compile."""
+    """Require dense tensors on one device."""
+    # An `Arg` is made only for an error, because torch.compile cannot trace one.
     for position, (name, value) in enumerate(given.items(), 1):
         if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
             arg, kind = Arg(value, name, position), getattr(value, "layout", type(value).__name__)
@@ -25,8 +26,8 @@ def check_dense(function: str, **given: Any) -> None:
 
 
 @contextmanager
-def borrowed(function: str, **given: torch.Tensor) -> Iterator[list[Any]]:
-    """Give NumPy's or CuPy's views. On a GPU, PyTorch's stream then waits for the work done."""
+def as_array_views(function: str, **given: torch.Tensor) -> Iterator[list[Any]]:
+    """Yield NumPy or CuPy views. On a GPU, PyTorch's stream then waits for the block's work."""
     args = [
         Arg(tensors.memory_of(function, repr(name), tensor.detach()), name, position)
         for position, (name, tensor) in enumerate(given.items(), 1)
@@ -35,11 +36,11 @@ def borrowed(function: str, **given: torch.Tensor) -> Iterator[list[Any]]:
         with devices.open_call(function, *args) as call:
             yield [call.borrow(arg, arg.value) for arg in args]
     except Exception as error:
-        rename(error, function)
+        relabel_error(error, function)
         raise
 
 
-def rename(error: Exception, function: str) -> None:
-    """Make an error from a function that does the work name the one that the user called."""
+def relabel_error(error: Exception, function: str) -> None:
+    """Replace an inner function's name in an error message with the one the user called."""
     if error.args and isinstance(error.args[0], str):
-        error.args = (_WORKERS.sub(function, error.args[0]), *error.args[1:])
+        error.args = (_INNER_FUNCTIONS.sub(function, error.args[0]), *error.args[1:])

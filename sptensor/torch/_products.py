@@ -1,4 +1,4 @@
-"""Sparse times dense, and the sampled product that is its gradient, as PyTorch operators.
+"""Sparse times dense (SpMM), and its gradient the sampled product (SDDMM), as PyTorch operators.
 
 The operators take a sparse matrix as dense tensors: its values and two index vectors, `first` and
 `second`. Those are the rows and columns for COO, and otherwise the indices and indptr.
@@ -30,10 +30,10 @@ from sptensor._interop.torch_operators import Operator, define
 from sptensor._ops.construct import foreign, parse, tensors
 from sptensor._ops.products.matmul import result_shape
 from sptensor._typing import AnyStorage
-from sptensor.torch._arguments import borrowed, check_dense
+from sptensor.torch._arguments import as_array_views, check_dense
 
 Pattern = tuple[str, Tensor, Tensor]
-_WORTH_THREADS = 1 << 17  # Bytes.
+_MIN_PARALLEL_COPY_BYTES = 1 << 17  # Smaller tensors are left to PyTorch's clone().
 
 
 def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
@@ -87,33 +87,33 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     >>> weights.grad
     tensor([10.,  1.])
     """
-    pattern, values, b = _operands("spmm", a, b, values)
+    pattern, values, b = _prepare_operands("spmm", a, b, values)
     if b.ndim == 1:
         return _product(*pattern, values, b[:, None], a.shape[0])[:, 0]
     return _product(*pattern, values, b, a.shape[0])
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]  # It cannot trace a sparse array.
-def _operands(
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # Sparse arrays cannot be traced.
+def _prepare_operands(
     function: str, a: Any, b: Tensor, values: Tensor | None
 ) -> tuple[Pattern, Tensor, Tensor]:
-    # torch.func would try to wrap a CSR tensor that the function only captured, and it cannot.
+    # torch.func fails to wrap a CSR tensor that the function only captured, so bypass it.
     is_argument = isinstance(a, Tensor) and is_transformed(a)
     with nullcontext() if is_argument else outside_transforms():
-        pattern, own = _taken_apart(function, a, differentiable=values is None)
-    values = own if values is None else values
-    check_dense(function, a=own, b=b, values=values)
-    check_size(function, Arg(values, "values", 3), own.shape)
+        pattern, stored_values = _unpack_sparse(function, a, differentiable=values is None)
+    values = stored_values if values is None else values
+    check_dense(function, a=stored_values, b=b, values=values)
+    check_size(function, Arg(values, "values", 3), stored_values.shape)
     check_dim_range(function, Arg(b, "b", 2), 1, 3)
     result_shape(function, tuple(a.shape), tuple(b.shape))
     dtype = torch.promote_types(values.dtype, b.dtype)
-    # Each operand's gradient needs the other as it is now, and PyTorch does not notice a write
-    # through one of our arrays. The copies are made here, as a compiled graph would drop them.
-    # They can also be conjugated, which the values of a complex CSR tensor cannot.
+    # Each operand's gradient needs the other's current values, and PyTorch does not notice a write
+    # through one of our arrays, so copy them. That is done here, as a compiled graph would drop the
+    # copies. A copy can also be conjugated, which the values of a complex CSR tensor cannot.
     recording = torch.is_grad_enabled()
-    keep_values = recording and is_differentiated(b)
-    keep_b = recording and is_stored_values(b) and is_differentiated(values)
-    return pattern, _cast(values, dtype, keep_values), _cast(b, dtype, keep_b)
+    copy_values = recording and is_differentiated(b)
+    copy_b = recording and is_stored_values(b) and is_differentiated(values)
+    return pattern, _cast(values, dtype, copy_values), _cast(b, dtype, copy_b)
 
 
 def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
@@ -121,14 +121,14 @@ def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
         return tensor.to(dtype)
     if not copy:
         return tensor
-    large = tensor.is_cpu and tensor.nbytes >= _WORTH_THREADS
+    large = tensor.is_cpu and tensor.nbytes >= _MIN_PARALLEL_COPY_BYTES
     if not large or is_transformed(tensor) or is_differentiated(tensor):
         return tensor.clone()
     with outside_transforms():  # PyTorch's threads would go on spinning during the product.
         return tensors.from_array(copy_array(tensors.memory_of("spmm", "an operand", tensor)))
 
 
-def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, Tensor]:
+def _unpack_sparse(function: str, a: Any, differentiable: bool) -> tuple[Pattern, Tensor]:
     what = "argument #1 'a'"
     is_ours = issparse(a)
     if not is_ours and not (isinstance(a, Tensor) and foreign.is_sparse(a)):
@@ -148,16 +148,16 @@ def _taken_apart(function: str, a: Any, differentiable: bool) -> tuple[Pattern, 
         (first, second), data = foreign.compressed_indices(a, format), a.values()
     elif differentiable and is_differentiated(a):
         if not a.is_coalesced():
-            # Merging could hide a stray index, but only merged values have a gradient.
+            # Only merged values have a gradient. Validate first: merging could hide a bad index.
             with outside_transforms():
                 parse.from_array(function, what, torch.func.debug_unwrap(a).detach())
             a = a.coalesce()
         (first, second), data = a.indices(), a.values()
     else:
         (first, second), data = a._indices(), a._values()
-    # Kernels read an index twice, so they need a copy. Validation makes one if it can narrow them.
-    narrowed = first.itemsize > index_dtype(max(*a.shape, data.shape[0])).itemsize
-    if first.is_cpu and not narrowed:
+    # Kernels read each index twice, so they need a private copy. Narrowing them makes one anyway.
+    will_be_narrowed = first.itemsize > index_dtype(max(*a.shape, data.shape[0])).itemsize
+    if first.is_cpu and not will_be_narrowed:
         first, second = (_cast(index, index.dtype, copy=True) for index in (first, second))
     return (format, first, second), data
 
@@ -168,7 +168,7 @@ def _transposed(format: str, first: Tensor, second: Tensor) -> Pattern:
     return "csc" if format == "csr" else "csr", first, second
 
 
-def _validated(
+def _validated_storage(
     format: str, first: Any, second: Any, data: Any, shape: tuple[int, int]
 ) -> AnyStorage:
     formats.check_format_name("spmm", "'format'", format)
@@ -179,8 +179,8 @@ def _validated(
 def _product_kernel(
     format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int
 ) -> Tensor:
-    with borrowed("spmm", first=first, second=second, values=values, b=b) as arrays:
-        a = _validated(format, arrays[0], arrays[1], arrays[2], (rows, len(b)))
+    with as_array_views("spmm", first=first, second=second, values=values, b=b) as arrays:
+        a = _validated_storage(format, arrays[0], arrays[1], arrays[2], (rows, len(b)))
         return tensors.from_array(matrix_product("spmm", a, arrays[3]))
 
 
@@ -198,7 +198,7 @@ def _save_operands(ctx: Any, output: Tensor, format: str, *args: Any) -> tuple[T
 def _bilinear_tangent(
     operator: Operator, format: str, saved: Sequence[Tensor], tangents: Sequence[Any], *rest: int
 ) -> Tensor:
-    """d f(x, y) = f(dx, y) + f(x, dy)"""
+    """Apply the product rule: d f(x, y) = f(dx, y) + f(x, dy)."""
     first, second, x, y = saved
     pairs = (tangents[3], y), (x, tangents[4])
     term, *others = (
@@ -212,12 +212,12 @@ def _bilinear_tangent(
 def _product_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     first, second, values, b = saved
     pattern = ctx.format, first, second
-    for_values = for_b = None
+    grad_values = grad_b = None
     if ctx.needs_input_grad[3]:
-        for_values = _sampled(*pattern, grad, b.conj())
+        grad_values = _sampled(*pattern, grad, b.conj())
     if ctx.needs_input_grad[4]:
-        for_b = _product(*_transposed(*pattern), values.conj(), grad, b.shape[0])
-    return None, None, None, for_values, for_b, None
+        grad_b = _product(*_transposed(*pattern), values.conj(), grad, b.shape[0])
+    return None, None, None, grad_values, grad_b, None
 
 
 def _product_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:
@@ -248,10 +248,12 @@ def _sampled_kernel(
     format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor
 ) -> Tensor:
     """Return left[i] @ right[j] for each stored entry (i, j), in their order."""
-    with borrowed("spmm", first=first, second=second, left=left, right=right) as arrays:
+    with as_array_views("spmm", first=first, second=second, left=left, right=right) as arrays:
         shape = len(left), len(right)
-        entries = storage.to_coordinates(_validated(format, arrays[0], arrays[1], arrays[0], shape))
-        # Called canonical so that it is neither sorted nor merged: each entry has a gradient.
+        entries = storage.to_coordinates(
+            _validated_storage(format, arrays[0], arrays[1], arrays[0], shape)
+        )
+        # Marked canonical so that it is neither sorted nor merged: each entry has its own gradient.
         pattern = Coordinates(entries.data, entries.coords, shape, CANONICAL)
         return tensors.from_array(sampled_matmul(pattern, arrays[2], arrays[3].T).data)
 
@@ -265,9 +267,9 @@ def _sampled_shape(
 def _sampled_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     first, second, left, right = saved
     pattern = ctx.format, first, second
-    for_left = _product(*pattern, grad, right.conj(), left.shape[0])
-    for_right = _product(*_transposed(*pattern), grad, left.conj(), right.shape[0])
-    return None, None, None, for_left, for_right
+    grad_left = _product(*pattern, grad, right.conj(), left.shape[0])
+    grad_right = _product(*_transposed(*pattern), grad, left.conj(), right.shape[0])
+    return None, None, None, grad_left, grad_right
 
 
 def _sampled_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:

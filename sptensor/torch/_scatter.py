@@ -12,10 +12,10 @@ from sptensor._arguments.shapes import LONGEST_AXIS, as_axis, as_size
 from sptensor._core.storage import backend_of
 from sptensor._interop.torch_operators import define
 from sptensor._ops.construct import tensors
-from sptensor.torch._arguments import borrowed, check_dense, rename
+from sptensor.torch._arguments import as_array_views, check_dense, relabel_error
 
 _OPS = ("sum", "mean", "min", "max")
-_SHORT_GROUP = 256  # Adding this many float32 values in order loses little.
+_MAX_SHORT_GROUP = 256  # Adding up to this many float32 values in order loses little accuracy.
 
 
 def scatter(
@@ -136,7 +136,7 @@ def scatter_softmax(
 def _index_and_size(
     function: str, index: Any, values: Tensor, size: Any, position: int
 ) -> tuple[Tensor, int | None]:
-    # Converting a size that is sound would make torch.compile specialise on it.
+    # Converting a size that is already valid would make torch.compile specialise on it.
     if size is not None and not (
         isinstance(size, int | torch.SymInt) and 0 <= size <= LONGEST_AXIS
     ):
@@ -150,11 +150,11 @@ def _index_and_size(
     return index, size
 
 
-def _resized(values: Tensor, axis: int, size: Any) -> list[int]:
+def _shape_with_size(values: Tensor, axis: int, size: Any) -> list[int]:
     return [*values.shape[:axis], size, *values.shape[axis:][1:]]
 
 
-def _widened(values: Tensor) -> Tensor:
+def _at_least_float32(values: Tensor) -> Tensor:
     """Return half types in single precision, so that a formula rounds only at its end."""
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
@@ -163,27 +163,27 @@ def _counts(index: Tensor, size: int | None) -> Tensor:
     return _reduce(index, torch.ones_like(index, dtype=torch.int64), "sum", size, 0)
 
 
-def _along(vector: Tensor, axis: int, ndim: int) -> Tensor:
+def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
     return vector.reshape(vector.shape[0], *[1] * (ndim - axis - 1))
 
 
-def _total(index: Tensor, values: Tensor, size: int | None, axis: int) -> Tensor:
-    """Return sums that are accurate for groups of any size. "sum" adds in order, and stalls."""
-    if len(index) > _SHORT_GROUP and values.dtype not in (torch.float64, torch.complex128):
-        if values.numel() <= 2 * len(index):  # For narrow rows this is quicker than counting.
+def _accurate_sum(index: Tensor, values: Tensor, size: int | None, axis: int) -> Tensor:
+    """Return sums that are accurate for groups of any size, which the in-order "sum" is not."""
+    if len(index) > _MAX_SHORT_GROUP and values.dtype not in (torch.float64, torch.complex128):
+        if values.numel() <= 2 * len(index):  # For narrow rows this is faster than counting.
             doubles = values.to(torch.promote_types(values.dtype, torch.float64))
             return _reduce_kernel(index, doubles, "sum", size, axis).to(values.dtype)
         counts = _counts(index, size)
-        if counts.max() > _SHORT_GROUP:
-            means = _reduce(index, _widened(values), "mean", len(counts), axis)
-            return means.mul_(_along(counts, axis, values.ndim)).to(values.dtype)
+        if counts.max() > _MAX_SHORT_GROUP:
+            means = _reduce(index, _at_least_float32(values), "mean", len(counts), axis)
+            return means.mul_(_align_to_axis(counts, axis, values.ndim)).to(values.dtype)
     return _reduce_kernel(index, values, "sum", size, axis)
 
 
 def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     if op == "total":
-        return _total(index, values, size, axis)
-    with borrowed("scatter", index=index, values=values) as arrays:
+        return _accurate_sum(index, values, size, axis)
+    with as_array_views("scatter", index=index, values=values) as arrays:
         result = api.scatter_reduce(arrays[0], arrays[1], op, size=size, axis=axis)
         return tensors.from_array(result)
 
@@ -193,7 +193,7 @@ def _reduce_shape(index: Tensor, values: Tensor, op: str, size: int | None, axis
     dtype = torch.int64 if op.startswith("arg") else values.dtype
     if op == "mean" and not (dtype.is_floating_point or dtype.is_complex):
         dtype = torch.float64
-    return values.new_empty(_resized(values, axis, rows), dtype=dtype)
+    return values.new_empty(_shape_with_size(values, axis, rows), dtype=dtype)
 
 
 def _reduce_save(
@@ -202,7 +202,7 @@ def _reduce_save(
     ctx.op, ctx.size, ctx.axis = op, output.shape[axis], axis
     if op not in ("min", "max"):
         return (index,)
-    # Found now, because PyTorch would not notice a later write through one of our arrays.
+    # Find the positions now, as PyTorch would not notice a later write through one of our arrays.
     return index, _reduce(index, values.detach(), f"arg{op}", ctx.size, axis)
 
 
@@ -211,11 +211,11 @@ def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[T
     if ctx.op in ("sum", "total"):
         result = _gather(index, grad, axis)
     elif ctx.op == "mean":
-        divisors = _along(_counts(index, ctx.size).clamp(min=1), axis, grad.ndim)
-        result = _gather(index, (_widened(grad) / divisors).to(grad.dtype), axis)
+        divisors = _align_to_axis(_counts(index, ctx.size).clamp(min=1), axis, grad.ndim)
+        result = _gather(index, (_at_least_float32(grad) / divisors).to(grad.dtype), axis)
     elif ctx.op in ("min", "max"):
-        # Empty groups have the place -1, and their gradient goes to a spare slice in front.
-        zeros = grad.new_zeros(()).expand(_resized(grad, axis, index.shape[0] + 1))
+        # Empty groups have the position -1, and their gradient goes to a spare slice in front.
+        zeros = grad.new_zeros(()).expand(_shape_with_size(grad, axis, index.shape[0] + 1))
         result = zeros.scatter(axis, saved[1] + 1, grad).narrow(axis, 1, index.shape[0])
     else:
         raise NotImplementedError(f"scatter: {ctx.op!r} has no gradient")
@@ -227,7 +227,7 @@ def _reduce_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor,
     if ctx.op in ("sum", "total", "mean"):
         return _reduce(index, tangent, ctx.op, ctx.size, axis)
     if ctx.op in ("min", "max"):
-        spare = tangent.new_zeros(_resized(tangent, axis, 1))
+        spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
         return torch.cat([spare, tangent], axis).gather(axis, saved[1] + 1)
     if ctx.op in ("argmin", "argmax"):
         return None
@@ -256,7 +256,7 @@ _reduce = define(
 
 
 def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
-    with borrowed("scatter", index=index, values=values) as (given, array):
+    with as_array_views("scatter", index=index, values=values) as (given, array):
         backend = backend_of(given)
         targets = backend.as_scatter_index("scatter", "argument #1 'index'", given)
         targets.check(targets.rows(array.shape[axis], "'values' has {} slices"))
@@ -266,7 +266,7 @@ def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
 
 
 def _gather_shape(index: Tensor, values: Tensor, axis: int) -> Tensor:
-    return values.new_empty(_resized(values, axis, index.shape[0]))
+    return values.new_empty(_shape_with_size(values, axis, index.shape[0]))
 
 
 def _gather_save(
@@ -302,23 +302,23 @@ _gather = define(
 
 
 def _softmax_kernel(index: Tensor, values: Tensor, size: int | None) -> Tensor:
-    with borrowed("scatter_softmax", index=index, values=values) as arrays:
+    with as_array_views("scatter_softmax", index=index, values=values) as arrays:
         if backend_of(arrays[1]).HAS_SOFTMAX:
             return tensors.from_array(api.scatter_softmax(arrays[0], arrays[1], size=size))
     return _composed_softmax(index, values, size)
 
 
 def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
-    """Softmax from scatters and gathers, for a GPU, which has no kernel for it."""
-    wide = _widened(values.detach()).contiguous()
+    """Compute softmax from scatters and gathers, for a backend without a softmax kernel."""
+    wide = _at_least_float32(values.detach()).contiguous()
     try:
-        peaks = _reduce(index, wide, "max", size, 0)
+        maxima = _reduce(index, wide, "max", size, 0)
     except Exception as error:
-        rename(error, "scatter_softmax")
+        relabel_error(error, "scatter_softmax")
         raise
-    powers = (wide - _gather(index, peaks, 0)).exp_()
-    totals = _total(index, powers, len(peaks), 0)
-    return powers.div_(_gather(index, totals, 0)).to(values.dtype)
+    exponentials = (wide - _gather(index, maxima, 0)).exp_()
+    totals = _accurate_sum(index, exponentials, len(maxima), 0)
+    return exponentials.div_(_gather(index, totals, 0)).to(values.dtype)
 
 
 def _softmax_shape(index: Tensor, values: Tensor, size: int | None) -> Tensor:
@@ -334,9 +334,9 @@ def _softmax_save(
 
 def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
     index, output = saved
-    shares = _widened(output)
-    totals = _reduce(index, shares * tangent, "total", ctx.size, 0)
-    return _gather(index, totals.neg_(), 0).add_(tangent).mul_(shares).to(output.dtype)
+    weights = _at_least_float32(output)
+    totals = _reduce(index, weights * tangent, "total", ctx.size, 0)
+    return _gather(index, totals.neg_(), 0).add_(tangent).mul_(weights).to(output.dtype)
 
 
 def _softmax_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
