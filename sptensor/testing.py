@@ -1,6 +1,6 @@
 """Assertions for tests of code that makes sparse arrays.
 
-Each takes sparse or dense arrays, checks the invariants of those that are ours, and compares the
+Each takes sparse or dense arrays, checks the invariants of sptensor's own, and compares the
 elements without making anything dense. Format, order, duplicates and explicit zeros do not count.
 """
 
@@ -22,10 +22,34 @@ __all__ = ["assert_allclose", "assert_equal"]
 
 
 def assert_equal(actual: Any, desired: Any, *, check_dtype: bool = True) -> None:
-    """Raise AssertionError unless the shapes, dtypes and elements are equal. NaN equals NaN.
+    """Assert that two arrays have the same shape, dtype and elements.
+
+    NaN equals NaN. Format, order, duplicates and explicit zeros make no difference, and nothing is
+    made dense.
+
+    Parameters
+    ----------
+    actual : sparse array or array_like
+        The array to test, on any device.
+    desired : sparse array or array_like
+        The expected array. It is not broadcast.
+    check_dtype : bool, default: True
+        Whether the dtypes must be the same.
+
+    Raises
+    ------
+    AssertionError
+        If the arrays differ, or if one of sptensor's arrays has invalid storage. The message
+        counts the elements that differ, and shows the first.
+
+    See Also
+    --------
+    assert_allclose : Allow for rounding.
+    sptensor.array_equal : Return a bool instead.
 
     Examples
     --------
+    >>> assert_equal(csr_array([[0, 1]]), [[0, 1]])
     >>> assert_equal(csr_array([[0, 1]]), [[0, 2]])
     Traceback (most recent call last):
     AssertionError: 1 of 2 elements differ; at (0, 1), 'actual' has 1 and 'desired' has 2
@@ -42,30 +66,64 @@ def assert_allclose(
     *,
     check_dtype: bool = False,
 ) -> None:
-    """Raise AssertionError unless ``abs(actual - desired) <= atol + rtol * abs(desired)``."""
+    """Assert that two arrays have the same shape, and elements that agree within a tolerance.
+
+    Each element must satisfy ``abs(actual - desired) <= atol + rtol * abs(desired)``. Format,
+    order, duplicates and explicit zeros make no difference, and nothing is made dense.
+
+    Parameters
+    ----------
+    actual : sparse array or array_like
+        The array to test, on any device.
+    desired : sparse array or array_like
+        The expected array. It is not broadcast.
+    rtol : float, default: 1e-7
+        The relative tolerance.
+    atol : float, default: 0
+        The absolute tolerance. Where `desired` is zero, only this one allows a difference.
+    equal_nan : bool, default: True
+        Whether NaN equals NaN.
+    check_dtype : bool, default: False
+        Whether the dtypes must be the same.
+
+    Raises
+    ------
+    AssertionError
+        If the arrays differ, or if one of sptensor's arrays has invalid storage. The message
+        counts the elements that differ, and shows the first.
+
+    See Also
+    --------
+    assert_equal : Require exact equality.
+
+    Examples
+    --------
+    >>> assert_allclose(csr_array([[0, 0.1 + 0.2]]), [[0, 0.3]])
+    >>> assert_allclose(csr_array([[1e-12, 1.0]]), [[0, 1]], atol=1e-9)
+    """
     _compare(actual, desired, check_dtype, lambda x, y: np.isclose(x, y, rtol, atol, equal_nan))
 
 
 def _compare(
     actual: Any, desired: Any, check_dtype: bool, agree: Callable[[Array, Array], Array]
 ) -> None:
-    a, b = _entries("'actual'", actual), _entries("'desired'", desired)
+    a, b = _validated_entries("'actual'", actual), _validated_entries("'desired'", desired)
     if a.shape != b.shape:
         raise AssertionError(f"'actual' has shape {a.shape}, but 'desired' has {b.shape}")
     if check_dtype and a.data.dtype != b.data.dtype:
         raise AssertionError(f"'actual' has dtype {a.data.dtype}, but 'desired' has {b.data.dtype}")
     a, b = aligned(a, b)
     x, y = (side.data.astype(accumulator(side.data.dtype), copy=False) for side in (a, b))
-    wrong = np.flatnonzero(~agree(x, y))
-    if len(wrong):
-        position = tuple(int(index[wrong[0]]) for index in a.coords)
+    mismatches = np.flatnonzero(~agree(x, y))
+    if len(mismatches):
+        position = tuple(int(index[mismatches[0]]) for index in a.coords)
         raise AssertionError(
-            f"{len(wrong)} of {math.prod(a.shape)} elements differ; at {position}, "
-            f"'actual' has {x[wrong[0]]} and 'desired' has {y[wrong[0]]}"
+            f"{len(mismatches)} of {math.prod(a.shape)} elements differ; at {position}, "
+            f"'actual' has {x[mismatches[0]]} and 'desired' has {y[mismatches[0]]}"
         )
 
 
-def _entries(what: str, value: Any) -> Coordinates:
+def _validated_entries(what: str, value: Any) -> Coordinates:
     array = asarray(value).to_device("cpu")
     if isinstance(value, sparray):
         try:
@@ -74,11 +132,11 @@ def _entries(what: str, value: Any) -> Coordinates:
             raise AssertionError(f"{what} is not sound: {error}") from None
         storage = array._storage
         if isinstance(storage, Coordinates):
-            widths = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
+            index_dtypes = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
         else:
-            widths = [coordinate_dtype([storage.minor_size]), index_dtype(array.nnz)]
-        if [index.dtype for index in storage.index_arrays] != widths:
+            index_dtypes = [coordinate_dtype([storage.minor_size]), index_dtype(array.nnz)]
+        if [index.dtype for index in storage.index_arrays] != index_dtypes:
             raise AssertionError(
-                f"{what} is not sound: its indices do not have the dtypes {widths}"
+                f"{what} is not sound: its indices do not have the dtypes {index_dtypes}"
             )
     return scalar_entries(array._storage)

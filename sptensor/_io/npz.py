@@ -1,4 +1,4 @@
-""".npz files: SciPy's members, and a version of our own for what SciPy cannot hold."""
+""".npz files in SciPy's layout, extended for the arrays that SciPy cannot hold."""
 
 from typing import Any
 
@@ -18,10 +18,10 @@ from sptensor._typing import AnyStorage, Array, DType, Shape
 
 VERSION = 1
 
-# On `format`, this makes SciPy refuse a file that it would misread.
-_OURS_ONLY = "sptensor_"
+# This prefix on the `format` member makes SciPy refuse a file that it would misread.
+_EXTENDED_PREFIX = "sptensor_"
 # The .npy format has no name for these dtypes, so their bits are saved as integers.
-_BITS: dict[str, DType] = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
+_SAVED_AS: dict[str, DType] = {"bfloat16": np.dtype(np.uint16), "complex32": np.dtype(np.uint32)}
 
 
 def save_npz(
@@ -32,13 +32,20 @@ def save_npz(
     Parameters
     ----------
     file : path or binary file object
-        A path is replaced atomically, and gets ".npz" if it lacks it.
-    matrix : sparse array
-        SciPy can open the file, unless this has a half dtype, a dense tail or no axes.
-    compressed : bool
-        An uncompressed file is quicker to save and load, and can be mapped.
-    progress : bool
-        Show a progress bar, with tqdm.
+        A path is replaced atomically, and gets ".npz" if it lacks it. A file object is left open.
+    matrix : sparse array or array_like
+        An array of any rank, on the CPU. A dense one is saved as COO. SciPy can open the file too,
+        unless the array has a half-precision dtype, a dense tail or no axes.
+    compressed : bool, default: True
+        Whether to compress, at zlib's fastest level. An uncompressed file is faster to save and
+        load, and can be memory-mapped.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    See Also
+    --------
+    load_npz : Load such a file. Every later release of sptensor can.
+    mmwrite, write_tns : Text formats.
 
     Examples
     --------
@@ -51,15 +58,17 @@ def save_npz(
     _check_binary("save_npz", file)
     storage = sparse_storage("save_npz", "argument #2 'matrix'", matrix)
     data, dtype = storage.data, storage.data.dtype.name
-    for_scipy = dtype not in (*_BITS, "float16") and data.ndim == 1 and storage.shape != ()
+    scipy_can_read = dtype not in (*_SAVED_AS, "float16") and data.ndim == 1 and storage.shape != ()
     members = {
-        "format": [np.array(storage.format if for_scipy else _OURS_ONLY + storage.format, "S")],
+        "format": [
+            np.array(storage.format if scipy_can_read else _EXTENDED_PREFIX + storage.format, "S")
+        ],
         "sptensor_version": [np.array(VERSION, np.int64)],
         "shape": [np.array(storage.shape, np.int64)],
         "_is_array": [np.array(True)],
-        "data": [data.view(_BITS.get(dtype, data.dtype))],
+        "data": [data.view(_SAVED_AS.get(dtype, data.dtype))],
     }
-    if not for_scipy:
+    if not scipy_can_read:
         members["dtype"] = [np.array(dtype, "S")]
     if not isinstance(storage, Coordinates):
         members |= {"indices": [storage.indices], "indptr": [storage.indptr]}
@@ -71,7 +80,7 @@ def save_npz(
         members["coords"] = [storage.coords[0][None]]
     else:
         members["coords"] = [np.empty((0, len(data)), np.int32)]
-    with streams.opened("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
+    with streams.open_stream("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
         write_archive("save_npz", stream, members, compressed, progress)
 
 
@@ -80,22 +89,49 @@ def load_npz(
 ) -> sparray:
     """Load and validate an array saved by sptensor, SciPy or pydata/sparse.
 
-    SciPy's bsr and dia become CSR. Nothing is ever unpickled.
+    Nothing is ever unpickled.
 
     Parameters
     ----------
     file : path or binary file object
-    mmap_mode : {None, "r"}
-        "r" maps an uncompressed file, read-only. It must not be changed in place while in use.
-    progress : bool
-        Show a progress bar, with tqdm.
+        The .npz file. A file object is left open.
+    mmap_mode : {None, "r"}, optional
+        "r" memory-maps an uncompressed file, given by its path, so the values are read-only. The
+        indices are still read once to validate them, but checksums are not verified. The file must
+        not be changed in place while the array is in use; saving over its path is safe.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    Returns
+    -------
+    sparray
+        The array, in the format that was saved. SciPy's BSR and DIA become CSR, and
+        pydata/sparse's GCXS becomes COO.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, holds no valid sparse array, has a fill value other than zero, has
+        a newer format version than this release reads, or is compressed and `mmap_mode` is "r".
+
+    See Also
+    --------
+    save_npz : Write such a file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_npz(f"{folder}/eye.npz", eye_array(3), compressed=False)
+    ...     load_npz(f"{folder}/eye.npz", mmap_mode="r")
+    <csr_array: shape=(3, 3), dtype=float64, nnz=3, device=cpu>
     """
     _check_binary("load_npz", file)
     if mmap_mode not in (None, "r"):
         raise ValueError(f"load_npz: 'mmap_mode' is {mmap_mode!r}, but must be None or 'r'")
     if mmap_mode and streams.path_of(file) is None:
         raise ValueError("load_npz: with 'mmap_mode', argument #1 'file' must be a path")
-    with streams.opened("load_npz", file, "read") as stream:
+    with streams.open_stream("load_npz", file, "read") as stream:
         try:
             with read_archive("load_npz", stream, mmap_mode == "r", progress) as archive:
                 return wrap(_load("load_npz", archive))
@@ -117,8 +153,8 @@ def _load(function: str, archive: Archive) -> AnyStorage:
     shape = _read_shape(function, archive)
     if "fill_value" in archive and (fill := _read_scalar(archive, "fill_value")) != 0:
         raise ValueError(f"its fill value is {fill}, but unstored elements are always 0 here")
-    values = _read_values(function, archive, format.startswith(_OURS_ONLY))
-    format = format.removeprefix(_OURS_ONLY)
+    values = _read_values(function, archive, format.startswith(_EXTENDED_PREFIX))
+    format = format.removeprefix(_EXTENDED_PREFIX)
     data = Arg(values, "data", 0)
 
     if format in ("csr", "csc"):
@@ -173,11 +209,11 @@ def _read_shape(function: str, archive: Archive) -> Shape:
     return as_shape(function, "'shape'", sizes.tolist())
 
 
-def _read_values(function: str, archive: Archive, ours_only: bool) -> Array:
+def _read_values(function: str, archive: Archive, is_extended: bool) -> Array:
     data = archive.read("data")
     data = data.astype(supported_dtype(function, "'data'", data.dtype), copy=False)
-    name = _read_scalar(archive, "dtype") if ours_only else data.dtype.name
-    if data.dtype.name != (_BITS[name].name if name in _BITS else name):
+    name = _read_scalar(archive, "dtype") if is_extended else data.dtype.name
+    if data.dtype.name != (_SAVED_AS[name].name if name in _SAVED_AS else name):
         raise ValueError(f"'dtype' is {name!r}, but 'data' holds {data.dtype}")
     if name == "bool" and data.view(np.uint8).max(initial=0) > 1:
         return data.view(np.uint8) != 0

@@ -1,4 +1,4 @@
-"""FROSTT's .tns files, and the headers that ParTI and the Tensor Toolbox put on them."""
+"""FROSTT's .tns files, and the headers that ParTI and the Tensor Toolbox add to them."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -11,10 +11,10 @@ from sptensor._core.storage import Coordinates
 from sptensor._core.text.parser import MAX_AXES, whole_number
 from sptensor._io import matrix_market, matrix_market_header
 from sptensor._io.arguments import sparse_storage
-from sptensor._io.entries import Entries, Layout, check_rank, read_sizes
+from sptensor._io.entries import Entries, EntryLayout, check_rank, read_sizes
 from sptensor._io.streams import File
 from sptensor._io.text_reader import Lines, quoted, read_lines
-from sptensor._io.text_writer import comment_lines, scalar_entries, write_listing
+from sptensor._io.text_writer import comment_lines, printable_entries, write_entries
 from sptensor._typing import DType, Shape
 
 HEADERS = ("parti", "toolbox")
@@ -35,29 +35,48 @@ def read_tns(
     dtype: Any = None,
     progress: bool = False,
 ) -> coo_array:
-    """Read a sparse tensor from lines of indices and a value.
+    r"""Read a sparse tensor from a text file in which each line holds indices and a value.
 
-    The file has no header (FROSTT), or lines with the rank and the shape (ParTI), or "sptensor"
-    and then the rank, the shape and the number of entries (Tensor Toolbox).
+    The file has no header (FROSTT), or lines with the rank and the shape (ParTI), or "sptensor" and
+    then the rank, the shape and the number of entries (Tensor Toolbox). The header of a Matrix
+    Market coordinate file, such as taco's .ttx, is recognised too.
 
     Parameters
     ----------
     source : path or file object
-        A path that ends in .gz, .bz2 or .xz is decompressed.
+        A path that ends in .gz, .bz2 or .xz is decompressed. A file object may be binary or text,
+        and is left open.
     shape : tuple of int, optional
-        By default the header's, or else the smallest that holds the entries.
+        The shape of the result. By default the header's, or else the smallest that holds the
+        entries.
     base : {1, 0}, optional
-        The index of the first element along each axis. By default 1, unless the header says
-        "sptensor indices-start-at-zero", as SparTen's may.
+        The index of the first element along each axis. It is never guessed: by default it is 1,
+        unless the header says "sptensor indices-start-at-zero", as SparTen's may.
     dtype : dtype, optional
-        By default float64, or int64 if all values are integers and float64 would round one.
-    progress : bool
-        Show a progress bar, with tqdm.
+        The dtype of the result. By default float64, or int64 if all the values are integers and
+        float64 would round one. Complex values, written as in ``1.5-2j``, need a complex dtype.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    Returns
+    -------
+    coo_array
+        The file's entries in order, duplicates included.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed, or contradicts `shape` or `base`. The message gives the file, the
+        line and the cause.
+
+    See Also
+    --------
+    write_tns : Write such a file.
 
     Examples
     --------
     >>> import io
-    >>> read_tns(io.StringIO("1 1 2 0.5\\n2 3 1 4\\n"))
+    >>> read_tns(io.StringIO("1 1 2 0.5\n2 3 1 4\n"))
     <coo_array: shape=(2, 3, 2), dtype=float64, nnz=2, device=cpu>
     """
     base = None if base is None else _as_base("read_tns", base)
@@ -85,7 +104,7 @@ def _read(lines: Lines, shape: Shape | None, base: int | None, dtype: DType | No
         raise lines.error(
             f"'shape' is {shape}, but the header has {layout.shape}", lines.number - 1
         )
-    layout.base, layout.has_options = 1 if base is None else base, True
+    layout.base, layout.suggest_options = 1 if base is None else base, True
     if header is None:
         layout.dtype = dtype
         return Entries(lines, layout).finish()
@@ -116,16 +135,16 @@ def _stated_base(lines: Lines, base: int | None) -> int | None:
     return stated
 
 
-def _read_layout(lines: Lines, shape: Shape | None) -> Layout:
+def _read_layout(lines: Lines, shape: Shape | None) -> EntryLayout:
     """Read the header if there is one. It starts with "sptensor" or a line of one token."""
     tokens = lines.tokens()
     if not tokens or (len(tokens) > 1 and tokens[0].lower() != b"sptensor"):
         if shape is not None:
-            return Layout(len(shape), shape, None)
+            return EntryLayout(len(shape), shape, None)
         if not tokens:
             raise lines.error("the file has no header and no entries; pass shape=")
         check_rank(lines, len(tokens) - 1, lines.number)
-        return Layout(len(tokens) - 1, None, None)
+        return EntryLayout(len(tokens) - 1, None, None)
 
     word = tokens[0].lower()
     if word in _OTHER_TOOLBOX_TYPES:
@@ -139,7 +158,7 @@ def _read_layout(lines: Lines, shape: Shape | None) -> Layout:
         )
     (rank,) = read_sizes(lines, "the rank", 1)
     check_rank(lines, rank, lines.number - 1)
-    layout = Layout(rank, read_sizes(lines, f"a shape of {rank} sizes", rank), None)
+    layout = EntryLayout(rank, read_sizes(lines, f"a shape of {rank} sizes", rank), None)
     if word == b"sptensor":
         (layout.count,) = read_sizes(lines, "the number of entries", 1)
         layout.count_line = lines.number - 1
@@ -155,21 +174,42 @@ def write_tns(
     comment: str | None = None,
     progress: bool = False,
 ) -> None:
-    """Write a sparse tensor as lines of indices and a value.
+    """Write a sparse tensor as a text file in which each line holds indices and a value.
+
+    Values are written with the fewest digits that read back to the same bits.
 
     Parameters
     ----------
     target : path or file object
-        A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed.
+        A path is replaced atomically. One that ends in .gz, .bz2 or .xz is compressed. A file
+        object may be binary or text, and is left open.
     a : sparse array or array_like
-    header : {None, "parti", "toolbox"}
-        FROSTT's files have none, and so do not record empty slices at the end of an axis.
-    base : {1, 0}
+        An array with 1 to 64 axes, on the CPU. Each element of a dense tail gets its own line.
+    header : {None, "parti", "toolbox"}, optional
+        "parti" writes the rank and the shape. "toolbox" writes "sptensor", the rank, the shape and
+        the number of entries. None writes no header, as in FROSTT's files, and so does not record
+        empty slices at the end of an axis.
+    base : {1, 0}, default: 1
         The index of the first element along each axis.
     comment : str, optional
-        Each of its lines becomes a comment.
-    progress : bool
-        Show a progress bar, with tqdm.
+        Text for the top of the file. Each of its lines becomes a comment.
+    progress : bool, default: False
+        Whether to show a progress bar, which needs tqdm.
+
+    See Also
+    --------
+    read_tns : Read such a file.
+    save_npz : A binary format that also keeps the format and the dtype.
+
+    Examples
+    --------
+    >>> import io
+    >>> file = io.StringIO()
+    >>> write_tns(file, coo_array(([0.5], ([0], [1], [2])), shape=(4, 4, 4)), header="parti")
+    >>> print(file.getvalue(), end="")
+    3
+    4 4 4
+    1 2 3 0.5
     """
     base = _as_base("write_tns", base)
     if header is not None and header not in HEADERS:
@@ -177,11 +217,11 @@ def write_tns(
     lines = comment_lines("write_tns", "#", comment)
     storage = sparse_storage("write_tns", "argument #2 'a'", a)
     _check_shape("write_tns", "argument #2 'a'", storage.shape)
-    entries = scalar_entries(storage)
+    entries = printable_entries(storage)
     sizes = [str(len(entries.shape)), " ".join(map(str, entries.shape))]
     if header is not None:
         lines += sizes if header == "parti" else ["sptensor", *sizes, str(len(entries.data))]
-    write_listing(
+    write_entries(
         "write_tns", target, lines, entries.coords, entries.data, progress, base=base, joined=True
     )
 

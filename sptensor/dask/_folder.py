@@ -18,24 +18,46 @@ from sptensor._io.npz import load_npz, save_npz
 from sptensor._io.streams import path_of
 from sptensor._typing import Shape
 from sptensor.dask import _manifest
-from sptensor.dask._graphs import array_of, da, dask, grid, known_chunks
+from sptensor.dask._graphs import array_from_tasks, chunk_grid, da, dask, known_chunks
 
 Folder = str | bytes | os.PathLike[Any]
 
 
 def save(folder: Folder, x: Any, compressed: bool = True) -> None:
-    """Compute a Dask array, and write each chunk where it is computed.
+    """Compute a Dask array, and save it as a folder with an .npz file for each chunk.
 
-    An array that was saved there before stays whole until the new one is complete.
+    Each chunk is written by the worker that computes it. An array that was saved in the folder
+    before stays whole until the new one is complete, so an array may be saved over its own source.
+    Other files in the folder are left alone.
 
     Parameters
     ----------
     folder : path
-        It is made if need be. Every worker must see it under the same path.
-    x : Dask array
-        Dense chunks are saved as COO.
-    compressed : bool
-        As for `save_npz`.
+        A local path, which is created if necessary. Every worker must see it under the same path.
+    x : dask.array.Array
+        The array, with chunks of known sizes. Dense chunks are saved as COO.
+    compressed : bool, default: True
+        Whether to compress the chunks, as in `sptensor.save_npz`.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not a Dask array.
+    ValueError
+        If the sizes of the chunks are unknown, or the computed chunks have other shapes than those
+        or differ in dtype.
+
+    See Also
+    --------
+    load : Open such a folder.
+
+    Examples
+    --------
+    >>> import os, tempfile, sptensor
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(folder, from_sparse(sptensor.eye_array(4), (2, -1)))
+    ...     "sptensor.json" in os.listdir(folder)
+    True
     """
     root = _as_path("save", folder)
     if not isinstance(x, da.Array):
@@ -51,11 +73,11 @@ def save(folder: Folder, x: Any, compressed: bool = True) -> None:
     try:
         blocks, write = x.to_delayed().flat, dask.delayed(_write_chunk)
         tasks = [
-            write(block, _file_of(directory, place), shape, compressed)
-            for block, (place, shape) in zip(blocks, grid(chunks), strict=True)
+            write(block, _chunk_path(directory, position), shape, compressed)
+            for block, (position, shape) in zip(blocks, chunk_grid(chunks), strict=True)
         ]
         formats, dtypes, checksums = zip(*dask.compute(*tasks), strict=True)
-        # The chunks say what the dtype is, since Dask only infers one.
+        # Take the dtype from the computed chunks, as `x.dtype` is only Dask's inference.
         if len(set(dtypes)) > 1:
             raise ValueError(f"save: argument #2 'x' has chunks of dtypes {sorted(set(dtypes))}")
         format = formats[0] if len(set(formats)) == 1 else "coo"
@@ -70,12 +92,40 @@ def save(folder: Folder, x: Any, compressed: bool = True) -> None:
 
 
 def load(folder: Folder) -> Any:
-    """Return the Dask array that `save` wrote. A chunk is read and validated when it is needed.
+    """Open a folder that `save` wrote, as a Dask array.
+
+    Only the folder's manifest is read now. Each chunk is read and validated when it is needed, so
+    the array may be larger than memory.
 
     Parameters
     ----------
     folder : path
-        Every worker must see it under the same path.
+        A local path. Every worker must see the folder under the same path.
+
+    Returns
+    -------
+    dask.array.Array
+        An array with the saved shape, dtype and chunk sizes, whose chunks are sparse.
+
+    Raises
+    ------
+    FileNotFoundError
+        If there is no such folder.
+    ValueError
+        If no save finished there, the manifest is invalid, or a chunk is missing. Computing raises
+        it too, if a chunk is damaged or the folder has been saved over since.
+
+    See Also
+    --------
+    save : Write such a folder.
+
+    Examples
+    --------
+    >>> import tempfile, sptensor
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(folder, from_sparse(sptensor.eye_array(4), (2, -1)))
+    ...     (load(folder) @ np.arange(4)).compute()
+    array([0., 1., 2., 3.])
     """
     root = _as_path("load", folder)
     manifest = _manifest.read("load", root)
@@ -83,13 +133,15 @@ def load(folder: Folder) -> Any:
     present = set(os.listdir(directory) if os.path.isdir(directory) else ())
     name = f"load-sparse-{dask.base.tokenize(root, tuple(manifest))}"
     tasks = {}
-    for (place, shape), checksum in zip(grid(manifest.chunks), manifest.checksums, strict=True):
-        path = _file_of(directory, place)
+    for (position, shape), checksum in zip(
+        chunk_grid(manifest.chunks), manifest.checksums, strict=True
+    ):
+        path = _chunk_path(directory, position)
         if os.path.basename(path) not in present:
             raise ValueError(f"load: the chunk {path} is missing")
-        tasks[name, *place] = (partial(_read_chunk, path, shape, manifest.dtype, checksum),)
+        tasks[name, *position] = (partial(_read_chunk, path, shape, manifest.dtype, checksum),)
     meta = zeros((0,) * len(manifest.chunks), manifest.dtype, format=manifest.format)
-    return array_of(name, tasks, manifest.chunks, meta)
+    return array_from_tasks(name, tasks, manifest.chunks, meta)
 
 
 def _as_path(function: str, folder: object) -> str:
@@ -103,8 +155,8 @@ def _as_path(function: str, folder: object) -> str:
     return os.path.realpath(path)  # A worker may have another working directory.
 
 
-def _file_of(directory: str, place: tuple[int, ...]) -> str:
-    return os.path.join(directory, f"{'.'.join(map(str, place or [0]))}.npz")
+def _chunk_path(directory: str, position: tuple[int, ...]) -> str:
+    return os.path.join(directory, f"{'.'.join(map(str, position or [0]))}.npz")
 
 
 def _directory_in_use(root: str) -> str | None:
@@ -114,7 +166,7 @@ def _directory_in_use(root: str) -> str | None:
 
 
 def _checksum(file: str | IO[bytes]) -> int:
-    """Sum up an archive by its members' own checksums, which `load_npz` verifies."""
+    """Return the CRC-32 of an archive's member checksums, which `load_npz` itself verifies."""
     with zipfile.ZipFile(file) as archive:
         return zlib.crc32(b"".join(struct.pack("<I", x.CRC) for x in archive.infolist()))
 
