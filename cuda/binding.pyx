@@ -123,14 +123,14 @@ def follow(uintptr_t follower, uintptr_t leader):
 
 def extremes(uintptr_t stream, values, allocate):
     scratch = allocate(16)
-    cdef void* room = address(scratch)
+    cdef void* buffer = address(scratch)
     cdef void* source = address(values)
     cdef sp_dtype dtype = code(values)
     cdef int64_t count = values.size
     cdef int64_t found[2]
     cdef int status
     with nogil:
-        status = sp_extremes(found, source, dtype, count, room, <void*>stream)
+        status = sp_extremes(found, source, dtype, count, buffer, <void*>stream)
     check(status)
     return found[0], found[1]
 
@@ -156,11 +156,11 @@ def compare_neighbours(uintptr_t stream, trend, index, bint refine):
 
 
 def sort(uintptr_t stream, out, order, keys, int bits, allocate):
-    cdef sp_indices result = indices(out), places = indices(order), source = indices(keys)
+    cdef sp_indices result = indices(out), positions = indices(order), source = indices(keys)
     cdef int64_t count = len(keys), size = 0
-    check(sp_sort(result, places, source, bits, count, NULL, &size, <void*>stream))
+    check(sp_sort(result, positions, source, bits, count, NULL, &size, <void*>stream))
     scratch = allocate(size)
-    check(sp_sort(result, places, source, bits, count, address(scratch), &size, <void*>stream))
+    check(sp_sort(result, positions, source, bits, count, address(scratch), &size, <void*>stream))
 
 
 def select(uintptr_t stream, positions, flags, allocate):
@@ -170,9 +170,9 @@ def select(uintptr_t stream, positions, flags, allocate):
     cdef int status
     check(sp_select(out, &found, source, count, NULL, &size, <void*>stream))
     scratch = allocate(size)
-    cdef void* room = address(scratch)
+    cdef void* buffer = address(scratch)
     with nogil:
-        status = sp_select(out, &found, source, count, room, &size, <void*>stream)
+        status = sp_select(out, &found, source, count, buffer, &size, <void*>stream)
     check(status)
     return found
 
@@ -217,9 +217,9 @@ def fold(
 
 
 def add_atomically(uintptr_t stream, out, values, index):
-    layers, count, width = values[1]
+    slab_count, count, width = values[1]
     check(sp_add_atomically(
-        slabs(out), slabs(values), indices(index), layers, width, count, <void*>stream
+        slabs(out), slabs(values), indices(index), slab_count, width, count, <void*>stream
     ))
 
 

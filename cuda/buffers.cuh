@@ -32,8 +32,8 @@ DEVICE void put(sp_indices index, int64_t k, int64_t value) {
   }
 }
 
-// The places first, first + step, ..., which stop at `last` and repeat it. Loads from them need no
-// branch, so a thread has them all in flight at once.
+// The positions first, first + step, ..., clamped to `last`. Loads from them need no branch, so a
+// thread has them all in flight at once.
 struct Batch {
   int64_t first, last;
   int step;
@@ -61,7 +61,7 @@ template <> struct WordOf<4> { using type = uint32_t; };
 template <> struct WordOf<8> { using type = uint64_t; };
 template <> struct WordOf<16> { using type = uint4; };
 
-// Neighbouring elements that one instruction moves.
+// Consecutive elements, for one vectorised load or store.
 template <class T, int N> struct Pack {
   using Word = typename WordOf<N * sizeof(T)>::type;
   T at[N];
@@ -98,7 +98,7 @@ template <class T> bool has_full_packs(sp_slabs array, int64_t width) {
          (width | array.row_stride | array.slab_stride) % FULL_PACK<T> == 0;
 }
 
-// Copy `bytes` to the host, once the stream has made them.
+// Copy `bytes` to the host, and wait for the stream.
 inline sp_status fetch(void* out, const void* source, size_t bytes, sp_stream stream) {
   TRY(cudaMemcpyAsync(out, source, bytes, cudaMemcpyDeviceToHost, cudaStream_t(stream)));
   return cudaStreamSynchronize(cudaStream_t(stream));

@@ -1,19 +1,19 @@
-// The minimum or maximum of each run, and where it is. NaN beats any number.
+// Segmented min, max, argmin and argmax. NaN beats any number.
 
 #include "fold.cuh"
 
 namespace sptensor {
 namespace {
 
-template <class W> DEVICE bool beats(bool least, W x, W best) {
-  return (least ? x < best : best < x) || x != x;
+template <class W> DEVICE bool beats(bool is_min, W x, W best) {
+  return (is_min ? x < best : best < x) || x != x;
 }
 
 template <class T> struct Extreme : Operation<T> {
-  bool least;
+  bool is_min;
 
   DEVICE Wide<T> step(Wide<T> best, T x, int64_t k) const {
-    return k == 0 || beats(least, widen(x), best) ? widen(x) : best;
+    return k == 0 || beats(is_min, widen(x), best) ? widen(x) : best;
   }
 };
 
@@ -22,11 +22,12 @@ template <class T> struct FirstExtreme : Operation<int64_t, T> {
     Wide<T> best;
     int64_t k;
   };
-  bool least;
+  bool is_min;
 
   DEVICE static State begin() { return {}; }
   DEVICE State step(State state, T x, int64_t k) const {
-    const bool wins = k == 0 || (beats(least, widen(x), state.best) && !(state.best != state.best));
+    const bool wins =
+        k == 0 || (beats(is_min, widen(x), state.best) && !(state.best != state.best));
     return {wins ? widen(x) : state.best, wins ? k : state.k};
   }
   DEVICE static int64_t end(State state, const sp_fold_job& job, int64_t first, int64_t) {
@@ -37,13 +38,13 @@ template <class T> struct FirstExtreme : Operation<int64_t, T> {
 }  // namespace
 
 sp_status fold_extreme(const sp_fold_job& job, void* scratch, sp_stream stream) {
-  const bool least = job.op == SP_MIN || job.op == SP_ARGMIN;
-  const bool locates = job.op == SP_ARGMIN || job.op == SP_ARGMAX;
-  if (job.out.dtype != (locates ? SP_INT64 : job.values.dtype)) return cudaErrorInvalidValue;
+  const bool is_min = job.op == SP_MIN || job.op == SP_ARGMIN;
+  const bool is_arg = job.op == SP_ARGMIN || job.op == SP_ARGMAX;
+  if (job.out.dtype != (is_arg ? SP_INT64 : job.values.dtype)) return cudaErrorInvalidValue;
   return with_type(job.values.dtype, [&](auto tag) {
     using T = typename decltype(tag)::type;
-    return locates ? fold(job, FirstExtreme<T>{{}, least}, scratch, stream)
-                   : fold(job, Extreme<T>{{}, least}, scratch, stream);
+    return is_arg ? fold(job, FirstExtreme<T>{{}, is_min}, scratch, stream)
+                   : fold(job, Extreme<T>{{}, is_min}, scratch, stream);
   });
 }
 

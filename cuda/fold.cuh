@@ -1,4 +1,4 @@
-// The ordered segment reduction: each element of the result takes its terms one after another.
+// Segmented reduction in input order: each element of the result adds its terms one at a time.
 //
 // An operation gives the types In, Term, State and Out, and the functions begin(), step(state,
 // term, k), where k counts from the start of the run, and end(state, job, first, length).
@@ -9,7 +9,7 @@
 
 namespace sptensor {
 
-// What most operations share.
+// The defaults of an operation.
 template <class OutType, class InType = OutType> struct Operation {
   using In = InType;
   using Term = In;
@@ -52,7 +52,7 @@ template <class Op> struct Fold {
   }
 };
 
-// A thread takes N columns of one run. Neighbouring threads read neighbouring memory.
+// A thread takes N columns of one run. Neighbouring threads make coalesced reads.
 template <class Op, int N> struct FoldShortRuns : Fold<Op> {
   using In = typename Op::In;
   using Out = typename Op::Out;
@@ -60,9 +60,9 @@ template <class Op, int N> struct FoldShortRuns : Fold<Op> {
 
   DEVICE void operator()(int64_t item) const {
     const sp_fold_job& job = this->job;
-    const int64_t packs = job.width / N, line = item / packs, column = (item - line * packs) * N;
-    const int64_t slab = job.slabs == 1 ? 0 : line / job.run_count;
-    const int64_t run = line - slab * job.run_count;
+    const int64_t packs = job.width / N, row = item / packs, column = (item - row * packs) * N;
+    const int64_t slab = job.slabs == 1 ? 0 : row / job.run_count;
+    const int64_t run = row - slab * job.run_count;
     const int64_t first = get(job.runs, run), length = get(job.runs, run + 1) - first;
     Out* target = element<Out>(job.out, slab, get(job.targets, run), column);
     const In* source = element<const In>(job.values, slab, 0, column);
@@ -113,21 +113,22 @@ template <class Op, int N> struct FoldShortRuns : Fold<Op> {
   }
 };
 
-// A block takes a tile of a few columns of one run. While its first warp folds the terms in one
-// half of shared memory, a thread for each column, the other warps fetch the next half. So a hot
-// row goes at the pace of its chain of additions, and does not wait on memory for each.
+// A block takes a tile of a few columns of one run, with warp specialisation and double buffering.
+// The first warp reduces the terms in one half of shared memory, with a thread for each column,
+// while the other warps load the other half. So a long run is bound by the latency of its
+// additions, and not by that of memory.
 template <class Op> struct FoldLongRuns : Fold<Op> {
   using In = typename Op::In;
   using Out = typename Op::Out;
   using Term = typename Op::Term;
-  static constexpr int FOLDERS = 32, FETCHERS = 256, THREADS = FOLDERS + FETCHERS;
+  static constexpr int REDUCERS = 32, LOADERS = 256, THREADS = REDUCERS + LOADERS;
   static constexpr int IN_FLIGHT = (sizeof(Term) <= 4 ? 16 : 64 / sizeof(Term)) >> Op::WEIGHTED;
-  static constexpr int STAGED = FETCHERS * IN_FLIGHT;
-  static constexpr int WIDEST_TILE = sizeof(In) <= 4 ? 8 : 32 / sizeof(In);
+  static constexpr int STAGED = LOADERS * IN_FLIGHT;
+  static constexpr int MAX_TILE = sizeof(In) <= 4 ? 8 : 32 / sizeof(In);
 
   struct Shared {
     Term terms[2][STAGED];
-    typename Op::State states[WIDEST_TILE];
+    typename Op::State states[MAX_TILE];
   };
 
   // A tile has 2**tile_bits columns.
@@ -150,11 +151,11 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
     int half = 0;
     for (int64_t fetched = 0; fetched < length + rows; fetched += rows, half ^= 1) {
       block.phase([&](int thread) {
-        if (thread >= FOLDERS && fetched < length) {
-          const int slot = thread - FOLDERS;
+        if (thread >= REDUCERS && fetched < length) {
+          const int slot = thread - REDUCERS;
           const int offset = smaller(slot & ((1 << tile_bits) - 1), columns - 1);
           const Batch batch{first + fetched + (slot >> tile_bits), first + length - 1,
-                            FETCHERS >> tile_bits};
+                            LOADERS >> tile_bits};
           stage(shared.terms[half] + slot, element<const In>(job.values, slab, 0, column + offset),
                 batch);
         } else if (thread < columns) {
@@ -180,7 +181,7 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
       const In x = read(source + rows[i] * this->job.values.row_stride);
       fetched[i] = this->op.term(x, this->weight(batch[i]));
     }
-    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * FETCHERS] = fetched[i];
+    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * LOADERS] = fetched[i];
   }
 
   template <class State>
@@ -206,7 +207,7 @@ sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
   const int64_t threads_per_run = job.slabs * (packed ? job.width / N : job.width);
   if (threads_per_run == 0 || job.run_count == 0) return cudaSuccess;
 
-  // A run is no burden while it is shorter than the share of each thread that a GPU can hold.
+  // A run unbalances the load only if it is longer than the average work of a resident thread.
   const double share = double(job.count) * threads_per_run / (1 << 19);
   const int64_t limit = int64_t(std::clamp<double>(share, LongRuns::LEAST_LIMIT, 1 << 20));
   const Fold<Op> work{job, op, {static_cast<unsigned long long*>(scratch), limit}};
@@ -216,13 +217,13 @@ sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
              : for_each_item(items, stream, FoldShortRuns<Op, 1>{work}));
 
   int tile_bits = 0;
-  while (1 << tile_bits < std::min<int64_t>(job.width, FoldLongRuns<Op>::WIDEST_TILE)) ++tile_bits;
+  while (1 << tile_bits < std::min<int64_t>(job.width, FoldLongRuns<Op>::MAX_TILE)) ++tile_bits;
   const int64_t tiles = ((job.width - 1) >> tile_bits) + 1;
   return work.long_runs.finish(job.count, job.slabs * tiles, stream,
                                FoldLongRuns<Op>{work, tile_bits, tiles});
 }
 
-// The operations are spread over three files, which compile side by side.
+// The operations are in three files, which compile in parallel.
 sp_status fold_sum(const sp_fold_job& job, void* scratch, sp_stream stream);
 sp_status fold_extreme(const sp_fold_job& job, void* scratch, sp_stream stream);
 sp_status fold_dot(const sp_fold_job& job, void* scratch, sp_stream stream);

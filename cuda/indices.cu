@@ -5,12 +5,12 @@
 namespace sptensor {
 namespace {
 
-// Flipping this bit orders signed numbers as unsigned ones, so that zero can start each search.
+// Flipping this bit orders signed numbers as unsigned ones, for which zero is max's identity.
 constexpr unsigned long long SIGN = 1ull << 63;
 
 template <class T> struct Extremes {
-  static constexpr int THREADS = 256, IN_FLIGHT = 8, MOST_BLOCKS = 1024;
-  struct Shared { T least[THREADS], most[THREADS]; };
+  static constexpr int THREADS = 256, IN_FLIGHT = 8, MAX_BLOCKS = 1024;
+  struct Shared { T minimum[THREADS], maximum[THREADS]; };
 
   unsigned long long* results;
   const T* values;
@@ -18,27 +18,29 @@ template <class T> struct Extremes {
 
   DEVICE void operator()(Block block, Shared& shared) const {
     block.phase([&](int t) {
-      T least = read(values), most = least;
+      T minimum = read(values), maximum = minimum;
       const int64_t span = THREADS * IN_FLIGHT;
       for (int64_t k = block.index * span + t; k < count; k += block.count * span) {
         const Batch batch{k, count - 1, THREADS};
         UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
           const T x = read(values + batch[i]);
-          least = smaller(least, x);
-          most = most < x ? x : most;
+          minimum = smaller(minimum, x);
+          maximum = maximum < x ? x : maximum;
         }
       }
-      shared.least[t] = least;
-      shared.most[t] = most;
+      shared.minimum[t] = minimum;
+      shared.maximum[t] = maximum;
     });
     for (int distance = THREADS / 2; distance; distance /= 2) {
       block.phase([&](int t) {
         if (t >= distance) return;
-        shared.least[t] = smaller(shared.least[t], shared.least[t + distance]);
-        if (shared.most[t] < shared.most[t + distance]) shared.most[t] = shared.most[t + distance];
+        shared.minimum[t] = smaller(shared.minimum[t], shared.minimum[t + distance]);
+        if (shared.maximum[t] < shared.maximum[t + distance]) {
+          shared.maximum[t] = shared.maximum[t + distance];
+        }
         if (distance > 1) return;
-        atomicMax(results, ~(int64_t{shared.least[0]} ^ SIGN));
-        atomicMax(results + 1, int64_t{shared.most[0]} ^ SIGN);
+        atomicMax(results, ~(int64_t{shared.minimum[0]} ^ SIGN));
+        atomicMax(results + 1, int64_t{shared.maximum[0]} ^ SIGN);
       });
     }
   }
@@ -49,7 +51,7 @@ sp_status find_extremes(void* results, const void* values, int64_t count, sp_str
   using Body = Extremes<T>;
   const int64_t blocks = (count - 1) / (Body::THREADS * Body::IN_FLIGHT) + 1;
   const Body body{static_cast<unsigned long long*>(results), static_cast<const T*>(values), count};
-  return for_each_block(int(std::min<int64_t>(blocks, Body::MOST_BLOCKS)), stream, body);
+  return for_each_block(int(std::min<int64_t>(blocks, Body::MAX_BLOCKS)), stream, body);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@
 namespace sptensor {
 
 constexpr int ITEM_THREADS = 256;
-// Asking for no more on a multiprocessor leaves the registers to keep several loads in flight.
+// Limiting occupancy to this leaves each thread enough registers to keep several loads in flight.
 constexpr int RESIDENT_THREADS = 1024;
 
 template <class Body>
@@ -35,7 +35,7 @@ template <class Body> cudaError_t for_each_item(int64_t count, void* stream, con
   return cudaGetLastError();
 }
 
-// Threads that work together. Only shared memory carries anything from one phase to the next.
+// A thread block. A barrier ends each phase, and only shared memory carries data to the next.
 struct Block {
   int64_t index, count;
 
@@ -58,7 +58,7 @@ template <class Body> cudaError_t for_each_block(int count, void* stream, const 
   return cudaGetLastError();
 }
 
-template <class T> DEVICE T from_lane_above(unsigned team, int lanes, T value, int distance) {
+template <class T> DEVICE T shuffle_down(unsigned team, int lanes, T value, int distance) {
   unsigned words[(sizeof(T) + 3) / 4] = {};
   memcpy(words, &value, sizeof value);
   UNROLL for (unsigned& word : words) word = __shfl_down_sync(team, word, distance, lanes);
@@ -66,13 +66,13 @@ template <class T> DEVICE T from_lane_above(unsigned team, int lanes, T value, i
   return value;
 }
 
-// A team is 2**n <= 32 items in a row, from a multiple of that number on. All of them call this,
-// and its first gets the sum of share(lane) over the lanes, added as a balanced tree.
+// A warp-shuffle reduction. A team is an aligned group of 2**n <= 32 consecutive threads. All of
+// them call this, and lane 0 gets the sum of share(lane) over the lanes, added as a balanced tree.
 template <class Share> DEVICE auto team_sum(int lanes, int lane, Share share) {
   auto total = share(lane);
   const unsigned team = 0xffffffffu >> (32 - lanes) << (threadIdx.x % 32 - lane);
   for (int distance = lanes / 2; distance; distance /= 2) {
-    total = total + from_lane_above(team, lanes, total, distance);
+    total = total + shuffle_down(team, lanes, total, distance);
   }
   return total;
 }

@@ -1,5 +1,5 @@
-// The runs that are too long for a few threads. One kernel lists them as it meets them, and the
-// next gives them whole blocks, so the host never has to wait for their number.
+// A worklist of the runs that are too long for a few threads. One kernel appends them, and the next
+// gives each whole thread blocks, so the host never has to wait for their number.
 #pragma once
 
 #include "buffers.cuh"
@@ -9,9 +9,9 @@ namespace sptensor {
 struct LongRuns {
   // No run of this many entries or fewer is listed.
   static constexpr int64_t LEAST_LIMIT = 256;
-  static constexpr int64_t MOST_BLOCKS = 2048;
+  static constexpr int64_t MAX_BLOCKS = 2048;
 
-  // Their number, and then the runs in no order.
+  // The number of runs, followed by the runs in any order.
   unsigned long long* list;
   int64_t limit;
 
@@ -25,8 +25,8 @@ struct LongRuns {
   sp_status finish(int64_t entries, int64_t tasks_per_run, sp_stream stream,
                    const Body& body) const {
     if (entries <= limit) return cudaSuccess;
-    const int64_t most_tasks = entries / limit * tasks_per_run;
-    return for_each_block(int(most_tasks < MOST_BLOCKS ? most_tasks : MOST_BLOCKS), stream, body);
+    const int64_t max_tasks = entries / limit * tasks_per_run;
+    return for_each_block(int(max_tasks < MAX_BLOCKS ? max_tasks : MAX_BLOCKS), stream, body);
   }
 
   DEVICE void add(int64_t run) const { list[1 + atomicAdd(list, 1ull)] = run; }

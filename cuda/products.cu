@@ -1,4 +1,4 @@
-// CSR times a vector or a dense matrix, and dot products of chosen rows.
+// SpMV and SpMM for CSR, and SDDMM.
 //
 // The order of addition follows from the shapes alone, never from the GPU or from an address.
 
@@ -15,7 +15,7 @@ template <class T> struct Dot : Operation<T> {
   DEVICE static Term step(Term total, Term x, int64_t) { return total + x; }
 };
 
-// Teams of 2**bits threads, for about `share` of the `length` terms each.
+// The log2 of the team size that gives each thread about `share` of the `length` terms.
 int team_bits(int64_t length, int share) {
   int bits = 0;
   while (bits < 5 && int64_t{share} << bits < length) ++bits;
@@ -47,6 +47,7 @@ template <class T> struct Matvec {
   }
 };
 
+// CSR-vector: a team of threads for each row.
 template <class T> struct MatvecShortRows : Matvec<T> {
   int lane_bits;
 
@@ -64,6 +65,7 @@ template <class T> struct MatvecShortRows : Matvec<T> {
   }
 };
 
+// A thread block for each row, with a tree reduction in shared memory.
 template <class T> struct MatvecLongRows : Matvec<T> {
   static constexpr int THREADS = 512;
   struct Shared { Wide<T> totals[THREADS]; };

@@ -4,23 +4,23 @@
 
 namespace {
 
-// The runtime remembers an error until it is read, and the next launch would take the blame.
-sp_status settled(sp_status status) {
+// The runtime remembers an error until it is read, and the next launch would report it.
+sp_status clear_error(sp_status status) {
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
   return status;
 }
 
 }  // namespace
 
-sp_status sp_device_count(int* count) { return settled(cudaGetDeviceCount(count)); }
+sp_status sp_device_count(int* count) { return clear_error(cudaGetDeviceCount(count)); }
 
 sp_status sp_versions(int* runtime, int* driver) {
   *runtime = CUDART_VERSION;
-  return settled(cudaDriverGetVersion(driver));
+  return clear_error(cudaDriverGetVersion(driver));
 }
 
 const char* sp_describe(sp_status status) {
-  return cudaGetErrorString(cudaError_t(settled(status)));
+  return cudaGetErrorString(cudaError_t(clear_error(status)));
 }
 
 int sp_is_out_of_memory(sp_status status) { return status == cudaErrorMemoryAllocation; }

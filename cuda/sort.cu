@@ -1,4 +1,4 @@
-// The stable sort and the selection, both from CUB. Each instance is slow to compile.
+// Stable radix sort and stream compaction, both from CUB. Each instance is slow to compile.
 
 #ifdef __CUDACC__
 #include <cub/device/device_radix_sort.cuh>
@@ -20,7 +20,7 @@ using cub::DeviceSelect;
 using namespace host_cub;
 #endif
 
-// Scratch that starts with a part of our own, of `own` bytes, and goes on with CUB's.
+// Scratch memory: `own` bytes for this file, followed by CUB's temporary storage.
 struct Scratch {
   void* rest;
   size_t own, rest_bytes;
@@ -31,7 +31,7 @@ struct Scratch {
   }
 };
 
-template <class Position> struct Number {
+template <class Position> struct Iota {
   Position* positions;
   DEVICE void operator()(int64_t k) const { positions[k] = Position(k); }
 };
@@ -41,7 +41,7 @@ sp_status sort_pairs(void* sorted, void* order, const void* keys, int bits, int6
                      void* scratch, int64_t* scratch_bytes, sp_stream stream) {
   Scratch parts(scratch, *scratch_bytes, count * sizeof(Position));
   auto* positions = static_cast<Position*>(scratch);
-  if (scratch) TRY(for_each_item(count, stream, Number<Position>{positions}));
+  if (scratch) TRY(for_each_item(count, stream, Iota<Position>{positions}));
   TRY(DeviceRadixSort::SortPairs(
       parts.rest, parts.rest_bytes, static_cast<const Key*>(keys), static_cast<Key*>(sorted),
       static_cast<const Position*>(positions), static_cast<Position*>(order), Position(count), 0,

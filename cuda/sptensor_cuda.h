@@ -3,7 +3,7 @@
  * Pointers are to memory on the current device, aligned to their elements, unless a comment says
  * otherwise. Indices are trusted. Nothing here allocates: the caller owns all scratch, which is
  * aligned to 256 bytes. A function queues its work on `stream` and returns a cudaError_t. Only
- * those that hand a number back wait for the stream.
+ * those that return a number to the host wait for the stream.
  */
 #ifndef SPTENSOR_CUDA_H
 #define SPTENSOR_CUDA_H
@@ -49,7 +49,7 @@ sp_status sp_follow(sp_stream follower, sp_stream leader);
 
 /* Indices */
 
-/* The least and greatest of count > 0 integers of SP_INT8, SP_INT32 or SP_INT64, into the host's
+/* The minimum and maximum of count > 0 integers of SP_INT8, SP_INT32 or SP_INT64, into the host's
  * `extremes`. Scratch: 16 bytes. */
 sp_status sp_extremes(int64_t extremes[2], const void* values, sp_dtype dtype, int64_t count,
                       void* scratch, sp_stream stream);
@@ -67,7 +67,7 @@ sp_status sp_search(sp_indices out, sp_indices keys, int64_t length, sp_indices 
                     int64_t offset, int64_t count, sp_stream stream);
 
 /* trend[k] = the sign of index[k] - index[k - 1], and trend[0] = trend[count] = 1.
- * To `refine` is to change only the zeros, which are the ties of earlier axes. */
+ * With `refine`, only the zeros change, which are the ties of earlier axes. */
 sp_status sp_compare_neighbours(int8_t* trend, sp_indices index, int refine, int64_t count,
                                 sp_stream stream);
 
@@ -78,7 +78,7 @@ sp_status sp_compare_neighbours(int8_t* trend, sp_indices index, int refine, int
 sp_status sp_sort(sp_indices sorted, sp_indices order, sp_indices keys, int bits, int64_t count,
                   void* scratch, int64_t* scratch_bytes, sp_stream stream);
 
-/* positions[:found] = where `flags` are not zero. `found` is the host's. */
+/* positions[:found] = where `flags` are not zero. `found` is in host memory. */
 sp_status sp_select(sp_indices positions, int64_t* found, const int8_t* flags, int64_t count,
                     void* scratch, int64_t* scratch_bytes, sp_stream stream);
 

@@ -1,4 +1,4 @@
-// Sums, products and means of runs, and the sum by atomics.
+// Segmented sums, products and means, and scatter-add by atomics.
 
 #include "fold.cuh"
 
@@ -62,8 +62,8 @@ template <class T, int N> struct AddAtomically {
   int64_t slabs, packs, count;
 
   DEVICE void operator()(int64_t item) const {
-    const int64_t line = item / packs, column = (item - line * packs) * N;
-    const int64_t slab = slabs == 1 ? 0 : line / count, k = line - slab * count;
+    const int64_t row = item / packs, column = (item - row * packs) * N;
+    const int64_t slab = slabs == 1 ? 0 : row / count, k = row - slab * count;
     const auto x = Pack<T, N>::read(element<const T>(values, slab, k, column));
     add_atomically<N>(element<T>(out, slab, get(index, k), column), x.at);
   }

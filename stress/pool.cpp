@@ -1,4 +1,4 @@
-// The thread pool by itself, for ThreadSanitizer: callers, sleeps, stragglers, retirement and forks.
+// The thread pool by itself, for ThreadSanitizer: many callers, stragglers, restarts and forks.
 #include "pool.h"
 
 #include <sys/wait.h>
@@ -53,13 +53,13 @@ void make_calls(unsigned seed, int count) {
     for (int& input : call.inputs) input = 1 + random() % 1000;
     call.results.resize(call.inputs.size());
     call.straggler = random() % 200;
-    call.helpers = pool.hire(random() % 7);
+    call.helpers = pool.ensure_workers(random() % 7);
     std::fesetround(call.rounding = random() % 2 ? FE_UPWARD : FE_TONEAREST);
     pool.spare_cores();
     pool.run({&call, work, poll, ptrdiff_t(call.inputs.size())}, call.helpers);
     require(call.results == call.inputs, "each task is done once, before the call returns");
     if (random() % 50 == 0) usleep(random() % 500);
-    if (random() % 200 == 0) pool.retire();
+    if (random() % 200 == 0) pool.stop_workers();
   }
 }
 
@@ -91,7 +91,7 @@ int main() {
     for (int k = 0; k < 10; ++k) fork_and_call();
     for (std::thread& thread : threads) thread.join();
   }
-  pool.retire();
+  pool.stop_workers();
   require(tasks_by_workers > 0, "workers take part");
   std::printf("%ld tasks, of which %ld by workers\n", tasks_done.load(), tasks_by_workers.load());
 }

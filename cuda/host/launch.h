@@ -1,6 +1,6 @@
 // Runs kernel bodies on the host, one thread after another, for tests. See ../launch.cuh.
 //
-// The threads go forwards and backwards by turns, so a body that counts on their order fails.
+// The threads go forwards and backwards in turn, so a body that relies on their order fails.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -15,14 +15,14 @@
 
 namespace sptensor {
 
-template <class Work> void in_some_order(int64_t count, const Work& work) {
+template <class Work> void in_alternating_order(int64_t count, const Work& work) {
   static thread_local bool backwards = false;
   const bool reversed = backwards = !backwards;
   for (int64_t k = 0; k < count; ++k) work(reversed ? count - 1 - k : k);
 }
 
 template <class Body> cudaError_t for_each_item(int64_t count, void*, const Body& body) {
-  in_some_order(count, body);
+  in_alternating_order(count, body);
   return cudaSuccess;
 }
 
@@ -30,12 +30,12 @@ struct Block {
   int64_t index, count;
   int threads;
 
-  template <class Phase> void phase(Phase work) const { in_some_order(threads, work); }
+  template <class Phase> void phase(Phase work) const { in_alternating_order(threads, work); }
 };
 
 template <class Body> cudaError_t for_each_block(int count, void*, const Body& body) {
   if (count < 1) return cudaErrorInvalidConfiguration;
-  in_some_order(count, [&](int64_t index) {
+  in_alternating_order(count, [&](int64_t index) {
     typename Body::Shared shared;
     std::memset(static_cast<void*>(&shared), 0xa5, sizeof shared);
     body(Block{index, count, Body::THREADS}, shared);
@@ -65,8 +65,8 @@ inline unsigned long long atomicAdd(unsigned long long* total, unsigned long lon
   return (*total += x) - x;
 }
 
-inline void atomicMax(unsigned long long* most, unsigned long long x) {
-  *most = std::max(*most, x);
+inline void atomicMax(unsigned long long* maximum, unsigned long long x) {
+  *maximum = std::max(*maximum, x);
 }
 
 }  // namespace sptensor

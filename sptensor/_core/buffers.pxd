@@ -7,7 +7,14 @@ ctypedef fused index_t:
     int32_t
     int64_t
 
-# Values of any dtype as (slab, row, byte). Only the bytes of one row need be adjacent.
+
+cdef extern from "items.h" namespace "sptensor" nogil:
+    void take_items[I](char* out, const char* items, const I* index, Py_ssize_t n, Py_ssize_t size)
+    void put_items[I](char* out, const char* items, const I* index, Py_ssize_t n, Py_ssize_t size)
+
+
+# Values of any dtype as (slab, row, byte). A slab is one matrix of a batch, along the leading axis.
+# Only the bytes of one row need be contiguous.
 ctypedef uint8_t[:, :, ::view.contiguous] Rows
 ctypedef const uint8_t[:, :, ::view.contiguous] ConstRows
 
@@ -15,7 +22,7 @@ cdef object as_rows(array)
 cdef char* bytes_of(array) except NULL
 
 
-# An array and the one that some of its items are copied to.
+# The source and destination of a copy, and the size of an item in bytes.
 cdef struct Column:
     char* out
     const char* items

@@ -10,7 +10,7 @@ cnp.import_array()
 
 
 @cython.final
-cdef class Window:
+cdef class BufferView:
     """A buffer over an array. NumPy's own is slower to make, and refuses ml_dtypes' types."""
 
     cdef cnp.ndarray array
@@ -40,35 +40,35 @@ cdef class Window:
 cdef object as_rows(values):
     """Return a buffer for `Rows`.
 
-    The array is (row,), (row, column) or (slab, row, column), with adjacent columns.
+    The array is (row,), (row, column) or (slab, row, column), with contiguous rows.
     """
     cdef cnp.ndarray array = <cnp.ndarray?>values
-    cdef Window window = Window.__new__(Window)
+    cdef BufferView exporter = BufferView.__new__(BufferView)
     cdef int ndim = array.ndim, row_axis = ndim == 3
     cdef Py_ssize_t itemsize = cnp.PyArray_ITEMSIZE(array)
     cdef Py_ssize_t width = array.shape[ndim - 1] if ndim > 1 else 1
     if not 1 <= ndim <= 3 or (
         width > 1 and array.strides[ndim - 1] != itemsize and cnp.PyArray_SIZE(array)
     ):
-        raise ValueError("a kernel was given values that are not rows")
-    window.array = array
-    window.format = b"B"
-    window.ndim = 3
-    window.readonly = not cnp.PyArray_ISWRITEABLE(array)
-    window.itemsize = 1
-    window.shape = [array.shape[0] if row_axis else 1, array.shape[row_axis], width * itemsize]
-    window.strides = [array.strides[0], array.strides[row_axis], 1]
-    return window
+        raise ValueError("a kernel was given values whose rows are not contiguous")
+    exporter.array = array
+    exporter.format = b"B"
+    exporter.ndim = 3
+    exporter.readonly = not cnp.PyArray_ISWRITEABLE(array)
+    exporter.itemsize = 1
+    exporter.shape = [array.shape[0] if row_axis else 1, array.shape[row_axis], width * itemsize]
+    exporter.strides = [array.strides[0], array.strides[row_axis], 1]
+    return exporter
 
 
 cdef char* bytes_of(array) except NULL:
     if not cnp.PyArray_ISCARRAY_RO(<cnp.ndarray?>array):
-        raise ValueError("a kernel was given an array that is not plain")
+        raise ValueError("a kernel was given an array that is not contiguous, aligned and native")
     return cnp.PyArray_BYTES(<cnp.ndarray>array)
 
 
 cdef vector[Column] columns_of(outs, arrays) except *:
-    """Pair the arrays that have anything to copy. An item is all that an entry has in one."""
+    """Pair the arrays that have anything to copy. An item is one entry's part of an array."""
     cdef vector[Column] columns
     for out, array in zip(outs, arrays):
         if out.size:
@@ -85,7 +85,7 @@ cdef class Indices:
     """
 
     cdef Py_ssize_t first_row(self, Py_ssize_t task, Py_ssize_t tasks) noexcept nogil:
-        """Where `task` starts when these are row pointers, and rows and entries cost alike."""
+        """The first row of `task`, by a merge path split of an indptr: rows cost as entries do."""
         cdef Py_ssize_t low = 0, high = self.length - 1, middle
         cdef Py_ssize_t before = share(self.at(high) - self.at(0) + high, task, tasks) + self.at(0)
         if task == 0 or task == tasks:
@@ -104,21 +104,21 @@ cdef Indices as_indices(vector):
     if vector is None:
         return indices
     cdef cnp.ndarray array = <cnp.ndarray?>vector
-    cdef Window window = Window.__new__(Window)
-    window.itemsize = cnp.PyArray_ITEMSIZE(array)
-    if array.ndim != 1 or not cnp.PyArray_ISCARRAY_RO(array) or window.itemsize not in (4, 8):
-        raise ValueError("a kernel was given indices that are not a plain vector")
+    cdef BufferView exporter = BufferView.__new__(BufferView)
+    exporter.itemsize = cnp.PyArray_ITEMSIZE(array)
+    if array.ndim != 1 or not cnp.PyArray_ISCARRAY_RO(array) or exporter.itemsize not in (4, 8):
+        raise ValueError("a kernel's indices must be a contiguous int32 or int64 vector")
     # Claimed writable, so that one class serves the indices that are read and those being made.
-    window.array = array
-    window.ndim = 1
-    window.shape[0] = indices.length = array.shape[0]
-    window.strides[0] = window.itemsize
+    exporter.array = array
+    exporter.ndim = 1
+    exporter.shape[0] = indices.length = array.shape[0]
+    exporter.strides[0] = exporter.itemsize
     indices.given = True
-    indices.is_wide = window.itemsize == 8
+    indices.is_wide = exporter.itemsize == 8
     if indices.is_wide:
-        window.format = b"q"
-        indices.wide = window
+        exporter.format = b"q"
+        indices.wide = exporter
     else:
-        window.format = b"i"
-        indices.narrow = window
+        exporter.format = b"i"
+        indices.narrow = exporter
     return indices

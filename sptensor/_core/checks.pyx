@@ -1,4 +1,6 @@
-"""Checks on arguments. `sptensor.checks` is their public home."""
+# These functions are public, and `inspect` finds their signatures only with this directive.
+# cython: binding=True
+"""Checks on arguments. `sptensor.checks` exports them."""
 
 import math
 import operator
@@ -57,7 +59,7 @@ cdef object count_of(function, Arg arg):
     return math.prod(shape_of(function, arg))
 
 
-cdef object plain_dtype(dtype):
+cdef object normalize_dtype(dtype):
     """A NumPy dtype where there is one, so that PyTorch's and NumPy's compare equal."""
     try:
         dtype = np.dtype(dtype)
@@ -68,7 +70,7 @@ cdef object plain_dtype(dtype):
 
 
 cdef object dtype_of(function, Arg arg):
-    return plain_dtype(attribute(function, arg, "dtype"))
+    return normalize_dtype(attribute(function, arg, "dtype"))
 
 
 cpdef str device_name(device):
@@ -87,15 +89,15 @@ cdef str device_of(function, Arg arg):
     return device_name(getattr(arg.value, "device", "cpu"))
 
 
-cdef str place(str device):
+cdef str describe_device(str device):
     return "the CPU" if device == "cpu" else device
 
 
-cdef str counted(count, str noun):
+cdef str pluralize(count, str noun):
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-cdef list given(tuple args):
+cdef list without_none(tuple args):
     return [arg for arg in args if arg is not None and (<Arg?>arg).value is not None]
 
 
@@ -103,7 +105,7 @@ ctypedef object (*Property)(object, Arg)
 
 
 cdef tuple first_mismatch(function, tuple args, Property measure):
-    cdef list present = given(args)
+    cdef list present = without_none(args)
     if present:
         expected = measure(function, present[0])
         for arg in present[1:]:
@@ -135,7 +137,7 @@ def check_dim(function, Arg arg not None, ndim):
     shape = shape_of(function, arg)
     if len(shape) != ndim:
         raise ValueError(
-            f"{function}: expected {arg} to have {counted(ndim, 'dimension')}, "
+            f"{function}: expected {arg} to have {pluralize(ndim, 'dimension')}, "
             f"but got {len(shape)} (shape {shape})"
         )
 
@@ -185,7 +187,7 @@ def check_numel(function, Arg arg not None, count):
     got = count_of(function, arg)
     if got != count:
         raise ValueError(
-            f"{function}: expected {arg} to have {counted(count, 'element')}, but got {got}"
+            f"{function}: expected {arg} to have {pluralize(count, 'element')}, but got {got}"
         )
 
 
@@ -216,7 +218,7 @@ def is_contiguous(shape, strides):
 
 def check_contiguous(function, *args):
     """Raise ValueError unless each dense array is C-contiguous. None is skipped."""
-    for arg in given(args):
+    for arg in without_none(args):
         shape = shape_of(function, arg)
         value = arg.value
         if hasattr(value, "stride"):
@@ -245,7 +247,7 @@ def check_dtype(function, Arg arg not None, *dtypes):
     if len(dtypes) == 1 and isinstance(dtypes[0], (tuple, list, set, frozenset)):
         dtypes = tuple(dtypes[0])
     got = dtype_of(function, arg)
-    allowed = [plain_dtype(dtype) for dtype in dtypes]
+    allowed = [normalize_dtype(dtype) for dtype in dtypes]
     if got not in allowed:
         names = " or ".join([str(dtype) for dtype in allowed])
         raise TypeError(f"{function}: expected {arg} to have dtype {names}, but got {got}")
@@ -262,9 +264,9 @@ def check_device(function, Arg arg not None, device):
     if device == "cuda" and got.startswith("cuda"):
         return
     if got != device_name(device):
-        expected = "cuda" if device == "cuda" else place(device_name(device))
+        expected = "cuda" if device == "cuda" else describe_device(device_name(device))
         raise ValueError(
-            f"{function}: expected {arg} to be on {expected}, but it is on {place(got)}"
+            f"{function}: expected {arg} to be on {expected}, but it is on {describe_device(got)}"
         )
 
 
@@ -275,7 +277,7 @@ def check_same_device(function, *args):
         first, expected, arg, got = mismatch
         raise ValueError(
             f"{function}: expected all arrays to be on one device, "
-            f"but {first} is on {place(expected)} and {arg} is on {place(got)}"
+            f"but {first} is on {describe_device(expected)} and {arg} is on {describe_device(got)}"
         )
 
 

@@ -1,4 +1,4 @@
-"""The sixteen dtypes. ml_dtypes takes most of a second to import, so its two come on first use."""
+"""The sixteen dtypes. ml_dtypes is slow to import, so its two are registered on first use."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ cdef dict codes = {}
 cdef list dtypes = [None] * len(NAMES)
 
 
-cdef int admit(dtype) except -1:
+cdef int register(dtype) except -1:
     dtypes[NAMES.index(dtype.name)] = dtype
     codes[dtype] = NAMES.index(dtype.name)
     return 0
@@ -20,7 +20,7 @@ cdef int admit(dtype) except -1:
 
 for _name in NAMES:
     if _name not in ("bfloat16", "complex32"):
-        admit(np.dtype(_name))
+        register(np.dtype(_name))
 
 
 def dtype_by_name(name):
@@ -31,12 +31,12 @@ def dtype_by_name(name):
         import ml_dtypes
 
         if hasattr(ml_dtypes, name):
-            admit(np.dtype(getattr(ml_dtypes, name)))
+            register(np.dtype(getattr(ml_dtypes, name)))
     return dtypes[NAMES.index(name)]
 
 
 cpdef object dtype_code(dtype):
-    """Return the `Code` of a dtype in native byte order, or None if it is not one of ours."""
+    """Return the `Code` of a dtype in native byte order, or None if it is not supported."""
     code = codes.get(dtype)
     if code is None and dtype_by_name(dtype.name) is not None:
         return codes.get(dtype)
@@ -48,7 +48,7 @@ cdef Code code_of(dtype) except *:
 
 
 def supported_dtype(str function, what, dtype):
-    """Return `dtype` in native byte order, or refuse it. `what` names the argument."""
+    """Return `dtype` in native byte order, or raise TypeError. `what` names the argument."""
     code = dtype_code(dtype)
     if code is None and not dtype.isnative:
         code = dtype_code(dtype.newbyteorder())

@@ -62,7 +62,6 @@ cdef extern from "dots.h" namespace "sptensor" nogil:
     void add_four_scaled[T, I](T* out, const I* index, const T* values, const T* x)
     void dot_rows[T](T* out, const T* a, const T* b, Py_ssize_t width)
 
-    const int LONGEST_SHORT_ROW
     Py_ssize_t multiply_short_rows[T](
         T* out, const T* values, const int32_t* index, const int32_t* indptr, const T* x,
         Py_ssize_t row, Py_ssize_t last,
@@ -76,13 +75,6 @@ cdef extern from "dots.h" namespace "sptensor" nogil:
         void add_first(Py_ssize_t count, const T* values, const int64_t* index, const T* x)
         void add(GatheredDot[T]& other)
         T sum()
-
-
-cdef extern from "prefetch.h" namespace "sptensor" nogil:
-    void prefetch(const void* address)
-    void prefetch_once(const void* address)
-    void prefetch_row(const void* row, Py_ssize_t bytes)
-    Py_ssize_t rows_ahead(Py_ssize_t bytes)
 
 
 ctypedef fused number:
@@ -110,7 +102,7 @@ ctypedef fused signed_integer:
     int32_t
     int64_t
 
-# For kernels that add into memory, which are given half types as single precision.
+# For kernels that accumulate in memory. Their callers convert half types to single precision.
 ctypedef fused unrounded:
     boolean
     uint8_t

@@ -15,6 +15,7 @@ cython_flags = [
   '--shared=sptensor._core.memoryviews',
   '--include-dir', meson.project_source_root(),
   '-Xauto_pickle=False',
+  '-Xbinding=False',
   '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
   '-Xcdivision=True',
   '-Xinitializedcheck=False',
@@ -26,8 +27,6 @@ cpp_flags = [
   '-DSPTENSOR_VERSION="@0@"'.format(meson.project_version()),
   '-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION',
   '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
-  # Kernels pass constants to their inline functions to get specialised loops.
-  '-DCYTHON_INLINE=inline __attribute__((always_inline))',
   # A multiply and an add fuse only where the source says so.
   '-ffp-contract=off',
   # GCC would copy short runs with `rep movs`, which is slow to start.
@@ -47,6 +46,8 @@ endif
 if get_option('boundscheck')
   cpp_flags += '-DSPTENSOR_BOUNDSCHECK'
 endif
+# Kernels pass constants to their inline functions to get specialised loops.
+kernel_flags = cpp_flags + '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 
 # Cython's memoryview support, shared so that the other modules are small and quick to build.
 py.extension_module(
@@ -60,26 +61,31 @@ py.extension_module(
   subdir: 'sptensor/_core',
 )
 
-translate = [cython, cython_flags, '@INPUT@', '--output-file', '@OUTPUT@']
-
-# Compiled once. The modules in kernels/simd are compiled once for each tier.
-modules = [
+# These mostly call Python's C API, and gain nothing from the costlier optimisations.
+glue_modules = [
   'buffers',
   'checks',
   'dtypes',
   'scalars',
-  'small_scatter',
   'storage',
+  'runtime/cpu',
+  'runtime/pages',
+  'runtime/threads',
+  'text/columns',
+]
+# These are compiled once.
+kernel_modules = [
+  'small_scatter',
   'kernels/compress',
   'kernels/csr',
   'kernels/gather',
   'kernels/indices',
   'kernels/spgemm',
-  'runtime/cpu',
   'runtime/numpy_loops',
-  'runtime/pages',
-  'runtime/threads',
+  'text/parser',
+  'text/printer',
 ]
+# These are in kernels/simd, and are compiled once for each SIMD tier.
 simd_modules = [
   'argminmax',
   'axis_reduce',
@@ -95,36 +101,43 @@ simd_modules = [
   'spmm',
 ]
 
-foreach path : modules
-  name = fs.name(path)
-  py.extension_module(
-    name,
-    custom_target(
-      input: path + '.pyx',
-      output: name + '.cpp',
-      depfile: name + '.cpp.dep',
-      command: translate,
-    ),
-    cpp_args: cpp_flags,
-    dependencies: name == 'threads' ? threads : [],
-    install: true,
-    subdir: fs.parent('sptensor/_core' / path),
-  )
-  py.install_sources(path + '.pyi', subdir: 'sptensor/_core', preserve_path: true)
+simd_paths = []
+foreach name : simd_modules
+  simd_paths += 'kernels/simd' / name
 endforeach
 
 translated = {}
-foreach name : simd_modules
-  path = 'kernels/simd' / name
-  translated += {
-    name: custom_target(
-      input: path + '.pyx',
-      output: name + '.cpp',
-      depfile: name + '.cpp.dep',
-      command: translate,
-    ),
-  }
-  py.install_sources(path + '.pyi', subdir: 'sptensor/_core', preserve_path: true)
+foreach batch, paths : {'plain': glue_modules + kernel_modules, 'simd': simd_paths}
+  inputs = []
+  outputs = []
+  foreach path : paths
+    inputs += path + '.pyx'
+    outputs += fs.name(path) + '.cpp'
+    py.install_sources(path + '.pyi', subdir: 'sptensor/_core', preserve_path: true)
+  endforeach
+  sources = custom_target(
+    batch,
+    input: inputs,
+    output: outputs,
+    depfile: batch + '.dep',
+    command: [py, files('translate.py'), batch, '@OUTDIR@', '@INPUT@', '--', cython, cython_flags],
+  )
+  foreach k : range(paths.length())
+    translated += {fs.name(paths[k]): sources[k]}
+  endforeach
+endforeach
+
+foreach path : glue_modules + kernel_modules
+  py.extension_module(
+    fs.name(path),
+    translated[fs.name(path)],
+    cpp_args: path in glue_modules ? cpp_flags : kernel_flags,
+    dependencies: path == 'runtime/threads' ? threads : [],
+    include_directories: path.startswith('text/') ? ['text'] : [],
+    override_options: path in glue_modules ? ['optimization=2'] : [],
+    install: true,
+    subdir: fs.parent('sptensor/_core' / path),
+  )
 endforeach
 
 py.install_sources(
@@ -134,11 +147,10 @@ py.install_sources(
   'runtime/__init__.py',
   'runtime/quota.py',
   'runtime/tier.py',
+  'text/__init__.py',
   subdir: 'sptensor/_core',
   preserve_path: true,
 )
-
-subdir('text')
 
 # Meson needs a folder for each tier, since their modules have the same names.
 subdir('kernels/baseline')

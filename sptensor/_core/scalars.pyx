@@ -1,4 +1,4 @@
-"""One Python number into or out of an element, with every loss that is an error refused."""
+"""Checked conversion between Python numbers and array elements."""
 
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -124,7 +124,7 @@ def store(str function, what, value, dtype):
 
 
 def store_all(str function, what, values, dtype):
-    """Return a number or nested lists of numbers as an array, refusing what `store` refuses."""
+    """Return a number or nested lists of numbers as an array, with the checks of `store`."""
     try:
         found = np.asarray(values)
     except ValueError:

@@ -8,19 +8,18 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.stdint cimport uint64_t
 
+from sptensor._core.tuning cimport SMALL_SCATTER_BYTES, SMALL_SCATTER_RESULT_BYTES
+
 from sptensor._core.dtypes import accumulator, dtype_code
 from sptensor._core.kernels.indices import all_below
 from sptensor._core.runtime.tier import scatter as kernels
 
 cnp.import_array()
 
-cdef enum:
-    SMALL_BYTES = 1 << 16
-
 cdef object scatter = kernels.scatter
 
 
-cdef bint is_small_and_plain(index, values) except -1:
+cdef bint is_small_and_contiguous(index, values) except -1:
     """Whether the general path, which takes any layout, would cost more than the sum itself."""
     if type(index) is not cnp.ndarray or type(values) is not cnp.ndarray:
         return False
@@ -29,7 +28,7 @@ cdef bint is_small_and_plain(index, values) except -1:
         targets.ndim == 1
         and 1 <= rows.ndim <= 2
         and targets.shape[0] == rows.shape[0]
-        and 0 < cnp.PyArray_NBYTES(rows) <= SMALL_BYTES
+        and 0 < cnp.PyArray_NBYTES(rows) <= SMALL_SCATTER_BYTES
         and cnp.PyArray_ISSIGNED(targets)
         and cnp.PyArray_ITEMSIZE(targets) >= 4
         and cnp.PyArray_ISCARRAY_RO(targets)
@@ -45,7 +44,9 @@ cdef bint overlap(cnp.ndarray a, cnp.ndarray b) noexcept:
     return first < second + cnp.PyArray_NBYTES(b) and second < first + cnp.PyArray_NBYTES(a)
 
 
-cdef bint add_few(floating* _tag, cnp.ndarray out, cnp.ndarray index, cnp.ndarray values) noexcept:
+cdef bint add_scalars(
+    floating* _tag, cnp.ndarray out, cnp.ndarray index, cnp.ndarray values
+) noexcept:
     """The commonest small sum, for which even making a job would take longer than the work."""
     cdef floating* totals = <floating*>cnp.PyArray_DATA(out)
     cdef floating* terms = <floating*>cnp.PyArray_DATA(values)
@@ -62,11 +63,13 @@ cdef bint add_few(floating* _tag, cnp.ndarray out, cnp.ndarray index, cnp.ndarra
 
 def try_small_sum(index, values, size):
     """Do a small `sparse_to_dense`. Returns None for any other, and for errors."""
-    if not is_small_and_plain(index, values):
+    if not is_small_and_contiguous(index, values):
         return None
     if size is None:
         size = int(index[index.argmax()]) + 1
-    if type(size) is not int or not 0 < size * cnp.PyArray_NBYTES(values) // len(index) <= 1 << 20:
+    if type(size) is not int:
+        return None
+    if not 0 < size * cnp.PyArray_NBYTES(values) // len(index) <= SMALL_SCATTER_RESULT_BYTES:
         return None
     cdef cnp.ndarray rows = values
     cdef cnp.npy_intp shape[2]
@@ -75,9 +78,9 @@ def try_small_sum(index, values, size):
     cdef cnp.ndarray result = out, targets = index
     if rows.ndim == 1 and cnp.PyArray_ITEMSIZE(index) == 8:
         if cnp.PyArray_TYPE(rows) == cnp.NPY_FLOAT64:
-            return out if add_few(<double*>NULL, result, targets, rows) else None
+            return out if add_scalars(<double*>NULL, result, targets, rows) else None
         if cnp.PyArray_TYPE(rows) == cnp.NPY_FLOAT32:
-            return out if add_few(<float*>NULL, result, targets, rows) else None
+            return out if add_scalars(<float*>NULL, result, targets, rows) else None
     return out if scatter("sum", out, index, values) else None
 
 
@@ -87,7 +90,7 @@ def try_small_add(out, index, values, axis):
         type(out) is cnp.ndarray
         and type(axis) is int
         and axis == 0
-        and is_small_and_plain(index, values)
+        and is_small_and_contiguous(index, values)
         and cnp.PyArray_ISCARRAY(out)
         and out.dtype is values.dtype
         and out.ndim == values.ndim

@@ -1,9 +1,10 @@
-// Sums of products that end in one element.
+// Dot products: of two dense rows (SDDMM), and of a sparse row with a dense vector (SpMV).
 #pragma once
 
 #include <utility>
 
 #include "tile.h"
+#include "tuning.h"
 
 namespace sptensor {
 
@@ -39,8 +40,8 @@ template <class T> SPTENSOR_INLINE void dot_rows(T* out, const T* a, const T* b,
   total.store(out);
 }
 
-// Two indices, in one load if they are narrow: loads are what limits products with a vector.
-template <class Index> SPTENSOR_INLINE std::pair<size_t, size_t> two(const Index* index) {
+// Two indices, in one load if they are narrow: SpMV is bound by its number of loads.
+template <class Index> SPTENSOR_INLINE std::pair<size_t, size_t> load_pair(const Index* index) {
   if constexpr (sizeof(Index) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
     const uint64_t both = read_as<uint64_t>(index);
     return {uint32_t(both), both >> 32};
@@ -51,26 +52,24 @@ template <class Index> SPTENSOR_INLINE std::pair<size_t, size_t> two(const Index
 // out[index[k]] += values[k] * *x for four k in turn
 template <class T, class Index>
 SPTENSOR_INLINE void add_four_scaled(T* out, const Index* index, const T* values, const T* x) {
-  const auto [a, b] = two(index);
-  const auto [c, d] = two(index + 2);
+  const auto [a, b] = load_pair(index);
+  const auto [c, d] = load_pair(index + 2);
   for (size_t target : {a, b, c, d}) {
     narrow(out + target, multiply_add<T>(widen(out[target]), widen(*values++), widen(*x)));
   }
 }
 
-constexpr int LONGEST_SHORT_ROW = 9;
-
-// out[row] = the sum of values[k] * x[index[k]] over its entries, for as long as rows have N.
+// out[row] = the sum of values[k] * x[index[k]] over its entries, while rows have N entries.
 template <int N, class T>
 SPTENSOR_INLINE ptrdiff_t multiply_equal_rows(T* out, const T* values, const int32_t* index,
     const int32_t* indptr, const T* x, ptrdiff_t row, ptrdiff_t last) {
   for (ptrdiff_t k = indptr[row]; row < last && indptr[row + 1] == k + N; k += N) {
-    __builtin_prefetch(values + k + 320);
-    __builtin_prefetch(index + k + 320);
+    prefetch_movable(values + k + SPMV_ENTRIES_AHEAD);
+    prefetch_movable(index + k + SPMV_ENTRIES_AHEAD);
     T sum = 0;
 #pragma GCC unroll 4
     for (int j = 0; j + 1 < N; j += 2) {
-      const auto [a, b] = two(index + k + j);
+      const auto [a, b] = load_pair(index + k + j);
       sum = multiply_add<T>(multiply_add<T>(sum, values[k + j], x[a]), values[k + j + 1], x[b]);
     }
     out[row++] = N % 2 ? multiply_add<T>(sum, values[k + N - 1], x[index[k + N - 1]]) : sum;
@@ -89,7 +88,7 @@ ptrdiff_t multiply_short_rows(T* out, const T* values, const int32_t* index, con
     switch (indptr[row + 1] - indptr[row]) {
       SPTENSOR_ROWS_OF(0) SPTENSOR_ROWS_OF(1) SPTENSOR_ROWS_OF(2) SPTENSOR_ROWS_OF(3)
       SPTENSOR_ROWS_OF(4) SPTENSOR_ROWS_OF(5) SPTENSOR_ROWS_OF(6) SPTENSOR_ROWS_OF(7)
-      SPTENSOR_ROWS_OF(8) SPTENSOR_ROWS_OF(LONGEST_SHORT_ROW)
+      SPTENSOR_ROWS_OF(8) SPTENSOR_ROWS_OF(MAX_STENCIL_ROW)
       default: return row;
     }
   }
@@ -106,17 +105,17 @@ template <class T> class GatheredDot {
 
   // Separate loads, since the gather instruction is far slower on some processors.
   template <class Index> static SPTENSOR_INLINE V gather(const T* x, const Index* index) {
-    const auto [a, b] = two(index);
+    const auto [a, b] = load_pair(index);
     if constexpr (N == 2) {
       return V{x[a], x[b]};
     } else {
-      const auto [c, d] = two(index + 2);
+      const auto [c, d] = load_pair(index + 2);
 #ifdef __AVX2__
       if constexpr (sizeof(T) == 8) {
         // Blends run on more ports than inserts do.
-        const V low = __builtin_ia32_blendpd256(splat<4>(x[a]), splat<4>(x[b]), 0b0010);
-        const V high = __builtin_ia32_blendpd256(splat<4>(x[c]), splat<4>(x[d]), 0b1000);
-        return __builtin_ia32_blendpd256(low, high, 0b1100);
+        const V low = blend<0b0010>(broadcast<4>(x[a]), broadcast<4>(x[b]));
+        const V high = blend<0b1000>(broadcast<4>(x[c]), broadcast<4>(x[d]));
+        return blend<0b1100>(low, high);
       }
 #endif
       return V{x[a], x[b], x[c], x[d]};

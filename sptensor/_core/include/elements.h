@@ -7,7 +7,7 @@
 #include <cstring>
 #include <type_traits>
 
-#define SPTENSOR_INLINE inline __attribute__((always_inline))
+#include "intrinsics.h"
 
 namespace sptensor {
 
@@ -28,7 +28,7 @@ template <class To, class From> SPTENSOR_INLINE To read_as(const From* source) {
   return value;
 }
 
-template <class To, class From> SPTENSOR_INLINE To same_bits(From value) {
+template <class To, class From> SPTENSOR_INLINE To bit_cast(From value) {
   static_assert(sizeof(To) == sizeof(From));
   return read_as<To>(&value);
 }
@@ -37,16 +37,16 @@ template <class To, class From> SPTENSOR_INLINE To same_bits(From value) {
 
 template <class T> SPTENSOR_INLINE T widen(T x) { return x; }
 SPTENSOR_INLINE uint8_t widen(boolean x) { return x.byte != 0; }
-SPTENSOR_INLINE float widen(bfloat16 x) { return same_bits<float>(uint32_t{x.bits} << 16); }
+SPTENSOR_INLINE float widen(bfloat16 x) { return bit_cast<float>(uint32_t{x.bits} << 16); }
 
 SPTENSOR_INLINE float widen(float16 x) {
 #ifdef __F16C__
-  return __builtin_ia32_vcvtph2ps((short __attribute__((vector_size(16)))){short(x.bits)})[0];
+  return from_float16(x.bits);
 #else
   const uint32_t sign = uint32_t(x.bits & 0x8000) << 16, magnitude = x.bits & 0x7fff;
-  if (magnitude < 0x400) return same_bits<float>(sign | same_bits<uint32_t>(magnitude * 0x1p-24f));
+  if (magnitude < 0x400) return bit_cast<float>(sign | bit_cast<uint32_t>(magnitude * 0x1p-24f));
   const uint32_t rebias = magnitude < 0x7c00 ? 127 - 15 : 255 - 31;
-  return same_bits<float>(sign | ((magnitude << 13) + (rebias << 23)));
+  return bit_cast<float>(sign | ((magnitude << 13) + (rebias << 23)));
 #endif
 }
 
@@ -56,20 +56,24 @@ template <class T> using Wide = decltype(widen(T{}));
 
 // narrow: the inverse, rounding to nearest with ties to even.
 
-SPTENSOR_INLINE uint32_t shift_rounding(uint32_t bits, int count) {
+// Bits is uint32_t or a vector of it.
+template <class Bits> SPTENSOR_INLINE Bits shift_rounding(Bits bits, int count) {
   return (bits + (1u << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
+}
+
+template <class Bits, class Mask> SPTENSOR_INLINE Bits round_to_bfloat16(Bits bits, Mask is_nan) {
+  return is_nan ? (bits >> 16) | 0x40 : shift_rounding(bits, 16);
 }
 
 template <class T> SPTENSOR_INLINE void narrow(T* out, T x) { *out = x; }
 SPTENSOR_INLINE void narrow(boolean* out, uint8_t x) { out->byte = x; }
 
 SPTENSOR_INLINE void narrow(bfloat16* out, float x) {
-  const uint32_t bits = same_bits<uint32_t>(x);
-  out->bits = x != x ? (bits >> 16) | 0x40 : shift_rounding(bits, 16);
+  out->bits = round_to_bfloat16(bit_cast<uint32_t>(x), x != x);
 }
 
 SPTENSOR_INLINE void narrow(float16* out, float x) {
-  const uint32_t bits = same_bits<uint32_t>(x), magnitude = bits & 0x7fffffff;
+  const uint32_t bits = bit_cast<uint32_t>(x), magnitude = bits & 0x7fffffff;
   uint32_t half;
   if (x != x) {
     half = 0x7e00 | ((magnitude >> 13) & 0x3ff);
@@ -79,7 +83,7 @@ SPTENSOR_INLINE void narrow(float16* out, float x) {
     half = shift_rounding(magnitude - ((127 - 15) << 23), 13);
   } else {
     // Floats near 0.5 are spaced as float16's subnormals are, so the addition does the rounding.
-    half = same_bits<uint32_t>(std::fabs(x) + 0.5f) - same_bits<uint32_t>(0.5f);
+    half = bit_cast<uint32_t>(std::fabs(x) + 0.5f) - bit_cast<uint32_t>(0.5f);
   }
   out->bits = ((bits >> 16) & 0x8000) | half;
 }
@@ -89,12 +93,12 @@ SPTENSOR_INLINE void narrow(complex32* out, complex64 x) {
   narrow(&out->im, x.im);
 }
 
-// The float next to x whose last bit is odd, unless x is a float. Narrowing that gives what
-// rounding x itself would, where going by the nearest float would round twice.
+// Round to odd: x if it is a float, or else the neighbouring float whose last bit is 1. Narrowing
+// the result then equals narrowing x, whereas the nearest float would cause double rounding.
 SPTENSOR_INLINE float round_to_odd(double x) {
   const float nearest = float(x);
   if (nearest == x || x != x) return nearest;
-  return same_bits<float>((same_bits<uint32_t>(nearest) - (std::fabs(nearest) > std::fabs(x))) | 1);
+  return bit_cast<float>((bit_cast<uint32_t>(nearest) - (std::fabs(nearest) > std::fabs(x))) | 1);
 }
 
 template <class R> SPTENSOR_INLINE Complex<R> operator+(Complex<R> a, Complex<R> b) {
@@ -129,7 +133,7 @@ template <class T, class W> SPTENSOR_INLINE W combine(Op op, W total, W x) {
     }
     if constexpr (std::is_floating_point_v<W>) {
       // In a vector the choice is a blend. For a scalar GCC branches, and mispredicts.
-      typedef W Lanes __attribute__((vector_size(16)));
+      using Lanes = Vector<W, 16 / sizeof(W)>;
       return combine<T>(op, Lanes{total}, Lanes{x})[0];
     }
     const auto wins = op == MIN ? x < total : total < x;

@@ -1,21 +1,9 @@
-// Arithmetic on rows of elements, in vectors as wide as the tier has.
+// Arithmetic on rows of elements, in the widest SIMD vectors of the tier.
 #pragma once
 
 #include "elements.h"
 
 namespace sptensor {
-
-#ifdef __AVX2__
-constexpr int vector_bytes = 32;
-#else
-constexpr int vector_bytes = 16;
-#endif
-
-template <class T, int N> struct VectorOf {
-  typedef T type __attribute__((vector_size(N * sizeof(T))));
-};
-template <class T> struct VectorOf<T, 1> { using type = T; };
-template <class T, int N> using Vector = typename VectorOf<T, N>::type;
 
 template <class T> constexpr int lanes = is_complex<T> ? 1 : vector_bytes / sizeof(Wide<T>);
 
@@ -29,14 +17,14 @@ template <int N, class T> SPTENSOR_INLINE Vector<Wide<T>, N> load(const T* x) {
   } else if constexpr (std::is_same_v<T, bfloat16> && N == 8) {
 #ifdef __AVX2__
     // GCC 12 splits the generic conversion below into two halves.
-    return Result(__builtin_ia32_pmovzxwd256(read_as<Vector<short, 8>>(x)) << 16);
+    return Result(zero_extend(read_as<Vector<short, 8>>(x)) << 16);
 #endif
   } else if constexpr (std::is_same_v<T, bfloat16>) {
     using Bits = Vector<uint32_t, N>;
-    return Result(__builtin_convertvector(read_as<Vector<uint16_t, N>>(x), Bits) << 16);
+    return Result(convert_lanes<Bits>(read_as<Vector<uint16_t, N>>(x)) << 16);
   } else if constexpr (std::is_same_v<T, float16>) {
 #ifdef __F16C__
-    if constexpr (N == 8) return __builtin_ia32_vcvtph2ps256(read_as<Vector<short, 8>>(x));
+    if constexpr (N == 8) return from_float16(read_as<Vector<short, 8>>(x));
 #endif
     Result result;
     for (int lane = 0; lane < N; ++lane) result[lane] = widen(x[lane]);
@@ -51,10 +39,14 @@ template <int N, class T> SPTENSOR_INLINE void store(T* out, Vector<Wide<T>, N> 
     narrow(out, x);
   } else if constexpr (sizeof(T) == sizeof(Wide<T>)) {
     std::memcpy(out, &x, sizeof x);
+  } else if constexpr (std::is_same_v<T, bfloat16>) {
+    const auto bits = round_to_bfloat16(Vector<uint32_t, N>(x), x != x);
+    const auto halves = convert_lanes<Vector<uint16_t, N>>(bits);
+    std::memcpy(out, &halves, sizeof halves);
   } else {
 #ifdef __F16C__
     if constexpr (std::is_same_v<T, float16> && N == 8) {
-      const auto halves = __builtin_ia32_vcvtps2ph256(x, 0);
+      const auto halves = to_float16(x);
       return void(std::memcpy(out, &halves, sizeof halves));
     }
 #endif

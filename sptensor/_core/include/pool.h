@@ -1,8 +1,8 @@
-// The threads that help callers with their tasks.
+// A lock-free thread pool with dynamic scheduling, in which the caller works too.
 //
 // A caller offers its tasks, and takes them one by one as any worker does. It waits only for tasks
 // that a worker has begun, so a worker that the system does not schedule holds nobody up. There is
-// no lock, since a thread can lose its core while it holds one.
+// no lock, since a thread can be preempted while it holds one.
 #pragma once
 
 #include <pthread.h>
@@ -16,7 +16,9 @@
 #include <cstdint>
 #include <new>
 
+#include "intrinsics.h"
 #include "scheduling.h"
+#include "tuning.h"
 
 namespace sptensor {
 
@@ -33,22 +35,22 @@ class Pool {
   static constexpr int MAX_WORKERS = 1023;
 
   // Start workers until there are `wanted`, or no more can be had. Returns how many of them exist.
-  int hire(int wanted) {
+  int ensure_workers(int wanted) {
     wanted = std::min(wanted, MAX_WORKERS);
-    if (hired < wanted && !hiring.exchange(true)) {
-      while (hired < wanted && start_worker(hired)) ++hired;
-      hiring = false;
+    if (worker_count < wanted && !resizing.exchange(true)) {
+      while (worker_count < wanted && start_worker(worker_count)) ++worker_count;
+      resizing = false;
     }
-    return std::min(wanted, hired.load());
+    return std::min(wanted, worker_count.load());
   }
 
   // How many workers could run without taking a core from another thread, as lately seen.
   int spare_cores() {
     const int64_t now = nanoseconds();
     if (now >= next_count) {
-      next_count = now + COUNT_NS;
-      const int ours = looking;
-      spare = std::max(idle_cores(MAX_WORKERS) + std::max(ours, looking.load()), 0);
+      next_count = now + IDLE_COUNT_NS;
+      const int ours = searching;
+      spare = std::max(idle_cores(MAX_WORKERS) + std::max(ours, searching.load()), 0);
     }
     return spare;
   }
@@ -63,38 +65,38 @@ class Pool {
       }
       return;
     }
-    const unsigned born = generation;
+    const unsigned first_generation = generation;
     slot->tasks = tasks;
     std::fegetenv(&slot->rounding);
-    slot->placement = Placement::off_this_core();
+    slot->affinity = Affinity::off_this_core();
     slot->unfinished = tasks.count;
     const uint64_t serial = slot->offer.load().serial + 1u;
     slot->offer = Offer{serial, uint64_t(helpers), uint64_t(tasks.count - 1)};
-    wake_workers(slot->placement);
+    wake_workers(slot->affinity);
 
     ptrdiff_t task = 0, done = 0;
     do {
       tasks.work(tasks.context, task);
       ++done;
       tasks.poll(tasks.context);
-      if (generation != born) return;
+      if (generation != first_generation) return;
     } while ((task = take_task(*slot)) >= 0);
-    if (slot->unfinished.fetch_sub(done) > done) await(*slot, tasks, born);
-    if (generation == born) slot->taken = false;
+    if (slot->unfinished.fetch_sub(done) > done) await(*slot, tasks, first_generation);
+    if (generation == first_generation) slot->taken = false;
   }
 
   // End the workers, unless a call is using them. They are started again when next needed.
-  void retire() {
+  void stop_workers() {
     for (int k = 0; k < slots_used; ++k) {
       if (slots[k].taken) return;
     }
-    if (hiring.exchange(true)) return;
+    if (resizing.exchange(true)) return;
     stopping = true;
-    for (int k = 0; k < hired; ++k) wake(k);
-    for (int k = 0; k < hired; ++k) pthread_join(workers[k].thread, nullptr);
-    hired = 0;
+    for (int k = 0; k < worker_count; ++k) wake(k);
+    for (int k = 0; k < worker_count; ++k) pthread_join(workers[k].thread, nullptr);
+    worker_count = 0;
     stopping = false;
-    hiring = false;
+    resizing = false;
   }
 
   // In a forked child, forget the parent's workers and its other threads' calls.
@@ -104,35 +106,31 @@ class Pool {
     generation = next;
   }
 
-  // It changes if a signal handler forks in the middle of a call.
+  // Incremented in a forked child, so that a call notices if a signal handler has forked.
   std::atomic<unsigned> generation{0};
 
  private:
   static constexpr int MAX_CALLERS = 64;
   // Kernels keep their blocks on the stack, and the radix sort recurses with 16 kB a level.
   static constexpr size_t STACK_BYTES = 1 << 20;
-  // A worker spins to bridge the Python code between two kernels, but only briefly where another
-  // thread is waiting for its core.
-  static constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;
-  static constexpr int64_t CALLER_SPIN_NS = 1'000'000;
-  static constexpr int64_t COUNT_NS = 4'000'000;
-  static constexpr int64_t POLL_NS = 20'000'000;
   static constexpr ptrdiff_t CALLER_SLEEPS = ptrdiff_t{1} << 62;
 
-  // One word, so that a single compare-and-swap takes a seat and a task of the same call.
+  // `seats` is how many more workers may join the call, and `tasks` how many tasks are unclaimed.
+  // They share a word, so that one compare-and-swap takes a seat and a task of the same call.
   struct Offer {
     uint64_t serial : 14, seats : 10, tasks : 40;
   };
 
-  // Slots outlive calls, so a late worker may look at one. It reads the rest only with a task in
-  // hand, which keeps the caller from returning.
+  // A call in progress. Slots outlive calls, so a late worker may read `offer`. It reads the other
+  // fields only after claiming a task, which keeps the caller from returning. The alignment
+  // prevents false sharing.
   struct alignas(128) Slot {
     std::atomic<Offer> offer{Offer{}};
     std::atomic<ptrdiff_t> unfinished{0};
     std::atomic<bool> taken{false};
     Tasks tasks;
     std::fenv_t rounding;
-    Placement placement;
+    Affinity affinity;
     Semaphore finished;
   };
 
@@ -140,18 +138,18 @@ class Pool {
     Pool* pool;
     pthread_t thread;
     Semaphore woken;
-    std::atomic<size_t> placement;  // The digest of its last one.
+    std::atomic<size_t> affinity;  // The hash of the affinity that it was last given.
     std::atomic<const Slot*> seat;
   };
 
   Slot slots[MAX_CALLERS];
   Worker workers[MAX_WORKERS];
   std::atomic<bool> asleep[MAX_WORKERS]{};
-  std::atomic<int> slots_used{0}, hired{0}, spare{0};
+  std::atomic<int> slots_used{0}, worker_count{0}, spare{0};
   std::atomic<int64_t> next_count{0};
-  std::atomic<bool> hiring{false}, stopping{false};
-  // The workers that are looking for a task, or have been woken to.
-  alignas(128) std::atomic<int> looking{0};
+  std::atomic<bool> resizing{false}, stopping{false};
+  // The workers that are searching for a task, or have been woken to.
+  alignas(128) std::atomic<int> searching{0};
 
   Slot* take_slot() {
     for (int k = 0; k < MAX_CALLERS; ++k) {
@@ -174,34 +172,36 @@ class Pool {
     return -1;
   }
 
-  void await(Slot& slot, const Tasks& tasks, unsigned born) {
-    // A worker that has lost its core in mid-task gets the caller's, which would only wait.
-    Worker* guest = nullptr;
+  void await(Slot& slot, const Tasks& tasks, unsigned first_generation) {
+    // A worker that is preempted in mid-task is moved to the caller's core, which would be idle.
+    Worker* straggler = nullptr;
     const int64_t deadline = nanoseconds() + CALLER_SPIN_NS;
-    for (int k = 0; !guest && spin(slot) && nanoseconds() < deadline; ++k) {
-      guest = preempted_worker(slot, k);
+    for (int k = 0; !straggler && spin(slot) && nanoseconds() < deadline; ++k) {
+      straggler = preempted_worker(slot, k);
     }
-    if (guest) {
-      move(*guest, Placement::on_this_core());
+    if (straggler) {
+      move(*straggler, Affinity::on_this_core());
       // Asleep, the caller might be woken on the core that the worker has just lost.
       yield_while([&] { return slot.unfinished && nanoseconds() < deadline + CALLER_SPIN_NS; });
     }
     if (slot.unfinished.fetch_or(CALLER_SLEEPS)) {
-      while (generation == born && !slot.finished.wait_for(POLL_NS)) tasks.poll(tasks.context);
+      while (generation == first_generation && !slot.finished.wait_for(CALLER_WAKE_NS)) {
+        tasks.poll(tasks.context);
+      }
     }
-    if (guest && generation == born) move(*guest, Placement::off_this_core());
+    if (straggler && generation == first_generation) move(*straggler, Affinity::off_this_core());
   }
 
   // Wait for a moment. Returns whether tasks are still unfinished.
   static bool spin(const Slot& slot) {
     const int64_t deadline = nanoseconds() + SHORT_SPIN_NS;
-    while (slot.unfinished && nanoseconds() < deadline) relax();
+    while (slot.unfinished && nanoseconds() < deadline) cpu_relax();
     return slot.unfinished;
   }
 
   // Look at one of the workers in this call, from the `first` on. Return it if it is not running.
   Worker* preempted_worker(const Slot& slot, int first) {
-    for (int k = 0, count = hired; k < count; ++k) {
+    for (int k = 0, count = worker_count; k < count; ++k) {
       Worker& worker = workers[(first + k) % count];
       if (worker.seat != &slot) continue;
       const int64_t ran = running_time(worker.thread);
@@ -210,9 +210,9 @@ class Pool {
     return nullptr;
   }
 
-  static void move(Worker& worker, const Placement& placement) {
-    if (worker.placement.exchange(placement.digest) != placement.digest) {
-      placement.apply_to(worker.thread);
+  static void move(Worker& worker, const Affinity& affinity) {
+    if (worker.affinity.exchange(affinity.hash) != affinity.hash) {
+      affinity.apply_to(worker.thread);
     }
   }
 
@@ -225,18 +225,18 @@ class Pool {
     return seats;
   }
 
-  bool wake(int number, const Placement* placement = nullptr) {
+  bool wake(int number, const Affinity* affinity = nullptr) {
     if (!asleep[number] || !asleep[number].exchange(false)) return false;
-    ++looking;
-    if (placement) move(workers[number], *placement);
+    ++searching;
+    if (affinity) move(workers[number], *affinity);
     workers[number].woken.post();
     return true;
   }
 
   // Wake two at most. Each that finds a task wakes two more, while there are seats to fill.
-  void wake_workers(const Placement& placement) {
-    int missing = std::min(open_seats() - looking, 2);
-    for (int k = 0; missing > 0 && k < hired; ++k) missing -= wake(k, &placement);
+  void wake_workers(const Affinity& affinity) {
+    int missing = std::min(open_seats() - searching, 2);
+    for (int k = 0; missing > 0 && k < worker_count; ++k) missing -= wake(k, &affinity);
   }
 
   // Take a seat, and do tasks of that call until it has none left. Returns whether there were any.
@@ -251,8 +251,8 @@ class Pool {
         seated = true;
         serial = offer.serial;
         worker.seat = &slot;
-        --looking;
-        wake_workers(slot.placement);
+        --searching;
+        wake_workers(slot.affinity);
         std::fesetenv(&slot.rounding);  // Or the bits would depend on which thread took a task.
       }
       slot.tasks.work(slot.tasks.context, slot.tasks.count - offer.tasks);
@@ -261,7 +261,7 @@ class Pool {
     }
     if (!seated) return false;
     worker.seat = nullptr;
-    ++looking;
+    ++searching;
     return true;
   }
 
@@ -274,28 +274,28 @@ class Pool {
         for (int k = 0; k < slots_used; ++k) {
           if (help(workers[worker], slots[k])) busy_until = nanoseconds();
         }
-        relax();
+        cpu_relax();
       } while (!stopping &&
                nanoseconds() - busy_until < (worker < spare ? LONG_SPIN_NS : SHORT_SPIN_NS));
       if (stopping) break;
       asleep[worker] = true;
-      --looking;
+      --searching;
       // A call that came just now may have counted on this worker.
       if (stopping || open_seats()) wake(worker);
     }
-    --looking;
+    --searching;
   }
 
-  // Under a limit on addresses, stacks may take only a small part of what the arrays could use.
-  static bool has_room_for(int stacks) {
+  // Under an address-space limit, stacks may take only a small part of what arrays could use.
+  static bool can_map_stacks(int stacks) {
     const size_t size = 16 * STACK_BYTES * stacks;
-    void* const room = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return room != MAP_FAILED && munmap(room, size) == 0;
+    void* const probe = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, size) == 0;
   }
 
   bool start_worker(int number) {
     pthread_attr_t attributes;
-    if (!has_room_for(number + 1) || pthread_attr_init(&attributes)) return false;
+    if (!can_map_stacks(number + 1) || pthread_attr_init(&attributes)) return false;
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     // A worker inherits this mask, which leaves signals to the program's own threads.
     sigset_t blocked, former;
@@ -310,7 +310,7 @@ class Pool {
     };
     Worker& worker = workers[number];
     worker.pool = this;
-    worker.placement = 0;
+    worker.affinity = 0;
     worker.seat = nullptr;
     const bool started = !pthread_create(&worker.thread, &attributes, main, &worker);
     asleep[number] = started;

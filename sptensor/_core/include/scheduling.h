@@ -27,15 +27,6 @@ inline int64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
   return int64_t(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
 
-// Leave the core to its other hardware thread for a moment.
-inline void relax() {
-#if defined(__x86_64__)
-  asm volatile("pause");
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
 // Unlike signalling a condition variable, posting never waits for the thread that it wakes.
 class Semaphore {
 #ifdef __APPLE__
@@ -73,35 +64,35 @@ inline int usable_cores() {
   return int(sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-// The cores that a worker may run on.
-struct Placement {
-  size_t digest = 0;
+// CPU affinity: the cores that a worker may run on.
+struct Affinity {
+  size_t hash = 0;
 #ifdef __linux__
   cpu_set_t cores;
 
-  // All of the calling thread's but the one that it is using. When no core is idle, as while
-  // BLAS's threads spin, Linux would wake a worker just there, to take turns with its caller.
-  static Placement off_this_core() {
+  // The calling thread's cores, except the one that it is on. When no core is idle, as while BLAS's
+  // threads spin, Linux would wake a worker on the caller's core, where the two would take turns.
+  static Affinity off_this_core() {
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores)) return {};
     if (CPU_COUNT(&cores) > 1) CPU_CLR(sched_getcpu(), &cores);
     return of(cores);
   }
-  static Placement on_this_core() {
+  static Affinity on_this_core() {
     cpu_set_t cores{};
     CPU_SET(sched_getcpu(), &cores);
     return of(cores);
   }
-  static Placement of(const cpu_set_t& cores) {
+  static Affinity of(const cpu_set_t& cores) {
     const std::string_view bytes(reinterpret_cast<const char*>(&cores), sizeof cores);
     return {std::hash<std::string_view>()(bytes), cores};
   }
   void apply_to(pthread_t thread) const {
-    if (digest) pthread_setaffinity_np(thread, sizeof cores, &cores);
+    if (hash) pthread_setaffinity_np(thread, sizeof cores, &cores);
   }
 #else
-  static Placement off_this_core() { return {}; }
-  static Placement on_this_core() { return {}; }
+  static Affinity off_this_core() { return {}; }
+  static Affinity on_this_core() { return {}; }
   void apply_to(pthread_t) const {}
 #endif
 };
@@ -144,7 +135,7 @@ struct Usage {
   }
 };
 
-inline thread_local Usage usage_at_last_verdict;
+inline thread_local Usage usage_at_last_check;
 
 // Whether the calling thread has lately had to share its core. It is then preempted every few
 // milliseconds, and otherwise hardly ever.
@@ -153,21 +144,21 @@ inline bool is_crowded() {
   constexpr int64_t WINDOW_US = 40'000;
   static thread_local bool crowded = false;
   const Usage now = Usage::so_far();
-  const int64_t span = now.microseconds - usage_at_last_verdict.microseconds;
-  const long preemptions = now.preemptions - usage_at_last_verdict.preemptions;
+  const int64_t span = now.microseconds - usage_at_last_check.microseconds;
+  const long preemptions = now.preemptions - usage_at_last_check.preemptions;
   const bool forked = span < 0 || preemptions < 0;  // A child counts from zero.
   if (forked || span >= WINDOW_US || preemptions >= PREEMPTIONS) {
     crowded = !forked && preemptions * WINDOW_US >= PREEMPTIONS * span;
-    usage_at_last_verdict = now;
+    usage_at_last_check = now;
   }
   return crowded;
 }
 
-// Let other threads have the core. Linux counts that as preemption, but it is no sign of a crowd.
+// Yield to other threads. Linux counts that as preemption, though it is no sign of contention.
 template <class Condition> void yield_while(Condition holds) {
   const long before = Usage::so_far().preemptions;
   while (holds()) sched_yield();
-  usage_at_last_verdict.preemptions += Usage::so_far().preemptions - before;
+  usage_at_last_check.preemptions += Usage::so_far().preemptions - before;
 }
 
 inline bool on_main_thread() {

@@ -1,4 +1,4 @@
-// A run of columns of one output row, summed in registers.
+// Register tiling: a range of columns of one output row, summed in SIMD registers.
 #pragma once
 
 #include "lanes.h"
@@ -14,17 +14,15 @@ template <class T> using Part = typename PartOf<T>::type;
 template <class T, class V> SPTENSOR_INLINE V multiply_add(V total, V a, V b) {
 #ifdef __FMA__
   if constexpr (std::is_floating_point_v<V>) return std::fma(a, b, total);
-  if constexpr (std::is_same_v<V, Vector<float, 8>>) return __builtin_ia32_vfmaddps256(a, b, total);
-  if constexpr (std::is_same_v<V, Vector<float, 4>>) return __builtin_ia32_vfmaddps(a, b, total);
-  if constexpr (std::is_same_v<V, Vector<double, 4>>) {
-    return __builtin_ia32_vfmaddpd256(a, b, total);
+  if constexpr (std::is_same_v<V, Vector<float, 8>> || std::is_same_v<V, Vector<float, 4>> ||
+                std::is_same_v<V, Vector<double, 4>> || std::is_same_v<V, Vector<double, 2>>) {
+    return fused_multiply_add(a, b, total);
   }
-  if constexpr (std::is_same_v<V, Vector<double, 2>>) return __builtin_ia32_vfmaddpd(a, b, total);
 #endif
   return combine<T>(SUM, total, combine<T>(PROD, a, b));
 }
 
-template <int N, class W> SPTENSOR_INLINE Vector<W, N> splat(W x) {
+template <int N, class W> SPTENSOR_INLINE Vector<W, N> broadcast(W x) {
   // Subtracting zero changes nothing, not even the sign of a zero.
   return Vector<W, N>(x - Vector<W, N>{});
 }
@@ -32,24 +30,24 @@ template <int N, class W> SPTENSOR_INLINE Vector<W, N> splat(W x) {
 // total + weight * x, where x holds N parts of a row.
 template <class T, int N, class V> SPTENSOR_INLINE V scale_add(V total, Wide<T> weight, V x) {
   if constexpr (!is_complex<T>) {
-    return multiply_add<T>(total, splat<N>(weight), x);
+    return multiply_add<T>(total, broadcast<N>(weight), x);
   } else if constexpr (N == 1) {
     return total;  // A complex row has an even number of parts.
   } else {
-    V swapped{}, turn{};
+    V swapped{}, imaginary{};
     for (int lane = 0; lane < N; ++lane) {
       swapped[lane] = x[lane ^ 1];
-      turn[lane] = lane & 1 ? weight.im : -weight.im;
+      imaginary[lane] = lane & 1 ? weight.im : -weight.im;
     }
-    total = multiply_add<Part<T>>(total, splat<N>(weight.re), x);
-    return multiply_add<Part<T>>(total, turn, swapped);
+    total = multiply_add<Part<T>>(total, broadcast<N>(weight.re), x);
+    return multiply_add<Part<T>>(total, imaginary, swapped);
   }
 }
 
 #define SPTENSOR_SUM_STEP(n, sum, at) \
   [=](auto n, auto& sum, ptrdiff_t at) __attribute__((always_inline))
 
-// Sums for what whole vectors leave over: a piece of N lanes, then of N / 2, and so on.
+// Sums for the columns that do not fill a vector: a piece of N lanes, then of N / 2, and so on.
 template <class W, int N> struct Pieces {
   Vector<W, N> sum;
   Pieces<W, N / 2> smaller;
@@ -62,20 +60,20 @@ template <class W> struct Pieces<W, 0> {
   template <class Step> SPTENSOR_INLINE void each(ptrdiff_t, int, Step) {}
 };
 
-// The width is given at run time. Its tests are always predicted, and where a kernel passes a
+// The width is given at run time. Branches on it are always predicted, and where a kernel passes a
 // constant number of vectors they compile away.
 template <class T> class Tile {
   using P = Part<T>;
   static constexpr int N = lanes<P>, parts = sizeof(T) / sizeof(P);
   // Of the sixteen registers, this leaves enough for the pieces and a weight.
-  static constexpr int most_vectors = 12;
+  static constexpr int max_vectors = 12;
 
-  Vector<Wide<P>, N> whole[most_vectors];
+  Vector<Wide<P>, N> whole[max_vectors];
   Pieces<Wide<P>, N / 2> pieces;
   int vectors, rest;
 
   template <int V, class Step> SPTENSOR_INLINE void each_whole(Step step) {
-    if constexpr (V < most_vectors) {
+    if constexpr (V < max_vectors) {
       if (V >= vectors) return;
       step(Count<N>{}, whole[V], V * N);
       each_whole<V + 1>(step);
@@ -90,7 +88,7 @@ template <class T> class Tile {
  public:
   // How many of the `left` columns of a row the next tile takes.
   static SPTENSOR_INLINE ptrdiff_t take(ptrdiff_t left) {
-    return left * parts < (most_vectors + 1) * N ? left : 8 * N / parts;
+    return left * parts < (max_vectors + 1) * N ? left : 8 * N / parts;
   }
   static SPTENSOR_INLINE int vectors_in(ptrdiff_t width) { return width * parts / N; }
   static SPTENSOR_INLINE ptrdiff_t width_of(int count) { return count * N / parts; }

@@ -1,15 +1,32 @@
-// Thresholds of the compiled code.
+// The thresholds that C++ code needs. Those of Cython code, and the cost models, are in tuning.pxd.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace sptensor {
 
-// Cache sizes are assumed, not measured, so that the route and the order of addition are the same
-// on every machine.
-constexpr ptrdiff_t L1_BYTES = 1 << 15;
-constexpr ptrdiff_t L2_BYTES = 1 << 18;
-constexpr ptrdiff_t LARGE_L2_BYTES = 1 << 20;
-constexpr ptrdiff_t L3_BYTES = 1 << 24;
+// Whether kernels get a loop of their own for common widths and operations. The loops all give
+// the same bits, so a tier that is only a fallback does without them and compiles much faster.
+#ifdef SPTENSOR_FALLBACK_TIER
+constexpr bool SPECIALISED = false;
+#else
+constexpr bool SPECIALISED = true;
+#endif
+
+// How far ahead SpMV prefetches its values and indices: a memory latency's worth of entries.
+constexpr int SPMV_ENTRIES_AHEAD = 320;
+// The longest row with an unrolled SpMV loop, which covers the nine-point stencil.
+constexpr int MAX_STENCIL_ROW = 9;
+
+// A worker spins to bridge the Python code between two kernels, but only briefly where another
+// thread is waiting for its core.
+constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;
+// A caller spins for its workers' last tasks for up to half the longest task, and then sleeps.
+constexpr int64_t CALLER_SPIN_NS = 1'000'000;
+// Counting idle cores reads a file in /proc, so the count is kept for about a time slice.
+constexpr int64_t IDLE_COUNT_NS = 4'000'000;
+// A sleeping caller wakes this often to look for Ctrl-C.
+constexpr int64_t CALLER_WAKE_NS = 20'000'000;
 
 }  // namespace sptensor

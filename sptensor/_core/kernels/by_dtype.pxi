@@ -1,4 +1,5 @@
-# Included by a module that defines `kernel(number* tag, job, task)` and a job class `Work`.
+# Dispatch on the dtype. Included by a module that defines `kernel(number* tag, job, task)`
+# and a job class `Work`.
 
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t

@@ -1,16 +1,16 @@
-"""The filter: keeping the entries that a mask marks. A mask's bytes are 0 or 1."""
+"""Stream compaction, as in np.compress: keep the entries where a mask of 0 and 1 bytes is true."""
 
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of
+from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, take_items
 from sptensor._core.runtime.threads cimport Job, share
 
 cdef enum:
     BLOCK = 4096
 
-# For each byte, the numbers of its set bits.
+# For each byte, the positions of its set bits.
 cdef uint16_t BITS_OF[256][8]
 
 
@@ -26,59 +26,45 @@ cdef void tabulate() noexcept:
 tabulate()
 
 
-cdef inline void read_word(Marks* marks, Py_ssize_t k, uint64_t word) noexcept nogil:
-    cdef uint64_t places[2]
-    memcpy(places, BITS_OF[word * 0x0102040810204080ULL >> 56], 16)
-    places[0] += k * 0x0008000800080008ULL
-    places[1] += k * 0x0008000800080008ULL
-    memcpy(&marks.places[marks.before[k]], places, 16)
-    marks.words[k] = word
+cdef inline void read_word(Selection* selection, Py_ssize_t k, uint64_t word) noexcept nogil:
+    cdef uint64_t positions[2]
+    memcpy(positions, BITS_OF[word * 0x0102040810204080ULL >> 56], 16)
+    positions[0] += k * 0x0008000800080008ULL
+    positions[1] += k * 0x0008000800080008ULL
+    memcpy(&selection.positions[selection.before[k]], positions, 16)
+    selection.words[k] = word
 
 
-cdef void read_marks(Marks* marks, const uint8_t* mask, Py_ssize_t length) noexcept nogil:
+cdef void read_mask(Selection* selection, const uint8_t* mask, Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t whole = length >> 3, count = 0, k
     cdef uint64_t word
     for k in range(whole):
         memcpy(&word, mask + 8 * k, 8)
-        marks.before[k] = count
-        read_word(marks, k, word)
-        count += ones_in(word)
+        selection.before[k] = count
+        read_word(selection, k, word)
+        count += sum_bytes(word)
     word = 0
     memcpy(&word, mask + 8 * whole, length & 7)
-    marks.before[whole] = count
-    read_word(marks, whole, word)
-    marks.count = count + ones_in(word)
+    selection.before[whole] = count
+    read_word(selection, whole, word)
+    selection.count = count + sum_bytes(word)
 
 
-cdef inline void fetch(char* out, const char* items, Py_ssize_t size, Marks* marks) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(marks.count):
-        memcpy(out + k * size, items + marks.places[k] * size, size)
-
-
-cdef void fetch_marked(char* out, const char* items, Py_ssize_t size, Marks* marks) noexcept nogil:
-    if marks.count and marks.places[marks.count - 1] == marks.count - 1:
-        memcpy(out, items, marks.count * size)
-    elif size == 1:
-        fetch(out, items, 1, marks)
-    elif size == 2:
-        fetch(out, items, 2, marks)
-    elif size == 4:
-        fetch(out, items, 4, marks)
-    elif size == 8:
-        fetch(out, items, 8, marks)
-    elif size == 16:
-        fetch(out, items, 16, marks)
+cdef void take_selected(
+    char* out, const char* items, Py_ssize_t size, Selection* selection
+) noexcept nogil:
+    if selection.count and selection.positions[selection.count - 1] == selection.count - 1:
+        memcpy(out, items, selection.count * size)
     else:
-        fetch(out, items, size, marks)
+        take_items(out, items, &selection.positions[0], selection.count, size)
 
 
 cdef class Compressor(Job):
-    """Counts the marks of a mask into `total`, after which `fill` copies the marked entries."""
+    """Counts the true elements of a mask into `total`. `fill` then copies those entries."""
 
     cdef object array
     cdef const uint8_t* mask
-    cdef vector[int64_t] firsts
+    cdef vector[int64_t] offsets
     cdef vector[Column] columns
     cdef Indices indptr, new_indptr
     cdef Py_ssize_t length, tasks
@@ -91,15 +77,15 @@ cdef class Compressor(Job):
         self.mask = <uint8_t*>bytes_of(mask)
         self.length = len(mask)
         self.tasks = tasks
-        self.firsts.resize(tasks + 1)
+        self.offsets.resize(tasks + 1)
         self.run(tasks)
         for task in range(tasks):
-            self.firsts[task + 1] += self.firsts[task]
-        self.total = self.firsts[tasks]
+            self.offsets[task + 1] += self.offsets[task]
+        self.total = self.offsets[tasks]
         self.counted = True
 
     def fill(self, outs, arrays, new_indptr=None, indptr=None):
-        """outs[i][:] = arrays[i][mask], and new_indptr[i] = the marks before indptr[i]"""
+        """outs[i][:] = arrays[i][mask], and new_indptr[i] = mask[:indptr[i]].sum()"""
         self.columns = columns_of(outs, arrays)
         self.indptr = as_indices(indptr)
         self.new_indptr = as_indices(new_indptr)
@@ -109,36 +95,37 @@ cdef class Compressor(Job):
         cdef Py_ssize_t start = share(self.length, task, self.tasks)
         cdef Py_ssize_t stop = share(self.length, task + 1, self.tasks)
         if self.counted:
-            self.copy(start, stop, self.firsts[task], task == self.tasks - 1)
+            self.copy(start, stop, self.offsets[task], task == self.tasks - 1)
         else:
-            self.firsts[task + 1] = count_marks(self.mask + start, stop - start)
+            self.offsets[task + 1] = count_true(self.mask + start, stop - start)
 
     cdef void copy(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t done, bint is_last
     ) noexcept nogil:
-        cdef Marks marks
+        cdef Selection selection
         cdef Column column
-        cdef Py_ssize_t lines = self.indptr.length, end
-        cdef Py_ssize_t line = self.indptr.first_at_least(start, 0, lines)
+        cdef Py_ssize_t pointers = self.indptr.length, end, kept
+        cdef Py_ssize_t row = self.indptr.first_at_least(start, 0, pointers)
         while start < stop:
             end = min(start + BLOCK, stop)
-            read_marks(&marks, self.mask + start, end - start)
+            read_mask(&selection, self.mask + start, end - start)
             for column in self.columns:
-                fetch_marked(
+                take_selected(
                     column.out + done * column.size, column.items + start * column.size,
-                    column.size, &marks,
+                    column.size, &selection,
                 )
-            while line < lines and self.indptr.at(line) < end:
-                self.new_indptr.put(line, done + marks_before(&marks, self.indptr.at(line) - start))
-                line += 1
-            done += marks.count
+            while row < pointers and self.indptr.at(row) < end:
+                kept = selected_before(&selection, self.indptr.at(row) - start)
+                self.new_indptr.put(row, done + kept)
+                row += 1
+            done += selection.count
             start = end
-        while is_last and line < lines:
-            self.new_indptr.put(line, done)
-            line += 1
+        while is_last and row < pointers:
+            self.new_indptr.put(row, done)
+            row += 1
 
 
-cdef Py_ssize_t count_marks(const uint8_t* mask, Py_ssize_t length) noexcept nogil:
+cdef Py_ssize_t count_true(const uint8_t* mask, Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t count = 0, start = 0, k
     cdef uint8_t some
     while start + 128 <= length:

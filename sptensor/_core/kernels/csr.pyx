@@ -9,97 +9,98 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, index_t
-from sptensor._core.elements cimport prefetch, prefetch_row
+from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport (
+    CSR_ROWS_AHEAD, SMALL_TRANSPOSE_ENTRIES, csr_pass_ns, gather_major_ns, search_ns,
+)
 
 from sptensor._core.runtime.pages import empty
 
 cdef enum:
-    MOST = 1 << 13
-    AHEAD = 12
-    SEARCHES = 16
+    SEARCHES = 16  # Binary searches are interleaved in batches, so their cache misses overlap.
 
 
-def gather_indptr(new_indptr, indptr, lines):
-    """Fill the int64 pointers of these lines laid end to end, and return their entries.
+def gather_indptr(new_indptr, indptr, major):
+    """Fill the int64 indptr of the rows that `major` lists, and return their number of entries.
 
-    The count stops at 2**62, which no memory holds.
+    The count saturates at 2**62, more than any memory holds.
     """
-    cdef Indices pointers = as_indices(indptr), picks = as_indices(lines)
+    cdef Indices pointers = as_indices(indptr), rows = as_indices(major)
     cdef int64_t[::1] ends = new_indptr
     cdef int64_t total = 0
-    cdef Py_ssize_t k, line
+    cdef Py_ssize_t k, row
     with nogil:
         ends[0] = 0
-        for k in range(picks.length):
-            line = picks.at(k)
-            total = min(total + pointers.at(line + 1) - pointers.at(line), <int64_t>1 << 62)
+        for k in range(rows.length):
+            row = rows.at(k)
+            total = min(total + pointers.at(row + 1) - pointers.at(row), <int64_t>1 << 62)
             ends[k + 1] = total
     return total
 
 
 @cython.final
-cdef class Copy(Job):
+cdef class GatherMajor(Job):
     cdef vector[Column] columns
-    cdef Indices indptr, new_indptr, lines
+    cdef Indices indptr, new_indptr, major
     cdef Py_ssize_t tasks
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t first = self.new_indptr.first_row(task, self.tasks), usual
+        cdef Py_ssize_t first = self.new_indptr.first_row(task, self.tasks), total_bytes
         cdef Py_ssize_t last = self.new_indptr.first_row(task + 1, self.tasks)
         cdef Column column
         for column in self.columns:
-            usual = (self.new_indptr.at(last) - self.new_indptr.at(first)) * column.size
-            if usual <= 8 * (last - first):
+            total_bytes = (self.new_indptr.at(last) - self.new_indptr.at(first)) * column.size
+            if total_bytes <= 8 * (last - first):
                 self.copy(column, first, last, 16)
-            elif usual <= 44 * (last - first):
+            elif total_bytes <= 44 * (last - first):
                 self.copy(column, first, last, 64)
             else:
                 self.copy(column, first, last, 128)
 
     cdef inline void copy(
-        self, Column column, Py_ssize_t first, Py_ssize_t last, Py_ssize_t most
+        self, Column column, Py_ssize_t first, Py_ssize_t last, Py_ssize_t short_bytes
     ) noexcept nogil:
         cdef Py_ssize_t size = column.size, k, source, target, length
-        cdef Py_ssize_t source_end = self.indptr.at(self.indptr.length - 1) * size - most
-        cdef Py_ssize_t target_end = self.new_indptr.at(last) * size - most
+        cdef Py_ssize_t source_end = self.indptr.at(self.indptr.length - 1) * size - short_bytes
+        cdef Py_ssize_t target_end = self.new_indptr.at(last) * size - short_bytes
         for k in range(first, last):
-            if k + AHEAD < last:
-                source = self.indptr.at(self.lines.at(k + AHEAD)) * size
+            if k + CSR_ROWS_AHEAD < last:
+                source = self.indptr.at(self.major.at(k + CSR_ROWS_AHEAD)) * size
                 prefetch(column.items + source)
                 prefetch(column.items + source + 64)
-                if most == 128:
-                    # The processor would learn where a long line goes only when it is half done.
-                    source = self.indptr.at(self.lines.at(k + 1)) * size
+                if short_bytes == 128:
+                    # The hardware prefetcher would detect a long row only when it is half done.
+                    source = self.indptr.at(self.major.at(k + 1)) * size
                     length = (self.new_indptr.at(k + 2) - self.new_indptr.at(k + 1)) * size
                     if length > 128:
                         prefetch_row(column.items + source, min(length, 2048))
-            source = self.indptr.at(self.lines.at(k)) * size
+            source = self.indptr.at(self.major.at(k)) * size
             target = self.new_indptr.at(k) * size
             length = self.new_indptr.at(k + 1) * size - target
-            # Overrunning a short line spares a call; the next lines write over it.
-            if length <= most and source <= source_end and target <= target_end:
-                memcpy(column.out + target, column.items + source, most)
+            # Overrunning a short row avoids a call to memcpy. Later rows overwrite the excess.
+            if length <= short_bytes and source <= source_end and target <= target_end:
+                memcpy(column.out + target, column.items + source, short_bytes)
             else:
                 memcpy(column.out + target, column.items + source, length)
 
 
-def gather_major(outs, arrays, new_indptr, indptr, lines):
-    """outs[i][new_indptr[k]:new_indptr[k + 1]] = line lines[k] of arrays[i]"""
-    cdef Copy job = Copy.__new__(Copy)
+def gather_major(outs, arrays, new_indptr, indptr, major):
+    """outs[i][new_indptr[k]:new_indptr[k + 1]] = row major[k] of arrays[i]"""
+    cdef GatherMajor job = GatherMajor.__new__(GatherMajor)
     job.columns = columns_of(outs, arrays)
     job.indptr = as_indices(indptr)
     job.new_indptr = as_indices(new_indptr)
-    job.lines = as_indices(lines)
-    job.tasks = task_count(0.1 * sum([out.nbytes for out in outs]) + 8 * job.lines.length)
+    job.major = as_indices(major)
+    job.tasks = task_count(gather_major_ns(sum([out.nbytes for out in outs]), job.major.length))
     job.run(job.tasks)
 
 
-cdef inline void bisect_together(
+cdef inline void lower_bounds(
     const index_t* index, Py_ssize_t* starts, Py_ssize_t* lengths, const int64_t* wanted,
     Py_ssize_t count,
 ) noexcept nogil:
-    """Move each start to the first place with at least what is wanted. Their misses overlap."""
+    """Branchless binary searches: move each start to the lower bound of its wanted value."""
     cdef Py_ssize_t longest = 0, half, k
     cdef Py_ssize_t rests[SEARCHES]
     for k in range(count):
@@ -117,22 +118,22 @@ cdef inline void bisect_together(
             starts[k] += index[starts[k]] < wanted[k]
 
 
-cdef inline void narrow_together(
+cdef inline void equal_ranges(
     const index_t* index, Py_ssize_t* starts, Py_ssize_t* lengths, int64_t* wanted,
     Py_ssize_t count, bint is_last,
 ) noexcept nogil:
-    """Narrow each range to the places that hold what is wanted. The last axis has one at most."""
+    """Narrow each range to the entries equal to its wanted value: one at most on the last axis."""
     cdef Py_ssize_t stops[SEARCHES]
     cdef Py_ssize_t k
     for k in range(count):
         stops[k] = starts[k] + lengths[k] if is_last else starts[k]
-    bisect_together(index, starts, lengths, wanted, count)
+    lower_bounds(index, starts, lengths, wanted, count)
     for k in range(count):
         if is_last:
             lengths[k] = starts[k] < stops[k] and index[starts[k]] == wanted[k]
         wanted[k] += 1
     if not is_last:
-        bisect_together(index, stops, lengths, wanted, count)
+        lower_bounds(index, stops, lengths, wanted, count)
         for k in range(count):
             lengths[k] = stops[k] - starts[k]
 
@@ -143,9 +144,9 @@ cdef struct Axis:
     bint is_wide, wanted_is_wide
 
 
-cdef class Find(Job):
+cdef class FindEntries(Job):
     cdef vector[Axis] axes
-    cdef Indices found, indptr, lines
+    cdef Indices found, indptr, major
     cdef Py_ssize_t entries, tasks
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -162,8 +163,8 @@ cdef class Find(Job):
             for k in range(count):
                 starts[k], lengths[k] = 0, self.entries
                 if self.indptr.given:
-                    starts[k] = self.indptr.at(self.lines.at(first + k))
-                    lengths[k] = self.indptr.at(self.lines.at(first + k) + 1) - starts[k]
+                    starts[k] = self.indptr.at(self.major.at(first + k))
+                    lengths[k] = self.indptr.at(self.major.at(first + k) + 1) - starts[k]
             for number in range(self.axes.size()):
                 axis, is_last = self.axes[number], number + 1 == self.axes.size()
                 for k in range(count):
@@ -172,56 +173,57 @@ cdef class Find(Job):
                     else:
                         wanted[k] = (<int32_t*>axis.wanted)[first + k]
                 if axis.is_wide:
-                    narrow_together(<int64_t*>axis.index, starts, lengths, wanted, count, is_last)
+                    equal_ranges(<int64_t*>axis.index, starts, lengths, wanted, count, is_last)
                 else:
-                    narrow_together(<int32_t*>axis.index, starts, lengths, wanted, count, is_last)
+                    equal_ranges(<int32_t*>axis.index, starts, lengths, wanted, count, is_last)
             for k in range(count):
                 self.found.put(first + k, starts[k] if lengths[k] else -1)
             first += count
 
 
-def find_entries(found, coords, wanted, indptr=None, lines=None):
+def find_entries(found, coords, wanted, indptr=None, major=None):
     """found[k] = the canonical entry at (wanted[0][k], wanted[1][k], ...), or -1
 
-    With `indptr`, it is looked for in line lines[k]. There is at least one axis.
+    With `indptr`, only row major[k] is searched. There is at least one axis.
     """
-    cdef Find job = Find.__new__(Find)
+    cdef FindEntries job = FindEntries.__new__(FindEntries)
     for index, keys in zip(coords, wanted):
         job.axes.push_back(
             Axis(bytes_of(index), bytes_of(keys), index.itemsize == 8, keys.itemsize == 8)
         )
     job.found = as_indices(found)
     job.indptr = as_indices(indptr)
-    job.lines = as_indices(lines)
+    job.major = as_indices(major)
     job.entries = len(coords[0])
-    job.tasks = task_count(15 * job.found.length * len(coords))
+    job.tasks = task_count(search_ns(job.found.length * len(coords)))
     job.run(job.tasks)
 
 
-cdef inline void deal(
-    char* out, int32_t* lines, int32_t* cursors, const char* data, const int32_t* indices,
+cdef inline void distribute(
+    char* out, int32_t* new_indices, int32_t* cursors, const char* data, const int32_t* indices,
     const int32_t* indptr, int32_t count, Py_ssize_t size,
 ) noexcept:
-    cdef int32_t line, k, place
-    for line in range(count):
-        for k in range(indptr[line], indptr[line + 1]):
-            place = cursors[indices[k]]
-            cursors[indices[k]] = place + 1
-            lines[place] = line
-            memcpy(out + place * size, data + k * size, size)
+    cdef int32_t row, k, slot
+    for row in range(count):
+        for k in range(indptr[row], indptr[row + 1]):
+            slot = cursors[indices[k]]
+            cursors[indices[k]] = slot + 1
+            new_indices[slot] = row
+            memcpy(out + slot * size, data + k * size, size)
 
 
 def try_small_transpose(data, indices, indptr, length):
-    """Return (data, indices, indptr) by the other axis, which has this `length`, or None.
+    """Convert a small array between CSR and CSC by a counting sort, or return None.
 
-    The new lines are sorted, and duplicates keep their order.
+    `length` is the size of the minor axis. The result is (data, indices, indptr), with sorted
+    indices, and duplicates in their original order.
     """
-    if len(data) > MOST or max(len(indptr), length) > 2 * len(data) + 1024:
+    if len(data) > SMALL_TRANSPOSE_ENTRIES or max(len(indptr), length) > 2 * len(data) + 1024:
         return None
     if indices.itemsize != 4 or indptr.itemsize != 4:
         return None
     cdef Py_ssize_t count = len(data), size = data.itemsize, k
-    cdef int32_t lines = len(indptr) - 1, start = 0
+    cdef int32_t rows = len(indptr) - 1, start = 0
     new = empty(count, data.dtype), empty(count, indices.dtype), empty(length + 1, indptr.dtype, 1)
     cdef char* out = bytes_of(new[0])
     cdef char* values = bytes_of(data)
@@ -234,15 +236,15 @@ def try_small_transpose(data, indices, indptr, length):
     for k in range(<Py_ssize_t>length):
         cursors[k], start = start, start + cursors[k]
     if size == 8:
-        deal(out, minor, cursors, values, index, pointers, lines, 8)
+        distribute(out, minor, cursors, values, index, pointers, rows, 8)
     elif size == 4:
-        deal(out, minor, cursors, values, index, pointers, lines, 4)
+        distribute(out, minor, cursors, values, index, pointers, rows, 4)
     else:
-        deal(out, minor, cursors, values, index, pointers, lines, size)
+        distribute(out, minor, cursors, values, index, pointers, rows, size)
     return new
 
 
-# It holds values[(row - top) * step] in column row + offset, for top <= row < bottom.
+# A diagonal: values[(row - top) * step] lies in column row + offset, for top <= row < bottom.
 cdef struct Band:
     const char* values
     Py_ssize_t step, offset, top, bottom
@@ -263,7 +265,7 @@ cdef class FromDiagonals(Job):
             fill(self, task, self.size)
 
 
-cdef inline void count_up(
+cdef inline void fill_range(
     Indices out, Py_ssize_t start, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t step,
     Py_ssize_t count,
 ) noexcept nogil:
@@ -299,13 +301,13 @@ cdef inline void fill(FromDiagonals job, Py_ssize_t task, Py_ssize_t size) noexc
                 stop = min(stop, band.bottom if band.top <= row else band.top)
         for band in job.bands:
             if band.top <= row < band.bottom:
-                count_up(job.indices, done + slot, width, row + band.offset, 1, stop - row)
+                fill_range(job.indices, done + slot, width, row + band.offset, 1, stop - row)
                 out = job.data + (done + slot) * size
                 values = band.values + (row - band.top) * band.step
                 for k in range(stop - row):
                     memcpy(out + k * width * size, values + k * band.step, size)
                 slot += 1
-        count_up(job.indptr, row + 1, 1, done + width, width, stop - row)
+        fill_range(job.indptr, row + 1, 1, done + width, width, stop - row)
         done += (stop - row) * width
         row = stop
 
@@ -321,5 +323,5 @@ def from_diagonals(data, indices, indptr, bands):
         top, step = max(-offset, 0), job.size if len(values) > 1 else 0
         job.bands.push_back(Band(bytes_of(values), step, offset, top, top + length))
     job.indptr.put(0, 0)
-    job.tasks = task_count(job.indices.length + job.indptr.length)
+    job.tasks = task_count(csr_pass_ns(job.indices.length, job.indptr.length))
     job.run(job.tasks)

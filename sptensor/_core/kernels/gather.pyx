@@ -1,15 +1,14 @@
-"""Moving, transposing, copying and clearing values, whatever their dtype."""
+"""Gathering, transposing, copying and clearing values, whatever their dtype."""
 
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport (
-    ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, index_t
-)
-from sptensor._core.elements cimport prefetch, prefetch_row, rows_ahead
+from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, index_t
+from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport clear_ns, copy_ns, gather_ns, rows_ahead, transpose_ns
 
 
-cdef inline void move_rows(
+cdef inline void gather_rows(
     Rows out,
     ConstRows values,
     const index_t[::1] order,
@@ -27,25 +26,25 @@ cdef inline void move_rows(
         memcpy(&out[0, k, 0], &values[0, order[k], 0], size)
 
 
-cdef void move_by_size(Work job, const index_t[::1] order, Py_ssize_t task) noexcept nogil:
+cdef void gather_by_size(Gather job, const index_t[::1] order, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t start = share(order.shape[0], task, job.tasks)
     cdef Py_ssize_t stop = share(order.shape[0], task + 1, job.tasks)
     cdef Py_ssize_t size = job.out.shape[2]
     if size == 1:
-        move_rows(job.out, job.values, order, start, stop, 1)
+        gather_rows(job.out, job.values, order, start, stop, 1)
     elif size == 2:
-        move_rows(job.out, job.values, order, start, stop, 2)
+        gather_rows(job.out, job.values, order, start, stop, 2)
     elif size == 4:
-        move_rows(job.out, job.values, order, start, stop, 4)
+        gather_rows(job.out, job.values, order, start, stop, 4)
     elif size == 8:
-        move_rows(job.out, job.values, order, start, stop, 8)
+        gather_rows(job.out, job.values, order, start, stop, 8)
     elif size == 16:
-        move_rows(job.out, job.values, order, start, stop, 16)
+        gather_rows(job.out, job.values, order, start, stop, 16)
     elif size:
-        move_rows(job.out, job.values, order, start, stop, size)
+        gather_rows(job.out, job.values, order, start, stop, size)
 
 
-cdef class Work(Job):
+cdef class Gather(Job):
     cdef Rows out
     cdef ConstRows values
     cdef Indices order
@@ -53,18 +52,18 @@ cdef class Work(Job):
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.order.is_wide:
-            move_by_size(self, self.order.wide, task)
+            gather_by_size(self, self.order.wide, task)
         else:
-            move_by_size(self, self.order.narrow, task)
+            gather_by_size(self, self.order.narrow, task)
 
 
 def gather(out, values, order):
     """out[k] = values[order[k]], for an `order` that is in range"""
-    cdef Work job = Work.__new__(Work)
+    cdef Gather job = Gather.__new__(Gather)
     job.out = as_rows(out)
     job.values = as_rows(values)
     job.order = as_indices(order)
-    job.tasks = task_count(job.order.length * (1.5 + 0.1 * job.out.shape[2]))
+    job.tasks = task_count(gather_ns(job.order.length, job.out.shape[2]))
     job.run(job.tasks)
 
 
@@ -81,7 +80,7 @@ def clear(memory):
     """memory[:] = 0, for at least as many bytes as there are tasks"""
     cdef Clear job = Clear.__new__(Clear)
     job.memory = memory
-    job.tasks = task_count(0.04 * len(memory))
+    job.tasks = task_count(clear_ns(len(memory)))
     job.run(job.tasks)
 
 
@@ -97,16 +96,16 @@ cdef class Copy(Job):
 
 
 def copy(out, source):
-    """out[:] = source, for plain arrays of one dtype and shape that do not overlap"""
+    """out[:] = source, for contiguous arrays of one dtype and shape that do not overlap"""
     cdef Copy job = Copy.__new__(Copy)
     job.out = bytes_of(out)
     job.source = bytes_of(source)
     job.size = out.nbytes
-    job.tasks = task_count(0.05 * job.size)
+    job.tasks = task_count(copy_ns(job.size))
     job.run(job.tasks)
 
 
-cdef inline void flip_tiles(
+cdef inline void transpose_tiles(
     Rows out, ConstRows columns, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size
 ) noexcept nogil:
     cdef Py_ssize_t width = columns.shape[1], top = start, left, bottom, row, column
@@ -128,20 +127,20 @@ cdef class Transpose(Job):
         cdef Py_ssize_t start = share(self.out.shape[1], task, self.tasks)
         cdef Py_ssize_t stop = share(self.out.shape[1], task + 1, self.tasks)
         if self.size == 2:
-            flip_tiles(self.out, self.columns, start, stop, 2)
+            transpose_tiles(self.out, self.columns, start, stop, 2)
         elif self.size == 4:
-            flip_tiles(self.out, self.columns, start, stop, 4)
+            transpose_tiles(self.out, self.columns, start, stop, 4)
         elif self.size == 8:
-            flip_tiles(self.out, self.columns, start, stop, 8)
+            transpose_tiles(self.out, self.columns, start, stop, 8)
         else:
-            flip_tiles(self.out, self.columns, start, stop, self.size)
+            transpose_tiles(self.out, self.columns, start, stop, self.size)
 
 
 def transpose(out, columns):
-    """out[:] = columns.T, for matrices with contiguous rows"""
+    """out[:] = columns.T, by cache blocking, for matrices with contiguous rows"""
     cdef Transpose job = Transpose.__new__(Transpose)
     job.out = as_rows(out)
     job.columns = as_rows(columns)
     job.size = out.itemsize
-    job.tasks = task_count(0.6 * out.size)
+    job.tasks = task_count(transpose_ns(out.size))
     job.run(job.tasks)

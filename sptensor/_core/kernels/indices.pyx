@@ -6,6 +6,7 @@ from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Indices, as_indices, index_t
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport expand_indptr_ns, fill_indptr_ns, index_scan_ns, ravel_ns
 
 ctypedef fused out_t:
     int32_t
@@ -53,12 +54,14 @@ cdef class BoundsCheck(Job):
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.index.is_wide:
-            check(self, self.index.wide, self.last, task)
+            check_bounds(self, self.index.wide, self.last, task)
         else:
-            check(self, self.index.narrow, <int32_t>min(self.last, 0x7fffffff), task)
+            check_bounds(self, self.index.narrow, <int32_t>min(self.last, 0x7fffffff), task)
 
 
-cdef void check(BoundsCheck job, const index_t[::1] index, index_t last, Py_ssize_t task) noexcept nogil:
+cdef void check_bounds(
+    BoundsCheck job, const index_t[::1] index, index_t last, Py_ssize_t task
+) noexcept nogil:
     cdef Py_ssize_t start = share(index.shape[0], task, job.tasks)
     cdef Py_ssize_t stop = share(index.shape[0], task + 1, job.tasks)
     cdef bint failed
@@ -78,13 +81,13 @@ def all_below(index, int64_t bound, copy=None):
     job.index = as_indices(index)
     job.copy = as_indices(copy)
     job.last = bound - 1
-    job.tasks = task_count(0.4 * job.index.length)
+    job.tasks = task_count(index_scan_ns(job.index.length))
     job.run(job.tasks)
     return not job.failed
 
 
 cdef void compare_neighbours(int8_t* trend, const index_t* index, Py_ssize_t count) noexcept nogil:
-    """Where earlier axes tie, let this one say if an entry rises (1) or falls (-1)."""
+    """Where earlier axes tie, set trend[k] to the sign of index[k] - index[k - 1]."""
     cdef Py_ssize_t k
     cdef int8_t step
     for k in range(count):
@@ -97,7 +100,7 @@ cdef class OrderCheck(Job):
     cdef vector[bint] is_wide
     cdef Indices indptr
     cdef Py_ssize_t length, tasks
-    cdef bint falls, ties
+    cdef bint descends, ties
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef int8_t trend[BLOCK]
@@ -105,8 +108,8 @@ cdef class OrderCheck(Job):
         cdef Py_ssize_t stop = 1 + share(self.length - 1, task + 1, self.tasks)
         cdef Py_ssize_t row = self.indptr.first_at_least(start, 0, self.indptr.length), count, k
         cdef size_t axis
-        cdef int8_t falls, ties
-        while start < stop and not self.falls:
+        cdef int8_t descends, ties
+        while start < stop and not self.descends:
             count = min(<Py_ssize_t>BLOCK, stop - start)
             memset(trend, 0, count)
             while row < self.indptr.length and self.indptr.at(row) < start + count:
@@ -117,12 +120,12 @@ cdef class OrderCheck(Job):
                     compare_neighbours(trend, <int64_t*>self.axes[axis] + start, count)
                 else:
                     compare_neighbours(trend, <int32_t*>self.axes[axis] + start, count)
-            falls = ties = 0
+            descends = ties = 0
             for k in range(count):
-                falls |= trend[k] < 0
+                descends |= trend[k] < 0
                 ties |= trend[k] == 0
-            if falls:
-                self.falls = True
+            if descends:
+                self.descends = True
             if ties:
                 self.ties = True
             start += count
@@ -131,7 +134,7 @@ cdef class OrderCheck(Job):
 def order_of(tuple coords, Py_ssize_t length, indptr=None):
     """Return UNSORTED, SORTED or CANONICAL (sorted, with no duplicates), for row-major order.
 
-    With `indptr`, each of its rows is judged by itself. Stops at the first block out of order.
+    With `indptr`, each row is checked separately. Stops at the first block out of order.
     """
     cdef OrderCheck job = OrderCheck.__new__(OrderCheck)
     cdef Indices axis
@@ -143,9 +146,9 @@ def order_of(tuple coords, Py_ssize_t length, indptr=None):
         job.is_wide.push_back(axis.is_wide)
     job.indptr = as_indices(indptr)
     job.length = length
-    job.tasks = task_count(0.4 * length * len(coords))
+    job.tasks = task_count(index_scan_ns(length * len(coords)))
     job.run(job.tasks)
-    return UNSORTED if job.falls else SORTED if job.ties else CANONICAL
+    return UNSORTED if job.descends else SORTED if job.ties else CANONICAL
 
 
 cdef class ExpandIndptr(Job):
@@ -165,7 +168,7 @@ cdef void expand_rows(ExpandIndptr job, index_t[::1] rows, Py_ssize_t task) noex
     cdef Py_ssize_t end = job.indptr.at(last), row, start, stop, k
     for row in range(first, last):
         start, stop = job.indptr.at(row), job.indptr.at(row + 1)
-        # Overrunning a short row spares a mispredicted branch; the next rows write over it.
+        # Overrunning a short row avoids a mispredicted branch. Later rows overwrite the excess.
         if start + 16 <= end:
             for k in range(16):
                 rows[start + k] = <index_t>row
@@ -179,7 +182,7 @@ def expand_indptr(rows, indptr):
     cdef ExpandIndptr job = ExpandIndptr.__new__(ExpandIndptr)
     job.rows = as_indices(rows)
     job.indptr = as_indices(indptr)
-    job.tasks = task_count(0.3 * job.rows.length + 2 * job.indptr.length)
+    job.tasks = task_count(expand_indptr_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
 
 
@@ -204,7 +207,7 @@ def fill_indptr(indptr, rows):
     cdef FillIndptr job = FillIndptr.__new__(FillIndptr)
     job.indptr = as_indices(indptr)
     job.rows = as_indices(rows)
-    job.tasks = task_count(0.2 * job.rows.length + 5 * job.indptr.length)
+    job.tasks = task_count(fill_indptr_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
 
 
@@ -219,16 +222,16 @@ cdef class Ravel(Job):
             for k in range(start, stop):
                 self.flat.put(k, self.major.at(k) * self.size + self.minor.at(k))
         elif self.flat.is_wide:
-            flatten_narrow(
+            ravel_narrow(
                 self.flat.wide, self.major.narrow, self.minor.narrow, self.size, start, stop
             )
         else:
-            flatten_narrow(
+            ravel_narrow(
                 self.flat.narrow, self.major.narrow, self.minor.narrow, self.size, start, stop
             )
 
 
-cdef void flatten_narrow(
+cdef void ravel_narrow(
     out_t[::1] flat,
     const int32_t[::1] major,
     const int32_t[::1] minor,
@@ -248,11 +251,11 @@ def ravel_indices(flat, major, minor, Py_ssize_t size):
     job.major = as_indices(major)
     job.minor = as_indices(minor)
     job.size = size
-    job.tasks = task_count(0.6 * job.flat.length)
+    job.tasks = task_count(ravel_ns(job.flat.length))
     job.run(job.tasks)
 
 
-cdef void collect(index_t[::1] positions, const uint8_t[::1] mask) noexcept nogil:
+cdef void collect_true(index_t[::1] positions, const uint8_t[::1] mask) noexcept nogil:
     cdef Py_ssize_t found = 0, start = 0, k
     cdef uint64_t eight
     while found + 8 <= positions.shape[0] and start + 8 <= mask.shape[0]:
@@ -269,24 +272,24 @@ cdef void collect(index_t[::1] positions, const uint8_t[::1] mask) noexcept nogi
 
 
 def flatnonzero(positions, mask):
-    """positions[:] = flatnonzero(mask), where `positions` has just that length"""
+    """positions[:] = flatnonzero(mask), where `positions` has exactly that length"""
     cdef Indices found = as_indices(positions)
     cdef const uint8_t[::1] flags = mask.view("u1")
     with nogil:
         if found.is_wide:
-            collect(found.wide, flags)
+            collect_true(found.wide, flags)
         else:
-            collect(found.narrow, flags)
+            collect_true(found.narrow, flags)
 
 
 def find_row_splits(indptr, Py_ssize_t step):
     """Return the multiples of `step` that lie in the same row as the multiple before them."""
     cdef Indices pointers = as_indices(indptr)
-    cdef Py_ssize_t mark = step, after = 0, count = pointers.at(pointers.length - 1)
-    marks = []
-    while mark + step < count:
-        after = pointers.first_at_least(mark + 1, after, pointers.length)
-        mark += step
-        if pointers.at(after) > mark:
-            marks.append(mark)
-    return marks
+    cdef Py_ssize_t split = step, after = 0, count = pointers.at(pointers.length - 1)
+    splits = []
+    while split + step < count:
+        after = pointers.first_at_least(split + 1, after, pointers.length)
+        split += step
+        if pointers.at(after) > split:
+            splits.append(split)
+    return splits

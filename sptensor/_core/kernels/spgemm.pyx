@@ -1,39 +1,29 @@
-"""CSR times CSR, row by row: count_products the rows, count their entries, then fill them.
+"""SpGEMM, CSR times CSR, by Gustavson's row-wise algorithm.
 
-A thread gathers a row in its workspace, whose slots are the columns themselves or, where those are
-too many, a hash table. A slot belongs to the current row if it bears that row's stamp. Either way
-the row's entries come out in the order in which they were first met.
+The symbolic phase counts each row's entries, and the numeric phase fills them in. A thread sums a
+row in its sparse accumulator, which is indexed by column or, if there are too many columns, is a
+hash table with linear probing. A slot belongs to the current row if it has that row's stamp.
+Either way the row's entries come out in the order in which they were first reached.
 """
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memmove, memset
+from libcpp.atomic cimport atomic
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport Total, add_product, number, prefetch, unrounded
+from sptensor._core.elements cimport Total, add_product, number, unrounded
+from sptensor._core.intrinsics cimport leading_zeros, likely, prefetch
 from sptensor._core.runtime.threads cimport Job, should_stop, task_count
+from sptensor._core.tuning cimport SPGEMM_ROWS_AHEAD, csr_pass_ns
 
 import numpy as np
 
 include "by_dtype.pxi"
 
 
-cdef extern from *:
-    """
-    static Py_ssize_t take_next(Py_ssize_t* counter) {
-      return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
-    }
-    """
-    Py_ssize_t take_next(Py_ssize_t* counter) nogil
-    bint likely(bint condition) nogil
-    int leading_zeros "__builtin_clzll"(uint64_t x) nogil
-
-cdef enum:
-    AHEAD = 4
-
-
-cdef class Weigh(Job):
+cdef class CountProducts(Job):
     cdef int64_t[::1] products
     cdef Indices indices, indptr, right_indptr
     cdef Py_ssize_t tasks
@@ -50,16 +40,16 @@ cdef class Weigh(Job):
 
 def count_products(products, indices, indptr, right_indptr):
     """products[i] = how many multiplications row i of the result takes"""
-    cdef Weigh job = Weigh.__new__(Weigh)
+    cdef CountProducts job = CountProducts.__new__(CountProducts)
     job.products = products
     job.indices = as_indices(indices)
     job.indptr = as_indices(indptr)
     job.right_indptr = as_indices(right_indptr)
-    job.tasks = task_count(job.indices.length + job.indptr.length)
+    job.tasks = task_count(csr_pass_ns(job.indices.length, job.indptr.length))
     job.run(job.tasks)
 
 
-cdef struct Table:
+cdef struct Accumulator:
     uint32_t* stamps
     int64_t* keys
     uint32_t stamp
@@ -67,9 +57,10 @@ cdef struct Table:
     Py_ssize_t steps
 
 
-cdef inline Py_ssize_t slot_of(Table table, Py_ssize_t column, bint hashed) noexcept nogil:
+cdef inline Py_ssize_t slot_of(Accumulator table, Py_ssize_t column, bint hashed) noexcept nogil:
     if not hashed:
         return column
+    # Fibonacci hashing.
     cdef uint64_t slot = <uint64_t>column * 0x9e3779b97f4a7c15ULL >> table.shift
     while (table.stamps[slot] == table.stamp) & (table.keys[slot] != column):
         slot = (slot + 1) & (~0ULL >> table.shift)
@@ -80,14 +71,15 @@ cdef inline Py_ssize_t slot_of(Table table, Py_ssize_t column, bint hashed) noex
 @cython.final
 cdef class Work(Job):
     cdef ConstRows left_data, right_data
-    cdef Rows data, sums, met
+    cdef Rows data, sums, touched
     cdef Indices left_indices, left_indptr, right_indices, right_indptr, indices, indptr
     cdef const int64_t[:, ::1] chunks
     cdef int64_t[::1] sizes
     cdef int64_t[:, ::1] keys
     cdef uint32_t[:, ::1] stamps
     cdef uint32_t[::1] last_stamps
-    cdef Py_ssize_t next_chunk, longest
+    cdef atomic[Py_ssize_t] next_chunk
+    cdef Py_ssize_t longest
     cdef Code code
     cdef bint hashed, keeps_zeros, has_gaps
 
@@ -95,7 +87,7 @@ cdef class Work(Job):
         """Replace sizes[i], row i's multiplications, with its number of entries."""
         self.sizes = sizes
         self.indptr = as_indices(None)
-        self.next_chunk = 0
+        self.next_chunk.store(0)
         self.run(self.stamps.shape[0])
 
     def fill(self, data, indices, indptr, bint keep_zeros):
@@ -103,7 +95,7 @@ cdef class Work(Job):
         self.data = as_rows(data)
         self.indices, self.indptr = as_indices(indices), as_indices(indptr)
         self.keeps_zeros = keep_zeros
-        self.next_chunk = 0
+        self.next_chunk.store(0)
         self.run(self.stamps.shape[0])
         if self.has_gaps:
             with nogil:
@@ -126,24 +118,24 @@ cdef class Work(Job):
     cdef void work(self, Py_ssize_t thread) noexcept nogil:
         kernel_for(self.code, self, thread)
 
-    cdef inline void start_row(self, Table* table, Py_ssize_t row) noexcept nogil:
+    cdef inline void start_row(self, Accumulator* table, Py_ssize_t row) noexcept nogil:
         table.stamp += 1
         if not table.stamp:
             memset(table.stamps, 0, self.stamps.shape[1] * sizeof(uint32_t))
             table.stamp = 1
-        # A table at most a quarter full, and no larger, so that it stays in cache.
+        # The smallest table that is at most a quarter full, so that it stays in cache.
         table.shift = leading_zeros(min(self.sizes[row], self.longest)) - 2
 
 
 cdef inline bint count_row(
-    Work job, Table* workspace, const index_t[::1] columns, Py_ssize_t row, bint hashed
+    Work job, Accumulator* workspace, const index_t[::1] columns, Py_ssize_t row, bint hashed
 ) noexcept nogil:
-    """Like `fill_row`, it returns False if the job was cancelled."""
-    cdef Table table = workspace[0]
+    """Count one row's entries. Like `fill_row`, return False if the job was cancelled."""
+    cdef Accumulator table = workspace[0]
     cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
     for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
-        if k + AHEAD < job.left_indices.length:
-            prefetch(&columns[0] + job.right_indptr.at(job.left_indices.at(k + AHEAD)))
+        if k + SPGEMM_ROWS_AHEAD < job.left_indices.length:
+            prefetch(&columns[0] + job.right_indptr.at(job.left_indices.at(k + SPGEMM_ROWS_AHEAD)))
         inner = job.left_indices.at(k)
         start, stop = job.right_indptr.at(inner), job.right_indptr.at(inner + 1)
         if should_stop(job, &table.steps, stop - start):
@@ -158,7 +150,7 @@ cdef inline bint count_row(
 
 
 cdef void count_rows(
-    Work job, Table* table, const index_t[::1] columns, Py_ssize_t first, Py_ssize_t last
+    Work job, Accumulator* table, const index_t[::1] columns, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     cdef Py_ssize_t row
     cdef bint done
@@ -175,9 +167,9 @@ cdef void count_rows(
 
 cdef inline bint fill_row(
     number* sums,
-    Py_ssize_t* met,
+    Py_ssize_t* touched,
     Work job,
-    Table* workspace,
+    Accumulator* workspace,
     const index_t[::1] columns,
     index_t[::1] indices,
     Py_ssize_t row,
@@ -187,12 +179,12 @@ cdef inline bint fill_row(
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef number weight
     cdef Total[number] total
-    cdef Table table = workspace[0]
+    cdef Accumulator table = workspace[0]
     cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
     cdef bint keeps_zeros = job.keeps_zeros
     for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
-        if k + AHEAD < job.left_indices.length:
-            j = job.right_indptr.at(job.left_indices.at(k + AHEAD))
+        if k + SPGEMM_ROWS_AHEAD < job.left_indices.length:
+            j = job.right_indptr.at(job.left_indices.at(k + SPGEMM_ROWS_AHEAD))
             prefetch(&columns[0] + j)
             prefetch(values + j)
         inner = job.left_indices.at(k)
@@ -202,7 +194,7 @@ cdef inline bint fill_row(
             return False
         for j in range(start, stop):
             slot = slot_of(table, columns[j], hashed)
-            met[count] = slot
+            touched[count] = slot
             count += table.stamps[slot] != table.stamp
             table.stamps[slot] = table.stamp
             total.load(sums + slot)
@@ -210,7 +202,7 @@ cdef inline bint fill_row(
             total.store(sums + slot)
     j = job.indptr.at(row)
     for k in range(count):
-        slot = met[k]
+        slot = touched[k]
         indices[j] = <index_t>(table.keys[slot] if hashed else slot)
         total.load(sums + slot)
         total.store(data + j)
@@ -226,9 +218,9 @@ cdef inline bint fill_row(
 
 cdef void fill_rows(
     number* sums,
-    Py_ssize_t* met,
+    Py_ssize_t* touched,
     Work job,
-    Table* table,
+    Accumulator* table,
     const index_t[::1] columns,
     index_t[::1] indices,
     Py_ssize_t first,
@@ -240,20 +232,20 @@ cdef void fill_rows(
         if job.sizes[row]:
             job.start_row(table, row)
             if job.hashed:
-                done = fill_row(sums, met, job, table, columns, indices, row, True)
+                done = fill_row(sums, touched, job, table, columns, indices, row, True)
             else:
-                done = fill_row(sums, met, job, table, columns, indices, row, False)
+                done = fill_row(sums, touched, job, table, columns, indices, row, False)
             if not done:
                 return
 
 
 cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
-    cdef Table table = Table(
+    cdef Accumulator table = Accumulator(
         &job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0, 0
     )
     cdef number* sums = <number*>&job.sums[thread, 0, 0]
-    cdef Py_ssize_t* met = <Py_ssize_t*>&job.met[thread, 0, 0]
-    cdef Py_ssize_t chunk = take_next(&job.next_chunk), first, last
+    cdef Py_ssize_t* touched = <Py_ssize_t*>&job.touched[thread, 0, 0]
+    cdef Py_ssize_t chunk = job.next_chunk.fetch_add(1), first, last
     if number in unrounded:
         while chunk < job.chunks.shape[0] and not job.is_cancelled():
             first, last = job.chunks[chunk, 0], job.chunks[chunk, 1]
@@ -263,21 +255,22 @@ cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
                 count_rows[int32_t](job, &table, job.right_indices.narrow, first, last)
             elif job.right_indices.is_wide:
                 fill_rows[number, int64_t](
-                    sums, met, job, &table, job.right_indices.wide, job.indices.wide, first, last
+                    sums, touched, job, &table, job.right_indices.wide, job.indices.wide,
+                    first, last,
                 )
             else:
                 fill_rows[number, int32_t](
-                    sums, met, job, &table, job.right_indices.narrow, job.indices.narrow,
+                    sums, touched, job, &table, job.right_indices.narrow, job.indices.narrow,
                     first, last,
                 )
-            chunk = take_next(&job.next_chunk)
+            chunk = job.next_chunk.fetch_add(1)
     job.last_stamps[thread] = table.stamp
 
 
 def prepare(left, right, chunks, Py_ssize_t threads, longest, columns):
     """Return the job that multiplies two CSR matrices, each given as (data, indices, indptr).
 
-    They have one dtype, which is no half type. `chunks` lists (first row, last row) in the order
+    They have one dtype, which is not a half type. `chunks` lists (first row, last row) in the order
     in which to start them, `longest` bounds the entries in a row of the result, and `columns` is
     the right matrix's number of columns, or 0 to hash them.
     """
@@ -289,11 +282,11 @@ def prepare(left, right, chunks, Py_ssize_t threads, longest, columns):
     job.longest = longest
     job.code = without_sign(code_of(left[0].dtype))
     job.hashed = not columns
-    # The padding keeps two threads' workspaces off one cache line.
+    # The padding prevents false sharing between the threads' accumulators.
     slots = (columns or 4 << longest.bit_length()) + 64
     job.stamps = np.zeros((threads, slots), np.uint32)
     job.last_stamps = np.zeros(threads, np.uint32)
     job.keys = np.empty((threads, slots if job.hashed else 1), np.int64)
     job.sums = as_rows(np.zeros((threads, slots, 1), left[0].dtype))
-    job.met = as_rows(np.empty((threads, longest + 64, 1), np.intp))
+    job.touched = as_rows(np.empty((threads, longest + 64, 1), np.intp))
     return job

@@ -1,6 +1,12 @@
 """NumPy's own element-wise loops, called by kernels on any thread.
 
 One kernel then serves every ufunc and dtype, and gives NumPy's bits.
+
+The loops come from the table of legacy loops in the public struct `PyUFuncObject`. Calling the
+ufunc itself needs the GIL for each block, and NumPy's only other way to get a loop,
+`ufunc._get_strided_loop`, is private and declared unstable. NumPy may move a loop out of the table.
+`find_loop` then returns None and its callers call the ufunc on whole arrays, which gives the same
+results more slowly. tests/core/test_numpy_loops.py fails if that happens, and tests the fallback.
 """
 
 cimport cython
@@ -9,8 +15,9 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of, take_items
 from sptensor._core.runtime.threads cimport Job, share, should_stop, task_count, workers
+from sptensor._core.tuning cimport ufunc_ns, ufunc_reduce_ns
 
 import numpy as np
 
@@ -47,12 +54,12 @@ cnp.import_umath()
 cdef enum:
     BLOCK = 1024
     OVERRUN = 16
-    FOLDED = 1 << 15
+    REDUCE_BLOCK = 1 << 15
 
 
 @cython.final
 cdef class Loop:
-    """A loop with one or two inputs. `dtypes` are theirs and then the result's."""
+    """A loop with one or two inputs. `dtypes` are those of the inputs and then the output."""
 
     cdef void call(
         self, char* out, Py_ssize_t size, const char* x, Py_ssize_t x_step, const char* y,
@@ -67,7 +74,7 @@ cdef class Loop:
 
 
 def find_loop(ufunc, tuple dtypes):
-    """Return the loop of one of NumPy's ufuncs for just these dtypes, or None."""
+    """Return the loop of one of NumPy's ufuncs for exactly these dtypes, or None."""
     cdef PyUFuncObject* table = <PyUFuncObject*><cnp.ufunc?>ufunc
     cdef Loop loop
     cdef int row, k
@@ -89,25 +96,6 @@ def find_loop(ufunc, tuple dtypes):
     return None
 
 
-cdef inline void fetch(
-    char* out, const char* items, const index_t* indices, Py_ssize_t count, Py_ssize_t size
-) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(count):
-        memcpy(out + k * size, items + indices[k] * size, size)
-
-
-cdef void fetch_by_size(
-    char* out, const char* items, const index_t* indices, Py_ssize_t count, Py_ssize_t size
-) noexcept nogil:
-    if size == 4:
-        fetch(out, items, indices, count, 4)
-    elif size == 8:
-        fetch(out, items, indices, count, 8)
-    else:
-        fetch(out, items, indices, count, size)
-
-
 cdef inline void repeat(
     char* out, const char* items, Indices runs, Py_ssize_t run, Py_ssize_t start, Py_ssize_t stop,
     Py_ssize_t size,
@@ -117,7 +105,7 @@ cdef inline void repeat(
     while start + done < stop:
         end = min(runs.at(run + 1), stop) - start
         memcpy(item, items + run * size, size)
-        # Overrunning a short run spares a mispredicted branch; the next runs write over it.
+        # Overrunning a short run avoids a mispredicted branch. Later runs overwrite it.
         for k in range(OVERRUN):
             memcpy(out + (done + k) * size, item, size)
         for k in range(done + OVERRUN, end):
@@ -126,7 +114,7 @@ cdef inline void repeat(
         run += 1
 
 
-cdef class Work(Job):
+cdef class Apply(Job):
     cdef Loop loop
     cdef char* out
     cdef const char* inputs[2]
@@ -135,26 +123,28 @@ cdef class Work(Job):
     cdef Py_ssize_t size, length, tasks
     cdef atomic[int] flags
 
-    cdef const char* second(self, char* room, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const char* second_input(
+        self, char* buffer, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
         cdef Py_ssize_t size = self.steps[1], run
         if self.runs.given:
             run = self.runs.first_at_least(start + 1, 0, self.runs.length) - 1
             if size == 4:
-                repeat(room, self.inputs[1], self.runs, run, start, stop, 4)
+                repeat(buffer, self.inputs[1], self.runs, run, start, stop, 4)
             elif size == 8:
-                repeat(room, self.inputs[1], self.runs, run, start, stop, 8)
+                repeat(buffer, self.inputs[1], self.runs, run, start, stop, 8)
             else:
-                repeat(room, self.inputs[1], self.runs, run, start, stop, size)
+                repeat(buffer, self.inputs[1], self.runs, run, start, stop, size)
         elif not self.indices.given:
             return self.inputs[1] + start * size
         elif self.indices.is_wide:
-            fetch_by_size(room, self.inputs[1], &self.indices.wide[start], stop - start, size)
+            take_items(buffer, self.inputs[1], &self.indices.wide[start], stop - start, size)
         else:
-            fetch_by_size(room, self.inputs[1], &self.indices.narrow[start], stop - start, size)
-        return room
+            take_items(buffer, self.inputs[1], &self.indices.narrow[start], stop - start, size)
+        return buffer
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef uint64_t room[2 * (BLOCK + OVERRUN)]
+        cdef uint64_t buffer[2 * (BLOCK + OVERRUN)]
         cdef Py_ssize_t blocks = (self.length + BLOCK - 1) // BLOCK, block, start, stop, steps = 0
         feclearexcept(FE_ALL_EXCEPT)
         # Whole blocks, so that an element's place in NumPy's vectors does not depend on threads.
@@ -165,7 +155,8 @@ cdef class Work(Job):
             stop = min(start + BLOCK, self.length)
             self.loop.call(
                 self.out + start * self.size, self.size, self.inputs[0] + start * self.steps[0],
-                self.steps[0], self.second(<char*>room, start, stop), self.steps[1], stop - start,
+                self.steps[0], self.second_input(<char*>buffer, start, stop), self.steps[1],
+                stop - start,
             )
         self.flags.fetch_or(fetestexcept(FE_ALL_EXCEPT))
 
@@ -173,11 +164,11 @@ cdef class Work(Job):
 def apply(Loop loop not None, out, inputs, indices=None, runs=None):
     """out[:] = loop(*inputs), with the warnings that NumPy would give
 
-    All have the loop's dtypes. An input is plain, an aligned vector, or has no axes and is
-    repeated. The second may instead be a plain vector, which stands for its items at `indices`, or
-    for each of its items repeated over one of the `runs`.
+    All arrays are aligned and have the loop's dtypes. An input is contiguous, a strided vector, or
+    0-d and broadcast. With `indices`, the second input y stands for y[indices], and with `runs` for
+    np.repeat(y, np.diff(runs)).
     """
-    cdef Work job = Work.__new__(Work)
+    cdef Apply job = Apply.__new__(Apply)
     cdef int k, flags
     job.loop = loop
     job.out = bytes_of(out)
@@ -191,7 +182,7 @@ def apply(Loop loop not None, out, inputs, indices=None, runs=None):
         if array.ndim == 1 and len(array) > 1:
             job.steps[k] = array.strides[0]
     job.flags.store(0)
-    job.tasks = task_count(0.8 * job.length)
+    job.tasks = task_count(ufunc_ns(job.length))
     job.run(job.tasks)
     flags = job.flags.load()
     flags = (
@@ -204,7 +195,7 @@ def apply(Loop loop not None, out, inputs, indices=None, runs=None):
         PyUFunc_GiveFloatingpointErrors(loop.name, flags)
 
 
-cdef class Fold(Job):
+cdef class Reduce(Job):
     cdef Loop loop
     cdef char* out
     cdef const char* values
@@ -212,8 +203,8 @@ cdef class Fold(Job):
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef char* total = self.out + task * self.size
-        cdef const char* values = self.values + task * FOLDED * self.size
-        cdef Py_ssize_t count = min(<Py_ssize_t>FOLDED, self.length - task * FOLDED)
+        cdef const char* values = self.values + task * REDUCE_BLOCK * self.size
+        cdef Py_ssize_t count = min(<Py_ssize_t>REDUCE_BLOCK, self.length - task * REDUCE_BLOCK)
         cdef uint64_t own[2]
         memcpy(own, values, self.size)
         self.loop.call(<char*>own, 0, <char*>own, 0, values + self.size, self.size, count - 1)
@@ -221,13 +212,13 @@ cdef class Fold(Job):
 
 
 def reduce_blocks(Loop loop not None, values):
-    """Return the loop's reduction of each fixed piece of a plain array, with no warnings."""
-    cdef Fold job = Fold.__new__(Fold)
-    out = np.empty((values.size + FOLDED - 1) // FOLDED, values.dtype)
+    """Return the loop's reduction of each block of a contiguous array, with no warnings."""
+    cdef Reduce job = Reduce.__new__(Reduce)
+    out = np.empty((values.size + REDUCE_BLOCK - 1) // REDUCE_BLOCK, values.dtype)
     job.loop = loop
     job.out = bytes_of(out)
     job.values = bytes_of(values)
     job.size = values.itemsize
     job.length = values.size
-    job.run(len(out), workers(0.3 * job.length))
+    job.run(len(out), workers(ufunc_reduce_ns(job.length)))
     return out

@@ -12,33 +12,24 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memmove
 
+from sptensor._core.runtime.tracemalloc cimport track, untrack
+from sptensor._core.tuning cimport (
+    MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, SMALL_VECTOR_LENGTH
+)
+
 import math
-import os
 import sys
 
 import numpy as np
 
 
-cdef extern from *:
-    """
-    #ifdef __linux__
-    #include <sys/mman.h>
-    static void ask_for_huge_pages(void* at, size_t size) { madvise(at, size, MADV_HUGEPAGE); }
-    #else
-    static void ask_for_huge_pages(void*, size_t) {}
-    #endif
-    // Python 3.11 declares these two with no C linkage.
-    namespace traces {
-    extern "C" int PyTraceMalloc_Track(unsigned, uintptr_t, size_t);
-    extern "C" int PyTraceMalloc_Untrack(unsigned, uintptr_t);
-    }
-    """
-    void ask_for_huge_pages(void* start, size_t size)
-    int track "traces::PyTraceMalloc_Track"(unsigned domain, uintptr_t address, size_t size)
-    int untrack "traces::PyTraceMalloc_Untrack"(unsigned domain, uintptr_t address)
+cdef extern from "huge_pages.h" namespace "sptensor":
+    const Py_ssize_t HUGE_PAGE
+    char* align_to_huge_page(void* address)
+    void advise_huge_pages(void* start, size_t size)
 
 
-# Each takes over a reference to the dtype.
+# Each steals a reference to the dtype.
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct Descr "PyArray_Descr":
         pass
@@ -48,66 +39,56 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
-cdef enum:
-    HUGE_PAGE = 1 << 21
-    # A last huge page that would have more than this unused is left in small pages.
-    MOST_WASTE = 1 << 19
-    MOST_SPARES = 16
-    MOST_SPARE_BYTES = 1 << 27
-    SURELY_SMALL = 1 << 16
-
-cdef bint wanted = os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0"
-
 
 cdef struct Block:
     void* memory
     size_t size
 
 
-# Freed blocks, oldest first. malloc would hand most of them back to the system, and the next call
-# of a loop would then spend longer on fresh pages than on its work. The GIL guards them.
-cdef Block spares[MOST_SPARES]
-cdef int spare_count = 0
-cdef size_t spare_bytes = 0
+# A cache of freed blocks, oldest first, guarded by the GIL. malloc would return most of them to the
+# system, and the next call in a loop would then spend longer on page faults than on its work.
+cdef Block cache[MAX_CACHED_BLOCKS]
+cdef int cached_count = 0
+cdef size_t cached_bytes = 0
 
 
-cdef Block take_spare(int place) noexcept:
-    global spare_count, spare_bytes
-    cdef Block block = spares[place]
-    spare_count -= 1
-    spare_bytes -= block.size
-    memmove(spares + place, spares + place + 1, (spare_count - place) * sizeof(Block))
+cdef Block take_cached(int slot) noexcept:
+    global cached_count, cached_bytes
+    cdef Block block = cache[slot]
+    cached_count -= 1
+    cached_bytes -= block.size
+    memmove(cache + slot, cache + slot + 1, (cached_count - slot) * sizeof(Block))
     return block
 
 
 cpdef void release_cache() noexcept:
-    while spare_count:
-        free(take_spare(0).memory)
+    while cached_count:
+        free(take_cached(0).memory)
 
 
-cdef Block obtain(size_t size, bint zeroed) noexcept:
-    cdef int place
+cdef Block allocate(size_t size, bint zeroed) noexcept:
+    cdef int slot
     cdef void* memory
-    for place in range(-1 if zeroed else spare_count - 1, -1, -1):
-        if size <= spares[place].size <= size + size // 8:
-            return take_spare(place)
+    for slot in range(-1 if zeroed else cached_count - 1, -1, -1):
+        if size <= cache[slot].size <= size + size // 8:
+            return take_cached(slot)
     memory = calloc(size, 1) if zeroed else malloc(size)
-    if memory == NULL and spare_count:
+    if memory == NULL and cached_count:
         release_cache()
-        return obtain(size, zeroed)
+        return allocate(size, zeroed)
     return Block(memory, size)
 
 
-cdef void retire(Block block) noexcept:
-    global spare_count, spare_bytes
-    if block.memory == NULL or block.size > MOST_SPARE_BYTES:
+cdef void deallocate(Block block) noexcept:
+    global cached_count, cached_bytes
+    if block.memory == NULL or block.size > MAX_CACHED_BYTES:
         free(block.memory)
         return
-    while spare_count == MOST_SPARES or spare_bytes + block.size > MOST_SPARE_BYTES:
-        free(take_spare(0).memory)
-    spares[spare_count] = block
-    spare_count += 1
-    spare_bytes += block.size
+    while cached_count == MAX_CACHED_BLOCKS or cached_bytes + block.size > MAX_CACHED_BYTES:
+        free(take_cached(0).memory)
+    cache[cached_count] = block
+    cached_count += 1
+    cached_bytes += block.size
 
 
 @cython.final
@@ -120,20 +101,19 @@ cdef class Pages:
     cdef public bint readonly
 
     def __cinit__(self, Py_ssize_t size, bint zeroed):
-        cdef size_t whole = (<size_t>size + MOST_WASTE) & -<size_t>HUGE_PAGE
+        cdef size_t whole = (<size_t>size + MAX_HUGE_PAGE_WASTE) & -<size_t>HUGE_PAGE
         cdef size_t used = max(whole, <size_t>size)
-        self.block = obtain(used + HUGE_PAGE, zeroed)
+        self.block = allocate(used + HUGE_PAGE, zeroed)
         if self.block.memory == NULL:
-            raise MemoryError(f"no room for {size} bytes")
-        self.start = <char*>self.block.memory + (-<uintptr_t>self.block.memory & (HUGE_PAGE - 1))
+            raise MemoryError(f"cannot allocate {size} bytes")
+        self.start = align_to_huge_page(self.block.memory)
         self.size = size
-        if wanted:
-            ask_for_huge_pages(self.start, whole)
+        advise_huge_pages(self.start, whole)
         track(0, <uintptr_t>self.block.memory, used)
 
     def __dealloc__(self):
         untrack(0, <uintptr_t>self.block.memory)
-        retire(self.block)
+        deallocate(self.block)
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
         PyBuffer_FillInfo(buffer, self, self.start, self.size, self.readonly, flags)
@@ -144,14 +124,14 @@ def empty(shape, dtype, bint zeroed=False):
     cdef cnp.npy_intp length
     first = shape[0] if type(shape) is tuple and len(shape) == 1 else shape
     # Small vectors are most of what is asked for, and NumPy's parsing would double their cost.
-    if type(first) is int and 0 <= first < SURELY_SMALL and isinstance(dtype, cnp.dtype):
+    if type(first) is int and 0 <= first < SMALL_VECTOR_LENGTH and isinstance(dtype, cnp.dtype):
         length = first
         Py_INCREF(dtype)
         if zeroed:
             return new_zeros(1, &length, <Descr*>dtype, False)
         return new_empty(1, &length, <Descr*>dtype, False)
     size = (math.prod(shape) if type(shape) is tuple else shape) * np.dtype(dtype).itemsize
-    if not HUGE_PAGE - MOST_WASTE <= size <= sys.maxsize:
+    if not HUGE_PAGE - MAX_HUGE_PAGE_WASTE <= size <= sys.maxsize:
         return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)
     return np.ndarray(shape, dtype, Pages(size, zeroed))
 

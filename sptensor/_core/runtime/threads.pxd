@@ -3,6 +3,8 @@ from libcpp cimport bool
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
+from sptensor._core.tuning cimport POLL_STEPS
+
 
 cdef class Job:
     cdef atomic[bool] cancelled
@@ -17,14 +19,26 @@ cdef class Job:
     cdef int run(self, Py_ssize_t tasks, Py_ssize_t threads=*) except -1
 
 
+cdef class SlabJob(Job):
+    cdef Py_ssize_t parts
+
+    cdef int run_slabs(self, Py_ssize_t slabs, double nanoseconds) except -1
+
+    cdef inline Py_ssize_t slab_of(self, Py_ssize_t task) noexcept nogil:
+        return task // self.parts
+
+    cdef inline Py_ssize_t part_of(self, Py_ssize_t task) noexcept nogil:
+        return task % self.parts
+
+
 # The slice of the input that a part does next.
 cdef struct Slice:
     Py_ssize_t start, stop
 
 
-cdef class OwnerJob(Job):
+cdef class OwnerJob(SlabJob):
     cdef vector[Slice] slices
-    cdef vector[Py_ssize_t] offers
+    cdef vector[Py_ssize_t] progress
     cdef Py_ssize_t length, threads
     cdef bint alone
     cdef atomic[bint] joined
@@ -39,10 +53,6 @@ cdef class OwnerJob(Job):
 cpdef Py_ssize_t workers(double nanoseconds) except -1
 cpdef Py_ssize_t task_count(double nanoseconds) except -1
 
-cdef enum:
-    # Steps of a few nanoseconds each that a long task takes between two looks at the clock.
-    POLL_STEPS = 1 << 18
-
 
 cdef inline bint should_stop(Job job, Py_ssize_t* steps, Py_ssize_t more) noexcept nogil:
     """Count `more` steps of a long task, and now and then ask whether Ctrl-C has ended its job."""
@@ -54,5 +64,5 @@ cdef inline bint should_stop(Job job, Py_ssize_t* steps, Py_ssize_t more) noexce
 
 
 cdef inline Py_ssize_t share(Py_ssize_t total, Py_ssize_t task, Py_ssize_t tasks) noexcept nogil:
-    """Where `task` starts when `total` things are dealt evenly."""
+    """Where `task` starts when `total` items are split evenly."""
     return total // tasks * task + min(task, total % tasks)

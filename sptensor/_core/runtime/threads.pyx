@@ -4,6 +4,11 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX
 
+from sptensor._core.intrinsics cimport compare_and_swap, load_relaxed, store_release
+from sptensor._core.tuning cimport (
+    CROWDED_GRAIN_NS, GRAIN_NS, MAX_TASK_NS, POLL_NS, SHARED_GRAIN_NS, TASKS_PER_THREAD
+)
+
 import os
 import threading
 
@@ -19,10 +24,10 @@ cdef extern from "pool.h" namespace "sptensor" nogil:
 
     cppclass Pool:
         atomic[unsigned] generation
-        int hire(int wanted)
+        int ensure_workers(int wanted)
         int spare_cores()
         void run(const Tasks& tasks, int helpers)
-        void retire()
+        void stop_workers()
         void reset()
 
     int64_t nanoseconds()
@@ -43,41 +48,17 @@ cdef extern from * nogil:
     int pthread_atfork(void (*before)(), void (*in_parent)(), void (*in_child)() noexcept nogil)
 
 
-cdef extern from * nogil:
-    """
-    static Py_ssize_t peek(const Py_ssize_t* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
-    static void publish(Py_ssize_t* at, Py_ssize_t x) { __atomic_store_n(at, x, __ATOMIC_RELEASE); }
-    static bool replace(Py_ssize_t* at, Py_ssize_t old, Py_ssize_t x) {
-      return __atomic_compare_exchange_n(at, &old, x, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
-    }
-    """
-    Py_ssize_t peek(const Py_ssize_t* at)
-    void publish(Py_ssize_t* at, Py_ssize_t x)
-    bint replace(Py_ssize_t* at, Py_ssize_t old, Py_ssize_t x)
-
-
 HAS_THREADS = sptensor_has_threads
 MAX_THREADS = 1024
 
 cdef enum:
-    # Taking the GIL can cost a switch interval of 5 ms, so signals are not looked for more often.
-    POLL_NANOSECONDS = 100_000_000
-    # Ctrl-C is noticed between tasks, which cache misses can make far slower than this estimate.
-    LONGEST_TASK_NANOSECONDS = 2_000_000
-    TASKS_FOR_EACH_THREAD = 16
-    SLICES = 16
-    # The least work for a thread that has to take its core from another, such as one of BLAS's.
-    SHARED_GRAIN = 150_000
-    # The same where even the caller has to share a core. Less than about a time slice then gains
-    # nothing, and upsets the scheduling of the threads that BLAS waits for.
-    CROWDED_GRAIN = 1_500_000
+    SLICES = 16  # An `OwnerJob` reads its input in this many steps.
 
 cdef Pool pool
 cdef int requested = 0
 cdef int quota = cgroup_cores() or MAX_THREADS
 cdef int from_environment = min(omp_num_threads() or MAX_THREADS, MAX_THREADS)
-# Less work than this, in nanoseconds, does not repay waking a thread.
-cdef double grain = 12000
+cdef double grain = GRAIN_NS
 
 
 class _ThreadState(threading.local):
@@ -126,22 +107,23 @@ cpdef int available() except -1:
 
 
 cpdef Py_ssize_t workers(double nanoseconds) except -1:
-    """How many threads work that would take one thread this long can keep busy."""
+    """The number of threads worth using for work that would take one thread this long."""
     if nanoseconds < 2 * grain:
         return 1
-    cdef Py_ssize_t threads = 1 + pool.hire(<int>min(<double>available(), nanoseconds / grain) - 1)
+    cdef int wanted = <int>min(<double>available(), nanoseconds / grain)
+    cdef Py_ssize_t threads = 1 + pool.ensure_workers(wanted - 1)
     if threads == 1 or splits_everything() or threads <= 1 + pool.spare_cores():
         return threads
-    cdef double least = CROWDED_GRAIN if is_crowded() else SHARED_GRAIN
+    cdef double least = CROWDED_GRAIN_NS if is_crowded() else SHARED_GRAIN_NS
     return min(max(<Py_ssize_t>(nanoseconds / least), 1 + pool.spare_cores()), threads)
 
 
 cpdef Py_ssize_t task_count(double nanoseconds) except -1:
-    """Like `workers`, with several tasks to each, so that a late or slow one holds nobody up."""
+    """The number of tasks for such work: several for each thread, to balance the load."""
     cdef double threads = workers(nanoseconds), tasks = 1
     if threads > 1:
-        tasks = min(threads * TASKS_FOR_EACH_THREAD, nanoseconds / grain)
-    return <Py_ssize_t>max(tasks, nanoseconds / LONGEST_TASK_NANOSECONDS)
+        tasks = min(threads * TASKS_PER_THREAD, nanoseconds / grain)
+    return <Py_ssize_t>max(tasks, nanoseconds / MAX_TASK_NS)
 
 
 @cython.final
@@ -194,7 +176,7 @@ cdef class Job:
         if self.next_poll:
             with gil:
                 self.handle_signals()
-        self.next_poll = nanoseconds() + POLL_NANOSECONDS
+        self.next_poll = nanoseconds() + POLL_NS
         return self.cancelled.load()
 
     cdef void handle_signals(self) noexcept:
@@ -213,11 +195,11 @@ cdef class Job:
         self.cancelled.store(self.interruption is not None)
 
     cdef int run(self, Py_ssize_t tasks, Py_ssize_t threads=0) except -1:
-        """Do the tasks. Give `threads`, from `workers`, unless that is where `tasks` is from."""
+        """Do the tasks. Give `threads`, from `workers`, unless `tasks` already limits them."""
         cdef Tasks offered = Tasks(<void*>self, do_task, poll, tasks)
         cdef int helpers = 0
         if tasks > 1:
-            helpers = pool.hire(min(threads or tasks, available()) - 1)
+            helpers = pool.ensure_workers(min(threads or tasks, available()) - 1)
         self.caller = PyThread_get_thread_ident()
         with nogil:
             while offered.count:
@@ -233,7 +215,16 @@ cdef class Job:
         return 0
 
 
-cdef class OwnerJob(Job):
+cdef class SlabJob(Job):
+    """A job on a batch of slabs, each split into `parts`. A task is one part of one slab."""
+
+    cdef int run_slabs(self, Py_ssize_t slabs, double nanoseconds) except -1:
+        """Choose `parts` and do the tasks, given the time that one slab would take."""
+        self.parts = task_count(nanoseconds)
+        return self.run(self.parts * slabs, workers(nanoseconds * slabs))
+
+
+cdef class OwnerJob(SlabJob):
     """A job that divides the result into parts, each of which reads all the input in order.
 
     This owner-computes scheme keeps the order of addition, but one thread doing the parts in turn
@@ -263,11 +254,11 @@ cdef class OwnerJob(Job):
                 start = self.slices[part].stop
                 self.slices[part] = Slice(start, min(start + step, self.length))
                 self.work_on_part(part)
-                publish(&self.offers[part], self.slices[part].stop)
+                store_release(&self.progress[part], self.slices[part].stop)
                 part = self.take_part()
 
     cdef void start_alone(self) noexcept nogil:
-        """Go on in growing slices, so that a worker is soon noticed and seldom looked for."""
+        """Work in doubling slices, so that a worker is noticed soon but looked for rarely."""
         cdef Py_ssize_t start = 0, step = self.length // (64 * SLICES) + 1, stop
         while start < self.length and not self.is_cancelled():
             stop = min(start + step, self.length)
@@ -285,19 +276,19 @@ cdef class OwnerJob(Job):
         cdef Py_ssize_t best, least, start, part
         while True:
             best, least = -1, self.length
-            for part in range(<Py_ssize_t>self.offers.size()):
-                start = peek(&self.offers[part])
+            for part in range(<Py_ssize_t>self.progress.size()):
+                start = load_relaxed(&self.progress[part])
                 if start < least:
                     best, least = part, start
             # A part that is being worked on looks finished.
-            if best < 0 or replace(&self.offers[best], least, self.length):
+            if best < 0 or compare_and_swap(&self.progress[best], least, self.length):
                 return best
 
     cdef Py_ssize_t next_round(self) noexcept nogil:
         if not self.alone or self.slices[0].stop == self.length:
             return 0
         self.alone = False
-        self.offers.assign(self.slices.size(), self.slices[0].stop)
+        self.progress.assign(self.slices.size(), self.slices[0].stop)
         return self.threads
 
     cdef int run_parts(self, Py_ssize_t parts, Py_ssize_t threads) except -1:
@@ -311,10 +302,10 @@ cdef void forget_workers() noexcept nogil:
     pool.reset()
 
 
-def _retire_workers():
+def _stop_workers():
     # From 3.12, Python warns of a fork in a process that has other threads.
-    pool.retire()
+    pool.stop_workers()
 
 
 pthread_atfork(NULL, NULL, forget_workers)
-os.register_at_fork(before=_retire_workers)
+os.register_at_fork(before=_stop_workers)

@@ -1,26 +1,12 @@
-"""Vectors that grow as a file is read, so that no count in a header is taken on trust."""
+"""Vectors that grow as a file is read, so that no count in a header need be trusted."""
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdint cimport uintptr_t
 
-import os
+from sptensor._core.runtime.tracemalloc cimport track, untrack
 
 import numpy as np
-
-
-cdef extern from *:
-    """
-    // Python 3.11 declares these two with no C linkage.
-    namespace traces {
-    extern "C" int PyTraceMalloc_Track(unsigned, uintptr_t, size_t);
-    extern "C" int PyTraceMalloc_Untrack(unsigned, uintptr_t);
-    }
-    """
-    int track "traces::PyTraceMalloc_Track"(unsigned domain, uintptr_t address, size_t size)
-    int untrack "traces::PyTraceMalloc_Untrack"(unsigned domain, uintptr_t address)
-
-cdef bint huge_pages = os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0"
 
 
 @cython.final
@@ -50,10 +36,10 @@ cdef class Column:
         if trim:
             self.memory.trim(size)
         else:
-            done = self.memory.reserve(size, huge_pages)
+            done = self.memory.reserve(size)
         track(0, <uintptr_t>self.memory.start, self.memory.capacity)
         if not done:
-            raise MemoryError(f"no room for {size} bytes")
+            raise MemoryError(f"cannot allocate {size} bytes")
         return 0
 
     def resize(self, length):
@@ -66,7 +52,7 @@ cdef class Column:
         return np.frombuffer(self, self.dtype)
 
     def finish(self, bint sealed=False):
-        """Give back the spare room and return the elements, for good read-only if `sealed`."""
+        """Free unused capacity and return the elements, permanently read-only if `sealed`."""
         self.change(self.length * self.item_size, True)
         self.sealed = sealed
         return self.view()

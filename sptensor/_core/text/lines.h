@@ -21,7 +21,7 @@ SPTENSOR_INLINE bool ends_token(char c) {
 }
 
 SPTENSOR_INLINE const char* skip_blanks(const char* at) {
-  while (__builtin_expect(is_blank(*at), 0)) ++at;
+  while (SPTENSOR_UNLIKELY(is_blank(*at))) ++at;
   return at;
 }
 
@@ -32,8 +32,7 @@ SPTENSOR_INLINE const char* token_end(const char* at) {
 
 // The eight bytes from `at`, with the first one lowest.
 SPTENSOR_INLINE uint64_t load_word(const char* at) {
-  const uint64_t word = read_as<uint64_t>(at);
-  return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_bswap64(word) : word;
+  return little_endian(read_as<uint64_t>(at));
 }
 
 constexpr uint64_t each_byte(uint8_t byte) { return 0x0101010101010101ull * byte; }
@@ -41,12 +40,12 @@ constexpr uint64_t each_byte(uint8_t byte) { return 0x0101010101010101ull * byte
 SPTENSOR_INLINE const char* line_end(const char* at) {
   for (;;) {
     const uint64_t word = load_word(at);
-    // Only the lowest mark is sure to be a byte up to CR.
+    // A SWAR test for bytes up to CR. Only the lowest set bit is reliable.
     const uint64_t controls = (word - each_byte('\r' + 1)) & ~word & each_byte(0x80);
     if (!controls) {
       at += 8;
     } else {
-      at += __builtin_ctzll(controls) / 8;
+      at += trailing_zeros(controls) / 8;
       if (ends_line(*at)) return at;
       ++at;
     }
@@ -61,7 +60,7 @@ inline const char* next_line(const char* at, const char* end) {
 
 // The first token from `at` on that is not in a comment, or `end`.
 SPTENSOR_INLINE const char* next_entry(const char* at, const char* end) {
-  while (at < end && __builtin_expect(*at <= '%', 0)) {
+  while (at < end && SPTENSOR_UNLIKELY(*at <= '%')) {
     if (ends_token(*at)) ++at;
     else if (starts_comment(*at)) at = line_end(at);
     else break;
@@ -82,12 +81,12 @@ inline ptrdiff_t whole_lines(const char* text, ptrdiff_t size, ptrdiff_t longest
   }
 }
 
-struct Census { ptrdiff_t lines, entries; };
+struct LineCounts { ptrdiff_t lines, entries; };
 
 // Counts lines, and those that are neither blank nor comments.
-inline Census take_census(const char* at, const char* end) {
+inline LineCounts count_lines(const char* at, const char* end) {
   if (at == end) return {0, 0};
-  // Most texts have a number at the start of each line, and this loop of theirs is vectorised.
+  // Most texts have a number at the start of each line, which this vectorised loop assumes.
   ptrdiff_t lines = 1;
   uint8_t irregular = *at <= '%';
   for (const char* run = at; run < end - 1;) {

@@ -1,4 +1,4 @@
-// One token to one number. A token is taken whole or refused.
+// Parsing one token as one number. The entire token must be valid.
 #pragma once
 
 #include <charconv>
@@ -11,20 +11,20 @@ namespace sptensor {
 
 enum Fault { NO_FAULT, TOO_FEW, TOO_MANY, NOT_A_NUMBER, NOT_WHOLE, OUT_OF_RANGE, ROUNDED };
 
-struct Whole { uint64_t magnitude; bool negative; };
+struct Integer { uint64_t magnitude; bool negative; };
 
 SPTENSOR_INLINE bool is_sign(char c) { return (c == '+') | (c == '-'); }
 // Fortran marks the exponent of a double with D.
 SPTENSOR_INLINE bool marks_exponent(char c) { return (c | 0x20) == 'e' || (c | 0x20) == 'd'; }
 
-// Eight bytes, taken as digits all at once so that nothing branches on how many there are.
+// SWAR (SIMD within a register) parsing of eight bytes, with no branch on the number of digits.
 struct Word {
   uint64_t bytes;
   unsigned count;  // Of leading digits, but at most 7.
 
   SPTENSOR_INLINE explicit Word(const char* at) : bytes(load_word(at) ^ each_byte('0')) {
     const uint64_t others = ((bytes + each_byte(0x80 - 10)) | bytes) & each_byte(0x80);
-    count = unsigned(__builtin_ctzll(others | 1ull << 63)) / 8;
+    count = unsigned(trailing_zeros(others | 1ull << 63)) / 8;
   }
 
   SPTENSOR_INLINE uint64_t value() const {
@@ -40,7 +40,7 @@ SPTENSOR_INLINE const char* read_digits(const char* at, uint64_t& value) {
   const Word word(at);
   const char* stop = at + word.count;
   value = word.value();
-  if (__builtin_expect(word.count == 7, 0)) {
+  if (SPTENSOR_UNLIKELY(word.count == 7)) {
     while (is_digit(*stop) && stop - at < 19) value = 10 * value + (*stop++ - '0');
   }
   return stop;
@@ -81,8 +81,8 @@ inline bool read_decimal(const char* at, const char* last, Decimal& number) {
   return any;
 }
 
-// Takes any spelling, such as 3e+05 or 12.0, with no floating point on the way.
-inline Fault convert_whole(const char* first, const char* last, Whole& whole) {
+// Takes any form, such as 3e+05 or 12.0, with no floating point on the way.
+inline Fault convert_integer(const char* first, const char* last, Integer& whole) {
   Decimal number;
   if (!read_decimal(first, last, number)) return NOT_A_NUMBER;
   whole = {0, *first == '-'};
@@ -95,10 +95,7 @@ inline Fault convert_whole(const char* first, const char* last, Whole& whole) {
       at += *at == '.';
       digit = *at++ - '0';
     }
-    if (__builtin_mul_overflow(whole.magnitude, 10u, &whole.magnitude) ||
-        __builtin_add_overflow(whole.magnitude, digit, &whole.magnitude)) {
-      return OUT_OF_RANGE;
-    }
+    if (append_digit_overflows(whole.magnitude, digit)) return OUT_OF_RANGE;
   }
   return NO_FAULT;
 }
@@ -128,25 +125,25 @@ inline bool is_rounded(const char* first, const char* last) {
   uint64_t magnitude = 0;
   const auto result = std::from_chars(first + is_sign(*first), last, magnitude);
   if (result.ptr != last || !magnitude) return false;
-  return magnitude >> __builtin_ctzll(magnitude) >> std::numeric_limits<double>::digits;
+  return magnitude >> trailing_zeros(magnitude) >> std::numeric_limits<double>::digits;
 }
 
 // The readers below move `at` to the end of its token.
 
-SPTENSOR_INLINE Fault read_whole(const char*& at, bool may_be_negative, Whole& whole) {
+SPTENSOR_INLINE Fault read_integer(const char*& at, bool may_be_negative, Integer& whole) {
   const char* const first = at;
   whole.negative = may_be_negative && *first == '-';
   const char* const digits = first + whole.negative;
   at = read_digits(digits, whole.magnitude);
-  if (__builtin_expect(at != digits && ends_token(*at), 1)) return NO_FAULT;
+  if (SPTENSOR_LIKELY(at != digits && ends_token(*at))) return NO_FAULT;
   at = token_end(at);
-  Whole spelled_otherwise{};  // Apart from `whole`, so that it can stay in registers.
-  const Fault fault = convert_whole(first, at, spelled_otherwise);
-  whole = spelled_otherwise;
+  Integer slow_result{};  // Separate, so that `whole` can stay in registers.
+  const Fault fault = convert_integer(first, at, slow_result);
+  whole = slow_result;
   return fault;
 }
 
-// Takes the usual spellings only. For any other it returns false, and leaves `at` alone.
+// Takes the usual forms only. For any other it returns false, and leaves `at` alone.
 template <class Real>
 SPTENSOR_INLINE bool read_plain_real(const char*& at, const char* end, Real& value) {
   const char* const digits = at + (*at == '-');

@@ -1,4 +1,4 @@
-// Lines of indices and a value, to arrays.
+// Parsing lines of indices and a value into arrays.
 #pragma once
 
 #include "numbers.h"
@@ -20,7 +20,7 @@ struct Table {
   Notation notation;
   Precision precision;
   bool keep_integers;
-  uint64_t most_negative, most_positive;
+  uint64_t max_negative, max_positive;
   int item_size;
   char* values;
 };
@@ -52,10 +52,10 @@ template <class Read> SPTENSOR_INLINE Fault store_real(Precision precision, char
 }
 
 SPTENSOR_INLINE Fault store_integer(const Table& table, const char*& at, char* out) {
-  Whole whole;
-  if (const Fault fault = read_whole(at, true, whole)) return fault;
+  Integer whole;
+  if (const Fault fault = read_integer(at, true, whole)) return fault;
   const uint64_t sign = -uint64_t(whole.negative), bits = (whole.magnitude ^ sign) - sign;
-  if (whole.magnitude > ((table.most_negative & sign) | (table.most_positive & ~sign))) {
+  if (whole.magnitude > ((table.max_negative & sign) | (table.max_positive & ~sign))) {
     return OUT_OF_RANGE;
   }
   if (table.item_size == 8) *reinterpret_cast<uint64_t*>(out) = bits;
@@ -84,7 +84,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
   const Table table = shared;  // Stores to the arrays cannot change a copy.
   const int rank = Rank < 0 ? table.rank : Rank;
   const char* overflow = nullptr;
-  const auto refuse = [](Fault fault, int field, const char* token) {
+  const auto fail = [](Fault fault, int field, const char* token) {
     const bool missing = ends_line(*token) || starts_comment(*token);
     return Outcome{missing ? TOO_FEW : fault, field, token, nullptr};
   };
@@ -96,7 +96,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
       const char* token = at;
       const Word word(at);
       uint64_t written;
-      if (__builtin_expect(word.count && at[word.count] == ' ', 1)) {
+      if (SPTENSOR_LIKELY(word.count && at[word.count] == ' ')) {
         written = word.value();
         at += word.count + 1;
       } else if (word.count && ends_token(at[word.count])) {
@@ -105,14 +105,14 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
         if (*at == '\t') ++at;
       } else {
         token = at = skip_blanks(at);
-        Whole whole;
-        if (const Fault fault = read_whole(at, false, whole)) return refuse(fault, field, token);
-        if (whole.negative && whole.magnitude) return refuse(OUT_OF_RANGE, field, token);
+        Integer whole;
+        if (const Fault fault = read_integer(at, false, whole)) return fail(fault, field, token);
+        if (whole.negative && whole.magnitude) return fail(OUT_OF_RANGE, field, token);
         written = whole.magnitude;
         at += is_blank(*at);
       }
       const uint64_t index = written - table.base;
-      if (index >= table.sizes[field]) return refuse(OUT_OF_RANGE, field, token);
+      if (index >= table.sizes[field]) return fail(OUT_OF_RANGE, field, token);
       reinterpret_cast<Index*>(table.indices[field])[row] = Index(index);
     }
     at = skip_blanks(at);
@@ -121,7 +121,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
       *reinterpret_cast<double*>(out) = 1;
     } else if (table.notation == INTEGER) {
       const char* const token = at;
-      if (const Fault fault = store_integer(table, at, out)) return refuse(fault, field, token);
+      if (const Fault fault = store_integer(table, at, out)) return fail(fault, field, token);
     } else if (table.notation == REAL && table.precision == AS_DOUBLE &&
                read_plain_real(at, end, *reinterpret_cast<double*>(out))) {
       // The usual value needs none of the cases below.
@@ -129,7 +129,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
       for (;; ++field, out += table.item_size / 2, at = skip_blanks(at)) {
         const char* const token = at;
         Fault fault;
-        if (__builtin_expect(table.notation == JOINED, 0)) {
+        if (SPTENSOR_UNLIKELY(table.notation == JOINED)) {
           at = token_end(at);
           fault = at == token ? TOO_FEW : store_joined(table, token, at, out);
         } else {
@@ -138,17 +138,17 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
           };
           fault = store_real(table.precision, out, read);
         }
-        if (__builtin_expect(fault != NO_FAULT, 0)) {
-          if (fault != OUT_OF_RANGE) return refuse(fault, field, token);
+        if (SPTENSOR_UNLIKELY(fault != NO_FAULT)) {
+          if (fault != OUT_OF_RANGE) return fail(fault, field, token);
           if (!overflow) overflow = token;
         }
         if (table.notation != PAIR || field > rank) break;
       }
     }
-    if (__builtin_expect(*at != '\n', 0)) {
+    if (SPTENSOR_UNLIKELY(*at != '\n')) {
       at = skip_blanks(at);
       if (starts_comment(*at)) at = line_end(at);
-      if (!ends_line(*at)) return refuse(TOO_MANY, field, at);
+      if (!ends_line(*at)) return fail(TOO_MANY, field, at);
     }
     ++at;
   }

@@ -1,4 +1,4 @@
-"""Blocks of text to entries, on every core: count each piece's entries, then parse it in place."""
+"""Parallel parsing in two passes: count the entries in each piece of text, then parse them."""
 
 cimport cython
 from libc.stdint cimport uint64_t, uint8_t
@@ -6,6 +6,7 @@ from libcpp.vector cimport vector
 
 from sptensor._core.text.columns cimport Column
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport parse_ns
 
 import numpy as np
 
@@ -23,11 +24,11 @@ cdef extern from "parse.h" namespace "sptensor" nogil:
     enum Precision:
         AS_DOUBLE, AS_FLOAT, AS_FLOAT16, AS_BFLOAT16, AS_BOOLEAN
 
-    struct Whole:
+    struct Integer:
         uint64_t magnitude
         bint negative
 
-    struct Census:
+    struct LineCounts:
         Py_ssize_t lines, entries
 
     struct Table:
@@ -39,7 +40,7 @@ cdef extern from "parse.h" namespace "sptensor" nogil:
         Notation notation
         Precision precision
         bint keep_integers
-        uint64_t most_negative, most_positive
+        uint64_t max_negative, max_positive
         int item_size
         char* values
 
@@ -52,8 +53,8 @@ cdef extern from "parse.h" namespace "sptensor" nogil:
     bint ends_line(char c)
     Py_ssize_t whole_lines(const char* text, Py_ssize_t size, Py_ssize_t longest)
     const char* next_line(const char* at, const char* end)
-    Census take_census(const char* at, const char* end)
-    Fault convert_whole(const char* first, const char* last, Whole& whole)
+    LineCounts count_lines(const char* at, const char* end)
+    Fault convert_integer(const char* first, const char* last, Integer& whole)
     Outcome parse(const Table& table, const char* at, const char* end, size_t row, size_t stop)
 
 
@@ -79,9 +80,9 @@ cdef dict PRECISIONS = {
 def whole_number(bytes token):
     """Return the integer of up to 64 bits that a token spells, in any way, or None."""
     cdef const char* first = token
-    cdef Whole whole
+    cdef Integer whole
     whole.magnitude, whole.negative = 0, False
-    if convert_whole(first, first + len(token), whole) != NO_FAULT:
+    if convert_integer(first, first + len(token), whole) != NO_FAULT:
         return None
     return -int(whole.magnitude) if whole.negative else whole.magnitude
 
@@ -94,7 +95,7 @@ def size_of_lines(const uint8_t[::1] text, Py_ssize_t longest):
 cdef struct Piece:
     const char* start
     const char* end
-    Census census
+    LineCounts counts
     Py_ssize_t first_row
     Outcome outcome
 
@@ -107,7 +108,7 @@ cdef int describe_values(Table* table, dtype, int tokens) except -1:
     elif tokens == 1 and letter in "iu":
         limits = np.iinfo(dtype)
         table.notation = INTEGER
-        table.most_negative, table.most_positive = -limits.min, limits.max
+        table.max_negative, table.max_positive = -limits.min, limits.max
     elif tokens == 1 or (tokens == 2 and letter == "c"):
         table.notation = REAL if letter != "c" else PAIR if tokens == 2 else JOINED
         table.precision = PRECISIONS[dtype.name]
@@ -118,7 +119,7 @@ cdef int describe_values(Table* table, dtype, int tokens) except -1:
 
 @cython.final
 cdef class Block(Job):
-    """Whole lines: the first `size` bytes of `text`, which has PADDING more."""
+    """Integer lines: the first `size` bytes of `text`, which has PADDING more."""
 
     cdef const uint8_t[::1] text
     cdef vector[Piece] pieces
@@ -132,7 +133,7 @@ cdef class Block(Job):
         self.text = text
         cdef const char* start = <const char*>&text[0]
         cdef const char* at = start
-        cdef Py_ssize_t tasks = min(task_count(size), size), task
+        cdef Py_ssize_t tasks = min(task_count(parse_ns(size)), size), task
         cdef Piece* piece
         self.pieces.resize(tasks)
         for task in range(tasks):
@@ -146,28 +147,28 @@ cdef class Block(Job):
         for task in range(tasks):
             piece = &self.pieces[task]
             piece.first_row = self.entries
-            self.lines += piece.census.lines
-            self.entries += piece.census.entries
+            self.lines += piece.counts.lines
+            self.entries += piece.counts.entries
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef Piece* piece = &self.pieces[task]
-        cdef Py_ssize_t stop = piece.first_row + piece.census.entries
+        cdef Py_ssize_t stop = piece.first_row + piece.counts.entries
         if self.counted:
             piece.outcome = parse(self.table, piece.start, piece.end, piece.first_row, stop)
         else:
-            piece.census = take_census(piece.start, piece.end)
+            piece.counts = count_lines(piece.start, piece.end)
 
     cdef char* last_rows(self, Column column) except NULL:
         if column.length < self.entries:
-            raise ValueError("the column has no room for the block")
+            raise ValueError("the column is too short for the block")
         return column.memory.start + (column.length - self.entries) * column.item_size
 
     def parse(self, list coords, sizes, base, Column values not None, tokens, keep_integers):
-        """Fill the last rows of the columns. Each value is written as so many `tokens`.
+        """Fill the last rows of the columns. Each value takes `tokens` tokens.
 
         Return None, or the first fault as (cause, token's place in its line, offset in the text).
-        With `keep_integers`, an integer that a double would round is one. The cause "infinite",
-        of a number too large for its dtype, comes only when all rows are filled.
+        With `keep_integers`, an integer that a double would round is a fault. The cause
+        "infinite", for a number too large for its dtype, comes only when all rows are filled.
         """
         cdef Table* table = &self.table
         cdef const char* start = <const char*>&self.text[0]

@@ -1,4 +1,4 @@
-// Entries to lines of text.
+// Printing entries as lines of text.
 #pragma once
 
 #include <charconv>
@@ -7,22 +7,22 @@
 
 namespace sptensor {
 
-// Room for any number and what follows it. The longest is like -2.2250738585072014e-308.
+// Bytes for any number and its separator. The longest is like -2.2250738585072014e-308.
 constexpr int NUMBER_WIDTH = 26;
 
-enum Spelling { NOTHING, SIGNED, UNSIGNED, ONE_REAL, TWO_REALS, JOINED_REALS };
+enum Notation { NOTHING, SIGNED, UNSIGNED, ONE_REAL, TWO_REALS, JOINED_REALS };
 
 struct Listing {
   int rank;
   bool wide;
   const char* const* indices;
   uint64_t base;
-  Spelling spelling;
+  Notation notation;
   int digits;  // Significant ones, or 0 for as few as read back to the same bits.
   const char* values;
 };
 
-// Below 10**8, all digits are found side by side in one word, with no branch on their count.
+// Below 10**8, SWAR arithmetic finds all digits in one word, with no branch on their count.
 SPTENSOR_INLINE char* print_unsigned(char* out, uint64_t value) {
   if (value >= 100000000) return std::to_chars(out, out + NUMBER_WIDTH, value).ptr;
   uint64_t high = value / 10000, word = high | (value - 10000 * high) << 32;
@@ -30,9 +30,9 @@ SPTENSOR_INLINE char* print_unsigned(char* out, uint64_t value) {
   word = high | (word - 100 * high) << 16;
   high = (word * 103 >> 10) & 0x000f000f000f000f;
   word = high | (word - 10 * high) << 8;
-  const int zeros = __builtin_ctzll(word | 1ull << 56) / 8;
+  const int zeros = trailing_zeros(word | 1ull << 56) / 8;
   word = (word | 0x3030303030303030) >> 8 * zeros;
-  if (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) word = __builtin_bswap64(word);
+  word = little_endian(word);
   std::memcpy(out, &word, 8);
   return out + 8 - zeros;
 }
@@ -63,21 +63,21 @@ inline char* print_rows(const Listing& shared, size_t start, size_t stop, char* 
       out = print_unsigned(out, index + listing.base);
       *out++ = ' ';
     }
-    if (listing.spelling == NOTHING) {
+    if (listing.notation == NOTHING) {
       --out;
-    } else if (listing.spelling == ONE_REAL) {
+    } else if (listing.notation == ONE_REAL) {
       out = print_real(out, read_as<double>(listing.values + 8 * row), listing.digits);
-    } else if (listing.spelling == SIGNED || listing.spelling == UNSIGNED) {
+    } else if (listing.notation == SIGNED || listing.notation == UNSIGNED) {
       const uint64_t bits = read_as<uint64_t>(listing.values + 8 * row);
-      const bool negative = listing.spelling == SIGNED && bits >> 63;
+      const bool negative = listing.notation == SIGNED && bits >> 63;
       out = print_signed(out, negative, negative ? -bits : bits);
     } else {
       const auto value = read_as<complex128>(listing.values + 16 * row);
       out = print_real(out, value.re, listing.digits);
-      if (listing.spelling == TWO_REALS) *out++ = ' ';
+      if (listing.notation == TWO_REALS) *out++ = ' ';
       else if (!std::signbit(value.im)) *out++ = '+';
       out = print_real(out, value.im, listing.digits);
-      if (listing.spelling == JOINED_REALS) *out++ = 'j';
+      if (listing.notation == JOINED_REALS) *out++ = 'j';
     }
     *out++ = '\n';
   }

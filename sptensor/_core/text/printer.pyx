@@ -1,4 +1,4 @@
-"""Entries to lines of text, on every core."""
+"""Parallel printing of entries as lines of text."""
 
 cimport cython
 from libc.stdint cimport uint64_t, uint8_t
@@ -6,6 +6,7 @@ from libc.string cimport memmove
 from libcpp.vector cimport vector
 
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport print_ns
 
 import numpy as np
 
@@ -13,7 +14,7 @@ import numpy as np
 cdef extern from "print.h" namespace "sptensor" nogil:
     const int NUMBER_WIDTH
 
-    enum Spelling:
+    enum Notation:
         NOTHING, SIGNED, UNSIGNED, ONE_REAL, TWO_REALS, JOINED_REALS
 
     struct Listing:
@@ -21,14 +22,14 @@ cdef extern from "print.h" namespace "sptensor" nogil:
         bint wide
         const char** indices
         uint64_t base
-        Spelling spelling
+        Notation notation
         int digits
         const char* values
 
     char* print_rows(const Listing& listing, size_t start, size_t stop, char* out)
 
 
-cdef dict SPELLINGS = {
+cdef dict NOTATIONS = {
     np.dtype(np.int64): SIGNED,
     np.dtype(np.uint64): UNSIGNED,
     np.dtype(np.float64): ONE_REAL,
@@ -68,9 +69,9 @@ cdef class Printer(Job):
         self.line_width = NUMBER_WIDTH * len(self.arrays)
         if values is not None:
             self.listing.values = address(values)
-            self.listing.spelling = SPELLINGS[values.dtype]
-        if self.listing.spelling == TWO_REALS:
-            self.listing.spelling = JOINED_REALS if joined else TWO_REALS
+            self.listing.notation = NOTATIONS[values.dtype]
+        if self.listing.notation == TWO_REALS:
+            self.listing.notation = JOINED_REALS if joined else TWO_REALS
             self.line_width += NUMBER_WIDTH
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -85,9 +86,9 @@ cdef class Printer(Job):
         cdef Py_ssize_t task, tasks, size = 0
         self.first, self.count = first, min(self.length - first, out.shape[0] // self.line_width)
         if first < 0 or self.count <= 0:
-            raise ValueError("there is no entry to print, or no room for one")
+            raise ValueError("there is no entry to print, or the buffer is too small")
         self.out = <char*>&out[0]
-        tasks = min(task_count(40.0 * self.count), self.count)
+        tasks = min(task_count(print_ns(self.count)), self.count)
         self.sizes.resize(tasks)
         self.run(tasks)
         for task in range(tasks):

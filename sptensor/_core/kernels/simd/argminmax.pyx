@@ -1,12 +1,14 @@
-"""Where the first minimum or maximum of each run of rows is."""
+"""Segmented argmin and argmax: the position of the first extreme in each run of rows."""
 
 cimport cython
 from libc.string cimport memcpy
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
 from sptensor._core.dtypes cimport Code, code_of
-from sptensor._core.elements cimport MIN, MAX, Op, beats, number, op_named, prefetch_row, rows_ahead
-from sptensor._core.runtime.threads cimport Job, task_count, workers
+from sptensor._core.elements cimport MAX, MIN, Op, beats, number, op_named
+from sptensor._core.intrinsics cimport prefetch_row
+from sptensor._core.runtime.threads cimport SlabJob
+from sptensor._core.tuning cimport arg_reduce_ns, rows_ahead
 
 include "../by_dtype.pxi"
 
@@ -15,11 +17,10 @@ cdef enum:
 
 
 @cython.final
-cdef class Work(Job):
+cdef class Work(SlabJob):
     cdef Rows out
     cdef ConstRows values
     cdef Indices runs, order, targets
-    cdef Py_ssize_t parts
     cdef Code code
     cdef Op op
 
@@ -30,21 +31,21 @@ cdef class Work(Job):
         return self.order.at(k) if self.order.given else k
 
 
-cdef inline void challenge(
-    Op op, number* best, int64_t* places, number* row, int64_t place, Py_ssize_t width
+cdef inline void update_best(
+    Op op, number* best, int64_t* positions, number* row, int64_t position, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t c
     cdef bint wins
     for c in range(width):
         wins = beats(op, row + c, best + c)
-        places[c] = place if wins else places[c]
+        positions[c] = position if wins else positions[c]
         best[c] = row[c] if wins else best[c]
 
 
 cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
     cdef number best[TILE]
-    cdef int64_t places[TILE]
-    cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
+    cdef int64_t positions[TILE]
+    cdef Py_ssize_t slab = job.slab_of(task), part = job.part_of(task)
     cdef Py_ssize_t first = job.runs.first_row(part, job.parts)
     cdef Py_ssize_t last = job.runs.first_row(part + 1, job.parts), end = job.runs.at(last)
     cdef Py_ssize_t columns = job.values.shape[2] // sizeof(number), column = 0
@@ -63,12 +64,12 @@ cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
                 if k == start:
                     for c in range(width):
                         best[c] = row[c]
-                        places[c] = job.source(k)
+                        positions[c] = job.source(k)
                 elif job.op == MIN:
-                    challenge(MIN, best, places, row, job.source(k), width)
+                    update_best(MIN, best, positions, row, job.source(k), width)
                 else:
-                    challenge(MAX, best, places, row, job.source(k), width)
-            memcpy(&job.out[slab, job.targets.at(run), 8 * column], places, 8 * width)
+                    update_best(MAX, best, positions, row, job.source(k), width)
+            memcpy(&job.out[slab, job.targets.at(run), 8 * column], positions, 8 * width)
         column += width
 
 
@@ -85,6 +86,4 @@ def arg_reduce_segments(str op, out, values, runs, order, targets):
     job.targets = as_indices(targets)
     job.op = op_named(op)
     job.code = code_of(values.dtype)
-    cdef double each_slab = job.values.shape[1] * (3 + 0.15 * job.values.shape[2])
-    job.parts = task_count(each_slab)
-    job.run(job.parts * job.out.shape[0], workers(each_slab * job.out.shape[0]))
+    job.run_slabs(job.out.shape[0], arg_reduce_ns(job.values.shape[1], job.values.shape[2]))

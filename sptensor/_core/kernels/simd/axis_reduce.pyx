@@ -12,18 +12,22 @@ from sptensor._core cimport dtypes, elements
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
 from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.elements cimport complex128
-from sptensor._core.runtime.threads cimport POLL_STEPS, Job, share, task_count, workers
+from sptensor._core.intrinsics cimport prefetch
+from sptensor._core.runtime.threads cimport Job, share, task_count, workers
+from sptensor._core.tuning cimport (
+    POLL_STEPS, SPECIALISED, label_total_ns, row_total_ns, segment_total_ns,
+)
 
 
-cdef extern from "totals.h" namespace "sptensor" nogil:
+cdef extern from "axis_reduce.h" namespace "sptensor" nogil:
     enum Reduction:
         ADD
-        LEAST
-        GREATEST
-        LEAST_NUMBER
-        GREATEST_NUMBER
+        MINIMUM
+        MAXIMUM
+        NAN_MINIMUM
+        NAN_MAXIMUM
         SQUARES
-        TALLY
+        COUNT
 
     void as_totals[W, T](W* out, const T* x, Py_ssize_t count)
     void fold_into[W, T](Reduction op, W* total, const T* x, const W* centre)
@@ -48,7 +52,7 @@ cdef class Work(Job):
     cdef const char* values
     cdef const char* centres
     cdef Indices labels, runs
-    cdef Py_ssize_t count, width, size, slab, tasks
+    cdef Py_ssize_t count, width, size, partial_size, tasks
     cdef Code code, total_code
     cdef Reduction op
     cdef bint by_owner
@@ -64,60 +68,60 @@ cdef class Work(Job):
             choose_op(<complex128*>self.totals, self, task)
 
 
-cdef total_t* widened(total_t* room, Work job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef total_t* widen(total_t* buffer, Work job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     cdef char* x = <char*>job.values + start * job.size
     cdef Code code = job.code
     if code == job.total_code:
         return <total_t*>x
     if total_t is complex128:
         if code == dtypes.COMPLEX64:
-            as_totals(room, <elements.complex64*>x, count)
+            as_totals(buffer, <elements.complex64*>x, count)
         else:
-            as_totals(room, <elements.complex32*>x, count)
+            as_totals(buffer, <elements.complex32*>x, count)
     elif code == dtypes.BOOL:
-        as_totals(room, <elements.boolean*>x, count)
+        as_totals(buffer, <elements.boolean*>x, count)
     elif code == dtypes.UINT8:
-        as_totals(room, <uint8_t*>x, count)
+        as_totals(buffer, <uint8_t*>x, count)
     elif code == dtypes.UINT16:
-        as_totals(room, <uint16_t*>x, count)
+        as_totals(buffer, <uint16_t*>x, count)
     elif code == dtypes.UINT32:
-        as_totals(room, <uint32_t*>x, count)
+        as_totals(buffer, <uint32_t*>x, count)
     elif code == dtypes.INT8:
-        as_totals(room, <int8_t*>x, count)
+        as_totals(buffer, <int8_t*>x, count)
     elif code == dtypes.INT16:
-        as_totals(room, <int16_t*>x, count)
+        as_totals(buffer, <int16_t*>x, count)
     elif code == dtypes.INT32:
-        as_totals(room, <int32_t*>x, count)
+        as_totals(buffer, <int32_t*>x, count)
     elif total_t is double:
         if code == dtypes.UINT64:
-            as_totals(room, <uint64_t*>x, count)
+            as_totals(buffer, <uint64_t*>x, count)
         elif code == dtypes.INT64:
-            as_totals(room, <int64_t*>x, count)
+            as_totals(buffer, <int64_t*>x, count)
         elif code == dtypes.FLOAT16:
-            as_totals(room, <elements.float16*>x, count)
+            as_totals(buffer, <elements.float16*>x, count)
         elif code == dtypes.BFLOAT16:
-            as_totals(room, <elements.bfloat16*>x, count)
+            as_totals(buffer, <elements.bfloat16*>x, count)
         else:
-            as_totals(room, <float*>x, count)
-    return room
+            as_totals(buffer, <float*>x, count)
+    return buffer
 
 
 cdef inline void fold_runs(total_t* totals, Reduction op, Work job, Py_ssize_t task) noexcept nogil:
-    cdef total_t room[BLOCK]
-    cdef total_t* block = room
+    cdef total_t buffer[BLOCK]
+    cdef total_t* block = buffer
     cdef total_t* centres = <total_t*>job.centres
     cdef Py_ssize_t first = job.runs.first_row(task, job.tasks)
     cdef Py_ssize_t last = job.runs.first_row(task + 1, job.tasks), end = job.runs.at(last)
     cdef Py_ssize_t low = 0, high = 0, run, start, stop, count
     for run in range(first, last):
         start, stop = job.runs.at(run), job.runs.at(run + 1)
-        # A run is cut at distances from its own start, so the tasks do not change its sum.
+        # Blocks count from the start of the run, so its sum does not depend on the tasks.
         while start < stop:
             count = min(stop - start, <Py_ssize_t>BLOCK)
             if start + count > high:
                 low = start
                 high = start + count if count > BLOCK // 8 else min(start + BLOCK, end)
-                block = widened(&room[0], job, low, high - low)
+                block = widen(&buffer[0], job, low, high - low)
             fold_span(op, totals + run, block + (start - low), count, centres + run)
             start += count
 
@@ -126,20 +130,20 @@ cdef inline void fold_scalars(
     total_t* totals, Reduction op, Work job, const index_t* labels, Py_ssize_t start,
     Py_ssize_t stop,
 ) noexcept nogil:
-    cdef total_t room[BLOCK]
-    cdef total_t* block = room
+    cdef total_t buffer[BLOCK]
+    cdef total_t* block = buffer
     cdef total_t* centres = <total_t*>job.centres
-    cdef const float* singles = <float*>job.values
+    cdef const float* floats = <float*>job.values
     cdef Py_ssize_t count, k
     if total_t is double and op == ADD and job.code == dtypes.FLOAT32:
         while start + 4 <= stop:
             for k in range(4):
-                fold_into(op, totals + labels[start + k], singles + start + k, centres)
+                fold_into(op, totals + labels[start + k], floats + start + k, centres)
             start += 4
     while start < stop:
         count = min(stop - start, <Py_ssize_t>BLOCK)
-        if op != TALLY:
-            block = widened(&room[0], job, start, count)
+        if op != COUNT:
+            block = widen(&buffer[0], job, start, count)
         for k in range(count):
             fold_into(op, totals + labels[start + k], block + k, centres + labels[start + k])
         start += count
@@ -148,7 +152,7 @@ cdef inline void fold_scalars(
 cdef inline void fold_rows(
     total_t* totals, Reduction op, Work job, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef total_t room[BLOCK]
+    cdef total_t buffer[BLOCK]
     cdef total_t* block
     cdef total_t* centres = <total_t*>job.centres
     cdef Py_ssize_t width = job.width, entry, column, at, count, k
@@ -156,7 +160,7 @@ cdef inline void fold_rows(
         column = 0
         while column < width:
             count = min(width - column, <Py_ssize_t>BLOCK)
-            block = widened(&room[0], job, entry * width + column, count)
+            block = widen(&buffer[0], job, entry * width + column, count)
             at = job.labels.at(entry) * width + column
             for k in range(count):
                 fold_into(op, totals + at + k, block + k, centres + at + k)
@@ -174,7 +178,7 @@ cdef void add_own_rows(total_t* totals, Work job, Py_ssize_t task) noexcept nogi
             own[count] = entry
             count += (label >= 0) & (label & (job.tasks - 1) == task)
         for k in range(count):
-            elements.prefetch(job.values + own[k] * job.width * job.size)
+            prefetch(job.values + own[k] * job.width * job.size)
         for k in range(count):
             fold_rows(totals, ADD, job, own[k], own[k] + 1)
         start = stop
@@ -186,7 +190,7 @@ cdef inline void fold(total_t* totals, Reduction op, Work job, Py_ssize_t task) 
     if job.runs.given:
         fold_runs(totals, op, job, task)
         return
-    totals += task * job.slab
+    totals += task * job.partial_size
     while start < stop and not job.is_cancelled():
         end = min(start + POLL_STEPS // job.width + 1, stop)
         if job.width != 1:
@@ -203,14 +207,16 @@ cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
         add_own_rows(totals, job, task)
     elif job.op == ADD:
         fold(totals, ADD, job, task)
-    elif job.op == LEAST:
-        fold(totals, LEAST, job, task)
-    elif job.op == GREATEST:
-        fold(totals, GREATEST, job, task)
+    elif not SPECIALISED:
+        fold(totals, job.op, job, task)
+    elif job.op == MINIMUM:
+        fold(totals, MINIMUM, job, task)
+    elif job.op == MAXIMUM:
+        fold(totals, MAXIMUM, job, task)
     elif total_t is double and job.op == SQUARES:
         fold(totals, SQUARES, job, task)
     elif total_t is int64_t:
-        fold(totals, TALLY, job, task)
+        fold(totals, COUNT, job, task)
     elif total_t is not uint64_t:
         fold(totals, job.op, job, task)
 
@@ -231,19 +237,19 @@ cdef Work job_for(str op, totals, values, centres):
 def by_segment(str op, totals, values, runs, centres=None):
     """totals[r] = op(totals[r], *values[runs[r]:runs[r + 1]]), for scalar values
 
-    The totals are complex just if the values are, and otherwise hold them: as float64 for any
-    `op` but "tally", or as 64-bit integers for "sum", "min" and "max". "tally" needs int64.
+    Complex values need complex128 totals. Real ones may have float64 totals, or for "sum", "min"
+    and "max" 64-bit integers that hold them. "tally" counts the values, and needs int64 totals.
     "squares" adds the squared distances from centres[r].
     """
     cdef Work job = job_for(op, totals, values, centres)
     job.runs = as_indices(runs)
     job.labels = as_indices(None)
-    job.tasks = task_count(0.3 * job.count + 4 * job.runs.length)
+    job.tasks = task_count(segment_total_ns(job.count, job.runs.length))
     job.run(job.tasks)
 
 
 def by_label(str op, partials, values, labels, centres=None):
-    """As `by_segment`, for one or more rows of values, of which row k joins row labels[k].
+    """As `by_segment`, but row k of the values is reduced into row labels[k].
 
     Each of the `partials` is a flat copy of the totals, and takes an equal share of the entries.
     """
@@ -251,8 +257,8 @@ def by_label(str op, partials, values, labels, centres=None):
     job.runs = as_indices(None)
     job.labels = as_indices(labels)
     job.width = values.size // job.count
-    job.tasks, job.slab = partials.shape
-    job.run(job.tasks, workers(values.size))
+    job.tasks, job.partial_size = partials.shape
+    job.run(job.tasks, workers(label_total_ns(values.size)))
 
 
 def add_rows_by_label(totals, values, labels):
@@ -261,6 +267,6 @@ def add_rows_by_label(totals, values, labels):
     job.labels = as_indices(labels)
     job.width = values.size // job.count
     job.by_owner = True
-    most = min(workers(0.1 * values.size), len(totals), job.width // 8 + 1)
-    job.tasks = 1 << int(most).bit_length() - 1
+    threads = min(workers(row_total_ns(values.size)), len(totals), job.width // 8 + 1)
+    job.tasks = 1 << int(threads).bit_length() - 1
     job.run(job.tasks)

@@ -1,4 +1,4 @@
-"""Adding compressed lines into a dense matrix, or into its diagonal."""
+"""CSR to dense: adding the entries into a matrix, or extracting one diagonal."""
 
 from libc.string cimport memcpy, memset
 
@@ -6,12 +6,11 @@ from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport SUM, Total, number, signed_integer
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport (
+    L1_BYTES, MAX_LINEAR_SEARCH, densify_ns, diagonal_scan_ns, search_ns,
+)
 
 include "../by_dtype.pxi"
-
-cdef enum:
-    CACHED_BYTES = 1 << 15
-    SCANNED_ENTRIES = 32
 
 
 cdef class Work(Job):
@@ -19,7 +18,7 @@ cdef class Work(Job):
     cdef const char* data
     cdef const char* before
     cdef Indices indices, indptr
-    cdef Py_ssize_t lines, width, offset, tasks
+    cdef Py_ssize_t rows, width, offset, tasks
     cdef Code code
     cdef bint clears, is_diagonal, ascends
 
@@ -27,22 +26,22 @@ cdef class Work(Job):
         kernel_for(self.code, self, task)
 
 
-cdef inline void fill_lines(
+cdef inline void fill_rows(
     number* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     cdef number* data = <number*>job.data
-    cdef Py_ssize_t size = job.width * sizeof(number), stop, line, k
+    cdef Py_ssize_t size = job.width * sizeof(number), stop, row, k
     cdef Total[number] total
     cdef number* target
     while first < last:
-        stop = min(first + 1 + CACHED_BYTES // size, last)
+        stop = min(first + 1 + L1_BYTES // size, last)
         if job.before != NULL:
             memcpy(job.out + first * size, job.before + first * size, (stop - first) * size)
         elif job.clears:
             memset(job.out + first * size, 0, (stop - first) * size)
-        for line in range(first, stop):
-            for k in range(job.indptr.at(line), job.indptr.at(line + 1)):
-                target = out + line * job.width + indices[k]
+        for row in range(first, stop):
+            for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+                target = out + row * job.width + indices[k]
                 total.load(target)
                 total.fold(SUM, data + k)
                 total.store(target)
@@ -52,28 +51,28 @@ cdef inline void fill_lines(
 cdef inline void fill_diagonal(
     number* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    cdef Py_ssize_t place, wanted, start, stop, k
+    cdef Py_ssize_t position, wanted, start, stop, k
     cdef Total[number] total
-    for place in range(first, last):
-        wanted = place + max(job.offset, 0)
+    for position in range(first, last):
+        wanted = position + max(job.offset, 0)
         start, stop = job.indptr.at(wanted - job.offset), job.indptr.at(wanted - job.offset + 1)
-        if job.ascends and stop - start > SCANNED_ENTRIES:
+        if job.ascends and stop - start > MAX_LINEAR_SEARCH:
             start = job.indices.first_at_least(wanted, start, stop)
             stop = job.indices.first_at_least(wanted + 1, start, stop)
         total.clear()
         for k in range(start, stop):
             if indices[k] == wanted:
                 total.fold(SUM, <number*>job.data + k)
-        total.store(out + place)
+        total.store(out + position)
 
 
 cdef void fill(number* out, Work job, const index_t[::1] indices, Py_ssize_t task) noexcept nogil:
-    cdef Py_ssize_t first = share(job.lines, task, job.tasks)
-    cdef Py_ssize_t last = share(job.lines, task + 1, job.tasks)
+    cdef Py_ssize_t first = share(job.rows, task, job.tasks)
+    cdef Py_ssize_t last = share(job.rows, task + 1, job.tasks)
     if job.is_diagonal:
         fill_diagonal(out, job, indices, first, last)
     else:
-        fill_lines(out, job, indices, first, last)
+        fill_rows(out, job, indices, first, last)
 
 
 cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
@@ -95,24 +94,26 @@ cdef Work job_for(out, data, indices, indptr):
 
 
 def add_to_dense(out, data, indices, indptr, bint clears, before=None):
-    """out[i, indices[k]] += data[k] for line i's entries in turn, in an `out` that is not empty
+    """out[i, indices[k]] += data[k] for row i's entries in turn; `out` is not empty
 
-    First `out` becomes a copy of `before`, or zeros if it `clears`. Half types round every time.
+    First `out` becomes a copy of `before`, or zeros if `clears` is set. Half types round each sum.
     """
     cdef Work job = job_for(out, data, indices, indptr)
-    job.lines = job.indptr.length - 1
-    job.width = out.size // job.lines
+    job.rows = job.indptr.length - 1
+    job.width = out.size // job.rows
     job.clears = clears
     if before is not None:
         job.before = bytes_of(before)
-    job.tasks = min(task_count(job.indices.length + 0.04 * out.nbytes), job.lines)
+    job.tasks = min(task_count(densify_ns(job.indices.length, out.nbytes)), job.rows)
     job.run(job.tasks)
 
 
 def diagonal(out, data, indices, indptr, Py_ssize_t offset, bint ascends):
-    """Fill `out` with the elements whose index is their line's number plus `offset`."""
+    """Fill `out` with the elements at (i, i + offset). `ascends` says that rows are sorted."""
     cdef Work job = job_for(out, data, indices, indptr)
-    job.lines = len(out)
+    job.rows = len(out)
     job.is_diagonal, job.offset, job.ascends = True, offset, ascends
-    job.tasks = task_count(15 * job.lines if ascends else 5 * job.lines + 0.5 * len(data))
+    job.tasks = task_count(
+        search_ns(job.rows) if ascends else diagonal_scan_ns(len(data), job.rows)
+    )
     job.run(job.tasks)

@@ -1,33 +1,29 @@
-"""The merge of two canonical patterns, with a ufunc's value at each position of either.
+"""The union of two canonical patterns, with a ufunc's value at each position, by merge path.
 
-The entries are cut along the merge path into chunks that stay in cache. A task merges one in its
-own scratch, and holds it there until the chunks before have been counted, which tells where it
-goes. Meanwhile it merges the next. If it runs out of scratch, all tasks return and start again.
+Binary searches along the merge path cut the entries into chunks that stay in cache. A task merges
+a chunk in its own buffer, and holds it until all earlier chunks have been counted, which gives its
+offset in the result. Meanwhile it merges the next chunk. If it runs out of buffers, all tasks
+return and a new round starts, since no task may wait for another.
 """
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t, put_items
+from sptensor._core.intrinsics cimport load_relaxed, store_release
+from sptensor._core.kernels.compress cimport (
+    MAX_SELECTION, Selection, read_mask, selected_before, take_selected,
+)
 from sptensor._core.runtime.numpy_loops cimport Loop
-from sptensor._core.kernels.compress cimport MOST_MARKS, Marks, fetch_marked, marks_before, read_marks
 from sptensor._core.runtime.threads cimport Job, should_stop, workers
+from sptensor._core.tuning cimport merge_ns
 
 import numpy as np
 
 from sptensor._core.runtime.pages import empty
-
-
-cdef extern from * nogil:
-    """
-    static void store_count(int* at, int count) { __atomic_store_n(at, count, __ATOMIC_RELAXED); }
-    static int load_count(const int* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
-    """
-    void store_count(int* at, int count)
-    int load_count(const int* at)
 
 
 cdef enum:
@@ -69,8 +65,8 @@ cdef class Side:
         self.length = len(data)
         self.narrow_axes = len(coords) if all([index.itemsize == 4 for index in coords]) else 0
 
-    cdef inline Py_ssize_t start(self, Py_ssize_t line) noexcept nogil:
-        return self.indptr.at(line) if self.indptr.given else line * self.length
+    cdef inline Py_ssize_t start(self, Py_ssize_t row) noexcept nogil:
+        return self.indptr.at(row) if self.indptr.given else row * self.length
 
     cdef void pack(self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef size_t k
@@ -111,20 +107,10 @@ cdef class Side:
                 shift_out(<int32_t*>axis.index + start, keys, count, shift, axis.bits)
             shift += axis.bits
 
-    cdef void place(
+    cdef void put(
         self, char* out, const uint16_t* slots, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
-        cdef const char* items = self.data + start * self.size
-        if self.size == 1:
-            put(out, slots, items, count, 1)
-        elif self.size == 4:
-            put(out, slots, items, count, 4)
-        elif self.size == 8:
-            put(out, slots, items, count, 8)
-        elif self.size == 2:
-            put(out, slots, items, count, 2)
-        else:
-            put(out, slots, items, count, 16)
+        put_items(out, self.data + start * self.size, slots, count, self.size)
 
 
 cdef inline void pack_narrow(
@@ -159,54 +145,47 @@ cdef inline void shift_out(
         index[k] = <index_t>(keys[k] >> shift) & mask
 
 
-cdef inline void put(
-    char* out, const uint16_t* slots, const char* items, Py_ssize_t count, Py_ssize_t size
-) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(count):
-        memcpy(out + slots[k] * size, items + k * size, size)
-
-
-# A place in the merged order: a line, and an entry of each operand.
+# A point on the merge path: a row, and an entry of each operand.
 cdef struct Cut:
-    Py_ssize_t line, a, b
+    Py_ssize_t row, a, b
 
 
 cdef struct Scratch:
-    uint64_t given[MOST_MARKS]
-    uint64_t keys[MOST_MARKS]
-    # Each is longer than it need be, or NumPy's loops might take them to overlap.
-    uint64_t x[2 * MOST_MARKS]
-    uint64_t y[2 * MOST_MARKS]
-    uint64_t values[2 * MOST_MARKS]
-    uint16_t slots[MOST_MARKS]
-    uint8_t mask[MOST_MARKS]
-    Marks marks
-    Py_ssize_t number, count, first_line, last_line
+    uint64_t inputs[MAX_SELECTION]
+    uint64_t keys[MAX_SELECTION]
+    # These are padded, or NumPy's loops might assume that they overlap and not vectorise.
+    uint64_t x[2 * MAX_SELECTION]
+    uint64_t y[2 * MAX_SELECTION]
+    uint64_t values[2 * MAX_SELECTION]
+    uint16_t slots[MAX_SELECTION]
+    uint8_t mask[MAX_SELECTION]
+    Selection selection
+    Py_ssize_t number, count, first_row, last_row
 
 
-# A task's scratch, of which the first `held` hold chunks. Chunk `summed` goes to `start`.
-cdef struct Holder:
+# A task's buffers. The first `held` hold merged chunks that are not yet written. The chunks before
+# number `summed` have `start` entries in all.
+cdef struct TaskState:
     Scratch* scratch[MAX_HELD]
     Py_ssize_t held, summed, start
 
 
-cdef inline Py_ssize_t interleave(
+cdef inline Py_ssize_t merge_keys(
     Scratch* s, Py_ssize_t count, size_t i, size_t i_stop, size_t j, size_t j_stop
 ) noexcept nogil:
-    """Merge two ranges of the given keys, with no branch to mispredict but the last."""
+    """Branchless merge of two ranges of the input keys."""
     cdef uint64_t end = ~<uint64_t>0, x, y, least
-    cdef uint64_t after_i = s.given[i_stop], after_j = s.given[j_stop]
-    s.given[i_stop] = s.given[j_stop] = end
+    cdef uint64_t after_i = s.inputs[i_stop], after_j = s.inputs[j_stop]
+    s.inputs[i_stop] = s.inputs[j_stop] = end
     while i + j < i_stop + j_stop:
-        x, y = s.given[i], s.given[j]
+        x, y = s.inputs[i], s.inputs[j]
         least = min(x, y)
         s.keys[count] = least
         s.slots[i] = s.slots[j] = <uint16_t>count
         i += x <= y
         j += y <= x
         count += 1
-    s.given[i_stop], s.given[j_stop] = after_i, after_j
+    s.inputs[i_stop], s.inputs[j_stop] = after_i, after_j
     return count
 
 
@@ -214,27 +193,27 @@ cdef inline Py_ssize_t interleave(
 cdef class Work(Job):
     cdef Side a, b, out
     cdef Loop loop, not_equal
-    cdef vector[Holder] holders
+    cdef vector[TaskState] states
     cdef vector[int] counts
-    cdef Py_ssize_t lines, chunk, chunks
+    cdef Py_ssize_t rows, chunk, chunks
     cdef atomic[Py_ssize_t] begun
     cdef atomic[bint] stalled
 
     cdef Cut cut(self, Py_ssize_t number) noexcept nogil:
-        cdef Py_ssize_t wanted = number * self.chunk, low = 0, high = self.lines, middle, line
+        cdef Py_ssize_t wanted = number * self.chunk, low = 0, high = self.rows, middle, row
         if number == 0:
             return Cut(0, 0, 0)
         if number == self.chunks:
-            return Cut(self.lines, self.a.length, self.b.length)
+            return Cut(self.rows, self.a.length, self.b.length)
         while high - low > 1:
             middle = (low + high) >> 1
             if self.a.start(middle) + self.b.start(middle) <= wanted:
                 low = middle
             else:
                 high = middle
-        line = low
-        low = max(self.a.start(line), wanted - self.b.start(line + 1))
-        high = min(self.a.start(line + 1), wanted - self.b.start(line))
+        row = low
+        low = max(self.a.start(row), wanted - self.b.start(row + 1))
+        high = min(self.a.start(row + 1), wanted - self.b.start(row))
         while low < high:
             middle = (low + high) >> 1
             if self.a.key(middle) <= self.b.key(wanted - middle - 1):
@@ -242,23 +221,23 @@ cdef class Work(Job):
             else:
                 high = middle
         high = wanted - low
-        if low > self.a.start(line) and high < self.b.start(line + 1):
+        if low > self.a.start(row) and high < self.b.start(row + 1):
             high += self.a.key(low - 1) == self.b.key(high)
-        return Cut(line, low, high)
+        return Cut(row, low, high)
 
     cdef Py_ssize_t align(self, Scratch* s, Cut first, Cut last) noexcept nogil:
-        """Give each entry its slot in the merged chunk, and point the lines at those."""
-        cdef Py_ssize_t shift = last.a - first.a + 1 - first.b, count = 0, line
+        """Give each entry its slot in the merged chunk, and point the rows at those."""
+        cdef Py_ssize_t shift = last.a - first.a + 1 - first.b, count = 0, row
         cdef Py_ssize_t i = 0, j = first.b + shift, i_stop, j_stop
-        self.a.pack(s.given, first.a, last.a - first.a)
-        self.b.pack(s.given + j, first.b, last.b - first.b)
-        for line in range(first.line + 1, last.line + 1):
-            i_stop, j_stop = self.a.start(line) - first.a, self.b.start(line) + shift
-            count = interleave(s, count, i, i_stop, j, j_stop)
+        self.a.pack(s.inputs, first.a, last.a - first.a)
+        self.b.pack(s.inputs + j, first.b, last.b - first.b)
+        for row in range(first.row + 1, last.row + 1):
+            i_stop, j_stop = self.a.start(row) - first.a, self.b.start(row) + shift
+            count = merge_keys(s, count, i, i_stop, j, j_stop)
             i, j = i_stop, j_stop
             if self.out.indptr.given:
-                self.out.indptr.put(line, count)
-        return interleave(s, count, i, last.a - first.a, j, last.b + shift)
+                self.out.indptr.put(row, count)
+        return merge_keys(s, count, i, last.a - first.a, j, last.b + shift)
 
     cdef void evaluate(self, Scratch* s, Cut first, Cut last, Py_ssize_t count) noexcept nogil:
         cdef char* x = <char*>s.values
@@ -268,8 +247,8 @@ cdef class Work(Job):
             y = <char*>&s.y[0]
             memset(x, 0, count * self.a.size)
             memset(y, 0, count * self.b.size)
-        self.a.place(x, s.slots, first.a, last.a - first.a)
-        self.b.place(y, s.slots + last.a - first.a + 1, first.b, last.b - first.b)
+        self.a.put(x, s.slots, first.a, last.a - first.a)
+        self.b.put(y, s.slots + last.a - first.a + 1, first.b, last.b - first.b)
         if self.loop is None:
             memset(s.mask, 1, count)
             return
@@ -278,85 +257,86 @@ cdef class Work(Job):
 
     cdef void merge_chunk(self, Scratch* s, Py_ssize_t number) noexcept nogil:
         cdef Cut first = self.cut(number), last = self.cut(number + 1)
-        s.number, s.first_line, s.last_line = number, first.line + 1, last.line + 1
+        s.number, s.first_row, s.last_row = number, first.row + 1, last.row + 1
         s.count = self.align(s, first, last)
         self.evaluate(s, first, last, s.count)
-        read_marks(&s.marks, s.mask, s.count)
-        store_count(&self.counts[number], s.marks.count)
+        read_mask(&s.selection, s.mask, s.count)
+        store_release(&self.counts[number], <int>s.selection.count)
 
     cdef void write_chunk(self, Scratch* s, Py_ssize_t start) noexcept nogil:
-        cdef Py_ssize_t kept = s.marks.count, size = self.out.size, line
-        fetch_marked(self.out.data + start * size, <char*>s.values, size, &s.marks)
+        cdef Py_ssize_t kept = s.selection.count, size = self.out.size, row
+        take_selected(self.out.data + start * size, <char*>s.values, size, &s.selection)
         if kept < s.count:
-            fetch_marked(<char*>s.given, <char*>s.keys, 8, &s.marks)
-        self.out.unpack(&s.given[0] if kept < s.count else &s.keys[0], start, kept)
-        for line in range(s.first_line, s.last_line if self.out.indptr.given else 0):
-            self.out.indptr.put(line, start + marks_before(&s.marks, self.out.indptr.at(line)))
+            take_selected(<char*>s.inputs, <char*>s.keys, 8, &s.selection)
+        self.out.unpack(&s.inputs[0] if kept < s.count else &s.keys[0], start, kept)
+        for row in range(s.first_row, s.last_row if self.out.indptr.given else 0):
+            kept = selected_before(&s.selection, self.out.indptr.at(row))
+            self.out.indptr.put(row, start + kept)
 
-    cdef void write_held(self, Holder* holder) noexcept nogil:
-        """Write, oldest first, the held chunks that come after none but counted ones."""
+    cdef void write_held(self, TaskState* state) noexcept nogil:
+        """Write, oldest first, the held chunks whose predecessors have all been counted."""
         cdef Py_ssize_t count, k
         cdef Scratch* oldest
-        while holder.held:
-            oldest = holder.scratch[0]
-            while holder.summed < oldest.number:
-                count = load_count(&self.counts[holder.summed])
+        while state.held:
+            oldest = state.scratch[0]
+            while state.summed < oldest.number:
+                count = load_relaxed(&self.counts[state.summed])
                 if count < 0:
                     return
-                holder.start += count
-                holder.summed += 1
-            self.write_chunk(oldest, holder.start)
-            holder.held -= 1
+                state.start += count
+                state.summed += 1
+            self.write_chunk(oldest, state.start)
+            state.held -= 1
             # Its scratch is in cache, so it becomes the first that is free.
-            for k in range(holder.held):
-                holder.scratch[k] = holder.scratch[k + 1]
-            holder.scratch[holder.held] = oldest
+            for k in range(state.held):
+                state.scratch[k] = state.scratch[k + 1]
+            state.scratch[state.held] = oldest
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Holder holder = self.holders[task]
+        cdef TaskState state = self.states[task]
         cdef Py_ssize_t steps = 0, number
-        self.write_held(&holder)
+        self.write_held(&state)
         while not self.stalled.load() and not should_stop(self, &steps, self.chunk):
-            if holder.held == MAX_HELD:
+            if state.held == MAX_HELD:
                 self.stalled.store(True)
                 break
             number = self.begun.fetch_add(1)
             if number >= self.chunks:
                 break
-            self.merge_chunk(holder.scratch[holder.held], number)
-            holder.held += 1
-            self.write_held(&holder)
-        self.holders[task] = holder
+            self.merge_chunk(state.scratch[state.held], number)
+            state.held += 1
+            self.write_held(&state)
+        self.states[task] = state
 
     cdef Py_ssize_t next_round(self) noexcept nogil:
         cdef size_t task
         if self.begun.load() < self.chunks:
             self.stalled.store(False)
-            return self.holders.size()
-        for task in range(self.holders.size()):
-            self.write_held(&self.holders[task])
+            return self.states.size()
+        for task in range(self.states.size()):
+            self.write_held(&self.states[task])
         return 0
 
 
 def union(tuple out, tuple a, tuple b, bits, Loop loop=None, Loop not_equal=None):
     """Fill `out` with loop(a, b) wherever that is not zero, and return how many entries it has.
 
-    Each is (data, coords, indptr or None), and `out` has room for the entries of both. The axes
+    Each is (data, coords, indptr or None), and `out` can hold the entries of both. The axes
     use `bits`, 63 at most in all. `not_equal` compares results. With no loop, every position is
-    kept, and where both have one, it has the value of `b`. O(entries + lines).
+    kept, and `b` gives the value where both have one. O(entries + rows).
     """
     cdef Work job = Work.__new__(Work)
     job.a, job.b, job.out = Side(*a, bits), Side(*b, bits), Side(*out, bits)
     job.loop, job.not_equal = loop, not_equal
-    job.lines = job.a.indptr.length - 1 if job.a.indptr.given else 1
+    job.rows = job.a.indptr.length - 1 if job.a.indptr.given else 1
     job.chunk = chunk
     job.chunks = max((job.a.length + job.b.length + chunk - 1) // chunk, 1)
-    cdef Py_ssize_t tasks = min(workers(3 * job.out.length), job.chunks)
+    cdef Py_ssize_t tasks = min(workers(merge_ns(job.out.length)), job.chunks)
     cdef Py_ssize_t each = MAX_HELD if tasks > 1 else 1, total = 0, k
     scratch = empty(tasks * each * sizeof(Scratch), np.uint8)
-    job.holders.resize(tasks)
+    job.states.resize(tasks)
     for k in range(tasks * each):
-        job.holders[k // each].scratch[k % each] = <Scratch*>bytes_of(scratch) + k
+        job.states[k // each].scratch[k % each] = <Scratch*>bytes_of(scratch) + k
     job.counts.assign(job.chunks, -1)
     job.begun.store(0)
     job.stalled.store(False)

@@ -1,19 +1,18 @@
-"""A sparse tensor against two or more dense factors that share their columns (MTTKRP)."""
+"""MTTKRP: a matricised sparse tensor times the Khatri-Rao product of dense factors."""
 
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport (
-    Tile, multiply_rows, number, prefetch_row, rows_ahead, unrounded
-)
+from sptensor._core.elements cimport Tile, multiply_rows, number, unrounded
+from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, task_count
+from sptensor._core.tuning cimport L2_BYTES, row_product_ns, rows_ahead
 
 include "../by_dtype.pxi"
 
 cdef enum:
-    CACHED_BYTES = 1 << 18
-    TILE_DOUBLES = 64  # Room for the widest tile.
+    TILE_DOUBLES = 64  # Enough for the widest tile.
 
 
 cdef struct Factor:
@@ -44,8 +43,8 @@ cdef inline const char* row_of(const Factor* factor, Py_ssize_t k, Py_ssize_t st
 cdef void multiply(
     number* _tag, Work job, Py_ssize_t task, Py_ssize_t column, Py_ssize_t width
 ) noexcept nogil:
-    cdef double room[TILE_DOUBLES]
-    cdef number* product = <number*>room
+    cdef double buffer[TILE_DOUBLES]
+    cdef number* product = <number*>buffer
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef number* left
     cdef number* right
@@ -83,7 +82,7 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
 def mttkrp(out, data, indices, indptr, matrices):
     """out[i] = sum(data[k] * prod(m[j[k]] for m, j in zip(matrices, indices)) for row i's k)
 
-    All values have one dtype, which is no half type, and are C-contiguous and not empty.
+    All values have one dtype, which is not a half type, and are C-contiguous and not empty.
     O(nnz * width * factors + out.size), with no scratch.
     """
     cdef Work job = Work.__new__(Work)
@@ -96,8 +95,8 @@ def mttkrp(out, data, indices, indptr, matrices):
         rows, index = as_rows(matrix), as_indices(vector_of_indices)
         job.factors.push_back(
             Factor(<const char*>&rows[0, 0, 0], index.start(), index.is_wide,
-                   matrix.nbytes <= CACHED_BYTES)
+                   matrix.nbytes <= L2_BYTES)
         )
     job.code = without_sign(code_of(data.dtype))
-    job.tasks = task_count(len(data) * len(matrices) * (2 + 0.03 * job.out.shape[2]))
+    job.tasks = task_count(row_product_ns(len(data) * len(matrices), job.out.shape[2]))
     job.run(job.tasks)

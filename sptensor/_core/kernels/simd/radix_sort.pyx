@@ -9,22 +9,22 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
-from sptensor._core.elements cimport complex128, prefetch
-from sptensor._core.runtime.threads cimport POLL_STEPS, Job, share, should_stop
+from sptensor._core.elements cimport complex128
+from sptensor._core.intrinsics cimport leading_zeros, prefetch
+from sptensor._core.runtime.threads cimport Job, share, should_stop
+from sptensor._core.tuning cimport MAX_RANK_SORT, POLL_STEPS, RADIX_BITS
 
 
-cdef extern from "ranks.h" namespace "sptensor" nogil:
+cdef extern from "rank_sort.h" namespace "sptensor" nogil:
     void rank_words[Word](Word* ranks, const Word* words, int count)
-    int leading_zeros "__builtin_clzll"(uint64_t x)
 
 cdef enum:
     BLOCK = 512
-    # A row of the table that is no longer is worked on in a copy, or threads would share lines.
-    PRIVATE = 1024
+    # Each chunk has a row of counters in the histogram. If a row has at most this many, its thread
+    # works on a private copy, to avoid false sharing with the next row.
+    MAX_PRIVATE_COUNTERS = 1024
     UNPACK_BLOCK = 1024
-    PLACE_BITS = 7
-    FEW = 96  # Up to here ranking beats another split. At most 2**PLACE_BITS.
-    DIGIT_BITS = 11
+    POSITION_BITS = 7  # Enough for a position below MAX_RANK_SORT.
 
 ctypedef fused word_t:
     int32_t
@@ -102,21 +102,21 @@ cdef class Digits(Job):
             else:
                 add_axis(keys, <int32_t*>self.axes[axis] + start, self.offsets[axis], count)
 
-    cdef int64_t* borrow(self, Py_ssize_t chunk, int64_t* copy) noexcept nogil:
-        if self.table.shape[1] > PRIVATE:
+    cdef int64_t* load_counters(self, Py_ssize_t chunk, int64_t* copy) noexcept nogil:
+        if self.table.shape[1] > MAX_PRIVATE_COUNTERS:
             return &self.table[chunk, 0]
         return <int64_t*>memcpy(copy, &self.table[chunk, 0], self.table.shape[1] * sizeof(int64_t))
 
-    cdef void give_back(self, Py_ssize_t chunk, const int64_t* row) noexcept nogil:
-        if self.table.shape[1] <= PRIVATE:
+    cdef void store_counters(self, Py_ssize_t chunk, const int64_t* row) noexcept nogil:
+        if self.table.shape[1] <= MAX_PRIVATE_COUNTERS:
             memcpy(&self.table[chunk, 0], row, self.table.shape[1] * sizeof(int64_t))
 
 
-cdef class Count(Digits):
+cdef class Histogram(Digits):
     cdef void work(self, Py_ssize_t chunk) noexcept nogil:
         cdef uint64_t keys[BLOCK]
-        cdef int64_t copy[PRIVATE]
-        cdef int64_t* counts = self.borrow(chunk, copy)
+        cdef int64_t copy[MAX_PRIVATE_COUNTERS]
+        cdef int64_t* counts = self.load_counters(chunk, copy)
         cdef Py_ssize_t start = share(self.length, chunk, self.table.shape[0]), count, k
         cdef Py_ssize_t stop = share(self.length, chunk + 1, self.table.shape[0])
         cdef Py_ssize_t steps = 0
@@ -128,7 +128,7 @@ cdef class Count(Digits):
             for k in range(count):
                 counts[keys[k] >> shift] += 1
             start += count
-        self.give_back(chunk, counts)
+        self.store_counters(chunk, counts)
 
 
 def histogram(counts, coords, bits, base, shift):
@@ -137,7 +137,7 @@ def histogram(counts, coords, bits, base, shift):
     Axis a takes bits[a] bits of the key, 64 at most in all. There is at least one entry, `base`
     is a multiple of 2**shift, and every digit has a column in `counts`.
     """
-    Count(coords, bits, base, shift, counts).run(len(counts))
+    Histogram(coords, bits, base, shift, counts).run(len(counts))
 
 
 def prefix_sum(int64_t[::1] starts, int64_t[:, ::1] counts):
@@ -154,7 +154,7 @@ def prefix_sum(int64_t[::1] starts, int64_t[:, ::1] counts):
         starts[counts.shape[1]] = total
 
 
-cdef class Place(Digits):
+cdef class Partition(Digits):
     cdef Rows keys, items
     cdef ConstRows values
     cdef const int32_t[::1] routes
@@ -163,26 +163,28 @@ cdef class Place(Digits):
 
     cdef void work(self, Py_ssize_t chunk) noexcept nogil:
         if self.keys.shape[2] == 4:
-            place_by_size(<uint32_t*>NULL, self, chunk)
+            partition_by_size(<uint32_t*>NULL, self, chunk)
         else:
-            place_by_size(<uint64_t*>NULL, self, chunk)
+            partition_by_size(<uint64_t*>NULL, self, chunk)
 
 
-cdef void place_by_size(key_t* tag, Place job, Py_ssize_t chunk) noexcept nogil:
+cdef void partition_by_size(key_t* tag, Partition job, Py_ssize_t chunk) noexcept nogil:
     cdef Py_ssize_t size = job.items.shape[2]
     if size == 1:
-        place_chunk(tag, <uint8_t*>NULL, job, chunk)
+        partition_chunk(tag, <uint8_t*>NULL, job, chunk)
     elif size == 2:
-        place_chunk(tag, <uint16_t*>NULL, job, chunk)
+        partition_chunk(tag, <uint16_t*>NULL, job, chunk)
     elif size == 4:
-        place_chunk(tag, <uint32_t*>NULL, job, chunk)
+        partition_chunk(tag, <uint32_t*>NULL, job, chunk)
     elif size == 8:
-        place_chunk(tag, <uint64_t*>NULL, job, chunk)
+        partition_chunk(tag, <uint64_t*>NULL, job, chunk)
     else:
-        place_chunk(tag, <complex128*>NULL, job, chunk)
+        partition_chunk(tag, <complex128*>NULL, job, chunk)
 
 
-cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) noexcept nogil:
+cdef void partition_chunk(
+    key_t* _key, item_t* _item, Partition job, Py_ssize_t chunk
+) noexcept nogil:
     cdef uint64_t keys[BLOCK]
     cdef item_t positions[BLOCK]
     cdef int32_t parts[BLOCK]
@@ -191,8 +193,8 @@ cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) n
     cdef item_t* out_items = <item_t*>&job.items[0, 0, 0]
     cdef Py_ssize_t start = share(job.length, chunk, job.table.shape[0]), count, k, slot
     cdef Py_ssize_t stop = share(job.length, chunk + 1, job.table.shape[0]), steps = 0
-    cdef int64_t copy[PRIVATE]
-    cdef int64_t* cursors = job.borrow(chunk, copy)
+    cdef int64_t copy[MAX_PRIVATE_COUNTERS]
+    cdef int64_t* cursors = job.load_counters(chunk, copy)
     cdef key_t mask = <key_t>job.mask
     cdef int shift = job.shift, part, repeats
     while start < stop and not should_stop(job, &steps, BLOCK):
@@ -215,7 +217,7 @@ cdef void place_chunk(key_t* _key, item_t* _item, Place job, Py_ssize_t chunk) n
         while k < count:
             part = parts[k]
             slot = cursors[part]
-            # The hardware cannot follow hundreds of streams of writes.
+            # The hardware prefetcher cannot follow hundreds of streams of writes.
             prefetch(<char*>(out_keys + slot) + 64)
             prefetch(<char*>(out_items + slot) + 64)
             while True:
@@ -237,7 +239,7 @@ def partition(keys, items, cursors, coords, bits, base, shift, values, routes=No
     them its position. The part is the digit, and the key keeps the bits below it. With `routes`
     the part is routes[digit], and the key stays whole.
     """
-    cdef Place job = Place(coords, bits, base, shift, cursors)
+    cdef Partition job = Partition(coords, bits, base, shift, cursors)
     job.keys = as_rows(keys)
     job.items = as_rows(items)
     job.has_values = values is not None
@@ -260,7 +262,7 @@ cdef inline void copy_run(
     memcpy(to_items, items, count * sizeof(item_t))
 
 
-cdef inline void rank_run(
+cdef inline void rank_sort(
     word_t* _word,
     key_t* to_keys,
     item_t* to_items,
@@ -270,13 +272,13 @@ cdef inline void rank_run(
     int floor,
     int bits,
 ) noexcept nogil:
-    cdef word_t words[FEW + 16]
-    cdef word_t ranks[FEW + 16]
+    cdef word_t words[MAX_RANK_SORT + 16]
+    cdef word_t ranks[MAX_RANK_SORT + 16]
     cdef key_t mask = <key_t>low_bits(bits)
     cdef int k
-    # The place in the low bits makes the words distinct and the order stable.
+    # The position in the low bits makes the words distinct and the order stable.
     for k in range(count):
-        words[k] = <word_t>((keys[k] >> floor) & mask) << PLACE_BITS | k
+        words[k] = <word_t>((keys[k] >> floor) & mask) << POSITION_BITS | k
     rank_words(&ranks[0], &words[0], count)
     for k in range(count):
         to_keys[ranks[k]] = keys[k]
@@ -294,19 +296,19 @@ cdef inline void sort_run(
     int bits,
     bint into_spare,
 ) noexcept nogil:
-    """Sort by the `bits` bits above `floor`, leaving the result in place or in the spares."""
-    if count > FEW or bits + PLACE_BITS > 63:
-        split_run(job, keys, items, spare_keys, spare_items, count, floor, into_spare)
+    """Sort by the `bits` bits above `floor`, leaving the result in place or in the spare arrays."""
+    if count > MAX_RANK_SORT or bits + POSITION_BITS > 63:
+        radix_pass(job, keys, items, spare_keys, spare_items, count, floor, into_spare)
         return
-    if bits + PLACE_BITS < 32:
-        rank_run(<int32_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
+    if bits + POSITION_BITS < 32:
+        rank_sort(<int32_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
     else:
-        rank_run(<int64_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
+        rank_sort(<int64_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
     if not into_spare:
         copy_run(keys, items, spare_keys, spare_items, count)
 
 
-cdef void split_run(
+cdef void radix_pass(
     Job job,
     key_t* keys,
     item_t* items,
@@ -316,7 +318,7 @@ cdef void split_run(
     int floor,
     bint into_spare,
 ) noexcept nogil:
-    cdef Py_ssize_t cursors[1 << DIGIT_BITS]
+    cdef Py_ssize_t cursors[1 << RADIX_BITS]
     cdef Py_ssize_t k, slot, start = 0, size
     cdef key_t varying = 0, mask, key
     if count > POLL_STEPS // 64 and job.is_cancelled():
@@ -331,8 +333,8 @@ cdef void split_run(
 
     # Finish in this pass if that takes few enough counters; otherwise leave runs of about 16.
     cdef int digit = bits
-    if bits > min(bit_length(count) + 1, <int>DIGIT_BITS):
-        digit = min(max(bit_length(count) - 4, 3), <int>DIGIT_BITS, bits)
+    if bits > min(bit_length(count) + 1, <int>RADIX_BITS):
+        digit = min(max(bit_length(count) - 4, 3), <int>RADIX_BITS, bits)
     cdef int shift = floor + bits - digit
     mask = <key_t>low_bits(digit)
     memset(cursors, 0, sizeof(Py_ssize_t) << digit)
@@ -430,9 +432,9 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
 
 
 def sort_buckets(keys, items, starts, sizes, int floor, int ceiling):
-    """Sort keys[starts[b]:starts[b + 1]] by the bits from `floor` up to `ceiling`, items in tow.
+    """Sort keys[starts[b]:starts[b + 1]] and their items by the bits from `floor` to `ceiling`.
 
-    Buckets are dealt to tasks. Task t had sizes[0, t] keys, of which sizes[1, t] were distinct.
+    Sets sizes[0, t] to how many keys task t sorted, and sizes[1, t] to the distinct ones.
     """
     cdef SortBuckets job = SortBuckets.__new__(SortBuckets)
     job.keys = as_rows(keys)
@@ -443,7 +445,7 @@ def sort_buckets(keys, items, starts, sizes, int floor, int ceiling):
     job.bits = ceiling - floor
     job.run(job.sizes.shape[1])
     if job.out_of_memory:
-        raise MemoryError(f"no room to sort {len(keys)} entries")
+        raise MemoryError(f"not enough memory to sort {len(keys)} entries")
 
 
 cdef void extract(
@@ -486,7 +488,7 @@ cdef class Unpack(Job):
         return min(<Py_ssize_t>((key - 1) >> self.row_offset) + 1, self.indptr.length)
 
     cdef void write(
-        self, Cursor* at, const uint64_t* keys, const uint64_t* places, Py_ssize_t count
+        self, Cursor* at, const uint64_t* keys, const uint64_t* positions, Py_ssize_t count
     ) noexcept nogil:
         cdef Py_ssize_t k, entry = at.entry, row = at.row
         cdef int axis, row_offset = self.row_offset
@@ -504,9 +506,9 @@ cdef class Unpack(Job):
                     self.offsets[axis], self.masks[axis], count,
                 )
         if self.runs.is_wide:
-            extract(&self.runs.wide[entry], places, 0, low_bits(64), count)
+            extract(&self.runs.wide[entry], positions, 0, low_bits(64), count)
         elif self.runs.given:
-            extract(&self.runs.narrow[entry], places, 0, low_bits(64), count)
+            extract(&self.runs.narrow[entry], positions, 0, low_bits(64), count)
         if self.indptr.given:
             for k in range(count):
                 while row <= <Py_ssize_t>(keys[k] >> row_offset):
@@ -516,8 +518,8 @@ cdef class Unpack(Job):
 
 
 cdef void unpack_task(key_t* _key, Unpack job, Py_ssize_t task) noexcept nogil:
-    cdef uint64_t whole[UNPACK_BLOCK]
-    cdef uint64_t places[UNPACK_BLOCK]
+    cdef uint64_t full_keys[UNPACK_BLOCK]
+    cdef uint64_t positions[UNPACK_BLOCK]
     cdef Py_ssize_t tasks = job.firsts.shape[0] - 1
     cdef Py_ssize_t first = job.starts.first_row(task, tasks)
     cdef Py_ssize_t last = job.starts.first_row(task + 1, tasks)
@@ -534,19 +536,19 @@ cdef void unpack_task(key_t* _key, Unpack job, Py_ssize_t task) noexcept nogil:
             end = min(stop, start + UNPACK_BLOCK - count)
             if job.runs.given:
                 for k in range(start, end):
-                    whole[count] = origin + keys[k]
-                    places[count] = k
+                    full_keys[count] = origin + keys[k]
+                    positions[count] = k
                     count += keys[k] != previous
                     previous = keys[k]
             else:
                 for k in range(end - start):
-                    whole[count + k] = origin + keys[start + k]
+                    full_keys[count + k] = origin + keys[start + k]
                 count += end - start
             start = end
             if 2 * count >= UNPACK_BLOCK:
-                job.write(&at, whole, places, count)
+                job.write(&at, full_keys, positions, count)
                 count = 0
-    job.write(&at, whole, places, count)
+    job.write(&at, full_keys, positions, count)
     for k in range(at.row, job.row_from(last)):
         job.indptr.put(k, at.entry)
 

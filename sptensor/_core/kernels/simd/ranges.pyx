@@ -1,26 +1,28 @@
-"""Which indices lie in a stepped range, and where.
+"""Which indices lie in a strided range, and at which positions.
 
-Multiplying by the inverse of the step's odd part and rotating out its factors of two divides the
-multiples of the step exactly, and sends every other number past the end of the range.
+This is Granlund and Montgomery's exact division. Multiplying by the modular inverse of the step's
+odd part and rotating out its factors of two divides the multiples of the step exactly, and sends
+every other number past the end of the range.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from sptensor._core.buffers cimport Indices, as_indices
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport range_test_ns
 
 ctypedef fused word_t:
     uint32_t
     uint64_t
 
 
-cdef inline word_t place_of(word_t index, word_t start, word_t inverse, int twos) noexcept nogil:
+cdef inline word_t quotient(word_t index, word_t start, word_t inverse, int twos) noexcept nogil:
     cdef word_t scaled = (index - start) * inverse
     return scaled >> twos | scaled << (-twos & (8 * sizeof(word_t) - 1))
 
 
 cdef class Work(Job):
-    cdef Indices index, places
+    cdef Indices index, positions
     cdef uint8_t[::1] mask
     cdef uint64_t start, inverse, length
     cdef int twos
@@ -43,29 +45,29 @@ cdef void convert(Work job, const word_t* index, Py_ssize_t first, Py_ssize_t co
     cdef uint8_t* mask
     cdef int32_t* narrow
     cdef int64_t* wide
-    if not job.places.given:
+    if not job.positions.given:
         mask = &job.mask[first]
         if job.narrows:
             for k in range(count):
-                mask[k] &= place_of(index[k], start, inverse, twos) < length
+                mask[k] &= quotient(index[k], start, inverse, twos) < length
         else:
             for k in range(count):
-                mask[k] = place_of(index[k], start, inverse, twos) < length
-    elif job.places.is_wide:
-        wide = &job.places.wide[first]
+                mask[k] = quotient(index[k], start, inverse, twos) < length
+    elif job.positions.is_wide:
+        wide = &job.positions.wide[first]
         for k in range(count):
-            wide[k] = <int64_t>place_of(index[k], start, inverse, twos)
+            wide[k] = <int64_t>quotient(index[k], start, inverse, twos)
     else:
-        narrow = &job.places.narrow[first]
+        narrow = &job.positions.narrow[first]
         for k in range(count):
-            narrow[k] = <int32_t>place_of(index[k], start, inverse, twos)
+            narrow[k] = <int32_t>quotient(index[k], start, inverse, twos)
 
 
-cdef Work job_for(index, places, span):
+cdef Work job_for(index, positions, span):
     cdef Work job = Work.__new__(Work)
     cdef int64_t step = span.step if len(span) > 1 else 1
     job.index = as_indices(index)
-    job.places = as_indices(places)
+    job.positions = as_indices(positions)
     job.start = span.start if span else 0
     job.length = len(span)
     while not step & 1:
@@ -75,12 +77,12 @@ cdef Work job_for(index, places, span):
     job.inverse = <uint64_t>step
     for _ in range(5):
         job.inverse *= 2 - <uint64_t>step * job.inverse
-    job.tasks = task_count(0.3 * job.index.length)
+    job.tasks = task_count(range_test_ns(job.index.length))
     return job
 
 
 def mark_in_range(mask, index, span, bint narrows):
-    """mask[k] = index[k] in span, or if it `narrows`, mask[k] &= that
+    """mask[k] = index[k] in span, or with `narrows`, mask[k] &= index[k] in span
 
     The `range` lies within an axis that the index's dtype is wide enough for.
     """
@@ -90,7 +92,7 @@ def mark_in_range(mask, index, span, bint narrows):
     job.run(job.tasks)
 
 
-def positions_in_range(places, index, span):
-    """places[k] = span.index(index[k]), for indices that are all in the range"""
-    cdef Work job = job_for(index, places, span)
+def positions_in_range(positions, index, span):
+    """positions[k] = span.index(index[k]), for indices that are all in the range"""
+    cdef Work job = job_for(index, positions, span)
     job.run(job.tasks)

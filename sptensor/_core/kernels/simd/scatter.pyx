@@ -1,4 +1,4 @@
-"""Folding rows of values into the rows that an index names, in the order they come."""
+"""Scatter-reduce: combine rows of values into the rows that an index names, in input order."""
 
 from cython cimport floating
 from libc.string cimport memmove
@@ -6,27 +6,25 @@ from libc.string cimport memmove
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport FLOAT64, Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, prefetch, prefetch_once, prefetch_row,
-    rows_ahead, signed_integer, wide_size,
+    MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, signed_integer, wide_size,
 )
-from sptensor._core.runtime.threads cimport POLL_STEPS, OwnerJob, share, task_count
+from sptensor._core.intrinsics cimport prefetch, prefetch_once, prefetch_row
+from sptensor._core.runtime.threads cimport OwnerJob, share, task_count
+from sptensor._core.tuning cimport (
+    L2_BYTES, MAX_SCATTER_ROWS_AHEAD, POLL_STEPS, SCATTER_BYTES_AHEAD, SCATTER_INPUT_AHEAD,
+    SCATTER_TARGETS_AHEAD, SPECIALISED, rows_ahead, scatter_ns,
+)
 
 include "../by_dtype.pxi"
 
 cdef enum:
-    # Smaller arrays stay in cache, where prefetching them only costs instructions.
-    CACHED_BYTES = 1 << 18
-    SCALARS_AHEAD = 24
-    STREAM_AHEAD = 256
     BLOCK = 1024
-    AHEAD_BYTES = 12288
-    MOST_AHEAD = 128
 
 
 # The entries that a task is about to fold: row sources[k] of the values into row targets[k].
 cdef struct Queue:
-    size_t targets[BLOCK + 2 * MOST_AHEAD]
-    size_t sources[BLOCK + 2 * MOST_AHEAD]
+    size_t targets[BLOCK + 2 * MAX_SCATTER_ROWS_AHEAD]
+    size_t sources[BLOCK + 2 * MAX_SCATTER_ROWS_AHEAD]
     Py_ssize_t length
 
 
@@ -34,16 +32,16 @@ cdef class Work(OwnerJob):
     cdef Rows out
     cdef ConstRows values
     cdef Indices index, order, starts, cuts
-    cdef Py_ssize_t parts, slab_tasks
+    cdef Py_ssize_t slab_tasks
     cdef Code code
     cdef Op op
-    cdef bint demotes, failed
+    cdef bint rounds_to_single, failed
 
     cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t slabs = self.out.shape[0], group = task // self.parts, slab
+        cdef Py_ssize_t slabs = self.out.shape[0], group = self.slab_of(task), slab
         cdef Py_ssize_t groups = 1 if self.alone else self.slab_tasks
         for slab in range(share(slabs, group, groups), share(slabs, group + 1, groups)):
-            kernel_for(self.code, self, slab * self.parts + task % self.parts)
+            kernel_for(self.code, self, slab * self.parts + self.part_of(task))
 
 
 cdef void enqueue(
@@ -92,14 +90,14 @@ cdef inline bint fold_queue(
     cdef Py_ssize_t target_size = min(width * wide_size(tag), 2048)
     cdef Py_ssize_t source_size = min(width * <Py_ssize_t>sizeof(number), 2048)
     cdef Py_ssize_t target_ahead = min(rows_ahead(target_size), source_ahead)
-    cdef bint demotes = job.demotes
+    cdef bint rounds_to_single = job.rounds_to_single
     cdef char* targets = <char*>&out[slab, 0, 0]
     cdef const char* sources = <const char*>&values[slab, 0, 0]
     cdef const char* source
     cdef size_t target
     cdef number* row
     cdef float* total
-    cdef bint cached = out.shape[1] * out.shape[2] <= CACHED_BYTES
+    cdef bint cached = out.shape[1] * out.shape[2] <= L2_BYTES
     for k in range(count):
         source = sources + queue.sources[k + source_ahead] * values.strides[1]
         if source_size <= 64:
@@ -113,7 +111,7 @@ cdef inline bint fold_queue(
             return False
         row = <number*>&values[slab, queue.sources[k], 0]
         if number is double:
-            if demotes:
+            if rounds_to_single:
                 total = <float*>&out[slab, target, 0]
                 for c in range(width):
                     total[c] = <float>(total[c] + row[c])
@@ -129,7 +127,7 @@ cdef bint fold_by_width(
     if job.op != SUM:
         return fold_queue(tag, job.op, job, job.out, job.values, slab, queue, count, ahead, width)
     # Common widths get unrolled: looping over a few columns costs more than adding them.
-    if number is float or number is double:
+    if number in floating and SPECIALISED:
         if width == 2:
             return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 2)
         if width == 3:
@@ -156,8 +154,9 @@ cdef bint fold_rows(
     Py_ssize_t stop,
 ) noexcept nogil:
     cdef Queue queue
-    # Values are read in order, and the hardware follows best when asked from far ahead.
-    cdef Py_ssize_t ahead = min(2 + AHEAD_BYTES // job.values.shape[2], <Py_ssize_t>MOST_AHEAD)
+    cdef Py_ssize_t ahead = min(
+        2 + SCATTER_BYTES_AHEAD // job.values.shape[2], <Py_ssize_t>MAX_SCATTER_ROWS_AHEAD
+    )
     cdef Py_ssize_t end, count, k
     queue.length = 0
     while start < stop:
@@ -192,11 +191,11 @@ cdef inline bint fold_scalars(
 ) noexcept nogil:
     cdef char* targets = <char*>&out[slab, 0, 0]
     cdef Py_ssize_t k, target
-    while start + STREAM_AHEAD < stop and out.shape[1] * out.shape[2] > CACHED_BYTES:
-        prefetch_once(&index[start + STREAM_AHEAD])
-        prefetch_once(&values[slab, start + STREAM_AHEAD, 0])
+    while start + SCATTER_INPUT_AHEAD < stop and out.shape[1] * out.shape[2] > L2_BYTES:
+        prefetch_once(&index[start + SCATTER_INPUT_AHEAD])
+        prefetch_once(&values[slab, start + SCATTER_INPUT_AHEAD, 0])
         for k in range(start, start + 8):
-            prefetch(targets + <size_t>index[k + SCALARS_AHEAD] * out.strides[1])
+            prefetch(targets + <size_t>index[k + SCATTER_TARGETS_AHEAD] * out.strides[1])
             target = index[k]
             if <size_t>target >= <size_t>out.shape[1]:
                 return False
@@ -211,9 +210,11 @@ cdef inline bint fold_scalars(
 
 
 cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexcept nogil:
-    cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
+    cdef Py_ssize_t slab = job.slab_of(task), part = job.part_of(task)
     cdef Py_ssize_t start = job.slice_for(task).start, stop = job.slice_for(task).stop, end
-    cdef bint by_rows = job.values.shape[2] != sizeof(number) or job.order.given or job.demotes
+    cdef bint by_rows = (
+        job.values.shape[2] != sizeof(number) or job.order.given or job.rounds_to_single
+    )
     cdef bint in_range = True
     if job.starts.given:
         start, stop = job.starts.at(part), job.starts.at(part + 1)
@@ -237,9 +238,9 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
     cdef bint in_range
     if number not in signed_integer and job.op == SUM:
         in_range = fold_part(tag, SUM, job, task)
-    elif number in floating and job.op == MAX:
+    elif number in floating and SPECIALISED and job.op == MAX:
         in_range = fold_part(tag, MAX, job, task)
-    elif number in floating and job.op == MIN:
+    elif number in floating and SPECIALISED and job.op == MIN:
         in_range = fold_part(tag, MIN, job, task)
     else:
         in_range = fold_part(tag, job.op, job, task)
@@ -269,7 +270,7 @@ def scatter(str op, out, index, values, order=None, starts=None, cuts=None):
         job.code = code_for_addition(job.code)
     elif job.op == PROD:
         job.code = without_sign(job.code)
-    job.demotes = job.code == FLOAT64 and job.out.shape[2] < job.values.shape[2]
+    job.rounds_to_single = job.code == FLOAT64 and job.out.shape[2] < job.values.shape[2]
     job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
     job.slab_tasks = job.out.shape[0]
     job.length = job.index.length
@@ -277,7 +278,7 @@ def scatter(str op, out, index, values, order=None, starts=None, cuts=None):
         job.run_parts(job.slab_tasks * job.parts, job.slab_tasks * job.parts)
         return not job.failed
     if job.slab_tasks > 1:
-        each = job.index.length * (1 + 0.06 * job.values.shape[2])
+        each = scatter_ns(job.index.length, job.values.shape[2])
         job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * each))
     job.run(job.slab_tasks * job.parts)
     return not job.failed

@@ -1,22 +1,22 @@
-"""CSC or COO times dense: each entry adds a multiple of a dense row to a row of the result."""
+"""SpMV and SpMM for CSC and COO: each entry adds a scaled dense row to a row of the result."""
 
 from cython cimport floating
 from libc.string cimport memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport (
-    Tile, Total, add_four_scaled, add_product, number, prefetch, prefetch_row, rows_ahead, unrounded
+from sptensor._core.elements cimport Tile, Total, add_four_scaled, add_product, number, unrounded
+from sptensor._core.intrinsics cimport prefetch, prefetch_row
+from sptensor._core.runtime.threads cimport OwnerJob, Slice, share, should_stop, workers
+from sptensor._core.tuning cimport (
+    CSC_COLUMNS_AHEAD, LARGE_L2_BYTES, POLL_STEPS, SPECIALISED, SPMV_ENTRIES_AHEAD, rows_ahead,
+    scatter_product_ns,
 )
-from sptensor._core.runtime.threads cimport POLL_STEPS, OwnerJob, Slice, share, should_stop, workers
 
 include "../by_dtype.pxi"
 
 cdef enum:
-    CACHED_BYTES = 1 << 20
-    LINES = 512  # How many columns go through one band of the result's rows before the next.
-    LINES_AHEAD = 4
-    ENTRIES_AHEAD = 320
+    PANEL = 512  # Cache blocking: this many columns finish a band of result rows at a time.
 
 
 cdef class Work(OwnerJob):
@@ -39,39 +39,41 @@ cdef inline void add_scalar(number* target, number* weight, number* x) noexcept 
     total.store(target)
 
 
-cdef void spread_vector(
+cdef void times_vector(
     number* out,
     Work job,
     const index_t[::1] rows,
     const index_t[::1] columns,
-    Py_ssize_t slab,
+    Py_ssize_t partial,
 ) noexcept nogil:
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef number* vector = <number*>&job.dense[0, 0, 0]
     cdef number x
-    cdef Py_ssize_t slabs = job.out.shape[0], steps = 0, start, stop, line, k
+    cdef Py_ssize_t partials = job.out.shape[0], steps = 0, start, stop, j, k
     if job.columns.given:
-        start, stop = share(rows.shape[0], slab, slabs), share(rows.shape[0], slab + 1, slabs)
+        start = share(rows.shape[0], partial, partials)
+        stop = share(rows.shape[0], partial + 1, partials)
         while start < stop and not job.is_cancelled():
             for k in range(start, min(start + POLL_STEPS, stop)):
                 add_scalar(out + rows[k], data + k, vector + columns[k])
             start += POLL_STEPS
         return
-    for line in range(job.indptr.first_row(slab, slabs), job.indptr.first_row(slab + 1, slabs)):
-        x = vector[line]
-        start, stop = job.indptr.at(line), job.indptr.at(line + 1)
+    cdef Py_ssize_t first = job.indptr.first_row(partial, partials)
+    for j in range(first, job.indptr.first_row(partial + 1, partials)):
+        x = vector[j]
+        start, stop = job.indptr.at(j), job.indptr.at(j + 1)
         if should_stop(job, &steps, stop - start):
             return
         while start + 4 <= stop:
-            prefetch(data + start + ENTRIES_AHEAD)
-            prefetch(&rows[start] + ENTRIES_AHEAD)
+            prefetch(data + start + SPMV_ENTRIES_AHEAD)
+            prefetch(&rows[start] + SPMV_ENTRIES_AHEAD)
             add_four_scaled(out, &rows[start], data + start, &x)
             start += 4
         for k in range(start, stop):
             add_scalar(out + rows[k], data + k, &x)
 
 
-cdef inline void spread_lines(
+cdef inline void csc_times_tile(
     number* _tag,
     Work job,
     Rows out,
@@ -83,40 +85,40 @@ cdef inline void spread_lines(
 ) noexcept nogil:
     cdef number* data = <number*>&job.data[0, 0, 0]
     cdef Tile[number] tile
-    cdef Py_ssize_t cursors[LINES + LINES_AHEAD]
+    cdef Py_ssize_t cursors[PANEL + CSC_COLUMNS_AHEAD]
     cdef Py_ssize_t parts = 1 if job.alone else job.cuts.length + 1
-    cdef Py_ssize_t slab = task // parts, part = task % parts, steps = 0
+    cdef Py_ssize_t partial = task // parts, part = task % parts, steps = 0
     cdef Py_ssize_t low = job.cuts.at(part - 1) if part else 0
     cdef Py_ssize_t high = job.cuts.at(part) if part < parts - 1 else out.shape[1]
     cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
-    cdef Slice lines = job.slice_for(task)
-    cdef Py_ssize_t first = max(job.indptr.first_row(slab, out.shape[0]), lines.start)
-    cdef Py_ssize_t last = min(job.indptr.first_row(slab + 1, out.shape[0]), lines.stop)
-    cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0, count, limit, line, k, stop, row
-    cdef char* targets = <char*>&out[slab, 0, offset]
+    cdef Slice span = job.slice_for(task)
+    cdef Py_ssize_t first = max(job.indptr.first_row(partial, out.shape[0]), span.start)
+    cdef Py_ssize_t last = min(job.indptr.first_row(partial + 1, out.shape[0]), span.stop)
+    cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0, count, limit, j, k, stop, row
+    cdef char* targets = <char*>&out[partial, 0, offset]
     cdef Py_ssize_t step = out.strides[1]
-    if min(job.band, high - low) * out.shape[2] > CACHED_BYTES:
+    if min(job.band, high - low) * out.shape[2] > LARGE_L2_BYTES:
         last_ahead = rows.shape[0] - ahead
     while first < last:
-        count = min(<Py_ssize_t>LINES, last - first)
-        for line in range(count):
-            k, stop = job.indptr.at(first + line), job.indptr.at(first + line + 1)
+        count = min(<Py_ssize_t>PANEL, last - first)
+        for j in range(count):
+            k, stop = job.indptr.at(first + j), job.indptr.at(first + j + 1)
             if k < stop and rows[k] < low:
                 k = stop if rows[stop - 1] < low else job.rows.first_at_least(low, k, stop)
-            cursors[line] = k
-        for line in range(count, count + LINES_AHEAD):
-            cursors[line] = 0
+            cursors[j] = k
+        for j in range(count, count + CSC_COLUMNS_AHEAD):
+            cursors[j] = 0
         limit = low
         while limit < high:
             limit += min(job.band, high - limit)
-            for line in range(count):
-                prefetch_row(&rows[0] + cursors[line + LINES_AHEAD], 128)
-                prefetch_row(data + cursors[line + LINES_AHEAD], 128)
-                k, stop = cursors[line], job.indptr.at(first + line + 1)
+            for j in range(count):
+                prefetch_row(&rows[0] + cursors[j + CSC_COLUMNS_AHEAD], 128)
+                prefetch_row(data + cursors[j + CSC_COLUMNS_AHEAD], 128)
+                k, stop = cursors[j], job.indptr.at(first + j + 1)
                 if k == stop or rows[k] >= limit:
                     continue
                 tile.start(vectors, width)
-                tile.load(<number*>&job.dense[0, first + line, offset])
+                tile.load(<number*>&job.dense[0, first + j, offset])
                 while k < stop:
                     row = rows[k]
                     if row >= limit:
@@ -125,20 +127,20 @@ cdef inline void spread_lines(
                         prefetch_row(targets + rows[k + ahead] * step, size)
                     tile.add_scaled_to(data + k, <number*>(targets + row * step))
                     k += 1
-                if should_stop(job, &steps, k - cursors[line]):
+                if should_stop(job, &steps, k - cursors[j]):
                     return
-                cursors[line] = k
+                cursors[j] = k
         first += count
 
 
-cdef inline void spread_entries(
+cdef inline void coo_times_tile(
     number* _tag,
     Work job,
     Rows out,
     ConstRows dense,
     const index_t[::1] rows,
     const index_t[::1] columns,
-    Py_ssize_t slab,
+    Py_ssize_t partial,
     Py_ssize_t column,
     Py_ssize_t width,
     int vectors,
@@ -147,21 +149,21 @@ cdef inline void spread_entries(
     cdef Tile[number] tile
     cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number), k
     cdef Py_ssize_t ahead = rows_ahead(2 * size), last_ahead = 0
-    cdef Py_ssize_t stop = share(rows.shape[0], slab + 1, out.shape[0])
-    if (out.shape[1] + dense.shape[1]) * out.shape[2] > 4 * CACHED_BYTES:
+    cdef Py_ssize_t stop = share(rows.shape[0], partial + 1, out.shape[0])
+    if (out.shape[1] + dense.shape[1]) * out.shape[2] > 4 * LARGE_L2_BYTES:
         last_ahead = stop - ahead
-    for k in range(share(rows.shape[0], slab, out.shape[0]), stop):
+    for k in range(share(rows.shape[0], partial, out.shape[0]), stop):
         if k & (POLL_STEPS - 1) == 0 and job.is_cancelled():
             return
         if k < last_ahead:
-            prefetch_row(&out[slab, rows[k + ahead], offset], size)
+            prefetch_row(&out[partial, rows[k + ahead], offset], size)
             prefetch_row(&dense[0, columns[k + ahead], offset], size)
         tile.start(vectors, width)
         tile.load(<number*>&dense[0, columns[k], offset])
-        tile.add_scaled_to(data + k, <number*>&out[slab, rows[k], offset])
+        tile.add_scaled_to(data + k, <number*>&out[partial, rows[k], offset])
 
 
-cdef inline void spread_tile(
+cdef inline void times_tile(
     number* tag,
     Work job,
     const index_t[::1] rows,
@@ -172,9 +174,9 @@ cdef inline void spread_tile(
     int vectors,
 ) noexcept nogil:
     if job.columns.given:
-        spread_entries(tag, job, job.out, job.dense, rows, columns, task, at, width, vectors)
+        coo_times_tile(tag, job, job.out, job.dense, rows, columns, task, at, width, vectors)
     else:
-        spread_lines(tag, job, job.out, rows, task, at, width, vectors)
+        csc_times_tile(tag, job, job.out, rows, task, at, width, vectors)
 
 
 cdef void multiply(
@@ -185,30 +187,32 @@ cdef void multiply(
     cdef int vectors
     cdef bint whole
     if total == 1:
-        spread_vector(<number*>&job.out[task, 0, 0], job, rows, columns, task)
+        times_vector(<number*>&job.out[task, 0, 0], job, rows, columns, task)
         return
     while at < total and not (at and job.is_cancelled()):
         width = tile.take(total - at)
         vectors = tile.vectors_in(width)
         whole = not job.columns.given and tile.is_whole(width)
-        if number in floating and whole and vectors == 1:
-            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(1), 1)
+        if not SPECIALISED:
+            times_tile(tag, job, rows, columns, task, at, width, vectors)
+        elif number in floating and whole and vectors == 1:
+            csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(1), 1)
         elif number in floating and whole and vectors == 2:
-            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(2), 2)
+            csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(2), 2)
         elif number in floating and whole and vectors == 3:
-            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(3), 3)
+            csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(3), 3)
         elif number in floating and whole and vectors == 4:
-            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(4), 4)
+            csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(4), 4)
         elif number in floating and whole and vectors == 5:
-            spread_lines(tag, job, job.out, rows, task, at, tile.width_of(5), 5)
+            csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(5), 5)
         elif number in floating and vectors == 0:
-            spread_tile(tag, job, rows, columns, task, at, width, 0)
+            times_tile(tag, job, rows, columns, task, at, width, 0)
         elif number in floating and vectors == 1:
-            spread_tile(tag, job, rows, columns, task, at, width, 1)
+            times_tile(tag, job, rows, columns, task, at, width, 1)
         elif number in floating and vectors == 2:
-            spread_tile(tag, job, rows, columns, task, at, width, 2)
+            times_tile(tag, job, rows, columns, task, at, width, 2)
         else:
-            spread_tile(tag, job, rows, columns, task, at, width, vectors)
+            times_tile(tag, job, rows, columns, task, at, width, vectors)
         at += width
 
 
@@ -223,11 +227,11 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
 def scatter_product(out, data, rows, dense, *, columns=None, indptr=None, cuts=None, band=None):
     """out[s, rows[k]] += data[k] * dense[columns[k]] for each k in turn
 
-    If `out` has several slabs s, they are cleared first, share the entries evenly and run in
-    parallel. The columns are given as such, as wide as `rows`, or by `indptr`. In that case, if
-    `rows` ascend within each column, `dense` is no vector and there is one slab, `cuts` may divide
-    the rows into ranges that run in parallel, each `band` rows at a time. All values have one
-    dtype, which is no half type, and none is empty. O(nnz * width + columns * bands).
+    If `out` has several partial results s, they are cleared first, share the entries evenly and run
+    in parallel. Give either `columns`, with the dtype of `rows`, or `indptr`. With `indptr`, sorted
+    `rows`, a matrix `dense` and one partial result, `cuts` may divide the rows into ranges that run
+    in parallel, each `band` rows at a time. All values have one dtype, which is not a half type,
+    and none is empty. O(nnz * width + columns * bands).
     """
     cdef Work job = Work.__new__(Work)
     job.out = as_rows(out)
@@ -240,7 +244,7 @@ def scatter_product(out, data, rows, dense, *, columns=None, indptr=None, cuts=N
     job.band = band or job.out.shape[1]
     job.code = without_sign(code_of(data.dtype))
     job.length = job.indptr.length - 1
-    cdef Py_ssize_t threads = workers(job.rows.length * (1 + job.dense.shape[2] / 64.0))
+    cdef Py_ssize_t threads = workers(scatter_product_ns(job.rows.length, job.dense.shape[2]))
     if job.cuts.length:
         job.run_parts(job.cuts.length + 1, threads)
     else:

@@ -1,14 +1,13 @@
-"""Dot products of chosen pairs of dense rows."""
+"""SDDMM, the sampled dense-dense matrix product: dot products of chosen pairs of rows."""
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport dot_rows, number, prefetch_row, rows_ahead, signed_integer
+from sptensor._core.elements cimport dot_rows, number, signed_integer
+from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport LARGE_L2_BYTES, row_product_ns, rows_ahead
 
 include "../by_dtype.pxi"
-
-cdef enum:
-    CACHED_BYTES = 1 << 20
 
 
 cdef class Work(Job):
@@ -35,7 +34,7 @@ cdef void multiply(
     cdef Py_ssize_t width = left.shape[2] // sizeof(number), size = min(left.shape[2], 1024), k
     cdef Py_ssize_t ahead = rows_ahead(size), stop = share(rows.shape[0], task + 1, job.tasks)
     cdef Py_ssize_t last_ahead = 0
-    if (left.shape[1] + right.shape[1]) * left.shape[2] > CACHED_BYTES:
+    if (left.shape[1] + right.shape[1]) * left.shape[2] > LARGE_L2_BYTES:
         last_ahead = stop - ahead
     for k in range(share(rows.shape[0], task, job.tasks), stop):
         if k < last_ahead:
@@ -68,5 +67,5 @@ def sddmm(out, left, rows, right, columns):
     job.rows = as_indices(rows)
     job.columns = as_indices(columns)
     job.code = without_sign(code_of(out.dtype))
-    job.tasks = task_count(job.rows.length * (2 + 0.03 * job.left.shape[2]))
+    job.tasks = task_count(row_product_ns(job.rows.length, job.left.shape[2]))
     job.run(job.tasks)

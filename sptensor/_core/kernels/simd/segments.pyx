@@ -1,4 +1,4 @@
-"""Reducing runs of rows, each in order and by one thread."""
+"""Segmented reduction: each run of rows is reduced in order, by one thread."""
 
 from cython cimport floating
 from libc.string cimport memcpy, memset
@@ -6,24 +6,24 @@ from libc.string cimport memcpy, memset
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, prefetch, prefetch_row,
-    rows_ahead, signed_integer, wide_size, widen_row,
+    PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, signed_integer, wide_size,
+    widen_row,
 )
-from sptensor._core.runtime.threads cimport Job, task_count, workers
+from sptensor._core.intrinsics cimport prefetch, prefetch_row
+from sptensor._core.runtime.threads cimport SlabJob
+from sptensor._core.tuning cimport SEGMENT_SCALARS_AHEAD, SPECIALISED, rows_ahead, segment_reduce_ns
 
 include "../by_dtype.pxi"
 
 
 cdef enum:
-    TOTALS = 512
-    SCALARS_AHEAD = 48
+    TOTALS = 512  # The doubles in a block of running totals.
 
 
-cdef class Work(Job):
+cdef class Work(SlabJob):
     cdef Rows out
     cdef ConstRows values, initial
     cdef Indices runs, order, targets
-    cdef Py_ssize_t parts
     cdef Code code
     cdef Op op
     cdef bint merges
@@ -32,7 +32,7 @@ cdef class Work(Job):
         kernel_for(self.code, self, task)
 
 
-cdef inline void merge_scalars(
+cdef inline void sum_duplicate_scalars(
     number* _tag,
     Rows out,
     ConstRows values,
@@ -46,8 +46,8 @@ cdef inline void merge_scalars(
     cdef Total[number] total
     for run in range(first, last):
         stop = runs[run + 1]
-        if ordered and k + SCALARS_AHEAD < end:
-            prefetch(&values[0, order[k + SCALARS_AHEAD], 0])
+        if ordered and k + SEGMENT_SCALARS_AHEAD < end:
+            prefetch(&values[0, order[k + SEGMENT_SCALARS_AHEAD], 0])
         if stop == k + 1:
             memcpy(&out[0, run, 0], &values[0, order[k] if ordered else k, 0], sizeof(number))
             k = stop
@@ -80,8 +80,8 @@ cdef inline void fold_scalars(
         target = <number*>&out[slab, row, 0]
         total.load(<number*>&job.initial[slab, row, 0])
         for k in range(runs[run], runs[run + 1]):
-            if ordered and k + SCALARS_AHEAD < end:
-                prefetch(&values[slab, order[k + SCALARS_AHEAD], 0])
+            if ordered and k + SEGMENT_SCALARS_AHEAD < end:
+                prefetch(&values[slab, order[k + SEGMENT_SCALARS_AHEAD], 0])
             total.fold(op, <number*>&values[slab, order[k] if ordered else k, 0])
         total.store(target)
 
@@ -99,12 +99,12 @@ cdef inline void fold_rows(
     Py_ssize_t last,
 ) noexcept nogil:
     cdef double totals[TOTALS]
-    cdef Py_ssize_t most = sizeof(totals) // wide_size(tag) * sizeof(number)
+    cdef Py_ssize_t max_size = sizeof(totals) // wide_size(tag) * sizeof(number)
     cdef Py_ssize_t offset = 0, end = runs[last], size, width, ahead, run, row, start, stop, k
     cdef bint ordered = job.order.given
     cdef number* target
     while offset < values.shape[2]:
-        size = min(most, values.shape[2] - offset)
+        size = min(max_size, values.shape[2] - offset)
         width = size // sizeof(number)
         ahead = rows_ahead(size)
         for run in range(first, last):
@@ -166,7 +166,7 @@ cdef inline void sum_in_registers(
 cdef void reduce_part(
     number* tag, Work job, const index_t[::1] runs, const index_t[::1] order, Py_ssize_t task
 ) noexcept nogil:
-    cdef Py_ssize_t slab = task // job.parts, part = task % job.parts
+    cdef Py_ssize_t slab = job.slab_of(task), part = job.part_of(task)
     cdef Py_ssize_t first = job.runs.first_row(part, job.parts)
     cdef Py_ssize_t last = job.runs.first_row(part + 1, job.parts)
     cdef Py_ssize_t size = job.values.shape[2], width = size // sizeof(number)
@@ -175,20 +175,20 @@ cdef void reduce_part(
     cdef bint in_registers = not scalars and tile.take(width) == width
     if number not in signed_integer and job.op == SUM:
         # Feature rows are mostly a power of two wide, and a constant size unrolls the prefetches.
-        if number in floating and in_registers and size == 128:
+        if number in floating and SPECIALISED and in_registers and size == 128:
             sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 128)
-        elif number in floating and in_registers and size == 256:
+        elif number in floating and SPECIALISED and in_registers and size == 256:
             sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 256)
-        elif in_registers:
+        elif (number in floating or SPECIALISED) and in_registers:
             sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, size)
         elif not scalars:
             fold_rows(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
         elif not job.merges:
             fold_scalars(tag, SUM, job, job.out, job.values, runs, order, slab, first, last)
         elif job.order.given:
-            merge_scalars(tag, job.out, job.values, runs, order, True, first, last)
+            sum_duplicate_scalars(tag, job.out, job.values, runs, order, True, first, last)
         else:
-            merge_scalars(tag, job.out, job.values, runs, order, False, first, last)
+            sum_duplicate_scalars(tag, job.out, job.values, runs, order, False, first, last)
     elif scalars:
         fold_scalars(tag, job.op, job, job.out, job.values, runs, order, slab, first, last)
     else:
@@ -218,9 +218,9 @@ cdef int launch(Op op, out, initial, values, runs, order, targets) except -1:
         job.code = code_for_addition(job.code)
     elif op == SUM or op == PROD:
         job.code = without_sign(job.code)
-    cdef double each_slab = job.values.shape[1] * (1.5 + 0.08 * job.values.shape[2])
-    job.parts = task_count(each_slab)
-    return job.run(job.parts * job.out.shape[0], workers(each_slab * job.out.shape[0]))
+    return job.run_slabs(
+        job.out.shape[0], segment_reduce_ns(job.values.shape[1], job.values.shape[2])
+    )
 
 
 def reduce_segments(str op, out, initial, values, runs, order, targets):

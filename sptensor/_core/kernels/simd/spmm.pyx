@@ -1,21 +1,19 @@
-"""CSR times dense: each row of the result is summed in registers by one thread."""
+"""SpMV and SpMM for CSR: each row of the result is summed in registers by one thread."""
 
 from cython cimport floating
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
-    LONGEST_SHORT_ROW, GatheredDot, Tile, Total, add_product, multiply_short_rows, number, prefetch,
-    prefetch_row, rows_ahead, signed_integer,
+    GatheredDot, Tile, Total, add_product, multiply_short_rows, number, signed_integer,
 )
+from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, task_count
+from sptensor._core.tuning cimport (
+    MAX_STENCIL_ROW, SPECIALISED, SPMV_ENTRIES_AHEAD, rows_ahead, spmm_ns, spmm_prefetches,
+)
 
 include "../by_dtype.pxi"
-
-cdef enum:
-    # A smaller dense operand stays in cache, where prefetching it only costs instructions.
-    CACHED_BYTES = 1 << 20
-    ENTRIES_AHEAD = 320
 
 
 cdef class Work(Job):
@@ -52,7 +50,7 @@ cdef inline void times_vector(
 cdef void times_real_vector(
     floating* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """The same for rows that have four entries after them, and so can be read in fours."""
+    """SpMV four entries at a time. It reads past a row, so four more entries must follow."""
     cdef floating* data = <floating*>&job.data[0, 0, 0]
     cdef floating* x = <floating*>&job.dense[0, 0, 0]
     cdef GatheredDot[floating] even, odd
@@ -63,8 +61,8 @@ cdef void times_real_vector(
         even.clear()
         odd.clear()
         while True:
-            prefetch(data + k + ENTRIES_AHEAD)
-            prefetch(&indices[k] + ENTRIES_AHEAD)
+            prefetch(data + k + SPMV_ENTRIES_AHEAD)
+            prefetch(&indices[k] + SPMV_ENTRIES_AHEAD)
             if k + 8 >= stop:
                 break
             even.add_four(data + k, &indices[k], x)
@@ -112,7 +110,9 @@ cdef void times_matrix(
     while at < columns and not (at and job.is_cancelled()):
         width = tile.take(columns - at)
         vectors = tile.vectors_in(width)
-        if number in floating and width == 2:
+        if not SPECIALISED:
+            times_columns(tag, job, job.dense, index, first, last, at, width, vectors)
+        elif number in floating and width == 2:
             times_columns(tag, job, job.dense, index, first, last, at, 2, tile.vectors_in(2))
         elif number in floating and width == 3:
             times_columns(tag, job, job.dense, index, first, last, at, 3, tile.vectors_in(3))
@@ -175,7 +175,7 @@ cdef bint looks_like_a_stencil(Indices indptr) noexcept:
         row = k * 2654435761LL % rows  # Any regular step might match the grid's.
         length = indptr.at(row + 1) - indptr.at(row)
         alike += (
-            length <= LONGEST_SHORT_ROW
+            length <= MAX_STENCIL_ROW
             and indptr.at(row + 2) == indptr.at(row) + 2 * length
             and indptr.at(row + 3) == indptr.at(row) + 3 * length
         )
@@ -194,13 +194,12 @@ def spmm(out, data, indices, indptr, dense):
     job.indices = as_indices(indices)
     job.indptr = as_indices(indptr)
     job.code = without_sign(code_of(data.dtype))
-    # Processors keep enough narrow rows on their way by themselves, unless those are far away.
-    job.prefetches = dense.nbytes > (CACHED_BYTES if job.dense.shape[2] > 64 else 8 * CACHED_BYTES)
+    job.prefetches = spmm_prefetches(dense.nbytes, job.dense.shape[2])
     job.is_stencil = (
         job.dense.shape[2] == job.data.shape[2]
         and not (job.indices.is_wide or job.indptr.is_wide)
         and looks_like_a_stencil(job.indptr)
     )
-    cdef double each = (0.3 if job.is_stencil else 0.8) + 0.03 * job.dense.shape[2]
-    job.tasks = task_count((job.indices.length + job.indptr.length) * each)
+    cdef Py_ssize_t steps = job.indices.length + job.indptr.length
+    job.tasks = task_count(spmm_ns(steps, job.dense.shape[2], job.is_stencil))
     job.run(job.tasks)

@@ -5,8 +5,9 @@
 
 namespace sptensor {
 
-// SQUARES adds squared distances from a centre, and TALLY counts whatever the values are.
-enum Reduction { ADD, LEAST, GREATEST, LEAST_NUMBER, GREATEST_NUMBER, SQUARES, TALLY };
+// SQUARES adds squared distances from a centre, and COUNT ignores the values. The NAN_ ones skip
+// NaN, as np.nanmin and np.nanmax do.
+enum Reduction { ADD, MINIMUM, MAXIMUM, NAN_MINIMUM, NAN_MAXIMUM, SQUARES, COUNT };
 
 template <class W, class T> SPTENSOR_INLINE W as_total(T x) {
   const auto wide = widen(x);
@@ -20,9 +21,9 @@ template <class W, class T> SPTENSOR_INLINE void as_totals(W* out, const T* x, p
   for (ptrdiff_t k = 0; k < count; ++k) out[k] = as_total<W>(x[k]);
 }
 
-// What the value x, which is compared with *centre only for SQUARES, brings to a total.
+// The contribution of x to a total. Only SQUARES reads `centre`.
 template <class W> SPTENSOR_INLINE W term(Reduction op, W x, const W* centre) {
-  if (op == TALLY) return as_total<W>(1);
+  if (op == COUNT) return as_total<W>(1);
   if (op != SQUARES) return x;
   if constexpr (is_complex<W>) {
     const double re = x.re - centre->re, im = x.im - centre->im;
@@ -35,10 +36,10 @@ template <class W> SPTENSOR_INLINE W term(Reduction op, W x, const W* centre) {
 }
 
 template <class W> SPTENSOR_INLINE W join(Reduction op, W total, W x) {
-  if (op == LEAST || op == GREATEST) return combine<W>(op == LEAST ? MIN : MAX, total, x);
-  if (op == LEAST_NUMBER || op == GREATEST_NUMBER) {
-    const W rival = x != x ? total : x;
-    return combine<W>(op == LEAST_NUMBER ? MIN : MAX, total != total ? rival : total, rival);
+  if (op == MINIMUM || op == MAXIMUM) return combine<W>(op == MINIMUM ? MIN : MAX, total, x);
+  if (op == NAN_MINIMUM || op == NAN_MAXIMUM) {
+    const W other = x != x ? total : x;
+    return combine<W>(op == NAN_MINIMUM ? MIN : MAX, total != total ? other : total, other);
   }
   // Signed sums wrap, as NumPy's do.
   if constexpr (std::is_integral_v<W>) return W(uint64_t(total) + uint64_t(x));
@@ -50,7 +51,7 @@ SPTENSOR_INLINE void fold_into(Reduction op, W* total, const T* x, const W* cent
   *total = join(op, *total, term(op, as_total<W>(*x), centre));
 }
 
-// Join `count` adjacent values to a total. Eight partial totals keep the adders busy.
+// Join `count` adjacent values to a total. Eight partial totals hide the latency of addition.
 template <class W>
 SPTENSOR_INLINE void fold_span(
     Reduction op, W* total, const W* x, ptrdiff_t count, const W* centre) {

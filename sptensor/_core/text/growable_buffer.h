@@ -1,4 +1,4 @@
-// Memory that grows with no copy, so that reading a file of unknown length never holds two.
+// A buffer that grows by mremap, so that reading a file of unknown length never needs two copies.
 #pragma once
 
 #include <algorithm>
@@ -6,23 +6,21 @@
 #include <cstdlib>
 #include <cstring>
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+#include "huge_pages.h"
 
 namespace sptensor {
 
-struct Growing {
+struct GrowableBuffer {
   char* start;
   size_t capacity;
   bool mapped;
 
-  // Makes room for `size` bytes, and returns whether it could.
-  bool reserve(size_t size, bool huge_pages) {
+  // Grows to at least `size` bytes, and returns whether that succeeded.
+  bool reserve(size_t size) {
     if (start && size <= capacity) return true;
     size = std::max<size_t>({size, capacity + capacity / 4, 1});
 #ifdef __linux__
-    if (mapped || size >= HUGE_PAGE / 4) return remap(to_huge_page(size), huge_pages);
+    if (mapped || size >= HUGE_PAGE / 4) return remap(round_up(size));
 #endif
     return reallocate(size);
   }
@@ -44,8 +42,7 @@ struct Growing {
   }
 
  private:
-  static constexpr size_t HUGE_PAGE = 1 << 21;
-  static size_t to_huge_page(size_t size) { return (size + HUGE_PAGE - 1) & -HUGE_PAGE; }
+  static size_t round_up(size_t size) { return (size + HUGE_PAGE - 1) & -HUGE_PAGE; }
 
   bool reallocate(size_t size) {
     void* moved = std::realloc(start, size);
@@ -57,20 +54,20 @@ struct Growing {
 
 #ifdef __linux__
   // realloc would move the pages too, but to any address, which breaks up huge ones.
-  bool remap(size_t size, bool huge_pages) {
+  bool remap(size_t size) {
     const int access = PROT_READ | PROT_WRITE;
-    void* room = mmap(nullptr, size + HUGE_PAGE, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED) return false;
-    const size_t lead = -uintptr_t(room) & (HUGE_PAGE - 1);
-    char* const aligned = static_cast<char*>(room) + lead;
-    if (lead) munmap(room, lead);
+    void* region = mmap(nullptr, size + HUGE_PAGE, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (region == MAP_FAILED) return false;
+    char* const aligned = align_to_huge_page(region);
+    const size_t lead = aligned - static_cast<char*>(region);
+    if (lead) munmap(region, lead);
     munmap(aligned + size, HUGE_PAGE - lead);
     if (mapped) {
       // A failed call may have unmapped its target, which is then not ours to release.
       const int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
       if (mremap(start, capacity, size, flags, aligned) == MAP_FAILED) return false;
     } else {
-      if (huge_pages) madvise(aligned, size, MADV_HUGEPAGE);
+      advise_huge_pages(aligned, size);
       if (start) std::memcpy(aligned, start, capacity);
       std::free(start);
     }

@@ -1,4 +1,4 @@
-// Ordering a few words without a branch that depends on them.
+// Rank sort (enumeration sort) of a few integers, with no data-dependent branch.
 #pragma once
 
 #include "lanes.h"

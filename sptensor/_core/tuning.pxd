@@ -1,0 +1,196 @@
+# The thresholds and cost models of the compiled code. None of them changes a result, except that
+# MAX_STENCIL_ROW chooses the order of addition in SpMV. Those of Python code are in tuning.py.
+
+cdef extern from "tuning.h" namespace "sptensor" nogil:
+    const bint SPECIALISED
+    const int SPMV_ENTRIES_AHEAD
+    const int MAX_STENCIL_ROW
+
+
+# Cache sizes. They are assumed, not measured, so every machine takes the same route. Prefetching
+# an operand that stays in cache only costs instructions, so kernels compare its size with these.
+cdef enum:
+    L1_BYTES = 1 << 15
+    L2_BYTES = 1 << 18
+    LARGE_L2_BYTES = 1 << 20
+    L3_BYTES = 1 << 24
+
+# Prefetch distances. Each is about a memory latency's worth of its loop's iterations.
+cdef enum:
+    SCATTER_TARGETS_AHEAD = 24
+    SCATTER_INPUT_AHEAD = 256
+    # The scatter reads rows of values in order, and the hardware follows best from far ahead.
+    SCATTER_BYTES_AHEAD = 12288
+    MAX_SCATTER_ROWS_AHEAD = 128
+    SEGMENT_SCALARS_AHEAD = 48
+    CSR_ROWS_AHEAD = 12
+    SPGEMM_ROWS_AHEAD = 4
+    CSC_COLUMNS_AHEAD = 4
+
+# Where one algorithm gives way to another.
+cdef enum:
+    # Up to here, checking a scatter's arguments in Python would take longer than the sum.
+    SMALL_SCATTER_BYTES = 1 << 16
+    # A larger result is worth allocating on huge pages, which the general path does.
+    SMALL_SCATTER_RESULT_BYTES = 1 << 20
+    # Up to here, a counting sort is done before the radix sort would be set up.
+    SMALL_TRANSPOSE_ENTRIES = 1 << 13
+    # Up to here, scanning a sorted row beats a binary search.
+    MAX_LINEAR_SEARCH = 32
+    # Up to here, rank sort beats another pass of radix sort. It must not exceed 128.
+    MAX_RANK_SORT = 96
+    # The counters of a digit this wide fit in the L1 cache.
+    RADIX_BITS = 11
+
+# Memory.
+cdef enum:
+    # A shorter vector is too small for a huge page whatever its dtype.
+    SMALL_VECTOR_LENGTH = 1 << 16
+    # A last huge page that would have more than this unused is left in small pages.
+    MAX_HUGE_PAGE_WASTE = 1 << 19
+    # The cache of freed blocks holds one call's temporaries, without hoarding memory.
+    MAX_CACHED_BLOCKS = 16
+    MAX_CACHED_BYTES = 1 << 27
+
+# Threads. Times are in nanoseconds.
+cdef enum:
+    # Less work than this does not repay waking a thread.
+    GRAIN_NS = 12_000
+    # The least work for a thread that has to take its core from another, such as one of BLAS's.
+    SHARED_GRAIN_NS = 150_000
+    # The same where even the caller has to share a core. Less than about a time slice then gains
+    # nothing, and upsets the scheduling of the threads that BLAS waits for.
+    CROWDED_GRAIN_NS = 1_500_000
+    # With many tasks to each thread, one that starts late or runs slowly holds nobody up.
+    TASKS_PER_THREAD = 16
+    # Ctrl-C is noticed between tasks, which cache misses can make far slower than this estimate.
+    MAX_TASK_NS = 2_000_000
+    # Taking the GIL can cost a switch interval of 5 ms, so signals are not looked for more often.
+    POLL_NS = 100_000_000
+    # Steps of a few nanoseconds each that a long task takes between two looks at the clock.
+    POLL_STEPS = 1 << 18
+
+
+cdef inline Py_ssize_t rows_ahead(Py_ssize_t row_bytes) noexcept nogil:
+    """The prefetch distance for rows, which keeps about 4 kB in flight whatever their size."""
+    return 2 + 4096 // (row_bytes + 64)
+
+
+cdef inline bint spmm_prefetches(Py_ssize_t dense_bytes, Py_ssize_t row_bytes) noexcept:
+    """Out-of-order execution overlaps the misses of narrow rows, until they reach main memory."""
+    return dense_bytes > (LARGE_L2_BYTES if row_bytes > 64 else 8 * LARGE_L2_BYTES)
+
+
+# Cost models: roughly the nanoseconds that one thread would take. They decide only the number of
+# threads and tasks. Each is a cost per entry, per row or per byte, times the number of those.
+
+cdef inline double clear_ns(double size) noexcept:
+    return 0.04 * size
+
+
+cdef inline double copy_ns(double size) noexcept:
+    return 0.05 * size
+
+
+cdef inline double transpose_ns(double elements) noexcept:
+    return 0.6 * elements
+
+
+cdef inline double gather_ns(double rows, double row_bytes) noexcept:
+    return rows * (1.5 + 0.1 * row_bytes)
+
+
+cdef inline double index_scan_ns(double indices) noexcept:
+    return 0.4 * indices
+
+
+cdef inline double ravel_ns(double entries) noexcept:
+    return 0.6 * entries
+
+
+cdef inline double range_test_ns(double entries) noexcept:
+    return 0.3 * entries
+
+
+cdef inline double expand_indptr_ns(double entries, double rows) noexcept:
+    return 0.3 * entries + 2 * rows
+
+
+cdef inline double fill_indptr_ns(double entries, double rows) noexcept:
+    return 0.2 * entries + 5 * rows
+
+
+cdef inline double csr_pass_ns(double entries, double rows) noexcept:
+    return entries + rows
+
+
+cdef inline double gather_major_ns(double size, double rows) noexcept:
+    return 0.1 * size + 8 * rows
+
+
+cdef inline double search_ns(double searches) noexcept:
+    return 15 * searches
+
+
+cdef inline double diagonal_scan_ns(double entries, double rows) noexcept:
+    return 0.5 * entries + 5 * rows
+
+
+cdef inline double densify_ns(double entries, double dense_bytes) noexcept:
+    return entries + clear_ns(dense_bytes)
+
+
+cdef inline double ufunc_ns(double elements) noexcept:
+    return 0.8 * elements
+
+
+cdef inline double ufunc_reduce_ns(double elements) noexcept:
+    return 0.3 * elements
+
+
+cdef inline double merge_ns(double entries) noexcept:
+    return 3 * entries
+
+
+cdef inline double scatter_ns(double rows, double row_bytes) noexcept:
+    return rows * (1 + 0.06 * row_bytes)
+
+
+cdef inline double segment_reduce_ns(double rows, double row_bytes) noexcept:
+    return rows * (1.5 + 0.08 * row_bytes)
+
+
+cdef inline double arg_reduce_ns(double rows, double row_bytes) noexcept:
+    return rows * (3 + 0.15 * row_bytes)
+
+
+cdef inline double segment_total_ns(double entries, double segments) noexcept:
+    return 0.3 * entries + 4 * segments
+
+
+cdef inline double label_total_ns(double elements) noexcept:
+    return elements
+
+
+cdef inline double row_total_ns(double elements) noexcept:
+    return 0.1 * elements
+
+
+cdef inline double spmm_ns(double entries, double row_bytes, bint is_stencil) noexcept:
+    return entries * ((0.3 if is_stencil else 0.8) + 0.03 * row_bytes)
+
+
+cdef inline double scatter_product_ns(double entries, double row_bytes) noexcept:
+    return entries * (1 + row_bytes / 64)
+
+
+cdef inline double row_product_ns(double rows, double row_bytes) noexcept:
+    return rows * (2 + 0.03 * row_bytes)
+
+
+cdef inline double parse_ns(double size) noexcept:
+    return size
+
+
+cdef inline double print_ns(double entries) noexcept:
+    return 40 * entries
