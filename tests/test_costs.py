@@ -19,7 +19,7 @@ import pytest
 from support.samples import assert_sound, every_format
 
 import sptensor as st
-from sptensor._arrays.protocols import FUNCTIONS
+from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs /proc")
@@ -393,4 +393,4 @@ def test_every_operation_has_a_case():
     with open(__file__) as source:
         words = set(re.findall(r"\w+", source.read()))
     methods = [name for name in dir(st.sparray) if not name.startswith("_")]
-    assert {*st.__all__, *methods, *(function.__name__ for function in FUNCTIONS)} <= words
+    assert {*st.__all__, *methods, *(function.__name__ for function in NUMPY_FUNCTIONS)} <= words

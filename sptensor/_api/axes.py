@@ -8,7 +8,7 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axes, as_axis, as_shape
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import as_storage, on_cpu
+from sptensor._arrays.gate import as_cpu_storage, cpu_storage
 from sptensor._arrays.holder import wrap
 from sptensor._backend import transfer
 from sptensor._ops.construct import parse
@@ -175,7 +175,7 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
     (1, 3, 1)
     """
     array = _as_array("expand_dims", A)
-    on_cpu("expand_dims", array)
+    cpu_storage("expand_dims", array)
     new_axes = axis if isinstance(axis, tuple | list) else [axis]
     ndim = array.ndim + len(new_axes)
     axes = as_axes("expand_dims", "argument #2 'axis'", new_axes, ndim)
@@ -215,7 +215,7 @@ def squeeze(a: Any, axis: Any = None) -> sparray:
     ((3,), (3, 1))
     """
     array = _as_array("squeeze", a)
-    on_cpu("squeeze", array)
+    cpu_storage("squeeze", array)
     return array.squeeze(axis)
 
 
@@ -251,9 +251,9 @@ def broadcast_to(array: Any, shape: Any) -> sparray:
            [0, 5]])
     """
     function = "broadcast_to"
-    storage = as_storage(function, "argument #1 'array'", array)
+    storage = as_cpu_storage(function, "argument #1 'array'", array)
     new_shape = as_shape(function, "argument #2 'shape'", shape)
-    if not broadcast.reaches(storage.shape, new_shape):
+    if not broadcast.can_broadcast(storage.shape, new_shape):
         raise ValueError(f"{function}: the shape {storage.shape} does not broadcast to {new_shape}")
     copies = math.prod(new_shape) // max(math.prod(storage.shape), 1)
     storage = coalesce_before_copying(storage, copies)

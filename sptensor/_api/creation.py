@@ -9,7 +9,7 @@ from sptensor._arguments.formats import optional_format
 from sptensor._arguments.shapes import as_integer, as_shape, as_size
 from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import as_storage
+from sptensor._arrays.gate import as_cpu_storage
 from sptensor._arrays.holder import wrap
 from sptensor._backend.cpu.arrays import as_contiguous, copy_array
 from sptensor._backend.transfer import to_device
@@ -273,7 +273,7 @@ def random_array(
 
 
 def _triangle(function: str, array: Any, k: int, format: str | None, upper: bool) -> sparray:
-    storage = as_storage(function, "argument #1 'A'", array)
+    storage = as_cpu_storage(function, "argument #1 'A'", array)
     offset = as_integer(function, "argument #2 'k'", k)
     if not storage.shape:
         raise ValueError(f"{function}: argument #1 'A' has no axes")
@@ -377,7 +377,7 @@ def find(A: Any) -> tuple[Array, ...]:
     (array([0, 1]), array([1, 0]), array([7, 8]))
     """
     entries = drop_zeros(
-        scalar_entries(as_matrix("find", as_storage("find", "argument #1 'A'", A)))
+        scalar_entries(as_matrix("find", as_cpu_storage("find", "argument #1 'A'", A)))
     )
     coords = [copy_array(x) if x.dtype == np.int64 else x.astype(np.int64) for x in entries.coords]
     return *coords, copy_array(entries.data)

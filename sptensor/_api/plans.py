@@ -11,7 +11,7 @@ from sptensor._arguments.shapes import as_shape, as_size
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
 from sptensor._backend import devices, transfer
-from sptensor._backend.cpu.groups import run_of_each
+from sptensor._backend.cpu.groups import run_labels
 from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.protocol import Backend
 from sptensor._core.checks import Arg, check_size
@@ -74,7 +74,7 @@ class ScatterPlan:
         if size is not None:
             size = as_size(function, "argument #2 'size'", size)
         args = [Arg(index_array(index), "index", 1)]
-        with transfer.gathered(function, args, device) as (backend, arrays):
+        with transfer.arguments_on_device(function, args, device) as (backend, arrays):
             self._prepare(backend.as_scatter_index(function, what, arrays[0]), index, size)
 
     def _prepare(self, targets: ScatterIndex, source: Any, size: int | None) -> None:
@@ -169,8 +169,8 @@ class AssemblyPlan:
         function = "AssemblyPlan"
         self._shape = as_shape(function, "argument #2 'shape'", shape)
         args = transfer.axis_args(Arg(coords, "coords", 1))
-        with transfer.gathered(function, args, device) as (backend, arrays):
-            self._sort(transfer.rejoined(coords, arrays), backend)
+        with transfer.arguments_on_device(function, args, device) as (backend, arrays):
+            self._sort(transfer.join_axis_args(coords, arrays), backend)
 
     def _sort(self, coords: Any, backend: Backend) -> None:
         function, what = "AssemblyPlan", "argument #1 'coords'"
@@ -218,7 +218,7 @@ class AssemblyPlan:
         # Rebuild the constructor's coordinates from the merged ones.
         count, to_host = math.prod(self._input_shape), self._patterns["coo"].backend.to_host
         runs = np.arange(count + 1) if self._runs is None else to_host(self._runs)
-        merged_positions = run_of_each(runs, None if self._order is None else to_host(self._order))
+        merged_positions = run_labels(runs, None if self._order is None else to_host(self._order))
         merged_positions = merged_positions.reshape(self._input_shape)
         coords = (to_host(index)[merged_positions] for index in self._patterns["coo"].index_arrays)
         return devices.constructor_on(self.device, AssemblyPlan), (tuple(coords), self._shape)

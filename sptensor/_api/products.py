@@ -3,7 +3,7 @@
 from typing import Any
 
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import cpu_operands, matrix_product, on_one_device, operand, wrap_result
+from sptensor._arrays.gate import call_on_device, cpu_operands, matrix_product, operand, wrap_result
 from sptensor._arrays.holder import unwrap
 from sptensor._backend import devices
 from sptensor._core.checks import Arg
@@ -11,7 +11,7 @@ from sptensor._core.storage import Compressed, Coordinates, Storage
 from sptensor._ops.products import matmul as products
 from sptensor._ops.products import sddmm
 from sptensor._ops.products.einsum import contract, labels
-from sptensor._typing import Array
+from sptensor._typing import AnyStorage, Array
 
 
 def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
@@ -198,11 +198,11 @@ def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
            [0, 8]])
     """
     args = Arg(unwrap(pattern), "pattern", 1), Arg(unwrap(a), "a", 2), Arg(unwrap(b), "b", 3)
-    return on_one_device("sampled_matmul", _sampled_product, *args)
+    return call_on_device("sampled_matmul", _sampled_product, *args)
 
 
 def _sampled_product(function: str, pattern: Any, a: Any, b: Any) -> Coordinates | Compressed:
-    if not isinstance(pattern, Coordinates | Compressed):
+    if not isinstance(pattern, AnyStorage):
         raise TypeError(f"{function}: argument #1 'pattern' must be a sparse array")
     if isinstance(a, Storage) or isinstance(b, Storage):
         raise TypeError(f"{function}: argument #2 'a' and argument #3 'b' must be dense arrays")

@@ -11,13 +11,13 @@ from sptensor._arguments.formats import optional_format
 from sptensor._arguments.shapes import as_axis, as_shape
 from sptensor._arguments.values import as_values, is_python_value, optional_dtype
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import as_storage, on_cpu
+from sptensor._arrays.gate import as_cpu_storage, cpu_storage
 from sptensor._arrays.holder import unwrap, wrap
 from sptensor._backend.cpu.dense import from_dense
 from sptensor._backend.devices import each_on_cpu
 from sptensor._ops.indexing.diagonals import banded
 from sptensor._ops.products.kron import kronecker
-from sptensor._ops.shape.concatenate import SMALL, grid, join, placed, with_one_dtype
+from sptensor._ops.shape.concatenate import SMALL, cast_blocks, grid, join, placed
 from sptensor._ops.shape.reshape import as_matrix, reshape, with_axis
 from sptensor._structure import convert
 from sptensor._structure.promote import result_dtype
@@ -30,9 +30,9 @@ _MANY_BLOCKS = 8
 def _as_block(function: str, what: str, value: Any, count: int) -> Operand:
     """Convert one of `count` blocks. Among many blocks, a small dense one stays dense."""
     if isinstance(value, sparray):
-        return on_cpu(function, value)
+        return cpu_storage(function, value)
     if count < _MANY_BLOCKS or not (type(value) is np.ndarray or is_python_value(value)):
-        return as_storage(function, what, value)
+        return as_cpu_storage(function, what, value)
     array = as_values(function, what, value)
     return array if array.size < SMALL else from_dense(array)
 
@@ -45,7 +45,7 @@ def _as_blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand
     blocks = [_as_block(function, f"array {k}", x, len(given)) for k, x in enumerate(given)]
     if not blocks:
         raise ValueError(f"{function}: argument #1 must hold at least one array")
-    return with_one_dtype(blocks, optional_dtype(function, dtype))
+    return cast_blocks(blocks, optional_dtype(function, dtype))
 
 
 def _flatten(function: str, block: Operand) -> Operand:
@@ -372,7 +372,10 @@ def kron(A: Any, B: Any, format: str | None = None) -> sparray:
     array([[ 1,  2,  0,  0],
            [ 0,  0, 10, 20]])
     """
-    a, b = as_storage("kron", "argument #1 'A'", A), as_storage("kron", "argument #2 'B'", B)
+    a, b = (
+        as_cpu_storage("kron", "argument #1 'A'", A),
+        as_cpu_storage("kron", "argument #2 'B'", B),
+    )
     return wrap(
         convert.convert("kron", kronecker("kron", a, b), optional_format("kron", format) or "coo")
     )
@@ -420,7 +423,10 @@ def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
            [ 0, -1, -1,  4]])
     """
     function = "kronsum"
-    a, b = as_storage(function, "argument #1 'A'", A), as_storage(function, "argument #2 'B'", B)
+    a, b = (
+        as_cpu_storage(function, "argument #1 'A'", A),
+        as_cpu_storage(function, "argument #2 'B'", B),
+    )
     if any(len(x.shape) != 2 or x.shape[0] != x.shape[1] for x in (a, b)):
         raise ValueError(
             f"{function}: 'A' and 'B' must be square, but have shapes {a.shape} and {b.shape}"

@@ -16,7 +16,7 @@ class SparseEfficiencyWarning(Warning):
     __module__ = "sptensor"
 
 
-class errors_named:
+class relabel_errors:
     """A context manager that relabels errors with `function`, in place of an inner call's name."""
 
     def __init__(self, function: str) -> None:

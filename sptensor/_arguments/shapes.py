@@ -7,7 +7,7 @@ import numpy as np
 
 from sptensor._typing import Shape
 
-LONGEST_AXIS = 2**63 - 1
+MAX_AXIS_SIZE = 2**63 - 1
 
 
 def is_integer(value: object) -> bool:
@@ -27,7 +27,7 @@ def as_integer(function: str, what: object, value: Any) -> int:
 
 def as_size(function: str, what: object, value: object) -> int:
     size = as_integer(function, what, value)
-    if not 0 <= size <= LONGEST_AXIS:
+    if not 0 <= size <= MAX_AXIS_SIZE:
         raise ValueError(f"{function}: {what} is {size}, but must be from 0 to 2**63 - 1")
     return size
 
@@ -38,7 +38,7 @@ def as_shape(function: str, what: object, value: Any) -> Shape:
     except TypeError:
         raise TypeError(f"{function}: {what} must be a tuple of integers, not {value!r}") from None
     for position, size in enumerate(shape):
-        if not 0 <= size <= LONGEST_AXIS:
+        if not 0 <= size <= MAX_AXIS_SIZE:
             raise ValueError(
                 f"{function}: {what} holds {size} at position {position}, "
                 "but a size must be from 0 to 2**63 - 1"

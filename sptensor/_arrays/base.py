@@ -9,7 +9,7 @@ from typing import Any, Self
 from sptensor._arrays.conversion import Conversion
 from sptensor._arrays.display import Display
 from sptensor._arrays.elementwise import Elementwise
-from sptensor._arrays.holder import CLASSES, unwrap
+from sptensor._arrays.holder import FORMAT_CLASSES, unwrap
 from sptensor._arrays.indexing import Indexing
 from sptensor._arrays.minmax import MinMax
 from sptensor._arrays.operators import Operators
@@ -110,7 +110,7 @@ class sparray(
 
     def __init_subclass__(cls) -> None:
         # The first class with a format is the one that `wrap` uses, not a user's subclass.
-        if hasattr(cls, "format") and CLASSES.setdefault(cls.format, cls) is cls:
+        if hasattr(cls, "format") and FORMAT_CLASSES.setdefault(cls.format, cls) is cls:
             cls.format = _Format(cls.format)  # type: ignore[assignment]
 
     def __init__(
@@ -230,7 +230,7 @@ class sparray(
         (array([2, 5]), array([1, 2, 4]))
         """
         storage = self._storage
-        return self._with(coalesce.coalesce(storage).unshared(storage))
+        return self._with_storage(coalesce.coalesce(storage).unshared(storage))
 
     def eliminate_zeros(self) -> None:
         """Drop the entries whose stored value is zero, in place.

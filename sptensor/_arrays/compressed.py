@@ -8,7 +8,7 @@ import numpy as np
 from sptensor._arguments.shapes import as_shape
 from sptensor._arguments.values import as_values, is_python_value
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import on_cpu
+from sptensor._arrays.gate import cpu_storage
 from sptensor._core.checks import Arg, check_same_dtype
 from sptensor._core.kernels.indices import UNSORTED
 from sptensor._core.storage import Compressed
@@ -62,7 +62,7 @@ class _compressed_array(sparray):
         self._set_indices(f"{type(self).__name__}.indptr", self.indices, indptr)
 
     def _set_indices(self, function: str, indices: Any, indptr: Any) -> None:
-        data = Arg(on_cpu(function, self).data, "data", 0)
+        data = Arg(cpu_storage(function, self).data, "data", 0)
         parts = data, Arg(indices, "indices", 0), Arg(indptr, "indptr", 0)
         pattern = validate.compressed(function, self.format, *parts, self.shape)
         self._storage = pattern.with_data(data.value)
@@ -126,7 +126,7 @@ class _compressed_array(sparray):
         array([0, 2], dtype=int32)
         """
         storage = self._storage
-        return self._with(coalesce.sort_indices(storage).unshared(storage))
+        return self._with_storage(coalesce.sort_indices(storage).unshared(storage))
 
     def prune(self) -> None:
         """Do nothing; this method exists for compatibility with SciPy.
@@ -180,7 +180,7 @@ class _compressed_array(sparray):
                [6., 0., 0.]])
         """
         function, what = "set_members", "argument #1 'data'"
-        on_cpu(function, self)
+        cpu_storage(function, self)
         array = as_values(function, what, data)
         if not array.size and is_python_value(data):
             array = array.astype(self.dtype)
@@ -224,8 +224,8 @@ class _compressed_array(sparray):
             raise TypeError(
                 f"resize_as: argument #1 'other' must be a sparse array, not {type(other).__name__}"
             )
-        on_cpu("resize_as", self)
-        pattern = convert.to_compressed("resize_as", on_cpu("resize_as", other), self.format)
+        cpu_storage("resize_as", self)
+        pattern = convert.to_compressed("resize_as", cpu_storage("resize_as", other), self.format)
         self._storage = pattern.with_data(np.zeros(len(pattern.data), self.dtype))
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sptensor._arguments import formats
-from sptensor._arguments.messages import errors_named
+from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.values import as_dtype
-from sptensor._arrays.gate import on_cpu
-from sptensor._arrays.holder import Holder, wrap
+from sptensor._arrays.gate import cpu_storage
+from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._backend import devices, transfer
 from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._ops.construct import export, parse
@@ -38,7 +38,7 @@ def _constructor_parts(storage: AnyStorage) -> tuple[Any, ...]:
     return storage.data.view(), *((indices,) if storage.format == "coo" else indices)
 
 
-class Conversion(Holder):
+class Conversion(ArrayBase):
     """Copies, casts, and conversions to other formats, devices and libraries."""
 
     __slots__ = ()
@@ -60,7 +60,7 @@ class Conversion(Holder):
         >>> a.data
         array([1, 2, 4])
         """
-        return self._with(self._storage.copy())
+        return self._with_storage(self._storage.copy())
 
     def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> Self:
         """Return the array cast to another dtype.
@@ -102,7 +102,7 @@ class Conversion(Holder):
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"astype: cannot cast {self.dtype} to {dtype} by the rule {casting!r}")
         result = cast_storage(self._storage, dtype)
-        return self._with(result.unshared(self._storage) if copy else result)
+        return self._with_storage(result.unshared(self._storage) if copy else result)
 
     def to_device(self, device: object) -> Self:
         """Return the array on the given device.
@@ -132,7 +132,7 @@ class Conversion(Holder):
         True
         """
         storage = transfer.to_device("to_device", self._storage, device)
-        return self if storage is self._storage else self._with(storage)
+        return self if storage is self._storage else self._with_storage(storage)
 
     def asformat(self, format: str | None, copy: bool = False) -> sparray:
         """Return the array in the format of the given name.
@@ -328,7 +328,7 @@ class Conversion(Holder):
         >>> csr_array([1, 0, 2]).todense()
         array([1, 0, 2])
         """
-        with errors_named("todense"):
+        with relabel_errors("todense"):
             return self.toarray(order, out)
 
     def check_format(self, full_check: bool = True) -> None:
@@ -408,7 +408,7 @@ class Conversion(Holder):
         >>> scipy.sparse.linalg.spsolve(a.to_scipy(), np.array([3.0, 4.0]))
         array([1., 1.])
         """
-        return export.to_scipy(on_cpu("to_scipy", self), copy)
+        return export.to_scipy(cpu_storage("to_scipy", self), copy)
 
     def to_torch(self, copy: bool | None = None) -> Any:
         """Return the array as a PyTorch sparse tensor of the same format and device.

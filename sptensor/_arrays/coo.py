@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import on_cpu
+from sptensor._arrays.gate import cpu_storage
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates
 from sptensor._ops.construct import validate
@@ -101,7 +101,7 @@ class coo_array(sparray):
     @coords.setter
     def coords(self, coords: Any) -> None:
         function = "coo_array.coords"
-        storage = on_cpu(function, self)
+        storage = cpu_storage(function, self)
         data, new_coords = Arg(storage.data, "data", 0), Arg(coords, "coords", 0)
         self._storage = validate.coordinates(function, data, new_coords, storage.shape)
 

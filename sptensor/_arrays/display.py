@@ -9,7 +9,7 @@ from html import escape
 
 import numpy as np
 
-from sptensor._arrays.holder import Holder
+from sptensor._arrays.holder import ArrayBase
 from sptensor._backend.transfer import to_device
 from sptensor._core import storage
 from sptensor._ops.reduce import density
@@ -19,7 +19,7 @@ _LONG_SIDE, _MIN_SIDE, _CELL_SIDE = 192, 24, 3  # In pixels.
 _CELL_STYLE = "text-align:left;padding:2px 8px"
 
 
-def _density_image(array: Holder) -> str:
+def _density_image(array: ArrayBase) -> str:
     """Return an ``<img>`` element that shades each block of the array by its number of entries."""
     sides = density.sides(array.shape)
     height, width = (max(_LONG_SIDE * size // max(sides), _MIN_SIDE) for size in sides)
@@ -39,7 +39,9 @@ def _colours(counts: Array) -> Array:
         if max_count > 1
         else np.ones(counts.shape)
     )
-    shades = density.PALEST + depth[..., None] * np.subtract(density.DARKEST, density.PALEST)
+    shades = density.LIGHTEST_COLOUR + depth[..., None] * np.subtract(
+        density.DARKEST_COLOUR, density.LIGHTEST_COLOUR
+    )
     return np.where(counts[..., None] > 0, shades.round(), 255).astype(np.uint8)
 
 
@@ -58,7 +60,7 @@ def _encode_png(pixels: Array) -> bytes:
     )
 
 
-class Display(Holder):
+class Display(ArrayBase):
     """`repr`, `str` and the notebook summary."""
 
     __slots__ = ()

@@ -6,7 +6,7 @@ import numpy as np
 
 from sptensor._arguments.values import optional_dtype
 from sptensor._arrays.gate import as_element_operand, wrap_result
-from sptensor._arrays.holder import Holder, unwrap, wrap
+from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core.dtypes import kind
 from sptensor._ops.construct.operands import is_operand
 from sptensor._ops.elementwise import ufuncs
@@ -14,7 +14,7 @@ from sptensor._structure.promote import cast_storage
 from sptensor._typing import AnyStorage
 
 
-def _binary(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
+def _binary(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
     # Unlike an operator, a method cannot return NotImplemented to defer to the other operand.
     if isinstance(other, str | bytes) or not is_operand(unwrap(other)):
         raise TypeError(
@@ -25,11 +25,11 @@ def _binary(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
     return wrap_result(ufuncs.binary(ufunc.__name__, ufunc, array._storage, operand))
 
 
-def _unary(ufunc: np.ufunc, array: Holder) -> AnyStorage:
+def _unary(ufunc: np.ufunc, array: ArrayBase) -> AnyStorage:
     return ufuncs.unary(ufunc.__name__, ufunc, array._storage)[0]
 
 
-class Elementwise(Holder):
+class Elementwise(ArrayBase):
     """The element-wise methods that have names; the operators are in `Operators`."""
 
     __slots__ = ()
@@ -195,7 +195,7 @@ class Elementwise(Holder):
         >>> csr_array([1 + 2j, 0, 3j]).real.toarray()
         array([1., 0., 0.])
         """
-        return self._with(ufuncs.complex_part(self._storage, imaginary=False))
+        return self._with_storage(ufuncs.complex_part(self._storage, imaginary=False))
 
     @property
     def imag(self) -> Self:
@@ -208,7 +208,7 @@ class Elementwise(Holder):
         >>> csr_array([1 + 2j, 0, 3j]).imag.toarray()
         array([2., 0., 3.])
         """
-        return self._with(ufuncs.complex_part(self._storage, imaginary=True))
+        return self._with_storage(ufuncs.complex_part(self._storage, imaginary=True))
 
     def conjugate(self, copy: bool = True) -> Self:
         """Return the complex conjugate of each element.
@@ -232,7 +232,7 @@ class Elementwise(Holder):
         array([1.-2.j, 0.+0.j, 3.+1.j])
         """
         if kind(self.dtype) == "c":
-            return self._with(_unary(np.conjugate, self))
+            return self._with_storage(_unary(np.conjugate, self))
         return self.real if copy else self
 
     def conj(self, copy: bool = True) -> Self:
@@ -271,7 +271,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 1.0]).arcsin().toarray()
         array([0.        , 1.57079633])
         """
-        return self._with(_unary(np.arcsin, self))
+        return self._with_storage(_unary(np.arcsin, self))
 
     def arcsinh(self) -> Self:
         """Return the inverse hyperbolic sine of each element.
@@ -288,7 +288,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 1.0]).arcsinh().toarray()
         array([0.        , 0.88137359])
         """
-        return self._with(_unary(np.arcsinh, self))
+        return self._with_storage(_unary(np.arcsinh, self))
 
     def arctan(self) -> Self:
         """Return the inverse tangent of each element, in radians.
@@ -305,7 +305,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 1.0]).arctan().toarray()
         array([0.        , 0.78539816])
         """
-        return self._with(_unary(np.arctan, self))
+        return self._with_storage(_unary(np.arctan, self))
 
     def arctanh(self) -> Self:
         """Return the inverse hyperbolic tangent of each element.
@@ -322,7 +322,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 0.5]).arctanh().toarray()
         array([0.        , 0.54930614])
         """
-        return self._with(_unary(np.arctanh, self))
+        return self._with_storage(_unary(np.arctanh, self))
 
     def ceil(self) -> Self:
         """Return each element rounded up to a whole number.
@@ -339,7 +339,7 @@ class Elementwise(Holder):
         >>> csr_array([1.2, 0, -1.7]).ceil().toarray()
         array([ 2.,  0., -1.])
         """
-        return self._with(_unary(np.ceil, self))
+        return self._with_storage(_unary(np.ceil, self))
 
     def deg2rad(self) -> Self:
         """Return each element converted from degrees to radians.
@@ -356,7 +356,7 @@ class Elementwise(Holder):
         >>> csr_array([0, 180]).deg2rad().toarray()
         array([0.        , 3.14159265])
         """
-        return self._with(_unary(np.deg2rad, self))
+        return self._with_storage(_unary(np.deg2rad, self))
 
     def expm1(self) -> Self:
         """Return ``exp(x) - 1`` of each element.
@@ -373,7 +373,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 1.0]).expm1().toarray()
         array([0.        , 1.71828183])
         """
-        return self._with(_unary(np.expm1, self))
+        return self._with_storage(_unary(np.expm1, self))
 
     def floor(self) -> Self:
         """Return each element rounded down to a whole number.
@@ -390,7 +390,7 @@ class Elementwise(Holder):
         >>> csr_array([1.7, 0, -1.2]).floor().toarray()
         array([ 1.,  0., -2.])
         """
-        return self._with(_unary(np.floor, self))
+        return self._with_storage(_unary(np.floor, self))
 
     def log1p(self) -> Self:
         """Return ``log(1 + x)`` of each element.
@@ -407,7 +407,7 @@ class Elementwise(Holder):
         >>> csr_array([0, np.e - 1]).log1p().toarray()
         array([0., 1.])
         """
-        return self._with(_unary(np.log1p, self))
+        return self._with_storage(_unary(np.log1p, self))
 
     def rad2deg(self) -> Self:
         """Return each element converted from radians to degrees.
@@ -424,7 +424,7 @@ class Elementwise(Holder):
         >>> csr_array([0, np.pi]).rad2deg().toarray()
         array([  0., 180.])
         """
-        return self._with(_unary(np.rad2deg, self))
+        return self._with_storage(_unary(np.rad2deg, self))
 
     def rint(self) -> Self:
         """Return each element rounded to the nearest whole number, with ties to even.
@@ -441,7 +441,7 @@ class Elementwise(Holder):
         >>> csr_array([1.5, 0, 2.5]).rint().toarray()
         array([2., 0., 2.])
         """
-        return self._with(_unary(np.rint, self))
+        return self._with_storage(_unary(np.rint, self))
 
     def sign(self) -> Self:
         """Return the sign of each element: -1, 0 or 1.
@@ -458,7 +458,7 @@ class Elementwise(Holder):
         >>> csr_array([5, 0, -3]).sign().toarray()
         array([ 1,  0, -1])
         """
-        return self._with(_unary(np.sign, self))
+        return self._with_storage(_unary(np.sign, self))
 
     def sin(self) -> Self:
         """Return the sine of each element, taken in radians.
@@ -475,7 +475,7 @@ class Elementwise(Holder):
         >>> csr_array([0, np.pi / 2]).sin().toarray()
         array([0., 1.])
         """
-        return self._with(_unary(np.sin, self))
+        return self._with_storage(_unary(np.sin, self))
 
     def sinh(self) -> Self:
         """Return the hyperbolic sine of each element.
@@ -492,7 +492,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 1.0]).sinh().toarray()
         array([0.        , 1.17520119])
         """
-        return self._with(_unary(np.sinh, self))
+        return self._with_storage(_unary(np.sinh, self))
 
     def sqrt(self) -> Self:
         """Return the square root of each element.
@@ -509,7 +509,7 @@ class Elementwise(Holder):
         >>> csr_array([4, 0, 9]).sqrt().toarray()
         array([2., 0., 3.])
         """
-        return self._with(_unary(np.sqrt, self))
+        return self._with_storage(_unary(np.sqrt, self))
 
     def tan(self) -> Self:
         """Return the tangent of each element, taken in radians.
@@ -526,7 +526,7 @@ class Elementwise(Holder):
         >>> csr_array([0, np.pi / 4]).tan().toarray()
         array([0., 1.])
         """
-        return self._with(_unary(np.tan, self))
+        return self._with_storage(_unary(np.tan, self))
 
     def tanh(self) -> Self:
         """Return the hyperbolic tangent of each element.
@@ -543,7 +543,7 @@ class Elementwise(Holder):
         >>> csr_array([0.0, 1.0]).tanh().toarray()
         array([0.        , 0.76159416])
         """
-        return self._with(_unary(np.tanh, self))
+        return self._with_storage(_unary(np.tanh, self))
 
     def trunc(self) -> Self:
         """Return each element rounded toward zero to a whole number.
@@ -560,4 +560,4 @@ class Elementwise(Holder):
         >>> csr_array([1.7, 0, -1.7]).trunc().toarray()
         array([ 1.,  0., -1.])
         """
-        return self._with(_unary(np.trunc, self))
+        return self._with_storage(_unary(np.trunc, self))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.values import check_writable
-from sptensor._arrays.holder import Holder, unwrap, wrap
+from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._backend.devices import all_on_cpu, open_call
 from sptensor._core.checks import Arg, check_size
 from sptensor._core.storage import Storage, require_cpu
@@ -22,12 +22,12 @@ from sptensor._typing import AnyStorage, Operand
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
-def on_cpu(function: str, array: Holder) -> AnyStorage:
+def cpu_storage(function: str, array: ArrayBase) -> AnyStorage:
     """Return the storage of an array, for a method that has no GPU kernel."""
     return require_cpu(function, array._storage)
 
 
-def as_storage(function: str, what: str, value: Any) -> AnyStorage:
+def as_cpu_storage(function: str, what: str, value: Any) -> AnyStorage:
     """Convert a sparse or dense array to storage, which must be on the CPU."""
     return require_cpu(function, parse.from_array(function, what, unwrap(value)))
 
@@ -36,14 +36,14 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
     """Write `result` to a sparse or dense `out` and return that, or without `out` wrap it."""
     if out is None:
         return wrap_result(result)
-    if not isinstance(out, Holder):
+    if not isinstance(out, ArrayBase):
         check_writable(function, Arg(out, "out", 0))
     check_size(function, Arg(out, "out", 0), result.shape)
     dtype = result.dtype if isinstance(result, np.ndarray) else result.data.dtype
     if not np.can_cast(dtype, out.dtype, casting):
         raise TypeError(f"{function}: the result has dtype {dtype}, but 'out' has {out.dtype}")
-    if isinstance(out, Holder):
-        target = on_cpu(function, out)
+    if isinstance(out, ArrayBase):
+        target = cpu_storage(function, out)
         storage = cast_storage(parse.from_array(function, "the result", result), target.data.dtype)
         out._storage = convert.convert(function, storage, target.format)
     else:
@@ -53,7 +53,7 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
 
 def is_element_operand(value: Any) -> bool:
     """Whether an element-wise operation should handle `value`, rather than defer to its type."""
-    if isinstance(value, Holder | np.ndarray) or type(value) in PYTHON_NUMBERS:
+    if isinstance(value, ArrayBase | np.ndarray) or type(value) in PYTHON_NUMBERS:
         return True
     return (
         is_operand(value)
@@ -62,7 +62,7 @@ def is_element_operand(value: Any) -> bool:
     )
 
 
-def as_element_operand(function: str, value: Any, array: Holder) -> Any:
+def as_element_operand(function: str, value: Any, array: ArrayBase) -> Any:
     """Convert the other operand of `array` to storage, a dense array with axes, or a scalar.
 
     On a GPU, it must be a scalar or `array` itself.
@@ -87,7 +87,7 @@ def cpu_operands(function: str, *args: Arg) -> list[Operand]:
     return [as_operand(function, arg, arg.value) for arg in unwrapped]
 
 
-def on_one_device(
+def call_on_device(
     function: str, operation: Callable[..., Operand], *args: Arg, out: Arg | None = None
 ) -> Any:
     """Call ``operation(function, *operands)`` on the operands' device, and wrap the result.
@@ -107,7 +107,7 @@ def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
     """Return a @ b on any device, as users get it."""
     args = Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2)
     target = None if out is None else Arg(out, "out", 3)
-    return on_one_device(function, matmul.matmul, *args, out=target)
+    return call_on_device(function, matmul.matmul, *args, out=target)
 
 
 def wrap_result(result: Operand) -> Any:

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from sptensor._arrays.base import sparray
 
 # The class of each format, registered by `sparray.__init_subclass__`.
-CLASSES: dict[str, type[sparray]] = {}
+FORMAT_CLASSES: dict[str, type[sparray]] = {}
 
 
-class Holder:
+class ArrayBase:
     """The base of every mixin: an array's storage, and the properties read from it."""
 
     __slots__ = ("__dict__", "__weakref__", "_maxprint", "_storage")
@@ -162,7 +162,7 @@ class Holder:
     def maxprint(self, count: int) -> None:
         self._maxprint = as_size(type(self).__name__, "'maxprint'", count)
 
-    def _with(self, storage: AnyStorage) -> Self:
+    def _with_storage(self, storage: AnyStorage) -> Self:
         """Return an array of this class around `storage`, without calling `__init__`."""
         array = object.__new__(type(self))
         array._storage = storage
@@ -171,11 +171,11 @@ class Holder:
 
 def wrap(storage: AnyStorage) -> sparray:
     """Return an array around `storage`, which is not validated again."""
-    array = object.__new__(CLASSES[storage.format])
+    array = object.__new__(FORMAT_CLASSES[storage.format])
     array._storage = storage
     return array
 
 
 def unwrap(value: Any) -> Any:
     """Return the storage of an sptensor array, and any other value unchanged."""
-    return value._storage if isinstance(value, Holder) else value
+    return value._storage if isinstance(value, ArrayBase) else value

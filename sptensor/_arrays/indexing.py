@@ -10,8 +10,8 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axes, as_integer
 from sptensor._arguments.values import optional_dtype
-from sptensor._arrays.gate import on_cpu, wrap_result, write_to_out
-from sptensor._arrays.holder import Holder, unwrap, wrap
+from sptensor._arrays.gate import cpu_storage, wrap_result, write_to_out
+from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core import scalars
 from sptensor._core.storage import Compressed, index_dtype, to_coordinates
 from sptensor._ops.indexing import diagonals, scalar, setitem
@@ -37,10 +37,10 @@ def _iter_rows(matrix: Compressed) -> Iterator[sparray]:
 
 
 def _diagonal_arguments(
-    function: str, array: Holder, k: Any, *axes: Any
+    function: str, array: ArrayBase, k: Any, *axes: Any
 ) -> tuple[AnyStorage, int, int, int]:
     """Validate the arguments that name a diagonal, and return (storage, k, axis1, axis2)."""
-    storage = on_cpu(function, array)
+    storage = cpu_storage(function, array)
     if len(storage.shape) < 2:
         raise ValueError(
             f"{function}: the array must have at least two axes, but the shape is {storage.shape}"
@@ -50,13 +50,13 @@ def _diagonal_arguments(
     return storage, as_integer(function, "the offset", k), axes[0], axes[1]
 
 
-class Indexing(Holder):
+class Indexing(ArrayBase):
     """Subscripts, iteration and diagonals."""
 
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Any:
-        storage = on_cpu("__getitem__", self)
+        storage = cpu_storage("__getitem__", self)
         if (block := try_block(storage, key)) is not None:
             return wrap(block)
         keys = key if isinstance(key, tuple) else (key,)
@@ -67,7 +67,7 @@ class Indexing(Holder):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         function, keys = "__setitem__", key if isinstance(key, tuple) else (key,)
-        storage = on_cpu(function, self)
+        storage = cpu_storage(function, self)
         position = as_position(function, keys, storage.shape)
         assigned = setitem.as_assigned(
             function, "argument #2 'value'", unwrap(value), storage.data.dtype
@@ -79,7 +79,7 @@ class Indexing(Holder):
             self._storage = setitem.assign(function, storage, subscript, assigned)
 
     def __iter__(self) -> Iterator[Any]:
-        storage = on_cpu("__iter__", self)
+        storage = cpu_storage("__iter__", self)
         if not storage.shape:
             raise TypeError("iter: the array has no axes")
         if storage.format == "csc" and not convert.affords_pointers(
@@ -122,7 +122,7 @@ class Indexing(Holder):
         >>> a.item(0, 2), a.item(0, 1), a.item(-1)
         (2, 0, 4)
         """
-        storage, shape = on_cpu("item", self), self.shape
+        storage, shape = cpu_storage("item", self), self.shape
         key = position[0] if len(position) == 1 and isinstance(position[0], tuple) else position
         if not key and self.size != 1:
             raise ValueError(f"item: give a position, since the array has shape {shape}")
@@ -169,7 +169,7 @@ class Indexing(Holder):
         >>> csr_array([[1, 0, 2], [0, 0, 4]]).nonzero()
         (array([0, 0, 1]), array([0, 2, 2]))
         """
-        storage = on_cpu("nonzero", self)
+        storage = cpu_storage("nonzero", self)
         if not storage.shape:
             raise ValueError("nonzero: the array has no axes")
         if storage.format == "csc" and affords_table(storage.shape[0], len(storage.data)):

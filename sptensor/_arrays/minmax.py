@@ -6,34 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arrays.holder import Holder
+from sptensor._arrays.holder import ArrayBase
 from sptensor._arrays.reductions import reduce_axes
 from sptensor._ops.reduce import minmax
 from sptensor._typing import AnyStorage, Operand
 
 
-def _extreme(op: str, array: Holder, axis: Any, out: Any, explicit: bool, keepdims: bool) -> Any:
+def _extreme(op: str, array: ArrayBase, axis: Any, out: Any, explicit: bool, keepdims: bool) -> Any:
     return reduce_axes(
         op, array, axis, out, keepdims, lambda x, axes: minmax.extreme(op, x, axes, explicit)
     )
 
 
 def _arg_reduction(
-    op: str, array: Holder, axis: Any, out: Any, explicit: bool, keepdims: bool
+    op: str, array: ArrayBase, axis: Any, out: Any, explicit: bool, keepdims: bool
 ) -> Any:
     function = f"arg{op}"
 
     def reduce(storage: AnyStorage, axes: tuple[int, ...]) -> Operand:
         if len(axes) < len(storage.shape):
-            return minmax.arg_extreme(function, op, storage, axes, explicit)
-        offset = minmax.arg_extreme_of_all(function, op, storage, explicit)
+            return minmax.arg_minmax(function, op, storage, axes, explicit)
+        offset = minmax.arg_minmax_flat(function, op, storage, explicit)
         # The object dtype gives a Python int, since the offset may not fit in int64.
         return np.array(offset, np.int64 if keepdims or out is not None else object)
 
     return reduce_axes(function, array, axis, out, keepdims, reduce)
 
 
-class MinMax(Holder):
+class MinMax(ArrayBase):
     """Minima and maxima, and their indices."""
 
     __slots__ = ()

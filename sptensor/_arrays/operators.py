@@ -12,13 +12,13 @@ from sptensor._arrays.gate import (
     is_element_operand,
     wrap_result,
 )
-from sptensor._arrays.holder import Holder, wrap
+from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._core.dtypes import kind
 from sptensor._ops.elementwise import ufuncs
 from sptensor._structure.coalesce import coalesce
 
 
-def _operator(ufunc: np.ufunc, array: Holder, other: Any, reflected: bool = False) -> Any:
+def _operator(ufunc: np.ufunc, array: ArrayBase, other: Any, reflected: bool = False) -> Any:
     """Return ufunc(array, other), or NotImplemented to defer to the other operand."""
     if not is_element_operand(other):
         return NotImplemented
@@ -29,26 +29,26 @@ def _operator(ufunc: np.ufunc, array: Holder, other: Any, reflected: bool = Fals
     return wrap_result(ufuncs.binary(name, ufunc, array._storage, operand))
 
 
-def _equality(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
+def _equality(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
     """Compare by == or !=. As in SciPy, sparse arrays of incompatible shapes are unequal."""
-    if isinstance(other, Holder):
+    if isinstance(other, ArrayBase):
         pairs = zip(array.shape[::-1], other.shape[::-1], strict=False)
         if any(m != n and 1 not in (m, n) for m, n in pairs):
             return ufunc is np.not_equal
     return _operator(ufunc, array, other)
 
 
-def _in_place(ufunc: np.ufunc, array: Holder, other: Any) -> Any:
+def _in_place(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
     """Scale the values in place by a scalar. With an array, Python falls back to * or /."""
     if type(other) not in PYTHON_NUMBERS:
-        if not is_element_operand(other) or isinstance(other, Holder) or np.ndim(other):
+        if not is_element_operand(other) or isinstance(other, ArrayBase) or np.ndim(other):
             return NotImplemented
         other = as_element_operand(ufunc.__name__, other, array)
     array._storage = ufuncs.scale_in_place(ufunc, array._storage, other)
     return array
 
 
-class Operators(Holder):
+class Operators(ArrayBase):
     """Python's element-wise operators."""
 
     __slots__ = ()
@@ -161,21 +161,21 @@ class Operators(Holder):
         return _operator(np.greater_equal, self, other)
 
     def __neg__(self) -> Self:
-        return self._with(ufuncs.negative(self._storage))
+        return self._with_storage(ufuncs.negative(self._storage))
 
     def __pos__(self) -> Self:
-        return self._with(ufuncs.unary("positive", np.positive, self._storage)[0])
+        return self._with_storage(ufuncs.unary("positive", np.positive, self._storage)[0])
 
     def __abs__(self) -> Self:
-        return self._with(ufuncs.unary("absolute", np.absolute, self._storage)[0])
+        return self._with_storage(ufuncs.unary("absolute", np.absolute, self._storage)[0])
 
     def __invert__(self) -> Self:
-        return self._with(ufuncs.unary("invert", np.invert, self._storage)[0])
+        return self._with_storage(ufuncs.unary("invert", np.invert, self._storage)[0])
 
     def __round__(self, ndigits: int = 0) -> Self:
         storage = coalesce(self._storage)
         backend, data = storage.backend, storage.data
         rounded = backend.round_decimals(data, ndigits)
-        return self._with(
+        return self._with_storage(
             storage.with_data(backend.copy_array(data) if rounded is data else rounded)
         )

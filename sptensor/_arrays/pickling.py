@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from sptensor._arrays.holder import CLASSES, Holder, wrap
+from sptensor._arrays.holder import FORMAT_CLASSES, ArrayBase, wrap
 from sptensor._backend.devices import constructor_on
 from sptensor._backend.transfer import to_device
 
@@ -25,7 +25,7 @@ class _Call:
 def _reduce(array: Pickling, out_of_band: bool) -> tuple[Any, ...]:
     """Return the value of `__reduce__`. Protocol 5 may send buffers `out_of_band`."""
     original, state = array._storage, array.__getstate__()
-    base = CLASSES[original.format]
+    base = FORMAT_CLASSES[original.format]
     if type(array) is not base:
         # A subclass's __init__ may take anything, so call the base class's instead.
         return copyreg._reconstructor, (type(array), base, wrap(original)), state  # type: ignore[attr-defined]
@@ -42,7 +42,7 @@ def _reduce(array: Pickling, out_of_band: bool) -> tuple[Any, ...]:
     return constructor, (parts, original.shape, None, False), *([] if state is None else [state])
 
 
-class Pickling(Holder):
+class Pickling(ArrayBase):
     """The pickle protocol."""
 
     __slots__ = ()

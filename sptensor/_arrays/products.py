@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arrays.gate import cpu_operands, matrix_product, on_one_device, wrap_result
-from sptensor._arrays.holder import Holder, unwrap, wrap
+from sptensor._arrays.gate import call_on_device, cpu_operands, matrix_product, wrap_result
+from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core.checks import Arg
 from sptensor._ops.construct import foreign
 from sptensor._ops.construct.operands import is_operand
@@ -15,11 +15,11 @@ from sptensor._ops.products import matmul
 from sptensor._ops.products.spmm import try_matrix_times_dense
 
 
-def _operands(array: Holder, other: Any, name: str) -> tuple[Arg, Arg]:
+def _operands(array: ArrayBase, other: Any, name: str) -> tuple[Arg, Arg]:
     return Arg(array._storage, "self", 0), Arg(unwrap(other), name, 1)
 
 
-class Products(Holder):
+class Products(ArrayBase):
     """Matrix and tensor products, and SciPy's LinearOperator interface."""
 
     __slots__ = ()
@@ -79,7 +79,7 @@ class Products(Holder):
         """
         if np.isscalar(other):
             return wrap(matmul.scaled("dot", self._storage, other))
-        return on_one_device("dot", matmul.dot, *_operands(self, other, "other"))
+        return call_on_device("dot", matmul.dot, *_operands(self, other, "other"))
 
     def tensordot(self, other: Any, axes: Any = 2) -> Any:
         """Return the tensor contraction with another array over the given axes.
@@ -145,7 +145,7 @@ class Products(Holder):
         """
         if (result := try_matrix_times_dense("matvec", self._storage, x)) is not None:
             return result
-        return on_one_device("matvec", matmul.matmul, *_operands(self, x, "x"))
+        return call_on_device("matvec", matmul.matmul, *_operands(self, x, "x"))
 
     def matmat(self, x: Any) -> Any:
         """Return the matrix product ``self @ x``.
@@ -174,7 +174,7 @@ class Products(Holder):
         """
         if (result := try_matrix_times_dense("matmat", self._storage, x)) is not None:
             return result
-        return on_one_device("matmat", matmul.matmul, *_operands(self, x, "x"))
+        return call_on_device("matmat", matmul.matmul, *_operands(self, x, "x"))
 
     def rmatvec(self, x: Any) -> Any:
         """Return the adjoint matrix-vector product ``self.conj().T @ x``.
@@ -200,7 +200,7 @@ class Products(Holder):
         >>> csr_array([[1 + 1j, 0], [2, 3 - 2j]]).rmatvec([1, 1])
         array([3.-1.j, 3.+2.j])
         """
-        return on_one_device("rmatvec", matmul.adjoint_times, *_operands(self, x, "x"))
+        return call_on_device("rmatvec", matmul.adjoint_times, *_operands(self, x, "x"))
 
     def rmatmat(self, x: Any) -> Any:
         """Return the adjoint matrix product ``self.conj().T @ x``.
@@ -227,4 +227,4 @@ class Products(Holder):
         array([[ 0,  0],
                [ 7, 10]])
         """
-        return on_one_device("rmatmat", matmul.adjoint_times, *_operands(self, x, "x"))
+        return call_on_device("rmatmat", matmul.adjoint_times, *_operands(self, x, "x"))

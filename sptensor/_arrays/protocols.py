@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sptensor._arguments.messages import dense_advice, errors_named
+from sptensor._arguments.messages import dense_advice, relabel_errors
 from sptensor._arguments.values import as_values, optional_dtype
 from sptensor._arrays.gate import (
     as_element_operand,
@@ -15,15 +15,14 @@ from sptensor._arrays.gate import (
     matrix_product,
     write_to_out,
 )
-from sptensor._arrays.holder import Holder
+from sptensor._arrays.holder import ArrayBase
 from sptensor._backend.transfer import to_device
-from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops.elementwise import ufuncs
 from sptensor._structure.promote import cast_storage
-from sptensor._typing import Array, DType
+from sptensor._typing import AnyStorage, Array, DType
 
 # Our implementation of each NumPy function. `_interop.numpy`, a higher layer, registers them.
-FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+NUMPY_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 # Registered by `_interop`. Each returns True if `__array__` was called by another library's
 # operator, which only tests the operand's type and does not want the dense array.
@@ -40,7 +39,7 @@ _REDUCTION_METHODS = {
 }
 
 
-def _unsupported(name: str, array: Holder) -> TypeError:
+def _unsupported(name: str, array: ArrayBase) -> TypeError:
     return TypeError(
         f"{name} does not take a sparse array like this. For a library that takes SciPy's sparse "
         f"arrays, call to_scipy(); {dense_advice(array.shape, array.dtype)}"
@@ -50,7 +49,7 @@ def _unsupported(name: str, array: Holder) -> TypeError:
 def _cast_operands(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: Any) -> list[Any]:
     """Cast the operands to the input dtypes of the ufunc loop whose output is `dtype`."""
     operand_dtypes = [
-        x.data.dtype if isinstance(x, Coordinates | Compressed) else getattr(x, "dtype", type(x))
+        x.data.dtype if isinstance(x, AnyStorage) else getattr(x, "dtype", type(x))
         for x in operands
     ]
     dtypes = (*(np.dtype(bool) if x is bool else x for x in operand_dtypes), *[None] * ufunc.nout)
@@ -59,13 +58,13 @@ def _cast_operands(ufunc: np.ufunc, operands: list[Any], dtype: DType, casting: 
     )
     return [
         cast_storage(x, target)
-        if isinstance(x, Coordinates | Compressed)
+        if isinstance(x, AnyStorage)
         else as_values(ufunc.__name__, "an operand", x, target)[()]
         for x, target in zip(operands, loop_dtypes, strict=False)
     ]
 
 
-class Protocols(Holder):
+class Protocols(ArrayBase):
     """NumPy's ufunc and function dispatch, and Dask's size and token."""
 
     __slots__ = ()
@@ -87,12 +86,12 @@ class Protocols(Holder):
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
     ) -> Any:
-        if not all(issubclass(kind, Holder | np.ndarray) for kind in types):
+        if not all(issubclass(kind, ArrayBase | np.ndarray) for kind in types):
             return NotImplemented
-        if function not in FUNCTIONS:
+        if function not in NUMPY_FUNCTIONS:
             raise _unsupported(f"{function.__module__}.{function.__name__}", self)
-        with errors_named(function.__name__):
-            return FUNCTIONS[function](*args, **kwargs)
+        with relabel_errors(function.__name__):
+            return NUMPY_FUNCTIONS[function](*args, **kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
@@ -103,7 +102,7 @@ class Protocols(Holder):
             keywords = {
                 key: value for key, value in options.items() if key != "dtype" or value is not None
             }
-            with errors_named(f"{name}.reduce"):
+            with relabel_errors(f"{name}.reduce"):
                 return getattr(self, _REDUCTION_METHODS[ufunc])(
                     **{"axis": 0, **keywords}, out=outs[0]
                 )
@@ -115,7 +114,7 @@ class Protocols(Holder):
         operands = [as_element_operand(name, x, self) for x in inputs]
         dtype = optional_dtype(name, options.pop("dtype", None))
         casting = options.pop("casting", "same_kind")
-        has_sparse = any(isinstance(x, Coordinates | Compressed) for x in operands)
+        has_sparse = any(isinstance(x, AnyStorage) for x in operands)
         if method != "__call__" or options or ufunc.signature or ufunc.nin > 2 or not has_sparse:
             raise _unsupported(
                 f"np.{name}" if method == "__call__" else f"np.{name}.{method}", self

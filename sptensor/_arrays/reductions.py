@@ -9,10 +9,10 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axes
 from sptensor._arguments.values import optional_dtype
-from sptensor._arrays.gate import on_cpu, write_to_out
-from sptensor._arrays.holder import Holder, wrap
+from sptensor._arrays.gate import cpu_storage, write_to_out
+from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._backend.cpu import ufuncs
-from sptensor._core.storage import Compressed, Coordinates, no_kernel
+from sptensor._core.storage import no_kernel
 from sptensor._ops.reduce import sums
 from sptensor._ops.shape.reshape import reshape
 from sptensor._structure.coalesce import coalesce
@@ -25,14 +25,14 @@ def _keepdims_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
 
 def reduce_axes(
     function: str,
-    array: Holder,
+    array: ArrayBase,
     axis: Any,
     out: Any,
     keepdims: bool,
     reduce: Callable[[AnyStorage, tuple[int, ...]], Operand],
 ) -> Any:
     """Call ``reduce(storage, sorted_axes)`` on the CPU, then apply `keepdims` and `out`."""
-    storage = on_cpu(function, array)
+    storage = cpu_storage(function, array)
     axes = as_axes(function, "argument #1 'axis'", axis, len(storage.shape))
     result = reduce(storage, tuple(sorted(axes)))
     if keepdims:
@@ -51,15 +51,15 @@ def _sum_by_merging(
     axes = as_axes("sum", "argument #1 'axis'", axis, len(storage.shape))
     if out is not None or (keepdims and len(storage.shape) - len(axes) > 1):
         raise no_kernel("sum")
-    result = sums.total_by_merging("sum", storage, axes, dtype)
-    if isinstance(result, Coordinates | Compressed):
+    result = sums.sum_by_merging("sum", storage, axes, dtype)
+    if isinstance(result, AnyStorage):
         return wrap(result)
     return result.reshape(_keepdims_shape(storage.shape, axes)) if keepdims else result
 
 
 def _variance(
     function: str,
-    array: Holder,
+    array: ArrayBase,
     axis: Any,
     dtype: Any,
     out: Any,
@@ -75,7 +75,7 @@ def _variance(
     return reduce_axes(function, array, axis, out, keepdims, reduce)
 
 
-class Reductions(Holder):
+class Reductions(ArrayBase):
     """Sums, moments and counts."""
 
     __slots__ = ()
@@ -330,7 +330,7 @@ class Reductions(Holder):
         (np.int64(1), 3)
         """
         if axis is None and not keepdims:
-            return np.int64(ufuncs.count_nonzero(coalesce(on_cpu("count_nonzero", self)).data))
+            return np.int64(ufuncs.count_nonzero(coalesce(cpu_storage("count_nonzero", self)).data))
         return reduce_axes("count_nonzero", self, axis, None, keepdims, sums.count_nonzero_along)
 
     def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:

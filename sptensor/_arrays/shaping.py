@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from sptensor._arguments.messages import errors_named
+from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer
-from sptensor._arrays.gate import on_cpu
-from sptensor._arrays.holder import Holder, wrap
+from sptensor._arrays.gate import cpu_storage
+from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._ops.indexing import resize
 from sptensor._ops.shape import reshape
 from sptensor._structure import convert
@@ -25,7 +25,7 @@ def _shape_argument(function: str, args: tuple[Any, ...]) -> Any:
     return args[0] if len(args) == 1 else args
 
 
-class Shaping(Holder):
+class Shaping(ArrayBase):
     """Transposing, reshaping and resizing."""
 
     __slots__ = ()
@@ -130,7 +130,7 @@ class Shaping(Holder):
                [0, 0],
                [0, 2]])
         """
-        storage = on_cpu("reshape", self)
+        storage = cpu_storage("reshape", self)
         if order not in ("C", "F"):
             raise ValueError(f"reshape: 'order' is {order!r}, but must be 'C' or 'F'")
         new_shape = reshape.as_new_shape(
@@ -160,7 +160,7 @@ class Shaping(Holder):
         >>> csr_array([[1, 0, 2], [0, 0, 4]]).ravel().toarray()
         array([1, 0, 2, 0, 0, 4])
         """
-        with errors_named("ravel"):
+        with relabel_errors("ravel"):
             return self.reshape(-1, order=order)
 
     def squeeze(self, axis: Any = None) -> sparray:
@@ -194,7 +194,7 @@ class Shaping(Holder):
         axes = as_axes("squeeze", "'axis'", axis, self.ndim)
         if axis is not None and any(self.shape[k] != 1 for k in axes):
             raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {self.shape}")
-        with errors_named("squeeze"):
+        with relabel_errors("squeeze"):
             return self.reshape(
                 [size for k, size in enumerate(self.shape) if size != 1 or k not in axes]
             )
@@ -230,7 +230,7 @@ class Shaping(Holder):
                [0, 0]])
         """
         new_shape = as_shape("resize", "the new shape", _shape_argument("resize", shape))
-        self._storage = resize.resize("resize", on_cpu("resize", self), new_shape)
+        self._storage = resize.resize("resize", cpu_storage("resize", self), new_shape)
 
     @property
     def T(self) -> sparray:

@@ -60,12 +60,12 @@ def axis_args(coords: Arg) -> list[Arg]:
     return [coords]
 
 
-def rejoined(coords: Any, arrays: list[Any]) -> Any:
+def join_axis_args(coords: Any, arrays: list[Any]) -> Any:
     """Undo `axis_args`: return `arrays` in the form that `coords` was given in."""
     return arrays if isinstance(coords, tuple | list) else arrays[0]
 
 
-def gathered(
+def arguments_on_device(
     function: str, args: list[Arg], device: object
 ) -> AbstractContextManager[tuple[Backend, list[Any]]]:
     """Make `device` current, or else that of the arguments, and give its backend and their values.
@@ -107,16 +107,19 @@ def construct(
         gpu = _destination(function, args, device)
         # A sparse tensor cannot be borrowed whole, so `make` borrows its parts.
         whole = (adapter := adapter_for(source)) is None or adapter.is_dense(source)
-        with gathered(function, args if whole else [], devices.name_of(gpu)) as (_, borrowed):
+        with arguments_on_device(function, args if whole else [], devices.name_of(gpu)) as (
+            _,
+            borrowed,
+        ):
             return finish(_move(function, make(borrowed[0] if whole else source), gpu))
     parts = [Arg(part, *label) for part, label in zip(source, labels, strict=True)]
     args = parts if len(parts) == 3 else [parts[0], *axis_args(parts[1])]
     gpu = _destination(function, args, device)
-    with gathered(function, args, devices.name_of(gpu)) as (_, (data, *indices)):
+    with arguments_on_device(function, args, devices.name_of(gpu)) as (_, (data, *indices)):
         if gpu is not None and storage.gpu_of(data) is None:
             # The constructor moves the indices to the device of the values.
             data = devices.call_on(function, gpu).values(parts[0], data, dtype)
-        rest = indices if len(parts) == 3 else [rejoined(parts[1].value, indices)]
+        rest = indices if len(parts) == 3 else [join_axis_args(parts[1].value, indices)]
         return finish(make((data, *rest)))
 
 

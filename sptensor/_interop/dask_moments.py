@@ -2,7 +2,7 @@
 
 Dask's `moment_chunk` computes ``sum((chunk - total / n) ** order)``, in which the difference is
 dense. The only step that a chunk type can override is `numel_lookup`, which returns `n`. So our `n`
-is a lazy expression: each operator records its step, and the final sum calls `central_sum`. This
+is a lazy expression: each operator records its step, and the final sum calls `central_moment_sum`. This
 relies on the exact steps that `moment_chunk` takes.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from sptensor._arrays.base import sparray
 from sptensor._arrays.reductions import reduce_axes
-from sptensor._ops.reduce.moments import central_sum
+from sptensor._ops.reduce.moments import central_moment_sum
 from sptensor._typing import Array
 
 
@@ -58,7 +58,7 @@ class _Deviations:
         return replace(self, order=order)
 
     def __array_ufunc__(self, ufunc: np.ufunc, *args: Any, **options: Any) -> Any:
-        # Dask takes the absolute value for a complex chunk. `central_sum` does so itself.
+        # Dask takes the absolute value for a complex chunk. `central_moment_sum` does so itself.
         return self if ufunc is np.absolute else NotImplemented
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -72,5 +72,5 @@ class _Deviations:
             axis,
             None,
             keepdims,
-            lambda x, axes: central_sum("var", x, axes, self.order, dtype, self.skip_nan),
+            lambda x, axes: central_moment_sum("var", x, axes, self.order, dtype, self.skip_nan),
         )

@@ -15,14 +15,14 @@ from sptensor._arguments.values import optional_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import (
     as_element_operand,
+    cpu_storage,
     is_element_operand,
-    on_cpu,
     operand,
     wrap_result,
     write_to_out,
 )
 from sptensor._arrays.holder import wrap
-from sptensor._arrays.protocols import FUNCTIONS
+from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 from sptensor._arrays.reductions import reduce_axes
 from sptensor._core.dtypes import kind
 from sptensor._ops.construct import validate
@@ -178,7 +178,7 @@ def _elementwise(function: Function) -> Function:
             )
         if function(np.zeros(1, a.dtype), *args, **options).any():
             raise TypeError(broadcast.fill_message(name, a._storage))
-        storage = coalesce(on_cpu(name, a))
+        storage = coalesce(cpu_storage(name, a))
         values = validate.values(
             name, "the result", function(storage.data.copy(), *args, **options), None, None
         )
@@ -193,7 +193,7 @@ def _nan_to_num(x: sparray, copy: bool = True, *args: Any, **options: Any) -> sp
 
 def _nansum(a: sparray, *args: Any, **options: Any) -> Any:
     if kind(a.dtype) in "fc":
-        storage = coalesce(on_cpu("nansum", a))
+        storage = coalesce(cpu_storage("nansum", a))
         a = wrap(storage.with_data(np.where(np.isnan(storage.data), a.dtype.type(0), storage.data)))
     return a.sum(*args, **options)
 
@@ -220,7 +220,7 @@ def _where(condition: Any, *choices: Any) -> Any:
         raise TypeError("where: give a condition and two arrays or numbers")
     first = next(x for x in given if isinstance(x, sparray))
     operands = [as_element_operand("where", x, first) for x in given]
-    on_cpu("where", first)
+    cpu_storage("where", first)
     return wrap_result(broadcast.where("where", *operands))
 
 
@@ -250,7 +250,7 @@ def _einsum(
     )
 
 
-FUNCTIONS.update(
+NUMPY_FUNCTIONS.update(
     {getattr(np, name): _method(name) for name in _METHODS}
     # NumPy's own implementations of these read only the shape.
     | {
@@ -300,8 +300,8 @@ FUNCTIONS.update(
         np.zeros_like: _zeros_like,
     }
 )
-FUNCTIONS.update({f: _dropping_defaults(ours) for f, ours in FUNCTIONS.items()})
-FUNCTIONS.update(
+NUMPY_FUNCTIONS.update({f: _dropping_defaults(ours) for f, ours in NUMPY_FUNCTIONS.items()})
+NUMPY_FUNCTIONS.update(
     (f, _on_dtypes(f))
     for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
 )

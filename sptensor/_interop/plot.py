@@ -64,7 +64,7 @@ def spy(a: Any, ax: Any = None) -> Any:
     # Two pixels for a cell, so that none drops out when a colour bar shrinks the axes.
     counts, steps = density.binned(storage, np.clip(pixels / 2, 1, _MAX_CELLS).astype(int).tolist())
     bottom, right = (count * step - 0.5 for count, step in zip(counts.shape, steps, strict=True))
-    shades = np.array([density.PALEST, density.DARKEST]) / 255
+    shades = np.array([density.LIGHTEST_COLOUR, density.DARKEST_COLOUR]) / 255
     max_count = counts.max()
     image = ax.imshow(
         np.ma.masked_equal(counts, 0),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._core.text import parser
@@ -38,7 +38,7 @@ def read_sizes(lines: Lines, description: str, count: int | None) -> Shape:
     sizes = []
     for token in tokens:
         size = parser.whole_number(token)
-        if size is None or not 0 <= size <= LONGEST_AXIS:
+        if size is None or not 0 <= size <= MAX_AXIS_SIZE:
             raise lines.error(
                 f"expected {description}, but {quoted(token)} is not a whole number "
                 "from 0 to 2**63 - 1"
@@ -108,7 +108,7 @@ class Entries:
                 self._mixed_values_error = self._error(*failure)
                 self._switch_to_integers()
             elif field < layout.rank and cause == "out of range" and self._can_widen_indices():
-                self._sizes = (LONGEST_AXIS,) * layout.rank
+                self._sizes = (MAX_AXIS_SIZE,) * layout.rank
                 for axis in range(layout.rank):
                     self.coords[axis] = _cast(self.coords[axis], np.dtype(np.int64))
             elif (

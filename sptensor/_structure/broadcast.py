@@ -28,7 +28,7 @@ def common_shape(function: str, *shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def reaches(given: Shape, shape: Shape) -> bool:
+def can_broadcast(given: Shape, shape: Shape) -> bool:
     """Whether an array of the `given` shape broadcasts to `shape`."""
     pairs = zip(given[::-1], shape[::-1], strict=False)
     return len(given) <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)
@@ -80,7 +80,7 @@ def broadcast_to(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage
     return Coordinates(expand(data, False, tail), coords, shape, order)
 
 
-def dense_rows(dense: Array, coords: Sequence[Array], count: int) -> tuple[Array, Array]:
+def broadcast_dense_rows(dense: Array, coords: Sequence[Array], count: int) -> tuple[Array, Array]:
     """Return (rows, index): rows[index[k]] is what `dense` broadcasts to at the k-th position.
 
     `dense` has an axis for each of `coords`, and then those of a row.

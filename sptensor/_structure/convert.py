@@ -1,7 +1,7 @@
 """Conversion among COO, CSR and CSC, and permuting axes."""
 
 from sptensor._arguments import formats
-from sptensor._arguments.messages import errors_named
+from sptensor._arguments.messages import relabel_errors
 from sptensor._backend.transfer import to_device
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
@@ -36,7 +36,7 @@ def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed
         and (transposed := storage.backend.try_transpose(storage)) is not None
     ):
         return transposed
-    with errors_named(function):
+    with relabel_errors(function):
         return _compress(function, storage, format)
 
 

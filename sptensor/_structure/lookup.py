@@ -9,7 +9,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.dense import flat_index
-from sptensor._backend.cpu.groups import pointers_by_row, runs_of
+from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates
 from sptensor._core.kernels.csr import find_entries, gather_indptr, gather_major
 from sptensor._core.runtime import pages
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
@@ -27,7 +27,7 @@ def affords_table(size: int, entries: int) -> bool:
     return size <= MAX_TABLE_SLOTS_PER_ENTRY * entries + ALWAYS_AFFORDABLE_TABLE_SLOTS
 
 
-def take_lines(
+def take_major(
     function: str,
     arrays: Sequence[Array],
     indptr: Array,
@@ -88,15 +88,15 @@ def match(
     """
     count = len(left[0])
     if affords_table(math.prod(sizes), count + len(right[0])):
-        runs, order = pointers_by_row(flat_index(right, sizes, len(right[0])), math.prod(sizes))
+        runs, order = argsort_with_indptr(flat_index(right, sizes, len(right[0])), math.prod(sizes))
         major = flat_index(left, sizes, count)
     else:
-        distinct, runs, order = runs_of(right, sizes)
+        distinct, runs, order = group_coordinates(right, sizes)
         major = pages.empty(count, index_dtype(len(runs)))
         find_entries(major, distinct, left)
         # An empty run goes first, for the entries with no partner.
         runs = np.concatenate([runs[:1], runs])
         major += 1
     order = np.arange(len(right[0]), dtype=runs.dtype) if order is None else order
-    (partners,), pointers = take_lines(function, [order], runs, major, max_entries)
+    (partners,), pointers = take_major(function, [order], runs, major, max_entries)
     return pointers, partners

@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 
 from sptensor._backend.cpu.arrays import round_to
-from sptensor._backend.cpu.groups import run_of_each, runs_of
-from sptensor._backend.cpu.ufuncs import evaluate, loop_of
+from sptensor._backend.cpu.groups import group_coordinates, run_labels
+from sptensor._backend.cpu.ufuncs import evaluate, ufunc_loop
 from sptensor._core.dtypes import accumulator, supported_dtype
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime import pages
@@ -25,7 +25,7 @@ from sptensor._typing import Array, DType, S
 def combine(function: str, ufunc: np.ufunc, a: S, b: S, dtype: DType) -> S:
     """Return the nonzero elements of ufunc(a, b), of this `dtype`. ufunc(0, 0) must be 0."""
     supported_dtype(function, "the result", dtype)
-    loop = loop_of(ufunc, accumulator(a.data.dtype), accumulator(b.data.dtype))
+    loop = ufunc_loop(ufunc, accumulator(a.data.dtype), accumulator(b.data.dtype))
     if ufunc is np.nextafter and accumulator(dtype) != dtype:
         loop = None  # A step in single precision would be rounded away.
     if loop is None or not _can_merge(a) or _same_pattern(a, b):
@@ -96,13 +96,13 @@ def _union_by_sorting(a: S, b: S) -> tuple[list[Array], Array, int]:
     if not a.index_arrays:
         return [], np.zeros(count, np.int32), min(count, 1)
     both = [np.concatenate(pair) for pair in zip(a.index_arrays, b.index_arrays, strict=True)]
-    coords, runs, order = runs_of(both, a.sparse_shape)
-    return coords, run_of_each(runs, order), len(runs) - 1
+    coords, runs, order = group_coordinates(both, a.sparse_shape)
+    return coords, run_labels(runs, order), len(runs) - 1
 
 
 def _merge(a: S, x: Array, b: S, y: Array, dtype: DType, loop: Loop | None) -> S:
     """Merge `a` and `b`, with values `x` and `y`. Without a `loop`, `y` replaces `x`."""
-    capacity, not_equal = len(x) + len(y), loop and loop_of(np.not_equal, dtype, dtype)
+    capacity, not_equal = len(x) + len(y), loop and ufunc_loop(np.not_equal, dtype, dtype)
     data = pages.empty(capacity, dtype)
     if isinstance(a, Coordinates):
         coords = [pages.empty(capacity, index.dtype) for index in a.coords]

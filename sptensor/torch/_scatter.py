@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sptensor._api import scatter as api
 from sptensor._api.plans import ScatterPlan
-from sptensor._arguments.shapes import LONGEST_AXIS, as_axis, as_size
+from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_axis, as_size
 from sptensor._core.storage import backend_of
 from sptensor._interop.torch_operators import define
 from sptensor._ops.construct import tensors
@@ -138,7 +138,7 @@ def _index_and_size(
 ) -> tuple[Tensor, int | None]:
     # Converting a size that is already valid would make torch.compile specialise on it.
     if size is not None and not (
-        isinstance(size, int | torch.SymInt) and 0 <= size <= LONGEST_AXIS
+        isinstance(size, int | torch.SymInt) and 0 <= size <= MAX_AXIS_SIZE
     ):
         size = as_size(function, f"argument #{position} 'size'", size)
     if isinstance(index, ScatterPlan):

@@ -8,7 +8,7 @@ import pytest
 from support.samples import run_python
 
 import sptensor as st
-from sptensor._arrays.protocols import FUNCTIONS
+from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 
 da = pytest.importorskip("dask.array")
 
@@ -112,7 +112,7 @@ def test_like_gives_a_sparse_array_only_when_it_is_empty():
 
 def test_max_infers_its_chunk_type_from_an_empty_array_made_with_like(monkeypatch):
     assert st.issparse(da.from_array(A, 2).max(0)._meta)
-    monkeypatch.setitem(FUNCTIONS, np.array, np.array)
+    monkeypatch.setitem(NUMPY_FUNCTIONS, np.array, np.array)
     assert not st.issparse(da.from_array(A, 2).max(0)._meta), (
         "_creation_like in _interop/numpy.py may no longer need its case for empty arrays"
     )
@@ -121,7 +121,7 @@ def test_max_infers_its_chunk_type_from_an_empty_array_made_with_like(monkeypatc
 def test_indexing_needs_a_dense_array_from_like(monkeypatch):
     x, index = da.from_array(A, 2), da.from_array([2, 0])
     st.testing.assert_equal(x[index].compute(scheduler="sync"), A[[2, 0]])
-    monkeypatch.setitem(FUNCTIONS, np.asarray, st.asarray)
+    monkeypatch.setitem(NUMPY_FUNCTIONS, np.asarray, st.asarray)
     # If this stops raising, _creation_like in _interop/numpy.py may not need its dense case.
     with pytest.raises(TypeError, match="cumsum"):
         x[index]

@@ -57,7 +57,7 @@ def split_long_rows(indptr: Array, count: int) -> tuple[Array, Array] | None:
     return np.insert(indptr, after, splits), np.arange(len(indptr)) + added
 
 
-def runs_of(
+def group_coordinates(
     coords: Sequence[Array], sizes: Sequence[int]
 ) -> tuple[list[Array], Array, Array | None]:
     """Group trusted coordinates, as (distinct positions, runs, order) in the sense of `Groups`."""
@@ -72,11 +72,11 @@ def runs_of(
 
 
 def group(index: Array, size: int) -> Groups:
-    (targets,), runs, order = runs_of([index], [size])
+    (targets,), runs, order = group_coordinates([index], [size])
     return Groups(targets, runs, order)
 
 
-def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
+def argsort_with_indptr(index: Array, size: int) -> tuple[Array, Array | None]:
     """Group a trusted index with a run for every row, used or not, as (runs, order)."""
     if is_sorted(index):
         return compress_rows(index, size), None
@@ -88,7 +88,7 @@ def pointers_by_row(index: Array, size: int) -> tuple[Array, Array | None]:
     return entries.indptr, entries.items
 
 
-def run_of_each(runs: Array, order: Array | None = None) -> Array:
+def run_labels(runs: Array, order: Array | None = None) -> Array:
     """Return, for each position of the original index, the number of its run."""
     numbers = pages.empty(int(runs[-1]), index_dtype(len(runs)))
     expand_indptr(numbers, runs)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from sptensor._backend.cpu.dense import flat_index
-from sptensor._backend.cpu.groups import group, run_of_each
+from sptensor._backend.cpu.groups import group, run_labels
 from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.cpu.scatter_rows import scatter_rows
 from sptensor._core.dtypes import accumulator, kind, supported_dtype
@@ -15,7 +15,7 @@ from sptensor._core.runtime.threads import uninterrupted
 from sptensor._typing import Array, DType, Shape
 
 
-def dtype_for_adding(function: str, out: DType, addends: Array) -> DType:
+def addend_dtype(function: str, out: DType, addends: Array) -> DType:
     """Return the dtype to cast the values to, so that the sums round as in np.add.at."""
     values = addends.dtype
     rank = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -95,7 +95,7 @@ def scatter_add(
     groups = groups or group(index, math.prod(sizes))
     touched = (slice(None),) * axis + np.unravel_index(groups.targets, sizes)
     copy = out[touched].astype(sum_dtype, "C", copy=False)
-    slots = run_of_each(groups.runs, groups.order)
+    slots = run_labels(groups.runs, groups.order)
     source = _with_contiguous_rows(values.reshape(before, count, after))
     scatter_rows("sum", copy.reshape(before, -1, after), slots, source)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments import indices
-from sptensor._backend.cpu.groups import Groups, group, run_of_each
+from sptensor._backend.cpu.groups import Groups, group, run_labels
 from sptensor._core.runtime.pages import seal
 from sptensor._typing import Array
 
@@ -89,7 +89,7 @@ class ScatterIndex:
     def renumbered(self, size: int) -> tuple["ScatterIndex", int]:
         """Return a checked index with its unused rows left out, and how many rows remain."""
         groups = self.groups or group(self.index, size)
-        index = run_of_each(groups.runs, groups.order)
+        index = run_labels(groups.runs, groups.order)
         return ScatterIndex(self.function, self.what, index, index), len(groups.targets)
 
 

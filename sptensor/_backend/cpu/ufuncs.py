@@ -18,7 +18,7 @@ from sptensor._typing import Array, DType
 
 
 @cache
-def loop_of(ufunc: np.ufunc, *dtypes: DType) -> numpy_loops.Loop | None:
+def ufunc_loop(ufunc: np.ufunc, *dtypes: DType) -> numpy_loops.Loop | None:
     """Return the loop that NumPy would cast these inputs for, if kernels can call it."""
     if getattr(np, ufunc.__name__, None) is not ufunc or ufunc.nout != 1:
         return None
@@ -61,7 +61,7 @@ def evaluate(
 def reduce_all(ufunc: np.ufunc, values: Array) -> Any:
     """Reduce a contiguous, nonempty array with a ufunc such as np.minimum or np.maximum."""
     if values.size >= MIN_PARALLEL_REDUCE_SIZE and (
-        loop := loop_of(ufunc, values.dtype, values.dtype)
+        loop := ufunc_loop(ufunc, values.dtype, values.dtype)
     ):
         values = numpy_loops.reduce_blocks(loop, values)
     if values.dtype.isbuiltin == 1:
@@ -82,7 +82,7 @@ def _prepare_loop(
             ]
     except (ArithmeticError, TypeError):
         return None
-    loop = loop_of(ufunc, *(x.dtype for x in arrays))
+    loop = ufunc_loop(ufunc, *(x.dtype for x in arrays))
     if loop is None or not all(
         is_contiguous(x) or (x.ndim == 1 and x.flags.aligned) for x in arrays
     ):

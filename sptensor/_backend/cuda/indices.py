@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments import indices
-from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._backend.cuda import arrays, binding
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device, stream, uninitialised
 from sptensor._core.checks import Arg
@@ -40,7 +40,7 @@ def inferred_size(index: GpuArray) -> int:
     low, high = extremes(as_kernel_index(index))
     if low < 0:  # An error follows, and only the host has the true value of a huge uint64.
         return indices.inferred_size(arrays.to_host(index))
-    return min(high + 1, LONGEST_AXIS)
+    return min(high + 1, MAX_AXIS_SIZE)
 
 
 def out_of_range(function: str, what: object, index: GpuArray, size: int, bound: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._backend.cpu.scatter_index import ScatterIndex, check_vector
 from sptensor._backend.cuda import arrays, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray
@@ -24,7 +24,7 @@ class GpuScatterIndex(ScatterIndex):
         return self._extremes
 
     def inferred_size(self) -> int:
-        return min(max(self.extremes()[1] + 1, 0), LONGEST_AXIS)
+        return min(max(self.extremes()[1] + 1, 0), MAX_AXIS_SIZE)
 
     def error(self, size: int) -> IndexError:
         self.given = arrays.to_host(self.given)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._backend.cpu.sort import SortedEntries
 from sptensor._backend.cuda import arrays, binding, indices
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device, take, uninitialised
@@ -33,7 +33,7 @@ def _sort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> tuple[GpuArray, G
 
 def _argsort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> GpuArray:
     """Return the order of the entries, sorting first by the last axes if one key is too short."""
-    split = next(k for k in range(len(sizes)) if math.prod(sizes[k:]) <= LONGEST_AXIS)
+    split = next(k for k in range(len(sizes)) if math.prod(sizes[k:]) <= MAX_AXIS_SIZE)
     order = _sort(coords[split:], sizes[split:])[1]
     if not split:
         return order
@@ -60,7 +60,7 @@ def sort_entries(
 ) -> SortedEntries:
     """Sort with CUB's radix sort. The values never move with their keys."""
     runs, dtype = None, coordinate_dtype(sizes)
-    if last_is_sorted or math.prod(sizes) > LONGEST_AXIS:
+    if last_is_sorted or math.prod(sizes) > MAX_AXIS_SIZE:
         used = len(sizes) - last_is_sorted
         order = _argsort(coords[:used], sizes[:used])
         axes = [take(index, order) for index in coords]

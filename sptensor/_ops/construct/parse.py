@@ -9,7 +9,7 @@ from sptensor._arguments.values import as_dtype
 from sptensor._backend import transfer
 from sptensor._backend.devices import open_call
 from sptensor._core.checks import Arg
-from sptensor._core.storage import Compressed, Coordinates, to_coordinates
+from sptensor._core.storage import to_coordinates
 from sptensor._ops.construct import foreign, validate
 from sptensor._structure import empty
 from sptensor._structure.convert import convert
@@ -99,7 +99,7 @@ def from_array(
     function: str, what: object, source: Any, dtype: DType | None = None, copy: bool | None = None
 ) -> AnyStorage:
     """Return storage for a dense or sparse array, in the format nearest to its own."""
-    if isinstance(source, Coordinates | Compressed):
+    if isinstance(source, AnyStorage):
         if dtype is not None and dtype != source.data.dtype:
             source = source.with_data(source.backend.cast_dense(source.data, dtype))
         return source.copy() if copy else source

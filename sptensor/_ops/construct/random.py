@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.dense import unflatten
-from sptensor._backend.cpu.groups import runs_of
+from sptensor._backend.cpu.groups import group_coordinates
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import coordinate_dtype
 from sptensor._typing import Array, DType, Shape
@@ -30,19 +30,19 @@ def distinct_positions(
     """Sample a share `density` of the positions without replacement, as (coords, count)."""
     size, dtype = math.prod(shape), coordinate_dtype(shape)
     numerator, denominator = density.as_integer_ratio()
-    if size <= LONGEST_AXIS:
+    if size <= MAX_AXIS_SIZE:
         count = min(round(density * size), size)
     else:
         count = min((numerator * size + denominator // 2) // denominator, size)
     check_fits(function, count, 16 + len(shape) * dtype.itemsize)
-    if size <= LONGEST_AXIS:
+    if size <= MAX_AXIS_SIZE:
         offsets = rng.choice(size, count, replace=False)
         return unflatten(offsets, shape[::-1])[::-1] if shape else [], count
     coords = [np.empty(0, dtype) for _ in shape]
     while missing := count - len(coords[0]):
         drawn = [rng.integers(length, size=missing).astype(dtype) for length in shape]
         pooled = [np.concatenate(pair) for pair in zip(coords, drawn, strict=True)]
-        coords = runs_of(pooled, shape)[0]
+        coords = group_coordinates(pooled, shape)[0]
     return coords, count
 
 

@@ -9,12 +9,12 @@ from sptensor._arguments.messages import dense_advice
 from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.dense import to_dense
-from sptensor._backend.cpu.groups import run_of_each
+from sptensor._backend.cpu.groups import run_labels
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import kind
-from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
+from sptensor._core.storage import Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty, union
-from sptensor._structure.broadcast import broadcast_to, common_shape, dense_rows
+from sptensor._structure.broadcast import broadcast_dense_rows, broadcast_to, common_shape
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.filters import drop_zeros, filter_entries
@@ -118,7 +118,7 @@ def _pair_entries(
         for x, own in ((a, left), (b, right))
     )
     runs, partners = match(function, first, second, tuple(shape[axis] for axis in shared) or (1,))
-    sources, dtype = run_of_each(runs), coordinate_dtype(shape)
+    sources, dtype = run_labels(runs), coordinate_dtype(shape)
     columns = {axis: take(index, partners) for axis, index in right.items() if axis not in left}
     columns |= {axis: take(index, sources) for axis, index in left.items()}
     zeros = np.zeros(len(partners), dtype)
@@ -130,7 +130,7 @@ def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     """np.where of storages, dense arrays and scalars."""
     operands = condition, x, y
     shape = common_shape(function, *(getattr(value, "shape", ()) for value in operands))
-    sparse = [isinstance(value, Coordinates | Compressed) for value in operands]
+    sparse = [isinstance(value, AnyStorage) for value in operands]
     is_zero_filled = [
         s or (not np.ndim(v) and v == 0) for s, v in zip(sparse, operands, strict=True)
     ]
@@ -166,10 +166,10 @@ def _nonzero_pattern(storage: AnyStorage) -> Coordinates:
 
 def _values_at_pattern(operand: Any, pattern: Coordinates) -> Any:
     count = len(pattern.data)
-    if isinstance(operand, Coordinates | Compressed):
+    if isinstance(operand, AnyStorage):
         return values_at(scalar_entries(operand), _positions_in(operand, pattern), count)
     if not np.ndim(operand):
         return operand
     if not count:
         return np.empty(0, operand.dtype)
-    return take(*dense_rows(operand, pattern.coords[-operand.ndim :], count))
+    return take(*broadcast_dense_rows(operand, pattern.coords[-operand.ndim :], count))

@@ -21,7 +21,7 @@ from sptensor._core.storage import Compressed, Coordinates, require_cpu, to_coor
 from sptensor._ops.elementwise import broadcast, duplicates
 from sptensor._ops.elementwise.broadcast import ZERO_ABSORBING
 from sptensor._structure import convert, union
-from sptensor._structure.broadcast import broadcast_to, common_shape, dense_rows
+from sptensor._structure.broadcast import broadcast_dense_rows, broadcast_to, common_shape
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
@@ -104,7 +104,7 @@ def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStor
 
 def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
     """Each operand is storage, a dense array with an axis, or a scalar. At least one is storage."""
-    x_is_sparse = isinstance(x, Coordinates | Compressed)
+    x_is_sparse = isinstance(x, AnyStorage)
     storage, other = (x, y) if x_is_sparse else (y, x)
     if not isinstance(other, Coordinates | Compressed | np.ndarray):
         return _with_scalar(function, ufunc, storage, other, x_is_sparse)
@@ -219,7 +219,7 @@ def _scale_by_dense(
     ):
         factors = as_contiguous(padded.reshape(-1))
         return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
-    rows, row_index = dense_rows(padded, entries.coords, len(data))
+    rows, row_index = broadcast_dense_rows(padded, entries.coords, len(data))
     if data.ndim == 1:
         return entries.with_data(evaluate(ufunc, data, rows, picks=row_index))
     return entries.with_data(

@@ -8,7 +8,7 @@ import numpy as np
 from sptensor._backend.cpu.arrays import copy_array, take
 from sptensor._backend.cpu.dense import flat_index, from_dense, to_dense, unflatten
 from sptensor._backend.cpu.entries import compress, true_positions
-from sptensor._backend.cpu.groups import run_of_each
+from sptensor._backend.cpu.groups import run_labels
 from sptensor._core.kernels.indices import CANONICAL, UNSORTED
 from sptensor._core.runtime import pages
 from sptensor._core.runtime.tier import ranges
@@ -22,7 +22,7 @@ from sptensor._structure.lookup import (
     affords_table,
     locate,
     match,
-    take_lines,
+    take_major,
     values_at,
 )
 from sptensor._tuning.operations import MAX_SELECTION_GROWTH, SMALL_SELECTION_ENTRIES
@@ -85,7 +85,7 @@ class _Entries:
             )
         else:
             runs, partners = match(self.function, own, fancy.indices, sizes, max_entries)
-        sources = run_of_each(runs)
+        sources = run_labels(runs)
         self.columns = {axis: take(column, sources) for axis, column in self.columns.items()}
         self.columns[numbers] = partners
         self.indptr = None if self.indptr is None else take(runs, self.indptr)
@@ -279,7 +279,7 @@ def from_compressed(
         indptr = entries.indptr.astype(index_dtype(len(parts[0])), copy=False)
         return Compressed(storage.format, *parts, indptr, subscript.shape, order)
     if major in selected or major in subscript.result_axes:
-        entries.columns[major] = run_of_each(entries.indptr)
+        entries.columns[major] = run_labels(entries.indptr)
     return entries.to_result(
         subscript, len(subscript.shape), order if len(major_index) == 1 else None
     )
@@ -300,7 +300,7 @@ def _take_major(
             return values, storage.indices[start:stop], pointers
         major_index = np.arange(major_index.start, major_index.stop, major_index.step)
     arrays = [storage.indices] if data is None else [storage.indices, data]
-    taken, pointers = take_lines(function, arrays, indptr, major_index, _max_entries(storage))
+    taken, pointers = take_major(function, arrays, indptr, major_index, _max_entries(storage))
     if data is None:
         taken.append(
             np.repeat(indptr[major_index] - pointers[:-1], np.diff(pointers))

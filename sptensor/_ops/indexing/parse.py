@@ -10,12 +10,12 @@ import numpy as np
 from sptensor._arguments.indices import as_integers, checked_copy
 from sptensor._arguments.shapes import is_integer
 from sptensor._backend.cpu.dense import from_dense
-from sptensor._core.storage import Compressed, Coordinates, require_cpu
+from sptensor._core.storage import require_cpu
 from sptensor._ops.construct import foreign, parse
 from sptensor._structure.broadcast import common_shape
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.filters import drop_zeros
-from sptensor._typing import Array, Shape
+from sptensor._typing import AnyStorage, Array, Shape
 
 
 def _checked_integer(function: str, index: int, axis: int, size: int) -> int:
@@ -67,7 +67,7 @@ def _as_item(function: str, item: Any) -> Any:
         return item
     if is_integer(item):
         return int(item)
-    if isinstance(item, Coordinates | Compressed) or foreign.is_sparse(item):
+    if isinstance(item, AnyStorage) or foreign.is_sparse(item):
         mask = parse.from_array(function, "the mask", item)
         require_cpu(function, mask)
         if mask.data.dtype.kind == "b":

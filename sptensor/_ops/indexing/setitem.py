@@ -11,7 +11,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, copy_array, take
 from sptensor._backend.cpu.dense import flat_index, from_dense
 from sptensor._backend.cpu.entries import compress
-from sptensor._backend.cpu.groups import runs_of
+from sptensor._backend.cpu.groups import group_coordinates
 from sptensor._core import scalars
 from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL
@@ -29,7 +29,7 @@ from sptensor._ops.indexing.diagonals import diagonal_positions
 from sptensor._ops.indexing.parse import Subscript, as_subscript
 from sptensor._ops.shape.reshape import reshape
 from sptensor._structure import convert, union
-from sptensor._structure.broadcast import broadcast_to, reaches
+from sptensor._structure.broadcast import broadcast_to, can_broadcast
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros, filter_entries
@@ -45,7 +45,7 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
     if is_python_value(value):
         return as_values(function, what, value, dtype)
     given: Operand
-    if isinstance(value, Coordinates | Compressed) or foreign.is_sparse(value):
+    if isinstance(value, AnyStorage) or foreign.is_sparse(value):
         given = parse.from_array(function, what, value)
         require_cpu(function, given)
     else:
@@ -107,7 +107,7 @@ def _assign_points(
         storage.data[found] = values
         return storage
     (added, *coords), _ = compress([values, *positions], ~stored)
-    coords, runs, order = runs_of(coords, storage.shape)
+    coords, runs, order = group_coordinates(coords, storage.shape)
     added = take(added, runs[1:] - 1 if order is None else order[runs[1:] - 1])
     dtype = coordinate_dtype(storage.shape)
     coords = [index.astype(dtype, copy=False) for index in coords]
@@ -172,7 +172,7 @@ def _ensure_entries(
     if count and found.min() < 0:
         missing, _ = compress(positions, found < 0)
         if missing and storage.data.ndim > 1:  # Many elements may lie in one new tail.
-            missing, _, _ = runs_of(missing, storage.sparse_shape)
+            missing, _, _ = group_coordinates(missing, storage.sparse_shape)
         rows = len(missing[0]) if missing else 1
         blank = allocate.empty(function, (rows, *storage.data.shape[1:]), storage.data.dtype, True)
         dtype = coordinate_dtype(storage.sparse_shape)
@@ -229,7 +229,7 @@ def _match_rank(function: str, value: Operand, shape: Shape) -> Operand:
     own_shape = given = value.shape
     while len(own_shape) > len(shape) and own_shape[0] == 1:
         own_shape = own_shape[1:]
-    if not reaches(own_shape, shape):
+    if not can_broadcast(own_shape, shape):
         # SciPy also lets a column stand for a row.
         if [size for size in own_shape if size != 1] != [size for size in shape if size != 1]:
             raise ValueError(
@@ -257,7 +257,9 @@ def _drop_repeated_points(
     """Keep each point of the fancy indices once, with its value. As in NumPy, the last wins."""
     sizes, sets = list(subscript.shape), list(subscript.fancy_indices)
     for number, fancy in enumerate(sets):
-        distinct, runs, order = runs_of(fancy.indices, [shape[axis] for axis in fancy.axes])
+        distinct, runs, order = group_coordinates(
+            fancy.indices, [shape[axis] for axis in fancy.axes]
+        )
         count = len(runs) - 1
         if count == len(fancy.indices[0]):
             continue

@@ -12,7 +12,7 @@ import numpy as np
 from sptensor._arguments.values import is_contiguous
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, round_to, take
-from sptensor._backend.cpu.groups import balanced_cuts, is_sorted, pointers_by_row
+from sptensor._backend.cpu.groups import argsort_with_indptr, balanced_cuts, is_sorted
 from sptensor._backend.cpu.products import csr_times_dense, gather_used_rows, sum_rows
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import UNSORTED
@@ -149,7 +149,7 @@ def _coo_times_dense(out: Array, a: Coordinates, b: Array) -> None:
     if prefers_scatter and not is_sorted(rows):
         _scatter_product(out, partials, a.data, rows, b, columns=columns)
         return
-    indptr, order = pointers_by_row(rows, len(out))
+    indptr, order = argsort_with_indptr(rows, len(out))
     data, columns = (x if order is None else take(x, order) for x in (a.data, columns))
     sum_rows(out, data, [columns], indptr, [b])
 

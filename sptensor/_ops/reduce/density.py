@@ -9,7 +9,7 @@ from sptensor._tuning.operations import DENSITY_CHUNK_ENTRIES
 from sptensor._typing import AnyStorage, Array, Shape
 
 # The colours of the emptiest and the fullest cell. Even one entry must show against white.
-PALEST, DARKEST = (140, 184, 226), (8, 40, 96)
+LIGHTEST_COLOUR, DARKEST_COLOUR = (140, 184, 226), (8, 40, 96)
 
 
 def sides(shape: Shape) -> Shape:

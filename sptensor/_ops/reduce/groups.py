@@ -10,7 +10,7 @@ from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import as_contiguous, take
 from sptensor._backend.cpu.dense import flat_index, unflatten
 from sptensor._backend.cpu.entries import nonzero_rows, true_positions
-from sptensor._backend.cpu.groups import run_of_each, runs_of, split_long_rows
+from sptensor._backend.cpu.groups import group_coordinates, run_labels, split_long_rows
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.tier import axis_reduce
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
@@ -66,8 +66,8 @@ class ReductionGroups:
             check_fits(self.function, self.count, 8)
             self.labels = flat_index(coords, self.sizes, entries)
         else:
-            self.distinct, runs, order = runs_of(coords, self.sizes)
-            self.labels, self.count = run_of_each(runs, order), len(runs) - 1
+            self.distinct, runs, order = group_coordinates(coords, self.sizes)
+            self.labels, self.count = run_labels(runs, order), len(runs) - 1
 
     def _as_rows(self, data: Array, reduced: list[int]) -> Array:
         """Make an entry of each element along the dense axes that are reduced."""

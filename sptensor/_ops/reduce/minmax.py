@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import LONGEST_AXIS
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.dense import flat_index, unflatten
-from sptensor._backend.cpu.groups import run_of_each, runs_of
+from sptensor._backend.cpu.groups import group_coordinates, run_labels
 from sptensor._backend.cpu.scatter_reduce import identity
 from sptensor._backend.cpu.ufuncs import reduce_all
 from sptensor._core.dtypes import accumulator, kind
@@ -64,7 +64,7 @@ def _zero_wins(op: str, best: Array, offset: Any, gap: Any) -> Any:
         return (best > 0 if op == "min" else best < 0) | ((best == 0) & (gap < offset))
 
 
-def arg_extreme_of_all(function: str, op: str, storage: AnyStorage, explicit: bool) -> int:
+def arg_minmax_flat(function: str, op: str, storage: AnyStorage, explicit: bool) -> int:
     """Return the C-order offset of the first extreme, which may be past what int64 holds."""
     length = _reduced_length(function, storage, tuple(range(len(storage.shape))))
     if storage.format == "csc" and affords_table(storage.shape[0], len(storage.data)):
@@ -87,10 +87,10 @@ def arg_extreme_of_all(function: str, op: str, storage: AnyStorage, explicit: bo
     return gap if _zero_wins(op, data[chosen], offset, gap) else offset
 
 
-def arg_extreme(function: str, op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Array:
+def arg_minmax(function: str, op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Array:
     """Return the C-order offset along `axes` of each group's first extreme."""
     length = _reduced_length(function, storage, axes)
-    if length > LONGEST_AXIS:
+    if length > MAX_AXIS_SIZE:
         raise ValueError(f"{function}: axes {axes} have {length} elements, too many for int64")
     kept = tuple(axis for axis in range(len(storage.shape)) if axis not in axes)
     out = allocate.zeros(function, tuple(storage.shape[axis] for axis in kept), np.dtype(np.int64))
@@ -100,7 +100,9 @@ def arg_extreme(function: str, op: str, storage: AnyStorage, axes: Axes, explici
     data, count, split = entries.data, len(entries.data), len(kept)
     if not count:
         return out
-    (groups,), runs, _ = runs_of([flat_index(entries.coords[:split], out.shape, count)], [out.size])
+    (groups,), runs, _ = group_coordinates(
+        [flat_index(entries.coords[:split], out.shape, count)], [out.size]
+    )
     offsets = flat_index(entries.coords[split:], entries.shape[split:], count)
     chosen = np.empty(len(groups), np.int64)
     argminmax.arg_reduce_segments(op, chosen, data, runs, None, np.arange(len(groups)))
@@ -108,7 +110,7 @@ def arg_extreme(function: str, op: str, storage: AnyStorage, axes: Axes, explici
     if not explicit:
         gaps = np.zeros(len(groups), np.int64)
         axis_reduce.by_segment(
-            "sum", gaps, offsets == np.arange(count) - runs[run_of_each(runs)], runs
+            "sum", gaps, offsets == np.arange(count) - runs[run_labels(runs)], runs
         )
         found = np.where(
             (np.diff(runs) < length) & _zero_wins(op, data[chosen], found, gaps), gaps, found

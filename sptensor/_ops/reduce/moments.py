@@ -3,7 +3,7 @@
 import numpy as np
 
 from sptensor._backend.cpu.arrays import round_to
-from sptensor._backend.cpu.groups import run_of_each
+from sptensor._backend.cpu.groups import run_labels
 from sptensor._core.dtypes import kind
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._structure.coalesce import coalesce
@@ -12,7 +12,7 @@ from sptensor._typing import AnyStorage, Array, DType, Operand
 _DOUBLE = np.dtype(np.float64)
 
 
-def central_sum(
+def central_moment_sum(
     function: str,
     storage: AnyStorage,
     axes: tuple[int, ...],
@@ -38,7 +38,7 @@ def central_sum(
         if not values.size or (order == 2 and missing is None):
             sums = groups.total("squares", wide, centres=means).real
         else:
-            labels = groups.labels if groups.runs is None else run_of_each(groups.runs)
+            labels = groups.labels if groups.runs is None else run_labels(groups.runs)
             centres = means.reshape(groups.count, *values.shape[1:])[labels]
             terms = power(values.astype(wide) - centres)
             terms = terms if missing is None else np.where(missing, 0, terms)

@@ -47,9 +47,7 @@ def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -
     return groups.result(round_to(groups.total("sum", wide), dtype))
 
 
-def total_by_merging(
-    function: str, storage: AnyStorage, axes: Axes, dtype: DType | None
-) -> Operand:
+def sum_by_merging(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
     """Sum on a backend with no reduction kernel: drop the axes, and merge the duplicates."""
     backend, dtype = storage.backend, dtype or sum_dtype(storage.data.dtype)
     entries = sparsify_tail(to_coordinates(cast_storage(storage, dtype)), max(axes, default=-1) + 1)

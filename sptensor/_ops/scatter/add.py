@@ -59,7 +59,7 @@ def _checked_values(call: Call, values: Any, dtype: DType, shape: Shape, out: Ar
     checked = is_python_value(values) and kind(dtype) in "biu"
     array = call.borrow(what, values)
     array = backend_of(array).as_values(function, what, array, dtype if checked else None)
-    array = call.values(what, array, scatter_add.dtype_for_adding(function, dtype, array))
+    array = call.values(what, array, scatter_add.addend_dtype(function, dtype, array))
     if backend.overlaps(array, [out]):
         array = backend.copy_array(array)
     try:

@@ -10,7 +10,7 @@ from sptensor._arguments.shapes import as_shape
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.entries import true_positions
-from sptensor._backend.cpu.groups import run_of_each
+from sptensor._backend.cpu.groups import run_labels
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.kernels import gather
 from sptensor._core.kernels.indices import CANONICAL
@@ -23,7 +23,7 @@ from sptensor._core.storage import (
 )
 from sptensor._structure import convert
 from sptensor._structure.convert import sparsify_tail
-from sptensor._structure.lookup import take_lines
+from sptensor._structure.lookup import take_major
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.operations import FEW_BLOCKS, SMALL_BLOCK_ENTRIES
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
@@ -53,7 +53,7 @@ def _concatenate_arrays(
     return out
 
 
-def with_one_dtype(blocks: Sequence[Operand], dtype: DType | None) -> list[Operand]:
+def cast_blocks(blocks: Sequence[Operand], dtype: DType | None) -> list[Operand]:
     dtype = dtype or result_dtype(*blocks)
     return [
         x.astype(dtype, copy=False) if isinstance(x, np.ndarray) else cast_storage(x, dtype)
@@ -70,7 +70,7 @@ def _dense_entries(blocks: Sequence[Any], corners: Sequence[Shape], shape: Shape
     )
     runs = np.concatenate([[0], sizes.prod(axis=0).cumsum()])
     found = true_positions(values.astype(bool))
-    owners = take(run_of_each(runs), found)
+    owners = take(run_labels(runs), found)
     offsets, coords = found - runs[owners], []
     for axis in reversed(range(len(shape))):
         offsets, index = np.divmod(offsets, sizes[axis][owners]) if axis else (offsets, offsets)
@@ -157,7 +157,7 @@ def _join_compressed(
     if axis == minor and len(blocks) > 1:
         # Each CSR row or CSC column of the result is that of every block in turn.
         interleaved = np.arange(len(indptr) - 1).reshape(len(blocks), first.major_size).T.ravel()
-        (data, indices), indptr = take_lines(function, [data, indices], indptr, interleaved)
+        (data, indices), indptr = take_major(function, [data, indices], indptr, interleaved)
         indptr = indptr[:: len(blocks)].copy()
     order = CANONICAL if all(block.known_order == CANONICAL for block in blocks) else None
     return Compressed(first.format, data, indices, indptr, shape, order)
@@ -178,7 +178,7 @@ def grid(
                 )
     if not cells:
         raise ValueError(f"{function}: argument #1 'blocks' must hold at least one array")
-    blocks, width = with_one_dtype(list(cells.values()), dtype), len(rows[0])
+    blocks, width = cast_blocks(list(cells.values()), dtype), len(rows[0])
     if len(cells) == len(rows) * width and _all_compressed(blocks, format):
         # The result is the same either way, so join in the order that makes fewer strips.
         if width < len(rows):

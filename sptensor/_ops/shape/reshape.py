@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import LONGEST_AXIS, as_integer, as_shape
+from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_integer, as_shape
 from sptensor._backend.cpu.dense import flat_index, unflatten
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty
@@ -83,7 +83,7 @@ def _axis_groups(
 
 
 def _reindex(coords: list[Array], sizes: Sequence[int], wanted: Sequence[int]) -> list[Array]:
-    if math.prod(sizes) <= LONGEST_AXIS:
+    if math.prod(sizes) <= MAX_AXIS_SIZE:
         flat = flat_index(coords, sizes, len(coords[0]))
         # A divisor must fit the offsets' dtype.
         return unflatten(flat if max(wanted) < 2**31 else flat.astype(np.int64, copy=False), wanted)

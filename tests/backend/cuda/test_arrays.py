@@ -164,13 +164,13 @@ MAKERS = {
 
 @pytest.mark.parametrize("form", MAKERS)
 def test_constructors_follow_their_inputs_or_device(gpu, form):
-    def on_cpu(x):
+    def cpu_storage(x):
         return x if st.issparse(x) else np.array(x)
 
     make = MAKERS[form]
-    expected = make(on_cpu, dtype="f4")
+    expected = make(cpu_storage, dtype="f4")
     gpu.assert_matches(make(gpu.put, dtype="f4"), expected)
-    gpu.assert_matches(make(on_cpu, dtype="f4", device=gpu.name), expected)
+    gpu.assert_matches(make(cpu_storage, dtype="f4", device=gpu.name), expected)
     for device, name in ((0, "cuda:0"), ("cuda", "cuda:0"), ("cpu", "cpu")):
         a = make(gpu.put, dtype="f4", device=device)
         assert a.device == name

@@ -10,7 +10,7 @@ import numpy as np
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, as_rows, take
 from sptensor._backend.cpu.dense import flat_index
-from sptensor._backend.cpu.groups import pointers_by_row, run_of_each, runs_of
+from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates, run_labels
 from sptensor._backend.cpu.products import dot_rows, gather_used_rows, sum_rows
 from sptensor._backend.cpu.scatter_rows import scatter_rows
 from sptensor._ops.products.einsum.labels import Labels
@@ -85,9 +85,9 @@ def contract_factors(
     positions, lengths = list(kept.values()), [sizes[label] for label in kept]
     densify = densify and math.prod(lengths) <= MAX_DENSE_ROWS_PER_ENTRY * count
     if kept and densify:
-        runs, order = pointers_by_row(flat_index(positions, lengths, count), math.prod(lengths))
+        runs, order = argsort_with_indptr(flat_index(positions, lengths, count), math.prod(lengths))
     elif kept:
-        distinct, runs, order = runs_of(positions, lengths)
+        distinct, runs, order = group_coordinates(positions, lengths)
     out = allocate.empty(function, (len(runs) - 1, *shape), weights.dtype)
     if _suits_kernel(lookups, tail, count):
         if order is not None:
@@ -95,7 +95,7 @@ def contract_factors(
             lookups = [x._replace(row_index=take(x.row_index, order)) for x in lookups]
         _sum_by_kernel(out, runs, weights, lookups, tail)
     else:
-        _sum_in_chunks(out, run_of_each(runs, order), weights, lookups, tail)
+        _sum_in_chunks(out, run_labels(runs, order), weights, lookups, tail)
     if densify:
         return Term({}, out.reshape(1, *lengths, *shape), (*kept, *tail))
     return Term(dict(zip(kept, distinct, strict=True)), out, tail)

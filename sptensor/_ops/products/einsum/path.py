@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sptensor._backend.cpu.groups import runs_of
+from sptensor._backend.cpu.groups import group_coordinates
 from sptensor._ops.products.einsum.labels import Labels
 from sptensor._ops.products.einsum.terms import (
     Factor,
@@ -204,7 +204,10 @@ def first_factors(term: Term, factors: list[Factor], needed: Labels, sizes: Size
     def exact_count(labels: Labels) -> int:
         if not labels:
             return 1
-        return len(runs_of([term.coords[k] for k in labels], [sizes[k] for k in labels])[1]) - 1
+        return (
+            len(group_coordinates([term.coords[k] for k in labels], [sizes[k] for k in labels])[1])
+            - 1
+        )
 
     cost, group = min((two_stage_cost(group, upper_bound), group) for group in groups)
     if min(cost, single_stage) > MIN_SORTS_TO_COUNT_EXACTLY * SORT_COST * count:

@@ -9,7 +9,7 @@ import numpy as np
 from sptensor._backend.cpu.arrays import as_contiguous, take
 from sptensor._backend.cpu.dense import flat_index, to_dense, unflatten
 from sptensor._backend.cpu.entries import true_positions
-from sptensor._backend.cpu.groups import run_of_each, runs_of
+from sptensor._backend.cpu.groups import group_coordinates, run_labels
 from sptensor._core.storage import Coordinates, coordinate_dtype, index_dtype, to_coordinates
 from sptensor._ops.products.einsum.labels import Labels
 from sptensor._ops.products.spgemm import times_sparse
@@ -58,8 +58,10 @@ class Term(NamedTuple):
         kept = [label for label in self.coords if label not in labels]
         if not labels or not kept:
             return self
-        distinct, runs, order = runs_of([self.coords[k] for k in kept], [sizes[k] for k in kept])
-        coords = {ENTRY: run_of_each(runs, order), **{k: self.coords[k] for k in labels}}
+        distinct, runs, order = group_coordinates(
+            [self.coords[k] for k in kept], [sizes[k] for k in kept]
+        )
+        coords = {ENTRY: run_labels(runs, order), **{k: self.coords[k] for k in labels}}
         blocks = Term(coords, self.data, self.tail).storage({**sizes, ENTRY: len(runs) - 1})
         data = to_dense(blocks, function=function)
         return Term(dict(zip(kept, distinct, strict=True)), data, (*labels, *self.tail))
@@ -131,8 +133,8 @@ class Numbering:
         if self.count <= MAX_KEYS_PER_ENTRY * length or not coords:
             self.numbers = flat_index(coords, sizes, length)
         else:
-            self.distinct, runs, order = runs_of(coords, sizes)
-            self.numbers, self.count = run_of_each(runs, order), len(runs) - 1
+            self.distinct, runs, order = group_coordinates(coords, sizes)
+            self.numbers, self.count = run_labels(runs, order), len(runs) - 1
 
     def positions(self, numbers: Array) -> list[Array]:
         if self.distinct is None:
