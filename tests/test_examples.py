@@ -12,15 +12,16 @@ import pytest
 import sptensor as st
 
 ROOT = Path(__file__).parents[1]
+CLASSES = (st.sparray, st.csr_array, st.coo_array, st.ScatterPlan, st.AssemblyPlan)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
     page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
 }
 TEXTS |= {
     f"{owner.__name__}.{name}": getattr(owner, name).__doc__ or ""
-    for owner in (st.sparray, st.csr_array, st.coo_array, st.testing)
+    for owner in (*CLASSES, st.checks, st.cuda, st.testing)
     for name in getattr(owner, "__all__", dir(owner))
-    if not name.startswith("_") and (owner is st.sparray or not hasattr(st.sparray, name))
+    if not name.startswith("_") and not (owner in CLASSES[1:3] and hasattr(st.sparray, name))
 }
 
 sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*:UserWarning")
@@ -92,6 +93,6 @@ def test_graph_network_on_a_file(tmp_path):
 def test_documented_example(name):
     for package in re.findall(r">>> (?:import|from) (\w+)", TEXTS[name]):
         pytest.importorskip(package)
-    names = {"np": np, "st": st, **vars(st), **vars(st.checks), **vars(st.testing)}
+    names = {"np": np, "st": st, **vars(st), **vars(st.checks), **vars(st.cuda), **vars(st.testing)}
     example = doctest.DocTestParser().get_doctest(TEXTS[name], names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

@@ -65,9 +65,9 @@ class ScatterPlan:
     """
 
     __module__ = "sptensor"
-    __slots__ = ("_targets",)
+    __slots__ = ("_index",)
 
-    _targets: ScatterIndex
+    _index: ScatterIndex
 
     def __init__(self, index: Any, size: int | None = None, *, device: object = None) -> None:
         function, what = "ScatterPlan", "argument #1 'index'"
@@ -79,9 +79,9 @@ class ScatterPlan:
 
     def _prepare(self, targets: ScatterIndex, source: Any, size: int | None) -> None:
         if isinstance(source, ScatterPlan):
-            targets.size, targets.fixed = source.size, source._targets.fixed
+            targets.size, targets.fixed = source.size, source._index.fixed
             size = source.size if size is None and targets.fixed else size
-        self._targets = targets.planned(targets.rows(size, "'size' is {}"), size is not None)
+        self._index = targets.planned(targets.rows(size, "'size' is {}"), size is not None)
 
     @property
     def device(self) -> str:
@@ -92,7 +92,7 @@ class ScatterPlan:
         >>> ScatterPlan([2, 0, 2]).device
         'cpu'
         """
-        return devices.device_of(self._targets.index)
+        return devices.device_of(self._index.index)
 
     @property
     def size(self) -> int:
@@ -103,23 +103,23 @@ class ScatterPlan:
         >>> ScatterPlan([2, 0]).size, ScatterPlan([2, 0], size=10).size
         (3, 10)
         """
-        return self._targets.size
+        return self._index.size
 
     def __len__(self) -> int:
-        return len(self._targets.index)
+        return len(self._index.index)
 
     def __repr__(self) -> str:
         return f"<ScatterPlan: {len(self)} indices into {self.size} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        index = backend_of(self._targets.index).to_host(self._targets.index).view()
+        index = backend_of(self._index.index).to_host(self._index.index).view()
         make = devices.constructor_on(self.device, ScatterPlan)
-        return make, (index, self.size if self._targets.fixed else None)
+        return make, (index, self.size if self._index.fixed else None)
 
 
 def index_array(index: Any) -> Any:
     """Return a plan's index array, or any other index unchanged."""
-    return index._targets.index if isinstance(index, ScatterPlan) else index
+    return index._index.index if isinstance(index, ScatterPlan) else index
 
 
 class AssemblyPlan:

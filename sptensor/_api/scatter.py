@@ -27,7 +27,7 @@ def _open_call(function: str, index: Any, values: Any) -> Call:
 
 def _unwrap_plan(index: Any) -> Any:
     """Return a plan's `ScatterIndex`, or any other index unchanged."""
-    return index._targets if isinstance(index, ScatterPlan) else index
+    return index._index if isinstance(index, ScatterPlan) else index
 
 
 def sparse_to_dense(

@@ -17,24 +17,22 @@ from sptensor._backend.cpu.dense import from_dense
 from sptensor._backend.devices import each_on_cpu
 from sptensor._ops.indexing.diagonals import banded
 from sptensor._ops.products.kron import kronecker
-from sptensor._ops.shape.concatenate import SMALL, cast_blocks, grid, join, placed
+from sptensor._ops.shape.concatenate import cast_blocks, grid, join, place_blocks
 from sptensor._ops.shape.reshape import as_matrix, reshape, with_axis
 from sptensor._structure import convert
 from sptensor._structure.promote import result_dtype
+from sptensor._tuning.operations import MANY_BLOCKS, SMALL_BLOCK_ENTRIES
 from sptensor._typing import AnyStorage, Operand
-
-# From this many blocks on, small dense ones are made sparse together, in one pass.
-_MANY_BLOCKS = 8
 
 
 def _as_block(function: str, what: str, value: Any, count: int) -> Operand:
     """Convert one of `count` blocks. Among many blocks, a small dense one stays dense."""
     if isinstance(value, sparray):
         return cpu_storage(function, value)
-    if count < _MANY_BLOCKS or not (type(value) is np.ndarray or is_python_value(value)):
+    if count < MANY_BLOCKS or not (type(value) is np.ndarray or is_python_value(value)):
         return as_cpu_storage(function, what, value)
     array = as_values(function, what, value)
-    return array if array.size < SMALL else from_dense(array)
+    return array if array.size < SMALL_BLOCK_ENTRIES else from_dense(array)
 
 
 def _as_blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand]:
@@ -335,7 +333,7 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
     blocks = [_as_matrix_block(function, f"array {k}", block) for k, block in given]
     offsets = (accumulate([block.shape[axis] for block in blocks], initial=0) for axis in (0, 1))
     *corners, shape = zip(*offsets, strict=True)
-    entries = placed(function, blocks, corners, shape)
+    entries = place_blocks(function, blocks, corners, shape)
     return wrap(convert.convert(function, entries, optional_format(function, format) or "coo"))
 
 

@@ -20,7 +20,7 @@ from sptensor._ops.indexing.parse import as_position, as_subscript
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import drop_zeros
-from sptensor._structure.lookup import affords_table
+from sptensor._tuning.structure import affords_pointers, affords_table
 from sptensor._typing import AnyStorage, Array, Number
 
 if TYPE_CHECKING:
@@ -82,9 +82,7 @@ class Indexing(ArrayBase):
         storage = cpu_storage("__iter__", self)
         if not storage.shape:
             raise TypeError("iter: the array has no axes")
-        if storage.format == "csc" and not convert.affords_pointers(
-            self.shape[0], len(storage.data)
-        ):
+        if storage.format == "csc" and not affords_pointers(self.shape[0], len(storage.data)):
             storage = to_coordinates(storage)
         if storage.format != "coo" and len(storage.shape) == 2:
             return _iter_rows(convert.to_compressed("__iter__", storage, "csr"))

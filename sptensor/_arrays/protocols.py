@@ -106,8 +106,8 @@ class Protocols(ArrayBase):
                 return getattr(self, _REDUCTION_METHODS[ufunc])(
                     **{"axis": 0, **keywords}, out=outs[0]
                 )
-        if all(axes in ((-1,), (-2, -1)) for axes in options.get("axes", ())):
-            options.pop("axes", None)  # `dense @= sparse` spells out the default.
+        if "axes" in options and all(axes in ((-1,), (-2, -1)) for axes in options["axes"]):
+            del options["axes"]  # `dense @= sparse` spells out the default.
         if ufunc is np.matmul and method == "__call__" and not options:
             return matrix_product(name, inputs[0], inputs[1], outs[0])
 

@@ -14,7 +14,7 @@ from sptensor._core.text import parser
 from sptensor._io import streams
 from sptensor._io.progress import Advance, progress_bar
 
-LONGEST_LINE = 1 << 20
+MAX_LINE_BYTES = 1 << 20
 
 _FIRST_BUFFER = 1 << 16
 _BUFFER_PER_THREAD = 1 << 20
@@ -124,15 +124,15 @@ class Lines:
             rest = self._buffer[self._stop : self._filled]
             if self._at_eof and not rest:
                 return False
-            if self._at_eof or len(rest) > LONGEST_LINE + 1:
-                raise self.error(f"the line is longer than the limit of {LONGEST_LINE} bytes")
+            if self._at_eof or len(rest) > MAX_LINE_BYTES + 1:
+                raise self.error(f"the line is longer than the limit of {MAX_LINE_BYTES} bytes")
             if self._filled >= len(self._buffer) - _SPARE_BYTES:
                 self._enlarge(len(rest))
             self._buffer[: len(rest)] = rest
             self._filled = len(rest)
             self._read()
             self._start = 0
-            self._stop = parser.size_of_lines(self._buffer[: self._filled], LONGEST_LINE)
+            self._stop = parser.size_of_lines(self._buffer[: self._filled], MAX_LINE_BYTES)
             if self._stop:
                 return True
 

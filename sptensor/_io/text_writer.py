@@ -12,7 +12,7 @@ from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._core.text.printer import Printer
 from sptensor._io import streams
 from sptensor._io.progress import progress_bar
-from sptensor._io.text_reader import LONGEST_LINE
+from sptensor._io.text_reader import MAX_LINE_BYTES
 from sptensor._structure import coalesce, convert
 from sptensor._typing import AnyStorage, Array, DType
 
@@ -46,9 +46,9 @@ def comment_lines(function: str, mark: str, comment: object) -> list[str]:
     if not isinstance(comment, str | None):
         raise TypeError(f"{function}: 'comment' must be a str, not {type(comment).__name__}")
     lines = [mark + line for line in (comment or "").splitlines()]
-    if any("\0" in line or len(line.encode()) > LONGEST_LINE for line in lines):
+    if any("\0" in line or len(line.encode()) > MAX_LINE_BYTES for line in lines):
         raise ValueError(
-            f"{function}: 'comment' has a NUL, or a line of more than {LONGEST_LINE} bytes, "
+            f"{function}: 'comment' has a NUL, or a line of more than {MAX_LINE_BYTES} bytes, "
             "and could not be read back"
         )
     return lines

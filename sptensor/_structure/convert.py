@@ -7,15 +7,9 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty
 from sptensor._structure.coalesce import coalesce, sorted_values
-from sptensor._tuning.structure import ALWAYS_AFFORDABLE_POINTERS, MAX_POINTERS_PER_ENTRY
 from sptensor._typing import AnyStorage
 
 _TRANSPOSED_FORMAT = {"csr": "csc", "csc": "csr"}
-
-
-def affords_pointers(major_size: int, entries: int) -> bool:
-    """Whether an `indptr` for `major_size` rows or columns is cheap compared with the entries."""
-    return major_size <= max(MAX_POINTERS_PER_ENTRY * entries, ALWAYS_AFFORDABLE_POINTERS)
 
 
 def convert(function: str, storage: AnyStorage, format: str) -> AnyStorage:
@@ -97,7 +91,7 @@ def transpose(storage: AnyStorage, axes: tuple[int, ...]) -> AnyStorage:
     """Permute the axes. Dense axes that would come before a sparse one become sparse."""
     if axes == tuple(range(len(axes))):
         return storage
-    shape = tuple(storage.shape[axis] for axis in axes)
+    shape = tuple([storage.shape[axis] for axis in axes])
     if isinstance(storage, Compressed):
         parts = storage.data, storage.indices, storage.indptr
         return Compressed(_TRANSPOSED_FORMAT[storage.format], *parts, shape, storage.known_order)

@@ -14,17 +14,15 @@ from sptensor._core.kernels.csr import find_entries, gather_indptr, gather_major
 from sptensor._core.runtime import pages
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._structure.coalesce import coalesce
-from sptensor._tuning.structure import ALWAYS_AFFORDABLE_TABLE_SLOTS, MAX_TABLE_SLOTS_PER_ENTRY
+from sptensor._tuning.structure import (
+    MAX_TABLE_SLOTS_PER_ENTRY,
+    affords_table,
+)
 from sptensor._typing import AnyStorage, Array, Shape
 
 
 class TooManyEntries(Exception):
     """A result would have more entries than the caller's `max_entries`."""
-
-
-def affords_table(size: int, entries: int) -> bool:
-    """Whether a direct-address table of `size` slots is cheap compared with the entries."""
-    return size <= MAX_TABLE_SLOTS_PER_ENTRY * entries + ALWAYS_AFFORDABLE_TABLE_SLOTS
 
 
 def take_major(

@@ -12,7 +12,7 @@ from sptensor._typing import DType, Operand, S
 
 def result_dtype(*operands: Operand) -> DType:
     dtypes = [x.data.dtype if isinstance(x, Storage) else x.dtype for x in operands]
-    if len(set(dtypes)) == 1:
+    if dtypes.count(dtypes[0]) == len(dtypes):
         return dtypes[0]
     try:
         return np.result_type(*dtypes)

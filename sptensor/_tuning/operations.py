@@ -59,3 +59,10 @@ SMALL_BROADCAST_COPIES = 1 << 14
 SMALL_BLOCK_ENTRIES = 1 << 10
 # unless there are no more blocks than this.
 FEW_BLOCKS = 4
+# From this many blocks on, small dense ones are made sparse together, in one pass.
+MANY_BLOCKS = 8
+
+# PyTorch
+
+# Smaller tensors are left to clone(). For larger ones it wakes PyTorch's threads, which then spin.
+MIN_OWN_COPY_BYTES = 1 << 17

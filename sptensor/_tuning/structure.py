@@ -16,3 +16,13 @@ MAX_UNCOALESCED_RESULT_SIZE = 1 << 16
 
 # Different patterns nearly always differ in their last indices, so those are compared first.
 PATTERN_PROBE_SIZE = 16
+
+
+def affords_table(size: int, entries: int) -> bool:
+    """Whether a direct-address table of `size` slots is cheap compared with the entries."""
+    return size <= MAX_TABLE_SLOTS_PER_ENTRY * entries + ALWAYS_AFFORDABLE_TABLE_SLOTS
+
+
+def affords_pointers(major_size: int, entries: int) -> bool:
+    """Whether an `indptr` for `major_size` rows or columns is cheap compared with the entries."""
+    return major_size <= max(MAX_POINTERS_PER_ENTRY * entries, ALWAYS_AFFORDABLE_POINTERS)

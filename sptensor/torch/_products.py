@@ -29,11 +29,11 @@ from sptensor._interop.torch import (
 from sptensor._interop.torch_operators import Operator, define
 from sptensor._ops.construct import foreign, parse, tensors
 from sptensor._ops.products.matmul import result_shape
+from sptensor._tuning.operations import MIN_OWN_COPY_BYTES
 from sptensor._typing import AnyStorage
 from sptensor.torch._arguments import as_array_views, check_dense
 
 Pattern = tuple[str, Tensor, Tensor]
-_MIN_PARALLEL_COPY_BYTES = 1 << 17  # Smaller tensors are left to PyTorch's clone().
 
 
 def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
@@ -121,7 +121,7 @@ def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
         return tensor.to(dtype)
     if not copy:
         return tensor
-    large = tensor.is_cpu and tensor.nbytes >= _MIN_PARALLEL_COPY_BYTES
+    large = tensor.is_cpu and tensor.nbytes >= MIN_OWN_COPY_BYTES
     if not large or is_transformed(tensor) or is_differentiated(tensor):
         return tensor.clone()
     with outside_transforms():  # PyTorch's threads would go on spinning during the product.

@@ -12,10 +12,10 @@ from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_axis, as_size
 from sptensor._core.storage import backend_of
 from sptensor._interop.torch_operators import define
 from sptensor._ops.construct import tensors
+from sptensor._tuning.backend import MAX_SINGLE_GROUP_SIZE
 from sptensor.torch._arguments import as_array_views, check_dense, relabel_error
 
 _OPS = ("sum", "mean", "min", "max")
-_MAX_SHORT_GROUP = 256  # Adding up to this many float32 values in order loses little accuracy.
 
 
 def scatter(
@@ -142,7 +142,7 @@ def _index_and_size(
     ):
         size = as_size(function, f"argument #{position} 'size'", size)
     if isinstance(index, ScatterPlan):
-        plan = index._targets
+        plan = index._index
         state = plan.index, plan.index, plan.groups, plan.size, plan.fixed
         planned = type(plan)(function, "argument #1 'index'", *state)
         index, size = tensors.from_array(plan.index), planned.rows(size, "'size' is {}")
@@ -169,12 +169,12 @@ def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
 
 def _accurate_sum(index: Tensor, values: Tensor, size: int | None, axis: int) -> Tensor:
     """Return sums that are accurate for groups of any size, which the in-order "sum" is not."""
-    if len(index) > _MAX_SHORT_GROUP and values.dtype not in (torch.float64, torch.complex128):
+    if len(index) > MAX_SINGLE_GROUP_SIZE and values.dtype not in (torch.float64, torch.complex128):
         if values.numel() <= 2 * len(index):  # For narrow rows this is faster than counting.
             doubles = values.to(torch.promote_types(values.dtype, torch.float64))
             return _reduce_kernel(index, doubles, "sum", size, axis).to(values.dtype)
         counts = _counts(index, size)
-        if counts.max() > _MAX_SHORT_GROUP:
+        if counts.max() > MAX_SINGLE_GROUP_SIZE:
             means = _reduce(index, _at_least_float32(values), "mean", len(counts), axis)
             return means.mul_(_align_to_axis(counts, axis, values.ndim)).to(values.dtype)
     return _reduce_kernel(index, values, "sum", size, axis)

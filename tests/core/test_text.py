@@ -12,7 +12,7 @@ from support.samples import BFLOAT16, assert_same_bits, random_array
 from support.text_files import as_file, assert_same_entries, buffers_of, market, written
 
 import sptensor as st
-from sptensor._io.text_reader import LONGEST_LINE
+from sptensor._io.text_reader import MAX_LINE_BYTES
 
 CLEAN = market("coordinate real general", "% a", "3 4 3", "1 1 1.5", "3 4 -2", "2 2 7e-3")
 EXPECTED = st.coo_array(([1.5, -2, 7e-3], ([0, 2, 1], [0, 3, 1])))
@@ -157,9 +157,9 @@ def test_the_limit_on_a_line(end, before):
     def text(length):
         return as_file("1 1\n" * before + "1" + " " * (length - 2) + "2" + end)
 
-    assert st.read_tns(text(LONGEST_LINE)).data[-1] == 2
+    assert st.read_tns(text(MAX_LINE_BYTES)).data[-1] == 2
     with pytest.raises(ValueError, match=f"line {before + 1}: .* limit of 1048576 bytes"):
-        st.read_tns(text(LONGEST_LINE + 1))
+        st.read_tns(text(MAX_LINE_BYTES + 1))
 
 
 def test_an_endless_line_is_refused_early():

@@ -32,13 +32,13 @@ def ufunc_loop(ufunc: np.ufunc, *dtypes: DType) -> numpy_loops.Loop | None:
 def evaluate(
     ufunc: np.ufunc,
     *inputs: Any,
-    picks: Array | None = None,
+    index: Array | None = None,
     runs: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return ufunc(*inputs), for scalars and arrays of one shape with at least one axis.
 
-    The second input may be a contiguous vector, which is either indexed by `picks` or has an item
+    The second input may be a contiguous vector, which is either indexed by `index` or has an item
     for each of the `runs`. `out` is contiguous, and either is an input or overlaps no input.
     """
     first = inputs[0] if getattr(inputs[0], "ndim", 0) else inputs[1]
@@ -49,10 +49,10 @@ def evaluate(
         loop, arrays = prepared
         if out is None or out.dtype == loop.dtypes[-1]:
             out = pages.empty(first.shape, loop.dtypes[-1]) if out is None else out
-            numpy_loops.apply(loop, out, arrays, picks, runs)
+            numpy_loops.apply(loop, out, arrays, index, runs)
             return out
-    if picks is not None:
-        inputs = first, inputs[1].take(picks)
+    if index is not None:
+        inputs = first, inputs[1].take(index)
     elif runs is not None:
         inputs = first, inputs[1].repeat(runs[1:] - runs[:-1])
     return ufunc(*inputs) if out is None else ufunc(*inputs, out=out)

@@ -101,7 +101,7 @@ def _at_overlaps(
     # A complex product rounds differently with its operands exchanged.
     if swapped and (ufunc not in ZERO_ABSORBING or kind(a.data.dtype) == "c"):
         return a.with_data(_apply(ufunc, take(b.data, partners), a.data))
-    return a.with_data(_apply(ufunc, a.data, b.data, picks=partners))
+    return a.with_data(_apply(ufunc, a.data, b.data, index=partners))
 
 
 def _pair_entries(

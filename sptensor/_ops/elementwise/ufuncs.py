@@ -26,6 +26,7 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.operations import MAX_BROADCAST_GROWTH, SMALL_BROADCAST_COPIES
+from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 _LINEAR = {np.negative, np.positive, np.conjugate}
@@ -121,7 +122,7 @@ def _result_format(storage: AnyStorage, shape: Shape, entries: int) -> str:
     by_columns = storage.format == "csc"
     major = shape[by_columns] if len(shape) == 2 else 1
     own = storage.major_size if isinstance(storage, Compressed) else 0
-    if major > own and not convert.affords_pointers(major, entries):
+    if major > own and not affords_pointers(major, entries):
         return "coo"
     return "csc" if by_columns else "csr"
 
@@ -221,7 +222,7 @@ def _scale_by_dense(
         return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
     rows, row_index = broadcast_dense_rows(padded, entries.coords, len(data))
     if data.ndim == 1:
-        return entries.with_data(evaluate(ufunc, data, rows, picks=row_index))
+        return entries.with_data(evaluate(ufunc, data, rows, index=row_index))
     return entries.with_data(
         as_contiguous(ufunc(data, rows if len(rows) == 1 else take(rows, row_index)))
     )

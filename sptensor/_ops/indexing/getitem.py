@@ -16,16 +16,16 @@ from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, in
 from sptensor._ops.indexing.parse import FancyIndices, Subscript
 from sptensor._structure import convert, empty
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import affords_pointers, sparsify_tail
+from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.lookup import (
     TooManyEntries,
-    affords_table,
     locate,
     match,
     take_major,
     values_at,
 )
 from sptensor._tuning.operations import MAX_SELECTION_GROWTH, SMALL_SELECTION_ENTRIES
+from sptensor._tuning.structure import affords_pointers, affords_table
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 _DATA = -1

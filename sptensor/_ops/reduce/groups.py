@@ -16,8 +16,8 @@ from sptensor._core.runtime.tier import axis_reduce
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure.broadcast import repeated
 from sptensor._structure.filters import drop_zeros
-from sptensor._structure.lookup import affords_table
 from sptensor._tuning.operations import CACHE_LINE_BYTES, MIN_VALUES_PER_PARTIAL, reduction_partials
+from sptensor._tuning.structure import affords_table
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
 EXTREMES = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}

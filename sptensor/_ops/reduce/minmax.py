@@ -18,7 +18,7 @@ from sptensor._ops.reduce.groups import EXTREMES, ReductionGroups
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, Axes
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, to_compressed, transpose
-from sptensor._structure.lookup import affords_table
+from sptensor._tuning.structure import affords_table
 from sptensor._typing import AnyStorage, Array, Operand
 
 

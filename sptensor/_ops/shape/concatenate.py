@@ -28,8 +28,6 @@ from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.operations import FEW_BLOCKS, SMALL_BLOCK_ENTRIES
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
-SMALL = SMALL_BLOCK_ENTRIES
-
 
 def _concatenate_arrays(
     function: str, arrays: Sequence[Array], dtype: DType, offsets: Sequence[int] | None = None
@@ -78,7 +76,7 @@ def _dense_entries(blocks: Sequence[Any], corners: Sequence[Shape], shape: Shape
     return Coordinates(take(values, found), coords[::-1], shape)
 
 
-def placed(
+def place_blocks(
     function: str, blocks: Sequence[Operand], corners: Sequence[Shape], shape: Shape
 ) -> Coordinates:
     """Return COO storage with each block at its corner. Blocks share a dtype and never overlap."""
@@ -131,7 +129,9 @@ def join(
         return _join_compressed(function, compressed, starts, shape, axis)
     before, after = (0,) * axis, (0,) * len(others[1])
     corners = [(*before, start, *after) for start in starts]
-    return convert.convert(function, placed(function, blocks, corners, shape), format or "coo")
+    return convert.convert(
+        function, place_blocks(function, blocks, corners, shape), format or "coo"
+    )
 
 
 def _all_compressed(blocks: Sequence[Operand], format: str | None) -> list[Compressed] | None:
@@ -192,5 +192,5 @@ def grid(
         for found, count in zip(sizes, (len(rows), width), strict=True)
     )
     corners = [(tops[i], lefts[j]) for i, j in cells]
-    entries = placed(function, blocks, corners, (tops[-1], lefts[-1]))
+    entries = place_blocks(function, blocks, corners, (tops[-1], lefts[-1]))
     return convert.convert(function, entries, format or "coo")
