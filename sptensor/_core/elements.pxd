@@ -95,12 +95,20 @@ ctypedef fused number:
     complex64
     complex128
 
-# Sums and products of these are left to the unsigned kernels, which give the same bits.
-ctypedef fused signed_integer:
-    int8_t
-    int16_t
-    int32_t
-    int64_t
+# For sums and products. Signed integers go to the unsigned kernels, which give the same bits.
+ctypedef fused summand:
+    boolean
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    float16
+    bfloat16
+    float
+    double
+    complex32
+    complex64
+    complex128
 
 # For kernels that accumulate in memory. Their callers convert half types to single precision.
 ctypedef fused unrounded:

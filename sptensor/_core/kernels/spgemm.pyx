@@ -166,7 +166,7 @@ cdef void count_rows(
 
 
 cdef inline bint fill_row(
-    number* sums,
+    unrounded* sums,
     Py_ssize_t* touched,
     Work job,
     Accumulator* workspace,
@@ -175,10 +175,10 @@ cdef inline bint fill_row(
     Py_ssize_t row,
     bint hashed,
 ) noexcept nogil:
-    cdef number* values = <number*>&job.right_data[0, 0, 0]
-    cdef number* data = <number*>&job.data[0, 0, 0]
-    cdef number weight
-    cdef Total[number] total
+    cdef unrounded* values = <unrounded*>&job.right_data[0, 0, 0]
+    cdef unrounded* data = <unrounded*>&job.data[0, 0, 0]
+    cdef unrounded weight
+    cdef Total[unrounded] total
     cdef Accumulator table = workspace[0]
     cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
     cdef bint keeps_zeros = job.keeps_zeros
@@ -188,7 +188,7 @@ cdef inline bint fill_row(
             prefetch(&columns[0] + j)
             prefetch(values + j)
         inner = job.left_indices.at(k)
-        weight = (<number*>&job.left_data[0, k, 0])[0]
+        weight = (<unrounded*>&job.left_data[0, k, 0])[0]
         start, stop = job.right_indptr.at(inner), job.right_indptr.at(inner + 1)
         if should_stop(job, &table.steps, stop - start):
             return False
@@ -206,7 +206,7 @@ cdef inline bint fill_row(
         indices[j] = <index_t>(table.keys[slot] if hashed else slot)
         total.load(sums + slot)
         total.store(data + j)
-        memset(sums + slot, 0, sizeof(number))
+        memset(sums + slot, 0, sizeof(unrounded))
         if likely(not total.is_zero()) or keeps_zeros:
             j += 1
     if j < job.indptr.at(row + 1):
@@ -217,7 +217,7 @@ cdef inline bint fill_row(
 
 
 cdef void fill_rows(
-    number* sums,
+    unrounded* sums,
     Py_ssize_t* touched,
     Work job,
     Accumulator* table,

@@ -119,7 +119,7 @@ cdef int describe_values(Table* table, dtype, int tokens) except -1:
 
 @cython.final
 cdef class Block(Job):
-    """Integer lines: the first `size` bytes of `text`, which has PADDING more."""
+    """Whole lines: the first `size` bytes of `text`, which has PADDING more."""
 
     cdef const uint8_t[::1] text
     cdef vector[Piece] pieces

@@ -15,7 +15,7 @@ from sptensor._core.elements cimport complex128
 from sptensor._core.intrinsics cimport prefetch
 from sptensor._core.runtime.threads cimport Job, share, task_count, workers
 from sptensor._core.tuning cimport (
-    POLL_STEPS, SPECIALISED, label_total_ns, row_total_ns, segment_total_ns,
+    POLL_STEPS, label_total_ns, row_total_ns, segment_total_ns,
 )
 
 
@@ -207,8 +207,6 @@ cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
         add_own_rows(totals, job, task)
     elif job.op == ADD:
         fold(totals, ADD, job, task)
-    elif not SPECIALISED:
-        fold(totals, job.op, job, task)
     elif job.op == MINIMUM:
         fold(totals, MINIMUM, job, task)
     elif job.op == MAXIMUM:

@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport SUM, Total, number, signed_integer
+from sptensor._core.elements cimport SUM, Total, number, summand
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
     L1_BYTES, MAX_LINEAR_SEARCH, densify_ns, diagonal_scan_ns, search_ns,
@@ -27,12 +27,12 @@ cdef class Work(Job):
 
 
 cdef inline void fill_rows(
-    number* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+    summand* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    cdef number* data = <number*>job.data
-    cdef Py_ssize_t size = job.width * sizeof(number), stop, row, k
-    cdef Total[number] total
-    cdef number* target
+    cdef summand* data = <summand*>job.data
+    cdef Py_ssize_t size = job.width * sizeof(summand), stop, row, k
+    cdef Total[summand] total
+    cdef summand* target
     while first < last:
         stop = min(first + 1 + L1_BYTES // size, last)
         if job.before != NULL:
@@ -49,10 +49,10 @@ cdef inline void fill_rows(
 
 
 cdef inline void fill_diagonal(
-    number* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+    summand* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     cdef Py_ssize_t position, wanted, start, stop, k
-    cdef Total[number] total
+    cdef Total[summand] total
     for position in range(first, last):
         wanted = position + max(job.offset, 0)
         start, stop = job.indptr.at(wanted - job.offset), job.indptr.at(wanted - job.offset + 1)
@@ -62,11 +62,11 @@ cdef inline void fill_diagonal(
         total.clear()
         for k in range(start, stop):
             if indices[k] == wanted:
-                total.fold(SUM, <number*>job.data + k)
+                total.fold(SUM, <summand*>job.data + k)
         total.store(out + position)
 
 
-cdef void fill(number* out, Work job, const index_t[::1] indices, Py_ssize_t task) noexcept nogil:
+cdef void fill(summand* out, Work job, const index_t[::1] indices, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t first = share(job.rows, task, job.tasks)
     cdef Py_ssize_t last = share(job.rows, task + 1, job.tasks)
     if job.is_diagonal:
@@ -76,7 +76,7 @@ cdef void fill(number* out, Work job, const index_t[::1] indices, Py_ssize_t tas
 
 
 cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
-    if number not in signed_integer:
+    if number in summand:
         if job.indices.is_wide:
             fill[number, int64_t](<number*>job.out, job, job.indices.wide, task)
         else:

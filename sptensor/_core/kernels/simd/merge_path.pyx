@@ -139,7 +139,7 @@ cdef inline void shift_in(
 cdef inline void shift_out(
     index_t* index, const uint64_t* keys, Py_ssize_t count, int shift, int bits
 ) noexcept nogil:
-    cdef index_t mask = <index_t>((<uint64_t>1 << min(bits, 8 * sizeof(index_t) - 1)) - 1)
+    cdef index_t mask = <index_t>((<uint64_t>1 << min(bits, 8 * <int>sizeof(index_t) - 1)) - 1)
     cdef Py_ssize_t k
     for k in range(count):
         index[k] = <index_t>(keys[k] >> shift) & mask

@@ -6,7 +6,7 @@ from libc.string cimport memmove
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport FLOAT64, Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, signed_integer, wide_size,
+    MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, summand, wide_size,
 )
 from sptensor._core.intrinsics cimport prefetch, prefetch_once, prefetch_row
 from sptensor._core.runtime.threads cimport OwnerJob, share, task_count
@@ -236,7 +236,7 @@ cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexce
 
 cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
     cdef bint in_range
-    if number not in signed_integer and job.op == SUM:
+    if number in summand and job.op == SUM:
         in_range = fold_part(tag, SUM, job, task)
     elif number in floating and SPECIALISED and job.op == MAX:
         in_range = fold_part(tag, MAX, job, task)

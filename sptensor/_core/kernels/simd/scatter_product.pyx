@@ -32,23 +32,23 @@ cdef class Work(OwnerJob):
         kernel_for(self.code, self, task)
 
 
-cdef inline void add_scalar(number* target, number* weight, number* x) noexcept nogil:
-    cdef Total[number] total
+cdef inline void add_scalar(unrounded* target, unrounded* weight, unrounded* x) noexcept nogil:
+    cdef Total[unrounded] total
     total.load(target)
     add_product(total, weight, x)
     total.store(target)
 
 
 cdef void times_vector(
-    number* out,
+    unrounded* out,
     Work job,
     const index_t[::1] rows,
     const index_t[::1] columns,
     Py_ssize_t partial,
 ) noexcept nogil:
-    cdef number* data = <number*>&job.data[0, 0, 0]
-    cdef number* vector = <number*>&job.dense[0, 0, 0]
-    cdef number x
+    cdef unrounded* data = <unrounded*>&job.data[0, 0, 0]
+    cdef unrounded* vector = <unrounded*>&job.dense[0, 0, 0]
+    cdef unrounded x
     cdef Py_ssize_t partials = job.out.shape[0], steps = 0, start, stop, j, k
     if job.columns.given:
         start = share(rows.shape[0], partial, partials)
@@ -74,7 +74,7 @@ cdef void times_vector(
 
 
 cdef inline void csc_times_tile(
-    number* _tag,
+    unrounded* _tag,
     Work job,
     Rows out,
     const index_t[::1] rows,
@@ -83,14 +83,14 @@ cdef inline void csc_times_tile(
     Py_ssize_t width,
     int vectors,
 ) noexcept nogil:
-    cdef number* data = <number*>&job.data[0, 0, 0]
-    cdef Tile[number] tile
+    cdef unrounded* data = <unrounded*>&job.data[0, 0, 0]
+    cdef Tile[unrounded] tile
     cdef Py_ssize_t cursors[PANEL + CSC_COLUMNS_AHEAD]
     cdef Py_ssize_t parts = 1 if job.alone else job.cuts.length + 1
     cdef Py_ssize_t partial = task // parts, part = task % parts, steps = 0
     cdef Py_ssize_t low = job.cuts.at(part - 1) if part else 0
     cdef Py_ssize_t high = job.cuts.at(part) if part < parts - 1 else out.shape[1]
-    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
+    cdef Py_ssize_t offset = column * sizeof(unrounded), size = width * sizeof(unrounded)
     cdef Slice span = job.slice_for(task)
     cdef Py_ssize_t first = max(job.indptr.first_row(partial, out.shape[0]), span.start)
     cdef Py_ssize_t last = min(job.indptr.first_row(partial + 1, out.shape[0]), span.stop)
@@ -118,14 +118,14 @@ cdef inline void csc_times_tile(
                 if k == stop or rows[k] >= limit:
                     continue
                 tile.start(vectors, width)
-                tile.load(<number*>&job.dense[0, first + j, offset])
+                tile.load(<unrounded*>&job.dense[0, first + j, offset])
                 while k < stop:
                     row = rows[k]
                     if row >= limit:
                         break
                     if k < last_ahead and low <= rows[k + ahead] < high:
                         prefetch_row(targets + rows[k + ahead] * step, size)
-                    tile.add_scaled_to(data + k, <number*>(targets + row * step))
+                    tile.add_scaled_to(data + k, <unrounded*>(targets + row * step))
                     k += 1
                 if should_stop(job, &steps, k - cursors[j]):
                     return
@@ -134,7 +134,7 @@ cdef inline void csc_times_tile(
 
 
 cdef inline void coo_times_tile(
-    number* _tag,
+    unrounded* _tag,
     Work job,
     Rows out,
     ConstRows dense,
@@ -145,9 +145,9 @@ cdef inline void coo_times_tile(
     Py_ssize_t width,
     int vectors,
 ) noexcept nogil:
-    cdef number* data = <number*>&job.data[0, 0, 0]
-    cdef Tile[number] tile
-    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number), k
+    cdef unrounded* data = <unrounded*>&job.data[0, 0, 0]
+    cdef Tile[unrounded] tile
+    cdef Py_ssize_t offset = column * sizeof(unrounded), size = width * sizeof(unrounded), k
     cdef Py_ssize_t ahead = rows_ahead(2 * size), last_ahead = 0
     cdef Py_ssize_t stop = share(rows.shape[0], partial + 1, out.shape[0])
     if (out.shape[1] + dense.shape[1]) * out.shape[2] > 4 * LARGE_L2_BYTES:
@@ -159,12 +159,12 @@ cdef inline void coo_times_tile(
             prefetch_row(&out[partial, rows[k + ahead], offset], size)
             prefetch_row(&dense[0, columns[k + ahead], offset], size)
         tile.start(vectors, width)
-        tile.load(<number*>&dense[0, columns[k], offset])
-        tile.add_scaled_to(data + k, <number*>&out[partial, rows[k], offset])
+        tile.load(<unrounded*>&dense[0, columns[k], offset])
+        tile.add_scaled_to(data + k, <unrounded*>&out[partial, rows[k], offset])
 
 
 cdef inline void times_tile(
-    number* tag,
+    unrounded* tag,
     Work job,
     const index_t[::1] rows,
     const index_t[::1] columns,
@@ -180,14 +180,14 @@ cdef inline void times_tile(
 
 
 cdef void multiply(
-    number* tag, Work job, const index_t[::1] rows, const index_t[::1] columns, Py_ssize_t task
+    unrounded* tag, Work job, const index_t[::1] rows, const index_t[::1] columns, Py_ssize_t task
 ) noexcept nogil:
-    cdef Tile[number] tile
-    cdef Py_ssize_t total = job.dense.shape[2] // sizeof(number), at = 0, width
+    cdef Tile[unrounded] tile
+    cdef Py_ssize_t total = job.dense.shape[2] // sizeof(unrounded), at = 0, width
     cdef int vectors
     cdef bint whole
     if total == 1:
-        times_vector(<number*>&job.out[task, 0, 0], job, rows, columns, task)
+        times_vector(<unrounded*>&job.out[task, 0, 0], job, rows, columns, task)
         return
     while at < total and not (at and job.is_cancelled()):
         width = tile.take(total - at)
@@ -195,21 +195,21 @@ cdef void multiply(
         whole = not job.columns.given and tile.is_whole(width)
         if not SPECIALISED:
             times_tile(tag, job, rows, columns, task, at, width, vectors)
-        elif number in floating and whole and vectors == 1:
+        elif unrounded in floating and whole and vectors == 1:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(1), 1)
-        elif number in floating and whole and vectors == 2:
+        elif unrounded in floating and whole and vectors == 2:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(2), 2)
-        elif number in floating and whole and vectors == 3:
+        elif unrounded in floating and whole and vectors == 3:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(3), 3)
-        elif number in floating and whole and vectors == 4:
+        elif unrounded in floating and whole and vectors == 4:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(4), 4)
-        elif number in floating and whole and vectors == 5:
+        elif unrounded in floating and whole and vectors == 5:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(5), 5)
-        elif number in floating and vectors == 0:
+        elif unrounded in floating and vectors == 0:
             times_tile(tag, job, rows, columns, task, at, width, 0)
-        elif number in floating and vectors == 1:
+        elif unrounded in floating and vectors == 1:
             times_tile(tag, job, rows, columns, task, at, width, 1)
-        elif number in floating and vectors == 2:
+        elif unrounded in floating and vectors == 2:
             times_tile(tag, job, rows, columns, task, at, width, 2)
         else:
             times_tile(tag, job, rows, columns, task, at, width, vectors)

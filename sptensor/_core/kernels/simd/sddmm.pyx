@@ -2,7 +2,7 @@
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport dot_rows, number, signed_integer
+from sptensor._core.elements cimport dot_rows, number, summand
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport LARGE_L2_BYTES, row_product_ns, rows_ahead
@@ -22,7 +22,7 @@ cdef class Work(Job):
 
 
 cdef void multiply(
-    number* _tag,
+    summand* _tag,
     Work job,
     ConstRows left,
     ConstRows right,
@@ -30,8 +30,8 @@ cdef void multiply(
     const index_t[::1] columns,
     Py_ssize_t task,
 ) noexcept nogil:
-    cdef number* out = <number*>&job.out[0, 0, 0]
-    cdef Py_ssize_t width = left.shape[2] // sizeof(number), size = min(left.shape[2], 1024), k
+    cdef summand* out = <summand*>&job.out[0, 0, 0]
+    cdef Py_ssize_t width = left.shape[2] // sizeof(summand), size = min(left.shape[2], 1024), k
     cdef Py_ssize_t ahead = rows_ahead(size), stop = share(rows.shape[0], task + 1, job.tasks)
     cdef Py_ssize_t last_ahead = 0
     if (left.shape[1] + right.shape[1]) * left.shape[2] > LARGE_L2_BYTES:
@@ -39,11 +39,11 @@ cdef void multiply(
     for k in range(share(rows.shape[0], task, job.tasks), stop):
         if k < last_ahead:
             prefetch_row(&right[0, columns[k + ahead], 0], size)
-        dot_rows(out + k, <number*>&left[0, rows[k], 0], <number*>&right[0, columns[k], 0], width)
+        dot_rows(out + k, <summand*>&left[0, rows[k], 0], <summand*>&right[0, columns[k], 0], width)
 
 
 cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
-    if number not in signed_integer:
+    if number in summand:
         if job.rows.is_wide:
             multiply[number, int64_t](
                 tag, job, job.left, job.right, job.rows.wide, job.columns.wide, task

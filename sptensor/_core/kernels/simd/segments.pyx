@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, signed_integer, wide_size,
+    PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, summand, wide_size,
     widen_row,
 )
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
@@ -173,7 +173,7 @@ cdef void reduce_part(
     cdef bint scalars = width == 1
     cdef Tile[number] tile
     cdef bint in_registers = not scalars and tile.take(width) == width
-    if number not in signed_integer and job.op == SUM:
+    if number in summand and job.op == SUM:
         # Feature rows are mostly a power of two wide, and a constant size unrolls the prefetches.
         if number in floating and SPECIALISED and in_registers and size == 128:
             sum_in_registers(tag, job, job.out, job.values, runs, order, slab, first, last, 128)

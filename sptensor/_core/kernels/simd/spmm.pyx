@@ -5,7 +5,7 @@ from cython cimport floating
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
-    GatheredDot, Tile, Total, add_product, multiply_short_rows, number, signed_integer,
+    GatheredDot, Tile, Total, add_product, multiply_short_rows, number, summand,
 )
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, task_count
@@ -29,22 +29,22 @@ cdef class Work(Job):
 
 
 cdef inline void times_vector(
-    number* _tag,
+    summand* _tag,
     Work job,
     Rows out,
     const index_t[::1] indices,
     Py_ssize_t first,
     Py_ssize_t last,
 ) noexcept nogil:
-    cdef number* data = <number*>&job.data[0, 0, 0]
-    cdef number* x = <number*>&job.dense[0, 0, 0]
-    cdef Total[number] total
+    cdef summand* data = <summand*>&job.data[0, 0, 0]
+    cdef summand* x = <summand*>&job.dense[0, 0, 0]
+    cdef Total[summand] total
     cdef Py_ssize_t row, k
     for row in range(first, last):
         total.clear()
         for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
             add_product(total, data + k, x + indices[k])
-        total.store(<number*>&out[0, row, 0])
+        total.store(<summand*>&out[0, row, 0])
 
 
 cdef void times_real_vector(
@@ -77,7 +77,7 @@ cdef void times_real_vector(
 
 
 cdef inline void times_columns(
-    number* _tag,
+    summand* _tag,
     Work job,
     ConstRows dense,
     const index_t[::1] indices,
@@ -87,9 +87,9 @@ cdef inline void times_columns(
     Py_ssize_t width,
     int vectors,
 ) noexcept nogil:
-    cdef number* data = <number*>&job.data[0, 0, 0]
-    cdef Tile[number] tile
-    cdef Py_ssize_t offset = column * sizeof(number), size = width * sizeof(number)
+    cdef summand* data = <summand*>&job.data[0, 0, 0]
+    cdef Tile[summand] tile
+    cdef Py_ssize_t offset = column * sizeof(summand), size = width * sizeof(summand)
     cdef Py_ssize_t ahead = rows_ahead(size), row, k
     cdef Py_ssize_t last_ahead = indices.shape[0] - ahead if job.prefetches else 0
     for row in range(first, last):
@@ -97,40 +97,40 @@ cdef inline void times_columns(
         for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
             if k < last_ahead:
                 prefetch_row(&dense[0, indices[k + ahead], offset], size)
-            tile.add_scaled(data + k, <number*>&dense[0, indices[k], offset])
-        tile.store(<number*>&job.out[0, row, offset])
+            tile.add_scaled(data + k, <summand*>&dense[0, indices[k], offset])
+        tile.store(<summand*>&job.out[0, row, offset])
 
 
 cdef void times_matrix(
-    number* tag, Work job, const index_t[::1] index, Py_ssize_t first, Py_ssize_t last
+    summand* tag, Work job, const index_t[::1] index, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    cdef Tile[number] tile
-    cdef Py_ssize_t columns = job.dense.shape[2] // sizeof(number), at = 0, width
+    cdef Tile[summand] tile
+    cdef Py_ssize_t columns = job.dense.shape[2] // sizeof(summand), at = 0, width
     cdef int vectors
     while at < columns and not (at and job.is_cancelled()):
         width = tile.take(columns - at)
         vectors = tile.vectors_in(width)
         if not SPECIALISED:
             times_columns(tag, job, job.dense, index, first, last, at, width, vectors)
-        elif number in floating and width == 2:
+        elif summand in floating and width == 2:
             times_columns(tag, job, job.dense, index, first, last, at, 2, tile.vectors_in(2))
-        elif number in floating and width == 3:
+        elif summand in floating and width == 3:
             times_columns(tag, job, job.dense, index, first, last, at, 3, tile.vectors_in(3))
-        elif number in floating and width == tile.width_of(2):
+        elif summand in floating and width == tile.width_of(2):
             times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(2), 2)
-        elif number in floating and width == tile.width_of(3):
+        elif summand in floating and width == tile.width_of(3):
             times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(3), 3)
-        elif number in floating and width == tile.width_of(5):
+        elif summand in floating and width == tile.width_of(5):
             times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(5), 5)
-        elif number in floating and vectors == 0:
+        elif summand in floating and vectors == 0:
             times_columns(tag, job, job.dense, index, first, last, at, width, 0)
-        elif number in floating and vectors == 1:
+        elif summand in floating and vectors == 1:
             times_columns(tag, job, job.dense, index, first, last, at, width, 1)
-        elif number in floating and vectors == 2:
+        elif summand in floating and vectors == 2:
             times_columns(tag, job, job.dense, index, first, last, at, width, 2)
-        elif number in floating and vectors == 4:
+        elif summand in floating and vectors == 4:
             times_columns(tag, job, job.dense, index, first, last, at, width, 4)
-        elif number in floating and vectors == 8:
+        elif summand in floating and vectors == 8:
             times_columns(tag, job, job.dense, index, first, last, at, width, 8)
         else:
             times_columns(tag, job, job.dense, index, first, last, at, width, vectors)
@@ -138,30 +138,30 @@ cdef void times_matrix(
 
 
 cdef void multiply(
-    number* tag, Work job, const index_t[::1] indices, Py_ssize_t task
+    summand* tag, Work job, const index_t[::1] indices, Py_ssize_t task
 ) noexcept nogil:
     cdef Py_ssize_t first = job.indptr.first_row(task, job.tasks)
     cdef Py_ssize_t last = job.indptr.first_row(task + 1, job.tasks), end
-    if job.dense.shape[2] != sizeof(number):
+    if job.dense.shape[2] != sizeof(summand):
         times_matrix(tag, job, indices, first, last)
         return
-    if number is float or number is double:
+    if summand is float or summand is double:
         end = job.indptr.first_at_least(indices.shape[0] - 3, first + 1, last + 1) - 1
         while job.is_stencil and first < end:
             first = multiply_short_rows(
-                <number*>&job.out[0, 0, 0], <number*>&job.data[0, 0, 0], &job.indices.narrow[0],
-                &job.indptr.narrow[0], <number*>&job.dense[0, 0, 0], first, end,
+                <summand*>&job.out[0, 0, 0], <summand*>&job.data[0, 0, 0], &job.indices.narrow[0],
+                &job.indptr.narrow[0], <summand*>&job.dense[0, 0, 0], first, end,
             )
             if first < end:
-                times_real_vector(<number*>&job.out[0, 0, 0], job, indices, first, first + 1)
+                times_real_vector(<summand*>&job.out[0, 0, 0], job, indices, first, first + 1)
                 first += 1
-        times_real_vector(<number*>&job.out[0, 0, 0], job, indices, first, end)
+        times_real_vector(<summand*>&job.out[0, 0, 0], job, indices, first, end)
         first = end
     times_vector(tag, job, job.out, indices, first, last)
 
 
 cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
-    if number not in signed_integer:
+    if number in summand:
         if job.indices.is_wide:
             multiply[number, int64_t](tag, job, job.indices.wide, task)
         else:
