@@ -11,7 +11,20 @@ from sptensor._typing import DType, Shape
 
 
 class SparseEfficiencyWarning(Warning):
-    """An operation stored an entry for nearly every element."""
+    """An operation stored an entry for nearly every element.
+
+    As in SciPy, a few operations that do not map zero to zero still return a sparse array, among
+    them ``a == 0``, ``a <= b`` and ``a.maximum(1)``. The result takes more memory than a dense
+    array would. The opposite comparison, such as ``a != 0``, stays sparse.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     is_zero = eye_array(3) == 0
+    >>> is_zero.nnz, caught[0].category.__name__
+    (6, 'SparseEfficiencyWarning')
+    """
 
     __module__ = "sptensor"
 

@@ -2,8 +2,8 @@
 
 Dask's `moment_chunk` computes ``sum((chunk - total / n) ** order)``, in which the difference is
 dense. The only step that a chunk type can override is `numel_lookup`, which returns `n`. So our `n`
-is a lazy expression: each operator records its step, and the final sum calls `central_moment_sum`. This
-relies on the exact steps that `moment_chunk` takes.
+is a lazy expression: each operator records its step, and the final sum calls `central_moment_sum`.
+This relies on the exact steps that `moment_chunk` takes.
 """
 
 from dataclasses import dataclass, replace
