@@ -176,7 +176,7 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
     """
     array = _as_array("expand_dims", A)
     cpu_storage("expand_dims", array)
-    new_axes = axis if isinstance(axis, tuple | list) else [axis]
+    new_axes = axis if isinstance(axis, (tuple, list)) else [axis]
     ndim = array.ndim + len(new_axes)
     axes = as_axes("expand_dims", "argument #2 'axis'", new_axes, ndim)
     sizes = iter(array.shape)

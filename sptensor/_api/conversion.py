@@ -192,5 +192,5 @@ def _is_shape_like(value: object) -> bool:
 
 
 def _is_array_like(value: object) -> bool:
-    dense = hasattr(value, "__array__") and not isinstance(value, np.generic | sparray)
-    return dense or is_device_array(value) or isinstance(value, list | tuple | range)
+    dense = hasattr(value, "__array__") and not isinstance(value, (np.generic, sparray))
+    return dense or is_device_array(value) or isinstance(value, (list, tuple, range))

@@ -286,7 +286,7 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
     """
     function = "block_array"
     rows = list(blocks) if np.iterable(blocks) else []
-    is_nested = all(isinstance(row, list | tuple | np.ndarray) for row in rows)
+    is_nested = all(isinstance(row, (list, tuple, np.ndarray)) for row in rows)
     if not is_nested or len({len(row) for row in rows}) != 1:
         raise ValueError(f"{function}: argument #1 'blocks' must be rows of as many blocks each")
     cells: list[list[Operand | None]] = [[None] * len(row) for row in rows]

@@ -27,7 +27,7 @@ def as_integers(function: str, what: object, value: Any, floats: bool = False) -
         return array
     if array.size == 0:
         return np.empty(array.shape, np.int32)
-    if isinstance(value, list | tuple | int):
+    if isinstance(value, (list, tuple, int)):
         exact = np.array(value, object)
         if all(map(is_integer, exact.reshape(-1))):
             return exact

@@ -11,11 +11,11 @@ MAX_AXIS_SIZE = 2**63 - 1
 
 
 def is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
 
 
 def is_shape(value: object) -> bool:
-    return isinstance(value, tuple | list) and all(map(is_integer, value))
+    return isinstance(value, (tuple, list)) and all(map(is_integer, value))
 
 
 def as_integer(function: str, what: object, value: Any) -> int:

@@ -16,7 +16,7 @@ from sptensor._typing import AnyStorage
 
 def _binary(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
     # Unlike an operator, a method cannot return NotImplemented to defer to the other operand.
-    if isinstance(other, str | bytes) or not is_operand(unwrap(other)):
+    if isinstance(other, (str, bytes)) or not is_operand(unwrap(other)):
         raise TypeError(
             f"{ufunc.__name__}: argument #1 'other' must be an array or a number, "
             f"not {type(other).__name__}"
@@ -254,7 +254,9 @@ class Elementwise(ArrayBase):
         >>> csr_array([1 + 2j, 0, 3 - 1j]).conj().toarray()
         array([1.-2.j, 0.+0.j, 3.+1.j])
         """
-        return Elementwise.conjugate(self, copy)
+        if kind(self.dtype) == "c":
+            return self._with_storage(_unary(np.conjugate, self))
+        return self.real if copy else self
 
     def arcsin(self) -> Self:
         """Return the inverse sine of each element, in radians.

@@ -53,11 +53,11 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
 
 def is_element_operand(value: Any) -> bool:
     """Whether an element-wise operation should handle `value`, rather than defer to its type."""
-    if isinstance(value, ArrayBase | np.ndarray) or type(value) in PYTHON_NUMBERS:
+    if isinstance(value, (ArrayBase, np.ndarray)) or type(value) in PYTHON_NUMBERS:
         return True
     return (
         is_operand(value)
-        and not isinstance(value, str | bytes)
+        and not isinstance(value, (str, bytes))
         and not foreign.overrides_ufuncs(value)
     )
 

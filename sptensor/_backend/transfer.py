@@ -55,14 +55,14 @@ def _accessible_value(function: str, arg: Arg, gpu: int | None) -> Any:
 
 def axis_args(coords: Arg) -> list[Arg]:
     """Split coordinates into their arrays: one for each axis, or a single 2-D array."""
-    if isinstance(coords.value, tuple | list):
+    if isinstance(coords.value, (tuple, list)):
         return [Arg(index, coords.name, coords.position) for index in coords.value]
     return [coords]
 
 
 def join_axis_args(coords: Any, arrays: list[Any]) -> Any:
     """Undo `axis_args`: return `arrays` in the form that `coords` was given in."""
-    return arrays if isinstance(coords, tuple | list) else arrays[0]
+    return arrays if isinstance(coords, (tuple, list)) else arrays[0]
 
 
 def arguments_on_device(
@@ -74,6 +74,8 @@ def arguments_on_device(
     backend's array type, and all other dense arrays are on the host.
     """
     gpu = _destination(function, args, device)
+    if gpu is None and device is None:
+        return nullcontext((CPU, [arg.value for arg in args]))
     values = [_accessible_value(function, arg, gpu) for arg in args]
     return nullcontext((CPU, values)) if gpu is None else _borrowed(function, args, values, gpu)
 
@@ -127,5 +129,5 @@ def _is_on_gpu(source: Any) -> bool:
     """Whether a constructor's first argument is on a GPU, or any of its parts is."""
     if not isinstance(source, tuple):
         return storage.gpu_of(source) is not None
-    has_axes = len(source) == 2 and isinstance(source[1], tuple | list)
+    has_axes = len(source) == 2 and isinstance(source[1], (tuple, list))
     return storage.on_any_gpu(*source, *(source[1] if has_axes else ()))

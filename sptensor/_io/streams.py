@@ -14,7 +14,7 @@ _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
 def path_of(file: object) -> str | None:
-    return os.fsdecode(file) if isinstance(file, str | bytes | os.PathLike) else None
+    return os.fsdecode(file) if isinstance(file, (str, bytes, os.PathLike)) else None
 
 
 def name_of(file: object) -> str:

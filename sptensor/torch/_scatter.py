@@ -138,7 +138,7 @@ def _index_and_size(
 ) -> tuple[Tensor, int | None]:
     # Converting a size that is already valid would make torch.compile specialise on it.
     if size is not None and not (
-        isinstance(size, int | torch.SymInt) and 0 <= size <= MAX_AXIS_SIZE
+        isinstance(size, (int, torch.SymInt)) and 0 <= size <= MAX_AXIS_SIZE
     ):
         size = as_size(function, f"argument #{position} 'size'", size)
     if isinstance(index, ScatterPlan):

@@ -14,7 +14,7 @@ from sptensor._typing import AnyStorage, Operand
 
 def is_operand(value: object) -> bool:
     """Whether an operator should take `value`, rather than return NotImplemented."""
-    known = isinstance(value, np.ndarray | Coordinates | Compressed) or is_python_value(value)
+    known = isinstance(value, (np.ndarray, Coordinates, Compressed)) or is_python_value(value)
     dense = known or hasattr(value, "__array__") or is_device_array(value)
     return dense or foreign.is_sparse(value)
 

@@ -55,7 +55,7 @@ def _from_source(
 ) -> AnyStorage:
     if isinstance(source, tuple):
         storage = _from_tuple(function, format, source, shape, dtype, copy)
-    elif isinstance(source, int | float | complex):
+    elif isinstance(source, (int, float, complex)):
         raise TypeError(f"{function}: argument #1 is the scalar {source}; a shape is a tuple")
     else:
         storage = from_array(function, "argument #1", source, dtype, copy)

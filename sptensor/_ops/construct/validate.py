@@ -35,7 +35,7 @@ def split_axes(
     function: str, what: object, coords: Any, backend: Backend, floats: bool
 ) -> tuple[list[Array], int | None]:
     """Return one integer vector for each axis, and their length if that is known."""
-    if not isinstance(coords, tuple | list):
+    if not isinstance(coords, (tuple, list)):
         array = backend.as_integers(function, what, coords, floats)
         if array.ndim != 2:
             raise ValueError(
@@ -62,7 +62,7 @@ def broadcast_axes(
     function: str, what: object, coords: Any, shape: Shape, backend: Backend
 ) -> tuple[list[Array], Shape]:
     """Return checked copies of index arrays, broadcast together and flat, and their own shape."""
-    if not isinstance(coords, tuple | list):
+    if not isinstance(coords, (tuple, list)):
         coords = backend.as_integers(function, what, coords)
         coords = list(coords) if coords.ndim > 1 else []
     given = [backend.as_integers(function, what, index) for index in coords]

@@ -107,7 +107,7 @@ def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
     """Each operand is storage, a dense array with an axis, or a scalar. At least one is storage."""
     x_is_sparse = isinstance(x, AnyStorage)
     storage, other = (x, y) if x_is_sparse else (y, x)
-    if not isinstance(other, Coordinates | Compressed | np.ndarray):
+    if not isinstance(other, (Coordinates, Compressed, np.ndarray)):
         return _with_scalar(function, ufunc, storage, other, x_is_sparse)
     require_cpu(function, storage)
     if isinstance(other, np.ndarray):

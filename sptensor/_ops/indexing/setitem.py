@@ -40,7 +40,7 @@ from sptensor._typing import AnyStorage, Array, DType, Operand, S, Shape
 
 def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
     """Return a dense array or storage of this dtype. Numbers are checked, and arrays cast."""
-    if isinstance(value, np.generic | int | float | complex) or not is_operand(value):
+    if isinstance(value, (np.generic, int, float, complex)) or not is_operand(value):
         return scalars.store(function, what, value, dtype)
     if is_python_value(value):
         return as_values(function, what, value, dtype)

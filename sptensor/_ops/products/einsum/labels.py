@@ -53,7 +53,7 @@ def from_subscripts(function: str, subscripts: object, shapes: Sequence[Shape]) 
 
 def check_optimize(function: str, optimize: Any, operands: int) -> None:
     """Refuse what np.einsum refuses as its `optimize`."""
-    if optimize is None or isinstance(optimize, bool | np.bool_):
+    if optimize is None or isinstance(optimize, (bool, np.bool_)):
         return
     prefix = f"{function}: argument 'optimize' is {optimize!r}, "
     match optimize:
