@@ -210,6 +210,11 @@ class Elementwise(ArrayBase):
         """
         return self._with_storage(ufuncs.complex_part(self._storage, imaginary=True))
 
+    def _conjugate(self, copy: bool) -> Self:
+        if kind(self.dtype) == "c":
+            return self._with_storage(ufuncs.unary("conjugate", np.conjugate, self._storage)[0])
+        return self.real if copy else self
+
     def conjugate(self, copy: bool = True) -> Self:
         """Return the complex conjugate of each element.
 
@@ -231,9 +236,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([1 + 2j, 0, 3 - 1j]).conjugate().toarray()
         array([1.-2.j, 0.+0.j, 3.+1.j])
         """
-        if kind(self.dtype) == "c":
-            return self._with_storage(_unary(np.conjugate, self))
-        return self.real if copy else self
+        return self._conjugate(copy)
 
     def conj(self, copy: bool = True) -> Self:
         """Return the complex conjugate of each element; another name for `conjugate`.
@@ -254,9 +257,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([1 + 2j, 0, 3 - 1j]).conj().toarray()
         array([1.-2.j, 0.+0.j, 3.+1.j])
         """
-        if kind(self.dtype) == "c":
-            return self._with_storage(_unary(np.conjugate, self))
-        return self.real if copy else self
+        return self._conjugate(copy)
 
     def arcsin(self) -> Self:
         """Return the inverse sine of each element, in radians.

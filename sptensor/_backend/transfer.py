@@ -9,9 +9,8 @@ import numpy as np
 from sptensor._arguments.adapters import adapter_for
 from sptensor._backend import CPU, devices
 from sptensor._backend.protocol import Backend
-from sptensor._core import storage
 from sptensor._core.checks import Arg
-from sptensor._core.storage import Compressed, Coordinates, Storage
+from sptensor._core.storage import Compressed, Coordinates, Storage, gpu_of, on_any_gpu
 from sptensor._typing import AnyStorage, DType, S
 
 
@@ -47,7 +46,7 @@ def _destination(function: str, args: list[Arg], device: object) -> int | None:
 
 def _accessible_value(function: str, arg: Arg, gpu: int | None) -> Any:
     """Return the argument's value, copied to the host if it is a dense array on another GPU."""
-    if storage.gpu_of(arg.value) in (None, gpu) or isinstance(arg.value, Storage):
+    if gpu_of(arg.value) in (None, gpu) or isinstance(arg.value, Storage):
         return arg.value
     with devices.open_call(function, arg) as call:
         return call.backend.to_host(call.borrow(arg, arg.value))
@@ -76,14 +75,15 @@ def arguments_on_device(
     gpu = _destination(function, args, device)
     if gpu is None and device is None:
         return nullcontext((CPU, [arg.value for arg in args]))
-    values = [_accessible_value(function, arg, gpu) for arg in args]
-    return nullcontext((CPU, values)) if gpu is None else _borrowed(function, args, values, gpu)
+    return _borrowed(function, args, gpu)
 
 
 @contextmanager
 def _borrowed(
-    function: str, args: list[Arg], values: list[Any], gpu: int
+    function: str, args: list[Arg], gpu: int | None
 ) -> Iterator[tuple[Backend, list[Any]]]:
+    """As `arguments_on_device`, once the device is settled."""
+    values = [_accessible_value(function, arg, gpu) for arg in args]
     with devices.call_on(function, gpu) as call:
         yield call.backend, [call.borrow(*pair) for pair in zip(args, values, strict=True)]
 
@@ -109,16 +109,13 @@ def construct(
         gpu = _destination(function, args, device)
         # A sparse tensor cannot be borrowed whole, so `make` borrows its parts.
         whole = (adapter := adapter_for(source)) is None or adapter.is_dense(source)
-        with arguments_on_device(function, args if whole else [], devices.name_of(gpu)) as (
-            _,
-            borrowed,
-        ):
+        with _borrowed(function, args if whole else [], gpu) as (_, borrowed):
             return finish(_move(function, make(borrowed[0] if whole else source), gpu))
     parts = [Arg(part, *label) for part, label in zip(source, labels, strict=True)]
     args = parts if len(parts) == 3 else [parts[0], *axis_args(parts[1])]
     gpu = _destination(function, args, device)
-    with arguments_on_device(function, args, devices.name_of(gpu)) as (_, (data, *indices)):
-        if gpu is not None and storage.gpu_of(data) is None:
+    with _borrowed(function, args, gpu) as (_, (data, *indices)):
+        if gpu is not None and gpu_of(data) is None:
             # The constructor moves the indices to the device of the values.
             data = devices.call_on(function, gpu).values(parts[0], data, dtype)
         rest = indices if len(parts) == 3 else [join_axis_args(parts[1].value, indices)]
@@ -128,6 +125,6 @@ def construct(
 def _is_on_gpu(source: Any) -> bool:
     """Whether a constructor's first argument is on a GPU, or any of its parts is."""
     if not isinstance(source, tuple):
-        return storage.gpu_of(source) is not None
+        return gpu_of(source) is not None
     has_axes = len(source) == 2 and isinstance(source[1], (tuple, list))
-    return storage.on_any_gpu(*source, *(source[1] if has_axes else ()))
+    return on_any_gpu(*source, *(source[1] if has_axes else ()))

@@ -7,6 +7,7 @@ threads, so that results repeat to the bit.
 import math
 from typing import Literal
 
+from sptensor._core.runtime.cpu import L2_BYTES
 from sptensor._tuning.operations import CACHE_LINE_BYTES, partial_count
 
 # Dense operands
@@ -69,7 +70,7 @@ MIN_PARTIALS_TO_SKIP_SORT = 8
 # SpMM: CSC
 
 # A result that fits the L2 cache, or has rows as narrow as this, is cheap to update at random.
-CACHED_RESULT_BYTES = 1 << 18
+CACHED_RESULT_BYTES = L2_BYTES
 NARROW_ROW_BYTES = 32
 # Fewer of a column's entries in a band of rows do not repay the visit.
 _MIN_ENTRIES_PER_BAND = 16
@@ -110,9 +111,8 @@ def csc_spmm_route(
 
 # SpGEMM
 
-# Converting an operand may make this many pointers for each entry, and always so many in all.
+# Converting an operand may make MAX_POINTERS_PER_ENTRY for each entry, and always so many in all.
 # Beyond that, renumbering the rows and columns in use is cheaper.
-MAX_POINTERS_PER_ENTRY = 16
 CHEAP_POINTERS = 1 << 16
 # From so many multiplications for each entry, a sort to look for duplicates costs little.
 MIN_USES_TO_MERGE = 256

@@ -8,7 +8,7 @@ import numpy as np
 
 from sptensor._arguments.values import is_contiguous, unbroadcast
 from sptensor._backend.cpu.allocate import empty, fill, zeros, zeros_are_free
-from sptensor._backend.cpu.arrays import as_contiguous, take
+from sptensor._backend.cpu.arrays import as_contiguous, overlaps, take
 from sptensor._backend.cpu.entries import true_positions
 from sptensor._backend.cpu.scatter_rows import scatter_rows
 from sptensor._core.dtypes import accumulator
@@ -136,7 +136,7 @@ def dense_plus_sparse(function: str, dense: Array, storage: AnyStorage) -> Array
 
 def overwrite(out: Array, storage: AnyStorage) -> None:
     """Write the dense form of `storage` to `out`, which may have any layout."""
-    shared = any(np.may_share_memory(out, part) for part in (storage.data, *storage.index_arrays))
+    shared = overlaps(out, (storage.data, *storage.index_arrays))
     if out.flags.forc and out.flags.aligned and out.dtype.isnative and not shared:
         with uninterrupted():
             fill(out if out.flags.c_contiguous else out.T, 0)

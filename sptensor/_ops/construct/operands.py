@@ -32,7 +32,7 @@ def as_operand(function: str, what: object, value: Any, call: Call | None = None
 
 
 def needs_no_conversion(a: AnyStorage, b: object) -> bool:
-    """Whether `as_operand` and `promoted` would leave `a` and the dense `b` as they are.
+    """Whether `as_operand` and `result_dtype` would leave `a` and the dense `b` as they are.
 
     Only then may a fast path skip them.
     """

@@ -20,8 +20,8 @@ from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import times_dense
 from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
 from sptensor._structure.promote import cast_storage, result_dtype
-from sptensor._tuning.products import CHEAP_POINTERS, MAX_POINTERS_PER_ENTRY
-from sptensor._tuning.structure import affords_pointers
+from sptensor._tuning.products import CHEAP_POINTERS
+from sptensor._tuning.structure import MAX_POINTERS_PER_ENTRY, affords_pointers
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 

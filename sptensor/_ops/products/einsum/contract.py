@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sptensor._backend.cpu.arrays import as_contiguous, round_to
+from sptensor._arguments.values import unbroadcast
+from sptensor._backend.cpu.arrays import as_contiguous, overlaps, round_to
 from sptensor._backend.cpu.dense import to_dense
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import require_cpu, to_coordinates
@@ -28,7 +29,7 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import transpose
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import LARGE_BROADCAST, MIN_REUSES_TO_PRECONTRACT
-from sptensor._typing import Array, DType, Operand
+from sptensor._typing import DType, Operand
 
 
 def stays_sparse(operands: Sequence[Operand], contraction: Contraction) -> bool:
@@ -75,9 +76,7 @@ def contract(
     result = coalesce(transpose(storage, axes))
     data = round_to(result.data, dtype)
     given = (x if isinstance(x, np.ndarray) else x.data for x in operands)
-    return result.with_data(
-        data.copy() if any(np.may_share_memory(data, x) for x in given) else data
-    )
+    return result.with_data(data.copy() if overlaps(data, given) else data)
 
 
 def _label_operands(
@@ -87,7 +86,9 @@ def _label_operands(
     terms, factors = [], []
     for x, labels in zip(operands, contraction.inputs, strict=True):
         if isinstance(x, np.ndarray):
-            array, labels = as_factor(_shrink_broadcast_axes(x), labels, sizes)
+            array, labels = as_factor(
+                unbroadcast(x) if x.size > LARGE_BROADCAST else x, labels, sizes
+            )
             factors.append(Factor(array.astype(dtype, copy=False), labels))
         else:
             terms.append(as_term(to_coordinates(cast_storage(x, dtype)), labels, sizes))
@@ -99,13 +100,6 @@ def _label_operands(
         else:
             factors.append(Factor(np.array(sizes[label]).astype(dtype), ()))
     return terms, factors
-
-
-def _shrink_broadcast_axes(array: Array) -> Array:
-    """Shorten to 1 each axis along which a large array is broadcast."""
-    if array.size <= LARGE_BROADCAST:
-        return array
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 class _Evaluation(NamedTuple):
