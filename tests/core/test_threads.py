@@ -41,6 +41,21 @@ def test_set_num_threads():
     assert st.get_num_threads() == default
 
 
+@needs_threads
+@pytest.mark.parametrize("count", [1, 64])
+def test_a_trace_plans_for_more_threads_than_cores(count):
+    a, x = st.random_array((3000, 3000), density=0.02, format="csr", rng=0), np.ones((3000, 64))
+    expected, rounds = a @ x, []
+    st.set_num_threads(count)
+    threads.set_trace(rounds)
+    try:
+        assert_same_bits(a @ x, expected)
+    finally:
+        threads.set_trace(None)
+        st.set_num_threads(None)
+    assert max(planned for _, planned, _ in rounds) == count
+
+
 @pytest.mark.parametrize(("n", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError)])
 def test_bad_thread_count(n, error):
     with pytest.raises(error, match="argument #1 'n'"):

@@ -59,6 +59,7 @@ cdef int requested = 0
 cdef int quota = cgroup_cores() or MAX_THREADS
 cdef int from_environment = min(omp_num_threads() or MAX_THREADS, MAX_THREADS)
 cdef double grain = GRAIN_NS
+cdef object trace = None
 
 
 class _ThreadState(threading.local):
@@ -91,6 +92,16 @@ def set_grain(double nanoseconds):
     return former
 
 
+def set_trace(rounds):
+    """Let a benchmark see how work would be divided on more cores, or stop that with None.
+
+    Each job is planned as if all threads had an idle core, and then run by the caller alone. For
+    each of its rounds, the list gets its name, its threads, and when each task began and ended.
+    """
+    global trace
+    trace = rounds
+
+
 cdef bint splits_everything() noexcept:
     """Whether a test has asked for the threaded paths, whether or not they pay."""
     return grain <= 1
@@ -111,6 +122,8 @@ cpdef Py_ssize_t workers(double nanoseconds) except -1:
     if nanoseconds < 2 * grain:
         return 1
     cdef int wanted = <int>min(<double>available(), nanoseconds / grain)
+    if trace is not None:
+        return wanted
     cdef Py_ssize_t threads = 1 + pool.ensure_workers(wanted - 1)
     if threads == 1 or splits_everything() or threads <= 1 + pool.spare_cores():
         return threads
@@ -148,6 +161,19 @@ cdef void do_task(void* job, ptrdiff_t task) noexcept nogil:
 
 cdef void poll(void* job) noexcept nogil:
     (<Job>job).is_cancelled()
+
+
+cdef int run_traced(Job job, Py_ssize_t tasks, Py_ssize_t threads) except -1:
+    cdef vector[int64_t] times
+    cdef Py_ssize_t task
+    while tasks:
+        times.assign(tasks + 1, nanoseconds())
+        for task in range(tasks):
+            job.work(task)
+            times[task + 1] = nanoseconds()
+        trace.append((type(job).__name__, threads, times))
+        tasks = job.next_round()
+    return 0
 
 
 cdef class Job:
@@ -198,6 +224,8 @@ cdef class Job:
         """Do the tasks. Give `threads`, from `workers`, unless `tasks` already limits them."""
         cdef Tasks offered = Tasks(<void*>self, do_task, poll, tasks)
         cdef int helpers = 0
+        if trace is not None:
+            return run_traced(self, tasks, min(threads or tasks, available()))
         if tasks > 1:
             helpers = pool.ensure_workers(min(threads or tasks, available()) - 1)
         self.caller = PyThread_get_thread_ident()
@@ -292,6 +320,8 @@ cdef class OwnerJob(SlabJob):
         return self.threads
 
     cdef int run_parts(self, Py_ssize_t parts, Py_ssize_t threads) except -1:
+        if trace is not None:
+            return self.run(parts, threads)
         self.alone, self.threads = True, threads
         self.slices.resize(parts)
         self.joined.store(splits_everything())
