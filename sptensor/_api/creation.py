@@ -11,7 +11,7 @@ from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import as_cpu_storage
 from sptensor._arrays.holder import wrap
-from sptensor._backend.cpu.arrays import as_contiguous, copy_array
+from sptensor._backend.cpu.arrays import as_contiguous, cast_indices, copy_array
 from sptensor._backend.transfer import to_device
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates
@@ -379,5 +379,5 @@ def find(A: Any) -> tuple[Array, ...]:
     entries = drop_zeros(
         scalar_entries(as_matrix("find", as_cpu_storage("find", "argument #1 'A'", A)))
     )
-    coords = [copy_array(x) if x.dtype == np.int64 else x.astype(np.int64) for x in entries.coords]
+    coords = [cast_indices(x, np.dtype(np.int64), copy=True) for x in entries.coords]
     return *coords, copy_array(entries.data)

@@ -70,6 +70,8 @@ def as_element_operand(function: str, value: Any, array: ArrayBase) -> Any:
     if value is array or type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
         return unwrap(value)
     other = unwrap(value)
+    if isinstance(other, Storage) and type(other.data) is type(array._storage.data) is np.ndarray:
+        return other
     all_on_cpu(function, Arg(array._storage, "self", 0), Arg(other, "other", 1))
     other = as_operand(function, "the other operand", other)
     return other[()] if isinstance(other, np.ndarray) and not other.ndim else other

@@ -12,10 +12,12 @@ from sptensor._arguments.shapes import as_axes, as_integer
 from sptensor._arguments.values import optional_dtype
 from sptensor._arrays.gate import cpu_storage, wrap_result, write_to_out
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
+from sptensor._backend.cpu.arrays import cast_indices
 from sptensor._core import scalars
+from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Compressed, index_dtype, to_coordinates
 from sptensor._ops.indexing import diagonals, scalar, setitem
-from sptensor._ops.indexing.getitem import select, try_block
+from sptensor._ops.indexing.getitem import select, try_block, try_take
 from sptensor._ops.indexing.parse import as_position, as_subscript
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
@@ -34,6 +36,10 @@ def _iter_rows(matrix: Compressed) -> Iterator[sparray]:
         indptr = np.array([0, stop - start], index_dtype(stop - start))
         parts = matrix.data[start:stop].copy(), matrix.indices[start:stop].copy(), indptr
         yield wrap(Compressed("csr", *parts, matrix.shape[1:]))
+
+
+def _has_few_and_no_zeros(storage: AnyStorage) -> bool:
+    return (data := storage.small_values) is not None and count_nonzero(data) == len(data)
 
 
 def _diagonal_arguments(
@@ -57,7 +63,7 @@ class Indexing(ArrayBase):
 
     def __getitem__(self, key: Any) -> Any:
         storage = cpu_storage("__getitem__", self)
-        if (block := try_block(storage, key)) is not None:
+        if (block := try_block(storage, key) or try_take("__getitem__", storage, key)) is not None:
             return wrap(block)
         keys = key if isinstance(key, tuple) else (key,)
         if (position := as_position("__getitem__", keys, storage.shape)) is not None:
@@ -168,6 +174,8 @@ class Indexing(ArrayBase):
         (array([0, 0, 1]), array([0, 2, 2]))
         """
         storage = cpu_storage("nonzero", self)
+        if storage.format != "csc" and storage.shape and _has_few_and_no_zeros(storage):
+            return tuple([index.astype(np.int64) for index in to_coordinates(storage).coords])
         if not storage.shape:
             raise ValueError("nonzero: the array has no axes")
         if storage.format == "csc" and affords_table(storage.shape[0], len(storage.data)):
@@ -177,7 +185,7 @@ class Indexing(ArrayBase):
         merged = coalesce(storage)
         entries = to_coordinates(storage if len(merged.data) == len(storage.data) else merged)
         nonzeros = drop_zeros(convert.sparsify_tail(entries, len(storage.shape)))
-        return tuple(index.astype(np.int64) for index in nonzeros.coords)
+        return tuple([cast_indices(x, np.dtype(np.int64), copy=True) for x in nonzeros.coords])
 
     def diagonal(self, k: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
         """Return a diagonal, the elements ``a[i, i + k]``.
@@ -213,6 +221,8 @@ class Indexing(ArrayBase):
         >>> a.diagonal(), a.diagonal(1)
         (array([1, 0]), array([2, 4]))
         """
+        if (found := diagonals.try_small_diagonal(self._storage, k, axis1, axis2)) is not None:
+            return found
         return wrap_result(
             diagonals.diagonal("diagonal", *_diagonal_arguments("diagonal", self, k, axis1, axis2))
         )
@@ -265,6 +275,10 @@ class Indexing(ArrayBase):
         >>> a.trace(), a.trace(1)
         (np.int64(4), np.int64(6))
         """
+        if dtype is None and out is None and not keepdims and self._storage.data.dtype.char == "d":
+            found = diagonals.try_small_diagonal(self._storage, offset, axis1, axis2)
+            if found is not None:
+                return np.add.reduce(found)
         storage, k, axis1, axis2 = _diagonal_arguments("trace", self, offset, axis1, axis2)
         result = diagonals.trace("trace", storage, k, axis1, axis2, optional_dtype("trace", dtype))
         if keepdims:

@@ -14,19 +14,21 @@ from sptensor._arrays.gate import (
 )
 from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._core.dtypes import kind
+from sptensor._ops.construct.operands import needs_no_conversion
 from sptensor._ops.elementwise import ufuncs
 from sptensor._structure.coalesce import coalesce
 
 
 def _operator(ufunc: np.ufunc, array: ArrayBase, other: Any, reflected: bool = False) -> Any:
     """Return ufunc(array, other), or NotImplemented to defer to the other operand."""
-    if not is_element_operand(other):
-        return NotImplemented
-    name = ufunc.__name__
-    operand = as_element_operand(name, other, array)
+    name, storage = ufunc.__name__, array._storage
+    if not needs_no_conversion(storage, other) or not other.ndim:
+        if not is_element_operand(other):
+            return NotImplemented
+        other = as_element_operand(name, other, array)
     if reflected:
-        return wrap_result(ufuncs.binary(name, ufunc, operand, array._storage))
-    return wrap_result(ufuncs.binary(name, ufunc, array._storage, operand))
+        return wrap_result(ufuncs.binary(name, ufunc, other, storage))
+    return wrap_result(ufuncs.binary(name, ufunc, storage, other))
 
 
 def _equality(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
@@ -44,6 +46,9 @@ def _in_place(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
         if not is_element_operand(other) or isinstance(other, ArrayBase) or np.ndim(other):
             return NotImplemented
         other = as_element_operand(ufunc.__name__, other, array)
+    if (data := array._storage.small_values) is not None and data.flags.writeable:
+        ufunc(data, other, data)
+        return array
     array._storage = ufuncs.scale_in_place(ufunc, array._storage, other)
     return array
 

@@ -11,12 +11,15 @@ from sptensor._arguments.shapes import as_axes
 from sptensor._arguments.values import optional_dtype
 from sptensor._arrays.gate import cpu_storage, write_to_out
 from sptensor._arrays.holder import ArrayBase, wrap
-from sptensor._backend.cpu import ufuncs
+from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import no_kernel
 from sptensor._ops.reduce import sums
 from sptensor._ops.shape.reshape import reshape
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, DType, Operand, Shape
+
+# Adding to it is quicker than calling np.int64.
+_NO_ELEMENTS = np.int64(0)
 
 
 def _keepdims_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
@@ -330,7 +333,9 @@ class Reductions(ArrayBase):
         (np.int64(1), 3)
         """
         if axis is None and not keepdims:
-            return np.int64(ufuncs.count_nonzero(coalesce(cpu_storage("count_nonzero", self)).data))
+            if (data := self._storage.small_values) is None:
+                data = coalesce(cpu_storage("count_nonzero", self)).data
+            return _NO_ELEMENTS + count_nonzero(data)
         return reduce_axes("count_nonzero", self, axis, None, keepdims, sums.count_nonzero_along)
 
     def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:

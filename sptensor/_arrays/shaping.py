@@ -243,6 +243,8 @@ class Shaping(ArrayBase):
         >>> csr_array([[1, 0, 2], [0, 0, 4]]).T
         <csc_array: shape=(3, 2), dtype=int64, nnz=3, device=cpu>
         """
+        if len(self._storage.shape) == 2:
+            return wrap(convert.transpose(self._storage, (1, 0)))
         return self.transpose()
 
     @property

@@ -5,6 +5,8 @@ a single assignment, so a failed call leaves nothing half done and a reader sees
 constructors here trust their caller; `_ops.construct` validates what users give.
 """
 
+from sptensor._core.tuning cimport SMALL_TRANSPOSE_ENTRIES
+
 import numpy as np
 
 from sptensor._core.kernels import gather
@@ -78,6 +80,16 @@ cdef class Storage:
         if self.known_order is None:
             self.known_order = self.find_order()
         return self.known_order
+
+    @property
+    def small_values(self):
+        """The values if they are few, merged, scalar and on the CPU, and otherwise None.
+
+        On such an array Python's overhead outweighs the work, so operations have fast paths for it.
+        """
+        if self.on_gpu or self.known_order != CANONICAL or self.data.ndim != 1:
+            return None
+        return self.data if 0 < len(self.data) <= SMALL_TRANSPOSE_ENTRIES else None
 
     def copy(self):
         return self.unshared(self)

@@ -10,7 +10,7 @@ from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.dense import flat_index
 from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates
-from sptensor._core.kernels.csr import find_entries, gather_indptr, gather_major
+from sptensor._core.kernels.csr import RowLengths, find_entries, gather_major
 from sptensor._core.runtime import pages
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._structure.coalesce import coalesce
@@ -33,14 +33,16 @@ def take_major(
     max_entries: float = math.inf,
 ) -> tuple[list[Array], Array]:
     """Gather the rows (for CSC, columns) `major` of each array, and return their `indptr` too."""
-    new_indptr = pages.empty(len(major) + 1, np.dtype(np.int64))
-    count = gather_indptr(new_indptr, indptr, major)
+    lengths = RowLengths(indptr, major)
+    count = lengths.total
     if count > max_entries:
         raise TooManyEntries
     check_fits(function, count, sum(array[:1].nbytes for array in arrays))
     outs = [allocate.empty(function, (count, *array.shape[1:]), array.dtype) for array in arrays]
+    new_indptr = pages.empty(len(major) + 1, index_dtype(count))
+    lengths.fill(new_indptr)
     gather_major(outs, arrays, new_indptr, indptr, major)
-    return outs, new_indptr.astype(index_dtype(count), copy=False)
+    return outs, new_indptr
 
 
 def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array:

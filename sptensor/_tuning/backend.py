@@ -25,8 +25,6 @@ MAX_BUFFER_TO_VIEW_RATIO = 2
 # Fewer elements go to NumPy, whose call is cheaper to set up. A reduction does less per element.
 MIN_PARALLEL_UFUNC_SIZE = 1 << 15
 MIN_PARALLEL_REDUCE_SIZE = 4 * MIN_PARALLEL_UFUNC_SIZE
-# NumPy counts a mask much faster than other dtypes, which repays making one from this size.
-MIN_COUNT_BY_MASK_SIZE = 512
 # From this size, finding the minimum and the maximum is cheaper than a temporary array of abs().
 MIN_TWO_PASS_ABS_SIZE = 1 << 13
 # Stream compaction, for each element of the mask.

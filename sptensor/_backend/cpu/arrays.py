@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._arguments.values import is_contiguous
 from sptensor._core.kernels import gather
+from sptensor._core.kernels.indices import all_below
 from sptensor._core.runtime import pages
 from sptensor._tuning.backend import MIN_PARALLEL_COPY_BYTES
 from sptensor._typing import Array, DType
@@ -43,6 +45,17 @@ def copy_array(array: Array) -> Array:
 def cast_dense(array: Array, dtype: DType) -> Array:
     """Cast the array to `dtype`, without a copy if it already has that dtype."""
     return array.astype(dtype, copy=False)
+
+
+def cast_indices(index: Array, dtype: DType, copy: bool = False) -> Array:
+    """Cast a contiguous vector of positions to int32 or int64, on all threads."""
+    if index.nbytes < MIN_PARALLEL_COPY_BYTES or index.dtype == object:
+        return index.astype(dtype, copy=copy)
+    if index.dtype == dtype and not copy:
+        return index
+    out = pages.empty(len(index), dtype)
+    all_below(index, MAX_AXIS_SIZE, out)
+    return out
 
 
 def as_rows(array: Array) -> Array:

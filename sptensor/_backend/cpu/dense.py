@@ -8,10 +8,12 @@ import numpy as np
 
 from sptensor._arguments.values import is_contiguous, unbroadcast
 from sptensor._backend.cpu.allocate import empty, fill, zeros, zeros_are_free
-from sptensor._backend.cpu.arrays import as_contiguous, overlaps, take
+from sptensor._backend.cpu.arrays import as_contiguous, cast_indices, overlaps, take
 from sptensor._backend.cpu.entries import true_positions
 from sptensor._backend.cpu.scatter_rows import scatter_rows
+from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero
 from sptensor._core.dtypes import accumulator
+from sptensor._core.kernels.csr import try_small_to_dense
 from sptensor._core.kernels.indices import CANONICAL, ravel_indices
 from sptensor._core.runtime import pages
 from sptensor._core.runtime.threads import uninterrupted
@@ -45,14 +47,17 @@ def flat_index(coords: Sequence[Array], sizes: Sequence[int], count: int) -> Arr
 
 def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
     """Return the coordinates of C-order offsets."""
-    coords = []
-    if len(flat):
-        for size in sizes[:0:-1]:
-            rest = flat // size
-            coords.append(flat - rest * size)
-            flat = rest
+    coords, dtype = [], coordinate_dtype(sizes)
+    for size in sizes[:0:-1] if len(flat) else ():
+        if flat.dtype == object:
+            rest, index = flat // size, flat % size
+        else:
+            rest, index = evaluate(np.floor_divide, flat, size), pages.empty(len(flat), dtype)
+            ravel_indices(index, rest, flat, -size)
+        coords.append(index)
+        flat = rest
     coords += [flat] * (len(sizes) - len(coords))
-    return [index.astype(coordinate_dtype(sizes), copy=False) for index in coords[::-1]]
+    return [cast_indices(index, dtype) for index in coords[::-1]]
 
 
 def _from_broadcast(array: Array) -> Coordinates | None:
@@ -75,7 +80,7 @@ def from_dense(array: Array) -> Coordinates:
     if array.size > MAX_BROADCAST_SCAN_SIZE and (entries := _from_broadcast(array)) is not None:
         return entries
     array = as_contiguous(array)
-    positions = true_positions(array.astype(bool))
+    positions = true_positions(is_nonzero(array.reshape(-1)))
     data = take(array.reshape(-1), positions)
     return Coordinates(data, unflatten(positions, array.shape), array.shape, CANONICAL)
 
@@ -96,6 +101,8 @@ def add_to_dense(out: Array, storage: AnyStorage) -> None:
 
 
 def to_dense(storage: AnyStorage, fortran: bool = False, function: str = "toarray") -> Array:
+    if not fortran and (small := try_small_to_dense(storage)) is not None:
+        return small
     shape, dtype = storage.shape[:: -1 if fortran else 1], storage.data.dtype
     if fortran == (storage.format == "csc") and _can_densify_by_rows(storage):
         # Rows are cleared as they are filled, unless most of their pages need never be touched.

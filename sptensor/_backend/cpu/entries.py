@@ -8,7 +8,7 @@ from sptensor._backend.cpu.arrays import as_rows, copy_array, take
 from sptensor._backend.cpu.ufuncs import is_nonzero
 from sptensor._core.kernels.compress import Compressor
 from sptensor._core.kernels.csr import try_small_transpose
-from sptensor._core.kernels.indices import CANONICAL, flatnonzero
+from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.kernels.indices import expand_indptr as expand_indptr_kernel
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import segments
@@ -46,9 +46,10 @@ def try_transpose(storage: Compressed) -> Compressed | None:
 
 
 def true_positions(mask: Array) -> Array:
-    """Return np.flatnonzero of a contiguous mask, in the narrowest index dtype."""
-    positions = pages.empty(int(np.count_nonzero(mask)), index_dtype(mask.size))
-    flatnonzero(positions, mask.reshape(-1))
+    """Return np.flatnonzero of a contiguous mask of 0 and 1 bytes, in the narrowest index dtype."""
+    compressor = Compressor(mask.reshape(-1), threads.task_count(COMPRESS_NS * mask.size))
+    positions = pages.empty(compressor.total, index_dtype(mask.size))
+    compressor.fill_positions(positions)
     return positions
 
 

@@ -9,7 +9,6 @@ from sptensor._arguments.values import is_contiguous
 from sptensor._core.dtypes import dtype_code
 from sptensor._core.runtime import numpy_loops, pages
 from sptensor._tuning.backend import (
-    MIN_COUNT_BY_MASK_SIZE,
     MIN_PARALLEL_REDUCE_SIZE,
     MIN_PARALLEL_UFUNC_SIZE,
     MIN_TWO_PASS_ABS_SIZE,
@@ -105,12 +104,6 @@ def is_nonzero(values: Array) -> Array:
         bits.astype(bool)
         if bits.size < MIN_PARALLEL_UFUNC_SIZE
         else evaluate(np.not_equal, bits, 0)
-    )
-
-
-def count_nonzero(values: Array) -> int:
-    return int(
-        np.count_nonzero(values if values.size < MIN_COUNT_BY_MASK_SIZE else is_nonzero(values))
     )
 
 

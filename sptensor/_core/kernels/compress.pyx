@@ -1,11 +1,15 @@
 """Stream compaction, as in np.compress: keep the entries where a mask of 0 and 1 bytes is true."""
 
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy, memset
+from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, take_items
-from sptensor._core.runtime.threads cimport Job, share
+from sptensor._core cimport dtypes
+from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport copy_ns
 
 cdef enum:
     BLOCK = 4096
@@ -66,7 +70,7 @@ cdef class Compressor(Job):
     cdef const uint8_t* mask
     cdef vector[int64_t] offsets
     cdef vector[Column] columns
-    cdef Indices indptr, new_indptr
+    cdef Indices indptr, new_indptr, positions
     cdef Py_ssize_t length, tasks
     cdef bint counted
     cdef readonly Py_ssize_t total
@@ -91,6 +95,11 @@ cdef class Compressor(Job):
         self.new_indptr = as_indices(new_indptr)
         self.run(self.tasks)
 
+    def fill_positions(self, positions):
+        """positions[:] = np.flatnonzero(mask)"""
+        self.positions = as_indices(positions)
+        self.fill((), ())
+
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t start = share(self.length, task, self.tasks)
         cdef Py_ssize_t stop = share(self.length, task + 1, self.tasks)
@@ -104,7 +113,7 @@ cdef class Compressor(Job):
     ) noexcept nogil:
         cdef Selection selection
         cdef Column column
-        cdef Py_ssize_t pointers = self.indptr.length, end, kept
+        cdef Py_ssize_t pointers = self.indptr.length, end, kept, k
         cdef Py_ssize_t row = self.indptr.first_at_least(start, 0, pointers)
         while start < stop:
             end = min(start + BLOCK, stop)
@@ -114,6 +123,9 @@ cdef class Compressor(Job):
                     column.out + done * column.size, column.items + start * column.size,
                     column.size, &selection,
                 )
+            if self.positions is not None:
+                for k in range(selection.count):
+                    self.positions.put(done + k, start + selection.positions[k])
             while row < pointers and self.indptr.at(row) < end:
                 kept = selected_before(&selection, self.indptr.at(row) - start)
                 self.new_indptr.put(row, done + kept)
@@ -137,3 +149,58 @@ cdef Py_ssize_t count_true(const uint8_t* mask, Py_ssize_t length) noexcept nogi
     for k in range(start, length):
         count += mask[k]
     return count
+
+
+cdef inline Py_ssize_t count_masked(
+    const char* values, Py_ssize_t length, const uint32_t* mask, Py_ssize_t size
+) noexcept nogil:
+    """Count the items with a bit under `mask`. SSE2 compares words of 32 bits, but not of 64."""
+    cdef uint32_t count = 0, bits, word
+    cdef Py_ssize_t k, j
+    for k in range(length):
+        bits = 0
+        for j in range((size + 3) // 4):
+            word = 0
+            memcpy(&word, values + k * size + 4 * j, min(size, 4))
+            bits |= word & mask[j]
+        count += bits != 0
+    return count
+
+
+cdef class CountNonzero(Job):
+    cdef const char* values
+    cdef uint32_t mask[4]
+    cdef Py_ssize_t length, size, tasks
+    cdef atomic[Py_ssize_t] total
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.length, task, self.tasks), count
+        cdef Py_ssize_t length = share(self.length, task + 1, self.tasks) - start
+        cdef const char* values = self.values + start * self.size
+        if self.size == 1:
+            count = count_masked(values, length, self.mask, 1)
+        elif self.size == 2:
+            count = count_masked(values, length, self.mask, 2)
+        elif self.size == 4:
+            count = count_masked(values, length, self.mask, 4)
+        elif self.size == 8:
+            count = count_masked(values, length, self.mask, 8)
+        else:
+            count = count_masked(values, length, self.mask, 16)
+        self.total.fetch_add(count)
+
+
+def count_nonzero(values):
+    """np.count_nonzero of a contiguous array. A float is zero if all bits but its sign are."""
+    cdef CountNonzero job = CountNonzero.__new__(CountNonzero)
+    cdef Code code = code_of(values.dtype)
+    cdef Py_ssize_t size = values.itemsize, part
+    job.values, job.length, job.size = bytes_of(values), values.size, size
+    memset(job.mask, 0xff, sizeof(job.mask))
+    if code >= dtypes.FLOAT16:
+        part = size // 2 if code >= dtypes.COMPLEX64 else size
+        (<uint8_t*>job.mask)[part - 1] = (<uint8_t*>job.mask)[size - 1] = 0x7f
+    job.total.store(0)
+    job.tasks = task_count(copy_ns(job.length * size))
+    job.run(job.tasks)
+    return job.total.load()

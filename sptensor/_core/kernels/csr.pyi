@@ -3,7 +3,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def gather_indptr(new_indptr: NDArray[Any], indptr: NDArray[Any], major: NDArray[Any]) -> int: ...
+from sptensor._core.storage import Compressed, Coordinates
+
+class RowLengths:
+    total: int
+    def __init__(self, indptr: NDArray[Any], major: NDArray[Any]) -> None: ...
+    def fill(self, new_indptr: NDArray[Any]) -> None: ...
+
 def gather_major(
     outs: Sequence[NDArray[Any]],
     arrays: Sequence[NDArray[Any]],
@@ -27,3 +33,4 @@ def from_diagonals(
     indptr: NDArray[Any],
     bands: Sequence[tuple[int, int, NDArray[Any]]],
 ) -> None: ...
+def try_small_to_dense(storage: Coordinates | Compressed) -> NDArray[Any] | None: ...

@@ -8,35 +8,70 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
+from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, index_t
+from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    CSR_ROWS_AHEAD, SMALL_TRANSPOSE_ENTRIES, csr_pass_ns, gather_major_ns, search_ns,
+    CSR_ROWS_AHEAD, SMALL_TRANSPOSE_ENTRIES, csr_pass_ns, gather_major_ns, gather_ns, search_ns,
 )
+
+import numpy as np
 
 from sptensor._core.runtime.pages import empty
 
+cdef object INT64 = np.dtype(np.int64)
+
 cdef enum:
+    SMALL_DENSE_SIZE = 1 << 15
     SEARCHES = 16  # Binary searches are interleaved in batches, so their cache misses overlap.
 
 
-def gather_indptr(new_indptr, indptr, major):
-    """Fill the int64 indptr of the rows that `major` lists, and return their number of entries.
+cdef class RowLengths(Job):
+    """The lengths of the rows that `major` lists, as a two-pass parallel prefix sum.
 
-    The count saturates at 2**62, more than any memory holds.
+    `total` is their sum, which saturates at 2**61, more than any memory holds.
     """
-    cdef Indices pointers = as_indices(indptr), rows = as_indices(major)
-    cdef int64_t[::1] ends = new_indptr
-    cdef int64_t total = 0
-    cdef Py_ssize_t k, row
-    with nogil:
-        ends[0] = 0
-        for k in range(rows.length):
-            row = rows.at(k)
-            total = min(total + pointers.at(row + 1) - pointers.at(row), <int64_t>1 << 62)
-            ends[k + 1] = total
-    return total
+
+    cdef Indices indptr, major, ends, new_indptr
+    cdef vector[int64_t] offsets
+    cdef Py_ssize_t tasks
+    cdef readonly int64_t total
+
+    def __init__(self, indptr, major):
+        cdef Py_ssize_t task
+        self.indptr, self.major = as_indices(indptr), as_indices(major)
+        self.ends = as_indices(empty(self.major.length, INT64))
+        self.tasks = task_count(gather_ns(self.major.length, 8))
+        self.offsets.resize(self.tasks)
+        self.run(self.tasks)
+        for task in range(self.tasks):
+            self.offsets[task], self.total = self.total, saturated(self.total + self.offsets[task])
+
+    def fill(self, new_indptr):
+        """Write the `indptr` of those rows, in a dtype that holds `total`."""
+        self.new_indptr = as_indices(new_indptr)
+        self.new_indptr.put(0, 0)
+        self.run(self.tasks)
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.major.length, task, self.tasks), k, row
+        cdef Py_ssize_t stop = share(self.major.length, task + 1, self.tasks)
+        cdef int64_t total = self.offsets[task]
+        if self.new_indptr is not None:
+            for k in range(start, stop):
+                self.new_indptr.put(k + 1, total + self.ends.wide[k])
+            return
+        for k in range(start, stop):
+            row = self.major.at(k)
+            total = saturated(total + self.indptr.at(row + 1) - self.indptr.at(row))
+            self.ends.wide[k] = total
+        self.offsets[task] = total
+
+
+cdef inline int64_t saturated(int64_t count) noexcept nogil:
+    return min(count, <int64_t>1 << 61)
 
 
 @cython.final
@@ -242,6 +277,38 @@ def try_small_transpose(data, indices, indptr, length):
     else:
         distribute(out, minor, cursors, values, index, pointers, rows, size)
     return new
+
+
+cdef void add_rows(
+    cython.floating* out, const char* data, const int32_t* indices, const int32_t* indptr,
+    Py_ssize_t rows, Py_ssize_t width,
+) noexcept:
+    cdef Py_ssize_t row, k
+    for row in range(rows):
+        for k in range(indptr[row], indptr[row + 1]):
+            out[row * width + indices[k]] += (<cython.floating*>data)[k]
+
+
+def try_small_to_dense(storage):
+    """Return the dense form of a small CSR matrix of floats, and None for any other array."""
+    data, shape = storage.small_values, storage.shape
+    if data is None or storage.format != "csr" or len(shape) != 2:
+        return None
+    cdef Code code = code_of(data.dtype)
+    cdef Py_ssize_t rows = shape[0], width = shape[1]
+    if code not in (dtypes.FLOAT32, dtypes.FLOAT64) or <double>rows * width > SMALL_DENSE_SIZE:
+        return None
+    indices, indptr = storage.indices, storage.indptr
+    if indices.itemsize != 4 or indptr.itemsize != 4:
+        return None
+    out = np.zeros(shape, data.dtype)
+    cdef int32_t* index = <int32_t*>bytes_of(indices)
+    cdef int32_t* pointers = <int32_t*>bytes_of(indptr)
+    if code == dtypes.FLOAT64:
+        add_rows(<double*>bytes_of(out), bytes_of(data), index, pointers, rows, width)
+    else:
+        add_rows(<float*>bytes_of(out), bytes_of(data), index, pointers, rows, width)
+    return out
 
 
 # A diagonal: values[(row - top) * step] lies in column row + offset, for top <= row < bottom.

@@ -4,6 +4,7 @@ A result is sparse if the ufunc keeps zero, or if it is a product or quotient, i
 entries take no part.
 """
 
+import math
 from functools import cache, lru_cache
 from typing import Any
 
@@ -25,6 +26,7 @@ from sptensor._structure.broadcast import broadcast_dense_rows, broadcast_to, co
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
+from sptensor._tuning.backend import MIN_PARALLEL_UFUNC_SIZE
 from sptensor._tuning.operations import MAX_BROADCAST_GROWTH, SMALL_BROADCAST_COPIES
 from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
@@ -187,6 +189,8 @@ def _with_dense(
     if ufunc is np.add and shape == storage.shape and dtype == storage.data.dtype:
         return dense_plus_sparse(function, dense, duplicates.for_adding(storage))
     own = to_dense(storage, function=function)
+    if own.size < MIN_PARALLEL_UFUNC_SIZE and own.shape == shape != () and ufunc is not np.divide:
+        return ufunc(own, dense) if sparse_first else ufunc(dense, own)
     out = (
         own if (own.shape, own.dtype) == (shape, dtype) else allocate.empty(function, shape, dtype)
     )
@@ -228,6 +232,24 @@ def _scale_by_dense(
     )
 
 
+def _try_scale(function: str, a: AnyStorage, b: AnyStorage) -> AnyStorage | None:
+    """Return canonical a * b for a matrix and a row or column whose dense form is affordable."""
+    if not isinstance(a, Compressed) or len(a.shape) != 2 or not len(a.data):
+        return None
+    length, (rows, columns) = math.prod(b.shape), a.shape
+    if b.shape not in ((columns,), (1, columns), (rows, 1)) or length > len(a.data):
+        return None
+    if b.data.dtype != a.data.dtype or not np.isfinite(b.data).all():
+        return None
+    factors = to_dense(b).reshape(-1)
+    with np.errstate(all="ignore"):
+        if (b.shape == (rows, 1)) == (a.format == "csr"):
+            products = evaluate(np.multiply, a.data, factors, runs=a.indptr)
+        else:
+            products = evaluate(np.multiply, a.data, factors, index=a.indices)
+    return drop_zeros(a.with_data(products))
+
+
 def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -> Operand:
     shape = common_shape(function, a.shape, b.shape)
     if ufunc is np.subtract and a.data.dtype.kind == b.data.dtype.kind == "b":
@@ -244,6 +266,8 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
         return dense if ufunc is np.divide else _store_filled_result(function, dense, format)
     if a.shape != b.shape:
         a, b = coalesce(a), coalesce(b)
+        if ufunc is np.multiply and (scaled := _try_scale(function, a, b)) is not None:
+            return convert.convert(function, scaled, format)
         stored = a.data.size + b.data.size
         copied = broadcast.broadcast_size(a, shape) + broadcast.broadcast_size(b, shape)
         if (

@@ -9,8 +9,8 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.dense import to_dense
-from sptensor._backend.cpu.ufuncs import count_nonzero
 from sptensor._core.dtypes import accumulator
+from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.kernels.csr import from_diagonals
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime import pages
@@ -50,6 +50,21 @@ def diagonal_entries(storage: AnyStorage, k: int, first: int, second: int) -> Co
     coords = [entries.coords[axis] for axis in (*others, first if k > 0 else second)]
     dtype = coordinate_dtype(sizes)
     return Coordinates(entries.data.copy(), [x.astype(dtype, copy=False) for x in coords], sizes)
+
+
+def try_small_diagonal(
+    storage: AnyStorage, k: object, first: object, second: object
+) -> Array | None:
+    """The fast path of `diagonal` for a main diagonal, from unchecked arguments."""
+    if not (type(k) is type(first) is type(second) is int and k == first == 0 and second == 1):
+        return None
+    data = storage.small_values
+    if data is None or not isinstance(storage, Compressed) or len(storage.shape) != 2:
+        return None
+    rows, columns = storage.shape
+    out = pages.empty(rows if rows < columns else columns, data.dtype)
+    densify.diagonal(out, data, storage.indices, storage.indptr, 0, True)
+    return out
 
 
 def diagonal(function: str, storage: AnyStorage, k: int, first: int, second: int) -> Operand:

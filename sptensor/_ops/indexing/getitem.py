@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sptensor._arguments.indices import checked_copy
 from sptensor._backend.cpu.arrays import copy_array, take
 from sptensor._backend.cpu.dense import flat_index, from_dense, to_dense, unflatten
-from sptensor._backend.cpu.entries import compress, true_positions
+from sptensor._backend.cpu.entries import compress, true_positions, try_transpose
 from sptensor._backend.cpu.groups import run_labels
 from sptensor._core.kernels.indices import CANONICAL, UNSORTED
 from sptensor._core.runtime import pages
@@ -128,6 +129,31 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
     indptr = entries.indptr.astype(index_dtype(len(data)), copy=False)
     order = CANONICAL if storage.known_order == CANONICAL and span.step > 0 else None
     return Compressed(storage.format, data, indices.astype(dtype, copy=False), indptr, shape, order)
+
+
+def try_take(function: str, storage: AnyStorage, key: object) -> Compressed | None:
+    """The fast path of `select` for whole rows or columns, picked by a vector of integers."""
+    rows, columns = key if type(key) is tuple and len(key) == 2 else (key, _ALL)
+    axis = int(type(rows) is slice)
+    picks, whole = (columns, rows) if axis else (rows, columns)
+    if type(picks) is not np.ndarray or type(whole) is not slice or picks.dtype.kind != "i":
+        return None
+    if not isinstance(storage, Compressed) or storage.known_order != CANONICAL:
+        return None
+    if not whole.start is whole.stop is whole.step is None or picks.ndim != 1 or not len(picks):
+        return None
+    if len(storage.shape) != 2 or not len(storage.data):
+        return None
+    # The minor axis of a small matrix is quickest to pick from as the major one of its transpose.
+    source = storage if axis == (storage.format == "csc") else try_transpose(storage)
+    if source is None or (major := checked_copy(picks, storage.shape[axis])) is None:
+        return None
+    (data, indices), indptr = take_major(
+        function, [source.data, source.indices], source.indptr, major
+    )
+    shape = (storage.shape[0], len(major)) if axis else (len(major), storage.shape[1])
+    taken = Compressed(source.format, data, indices, indptr, shape, CANONICAL)
+    return convert.to_compressed(function, taken, storage.format)
 
 
 def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:

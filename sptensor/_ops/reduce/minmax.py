@@ -29,6 +29,25 @@ def _reduced_length(function: str, storage: AnyStorage, axes: Axes) -> int:
     return length
 
 
+def try_small_extreme(op: str, storage: AnyStorage) -> Any:
+    """The fast path of `extreme` over all axes, where a stored value beats zero."""
+    data = storage.small_values
+    if data is None or data.dtype.kind not in "fiu":
+        return None
+    is_min = op[-2:] == "in"
+    best = data[data.argmin() if is_min else data.argmax()]
+    return best if (best < 0 if is_min else best > 0) else None
+
+
+def _may_lose_to_zero(op: str, data: Array) -> bool:
+    """Whether some value is NaN, or would lose to an unstored zero."""
+    if kind(data.dtype) == "c":
+        return True
+    if "min" in op:
+        return not reduce_all(np.maximum, data) <= 0
+    return not reduce_all(np.minimum, data) >= 0
+
+
 def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand:
     """`op` is "min", "max", "nanmin" or "nanmax". The result is sparse if an axis is left."""
     length, storage = _reduced_length(op, storage, axes), coalesce(storage)
@@ -47,7 +66,8 @@ def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand
             best = reduce_all(ufunc, np.array([best, zero]))
         return np.asarray(best)
     groups, wide = ReductionGroups(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
-    if not explicit and data.size < length:
+    # Counting each group's entries serves only to find the groups that have no unstored zero.
+    if not explicit and (data.size < length or not _may_lose_to_zero(op, data)):
         return groups.sparse(groups.total(op, wide).astype(data.dtype, copy=False))
     results, stored = groups.total(op, wide, identity(op, wide)), groups.stored()
     if explicit:

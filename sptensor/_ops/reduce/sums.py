@@ -7,8 +7,9 @@ import numpy as np
 
 from sptensor._arguments.messages import warn
 from sptensor._backend.cpu.arrays import round_to
-from sptensor._backend.cpu.ufuncs import count_nonzero, is_nonzero
+from sptensor._backend.cpu.ufuncs import is_nonzero
 from sptensor._core.dtypes import kind
+from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Compressed, Coordinates, to_coordinates
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._structure.coalesce import coalesce
