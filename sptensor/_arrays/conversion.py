@@ -302,8 +302,8 @@ class Conversion(ArrayBase):
         arg = Arg(out, "out", 2)
         with devices.open_call("toarray", Arg(storage, "self", 0), arg) as call:
             target = Arg(call.writable(arg), "out", 2)
-            check_size("toarray", target, self.shape)
-            check_dtype("toarray", target, self.dtype)
+            check_size("toarray", target, storage.shape)
+            check_dtype("toarray", target, storage.data.dtype)
             call.backend.overwrite(target.value, storage)
         return out
 

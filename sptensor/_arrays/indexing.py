@@ -82,7 +82,7 @@ class Indexing(ArrayBase):
         storage = cpu_storage("__iter__", self)
         if not storage.shape:
             raise TypeError("iter: the array has no axes")
-        if storage.format == "csc" and not affords_pointers(self.shape[0], len(storage.data)):
+        if storage.format == "csc" and not affords_pointers(storage.shape[0], len(storage.data)):
             storage = to_coordinates(storage)
         if storage.format != "coo" and len(storage.shape) == 2:
             return _iter_rows(convert.to_compressed("__iter__", storage, "csr"))
@@ -120,13 +120,14 @@ class Indexing(ArrayBase):
         >>> a.item(0, 2), a.item(0, 1), a.item(-1)
         (2, 0, 4)
         """
-        storage, shape = cpu_storage("item", self), self.shape
+        storage = cpu_storage("item", self)
+        shape, size = storage.shape, math.prod(storage.shape)
         key = position[0] if len(position) == 1 and isinstance(position[0], tuple) else position
-        if not key and self.size != 1:
+        if not key and size != 1:
             raise ValueError(f"item: give a position, since the array has shape {shape}")
         is_flat = len(key) <= 1 and len(key) != len(shape)
         index = (
-            as_position("item", key or (0,), (self.size,))
+            as_position("item", key or (0,), (size,))
             if is_flat
             else as_position("item", key, shape)
         )
@@ -320,7 +321,9 @@ class Indexing(ArrayBase):
             raise ValueError(
                 f"{function}: argument #2 'k' is {k}, but the shape is {storage.shape}"
             )
-        assigned = setitem.as_assigned(function, "argument #1 'values'", unwrap(values), self.dtype)
+        assigned = setitem.as_assigned(
+            function, "argument #1 'values'", unwrap(values), storage.data.dtype
+        )
         if assigned.shape:
             length = min(length, assigned.shape[-1])
             assigned = unwrap(

@@ -78,7 +78,8 @@ class Shaping(ArrayBase):
             raise TypeError(f"transpose: after {axes!r} it takes only 'copy', but got {more}")
         elif more:
             copy = more[0]  # SciPy takes `copy` by position.
-        ndim, what = self.ndim, "argument #1 'axes'"
+        storage = self._storage
+        ndim, what = len(storage.shape), "argument #1 'axes'"
         if axes is None:
             order = tuple(range(ndim - 1, -1, -1))
         elif not np.iterable(axes):
@@ -87,8 +88,8 @@ class Shaping(ArrayBase):
             order = tuple(as_axis("transpose", f"an axis in {what}", a, ndim) for a in axes)
             if sorted(order) != list(range(ndim)):
                 raise ValueError(f"transpose: {what} is {axes}, not an order of {ndim} axes")
-        result = convert.transpose(self._storage, order)
-        return wrap(result.unshared(self._storage) if copy else result)
+        result = convert.transpose(storage, order)
+        return wrap(result.unshared(storage) if copy else result)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = False) -> sparray:
         """Return an array with the same elements in another shape.
