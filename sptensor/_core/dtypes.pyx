@@ -27,7 +27,8 @@ def dtype_by_name(name):
     """Return the dtype of this name, or None. ml_dtypes has complex32 from version 0.6."""
     if name not in NAMES:
         return None
-    if dtypes[NAMES.index(name)] is None:
+    # `register` fills `codes` last, and another thread may be half way through it.
+    if dtypes[NAMES.index(name)] not in codes:
         import ml_dtypes
 
         if hasattr(ml_dtypes, name):
