@@ -98,19 +98,20 @@ class Archive:
                     f"but holds {entry.file_size - start} bytes"
                 )
             if self._mapping is None:
-                contents = pages.empty(size, np.uint8)
-                for chunk in _chunks(contents):
+                array = pages.empty(shape[::-1] if fortran else shape, dtype)
+                for chunk in _chunks(array):
                     if member.readinto(chunk) != len(chunk):  # type: ignore[attr-defined]
                         raise ValueError(f"'{name}' is cut short")
                     self._advance(len(chunk))
-                contents = pages.seal(contents) if sealed else contents
+                array = pages.seal(array) if sealed else array
             else:
                 lengths = _LOCAL_HEADER.unpack_from(self._mapping, entry.header_offset)
                 start += entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
                 contents = np.frombuffer(self._mapping, np.uint8, size, start)
+                array = contents.view(dtype).reshape(shape[::-1] if fortran else shape)
                 self._advance(size)
         self.unread_bytes -= size
-        return contents.view(dtype).reshape(shape, order="F" if fortran else "C")
+        return array.T if fortran else array
 
     def _checked_entry(self, name: str) -> zipfile.ZipInfo:
         import zipfile
@@ -140,6 +141,8 @@ def _read_npy_header(name: str, member: Any) -> tuple[tuple[int, ...], bool, np.
         raise ValueError(f"'{name}' is not a NumPy array ({error})") from None
     if header[2].hasobject:
         raise ValueError(f"'{name}' holds Python objects, which are never unpickled")
+    if header[2].shape or not header[2].itemsize:
+        raise ValueError(f"'{name}' has the dtype {header[2]}, which no array can have")
     return header
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sptensor._arguments.shapes import MAX_AXIS_SIZE
+from sptensor._backend.cpu.ufuncs import reduce_all
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._core.text import parser
@@ -76,12 +77,13 @@ class Entries:
             warnings.warn(self._overflow_warning, RuntimeWarning, stacklevel=4)
 
     def resize(self, length: int) -> None:
-        for column in (*self.coords, self.values):
+        # The widest first, since each takes the largest block that an earlier file has left.
+        for column in (self.values, *self.coords):
             column.resize(length)
 
     def finish(self) -> Coordinates:
-        coords = [column.finish(sealed=True) for column in self.coords]
-        shape = self._layout.shape or tuple(int(index.max()) + 1 for index in coords)
+        coords = [column.finish() for column in self.coords]
+        shape = self._layout.shape or tuple(int(reduce_all(np.maximum, x)) + 1 for x in coords)
         return Coordinates(self.values.finish(), coords, shape)
 
     def _parse_block(self, block: parser.Block) -> None:

@@ -218,5 +218,5 @@ def _read_values(function: str, archive: Archive, is_extended: bool) -> Array:
     if name == "bool" and data.view(np.uint8).max(initial=0) > 1:
         return data.view(np.uint8) != 0
     if (dtype := dtype_by_name(name)) is not None:
-        return data.view(dtype)
+        return data if data.dtype == dtype else data.view(dtype)
     raise ValueError(f"the dtype {name} needs ml_dtypes 0.6 or later")

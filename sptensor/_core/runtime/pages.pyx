@@ -1,20 +1,21 @@
-"""Large arrays on huge pages.
+"""Large arrays on huge pages, through NumPy's allocator API (NEP 49).
 
 Touching fresh memory costs over ten times as much in small pages as in huge ones, and often more
 than the kernel that fills it. NumPy asks for huge pages only from 4 MB, and does not align to them.
+
+Our handler is current only while one array is made. That array owns its data like any other: NumPy
+resizes and frees it through the handler, and reports it to tracemalloc.
 """
 
-cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyBuffer_FillInfo
-from cpython.ref cimport Py_INCREF
-from libc.stdint cimport uintptr_t
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memmove
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_INCREF, PyObject
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcpy, memmove, strcpy
 
-from sptensor._core.runtime.tracemalloc cimport track, untrack
 from sptensor._core.tuning cimport (
-    MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, SMALL_VECTOR_LENGTH
+    MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, MIN_MAPPED_BYTES, SMALL_VECTOR_LENGTH
 )
 
 import math
@@ -23,100 +24,267 @@ import sys
 import numpy as np
 
 
-cdef extern from "huge_pages.h" namespace "sptensor":
-    const Py_ssize_t HUGE_PAGE
+cdef extern from "huge_pages.h" namespace "sptensor" nogil:
+    const size_t HUGE_PAGE
+    const bint CAN_REMAP
+
+    struct Region:
+        char* lead
+        char* start
+        size_t size
+
     char* align_to_huge_page(void* address)
     void advise_huge_pages(void* start, size_t size)
+    Region map_huge_pages(size_t size, const Region* former)
+    void trim_mapped(Region& region, size_t size)
+    void unmap(Region region)
 
 
-# Each steals a reference to the dtype.
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutex_t:
+        pass
+    int pthread_mutex_init(pthread_mutex_t* mutex, void* attributes)
+    int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_unlock(pthread_mutex_t* mutex)
+    ctypedef void (*Hook)() noexcept nogil
+    int pthread_atfork(Hook before, Hook in_parent, Hook in_child)
+
+
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct Descr "PyArray_Descr":
         pass
+    # Each steals a reference to the dtype.
     object new_empty "PyArray_Empty"(int ndim, cnp.npy_intp* shape, Descr* dtype, bint fortran)
     object new_zeros "PyArray_Zeros"(int ndim, cnp.npy_intp* shape, Descr* dtype, bint fortran)
+
+    ctypedef struct PyDataMemAllocator:
+        void* (*malloc)(void* context, size_t size) noexcept nogil
+        void* (*calloc)(void* context, size_t count, size_t size) noexcept nogil
+        void* (*realloc)(void* context, void* data, size_t size) noexcept nogil
+        void (*free)(void* context, void* data, size_t size) noexcept nogil
+
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        uint8_t version
+        PyDataMemAllocator allocator
+
+    PyObject* PyDataMem_DefaultHandler
+    object PyDataMem_GetHandler()
+    object PyDataMem_SetHandler(object handler)
 
 
 cnp.import_array()
 
 
+# This header lies just before an array's data, which takes `used` bytes of the region.
 cdef struct Block:
-    void* memory
-    size_t size
+    Region region
+    size_t used
+    bint mapped
+
+cdef enum:
+    HEADER_BYTES = 64  # It keeps malloc's alignment.
 
 
-# A cache of freed blocks, oldest first, guarded by the GIL. malloc would return most of them to the
-# system, and the next call in a loop would then spend longer on page faults than on its work.
-cdef Block cache[MAX_CACHED_BLOCKS]
+cdef inline Block* block_of(void* data) noexcept nogil:
+    return <Block*>(<char*>data - HEADER_BYTES)
+
+
+cdef void* new_block(Region region, size_t used, bint mapped) noexcept nogil:
+    block_of(region.start)[0] = Block(region, used, mapped)
+    return region.start
+
+
+cdef void release(Block* block) noexcept nogil:
+    if block.mapped:
+        unmap(block.region)
+    else:
+        free(block.region.lead)
+
+
+cdef inline size_t on_huge_pages(size_t size) noexcept nogil:
+    """The bytes in the huge pages that an array of this size gets, which may be none."""
+    return (size + MAX_HUGE_PAGE_WASTE) & -HUGE_PAGE
+
+
+# A cache of freed blocks, oldest first. malloc would return most of them to the system, and the
+# next call in a loop would then spend longer on page faults than on its work.
+cdef Block* cache[MAX_CACHED_BLOCKS]
 cdef int cached_count = 0
 cdef size_t cached_bytes = 0
+# It is never held across a call to Python or the system, but is held across a fork.
+cdef pthread_mutex_t cache_mutex
 
 
-cdef Block take_cached(int slot) noexcept:
+cdef void lock_cache() noexcept nogil:
+    pthread_mutex_lock(&cache_mutex)
+
+
+cdef void unlock_cache() noexcept nogil:
+    pthread_mutex_unlock(&cache_mutex)
+
+
+cdef Block* take_and_unlock(int slot) noexcept nogil:
+    """Remove a block from the locked cache. Returns NULL if there is no such slot."""
     global cached_count, cached_bytes
-    cdef Block block = cache[slot]
-    cached_count -= 1
-    cached_bytes -= block.size
-    memmove(cache + slot, cache + slot + 1, (cached_count - slot) * sizeof(Block))
+    cdef Block* block = NULL
+    if 0 <= slot < cached_count:
+        block = cache[slot]
+        cached_count -= 1
+        cached_bytes -= block.region.size
+        memmove(cache + slot, cache + slot + 1, (cached_count - slot) * sizeof(Block*))
+    unlock_cache()
     return block
 
 
-cpdef void release_cache() noexcept:
-    while cached_count:
-        free(take_cached(0).memory)
+cdef Block* take_fitting(size_t size) noexcept nogil:
+    lock_cache()
+    cdef int slot = cached_count - 1
+    while slot >= 0 and not size <= cache[slot].region.size <= size + (size + HUGE_PAGE) // 8:
+        slot -= 1
+    return take_and_unlock(slot)
 
 
-cdef Block allocate(size_t size, bint zeroed) noexcept:
-    cdef int slot
-    cdef void* memory
-    for slot in range(-1 if zeroed else cached_count - 1, -1, -1):
-        if size <= cache[slot].size <= size + size // 8:
-            return take_cached(slot)
-    memory = calloc(size, 1) if zeroed else malloc(size)
-    if memory == NULL and cached_count:
-        release_cache()
-        return allocate(size, zeroed)
-    return Block(memory, size)
+cdef Block* take_largest_mapped() noexcept nogil:
+    cdef int slot, best = -1
+    lock_cache()
+    for slot in range(cached_count):
+        if cache[slot].mapped and (best < 0 or cache[slot].region.size > cache[best].region.size):
+            best = slot
+    return take_and_unlock(best)
 
 
-cdef void deallocate(Block block) noexcept:
+cdef bint release_oldest() noexcept nogil:
+    lock_cache()
+    cdef Block* block = take_and_unlock(0)
+    if block != NULL:
+        release(block)
+    return block != NULL
+
+
+def release_cache():
+    while release_oldest():
+        pass
+
+
+cdef void* allocate(size_t size, bint zeroed) noexcept nogil:
+    cdef size_t whole = on_huge_pages(size), capacity = max(whole, size)
+    cdef size_t total = HEADER_BYTES + capacity + (HUGE_PAGE if whole else 0)
+    cdef Block* cached = take_fitting(capacity) if whole and not zeroed else NULL
+    cdef char* lead
+    if cached != NULL:
+        return new_block(cached.region, size, cached.mapped)
+    while True:
+        lead = <char*>(calloc(total, 1) if zeroed else malloc(total))
+        if lead != NULL:
+            break
+        if not release_oldest():
+            return NULL
+    cdef char* start = lead + HEADER_BYTES
+    if whole:
+        start = align_to_huge_page(start)
+        advise_huge_pages(start, whole)
+    return new_block(Region(lead, start, capacity), size, False)
+
+
+cdef void* resize_mapped(Block* block, size_t size) noexcept nogil:
+    cdef Region region = block.region
+    if size > region.size:
+        region = map_huge_pages(size, &region)
+    elif size < block.used:
+        trim_mapped(region, min(max(on_huge_pages(size), size), region.size))
+    return new_block(region, size, True) if region.start != NULL else NULL
+
+
+cdef void* allocate_mapped(size_t size) noexcept nogil:
+    """Memory for an array that is growing, and so can use a cached block of any size."""
+    cdef Block* cached = take_largest_mapped()
+    cdef Region region
+    if cached == NULL:
+        region = map_huge_pages(size, NULL)
+        return new_block(region, size, True) if region.start != NULL else NULL
+    cached.used = 0
+    cdef void* data = resize_mapped(cached, size)
+    if data == NULL:
+        release(cached)
+    return data
+
+
+cdef void* resize_block(Block* block, size_t size) noexcept nogil:
+    cdef size_t offset = block.region.start - block.region.lead
+    cdef char* moved
+    if block.mapped:
+        return resize_mapped(block, size)
+    if CAN_REMAP and size > block.used and size >= MIN_MAPPED_BYTES:
+        moved = <char*>allocate_mapped(size)
+        if moved != NULL:
+            memcpy(moved, block.region.start, block.used)
+            release(block)
+        return moved
+    moved = <char*>realloc(block.region.lead, offset + size)
+    return new_block(Region(moved, moved + offset, size), size, False) if moved != NULL else NULL
+
+
+cdef void* handle_malloc(void* _context, size_t size) noexcept nogil:
+    return allocate(size, False)
+
+
+cdef void* handle_calloc(void* _context, size_t count, size_t size) noexcept nogil:
+    return allocate(count * size, True)  # NumPy has checked that this does not overflow.
+
+
+cdef void* handle_realloc(void* _context, void* data, size_t size) noexcept nogil:
+    cdef void* moved
+    if data == NULL:
+        return allocate(size, False)
+    while True:
+        moved = resize_block(block_of(data), size or 1)
+        if moved != NULL or not release_oldest():
+            return moved
+
+
+cdef void handle_free(void* _context, void* data, size_t _size) noexcept nogil:
     global cached_count, cached_bytes
-    if block.memory == NULL or block.size > MAX_CACHED_BYTES:
-        free(block.memory)
+    if data == NULL:
         return
-    while cached_count == MAX_CACHED_BLOCKS or cached_bytes + block.size > MAX_CACHED_BYTES:
-        free(take_cached(0).memory)
+    cdef Block* block = block_of(data)
+    cdef size_t size = block.region.size
+    if not on_huge_pages(size) or size > MAX_CACHED_BYTES:
+        release(block)
+        return
+    lock_cache()
+    while cached_count == MAX_CACHED_BLOCKS or cached_bytes + size > MAX_CACHED_BYTES:
+        release(take_and_unlock(0))
+        lock_cache()
     cache[cached_count] = block
     cached_count += 1
-    cached_bytes += block.size
+    cached_bytes += size
+    unlock_cache()
 
 
-@cython.final
-cdef class Pages:
-    """Memory that starts on a huge page."""
+cdef PyDataMem_Handler functions
+strcpy(functions.name, "sptensor")
+functions.version = 1
+functions.allocator.malloc = handle_malloc
+functions.allocator.calloc = handle_calloc
+functions.allocator.realloc = handle_realloc
+functions.allocator.free = handle_free
+cdef object handler = PyCapsule_New(&functions, "mem_handler", NULL)
 
-    cdef Block block
-    cdef char* start
-    cdef Py_ssize_t size
-    cdef public bint readonly
+pthread_mutex_init(&cache_mutex, NULL)
+pthread_atfork(lock_cache, unlock_cache, unlock_cache)
 
-    def __cinit__(self, Py_ssize_t size, bint zeroed):
-        cdef size_t whole = (<size_t>size + MAX_HUGE_PAGE_WASTE) & -<size_t>HUGE_PAGE
-        cdef size_t used = max(whole, <size_t>size)
-        self.block = allocate(used + HUGE_PAGE, zeroed)
-        if self.block.memory == NULL:
-            raise MemoryError(f"cannot allocate {size} bytes")
-        self.start = align_to_huge_page(self.block.memory)
-        self.size = size
-        advise_huge_pages(self.start, whole)
-        track(0, <uintptr_t>self.block.memory, used)
 
-    def __dealloc__(self):
-        untrack(0, <uintptr_t>self.block.memory)
-        deallocate(self.block)
-
-    def __getbuffer__(self, Py_buffer* buffer, int flags):
-        PyBuffer_FillInfo(buffer, self, self.start, self.size, self.readonly, flags)
+cdef object with_our_handler(make, shape, dtype):
+    """Return make(shape, dtype). A handler that the program has set keeps its place."""
+    current = PyDataMem_GetHandler()
+    if <PyObject*>current != PyDataMem_DefaultHandler:
+        return make(shape, dtype)
+    PyDataMem_SetHandler(handler)
+    try:
+        return make(shape, dtype)
+    finally:
+        PyDataMem_SetHandler(current)
 
 
 def empty(shape, dtype, bint zeroed=False):
@@ -131,14 +299,20 @@ def empty(shape, dtype, bint zeroed=False):
             return new_zeros(1, &length, <Descr*>dtype, False)
         return new_empty(1, &length, <Descr*>dtype, False)
     size = (math.prod(shape) if type(shape) is tuple else shape) * np.dtype(dtype).itemsize
-    if not HUGE_PAGE - MAX_HUGE_PAGE_WASTE <= size <= sys.maxsize:
-        return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, Pages(size, zeroed))
+    make = np.zeros if zeroed else np.empty
+    if 0 <= size <= sys.maxsize and on_huge_pages(size):
+        return with_our_handler(make, shape, dtype)
+    return make(shape, dtype)
 
 
-def seal(array):
-    """Make an array read-only, in a way that views of it cannot undo."""
-    array.setflags(False)
-    if type(array.base) is Pages:
-        array.base.readonly = True
+def growable(dtype):
+    """Return an empty vector that `resize` moves to huge pages, and then grows without a copy."""
+    return with_our_handler(np.empty, 0, dtype)
+
+
+def seal(cnp.ndarray array not None):
+    """Make an array read-only. If it owns its data, views of it cannot undo that."""
+    # Threads share arrays that are sealed already, so their flags are left unwritten.
+    if cnp.PyArray_ISWRITEABLE(array):
+        cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
     return array

@@ -1,58 +1,49 @@
 """Vectors that grow as a file is read, so that no count in a header need be trusted."""
 
 cimport cython
-from cpython.buffer cimport PyBuffer_FillInfo
-from libc.stdint cimport uintptr_t
+cimport numpy as cnp
+from cpython.ref cimport PyObject
 
-from sptensor._core.runtime.tracemalloc cimport track, untrack
+from sptensor._core.runtime.pages import growable, seal
 
-import numpy as np
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject* value)
+
+
+cnp.import_array()
 
 
 @cython.final
 cdef class Column:
     def __cinit__(self, dtype):
-        self.dtype = np.dtype(dtype)
+        self.array = growable(dtype)
+        self.dtype = self.array.dtype
         self.item_size = self.dtype.itemsize
-        self.change(0, False)
+        self.set_capacity(1)
 
-    def __dealloc__(self):
-        untrack(0, <uintptr_t>self.memory.start)
-        self.memory.release()
-
-    def __getbuffer__(self, Py_buffer* buffer, int flags):
-        cdef Py_ssize_t size = self.length * self.item_size
-        PyBuffer_FillInfo(buffer, self, self.memory.start, size, self.sealed, flags)
-        self.views += 1
-
-    def __releasebuffer__(self, Py_buffer* buffer):
-        self.views -= 1
-
-    cdef int change(self, size_t size, bint trim) except -1:
-        cdef bint done = True
-        if self.views:
+    cdef int set_capacity(self, Py_ssize_t capacity) except -1:
+        if Py_REFCNT(<PyObject*>self.array) > 1:
             raise BufferError("a column cannot move while it has views")
-        untrack(0, <uintptr_t>self.memory.start)
-        if trim:
-            self.memory.trim(size)
-        else:
-            done = self.memory.reserve(size)
-        track(0, <uintptr_t>self.memory.start, self.memory.capacity)
-        if not done:
-            raise MemoryError(f"cannot allocate {size} bytes")
+        # NumPy clears new elements, which would take one thread long, unless they are read-only.
+        seal(self.array).resize(capacity, refcheck=False)
+        self.array.setflags(True)
+        self.start = cnp.PyArray_BYTES(self.array)
         return 0
 
-    def resize(self, length):
+    def resize(self, Py_ssize_t length):
         """Keep the first elements, and leave any new ones unset."""
-        self.change(length * self.item_size, False)
+        cdef Py_ssize_t capacity = len(self.array)
+        # One is always spare, so that `finish` shrinks the array, which frees all unused memory.
+        if length >= capacity:
+            self.set_capacity(max(length + 1, capacity + capacity // 4))
         self.length = length
 
     def view(self):
         """Return the elements as an array, which must be gone before the next `resize`."""
-        return np.frombuffer(self, self.dtype)
+        return self.array[:self.length]
 
-    def finish(self, bint sealed=False):
-        """Free unused capacity and return the elements, permanently read-only if `sealed`."""
-        self.change(self.length * self.item_size, True)
-        self.sealed = sealed
-        return self.view()
+    def finish(self):
+        """Return the elements as an array that owns them, and has no unused capacity."""
+        self.set_capacity(self.length)
+        return self.array

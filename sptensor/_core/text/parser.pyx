@@ -161,7 +161,7 @@ cdef class Block(Job):
     cdef char* last_rows(self, Column column) except NULL:
         if column.length < self.entries:
             raise ValueError("the column is too short for the block")
-        return column.memory.start + (column.length - self.entries) * column.item_size
+        return column.start + (column.length - self.entries) * column.item_size
 
     def parse(self, list coords, sizes, base, Column values not None, tokens, keep_integers):
         """Fill the last rows of the columns. Each value takes `tokens` tokens.
