@@ -18,6 +18,7 @@ cython_flags = [
   '-Xbinding=False',
   '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
   '-Xcdivision=True',
+  '-Xfreethreading_compatible=True',
   '-Xinitializedcheck=False',
   '-Xwraparound=False',
 ]
@@ -56,6 +57,8 @@ py.extension_module(
     output: 'memoryviews.cpp',
     command: [cython, '-3', '--cplus', '--generate-shared=@OUTPUT@'],
   ),
+  # A macro, since not every Cython applies directives to this module.
+  cpp_args: '-DCYTHON_FREETHREADING_COMPATIBLE=1',
   override_options: ['optimization=2'],
   install: true,
   subdir: 'sptensor/_core',

@@ -54,6 +54,7 @@ cdef class Storage:
     cdef readonly str format
     cdef readonly tuple shape
     cdef readonly object data
+    # Threads may race to set this. It only ever holds None or a small int, which are never freed.
     cdef readonly object known_order
     cdef readonly object backend
     cdef bint on_gpu
