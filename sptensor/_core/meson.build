@@ -75,6 +75,7 @@ glue_modules = [
   'runtime/pages',
   'runtime/threads',
   'text/columns',
+  'text/files',
 ]
 # These are compiled once.
 kernel_modules = [

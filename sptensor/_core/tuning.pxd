@@ -190,6 +190,10 @@ cdef inline double row_product_ns(double rows, double row_bytes) noexcept:
     return rows * (2 + 0.03 * row_bytes)
 
 
+cdef inline double read_ns(double size) noexcept:
+    return size / 8
+
+
 cdef inline double parse_ns(double size) noexcept:
     return size
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._core.runtime import pages, threads
-from sptensor._core.text import parser
+from sptensor._core.text import files, parser
 from sptensor._io import streams
 from sptensor._io.progress import Advance, progress_bar
 
@@ -44,12 +44,13 @@ class Lines:
     """A buffered reader of lines.
 
     The buffer holds whole lines from `_start` to `_stop`, and further text up to `_filled`.
+    `is_file` says that the stream is a plain file on disk, which all threads can read at once.
     """
 
-    def __init__(self, prefix: str, stream: Any, advance: Advance) -> None:
+    def __init__(self, prefix: str, stream: Any, advance: Advance, is_file: bool) -> None:
         self.prefix = prefix
         self.number = 1  # The number of the line at `_start`.
-        self._stream, self._advance = stream, advance
+        self._stream, self._advance, self._is_file = stream, advance, is_file
         self._start = self._stop = self._filled = 0
         self._at_eof = False
         self._buffer = np.empty(_FIRST_BUFFER + _SPARE_BYTES, np.uint8).data
@@ -146,9 +147,7 @@ class Lines:
     def _read(self) -> None:
         while (free_bytes := len(self._buffer) - _SPARE_BYTES - self._filled) > 0:
             if self._use_readinto:
-                count = self._stream.readinto(
-                    self._buffer[self._filled : self._filled + free_bytes]
-                )
+                count = self._read_into(self._buffer[self._filled : self._filled + free_bytes])
             else:
                 count = self._append(self._stream.read(max(free_bytes // 8, 1)))
             if count == 0:
@@ -158,6 +157,14 @@ class Lines:
                 return
             self._filled += count
             self._advance(count)
+
+    def _read_into(self, out: memoryview) -> int:
+        stream = self._stream
+        if self._is_file and (count := files.read_at(stream.fileno(), stream.tell(), out)):
+            stream.seek(count, os.SEEK_CUR)
+            return count
+        # This also confirms the end of the file, or raises the error that `read_at` met.
+        return stream.readinto(out)
 
     def _append(self, text: bytes | str) -> int:
         encoded = text.encode(errors="replace") if isinstance(text, str) else text
@@ -175,7 +182,8 @@ def read_lines(function: str, source: streams.File, progress: bool = False) -> I
         ):
             if size and progress:
                 advance = _advance_by_position(raw, advance)
-            yield Lines(f"{function}: {streams.name_of(source)}", stream, advance)
+            is_file = stream is raw and (size or 0) > _FIRST_BUFFER
+            yield Lines(f"{function}: {streams.name_of(source)}", stream, advance, is_file)
 
 
 def _advance_by_position(raw: Any, advance: Advance) -> Advance:

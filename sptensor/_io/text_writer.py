@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,19 +69,21 @@ def write_entries(
 ) -> None:
     """Write the lines of `header`, and then one line for each entry, formatted by `Printer`."""
     printer = Printer(coords, values, base, digits, joined)
-    buffer = pages.empty(min(_BUFFER_BYTES, printer.length * printer.line_width), np.uint8)
+    capacity = min(_BUFFER_BYTES, printer.length * printer.line_width)
+    buffer, scratch = pages.empty(capacity, np.uint8), pages.empty(capacity, np.uint8)
     with (
         progress_bar(function, progress, printer.length, " entries") as advance,
         streams.open_stream(function, target, "write") as raw,
         streams.compressed(target, raw) as stream,
     ):
-        _write(stream, memoryview("".join(f"{line}\n" for line in header).encode()))
+        text = memoryview("".join(f"{line}\n" for line in header).encode())
         done = 0
         while done < printer.length:
-            count, size = printer.fill(buffer, done)
-            _write(stream, buffer.data[:size])
+            count, size = printer.fill(buffer, scratch, done, partial(_write, stream, text))
+            text = buffer.data[:size]
             done += count
             advance(count)
+        _write(stream, text)
 
 
 def _write(stream: Any, text: memoryview) -> None:

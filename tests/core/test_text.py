@@ -204,6 +204,82 @@ def test_columns_keep_their_contents_as_they_grow():
         b.row.flags.writeable = True
 
 
+@pytest.mark.parametrize("count", [0, 3, 400_000])
+def test_what_is_read_owns_its_data(count):
+    a = random_array((10**6, 10**6), count, format="csr")
+    b = st.mmread(as_file(written(st.mmwrite, a)))
+    c = st.load_npz(as_file(written(st.save_npz, a, compressed=False)))
+    for view in (b.data, c.data):
+        assert view.base.flags.owndata
+        assert view.base.shape == view.shape
+
+
+def spellings(rng, count):
+    """Values as programs print them, at and beyond the limits of the parser's fast path."""
+
+    def digits(most):
+        return "".join(rng.choice(list("0001234567899"), rng.integers(most + 1)))
+
+    for _ in range(count):
+        whole = rng.choice(["0", "1" + digits(1), "9" + digits(8)])
+        fraction = rng.choice(["", "." + digits(19), ".000000" + digits(20)])
+        exponent = rng.choice(["", "", "e", "E-", "e+", "e-0"])
+        yield rng.choice(["", "-"]) + whole + fraction + (exponent and exponent + "2" + digits(1))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize(("blank", "end"), [(" ", "\n"), ("\t", "\r\n")])
+def test_plain_lines_read_as_python_reads_them(rank, blank, end):
+    rng = np.random.default_rng(rank)
+    # Short lines in between keep the fast path from being left out after a line that it declines.
+    tokens = [token for value in spellings(rng, 400) for token in (value, *["-7"] * 17)]
+    coords = rng.integers(0, 10 ** rng.integers(1, 9, (len(tokens), rank)))
+    coords[::18, 0] += rng.choice([0, 10**8], 400, p=[0.9, 0.1])
+    lines = (blank.join([*map(str, row), token]) for row, token in zip(coords, tokens, strict=True))
+    a = st.read_tns(as_file(end.join(lines)), base=0)
+    assert_same_bits(a.data, np.array([float(token) for token in tokens]))
+    np.testing.assert_array_equal(a.coords, coords.T)
+
+
+@pytest.mark.parametrize("field", ["real", "integer", "unsigned-integer", "pattern"])
+def test_a_line_reads_the_same_after_many_plain_ones(field):
+    """The first lines of a file never take the fast path."""
+
+    def outcome(line, before):
+        plain = ["1 1" if field == "pattern" else "1 1 1"] * before
+        text = market(f"coordinate {field} general", f"9 9 {before + 1}", *plain, line)
+        try:
+            a = st.mmread(as_file(text))
+        except ValueError as error:
+            return str(error).replace(f"line {before + 3}:", "")
+        return a.row[-1], a.col[-1], a.data[-1].tobytes()
+
+    values = f"{MALFORMED} 5 -5 -0 5. 5.0 5e1 5e-1 5e1. 5e--1 5e+ 5-1 5.-1 -.5 5e-400 5x 1234567890"
+    lines = [f"2 3 {value}" for value in values.split()]
+    lines += ["2", "2 3", "2 3 ", "2 3 4 5", "0 3 4", "2 10 4", "2,3 4", "2 3,4", "2.0 3", "2 3x"]
+    for line in lines:
+        assert outcome(line, 40) == outcome(line, 0), line
+
+
+@pytest.mark.parametrize("size", [100, 4096])
+def test_threads_read_a_file_on_disk_in_parts(size, tmp_path, any_threads):
+    a = random_array((90, 70), 1000)
+    st.mmwrite(tmp_path / "a.mtx", a)
+    with buffers_of(size):
+        assert_same_entries(st.mmread(tmp_path / "a.mtx"), a)
+
+
+def test_a_write_that_fails_while_threads_print_is_raised(any_threads):
+    class Full(io.BytesIO):
+        def write(self, text):
+            if self.tell() > 100:
+                raise OSError("no room")
+            return super().write(text)
+
+    with pytest.raises(OSError, match="no room"):
+        st.mmwrite(Full(), st.eye_array(150_000))
+
+
 class Trickle(io.RawIOBase):
     """A stream that cannot seek, and moves one byte at a time."""
 

@@ -78,6 +78,37 @@ SPTENSOR_INLINE uint64_t little_endian(uint64_t x) {
   return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_bswap64(x) : x;
 }
 
+// A bit for each lane of a comparison's result, with the first lane lowest.
+SPTENSOR_INLINE unsigned lane_bits(Vector<signed char, 16> mask) {
+#ifdef __SSE2__
+  return __builtin_ia32_pmovmskb128(Vector<char, 16>(mask));
+#else
+  const auto halves = Vector<uint64_t, 2>(mask & 1);
+  const auto gather = [](uint64_t x) { return little_endian(x) * 0x0102040810204080 >> 56; };
+  return unsigned(gather(halves[0]) | gather(halves[1]) << 8);
+#endif
+}
+
+// Lane k is a[2k] * b[2k] + a[2k + 1] * b[2k + 1], where no lane is negative.
+SPTENSOR_INLINE Vector<int, 4> multiply_add_pairs(Vector<short, 8> a, Vector<short, 8> b) {
+#ifdef __SSE2__
+  return __builtin_ia32_pmaddwd128(a, b);
+#else
+  const auto x = Vector<int, 4>(a), y = Vector<int, 4>(b);
+  return (x & 0xffff) * (y & 0xffff) + (x >> 16) * (y >> 16);
+#endif
+}
+
+// The lanes of `a` and then of `b`, which must all fit.
+SPTENSOR_INLINE Vector<short, 8> pack_small(Vector<int, 4> a, Vector<int, 4> b) {
+#ifdef __SSE2__
+  return __builtin_ia32_packssdw128(a, b);
+#else
+  const Vector<int, 8> both{a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]};
+  return convert_lanes<Vector<short, 8>>(both);
+#endif
+}
+
 // x = 10 * x + digit. Returns whether that overflowed.
 SPTENSOR_INLINE bool append_digit_overflows(uint64_t& x, unsigned digit) {
   return __builtin_mul_overflow(x, 10u, &x) || __builtin_add_overflow(x, digit, &x);

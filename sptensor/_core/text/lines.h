@@ -8,7 +8,7 @@
 
 namespace sptensor {
 
-constexpr int PADDING = 8;
+constexpr int PADDING = 64;
 
 SPTENSOR_INLINE bool is_digit(char c) { return uint8_t(c - '0') < 10; }
 SPTENSOR_INLINE bool is_blank(char c) { return (c == ' ') | (c == '\t'); }

@@ -2,33 +2,15 @@
 #pragma once
 
 #include "numbers.h"
+#include "plain_lines.h"
+#include "table.h"
 
 namespace sptensor {
-
-constexpr int MAX_AXES = 64;
-
-// How a value is written: not at all, as one number, as two, or as a token such as 1.5-2j.
-enum Notation { ABSENT, INTEGER, REAL, PAIR, JOINED };
-// What a number that is not an INTEGER is stored as.
-enum Precision { AS_DOUBLE, AS_FLOAT, AS_FLOAT16, AS_BFLOAT16, AS_BOOLEAN };
-
-struct Table {
-  int rank;
-  bool wide;
-  uint64_t base, sizes[MAX_AXES];
-  char* indices[MAX_AXES];
-  Notation notation;
-  Precision precision;
-  bool keep_integers;
-  uint64_t max_negative, max_positive;
-  int item_size;
-  char* values;
-};
 
 struct Outcome {
   Fault fault;
   int field;             // Which token of its line is at fault.
-  const char* token;
+  const char* token;     // The one at fault, or else where the next line starts.
   const char* overflow;  // The first token that became infinite, if any.
 };
 
@@ -152,14 +134,38 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
     }
     ++at;
   }
-  return {NO_FAULT, 0, nullptr, overflow};
+  return {NO_FAULT, 0, at, overflow};
+}
+
+// The same, by the fast path where it can. Each time that fails early, it is left out for longer.
+template <int Rank>
+Outcome parse_lines(const Table& table, const char* at, const char* end, size_t row, size_t stop) {
+  if (!takes_plain_lines(table)) return parse_rows<int32_t, Rank>(table, at, end, row, stop);
+  const char* const first = at;
+  const char* overflow = nullptr;
+  // Narrow masks are quicker, if nearly all lines fit.
+  const size_t mean_length = (end - at) / std::max<size_t>(stop - row, 1);
+  const auto parse_plain = mean_length < 24   ? parse_plain_lines<Rank, 32>
+                           : mean_length < 40 ? parse_plain_lines<Rank, 48>
+                                              : parse_plain_lines<Rank, 64>;
+  for (size_t pause = 1; row < stop;) {
+    at = next_entry(at, end);
+    const size_t next = at - first < MAX_DIGITS ? row : parse_plain(table, at, row, stop);
+    pause = next - row >= 16 ? 1 : 2 * pause;
+    row = std::min(next + pause, stop);
+    const Outcome outcome = parse_rows<int32_t, Rank>(table, at, end, next, row);
+    if (outcome.fault) return outcome;
+    at = outcome.token;
+    overflow = overflow ? overflow : outcome.overflow;
+  }
+  return {NO_FAULT, 0, at, overflow};
 }
 
 inline Outcome parse(const Table& table, const char* at, const char* end, size_t row, size_t stop) {
   if (table.wide) return parse_rows<int64_t, -1>(table, at, end, row, stop);
-  if (table.rank == 2) return parse_rows<int32_t, 2>(table, at, end, row, stop);
-  if (table.rank == 3) return parse_rows<int32_t, 3>(table, at, end, row, stop);
-  return parse_rows<int32_t, -1>(table, at, end, row, stop);
+  if (table.rank == 2) return parse_lines<2>(table, at, end, row, stop);
+  if (table.rank == 3) return parse_lines<3>(table, at, end, row, stop);
+  return parse_lines<-1>(table, at, end, row, stop);
 }
 
 }  // namespace sptensor

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,4 +14,6 @@ class Printer:
         digits: int,
         joined: bool,
     ) -> None: ...
-    def fill(self, out: NDArray[Any], first: int) -> tuple[int, int]: ...
+    def fill(
+        self, out: NDArray[Any], scratch: NDArray[Any], first: int, meanwhile: Callable[[], object]
+    ) -> tuple[int, int]: ...

@@ -2,11 +2,11 @@
 
 cimport cython
 from libc.stdint cimport uint64_t, uint8_t
-from libc.string cimport memmove
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from sptensor._core.runtime.threads cimport Job, share, task_count
-from sptensor._core.tuning cimport print_ns
+from sptensor._core.runtime.threads cimport Job, share, task_count, workers
+from sptensor._core.tuning cimport print_ns, read_ns
 
 import numpy as np
 
@@ -50,11 +50,13 @@ cdef class Printer(Job):
     `digits` is from 1 to 17, or 0 for the shortest text that reads back to the same bits.
     """
 
-    cdef object arrays
+    cdef object arrays, meanwhile
     cdef vector[const char*] indices
-    cdef vector[Py_ssize_t] sizes
+    cdef vector[Py_ssize_t] ends  # Of each piece's text in `out`, after a first zero.
     cdef Listing listing
     cdef char* out
+    cdef char* scratch
+    cdef bint joining
     cdef Py_ssize_t first, count
     cdef readonly Py_ssize_t length, line_width
 
@@ -74,25 +76,49 @@ cdef class Printer(Job):
             self.listing.notation = JOINED_REALS if joined else TWO_REALS
             self.line_width += NUMBER_WIDTH
 
-    cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t start = share(self.count, task, self.sizes.size())
-        cdef Py_ssize_t stop = share(self.count, task + 1, self.sizes.size())
-        cdef char* out = self.out + start * self.line_width
-        cdef char* end = print_rows(self.listing, self.first + start, self.first + stop, out)
-        self.sizes[task] = end - out
+    cdef Py_ssize_t row_of(self, Py_ssize_t piece) noexcept nogil:
+        return share(self.count, piece, self.ends.size() - 1)
 
-    def fill(self, uint8_t[::1] out, Py_ssize_t first):
-        """Print as many entries from `first` on as surely fit. Return their count and size."""
-        cdef Py_ssize_t task, tasks, size = 0
-        self.first, self.count = first, min(self.length - first, out.shape[0] // self.line_width)
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start
+        cdef char* text
+        if self.joining:
+            text = self.scratch + self.row_of(task) * self.line_width
+            memcpy(self.out + self.ends[task], text, self.ends[task + 1] - self.ends[task])
+        elif task == 0:
+            with gil:
+                self.call_meanwhile()
+        else:
+            start = self.row_of(task - 1)
+            text = self.scratch + start * self.line_width
+            self.ends[task] = print_rows(
+                self.listing, self.first + start, self.first + self.row_of(task), text
+            ) - text
+
+    cdef void call_meanwhile(self) noexcept:
+        try:
+            self.meanwhile()
+        except BaseException as error:
+            self.interruption = error
+            self.cancelled.store(True)
+
+    def fill(self, uint8_t[::1] out, uint8_t[::1] scratch, Py_ssize_t first, meanwhile):
+        """Print as many entries from `first` on as surely fit. Return their count and size.
+
+        The calling thread first calls `meanwhile`, and `out` is untouched until that returns. So it
+        can write the former contents to a file while the other threads print.
+        """
+        cdef Py_ssize_t room = min(out.shape[0], scratch.shape[0]), piece, pieces
+        self.first, self.count = first, min(self.length - first, room // self.line_width)
         if first < 0 or self.count <= 0:
             raise ValueError("there is no entry to print, or the buffer is too small")
-        self.out = <char*>&out[0]
-        tasks = min(task_count(print_ns(self.count)), self.count)
-        self.sizes.resize(tasks)
-        self.run(tasks)
-        for task in range(tasks):
-            first = share(self.count, task, tasks)
-            memmove(self.out + size, self.out + first * self.line_width, self.sizes[task])
-            size += self.sizes[task]
-        return self.count, size
+        self.out, self.scratch, self.meanwhile = <char*>&out[0], <char*>&scratch[0], meanwhile
+        pieces = min(task_count(print_ns(self.count)), self.count)
+        self.ends.assign(pieces + 1, 0)
+        self.joining = False
+        self.run(1 + pieces, workers(print_ns(self.count)))
+        for piece in range(pieces):
+            self.ends[piece + 1] += self.ends[piece]
+        self.joining = True
+        self.run(pieces, workers(read_ns(self.ends[pieces])))
+        return self.count, self.ends[pieces]
