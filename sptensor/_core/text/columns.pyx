@@ -23,10 +23,12 @@ cdef class Column:
         self.set_capacity(1)
 
     cdef int set_capacity(self, Py_ssize_t capacity) except -1:
+        cdef cnp.npy_intp length = capacity
+        cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(&length, 1)
         if Py_REFCNT(<PyObject*>self.array) > 1:
             raise BufferError("a column cannot move while it has views")
         # NumPy clears new elements, which would take one thread long, unless they are read-only.
-        seal(self.array).resize(capacity, refcheck=False)
+        cnp.PyArray_Resize(seal(self.array), &shape, False, cnp.NPY_CORDER)
         self.array.setflags(True)
         self.start = cnp.PyArray_BYTES(self.array)
         return 0
