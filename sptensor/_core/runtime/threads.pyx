@@ -110,9 +110,9 @@ cdef bint splits_everything() noexcept:
 cpdef int available() except -1:
     if not sptensor_has_threads:
         return 1
-    cdef int limit = local.limit
-    if requested:
-        return min(requested, limit or requested)
+    cdef int limit = local.limit, count = load_relaxed(&requested)
+    if count:
+        return min(count, limit or count)
     # As in OpenMP, a limit set at run time replaces the environment's.
     return min(usable_cores(), quota, limit or from_environment)
 
