@@ -8,6 +8,8 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     int leading_zeros(uint64_t x)
 
     void prefetch(const void* address)
+    void prefetch_far(const void* address)
+    void prefetch_far_row(const void* row, Py_ssize_t bytes)
     void prefetch_once(const void* address)
     void prefetch_row(const void* row, Py_ssize_t bytes)
 

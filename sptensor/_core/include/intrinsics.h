@@ -67,6 +67,19 @@ template <class V> SPTENSOR_INLINE V fused_multiply_add(V a, V b, V c) {
 }
 #endif
 
+// Into the L2 cache only, which can have several times as many misses outstanding as the L1 cache.
+SPTENSOR_INLINE void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+// Every cache line of `bytes` > 0 bytes. The volatile statement keeps GCC from deleting the loop.
+SPTENSOR_INLINE void prefetch_far_row(const void* row, ptrdiff_t bytes) {
+  const char* const start = static_cast<const char*>(row);
+  for (ptrdiff_t at = 0; at < bytes; at += 64) {
+    prefetch_far(start + at);
+    asm volatile("");
+  }
+  prefetch_far(start + bytes - 1);
+}
+
 // Bits
 
 // For x > 0.

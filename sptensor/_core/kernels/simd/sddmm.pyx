@@ -1,11 +1,15 @@
 """SDDMM, the sampled dense-dense matrix product: dot products of chosen pairs of rows."""
 
+from cython cimport floating
+
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport dot_rows, number, summand
-from sptensor._core.intrinsics cimport prefetch_row
+from sptensor._core.intrinsics cimport prefetch_far_row, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
-from sptensor._core.tuning cimport LARGE_L2_BYTES, row_product_ns, rows_ahead
+from sptensor._core.tuning cimport (
+    L3_BYTES, LARGE_L2_BYTES, SPECIALISED, row_product_ns, rows_ahead
+)
 
 include "../by_dtype.pxi"
 
@@ -21,37 +25,54 @@ cdef class Work(Job):
         kernel_for(self.code, self, task)
 
 
-cdef void multiply(
-    summand* _tag,
-    Work job,
+cdef inline void multiply_range(
+    summand* out,
     ConstRows left,
     ConstRows right,
     const index_t[::1] rows,
     const index_t[::1] columns,
-    Py_ssize_t task,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    Py_ssize_t row_bytes,
 ) noexcept nogil:
-    cdef summand* out = <summand*>&job.out[0, 0, 0]
-    cdef Py_ssize_t width = left.shape[2] // sizeof(summand), size = min(left.shape[2], 1024), k
-    cdef Py_ssize_t ahead = rows_ahead(size), stop = share(rows.shape[0], task + 1, job.tasks)
-    cdef Py_ssize_t last_ahead = 0
-    if (left.shape[1] + right.shape[1]) * left.shape[2] > LARGE_L2_BYTES:
+    cdef Py_ssize_t width = row_bytes // sizeof(summand), size = min(row_bytes, 1024), k
+    cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0
+    cdef bint is_far = right.shape[1] * row_bytes > L3_BYTES
+    if (left.shape[1] + right.shape[1]) * row_bytes > LARGE_L2_BYTES:
         last_ahead = stop - ahead
-    for k in range(share(rows.shape[0], task, job.tasks), stop):
-        if k < last_ahead:
+    for k in range(start, stop):
+        if k < last_ahead and is_far:
+            prefetch_far_row(&right[0, columns[k + ahead], 0], size)
+        elif k < last_ahead:
             prefetch_row(&right[0, columns[k + ahead], 0], size)
         dot_rows(out + k, <summand*>&left[0, rows[k], 0], <summand*>&right[0, columns[k], 0], width)
 
 
-cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
+cdef void multiply(
+    summand* out, Work job, const index_t[::1] rows, const index_t[::1] columns, Py_ssize_t task
+) noexcept nogil:
+    """Common widths get unrolled loops, since a short row's loop costs as much as its loads."""
+    cdef Py_ssize_t start = share(rows.shape[0], task, job.tasks), size = job.left.shape[2]
+    cdef Py_ssize_t stop = share(rows.shape[0], task + 1, job.tasks)
+    if summand in floating and SPECIALISED and size == 64:
+        multiply_range(out, job.left, job.right, rows, columns, start, stop, 64)
+    elif summand in floating and SPECIALISED and size == 128:
+        multiply_range(out, job.left, job.right, rows, columns, start, stop, 128)
+    elif summand in floating and SPECIALISED and size == 256:
+        multiply_range(out, job.left, job.right, rows, columns, start, stop, 256)
+    elif summand in floating and SPECIALISED and size == 512:
+        multiply_range(out, job.left, job.right, rows, columns, start, stop, 512)
+    else:
+        multiply_range(out, job.left, job.right, rows, columns, start, stop, size)
+
+
+cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
+    cdef number* out = <number*>&job.out[0, 0, 0]
     if number in summand:
         if job.rows.is_wide:
-            multiply[number, int64_t](
-                tag, job, job.left, job.right, job.rows.wide, job.columns.wide, task
-            )
+            multiply[number, int64_t](out, job, job.rows.wide, job.columns.wide, task)
         else:
-            multiply[number, int32_t](
-                tag, job, job.left, job.right, job.rows.narrow, job.columns.narrow, task
-            )
+            multiply[number, int32_t](out, job, job.rows.narrow, job.columns.narrow, task)
 
 
 def sddmm(out, left, rows, right, columns):
