@@ -63,6 +63,28 @@ class TimesSparse:
     track_bandwidth.unit = "share"
 
 
+class HeavyRow:
+    """A sparse product in which one row has nearly all the multiplications."""
+
+    params = ([200, 10_000], [1, None])
+    param_names = ("entries in a right row", "threads")
+
+    def setup(self, length, threads):
+        count, columns = inputs.scaled(8_000_000), 100_000
+        rows = np.arange(count) // length
+        coords = rows, inputs.index("uniform", count, columns)
+        self.b = st.csr_array((inputs.values(count, dtype="f8"), coords), (rows[-1] + 1, columns))
+        inner = self.b.shape[0]
+        self.a = st.vstack([st.eye_array(20, inner), st.csr_array(np.ones((1, inner)))], "csr")
+        st.set_num_threads(threads)
+
+    def teardown(self, length, threads):
+        st.set_num_threads(None)
+
+    def time_product(self, length, threads):
+        self.a @ self.b
+
+
 class Sampled:
     params = (KINDS,)
     param_names = ("matrix",)

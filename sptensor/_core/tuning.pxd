@@ -24,7 +24,6 @@ cdef enum:
     MAX_SCATTER_ROWS_AHEAD = 128
     SEGMENT_SCALARS_AHEAD = 48
     CSR_ROWS_AHEAD = 12
-    SPGEMM_ROWS_AHEAD = 4
     CSC_COLUMNS_AHEAD = 4
 
 # Where one algorithm gives way to another.
@@ -41,6 +40,19 @@ cdef enum:
     MAX_RANK_SORT = 96
     # The counters of a digit this wide fit in the L1 cache.
     RADIX_BITS = 11
+
+# Sharing out SpGEMM.
+cdef enum:
+    # Rows differ in work, so each thread takes many pieces to balance the load.
+    SPGEMM_PIECES_PER_THREAD = 32
+    # Pieces are made of blocks of rows, so that cutting them need not look at every row.
+    SPGEMM_BLOCKS_PER_THREAD = 128
+    # Each range of a heavy row's columns visits all the rows that it uses. With fewer terms from
+    # each of them, the visit costs more than the sum.
+    MIN_TERMS_PER_RANGE = 64
+    # From here a visit costs little, and more ranges even out columns of unequal use.
+    MIN_TERMS_FOR_SPARE_RANGE = 1024
+    SPGEMM_RANGES_PER_THREAD = 4
 
 # Memory.
 cdef enum:

@@ -121,8 +121,6 @@ MIN_USES_TO_MERGE = 256
 LONG_PRODUCT = 1 << 30
 # Set low, because sharing out the rows costs as much as a small product.
 MULTIPLICATION_NANOSECONDS = 0.5
-# Rows differ in work, so each thread takes many chunks to balance the load.
-CHUNKS_PER_THREAD = 32
 # A dense accumulator, with a slot for every column, is quicker than a hash table until clearing it
 # costs more than the product. It is also used up to this multiple of the longest row, and always
 # for so few columns.

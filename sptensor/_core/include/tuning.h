@@ -19,6 +19,12 @@ constexpr int SPMV_ENTRIES_AHEAD = 320;
 // The longest row with an unrolled SpMV loop, which covers the nine-point stencil.
 constexpr int MAX_STENCIL_ROW = 9;
 
+// How many of the right matrix's rows ahead SpGEMM prefetches.
+constexpr int SPGEMM_ROWS_AHEAD = 4;
+// SpGEMM sums this many rows of one pattern together, which also repays recording the pattern. The
+// record is on the stack and should stay in the L1 cache, which limits a row's terms.
+constexpr int SPGEMM_LANES = 4, MAX_RUN_TERMS = 1 << 13;
+
 // A worker spins to bridge the Python code between two kernels, but only briefly where another
 // thread is waiting for its core.
 constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;

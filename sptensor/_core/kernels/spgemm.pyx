@@ -1,292 +1,358 @@
-"""SpGEMM, CSR times CSR, by Gustavson's row-wise algorithm.
+"""SpGEMM, CSR times CSR: cutting the result into pieces, and sharing those among threads.
 
-The symbolic phase counts each row's entries, and the numeric phase fills them in. A thread sums a
-row in its sparse accumulator, which is indexed by column or, if there are too many columns, is a
-hash table with linear probing. A slot belongs to the current row if it has that row's stamp.
-Either way the row's entries come out in the order in which they were first reached.
+The rows are first measured. The symbolic phase then counts each piece's entries, and the numeric
+phase fills them in. include/spgemm.h does the work on one piece.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int8_t, int64_t, uint32_t
 from libc.string cimport memmove, memset
+from libcpp cimport bool
 from libcpp.atomic cimport atomic
+from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of
 from sptensor._core.dtypes cimport Code, code_of, without_sign
-from sptensor._core.elements cimport Total, add_product, number, unrounded
-from sptensor._core.intrinsics cimport leading_zeros, likely, prefetch
-from sptensor._core.runtime.threads cimport Job, should_stop, task_count
-from sptensor._core.tuning cimport SPGEMM_ROWS_AHEAD, csr_pass_ns
+from sptensor._core.elements cimport number, unrounded
+from sptensor._core.runtime.threads cimport Job, share, task_count, workers
+from sptensor._core.tuning cimport (
+    MIN_TERMS_FOR_SPARE_RANGE,
+    MIN_TERMS_PER_RANGE,
+    POLL_STEPS,
+    SPGEMM_BLOCKS_PER_THREAD,
+    SPGEMM_PIECES_PER_THREAD,
+    SPGEMM_RANGES_PER_THREAD,
+    csr_pass_ns,
+)
 
 import numpy as np
+
+from sptensor._core.runtime import pages
 
 include "by_dtype.pxi"
 
 
-cdef class CountProducts(Job):
-    cdef int64_t[::1] products
-    cdef Indices indices, indptr, right_indptr
-    cdef Py_ssize_t tasks
+cdef extern from "spgemm.h" namespace "sptensor" nogil:
+    const int SPGEMM_LANES
+    const int MAX_RUN_TERMS
 
-    cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t first = self.indptr.first_row(task, self.tasks), row, k, inner, total
-        for row in range(first, self.indptr.first_row(task + 1, self.tasks)):
-            total = 0
-            for k in range(self.indptr.at(row), self.indptr.at(row + 1)):
-                inner = self.indices.at(k)
-                total += self.right_indptr.at(inner + 1) - self.right_indptr.at(inner)
-            self.products[row] = total
+    cppclass IndexArray:
+        void* start
+        bool is_wide
+        Py_ssize_t operator[](Py_ssize_t k)
+        void put(Py_ssize_t k, Py_ssize_t value)
+
+    cppclass Csr:
+        char* data
+        IndexArray indices, indptr
+        Py_ssize_t entries
+        Py_ssize_t length(Py_ssize_t row)
+
+    cppclass Product:
+        Csr left, right, result
+        Py_ssize_t columns, longest
+        int64_t* multiplications
+        int8_t* shifts
+        bool is_hashed, keeps_zeros
+        bool is_heavy(Py_ssize_t row)
+
+    struct Workspace:
+        uint32_t* stamps
+        int64_t* keys
+        char* sums
+        ptrdiff_t* touched
+        Py_ssize_t slots
+        uint32_t stamp
+
+    struct Piece:
+        Py_ssize_t first, last, low, high, start, size
+        int64_t* starts
+        int64_t* stops
+
+    struct Watch:
+        void* job
+        bool (*is_cancelled)(void*) noexcept nogil
+        Py_ssize_t interval, steps
+        bool has_stopped
+
+    struct Load:
+        int64_t total, heaviest
+
+    Load measure_rows(Product p, int8_t* known, Py_ssize_t first, Py_ssize_t last)
+    void find_cuts(
+        Product p, Piece* ranges, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last, Watch& watch
+    )
+    Py_ssize_t count_piece(Product& p, Workspace& workspace, Piece& piece, Watch& watch)
+    Py_ssize_t fill_piece[T](T* tag, Product& p, Workspace& workspace, Piece& piece, Watch& watch)
 
 
-def count_products(products, indices, indptr, right_indptr):
-    """products[i] = how many multiplications row i of the result takes"""
-    cdef CountProducts job = CountProducts.__new__(CountProducts)
-    job.products = products
-    job.indices = as_indices(indices)
-    job.indptr = as_indices(indptr)
-    job.right_indptr = as_indices(right_indptr)
-    job.tasks = task_count(csr_pass_ns(job.indices.length, job.indptr.length))
-    job.run(job.tasks)
+cdef enum Phase:
+    MEASURE
+    CUT
+    COUNT
+    FILL
+
+# A row that is cut into `ranges` pieces, from this one on.
+cdef struct CutRow:
+    Py_ssize_t piece, ranges
+
+cdef object INT8 = np.dtype(np.int8), INT64 = np.dtype(np.int64)
 
 
-cdef struct Accumulator:
-    uint32_t* stamps
-    int64_t* keys
-    uint32_t stamp
-    int shift
-    Py_ssize_t steps
+cdef Csr as_csr(data, indices, indptr) except *:
+    cdef Csr matrix
+    matrix.data, matrix.entries = bytes_of(data), len(data)
+    matrix.indices.start, matrix.indices.is_wide = bytes_of(indices), indices.itemsize == 8
+    matrix.indptr.start, matrix.indptr.is_wide = bytes_of(indptr), indptr.itemsize == 8
+    return matrix
 
 
-cdef inline Py_ssize_t slot_of(Accumulator table, Py_ssize_t column, bint hashed) noexcept nogil:
-    if not hashed:
-        return column
-    # Fibonacci hashing.
-    cdef uint64_t slot = <uint64_t>column * 0x9e3779b97f4a7c15ULL >> table.shift
-    while (table.stamps[slot] == table.stamp) & (table.keys[slot] != column):
-        slot = (slot + 1) & (~0ULL >> table.shift)
-    table.keys[slot] = column
-    return slot
+cdef bool is_cancelled(void* job) noexcept nogil:
+    return (<Job>job).is_cancelled()
+
+
+cdef inline Watch watch_for(Job job) noexcept nogil:
+    return Watch(<void*>job, is_cancelled, POLL_STEPS, 0, False)
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept:
+    """Whole pairs of cache lines, so that threads share none."""
+    return (size + 127) & -128
 
 
 @cython.final
 cdef class Work(Job):
-    cdef ConstRows left_data, right_data
-    cdef Rows data, sums, touched
-    cdef Indices left_indices, left_indptr, right_indices, right_indptr, indices, indptr
-    cdef const int64_t[:, ::1] chunks
-    cdef int64_t[::1] sizes
-    cdef int64_t[:, ::1] keys
-    cdef uint32_t[:, ::1] stamps
-    cdef uint32_t[::1] last_stamps
-    cdef atomic[Py_ssize_t] next_chunk
-    cdef Py_ssize_t longest
-    cdef Code code
-    cdef bint hashed, keeps_zeros, has_gaps
+    """The product of two CSR matrices, each given as (data, indices, indptr).
 
-    def count(self, sizes):
-        """Replace sizes[i], row i's multiplications, with its number of entries."""
-        self.sizes = sizes
-        self.indptr = as_indices(None)
-        self.next_chunk.store(0)
-        self.run(self.stamps.shape[0])
+    They have one dtype, which is not a half type, and the right one has `columns`. Making the job
+    finds each row's `multiplications`, their `total` and the `heaviest`. Then `count` and `fill`.
+    """
+
+    cdef readonly object multiplications
+    cdef readonly int64_t total, heaviest
+    cdef Product product
+    cdef list arrays  # These own the memory behind the pointers.
+    cdef Indices left_indptr
+    cdef int8_t* known_shifts
+    cdef Py_ssize_t rows, itemsize, tasks, block_rows, sums_bytes
+    cdef vector[Load] blocks
+    cdef vector[Piece] pieces
+    cdef vector[CutRow] cut_rows
+    cdef vector[Py_ssize_t] queue
+    cdef atomic[Py_ssize_t] taken
+    cdef vector[Workspace] workspaces
+    cdef Code code
+    cdef Phase phase
+
+    def __init__(self, tuple left, tuple right, Py_ssize_t columns):
+        self.arrays = [left, right]
+        self.product.left = as_csr(left[0], left[1], left[2])
+        self.product.right = as_csr(right[0], right[1], right[2])
+        self.product.columns = columns
+        self.code, self.itemsize = without_sign(code_of(left[0].dtype)), left[0].itemsize
+        self.left_indptr = as_indices(left[2])
+        self.rows = self.left_indptr.length - 1
+        self.multiplications = pages.empty(self.rows, INT64)
+        self.product.multiplications = <int64_t*>bytes_of(self.multiplications)
+        self.product.shifts = <int8_t*>self.allocate(self.rows, False)
+        if len(right[2]) <= self.product.left.entries:
+            self.known_shifts = <int8_t*>self.allocate(len(right[2]), True)
+
+        cdef double nanoseconds = csr_pass_ns(self.product.left.entries, self.rows)
+        self.block_rows = self.rows // (SPGEMM_BLOCKS_PER_THREAD * workers(nanoseconds)) + 1
+        self.blocks.resize(self.block_from(self.rows))
+        self.phase, self.tasks = MEASURE, task_count(nanoseconds)
+        self.run(self.tasks)
+        for load in self.blocks:
+            self.total += load.total
+            self.heaviest = max(self.heaviest, load.heaviest)
+
+    def count(self, Py_ssize_t threads, Py_ssize_t longest, bint is_hashed, bint is_sorted):
+        """Return the number of entries in the result, zeros included.
+
+        `longest` bounds the entries of a hashed row, and no row may then be heavy. If the right
+        matrix `is_sorted`, threads may share a row.
+        """
+        self.product.is_hashed = is_hashed
+        self.product.longest = longest if is_hashed else min(self.heaviest, self.product.columns)
+        self.cut_into_pieces(threads, is_sorted)
+        if not self.cut_rows.empty():
+            self.phase, self.tasks = CUT, threads * SPGEMM_PIECES_PER_THREAD
+            self.run(self.tasks, threads)
+        self.allocate_workspaces(min(threads, <Py_ssize_t>self.pieces.size()))
+        self.run_phase(COUNT)
+        cdef Py_ssize_t count = 0
+        for k in range(self.pieces.size()):
+            self.pieces[k].start = count
+            count += self.pieces[k].size
+        return count
 
     def fill(self, data, indices, indptr, bint keep_zeros):
-        """Fill the result, whose `indptr` is ready. Dropping zeros rewrites `indptr`."""
-        self.data = as_rows(data)
-        self.indices, self.indptr = as_indices(indices), as_indices(indptr)
-        self.keeps_zeros = keep_zeros
-        self.next_chunk.store(0)
-        self.run(self.stamps.shape[0])
-        if self.has_gaps:
-            with nogil:
-                self.close_gaps()
+        """Fill the result, whose indices are as wide as the right matrix's. Return its entries."""
+        self.product.result = as_csr(data, indices, indptr)
+        self.product.result.indptr.put(0, 0)
+        self.product.keeps_zeros = keep_zeros
+        self.run_phase(FILL)
+        with nogil:
+            self.close_gaps()
+        return self.product.result.indptr[self.rows]
+
+    cdef char* allocate(self, Py_ssize_t size, bint zeroed) except NULL:
+        self.arrays.append(pages.empty(size, INT8, zeroed))
+        return bytes_of(self.arrays[len(self.arrays) - 1])
+
+    cdef int allocate_workspaces(self, Py_ssize_t threads) except -1:
+        """A thread clears its own, and only if it gets a piece."""
+        cdef Py_ssize_t slots = self.product.columns, sums, keys = 0
+        if self.product.is_hashed:
+            slots = sums = keys = 4 << (<object>self.product.longest).bit_length()
+        else:
+            sums = max(slots, SPGEMM_LANES * min(self.product.longest, MAX_RUN_TERMS))
+        self.sums_bytes = padded(sums * self.itemsize)
+        cdef Py_ssize_t keys_at = padded(slots * sizeof(uint32_t))
+        cdef Py_ssize_t sums_at = keys_at + padded(keys * sizeof(int64_t))
+        cdef Py_ssize_t touched_at = sums_at + self.sums_bytes
+        cdef Py_ssize_t size = touched_at + padded((self.product.longest + 1) * sizeof(ptrdiff_t))
+        cdef char* memory = <char*>padded(<Py_ssize_t>self.allocate(threads * size + 128, False))
+        for _ in range(threads):
+            self.workspaces.push_back(Workspace(
+                <uint32_t*>memory, <int64_t*>(memory + keys_at), memory + sums_at,
+                <ptrdiff_t*>(memory + touched_at), slots, UINT32_MAX,
+            ))
+            memory += size
+        return 0
+
+    # Scheduling
+
+    cdef inline Py_ssize_t block_from(self, Py_ssize_t row) noexcept nogil:
+        return (row + self.block_rows - 1) // self.block_rows
+
+    cdef int cut_into_pieces(self, Py_ssize_t threads, bint is_sorted) except -1:
+        """Make pieces of similar work. A row with more than that is alone, and is queued first."""
+        cdef Py_ssize_t first = 0, row = 0, stop, k
+        cdef int64_t load = 0, work
+        cdef int64_t enough = (self.total + self.rows) // (threads * SPGEMM_PIECES_PER_THREAD) + 1
+        cdef vector[Py_ssize_t] others
+        while threads > 1 and row < self.rows:
+            # Whole blocks are passed over where they are light, since this loop is serial.
+            stop = min(row + self.block_rows, self.rows)
+            work = self.blocks[row // self.block_rows].total
+            if row % self.block_rows or work > enough:
+                stop, work = row + 1, self.product.multiplications[row]
+            load += work + stop - row
+            if work > enough:
+                self.add_rows(others, first, row)
+                self.add_ranges(row, self.range_count(row, threads) if is_sorted else 1)
+                first, load = stop, 0
+            elif load >= enough:
+                self.add_rows(others, first, stop)
+                first, load = stop, 0
+            row = stop
+        self.add_rows(others, first, self.rows)
+        for k in others:
+            self.queue.push_back(k)
+        return 0
+
+    cdef Py_ssize_t range_count(self, Py_ssize_t row, Py_ssize_t threads) noexcept:
+        """Into how many ranges of columns to cut a row. Each visits all the rows that it uses."""
+        cdef int64_t work = self.product.multiplications[row]
+        cdef int64_t terms = work // self.product.left.length(row)
+        cdef int64_t wanted = work // (self.total // threads + 1) + 1
+        if not self.product.is_heavy(row) or 2 * work < self.total // threads:
+            return 1
+        cdef int64_t ranges = max(
+            min(wanted, terms // MIN_TERMS_PER_RANGE),
+            min(SPGEMM_RANGES_PER_THREAD * wanted, terms // MIN_TERMS_FOR_SPARE_RANGE),
+        )
+        return min(max(ranges, 1), self.product.columns)
+
+    cdef int add_rows(self, vector[Py_ssize_t]& queue, Py_ssize_t first, Py_ssize_t last) except -1:
+        if first < last:
+            queue.push_back(self.pieces.size())
+            self.pieces.push_back(Piece(first, last, 0, self.product.columns, 0, 0, NULL, NULL))
+        return 0
+
+    cdef int add_ranges(self, Py_ssize_t row, Py_ssize_t ranges) except -1:
+        if ranges == 1:
+            return self.add_rows(self.queue, row, row + 1)
+        cdef Py_ssize_t columns = self.product.columns, length = self.product.left.length(row), k
+        cdef int64_t* cuts = <int64_t*>self.allocate((ranges + 1) * length * sizeof(int64_t), False)
+        self.cut_rows.push_back(CutRow(self.pieces.size(), ranges))
+        for k in range(ranges):
+            self.queue.push_back(self.pieces.size())
+            self.pieces.push_back(Piece(
+                row, row + 1, share(columns, k, ranges), share(columns, k + 1, ranges), 0, 0,
+                cuts + k * length, cuts + (k + 1) * length,
+            ))
+        return 0
+
+    cdef int run_phase(self, Phase phase) except -1:
+        self.phase = phase
+        self.taken.store(0)
+        return self.run(self.workspaces.size())
+
+    # Tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.phase == MEASURE:
+            self.measure(task)
+        elif self.phase == CUT:
+            self.cut(task)
+        else:
+            kernel_for(self.code, self, task)
+
+    cdef void measure(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = self.block_from(self.left_indptr.first_row(task, self.tasks))
+        cdef Py_ssize_t stop = self.block_from(self.left_indptr.first_row(task + 1, self.tasks))
+        cdef Py_ssize_t block, first
+        for block in range(start, stop):
+            first = block * self.block_rows
+            self.blocks[block] = measure_rows(
+                self.product, self.known_shifts, first, min(first + self.block_rows, self.rows)
+            )
+
+    cdef void cut(self, Py_ssize_t task) noexcept nogil:
+        cdef Watch watch = watch_for(self)
+        cdef Py_ssize_t length
+        for row in self.cut_rows:
+            length = self.product.left.length(self.pieces[row.piece].first)
+            find_cuts(
+                self.product, &self.pieces[row.piece], row.ranges,
+                share(length, task, self.tasks), share(length, task + 1, self.tasks), watch,
+            )
 
     cdef void close_gaps(self) noexcept nogil:
-        cdef char* values = <char*>&self.data[0, 0, 0]
-        cdef char* indices = <char*>self.indices.start()
-        cdef Py_ssize_t size = self.data.shape[2], width = 8 if self.indices.is_wide else 4
-        cdef Py_ssize_t end = 0, row, start, count
-        for row in range(self.sizes.shape[0]):
-            start, count = self.indptr.at(row), self.sizes[row]
+        """Move the pieces together, where they have dropped zeros."""
+        cdef Csr result = self.product.result
+        cdef char* indices = <char*>result.indices.start
+        cdef Py_ssize_t size = self.itemsize, width = 8 if result.indices.is_wide else 4
+        cdef Py_ssize_t end = 0, start, last, row
+        for piece in self.pieces:
+            start = piece.start
             if start > end:
-                memmove(values + end * size, values + start * size, count * size)
-                memmove(indices + end * width, indices + start * width, count * width)
-                self.indptr.put(row, end)
-            end += count
-        self.indptr.put(self.sizes.shape[0], end)
-
-    cdef void work(self, Py_ssize_t thread) noexcept nogil:
-        kernel_for(self.code, self, thread)
-
-    cdef inline void start_row(self, Accumulator* table, Py_ssize_t row) noexcept nogil:
-        table.stamp += 1
-        if not table.stamp:
-            memset(table.stamps, 0, self.stamps.shape[1] * sizeof(uint32_t))
-            table.stamp = 1
-        # The smallest table that is at most a quarter full, so that it stays in cache.
-        table.shift = leading_zeros(min(self.sizes[row], self.longest)) - 2
+                memmove(result.data + end * size, result.data + start * size, piece.size * size)
+                memmove(indices + end * width, indices + start * width, piece.size * width)
+                # Only a row's last range of columns sets its end.
+                last = piece.last if piece.high == self.product.columns else piece.first
+                for row in range(piece.first + 1, last + 1):
+                    result.indptr.put(row, result.indptr[row] - (start - end))
+            end += piece.size
 
 
-cdef inline bint count_row(
-    Work job, Accumulator* workspace, const index_t[::1] columns, Py_ssize_t row, bint hashed
-) noexcept nogil:
-    """Count one row's entries. Like `fill_row`, return False if the job was cancelled."""
-    cdef Accumulator table = workspace[0]
-    cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
-    for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
-        if k + SPGEMM_ROWS_AHEAD < job.left_indices.length:
-            prefetch(&columns[0] + job.right_indptr.at(job.left_indices.at(k + SPGEMM_ROWS_AHEAD)))
-        inner = job.left_indices.at(k)
-        start, stop = job.right_indptr.at(inner), job.right_indptr.at(inner + 1)
-        if should_stop(job, &table.steps, stop - start):
-            return False
-        for j in range(start, stop):
-            slot = slot_of(table, columns[j], hashed)
-            count += table.stamps[slot] != table.stamp
-            table.stamps[slot] = table.stamp
-    job.sizes[row] = count
-    workspace.steps = table.steps
-    return True
-
-
-cdef void count_rows(
-    Work job, Accumulator* table, const index_t[::1] columns, Py_ssize_t first, Py_ssize_t last
-) noexcept nogil:
-    cdef Py_ssize_t row
-    cdef bint done
-    for row in range(first, last):
-        if job.sizes[row]:
-            job.start_row(table, row)
-            if job.hashed:
-                done = count_row(job, table, columns, row, True)
-            else:
-                done = count_row(job, table, columns, row, False)
-            if not done:
-                return
-
-
-cdef inline bint fill_row(
-    unrounded* sums,
-    Py_ssize_t* touched,
-    Work job,
-    Accumulator* workspace,
-    const index_t[::1] columns,
-    index_t[::1] indices,
-    Py_ssize_t row,
-    bint hashed,
-) noexcept nogil:
-    cdef unrounded* values = <unrounded*>&job.right_data[0, 0, 0]
-    cdef unrounded* data = <unrounded*>&job.data[0, 0, 0]
-    cdef unrounded weight
-    cdef Total[unrounded] total
-    cdef Accumulator table = workspace[0]
-    cdef Py_ssize_t count = 0, k, j, inner, start, stop, slot
-    cdef bint keeps_zeros = job.keeps_zeros
-    for k in range(job.left_indptr.at(row), job.left_indptr.at(row + 1)):
-        if k + SPGEMM_ROWS_AHEAD < job.left_indices.length:
-            j = job.right_indptr.at(job.left_indices.at(k + SPGEMM_ROWS_AHEAD))
-            prefetch(&columns[0] + j)
-            prefetch(values + j)
-        inner = job.left_indices.at(k)
-        weight = (<unrounded*>&job.left_data[0, k, 0])[0]
-        start, stop = job.right_indptr.at(inner), job.right_indptr.at(inner + 1)
-        if should_stop(job, &table.steps, stop - start):
-            return False
-        for j in range(start, stop):
-            slot = slot_of(table, columns[j], hashed)
-            touched[count] = slot
-            count += table.stamps[slot] != table.stamp
-            table.stamps[slot] = table.stamp
-            total.load(sums + slot)
-            add_product(total, &weight, values + j)
-            total.store(sums + slot)
-    j = job.indptr.at(row)
-    for k in range(count):
-        slot = touched[k]
-        indices[j] = <index_t>(table.keys[slot] if hashed else slot)
-        total.load(sums + slot)
-        total.store(data + j)
-        memset(sums + slot, 0, sizeof(unrounded))
-        if likely(not total.is_zero()) or keeps_zeros:
-            j += 1
-    if j < job.indptr.at(row + 1):
-        job.sizes[row] = j - job.indptr.at(row)
-        job.has_gaps = True
-    workspace.steps = table.steps
-    return True
-
-
-cdef void fill_rows(
-    unrounded* sums,
-    Py_ssize_t* touched,
-    Work job,
-    Accumulator* table,
-    const index_t[::1] columns,
-    index_t[::1] indices,
-    Py_ssize_t first,
-    Py_ssize_t last,
-) noexcept nogil:
-    cdef Py_ssize_t row
-    cdef bint done
-    for row in range(first, last):
-        if job.sizes[row]:
-            job.start_row(table, row)
-            if job.hashed:
-                done = fill_row(sums, touched, job, table, columns, indices, row, True)
-            else:
-                done = fill_row(sums, touched, job, table, columns, indices, row, False)
-            if not done:
-                return
-
-
-cdef void kernel(number* _tag, Work job, Py_ssize_t thread) noexcept nogil:
-    cdef Accumulator table = Accumulator(
-        &job.stamps[thread, 0], &job.keys[thread, 0], job.last_stamps[thread], 0, 0
-    )
-    cdef number* sums = <number*>&job.sums[thread, 0, 0]
-    cdef Py_ssize_t* touched = <Py_ssize_t*>&job.touched[thread, 0, 0]
-    cdef Py_ssize_t chunk = job.next_chunk.fetch_add(1), first, last
+cdef void kernel(number* tag, Work job, Py_ssize_t thread) noexcept nogil:
+    """Count or fill pieces until none is left."""
+    cdef Workspace workspace = job.workspaces[thread]
+    cdef Watch watch = watch_for(job)
+    cdef size_t turn = job.taken.fetch_add(1)
+    cdef Piece* piece
     if number in unrounded:
-        while chunk < job.chunks.shape[0] and not job.is_cancelled():
-            first, last = job.chunks[chunk, 0], job.chunks[chunk, 1]
-            if not job.indptr.given and job.right_indices.is_wide:
-                count_rows[int64_t](job, &table, job.right_indices.wide, first, last)
-            elif not job.indptr.given:
-                count_rows[int32_t](job, &table, job.right_indices.narrow, first, last)
-            elif job.right_indices.is_wide:
-                fill_rows[number, int64_t](
-                    sums, touched, job, &table, job.right_indices.wide, job.indices.wide,
-                    first, last,
-                )
+        if job.phase == FILL and turn < job.queue.size():
+            memset(workspace.sums, 0, job.sums_bytes)
+        while turn < job.queue.size() and not watch.has_stopped:
+            piece = &job.pieces[job.queue[turn]]
+            if job.phase == COUNT:
+                piece.size = count_piece(job.product, workspace, piece[0], watch)
             else:
-                fill_rows[number, int32_t](
-                    sums, touched, job, &table, job.right_indices.narrow, job.indices.narrow,
-                    first, last,
-                )
-            chunk = job.next_chunk.fetch_add(1)
-    job.last_stamps[thread] = table.stamp
-
-
-def prepare(left, right, chunks, Py_ssize_t threads, longest, columns):
-    """Return the job that multiplies two CSR matrices, each given as (data, indices, indptr).
-
-    They have one dtype, which is not a half type. `chunks` lists (first row, last row) in the order
-    in which to start them, `longest` bounds the entries in a row of the result, and `columns` is
-    the right matrix's number of columns, or 0 to hash them.
-    """
-    cdef Work job = Work.__new__(Work)
-    job.left_data, job.right_data = as_rows(left[0]), as_rows(right[0])
-    job.left_indices, job.left_indptr = as_indices(left[1]), as_indices(left[2])
-    job.right_indices, job.right_indptr = as_indices(right[1]), as_indices(right[2])
-    job.chunks = chunks
-    job.longest = longest
-    job.code = without_sign(code_of(left[0].dtype))
-    job.hashed = not columns
-    # The padding prevents false sharing between the threads' accumulators.
-    slots = (columns or 4 << longest.bit_length()) + 64
-    job.stamps = np.zeros((threads, slots), np.uint32)
-    job.last_stamps = np.zeros(threads, np.uint32)
-    job.keys = np.empty((threads, slots if job.hashed else 1), np.int64)
-    job.sums = as_rows(np.zeros((threads, slots, 1), left[0].dtype))
-    job.touched = as_rows(np.empty((threads, longest + 64, 1), np.intp))
-    return job
+                piece.size = fill_piece(tag, job.product, workspace, piece[0], watch)
+            turn = job.taken.fetch_add(1)
+    job.workspaces[thread] = workspace

@@ -1,6 +1,6 @@
 """A sparse matrix times a sparse matrix (SpGEMM), by Gustavson's row-wise algorithm.
 
-A symbolic pass counts the entries of each row of the result, and a numeric pass fills them in.
+A symbolic pass counts the entries of each piece of the result, and a numeric pass fills them in.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import round_to
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels import spgemm
+from sptensor._core.kernels.indices import UNSORTED
 from sptensor._core.runtime import pages, threads
 from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype
 from sptensor._structure import empty
@@ -16,7 +17,6 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import to_compressed
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.products import (
-    CHUNKS_PER_THREAD,
     LONG_PRODUCT,
     MAX_COLUMNS_PER_ROW_ENTRY,
     MIN_KEPT_SHARE,
@@ -24,7 +24,7 @@ from sptensor._tuning.products import (
     MULTIPLICATION_NANOSECONDS,
     SMALL_ACCUMULATOR_COLUMNS,
 )
-from sptensor._typing import AnyStorage, Array
+from sptensor._typing import AnyStorage, DType
 
 
 def times_sparse(
@@ -38,62 +38,47 @@ def times_sparse(
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
     entry_bytes = wide.itemsize + b.indices.itemsize
-    sizes, total = _count_multiplications(a, b)
-    if total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT):
+    job = _measured(a, b, wide)
+    if job.total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT):
         first = coalesce(a)
         second = first if b is a else coalesce(b)
         if len(first.data) < len(a.data) or len(second.data) < len(b.data):
             a, b = first, second
-            sizes, total = _count_multiplications(a, b)
+            job = _measured(a, b, wide)
+    total, heaviest = job.total, job.heaviest
     if total > LONG_PRODUCT:
         # The symbolic pass could take hours to find that the result does not fit. `b` has no
         # duplicates, so a result row is at least as long as the average row of `b` added to it.
-        allocate.check_fits(
-            function, int((sizes // np.maximum(np.diff(a.indptr), 1)).sum()), entry_bytes
-        )
+        least = job.multiplications // np.maximum(np.diff(a.indptr), 1)
+        allocate.check_fits(function, int(least.sum()), entry_bytes)
     if not total:
         return empty.empty_compressed(function, "csr", shape, dtype)
 
     workers = threads.workers(MULTIPLICATION_NANOSECONDS * total)
-    longest = min(int(sizes.max()), shape[1], len(b.data))
+    longest = min(heaviest, len(b.data))
     # The accumulator for a row is either dense, with a slot for every column, or a hash table.
-    is_dense = shape[1] <= max(
-        total // workers, MAX_COLUMNS_PER_ROW_ENTRY * longest, SMALL_ACCUMULATOR_COLUMNS
+    is_hashed = shape[1] > max(
+        total // workers, heaviest, MAX_COLUMNS_PER_ROW_ENTRY * longest, SMALL_ACCUMULATOR_COLUMNS
     )
-    left, right = ((x.data.astype(wide, copy=False), x.indices, x.indptr) for x in (a, b))
-    chunks = _balanced_chunks(sizes, total, workers)
-    job = spgemm.prepare(left, right, chunks, workers, longest, shape[1] if is_dense else 0)
-    job.count(sizes)
-    count = int(sizes.sum())
+    is_sorted = workers > 1 and heaviest >= shape[1] and b.order != UNSORTED
+    count = job.count(workers, longest, is_hashed, is_sorted)
     allocate.check_fits(function, count, entry_bytes)
     data = allocate.empty(function, (count,), wide)
     indices = allocate.empty(function, (count,), b.indices.dtype)
-    indptr = allocate.new_indptr(shape[0], count)
-    np.cumsum(sizes, out=indptr[1:])
-    job.fill(data, indices, indptr, keep_zeros)
-    kept = int(indptr[-1])
-    should_copy = kept < MIN_KEPT_SHARE * count
-    data = round_to(data[:kept].copy() if should_copy else data[:kept], dtype)
-    indices = pages.seal(indices)[:kept].astype(coordinate_dtype(shape[1:]), copy=should_copy)
-    result = Compressed("csr", data, indices, indptr.astype(index_dtype(kept), copy=False), shape)
+    indptr = allocate.empty(function, (shape[0] + 1,), index_dtype(count))
+    kept = job.fill(data, indices, indptr, keep_zeros)
+    if kept < count:
+        data, indices = data[:kept], pages.seal(indices)[:kept]
+        indptr = indptr.astype(index_dtype(kept), copy=False)
+    if kept < MIN_KEPT_SHARE * count:
+        data, indices = data.copy(), indices.copy()
+    indices = indices.astype(coordinate_dtype(shape[1:]), copy=False)
+    result = Compressed("csr", round_to(data, dtype), indices, indptr, shape)
     return result if wide == dtype or keep_zeros else drop_zeros(result)
 
 
-def _count_multiplications(a: Compressed, b: Compressed) -> tuple[Array, int]:
-    """Return the multiplications that each row of a @ b takes, and their sum."""
-    products = np.zeros(a.major_size, np.int64)
-    spgemm.count_products(products, a.indices, a.indptr, b.indptr)
-    return products, int(products.sum())
-
-
-def _balanced_chunks(products: Array, total: int, workers: int) -> Array:
-    """Return the (start, stop) rows of chunks of similar work. Very heavy rows go first, alone."""
-    if workers == 1:
-        return np.array([[0, len(products)]], np.int64)
-    cumulative = products.cumsum()
-    count = workers * CHUNKS_PER_THREAD
-    crossing = cumulative.searchsorted(np.arange(1, count) * (total // count))
-    heavy = crossing[products[crossing] > total // count]
-    edges = np.unique(np.concatenate([[0, len(products)], heavy, crossing + 1]))
-    chunks = np.stack([edges[:-1], edges[1:]], axis=1)
-    return chunks[np.argsort(~np.isin(edges[:-1], heavy), kind="stable")]
+def _measured(a: Compressed, b: Compressed, dtype: DType) -> spgemm.Work:
+    """Return the job for a @ b in this dtype, which has counted its multiplications."""
+    left = a.data.astype(dtype, copy=False), a.indices, a.indptr
+    right = left if b is a else (b.data.astype(dtype, copy=False), b.indices, b.indptr)
+    return spgemm.Work(left, right, b.shape[1])

@@ -128,9 +128,9 @@ def test_times_sparse_with_any_number_of_columns(any_threads, columns, hub):
     if hub:
         a = st.coo_array((a.data, (np.where(a.row % 3, 17, a.row), a.col)), a.shape)
     spaced = st.coo_array((b.data, (b.row, b.col.astype(int) * (columns // 500))), (200, columns))
-    c = a @ spaced
+    c = (a @ spaced).coalesce()
     st.set_num_threads(1)
-    plain = a @ b
+    plain = (a @ b).coalesce()
     assert_same_bits(c.data, plain.data)
     assert (c.indices // (columns // 500)).tolist() == plain.indices.tolist()
     np.testing.assert_allclose(dense_of(plain), dense_product(a, b), atol=1e-10)
@@ -311,6 +311,17 @@ def test_sampled_matmul(any_threads, format, dtype, width):
     mask = dense_of(pattern) > 0
     assert_equals(got, np.where(mask, dense_product(a, b), np.zeros((), dtype)))
     assert (got.format, got.nnz) == (format, mask.sum())
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("width", "columns"), [(8, 9), (16, 9), (32, 9), (64, 9), (128, 9), (64, 5000), (64, 70_000)]
+)
+def test_sampled_matmul_of_unrolled_and_prefetched_rows(dtype, width, columns):
+    pattern = random_array((7, columns), max(columns // 3, 30)).coalesce()
+    a, b = small_integers((7, width), dtype), small_integers((columns, width), dtype, 1)
+    expected = (a[pattern.row] * b[pattern.col]).sum(1)
+    assert st.sampled_matmul(pattern, a, b.T).data.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
