@@ -41,6 +41,16 @@ cdef enum:
     MAX_RANK_SORT = 96
     # The counters of a digit this wide fit in the L1 cache.
     RADIX_BITS = 11
+    # Fewer 16-bit words would not fill the two vectors that rank sort compares at a time.
+    MIN_SHORT_RANK_SORT = 32
+    # Two passes of radix sort over more entries than this would each miss the L2 cache.
+    MAX_LSD_SORT = 1 << 15
+    # A shorter merge does not repay the search that divides it into streams.
+    MIN_STREAMED_KEYS = 128
+    # With fewer keys to a row, merging row by row costs less than marking each key with its row.
+    MIN_STREAMED_ROW = 6
+    # The values of this many steps of a merge are prefetched together, in about 16 cache lines.
+    MERGE_PREFETCH_STEPS = 32
 
 # Memory.
 cdef enum:

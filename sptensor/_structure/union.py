@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from sptensor._backend.cpu.arrays import round_to
+from sptensor._backend.cpu.arrays import copy_array, round_to
 from sptensor._backend.cpu.groups import group_coordinates, run_labels
 from sptensor._backend.cpu.ufuncs import evaluate, ufunc_loop
 from sptensor._core.dtypes import accumulator, supported_dtype
@@ -113,7 +113,8 @@ def _merge(a: S, x: Array, b: S, y: Array, dtype: DType, loop: Loop | None) -> S
     indices = pages.empty(capacity, a.indices.dtype)
     indptr = pages.empty(len(a.indptr), index_dtype(capacity))
     operands = (x, (a.indices,), a.indptr), (y, b.index_arrays[:1], b.index_arrays[1])
-    count = merge_path.union((data, (indices,), indptr), *operands, (63,), loop, not_equal)
+    bits = (max(a.minor_size - 1, 0).bit_length(),)
+    count = merge_path.union((data, (indices,), indptr), *operands, bits, loop, not_equal)
     parts = _trim(data, count), _trim(pages.seal(indices), count)
     indptr = indptr.astype(index_dtype(count), copy=False)
     return cast(S, Compressed(a.format, *parts, indptr, a.shape, CANONICAL))
@@ -121,4 +122,5 @@ def _merge(a: S, x: Array, b: S, y: Array, dtype: DType, loop: Loop | None) -> S
 
 def _trim(array: Array, count: int) -> Array:
     """Return array[:count], as a copy if a view would keep much unused memory alive."""
-    return array[:count].copy() if MAX_BUFFER_TO_VIEW_RATIO * count < len(array) else array[:count]
+    used = array[:count]
+    return copy_array(used) if MAX_BUFFER_TO_VIEW_RATIO * count < len(array) else used

@@ -8,18 +8,20 @@ return and a new round starts, since no task may wait for another.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t, put_items
-from sptensor._core.intrinsics cimport load_relaxed, store_release
+from sptensor._core.intrinsics cimport load_relaxed, prefetch_row, store_release
 from sptensor._core.kernels.compress cimport (
     MAX_SELECTION, Selection, read_mask, selected_before, take_selected,
 )
 from sptensor._core.runtime.numpy_loops cimport Loop
 from sptensor._core.runtime.threads cimport Job, should_stop, workers
-from sptensor._core.tuning cimport merge_ns
+from sptensor._core.tuning cimport (
+    MERGE_PREFETCH_STEPS, MIN_STREAMED_KEYS, MIN_STREAMED_ROW, merge_ns,
+)
 
 import numpy as np
 
@@ -29,9 +31,16 @@ from sptensor._core.runtime.pages import empty
 cdef enum:
     CHUNK = 4096
     MAX_HELD = 3
+    STREAMS = 4
+    GAP = STREAMS  # Between the two operands' keys, for a sentinel and each stream's slot of it.
+    STREAM_KEYS = CHUNK // STREAMS + 16
+    # Above an index of up to this many bits, a key has room to say which row of a chunk it is in.
+    ROW_SHIFT = 50
+    TAG_BLOCK = 32
 
 cdef Py_ssize_t chunk = CHUNK
 cdef uint64_t ZERO[2]
+cdef uint64_t END = ~<uint64_t>0
 
 
 def set_chunk_size(Py_ssize_t entries):
@@ -99,6 +108,12 @@ cdef class Side:
         cdef int shift = 0
         cdef Py_ssize_t k
         cdef Axis axis
+        if self.narrow_axes == 2:
+            unpack_narrow(self.axes.data(), 2, keys, start, count)
+            return
+        if self.narrow_axes == 3:
+            unpack_narrow(self.axes.data(), 3, keys, start, count)
+            return
         for k in range(<Py_ssize_t>self.axes.size() - 1, -1, -1):
             axis = self.axes[k]
             if axis.is_wide:
@@ -128,6 +143,24 @@ cdef inline void pack_narrow(
         keys[k] = key << last_bits | last[k] if ndim == 3 else key
 
 
+cdef inline void unpack_narrow(
+    const Axis* axes, int ndim, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef uint32_t* first = <uint32_t*>axes[0].index + start
+    cdef uint32_t* second = <uint32_t*>axes[1].index + start
+    cdef uint32_t* last = <uint32_t*>axes[ndim - 1].index + start
+    cdef int shift = axes[2].bits if ndim == 3 else 0, first_shift = shift + axes[1].bits
+    cdef uint32_t second_mask = (1u << axes[1].bits) - 1, last_mask = (1u << shift) - 1
+    cdef uint64_t key
+    cdef Py_ssize_t k
+    for k in range(count):
+        key = keys[k]
+        first[k] = <uint32_t>(key >> first_shift)
+        second[k] = <uint32_t>(key >> shift) & second_mask
+        if ndim == 3:
+            last[k] = <uint32_t>key & last_mask
+
+
 cdef inline void shift_in(
     uint64_t* keys, const index_t* index, Py_ssize_t count, int bits, bint is_first
 ) noexcept nogil:
@@ -152,41 +185,141 @@ cdef struct Cut:
 
 cdef struct Scratch:
     uint64_t inputs[MAX_SELECTION]
-    uint64_t keys[MAX_SELECTION]
+    uint64_t keys[STREAMS * STREAM_KEYS]
     # These are padded, or NumPy's loops might assume that they overlap and not vectorise.
     uint64_t x[2 * MAX_SELECTION]
     uint64_t y[2 * MAX_SELECTION]
     uint64_t values[2 * MAX_SELECTION]
     uint16_t slots[MAX_SELECTION]
+    uint16_t stream_slots[MAX_SELECTION + STREAMS]
+    uint16_t tags[MAX_SELECTION + 2 * TAG_BLOCK]
     uint8_t mask[MAX_SELECTION]
     Selection selection
     Py_ssize_t number, count, first_row, last_row
 
 
 # A task's buffers. The first `held` hold merged chunks that are not yet written. The chunks before
-# number `summed` have `start` entries in all.
+# number `summed` have `start` entries in all. Chunk `next` follows its latest, and begins at
+# `reached`.
 cdef struct TaskState:
     Scratch* scratch[MAX_HELD]
-    Py_ssize_t held, summed, start
+    Py_ssize_t held, summed, start, next
+    Cut reached
 
 
-cdef inline Py_ssize_t merge_keys(
-    Scratch* s, Py_ssize_t count, size_t i, size_t i_stop, size_t j, size_t j_stop
+# A point on the merge path within a chunk: a position in `inputs` for each operand.
+cdef struct Point:
+    size_t i, j
+
+
+cdef inline void merge_step(
+    Scratch* s, uint16_t* slots, uint64_t* keys, Point* at, size_t slot
 ) noexcept nogil:
+    cdef uint64_t x = s.inputs[at.i], y = s.inputs[at.j]
+    keys[slot] = min(x, y)
+    slots[at.i] = slots[at.j] = <uint16_t>slot
+    at.i += x <= y
+    at.j += y <= x
+
+
+cdef inline size_t merge_keys(Scratch* s, size_t count, Point at, Point stop) noexcept nogil:
     """Branchless merge of two ranges of the input keys."""
-    cdef uint64_t end = ~<uint64_t>0, x, y, least
-    cdef uint64_t after_i = s.inputs[i_stop], after_j = s.inputs[j_stop]
-    s.inputs[i_stop] = s.inputs[j_stop] = end
-    while i + j < i_stop + j_stop:
-        x, y = s.inputs[i], s.inputs[j]
-        least = min(x, y)
-        s.keys[count] = least
-        s.slots[i] = s.slots[j] = <uint16_t>count
-        i += x <= y
-        j += y <= x
+    cdef uint64_t after_i = s.inputs[stop.i], after_j = s.inputs[stop.j]
+    s.inputs[stop.i] = s.inputs[stop.j] = END
+    while at.i + at.j < stop.i + stop.j:
+        merge_step(s, s.slots, s.keys, &at, count)
         count += 1
-    s.inputs[i_stop], s.inputs[j_stop] = after_i, after_j
+    s.inputs[stop.i], s.inputs[stop.j] = after_i, after_j
     return count
+
+
+cdef Point split(const uint64_t* keys, Point first, Point last, size_t wanted) noexcept nogil:
+    """The point with `wanted` keys before it, or one more to keep equal keys together."""
+    cdef size_t total = first.i + first.j + wanted, middle
+    cdef size_t low = max(first.i + last.j, total) - last.j, high = min(last.i, first.i + wanted)
+    while low < high:
+        middle = (low + high) >> 1
+        if keys[middle] <= keys[total - middle - 1]:
+            low = middle + 1
+        else:
+            high = middle
+    high = total - low
+    return Point(low, high + (low > first.i and keys[low - 1] == keys[high]))
+
+
+cdef void merge_in_lockstep(Scratch* s, Point* at, size_t start, size_t stop) noexcept nogil:
+    cdef Point p = at[0], q = at[1], r = at[2], t = at[3]
+    cdef size_t k
+    for k in range(start, stop):
+        merge_step(s, s.stream_slots, s.keys, &p, k)
+        merge_step(s, s.stream_slots + 1, s.keys + STREAM_KEYS, &q, k)
+        merge_step(s, s.stream_slots + 2, s.keys + 2 * STREAM_KEYS, &r, k)
+        merge_step(s, s.stream_slots + 3, s.keys + 3 * STREAM_KEYS, &t, k)
+    at[0], at[1], at[2], at[3] = p, q, r, t
+
+
+cdef size_t merge_in_streams(
+    Scratch* s, Point first, Point last, const char* x, const char* y, size_t size
+) noexcept nogil:
+    """Merge several streams in lockstep, since each step of one waits for its previous step.
+
+    Meanwhile prefetch the values `x` and `y`, of `size` bytes each.
+    """
+    cdef Point starts[STREAMS]
+    cdef Point stops[STREAMS]
+    cdef Point at[STREAMS]
+    cdef Point p, q, rest
+    cdef size_t length = last.i - first.i + last.j - first.j, done = 0, count = 0
+    cdef size_t x_step = (last.i - first.i) * size * STREAMS // length
+    cdef size_t y_step = (last.j - first.j) * size * STREAMS // length
+    cdef size_t stream, steps, k
+    cdef uint64_t* keys
+    # A step also writes the slot of the key that it leaves, which may be the next stream's first.
+    # So each stream's slots lie one place further on than those of the one before.
+    cdef uint16_t* slots
+    s.inputs[last.i] = s.inputs[last.j] = END
+    for stream in range(STREAMS):
+        at[stream] = starts[stream] = stops[stream - 1] if stream else first
+        stops[stream] = split(s.inputs, first, last, (stream + 1) * length // STREAMS)
+    while True:
+        steps = MERGE_PREFETCH_STEPS
+        for stream in range(STREAMS):
+            p, q = at[stream], stops[stream]
+            # A step takes at most two keys.
+            steps = min(steps, (q.i + q.j - p.i - p.j) // 2)
+        if not steps:
+            break
+        prefetch_row(x + done * x_step, steps * x_step + 1)
+        prefetch_row(y + done * y_step, steps * y_step + 1)
+        merge_in_lockstep(s, at, done, done + steps)
+        done += steps
+    for stream in range(STREAMS):
+        p, q = starts[stream], stops[stream]
+        slots = s.stream_slots + stream
+        keys = s.keys + stream * STREAM_KEYS
+        steps = done
+        rest = at[stream]
+        while rest.i + rest.j < q.i + q.j:
+            merge_step(s, slots, keys, &rest, steps)
+            steps += 1
+        memmove(s.keys + count, keys, steps * sizeof(uint64_t))
+        for k in range(p.i, q.i):
+            s.slots[k] = <uint16_t>(slots[k] + count)
+        for k in range(p.j, q.j):
+            s.slots[k] = <uint16_t>(slots[k] + count)
+        count += steps
+    return count
+
+
+cdef inline void fill_tags(uint16_t* tags, size_t start, size_t stop, uint16_t tag) noexcept nogil:
+    """Overrunning a short row avoids a mispredicted branch. Later rows overwrite the excess."""
+    cdef size_t k
+    while True:
+        for k in range(TAG_BLOCK):
+            tags[start + k] = tag
+        start += TAG_BLOCK
+        if start >= stop:
+            return
 
 
 @cython.final
@@ -199,10 +332,10 @@ cdef class Work(Job):
     cdef atomic[Py_ssize_t] begun
     cdef atomic[bint] stalled
 
-    cdef Cut cut(self, Py_ssize_t number) noexcept nogil:
-        cdef Py_ssize_t wanted = number * self.chunk, low = 0, high = self.rows, middle, row
-        if number == 0:
-            return Cut(0, 0, 0)
+    cdef Cut cut(self, Py_ssize_t number, Cut earlier) noexcept nogil:
+        """Where a chunk begins. An `earlier` chunk's start narrows the search."""
+        cdef Py_ssize_t wanted = number * self.chunk, low = earlier.row, high = self.rows
+        cdef Py_ssize_t middle, row
         if number == self.chunks:
             return Cut(self.rows, self.a.length, self.b.length)
         while high - low > 1:
@@ -212,8 +345,8 @@ cdef class Work(Job):
             else:
                 high = middle
         row = low
-        low = max(self.a.start(row), wanted - self.b.start(row + 1))
-        high = min(self.a.start(row + 1), wanted - self.b.start(row))
+        low = max(self.a.start(row), wanted - self.b.start(row + 1), earlier.a)
+        high = min(self.a.start(row + 1), wanted - self.b.start(row), wanted - earlier.b)
         while low < high:
             middle = (low + high) >> 1
             if self.a.key(middle) <= self.b.key(wanted - middle - 1):
@@ -227,17 +360,51 @@ cdef class Work(Job):
 
     cdef Py_ssize_t align(self, Scratch* s, Cut first, Cut last) noexcept nogil:
         """Give each entry its slot in the merged chunk, and point the rows at those."""
-        cdef Py_ssize_t shift = last.a - first.a + 1 - first.b, count = 0, row
-        cdef Py_ssize_t i = 0, j = first.b + shift, i_stop, j_stop
+        cdef Py_ssize_t shift = last.a - first.a + GAP - first.b, count = 0, row
+        cdef Point at = Point(0, first.b + shift), end = Point(last.a - first.a, last.b + shift)
+        cdef Point stop
+        cdef Py_ssize_t length = end.i + end.j - at.j, rows = last.row - first.row
+        cdef bint has_rows = self.out.indptr.given
         self.a.pack(s.inputs, first.a, last.a - first.a)
-        self.b.pack(s.inputs + j, first.b, last.b - first.b)
-        for row in range(first.row + 1, last.row + 1):
-            i_stop, j_stop = self.a.start(row) - first.a, self.b.start(row) + shift
-            count = merge_keys(s, count, i, i_stop, j, j_stop)
+        self.b.pack(s.inputs + at.j, first.b, last.b - first.b)
+        if length < max(<Py_ssize_t>MIN_STREAMED_KEYS, MIN_STREAMED_ROW * rows) or (
+            has_rows and self.out.axes[0].bits > ROW_SHIFT
+        ):
+            for row in range(first.row + 1, last.row + 1):
+                stop = Point(self.a.start(row) - first.a, self.b.start(row) + shift)
+                count = merge_keys(s, count, at, stop)
+                at = stop
+                if has_rows:
+                    self.out.indptr.put(row, count)
+            return merge_keys(s, count, at, end)
+        if has_rows:
+            self.tag_rows(s, first, last)
+        count = merge_in_streams(
+            s, at, end, self.a.data + first.a * self.a.size, self.b.data + first.b * self.b.size,
+            min(self.a.size, self.b.size),
+        )
+        s.slots[end.i] = s.slots[end.j] = <uint16_t>count
+        for row in range(first.row + 1, last.row + 1 if has_rows else 0):
+            stop = Point(self.a.start(row) - first.a, self.b.start(row) + shift)
+            self.out.indptr.put(row, min(s.slots[stop.i], s.slots[stop.j]))
+        return count
+
+    cdef void tag_rows(self, Scratch* s, Cut first, Cut last) noexcept nogil:
+        """Put each key's row above its index, so that one merge does all the rows."""
+        cdef Py_ssize_t row, i = 0, j = 0, i_stop, j_stop, k
+        cdef uint16_t* a_tags = s.tags
+        cdef uint16_t* b_tags = s.tags + last.a - first.a + TAG_BLOCK
+        cdef uint64_t* b_keys = s.inputs + last.a - first.a + GAP
+        for row in range(first.row, last.row + 1):
+            i_stop = (self.a.start(row + 1) if row < last.row else last.a) - first.a
+            j_stop = (self.b.start(row + 1) if row < last.row else last.b) - first.b
+            fill_tags(a_tags, i, i_stop, <uint16_t>(row - first.row))
+            fill_tags(b_tags, j, j_stop, <uint16_t>(row - first.row))
             i, j = i_stop, j_stop
-            if self.out.indptr.given:
-                self.out.indptr.put(row, count)
-        return merge_keys(s, count, i, last.a - first.a, j, last.b + shift)
+        for k in range(i):
+            s.inputs[k] |= <uint64_t>a_tags[k] << ROW_SHIFT
+        for k in range(j):
+            b_keys[k] |= <uint64_t>b_tags[k] << ROW_SHIFT
 
     cdef void evaluate(self, Scratch* s, Cut first, Cut last, Py_ssize_t count) noexcept nogil:
         cdef char* x = <char*>s.values
@@ -248,15 +415,18 @@ cdef class Work(Job):
             memset(x, 0, count * self.a.size)
             memset(y, 0, count * self.b.size)
         self.a.put(x, s.slots, first.a, last.a - first.a)
-        self.b.put(y, s.slots + last.a - first.a + 1, first.b, last.b - first.b)
+        self.b.put(y, s.slots + last.a - first.a + GAP, first.b, last.b - first.b)
         if self.loop is None:
             memset(s.mask, 1, count)
             return
         self.loop.call(<char*>s.values, self.out.size, x, self.a.size, y, self.b.size, count)
         self.not_equal.call(<char*>s.mask, 1, <char*>s.values, self.out.size, <char*>ZERO, 0, count)
 
-    cdef void merge_chunk(self, Scratch* s, Py_ssize_t number) noexcept nogil:
-        cdef Cut first = self.cut(number), last = self.cut(number + 1)
+    cdef void merge_chunk(self, TaskState* state, Py_ssize_t number) noexcept nogil:
+        cdef Scratch* s = state.scratch[state.held]
+        cdef Cut first = state.reached if number == state.next else self.cut(number, state.reached)
+        cdef Cut last = self.cut(number + 1, first)
+        state.reached, state.next = last, number + 1
         s.number, s.first_row, s.last_row = number, first.row + 1, last.row + 1
         s.count = self.align(s, first, last)
         self.evaluate(s, first, last, s.count)
@@ -303,7 +473,7 @@ cdef class Work(Job):
             number = self.begun.fetch_add(1)
             if number >= self.chunks:
                 break
-            self.merge_chunk(state.scratch[state.held], number)
+            self.merge_chunk(&state, number)
             state.held += 1
             self.write_held(&state)
         self.states[task] = state
