@@ -68,7 +68,7 @@ def coalesce(storage: S) -> S:
             storage.coords,
             storage.sparse_shape,
             storage.data,
-            distinct=True,
+            distinct=not storage.permuted,
             last_is_sorted=storage.permuted,
         )
         coords, data = entries.coords, sorted_values(backend, entries, storage.data)

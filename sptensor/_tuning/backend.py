@@ -49,6 +49,9 @@ SORT_PASS_NS = 10
 MIN_RADIX_SORT_SIZE = 1 << 9
 # A bucket of 2**13 entries and its scratch copy fit in the L2 cache.
 BUCKET_BITS = 13
+# Up to 2**7 write streams cost nothing, so buckets shrink to near the L1 cache's size until then.
+SMALL_BUCKET_BITS = 11
+FREE_DIGIT_BITS = 7
 # More than 2**10 write streams thrash the caches and the TLB.
 MAX_DIGIT_BITS = 10
 # Buckets for each thread beyond the first, so that uneven buckets still balance the load.
@@ -59,6 +62,12 @@ MAX_EXTRA_DIGIT_BITS = 2
 # A digit of under 4 bits has too few buckets to tell.
 REFINE_BUCKET_RATIO = 8
 MIN_REFINE_DIGIT_BITS = 4
+# A bucket with over a quarter of a thread's share would hold up the others, so all threads
+# partition it again, unless it is too small to repay that.
+HEAVY_BUCKETS_PER_THREAD = 4
+MIN_HEAVY_BUCKET_SIZE = 1 << 15
+# Smaller input does not repay checking whether it is already grouped by row.
+MIN_ROW_SORT_SIZE = 1 << 11
 
 # Input is clustered if a few windows of it have over 6 entries for each distinct row. Such input
 # writes to few buckets at a time, so it can afford a bucket for each row.

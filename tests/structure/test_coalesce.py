@@ -63,7 +63,9 @@ def test_any_shape_and_any_corner_of_it(any_threads, bits, used, count, seed):
     assert_coalesces(random_values(count, "f4"), [index[repeats] for index in coords], shape)
 
 
-@pytest.mark.parametrize("pattern", ["uniform", "skewed", "clustered", "sorted", "one place"])
+@pytest.mark.parametrize(
+    "pattern", ["uniform", "skewed", "clustered", "sorted", "one place", "by row", "heavy rows"]
+)
 @pytest.mark.parametrize("format", ["coo", "csr"])
 def test_large_inputs_of_each_kind(any_threads, pattern, format):
     rng, count, shape = np.random.default_rng(0), 300_000, (7001, 50_000)
@@ -76,6 +78,10 @@ def test_large_inputs_of_each_kind(any_threads, pattern, format):
         row, col = np.divmod(np.sort(row * 9 + col % 9), 9)
     elif pattern == "one place":
         row, col = row * 0 + 7000, col * 0
+    elif pattern == "by row":
+        row = np.sort(row)
+    elif pattern == "heavy rows":
+        row = np.sort(np.where(row % 5, 3000 + 4000 * (row % 2), row))
     data = random_values(count, "f8")
     flat, slots = np.unique(row * shape[1] + col, return_inverse=True)
     a = st.coo_array((data, (row, col)), shape=shape)
@@ -88,6 +94,41 @@ def test_flat_index_beyond_64_bits():
     coords = [[2**22 - 1, 0, 2**20, 0], [5] * 4, [7] * 4]
     a = st.coo_array(([1, 2, 4, 8], coords), shape=(2**22,) * 3).coalesce()
     assert (a.coords[0].tolist(), a.data.tolist()) == ([0, 2**20, 2**22 - 1], [10, 4, 1])
+
+
+@pytest.mark.parametrize("spans", [(2**40, 2**40, 9), (3, 2**40, 2**20), (1, 1, 2**40), (9, 9, 9)])
+@pytest.mark.parametrize("tail", [(), (3,)])
+def test_ties_on_the_first_64_bits(any_threads, spans, tail):
+    coords = [np.tile(index, 2) for index in random_coords(spans, 35_000)]
+    data = random_values((70_000, *tail), "f8")
+    order = np.lexsort(coords[::-1])
+    is_new = np.diff(np.array(coords)[:, order], prepend=-1).any(axis=0)
+    merged = st.coo_array((data, coords), shape=(2**40, 2**40, 2**40, *tail)).coalesce()
+    np.testing.assert_array_equal(merged.coords, np.array(coords)[:, order[is_new]])
+    sums = added_at(np.zeros((is_new.sum(), *tail)), is_new.cumsum() - 1, data[order])
+    assert_same_bits(merged.data, sums)
+
+
+@pytest.mark.parametrize("width", [2**16, 2**16 + 1, 2**40])
+@pytest.mark.parametrize("length", [3, 32, 96, 500])
+def test_rows_of_each_length_and_range_are_sorted_stably(any_threads, width, length):
+    indices = np.random.default_rng(0).choice([0, 1, 2**15, width - 2, width - 1], (700, length))
+    positions = np.arange(indices.size).reshape(indices.shape)
+    parts = positions.ravel(), 5 + indices.ravel(), np.arange(701) * length
+    a = st.csr_array(parts, shape=(700, width + 5)).sorted_indices()
+    order = indices.argsort(kind="stable") + positions[:, :1]
+    np.testing.assert_array_equal(a.data, order.ravel())
+    np.testing.assert_array_equal(a.indices, parts[1][order.ravel()])
+    assert_sound(a)
+
+
+@pytest.mark.parametrize("shape", [(900, 11, 900), (5000, 300, 7), (3, 2, 2**40)])
+def test_a_transposed_tensor_is_sorted(any_threads, shape):
+    a = random_array(shape, 90_000).coalesce()
+    order = np.lexsort(a.coords)
+    b = a.transpose((2, 1, 0)).coalesce()
+    np.testing.assert_array_equal(b.coords, np.array(a.coords)[::-1, order])
+    assert_same_bits(b.data, a.data[order])
 
 
 def test_a_hundred_axes():

@@ -11,6 +11,7 @@ from sptensor._backend.cpu.allocate import empty, fill, zeros, zeros_are_free
 from sptensor._backend.cpu.arrays import as_contiguous, overlaps, take
 from sptensor._backend.cpu.entries import true_positions
 from sptensor._backend.cpu.scatter_rows import scatter_rows
+from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import CANONICAL, ravel_indices
 from sptensor._core.runtime import pages
@@ -48,8 +49,9 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
     coords = []
     if len(flat):
         for size in sizes[:0:-1]:
-            rest = flat // size
-            coords.append(flat - rest * size)
+            rest = evaluate(np.floor_divide, flat, size)
+            whole = evaluate(np.multiply, rest, size)
+            coords.append(evaluate(np.subtract, flat, whole, out=whole))
             flat = rest
     coords += [flat] * (len(sizes) - len(coords))
     return [index.astype(coordinate_dtype(sizes), copy=False) for index in coords[::-1]]
@@ -75,7 +77,7 @@ def from_dense(array: Array) -> Coordinates:
     if array.size > MAX_BROADCAST_SCAN_SIZE and (entries := _from_broadcast(array)) is not None:
         return entries
     array = as_contiguous(array)
-    positions = true_positions(array.astype(bool))
+    positions = true_positions(is_nonzero(array))
     data = take(array.reshape(-1), positions)
     return Coordinates(data, unflatten(positions, array.shape), array.shape, CANONICAL)
 

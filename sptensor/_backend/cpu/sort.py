@@ -2,17 +2,28 @@
 
 Coordinates are packed into one key. A parallel pass on the most significant digit (MSD) splits the
 entries into buckets that fit in cache. Each bucket is then sorted by one thread, and the keys are
-unpacked.
+unpacked. If a matrix's entries are already grouped by row, its rows are the buckets.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from sptensor._backend.cpu.allocate import new_indptr
-from sptensor._backend.cpu.arrays import as_rows, take
-from sptensor._core.kernels.indices import fill_indptr, flatnonzero
+from sptensor._backend.cpu.arrays import as_rows, copy_array, take
+from sptensor._core.kernels import gather
+from sptensor._core.kernels.indices import (
+    UNSORTED,
+    fill_indptr,
+    fill_positions,
+    find_row_splits,
+    flatnonzero,
+    mark_changes,
+    order_of,
+    ravel_indices,
+)
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import radix_sort
 from sptensor._core.storage import coordinate_dtype, index_dtype
@@ -21,19 +32,25 @@ from sptensor._tuning.backend import (
     BUCKETS_PER_THREAD,
     CLUSTER_WINDOW_SIZE,
     CLUSTER_WINDOWS,
+    FREE_DIGIT_BITS,
+    HEAVY_BUCKETS_PER_THREAD,
     MAX_DIGIT_BITS,
     MAX_EXTRA_DIGIT_BITS,
     MIN_CLUSTER_ENTRIES_PER_ROW,
     MIN_CLUSTERED_SORT_SIZE,
     MIN_ENTRIES_PER_COUNTER,
+    MIN_HEAVY_BUCKET_SIZE,
     MIN_REFINE_DIGIT_BITS,
+    MIN_ROW_SORT_SIZE,
     REFINE_BUCKET_RATIO,
+    SMALL_BUCKET_BITS,
     SORT_PASS_NS,
 )
-from sptensor._typing import Array
+from sptensor._typing import Array, DType
 
 # The sizes in bytes of the values that the kernels can move along with their keys.
 _CARRIED_SIZES = (1, 2, 4, 8, 16)
+_BOOL, _UINT32, _UINT64 = map(np.dtype, (bool, np.uint32, np.uint64))
 
 
 class SortedEntries(NamedTuple):
@@ -47,6 +64,19 @@ class SortedEntries(NamedTuple):
     # The values, if the sort `carried` them. Otherwise, the original position of each entry.
     items: Array
     carried: bool
+
+
+class _Buckets(NamedTuple):
+    """Bucket b holds keys[starts[b]:starts[b + 1]], which are below 2**shift.
+
+    They count from origins[b], or without `origins` from base + (b << shift).
+    """
+
+    keys: Array
+    starts: Array
+    base: int
+    shift: int
+    origins: Array | None = None
 
 
 def sort_entries(
@@ -63,42 +93,25 @@ def sort_entries(
     `values` move with their keys if that is faster than gathering them afterwards.
     `last_is_sorted` promises that entries which tie on the other axes are already in order.
     """
-    bits = [(size - 1).bit_length() for size in sizes]
+    count, bits = len(coords[0]), [(size - 1).bit_length() for size in sizes]
+    if values is not None and values.nbytes // count not in _CARRIED_SIZES:
+        values = None
     if sum(bits) > 64:
-        return _sort_by_several_keys(coords, sizes, distinct, compress)
-    count = len(coords[0])
+        return _sort_by_several_keys(coords, sizes, bits, values, distinct, compress)
     sorted_bits = bits[-1] if last_is_sorted else 0
-    chunks = threads.workers(SORT_PASS_NS * count)
-    clustered = count >= MIN_CLUSTERED_SORT_SIZE and len(coords) > 1 and _is_clustered(coords[0])
-    cursors, base, shift = _count_buckets(coords, sizes, bits, sorted_bits, chunks, clustered)
-    starts = np.empty(cursors.shape[1] + 1, np.int64)
-    radix_sort.prefix_sum(starts, cursors)
-
-    keys = pages.empty(count, np.uint32 if shift <= 32 else np.uint64)
-    if values is not None and values.nbytes // count in _CARRIED_SIZES and not clustered:
-        items = pages.empty(values.shape, values.dtype)
-        radix_sort.partition(
-            keys, as_rows(items), cursors, coords, bits, base, shift, as_rows(values)
-        )
+    by_row = not last_is_sorted and _is_grouped_by_row(coords, sizes)
+    if by_row:
+        buckets = _Buckets(copy_array(coords[1]), compress_rows(coords[0], sizes[0]), 0, bits[1])
+        items = _positions(count) if values is None else copy_array(values)
     else:
-        items, values = pages.empty(count, index_dtype(count)), None
-        radix_sort.partition(keys, items, cursors, coords, bits, base, shift, None)
-    del cursors
-
-    task_starts = np.zeros(threads.task_count(SORT_PASS_NS * count) + 1, np.int64)
-    task_sizes = np.empty((2, len(task_starts) - 1), np.int64)
-    radix_sort.sort_buckets(keys, as_rows(items), starts, task_sizes, sorted_bits, shift)
-    total = int(task_sizes[int(distinct)].cumsum(out=task_starts[1:])[-1])
-
-    runs = None
-    if total < count:
-        runs = pages.empty(total + 1, index_dtype(count))
-        runs[-1] = count
-    dtype = coordinate_dtype(sizes[compress:])
-    axes = [pages.empty(total, dtype, zeroed=not used) for used in bits[compress:]]
-    indptr = new_indptr(sizes[0], total) if compress else None
-    outputs: Sequence[Array | None] = [None, *axes] if compress else axes
-    radix_sort.unpack_keys(outputs, indptr, runs, keys, starts, task_starts, bits, base, shift)
+        clustered = count >= MIN_CLUSTERED_SORT_SIZE and len(bits) > 1 and _is_clustered(coords[0])
+        values = None if clustered else values
+        buckets, (items,) = _partition(coords, sizes, bits, [values], sorted_bits, clustered)
+    buckets, firsts = _sort_buckets(buckets, items, sorted_bits, distinct)
+    if by_row and compress and firsts[-1] == count and buckets.origins is None:
+        indices = buckets.keys.astype(coordinate_dtype(sizes[1:]), copy=False)
+        return SortedEntries([indices], buckets.starts, None, items, values is not None)
+    axes, indptr, runs = _unpack(buckets, firsts, sizes, bits, compress)
     return SortedEntries(axes, indptr, runs, items, values is not None)
 
 
@@ -106,6 +119,20 @@ def compress_rows(rows: Array, row_count: int) -> Array:
     indptr = new_indptr(row_count, len(rows))
     fill_indptr(indptr, rows)
     return indptr
+
+
+def _positions(count: int) -> Array:
+    positions = pages.empty(count, index_dtype(count))
+    fill_positions(positions)
+    return positions
+
+
+def _is_grouped_by_row(coords: Sequence[Array], sizes: Sequence[int]) -> bool:
+    """Whether a matrix's rows are in order, and of a size to be the buckets."""
+    count, rows = len(coords[0]), sizes[0]
+    if len(coords) != 2 or not max(MIN_ROW_SORT_SIZE, rows) <= count <= rows << BUCKET_BITS:
+        return False
+    return order_of((coords[0],), count) != UNSORTED
 
 
 def _is_clustered(index: Array) -> bool:
@@ -123,11 +150,14 @@ def _count_buckets(
     sorted_bits: int,
     chunks: int,
     clustered: bool,
-) -> tuple[Array, int, int]:
-    """Choose the digit, (key - base) >> shift, and return (counts by chunk, base, shift)."""
+) -> tuple[Array, Array, int, int]:
+    """Choose the digit, (key - base) >> shift. Return (cursors by chunk, starts, base, shift)."""
     count, width = len(coords[0]), sum(bits)
     digit = max(
-        count.bit_length() - BUCKET_BITS, (BUCKETS_PER_THREAD * (chunks - 1)).bit_length(), 1
+        count.bit_length() - BUCKET_BITS,
+        min(count.bit_length() - SMALL_BUCKET_BITS, FREE_DIGIT_BITS),
+        (BUCKETS_PER_THREAD * (chunks - 1)).bit_length(),
+        1,
     )
     digit = min(digit, MAX_DIGIT_BITS)
     if clustered:
@@ -139,53 +169,171 @@ def _count_buckets(
     base, span = 0, sizes[0] << (width - bits[0])
     while True:
         shift = max((span - 1).bit_length() - digit, sorted_bits)
-        counts = np.empty((chunks, ((span - 1) >> shift) + 1), np.int64)
-        radix_sort.histogram(counts, coords, bits, base, shift)
-        if shift == sorted_bits or digit < MIN_REFINE_DIGIT_BITS or clustered:
-            return counts, base, shift
-        used = np.flatnonzero(counts.any(axis=0))
-        first, buckets = int(used[0]), int(used[-1] - used[0]) + 1
-        if REFINE_BUCKET_RATIO * buckets > 1 << digit:
-            return counts, base, shift
+        table = np.empty((chunks, ((span - 1) >> shift) + 1), np.int64)
+        starts = np.empty(table.shape[1] + 1, np.int64)
+        radix_sort.histogram(table, coords, bits, base, shift)
+        first, last = radix_sort.prefix_sum(starts, table)
+        is_final = shift == sorted_bits or digit < MIN_REFINE_DIGIT_BITS or clustered
+        if is_final or REFINE_BUCKET_RATIO * (last - first) > 1 << digit:
+            return table, starts, base, shift
         # The keys span a small part of their range, so repeat the histogram over that part.
-        base, span = base + (first << shift), buckets << shift
+        base, span = base + (first << shift), (last - first) << shift
+
+
+def _partition(
+    coords: Sequence[Array],
+    sizes: Sequence[int],
+    bits: list[int],
+    columns: Sequence[Array | None],
+    sorted_bits: int = 0,
+    clustered: bool = False,
+    key_dtype: DType | None = None,
+) -> tuple[_Buckets, list[Array]]:
+    """Move the keys into buckets, and each column with them. None stands for the positions."""
+    count = len(coords[0])
+    chunks = threads.workers(SORT_PASS_NS * count)
+    table, starts, base, shift = _count_buckets(coords, sizes, bits, sorted_bits, chunks, clustered)
+    if key_dtype is None:
+        key_dtype = _UINT32 if shift <= 32 else _UINT64
+    keys = pages.empty(count, key_dtype)
+    moved: list[Array] = []
+    for column in columns:
+        if column is None:
+            items = pages.empty(count, index_dtype(count))
+        else:
+            items, column = pages.empty(column.shape, column.dtype), as_rows(column)
+        moved.append(items)
+        cursors = table if len(moved) == len(columns) else table.copy()
+        radix_sort.partition(keys, as_rows(items), cursors, coords, bits, base, shift, column)
+    return _Buckets(keys, starts, base, shift), moved
+
+
+def _split_heavy_buckets(buckets: _Buckets, items: Array, sorted_bits: int, limit: int) -> _Buckets:
+    """Split the buckets in place until none has over 2 * `limit` entries left to sort."""
+    keys, starts, base, shift, _ = buckets
+    if shift == sorted_bits or not (splits := find_row_splits(starts, limit)):
+        return buckets
+    origins = _origins(buckets)
+    all_starts, all_origins, done = [], [], 0
+    for heavy in np.unique(starts.searchsorted(np.array(splits, starts.dtype), "right") - 1):
+        start, stop = starts[heavy : heavy + 2].tolist()
+        own_keys, own_items = keys[start:stop], items[start:stop]
+        parts, (moved,) = _partition(
+            [own_keys], [1 << shift], [shift], [own_items], sorted_bits, key_dtype=keys.dtype
+        )
+        parts = _split_heavy_buckets(parts, moved, sorted_bits, limit)
+        gather.copy(own_items, moved)
+        gather.copy(own_keys, parts.keys)
+        all_starts += [starts[done:heavy], parts.starts[:-1] + start]
+        all_origins += [origins[done:heavy], _origins(parts) + origins[heavy]]
+        done = heavy + 1
+    starts = np.concatenate([*all_starts, starts[done:]])
+    return _Buckets(keys, starts, base, shift, np.concatenate([*all_origins, origins[done:]]))
+
+
+def _origins(buckets: _Buckets) -> Array:
+    if buckets.origins is not None:
+        return buckets.origins
+    return (np.arange(len(buckets.starts) - 1, dtype=np.uint64) << buckets.shift) + buckets.base
+
+
+def _sort_buckets(
+    buckets: _Buckets, items: Array, sorted_bits: int = 0, distinct: bool = False
+) -> tuple[_Buckets, Array]:
+    """Sort the keys and items in place. Also return where each task's part of the result begins."""
+    count = len(items)
+    if count > MIN_HEAVY_BUCKET_SIZE and (workers := threads.workers(SORT_PASS_NS * count)) > 1:
+        limit = max(count // (HEAVY_BUCKETS_PER_THREAD * workers), MIN_HEAVY_BUCKET_SIZE)
+        buckets = _split_heavy_buckets(buckets, items, sorted_bits, limit)
+    keys, starts, _, shift, _ = buckets
+    firsts = np.empty(threads.task_count(SORT_PASS_NS * count) + 1, np.int64)
+    radix_sort.sort_buckets(keys, as_rows(items), starts, firsts, sorted_bits, shift, distinct)
+    return buckets, firsts
+
+
+def _unpack(
+    buckets: _Buckets, firsts: Array, sizes: Sequence[int], bits: list[int], compress: bool
+) -> tuple[list[Array], Array | None, Array | None]:
+    """Return the `coords`, `indptr` and `runs` of `SortedEntries`."""
+    keys, starts, base, shift, origins = buckets
+    count, total, runs = len(keys), int(firsts[-1]), None
+    if total < count:
+        runs = pages.empty(total + 1, index_dtype(count))
+        runs[-1] = count
+    dtype = coordinate_dtype(sizes[compress:])
+    axes = [pages.empty(total, dtype, zeroed=not used) for used in bits[compress:]]
+    indptr = new_indptr(sizes[0], total) if compress else None
+    outputs: Sequence[Array | None] = [None, *axes] if compress else axes
+    radix_sort.unpack_keys(outputs, indptr, runs, keys, starts, firsts, bits, base, shift, origins)
+    return axes, indptr, runs
+
+
+def _axes_in_key(bits: list[int], width: int) -> int:
+    """Return how many of the first axes fit in a key of this width."""
+    return sum(total <= width for total in accumulate(bits))
 
 
 def _sort_by_several_keys(
-    coords: Sequence[Array], sizes: Sequence[int], distinct: bool, compress: bool
+    coords: Sequence[Array],
+    sizes: Sequence[int],
+    bits: list[int],
+    values: Array | None,
+    distinct: bool,
+    compress: bool,
 ) -> SortedEntries:
-    """Sort in LSD order: from the last axes to the first, as many as fit in one key at a time."""
-    order, stop = None, len(sizes)
-    while stop:
-        start = stop - 1
-        while start and sum((size - 1).bit_length() for size in sizes[start - 1 : stop]) <= 64:
-            start -= 1
-        axes = [index if order is None else take(index, order) for index in coords[start:stop]]
-        step = sort_entries(axes, sizes[start:stop], distinct=False).items
-        order, stop = step if order is None else take(order, step), start
-        del axes, step
-    assert order is not None
-    axes = [take(index, order) for index in coords]
-    runs = None
-    if distinct:
-        axes, runs = distinct_positions(axes)
+    """Sort by as many axes as fit in a key, and then each run of ties by the next ones.
+
+    The other axes and the values move into the first key's buckets, so they are gathered in cache.
+    """
+    count, done = len(coords[0]), _axes_in_key(bits, 64)
+    buckets, (*rest, items) = _partition(
+        coords[:done], sizes[:done], bits[:done], [*coords[done:], values]
+    )
+    order = _positions(count)
+    axes = _unpack(*_sort_buckets(buckets, order), sizes[:done], bits[:done], False)[0]
+    del buckets
+    starts_run = _mark_runs(axes, count)
+    while rest and (runs := _runs_of(starts_run)) is not None:
+        used = _axes_in_key(bits[done:], 63)
+        keys = rest[0] if used == 1 else pages.empty(count, np.int64)
+        for axis in range(1, used):
+            ravel_indices(keys, keys if axis > 1 else rest[0], rest[axis], sizes[done + axis])
+        _sort_buckets(_Buckets(take(keys, order), runs, 0, sum(bits[done : done + used])), order)
+        axes += [take(index, order) for index in rest[:used]]
+        for index in axes[done:]:
+            mark_changes(starts_run, index)
+        rest, done = rest[used:], done + used
+    axes += [take(index, order) for index in rest]
+    del rest
+    items = take(items, order)
+    runs = _runs_of(starts_run) if distinct else None
+    if runs is not None:
+        axes = [take(index, runs[:-1]) for index in axes]
     indptr = compress_rows(axes.pop(0), sizes[0]) if compress else None
     dtype = coordinate_dtype(sizes[compress:])
-    return SortedEntries(
-        [axis.astype(dtype, copy=False) for axis in axes], indptr, runs, order, False
-    )
+    axes = [axis.astype(dtype, copy=False) for axis in axes]
+    return SortedEntries(axes, indptr, runs, items, values is not None)
+
+
+def _mark_runs(coords: Sequence[Array], count: int) -> Array:
+    """Return whether each entry differs from the one before it, and a last True for the end."""
+    starts_run = pages.empty(count + 1, _BOOL, zeroed=True)
+    starts_run[0] = starts_run[-1] = True
+    for index in coords:
+        mark_changes(starts_run, index)
+    return starts_run
+
+
+def _runs_of(starts_run: Array) -> Array | None:
+    total = int(np.count_nonzero(starts_run))
+    if total == len(starts_run):
+        return None
+    runs = pages.empty(total, index_dtype(len(starts_run) - 1))
+    flatnonzero(runs, starts_run)
+    return runs
 
 
 def distinct_positions(coords: Sequence[Array]) -> tuple[list[Array], Array | None]:
     """Return each position of sorted entries once, and their `SortedEntries.runs`."""
-    count = len(coords[0])
-    starts_run = np.zeros(count + 1, bool)
-    starts_run[0] = starts_run[-1] = True
-    for index in coords:
-        starts_run[1:-1] |= index[1:] != index[:-1]
-    total = int(np.count_nonzero(starts_run)) - 1
-    if total == count:
-        return list(coords), None
-    runs = pages.empty(total + 1, index_dtype(count))
-    flatnonzero(runs, starts_run)
-    return [take(index, runs[:-1]) for index in coords], runs
+    runs = _runs_of(_mark_runs(coords, len(coords[0])))
+    return [index if runs is None else take(index, runs[:-1]) for index in coords], runs

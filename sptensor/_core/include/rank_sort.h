@@ -6,7 +6,7 @@
 namespace sptensor {
 
 // ranks[i] = how many of words[:count] are below words[i]. Both arrays are read and written up to
-// the next multiple of 16, and `count` is at most a few dozen, since the work is quadratic.
+// a multiple of two vectors, and `count` is at most a few dozen, since the work is quadratic.
 template <class Word> SPTENSOR_INLINE void rank_words(Word* ranks, const Word* words, int count) {
   constexpr int N = lanes<Word>;
   for (int at = 0; at < count; at += 2 * N) {

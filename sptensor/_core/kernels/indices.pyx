@@ -145,9 +145,12 @@ def order_of(tuple coords, Py_ssize_t length, indptr=None):
         job.axes.push_back(axis.start())
         job.is_wide.push_back(axis.is_wide)
     job.indptr = as_indices(indptr)
-    job.length = length
-    job.tasks = task_count(index_scan_ns(length * len(coords)))
-    job.run(job.tasks)
+    # Most disorder shows in the first block, before any thread is woken.
+    job.length, job.tasks = min(length, <Py_ssize_t>BLOCK), 1
+    job.work(0)
+    if length > BLOCK and not job.descends:
+        job.length, job.tasks = length, task_count(index_scan_ns(length * len(coords)))
+        job.run(job.tasks)
     return UNSORTED if job.descends else SORTED if job.ties else CANONICAL
 
 
@@ -255,31 +258,134 @@ def ravel_indices(flat, major, minor, Py_ssize_t size):
     job.run(job.tasks)
 
 
-cdef void collect_true(index_t[::1] positions, const uint8_t[::1] mask) noexcept nogil:
-    cdef Py_ssize_t found = 0, start = 0, k
+cdef void collect_true(
+    index_t[::1] positions,
+    const uint8_t[::1] mask,
+    Py_ssize_t found,
+    Py_ssize_t wanted,
+    Py_ssize_t start,
+) noexcept nogil:
+    """Fill positions[found:wanted] from mask[start:]."""
+    cdef Py_ssize_t k
     cdef uint64_t eight
-    while found + 8 <= positions.shape[0] and start + 8 <= mask.shape[0]:
+    while found + 8 <= wanted and start + 8 <= mask.shape[0]:
         memcpy(&eight, &mask[start], 8)
         if eight:
             for k in range(start, start + 8):
                 positions[found] = <index_t>k
                 found += mask[k] != 0
         start += 8
-    while found < positions.shape[0]:
+    while found < wanted:
         positions[found] = <index_t>start
         found += mask[start] != 0
         start += 1
 
 
+cdef class FlatNonzero(Job):
+    """Count each task's share of the mask, and then collect them."""
+
+    cdef Indices positions
+    cdef const uint8_t[::1] mask
+    cdef vector[Py_ssize_t] firsts
+    cdef Py_ssize_t tasks
+    cdef bint counted
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef const uint8_t* flags = &self.mask[0]
+        cdef Py_ssize_t start = share(self.mask.shape[0], task, self.tasks), count = 0, k
+        cdef Py_ssize_t stop = share(self.mask.shape[0], task + 1, self.tasks)
+        cdef Py_ssize_t* firsts = &self.firsts[task]
+        cdef uint8_t few  # A count in bytes vectorises best.
+        if not self.counted:
+            while start < stop:
+                few = 0
+                for k in range(start, min(start + 240, stop)):
+                    few += flags[k] != 0
+                count += few
+                start += 240
+            firsts[1] = count
+        elif self.positions.is_wide:
+            collect_true(self.positions.wide, self.mask, firsts[0], firsts[1], start)
+        else:
+            collect_true(self.positions.narrow, self.mask, firsts[0], firsts[1], start)
+
+    cdef Py_ssize_t next_round(self) noexcept nogil:
+        cdef Py_ssize_t task
+        if self.counted:
+            return 0
+        for task in range(self.tasks):
+            self.firsts[task + 1] += self.firsts[task]
+        self.counted = True
+        return self.tasks
+
+
 def flatnonzero(positions, mask):
     """positions[:] = flatnonzero(mask), where `positions` has exactly that length"""
-    cdef Indices found = as_indices(positions)
-    cdef const uint8_t[::1] flags = mask.view("u1")
-    with nogil:
-        if found.is_wide:
-            collect_true(found.wide, flags)
+    cdef FlatNonzero job = FlatNonzero.__new__(FlatNonzero)
+    job.positions = as_indices(positions)
+    job.mask = mask.view("u1")
+    job.tasks = task_count(index_scan_ns(job.mask.shape[0]))
+    job.firsts.assign(job.tasks + 1, 0)
+    job.firsts[job.tasks] = job.positions.length
+    job.counted = job.tasks == 1
+    if job.positions.length:
+        job.run(job.tasks)
+
+
+cdef void mark_steps(uint8_t* mask, const index_t* index, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        mask[k] |= index[k] != index[k - 1]
+
+
+cdef class MarkChanges(Job):
+    cdef uint8_t[::1] mask
+    cdef Indices index
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = 1 + share(self.index.length - 1, task, self.tasks)
+        cdef Py_ssize_t count = 1 + share(self.index.length - 1, task + 1, self.tasks) - start
+        if self.index.is_wide:
+            mark_steps(&self.mask[0] + start, &self.index.wide[0] + start, count)
         else:
-            collect_true(found.narrow, flags)
+            mark_steps(&self.mask[0] + start, &self.index.narrow[0] + start, count)
+
+
+def mark_changes(mask, index):
+    """mask[1:len(index)] |= index[1:] != index[:-1], where `index` is not empty"""
+    cdef MarkChanges job = MarkChanges.__new__(MarkChanges)
+    job.mask = mask.view("u1")
+    job.index = as_indices(index)
+    job.tasks = task_count(index_scan_ns(job.index.length))
+    job.run(job.tasks)
+
+
+cdef class FillPositions(Job):
+    cdef Indices out
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.out.length, task, self.tasks)
+        cdef Py_ssize_t stop = share(self.out.length, task + 1, self.tasks)
+        if self.out.is_wide:
+            count_up(self.out.wide, start, stop)
+        else:
+            count_up(self.out.narrow, start, stop)
+
+
+cdef void count_up(index_t[::1] out, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(start, stop):
+        out[k] = <index_t>k
+
+
+def fill_positions(out):
+    """out[:] = arange(len(out))"""
+    cdef FillPositions job = FillPositions.__new__(FillPositions)
+    job.out = as_indices(out)
+    job.tasks = task_count(index_scan_ns(job.out.length))
+    job.run(job.tasks)
 
 
 def find_row_splits(indptr, Py_ssize_t step):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 def histogram(
     counts: NDArray[Any], coords: Sequence[NDArray[Any]], bits: Sequence[int], base: int, shift: int
 ) -> None: ...
-def prefix_sum(starts: NDArray[Any], counts: NDArray[Any]) -> None: ...
+def prefix_sum(starts: NDArray[Any], counts: NDArray[Any]) -> tuple[int, int]: ...
 def partition(
     keys: NDArray[Any],
     items: NDArray[Any],
@@ -22,9 +22,10 @@ def sort_buckets(
     keys: NDArray[Any],
     items: NDArray[Any],
     starts: NDArray[Any],
-    sizes: NDArray[Any],
+    firsts: NDArray[Any],
     floor: int,
     ceiling: int,
+    distinct: bool,
 ) -> None: ...
 def unpack_keys(
     coords: Sequence[NDArray[Any] | None],
@@ -36,4 +37,5 @@ def unpack_keys(
     bits: Sequence[int],
     base: int,
     shift: int,
+    origins: NDArray[Any] | None,
 ) -> None: ...

@@ -4,15 +4,19 @@
 `sort_buckets` finishes each bucket, and `unpack_keys` turns the keys back into index arrays.
 """
 
+cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.elements cimport complex128
 from sptensor._core.intrinsics cimport leading_zeros, prefetch
+from sptensor._core.kernels.compress cimport Selection, read_mask, take_selected
 from sptensor._core.runtime.threads cimport Job, share, should_stop
-from sptensor._core.tuning cimport MAX_RANK_SORT, POLL_STEPS, RADIX_BITS
+from sptensor._core.tuning cimport (
+    MAX_LSD_SORT, MAX_RANK_SORT, MIN_SHORT_RANK_SORT, POLL_STEPS, RADIX_BITS,
+)
 
 
 cdef extern from "rank_sort.h" namespace "sptensor" nogil:
@@ -48,11 +52,11 @@ cdef inline uint64_t low_bits(int count) noexcept nogil:
 
 
 cdef void add_axis(
-    uint64_t* keys, const index_t* index, int offset, Py_ssize_t count
+    uint64_t* keys, const key_t* index, int offset, Py_ssize_t count, bint is_first, uint64_t base
 ) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(count):
-        keys[k] += <uint64_t>index[k] << offset
+        keys[k] = (-base if is_first else keys[k]) + (<uint64_t>index[k] << offset)
 
 
 cdef class Digits(Job):
@@ -88,19 +92,19 @@ cdef class Digits(Job):
     cdef void pack(
         self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int lowest_bit
     ) noexcept nogil:
-        """keys[:count] = key - base, leaving out the axes that lie below `lowest_bit`."""
-        cdef Py_ssize_t k
-        cdef uint64_t origin = -self.base
-        cdef int axis
-        for k in range(count):
-            keys[k] = origin
+        """keys[:count] = key - base, leaving out later axes that lie below `lowest_bit`."""
+        cdef uint64_t base = self.base
+        cdef int axis, offset
+        if not self.axis_count:
+            memset(keys, 0, count * sizeof(uint64_t))
         for axis in range(self.axis_count):
-            if self.ends[axis] <= lowest_bit:
+            offset = self.offsets[axis]
+            if axis and self.ends[axis] <= lowest_bit:
                 break
             if self.is_wide[axis]:
-                add_axis(keys, <int64_t*>self.axes[axis] + start, self.offsets[axis], count)
+                add_axis(keys, <uint64_t*>self.axes[axis] + start, offset, count, not axis, base)
             else:
-                add_axis(keys, <int32_t*>self.axes[axis] + start, self.offsets[axis], count)
+                add_axis(keys, <uint32_t*>self.axes[axis] + start, offset, count, not axis, base)
 
     cdef int64_t* load_counters(self, Py_ssize_t chunk, int64_t* copy) noexcept nogil:
         if self.table.shape[1] > MAX_PRIVATE_COUNTERS:
@@ -119,13 +123,20 @@ cdef class Histogram(Digits):
         cdef int64_t* counts = self.load_counters(chunk, copy)
         cdef Py_ssize_t start = share(self.length, chunk, self.table.shape[0]), count, k
         cdef Py_ssize_t stop = share(self.length, chunk + 1, self.table.shape[0])
-        cdef Py_ssize_t steps = 0
+        cdef Py_ssize_t steps = 0, quarter
         cdef int shift = self.shift
         memset(counts, 0, self.table.shape[1] * sizeof(int64_t))
         while start < stop and not should_stop(self, &steps, BLOCK):
             count = min(<Py_ssize_t>BLOCK, stop - start)
             self.pack(keys, start, count, shift)
-            for k in range(count):
+            # Equal neighbours would wait for each other's increments, so four parts take turns.
+            quarter = count >> 2
+            for k in range(quarter):
+                counts[keys[k] >> shift] += 1
+                counts[keys[k + quarter] >> shift] += 1
+                counts[keys[k + 2 * quarter] >> shift] += 1
+                counts[keys[k + 3 * quarter] >> shift] += 1
+            for k in range(4 * quarter, count):
                 counts[keys[k] >> shift] += 1
             start += count
         self.store_counters(chunk, counts)
@@ -141,17 +152,30 @@ def histogram(counts, coords, bits, base, shift):
 
 
 def prefix_sum(int64_t[::1] starts, int64_t[:, ::1] counts):
-    """starts[p] = where part p begins, and counts[c, p] becomes where chunk c's share of it does"""
-    cdef Py_ssize_t part, chunk
-    cdef int64_t total = 0, size
+    """starts[p] = where part p begins, and counts[c, p] becomes where chunk c's share of it does
+
+    Returns the range of the parts in use, as (start, stop).
+    """
+    cdef Py_ssize_t parts = counts.shape[1], part, chunk, first = 0, last = parts
+    cdef int64_t size
     with nogil:
-        for part in range(counts.shape[1]):
-            starts[part] = total
-            for chunk in range(counts.shape[0]):
+        # Going along the rows vectorises, and reads a large table in order.
+        memset(&starts[0], 0, (parts + 1) * sizeof(int64_t))
+        for chunk in range(counts.shape[0]):
+            for part in range(parts):
                 size = counts[chunk, part]
-                counts[chunk, part] = total
-                total += size
-        starts[counts.shape[1]] = total
+                counts[chunk, part] = starts[part + 1]
+                starts[part + 1] += size
+        for part in range(parts):
+            starts[part + 1] += starts[part]
+        for chunk in range(counts.shape[0]):
+            for part in range(parts):
+                counts[chunk, part] += starts[part]
+        while first < last and not starts[first + 1]:
+            first += 1
+        while first < last and starts[last - 1] == starts[last]:
+            last -= 1
+    return first, last
 
 
 cdef class Partition(Digits):
@@ -182,26 +206,78 @@ cdef void partition_by_size(key_t* tag, Partition job, Py_ssize_t chunk) noexcep
         partition_chunk(tag, <complex128*>NULL, job, chunk)
 
 
+cdef inline void copy_run(
+    key_t* to_keys, item_t* to_items, const key_t* keys, const item_t* items, Py_ssize_t count
+) noexcept nogil:
+    memcpy(to_keys, keys, count * sizeof(key_t))
+    memcpy(to_items, items, count * sizeof(item_t))
+
+
+cdef inline void place_entries(
+    key_t* to_keys, item_t* to_items, int64_t* cursors,
+    const key_t* keys, const item_t* items, const int32_t* parts, Py_ssize_t count,
+) noexcept nogil:
+    cdef Py_ssize_t k, slot
+    for k in range(count):
+        slot = cursors[parts[k]]
+        cursors[parts[k]] = slot + 1
+        # The hardware prefetcher cannot follow hundreds of streams of writes.
+        prefetch(<char*>(to_keys + slot) + 64)
+        prefetch(<char*>(to_items + slot) + 64)
+        to_keys[slot] = keys[k]
+        memcpy(to_items + slot, items + k, sizeof(item_t))
+
+
+cdef inline void place_runs(
+    key_t* to_keys, item_t* to_items, int64_t* cursors,
+    const key_t* keys, const item_t* items, const int32_t* parts, Py_ssize_t count,
+) noexcept nogil:
+    """The same where parts come in runs, which move four entries at a time."""
+    cdef uint8_t ends[BLOCK + 2]
+    cdef Py_ssize_t k, slot, part
+    for k in range(count - 1):
+        ends[k] = parts[k] != parts[k + 1]
+    memset(ends + count - 1, 1, 3)
+    k = 0
+    while k < count:
+        part = parts[k]
+        slot = cursors[part]
+        prefetch(<char*>(to_keys + slot) + 64)
+        prefetch(<char*>(to_items + slot) + 64)
+        while True:
+            if ends[k] | ends[k + 1] | ends[k + 2]:
+                copy_run(to_keys + slot, to_items + slot, keys + k, items + k, 1)
+                slot, k = slot + 1, k + 1
+            else:
+                copy_run(to_keys + slot, to_items + slot, keys + k, items + k, 4)
+                slot, k = slot + 4, k + 4
+            if ends[k - 1]:
+                break
+        cursors[part] = slot
+
+
 cdef void partition_chunk(
     key_t* _key, item_t* _item, Partition job, Py_ssize_t chunk
 ) noexcept nogil:
     cdef uint64_t keys[BLOCK]
+    cdef key_t kept[BLOCK]
     cdef item_t positions[BLOCK]
     cdef int32_t parts[BLOCK]
     cdef const item_t* items = positions
     cdef key_t* out_keys = <key_t*>&job.keys[0, 0, 0]
     cdef item_t* out_items = <item_t*>&job.items[0, 0, 0]
-    cdef Py_ssize_t start = share(job.length, chunk, job.table.shape[0]), count, k, slot
+    cdef Py_ssize_t start = share(job.length, chunk, job.table.shape[0]), count, k
     cdef Py_ssize_t stop = share(job.length, chunk + 1, job.table.shape[0]), steps = 0
     cdef int64_t copy[MAX_PRIVATE_COUNTERS]
     cdef int64_t* cursors = job.load_counters(chunk, copy)
     cdef key_t mask = <key_t>job.mask
-    cdef int shift = job.shift, part, repeats
+    cdef int shift = job.shift, repeats
     while start < stop and not should_stop(job, &steps, BLOCK):
         count = min(<Py_ssize_t>BLOCK, stop - start)
         job.pack(keys, start, count, 0)
         for k in range(count):
             parts[k] = <int32_t>(keys[k] >> shift)
+            kept[k] = <key_t>keys[k] & mask
         if job.has_routes:
             for k in range(count):
                 parts[k] = job.routes[parts[k]]
@@ -213,22 +289,10 @@ cdef void partition_chunk(
         repeats = 0
         for k in range(min(count, 64) - 1):
             repeats += parts[k] == parts[k + 1]
-        k = 0
-        while k < count:
-            part = parts[k]
-            slot = cursors[part]
-            # The hardware prefetcher cannot follow hundreds of streams of writes.
-            prefetch(<char*>(out_keys + slot) + 64)
-            prefetch(<char*>(out_items + slot) + 64)
-            while True:
-                out_keys[slot] = <key_t>keys[k] & mask
-                memcpy(out_items + slot, items + k, sizeof(item_t))
-                slot += 1
-                k += 1
-                # Where parts come in runs, the cursor stays in a register for the whole run.
-                if repeats < 48 or k == count or parts[k] != part:
-                    break
-            cursors[part] = slot
+        if repeats < 48:
+            place_entries(out_keys, out_items, cursors, &kept[0], items, parts, count)
+        else:
+            place_runs(out_keys, out_items, cursors, &kept[0], items, parts, count)
         start += count
 
 
@@ -255,13 +319,6 @@ cdef inline int bit_length(uint64_t x) noexcept nogil:
     return 64 - leading_zeros(x) if x else 0
 
 
-cdef inline void copy_run(
-    key_t* to_keys, item_t* to_items, const key_t* keys, const item_t* items, Py_ssize_t count
-) noexcept nogil:
-    memcpy(to_keys, keys, count * sizeof(key_t))
-    memcpy(to_items, items, count * sizeof(item_t))
-
-
 cdef inline void rank_sort(
     word_t* _word,
     key_t* to_keys,
@@ -285,6 +342,32 @@ cdef inline void rank_sort(
         to_items[ranks[k]] = items[k]
 
 
+cdef inline bint try_short_rank_sort(
+    key_t* to_keys, item_t* to_items, const key_t* keys, const item_t* items, int count, int floor
+) noexcept nogil:
+    """Rank sort of keys that lie close together, as in a banded matrix, in 16-bit words."""
+    cdef int16_t words[MAX_RANK_SORT + 32]
+    cdef int16_t ranks[MAX_RANK_SORT + 32]
+    cdef uint8_t ties[MAX_RANK_SORT]
+    cdef key_t least = keys[0], most = keys[0]
+    cdef int k, slot
+    for k in range(count):
+        least, most = min(least, keys[k]), max(most, keys[k])
+    least >>= floor
+    if (most >> floor) - least > 0xffff:
+        return False
+    for k in range(count):
+        words[k] = <int16_t>((keys[k] >> floor) - least - 0x8000)
+    rank_words(&ranks[0], &words[0], count)
+    memset(ties, 0, MAX_RANK_SORT)
+    for k in range(count):
+        slot = ranks[k] + ties[ranks[k]]
+        ties[ranks[k]] += 1
+        to_keys[slot] = keys[k]
+        to_items[slot] = items[k]
+    return True
+
+
 cdef inline void sort_run(
     Job job,
     key_t* keys,
@@ -300,12 +383,63 @@ cdef inline void sort_run(
     if count > MAX_RANK_SORT or bits + POSITION_BITS > 63:
         radix_pass(job, keys, items, spare_keys, spare_items, count, floor, into_spare)
         return
-    if bits + POSITION_BITS < 32:
-        rank_sort(<int32_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
-    else:
-        rank_sort(<int64_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
+    if count < MIN_SHORT_RANK_SORT or not try_short_rank_sort(
+        spare_keys, spare_items, keys, items, count, floor
+    ):
+        if bits + POSITION_BITS < 32:
+            rank_sort(<int32_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
+        else:
+            rank_sort(<int64_t*>NULL, spare_keys, spare_items, keys, items, count, floor, bits)
     if not into_spare:
         copy_run(keys, items, spare_keys, spare_items, count)
+
+
+cdef inline void distribute(
+    key_t* to_keys,
+    item_t* to_items,
+    const key_t* keys,
+    const item_t* items,
+    Py_ssize_t count,
+    uint32_t* cursors,
+    int shift,
+    key_t mask,
+) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef uint32_t slot
+    cdef key_t key
+    for k in range(count):
+        key = keys[k]
+        slot = cursors[(key >> shift) & mask]
+        cursors[(key >> shift) & mask] = slot + 1
+        to_keys[slot] = key
+        to_items[slot] = items[k]
+
+
+cdef void sort_by_two_digits(
+    key_t* keys,
+    item_t* items,
+    key_t* spare_keys,
+    item_t* spare_items,
+    Py_ssize_t count,
+    int shift,
+    int digit,
+) noexcept nogil:
+    """Sort in place by the 2 * `digit` bits above `shift`, least significant digit first."""
+    cdef uint32_t low[1 << RADIX_BITS]
+    cdef uint32_t high[1 << RADIX_BITS]
+    cdef uint32_t low_total = 0, high_total = 0
+    cdef key_t mask = <key_t>low_bits(digit)
+    cdef Py_ssize_t k
+    memset(low, 0, sizeof(uint32_t) << digit)
+    memset(high, 0, sizeof(uint32_t) << digit)
+    for k in range(count):
+        low[(keys[k] >> shift) & mask] += 1
+        high[(keys[k] >> (shift + digit)) & mask] += 1
+    for k in range(1 << digit):
+        low[k], low_total = low_total, low_total + low[k]
+        high[k], high_total = high_total, high_total + high[k]
+    distribute(spare_keys, spare_items, keys, items, count, low, shift, mask)
+    distribute(keys, items, spare_keys, spare_items, count, high, shift + digit, mask)
 
 
 cdef void radix_pass(
@@ -331,10 +465,15 @@ cdef void radix_pass(
             copy_run(spare_keys, spare_items, keys, items, count)
         return
 
-    # Finish in this pass if that takes few enough counters; otherwise leave runs of about 16.
-    cdef int digit = bits
-    if bits > min(bit_length(count) + 1, <int>RADIX_BITS):
-        digit = min(max(bit_length(count) - 4, 3), <int>RADIX_BITS, bits)
+    # Finish in one pass or two if they take few enough counters, or else leave runs of about 16.
+    cdef int digit = bits, count_bits = bit_length(count)
+    if bits > min(count_bits + 1, <int>RADIX_BITS):
+        if count <= MAX_LSD_SORT and bits <= 2 * min(count_bits - 2, <int>RADIX_BITS):
+            sort_by_two_digits(keys, items, spare_keys, spare_items, count, floor, (bits + 1) // 2)
+            if into_spare:
+                copy_run(spare_keys, spare_items, keys, items, count)
+            return
+        digit = min(max(count_bits - 4, 3), <int>RADIX_BITS, bits)
     cdef int shift = floor + bits - digit
     mask = <key_t>low_bits(digit)
     memset(cursors, 0, sizeof(Py_ssize_t) << digit)
@@ -373,9 +512,9 @@ cdef void radix_pass(
 cdef class SortBuckets(Job):
     cdef Rows keys, items
     cdef Indices starts
-    cdef int64_t[:, ::1] sizes
+    cdef int64_t[::1] firsts
     cdef int floor, bits
-    cdef bint out_of_memory
+    cdef bint distinct, out_of_memory
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.keys.shape[2] == 4:
@@ -399,9 +538,9 @@ cdef void sort_by_size(key_t* tag, SortBuckets job, Py_ssize_t task) noexcept no
 
 
 cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task) noexcept nogil:
-    cdef Py_ssize_t first = job.starts.first_row(task, job.sizes.shape[1])
-    cdef Py_ssize_t last = job.starts.first_row(task + 1, job.sizes.shape[1])
-    cdef Py_ssize_t largest = 1, distinct = 0, bucket, start, count, k
+    cdef Py_ssize_t first = job.starts.first_row(task, job.firsts.shape[0] - 1)
+    cdef Py_ssize_t last = job.starts.first_row(task + 1, job.firsts.shape[0] - 1)
+    cdef Py_ssize_t largest = 1, repeats = 0, bucket, start, count, k
     cdef key_t* keys
     # Sized by this task's buckets, so that all threads together hold no more than the input.
     for bucket in range(first, last):
@@ -422,30 +561,34 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
                 job, keys, <item_t*>&job.items[0, start, 0], spare_keys, spare_items,
                 count, job.floor, job.bits, False,
             )
-        distinct += 1
-        for k in range(1, count):
-            distinct += keys[k] != keys[k - 1]
-    job.sizes[0, task] = job.starts.at(last) - job.starts.at(first)
-    job.sizes[1, task] = distinct
+        for k in range(1, count if job.distinct else 0):
+            repeats += keys[k] == keys[k - 1]
+    job.firsts[task + 1] = job.starts.at(last) - job.starts.at(first) - repeats
     PyMem_RawFree(spare_keys)
     PyMem_RawFree(spare_items)
 
 
-def sort_buckets(keys, items, starts, sizes, int floor, int ceiling):
+def sort_buckets(keys, items, starts, int64_t[::1] firsts, int floor, int ceiling, bint distinct):
     """Sort keys[starts[b]:starts[b + 1]] and their items by the bits from `floor` to `ceiling`.
 
-    Sets sizes[0, t] to how many keys task t sorted, and sizes[1, t] to the distinct ones.
+    Sets firsts[t] to how many keys the tasks before t sorted, or with `distinct` how many different
+    ones.
     """
     cdef SortBuckets job = SortBuckets.__new__(SortBuckets)
+    cdef Py_ssize_t tasks = firsts.shape[0] - 1, task
     job.keys = as_rows(keys)
     job.items = as_rows(items)
     job.starts = as_indices(starts)
-    job.sizes = sizes
+    job.firsts = firsts
+    job.distinct = distinct
     job.floor = floor
     job.bits = ceiling - floor
-    job.run(job.sizes.shape[1])
+    job.run(tasks)
     if job.out_of_memory:
         raise MemoryError(f"not enough memory to sort {len(keys)} entries")
+    firsts[0] = 0
+    for task in range(tasks):
+        firsts[task + 1] += firsts[task]
 
 
 cdef void extract(
@@ -456,21 +599,49 @@ cdef void extract(
         index[k] = <index_t>((keys[k] >> offset) & mask)
 
 
+cdef void offset_positions(index_t* out, Selection* selection, Py_ssize_t offset) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(selection.count):
+        out[k] = <index_t>offset + selection.positions[k]
+
+
 cdef struct Cursor:
-    Py_ssize_t entry
-    Py_ssize_t row
+    # The next of the sorted keys, of the result's entries and of its rows.
+    Py_ssize_t key, entry, row
+    uint64_t previous
 
 
+cdef Py_ssize_t point_at_rows(
+    index_t* indptr, Cursor at, const uint64_t* keys, int offset, Py_ssize_t count
+) noexcept nogil:
+    """Fill `indptr` up to the row of the last key, with no branch on the rows' lengths."""
+    cdef Py_ssize_t stop = (keys[count - 1] >> offset) + 1, k
+    cdef index_t start = <index_t>at.entry
+    if stop <= at.row:
+        return at.row
+    memset(indptr + at.row, 0, (stop - at.row) * sizeof(index_t))
+    while count and <Py_ssize_t>(keys[count - 1] >> offset) + 1 == stop:
+        count -= 1
+    for k in range(count):
+        indptr[(keys[k] >> offset) + 1] = <index_t>(start + k + 1)
+    for k in range(at.row, stop):
+        indptr[k] = start = max(start, indptr[k])
+    return stop
+
+
+@cython.final
 cdef class Unpack(Job):
     cdef ConstRows keys
     cdef Indices starts, indptr, runs
     cdef const int64_t[::1] firsts
+    cdef const uint64_t[::1] origins
     cdef void* axes[64]
     cdef bint is_wide[64]
     cdef int offsets[64]
     cdef uint64_t masks[64]
     cdef int axis_count, shift, row_offset
     cdef uint64_t base
+    cdef bint has_origins
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.keys.shape[2] == 4:
@@ -478,20 +649,43 @@ cdef class Unpack(Job):
         else:
             unpack_task(<uint64_t*>NULL, self, task)
 
+    cdef inline uint64_t origin(self, Py_ssize_t bucket) noexcept nogil:
+        if self.has_origins:
+            return self.origins[bucket]
+        return self.base + (<uint64_t>bucket << self.shift)
+
     cdef Py_ssize_t row_from(self, Py_ssize_t bucket) noexcept nogil:
         """The first row whose smallest possible key lies in this bucket or a later one."""
         if bucket == 0 or not self.indptr.given:
             return 0
         if bucket == self.starts.length - 1:
             return self.indptr.length
-        cdef uint64_t key = self.base + (<uint64_t>bucket << self.shift)
+        cdef uint64_t key = self.origin(bucket)
         return min(<Py_ssize_t>((key - 1) >> self.row_offset) + 1, self.indptr.length)
 
-    cdef void write(
-        self, Cursor* at, const uint64_t* keys, const uint64_t* positions, Py_ssize_t count
+    cdef void write_distinct(
+        self, Cursor* at, const uint64_t* keys, Py_ssize_t count
     ) noexcept nogil:
-        cdef Py_ssize_t k, entry = at.entry, row = at.row
-        cdef int axis, row_offset = self.row_offset
+        cdef uint64_t distinct[UNPACK_BLOCK]
+        cdef uint8_t mask[UNPACK_BLOCK]
+        cdef Selection selection
+        cdef Py_ssize_t k
+        mask[0] = keys[0] != at.previous
+        for k in range(1, count):
+            mask[k] = keys[k] != keys[k - 1]
+        read_mask(&selection, mask, count)
+        if selection.count < count:
+            take_selected(<char*>&distinct[0], <const char*>keys, 8, &selection)
+        if self.runs.is_wide:
+            offset_positions(&self.runs.wide[0] + at.entry, &selection, at.key)
+        else:
+            offset_positions(&self.runs.narrow[0] + at.entry, &selection, at.key)
+        at.key, at.previous = at.key + count, keys[count - 1]
+        self.write(at, keys if selection.count == count else &distinct[0], selection.count)
+
+    cdef void write(self, Cursor* at, const uint64_t* keys, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t entry = at.entry
+        cdef int axis
         if not count:
             return
         for axis in range(self.axis_count):
@@ -505,60 +699,52 @@ cdef class Unpack(Job):
                     <int32_t*>self.axes[axis] + entry, keys,
                     self.offsets[axis], self.masks[axis], count,
                 )
-        if self.runs.is_wide:
-            extract(&self.runs.wide[entry], positions, 0, low_bits(64), count)
-        elif self.runs.given:
-            extract(&self.runs.narrow[entry], positions, 0, low_bits(64), count)
-        if self.indptr.given:
-            for k in range(count):
-                while row <= <Py_ssize_t>(keys[k] >> row_offset):
-                    self.indptr.put(row, entry + k)
-                    row += 1
-        at.entry, at.row = entry + count, row
+        if self.indptr.is_wide:
+            at.row = point_at_rows(&self.indptr.wide[0], at[0], keys, self.row_offset, count)
+        elif self.indptr.given:
+            at.row = point_at_rows(&self.indptr.narrow[0], at[0], keys, self.row_offset, count)
+        at.entry += count
 
 
 cdef void unpack_task(key_t* _key, Unpack job, Py_ssize_t task) noexcept nogil:
-    cdef uint64_t full_keys[UNPACK_BLOCK]
-    cdef uint64_t positions[UNPACK_BLOCK]
+    cdef uint64_t block[UNPACK_BLOCK]
     cdef Py_ssize_t tasks = job.firsts.shape[0] - 1
     cdef Py_ssize_t first = job.starts.first_row(task, tasks)
     cdef Py_ssize_t last = job.starts.first_row(task + 1, tasks)
-    cdef Py_ssize_t count = 0, bucket, start, stop, end, k
+    cdef Py_ssize_t begin = job.starts.at(first), end = job.starts.at(last), start = begin
+    cdef Py_ssize_t count = 0, bucket, stop, size, k
     cdef const key_t* keys = <const key_t*>&job.keys[0, 0, 0]
-    cdef key_t previous
     cdef uint64_t origin
-    cdef Cursor at = Cursor(job.firsts[task], job.row_from(first))
+    cdef Cursor at = Cursor(begin, job.firsts[task], job.row_from(first), 0)
     for bucket in range(first, last):
-        start, stop = job.starts.at(bucket), job.starts.at(bucket + 1)
-        origin = job.base + (<uint64_t>bucket << job.shift)
-        previous = ~keys[start] if start < stop else 0
+        stop, origin = job.starts.at(bucket + 1), job.origin(bucket)
         while start < stop:
-            end = min(stop, start + UNPACK_BLOCK - count)
+            size = min(stop - start, UNPACK_BLOCK - count)
+            for k in range(size):
+                block[count + k] = origin + keys[start + k]
+            start, count = start + size, count + size
+            if count < UNPACK_BLOCK and start < end:
+                continue
+            if at.key == begin:
+                at.previous = ~block[0]
             if job.runs.given:
-                for k in range(start, end):
-                    full_keys[count] = origin + keys[k]
-                    positions[count] = k
-                    count += keys[k] != previous
-                    previous = keys[k]
+                job.write_distinct(&at, block, count)
             else:
-                for k in range(end - start):
-                    full_keys[count + k] = origin + keys[start + k]
-                count += end - start
-            start = end
-            if 2 * count >= UNPACK_BLOCK:
-                job.write(&at, full_keys, positions, count)
-                count = 0
-    job.write(&at, full_keys, positions, count)
+                job.write(&at, block, count)
+            count = 0
     for k in range(at.row, job.row_from(last)):
         job.indptr.put(k, at.entry)
 
 
-def unpack_keys(coords, indptr, runs, keys, starts, firsts, bits, uint64_t base, int shift):
+def unpack_keys(
+    coords, indptr, runs, keys, starts, firsts, bits, uint64_t base, int shift, origins
+):
     """Fill `coords` from keys that `partition` made and `sort_buckets` sorted.
 
     With `indptr`, the first axis goes there and coords[0] is None. With `runs`, equal keys are
     written once and runs[j] is where the j-th distinct key begins. Task t writes from firsts[t].
-    An axis of no bits is left alone.
+    An axis of no bits is left alone. Bucket b's keys count from origins[b], or without `origins`
+    from base + (b << shift).
     """
     cdef Unpack job = Unpack.__new__(Unpack)
     cdef Indices axis
@@ -578,6 +764,8 @@ def unpack_keys(coords, indptr, runs, keys, starts, firsts, bits, uint64_t base,
     job.keys = as_rows(keys)
     job.starts = as_indices(starts)
     job.firsts = firsts
+    job.has_origins = origins is not None
+    job.origins = origins
     job.base = base
     job.shift = shift
     job.run(len(firsts) - 1)
