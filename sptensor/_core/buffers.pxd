@@ -13,6 +13,10 @@ cdef extern from "items.h" namespace "sptensor" nogil:
     void put_items[I](char* out, const char* items, const I* index, Py_ssize_t n, Py_ssize_t size)
 
 
+cdef extern from "fill.h" namespace "sptensor" nogil:
+    void fill_rows(void* out, Py_ssize_t count, Py_ssize_t stride, const void* row, Py_ssize_t size)
+
+
 # Values of any dtype as (slab, row, byte). A slab is one matrix of a batch, along the leading axis.
 # Only the bytes of one row need be contiguous.
 ctypedef uint8_t[:, :, ::view.contiguous] Rows

@@ -10,6 +10,9 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     void prefetch(const void* address)
     void prefetch_once(const void* address)
     void prefetch_row(const void* row, Py_ssize_t bytes)
+    void prefetch_far(const void* address)
+    void prefetch_row_far(const void* row, Py_ssize_t bytes)
+    void copy_streaming(void* to, const void* source, size_t bytes)
 
     T load_relaxed[T](const T* x)
     void store_release[T](T* x, T value)

@@ -89,6 +89,7 @@ kernel_modules = [
 simd_modules = [
   'argminmax',
   'axis_reduce',
+  'binning',
   'densify',
   'merge_path',
   'mttkrp',

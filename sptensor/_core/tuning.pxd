@@ -22,6 +22,10 @@ cdef enum:
     # The scatter reads rows of values in order, and the hardware follows best from far ahead.
     SCATTER_BYTES_AHEAD = 12288
     MAX_SCATTER_ROWS_AHEAD = 128
+    SCATTER_SWEEP_AHEAD = 32768
+    # A bin's rows of values lie far apart. The hardware fetches the rest of a long row by itself.
+    BIN_BYTES_AHEAD = 6144
+    BIN_ROW_HEAD_BYTES = 512
     SEGMENT_SCALARS_AHEAD = 48
     CSR_ROWS_AHEAD = 12
     SPGEMM_ROWS_AHEAD = 4
@@ -33,6 +37,10 @@ cdef enum:
     SMALL_SCATTER_BYTES = 1 << 16
     # A larger result is worth allocating on huge pages, which the general path does.
     SMALL_SCATTER_RESULT_BYTES = 1 << 20
+    # Up to this distance between a thread's rows of values, it fetches the gaps between them too.
+    MAX_SCATTER_SWEEP_STEP = 1280
+    # Larger bins would not stay in cache until they are folded, so they are written past it.
+    MAX_CACHED_BINS_BYTES = 1 << 22
     # Up to here, a counting sort is done before the radix sort would be set up.
     SMALL_TRANSPOSE_ENTRIES = 1 << 13
     # Up to here, scanning a sorted row beats a binary search.

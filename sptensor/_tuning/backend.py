@@ -87,9 +87,6 @@ MAX_ROWS_PER_ENTRY = 4
 
 # Narrower rows are too slow to read at random, even if the index is already grouped.
 MIN_SEGMENTED_ROW_BYTES = 128
-# Sorting the index first pays only for wider rows, each of which is updated several times.
-MIN_SORTED_ROW_BYTES = 256
-MIN_SORTED_UPDATES_PER_ROW = 2
 # Output rows that take more than this miss the cache when they are updated in input order.
 MAX_CACHED_OUTPUT_BYTES = L3_BYTES
 # If one sampled index in 4 is a repeat, a few hot rows get most updates and stay in the cache.
@@ -104,16 +101,29 @@ SCATTER_BYTE_NS = 0.06
 PAGE_FAULT_NS = 300
 # A sorted index splits at no cost, so it gets several tasks per thread for load balancing.
 SORTED_TASKS_PER_THREAD = 4
-# A few threads can each scan the whole index for their own rows. More would repeat too much work,
-# so the entries are partitioned among them first.
-MAX_SCANNING_THREADS = 4
-# Each of those two routes pays once the bytes per entry, times the threads, reach its threshold.
+# A few threads can each scan the whole index for their own rows. More would repeat too much work.
+MAX_SCANNING_THREADS = 2
+# Scanning pays once the bytes per entry, times the threads, reach this.
 MIN_SCAN_BYTES = 64
-MIN_PARTITION_BYTES = 192
-# Partitioning also shares out the work on the index, which counts as this many bytes per entry.
-PARTITION_INDEX_BYTES = 16
-# The partition is balanced by a histogram of 2**10 ranges of rows.
-PARTITION_HISTOGRAM_BITS = 10
+
+# Scatter by bins
+
+MIN_BINNED_NS = 300_000
+MAX_BINNED_ROWS = 1 << 31
+MIN_BINNED_ROW_BYTES = 128
+MAX_CARRIED_ROW_BYTES = 32
+MIN_CARRIED_OUTPUT_BYTES = 7 << 20
+MIN_BINNING_THREADS = 8
+BIN_BYTES = 1 << 19
+MAX_BIN_BITS = 10
+BINS_PER_THREAD = 16
+BIN_CHUNK_BYTES = 5 << 17
+MIN_BIN_ROUND_BYTES = 1 << 25
+BIN_ROUND_RATIO = 4
+MAX_BIN_SCRATCH_PER_ENTRY = 14
+MAX_PRIVATE_BIN_BYTES = 1 << 13
+HOT_PIECES_PER_THREAD = 2
+MIN_COLUMN_PIECE_BYTES = 64
 
 # Accuracy of means and softmax
 

@@ -23,6 +23,8 @@ from sptensor._tuning.backend import (
     MAX_SINGLE_GROUP_SIZE,
     MIN_ALL_DOUBLE_GROUP_SIZE,
     MIN_DOUBLE_ROW_WIDTH,
+    MIN_PARALLEL_CLEAR_BYTES,
+    PAGE_BYTES,
 )
 from sptensor._typing import Array, DType
 
@@ -56,7 +58,10 @@ def may_overflow(dtype: DType) -> bool:
 def _reduce_rows(op: str, index: ScatterIndex, values: Array, size: int, dtype: DType) -> Array:
     """Reduce rows in the layout that `scatter_rows` takes. Empty groups get the identity."""
     shape = (len(values), size, values.shape[2]) if values.ndim == 3 else (size, *values.shape[1:])
-    if op == "sum" and allocate.zeros_are_free(shape, dtype):
+    # Where the entries touch most pages, clearing a reused block beats faulting in a fresh one.
+    nbytes = math.prod(shape) * dtype.itemsize
+    is_dense = nbytes >= MIN_PARALLEL_CLEAR_BYTES and len(index.index) * PAGE_BYTES >= nbytes
+    if op == "sum" and not is_dense and allocate.zeros_are_free(shape, dtype):
         out, initial = allocate.zeros(index.function, shape, dtype), None
     else:
         out, initial = allocate.empty(index.function, shape, dtype), identity(op, dtype)

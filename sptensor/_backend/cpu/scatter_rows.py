@@ -7,26 +7,27 @@ layouts that the kernels take: (row,), (row, column) or (batch, row, column).
 import numpy as np
 
 from sptensor._arguments.indices import checked_copy
-from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.groups import Groups, balanced_cuts, group, is_sorted, sorted_sample
+from sptensor._backend.cpu.scatter_bins import scatter_by_bins
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import all_below
 from sptensor._core.runtime import pages, threads
-from sptensor._core.runtime.tier import radix_sort, scatter, segments
-from sptensor._core.storage import index_dtype
+from sptensor._core.runtime.tier import scatter, segments
 from sptensor._tuning.backend import (
     HOT_ROW_SAMPLE_RATIO,
+    MAX_BINNED_ROWS,
     MAX_CACHED_OUTPUT_BYTES,
+    MAX_CARRIED_ROW_BYTES,
     MAX_SCANNING_THREADS,
-    MIN_PARTITION_BYTES,
+    MIN_BINNED_NS,
+    MIN_BINNED_ROW_BYTES,
+    MIN_BINNING_THREADS,
+    MIN_CARRIED_OUTPUT_BYTES,
+    MIN_PARALLEL_CLEAR_BYTES,
     MIN_SCAN_BYTES,
     MIN_SEGMENTED_ROW_BYTES,
-    MIN_SORTED_ROW_BYTES,
-    MIN_SORTED_UPDATES_PER_ROW,
     PAGE_BYTES,
     PAGE_FAULT_NS,
-    PARTITION_HISTOGRAM_BITS,
-    PARTITION_INDEX_BYTES,
     SCATTER_BYTE_NS,
     SCATTER_ENTRY_NS,
     SORTED_TASKS_PER_THREAD,
@@ -51,40 +52,67 @@ def scatter_rows(
     False and `out` may be partly written.
     """
     size, sum_dtype = out.shape[out.ndim == 3], accumulator(out.dtype)
-    is_half, has_work = sum_dtype is not out.dtype, values.size > 0 and size > 0
-    if has_work and out.dtype == values.dtype and _prefers_segments(out, index, is_half, groups):
+    is_half = sum_dtype is not out.dtype
+    if not values.size or not size:
+        _fill(out, initial)
+        return all_below(index, size)
+    if out.dtype == values.dtype and _prefers_segments(out, index, is_half, groups):
         if (trusted := index if checked else checked_copy(index, size)) is None:
             return False
-        _reduce_by_segments(op, out, values, groups or group(trusted, size), initial)
+        before = out if initial is None else np.broadcast_to(_row_of(initial, out), out.shape)
+        targets, runs, order = groups or group(trusted, size)
+        segments.reduce_segments(op, out, before, values, runs, order, targets)
         return True
-    if initial is not None:
-        allocate.fill(out, initial)
-    if not has_work:
-        return all_below(index, size)
-    if not is_half:
-        return _scatter_in_order(op, out, index, values, checked)
-    totals = out.astype(sum_dtype, "C")
-    in_range = _scatter_in_order(op, totals, index, values, checked)
-    with np.errstate(over="ignore", invalid="ignore"):
-        out[...] = totals
+
+    count, row_bytes = len(index), _row_bytes(values)
+    faults = min(count, out.nbytes // PAGE_BYTES)
+    nanoseconds = count * (SCATTER_ENTRY_NS + SCATTER_BYTE_NS * row_bytes) + PAGE_FAULT_NS * faults
+    workers = threads.workers(nanoseconds)
+    if nanoseconds >= MIN_BINNED_NS and _prefers_bins(out, index, row_bytes, is_half, workers):
+        row = None if initial is None else _row_of(initial, out)
+        return all(
+            scatter_by_bins(op, target, index, source, row, workers)
+            for target, source in zip(_as_batches(out), _as_batches(values), strict=True)
+        )
+    totals = out
+    if is_half:
+        totals = out.astype(sum_dtype, "C") if initial is None else pages.empty(out.shape, sum_dtype)
+    _fill(totals, initial)
+    entry_bytes = row_bytes + PAGE_BYTES * faults // count
+    in_range = _scatter_in_order(op, totals, index, values, entry_bytes, workers)
+    if is_half:
+        with np.errstate(over="ignore", invalid="ignore"):
+            out[...] = totals
     return in_range
 
 
-def _reduce_by_segments(
-    op: str, out: Array, values: Array, groups: Groups, initial: Number | None
-) -> None:
-    before = out
-    if initial is not None:
-        untouched = np.ones(out.shape[out.ndim == 3], bool)
-        untouched[groups.targets] = False
-        (out if out.ndim == 3 else out[None])[:, untouched] = initial
-        row = np.full(out.shape[-1] if out.ndim > 1 else 1, initial, out.dtype)
-        before = np.broadcast_to(row, out.shape)
-    segments.reduce_segments(op, out, before, values, groups.runs, groups.order, groups.targets)
+def _as_batches(rows: Array) -> Array:
+    return rows if rows.ndim == 3 else rows[None] if rows.ndim == 2 else rows[None, :, None]
 
 
 def _row_bytes(rows: Array) -> int:
     return rows.itemsize * (rows.shape[-1] if rows.ndim > 1 else 1)
+
+
+def _row_of(number: Number, out: Array) -> Array:
+    return np.full((1, out.shape[-1]) if out.ndim > 1 else 1, number, out.dtype)
+
+
+def _fill(out: Array, number: Number | None) -> None:
+    if number is None:
+        return
+    if out.nbytes < MIN_PARALLEL_CLEAR_BYTES:
+        out[...] = number
+    else:
+        scatter.fill(out.reshape(-1), np.full(1, number, out.dtype))
+
+
+def _misses_cache(out: Array, index: Array, is_half: bool, cache_bytes: int) -> bool:
+    """Whether updating the output in input order would mostly miss a cache of this size."""
+    if min(out.shape[out.ndim == 3], len(index)) * _row_bytes(out) << is_half <= cache_bytes:
+        return False
+    sample = sorted_sample(index)
+    return int(np.count_nonzero(sample[1:] == sample[:-1])) < len(sample) // HOT_ROW_SAMPLE_RATIO
 
 
 def _prefers_segments(out: Array, index: Array, is_half: bool, groups: Groups | None) -> bool:
@@ -92,67 +120,43 @@ def _prefers_segments(out: Array, index: Array, is_half: bool, groups: Groups | 
     size, row_bytes = out.shape[out.ndim == 3], _row_bytes(out)
     if is_half and size > len(index):
         return True  # An accumulator for all of `out` would cost more than the values.
-    if row_bytes < MIN_SEGMENTED_ROW_BYTES:
-        return False
-    if (
-        groups is None
-        and not is_half
-        and (row_bytes < MIN_SORTED_ROW_BYTES or MIN_SORTED_UPDATES_PER_ROW * size > len(index))
-    ):
+    if groups is None or row_bytes < MIN_SEGMENTED_ROW_BYTES:
         return False
     if min(size, len(index)) * row_bytes << is_half <= MAX_CACHED_OUTPUT_BYTES:
-        return groups is not None
-    sample = sorted_sample(index)
-    return int(np.count_nonzero(sample[1:] == sample[:-1])) < len(sample) // HOT_ROW_SAMPLE_RATIO
+        return True
+    return _misses_cache(out, index, is_half, MAX_CACHED_OUTPUT_BYTES)
 
 
-def _scatter_in_order(op: str, out: Array, index: Array, values: Array, checked: bool) -> bool:
+def _prefers_bins(out: Array, index: Array, row_bytes: int, is_half: bool, workers: int) -> bool:
+    """Whether partitioning the entries pays, by its use of the cache or of more threads."""
+    size, batches = out.shape[out.ndim == 3], len(out) if out.ndim == 3 else 1
+    if size > MAX_BINNED_ROWS or batches >= max(workers, 2):
+        return False
+    if row_bytes <= MAX_CARRIED_ROW_BYTES:
+        pays = workers >= MIN_BINNING_THREADS or (
+            workers > 1 and _misses_cache(out, index, is_half, MIN_CARRIED_OUTPUT_BYTES)
+        )
+    else:
+        pays = workers > MAX_SCANNING_THREADS or (
+            row_bytes >= MIN_BINNED_ROW_BYTES
+            and _misses_cache(out, index, is_half, MAX_CACHED_OUTPUT_BYTES)
+        )
+    return pays and (is_half or not is_sorted(index))
+
+
+def _scatter_in_order(
+    op: str, out: Array, index: Array, values: Array, entry_bytes: int, workers: int
+) -> bool:
     """Read the values in order, with each thread owning a range of the output rows."""
-    count, size, row_bytes = len(index), out.shape[out.ndim == 3], _row_bytes(values)
-    batches = len(out) if out.ndim == 3 else 1
-    faults = min(count, out.nbytes // PAGE_BYTES)
-    entry_ns = SCATTER_ENTRY_NS + SCATTER_BYTE_NS * row_bytes
-    workers = threads.workers(count * entry_ns + PAGE_FAULT_NS * faults)
-    if workers == 1 or batches >= workers:
+    if workers == 1 or (out.ndim == 3 and len(out) >= workers):
         return scatter.scatter(op, out, index, values)
-
     if is_sorted(index):
-        tasks = SORTED_TASKS_PER_THREAD * workers
+        tasks, count = SORTED_TASKS_PER_THREAD * workers, len(index)
         firsts = index[np.arange(tasks) * count // tasks]
         starts = np.append(np.searchsorted(index, firsts), count)
-        return scatter.scatter(op, out, index, values, None, starts)
-    entry_bytes = row_bytes + PAGE_BYTES * faults // count
-    if workers <= MAX_SCANNING_THREADS and workers * entry_bytes >= MIN_SCAN_BYTES:
-        cuts = np.maximum(balanced_cuts(index, workers), 1)
-        return scatter.scatter(op, out, index, values, cuts=cuts)
-    if (
-        workers <= MAX_SCANNING_THREADS
-        or workers * (entry_bytes + PARTITION_INDEX_BYTES) < MIN_PARTITION_BYTES
-    ):
+        return scatter.scatter(op, out, index, values, starts)
+    workers = min(workers, MAX_SCANNING_THREADS)
+    if workers * entry_bytes < MIN_SCAN_BYTES:
         return scatter.scatter(op, out, index, values)
-    if (trusted := index if checked else checked_copy(index, size)) is None:
-        return False
-    permuted, order, starts = _partition_by_thread(trusted, size, workers)
-    return scatter.scatter(op, out, permuted, values, order, starts)
-
-
-def _partition_by_thread(index: Array, size: int, workers: int) -> tuple[Array, Array, Array]:
-    """Partition the entries stably among threads, with about equal loads.
-
-    Returns the permuted index, the original position of each entry, and each thread's start.
-    """
-    count, bits = len(index), [(size - 1).bit_length()]
-    shift = max(bits[0] - PARTITION_HISTOGRAM_BITS, 0)
-    counts = np.empty((workers, ((size - 1) >> shift) + 1), np.int64)
-    radix_sort.histogram(counts, [index], bits, 0, shift)
-    load = counts.sum(axis=0)
-    thread_of_bin = ((load.cumsum() - (load + 1) // 2) * workers // count).clip(0, workers - 1)
-    ends = np.searchsorted(thread_of_bin, np.arange(workers + 1))
-    cursors = np.ascontiguousarray(np.diff(np.pad(counts.cumsum(1), ((0, 0), (1, 0)))[:, ends]))
-    starts = np.empty(workers + 1, np.int64)
-    radix_sort.prefix_sum(starts, cursors)
-    permuted, order = pages.empty(count, index_dtype(size)), pages.empty(count, index_dtype(count))
-    radix_sort.partition(
-        permuted, order, cursors, [index], bits, 0, shift, None, thread_of_bin.astype(np.int32)
-    )
-    return permuted, order, starts
+    cuts = np.maximum(balanced_cuts(index, workers), 1)
+    return scatter.scatter(op, out, index, values, cuts=cuts)

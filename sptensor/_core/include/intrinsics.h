@@ -104,6 +104,42 @@ SPTENSOR_INLINE void prefetch_row(const void* row, ptrdiff_t bytes) {
   prefetch(start + bytes - 1);
 }
 
+// The same two as far as the L2 cache, which can have many more lines on their way than L1 can.
+SPTENSOR_INLINE void prefetch_far(const void* address) {
+  __builtin_prefetch(address, 0, 1);
+  asm volatile("");
+}
+SPTENSOR_INLINE void prefetch_row_far(const void* row, ptrdiff_t bytes) {
+  const char* const start = static_cast<const char*>(row);
+  for (ptrdiff_t at = 0; at < bytes; at += 64) prefetch_far(start + at);
+  prefetch_far(start + bytes - 1);
+}
+
+// Non-temporal stores
+
+// memcpy past the caches, which saves reading the lines that it overwrites. Only for x86-64: other
+// processors notice such a run of stores themselves.
+inline void copy_streaming(void* to, const void* from, size_t bytes) {
+  size_t done = 0;
+#ifdef __x86_64__
+  using Block = Vector<char, 16>;
+  if (reinterpret_cast<uintptr_t>(to) % sizeof(Block) == 0) {
+    for (Block block; done + sizeof block <= bytes; done += sizeof block) {
+      __builtin_memcpy(&block, static_cast<const char*>(from) + done, sizeof block);
+      Block* const target = reinterpret_cast<Block*>(static_cast<char*>(to) + done);
+#ifdef __AVX__
+      asm("vmovntdq %1, %0" : "=m"(*target) : "x"(block));
+#else
+      asm("movntdq %1, %0" : "=m"(*target) : "x"(block));
+#endif
+    }
+    asm volatile("sfence" ::: "memory");
+  }
+#endif
+  __builtin_memcpy(static_cast<char*>(to) + done, static_cast<const char*>(from) + done,
+                   bytes - done);
+}
+
 // Threads
 
 // Atomic access to plain integers, since a std::vector of std::atomic cannot be resized.

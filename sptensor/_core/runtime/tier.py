@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sptensor._core.kernels.simd import (
         argminmax,
         axis_reduce,
+        binning,
         densify,
         merge_path,
         mttkrp,
@@ -27,6 +28,7 @@ __all__ = [
     "TIER",
     "argminmax",
     "axis_reduce",
+    "binning",
     "densify",
     "merge_path",
     "mttkrp",

@@ -7,7 +7,20 @@ def scatter(
     out: NDArray[Any],
     index: NDArray[Any],
     values: NDArray[Any],
-    order: NDArray[Any] | None = None,
     starts: NDArray[Any] | None = None,
     cuts: NDArray[Any] | None = None,
 ) -> bool: ...
+def scatter_bins(
+    op: str,
+    out: NDArray[Any],
+    values: NDArray[Any],
+    keys: NDArray[Any],
+    positions: NDArray[Any] | None,
+    starts: NDArray[Any],
+    shift: int,
+    chunk: int,
+    pieces: NDArray[Any],
+    initial: NDArray[Any] | None,
+    workers: int,
+) -> None: ...
+def fill(out: NDArray[Any], number: NDArray[Any]) -> None: ...

@@ -1,21 +1,28 @@
 """Scatter-reduce: combine rows of values into the rows that an index names, in input order."""
 
 from cython cimport floating
-from libc.string cimport memmove
+from libc.string cimport memcpy, memmove
+from libcpp.atomic cimport atomic
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.buffers cimport (
+    ConstRows, Indices, Rows, as_indices, as_rows, fill_rows, index_t
+)
 from sptensor._core.dtypes cimport FLOAT64, Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
-    MAX, MIN, PROD, SUM, Op, fold_row, number, op_named, summand, wide_size,
+    MAX, MIN, PROD, SUM, Op, fold_row, narrow_row, number, op_named, summand, wide_size, widen_row,
 )
-from sptensor._core.intrinsics cimport prefetch, prefetch_once, prefetch_row
-from sptensor._core.runtime.threads cimport OwnerJob, share, task_count
+from sptensor._core.intrinsics cimport prefetch, prefetch_far, prefetch_once, prefetch_row_far
+from sptensor._core.runtime.threads cimport Job, OwnerJob, share, should_stop, task_count
 from sptensor._core.tuning cimport (
-    L2_BYTES, MAX_SCATTER_ROWS_AHEAD, POLL_STEPS, SCATTER_BYTES_AHEAD, SCATTER_INPUT_AHEAD,
-    SCATTER_TARGETS_AHEAD, SPECIALISED, rows_ahead, scatter_ns,
+    BIN_BYTES_AHEAD, BIN_ROW_HEAD_BYTES, L2_BYTES, LARGE_L2_BYTES, MAX_SCATTER_ROWS_AHEAD,
+    MAX_SCATTER_SWEEP_STEP, POLL_STEPS, SCATTER_BYTES_AHEAD, SCATTER_INPUT_AHEAD,
+    SCATTER_SWEEP_AHEAD, SCATTER_TARGETS_AHEAD, SPECIALISED, clear_ns, rows_ahead, scatter_ns,
 )
 
+from sptensor._core.runtime import pages
+
 include "../by_dtype.pxi"
+
 
 cdef enum:
     BLOCK = 1024
@@ -23,25 +30,65 @@ cdef enum:
 
 # The entries that a task is about to fold: row sources[k] of the values into row targets[k].
 cdef struct Queue:
-    size_t targets[BLOCK + 2 * MAX_SCATTER_ROWS_AHEAD]
-    size_t sources[BLOCK + 2 * MAX_SCATTER_ROWS_AHEAD]
+    size_t targets[2 * BLOCK + 2 * MAX_SCATTER_ROWS_AHEAD]
+    size_t sources[2 * BLOCK + 2 * MAX_SCATTER_ROWS_AHEAD]
     Py_ssize_t length
+
+
+# The rows that a task works on, which may be some of the columns, or a private copy.
+cdef struct Window:
+    char* totals
+    const char* values
+    Py_ssize_t total_stride, value_stride, width
+    size_t rows
+    bint cached
+
+
+# One task of `scatter_bins`: a range of rows within one bin, and a range of bytes in their values.
+cdef struct Piece:
+    int64_t row, rows, offset, size, is_private
 
 
 cdef class Work(OwnerJob):
     cdef Rows out
     cdef ConstRows values
-    cdef Indices index, order, starts, cuts
+    cdef Indices index, starts, cuts
     cdef Py_ssize_t slab_tasks
     cdef Code code
     cdef Op op
-    cdef bint rounds_to_single, failed
+    cdef bint rounds_to_single, is_binned, failed
+
+    def __init__(self, str op, out, values):
+        self.out = as_rows(out)
+        self.values = as_rows(values)
+        self.op = op_named(op)
+        self.code = code_of(values.dtype)
+        if self.op == SUM:
+            self.code = code_for_addition(self.code)
+        elif self.op == PROD:
+            self.code = without_sign(self.code)
+        self.rounds_to_single = self.code == FLOAT64 and self.out.shape[2] < self.values.shape[2]
 
     cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t slabs = self.out.shape[0], group = self.slab_of(task), slab
         cdef Py_ssize_t groups = 1 if self.alone else self.slab_tasks
         for slab in range(share(slabs, group, groups), share(slabs, group + 1, groups)):
             kernel_for(self.code, self, slab * self.parts + self.part_of(task))
+
+
+cdef class BinnedWork(Work):
+    cdef const uint16_t[::1] keys, positions
+    cdef const int32_t[:, ::1] bin_starts
+    cdef const int64_t[:, ::1] pieces
+    cdef ConstRows initial
+    cdef uint8_t[:, ::1] buffers
+    cdef Py_ssize_t chunk
+    cdef int shift
+    cdef atomic[Py_ssize_t] taken
+    cdef bint carried, fills
+
+    cdef void work(self, Py_ssize_t worker) noexcept nogil:
+        kernel_for(self.code, self, worker)
 
 
 cdef void enqueue(
@@ -68,19 +115,37 @@ cdef void enqueue(
     for k in range(stop - start):
         queue.targets[length + k] = index[start + k]
         queue.sources[length + k] = start + k
-    if job.order.given:
-        for k in range(stop - start):
-            queue.sources[length + k] = job.order.at(start + k)
     queue.length += stop - start
+
+
+cdef void enqueue_from_bin(
+    Queue* queue, BinnedWork job, const Piece* piece, size_t origin, size_t start, size_t stop
+) noexcept nogil:
+    """Take the entries of a piece from part of the chunk that begins at `origin`."""
+    cdef const uint16_t* keys = &job.keys[0]
+    cdef const uint16_t* positions
+    cdef size_t length = queue.length, rows = piece.rows, target, k
+    cdef uint16_t low = <uint16_t>piece.row
+    if job.carried:
+        for k in range(stop - start):
+            queue.targets[length + k] = <uint16_t>(keys[start + k] - low)
+            queue.sources[length + k] = start + k
+        queue.length += stop - start
+        return
+    positions = &job.positions[0]
+    for k in range(start, stop):
+        target = <uint16_t>(keys[k] - low)
+        queue.targets[length] = target
+        queue.sources[length] = origin + positions[k]
+        length += target < rows
+    queue.length = length
 
 
 cdef inline bint fold_queue(
     number* tag,
     Op op,
     Work job,
-    Rows out,
-    ConstRows values,
-    Py_ssize_t slab,
+    Window window,
     const Queue* queue,
     Py_ssize_t count,
     Py_ssize_t source_ahead,
@@ -91,58 +156,90 @@ cdef inline bint fold_queue(
     cdef Py_ssize_t source_size = min(width * <Py_ssize_t>sizeof(number), 2048)
     cdef Py_ssize_t target_ahead = min(rows_ahead(target_size), source_ahead)
     cdef bint rounds_to_single = job.rounds_to_single
-    cdef char* targets = <char*>&out[slab, 0, 0]
-    cdef const char* sources = <const char*>&values[slab, 0, 0]
     cdef const char* source
-    cdef size_t target
+    cdef char* target
     cdef number* row
-    cdef float* total
-    cdef bint cached = out.shape[1] * out.shape[2] <= L2_BYTES
+    # The hardware streams every line in order about three times as fast as software can prefetch
+    # chosen lines. So if the rows lie close together, the gaps between them are fetched too.
+    cdef const char* sweep = window.values + queue.sources[0] * window.value_stride
+    cdef Py_ssize_t span = queue.sources[count - 1] - queue.sources[0] + 1
+    cdef Py_ssize_t step = span * window.value_stride // count
+    cdef bint sweeps = 64 < step <= min(3 * source_size + 64, <Py_ssize_t>MAX_SCATTER_SWEEP_STEP)
+    if job.is_binned and source_size > 2 * BIN_ROW_HEAD_BYTES:
+        source_size = BIN_ROW_HEAD_BYTES
     for k in range(count):
-        source = sources + queue.sources[k + source_ahead] * values.strides[1]
-        if source_size <= 64:
-            prefetch(source)
+        source = window.values + queue.sources[k + source_ahead] * window.value_stride
+        if sweeps:
+            for c in range(0, step, 64):
+                prefetch_far(sweep + SCATTER_SWEEP_AHEAD + c)
+            sweep += step
+        elif source_size <= 32:
+            prefetch_far(source)
         else:
-            prefetch_row(source, source_size)
-        if not cached:
-            prefetch_row(targets + queue.targets[k + target_ahead] * out.strides[1], target_size)
-        target = queue.targets[k]
-        if target >= <size_t>out.shape[1]:
+            prefetch_row_far(source, source_size)
+        if not window.cached:
+            target = window.totals + queue.targets[k + target_ahead] * window.total_stride
+            prefetch_row_far(target, target_size)
+        if queue.targets[k] >= window.rows:
             return False
-        row = <number*>&values[slab, queue.sources[k], 0]
+        target = window.totals + queue.targets[k] * window.total_stride
+        row = <number*>(window.values + queue.sources[k] * window.value_stride)
         if number is double:
             if rounds_to_single:
-                total = <float*>&out[slab, target, 0]
                 for c in range(width):
-                    total[c] = <float>(total[c] + row[c])
+                    (<float*>target)[c] = <float>((<float*>target)[c] + row[c])
                 continue
-        fold_row(op, &out[slab, target, 0], row, width)
+        fold_row(op, target, row, width)
     return True
 
 
-cdef bint fold_by_width(
-    number* tag, Work job, Py_ssize_t slab, const Queue* queue, Py_ssize_t count, Py_ssize_t ahead
+cdef inline bint fold_by_width(
+    number* tag, Work job, Window window, const Queue* queue, Py_ssize_t count, Py_ssize_t ahead
 ) noexcept nogil:
-    cdef Py_ssize_t width = job.values.shape[2] // sizeof(number)
+    cdef Py_ssize_t width = window.width
+    if number in floating and SPECIALISED and job.op == MAX:
+        return fold_queue(tag, MAX, job, window, queue, count, ahead, width)
     if job.op != SUM:
-        return fold_queue(tag, job.op, job, job.out, job.values, slab, queue, count, ahead, width)
+        return fold_queue(tag, job.op, job, window, queue, count, ahead, width)
     # Common widths get unrolled: looping over a few columns costs more than adding them.
     if number in floating and SPECIALISED:
         if width == 2:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 2)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 2)
         if width == 3:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 3)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 3)
         if width == 4:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 4)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 4)
         if width == 8:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 8)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 8)
         if width == 16:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 16)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 16)
         if width == 32:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 32)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 32)
         if width == 64:
-            return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, 64)
-    return fold_queue(tag, SUM, job, job.out, job.values, slab, queue, count, ahead, width)
+            return fold_queue(tag, SUM, job, window, queue, count, ahead, 64)
+    return fold_queue(tag, SUM, job, window, queue, count, ahead, width)
+
+
+cdef bint drain(
+    number* tag, Work job, const Window* window, Queue* queue, bint is_last
+) noexcept nogil:
+    """Fold the queue's entries, but unless they are the last, keep those to prefetch for."""
+    cdef Py_ssize_t reach = BIN_BYTES_AHEAD if job.is_binned else SCATTER_BYTES_AHEAD
+    cdef Py_ssize_t ahead = min(
+        2 + reach // (window.width * <Py_ssize_t>sizeof(number)), <Py_ssize_t>MAX_SCATTER_ROWS_AHEAD
+    )
+    cdef Py_ssize_t count = queue.length if is_last else queue.length - ahead, k
+    if count <= 0:
+        return True
+    if is_last:
+        for k in range(count, count + ahead):
+            queue.targets[k] = queue.sources[k] = 0
+    if not fold_by_width(tag, job, window[0], queue, count, ahead):
+        return False
+    queue.length -= count
+    memmove(queue.targets, queue.targets + count, queue.length * sizeof(size_t))
+    memmove(queue.sources, queue.sources + count, queue.length * sizeof(size_t))
+    return True
 
 
 cdef bint fold_rows(
@@ -154,10 +251,16 @@ cdef bint fold_rows(
     Py_ssize_t stop,
 ) noexcept nogil:
     cdef Queue queue
-    cdef Py_ssize_t ahead = min(
-        2 + SCATTER_BYTES_AHEAD // job.values.shape[2], <Py_ssize_t>MAX_SCATTER_ROWS_AHEAD
+    cdef Window window = Window(
+        <char*>&job.out[slab, 0, 0],
+        <const char*>&job.values[slab, 0, 0],
+        job.out.strides[1],
+        job.values.strides[1],
+        job.values.shape[2] // sizeof(number),
+        job.out.shape[1],
+        job.out.shape[1] * job.out.shape[2] <= L2_BYTES,
     )
-    cdef Py_ssize_t end, count, k
+    cdef Py_ssize_t end
     queue.length = 0
     while start < stop:
         end = min(stop, start + BLOCK)
@@ -166,16 +269,8 @@ cdef bint fold_rows(
         else:
             enqueue[int32_t](&queue, job, job.index.narrow, part, start, end)
         start = end
-        count = max(queue.length - ahead, 0)
-        if start == stop:
-            count = queue.length
-            for k in range(count, count + ahead):
-                queue.targets[k] = queue.sources[k] = 0
-        if not fold_by_width(tag, job, slab, &queue, count, ahead):
+        if not drain(tag, job, &window, &queue, start == stop):
             return False
-        queue.length -= count
-        memmove(queue.targets, queue.targets + count, queue.length * sizeof(size_t))
-        memmove(queue.sources, queue.sources + count, queue.length * sizeof(size_t))
     return True
 
 
@@ -212,9 +307,7 @@ cdef inline bint fold_scalars(
 cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t slab = job.slab_of(task), part = job.part_of(task)
     cdef Py_ssize_t start = job.slice_for(task).start, stop = job.slice_for(task).stop, end
-    cdef bint by_rows = (
-        job.values.shape[2] != sizeof(number) or job.order.given or job.rounds_to_single
-    )
+    cdef bint by_rows = job.values.shape[2] != sizeof(number) or job.rounds_to_single
     cdef bint in_range = True
     if job.starts.given:
         start, stop = job.starts.at(part), job.starts.at(part + 1)
@@ -234,9 +327,111 @@ cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexce
     return in_range
 
 
+cdef inline void fold_carried_scalars(
+    number* _tag,
+    Op op,
+    Window window,
+    const uint16_t* keys,
+    uint16_t low,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    Py_ssize_t ahead,
+) noexcept nogil:
+    cdef const number* values = <const number*>window.values
+    cdef Py_ssize_t stride = window.total_stride, k
+    cdef uint16_t key
+    while start + 8 <= stop:
+        prefetch_far(keys + start + ahead)
+        prefetch_far(values + start + ahead)
+        for k in range(8):
+            key = keys[start + k] - low
+            fold_row(op, window.totals + key * stride, values + start + k, 1)
+        start += 8
+    for k in range(start, stop):
+        fold_row(op, window.totals + <uint16_t>(keys[k] - low) * stride, values + k, 1)
+
+
+cdef void fold_bin(number* tag, BinnedWork job, const Piece* piece, Window window) noexcept nogil:
+    cdef Queue queue
+    cdef Py_ssize_t chunks = job.bin_starts.shape[0], b = piece.row >> job.shift, steps = 0
+    cdef Py_ssize_t chunk, origin, start, stop, end, ahead
+    cdef const uint16_t* keys = &job.keys[0]
+    cdef bint scalars = job.carried and window.width == 1 and not job.rounds_to_single
+    queue.length = 0
+    for chunk in range(chunks):
+        origin = chunk * job.chunk
+        start, stop = origin + job.bin_starts[chunk, b], origin + job.bin_starts[chunk, b + 1]
+        if should_stop(job, &steps, (stop - start) * (1 + window.width // 16)):
+            return
+        prefetch(&job.bin_starts[min(chunk + 4, chunks - 1), b])
+        # From here to the same bin of the next chunk.
+        ahead = job.chunk + job.bin_starts[min(chunk + 1, chunks - 1), b] - job.bin_starts[chunk, b]
+        if scalars and job.op == SUM:
+            fold_carried_scalars(tag, SUM, window, keys, piece.row, start, stop, ahead)
+        elif scalars:
+            fold_carried_scalars(tag, job.op, window, keys, piece.row, start, stop, ahead)
+        while start < stop and not scalars:
+            end = min(stop, start + BLOCK)
+            prefetch_row_far(keys + start + ahead, (end - start) * sizeof(uint16_t))
+            if not job.carried:
+                prefetch_row_far(&job.positions[start] + ahead, (end - start) * sizeof(uint16_t))
+            enqueue_from_bin(&queue, job, piece, origin, start, end)
+            if queue.length >= BLOCK:
+                drain(tag, job, &window, &queue, False)
+            start = end
+    drain(tag, job, &window, &queue, True)
+
+
+cdef void fold_piece(number* tag, BinnedWork job, const Piece* piece, char* buffer) noexcept nogil:
+    cdef Py_ssize_t width = piece.size // sizeof(number), rows = piece.rows, row
+    cdef Py_ssize_t itemsize = job.out.shape[2] * sizeof(number) // job.values.shape[2]
+    cdef Py_ssize_t size = width * itemsize, stride = job.out.strides[1]
+    cdef bint widens = itemsize < wide_size(tag) and not job.rounds_to_single
+    cdef Py_ssize_t private_size = width * wide_size(tag) if widens else size
+    cdef char* out = <char*>&job.out[0, piece.row, piece.offset // sizeof(number) * itemsize]
+    # Whether there are as many entries as `out` has cache lines.
+    cdef bint preloads = stride == size and job.out.shape[1] * size <= 64 * job.keys.shape[0]
+    cdef Window window = Window(
+        out,
+        <const char*>&job.values[0, 0, piece.offset],
+        stride,
+        job.values.strides[1],
+        width,
+        rows,
+        rows * size <= LARGE_L2_BYTES and (job.fills or piece.is_private or preloads),
+    )
+    if piece.is_private:
+        window.totals, window.total_stride = buffer, private_size
+    if job.fills:
+        fill_rows(out, rows, stride, &job.initial[0, 0, 0], size)
+    elif preloads and rows * size <= LARGE_L2_BYTES:
+        # Most lines are about to be updated, and they arrive faster in order.
+        prefetch_row_far(out, rows * size)
+    for row in range(rows if piece.is_private else 0):
+        if widens:
+            widen_row(buffer + row * private_size, <number*>(out + row * stride), width)
+        else:
+            memcpy(buffer + row * size, out + row * stride, size)
+    fold_bin(tag, job, piece, window)
+    for row in range(rows if piece.is_private else 0):
+        if widens:
+            narrow_row(<number*>(out + row * stride), buffer + row * private_size, width)
+        else:
+            memcpy(out + row * stride, buffer + row * size, size)
+
+
+cdef void fold_pieces(number* tag, BinnedWork job, Py_ssize_t worker) noexcept nogil:
+    cdef Py_ssize_t piece = job.taken.fetch_add(1)
+    while piece < job.pieces.shape[0] and not job.is_cancelled():
+        fold_piece(tag, job, <const Piece*>&job.pieces[piece, 0], <char*>&job.buffers[worker, 0])
+        piece = job.taken.fetch_add(1)
+
+
 cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
-    cdef bint in_range
-    if number in summand and job.op == SUM:
+    cdef bint in_range = True
+    if job.is_binned:
+        fold_pieces(tag, <BinnedWork>job, task)
+    elif number in summand and job.op == SUM:
         in_range = fold_part(tag, SUM, job, task)
     elif number in floating and SPECIALISED and job.op == MAX:
         in_range = fold_part(tag, MAX, job, task)
@@ -248,8 +443,8 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
         job.failed = True
 
 
-def scatter(str op, out, index, values, order=None, starts=None, cuts=None):
-    """out[:, index[k]] = op(out[:, index[k]], values[:, order[k]]) for each k in turn
+def scatter(str op, out, index, values, starts=None, cuts=None):
+    """out[:, index[k]] = op(out[:, index[k]], values[:, k]) for each k in turn
 
     Both are rows, as `buffers.as_rows` takes them, and neither is empty. `out` has the values'
     accumulator dtype, or for a sum of double-precision values may be single. Slabs run in
@@ -257,20 +452,10 @@ def scatter(str op, out, index, values, order=None, starts=None, cuts=None):
     or ranges of targets divided at the ascending, positive `cuts`, each of which reads all of k.
     Returns False, with `out` partly written, if an index is out of range.
     """
-    cdef Work job = Work.__new__(Work)
-    job.out = as_rows(out)
-    job.values = as_rows(values)
+    cdef Work job = Work(op, out, values)
     job.index = as_indices(index)
-    job.order = as_indices(order)
     job.starts = as_indices(starts)
     job.cuts = as_indices(cuts)
-    job.op = op_named(op)
-    job.code = code_of(values.dtype)
-    if job.op == SUM:
-        job.code = code_for_addition(job.code)
-    elif job.op == PROD:
-        job.code = without_sign(job.code)
-    job.rounds_to_single = job.code == FLOAT64 and job.out.shape[2] < job.values.shape[2]
     job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
     job.slab_tasks = job.out.shape[0]
     job.length = job.index.length
@@ -282,3 +467,50 @@ def scatter(str op, out, index, values, order=None, starts=None, cuts=None):
         job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * each))
     job.run(job.slab_tasks * job.parts)
     return not job.failed
+
+
+def scatter_bins(
+    str op, out, values, keys, positions, starts, shift, chunk, pieces, initial, workers
+):
+    """Do `scatter` on one slab, for entries that `binning.partition` has put into bins.
+
+    `values` are the items that it carried, or else its items are the `positions`. Each row of
+    `pieces` is a task, with the fields of `Piece`. A private piece is folded in a copy, as `out`
+    must be if it has a half type. With carried values, each piece is a whole bin.
+    `initial` is None, or a row of one number that replaces those of `out` first.
+    """
+    cdef BinnedWork job = BinnedWork(op, out, values)
+    job.is_binned, job.carried, job.fills = True, positions is None, initial is not None
+    job.keys, job.positions, job.bin_starts, job.pieces = keys, positions, starts, pieces
+    job.shift, job.chunk = shift, chunk
+    if job.fills:
+        job.initial = as_rows(initial)
+    cdef int64_t most = 0
+    cdef Py_ssize_t k
+    for k in range(job.pieces.shape[0]):
+        most = max(most, job.pieces[k, 1] * job.pieces[k, 3] * job.pieces[k, 4])
+    # A total takes up to twice the room of a value. Threads share no pair of cache lines.
+    job.buffers = pages.empty((workers, (2 * most + 255) // 128 * 128), "u1")
+    job.run(workers)
+
+
+cdef class Fill(Job):
+    cdef Rows out
+    cdef ConstRows row
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = share(self.out.shape[1], task, self.tasks)
+        cdef Py_ssize_t count = share(self.out.shape[1], task + 1, self.tasks) - start
+        cdef Py_ssize_t size = self.out.shape[2]
+        if count:
+            fill_rows(&self.out[0, start, 0], count, size, &self.row[0, 0, 0], size)
+
+
+def fill(out, number):
+    """out[:] = number, for a contiguous vector and an array of one element of its dtype"""
+    cdef Fill job = Fill.__new__(Fill)
+    job.out = as_rows(out)
+    job.row = as_rows(number)
+    job.tasks = task_count(clear_ns(out.nbytes))
+    job.run(job.tasks)

@@ -3,13 +3,15 @@
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.buffers cimport (
+    ConstRows, Indices, Rows, as_indices, as_rows, fill_rows, index_t
+)
 from sptensor._core.dtypes cimport Code, code_for_addition, code_of, without_sign
 from sptensor._core.elements cimport (
     PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, summand, wide_size,
     widen_row,
 )
-from sptensor._core.intrinsics cimport prefetch, prefetch_row
+from sptensor._core.intrinsics cimport prefetch, prefetch_row_far
 from sptensor._core.runtime.threads cimport SlabJob
 from sptensor._core.tuning cimport SEGMENT_SCALARS_AHEAD, SPECIALISED, rows_ahead, segment_reduce_ns
 
@@ -26,10 +28,24 @@ cdef class Work(SlabJob):
     cdef Indices runs, order, targets
     cdef Code code
     cdef Op op
-    cdef bint merges
+    cdef bint merges, fills
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         kernel_for(self.code, self, task)
+        if self.fills:
+            self.fill_gaps(self.slab_of(task), self.part_of(task))
+
+    cdef void fill_gaps(self, Py_ssize_t slab, Py_ssize_t part) noexcept nogil:
+        """Fill the rows before each of a part's targets, and those after the last of all."""
+        cdef Py_ssize_t first = self.runs.first_row(part, self.parts), run, start, stop
+        cdef Py_ssize_t last = self.runs.first_row(part + 1, self.parts) + (part + 1 == self.parts)
+        cdef Py_ssize_t stride = self.out.strides[1], size = self.out.shape[2]
+        cdef const void* row = &self.initial[0, 0, 0]
+        for run in range(first, last):
+            start = self.targets.at(run - 1) + 1 if run else 0
+            stop = self.targets.at(run) if run < self.targets.length else self.out.shape[1]
+            if start < stop:
+                fill_rows(&self.out[slab, start, 0], stop - start, stride, row, size)
 
 
 cdef inline void sum_duplicate_scalars(
@@ -117,7 +133,7 @@ cdef inline void fold_rows(
                 widen_row(totals, <number*>&job.initial[slab, row, offset], width)
             for k in range(start, stop):
                 if ordered and k + ahead < end:
-                    prefetch_row(&values[slab, order[k + ahead], offset], size)
+                    prefetch_row_far(&values[slab, order[k + ahead], offset], size)
                 fold_row(
                     op, totals, <number*>&values[slab, order[k] if ordered else k, offset], width
                 )
@@ -155,7 +171,7 @@ cdef inline void sum_in_registers(
             tile.load(<number*>&job.initial[slab, row, 0])
         for k in range(start, stop):
             if k < last_ahead:
-                prefetch_row(&values[slab, order[k + ahead], 0], size)
+                prefetch_row_far(&values[slab, order[k + ahead], 0], size)
             tile.add(<number*>&values[slab, order[k] if ordered else k, 0])
         if job.merges and stop == start + 1:
             memcpy(target, &values[slab, order[start] if ordered else start, 0], size)
@@ -213,6 +229,7 @@ cdef int launch(Op op, out, initial, values, runs, order, targets) except -1:
     job.merges = initial is None
     if not job.merges:
         job.initial = as_rows(initial)
+        job.fills = initial is not out
     job.code = code_of(values.dtype)
     if op == SUM and not job.merges:
         job.code = code_for_addition(job.code)
@@ -227,7 +244,8 @@ def reduce_segments(str op, out, initial, values, runs, order, targets):
     """out[:, targets[r]] = op(initial[:, targets[r]], *values[:, order[runs[r]:runs[r + 1]]])
 
     The first three are rows of one dtype, as `buffers.as_rows` takes them. `runs` and `order` have
-    one width, and the targets are distinct. Half types round once for each run.
+    one width, and the targets ascend. Half types round once for each run. `initial` is `out`, or
+    one row broadcast to its shape, which the other rows of `out` then get too.
     """
     launch(op_named(op), out, initial, values, runs, order, targets)
 
