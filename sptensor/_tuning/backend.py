@@ -106,23 +106,37 @@ MAX_SCANNING_THREADS = 2
 # Scanning pays once the bytes per entry, times the threads, reach this.
 MIN_SCAN_BYTES = 64
 
-# Scatter by bins
+# Scatter by bins (propagation blocking)
 
+# A shorter scatter does not repay setting up the bins.
 MIN_BINNED_NS = 300_000
+# Each chunk of the index has a counter for every 2**16 rows, and those must stay few.
 MAX_BINNED_ROWS = 1 << 31
-MIN_BINNED_ROW_BYTES = 128
+# Rows of values up to this size are copied into the bins. Wider ones are read where they lie.
 MAX_CARRIED_ROW_BYTES = 32
-MIN_CARRIED_OUTPUT_BYTES = 7 << 20
+# Carrying triples the work on an output that is in cache, so it needs this many threads to pay.
 MIN_BINNING_THREADS = 8
+# It pays on fewer where the output is too large for a core's share of the L3 cache.
+MIN_CARRIED_OUTPUT_BYTES = 7 << 20
+# A bin's totals take half of the L2 cache, unless that makes over 2**10 bins, whose entries would
+# come in runs too short to prefetch.
 BIN_BYTES = 1 << 19
 MAX_BIN_BITS = 10
+# Up to this many, so that uneven bins still balance the load.
 BINS_PER_THREAD = 16
+# A chunk is partitioned within the L2 cache.
 BIN_CHUNK_BYTES = 5 << 17
-MIN_BIN_ROUND_BYTES = 1 << 25
+# The entries of one round take this many times the output's size, which each round passes over.
 BIN_ROUND_RATIO = 4
+# Rounds do not go below this size, since each makes the threads wait for one another twice.
+MIN_BIN_ROUND_BYTES = 1 << 25
+# With the counters, this keeps within the 16 bytes for each index that the manual promises.
 MAX_BIN_SCRATCH_PER_ENTRY = 14
+# A bin this small is folded in a copy: its first and last cache lines are its neighbours' too.
 MAX_PRIVATE_BIN_BYTES = 1 << 13
+# A bin or a row is split if it has over about half of one thread's share of the entries.
 HOT_PIECES_PER_THREAD = 2
+# A row is split into whole cache lines.
 MIN_COLUMN_PIECE_BYTES = 64
 
 # Accuracy of means and softmax

@@ -5,6 +5,9 @@ still gets its values in input order. Narrow values are carried into the bins. W
 they are, and the bins hold their positions.
 """
 
+import operator
+from functools import partial
+
 import numpy as np
 
 from sptensor._backend.cpu.groups import sorted_sample
@@ -29,52 +32,65 @@ from sptensor._typing import Array
 # Rows within a bin and positions within a chunk are stored as uint16.
 _KEY_BITS = 16
 _KEY_BYTES = 2
+# What `binning.partition` holds for each entry of a chunk, beside its item.
+_BUFFERED_BYTES = 6
+# The threads' buffers are this far apart, so that they share no pair of cache lines.
+_PADDING = 128
+# The columns of a table of pieces: a range of rows, a range of bytes in their values, and a flag.
+_ROW, _ROWS, _OFFSET, _SIZE, _PRIVATE = range(5)
 
 
 def scatter_by_bins(
     op: str, out: Array, index: Array, values: Array, initial: Array | None, workers: int
 ) -> bool:
-    """Do `scatter_rows` on (row, column) arrays. `initial` is None, or a row to start from."""
-    count, size, row_bytes = len(index), len(out), values[0].nbytes
-    total_bytes = out.shape[1] * accumulator(out.dtype).itemsize
-    is_half = total_bytes > out[0].nbytes
+    """Do `scatter_rows` on (batch, row, column) arrays. `initial` is None, or a row to start at."""
+    count, (_, size, width), row_bytes = len(index), out.shape, values[0, 0].nbytes
+    total_bytes = width * accumulator(out.dtype).itemsize
+    is_half = accumulator(out.dtype) is not out.dtype
     # Half types round once, so they cannot take the several rounds that carrying may need.
     carries = row_bytes <= MAX_CARRIED_ROW_BYTES and not is_half
     item_bytes = row_bytes if carries else _KEY_BYTES
     shift = _bin_bits(size, total_bytes, workers)
     bins = ((size - 1) >> shift) + 1
     chunk = _chunk_length(count, item_bytes, workers)
-    step = count
-    if carries:
-        scratch = max(MIN_BIN_ROUND_BYTES, BIN_ROUND_RATIO * out.nbytes)
-        scratch = min(scratch, MAX_BIN_SCRATCH_PER_ENTRY * count)
-        step = -(-count // -(-count * (item_bytes + _KEY_BYTES) // scratch))
+    step = _round_length(count, item_bytes, size * total_bytes) if carries else count
 
-    edges = np.minimum(np.arange(bins + 1) << shift, size)
-    pieces = _pieces(edges, row_bytes, is_half or total_bytes << shift <= MAX_PRIVATE_BIN_BYTES)
+    pieces = _pieces(np.minimum(np.arange(bins + 1) << shift, size), row_bytes)
     # Bins that share a huge page are kept apart in time, or several threads would fault it in.
     pieces = pieces[np.argsort(np.arange(bins) % -(-bins // workers), kind="stable")]
     if workers > 1 and not carries:
-        pieces = _with_hot_bins_split(pieces, sorted_sample(index).clip(0, size - 1), shift, workers)
+        pieces = _split_hot_bins(pieces, sorted_sample(index).clip(0, size - 1), shift, workers)
+    pieces[:, _PRIVATE] |= is_half | (pieces[:, _ROWS] * total_bytes <= MAX_PRIVATE_BIN_BYTES)
+    private_bytes = int(pieces[:, _ROWS].max(initial=0, where=pieces[:, _PRIVATE] > 0)) * total_bytes
 
     keys = pages.empty(step, np.uint16)
-    items = pages.empty((step, values.shape[1]), values.dtype) if carries else None
-    positions = None if carries else pages.empty(step, np.uint16)
+    items = pages.empty((step, width), values.dtype) if carries else pages.empty(step, np.uint16)
+    table = pages.empty((-(-step // chunk), bins + 1), np.int32)
+    buffer_bytes = max(chunk * (item_bytes + _BUFFERED_BYTES) + table[0].nbytes, private_bytes)
+    buffers = pages.empty((workers, (buffer_bytes // _PADDING + 2) * _PADDING), np.uint8)
+    steps = []
     for start in range(0, count, step):
-        part = slice(start, start + step)
-        starts = np.empty((-(-len(index[part]) // chunk), bins + 1), np.int32)
-        binned, carried = (items, values[part]) if carries else (positions, None)
-        assert binned is not None
-        if not binning.partition(
-            keys, binned, starts, index[part], carried, size, shift, chunk, workers
-        ):
-            return False
-        source = values if items is None else items
-        scatter.scatter_bins(
-            op, out, source, keys, positions, starts, shift, chunk, pieces, initial, workers
-        )
-        initial = None
-    return True
+        part = index[start : start + step]
+        starts = table[: -(-len(part) // chunk)]
+        for batch, (target, source) in enumerate(zip(out, values, strict=True)):
+            if carries or not batch:
+                entries = part, source[start : start + step] if carries else None
+                layout = size, shift, chunk, buffers
+                steps.append(partial(binning.partition, keys, items, starts, *entries, *layout))
+            binned = (items, keys, None) if carries else (source, keys, items)
+            tasks = starts, shift, chunk, pieces, None if start else initial, buffers
+            steps.append(partial(scatter.scatter_bins, op, target, *binned, *tasks))
+    # Nothing large is allocated and no Python code runs from here on, so neither a MemoryError nor
+    # Ctrl-C can come between two steps and leave the caller's array half written.
+    return all(map(operator.call, steps))
+
+
+def _round_length(count: int, item_bytes: int, out_bytes: int) -> int:
+    """Return how many entries to carry at a time. Each round also reads and writes the output."""
+    scratch = max(MIN_BIN_ROUND_BYTES, BIN_ROUND_RATIO * out_bytes)
+    scratch = min(scratch, MAX_BIN_SCRATCH_PER_ENTRY * count)
+    rounds = -(-count * (item_bytes + _KEY_BYTES) // scratch)
+    return -(-count // rounds)
 
 
 def _bin_bits(size: int, total_bytes: int, workers: int) -> int:
@@ -85,36 +101,38 @@ def _bin_bits(size: int, total_bytes: int, workers: int) -> int:
 
 
 def _chunk_length(count: int, item_bytes: int, workers: int) -> int:
-    bits = min(BIN_CHUNK_BYTES // (item_bytes + 6), count // (2 * workers)).bit_length() - 1
-    return 1 << min(max(bits, 6), _KEY_BITS)
+    most = min(BIN_CHUNK_BYTES // (item_bytes + _BUFFERED_BYTES), count // (2 * workers))
+    return 1 << min(max(most, 64).bit_length() - 1, _KEY_BITS)
 
 
-def _pieces(edges: Array, row_bytes: int, is_private: bool) -> Array:
+def _pieces(edges: Array, row_bytes: int) -> Array:
     """Return a task for the rows between each two edges, as `scatter.scatter_bins` takes them."""
-    pieces = np.empty((len(edges) - 1, 5), np.int64)
-    pieces[:, 0], pieces[:, 1] = edges[:-1], edges[1:] - edges[:-1]
-    pieces[:, 2:] = 0, row_bytes, is_private
+    pieces = np.zeros((len(edges) - 1, 5), np.int64)
+    pieces[:, _ROW], pieces[:, _ROWS] = edges[:-1], edges[1:] - edges[:-1]
+    pieces[:, _SIZE] = row_bytes
     return pieces
 
 
-def _with_hot_bins_split(pieces: Array, sample: Array, shift: int, workers: int) -> Array:
+def _split_hot_bins(pieces: Array, sample: Array, shift: int, workers: int) -> Array:
     """Split the bins that would hold up a thread by rows, and such single rows by columns.
 
-    Their pieces come first. They are private, since neighbours may share a cache line.
+    The marks divide the entries evenly, so a bin or a row is hot if it has several of them. The new
+    pieces come first.
     """
-    marks = sample[:: max(len(sample) // (HOT_PIECES_PER_THREAD * workers), 1)]
-    hot_bins = (marks[1:] >> shift)[marks[1:] >> shift == marks[:-1] >> shift]
+    marks = sample[:: max(len(sample) // (HOT_PIECES_PER_THREAD * workers), 1)].astype(np.int64)
+    marked_bins = marks >> shift
+    hot_bins = marked_bins[1:][marked_bins[1:] == marked_bins[:-1]]
     if not len(hot_bins):
         return pieces
-    is_hot, row_bytes = np.isin(pieces[:, 0] >> shift, hot_bins), int(pieces[0, 3])
+    is_hot, row_bytes = np.isin(pieces[:, _ROW] >> shift, hot_bins), int(pieces[0, _SIZE])
     rows, repeats = np.unique(marks, return_counts=True)
-    firsts, lengths = pieces[is_hot, 0], pieces[is_hot, 1]
-    edges = np.unique(np.concatenate([firsts, firsts + lengths, rows, rows[repeats > 1] + 1]))
-    hot = _pieces(edges, row_bytes, True)
-    hot = hot[np.isin(hot[:, 0] >> shift, hot_bins) & (hot[:, 0] < (firsts + lengths).max())]
+    firsts, ends = pieces[is_hot, _ROW], pieces[is_hot, _ROW] + pieces[is_hot, _ROWS]
+    hot_rows, repeats = rows[repeats > 1], repeats[repeats > 1]
+    ranges = _pieces(np.unique(np.concatenate([firsts, ends, rows, hot_rows + 1])), row_bytes)
+    ranges = ranges[np.isin(ranges[:, _ROW] >> shift, hot_bins)]
     columns = []
-    for row, repeat in zip(rows[repeats > 2].tolist(), repeats[repeats > 2].tolist(), strict=True):
+    for row, repeat in zip(hot_rows.tolist(), repeats.tolist(), strict=True):
         size = -(-row_bytes // ((repeat - 1) * MIN_COLUMN_PIECE_BYTES)) * MIN_COLUMN_PIECE_BYTES
         columns += [(row, 1, at, min(size, row_bytes - at), 1) for at in range(0, row_bytes, size)]
-    hot = hot[~np.isin(hot[:, 0], rows[repeats > 2])]
-    return np.concatenate([np.array(columns, np.int64).reshape(-1, 5), hot, pieces[~is_hot]])
+    ranges = ranges[~np.isin(ranges[:, _ROW], hot_rows)]
+    return np.concatenate([np.array(columns, np.int64).reshape(-1, 5), ranges, pieces[~is_hot]])

@@ -20,7 +20,6 @@ from sptensor._tuning.backend import (
     MAX_CARRIED_ROW_BYTES,
     MAX_SCANNING_THREADS,
     MIN_BINNED_NS,
-    MIN_BINNED_ROW_BYTES,
     MIN_BINNING_THREADS,
     MIN_CARRIED_OUTPUT_BYTES,
     MIN_PARALLEL_CLEAR_BYTES,
@@ -70,10 +69,7 @@ def scatter_rows(
     workers = threads.workers(nanoseconds)
     if nanoseconds >= MIN_BINNED_NS and _prefers_bins(out, index, row_bytes, is_half, workers):
         row = None if initial is None else _row_of(initial, out)
-        return all(
-            scatter_by_bins(op, target, index, source, row, workers)
-            for target, source in zip(_as_batches(out), _as_batches(values), strict=True)
-        )
+        return scatter_by_bins(op, _as_batches(out), index, _as_batches(values), row, workers)
     totals = out
     if is_half:
         totals = out.astype(sum_dtype, "C") if initial is None else pages.empty(out.shape, sum_dtype)
@@ -138,7 +134,7 @@ def _prefers_bins(out: Array, index: Array, row_bytes: int, is_half: bool, worke
         )
     else:
         pays = workers > MAX_SCANNING_THREADS or (
-            row_bytes >= MIN_BINNED_ROW_BYTES
+            row_bytes >= MIN_SEGMENTED_ROW_BYTES
             and _misses_cache(out, index, is_half, MAX_CACHED_OUTPUT_BYTES)
         )
     return pays and (is_half or not is_sorted(index))

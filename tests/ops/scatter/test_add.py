@@ -238,3 +238,12 @@ def test_small_vectors_of_floats(dtype, wrong):
     index[1] = wrong
     with pytest.raises(IndexError, match="at position 1"):
         st.sparse_to_dense(index, values, 3)
+
+
+@planned_or_not
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_unused_rows_of_a_large_result_are_cleared(any_threads, prepare, dtype):
+    index, values = random_coords([20_000], 4000)[0] + 50, random_values((4000, 64), dtype)
+    expected = added_at(np.zeros((20_100, 64), dtype), index, values)
+    st.sparse_to_dense(index, values, 20_100).fill(1)  # The next result reuses this memory.
+    assert_same_bits(st.sparse_to_dense(prepare(index), values, 20_100), expected)

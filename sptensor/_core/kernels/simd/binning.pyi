@@ -11,5 +11,5 @@ def partition(
     size: int,
     shift: int,
     chunk: int,
-    workers: int,
+    buffers: NDArray[Any],
 ) -> bool: ...

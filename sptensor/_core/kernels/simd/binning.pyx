@@ -13,8 +13,6 @@ from sptensor._core.intrinsics cimport copy_streaming, prefetch_far
 from sptensor._core.runtime.threads cimport Job
 from sptensor._core.tuning cimport BIN_BYTES_AHEAD, MAX_CACHED_BINS_BYTES
 
-from sptensor._core.runtime import pages
-
 
 cdef class Partition(Job):
     cdef uint16_t[::1] keys
@@ -148,13 +146,14 @@ cdef void partition_chunk(Partition job, char* buffer, Py_ssize_t start) noexcep
         copy_streaming(&job.items[0, start, 0], items, count * size)
 
 
-def partition(keys, items, starts, index, values, size, shift, chunk, workers):
+def partition(keys, items, starts, index, values, size, shift, chunk, buffers):
     """Order each `chunk` entries by their bin, index >> shift, and otherwise as they come.
 
     Bin b of chunk c then lies from starts[c, b] to starts[c, b + 1], counted from the chunk's first
     entry. Its keys are the low 16 bits of the index. Its items are the rows of `values`, or without
     them the positions in the chunk, as uint16. `chunk` is a power of two from 2**6 to 2**16, and
-    `size` is at most 2**32. Returns False if an index is not in [0, size).
+    `size` is at most 2**32. Each thread takes a row of `buffers`, with 6 bytes and an item for each
+    entry of a chunk, and 4 bytes for each bin. Returns False if an index is not in [0, size).
     """
     cdef Partition job = Partition.__new__(Partition)
     job.keys = keys
@@ -166,9 +165,6 @@ def partition(keys, items, starts, index, values, size, shift, chunk, workers):
         job.values = as_rows(values)
     job.size, job.shift, job.chunk = size, shift, chunk
     job.streams = items.nbytes > MAX_CACHED_BINS_BYTES
-    workers = min(workers, len(starts))
-    # Whole pairs of cache lines, so that threads share none.
-    buffer_bytes = chunk * (6 + job.items.shape[2]) + (4 * job.starts.shape[1] + 255) // 128 * 128
-    job.buffers = pages.empty((workers, buffer_bytes), "u1")
-    job.run(workers)
+    job.buffers = buffers
+    job.run(min(len(buffers), len(starts)))
     return not job.failed

@@ -19,8 +19,6 @@ from sptensor._core.tuning cimport (
     SCATTER_SWEEP_AHEAD, SCATTER_TARGETS_AHEAD, SPECIALISED, clear_ns, rows_ahead, scatter_ns,
 )
 
-from sptensor._core.runtime import pages
-
 include "../by_dtype.pxi"
 
 
@@ -470,14 +468,15 @@ def scatter(str op, out, index, values, starts=None, cuts=None):
 
 
 def scatter_bins(
-    str op, out, values, keys, positions, starts, shift, chunk, pieces, initial, workers
+    str op, out, values, keys, positions, starts, shift, chunk, pieces, initial, buffers
 ):
     """Do `scatter` on one slab, for entries that `binning.partition` has put into bins.
 
     `values` are the items that it carried, or else its items are the `positions`. Each row of
     `pieces` is a task, with the fields of `Piece`. A private piece is folded in a copy, as `out`
     must be if it has a half type. With carried values, each piece is a whole bin.
-    `initial` is None, or a row of one number that replaces those of `out` first.
+    `initial` is None, or a row of one number that replaces those of `out` first. Each thread takes
+    a row of `buffers`, with room for the totals of any private piece. The result is always True.
     """
     cdef BinnedWork job = BinnedWork(op, out, values)
     job.is_binned, job.carried, job.fills = True, positions is None, initial is not None
@@ -485,13 +484,9 @@ def scatter_bins(
     job.shift, job.chunk = shift, chunk
     if job.fills:
         job.initial = as_rows(initial)
-    cdef int64_t most = 0
-    cdef Py_ssize_t k
-    for k in range(job.pieces.shape[0]):
-        most = max(most, job.pieces[k, 1] * job.pieces[k, 3] * job.pieces[k, 4])
-    # A total takes up to twice the room of a value. Threads share no pair of cache lines.
-    job.buffers = pages.empty((workers, (2 * most + 255) // 128 * 128), "u1")
-    job.run(workers)
+    job.buffers = buffers
+    job.run(len(buffers))
+    return True
 
 
 cdef class Fill(Job):
@@ -507,10 +502,10 @@ cdef class Fill(Job):
             fill_rows(&self.out[0, start, 0], count, size, &self.row[0, 0, 0], size)
 
 
-def fill(out, number):
-    """out[:] = number, for a contiguous vector and an array of one element of its dtype"""
+def fill(out, value):
+    """out[:] = value, for a contiguous vector and an array of one element of its dtype"""
     cdef Fill job = Fill.__new__(Fill)
     job.out = as_rows(out)
-    job.row = as_rows(number)
+    job.row = as_rows(value)
     job.tasks = task_count(clear_ns(out.nbytes))
     job.run(job.tasks)
