@@ -17,7 +17,7 @@ cdef enum:
 
 # Prefetch distances. Each is about a memory latency's worth of its loop's iterations.
 cdef enum:
-    SCATTER_TARGETS_AHEAD = 24
+    SCATTER_TARGETS_AHEAD = 56
     SCATTER_INPUT_AHEAD = 256
     # The scatter reads rows of values in order, and the hardware follows best from far ahead.
     SCATTER_BYTES_AHEAD = 12288

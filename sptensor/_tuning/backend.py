@@ -102,7 +102,7 @@ PAGE_FAULT_NS = 300
 # A sorted index splits at no cost, so it gets several tasks per thread for load balancing.
 SORTED_TASKS_PER_THREAD = 4
 # A few threads can each scan the whole index for their own rows. More would repeat too much work.
-MAX_SCANNING_THREADS = 2
+MAX_SCANNING_THREADS = 4
 # Scanning pays once the bytes per entry, times the threads, reach this.
 MIN_SCAN_BYTES = 64
 
@@ -115,12 +115,12 @@ MAX_BINNED_ROWS = 1 << 31
 # Rows of values up to this size are copied into the bins. Wider ones are read where they lie.
 MAX_CARRIED_ROW_BYTES = 32
 # Carrying triples the work on an output that is in cache, so it needs this many threads to pay.
-MIN_BINNING_THREADS = 8
-# It pays on fewer where the output is too large for a core's share of the L3 cache.
-MIN_CARRIED_OUTPUT_BYTES = 7 << 20
-# A bin's totals take half of the L2 cache, unless that makes over 2**10 bins, whose entries would
+MIN_CARRYING_THREADS = 8
+# On fewer it pays only for narrower rows, once the output times the threads exceeds this.
+MIN_CARRIED_OUTPUT_BYTES = 24 << 20
+# A bin's totals stay in the L2 cache, unless that makes over 2**10 bins, whose entries would
 # come in runs too short to prefetch.
-BIN_BYTES = 1 << 19
+BIN_BYTES = 1 << 18
 MAX_BIN_BITS = 10
 # Up to this many, so that uneven bins still balance the load.
 BINS_PER_THREAD = 16
@@ -129,7 +129,7 @@ BIN_CHUNK_BYTES = 5 << 17
 # The entries of one round take this many times the output's size, which each round passes over.
 BIN_ROUND_RATIO = 4
 # Rounds do not go below this size, since each makes the threads wait for one another twice.
-MIN_BIN_ROUND_BYTES = 1 << 25
+MIN_BIN_ROUND_BYTES = 1 << 26
 # With the counters, this keeps within the 16 bytes for each index that the manual promises.
 MAX_BIN_SCRATCH_PER_ENTRY = 14
 # A bin this small is folded in a copy: its first and last cache lines are its neighbours' too.

@@ -61,7 +61,9 @@ def scatter_by_bins(
     if workers > 1 and not carries:
         pieces = _split_hot_bins(pieces, sorted_sample(index).clip(0, size - 1), shift, workers)
     pieces[:, _PRIVATE] |= is_half | (pieces[:, _ROWS] * total_bytes <= MAX_PRIVATE_BIN_BYTES)
-    private_bytes = int(pieces[:, _ROWS].max(initial=0, where=pieces[:, _PRIVATE] > 0)) * total_bytes
+    private_bytes = (
+        int(pieces[:, _ROWS].max(initial=0, where=pieces[:, _PRIVATE] > 0)) * total_bytes
+    )
 
     keys = pages.empty(step, np.uint16)
     items = pages.empty((step, width), values.dtype) if carries else pages.empty(step, np.uint16)

@@ -20,8 +20,8 @@ from sptensor._tuning.backend import (
     MAX_CARRIED_ROW_BYTES,
     MAX_SCANNING_THREADS,
     MIN_BINNED_NS,
-    MIN_BINNING_THREADS,
     MIN_CARRIED_OUTPUT_BYTES,
+    MIN_CARRYING_THREADS,
     MIN_PARALLEL_CLEAR_BYTES,
     MIN_SCAN_BYTES,
     MIN_SEGMENTED_ROW_BYTES,
@@ -72,7 +72,9 @@ def scatter_rows(
         return scatter_by_bins(op, _as_batches(out), index, _as_batches(values), row, workers)
     totals = out
     if is_half:
-        totals = out.astype(sum_dtype, "C") if initial is None else pages.empty(out.shape, sum_dtype)
+        totals = (
+            out.astype(sum_dtype, "C") if initial is None else pages.empty(out.shape, sum_dtype)
+        )
     _fill(totals, initial)
     entry_bytes = row_bytes + PAGE_BYTES * faults // count
     in_range = _scatter_in_order(op, totals, index, values, entry_bytes, workers)
@@ -128,16 +130,20 @@ def _prefers_bins(out: Array, index: Array, row_bytes: int, is_half: bool, worke
     size, batches = out.shape[out.ndim == 3], len(out) if out.ndim == 3 else 1
     if size > MAX_BINNED_ROWS or batches >= max(workers, 2):
         return False
-    if row_bytes <= MAX_CARRIED_ROW_BYTES:
-        pays = workers >= MIN_BINNING_THREADS or (
-            workers > 1 and _misses_cache(out, index, is_half, MIN_CARRIED_OUTPUT_BYTES)
+    if workers >= MIN_CARRYING_THREADS or (
+        workers > MAX_SCANNING_THREADS and row_bytes > MAX_CARRIED_ROW_BYTES
+    ):
+        return is_half or not is_sorted(index)
+    if is_half:
+        # Only one bin at a time then needs totals in single precision.
+        return row_bytes >= MIN_SEGMENTED_ROW_BYTES and _misses_cache(
+            out, index, is_half, MAX_CACHED_OUTPUT_BYTES
         )
-    else:
-        pays = workers > MAX_SCANNING_THREADS or (
-            row_bytes >= MIN_SEGMENTED_ROW_BYTES
-            and _misses_cache(out, index, is_half, MAX_CACHED_OUTPUT_BYTES)
-        )
-    return pays and (is_half or not is_sorted(index))
+    return (
+        row_bytes < MAX_CARRIED_ROW_BYTES
+        and _misses_cache(out, index, is_half, MIN_CARRIED_OUTPUT_BYTES // workers)
+        and not is_sorted(index)
+    )
 
 
 def _scatter_in_order(

@@ -7,7 +7,9 @@ from support.samples import added_at, assert_same_bits, every_dtype, random_valu
 import sptensor as st
 from sptensor._backend.cpu import scatter_bins, scatter_rows
 
-every_pattern = pytest.mark.parametrize("pattern", ["uniform", "skewed", "low", "sorted", "one row"])
+every_pattern = pytest.mark.parametrize(
+    "pattern", ["uniform", "skewed", "low", "sorted", "one row"]
+)
 
 
 @pytest.fixture(autouse=True)

@@ -288,7 +288,7 @@ cdef inline bint fold_scalars(
         prefetch_once(&index[start + SCATTER_INPUT_AHEAD])
         prefetch_once(&values[slab, start + SCATTER_INPUT_AHEAD, 0])
         for k in range(start, start + 8):
-            prefetch(targets + <size_t>index[k + SCATTER_TARGETS_AHEAD] * out.strides[1])
+            prefetch_far(targets + <size_t>index[k + SCATTER_TARGETS_AHEAD] * out.strides[1])
             target = index[k]
             if <size_t>target >= <size_t>out.shape[1]:
                 return False
