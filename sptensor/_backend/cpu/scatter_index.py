@@ -6,7 +6,9 @@ import numpy as np
 
 from sptensor._arguments import indices
 from sptensor._backend.cpu.groups import Groups, group, run_labels
+from sptensor._backend.cpu.ufuncs import reduce_all
 from sptensor._core.runtime.pages import seal
+from sptensor._tuning.backend import MIN_PARALLEL_REDUCE_SIZE
 from sptensor._typing import Array
 
 
@@ -61,7 +63,9 @@ class ScatterIndex:
         return size
 
     def inferred_size(self) -> int:
-        return indices.inferred_size(self.index)
+        if len(self.index) < MIN_PARALLEL_REDUCE_SIZE:
+            return indices.inferred_size(self.index)
+        return indices.inferred_size(reduce_all(np.maximum, self.index))
 
     def error(self, size: int) -> IndexError:
         bound = self.bound.format(size)

@@ -170,7 +170,7 @@ def scatter_reduce(
     else:
         out = _reduce_rows(op, index, batches, size, batches.dtype)
     # Only a group that still holds the identity can be empty.
-    if needs_fill and out.size and (out[0, :, 0] == identity(op, out.dtype)).any():
+    if needs_fill and out.size and evaluate(np.equal, out[0, :, 0], identity(op, out.dtype)).any():
         counts = _group_sizes(index, size) if counts is None else counts
         out[:, np.flatnonzero(counts == 0)] = fill_value
     return out.reshape(*before, size, *after)

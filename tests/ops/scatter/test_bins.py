@@ -51,7 +51,7 @@ def test_each_kind_of_index(any_threads, pattern, size, width):
 def test_many_full_chunks(any_threads, dtype):
     index, values = index_of("uniform", 200_000, 600_001), random_values(600_001, dtype)
     expected = added_at(np.zeros(200_000, dtype), index, values)
-    assert_same_bits(st.sparse_to_dense(index, values, 200_000), expected)
+    assert_same_bits(st.sparse_to_dense(index, values), expected[: index.max() + 1])
 
 
 @pytest.mark.parametrize(("op", "ufunc"), [("min", np.minimum), ("max", np.maximum)])
