@@ -73,15 +73,16 @@ def scatter_by_bins(
     steps = []
     for start in range(0, count, step):
         part = index[start : start + step]
-        starts = table[: -(-len(part) // chunk)]
+        starts, row = table[: -(-len(part) // chunk)], None if start else initial
+        partition = partial(binning.partition, keys, items, starts, part)
         for batch, (target, source) in enumerate(zip(out, values, strict=True)):
-            if carries or not batch:
-                entries = part, source[start : start + step] if carries else None
-                layout = size, shift, chunk, buffers
-                steps.append(partial(binning.partition, keys, items, starts, *entries, *layout))
-            binned = (items, keys, None) if carries else (source, keys, items)
-            tasks = starts, shift, chunk, pieces, None if start else initial, buffers
-            steps.append(partial(scatter.scatter_bins, op, target, *binned, *tasks))
+            if carries:
+                steps.append(partial(partition, source[start:][:step], size, shift, chunk, buffers))
+            elif not batch:
+                steps.append(partial(partition, None, size, shift, chunk, buffers))
+            rows, positions = (items, None) if carries else (source, items)
+            fold = partial(scatter.scatter_bins, op, target, rows, keys, positions)
+            steps.append(partial(fold, starts, shift, chunk, pieces, row, buffers))
     # Nothing large is allocated and no Python code runs from here on, so neither a MemoryError nor
     # Ctrl-C can come between two steps and leave the caller's array half written.
     return all(map(operator.call, steps))

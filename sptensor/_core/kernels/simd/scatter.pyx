@@ -284,7 +284,7 @@ cdef inline bint fold_scalars(
 ) noexcept nogil:
     cdef char* targets = <char*>&out[slab, 0, 0]
     cdef Py_ssize_t k, target
-    while start + SCATTER_INPUT_AHEAD < stop and out.shape[1] * out.shape[2] > L2_BYTES:
+    while start + SCATTER_INPUT_AHEAD < stop and out.shape[1] * out.shape[2] > LARGE_L2_BYTES:
         prefetch_once(&index[start + SCATTER_INPUT_AHEAD])
         prefetch_once(&values[slab, start + SCATTER_INPUT_AHEAD, 0])
         for k in range(start, start + 8):
