@@ -94,9 +94,6 @@ MAX_ROWS_PER_ENTRY = 4
 
 # Narrower rows are too slow to read at random, even if the index is already grouped.
 MIN_SEGMENTED_ROW_BYTES = 128
-# Sorting the index first pays only for wider rows, each of which is updated several times.
-MIN_SORTED_ROW_BYTES = 256
-MIN_SORTED_UPDATES_PER_ROW = 2
 # Output rows that take more than this miss the cache when they are updated in input order.
 MAX_CACHED_OUTPUT_BYTES = L3_BYTES
 # If one sampled index in 4 is a repeat, a few hot rows get most updates and stay in the cache.
@@ -111,16 +108,43 @@ SCATTER_BYTE_NS = 0.06
 PAGE_FAULT_NS = 300
 # A sorted index splits at no cost, so it gets several tasks per thread for load balancing.
 SORTED_TASKS_PER_THREAD = 4
-# A few threads can each scan the whole index for their own rows. More would repeat too much work,
-# so the entries are partitioned among them first.
+# A few threads can each scan the whole index for their own rows. More would repeat too much work.
 MAX_SCANNING_THREADS = 4
-# Each of those two routes pays once the bytes per entry, times the threads, reach its threshold.
+# Scanning pays once the bytes per entry, times the threads, reach this.
 MIN_SCAN_BYTES = 64
-MIN_PARTITION_BYTES = 192
-# Partitioning also shares out the work on the index, which counts as this many bytes per entry.
-PARTITION_INDEX_BYTES = 16
-# The partition is balanced by a histogram of 2**10 ranges of rows.
-PARTITION_HISTOGRAM_BITS = 10
+
+# Scatter by bins (propagation blocking)
+
+# A shorter scatter does not repay setting up the bins.
+MIN_BINNED_NS = 300_000
+# Each chunk of the index has a counter for every 2**16 rows, and those must stay few.
+MAX_BINNED_ROWS = 1 << 31
+# Rows of values up to this size are copied into the bins. Wider ones are read where they lie.
+MAX_CARRIED_ROW_BYTES = 32
+# Carrying triples the work on an output that is in cache, so it needs this many threads to pay.
+MIN_CARRYING_THREADS = 8
+# On fewer it pays only for narrower rows, once the output times the threads exceeds this.
+MIN_CARRIED_OUTPUT_BYTES = 24 << 20
+# A bin's totals stay in the L2 cache, unless that makes over 2**10 bins, whose entries would
+# come in runs too short to prefetch.
+BIN_BYTES = 1 << 18
+MAX_BIN_BITS = 10
+# Up to this many, so that uneven bins still balance the load.
+BINS_PER_THREAD = 16
+# A chunk is partitioned within the L2 cache.
+BIN_CHUNK_BYTES = 5 << 17
+# The entries of one round take this many times the output's size, which each round passes over.
+BIN_ROUND_RATIO = 4
+# Rounds do not go below this size, since each makes the threads wait for one another twice.
+MIN_BIN_ROUND_BYTES = 1 << 26
+# With the counters, this keeps within the 16 bytes for each index that the manual promises.
+MAX_BIN_SCRATCH_PER_ENTRY = 14
+# A bin this small is folded in a copy: its first and last cache lines are its neighbours' too.
+MAX_PRIVATE_BIN_BYTES = 1 << 13
+# A bin or a row is split if it has over about half of one thread's share of the entries.
+HOT_PIECES_PER_THREAD = 2
+# A row is split into whole cache lines.
+MIN_COLUMN_PIECE_BYTES = 64
 
 # Accuracy of means and softmax
 
