@@ -5,7 +5,7 @@ a single assignment, so a failed call leaves nothing half done and a reader sees
 constructors here trust their caller; `_ops.construct` validates what users give.
 """
 
-from sptensor._core.tuning cimport SMALL_TRANSPOSE_ENTRIES
+from sptensor._core.tuning cimport SMALL_ENTRIES
 
 import numpy as np
 
@@ -90,7 +90,7 @@ cdef class Storage:
         """
         if self.on_gpu or self.known_order != CANONICAL or self.data.ndim != 1:
             return None
-        return self.data if 0 < len(self.data) <= SMALL_TRANSPOSE_ENTRIES else None
+        return self.data if 0 < len(self.data) <= SMALL_ENTRIES else None
 
     def copy(self):
         return self.unshared(self)

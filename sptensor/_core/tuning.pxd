@@ -40,8 +40,11 @@ cdef enum:
     MAX_SCATTER_SWEEP_STEP = 1280
     # Larger bins would not stay in cache until they are folded, so they are written past it.
     MAX_CACHED_BINS_BYTES = 1 << 22
-    # Up to here, a counting sort is done before the radix sort would be set up.
-    SMALL_TRANSPOSE_ENTRIES = 1 << 13
+    # Up to here, a pass over the entries or a counting sort is done before the general path would
+    # be set up.
+    SMALL_ENTRIES = 1 << 13
+    # A dense result of up to this size is too small for threads or huge pages.
+    SMALL_DENSE_SIZE = 1 << 15
     # Up to here, scanning a sorted row beats a binary search.
     MAX_LINEAR_SEARCH = 32
     # Up to here, rank sort beats another pass of radix sort. It must not exceed 128.

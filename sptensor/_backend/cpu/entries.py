@@ -48,7 +48,7 @@ def try_transpose(storage: Compressed) -> Compressed | None:
 def true_positions(mask: Array) -> Array:
     """Return np.flatnonzero of a contiguous mask of 0 and 1 bytes, in the narrowest index dtype."""
     compressor = Compressor(mask.reshape(-1), threads.task_count(COMPRESS_NS * mask.size))
-    positions = pages.empty(compressor.total, index_dtype(mask.size))
+    positions = pages.empty(compressor.total, index_dtype(mask.size - 1))
     compressor.fill_positions(positions)
     return positions
 

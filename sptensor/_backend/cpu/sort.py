@@ -13,13 +13,14 @@ import numpy as np
 
 from sptensor._backend.cpu.allocate import new_indptr
 from sptensor._backend.cpu.arrays import as_rows, copy_array, take
+from sptensor._backend.cpu.entries import true_positions
 from sptensor._core.kernels import gather
+from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.kernels.indices import (
     UNSORTED,
     fill_indptr,
     fill_positions,
     find_row_splits,
-    flatnonzero,
     mark_changes,
     order_of,
     ravel_indices,
@@ -325,12 +326,7 @@ def _mark_runs(coords: Sequence[Array], count: int) -> Array:
 
 
 def _runs_of(starts_run: Array) -> Array | None:
-    total = int(np.count_nonzero(starts_run))
-    if total == len(starts_run):
-        return None
-    runs = pages.empty(total, index_dtype(len(starts_run) - 1))
-    flatnonzero(runs, starts_run)
-    return runs
+    return None if count_nonzero(starts_run) == len(starts_run) else true_positions(starts_run)
 
 
 def distinct_positions(coords: Sequence[Array]) -> tuple[list[Array], Array | None]:

@@ -14,7 +14,8 @@ from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    CSR_ROWS_AHEAD, SMALL_TRANSPOSE_ENTRIES, csr_pass_ns, gather_major_ns, gather_ns, search_ns,
+    CSR_ROWS_AHEAD, SMALL_DENSE_SIZE, SMALL_ENTRIES, csr_pass_ns, gather_major_ns, gather_ns,
+    search_ns,
 )
 
 import numpy as np
@@ -24,7 +25,6 @@ from sptensor._core.runtime.pages import empty
 cdef object INT64 = np.dtype(np.int64)
 
 cdef enum:
-    SMALL_DENSE_SIZE = 1 << 15
     SEARCHES = 16  # Binary searches are interleaved in batches, so their cache misses overlap.
 
 
@@ -253,7 +253,7 @@ def try_small_transpose(data, indices, indptr, length):
     `length` is the size of the minor axis. The result is (data, indices, indptr), with sorted
     indices, and duplicates in their original order.
     """
-    if len(data) > SMALL_TRANSPOSE_ENTRIES or max(len(indptr), length) > 2 * len(data) + 1024:
+    if len(data) > SMALL_ENTRIES or max(len(indptr), length) > 2 * len(data) + 1024:
         return None
     if indices.itemsize != 4 or indptr.itemsize != 4:
         return None

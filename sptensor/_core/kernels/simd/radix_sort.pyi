@@ -16,7 +16,6 @@ def partition(
     base: int,
     shift: int,
     values: NDArray[Any] | None,
-    routes: NDArray[Any] | None = None,
 ) -> None: ...
 def sort_buckets(
     keys: NDArray[Any],

@@ -181,8 +181,7 @@ def prefix_sum(int64_t[::1] starts, int64_t[:, ::1] counts):
 cdef class Partition(Digits):
     cdef Rows keys, items
     cdef ConstRows values
-    cdef const int32_t[::1] routes
-    cdef bint has_values, has_routes
+    cdef bint has_values
     cdef uint64_t mask
 
     cdef void work(self, Py_ssize_t chunk) noexcept nogil:
@@ -278,9 +277,6 @@ cdef void partition_chunk(
         for k in range(count):
             parts[k] = <int32_t>(keys[k] >> shift)
             kept[k] = <key_t>keys[k] & mask
-        if job.has_routes:
-            for k in range(count):
-                parts[k] = job.routes[parts[k]]
         if job.has_values:
             items = <const item_t*>&job.values[0, start, 0]
         elif item_t is uint32_t or item_t is uint64_t:
@@ -296,12 +292,11 @@ cdef void partition_chunk(
         start += count
 
 
-def partition(keys, items, cursors, coords, bits, base, shift, values, routes=None):
+def partition(keys, items, cursors, coords, bits, base, shift, values):
     """Write each entry's key and item at its part's cursor, keeping the entries' order.
 
     The item is the entry's row of the contiguous `values` (1, 2, 4, 8 or 16 bytes), or without
-    them its position. The part is the digit, and the key keeps the bits below it. With `routes`
-    the part is routes[digit], and the key stays whole.
+    them its position. The part is the digit, and the key keeps the bits below it.
     """
     cdef Partition job = Partition(coords, bits, base, shift, cursors)
     job.keys = as_rows(keys)
@@ -309,9 +304,7 @@ def partition(keys, items, cursors, coords, bits, base, shift, values, routes=No
     job.has_values = values is not None
     if job.has_values:
         job.values = as_rows(values)
-    job.has_routes = routes is not None
-    job.routes = routes
-    job.mask = low_bits(64 if job.has_routes else shift)
+    job.mask = low_bits(shift)
     job.run(len(cursors))
 
 
