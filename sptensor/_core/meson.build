@@ -29,14 +29,18 @@ cpp_flags = [
   '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
   # A multiply and an add fuse only where the source says so.
   '-ffp-contract=off',
+  # As on x86-64. Linux on ARM would make it unsigned.
+  '-fsigned-char',
   # GCC would copy short runs with `rep movs`, which is slow to start.
   cpp.get_supported_arguments('-mstringop-strategy=libcall'),
   cpp.get_supported_arguments('-fno-strict-aliasing', '-Wno-psabi', '-Wno-unused-function'),
+  # Kernels join conditions with & and | on purpose, to avoid branches.
+  cpp.get_supported_arguments('-Wno-bitwise-instead-of-logical'),
 ]
 
 x86_64_v3_flags = ['-mavx2', '-mbmi', '-mbmi2', '-mf16c', '-mfma']
 has_x86_64_v3 = host_machine.cpu_family() == 'x86_64' and cpp.links(
-  'int main() { return __builtin_cpu_supports("f16c"); }',
+  'int main() { return __builtin_cpu_supports("avx2"); }',
   args: x86_64_v3_flags,
   name: 'x86-64-v3 tier',
 )

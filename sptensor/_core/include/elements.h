@@ -40,7 +40,7 @@ SPTENSOR_INLINE uint8_t widen(boolean x) { return x.byte != 0; }
 SPTENSOR_INLINE float widen(bfloat16 x) { return bit_cast<float>(uint32_t{x.bits} << 16); }
 
 SPTENSOR_INLINE float widen(float16 x) {
-#ifdef __F16C__
+#ifdef SPTENSOR_HAS_FLOAT16
   return from_float16(x.bits);
 #else
   const uint32_t sign = uint32_t(x.bits & 0x8000) << 16, magnitude = x.bits & 0x7fff;

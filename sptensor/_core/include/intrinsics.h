@@ -1,10 +1,31 @@
 // Every compiler builtin and machine instruction that the kernels name, for GCC and Clang.
 //
-// The x86 builtins are used directly because <immintrin.h> is slow to compile.
+// Kernels use the two compilers' vector extensions, which give any number of lanes of any type, and
+// need only the few instructions below. Highway and xsimd would emit the same instructions, but take
+// longer to compile than many of our modules do.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+
+// GCC's own x86 builtins spare it <immintrin.h>, which is slow to compile. Clang's come and go.
+#if defined(__clang__) && defined(__AVX2__)
+#include <immintrin.h>
+#define SPTENSOR_X86(intrinsic, gcc_builtin) intrinsic
+#else
+#define SPTENSOR_X86(intrinsic, gcc_builtin) gcc_builtin
+#endif
+
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
+#if defined(__FMA__) || defined(__aarch64__)
+#define SPTENSOR_HAS_FMA
+#endif
+#if defined(__F16C__) || defined(__aarch64__)
+#define SPTENSOR_HAS_FLOAT16
+#endif
 
 #define SPTENSOR_INLINE inline __attribute__((always_inline))
 #define SPTENSOR_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -20,6 +41,12 @@ constexpr int vector_bytes = 32;
 constexpr int vector_bytes = 16;
 #endif
 
+#ifdef __aarch64__
+constexpr int vector_registers = 32;
+#else
+constexpr int vector_registers = 16;
+#endif
+
 template <class T, int N> struct VectorOf {
   typedef T type __attribute__((vector_size(N * sizeof(T))));
 };
@@ -33,37 +60,57 @@ template <class To, class From> SPTENSOR_INLINE To convert_lanes(From x) {
 
 #ifdef __AVX2__
 SPTENSOR_INLINE Vector<int, 8> zero_extend(Vector<short, 8> x) {
-  return __builtin_ia32_pmovzxwd256(x);
+  return Vector<int, 8>(SPTENSOR_X86(_mm256_cvtepu16_epi32, __builtin_ia32_pmovzxwd256)(x));
 }
 
 // Lane k is from `b` if bit k of MASK is set, and otherwise from `a`.
 template <int MASK>
 SPTENSOR_INLINE Vector<double, 4> blend(Vector<double, 4> a, Vector<double, 4> b) {
-  return __builtin_ia32_blendpd256(a, b, MASK);
+  return SPTENSOR_X86(_mm256_blend_pd(a, b, MASK), __builtin_ia32_blendpd256(a, b, MASK));
 }
 #endif
 
-#ifdef __F16C__
+// Conversions of one float16, and of as many as fill a vector of floats. `to_float16` rounds to
+// nearest, with ties to even.
+#if defined(__F16C__)
 SPTENSOR_INLINE float from_float16(uint16_t bits) {
-  return __builtin_ia32_vcvtph2ps(Vector<short, 8>{short(bits)})[0];
+  return SPTENSOR_X86(_mm_cvtph_ps, __builtin_ia32_vcvtph2ps)(Vector<short, 8>{short(bits)})[0];
 }
 SPTENSOR_INLINE Vector<float, 8> from_float16(Vector<short, 8> bits) {
-  return __builtin_ia32_vcvtph2ps256(bits);
+  return SPTENSOR_X86(_mm256_cvtph_ps, __builtin_ia32_vcvtph2ps256)(bits);
 }
-// Rounds to nearest, with ties to even.
 SPTENSOR_INLINE Vector<short, 8> to_float16(Vector<float, 8> x) {
-  return __builtin_ia32_vcvtps2ph256(x, 0);
+  return Vector<short, 8>(SPTENSOR_X86(_mm256_cvtps_ph(x, 0), __builtin_ia32_vcvtps2ph256(x, 0)));
+}
+#elif defined(__aarch64__)
+SPTENSOR_INLINE Vector<float, 4> from_float16(Vector<short, 4> bits) {
+  return vcvt_f32_f16(float16x4_t(bits));
+}
+SPTENSOR_INLINE float from_float16(uint16_t bits) {
+  return from_float16(Vector<short, 4>{short(bits)})[0];
+}
+SPTENSOR_INLINE Vector<short, 4> to_float16(Vector<float, 4> x) {
+  return Vector<short, 4>(vcvt_f16_f32(x));
 }
 #endif
 
-#ifdef __FMA__
 // a * b + c with one rounding, for a vector of 16 or 32 bytes of floats or doubles
+#if defined(__FMA__)
 template <class V> SPTENSOR_INLINE V fused_multiply_add(V a, V b, V c) {
-  constexpr bool single = sizeof a[0] == 4;
-  if constexpr (single && sizeof(V) == 32) return __builtin_ia32_vfmaddps256(a, b, c);
-  else if constexpr (single) return __builtin_ia32_vfmaddps(a, b, c);
-  else if constexpr (sizeof(V) == 32) return __builtin_ia32_vfmaddpd256(a, b, c);
-  else return __builtin_ia32_vfmaddpd(a, b, c);
+  if constexpr (sizeof a[0] == 4 && sizeof(V) == 32) {
+    return SPTENSOR_X86(_mm256_fmadd_ps, __builtin_ia32_vfmaddps256)(a, b, c);
+  } else if constexpr (sizeof a[0] == 4) {
+    return SPTENSOR_X86(_mm_fmadd_ps, __builtin_ia32_vfmaddps)(a, b, c);
+  } else if constexpr (sizeof(V) == 32) {
+    return SPTENSOR_X86(_mm256_fmadd_pd, __builtin_ia32_vfmaddpd256)(a, b, c);
+  } else {
+    return SPTENSOR_X86(_mm_fmadd_pd, __builtin_ia32_vfmaddpd)(a, b, c);
+  }
+}
+#elif defined(__aarch64__)
+template <class V> SPTENSOR_INLINE V fused_multiply_add(V a, V b, V c) {
+  if constexpr (sizeof a[0] == 4) return vfmaq_f32(c, a, b);
+  else return vfmaq_f64(c, a, b);
 }
 #endif
 
@@ -130,9 +177,11 @@ inline void cpu_relax() {
 // Whether this build has the x86-64-v3 tier and this processor can run it.
 inline bool runs_x86_64_v3() {
 #ifdef SPTENSOR_HAS_X86_64_V3
+  // Clang's builtin does not know F16C, which is bit 29 of ECX in CPUID's leaf 1.
+  unsigned eax = 1, ebx, ecx, edx;
+  asm("cpuid" : "+a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx));
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-         __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c") &&
-         __builtin_cpu_supports("fma");
+         __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma") && (ecx >> 29 & 1);
 #else
   return false;
 #endif

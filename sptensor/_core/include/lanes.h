@@ -14,8 +14,8 @@ template <int N, class T> SPTENSOR_INLINE Vector<Wide<T>, N> load(const T* x) {
     return widen(*x);
   } else if constexpr (std::is_same_v<T, boolean>) {
     return Result(read_as<Result>(x) != 0) & 1;
-  } else if constexpr (std::is_same_v<T, bfloat16> && N == 8) {
 #ifdef __AVX2__
+  } else if constexpr (std::is_same_v<T, bfloat16> && N == 8) {
     // GCC 12 splits the generic conversion below into two halves.
     return Result(zero_extend(read_as<Vector<short, 8>>(x)) << 16);
 #endif
@@ -23,8 +23,8 @@ template <int N, class T> SPTENSOR_INLINE Vector<Wide<T>, N> load(const T* x) {
     using Bits = Vector<uint32_t, N>;
     return Result(convert_lanes<Bits>(read_as<Vector<uint16_t, N>>(x)) << 16);
   } else if constexpr (std::is_same_v<T, float16>) {
-#ifdef __F16C__
-    if constexpr (N == 8) return from_float16(read_as<Vector<short, 8>>(x));
+#ifdef SPTENSOR_HAS_FLOAT16
+    if constexpr (N == lanes<float>) return from_float16(read_as<Vector<short, N>>(x));
 #endif
     Result result;
     for (int lane = 0; lane < N; ++lane) result[lane] = widen(x[lane]);
@@ -44,8 +44,8 @@ template <int N, class T> SPTENSOR_INLINE void store(T* out, Vector<Wide<T>, N> 
     const auto halves = convert_lanes<Vector<uint16_t, N>>(bits);
     std::memcpy(out, &halves, sizeof halves);
   } else {
-#ifdef __F16C__
-    if constexpr (std::is_same_v<T, float16> && N == 8) {
+#ifdef SPTENSOR_HAS_FLOAT16
+    if constexpr (std::is_same_v<T, float16> && N == lanes<float>) {
       const auto halves = to_float16(x);
       return void(std::memcpy(out, &halves, sizeof halves));
     }
