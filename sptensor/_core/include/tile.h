@@ -12,7 +12,7 @@ template <class T> using Part = typename PartOf<T>::type;
 
 // total + a * b, for elements of type T. V is Wide<T> or a vector of it.
 template <class T, class V> SPTENSOR_INLINE V multiply_add(V total, V a, V b) {
-#ifdef __FMA__
+#ifdef SPTENSOR_HAS_FMA
   if constexpr (std::is_floating_point_v<V>) return std::fma(a, b, total);
   if constexpr (std::is_same_v<V, Vector<float, 8>> || std::is_same_v<V, Vector<float, 4>> ||
                 std::is_same_v<V, Vector<double, 4>> || std::is_same_v<V, Vector<double, 2>>) {
@@ -65,8 +65,8 @@ template <class W> struct Pieces<W, 0> {
 template <class T> class Tile {
   using P = Part<T>;
   static constexpr int N = lanes<P>, parts = sizeof(T) / sizeof(P);
-  // Of the sixteen registers, this leaves enough for the pieces and a weight.
-  static constexpr int max_vectors = 12;
+  // This leaves enough registers for the pieces and a weight.
+  static constexpr int max_vectors = vector_registers * 3 / 4;
 
   Vector<Wide<P>, N> whole[max_vectors];
   Pieces<Wide<P>, N / 2> pieces;
@@ -88,7 +88,7 @@ template <class T> class Tile {
  public:
   // How many of the `left` columns of a row the next tile takes.
   static SPTENSOR_INLINE ptrdiff_t take(ptrdiff_t left) {
-    return left * parts < (max_vectors + 1) * N ? left : 8 * N / parts;
+    return left * parts < (max_vectors + 1) * N ? left : vector_registers / 2 * N / parts;
   }
   static SPTENSOR_INLINE int vectors_in(ptrdiff_t width) { return width * parts / N; }
   static SPTENSOR_INLINE ptrdiff_t width_of(int count) { return count * N / parts; }
