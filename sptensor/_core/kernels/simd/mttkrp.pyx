@@ -11,8 +11,15 @@ from sptensor._core.tuning cimport L2_BYTES, row_product_ns, rows_ahead
 
 include "../by_dtype.pxi"
 
-cdef enum:
-    TILE_DOUBLES = 64  # Enough for the widest tile.
+
+cdef extern from "tile.h":
+    """
+    // Room for the columns of any tile, which fits in the registers.
+    enum { TILE_DOUBLES = sptensor::vector_registers * sptensor::vector_bytes / sizeof(double) };
+    static_assert(sizeof(sptensor::Tile<uint8_t>) <= TILE_DOUBLES * sizeof(double));
+    static_assert(sizeof(sptensor::Tile<double>) <= TILE_DOUBLES * sizeof(double));
+    """
+    enum: TILE_DOUBLES
 
 
 cdef struct Factor:
