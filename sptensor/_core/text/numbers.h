@@ -6,6 +6,7 @@
 #include <string>
 
 #include "lines.h"
+#include "real_from_chars.h"
 
 namespace sptensor {
 
@@ -23,16 +24,10 @@ struct Word {
   unsigned count;  // Of leading digits, but at most 7.
 
   SPTENSOR_INLINE explicit Word(const char* at) : bytes(load_word(at) ^ each_byte('0')) {
-    const uint64_t others = ((bytes + each_byte(0x80 - 10)) | bytes) & each_byte(0x80);
-    count = unsigned(trailing_zeros(others | 1ull << 63)) / 8;
+    count = unsigned(trailing_zeros(non_digits(bytes) | 1ull << 63)) / 8;
   }
 
-  SPTENSOR_INLINE uint64_t value() const {
-    uint64_t sums = bytes << (-8 * count & 63);
-    sums = (sums * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
-    sums = (sums * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
-    return sums * (1 + (10000ull << 32)) >> 32;
-  }
+  SPTENSOR_INLINE uint64_t value() const { return eight_digits(bytes << (-8 * count & 63)); }
 };
 
 // Reads up to 19 digits and returns their end. With none, `value` means nothing.
@@ -103,13 +98,13 @@ inline Fault convert_integer(const char* first, const char* last, Integer& whole
 // from_chars, and the forms that it leaves out. A number too large gives infinity and OUT_OF_RANGE.
 template <class Real> Fault convert_real(const char* first, const char* last, Real& value) {
   if (last - first > 1 && *first == '+' && first[1] != '-') ++first;
-  auto result = std::from_chars(first, last, value);
+  auto result = real_from_chars(first, last, value);
   if (result.ptr != last) {
     if (result.ptr == first || (*result.ptr | 0x20) != 'd') return NOT_A_NUMBER;
     std::string respelled(first, last);
     respelled[result.ptr - first] = 'e';
     const char* stop = respelled.data() + respelled.size();
-    result = std::from_chars(respelled.data(), stop, value);
+    result = real_from_chars(respelled.data(), stop, value);
     if (result.ptr != stop) return NOT_A_NUMBER;
   }
   if (result.ec == std::errc()) return NO_FAULT;
@@ -153,7 +148,7 @@ SPTENSOR_INLINE bool read_plain_real(const char*& at, const char* end, Real& val
     at = digits + word.count;
     return true;
   }
-  const auto result = std::from_chars(at, end, value);
+  const auto result = real_from_chars(at, end, value);
   if (result.ec != std::errc() || !ends_token(*result.ptr)) return false;
   // From here on an integer may have been rounded.
   if (word.count == 7 && std::fabs(value) >= 0x1p53) return false;
