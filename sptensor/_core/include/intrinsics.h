@@ -1,8 +1,8 @@
 // Every compiler builtin and machine instruction that the kernels name, for GCC and Clang.
 //
 // Kernels use the two compilers' vector extensions, which give any number of lanes of any type, and
-// need only the few instructions below. Highway and xsimd would emit the same instructions, but take
-// longer to compile than many of our modules do.
+// need only the few instructions below. Highway or xsimd could do no better than those, and their
+// headers alone take a second to compile, in each of some thirty modules.
 #pragma once
 
 #include <cstddef>
