@@ -9,7 +9,7 @@ namespace sptensor {
 // the next multiple of 16, and `count` is at most a few dozen, since the work is quadratic.
 template <class Word> SPTENSOR_INLINE void rank_words(Word* ranks, const Word* words, int count) {
   constexpr int N = lanes<Word>;
-  static_assert(2 * N <= 16, "the arrays have too little padding for vectors this wide");
+  static_assert(2 * vector_bytes <= 64, "callers pad the arrays by only 64 bytes");
   for (int at = 0; at < count; at += 2 * N) {
     const auto first = load<N>(words + at), second = load<N>(words + at + N);
     Vector<Word, N> first_ranks{}, second_ranks{};
