@@ -59,6 +59,7 @@ cdef extern from "tile.h" namespace "sptensor" nogil:
 
 cdef extern from "dots.h" namespace "sptensor" nogil:
     void add_product[T](Total[T]& total, const T* a, const T* b)
+    void prefetch_four[T, I](const T* x, const I* index)
     void add_four_scaled[T, I](T* out, const I* index, const T* values, const T* x)
     void dot_rows[T](T* out, const T* a, const T* b, Py_ssize_t width)
 
@@ -73,7 +74,6 @@ cdef extern from "dots.h" namespace "sptensor" nogil:
         void add_four(const T* values, const int64_t* index, const T* x)
         void add_first(Py_ssize_t count, const T* values, const int32_t* index, const T* x)
         void add_first(Py_ssize_t count, const T* values, const int64_t* index, const T* x)
-        void add(GatheredDot[T]& other)
         T sum()
 
 

@@ -8,8 +8,10 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     int leading_zeros(uint64_t x)
 
     void prefetch(const void* address)
+    void prefetch_far(const void* address)
     void prefetch_once(const void* address)
     void prefetch_row(const void* row, Py_ssize_t bytes)
+    void prefetch_row(const void* row, Py_ssize_t bytes, bint far)
 
     T load_relaxed[T](const T* x)
     void store_release[T](T* x, T value)

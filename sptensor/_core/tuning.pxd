@@ -1,5 +1,6 @@
 # The thresholds and cost models of the compiled code. None of them changes a result, except that
-# MAX_STENCIL_ROW chooses the order of addition in SpMV. Those of Python code are in tuning.py.
+# MAX_STENCIL_ROW and MIN_INTERLEAVED_ROW choose the order of addition in SpMV and SpMM. Those of
+# Python code are in tuning.py.
 
 cdef extern from "tuning.h" namespace "sptensor" nogil:
     const bint SPECIALISED
@@ -26,6 +27,9 @@ cdef enum:
     CSR_ROWS_AHEAD = 12
     SPGEMM_ROWS_AHEAD = 4
     CSC_COLUMNS_AHEAD = 4
+    # Into the L2 cache: the values and indices of a product, and the vector elements they name.
+    PRODUCT_INPUT_AHEAD = 640
+    PRODUCT_SCALARS_AHEAD = 200
 
 # Where one algorithm gives way to another.
 cdef enum:
@@ -76,9 +80,29 @@ cdef inline Py_ssize_t rows_ahead(Py_ssize_t row_bytes) noexcept nogil:
     return 2 + 4096 // (row_bytes + 64)
 
 
-cdef inline bint spmm_prefetches(Py_ssize_t dense_bytes, Py_ssize_t row_bytes) noexcept:
+# Sparse times dense.
+cdef enum:
+    # Fewer bytes mostly stay in the L3 cache, even from one product to the next. More are
+    # prefetched into the L2 cache alone, which overlaps more misses but leaves each load one more.
+    MAX_NEAR_BYTES = L3_BYTES // 2
+    # Out-of-order execution overlaps the misses of a shorter vector.
+    MAX_CACHED_VECTOR_BYTES = 3 * LARGE_L2_BYTES
+    # Neighbouring rows whose indices are this close mostly use what is still in cache.
+    MAX_LOCAL_DISTANCE = 1 << 10
+    # From this mean length, two chains of additions repay the further branch in each row.
+    MIN_INTERLEAVED_ROW = 32
+    # In shorter columns, a range of rows reads nearly every cache line, which the hardware follows.
+    MIN_CSC_COLUMN_TO_PREFETCH = 24
+
+
+cdef inline Py_ssize_t far_rows_ahead(Py_ssize_t row_bytes) noexcept nogil:
+    """The distance for prefetching rows into the L2 cache, which keeps about 8 kB in flight."""
+    return 2 + 8192 // max(row_bytes, 64)
+
+
+cdef inline bint spmm_prefetches(Py_ssize_t dense_bytes, Py_ssize_t row_bytes) noexcept nogil:
     """Out-of-order execution overlaps the misses of narrow rows, until they reach main memory."""
-    return dense_bytes > (LARGE_L2_BYTES if row_bytes > 64 else 8 * LARGE_L2_BYTES)
+    return dense_bytes > (LARGE_L2_BYTES if row_bytes > 64 else MAX_NEAR_BYTES)
 
 
 # Cost models: roughly the nanoseconds that one thread would take. They decide only the number of

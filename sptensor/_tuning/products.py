@@ -9,6 +9,7 @@ from typing import Literal
 
 from sptensor._core.runtime.cpu import L2_BYTES
 from sptensor._tuning.operations import CACHE_LINE_BYTES, partial_count
+from sptensor._typing import Array
 
 # Dense operands
 
@@ -32,9 +33,36 @@ def is_worth_merging(entries: int, row_bytes: int) -> bool:
 # SpMM: aligned rows
 
 # From so many entries for each dense row, copying those rows costs little beside the product.
-MIN_REUSES_TO_ALIGN = 32
+_MIN_REUSES_TO_ALIGN = 32
 # Aligned rows are padded to whole AVX2 vectors, so that the kernel has no remainder loop.
 VECTOR_BYTES = 32
+# An operand that exceeds the L3 cache is copied a slab of columns at a time. More of a slab stays
+# in cache, and each of its rows is one pair of cache lines. That repays the copy much sooner.
+SLAB_BYTES = 2 * CACHE_LINE_BYTES
+_MIN_BYTES_FOR_SLABS = 1 << 25
+_MIN_REUSES_FOR_SLABS = 4
+# Of fewer rows, the columns that the kernel takes at a time stay in cache where they are.
+_MIN_ROWS_FOR_SLABS = 1 << 16
+
+
+def is_worth_aligning(entries: int, out_rows: int, dense: Array) -> bool:
+    """Whether to pad and align the rows of the matrix `dense`."""
+    return (
+        entries >= _MIN_REUSES_TO_ALIGN * (len(dense) + out_rows)
+        and dense.dtype.char in "fd"
+        and 2 * dense.shape[1] * dense.itemsize > VECTOR_BYTES
+    )
+
+
+def is_worth_slabs(entries: int, out_rows: int, dense: Array) -> bool:
+    """Whether to copy the matrix `dense` in slabs, if its rows are read at random."""
+    return (
+        dense.nbytes >= _MIN_BYTES_FOR_SLABS
+        and len(dense) >= _MIN_ROWS_FOR_SLABS
+        and entries >= _MIN_REUSES_FOR_SLABS * (len(dense) + out_rows)
+        and dense.shape[1] * dense.itemsize > VECTOR_BYTES
+    )
+
 
 # SpMM: partial results
 
@@ -47,8 +75,8 @@ _MIN_MULTIPLICATIONS_PER_PARTIAL = 1 << 19
 # two elements for each entry.
 _ENTRIES_PER_PARTIAL_ROW = 4
 _PARTIAL_ELEMENTS_PER_ENTRY = 2
-# Partials are combined in blocks of this many elements, which stay in cache and go to any thread.
-PARTIAL_BLOCK_ELEMENTS = 2048
+# Out-of-order execution overlaps the misses of updating a shorter vector.
+MAX_CACHED_VECTOR_BYTES = 3 << 20
 
 
 def spmm_partials(entries: int, out_rows: int, out_size: int) -> int:
@@ -71,7 +99,17 @@ MIN_PARTIALS_TO_SKIP_SORT = 8
 
 # A result that fits the L2 cache, or has rows as narrow as this, is cheap to update at random.
 CACHED_RESULT_BYTES = L2_BYTES
-NARROW_ROW_BYTES = 32
+_NARROW_ROW_BYTES = 32
+# Rows up to this width do not gain from bands.
+_MAX_UNBANDED_ROW_BYTES = CACHE_LINE_BYTES
+# Sorted columns of this mean length can also be divided by ranges of rows, and so need fewer
+# partials. A partial costs a pass over the result, and a range a search in each column. The sum is
+# least for about the square root of a row's entries, after dividing those by a factor that is
+# larger for wide rows, whose partials leave the cache.
+_MIN_COLUMN_TO_DIVIDE = 64
+_NARROW_PARTIAL_FACTOR, _WIDE_PARTIAL_FACTOR = 4, 16
+# So many tasks for each thread balance well enough even if they do not divide evenly.
+_TASKS_PER_THREAD = 3
 # Fewer of a column's entries in a band of rows do not repay the visit.
 _MIN_ENTRIES_PER_BAND = 16
 # In a larger band, rows miss the cache. A scatter then reads them and writes them back, where a
@@ -90,23 +128,48 @@ def spmm_nanoseconds(entries: int, row_bytes: int) -> float:
     return entries * (1 + row_bytes / CACHE_LINE_BYTES)
 
 
+def csc_spmm_partials(entries: int, columns: int, out: Array, is_sorted: bool) -> int:
+    """Return the number of partials for CSC times a matrix, whose result exceeds the L2 cache."""
+    most, row_bytes = spmm_partials(entries, len(out), out.size), out.nbytes // len(out)
+    if not is_sorted or entries < _MIN_COLUMN_TO_DIVIDE * columns:
+        return most if row_bytes <= _NARROW_ROW_BYTES else 1
+    is_wide = row_bytes > _MAX_UNBANDED_ROW_BYTES
+    factor = _WIDE_PARTIAL_FACTOR if is_wide else _NARROW_PARTIAL_FACTOR
+    count = min(most, partial_count(math.isqrt(entries // (factor * len(out)))))
+    # Two long tasks are slow beside a busy core, where ranges alone adapt.
+    return 1 if is_wide and count == 2 else count
+
+
+def csc_spmm_bands(entries: int, columns: int, out: Array) -> int:
+    """Return the number of bands of rows for cache blocking, for sorted columns."""
+    if out.nbytes <= _MAX_UNBANDED_ROW_BYTES * len(out):
+        return 1
+    affordable = entries // (columns * _MIN_ENTRIES_PER_BAND)
+    return max(min(out.nbytes // CACHED_RESULT_BYTES, affordable), 1)
+
+
+def csc_spmm_ranges(work: float, workers: int, partials: int, columns: int, bands: int) -> int:
+    """Return the number of ranges of rows into which to divide each of several partials."""
+    even = workers // math.gcd(workers, partials)
+    wanted = min(even, -(-_TASKS_PER_THREAD * workers // partials))
+    if workers > 1 and bands > 1:
+        wanted = max(wanted, 2)  # Each thread then has half as much of a partial to keep in cache.
+    return max(min(wanted, int(work / (_SEARCH_NANOSECONDS * columns))), 1)
+
+
 def csc_spmm_route(
-    work: float, workers: int, entries: int, columns: int, out_bytes: int, is_sorted: bool
-) -> tuple[Literal["transpose", "ranges", "serial"], int]:
-    """Return the quickest route for CSC times wide rows, and the bands of rows for cache blocking.
+    work: float, workers: int, entries: int, columns: int, band_bytes: int, is_sorted: bool
+) -> Literal["transpose", "ranges", "serial"]:
+    """Return the quickest route for CSC times wide rows, without partials.
 
     The routes are converting to CSR, giving each thread a range of the result's rows, and
     scattering on one thread. All add in the order of the columns, so `workers` may sway the choice.
     """
-    bands = 1
-    if is_sorted:
-        affordable = entries // (columns * _MIN_ENTRIES_PER_BAND)
-        bands = max(min(out_bytes // CACHED_RESULT_BYTES, affordable), 1)
-    serial = work * (_UNCACHED_SCATTER_PENALTY if out_bytes > _UNCACHED_BAND_BYTES * bands else 1)
+    serial = work * (_UNCACHED_SCATTER_PENALTY if band_bytes > _UNCACHED_BAND_BYTES else 1)
     ranges = serial / workers + _SEARCH_NANOSECONDS * columns if is_sorted else math.inf
     if (work + _TRANSPOSE_NANOSECONDS * entries) / workers < min(serial, ranges):
-        return "transpose", bands
-    return "ranges" if ranges < serial else "serial", bands
+        return "transpose"
+    return "ranges" if ranges < serial else "serial"
 
 
 # SpGEMM

@@ -1,5 +1,6 @@
 """CSR times dense (SpMV, SpMM and MTTKRP), and the sampled dense product (SDDMM)."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +13,17 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.runtime.tier import mttkrp, spmm
 from sptensor._core.runtime.tier import sddmm as sddmm_kernels
 from sptensor._core.storage import Compressed, to_coordinates
-from sptensor._tuning.products import LARGE_BROADCAST, ROWS_PER_ENTRY_TO_GATHER
-from sptensor._typing import AnyStorage, Array, DType
+from sptensor._tuning.backend import MAX_ROW_PIECES, MIN_ROW_PIECE_SIZE
+from sptensor._tuning.operations import CACHE_LINE_BYTES
+from sptensor._tuning.products import (
+    LARGE_BROADCAST,
+    ROWS_PER_ENTRY_TO_GATHER,
+    SLAB_BYTES,
+    VECTOR_BYTES,
+    is_worth_aligning,
+    is_worth_slabs,
+)
+from sptensor._typing import AnyStorage, Array, DType, Shape
 
 
 def sddmm(function: str, pattern: AnyStorage, a: Array, b: Array, dtype: DType) -> Array:
@@ -73,8 +83,57 @@ def gather_used_rows(
     return rows, np.arange(len(rows), dtype=index_dtype)
 
 
+def empty_aligned(shape: Shape, dtype: DType) -> Array:
+    """Return scratch that starts at a pair of cache lines, which processors fetch together."""
+    size, alignment = math.prod(shape) * dtype.itemsize, 2 * CACHE_LINE_BYTES
+    memory = allocate.empty("matmul", (size + alignment,), np.dtype(np.uint8))
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % alignment)
+
+
+def padded_width(matrix: Array) -> int:
+    """Return the width of the matrix, rounded up to whole SIMD vectors."""
+    width: int = matrix.shape[1]
+    return width + -width % (VECTOR_BYTES // matrix.itemsize)
+
+
+def aligned_rows(matrix: Array) -> Array:
+    """Return the rows padded to whole SIMD vectors, so that no load spans two cache lines."""
+    width = padded_width(matrix)
+    if width == matrix.shape[1] and not matrix.ctypes.data % CACHE_LINE_BYTES:
+        return matrix
+    rows = empty_aligned((len(matrix), width), matrix.dtype)
+    spmm.pad_rows(rows, matrix)
+    return rows
+
+
 def csr_times_dense(out: Array, a: Compressed, b: Array) -> None:
-    sum_rows(out, a.data, [a.indices], a.indptr, [b])
+    max_row = max(MIN_ROW_PIECE_SIZE, len(a.data) // MAX_ROW_PIECES)
+    if b.ndim > 1 or not spmm.spmm(out, a.data, a.indices, a.indptr, b, max_row):
+        sum_rows(out, a.data, [a.indices], a.indptr, [b])
+
+
+def times_whole_rows(
+    out: Array, data: Array, indices: Array, indptr: Array, b: Array, in_order: bool = False
+) -> None:
+    """SpMM with each row summed by one thread, on a copy of `b` where that is quicker to read."""
+    if b.ndim == 2:
+        if is_worth_slabs(len(data), len(out), b) and spmm.is_scattered(indices, indptr):
+            _times_slabs(out, data, indices, indptr, b)
+            return
+        if is_worth_aligning(len(data), len(out), b):
+            b = aligned_rows(b)
+    spmm.spmm(out, data, indices, indptr, b, in_order=in_order)
+
+
+def _times_slabs(out: Array, data: Array, indices: Array, indptr: Array, b: Array) -> None:
+    """Cache blocking: multiply by an aligned copy of a few columns at a time."""
+    width = min(SLAB_BYTES // b.itemsize, padded_width(b))
+    scratch = empty_aligned((len(b), width), b.dtype)
+    for start in range(0, b.shape[1], width):
+        columns = b[:, start : start + width]
+        slab = scratch[:, : padded_width(columns)]
+        spmm.pad_rows(slab, columns)
+        spmm.spmm(out[:, start : start + width], data, indices, indptr, slab, in_order=True)
 
 
 def sum_rows(
@@ -100,6 +159,6 @@ def _run_kernel(
     out: Array, data: Array, indices: Sequence[Array], indptr: Array, matrices: Sequence[Array]
 ) -> None:
     if len(matrices) == 1:
-        spmm.spmm(out, data, indices[0], indptr, matrices[0])
+        times_whole_rows(out, data, indices[0], indptr, matrices[0])
     else:
         mttkrp.mttkrp(out, data, indices, indptr, matrices)

@@ -49,6 +49,13 @@ template <class Index> SPTENSOR_INLINE std::pair<size_t, size_t> load_pair(const
   return {index[0], index[1]};
 }
 
+// Prefetch x[index[k]] for four k.
+template <class T, class Index> SPTENSOR_INLINE void prefetch_four(const T* x, const Index* index) {
+  const auto [a, b] = load_pair(index);
+  const auto [c, d] = load_pair(index + 2);
+  for (size_t at : {a, b, c, d}) prefetch_far(x + at);
+}
+
 // out[index[k]] += values[k] * *x for four k in turn
 template <class T, class Index>
 SPTENSOR_INLINE void add_four_scaled(T* out, const Index* index, const T* values, const T* x) {
@@ -140,10 +147,6 @@ template <class T> class GatheredDot {
       const V products = load<N>(values + h * N) * gather(x, index + h * N);
       sums[h] += V(Vector<Bits, N>(products) & load<N>(masks + 4 - count + h * N));
     }
-  }
-
-  SPTENSOR_INLINE void add(const GatheredDot& other) {
-    for (int h = 0; h < halves; ++h) sums[h] += other.sums[h];
   }
 
   SPTENSOR_INLINE T sum() const {

@@ -94,6 +94,12 @@ SPTENSOR_INLINE void prefetch(const void* address) {
 // The same for a loop that does other work, where the compiler may move the instruction.
 SPTENSOR_INLINE void prefetch_movable(const void* address) { __builtin_prefetch(address); }
 
+// Into the L2 cache only, which can have several times as many misses outstanding as the L1 cache.
+SPTENSOR_INLINE void prefetch_far(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");
+}
+
 // Non-temporal: for data that is read once, and should not evict data that is read again.
 SPTENSOR_INLINE void prefetch_once(const void* address) { __builtin_prefetch(address, 0, 0); }
 
@@ -102,6 +108,14 @@ SPTENSOR_INLINE void prefetch_row(const void* row, ptrdiff_t bytes) {
   const char* const start = static_cast<const char*>(row);
   for (ptrdiff_t at = 0; at < bytes; at += 64) prefetch(start + at);
   prefetch(start + bytes - 1);
+}
+
+// The same, or with `far` into the L2 cache only.
+SPTENSOR_INLINE void prefetch_row(const void* row, ptrdiff_t bytes, bool far) {
+  if (!far) return prefetch_row(row, bytes);
+  const char* const start = static_cast<const char*>(row);
+  for (ptrdiff_t at = 0; at < bytes; at += 64) prefetch_far(start + at);
+  prefetch_far(start + bytes - 1);
 }
 
 // Threads

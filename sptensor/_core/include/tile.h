@@ -18,6 +18,10 @@ template <class T, class V> SPTENSOR_INLINE V multiply_add(V total, V a, V b) {
                 std::is_same_v<V, Vector<double, 4>> || std::is_same_v<V, Vector<double, 2>>) {
     return fused_multiply_add(a, b, total);
   }
+  // So that a column's bits do not depend on where in a tile it falls.
+  if constexpr (std::is_same_v<V, Vector<float, 2>>) {
+    return V{std::fma(a[0], b[0], total[0]), std::fma(a[1], b[1], total[1])};
+  }
 #endif
   return combine<T>(SUM, total, combine<T>(PROD, a, b));
 }

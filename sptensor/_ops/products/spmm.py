@@ -4,7 +4,6 @@ Whatever changes the order of addition is decided from the operands alone, never
 of threads, so that results repeat to the bit.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,19 @@ from sptensor._arguments.values import is_contiguous
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, round_to, take
 from sptensor._backend.cpu.groups import argsort_with_indptr, balanced_cuts, is_sorted
-from sptensor._backend.cpu.products import csr_times_dense, gather_used_rows, sum_rows
+from sptensor._backend.cpu.products import (
+    aligned_rows,
+    csr_times_dense,
+    empty_aligned,
+    gather_used_rows,
+    padded_width,
+    sum_rows,
+    times_whole_rows,
+)
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import UNSORTED
 from sptensor._core.runtime import threads
-from sptensor._core.runtime.tier import scatter, scatter_product, spmm
+from sptensor._core.runtime.tier import scatter_product, spmm
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops.construct.operands import needs_no_conversion
 from sptensor._structure.coalesce import coalesce
@@ -27,20 +34,21 @@ from sptensor._tuning.products import (
     CACHED_RESULT_BYTES,
     LARGE_BROADCAST,
     MAX_BROADCAST_COPY_RATIO,
+    MAX_CACHED_VECTOR_BYTES,
     MIN_ENTRIES_FOR_SPARE_RANGE,
     MIN_PARTIALS_TO_SKIP_SORT,
-    MIN_REUSES_TO_ALIGN,
     MIN_ROW_BYTES_TO_SORT,
-    NARROW_ROW_BYTES,
-    PARTIAL_BLOCK_ELEMENTS,
     ROWS_PER_ENTRY_TO_GATHER,
-    VECTOR_BYTES,
+    csc_spmm_bands,
+    csc_spmm_partials,
+    csc_spmm_ranges,
     csc_spmm_route,
+    is_worth_aligning,
     is_worth_merging,
     spmm_nanoseconds,
     spmm_partials,
 )
-from sptensor._typing import AnyStorage, Array, DType, Shape
+from sptensor._typing import AnyStorage, Array
 
 
 def try_matrix_times_dense(function: str, a: AnyStorage, b: Any) -> Array | None:
@@ -75,38 +83,6 @@ def times_dense(out: Array, a: AnyStorage, b: Array) -> None:
         if ROWS_PER_ENTRY_TO_GATHER * len(a.data) <= len(b):
             a, b = _drop_unused_rows(out, a, b)
         b = as_contiguous(b).astype(out.dtype, copy=False)
-    if b.ndim == 2 and len(a.data) >= MIN_REUSES_TO_ALIGN * (len(b) + len(out)):
-        _multiply_aligned(out, a, b)
-    else:
-        _multiply(out, a, b)
-
-
-def _multiply_aligned(out: Array, a: AnyStorage, b: Array) -> None:
-    """Multiply with rows padded to whole SIMD vectors, so that no load spans two cache lines."""
-    width = b.shape[1]
-    if b.dtype.char not in "fd" or 2 * b[0].nbytes <= VECTOR_BYTES:
-        _multiply(out, a, b)
-        return
-    padded = width + -width % (VECTOR_BYTES // b.itemsize)
-    rows, sums = b, out
-    # Only the side that is accessed at random needs aligning, unless the rows need padding.
-    if padded > width or (a.format != "csc" and b.ctypes.data % CACHE_LINE_BYTES):
-        rows = _empty_aligned((len(b), padded), b.dtype)
-        rows[:, :width], rows[:, width:] = b, 0
-    if padded > width or (a.format != "csr" and out.ctypes.data % CACHE_LINE_BYTES):
-        sums = _empty_aligned((len(out), padded), b.dtype)
-    _multiply(sums, a, rows)
-    if sums is not out:
-        out[...] = sums[:, :width]
-
-
-def _empty_aligned(shape: Shape, dtype: DType) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    memory = allocate.empty("matmul", (size + CACHE_LINE_BYTES,), np.dtype(np.uint8))
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE_BYTES)
-
-
-def _multiply(out: Array, a: AnyStorage, b: Array) -> None:
     if isinstance(a, Coordinates):
         _coo_times_dense(out, a, b)
     elif a.format == "csc":
@@ -147,7 +123,8 @@ def _coo_times_dense(out: Array, a: Coordinates, b: Array) -> None:
     partials = spmm_partials(len(rows), len(out), out.size)
     prefers_scatter = b[0].nbytes < MIN_ROW_BYTES_TO_SORT or partials >= MIN_PARTIALS_TO_SKIP_SORT
     if prefers_scatter and not is_sorted(rows):
-        _scatter_product(out, partials, a.data, rows, b, columns=columns)
+        misses = out.nbytes > MAX_CACHED_VECTOR_BYTES
+        _scatter_product(out, partials, a.data, rows, b, columns=columns, prefetches=misses)
         return
     indptr, order = argsort_with_indptr(rows, len(out))
     data, columns = (x if order is None else take(x, order) for x in (a.data, columns))
@@ -155,56 +132,56 @@ def _coo_times_dense(out: Array, a: Coordinates, b: Array) -> None:
 
 
 def _csc_times_dense(out: Array, a: Compressed, b: Array) -> None:
-    count, row_bytes = len(a.data), b[0].nbytes
-    if row_bytes <= NARROW_ROW_BYTES or out.nbytes <= CACHED_RESULT_BYTES:
+    count, columns = len(a.data), a.major_size
+    if b.size == len(b) or out.nbytes <= CACHED_RESULT_BYTES:
         partials = spmm_partials(count, len(out), out.size)
-        _scatter_product(out, partials, a.data, a.indices, b, indptr=a.indptr)
+        misses = out.nbytes > MAX_CACHED_VECTOR_BYTES and spmm.is_scattered(a.indices, a.indptr)
+        _scatter_product(out, partials, a.data, a.indices, b, indptr=a.indptr, prefetches=misses)
         return
-    work = spmm_nanoseconds(count, row_bytes)
-    workers, columns = threads.workers(work), a.major_size
-    route, bands = csc_spmm_route(work, workers, count, columns, out.nbytes, a.order != UNSORTED)
-    if route == "transpose":
-        by_rows = to_compressed("matmul", a, "csr")
-        spmm.spmm(out, by_rows.data, by_rows.indices, by_rows.indptr, b)
-        return
-    cuts = None
-    if route == "ranges":
-        # With a range to spare, the quicker threads can take on more than the others.
-        spare = count >= MIN_ENTRIES_FOR_SPARE_RANGE * columns * (workers + 1)
-        cuts = balanced_cuts(a.indices, workers + spare)
-    _scatter_product(
-        out, 1, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=len(out) // bands + 1
-    )
+    work, is_ordered = spmm_nanoseconds(count, b[0].nbytes), a.order != UNSORTED
+    workers, ranges = threads.workers(work), 1
+    partials = csc_spmm_partials(count, columns, out, is_ordered)
+    bands = csc_spmm_bands(count, columns, out) if is_ordered else 1
+    if partials == 1:
+        route = csc_spmm_route(work, workers, count, columns, out.nbytes // bands, is_ordered)
+        if route == "transpose":
+            by_rows = to_compressed("matmul", a, "csr")
+            times_whole_rows(out, by_rows.data, by_rows.indices, by_rows.indptr, b, in_order=True)
+            return
+        if route == "ranges":
+            # With a range to spare, the quicker threads can take on more than the others.
+            ranges = workers + (count >= MIN_ENTRIES_FOR_SPARE_RANGE * columns * (workers + 1))
+    elif is_ordered:
+        ranges = csc_spmm_ranges(work, workers, partials, columns, bands)
+    cuts, band = balanced_cuts(a.indices, ranges) if ranges > 1 else None, len(out) // bands + 1
+    _scatter_product(out, partials, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=band)
 
 
 def _scatter_product(
-    out: Array, partials: int, data: Array, rows: Array, b: Array, **columns: Any
+    out: Array, partials: int, data: Array, rows: Array, b: Array, **options: Any
 ) -> None:
     """Set `out` to the sum of each entry's product, added to its row through the partials."""
     wide = accumulator(out.dtype)
     data, b = data.astype(wide, copy=False), b.astype(wide, copy=False)
     total = out if wide == out.dtype else np.empty(out.shape, wide)
-    allocate.fill(total, 0)
+    is_direct = partials == 1
+    if b.ndim == 2 and is_worth_aligning(len(data), len(out), b):
+        is_padded = padded_width(b) > b.shape[1]
+        is_direct = is_direct and not is_padded and not total.ctypes.data % CACHE_LINE_BYTES
+        # CSC reads these rows in order.
+        b = aligned_rows(b) if is_padded or "indptr" not in options else b
+    sums = total if is_direct else _empty_partials(partials, len(out), b)
     if partials == 1:
-        scatter_product.scatter_product(total, data, rows, b, **columns)
-    else:
-        # At least a cache line between the partials, to avoid false sharing.
-        padded = allocate.empty("matmul", (partials, out.size + CACHE_LINE_BYTES), wide)
-        sums = padded[:, : out.size]
-        scatter_product.scatter_product(
-            sums.reshape(partials, len(out), -1), data, rows, b, **columns
-        )
-        _add_partials(total.reshape(-1), sums)
+        allocate.fill(sums, 0)
+    scatter_product.scatter_product(sums, data, rows, b, **options)
+    if not is_direct:
+        scatter_product.add_partials(total, sums)
     if total is not out:
         out[...] = round_to(total, out.dtype)
 
 
-def _add_partials(total: Array, partials: Array) -> None:
-    """Add the partials to `total` in order, with blocks of columns shared among the threads."""
-    index, block = np.zeros(len(partials), np.int32), PARTIAL_BLOCK_ELEMENTS
-    head = len(total) - len(total) % block
-    if head:
-        blocks = partials[:, :head].reshape(len(partials), -1, block).transpose(1, 0, 2)
-        scatter.scatter("sum", total[:head].reshape(-1, 1, block), index, blocks)
-    if head < len(total):
-        scatter.scatter("sum", total[None, head:], index, partials[:, head:])
+def _empty_partials(count: int, rows: int, b: Array) -> Array:
+    """Each starts at a cache line, and a spare line between them prevents false sharing."""
+    size, line = rows * b.size // len(b), CACHE_LINE_BYTES // b.itemsize
+    memory = empty_aligned((count, size + -size % line + line), b.dtype)
+    return memory[:, :size].reshape(count, rows, -1)

@@ -12,4 +12,6 @@ def scatter_product(
     indptr: NDArray[Any] | None = None,
     cuts: NDArray[Any] | None = None,
     band: int | None = None,
+    prefetches: bool = False,
 ) -> None: ...
+def add_partials(out: NDArray[Any], partials: NDArray[Any]) -> None: ...

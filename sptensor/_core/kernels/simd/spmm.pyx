@@ -1,19 +1,31 @@
 """SpMV and SpMM for CSR: each row of the result is summed in registers by one thread."""
 
 from cython cimport floating
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
-    GatheredDot, Tile, Total, add_product, multiply_short_rows, number, summand,
+    GatheredDot, Tile, Total, add_product, multiply_short_rows, number, prefetch_four, summand,
 )
-from sptensor._core.intrinsics cimport prefetch, prefetch_row
-from sptensor._core.runtime.threads cimport Job, task_count
+from sptensor._core.intrinsics cimport prefetch_far, prefetch_row
+from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    MAX_STENCIL_ROW, SPECIALISED, SPMV_ENTRIES_AHEAD, rows_ahead, spmm_ns, spmm_prefetches,
+    MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_NEAR_BYTES, MAX_STENCIL_ROW,
+    MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED, far_rows_ahead,
+    gather_ns, rows_ahead, spmm_ns, spmm_prefetches,
 )
 
 include "../by_dtype.pxi"
+
+cdef enum:
+    PADDED_DOUBLES = 1 << 10  # The size of the buffer for the sums of padded rows.
+
+# Some rows of the result, from `column` on, and where their sums go.
+cdef struct Block:
+    Py_ssize_t first, last, column, step
+    char* sums
 
 
 cdef class Work(Job):
@@ -22,7 +34,7 @@ cdef class Work(Job):
     cdef Indices indices, indptr
     cdef Py_ssize_t tasks
     cdef Code code
-    cdef bint prefetches, is_stencil
+    cdef bint prefetches_entries, prefetches_dense, is_far, is_stencil, interleaves
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         kernel_for(self.code, self, task)
@@ -47,94 +59,170 @@ cdef inline void times_vector(
         total.store(<summand*>&out[0, row, 0])
 
 
-cdef void times_real_vector(
-    floating* out, Work job, const index_t[::1] indices, Py_ssize_t first, Py_ssize_t last
+cdef inline void dot_each_row(
+    floating* out,
+    Work job,
+    const index_t* indices,
+    Py_ssize_t first,
+    Py_ssize_t last,
+    bint prefetches_entries,
+    bint prefetches_dense,
 ) noexcept nogil:
-    """SpMV four entries at a time. It reads past a row, so four more entries must follow."""
     cdef floating* data = <floating*>&job.data[0, 0, 0]
     cdef floating* x = <floating*>&job.dense[0, 0, 0]
-    cdef GatheredDot[floating] even, odd
+    cdef GatheredDot[floating] dot
     cdef Py_ssize_t row, k, stop = job.indptr.at(first)
     for row in range(first, last):
         k = stop
         stop = job.indptr.at(row + 1)
-        even.clear()
-        odd.clear()
+        dot.clear()
         while True:
-            prefetch(data + k + SPMV_ENTRIES_AHEAD)
-            prefetch(&indices[k] + SPMV_ENTRIES_AHEAD)
-            if k + 8 >= stop:
+            if prefetches_entries:
+                prefetch_far(data + k + PRODUCT_INPUT_AHEAD)
+                prefetch_far(indices + k + PRODUCT_INPUT_AHEAD)
+            if prefetches_dense:
+                prefetch_four(x, indices + k + PRODUCT_SCALARS_AHEAD)
+            if k + 4 >= stop:
                 break
-            even.add_four(data + k, &indices[k], x)
-            odd.add_four(data + k + 4, &indices[k + 4], x)
-            k += 8
-        if k + 4 < stop:
-            odd.add_four(data + k, &indices[k], x)
+            dot.add_four(data + k, indices + k, x)
             k += 4
-        even.add_first(stop - k, data + k, &indices[k], x)
-        even.add(odd)
-        out[row] = even.sum()
+        dot.add_first(stop - k, data + k, indices + k, x)
+        out[row] = dot.sum()
+
+
+cdef inline Py_ssize_t rows_followed_by(
+    Work job, Py_ssize_t entries, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """The end of the rows from `first` to `last` that have so many more entries after them."""
+    if job.indptr.at(last) + entries <= job.indices.length:
+        return last
+    return job.indptr.first_at_least(job.indices.length - entries + 1, first + 1, last + 1) - 1
+
+
+cdef void times_real_vector(
+    floating* out, Work job, const index_t* indices, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """SpMV four entries at a time. It reads past a row, so four more entries must follow."""
+    cdef Py_ssize_t end
+    if job.prefetches_dense:
+        end = rows_followed_by(job, PRODUCT_SCALARS_AHEAD + 4, first, last)
+        dot_each_row(out, job, indices, first, end, True, True)
+        first = end
+    if job.prefetches_entries:
+        dot_each_row(out, job, indices, first, last, True, False)
+    else:
+        dot_each_row(out, job, indices, first, last, False, False)
 
 
 cdef inline void times_columns(
     summand* _tag,
     Work job,
-    ConstRows dense,
     const index_t[::1] indices,
-    Py_ssize_t first,
-    Py_ssize_t last,
-    Py_ssize_t column,
+    Block block,
     Py_ssize_t width,
     int vectors,
+    bint interleaves,
 ) noexcept nogil:
     cdef summand* data = <summand*>&job.data[0, 0, 0]
-    cdef Tile[summand] tile
-    cdef Py_ssize_t offset = column * sizeof(summand), size = width * sizeof(summand)
-    cdef Py_ssize_t ahead = rows_ahead(size), row, k
-    cdef Py_ssize_t last_ahead = indices.shape[0] - ahead if job.prefetches else 0
-    for row in range(first, last):
+    cdef const char* dense = <const char*>&job.dense[0, 0, block.column * sizeof(summand)]
+    cdef Tile[summand] tile, odd
+    cdef bint far = job.is_far
+    cdef Py_ssize_t size = width * sizeof(summand), step = job.dense.strides[1], row, j, k
+    cdef Py_ssize_t ahead = far_rows_ahead(size) if far else rows_ahead(size)
+    cdef Py_ssize_t last_ahead = indices.shape[0] - ahead if job.prefetches_dense else 0
+    cdef Py_ssize_t last_near = 0 if far else last_ahead, last_far = last_ahead if far else 0
+    cdef Py_ssize_t stop = job.indptr.at(block.first)
+    for row in range(block.first, block.last):
+        k = stop
+        stop = job.indptr.at(row + 1)
         tile.start(vectors, width)
-        for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
-            if k < last_ahead:
-                prefetch_row(&dense[0, indices[k + ahead], offset], size)
-            tile.add_scaled(data + k, <summand*>&dense[0, indices[k], offset])
-        tile.store(<summand*>&job.out[0, row, offset])
+        if far and vectors > 2:
+            prefetch_row(block.sums + 4 * block.step, size, True)
+        if interleaves:
+            odd.start(vectors, width)
+            while k + 4 <= stop:
+                prefetch_far(data + k + PRODUCT_INPUT_AHEAD)
+                prefetch_far(&indices[k] + PRODUCT_INPUT_AHEAD)
+                if k + 4 <= last_far:
+                    for j in range(4):
+                        prefetch_row(dense + indices[k + j + ahead] * step, size, True)
+                for j in range(0, 4, 2):
+                    tile.add_scaled(data + k + j, <summand*>(dense + indices[k + j] * step))
+                    odd.add_scaled(data + k + j + 1, <summand*>(dense + indices[k + j + 1] * step))
+                k += 4
+            odd.store(<summand*>block.sums)
+            tile.add(<summand*>block.sums)
+        for j in range(k, stop):
+            if vectors >= 2 and j < last_near:
+                prefetch_row(dense + indices[j + ahead] * step, size)
+            elif j < last_far:
+                prefetch_row(dense + indices[j + ahead] * step, size, True)
+            tile.add_scaled(data + j, <summand*>(dense + indices[j] * step))
+        tile.store(<summand*>block.sums)
+        block.sums += block.step
+
+
+cdef void times_tile(
+    summand* tag, Work job, const index_t[::1] index, Block block, Py_ssize_t width
+) noexcept nogil:
+    cdef Tile[summand] tile
+    cdef int vectors = tile.vectors_in(width)
+    if not SPECIALISED:
+        times_columns(tag, job, index, block, width, vectors, False)
+    elif summand in floating and job.interleaves and width == tile.width_of(1):
+        times_columns(tag, job, index, block, tile.width_of(1), 1, True)
+    elif summand in floating and job.interleaves and width == tile.width_of(2):
+        times_columns(tag, job, index, block, tile.width_of(2), 2, True)
+    elif summand in floating and width == 2:
+        times_columns(tag, job, index, block, 2, tile.vectors_in(2), False)
+    elif summand in floating and width == 3:
+        times_columns(tag, job, index, block, 3, tile.vectors_in(3), False)
+    elif summand in floating and width == tile.width_of(2):
+        times_columns(tag, job, index, block, tile.width_of(2), 2, False)
+    elif summand in floating and width == tile.width_of(3):
+        times_columns(tag, job, index, block, tile.width_of(3), 3, False)
+    elif summand in floating and width == tile.width_of(5):
+        times_columns(tag, job, index, block, tile.width_of(5), 5, False)
+    elif summand in floating and vectors == 0:
+        times_columns(tag, job, index, block, width, 0, False)
+    elif summand in floating and vectors == 1:
+        times_columns(tag, job, index, block, width, 1, False)
+    elif summand in floating and vectors == 2:
+        times_columns(tag, job, index, block, width, 2, False)
+    elif summand in floating and vectors == 4:
+        times_columns(tag, job, index, block, width, 4, False)
+    elif summand in floating and vectors == 8:
+        times_columns(tag, job, index, block, width, 8, False)
+    else:
+        times_columns(tag, job, index, block, width, vectors, False)
 
 
 cdef void times_matrix(
     summand* tag, Work job, const index_t[::1] index, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     cdef Tile[summand] tile
-    cdef Py_ssize_t columns = job.dense.shape[2] // sizeof(summand), at = 0, width
-    cdef int vectors
-    while at < columns and not (at and job.is_cancelled()):
-        width = tile.take(columns - at)
-        vectors = tile.vectors_in(width)
-        if not SPECIALISED:
-            times_columns(tag, job, job.dense, index, first, last, at, width, vectors)
-        elif summand in floating and width == 2:
-            times_columns(tag, job, job.dense, index, first, last, at, 2, tile.vectors_in(2))
-        elif summand in floating and width == 3:
-            times_columns(tag, job, job.dense, index, first, last, at, 3, tile.vectors_in(3))
-        elif summand in floating and width == tile.width_of(2):
-            times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(2), 2)
-        elif summand in floating and width == tile.width_of(3):
-            times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(3), 3)
-        elif summand in floating and width == tile.width_of(5):
-            times_columns(tag, job, job.dense, index, first, last, at, tile.width_of(5), 5)
-        elif summand in floating and vectors == 0:
-            times_columns(tag, job, job.dense, index, first, last, at, width, 0)
-        elif summand in floating and vectors == 1:
-            times_columns(tag, job, job.dense, index, first, last, at, width, 1)
-        elif summand in floating and vectors == 2:
-            times_columns(tag, job, job.dense, index, first, last, at, width, 2)
-        elif summand in floating and vectors == 4:
-            times_columns(tag, job, job.dense, index, first, last, at, width, 4)
-        elif summand in floating and vectors == 8:
-            times_columns(tag, job, job.dense, index, first, last, at, width, 8)
-        else:
-            times_columns(tag, job, job.dense, index, first, last, at, width, vectors)
-        at += width
+    cdef double padded[PADDED_DOUBLES]
+    cdef Py_ssize_t columns = job.dense.shape[2] // sizeof(summand), offset, width, kept, row
+    cdef Block block
+    block.column = 0
+    while block.column < columns and not (block.column and job.is_cancelled()):
+        width, offset = tile.take(columns - block.column), block.column * sizeof(summand)
+        kept = job.out.shape[2] - offset
+        block.last = first
+        while block.last < last:
+            block.first = block.last
+            if kept >= width * <Py_ssize_t>sizeof(summand):
+                block.sums, block.step = <char*>&job.out[0, first, offset], job.out.strides[1]
+                block.last = last
+            else:
+                block.sums, block.step = <char*>padded, width * sizeof(summand)
+                block.last = min(block.first + 8 * PADDED_DOUBLES // block.step, last)
+            times_tile(tag, job, index, block, width)
+            if block.sums == <char*>padded:
+                for row in range(block.first, block.last):
+                    memcpy(&job.out[0, row, offset], block.sums, kept)
+                    block.sums += block.step
+        block.column += width
 
 
 cdef void multiply(
@@ -146,16 +234,16 @@ cdef void multiply(
         times_matrix(tag, job, indices, first, last)
         return
     if summand is float or summand is double:
-        end = job.indptr.first_at_least(indices.shape[0] - 3, first + 1, last + 1) - 1
+        end = rows_followed_by(job, 4, first, last)
         while job.is_stencil and first < end:
             first = multiply_short_rows(
                 <summand*>&job.out[0, 0, 0], <summand*>&job.data[0, 0, 0], &job.indices.narrow[0],
                 &job.indptr.narrow[0], <summand*>&job.dense[0, 0, 0], first, end,
             )
             if first < end:
-                times_real_vector(<summand*>&job.out[0, 0, 0], job, indices, first, first + 1)
+                times_real_vector(<summand*>&job.out[0, 0, 0], job, &indices[0], first, first + 1)
                 first += 1
-        times_real_vector(<summand*>&job.out[0, 0, 0], job, indices, first, end)
+        times_real_vector(<summand*>&job.out[0, 0, 0], job, &indices[0], first, end)
         first = end
     times_vector(tag, job, job.out, indices, first, last)
 
@@ -182,24 +270,96 @@ cdef bint looks_like_a_stencil(Indices indptr) noexcept:
     return alike > 8
 
 
-def spmm(out, data, indices, indptr, dense):
+cdef bint looks_scattered(Indices indices, Indices indptr) noexcept:
+    cdef Py_ssize_t rows = indptr.length - 2, votes = 0, start, middle, stop, row, k
+    for k in range(32 if rows > 0 else 0):
+        row = k * 2654435761LL % rows
+        start, middle, stop = indptr.at(row), indptr.at(row + 1), indptr.at(row + 2)
+        if start < middle < stop:
+            start, stop = indices.at((start + middle) // 2), indices.at((middle + stop) // 2)
+            votes += 1 if llabs(stop - start) > MAX_LOCAL_DISTANCE else -1
+    return votes >= 0
+
+
+def is_scattered(indices, indptr):
+    """Whether most of a sample of rows have their middle index far from that of the next row."""
+    return looks_scattered(as_indices(indices), as_indices(indptr))
+
+
+cdef bint has_longer_row(
+    Indices indptr, Py_ssize_t length, Py_ssize_t first, Py_ssize_t last
+) noexcept:
+    """Search in strides that should have about half of `length` entries, and inside fuller ones."""
+    cdef Py_ssize_t entries = indptr.at(last) - indptr.at(first), stride, stop
+    if entries <= length or last - first == 1:
+        return entries > length
+    stride = max((last - first) // (2 * (entries // length)), 1)
+    while first < last:
+        stop = min(first + stride, last)
+        if indptr.at(stop) - indptr.at(first) > length:
+            if has_longer_row(indptr, length, first, stop):
+                return True
+        first = stop
+    return False
+
+
+def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=False):
     """out[i] = sum(data[k] * dense[indices[k]] for k in range(indptr[i], indptr[i + 1]))
 
-    All have one dtype and are C-contiguous, and none is empty. O(nnz * width + out.size).
+    All have one dtype, and none is empty. Vectors and the rows of matrices are contiguous. The rows
+    of `dense` may end in up to 32 bytes of padding. If `max_row` is given and a row has more
+    entries, nothing is done and the result is False. For a matrix, `in_order` adds each row's
+    entries one after another, as a scatter does. O(nnz * width + out.size).
     """
     cdef Work job = Work.__new__(Work)
+    job.indptr = as_indices(indptr)
+    if max_row and has_longer_row(job.indptr, max_row, 0, job.indptr.length - 1):
+        return False
     job.out = as_rows(out)
     job.data = as_rows(data)
     job.dense = as_rows(dense)
     job.indices = as_indices(indices)
-    job.indptr = as_indices(indptr)
     job.code = without_sign(code_of(data.dtype))
-    job.prefetches = spmm_prefetches(dense.nbytes, job.dense.shape[2])
-    job.is_stencil = (
-        job.dense.shape[2] == job.data.shape[2]
-        and not (job.indices.is_wide or job.indptr.is_wide)
-        and looks_like_a_stencil(job.indptr)
-    )
-    cdef Py_ssize_t steps = job.indices.length + job.indptr.length
-    job.tasks = task_count(spmm_ns(steps, job.dense.shape[2], job.is_stencil))
+    cdef Py_ssize_t entries = job.indices.length, row_bytes = job.dense.shape[2]
+    cdef Py_ssize_t dense_bytes = job.dense.shape[1] * row_bytes
+    if row_bytes == job.data.shape[2]:
+        job.is_stencil = (
+            not (job.indices.is_wide or job.indptr.is_wide) and looks_like_a_stencil(job.indptr)
+        )
+        job.prefetches_entries = entries * (row_bytes + 4) > MAX_NEAR_BYTES
+        if dense_bytes > MAX_CACHED_VECTOR_BYTES and looks_scattered(job.indices, job.indptr):
+            job.prefetches_dense, job.is_stencil = True, False
+    else:
+        job.prefetches_dense = spmm_prefetches(dense_bytes, row_bytes) and (
+            row_bytes > 64 or looks_scattered(job.indices, job.indptr)
+        )
+        job.is_far = job.prefetches_dense and dense_bytes > MAX_NEAR_BYTES
+        job.interleaves = not in_order and entries >= MIN_INTERLEAVED_ROW * job.out.shape[1]
+    job.tasks = task_count(spmm_ns(entries + job.indptr.length, row_bytes, job.is_stencil))
+    job.run(job.tasks)
+    return True
+
+
+cdef class Pad(Job):
+    cdef Rows out
+    cdef ConstRows rows
+    cdef Py_ssize_t tasks
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t count = self.out.shape[1], size = self.rows.shape[2], row
+        cdef Py_ssize_t ahead = far_rows_ahead(size) * self.rows.strides[1]
+        for row in range(share(count, task, self.tasks), share(count, task + 1, self.tasks)):
+            if self.rows.strides[1] > size:
+                prefetch_row(&self.rows[0, row, 0] + ahead, size, True)
+            if size < self.out.shape[2]:
+                memset(&self.out[0, row, self.out.shape[2] - 32], 0, 32)
+            memcpy(&self.out[0, row, 0], &self.rows[0, row, 0], size)
+
+
+def pad_rows(out, rows):
+    """Copy `rows` to `out`, whose rows are padded with zeros to the next multiple of 32 bytes."""
+    cdef Pad job = Pad.__new__(Pad)
+    job.out = as_rows(out)
+    job.rows = as_rows(rows)
+    job.tasks = task_count(gather_ns(job.out.shape[1], job.out.shape[2]))
     job.run(job.tasks)

@@ -1,0 +1,109 @@
+"""The routes of sparse times dense that only large or much-used operands take."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from support.samples import assert_equals, assert_same_bits, random_values, small_integers
+
+import sptensor as st
+from sptensor._core.runtime.tier import spmm
+from sptensor._ops.products import spmm as routes
+from sptensor._tuning import products as tuning
+
+
+def with_row_lengths(lengths, columns, dtype, values=small_integers):
+    indptr = np.cumsum([0, *lengths])
+    indices = np.random.default_rng(0).integers(0, columns, indptr[-1])
+    return st.csr_array((values(indptr[-1], dtype), indices, indptr), (len(lengths), columns))
+
+
+def by_scipy(a, b):
+    entries = a.tocoo()
+    return sp.coo_array((entries.data, entries.coords), a.shape) @ b
+
+
+def on_each_thread_count(call):
+    """Return the result, which must have the same bits on every count."""
+    results = []
+    for threads in (1, 2, 5, 16):
+        st.set_num_threads(threads)
+        results.append(call())
+        assert_same_bits(results[-1], results[0])
+    return results[0]
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("count", [3, 150, 3000])
+def test_vectors_beyond_the_cache(any_threads, format, count):
+    size = 500_000
+    a, x = with_row_lengths(np.arange(count) % 11, size, "f8"), small_integers(size, "f8")
+    a, y = a.asformat(format), x[:count]
+    assert_equals(a @ x, by_scipy(a, x))
+    assert_equals(a.T @ y, by_scipy(a.T, y))
+
+
+@pytest.mark.parametrize("width", [8, 16, 40])
+def test_matrices_beyond_the_cache(any_threads, width):
+    size = 9_000_000 // (4 * width)
+    a, b = with_row_lengths(np.arange(90), size, "f4"), small_integers((size, width), "f4")
+    assert_equals(a @ b, by_scipy(a, b))
+    assert_equals(a.T @ b[:90], by_scipy(a.T, b[:90]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [3, 4, 7, 8, 10, 16, 17, 101, 110])
+def test_long_rows_times_padded_rows(any_threads, dtype, width):
+    a, b = with_row_lengths(np.arange(300) % 97, 20, dtype), small_integers((20, width), dtype)
+    assert_equals(a @ b, by_scipy(a, b))
+    a.data[:] = random_values(a.nnz, dtype)
+    on_each_thread_count(lambda: a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", "f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize("width", [33, 64, 70, 130])
+def test_slabs_change_no_bit(any_threads, monkeypatch, dtype, width):
+    a = with_row_lengths(np.arange(2000) % 31, 5000, dtype, random_values)
+    b = random_values((5000, width), dtype)
+    expected = a @ b
+    monkeypatch.setattr(tuning, "_MIN_BYTES_FOR_SLABS", 0)
+    monkeypatch.setattr(tuning, "_MIN_ROWS_FOR_SLABS", 0)
+    assert tuning.is_worth_slabs(a.nnz, 2000, b)
+    assert spmm.is_scattered(a.indices, a.indptr)
+    assert_same_bits(a @ b, expected)
+
+
+def test_a_band_is_not_scattered():
+    a = st.diags_array([1, 2, 3], offsets=[-2000, 0, 2000], shape=(50_000, 50_000), dtype="f8")
+    assert not spmm.is_scattered(a.tocsr().indices, a.tocsr().indptr)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(9000, 10), (12_000, 6), (1000, 70)])
+def test_partials_divided_into_ranges(any_threads, rows, width):
+    a = with_row_lengths([400] * 900, rows, "f4", random_values).coalesce().T
+    b = random_values((900, width), "f4")
+    product = on_each_thread_count(lambda: a @ b)
+    assert product.nbytes > tuning.CACHED_RESULT_BYTES
+    assert tuning.csc_spmm_partials(a.nnz, 900, product, True) > 1
+    np.testing.assert_allclose(product, by_scipy(a, b), atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("width", [2, 3, 8, 10, 16, 50])
+@pytest.mark.parametrize("length", [20, 400])
+def test_csc_routes_add_in_one_order(any_threads, monkeypatch, dtype, width, length):
+    a = with_row_lengths([length] * 60, 200, dtype, random_values).coalesce().T
+    b, results = random_values((60, width), dtype), []
+    monkeypatch.setattr(routes, "CACHED_RESULT_BYTES", 0)
+    for route in ("serial", "ranges", "transpose"):
+        monkeypatch.setattr(routes, "csc_spmm_route", lambda *_, route=route: route)
+        results.append(a @ b)
+        assert_same_bits(results[-1], results[0])
+
+
+@pytest.mark.parametrize("position", [0, 1, 499, 998, 999])
+@pytest.mark.parametrize("length", [50, 51])
+def test_the_kernel_finds_a_long_row_anywhere(position, length):
+    lengths = np.arange(1000) % 7
+    lengths[position] = length
+    a, out = with_row_lengths(lengths, 9, "f8"), np.empty(1000)
+    assert spmm.spmm(out, a.data, a.indices, a.indptr, np.ones(9), 50) == (length == 50)
