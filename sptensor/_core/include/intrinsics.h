@@ -114,19 +114,6 @@ template <class V> SPTENSOR_INLINE V fused_multiply_add(V a, V b, V c) {
 }
 #endif
 
-// Into the L2 cache only, which can have several times as many misses outstanding as the L1 cache.
-SPTENSOR_INLINE void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
-
-// Every cache line of `bytes` > 0 bytes. The volatile statement keeps GCC from deleting the loop.
-SPTENSOR_INLINE void prefetch_far_row(const void* row, ptrdiff_t bytes) {
-  const char* const start = static_cast<const char*>(row);
-  for (ptrdiff_t at = 0; at < bytes; at += 64) {
-    prefetch_far(start + at);
-    asm volatile("");
-  }
-  prefetch_far(start + bytes - 1);
-}
-
 // Bits
 
 // For x > 0.
@@ -195,15 +182,25 @@ SPTENSOR_INLINE void prefetch_row(const void* row, ptrdiff_t bytes) {
   prefetch(start + bytes - 1);
 }
 
-// The same two as far as the L2 cache, which can have many more lines on their way than L1 can.
-SPTENSOR_INLINE void prefetch_far(const void* address) {
-  __builtin_prefetch(address, 0, 1);
-  asm volatile("");
+// Into the L2 cache only, which can have several times as many misses outstanding as the L1 cache.
+SPTENSOR_INLINE void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+// One address in every 64 bytes, which may miss the last line of a row that is not aligned.
+SPTENSOR_INLINE void prefetch_far_lines(const void* start, ptrdiff_t bytes) {
+  for (ptrdiff_t at = 0; at < bytes; at += 64) {
+    prefetch_far(static_cast<const char*>(start) + at);
+    asm volatile("");
+  }
 }
-SPTENSOR_INLINE void prefetch_row_far(const void* row, ptrdiff_t bytes) {
-  const char* const start = static_cast<const char*>(row);
-  for (ptrdiff_t at = 0; at < bytes; at += 64) prefetch_far(start + at);
-  prefetch_far(start + bytes - 1);
+
+SPTENSOR_INLINE void prefetch_far_row(const void* row, ptrdiff_t bytes) {
+  prefetch_far_lines(row, bytes);
+  prefetch_far(static_cast<const char*>(row) + bytes - 1);
+}
+
+SPTENSOR_INLINE void prefetch_row(const void* row, ptrdiff_t bytes, bool far) {
+  if (far) prefetch_far_row(row, bytes);
+  else prefetch_row(row, bytes);
 }
 
 // Non-temporal stores

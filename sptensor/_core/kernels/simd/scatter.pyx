@@ -11,7 +11,9 @@ from sptensor._core.dtypes cimport FLOAT64, Code, code_for_addition, code_of, wi
 from sptensor._core.elements cimport (
     MAX, MIN, PROD, SUM, Op, fold_row, narrow_row, number, op_named, summand, wide_size, widen_row,
 )
-from sptensor._core.intrinsics cimport prefetch, prefetch_far, prefetch_once, prefetch_row_far
+from sptensor._core.intrinsics cimport (
+    prefetch, prefetch_far, prefetch_far_lines, prefetch_far_row, prefetch_once
+)
 from sptensor._core.runtime.threads cimport Job, OwnerJob, share, should_stop, task_count
 from sptensor._core.tuning cimport (
     BIN_BYTES_AHEAD, BIN_ROW_HEAD_BYTES, L2_BYTES, LARGE_L2_BYTES, MAX_SCATTER_ROWS_AHEAD,
@@ -168,16 +170,15 @@ cdef inline bint fold_queue(
     for k in range(count):
         source = window.values + queue.sources[k + source_ahead] * window.value_stride
         if sweeps:
-            for c in range(0, step, 64):
-                prefetch_far(sweep + SCATTER_SWEEP_AHEAD + c)
+            prefetch_far_lines(sweep + SCATTER_SWEEP_AHEAD, step)
             sweep += step
         elif source_size <= 32:
             prefetch_far(source)
         else:
-            prefetch_row_far(source, source_size)
+            prefetch_far_row(source, source_size)
         if not window.cached:
             target = window.totals + queue.targets[k + target_ahead] * window.total_stride
-            prefetch_row_far(target, target_size)
+            prefetch_far_row(target, target_size)
         if queue.targets[k] >= window.rows:
             return False
         target = window.totals + queue.targets[k] * window.total_stride
@@ -370,9 +371,9 @@ cdef void fold_bin(number* tag, BinnedWork job, const Piece* piece, Window windo
             fold_carried_scalars(tag, job.op, window, keys, piece.row, start, stop, ahead)
         while start < stop and not scalars:
             end = min(stop, start + BLOCK)
-            prefetch_row_far(keys + start + ahead, (end - start) * sizeof(uint16_t))
+            prefetch_far_row(keys + start + ahead, (end - start) * sizeof(uint16_t))
             if not job.carried:
-                prefetch_row_far(&job.positions[start] + ahead, (end - start) * sizeof(uint16_t))
+                prefetch_far_row(&job.positions[start] + ahead, (end - start) * sizeof(uint16_t))
             enqueue_from_bin(&queue, job, piece, origin, start, end)
             if queue.length >= BLOCK:
                 drain(tag, job, &window, &queue, False)
@@ -404,7 +405,7 @@ cdef void fold_piece(number* tag, BinnedWork job, const Piece* piece, char* buff
         fill_rows(out, rows, stride, &job.initial[0, 0, 0], size)
     elif preloads and rows * size <= LARGE_L2_BYTES:
         # Most lines are about to be updated, and they arrive faster in order.
-        prefetch_row_far(out, rows * size)
+        prefetch_far_row(out, rows * size)
     for row in range(rows if piece.is_private else 0):
         if widens:
             widen_row(buffer + row * private_size, <number*>(out + row * stride), width)

@@ -5,7 +5,7 @@ from cython cimport floating
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport dot_rows, number, summand
-from sptensor._core.intrinsics cimport prefetch_far_row, prefetch_row
+from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
     L3_BYTES, LARGE_L2_BYTES, SPECIALISED, row_product_ns, rows_ahead
@@ -41,10 +41,8 @@ cdef inline void multiply_range(
     if (left.shape[1] + right.shape[1]) * row_bytes > LARGE_L2_BYTES:
         last_ahead = stop - ahead
     for k in range(start, stop):
-        if k < last_ahead and is_far:
-            prefetch_far_row(&right[0, columns[k + ahead], 0], size)
-        elif k < last_ahead:
-            prefetch_row(&right[0, columns[k + ahead], 0], size)
+        if k < last_ahead:
+            prefetch_row(&right[0, columns[k + ahead], 0], size, is_far)
         dot_rows(out + k, <summand*>&left[0, rows[k], 0], <summand*>&right[0, columns[k], 0], width)
 
 

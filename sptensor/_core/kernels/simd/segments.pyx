@@ -11,7 +11,7 @@ from sptensor._core.elements cimport (
     PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, summand, wide_size,
     widen_row,
 )
-from sptensor._core.intrinsics cimport prefetch, prefetch_row_far
+from sptensor._core.intrinsics cimport prefetch, prefetch_far_row
 from sptensor._core.runtime.threads cimport SlabJob
 from sptensor._core.tuning cimport SEGMENT_SCALARS_AHEAD, SPECIALISED, rows_ahead, segment_reduce_ns
 
@@ -133,7 +133,7 @@ cdef inline void fold_rows(
                 widen_row(totals, <number*>&job.initial[slab, row, offset], width)
             for k in range(start, stop):
                 if ordered and k + ahead < end:
-                    prefetch_row_far(&values[slab, order[k + ahead], offset], size)
+                    prefetch_far_row(&values[slab, order[k + ahead], offset], size)
                 fold_row(
                     op, totals, <number*>&values[slab, order[k] if ordered else k, offset], width
                 )
@@ -171,7 +171,7 @@ cdef inline void sum_in_registers(
             tile.load(<number*>&job.initial[slab, row, 0])
         for k in range(start, stop):
             if k < last_ahead:
-                prefetch_row_far(&values[slab, order[k + ahead], 0], size)
+                prefetch_far_row(&values[slab, order[k + ahead], 0], size)
             tile.add(<number*>&values[slab, order[k] if ordered else k, 0])
         if job.merges and stop == start + 1:
             memcpy(target, &values[slab, order[start] if ordered else start, 0], size)
