@@ -53,6 +53,7 @@ cdef extern from "tile.h" namespace "sptensor" nogil:
         void load(const T* row)
         void add(const T* row)
         void add_scaled(const T* weight, const T* row)
+        void add_scaled_product(const T* weight, const T* a, const T* b)
         void add_scaled_to(const T* weight, T* row)
         void store(T* row)
 

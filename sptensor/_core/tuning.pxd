@@ -81,14 +81,14 @@ cdef enum:
 
 # Memory.
 cdef enum:
-    # A shorter vector is too small for a huge page whatever its dtype.
-    SMALL_VECTOR_LENGTH = 1 << 16
+    # From here malloc may return a freed block to the system, and its pages then fault again.
+    MIN_CACHED_BYTES = 1 << 17
     # A last huge page that would have more than this unused is left in small pages.
     MAX_HUGE_PAGE_WASTE = 1 << 19
     # From here a growing array is mapped, so that it gets huge pages and is never copied again.
     MIN_MAPPED_BYTES = 1 << 19
     # The cache of freed blocks holds one call's temporaries, without hoarding memory.
-    MAX_CACHED_BLOCKS = 16
+    MAX_CACHED_BLOCKS = 32
     MAX_CACHED_BYTES = 1 << 27
 
 # Threads. Times are in nanoseconds.

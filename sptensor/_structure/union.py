@@ -11,6 +11,7 @@ from sptensor._backend.cpu.arrays import copy_array, round_to
 from sptensor._backend.cpu.groups import group_coordinates, run_labels
 from sptensor._backend.cpu.ufuncs import evaluate, ufunc_loop
 from sptensor._core.dtypes import accumulator, supported_dtype
+from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime import pages
 from sptensor._core.runtime.numpy_loops import Loop
@@ -70,14 +71,13 @@ def aligned(a: S, b: S) -> tuple[S, S]:
 def _same_pattern(a: S, b: S) -> bool:
     if len(a.data) != len(b.data):
         return False
-    return all(
-        x is y
-        or (
-            x[-PATTERN_PROBE_SIZE:].tobytes() == y[-PATTERN_PROBE_SIZE:].tobytes()
-            and np.array_equal(x, y)
-        )
-        for x, y in zip(a.index_arrays, b.index_arrays, strict=True)
-    )
+    for x, y in zip(a.index_arrays, b.index_arrays, strict=True):
+        if x is not y and (
+            x[-PATTERN_PROBE_SIZE:].tobytes() != y[-PATTERN_PROBE_SIZE:].tobytes()
+            or count_nonzero(evaluate(np.not_equal, x, y))
+        ):
+            return False
+    return True
 
 
 def _key_bits(storage: Coordinates) -> list[int]:

@@ -21,6 +21,7 @@ template <class Loop> SPTENSOR_INLINE void with_item_size(ptrdiff_t size, Loop l
 template <class Index>
 void take_items(char* out, const char* items, const Index* index, ptrdiff_t count, ptrdiff_t size) {
   with_item_size(size, [=](ptrdiff_t bytes) __attribute__((always_inline)) {
+#pragma GCC unroll 4
     for (ptrdiff_t k = 0; k < count; ++k) {
       std::memcpy(out + k * bytes, items + index[k] * bytes, bytes);
     }
@@ -31,6 +32,7 @@ void take_items(char* out, const char* items, const Index* index, ptrdiff_t coun
 template <class Index>
 void put_items(char* out, const char* items, const Index* index, ptrdiff_t count, ptrdiff_t size) {
   with_item_size(size, [=](ptrdiff_t bytes) __attribute__((always_inline)) {
+#pragma GCC unroll 4
     for (ptrdiff_t k = 0; k < count; ++k) {
       std::memcpy(out + index[k] * bytes, items + k * bytes, bytes);
     }

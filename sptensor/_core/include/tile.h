@@ -119,6 +119,15 @@ template <class T> class Tile {
     });
   }
 
+  // this += weight * (a * b), for real rows
+  SPTENSOR_INLINE void add_scaled_product(const T* weight, const T* a, const T* b) {
+    const Wide<T> factor = widen(*weight);
+    each(SPTENSOR_SUM_STEP(n, sum, at) {
+      const auto product = sptensor::load<n()>(a + at) * sptensor::load<n()>(b + at);
+      sum = scale_add<T, n()>(sum, factor, product);
+    });
+  }
+
   // row += weight * this
   SPTENSOR_INLINE void add_scaled_to(const T* weight, T* row) {
     const Wide<T> factor = widen(*weight);

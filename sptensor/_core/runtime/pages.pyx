@@ -1,4 +1,4 @@
-"""Large arrays on huge pages, through NumPy's allocator API (NEP 49).
+"""Large arrays, on huge pages and from a cache, through NumPy's allocator API (NEP 49).
 
 Touching fresh memory costs over ten times as much in small pages as in huge ones, and often more
 than the kernel that fills it. NumPy asks for huge pages only from 4 MB, and does not align to them.
@@ -13,9 +13,10 @@ from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, strcpy
+from libcpp.atomic cimport atomic
 
 from sptensor._core.tuning cimport (
-    MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, MIN_MAPPED_BYTES, SMALL_VECTOR_LENGTH
+    MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, MIN_CACHED_BYTES, MIN_MAPPED_BYTES
 )
 
 import math
@@ -81,9 +82,13 @@ cdef struct Block:
     Region region
     size_t used
     bint mapped
+    size_t time  # When it was last allocated or freed, on the `clock`.
 
 cdef enum:
     HEADER_BYTES = 64  # It keeps malloc's alignment.
+
+
+cdef atomic[size_t] clock
 
 
 cdef inline Block* block_of(void* data) noexcept nogil:
@@ -91,7 +96,7 @@ cdef inline Block* block_of(void* data) noexcept nogil:
 
 
 cdef void* new_block(Region region, size_t used, bint mapped) noexcept nogil:
-    block_of(region.start)[0] = Block(region, used, mapped)
+    block_of(region.start)[0] = Block(region, used, mapped, clock.fetch_add(1))
     return region.start
 
 
@@ -140,7 +145,8 @@ cdef Block* take_and_unlock(int slot) noexcept nogil:
 cdef Block* take_fitting(size_t size) noexcept nogil:
     lock_cache()
     cdef int slot = cached_count - 1
-    while slot >= 0 and not size <= cache[slot].region.size <= size + (size + HUGE_PAGE) // 8:
+    cdef size_t most = size + (size + min(size, HUGE_PAGE)) // 8
+    while slot >= 0 and not size <= cache[slot].region.size <= most:
         slot -= 1
     return take_and_unlock(slot)
 
@@ -170,7 +176,7 @@ def release_cache():
 cdef void* allocate(size_t size, bint zeroed) noexcept nogil:
     cdef size_t whole = on_huge_pages(size), capacity = max(whole, size)
     cdef size_t total = HEADER_BYTES + capacity + (HUGE_PAGE if whole else 0)
-    cdef Block* cached = take_fitting(capacity) if whole and not zeroed else NULL
+    cdef Block* cached = take_fitting(capacity) if size >= MIN_CACHED_BYTES and not zeroed else NULL
     cdef char* lead
     if cached != NULL:
         return new_block(cached.region, size, cached.mapped)
@@ -249,13 +255,20 @@ cdef void handle_free(void* _context, void* data, size_t _size) noexcept nogil:
         return
     cdef Block* block = block_of(data)
     cdef size_t size = block.region.size
-    if not on_huge_pages(size) or size > MAX_CACHED_BYTES:
+    if not MIN_CACHED_BYTES <= size <= MAX_CACHED_BYTES:
         release(block)
         return
     lock_cache()
     while cached_count == MAX_CACHED_BLOCKS or cached_bytes + size > MAX_CACHED_BYTES:
+        # A block that was freed during this one's life probably belongs to the same call. Evicting
+        # it would leave a loop that needs more than the cache holds with no block to reuse.
+        if cache[0].time > block.time:
+            unlock_cache()
+            release(block)
+            return
         release(take_and_unlock(0))
         lock_cache()
+    block.time = clock.fetch_add(1)
     cache[cached_count] = block
     cached_count += 1
     cached_bytes += size
@@ -292,15 +305,16 @@ def empty(shape, dtype, bint zeroed=False):
     cdef cnp.npy_intp length
     first = shape[0] if type(shape) is tuple and len(shape) == 1 else shape
     # Small vectors are most of what is asked for, and NumPy's parsing would double their cost.
-    if type(first) is int and 0 <= first < SMALL_VECTOR_LENGTH and isinstance(dtype, cnp.dtype):
+    if type(first) is int and 0 <= first < MIN_CACHED_BYTES and isinstance(dtype, cnp.dtype):
         length = first
-        Py_INCREF(dtype)
-        if zeroed:
-            return new_zeros(1, &length, <Descr*>dtype, False)
-        return new_empty(1, &length, <Descr*>dtype, False)
+        if length * (<cnp.dtype>dtype).itemsize < MIN_CACHED_BYTES:
+            Py_INCREF(dtype)
+            if zeroed:
+                return new_zeros(1, &length, <Descr*>dtype, False)
+            return new_empty(1, &length, <Descr*>dtype, False)
     size = (math.prod(shape) if type(shape) is tuple else shape) * np.dtype(dtype).itemsize
     make = np.zeros if zeroed else np.empty
-    if 0 <= size <= sys.maxsize and on_huge_pages(size):
+    if MIN_CACHED_BYTES <= size <= sys.maxsize and (not zeroed or on_huge_pages(size)):
         return with_our_handler(make, shape, dtype)
     return make(shape, dtype)
 

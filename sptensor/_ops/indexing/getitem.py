@@ -119,16 +119,22 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
     if major_index.step != 1 or not major_index or not span:
         return None
     data, indices, indptr = _take_major("", storage, storage.data, major_index)
-    entries, dtype = _Entries("", {_DATA: data, 0: indices}, indptr), coordinate_dtype([len(span)])
-    if span != range(storage.minor_size):
+    if span == range(storage.minor_size):
+        data, indices = copy_array(data), copy_array(indices)
+    else:
+        entries, dtype = (
+            _Entries("", {_DATA: data, 0: indices}, indptr),
+            coordinate_dtype([len(span)]),
+        )
         entries.apply_spans({0: span}, dtype)
-    assert entries.indptr is not None
-    data, indices = (
-        copy_array(x) if x is data or x is indices else x for x in entries.columns.values()
-    )
-    indptr = entries.indptr.astype(index_dtype(len(data)), copy=False)
+        assert entries.indptr is not None
+        data, indices = (
+            copy_array(x) if x is data or x is indices else x for x in entries.columns.values()
+        )
+        indices, indptr = indices.astype(dtype, copy=False), entries.indptr
+    indptr = indptr.astype(index_dtype(len(data)), copy=False)
     order = CANONICAL if storage.known_order == CANONICAL and span.step > 0 else None
-    return Compressed(storage.format, data, indices.astype(dtype, copy=False), indptr, shape, order)
+    return Compressed(storage.format, data, indices, indptr, shape, order)
 
 
 def try_take(function: str, storage: AnyStorage, key: object) -> Compressed | None:
@@ -320,9 +326,9 @@ def _take_major(
         if major_index.step == 1 or len(major_index) == 1:
             if len(major_index) < len(indptr) - 1:
                 indptr = indptr[major_index[0] : major_index[-1] + 2]
-            start, stop = int(indptr[0]), int(indptr[-1])
+            start, stop = indptr.item(0), indptr.item(-1)
             values = np.arange(start, stop) if data is None else data[start:stop]
-            pointers = indptr if indptr is storage.indptr else indptr - start
+            pointers = indptr if indptr is storage.indptr else indptr - indptr[0]
             return values, storage.indices[start:stop], pointers
         major_index = np.arange(major_index.start, major_index.stop, major_index.step)
     arrays = [storage.indices] if data is None else [storage.indices, data]

@@ -23,7 +23,7 @@ from sptensor._backend.cpu.products import (
 )
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import UNSORTED
-from sptensor._core.runtime import threads
+from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import scatter_product, spmm
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops.construct.operands import needs_no_conversion
@@ -56,6 +56,11 @@ def try_matrix_times_dense(function: str, a: AnyStorage, b: Any) -> Array | None
     shape = a.shape
     if not needs_no_conversion(a, b) or len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1]:
         return None
+    if b.ndim == 1 and a.small_values is not None and a.format == "csr" and is_contiguous(b):
+        # No row is long enough to be split.
+        out = pages.empty(shape[0], b.dtype)
+        spmm.spmm(out, a.data, a.index_arrays[0], a.index_arrays[1], b)
+        return out
     out = allocate.empty(function, (shape[0], *b.shape[1:]), b.dtype)
     times_dense(out, a, b)
     return out

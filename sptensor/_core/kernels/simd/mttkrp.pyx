@@ -1,5 +1,6 @@
 """MTTKRP: a matricised sparse tensor times the Khatri-Rao product of dense factors."""
 
+from cython cimport floating
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
@@ -7,7 +8,7 @@ from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport Tile, multiply_rows, number, unrounded
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, task_count
-from sptensor._core.tuning cimport L2_BYTES, row_product_ns, rows_ahead
+from sptensor._core.tuning cimport L2_BYTES, SPECIALISED, row_product_ns, rows_ahead
 
 include "../by_dtype.pxi"
 
@@ -76,9 +77,44 @@ cdef void multiply(
         tile.store(<number*>&job.out[0, row, offset])
 
 
+cdef inline void multiply_two(
+    floating* out, Work job, Py_ssize_t task, Py_ssize_t width, int vectors
+) noexcept nogil:
+    """The same for two real factors whose rows fit one tile, with the product in registers."""
+    cdef floating* data = <floating*>&job.data[0, 0, 0]
+    cdef Factor left = job.factors[0], right = job.factors[1]
+    cdef Tile[floating] tile
+    cdef Py_ssize_t size = width * sizeof(floating), ahead = rows_ahead(2 * size), row, k
+    cdef Py_ssize_t last_ahead = job.data.shape[1] - ahead
+    for row in range(
+        job.indptr.first_row(task, job.tasks), job.indptr.first_row(task + 1, job.tasks)
+    ):
+        tile.start(vectors, width)
+        for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+            if k < last_ahead and not left.is_cached:
+                prefetch_row(row_of(&left, k + ahead, size), size)
+            if k < last_ahead and not right.is_cached:
+                prefetch_row(row_of(&right, k + ahead, size), size)
+            tile.add_scaled_product(
+                data + k, <floating*>row_of(&left, k, size), <floating*>row_of(&right, k, size)
+            )
+        tile.store(out + row * width)
+
+
 cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
     cdef Tile[number] tile
     cdef Py_ssize_t columns = job.out.shape[2] // sizeof(number), column = 0, width
+    cdef number* out
+    if number is float or number is double:
+        if SPECIALISED and job.factors.size() == 2 and tile.take(columns) == columns:
+            out = <number*>&job.out[0, 0, 0]
+            if columns == tile.width_of(4):
+                multiply_two(out, job, task, tile.width_of(4), 4)
+            elif columns == tile.width_of(8):
+                multiply_two(out, job, task, tile.width_of(8), 8)
+            else:
+                multiply_two(out, job, task, columns, tile.vectors_in(columns))
+            return
     if number in unrounded:
         while column < columns and not (column and job.is_cancelled()):
             width = tile.take(columns - column)

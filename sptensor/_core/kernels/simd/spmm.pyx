@@ -12,7 +12,7 @@ from sptensor._core.elements cimport (
 from sptensor._core.intrinsics cimport prefetch_far, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_NEAR_BYTES, MAX_STENCIL_ROW,
+    LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_NEAR_BYTES, MAX_STENCIL_ROW,
     MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED, far_rows_ahead,
     gather_ns, rows_ahead, spmm_ns, spmm_prefetches,
 )
@@ -326,7 +326,7 @@ def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=
         job.is_stencil = (
             not (job.indices.is_wide or job.indptr.is_wide) and looks_like_a_stencil(job.indptr)
         )
-        job.prefetches_entries = entries * (row_bytes + 4) > MAX_NEAR_BYTES
+        job.prefetches_entries = entries * (row_bytes + 4) > 2 * LARGE_L2_BYTES
         if dense_bytes > MAX_CACHED_VECTOR_BYTES and looks_scattered(job.indices, job.indptr):
             job.prefetches_dense, job.is_stencil = True, False
     else:
