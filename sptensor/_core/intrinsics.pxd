@@ -20,4 +20,5 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     void store_release[T](T* x, T value)
     bint compare_and_swap[T](T* x, T expected, T value)
 
+    bint is_intel()
     bint runs_x86_64_v3()

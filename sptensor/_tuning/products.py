@@ -7,7 +7,7 @@ threads, so that results repeat to the bit.
 import math
 from typing import Literal
 
-from sptensor._core.runtime.cpu import L2_BYTES
+from sptensor._core.runtime.cpu import IS_INTEL, L2_BYTES
 from sptensor._tuning.operations import CACHE_LINE_BYTES, partial_count
 from sptensor._typing import Array
 
@@ -39,6 +39,8 @@ VECTOR_BYTES = 32
 # An operand that exceeds the L3 cache is copied a slab of columns at a time. More of a slab stays
 # in cache, and each of its rows is one pair of cache lines. That repays the copy much sooner.
 SLAB_BYTES = 2 * CACHE_LINE_BYTES
+# On a Xeon, whose L3 cache is little quicker than memory, it does not.
+SLABS_PAY = not IS_INTEL
 _MIN_BYTES_FOR_SLABS = 1 << 25
 _MIN_REUSES_FOR_SLABS = 4
 # Of fewer rows, the columns that the kernel takes at a time stay in cache where they are.

@@ -19,6 +19,7 @@ from sptensor._tuning.products import (
     LARGE_BROADCAST,
     ROWS_PER_ENTRY_TO_GATHER,
     SLAB_BYTES,
+    SLABS_PAY,
     VECTOR_BYTES,
     is_worth_aligning,
     is_worth_slabs,
@@ -118,8 +119,10 @@ def times_whole_rows(
     """SpMM with each row summed by one thread, on a copy of `b` where that is quicker to read."""
     if b.ndim == 2:
         if is_worth_slabs(len(data), len(out), b) and spmm.is_scattered(indices, indptr):
-            _times_slabs(out, data, indices, indptr, b)
-            return
+            if SLABS_PAY:
+                _times_slabs(out, data, indices, indptr, b)
+                return
+            in_order = True  # The same bits as with slabs.
         if is_worth_aligning(len(data), len(out), b):
             b = aligned_rows(b)
     spmm.spmm(out, data, indices, indptr, b, in_order=in_order)

@@ -1,7 +1,7 @@
 """Index arrays: their bounds, their order, and conversions between their forms."""
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport Indices, as_indices, index_t

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from support.samples import assert_equals, assert_same_bits, random_values, small_integers
 
 import sptensor as st
+from sptensor._backend.cpu import products
 from sptensor._core.runtime.tier import spmm
 from sptensor._ops.products import spmm as routes
 from sptensor._tuning import products as tuning
@@ -62,6 +63,7 @@ def test_long_rows_times_padded_rows(any_threads, dtype, width):
 @pytest.mark.parametrize("dtype", ["?", "i2", "f2", "f4", "f8", "c8"])
 @pytest.mark.parametrize("width", [33, 64, 70, 130])
 def test_slabs_change_no_bit(any_threads, monkeypatch, dtype, width):
+    monkeypatch.setattr(products, "SLABS_PAY", True)
     a = with_row_lengths(np.arange(2000) % 31, 5000, dtype, random_values)
     b = random_values((5000, width), dtype)
     expected = a @ b
@@ -70,6 +72,21 @@ def test_slabs_change_no_bit(any_threads, monkeypatch, dtype, width):
     assert tuning.is_worth_slabs(a.nnz, 2000, b)
     assert spmm.is_scattered(a.indices, a.indptr)
     assert_same_bits(a @ b, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_both_steps_of_spmv_give_the_same_bits(dtype):
+    a = with_row_lengths(np.arange(500) % 23, 300, dtype, random_values)
+    x = random_values(300, dtype)
+    # Neither may leak into the row before it, whose last step reads it.
+    a.data[a.indptr[100]], x[7] = np.inf, np.nan
+    former = spmm.set_takes_eight(True)
+    by_eight = a @ x
+    spmm.set_takes_eight(False)
+    by_four = a @ x
+    spmm.set_takes_eight(former)
+    assert_same_bits(by_eight, by_four)
+    np.testing.assert_allclose(by_four, by_scipy(a, x), rtol=1e-4, atol=1e-4)
 
 
 def test_a_band_is_not_scattered():

@@ -272,7 +272,8 @@ cdef size_t merge_in_streams(
     cdef size_t length = last.i - first.i + last.j - first.j, done = 0, count = 0
     cdef size_t x_step = (last.i - first.i) * size * STREAMS // length
     cdef size_t y_step = (last.j - first.j) * size * STREAMS // length
-    cdef size_t stream, steps, k
+    cdef size_t steps, k
+    cdef int stream
     cdef uint64_t* keys
     # A step also writes the slot of the key that it leaves, which may be the next stream's first.
     # So each stream's slots lie one place further on than those of the one before.
@@ -313,7 +314,7 @@ cdef size_t merge_in_streams(
 
 cdef inline void fill_tags(uint16_t* tags, size_t start, size_t stop, uint16_t tag) noexcept nogil:
     """Overrunning a short row avoids a mispredicted branch. Later rows overwrite the excess."""
-    cdef size_t k
+    cdef int k
     while True:
         for k in range(TAG_BLOCK):
             tags[start + k] = tag

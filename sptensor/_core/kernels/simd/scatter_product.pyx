@@ -13,9 +13,9 @@ from sptensor._core.runtime.threads cimport (
     OwnerJob, Slice, share, should_stop, task_count, workers
 )
 from sptensor._core.tuning cimport (
-    CSC_COLUMNS_AHEAD, L1_BYTES, LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_NEAR_BYTES,
+    CSC_COLUMNS_AHEAD, L1_BYTES, LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES,
     MIN_CSC_COLUMN_TO_PREFETCH, POLL_STEPS, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED,
-    SPMV_ENTRIES_AHEAD, copy_ns, far_rows_ahead, rows_ahead, scatter_product_ns,
+    SPMV_ENTRIES_AHEAD, copy_ns, far_rows_ahead, prefetches_far, rows_ahead, scatter_product_ns,
 )
 
 include "../by_dtype.pxi"
@@ -128,7 +128,7 @@ cdef inline void csc_times_tile(
     cdef Py_ssize_t first = max(job.indptr.first_row(partial, out.shape[0]), span.start)
     cdef Py_ssize_t last = min(job.indptr.first_row(partial + 1, out.shape[0]), span.stop)
     cdef Py_ssize_t band_bytes = min(job.band, high - low) * out.shape[2]
-    cdef bint far = band_bytes > MAX_NEAR_BYTES
+    cdef bint far = prefetches_far(band_bytes)
     cdef Py_ssize_t ahead = far_rows_ahead(size) if far else rows_ahead(size)
     cdef Py_ssize_t last_ahead = 0, count, limit, i, j, k, stop, row
     cdef char* targets = job.partial_of(task) + offset
@@ -193,7 +193,7 @@ cdef inline void coo_times_tile(
     cdef Tile[unrounded] tile
     cdef Py_ssize_t offset = column * sizeof(unrounded), size = width * sizeof(unrounded), k
     cdef Py_ssize_t random_bytes = (out.shape[1] + dense.shape[1]) * out.shape[2], last_ahead = 0
-    cdef bint far = random_bytes > 2 * MAX_NEAR_BYTES
+    cdef bint far = prefetches_far(random_bytes // 2)
     cdef Py_ssize_t ahead = far_rows_ahead(2 * size) if far else rows_ahead(2 * size)
     cdef Py_ssize_t stop = share(rows.shape[0], partial + 1, out.shape[0])
     if random_bytes > 4 * LARGE_L2_BYTES:

@@ -8,7 +8,7 @@ from sptensor._core.elements cimport dot_rows, number, summand
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    L3_BYTES, LARGE_L2_BYTES, SPECIALISED, row_product_ns, rows_ahead
+    LARGE_L2_BYTES, SPECIALISED, prefetches_far, row_product_ns, rows_ahead
 )
 
 include "../by_dtype.pxi"
@@ -37,7 +37,7 @@ cdef inline void multiply_range(
 ) noexcept nogil:
     cdef Py_ssize_t width = row_bytes // sizeof(summand), size = min(row_bytes, 1024), k
     cdef Py_ssize_t ahead = rows_ahead(size), last_ahead = 0
-    cdef bint is_far = right.shape[1] * row_bytes > L3_BYTES
+    cdef bint is_far = prefetches_far(right.shape[1] * row_bytes // 2)
     if (left.shape[1] + right.shape[1]) * row_bytes > LARGE_L2_BYTES:
         last_ahead = stop - ahead
     for k in range(start, stop):

@@ -9,12 +9,12 @@ from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport (
     GatheredDot, Tile, Total, add_product, multiply_short_rows, number, prefetch_four, summand,
 )
-from sptensor._core.intrinsics cimport prefetch_far, prefetch_row
+from sptensor._core.intrinsics cimport is_intel, prefetch, prefetch_far, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_NEAR_BYTES, MAX_STENCIL_ROW,
-    MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED, far_rows_ahead,
-    gather_ns, rows_ahead, spmm_ns, spmm_prefetches,
+    LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_STENCIL_ROW,
+    MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED,
+    SPMV_ENTRIES_AHEAD, far_rows_ahead, gather_ns, prefetches_far, rows_ahead, spmm_ns, spmm_prefetches,
 )
 
 include "../by_dtype.pxi"
@@ -26,6 +26,16 @@ cdef enum:
 cdef struct Block:
     Py_ssize_t first, last, column, step
     char* sums
+
+# Longer steps spare SpMV mispredicted row ends, and cost it loads past them. That gains on Intel.
+cdef bint takes_eight = is_intel()
+
+
+def set_takes_eight(bint value):
+    """Let tests run both loops of SpMV on any processor. Returns the former choice."""
+    global takes_eight
+    former, takes_eight = takes_eight, value
+    return former
 
 
 cdef class Work(Job):
@@ -90,6 +100,31 @@ cdef inline void dot_each_row(
         out[row] = dot.sum()
 
 
+cdef void dot_each_row_by_eight(
+    floating* out, Work job, const index_t* indices, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """The same sums, to the bit."""
+    cdef floating* data = <floating*>&job.data[0, 0, 0]
+    cdef floating* x = <floating*>&job.dense[0, 0, 0]
+    cdef GatheredDot[floating] dot
+    cdef Py_ssize_t row, k, stop = job.indptr.at(first)
+    for row in range(first, last):
+        k = stop
+        stop = job.indptr.at(row + 1)
+        dot.clear()
+        while True:
+            prefetch(data + k + SPMV_ENTRIES_AHEAD)
+            prefetch(indices + k + SPMV_ENTRIES_AHEAD)
+            if k + 8 >= stop:
+                break
+            dot.add_four(data + k, indices + k, x)
+            dot.add_four(data + k + 4, indices + k + 4, x)
+            k += 8
+        dot.add_first(stop - k, data + k, indices + k, x)
+        dot.add_first(stop - k - 4, data + k + 4, indices + k + 4, x)
+        out[row] = dot.sum()
+
+
 cdef inline Py_ssize_t rows_followed_by(
     Work job, Py_ssize_t entries, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
@@ -102,13 +137,15 @@ cdef inline Py_ssize_t rows_followed_by(
 cdef void times_real_vector(
     floating* out, Work job, const index_t* indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """SpMV four entries at a time. It reads past a row, so four more entries must follow."""
+    """SpMV several entries at a time. It reads past a row, so eight more entries must follow."""
     cdef Py_ssize_t end
     if job.prefetches_dense:
         end = rows_followed_by(job, PRODUCT_SCALARS_AHEAD + 4, first, last)
         dot_each_row(out, job, indices, first, end, True, True)
         first = end
-    if job.prefetches_entries:
+    if takes_eight:
+        dot_each_row_by_eight(out, job, indices, first, last)
+    elif job.prefetches_entries:
         dot_each_row(out, job, indices, first, last, True, False)
     else:
         dot_each_row(out, job, indices, first, last, False, False)
@@ -234,7 +271,7 @@ cdef void multiply(
         times_matrix(tag, job, indices, first, last)
         return
     if summand is float or summand is double:
-        end = rows_followed_by(job, 4, first, last)
+        end = rows_followed_by(job, 8, first, last)
         while job.is_stencil and first < end:
             first = multiply_short_rows(
                 <summand*>&job.out[0, 0, 0], <summand*>&job.data[0, 0, 0], &job.indices.narrow[0],
@@ -333,7 +370,7 @@ def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=
         job.prefetches_dense = spmm_prefetches(dense_bytes, row_bytes) and (
             row_bytes > 64 or looks_scattered(job.indices, job.indptr)
         )
-        job.is_far = job.prefetches_dense and dense_bytes > MAX_NEAR_BYTES
+        job.is_far = job.prefetches_dense and prefetches_far(dense_bytes)
         job.interleaves = not in_order and entries >= MIN_INTERLEAVED_ROW * job.out.shape[1]
     job.tasks = task_count(spmm_ns(entries + job.indptr.length, row_bytes, job.is_stencil))
     job.run(job.tasks)
