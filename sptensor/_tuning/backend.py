@@ -4,7 +4,7 @@ Names that end in `_NS` are estimates in nanoseconds, from which the number of t
 Only the section on accuracy and the splitting of long rows can change the bits of a result.
 """
 
-from sptensor._core.runtime.cpu import L3_BYTES
+from sptensor._core.runtime.cpu import IS_INTEL, L3_BYTES
 
 # Memory
 
@@ -98,6 +98,12 @@ MIN_SEGMENTED_ROW_BYTES = 128
 MAX_CACHED_OUTPUT_BYTES = L3_BYTES
 # If one sampled index in 4 is a repeat, a few hot rows get most updates and stay in the cache.
 HOT_ROW_SAMPLE_RATIO = 4
+# On a Xeon, updating rows beyond the L2 caches is so slow that sorting the index first pays, for
+# wide rows that each get a few entries.
+GROUPING_PAYS = IS_INTEL
+MIN_GROUPED_OUTPUT_BYTES = 1 << 22
+MIN_GROUPED_ROW_BYTES = 256
+MIN_GROUPED_ENTRIES_PER_ROW = 2
 
 # Scatter in input order, where each thread owns a range of the output rows
 

@@ -14,6 +14,7 @@ from sptensor._core.kernels.indices import all_below
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import scatter, segments
 from sptensor._tuning.backend import (
+    GROUPING_PAYS,
     HOT_ROW_SAMPLE_RATIO,
     MAX_BINNED_ROWS,
     MAX_CACHED_OUTPUT_BYTES,
@@ -22,6 +23,9 @@ from sptensor._tuning.backend import (
     MIN_BINNED_NS,
     MIN_CARRIED_OUTPUT_BYTES,
     MIN_CARRYING_THREADS,
+    MIN_GROUPED_ENTRIES_PER_ROW,
+    MIN_GROUPED_OUTPUT_BYTES,
+    MIN_GROUPED_ROW_BYTES,
     MIN_PARALLEL_CLEAR_BYTES,
     MIN_SCAN_BYTES,
     MIN_SEGMENTED_ROW_BYTES,
@@ -118,7 +122,14 @@ def _prefers_segments(out: Array, index: Array, is_half: bool, groups: Groups | 
     size, row_bytes = out.shape[out.ndim == 3], _row_bytes(out)
     if is_half and size > len(index):
         return True  # An accumulator for all of `out` would cost more than the values.
-    if groups is None or row_bytes < MIN_SEGMENTED_ROW_BYTES:
+    if groups is None:
+        return (
+            GROUPING_PAYS
+            and row_bytes >= MIN_GROUPED_ROW_BYTES
+            and len(index) >= MIN_GROUPED_ENTRIES_PER_ROW * size
+            and _misses_cache(out, index, is_half, MIN_GROUPED_OUTPUT_BYTES)
+        )
+    if row_bytes < MIN_SEGMENTED_ROW_BYTES:
         return False
     if min(size, len(index)) * row_bytes << is_half <= MAX_CACHED_OUTPUT_BYTES:
         return True

@@ -14,7 +14,8 @@ from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
     LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_STENCIL_ROW,
     MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED,
-    SPMV_ENTRIES_AHEAD, far_rows_ahead, gather_ns, prefetches_far, rows_ahead, spmm_ns, spmm_prefetches,
+    SPMV_ENTRIES_AHEAD, far_rows_ahead, gather_ns, prefetches_far, rows_ahead, spmm_ns,
+    spmm_prefetches,
 )
 
 include "../by_dtype.pxi"
