@@ -74,6 +74,29 @@ def test_picking_whole_rows_or_columns(format, axis, picks):
     assert_equals(got, dense_of(a).take(picks, axis))
 
 
+@pytest.mark.parametrize("format", ["csr", "csc"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.arange(5) % 2 == 0,
+        np.zeros(5, bool),
+        (slice(None), np.arange(9) > 3),
+        np.ix_([4, 0, 4], [8, 1]),
+        np.ix_([2], [-1, 3]),
+    ],
+)
+def test_picking_by_flags_or_a_mesh(format, key):
+    a = exact_array((5, 9), 25, format=format).coalesce()
+    assert a[key].format == format
+    assert_equals(a[key], dense_of(a)[key])
+
+
+@pytest.mark.parametrize("key", [np.ones(4, bool), np.ix_([5], [0]), np.ix_([0], [9])])
+def test_picking_beyond_the_shape(key):
+    with pytest.raises(IndexError):
+        exact_array((5, 9), 25, format="csr").coalesce()[key]
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_toarray_adds_to_zero(dtype):
     a = st.csr_array((np.array([-0.0, 2], dtype), [0, 1], [0, 2]))

@@ -13,6 +13,8 @@ from sptensor._typing import Array
 
 # Dense operands
 
+# With no more entries and rows, choosing a route would take as long as a product with a vector.
+MAX_SMALL_PRODUCT = 1 << 13
 # A broadcast operand with no more elements is copied, and so treated exactly as any other.
 LARGE_BROADCAST = 1 << 18
 # SpMM also copies a larger one, up to this multiple of the entries and the result together.

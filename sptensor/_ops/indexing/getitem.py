@@ -138,17 +138,23 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
 
 
 def try_take(function: str, storage: AnyStorage, key: object) -> Compressed | None:
-    """The fast path of `select` for whole rows or columns, picked by a vector of integers."""
+    """The fast path of `select` for whole rows or columns, picked by vectors."""
     rows, columns = key if type(key) is tuple and len(key) == 2 else (key, _ALL)
+    if type(rows) is type(columns) is np.ndarray:
+        return _try_take_mesh(function, storage, rows, columns)
     axis = int(type(rows) is slice)
     picks, whole = (columns, rows) if axis else (rows, columns)
-    if type(picks) is not np.ndarray or type(whole) is not slice or picks.dtype.kind != "i":
+    if type(picks) is not np.ndarray or type(whole) is not slice or picks.dtype.kind not in "ib":
         return None
     if not isinstance(storage, Compressed) or storage.known_order != CANONICAL:
         return None
-    if not whole.start is whole.stop is whole.step is None or picks.ndim != 1 or not len(picks):
+    if not whole.start is whole.stop is whole.step is None or picks.ndim != 1:
         return None
     if len(storage.shape) != 2 or not len(storage.data):
+        return None
+    if picks.dtype.kind == "b":
+        picks = picks.nonzero()[0] if len(picks) == storage.shape[axis] else picks[:0]
+    if not len(picks):
         return None
     # The minor axis of a small matrix is quickest to pick from as the major one of its transpose.
     source = storage if axis == (storage.format == "csc") else try_transpose(storage)
@@ -160,6 +166,18 @@ def try_take(function: str, storage: AnyStorage, key: object) -> Compressed | No
     shape = (storage.shape[0], len(major)) if axis else (len(major), storage.shape[1])
     taken = Compressed(source.format, data, indices, indptr, shape, CANONICAL)
     return convert.to_compressed(function, taken, storage.format)
+
+
+def _try_take_mesh(
+    function: str, storage: AnyStorage, rows: Array, columns: Array
+) -> Compressed | None:
+    """The same for the subscripts that np.ix_ makes, on a small matrix."""
+    if storage.small_values is None or not rows.shape[1:] == columns.shape[:-1] == (1,):
+        return None
+    if not rows.dtype.kind == columns.dtype.kind == "i":
+        return None
+    taken = try_take(function, storage, rows[:, 0])
+    return None if taken is None else try_take(function, taken, (_ALL, columns[0]))
 
 
 def select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:

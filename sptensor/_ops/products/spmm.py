@@ -35,6 +35,7 @@ from sptensor._tuning.products import (
     LARGE_BROADCAST,
     MAX_BROADCAST_COPY_RATIO,
     MAX_CACHED_VECTOR_BYTES,
+    MAX_SMALL_PRODUCT,
     MIN_ENTRIES_FOR_SPARE_RANGE,
     MIN_PARTIALS_TO_SKIP_SORT,
     MIN_ROW_BYTES_TO_SORT,
@@ -56,11 +57,18 @@ def try_matrix_times_dense(function: str, a: AnyStorage, b: Any) -> Array | None
     shape = a.shape
     if not needs_no_conversion(a, b) or len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1]:
         return None
-    if b.ndim == 1 and a.small_values is not None and a.format == "csr" and is_contiguous(b):
-        # No row is long enough to be split.
-        out = pages.empty(shape[0], b.dtype)
-        spmm.spmm(out, a.data, a.index_arrays[0], a.index_arrays[1], b)
-        return out
+    is_small = 0 < len(a.data) <= MAX_SMALL_PRODUCT and shape[0] <= MAX_SMALL_PRODUCT
+    if b.ndim == 1 and is_small and is_contiguous(b):
+        # No row is long enough to be split, and one partial is enough.
+        first, second = a.index_arrays
+        if a.format == "csr":
+            out = pages.empty(shape[0], b.dtype)
+            spmm.spmm(out, a.data, first, second, b)
+            return out
+        if a.format == "coo" and b.dtype.char in "fd" and not is_sorted(first):
+            out = pages.empty(shape[0], b.dtype, True)
+            scatter_product.scatter_product(out, a.data, first, b, columns=second)
+            return out
     out = allocate.empty(function, (shape[0], *b.shape[1:]), b.dtype)
     times_dense(out, a, b)
     return out
