@@ -1,7 +1,7 @@
 """Fast, checked and reproducible sparse arrays of any rank."""
 
 import importlib as _importlib
-import types as _types
+from typing import Any as _Any
 
 try:
     from sptensor._core.runtime.cpu import VERSION as __version__
@@ -37,6 +37,8 @@ from sptensor._arrays.base import sparray
 from sptensor._arrays.compressed import csc_array, csr_array
 from sptensor._arrays.coo import coo_array
 from sptensor._interop import hooks as _hooks  # noqa: F401
+from sptensor._interop.accelerate import switch as _switch
+from sptensor._interop.accelerate.switch import accelerate
 from sptensor._interop.plot import spy
 from sptensor._io.matrix_market import mminfo, mmread, mmwrite
 from sptensor._io.npz import load_npz, save_npz
@@ -47,6 +49,7 @@ __all__ = [
     "ScatterPlan",
     "SparseEfficiencyWarning",
     "__version__",
+    "accelerate",
     "array_equal",
     "asarray",
     "block_array",
@@ -100,7 +103,9 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _types.ModuleType:
+def __getattr__(name: str) -> _Any:
+    if name in ("load_ipython_extension", "unload_ipython_extension"):  # For IPython alone.
+        return getattr(_switch, name)
     # These import their extras, so they wait until they are asked for.
     if name not in ("dask", "torch"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

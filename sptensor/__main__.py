@@ -1,8 +1,12 @@
-"""The command line: `python -m sptensor info FILE` and `python -m sptensor convert IN OUT`."""
+"""The command line: `python -m sptensor` with `run`, `info` or `convert`."""
 
 import argparse
+import atexit
+import importlib.util
 import math
+import os
 import re
+import runpy
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -29,9 +33,11 @@ def shape(text: str) -> tuple[int, ...]:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="python -m sptensor",
-        description="Work with .mtx and .tns files, also as .gz, .bz2 or .xz, and .npz files.",
+        description="Speed up a SciPy program, or work with sparse arrays in files: .npz, and "
+        ".mtx and .tns, also as .gz, .bz2 or .xz.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("run", help="run a Python program with scipy.sparse accelerated")
     info = commands.add_parser("info", help="print the shape, dtype, entries and density")
     info.add_argument("source", metavar="FILE")
     convert = commands.add_parser("convert", help="convert between formats, by suffix")
@@ -93,7 +99,45 @@ def _print_message(message: object) -> None:
     print(f"sptensor: {text}", file=sys.stderr)
 
 
+def _run(arguments: list[str]) -> None:
+    """Run a program as Python would. Only the options before its name are ours."""
+    parser = _Parser(
+        prog="python -m sptensor run",
+        usage="%(prog)s [--report] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        description="Run a Python program with the methods of scipy.sparse accelerated.",
+    )
+    parser.add_argument("--report", action="store_true", help="list the calls and their time")
+    parser.add_argument("-m", action="store_true", help="the program is a module")
+    parser.add_argument("program", metavar="SCRIPT | MODULE", help="followed by its arguments")
+    own = next((k + 1 for k, x in enumerate(arguments) if not x.startswith("-")), len(arguments))
+    args = parser.parse_args(arguments[:own])
+    if not args.m and not os.path.exists(args.program):
+        parser.error(f"there is no file {args.program}")
+    try:
+        acceleration = st.accelerate()
+    except ImportError as error:
+        parser.exit(1, f"sptensor: {error}\n")
+    if args.report:
+        process = os.getpid()
+        atexit.register(
+            lambda: os.getpid() == process and print(acceleration.report(), file=sys.stderr)
+        )
+    sys.argv = [args.program, *arguments[own:]]
+    if args.m:
+        if importlib.util.find_spec(args.program.partition(".")[0]) is None:
+            parser.error(f"there is no module {args.program}")
+        runpy.run_module(args.program, run_name="__main__", alter_sys=True)
+        return
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(args.program))
+    runpy.run_path(args.program, run_name="__main__")
+
+
 def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments[:1] == ["run"]:
+        _run(arguments[1:])
+        return 0
     args = _parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("default")

@@ -73,6 +73,7 @@ glue_modules = [
   'buffers',
   'checks',
   'dtypes',
+  'interceptor',
   'scalars',
   'storage',
   'runtime/cpu',

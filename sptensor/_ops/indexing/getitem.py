@@ -118,7 +118,7 @@ def try_block(storage: AnyStorage, key: object) -> Compressed | None:
         major_index, span = span, major_index
     if major_index.step != 1 or not major_index or not span:
         return None
-    data, indices, indptr = _take_major("", storage, storage.data, major_index)
+    data, indices, indptr = take_lines("", storage, storage.data, major_index)
     if span == range(storage.minor_size):
         data, indices = copy_array(data), copy_array(indices)
     else:
@@ -304,7 +304,7 @@ def from_compressed(
     major, minor = (1, 0) if storage.format == "csc" else (len(shape) - 2, len(shape) - 1)
     selected = {fancy.axes[0]: fancy for fancy in subscript.fancy_indices}
     major_index = selected[major].indices[0] if major in selected else spans.get(major, range(1))
-    values, indices, indptr = _take_major(function, storage, data, major_index)
+    values, indices, indptr = take_lines(function, storage, data, major_index)
     entries = _Entries(function, {_DATA: values, minor: indices}, indptr)
     length = len(selected[minor].indices[0] if minor in selected else spans[minor])
     dtype = coordinate_dtype([length])
@@ -335,7 +335,7 @@ def from_compressed(
     )
 
 
-def _take_major(
+def take_lines(
     function: str, storage: Compressed, data: Array | None, major_index: Array | range
 ) -> tuple[Array, Array, Array]:
     """Return the values, indices and pointers of CSR rows or CSC columns: views if consecutive."""

@@ -1,0 +1,125 @@
+"""A method that stands in for one of SciPy's, and chooses for each call who answers it.
+
+It is compiled so that small calls stay cheap, and so that it adds no frame: SciPy's warnings find
+the user's line by counting frames.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.time cimport perf_counter
+
+
+cdef extern from "Python.h":
+    object PyMethod_New(object function, object instance)
+
+
+cnp.import_array()
+
+SMALL = "small input"
+SUBCLASS = "a subclass"
+
+cdef Py_ssize_t min_entries = 0, products_per_entry = 1
+
+
+class Declined(Exception):
+    """A handler leaves the call to the original method. The argument says why."""
+
+
+def set_thresholds(Py_ssize_t entries, Py_ssize_t products):
+    """Set the entries from which handlers are asked, and the multiplications that count as one."""
+    global min_entries, products_per_entry
+    min_entries, products_per_entry = entries, products
+
+
+def require_entries(double count):
+    if count < min_entries:
+        raise Declined(SMALL)
+
+
+cdef double size_of(value) noexcept:
+    return cnp.PyArray_SIZE(<cnp.ndarray>value) if cnp.PyArray_Check(value) else 0
+
+
+cdef double stored(array) except -1:
+    return size_of(getattr(array, "data", None))
+
+
+@cython.final
+cdef class Tally:
+    cdef readonly Py_ssize_t calls
+    cdef readonly double seconds
+
+
+@cython.final
+cdef class Interceptor:
+    """Offers large calls of `owner`'s method `name` to `handler`, if it is `enabled`.
+
+    `own` is the original if the class defines it itself. `tallies` has a Tally for each reason why
+    the original answered, and under None one for the handler.
+    """
+
+    cdef dict __dict__
+    cdef readonly object owner
+    cdef readonly str name
+    cdef readonly object own
+    cdef readonly dict tallies
+    cdef public bint enabled
+    cdef object handler, sparse_types
+    cdef bint is_product, is_constructor
+
+    def __init__(self, owner, str name, handler, bint is_product, sparse_types):
+        self.owner, self.name, self.own = owner, name, owner.__dict__.get(name)
+        self.handler, self.sparse_types, self.tallies = handler, sparse_types, {}
+        self.is_product, self.is_constructor = is_product, name == "__init__"
+
+    def __get__(self, instance, _owner):
+        return self if instance is None else PyMethod_New(self, instance)
+
+    def __reduce__(self):
+        return getattr, (self.owner, self.name)
+
+    def __call__(self, *args, **options):
+        kind = type(args[0]) if args and isinstance(args[0], self.owner) else None
+        original = self.own or getattr(super(self.owner, kind or self.owner), self.name)
+        cdef double entries = self.entries(args) if self.enabled and kind is not None else -1
+        if entries < 0:
+            return original(*args, **options)
+        cdef double start = perf_counter()
+        reason = SMALL if entries < min_entries else SUBCLASS if kind is not self.owner else None
+        try:
+            if reason is None:
+                try:
+                    return self.handler(args, options)
+                except Declined as declined:
+                    reason = declined.args[0]
+                except MemoryError:
+                    reason = "too little memory"
+            return original(*args, **options)
+        finally:
+            self.count(reason, perf_counter() - start)
+
+    cdef double entries(self, tuple args) except -2:
+        """The size of a call, or -1 for a constructor that only takes over the given arrays."""
+        other = args[1] if len(args) > 1 else None
+        if self.is_constructor:
+            if type(other) is tuple and len(other) == 2 and cnp.PyArray_Check(other[0]):
+                return size_of(other[0])
+            return size_of(other) if cnp.PyArray_Check(other) else -1
+        cdef double entries = stored(args[0])
+        if not cnp.PyArray_Check(other):
+            return entries + stored(other) if isinstance(other, self.sparse_types) else entries
+        if not self.is_product:
+            return entries
+        cdef cnp.ndarray dense = other
+        if dense.ndim == 2:
+            entries *= min(dense.shape[0], dense.shape[1])
+        return entries / products_per_entry
+
+    cdef int count(self, reason, double seconds) except -1:
+        cdef Tally tally = self.tallies.get(reason)
+        if tally is None:
+            tally = self.tallies.setdefault(reason, Tally.__new__(Tally))
+        with cython.critical_section(tally):
+            tally.calls += 1
+            tally.seconds += seconds
+        return 0

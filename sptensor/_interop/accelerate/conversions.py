@@ -1,0 +1,128 @@
+"""Handlers of constructors, conversions, and the methods that reorder entries in place."""
+
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import is_shape
+from sptensor._backend.cpu.arrays import cast_indices, copy_array
+from sptensor._backend.cpu.dense import from_dense, to_dense
+from sptensor._backend.cpu.entries import expand_indptr
+from sptensor._core.kernels import gather
+from sptensor._core.kernels.compress import count_nonzero
+from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.runtime.threads import uninterrupted
+from sptensor._core.storage import Compressed
+from sptensor._interop.accelerate.arrays import (
+    MALFORMED,
+    NO_GAIN,
+    WARNS,
+    as_scipy,
+    assemble,
+    borrow,
+    checked,
+    class_like,
+    is_matrix,
+    own_buffers,
+    require,
+    require_dtype,
+    view,
+)
+from sptensor._structure import coalesce, convert
+from sptensor._structure.filters import drop_zeros
+from sptensor._tuning.structure import affords_pointers
+from sptensor._typing import AnyStorage
+
+
+def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint: Any) -> None:
+    """Handle a dense matrix, and for the compressed formats ``(data, (row, col))``."""
+    if isinstance(arg1, tuple):
+        require(a.format != "coo", NO_GAIN)
+        source = class_like(a, "coo")(arg1, shape=shape, dtype=dtype)
+        result = to_compressed(a.format, source, False)
+    else:
+        require(type(arg1) in (np.ndarray, np.matrix) and arg1.ndim == 2 and arg1.size)
+        require(shape is None or (is_shape(shape) and tuple(shape) == arg1.shape))
+        require(require_dtype(arg1.dtype) is dtype or dtype in (None, arg1.dtype.type))
+        entries = convert.convert("", from_dense(np.asarray(arg1)), a.format)
+        result = as_scipy(entries, type(a)((1, 1)))
+    type(a).__init__(a, result, maxprint=maxprint)
+    if a.format == "coo" or isinstance(arg1, tuple):
+        a.has_canonical_format = True
+
+
+def to_compressed(format: str, a: Any, copy: Any) -> Any:
+    storage = borrow(a)
+    require(affords_pointers(a.shape[format == "csc"], len(storage.data)), NO_GAIN)
+    trusts_flag = a.format == "coo" and a.has_canonical_format
+    require(not trusts_flag or storage.order == CANONICAL, MALFORMED)
+    result = as_scipy(convert.to_compressed("", storage, format), a, bound=len(storage.data))
+    # Only the flags that SciPy sets: it works out the others on demand, after any edit.
+    if a.format != "coo":
+        result.has_sorted_indices = True
+    elif not trusts_flag:
+        result.has_canonical_format = True
+    return result
+
+
+def tocoo(a: Any, copy: Any) -> Any:
+    storage = checked(view(a), narrow=False)
+    assert isinstance(storage, Compressed)
+    data, minor = (copy_array(x) if copy else x for x in (a.data, a.indices))
+    require(minor.itemsize == 4 or not is_matrix(a), "the index dtype")
+    require(minor.itemsize == 8 or max(a.shape) < 2**31, "the index dtype")
+    coords = expand_indptr(storage.indptr, len(data), minor.dtype), minor
+    by_rows = a.format == "csr"
+    result = assemble(class_like(a, "coo"), data, coords if by_rows else coords[::-1], a.shape)
+    result.has_canonical_format = by_rows and a.has_canonical_format
+    return result
+
+
+def toarray(a: Any, order: Any, out: Any) -> Any:
+    require(out is None and (order is None or (type(order) is str and order in ("C", "F"))))
+    return to_dense(borrow(a), order == "F" if order else a.format == "csc")
+
+
+def _replace_entries(a: Any, result: AnyStorage) -> None:
+    """Give a COO array new buffers. The other formats are written in place, as SciPy's are."""
+    if a.format == "coo":
+        a.data, *coords = own_buffers(result, a.row.dtype, [a])
+        a.coords = tuple(coords)
+        return
+    targets = a.data, a.indices, a.indptr
+    require(all(target.flags.writeable for target in targets), WARNS)
+    sources = result.data, *(cast_indices(x, a.indices.dtype) for x in result.index_arrays)
+    with uninterrupted():
+        for target, source in zip(targets, sources, strict=True):
+            if not np.may_share_memory(target, source):
+                gather.copy(target[: len(source)], source)
+
+
+def sum_duplicates(a: Any) -> None:
+    require(not a.has_canonical_format, NO_GAIN)
+    storage = borrow(a)
+    # SciPy adds the duplicates of a COO array with NumPy, which warns of overflow.
+    merged = coalesce.coalesce(storage)
+    require(a.format != "coo" or merged is storage or np.isfinite(merged.data).all(), WARNS)
+    _replace_entries(a, merged)
+    if a.format != "coo":
+        a.prune()
+    a.has_canonical_format = True
+
+
+def sort_indices(a: Any) -> None:
+    require(not a.has_sorted_indices, NO_GAIN)
+    storage = borrow(a)
+    assert isinstance(storage, Compressed)
+    _replace_entries(a, coalesce.sort_indices(storage))
+    a.has_sorted_indices = True
+
+
+def eliminate_zeros(a: Any) -> None:
+    storage = view(a)
+    if a.format == "coo" or count_nonzero(storage.data) < len(storage.data):
+        _replace_entries(a, drop_zeros(storage))
+    else:
+        require(all(x.flags.writeable for x in (a.data, a.indices, a.indptr)), WARNS)
+    if a.format != "coo":
+        a.prune()

@@ -1,0 +1,147 @@
+"""Handlers of element-wise operations."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from sptensor._backend.cpu.arrays import as_contiguous
+from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero, reduce_all
+from sptensor._core.interceptor import Declined
+from sptensor._core.storage import Compressed
+from sptensor._interop.accelerate.arrays import (
+    NO_GAIN,
+    WARNS,
+    as_scipy,
+    borrow,
+    checked,
+    in_one_format,
+    require,
+    require_dtype,
+    view,
+)
+from sptensor._structure import union
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.filters import filter_entries
+from sptensor._typing import AnyStorage, Array
+
+_ORDERING = {np.maximum, np.minimum, np.less, np.less_equal, np.greater, np.greater_equal}
+
+
+def _evaluate(ufunc: np.ufunc, *inputs: Any, **options: Any) -> Array:
+    """Apply a ufunc, but decline where NumPy would warn or raise, so that SciPy's call does."""
+    modes = {kind: "ignore" if mode == "ignore" else "raise" for kind, mode in np.geterr().items()}
+    try:
+        with np.errstate(**modes):  # type: ignore[arg-type]
+            values = evaluate(ufunc, *inputs, **options)
+    except (ArithmeticError, TypeError, ValueError):
+        raise Declined(WARNS) from None
+    require_dtype(values.dtype)
+    return values
+
+
+def _view_to_copy(a: Any) -> AnyStorage:
+    """SciPy checks the indices of a new COO array, and only copies those of the other formats."""
+    return borrow(a) if a.format == "coo" else view(a)
+
+
+def _merged(a: Any) -> Any:
+    view(a)
+    a.sum_duplicates()  # As SciPy's method does.
+    return a
+
+
+def _map_values(a: Any, ufunc: np.ufunc, *scalar: Any) -> Any:
+    storage = _view_to_copy(a)
+    values = _evaluate(ufunc, storage.data, *scalar)
+    return as_scipy(storage.with_data(values), a)
+
+
+def copy(a: Any) -> Any:
+    return as_scipy(_view_to_copy(a), a)
+
+
+def negative(a: Any) -> Any:
+    return _map_values(a, np.negative)
+
+
+def unary(ufunc: np.ufunc, a: Any) -> Any:
+    return _map_values(_merged(a), ufunc)
+
+
+def power(a: Any, n: Any, dtype: Any) -> Any:
+    require(type(n) in (int, float) and n and dtype is None and a.dtype.kind == "f")
+    # NumPy's ** has these fast paths too.
+    if n in (2, 0.5):
+        return unary(np.square if n == 2 else np.sqrt, a)
+    return _map_values(_merged(a), np.power, n)
+
+
+def _require_scalar(other: object) -> None:
+    require(type(other) in (bool, int, float, complex) or isinstance(other, (np.number, np.bool_)))
+
+
+def scale(a: Any, other: Any) -> Any:
+    _require_scalar(other)
+    return _map_values(a, np.multiply, other)
+
+
+def divide(a: Any, other: Any) -> Any:
+    """SciPy multiplies by the reciprocal, in double precision."""
+    require(type(other) in (int, float, np.float64) and 1e-300 < abs(other) < 1e300)
+    require(a.dtype in (np.float64, np.complex128), NO_GAIN)
+    return scale(a, 1 / other)
+
+
+def _with_scalar(ufunc: np.ufunc, a: Any, other: Any) -> Any:
+    _require_scalar(other)
+    require(a.dtype.kind != "c" and not np.iscomplexobj(other), "complex numbers")
+    require(other == other and not _evaluate(ufunc, np.zeros(1), other)[0], WARNS)
+    view(a)
+    a = _merged(a.tocsr() if a.format == "coo" else a)
+    storage = view(a)
+    result = storage.with_data(_evaluate(ufunc, storage.data, other))
+    return as_scipy(filter_entries(result, is_nonzero(result.data)), a)
+
+
+def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
+    """Handle two sparse operands."""
+    require(issparse(other) and a.shape == other.shape)
+    zero = np.zeros(1, np.result_type(require_dtype(a.dtype), require_dtype(other.dtype)))
+    require(zero.dtype.kind != "b" or ufunc is not np.subtract, "dtype bool")
+    require(zero.dtype.kind != "c" or ufunc not in _ORDERING, "complex numbers")
+    zero = ufunc(zero, zero)
+    require(not zero[0], WARNS)
+    a, other, *storages = in_one_format(a, other)
+    left, right = map(coalesce, storages)
+    if ufunc in (np.maximum, np.minimum):  # SciPy's do not always propagate NaN.
+        require(not any(np.isnan(reduce_all(np.maximum, x.data)) for x in (left, right)), "NaN")
+    result = union.combine(ufunc.__name__, ufunc, left, right, zero.dtype)
+    return as_scipy(result, a, other, bound=len(a.data) + len(other.data))
+
+
+def compare(ufunc: np.ufunc, a: Any, other: Any) -> Any:
+    """Handle a comparison, a maximum or a minimum."""
+    return (binary if issparse(other) else _with_scalar)(ufunc, a, other)
+
+
+def multiply(a: Any, other: Any) -> Any:
+    if issparse(other):
+        return binary(np.multiply, a, other)
+    if type(other) not in (np.ndarray, np.matrix):
+        return scale(a, other)
+    view(a)
+    rows, columns = a.shape
+    require(rows > 1 and columns > 1 and other.shape in ((columns,), (1, columns), (rows, 1)))
+    require_dtype(other.dtype)
+    a = a.tocsr() if a.format == "coo" else a
+    storage, factors = view(a), as_contiguous(np.asarray(other).reshape(-1))
+    assert isinstance(storage, Compressed)
+    if (other.shape == (rows, 1)) == (a.format == "csr"):
+        values = _evaluate(np.multiply, storage.data, factors, runs=storage.indptr)
+    else:
+        checked(storage, narrow=False)
+        values = _evaluate(np.multiply, storage.data, factors, index=storage.indices)
+    result = a.tocoo()
+    result.data = values
+    return result

@@ -1,0 +1,160 @@
+"""Turning the acceleration of SciPy on and off."""
+
+import importlib
+import os
+import threading
+from typing import Any, Self
+
+from sptensor._arguments.extras import require
+from sptensor._arguments.messages import warn
+from sptensor._core.interceptor import Interceptor, set_thresholds
+from sptensor._interop.accelerate import report
+from sptensor._tuning.accelerate import MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY
+
+set_thresholds(MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY)
+
+_lock = threading.RLock()
+_installed: list[Interceptor] = []
+_active: set["Acceleration"] = set()
+_in_shells: dict[object, "Acceleration"] = {}
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class _InEachWorker:
+    """Unpickling this turns the acceleration on."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _start_in_worker, ()
+
+
+def _start_in_worker() -> _InEachWorker:
+    accelerate()
+    return _InEachWorker()
+
+
+def _worker_settings() -> dict[str, Any]:
+    """Return what every new process object copies, and carries in its pickle to the worker.
+
+    This private dictionary is the one place that multiprocessing, joblib and concurrent.futures
+    share. An environment variable would also reach programs that know nothing of sptensor.
+    """
+    return getattr(importlib.import_module("multiprocessing").current_process(), "_config", {})
+
+
+def _install() -> None:
+    scipy = require("scipy", "scipy")
+    table = importlib.import_module("sptensor._interop.accelerate.table")
+    found = dict(table.interceptors())
+    if unknown := [name for name, method in found.items() if method is None]:
+        more = f" and {len(unknown) - 3} more" * (len(unknown) > 3)
+        warn(
+            f"accelerate: these methods of SciPy {scipy.__version__} are not as sptensor knows "
+            f"them, and are left alone: {', '.join(unknown[:3])}{more}",
+            RuntimeWarning,
+        )
+    _installed.extend(filter(None, found.values()))
+    for method in _installed:
+        method.enabled = True
+        setattr(method.owner, method.name, method)
+    _worker_settings()["sptensor"] = _InEachWorker()
+
+
+def _uninstall() -> None:
+    _worker_settings().pop("sptensor", None)
+    while _installed:
+        method = _installed.pop()
+        method.enabled = False
+        if vars(method.owner).get(method.name) is not method:
+            continue  # Someone has replaced it since, and may still call it.
+        if method.own is None:
+            delattr(method.owner, method.name)
+        else:
+            setattr(method.owner, method.name, method.own)
+
+
+class Acceleration:
+    """What `accelerate` returns. SciPy is accelerated while any of these is active."""
+
+    def __init__(self) -> None:
+        with _lock:
+            if not _active:
+                _install()
+            _active.add(self)
+            self._before = report.count(_installed)
+        self._after: report.Counts | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """End this acceleration, as leaving its ``with`` block does."""
+        with _lock:
+            if self in _active:
+                self._after = report.count(_installed)
+                _active.remove(self)
+                if not _active:
+                    _uninstall()
+
+    def report(self) -> str:
+        """Return a table of each method's calls and time, and why any were left to SciPy."""
+        with _lock:
+            after = report.count(_installed) if self._after is None else self._after
+        return report.describe(self._before, after)
+
+
+def accelerate() -> Acceleration:
+    """Run the costly methods of SciPy's CSR, CSC and COO classes on sptensor's kernels.
+
+    It applies at once to the whole process, and so to libraries such as scikit-learn and scanpy
+    that take only SciPy's classes. Results are what SciPy gives, except that floats may differ by
+    rounding and entries may be in another order. SciPy still answers small and unusual calls.
+
+    Returns
+    -------
+    context manager
+        Leaving its ``with`` block, or calling its ``stop()``, restores SciPy's methods, unless
+        another call of `accelerate` is still active. Its ``report()`` returns a table of each
+        method's calls and time, which says why any were left to SciPy.
+
+    Warns
+    -----
+    RuntimeWarning
+        If this version of SciPy has methods that are not recognised. They are left alone.
+
+    Notes
+    -----
+    ``python -m sptensor run script.py`` does the same for an unchanged program, and so does
+    ``%load_ext sptensor`` in IPython. Workers that multiprocessing or joblib start meanwhile are
+    accelerated for as long as they live.
+
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> a = scipy.sparse.eye_array(10**6, format="csr")
+    >>> with accelerate() as acceleration:
+    ...     y = a @ np.ones(10**6)
+    >>> print(acceleration.report())  # doctest: +ELLIPSIS
+    method                          calls    seconds  answered by
+    csr_array.__matmul__                1 ...  sptensor
+    """
+    return Acceleration()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Serve ``%load_ext sptensor``."""
+    _in_shells[shell] = accelerate()
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """Serve ``%unload_ext sptensor``."""
+    _in_shells.pop(shell).stop()

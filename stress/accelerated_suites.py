@@ -1,0 +1,89 @@
+"""SciPy's and scikit-learn's installed tests give under `accelerate` what they give without it.
+
+The size thresholds are zero, so that their small arrays reach our kernels. Tests that fail are run
+again without the acceleration, and only those that then pass count.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import zlib
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+import sptensor
+from sptensor._core.interceptor import set_thresholds
+
+SUITES = {
+    "sparse": ["scipy.sparse.tests"],
+    "linalg": ["scipy.sparse.linalg"],
+    "csgraph": ["scipy.sparse.csgraph"],
+    "sklearn": ["sklearn", "-k", "sparse or csr or csc or coo_"],
+}
+# A part of a test's name, and why it is expected to fail.
+EXCEPTIONS = {}
+
+
+class Outcomes:
+    """A pytest plugin that runs the chosen tests, and records how each ended."""
+
+    def __init__(self, is_chosen):
+        self.is_chosen, self.found = is_chosen, {}
+
+    def pytest_collection_modifyitems(self, items):
+        items[:] = [item for item in items if self.is_chosen(item.nodeid)]
+
+    def pytest_runtest_logreport(self, report):
+        if self.found.get(report.nodeid, "passed") == "passed":
+            self.found[report.nodeid] = report.outcome
+
+
+def run(arguments, sample, only=None):
+    """Run one test in `sample` with the acceleration, or `only` some without it."""
+    if only is None:
+        set_thresholds(0, 1)
+        acceleration = sptensor.accelerate()
+        outcomes = Outcomes(lambda name: zlib.crc32(name.encode()) % sample == 0)
+    else:
+        outcomes = Outcomes(only.__contains__)
+    options = ["-qq", "--tb=short", "--disable-warnings", "-p", "no:cacheprovider"]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        root = f"--rootdir={os.path.dirname(os.path.dirname(pytest.__file__))}"
+        pytest.main([*options, root, "--pyargs", *arguments], [outcomes])
+    if only is None:
+        rows = [line.split() for line in acceleration.report().splitlines()]
+        calls = sum(int(row[1].replace(",", "")) for row in rows if row[-1] == "sptensor")
+        print(f"{calls:,} calls ran on our kernels: {dict(Counter(outcomes.found.values()))}")
+        assert calls, "nothing was tested"
+    return {name for name, outcome in outcomes.found.items() if outcome == "failed"}
+
+
+def in_new_process(*arguments):
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(run, *arguments).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "suites", nargs="*", default=SUITES, help=f"{', '.join(SUITES)}, or any package of tests"
+    )
+    parser.add_argument("--sample", type=int, default=1, help="run one test in this many")
+    args = parser.parse_args()
+    unexpected = []
+    for suite in args.suites:
+        arguments = SUITES.get(suite, [suite, *SUITES["sklearn"][1:]])
+        failed = in_new_process(arguments, args.sample)
+        for name in sorted(failed and failed - in_new_process(arguments, 1, failed)):
+            reason = next((why for part, why in EXCEPTIONS.items() if part in name), None)
+            print(f"{name}: {reason or 'UNEXPECTED'}")
+            unexpected += [name] * (reason is None)
+    return bool(unexpected)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,205 @@
+"""Turning the acceleration on and off, its report, and the ways of starting it."""
+
+import inspect
+import os
+import re
+import subprocess
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+from support.samples import run_python
+
+import sptensor as st
+
+sp = pytest.importorskip("scipy.sparse")
+
+CLASSES = [getattr(sp, f"{x}_{y}") for x in ("csr", "csc", "coo") for y in ("array", "matrix")]
+LARGE = sp.eye_array(200_000, format="csr")
+X = np.ones(200_000)
+
+
+def class_dictionaries():
+    return [dict(vars(base)) for cls in CLASSES for base in cls.__mro__]
+
+
+def answers(acceleration):
+    rows = [line.split(maxsplit=3) for line in acceleration.report().splitlines()[1:]]
+    return {(method, answer): int(calls) for method, calls, _, answer in rows}
+
+
+def is_on():
+    return "__matmul__" in vars(sp.csr_array)
+
+
+def test_it_is_undone_exactly_also_when_nested_or_after_an_error():
+    before = class_dictionaries()
+    with st.accelerate():
+        with pytest.raises(KeyError), st.accelerate():
+            raise KeyError
+        assert is_on()
+    assert class_dictionaries() == before
+
+
+def test_accelerations_may_end_in_any_order_and_more_than_once():
+    first, second = st.accelerate(), st.accelerate()
+    first.stop()
+    first.stop()
+    assert is_on()
+    second.stop()
+    assert not is_on()
+
+
+def test_only_public_methods_are_replaced_and_they_look_the_same():
+    before = set(vars(sp.csr_matrix))
+    with st.accelerate():
+        replaced = {
+            name: getattr(sp.csr_matrix, name) for name in set(vars(sp.csr_matrix)) - before
+        }
+    assert len(replaced) > 40
+    for name, method in replaced.items():
+        original = getattr(sp.csr_matrix, name)
+        assert name.endswith("__") or not name.startswith("_")
+        assert (method.__name__, method.__doc__) == (original.__name__, original.__doc__)
+        assert inspect.signature(method) == inspect.signature(original)
+
+
+def test_the_report_says_who_answered():
+    class Own(sp.csr_array):
+        def _matmul_vector(self, other):
+            return "own"
+
+    own, long, small = Own(LARGE), LARGE.astype("g"), sp.eye_array(3, format="csr")
+    with st.accelerate() as outer:
+        LARGE @ X
+        with st.accelerate() as inner:
+            LARGE @ X, small @ X[:3], long @ X
+            assert own @ X == "own"
+        LARGE @ X
+    LARGE @ X
+    expected = {
+        ("csr_array.__matmul__", "sptensor"): 1,
+        ("csr_array.__matmul__", "SciPy: small input"): 1,
+        ("csr_array.__matmul__", "SciPy: a subclass"): 1,
+        ("csr_array.__matmul__", f"SciPy: dtype {long.dtype}"): 1,
+    }
+    assert answers(inner) == expected
+    assert answers(outer) == expected | {("csr_array.__matmul__", "sptensor"): 3}
+
+
+def test_a_method_that_is_not_recognised_is_left_alone():
+    def changed(self, axis=None, dtype=None, out=None, keepdims=False):
+        return "changed"
+
+    with mock.patch.object(sp.csr_array, "sum", changed):
+        with pytest.warns(RuntimeWarning, match=r"left alone: csr_array\.sum$"):
+            acceleration = st.accelerate()
+        with acceleration:
+            assert is_on()
+            assert LARGE.sum(0) == "changed"
+
+
+def test_an_old_scipy_is_left_alone():
+    with mock.patch("scipy.__version__", "1.14.1"), pytest.warns(RuntimeWarning, match="1.14.1"):
+        acceleration = st.accelerate()
+    with acceleration:
+        assert not is_on()
+
+
+def test_a_later_replacement_by_someone_else_survives():
+    with st.accelerate():
+        ours = sp.csr_array.toarray
+        sp.csr_array.toarray = theirs = lambda self: ours(self) + 1
+    try:
+        assert sp.csr_array.toarray is theirs
+        assert sp.eye_array(1, format="csr").toarray() == 2
+    finally:
+        del sp.csr_array.toarray
+
+
+def test_our_arrays_still_work_beside_scipys():
+    with st.accelerate():
+        assert (LARGE @ st.asarray(LARGE)).format == "csr"
+        assert isinstance(LARGE + st.asarray(LARGE), st.csr_array)
+
+
+def test_importing_changes_nothing():
+    code = """
+        import sys, sptensor
+        assert "scipy" not in sys.modules
+        import scipy.sparse
+        assert "__matmul__" not in vars(scipy.sparse.csr_array)
+    """
+    assert run_python(code).returncode == 0
+
+
+def test_ipython_extension(tmp_path, monkeypatch):
+    ipython = pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell replaces it.
+    config = pytest.importorskip("traitlets.config").Config(HistoryManager={"enabled": False})
+    shell = ipython.InteractiveShell(config=config)
+    shell.run_line_magic("load_ext", "sptensor")
+    assert is_on()
+    shell.run_line_magic("unload_ext", "sptensor")
+    assert not is_on()
+
+
+PROGRAM = """
+import sys, numpy as np, scipy.sparse as sp, sibling
+
+def is_on(_=None):
+    return "__matmul__" in vars(sp.csr_array)
+
+if __name__ == "__main__":
+    sp.eye_array(200_000, format="csr") @ np.ones(200_000)
+    print(is_on(), sys.argv[1:])
+"""
+
+
+def run(folder, code, *arguments):
+    (folder / "program.py").write_text(PROGRAM + code)
+    (folder / "sibling.py").touch()
+    command = [sys.executable, "-m", "sptensor", "run", *arguments]
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONSAFEPATH"}
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=folder, env=environment, timeout=120
+    )
+
+
+@pytest.mark.parametrize("program", [["program.py"], ["-m", "program"]], ids=" ".join)
+def test_run_passes_on_the_arguments_and_the_status(tmp_path, program):
+    done = run(tmp_path, "    sys.exit(7)", "--report", *program, "--report", "-m", "--", "-h")
+    assert (done.returncode, done.stdout) == (7, "True ['--report', '-m', '--', '-h']\n")
+    assert re.search(r"csr_array.__matmul__ +1 +[\d.]+  sptensor", done.stderr)
+
+
+def test_run_shows_the_programs_error(tmp_path):
+    done = run(tmp_path, "    raise ValueError('mine')", "program.py")
+    assert done.returncode == 1
+    assert done.stderr.endswith("ValueError: mine\n")
+    assert "answered by" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["missing.py"], ["-m", "missing"], ["--wrong", "program.py"]]
+)
+def test_run_refuses(tmp_path, arguments):
+    done = run(tmp_path, "", *arguments)
+    assert done.returncode == 2
+    assert len(done.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn", "forkserver", "joblib"])
+def test_run_accelerates_the_workers(tmp_path, start):
+    code = f"""
+    import multiprocessing
+    with multiprocessing.get_context({start!r}).Pool(1) as pool:
+        print(pool.map(is_on, [0, 1]))
+    """
+    if start == "joblib":
+        pytest.importorskip("joblib")
+        code = "    from joblib import *; print(Parallel(2)([delayed(is_on)()] * 2))"
+    done = run(tmp_path, code, "program.py")
+    assert done.stdout.splitlines() == ["True []", "[True, True]"], done.stderr
