@@ -90,6 +90,7 @@ kernel_modules = [
   'kernels/gather',
   'kernels/indices',
   'kernels/spgemm',
+  'kernels/transpose',
   'runtime/numpy_loops',
   'text/parser',
   'text/printer',

@@ -69,6 +69,14 @@ cdef enum:
     # The values of this many steps of a merge are prefetched together, in about 16 cache lines.
     MERGE_PREFETCH_STEPS = 32
 
+# Transposing a banded matrix. Windows of its entries are sampled. The caches follow so many streams
+# of writes, where entries about this close in the result count as one.
+cdef enum:
+    BAND_WINDOWS = 4
+    BAND_WINDOW_SIZE = 1 << 10
+    MAX_BAND_STREAMS = 128
+    ENTRIES_PER_STREAM = 256
+
 # Sharing out SpGEMM.
 cdef enum:
     # Rows differ in work, so each thread takes many pieces to balance the load.
@@ -161,6 +169,10 @@ cdef inline double copy_ns(double size) noexcept:
 
 cdef inline double transpose_ns(double elements) noexcept:
     return 0.6 * elements
+
+
+cdef inline double counting_sort_ns(double entries) noexcept:
+    return 0.7 * entries
 
 
 cdef inline double gather_ns(double rows, double row_bytes) noexcept:

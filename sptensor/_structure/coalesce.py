@@ -9,7 +9,11 @@ from sptensor._backend.cpu.sort import SortedEntries
 from sptensor._backend.protocol import Backend
 from sptensor._core.kernels.indices import CANONICAL, SORTED, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
-from sptensor._tuning.structure import MAX_UNCOALESCED_COPIES, MAX_UNCOALESCED_RESULT_SIZE
+from sptensor._tuning.structure import (
+    MAX_ENTRIES_TO_TRANSPOSE_TWICE,
+    MAX_UNCOALESCED_COPIES,
+    MAX_UNCOALESCED_RESULT_SIZE,
+)
 from sptensor._typing import Array, S
 
 
@@ -30,7 +34,8 @@ def major_indices(storage: Compressed, sizes: Sequence[int]) -> Array:
 def _sort_compressed(storage: Compressed, distinct: bool) -> Compressed:
     backend = storage.backend
     # Transposing twice sorts the indices, and is the faster way for a small matrix.
-    transposed = backend.try_transpose(storage)
+    is_small = len(storage.data) <= MAX_ENTRIES_TO_TRANSPOSE_TWICE
+    transposed = backend.try_transpose(storage) if is_small else None
     if (restored := transposed and backend.try_transpose(transposed)) and (
         not distinct or restored.order == CANONICAL
     ):

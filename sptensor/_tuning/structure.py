@@ -16,6 +16,8 @@ MAX_UNCOALESCED_RESULT_SIZE = 1 << 16
 
 # Different patterns nearly always differ in their last indices, so those are compared first.
 PATTERN_PROBE_SIZE = 16
+# Up to here, transposing twice is the quickest way to sort or pick along the minor axis.
+MAX_ENTRIES_TO_TRANSPOSE_TWICE = 1 << 13
 
 
 def affords_table(size: int, entries: int) -> bool:

@@ -270,3 +270,23 @@ def test_refused_resize_as_changes_nothing(other, error):
     with pytest.raises(error, match="resize_as"):
         a.resize_as(other)
     assert_holds(a, np.array([[0, 2.0]]))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8", "c16"])
+@pytest.mark.parametrize("kind", ["band", "periodic", "gaps", "few columns"])
+def test_transposing_a_banded_matrix(kind, dtype, any_threads):
+    rng, size = np.random.default_rng(0), 6000
+    rows = np.arange(size).repeat(5)
+    columns = rows + rng.integers(-40, 40, len(rows))
+    columns = {
+        "band": columns.clip(0, size - 1),
+        "periodic": (columns + rows % 2 * 3000) % size,
+        "gaps": np.where(rows < 3000, columns.clip(0) // 3, columns.clip(5000, size - 9)),
+        "few columns": columns % 7,
+    }[kind]
+    data = rng.integers(1, 99, len(rows)).astype(dtype)
+    b = st.csr_array((data, columns, np.arange(size + 1) * 5), shape=(size, size)).tocsc()
+    order = np.argsort(columns, kind="stable")
+    np.testing.assert_array_equal(b.data, data[order])
+    np.testing.assert_array_equal(b.indices, rows[order])
+    np.testing.assert_array_equal(b.indptr, np.searchsorted(columns[order], np.arange(size + 1)))

@@ -6,8 +6,8 @@ import numpy as np
 
 from sptensor._backend.cpu.arrays import as_rows, copy_array, take
 from sptensor._backend.cpu.ufuncs import is_nonzero
+from sptensor._core.kernels import transpose
 from sptensor._core.kernels.compress import Compressor
-from sptensor._core.kernels.csr import try_small_transpose
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.kernels.indices import expand_indptr as expand_indptr_kernel
 from sptensor._core.runtime import pages, threads
@@ -35,10 +35,12 @@ def expand_indptr(indptr: Array, count: int, dtype: DType) -> Array:
 
 
 def try_transpose(storage: Compressed) -> Compressed | None:
-    """Return a small matrix in the other compressed format, and None for any other."""
+    """Return a small or banded matrix in the other compressed format, and None for any other."""
     if len(storage.shape) != 2:
         return None
-    parts = try_small_transpose(storage.data, storage.indices, storage.indptr, storage.minor_size)
+    parts = transpose.try_transpose(
+        storage.data, storage.indices, storage.indptr, storage.minor_size
+    )
     if parts is None:
         return None
     order = CANONICAL if storage.known_order == CANONICAL else None

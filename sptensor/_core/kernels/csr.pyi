@@ -24,9 +24,6 @@ def find_entries(
     indptr: NDArray[Any] | None = None,
     major: NDArray[Any] | None = None,
 ) -> None: ...
-def try_small_transpose(
-    data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], length: int
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]] | None: ...
 def from_diagonals(
     data: NDArray[Any],
     indices: NDArray[Any],

@@ -1,4 +1,4 @@
-"""The structure of CSR arrays: gathering rows, finding entries, transposing, building from bands.
+"""The structure of CSR arrays: gathering rows, finding entries, building from bands.
 
 CSC is the same with the axes swapped, so the major axis stands for rows or columns.
 """
@@ -14,8 +14,7 @@ from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    CSR_ROWS_AHEAD, SMALL_DENSE_SIZE, SMALL_ENTRIES, csr_pass_ns, gather_major_ns, gather_ns,
-    search_ns,
+    CSR_ROWS_AHEAD, SMALL_DENSE_SIZE, csr_pass_ns, gather_major_ns, gather_ns, search_ns,
 )
 
 import numpy as np
@@ -232,51 +231,6 @@ def find_entries(found, coords, wanted, indptr=None, major=None):
     job.entries = len(coords[0])
     job.tasks = task_count(search_ns(job.found.length * len(coords)))
     job.run(job.tasks)
-
-
-cdef inline void distribute(
-    char* out, int32_t* new_indices, int32_t* cursors, const char* data, const int32_t* indices,
-    const int32_t* indptr, int32_t count, Py_ssize_t size,
-) noexcept:
-    cdef int32_t row, k, slot
-    for row in range(count):
-        for k in range(indptr[row], indptr[row + 1]):
-            slot = cursors[indices[k]]
-            cursors[indices[k]] = slot + 1
-            new_indices[slot] = row
-            memcpy(out + slot * size, data + k * size, size)
-
-
-def try_small_transpose(data, indices, indptr, length):
-    """Convert a small array between CSR and CSC by a counting sort, or return None.
-
-    `length` is the size of the minor axis. The result is (data, indices, indptr), with sorted
-    indices, and duplicates in their original order.
-    """
-    if len(data) > SMALL_ENTRIES or max(len(indptr), length) > 2 * len(data) + 1024:
-        return None
-    if indices.itemsize != 4 or indptr.itemsize != 4:
-        return None
-    cdef Py_ssize_t count = len(data), size = data.itemsize, k
-    cdef int32_t rows = len(indptr) - 1, start = 0
-    new = empty(count, data.dtype), empty(count, indices.dtype), empty(length + 1, indptr.dtype, 1)
-    cdef char* out = bytes_of(new[0])
-    cdef char* values = bytes_of(data)
-    cdef int32_t* minor = <int32_t*>bytes_of(new[1])
-    cdef int32_t* cursors = <int32_t*>bytes_of(new[2]) + 1
-    cdef int32_t* index = <int32_t*>bytes_of(indices)
-    cdef int32_t* pointers = <int32_t*>bytes_of(indptr)
-    for k in range(count):
-        cursors[index[k]] += 1
-    for k in range(<Py_ssize_t>length):
-        cursors[k], start = start, start + cursors[k]
-    if size == 8:
-        distribute(out, minor, cursors, values, index, pointers, rows, 8)
-    elif size == 4:
-        distribute(out, minor, cursors, values, index, pointers, rows, 4)
-    else:
-        distribute(out, minor, cursors, values, index, pointers, rows, size)
-    return new
 
 
 cdef void add_rows(

@@ -26,7 +26,11 @@ from sptensor._structure.lookup import (
     values_at,
 )
 from sptensor._tuning.operations import MAX_SELECTION_GROWTH, SMALL_SELECTION_ENTRIES
-from sptensor._tuning.structure import affords_pointers, affords_table
+from sptensor._tuning.structure import (
+    MAX_ENTRIES_TO_TRANSPOSE_TWICE,
+    affords_pointers,
+    affords_table,
+)
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 _DATA = -1
@@ -157,7 +161,10 @@ def try_take(function: str, storage: AnyStorage, key: object) -> Compressed | No
     if not len(picks):
         return None
     # The minor axis of a small matrix is quickest to pick from as the major one of its transpose.
-    source = storage if axis == (storage.format == "csc") else try_transpose(storage)
+    is_major = axis == (storage.format == "csc")
+    if not is_major and len(storage.data) > MAX_ENTRIES_TO_TRANSPOSE_TWICE:
+        return None
+    source = storage if is_major else try_transpose(storage)
     if source is None or (major := checked_copy(picks, storage.shape[axis])) is None:
         return None
     (data, indices), indptr = take_major(
