@@ -18,6 +18,12 @@ cnp.import_array()
 SMALL = "small input"
 SUBCLASS = "a subclass"
 
+# What every class has, and what AnnData's views override.
+UNUSED_IN_PRODUCTS = frozenset(
+    "__annotations__ __dict__ __doc__ __firstlineno__ __module__ __static_attributes__ __weakref__ "
+    "__abstractmethods__ _abc_impl __init__ __setitem__ copy".split()
+)
+
 cdef Py_ssize_t min_entries = 0, products_per_entry = 1
 
 
@@ -85,7 +91,9 @@ cdef class Interceptor:
         if entries < 0:
             return original(*args, **options)
         cdef double start = perf_counter()
-        reason = SMALL if entries < min_entries else SUBCLASS if kind is not self.owner else None
+        reason = SMALL if entries < min_entries else None
+        if reason is None and kind is not self.owner and not self.is_inherited(kind, args):
+            reason = SUBCLASS
         try:
             if reason is None:
                 try:
@@ -114,6 +122,17 @@ cdef class Interceptor:
         if dense.ndim == 2:
             entries *= min(dense.shape[0], dense.shape[1])
         return entries / products_per_entry
+
+    cdef bint is_inherited(self, kind, tuple args) except -1:
+        """Whether a subclass leaves this product with a dense array to SciPy's own code."""
+        if not self.is_product or len(args) != 2 or not cnp.PyArray_Check(args[1]):
+            return False
+        for base in kind.__mro__:
+            if not issubclass(self.owner, base):
+                for name in vars(base).keys() - UNUSED_IN_PRODUCTS:
+                    if name == "__getattr__" or hasattr(self.owner, name):
+                        return False
+        return True
 
     cdef int count(self, reason, double seconds) except -1:
         cdef Tally tally = self.tallies.get(reason)

@@ -7,7 +7,8 @@ from scipy.sparse import issparse
 
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero, reduce_all
-from sptensor._core.interceptor import Declined
+from sptensor._core.interceptor import Declined, require_entries
+from sptensor._core.kernels.indices import UNSORTED
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     NO_GAIN,
@@ -23,6 +24,7 @@ from sptensor._interop.accelerate.arrays import (
 from sptensor._structure import union
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import filter_entries
+from sptensor._tuning.accelerate import COPIES_PER_ENTRY
 from sptensor._typing import AnyStorage, Array
 
 _ORDERING = {np.maximum, np.minimum, np.less, np.less_equal, np.greater, np.greater_equal}
@@ -58,6 +60,7 @@ def _map_values(a: Any, ufunc: np.ufunc, *scalar: Any) -> Any:
 
 
 def copy(a: Any) -> Any:
+    require_entries(a.data.size / COPIES_PER_ENTRY)
     return as_scipy(_view_to_copy(a), a)
 
 
@@ -113,6 +116,8 @@ def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     zero = ufunc(zero, zero)
     require(not zero[0], WARNS)
     a, other, *storages = in_one_format(a, other)
+    # SciPy combines unsorted rows in a workspace, which is quicker than sorting them.
+    require(all(x.order != UNSORTED for x in storages), NO_GAIN)
     left, right = map(coalesce, storages)
     if ufunc in (np.maximum, np.minimum):  # SciPy's do not always propagate NaN.
         require(not any(np.isnan(reduce_all(np.maximum, x.data)) for x in (left, right)), "NaN")

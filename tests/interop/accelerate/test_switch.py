@@ -88,6 +88,20 @@ def test_the_report_says_who_answered():
     assert answers(outer) == expected | {("csr_array.__matmul__", "sptensor"): 3}
 
 
+def test_a_subclass_that_inherits_its_product_is_accelerated():
+    class View(sp.csr_matrix):
+        def copy(self):
+            return sp.csr_matrix(self, copy=True)
+
+    with st.accelerate() as acceleration:
+        np.testing.assert_array_equal(View(LARGE) @ X, X)
+        assert type(-View(LARGE)) is View
+    assert answers(acceleration) == {
+        ("csr_matrix.__matmul__", "sptensor"): 1,
+        ("csr_matrix.__neg__", "SciPy: a subclass"): 1,
+    }
+
+
 def test_a_method_that_is_not_recognised_is_left_alone():
     def changed(self, axis=None, dtype=None, out=None, keepdims=False):
         return "changed"
