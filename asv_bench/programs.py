@@ -8,7 +8,7 @@ import statistics
 import timeit
 
 import numpy as np
-from benchmarks import inputs, programs
+from benchmarks import inputs, programs, unchanged
 
 
 def spin(parent):
@@ -42,12 +42,14 @@ def main():
     parser.add_argument("--only", default="", help="run just the programs with this in their name")
     parser.add_argument("--scale", type=float, default=inputs.SCALE, help="multiplies their sizes")
     parser.add_argument("--seconds", type=float, default=5, help="the least time for each figure")
+    parser.add_argument("--unchanged", action="store_true", help="time SciPy under accelerate()")
     args = parser.parse_args()
+    suite = unchanged if args.unchanged else programs
     inputs.SCALE = args.scale
     print("| program | ms | SciPy's ms | ratio | ratio, every core busy |\n|---|--:|--:|--:|--:|")
     idle, busy = [], []
-    for name in filter(lambda name: args.only in name, programs.PROGRAMS):
-        calls = [programs.prepared(name, library) for library in ("sptensor", "scipy")]
+    for name in filter(lambda name: args.only in name, suite.PROGRAMS):
+        calls = [suite.prepared(name, library) for library in ("sptensor", "scipy")]
         found, expected = (np.asarray(call()) for call in calls)
         np.testing.assert_allclose(found, expected, 1e-2, 1e-3 * abs(expected).max(), err_msg=name)
         ours, theirs = median_seconds(calls, args.seconds)

@@ -24,7 +24,9 @@ SUITES = {
     "sklearn": ["sklearn", "-k", "sparse or csr or csc or coo_"],
 }
 # A part of a test's name, and why it is expected to fail.
-EXCEPTIONS = {}
+EXCEPTIONS = {
+    "test_downcast_intp": "it expects `count_nonzero` to call a private function that it has mocked",
+}
 
 
 class Outcomes:

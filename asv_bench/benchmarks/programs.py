@@ -19,7 +19,7 @@ LIBRARIES = {"sptensor": st, "scipy": scipy.sparse}
 
 
 @cache
-def _laplacian(unknowns):
+def laplacian_matrix(unknowns):
     """The five-point stencil on a square grid."""
     side = max(round(inputs.scaled(unknowns) ** 0.5), 3)
     second = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=(-1, 0, 1), shape=(side, side))
@@ -27,13 +27,13 @@ def _laplacian(unknowns):
 
 
 @cache
-def _graph():
+def graph_matrix():
     edges = inputs.matrix("graph").to_scipy()
     return (edges + edges.T).tocsr()
 
 
 @cache
-def _counts():
+def counts_matrix():
     return inputs.counts(cells=12_000, entries=4_000_000).to_scipy()
 
 
@@ -116,17 +116,17 @@ def ensemble(m, laplacian):
 
 
 PROGRAMS = {
-    "heat flow by `cg`, 20,000 unknowns": (heat_flow, partial(_laplacian, 20_000)),
-    "heat flow by `cg`, 250,000 unknowns": (heat_flow, partial(_laplacian, 250_000)),
-    "drift by `gmres`, 60,000 unknowns": (drift, partial(_laplacian, 60_000)),
-    "the graph's spectrum by `eigsh`": (spectrum, _graph),
-    "topics in counts by `svds`": (latent_topics, _counts),
-    "hubs and authorities of the graph": (hubs_and_authorities, _graph),
-    "subspace iteration with QR": (subspace_iteration, _counts),
-    "alternating least squares": (alternating_least_squares, _counts),
-    "variable genes": (variable_genes, _counts),
-    "minibatches through two layers": (minibatch_network, _counts),
-    "smoothing in a process pool": (ensemble, partial(_laplacian, 40_000)),
+    "heat flow by `cg`, 20,000 unknowns": (heat_flow, partial(laplacian_matrix, 20_000)),
+    "heat flow by `cg`, 250,000 unknowns": (heat_flow, partial(laplacian_matrix, 250_000)),
+    "drift by `gmres`, 60,000 unknowns": (drift, partial(laplacian_matrix, 60_000)),
+    "the graph's spectrum by `eigsh`": (spectrum, graph_matrix),
+    "topics in counts by `svds`": (latent_topics, counts_matrix),
+    "hubs and authorities of the graph": (hubs_and_authorities, graph_matrix),
+    "subspace iteration with QR": (subspace_iteration, counts_matrix),
+    "alternating least squares": (alternating_least_squares, counts_matrix),
+    "variable genes": (variable_genes, counts_matrix),
+    "minibatches through two layers": (minibatch_network, counts_matrix),
+    "smoothing in a process pool": (ensemble, partial(laplacian_matrix, 40_000)),
 }
 
 
