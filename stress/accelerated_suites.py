@@ -25,7 +25,7 @@ SUITES = {
 }
 # A part of a test's name, and why it is expected to fail.
 EXCEPTIONS = {
-    "test_downcast_intp": "it expects `count_nonzero` to call a private function that it has mocked",
+    "test_downcast_intp": "it expects `count_nonzero` to call a private function that it mocks",
 }
 
 
