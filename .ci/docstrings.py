@@ -63,13 +63,20 @@ def public_members(cls: type) -> Iterator[tuple[str, Any]]:
                 yield name, member
 
 
+def is_scipys(obj: Any) -> bool:
+    """Whether this is SciPy's own, or only adapts it and keeps its docstring."""
+    origins = obj.__mro__ if inspect.isclass(obj) else [inspect.unwrap(obj)]
+    return any(origin.__module__.startswith("scipy") for origin in origins)
+
+
 def public_names(module: ModuleType) -> Iterator[tuple[str, Any]]:
     """Yield the full name and the object of a module, and of everything public inside it."""
     yield module.__name__, module
     for name in module.__all__:
         obj, full_name = getattr(module, name), f"{module.__name__}.{name}"
-        if callable(obj):
-            yield full_name, obj
+        if not callable(obj) or is_scipys(obj):
+            continue
+        yield full_name, obj
         if inspect.isclass(obj):
             yield from ((f"{full_name}.{key}", member) for key, member in public_members(obj))
     for child in pkgutil.iter_modules(getattr(module, "__path__", [])):

@@ -14,10 +14,12 @@ except ModuleNotFoundError as _error:
     ) from None
 
 from sptensor import checks, cuda, testing  # noqa: F401
+from sptensor._api import left_out as _left_out
 from sptensor._api.axes import broadcast_to, expand_dims, moveaxis, permute_dims, squeeze, swapaxes
 from sptensor._api.compare import array_equal
 from sptensor._api.conversion import asarray, issparse, sparse_tensor
 from sptensor._api.creation import diags_array, eye_array, find, random_array, tril, triu, zeros
+from sptensor._api.index_dtypes import get_index_dtype, safely_cast_index_arrays
 from sptensor._api.plans import AssemblyPlan, ScatterPlan
 from sptensor._api.products import einsum, matmul, sampled_matmul, tensordot
 from sptensor._api.scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
@@ -32,10 +34,14 @@ from sptensor._api.stacking import (
     stack,
     vstack,
 )
-from sptensor._arguments.messages import SparseEfficiencyWarning
+from sptensor._arguments.messages import SparseEfficiencyWarning, SparseWarning
 from sptensor._arrays.base import sparray
+from sptensor._arrays.bsr import bsr_array
 from sptensor._arrays.compressed import csc_array, csr_array
 from sptensor._arrays.coo import coo_array
+from sptensor._arrays.dia import dia_array
+from sptensor._arrays.dok import dok_array
+from sptensor._arrays.lil import lil_array
 from sptensor._interop import hooks as _hooks  # noqa: F401
 from sptensor._interop.accelerate import switch as _switch
 from sptensor._interop.accelerate.switch import accelerate
@@ -48,6 +54,7 @@ __all__ = [
     "AssemblyPlan",
     "ScatterPlan",
     "SparseEfficiencyWarning",
+    "SparseWarning",
     "__version__",
     "accelerate",
     "array_equal",
@@ -55,21 +62,26 @@ __all__ = [
     "block_array",
     "block_diag",
     "broadcast_to",
+    "bsr_array",
     "checks",
     "concatenate",
     "coo_array",
     "csc_array",
     "csr_array",
+    "dia_array",
     "diags_array",
+    "dok_array",
     "einsum",
     "expand_dims",
     "eye_array",
     "find",
+    "get_index_dtype",
     "get_num_threads",
     "hstack",
     "issparse",
     "kron",
     "kronsum",
+    "lil_array",
     "load_npz",
     "matmul",
     "mminfo",
@@ -79,6 +91,7 @@ __all__ = [
     "permute_dims",
     "random_array",
     "read_tns",
+    "safely_cast_index_arrays",
     "sampled_matmul",
     "save_npz",
     "scatter_add",
@@ -106,7 +119,8 @@ __all__ = [
 def __getattr__(name: str) -> _Any:
     if name in ("load_ipython_extension", "unload_ipython_extension"):  # For IPython alone.
         return getattr(_switch, name)
-    # These import their extras, so they wait until they are asked for.
-    if name not in ("dask", "torch"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # These need extras, so they wait until they are asked for.
+    if name not in ("csgraph", "dask", "linalg", "torch"):
+        advice = _left_out.advice_for(name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{advice}")
     return _importlib.import_module(f"{__name__}.{name}")

@@ -134,7 +134,7 @@ def _validated_entries(what: str, value: Any) -> Coordinates:
         if isinstance(storage, Coordinates):
             index_dtypes = [coordinate_dtype(storage.sparse_shape)] * len(storage.coords)
         else:
-            index_dtypes = [coordinate_dtype([storage.minor_size]), index_dtype(array.nnz)]
+            index_dtypes = [coordinate_dtype([storage.minor_size]), index_dtype(len(storage.data))]
         if [index.dtype for index in storage.index_arrays] != index_dtypes:
             raise AssertionError(
                 f"{what} is not sound: its indices do not have the dtypes {index_dtypes}"

@@ -96,3 +96,18 @@ def any_threads(request):
     yield
     st.set_num_threads(None)
     threads.set_grain(grain)
+
+
+@pytest.fixture
+def on_each_thread_count():
+    """Give a function that returns a call's result on several thread counts."""
+
+    def results(call):
+        for count in 1, 3, 13:
+            st.set_num_threads(count)
+            yield call()
+
+    grain = threads.set_grain(1)
+    yield results
+    st.set_num_threads(None)
+    threads.set_grain(grain)

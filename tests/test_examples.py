@@ -12,16 +12,27 @@ import pytest
 import sptensor as st
 
 ROOT = Path(__file__).parents[1]
-CLASSES = (st.sparray, st.csr_array, st.coo_array, st.ScatterPlan, st.AssemblyPlan)
+CLASSES = (st.csr_array, st.coo_array, st.bsr_array, st.dia_array, st.dok_array, st.lil_array)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
     page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
 }
 TEXTS |= {
     f"{owner.__name__}.{name}": getattr(owner, name).__doc__ or ""
-    for owner in (*CLASSES, st.checks, st.cuda, st.testing)
+    for owner in (st.sparray, st.ScatterPlan, st.AssemblyPlan, st.checks, st.cuda, st.testing)
     for name in getattr(owner, "__all__", dir(owner))
-    if not name.startswith("_") and not (owner in CLASSES[1:3] and hasattr(st.sparray, name))
+    if not name.startswith("_")
+}
+TEXTS |= {
+    f"{owner.__name__}.{name}": text
+    for owner in CLASSES
+    for name in dir(owner)
+    if not name.startswith("_")
+    and (text := getattr(owner, name).__doc__ or "") != TEXTS.get(f"sparray.{name}")
+}
+TEXTS |= {
+    f"linalg.{name}": getattr(st.linalg, name).__doc__
+    for name in ("SuperLU", "bicgstab", "cg", "gmres", "norm")
 }
 
 sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*:UserWarning")

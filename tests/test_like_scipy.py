@@ -5,7 +5,14 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from support.samples import assert_close, assert_sound, every_format
+from support.samples import (
+    FORMATS,
+    FURTHER_FORMATS,
+    assert_close,
+    assert_sound,
+    every_format,
+    every_further_format,
+)
 
 import sptensor as st
 
@@ -69,6 +76,15 @@ m.random_array((9, 7), density=0.2, rng=np.random.default_rng(4), dtype="c16")
 m.random_array((9, 7), density=0.5, rng=5, data_sampler=lambda size: np.arange(size) + 1)
 """
 
+FURTHER_EXPRESSIONS = """
+a.T; a.transpose(); a.copy(); a.astype("f4"); a.astype(float, copy=False); a.dot(2); a @ b.T
+a @ b.T.tocsr(); a + b.tocsr(); a.tocsr() + b; a @ D[0]; a @ D.T; D[:, 0] @ a; D.T @ a; a.dot(D[0])
+z @ D[0]; single @ D[0]; small @ D.T; np.float32(2) * a; np.negative(a); a.nnz; a.shape; a.tocoo()
+a.tocsr(); a.tocsc(); a.tobsr(); a.tobsr((3, 2)); a.todia(); a.todok(); a.tolil(); a.asformat(f)
+m.vstack([a, b], format=f); m.kron(a, b, f); m.kronsum(a @ a.T, b @ b.T, f); m.tril(a, 0, f)
+m.block_diag([a, b], f); m.block_array([[a, b]], format=f)
+"""
+
 STATEMENTS = """
 a *= 2; a /= 4; a += b; a -= b; a *= b; a *= D; a += D
 a[0] = 7; a[:, 1] = [1, 0, 3]; a[1:, ::2] = 0; a[[0, 2]] = D[:2]; a[[0, 1], [1, 1]] = [8, 9]
@@ -111,7 +127,7 @@ def outcome(module, format, code, mode):
     names = {"m": module, "np": np, "D": D, "f": format, "a": make(D), "b": make(D[::-1] * 3)}
     names |= {"single": make(D.astype("f4")), "small": make(D.astype("i1")), "mask": make(D > 0)}
     names |= {"z": make(D + 1j * D[::-1]), "t": module.coo_array(np.stack([D, -D[::-1]]))}
-    names["v"] = (module.coo_array if format == "csc" else make)(D[0])
+    names["v"] = (make if format in ("csr", "dok") else module.coo_array)(D[0])
     names["alias"] = names["a"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -119,15 +135,15 @@ def outcome(module, format, code, mode):
     return result if mode == "eval" else [names[name] for name in ("a", "alias", "small", "v")]
 
 
-def assert_alike(got, expected):
+def assert_alike(got, expected, same_format=True):
     if sp.issparse(expected):
         assert_sound(got)
-        assert got.format == expected.format
+        assert got.format == expected.format or not same_format
         assert_close(got, expected.toarray())
     elif isinstance(expected, list | tuple):
         assert type(got) is type(expected)
         for pair in zip(got, expected, strict=True):
-            assert_alike(*pair)
+            assert_alike(*pair, same_format)
     else:
         assert type(got) is type(expected)
         assert_close(got, expected)
@@ -164,8 +180,45 @@ def test_zeros_are_kept_or_dropped_alike(code, format):
     assert outcome(st, format, code, "eval").nnz == outcome(sp, format, code, "eval").nnz
 
 
-@every_format
+@pytest.mark.parametrize("format", FORMATS + FURTHER_FORMATS)
 def test_every_public_name_is_there(format):
     theirs, ours = (getattr(module, f"{format}_array")(D) for module in (sp, st))
-    names = {name for name in dir(theirs) if not name.startswith("_")}
-    assert names - set(dir(ours)) == {"tobsr", "todia", "todok", "tolil"}
+    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(ours))
+
+
+# SciPy's formats disagree on the format, the dtype or the zeros of these. We give CSR's elements.
+AS_FOR_CSR = """
+a + b.tocsc(); 0 - a; a * D[:1, :1]; a * [1, 2, 3, 4]; a * (D + np.nan); a**-1; a[0, 0, None]
+single / 2; single / np.float32(2); small / 2; a.maximum(1); a.minimum(-1); list(a)
+"""
+
+
+@every_further_format
+@pytest.mark.parametrize("code", cases(EXPRESSIONS) + cases(FURTHER_EXPRESSIONS))
+def test_expression_in_a_further_format(code, format):
+    """SciPy lacks many operations in these formats, and its CSR then gives the answer."""
+    got, same_format = outcome(st, format, code, "eval"), code not in cases(AS_FOR_CSR)
+    try:
+        expected = outcome(sp, format if same_format else "csr", code, "eval")
+    except (AttributeError, NotImplementedError, TypeError, ValueError):
+        expected, same_format = outcome(sp, "csr", code, "eval"), False
+    if code.endswith(".nonzero()") or code.startswith("m.find("):
+        expected = tuple(x.astype(np.int64) if x.dtype == np.int32 else x for x in expected)
+    assert_alike(got, expected, same_format)
+
+
+@every_further_format
+@pytest.mark.parametrize("code", cases(STATEMENTS))
+def test_statement_in_a_further_format(code, format):
+    got, expected = outcome(st, format, code, "exec"), outcome(sp, "csr", code, "exec")
+    assert_alike(got, expected, same_format=False)
+    assert got[1].format == format
+
+
+@every_further_format
+@pytest.mark.parametrize(
+    ("code", "error"), [(code, error) for error, text in ERRORS.items() for code in cases(text)]
+)
+def test_error_in_a_further_format(code, error, format):
+    with pytest.raises(error):
+        outcome(st, format, code, "exec")

@@ -68,10 +68,9 @@ def permute_dims(A: Any, axes: Any = None, copy: bool = False) -> sparray:
 
 
 def _permute(array: sparray, axes: Any, copy: bool) -> sparray:
-    moved = array.transpose(axes)
-    if moved._storage is array._storage:
+    if array.ndim < 2 or (axes is not None and list(axes) == sorted(axes)):
         return array.copy() if copy else array
-    return moved.tocoo(copy=copy)
+    return array.transpose(axes).tocoo(copy=copy)
 
 
 def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:

@@ -5,15 +5,16 @@ from typing import Any, TypeGuard, cast
 import numpy as np
 
 from sptensor._arguments import formats
+from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_shape, is_integer, is_shape
 from sptensor._arguments.values import as_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.coo import coo_array
-from sptensor._arrays.holder import unwrap, wrap
+from sptensor._arrays.holder import FORMAT_CLASSES, unwrap, wrap
 from sptensor._backend import transfer
 from sptensor._backend.devices import is_device_array
 from sptensor._core.checks import Arg
-from sptensor._ops.construct import parse, validate
+from sptensor._ops.construct import foreign, parse, validate
 from sptensor._structure import convert
 from sptensor._typing import AnyStorage
 
@@ -67,9 +68,10 @@ def asarray(
     x : array_like or sparse array
         The nonzero elements of a dense array become entries. The sparse arrays of SciPy, PyTorch
         and pydata/sparse are accepted too, and are validated in full.
-    format : {"coo", "csr", "csc"}, optional
-        The format of the result. By default CSR and CSC keep theirs, and anything else becomes
-        COO. Converting COO to CSR or CSC sums duplicates.
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
+        The format of the result. By default sptensor's arrays keep theirs, as do other libraries'
+        CSR and CSC and PyTorch's BSR, and anything else becomes COO. Converting COO to another
+        format sums duplicates.
     dtype : dtype, optional
         The dtype of the result, by default that of `x`. Each stored value is cast before
         duplicates are summed, whereas `~sparray.astype` sums them first.
@@ -101,6 +103,10 @@ def asarray(
         formats.check_format_name("asarray", "argument #2 'format'", format)
     if dtype is not None:
         dtype = as_dtype("asarray", "argument #3 'dtype'", dtype)
+    if format is None and (isinstance(x, sparray) or foreign.is_torch_bsr(x)):
+        format = getattr(x, "format", "bsr")
+    if format is not None and format not in formats.STORAGE_FORMATS:
+        return _as_converted(x, format, dtype, device, copy)
     source = unwrap(x)
 
     def make(array: Any) -> AnyStorage:
@@ -110,7 +116,16 @@ def asarray(
         return convert.convert("asarray", storage, format or storage.format)
 
     storage = transfer.construct("asarray", source, device, make, finish)
-    return x if storage is source else wrap(storage)
+    return x if storage is source and x.format == format else wrap(storage)
+
+
+def _as_converted(x: Any, format: str, dtype: Any, device: object, copy: bool | None) -> sparray:
+    with relabel_errors("asarray"):
+        fits = isinstance(x, sparray) and x.format == format and (dtype is None or dtype == x.dtype)
+        if fits and not copy:
+            return x.to_device(device)
+        source = np.asarray(x) if isinstance(x, tuple) else x  # A constructor would take it apart.
+        return FORMAT_CLASSES[format](source, dtype=dtype, copy=copy, device=device)
 
 
 def sparse_tensor(*args: Any, dtype: Any = None, device: object = None) -> coo_array:

@@ -5,24 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.formats import optional_format
+from sptensor._arguments.formats import storage_format
 from sptensor._arguments.shapes import as_integer, as_shape, as_size
 from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.base import sparray
+from sptensor._arrays.dia import dia_array
 from sptensor._arrays.gate import as_cpu_storage
-from sptensor._arrays.holder import wrap
+from sptensor._arrays.holder import wrap_as
 from sptensor._backend.cpu.arrays import as_contiguous, cast_indices, copy_array
 from sptensor._backend.transfer import to_device
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates
 from sptensor._ops.construct import random
-from sptensor._ops.indexing.diagonals import banded, triangle
+from sptensor._ops.indexing.diagonals import banded, diagonal_length, triangle
+from sptensor._ops.layouts import dia
 from sptensor._ops.shape.reshape import as_matrix
-from sptensor._structure import convert, empty
+from sptensor._structure import empty
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import result_dtype
-from sptensor._typing import Array
+from sptensor._typing import Array, DType, Shape
 
 _FLOAT64 = np.dtype(np.float64)
 # The default `dtype` of `diags_array`, for which None has another meaning.
@@ -38,7 +40,7 @@ def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object 
         The shape of the result.
     dtype : dtype, optional
         The dtype of the result, by default float64.
-    format : {"coo", "csr", "csc"}, default: "coo"
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, default: "coo"
         COO takes any number of axes, and its memory does not depend on the shape. CSR takes one or
         two axes and stores a pointer for each row. CSC takes two, with a pointer for each column.
     device : str or int, optional
@@ -59,9 +61,20 @@ def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object 
         optional_dtype("zeros", dtype),
     )
     storage = empty.empty_storage(
-        "zeros", optional_format("zeros", format) or "coo", sizes, target_dtype or _FLOAT64
+        "zeros", storage_format("zeros", format) or "coo", sizes, target_dtype or _FLOAT64
     )
-    return wrap(to_device("zeros", storage, device))
+    return wrap_as("zeros", to_device("zeros", storage, device), format)
+
+
+def _banded(
+    function: str, bands: list[dia.Band], shape: Shape, dtype: DType, format: str | None
+) -> sparray:
+    stored = storage_format(function, format) or "csr"
+    if format != "dia":
+        return wrap_as(function, banded(function, bands, shape, dtype, stored), format)
+    lengths = [diagonal_length(shape[0], shape[1], k) for k, _ in bands]
+    whole = [(k, np.broadcast_to(x, n)) for (k, x), n in zip(bands, lengths, strict=True) if n]
+    return dia_array._from_layout(dia.from_bands(function, whole, shape, dtype))
 
 
 def eye_array(
@@ -80,7 +93,7 @@ def eye_array(
         A diagonal outside the matrix gives no entries.
     dtype : dtype, default: float
         The dtype of the result.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result. The default is CSR, where SciPy gives DIA.
 
     Returns
@@ -103,9 +116,7 @@ def eye_array(
     shape = rows, rows if n is None else as_size(function, "argument #2 'n'", n)
     one = np.ones(1, optional_dtype(function, dtype))
     band = as_integer(function, "'k'", k), one
-    return wrap(
-        banded(function, [band], shape, one.dtype, optional_format(function, format) or "csr")
-    )
+    return _banded(function, [band], shape, one.dtype, format)
 
 
 def diags_array(
@@ -129,7 +140,7 @@ def diags_array(
         negative.
     shape : tuple of int, optional
         The numbers of rows and columns. By default, the square that the first diagonal just fits.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result. The default is CSR, where SciPy gives DIA.
     dtype : dtype or None, optional
         The dtype of the result. If it is left out, integers and bools become float64, as in
@@ -191,9 +202,7 @@ def diags_array(
         as_floats = dtype is _INTEGERS_AS_FLOATS and kind(band.dtype) in "biu"
         trimmed.append((k, values.astype(_FLOAT64) if as_floats else values))
     common_dtype = result_dtype(*(values for _, values in trimmed))
-    return wrap(
-        banded(function, trimmed, sizes, common_dtype, optional_format(function, format) or "csr")
-    )
+    return _banded(function, trimmed, sizes, common_dtype, format)
 
 
 def random_array(
@@ -215,7 +224,7 @@ def random_array(
     density : float, default: 0.01
         The fraction of the elements that are stored, from 0 to 1. The number of entries is
         rounded to the nearest integer.
-    format : {"coo", "csr", "csc"}, default: "coo"
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, default: "coo"
         The format of the result.
     dtype : dtype, optional
         The dtype of the result, by default float64.
@@ -252,7 +261,7 @@ def random_array(
     function = "random_array"
     sizes = as_shape(function, "argument #1 'shape'", shape)
     target_dtype = optional_dtype(function, dtype) or _FLOAT64
-    format = optional_format(function, format) or "coo"
+    storage_format(function, format)
     if not 0 <= density <= 1:
         raise ValueError(f"{function}: 'density' is {density}, but must be from 0 to 1")
     if rng is not None and random_state is not None:
@@ -269,7 +278,7 @@ def random_array(
             raise ValueError(
                 f"{function}: asked for {count} values, the sampler gave shape {data.shape}"
             )
-    return wrap(convert.convert(function, Coordinates(data.view(), coords, sizes), format))
+    return wrap_as(function, Coordinates(data.view(), coords, sizes), format)
 
 
 def _triangle(function: str, array: Any, k: int, format: str | None, upper: bool) -> sparray:
@@ -277,9 +286,8 @@ def _triangle(function: str, array: Any, k: int, format: str | None, upper: bool
     offset = as_integer(function, "argument #2 'k'", k)
     if not storage.shape:
         raise ValueError(f"{function}: argument #1 'A' has no axes")
-    return wrap(
-        triangle(function, storage, offset, upper, optional_format(function, format) or "coo")
-    )
+    kept = triangle(function, storage, offset, upper, storage_format(function, format) or "coo")
+    return wrap_as(function, kept, format)
 
 
 def tril(A: Any, k: int = 0, format: str | None = None) -> sparray:
@@ -292,7 +300,7 @@ def tril(A: Any, k: int = 0, format: str | None = None) -> sparray:
     k : int, default: 0
         The offset of the highest diagonal to keep: 0 for the main one, positive above it and
         negative below it.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result, by default COO whatever the format of `A`.
 
     Returns
@@ -327,7 +335,7 @@ def triu(A: Any, k: int = 0, format: str | None = None) -> sparray:
     k : int, default: 0
         The offset of the lowest diagonal to keep: 0 for the main one, positive above it and
         negative below it.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result, by default COO whatever the format of `A`.
 
     Returns

@@ -9,7 +9,7 @@ import numpy as np
 from sptensor._arguments import formats
 from sptensor._arguments.shapes import as_shape, as_size
 from sptensor._arrays.base import sparray
-from sptensor._arrays.holder import wrap
+from sptensor._arrays.holder import wrap, wrap_as
 from sptensor._backend import devices, transfer
 from sptensor._backend.cpu.groups import run_labels
 from sptensor._backend.cpu.scatter_index import ScatterIndex
@@ -233,7 +233,7 @@ class AssemblyPlan:
         ----------
         values : array_like
             The values, shaped as the broadcast coordinates or flat, followed by any dense tail.
-        format : {"csr", "csc", "coo"}, default: "csr"
+        format : {"csr", "csc", "coo", "bsr", "dia", "dok", "lil"}, default: "csr"
             The format of the result. A shape of more than two axes needs "coo".
 
         Returns
@@ -270,9 +270,9 @@ class AssemblyPlan:
         if array.shape != flat_shape:
             check_size(function, Arg(array, "values", 1), (*self._input_shape, *tail))
         data = backend.sum_runs(array.reshape(flat_shape), self._runs, self._order)
-        if format == "coo" or tail:
+        if format not in ("csr", "csc") or tail:
             merged = Coordinates(data, entries.index_arrays, self._shape, CANONICAL)
-            return wrap(convert.convert(function, merged, format))
+            return wrap_as(function, merged, format)
         if format not in self._patterns:
             positions = backend.to_device_of(
                 np.arange(len(data), dtype=index_dtype(len(data))), data

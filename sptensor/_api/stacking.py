@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.formats import optional_format
+from sptensor._arguments.formats import STORAGE_FORMATS, storage_format
 from sptensor._arguments.shapes import as_axis, as_shape
 from sptensor._arguments.values import as_values, is_python_value, optional_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import as_cpu_storage, cpu_storage
-from sptensor._arrays.holder import unwrap, wrap
+from sptensor._arrays.holder import unwrap, wrap, wrap_as
 from sptensor._backend.cpu.dense import from_dense
 from sptensor._backend.devices import each_on_cpu
+from sptensor._core.storage import to_coordinates
 from sptensor._ops.indexing.diagonals import banded
 from sptensor._ops.products.kron import kronecker
 from sptensor._ops.shape.concatenate import cast_blocks, grid, join, place_blocks
 from sptensor._ops.shape.reshape import as_matrix, reshape, with_axis
-from sptensor._structure import convert
 from sptensor._structure.promote import result_dtype
 from sptensor._tuning.operations import MANY_BLOCKS, SMALL_BLOCK_ENTRIES
 from sptensor._typing import AnyStorage, Operand
@@ -28,7 +28,11 @@ from sptensor._typing import AnyStorage, Operand
 def _as_block(function: str, what: str, value: Any, count: int) -> Operand:
     """Convert one of `count` blocks. Among many blocks, a small dense one stays dense."""
     if isinstance(value, sparray):
-        return cpu_storage(function, value)
+        return (
+            cpu_storage(function, value)
+            if value.format in STORAGE_FORMATS
+            else value.tocoo()._storage
+        )
     if count < MANY_BLOCKS or not (type(value) is np.ndarray or is_python_value(value)):
         return as_cpu_storage(function, what, value)
     array = as_values(function, what, value)
@@ -44,6 +48,11 @@ def _as_blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand
     if not blocks:
         raise ValueError(f"{function}: argument #1 must hold at least one array")
     return cast_blocks(blocks, optional_dtype(function, dtype))
+
+
+def _in_format(function: str, storage: AnyStorage, format: str | None) -> sparray:
+    storage_format(function, format)
+    return wrap_as(function, storage, format)
 
 
 def _flatten(function: str, block: Operand) -> Operand:
@@ -151,7 +160,9 @@ def _stack_matrices(
     function: str, blocks: Iterable[Any], axis: int, format: str | None, dtype: Any
 ) -> sparray:
     matrices = [_at_least_2d(function, block) for block in _as_blocks(function, blocks, dtype)]
-    return wrap(join(function, matrices, axis, optional_format(function, format)))
+    return wrap_as(
+        function, join(function, matrices, axis, storage_format(function, format)), format
+    )
 
 
 def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
@@ -161,7 +172,7 @@ def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     ----------
     blocks : sequence of sparse array or array_like
         At least one array. Their shapes may differ only along axis 0. A vector counts as one row.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result. By default CSR or CSC if all the blocks have that format, and
         otherwise COO.
     dtype : dtype, optional
@@ -205,7 +216,7 @@ def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     blocks : sequence of sparse array or array_like
         At least one array. Their shapes may differ only along axis 1. A vector counts as one row,
         so vectors give a matrix of one row.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result. By default CSR or CSC if all the blocks have that format, and
         otherwise COO.
     dtype : dtype, optional
@@ -256,7 +267,7 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
         The rows of the grid, all of one length. Each block is a sparse or dense matrix, or None
         for zeros of the size that its neighbours give it. A vector counts as one row. A row or
         column of the grid that holds only None has size 0.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result. By default CSR or CSC if all the blocks have that format and
         none is None, and otherwise COO.
     dtype : dtype, optional
@@ -295,7 +306,9 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
         what = f"block ({i}, {j})"
         cells[i][j] = _as_matrix_block(function, what, _as_block(function, what, block, len(given)))
     target_dtype = optional_dtype(function, dtype)
-    return wrap(grid(function, cells, target_dtype, optional_format(function, format)))
+    return wrap_as(
+        function, grid(function, cells, target_dtype, storage_format(function, format)), format
+    )
 
 
 def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
@@ -306,7 +319,7 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
     mats : sequence of sparse array or array_like
         At least one matrix, square or not. A vector counts as one row, and a number as a 1 by 1
         matrix.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result, by default COO.
     dtype : dtype, optional
         The dtype of the result, by default the common dtype of the matrices.
@@ -334,7 +347,7 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
     offsets = (accumulate([block.shape[axis] for block in blocks], initial=0) for axis in (0, 1))
     *corners, shape = zip(*offsets, strict=True)
     entries = place_blocks(function, blocks, corners, shape)
-    return wrap(convert.convert(function, entries, optional_format(function, format) or "coo"))
+    return _in_format(function, to_coordinates(entries), format)
 
 
 def kron(A: Any, B: Any, format: str | None = None) -> sparray:
@@ -346,7 +359,7 @@ def kron(A: Any, B: Any, format: str | None = None) -> sparray:
     ----------
     A, B : sparse array or array_like
         The factors. As in `numpy.kron`, the one of lower rank gets leading axes of length 1.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result, by default COO.
 
     Returns
@@ -374,9 +387,7 @@ def kron(A: Any, B: Any, format: str | None = None) -> sparray:
         as_cpu_storage("kron", "argument #1 'A'", A),
         as_cpu_storage("kron", "argument #2 'B'", B),
     )
-    return wrap(
-        convert.convert("kron", kronecker("kron", a, b), optional_format("kron", format) or "coo")
-    )
+    return _in_format("kron", to_coordinates(kronecker("kron", a, b)), format)
 
 
 def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
@@ -391,7 +402,7 @@ def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
         A matrix of shape ``(m, m)``.
     B : sparse array or array_like
         A matrix of shape ``(n, n)``.
-    format : {"coo", "csr", "csc"}, optional
+    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
         The format of the result. The default is CSR, or COO for a result with over ``2**24`` rows
         and few entries.
 
@@ -439,4 +450,4 @@ def kronsum(A: Any, B: Any, format: str | None = None) -> sparray:
 
     terms = kronecker(function, identity(b, a), a), kronecker(function, b, identity(a, b))
     total = unwrap(wrap(terms[0]) + wrap(terms[1]))
-    return wrap(convert.convert(function, total, optional_format(function, format) or total.format))
+    return _in_format(function, total, format)

@@ -2,22 +2,29 @@
 
 from sptensor._typing import Shape
 
-FORMATS = ("coo", "csr", "csc")
+# Kernels read these. Arrays in the other formats are converted for most operations.
+STORAGE_FORMATS = ("coo", "csr", "csc")
+FORMATS = (*STORAGE_FORMATS, "bsr", "dia", "dok", "lil")
 
 
-def check_format_name(function: str, what: object, format: object) -> None:
-    if not isinstance(format, str) or format not in FORMATS:
-        raise ValueError(f"{function}: {what} is {format!r}, but must be 'coo', 'csr' or 'csc'")
+def check_format_name(
+    function: str, what: object, format: object, known: tuple[str, ...] = FORMATS
+) -> None:
+    if not isinstance(format, str) or format not in known:
+        names = f"{', '.join(map(repr, known[:-1]))} or {known[-1]!r}"
+        raise ValueError(f"{function}: {what} is {format!r}, but must be {names}")
 
 
-def optional_format(function: str, format: str | None) -> str | None:
-    if format is not None:
-        check_format_name(function, "'format'", format)
-    return format
+def storage_format(function: str, format: str | None) -> str | None:
+    """Check an optional `format`, and return that of the storage to make for it."""
+    if format is None:
+        return None
+    check_format_name(function, "'format'", format)
+    return format if format in STORAGE_FORMATS else "coo"
 
 
 def check_compressible(function: str, format: str, shape: Shape) -> None:
-    if len(shape) != 2 and (len(shape) != 1 or format == "csc"):
+    if len(shape) != 2 and (len(shape) != 1 or format != "csr"):
         ranks = "1 or 2" if format == "csr" else "2"
         raise ValueError(
             f"{function}: the {format} format has {ranks} dimensions, but the shape is {shape}; "

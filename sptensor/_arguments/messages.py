@@ -10,8 +10,23 @@ from numpy.exceptions import AxisError
 from sptensor._typing import DType, Shape
 
 
-class SparseEfficiencyWarning(Warning):
-    """An operation stored an entry for nearly every element.
+class SparseWarning(Warning):
+    """The base class of sptensor's own warnings.
+
+    Examples
+    --------
+    >>> issubclass(SparseEfficiencyWarning, SparseWarning)
+    True
+    """
+
+    __module__ = "sptensor"
+
+
+class SparseEfficiencyWarning(SparseWarning):
+    """An operation is costly in this format, or stored an entry for nearly every element.
+
+    Assigning to an element that CSR or CSC does not store copies the whole array. `lil_array` and
+    `dok_array` are made for that.
 
     As in SciPy, a few operations that do not map zero to zero still return a sparse array, among
     them ``a == 0``, ``a <= b`` and ``a.maximum(1)``. The result takes more memory than a dense

@@ -1,4 +1,4 @@
-"""The base class of the three formats, which combines the mixins."""
+"""The base class of all formats, which combines the mixins."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class sparray(
     Reductions,
     Shaping,
 ):
-    """The base class of `coo_array`, `csr_array` and `csc_array`.
+    """The base class of `coo_array`, `csr_array` and the other formats.
 
     It defines the methods and operators that all formats share. Use it in ``isinstance`` and in
     annotations; to make an array, call one of its subclasses.
@@ -80,6 +80,8 @@ class sparray(
     coo_array : Any number of axes, with coordinates for each entry.
     csr_array : A vector or a matrix, stored row by row.
     csc_array : A matrix, stored column by column.
+    bsr_array, dia_array : A matrix of dense blocks, or of whole diagonals.
+    dok_array, lil_array : For filling an element at a time.
 
     Notes
     -----

@@ -276,7 +276,7 @@ class csr_array(_compressed_array):
     -----
     This is the fastest format for ``a @ dense`` and for selecting rows. Besides the entries it
     stores one offset for each row, so the number of columns costs nothing. Adding an entry copies
-    the array, so build it from coordinates rather than element by element.
+    the array, and warns: build it from coordinates, or fill a `lil_array` or `dok_array`.
 
     Examples
     --------

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sptensor._arguments import formats
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.values import as_dtype
 from sptensor._arrays.gate import cpu_storage
-from sptensor._arrays.holder import ArrayBase, wrap
+from sptensor._arrays.holder import FORMAT_CLASSES, ArrayBase, wrap, wrap_as
 from sptensor._backend import devices, transfer
 from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._ops.construct import export, parse
@@ -20,14 +21,20 @@ from sptensor._typing import AnyStorage, Array
 
 if TYPE_CHECKING:
     from sptensor._arrays.base import sparray
+    from sptensor._arrays.bsr import bsr_array
     from sptensor._arrays.compressed import csc_array, csr_array
     from sptensor._arrays.coo import coo_array
+    from sptensor._arrays.dia import dia_array
+    from sptensor._arrays.dok import dok_array
+    from sptensor._arrays.lil import lil_array
 
 
 def _to_format(function: str, array: Conversion, format: str, copy: bool) -> Any:
-    storage = array._storage
-    if format == storage.format:
+    if format == array.format:
         return array.copy() if copy else array
+    storage = array._as_entries()
+    if format not in formats.STORAGE_FORMATS or array.format not in formats.STORAGE_FORMATS:
+        return wrap_as(function, storage, format)  # These share nothing.
     result = convert.convert(function, storage, format)
     return wrap(result.unshared(storage) if copy else result)
 
@@ -139,7 +146,7 @@ class Conversion(ArrayBase):
 
         Parameters
         ----------
-        format : {"coo", "csr", "csc"} or None
+        format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"} or None
             The format of the result. None means the array's own.
         copy : bool, default False
             If True, the result shares no memory with this array.
@@ -147,8 +154,8 @@ class Conversion(ArrayBase):
         Returns
         -------
         sparse array
-            The same as ``tocoo(copy)``, ``tocsr(copy)`` or ``tocsc(copy)``. Without `copy`, that is
-            this array itself if it already has the format.
+            The same as ``tocoo(copy)``, ``tocsr(copy)`` and so on. Without `copy`, that is this
+            array itself if it already has the format.
 
         Raises
         ------
@@ -255,6 +262,91 @@ class Conversion(ArrayBase):
         (array([5, 2]), array([0, 1, 1, 2], dtype=int32))
         """
         return _to_format("tocsc", self, "csc", copy)
+
+    def tobsr(self, blocksize: Sequence[int] | None = None, copy: bool = False) -> bsr_array:
+        """Return the array in block sparse row (BSR) format.
+
+        Parameters
+        ----------
+        blocksize : tuple of int, optional
+            The shape of a block, with the default of `bsr_array`.
+        copy : bool, default False
+            If True, an array that already has such blocks is copied. Any other always is.
+
+        Returns
+        -------
+        bsr_array
+            Each block that holds an entry, filled up with zeros. Duplicates are added up.
+
+        Examples
+        --------
+        >>> eye_array(4).tobsr((2, 2)).nnz
+        8
+        """
+        if blocksize is None or np.array_equal(blocksize, getattr(self, "blocksize", ())):
+            return _to_format("tobsr", self, "bsr", copy)
+        with relabel_errors("tobsr"):
+            return FORMAT_CLASSES["bsr"](self, blocksize=blocksize)  # type: ignore[call-arg, return-value]
+
+    def todia(self, copy: bool = False) -> dia_array:
+        """Return the array in diagonal (DIA) format.
+
+        Parameters
+        ----------
+        copy : bool, default False
+            If True, an array that already has this format is copied. Any other always is.
+
+        Returns
+        -------
+        dia_array
+            Each diagonal that holds an entry, filled up with zeros. Duplicates are added up.
+
+        Examples
+        --------
+        >>> eye_array(3, k=1).todia().offsets
+        array([1], dtype=int32)
+        """
+        return _to_format("todia", self, "dia", copy)
+
+    def todok(self, copy: bool = False) -> dok_array:
+        """Return the array in dictionary of keys (DOK) format.
+
+        Parameters
+        ----------
+        copy : bool, default False
+            If True, an array that already has this format is copied. Any other always is.
+
+        Returns
+        -------
+        dok_array
+            The same entries, with duplicates added up.
+
+        Examples
+        --------
+        >>> list(eye_array(2).todok().keys())
+        [(0, 0), (1, 1)]
+        """
+        return _to_format("todok", self, "dok", copy)
+
+    def tolil(self, copy: bool = False) -> lil_array:
+        """Return the array in list of lists (LIL) format.
+
+        Parameters
+        ----------
+        copy : bool, default False
+            If True, an array that already has this format is copied. Any other always is.
+
+        Returns
+        -------
+        lil_array
+            The same entries, with duplicates added up.
+
+        Examples
+        --------
+        >>> eye_array(2).tolil().rows.tolist()
+        [[0], [1]]
+        """
+        return _to_format("tolil", self, "lil", copy)
 
     def toarray(self, order: str | None = None, out: Array | None = None) -> Array:
         """Return the dense equivalent of the array.
@@ -377,7 +469,7 @@ class Conversion(ArrayBase):
         Returns
         -------
         scipy.sparse.sparray
-            SciPy's ``coo_array``, ``csr_array`` or ``csc_array``.
+            SciPy's class for this format, or its ``coo_array`` for DOK of more than two axes.
 
         Raises
         ------
@@ -422,7 +514,8 @@ class Conversion(ArrayBase):
         Returns
         -------
         torch.Tensor
-            A tensor with the layout ``sparse_coo``, ``sparse_csr`` or ``sparse_csc``.
+            A tensor with the layout ``sparse_coo``, ``sparse_csr``, ``sparse_csc`` or
+            ``sparse_bsr``. A matrix in another format becomes CSR.
 
         Raises
         ------

@@ -100,11 +100,11 @@ class Display(ArrayBase):
 
     def __str__(self) -> str:
         entries = storage.to_coordinates(to_device("str", self._storage, "cpu"))
-        shown = self.maxprint
+        count, shown = len(entries.data), self.maxprint
         lines = [repr(self)]
-        for k in range(min(self.nnz, shown)):
+        for k in range(min(count, shown)):
             value = np.array2string(entries.data[k, ...], threshold=8).replace("\n", "")
             lines.append(f"  {tuple(int(index[k]) for index in entries.coords)}  {value}")
-        if self.nnz > shown:
-            lines.append(f"  ... and {self.nnz - shown} more")
+        if count > shown:
+            lines.append(f"  ... and {count - shown} more")
         return "\n".join(lines)

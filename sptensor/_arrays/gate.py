@@ -45,7 +45,8 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
     if isinstance(out, ArrayBase):
         target = cpu_storage(function, out)
         storage = cast_storage(parse.from_array(function, "the result", result), target.data.dtype)
-        out._storage = convert.convert(function, storage, target.format)
+        is_storage = out.format == target.format
+        out._storage = convert.convert(function, storage, out.format) if is_storage else storage
     else:
         out[...] = result if isinstance(result, np.ndarray) else result.backend.to_dense(result)
     return out
@@ -107,6 +108,9 @@ def call_on_device(
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
     """Return a @ b on any device, as users get it."""
+    own_product = getattr(a, "_try_times_dense", None)  # BSR and DIA have one.
+    if own_product and out is None and (result := own_product(function, b)) is not None:
+        return result
     args = Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2)
     target = None if out is None else Arg(out, "out", 3)
     return call_on_device(function, matmul.matmul, *args, out=target)

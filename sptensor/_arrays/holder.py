@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from sptensor._arguments.formats import STORAGE_FORMATS
 from sptensor._arguments.shapes import as_size
+from sptensor._structure.convert import convert
 from sptensor._typing import AnyStorage, DType, Shape
 
 if TYPE_CHECKING:
@@ -86,7 +88,7 @@ class ArrayBase:
         >>> a.size, a.nnz
         (6, 3)
         """
-        return math.prod(self._storage.shape)
+        return math.prod(self.shape)
 
     @property
     def nnz(self) -> int:
@@ -168,12 +170,25 @@ class ArrayBase:
         array._storage = storage
         return array
 
+    def _as_entries(self) -> AnyStorage:
+        """Return storage in the array's own order of entries, in whichever format is cheapest."""
+        return self._storage
+
 
 def wrap(storage: AnyStorage) -> sparray:
     """Return an array around `storage`, which is not validated again."""
     array = object.__new__(FORMAT_CLASSES[storage.format])
     array._storage = storage
     return array
+
+
+def wrap_as(function: str, storage: AnyStorage, format: str | None) -> sparray:
+    """Return an array in a format whose name has been checked, or else in that of `storage`."""
+    if format is None or format == storage.format:
+        return wrap(storage)
+    if format in STORAGE_FORMATS:
+        return wrap(convert(function, storage, format))
+    return FORMAT_CLASSES[format]._wrap(function, storage)  # type: ignore[attr-defined]
 
 
 def unwrap(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sptensor._arguments.messages import SparseEfficiencyWarning, warn
 from sptensor._arguments.shapes import as_axes, as_integer
 from sptensor._arguments.values import optional_dtype
 from sptensor._arrays.gate import cpu_storage, wrap_result, write_to_out
@@ -79,10 +80,17 @@ class Indexing(ArrayBase):
             function, "argument #2 'value'", unwrap(value), storage.data.dtype
         )
         if position is not None and isinstance(assigned, np.ndarray) and not assigned.ndim:
-            self._storage = scalar.write(storage, position, assigned)
+            result = scalar.write(storage, position, assigned)
         else:
             subscript = as_subscript(function, tuple(map(unwrap, keys)), storage.shape)
-            self._storage = setitem.assign(function, storage, subscript, assigned)
+            result = setitem.assign(function, storage, subscript, assigned)
+        if self.format != "coo" and len(result.data) > len(storage.data):
+            warn(
+                f"adding entries to a {self.format}_array copies all of it; to fill an array by "
+                "parts, use lil_array or dok_array",
+                SparseEfficiencyWarning,
+            )
+        self._storage = result
 
     def __iter__(self) -> Iterator[Any]:
         storage = cpu_storage("__iter__", self)

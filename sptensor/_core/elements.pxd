@@ -123,6 +123,13 @@ ctypedef fused unrounded:
     complex64
     complex128
 
+# The dtypes of BLAS, for the solvers and the products of BSR and DIA.
+ctypedef fused inexact:
+    float
+    double
+    complex64
+    complex128
+
 
 cdef inline Op op_named(str name) except *:
     return <Op><int>("sum", "prod", "min", "max").index(name)

@@ -71,6 +71,7 @@ py.extension_module(
 # These mostly call Python's C API, and gain nothing from the costlier optimisations.
 glue_modules = [
   'buffers',
+  'builders',
   'checks',
   'dtypes',
   'interceptor',
@@ -85,6 +86,7 @@ glue_modules = [
 # These are compiled once.
 kernel_modules = [
   'small_scatter',
+  'kernels/blocks',
   'kernels/compress',
   'kernels/csr',
   'kernels/gather',
@@ -110,6 +112,8 @@ simd_modules = [
   'sddmm',
   'segments',
   'spmm',
+  'structured',
+  'sweep',
 ]
 
 simd_paths = []

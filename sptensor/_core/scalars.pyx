@@ -15,6 +15,9 @@ import numpy as np
 
 from sptensor._core.dtypes import dtype_code
 
+cdef tuple NUMPY_TYPES = (np.generic, np.ndarray)
+cdef tuple NUMBERS = (int, float, complex, numbers.Number)  # The last alone is slow to test.
+
 
 cdef extern from "elements.h" namespace "sptensor":
     float widen(float16 x)
@@ -68,12 +71,17 @@ cdef void store_part(void* element, Code code, int part, double value) noexcept:
         (<double*>element)[part] = value
 
 
-cdef int store_integer(void* element, Code code, Py_ssize_t size, value) except -1:
-    cdef object span = <object>1 << (8 * size)
-    low = -span // 2 if code >= dtypes.INT8 else 0
-    if not low <= value < low + span:
-        raise OverflowError
-    cdef uint64_t bits = value % span
+cdef int store_integer(void* element, Code code, value) except -1:
+    cdef int size = 1 << (dtypes.without_sign(code) - dtypes.UINT8), spare = 64 - 8 * size
+    cdef uint64_t bits
+    if code >= dtypes.INT8:
+        bits = <int64_t>value
+        if <int64_t>(bits << spare) >> spare != <int64_t>bits:
+            raise OverflowError
+    else:
+        bits = <uint64_t>value
+        if bits << spare >> spare != bits:
+            raise OverflowError
     if size == 1:
         (<uint8_t*>element)[0] = <uint8_t>bits
     elif size == 2:
@@ -91,24 +99,25 @@ def load(array):
     return load_from(&rows[0, 0, 0], code_of(array.dtype))
 
 
-def store(str function, what, value, dtype):
-    """Return `value` as an array of shape () and this dtype. `what` names the argument."""
-    cdef Code code = code_of(dtype)
-    if isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0:
-        value = value.item() if dtype_code(value.dtype) is None else load(np.array(value))
-    if not isinstance(value, numbers.Number):
-        raise TypeError(f"{function}: {what} must be a number, not {type(value).__name__}")
-    if code < dtypes.COMPLEX64 and isinstance(value, (complex, np.complexfloating)):
-        raise TypeError(f"{function}: {what} holds the complex {value}, which {dtype} cannot hold")
-
-    result = np.empty(1, dtype)
-    cdef Rows rows = as_rows(result)
-    cdef void* element = &rows[0, 0, 0]
+cdef int store_to(void* element, Code code, str function, what, value, dtype) except -1:
+    if isinstance(value, float) and dtypes.FLOAT16 <= code <= dtypes.FLOAT64:
+        store_part(element, code, 0, value)
+        return 0
+    if type(value) is not int and type(value) is not float:
+        if isinstance(value, NUMPY_TYPES) and value.ndim == 0:
+            is_plain = value.dtype.isbuiltin == 1 or dtype_code(value.dtype) is None
+            value = value.item() if is_plain else load(np.array(value))
+        if not isinstance(value, NUMBERS):
+            raise TypeError(f"{function}: {what} must be a number, not {type(value).__name__}")
+        if code < dtypes.COMPLEX64 and isinstance(value, (complex, np.complexfloating)):
+            raise TypeError(
+                f"{function}: {what} holds the complex {value}, which {dtype} cannot hold"
+            )
     try:
         if code == dtypes.BOOL:
             (<uint8_t*>element)[0] = value != 0
         elif code <= dtypes.INT64:
-            store_integer(element, code, rows.shape[2], int(value))
+            store_integer(element, code, int(value))
         elif code < dtypes.COMPLEX64:
             store_part(element, code, 0, float(value))
         else:
@@ -120,6 +129,14 @@ def store(str function, what, value, dtype):
         if isinstance(value, int) and value.bit_length() > 256:
             value = f"an integer of {value.bit_length()} bits"
         raise type(error)(f"{function}: {what} holds {value}, which {dtype} cannot hold") from None
+    return 0
+
+
+def store(str function, what, value, dtype):
+    """Return `value` as an array of shape () and this dtype. `what` names the argument."""
+    result = np.empty(1, dtype)
+    cdef Rows rows = as_rows(result)
+    store_to(&rows[0, 0, 0], code_of(dtype), function, what, value, dtype)
     return result.reshape(())
 
 

@@ -1,6 +1,6 @@
 # The thresholds and cost models of the compiled code. None of them changes a result, except that
-# MAX_STENCIL_ROW and MIN_INTERLEAVED_ROW choose the order of addition in SpMV and SpMM. Those of
-# Python code are in _tuning/.
+# MAX_STENCIL_ROW, MIN_INTERLEAVED_ROW, MIN_VECTORISED_BLOCK_WIDTH and SWEEP_PIECE_BYTES choose the
+# order of addition in products. Those of Python code are in _tuning/.
 
 from sptensor._core.intrinsics cimport is_intel
 
@@ -139,6 +139,14 @@ cdef enum:
     MIN_INTERLEAVED_ROW = 32
     # In shorter columns, a range of rows reads nearly every cache line, which the hardware follows.
     MIN_CSC_COLUMN_TO_PREFETCH = 24
+    # BSR reads its blocks in order, and a memory latency's worth of them is prefetched.
+    BLOCK_BYTES_AHEAD = 2048
+    MIN_VECTORISED_BLOCK_WIDTH = 8
+    # DIA adds the diagonals to so little of the result at a time that all are fetched together.
+    DIAGONAL_PIECE_BYTES = 512
+    DIAGONAL_BYTES_AHEAD = 1024
+    # The solvers work on pieces of a few vectors at once, which all stay in the L1 cache.
+    SWEEP_PIECE_BYTES = 4096
 
 
 cdef inline bint prefetches_far(Py_ssize_t dense_bytes) noexcept nogil:
@@ -257,6 +265,10 @@ cdef inline double row_total_ns(double elements) noexcept:
 
 cdef inline double spmm_ns(double entries, double row_bytes, bint is_stencil) noexcept:
     return entries * ((0.3 if is_stencil else 0.8) + 0.03 * row_bytes)
+
+
+cdef inline double sweep_ns(double vector_bytes, double vectors) noexcept:
+    return 0.015 * vector_bytes * vectors
 
 
 cdef inline double scatter_product_ns(double entries, double row_bytes) noexcept:

@@ -22,7 +22,7 @@ def _patch_shard_size(shuffle: Any) -> None:
     def as_buffer(shard: Any) -> Any:
         # The size only chooses how the shards are packed, so that of the values is close enough.
         if isinstance(shard, sparray):
-            return shard.data.reshape(-1).view(np.uint8)
+            return shard._storage.data.reshape(-1).view(np.uint8)
         return original(shard)
 
     shuffle._handle_datetime = as_buffer

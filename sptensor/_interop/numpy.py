@@ -9,6 +9,7 @@ import numpy as np
 from sptensor._api import axes, creation, products, stacking
 from sptensor._api.compare import array_equal
 from sptensor._api.conversion import asarray
+from sptensor._api.norm import norm
 from sptensor._arguments.messages import dense_advice
 from sptensor._arguments.shapes import as_axis
 from sptensor._arguments.values import optional_dtype
@@ -278,6 +279,10 @@ NUMPY_FUNCTIONS.update(
         np.imag: lambda val: val.imag,
         np.kron: stacking.kron,
         np.linalg.matmul: np.matmul,
+        np.linalg.matrix_norm: lambda x, keepdims=False, ord="fro": norm(
+            x, ord, (-2, -1), keepdims
+        ),
+        np.linalg.norm: norm,
         np.matrix_transpose: lambda x: x.mT,
         np.moveaxis: axes.moveaxis,
         np.nan_to_num: _nan_to_num,

@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.formats import STORAGE_FORMATS, check_format_name
 from sptensor._arguments.shapes import as_shape
 from sptensor._arrays.base import sparray
-from sptensor._arrays.holder import wrap
+from sptensor._arrays.bsr import bsr_array
+from sptensor._arrays.dia import dia_array
+from sptensor._arrays.holder import wrap, wrap_as
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import dtype_by_name, supported_dtype
-from sptensor._core.storage import Coordinates
-from sptensor._io import layouts, streams
+from sptensor._io import gcxs, streams
 from sptensor._io.archive import Archive, read_archive, write_archive
 from sptensor._io.arguments import sparse_storage
 from sptensor._ops.construct import validate
+from sptensor._ops.layouts import bsr, dia
+from sptensor._ops.layouts.bsr import Blocks
+from sptensor._ops.layouts.dia import Diagonals
+from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
 VERSION = 1
@@ -35,7 +41,8 @@ def save_npz(
         A path is replaced atomically, and gets ".npz" if it lacks it. A file object is left open.
     matrix : sparse array or array_like
         An array of any rank, on the CPU. A dense one is saved as COO. SciPy can open the file too,
-        unless the array has a half-precision dtype, a dense tail or no axes.
+        unless the array has a half-precision dtype, a dense tail or no axes. It reads DOK as COO,
+        and LIL as CSR.
     compressed : bool, default: True
         Whether to compress, at zlib's fastest level. An uncompressed file is faster to save and
         load, and can be memory-mapped.
@@ -56,32 +63,44 @@ def save_npz(
     <csr_array: shape=(2, 2), dtype=float16, nnz=1, device=cpu>
     """
     _check_binary("save_npz", file)
-    storage = sparse_storage("save_npz", "argument #2 'matrix'", matrix)
-    data, dtype = storage.data, storage.data.dtype.name
-    scipy_can_read = dtype not in (*_SAVED_AS, "float16") and data.ndim == 1 and storage.shape != ()
+    given = matrix if isinstance(matrix, sparray) else None
+    if given is not None and given.format in ("bsr", "dia"):
+        array = given
+    elif given is not None and given.format == "dok":
+        array = given.tocoo()
+    else:
+        array = wrap(sparse_storage("save_npz", "argument #2 'matrix'", matrix))
+    data, dtype = array.data, array.dtype.name
+    scipy_can_read = dtype not in (*_SAVED_AS, "float16") and array.ndim and not array.dense_ndim
     members = {
         "format": [
-            np.array(storage.format if scipy_can_read else _EXTENDED_PREFIX + storage.format, "S")
+            np.array(array.format if scipy_can_read else _EXTENDED_PREFIX + array.format, "S")
         ],
         "sptensor_version": [np.array(VERSION, np.int64)],
-        "shape": [np.array(storage.shape, np.int64)],
+        "shape": [np.array(array.shape, np.int64)],
         "_is_array": [np.array(True)],
         "data": [data.view(_SAVED_AS.get(dtype, data.dtype))],
     }
     if not scipy_can_read:
         members["dtype"] = [np.array(dtype, "S")]
-    if not isinstance(storage, Coordinates):
-        members |= {"indices": [storage.indices], "indptr": [storage.indptr]}
-    elif len(storage.coords) == 2:
-        members |= {"row": [storage.coords[0]], "col": [storage.coords[1]]}
-    elif len(storage.coords) > 2:
-        members["coords"] = list(storage.coords)
-    elif storage.coords:
-        members["coords"] = [storage.coords[0][None]]
-    else:
-        members["coords"] = [np.empty((0, len(data)), np.int32)]
+    if given is not None and given.format not in STORAGE_FORMATS:
+        members["sptensor_format"] = [np.array(given.format, "S")]
+    members |= _index_members(array)
     with streams.open_stream("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
         write_archive("save_npz", stream, members, compressed, progress)
+
+
+def _index_members(array: Any) -> dict[str, list[Array]]:
+    if array.format == "dia":
+        return {"offsets": [array.offsets]}
+    if array.format != "coo":
+        return {"indices": [array.indices], "indptr": [array.indptr]}
+    coords = array.coords
+    if len(coords) == 2:
+        return {"row": [coords[0]], "col": [coords[1]]}
+    if len(coords) > 2:
+        return {"coords": list(coords)}
+    return {"coords": [coords[0][None] if coords else np.empty((0, array.nnz), np.int32)]}
 
 
 def load_npz(
@@ -105,7 +124,7 @@ def load_npz(
     Returns
     -------
     sparray
-        The array, in the format that was saved. SciPy's BSR and DIA become CSR, and
+        The array, in the format that was saved. BSR and DIA that SciPy saved become CSR, and
         pydata/sparse's GCXS becomes COO.
 
     Raises
@@ -134,7 +153,7 @@ def load_npz(
     with streams.open_stream("load_npz", file, "read") as stream:
         try:
             with read_archive("load_npz", stream, mmap_mode == "r", progress) as archive:
-                return wrap(_load("load_npz", archive))
+                return _restore("load_npz", archive, _load("load_npz", archive))
         except (ValueError, TypeError) as error:
             cause = str(error).removeprefix("load_npz: ")
             raise ValueError(f"load_npz: {streams.name_of(file)}: {cause}") from None
@@ -145,7 +164,21 @@ def _check_binary(function: str, file: object) -> None:
         raise TypeError(f"{function}: argument #1 'file' must be open in binary mode")
 
 
-def _load(function: str, archive: Archive) -> AnyStorage:
+def _restore(function: str, archive: Archive, contents: AnyStorage | Blocks | Diagonals) -> sparray:
+    """Return the array in the format that sptensor has noted. SciPy's BSR and DIA become CSR."""
+    format = _read_scalar(archive, "sptensor_format") if "sptensor_format" in archive else None
+    if format is not None:
+        check_format_name(function, "'sptensor_format'", format)
+    if isinstance(contents, Blocks) and format == "bsr":
+        return bsr_array._from_layout(contents)
+    if isinstance(contents, Diagonals) and format == "dia":
+        return dia_array._from_layout(contents)
+    if isinstance(contents, Blocks | Diagonals):
+        return wrap_as(function, coalesce(contents.to_storage(function)), format or "csr")
+    return wrap_as(function, contents, format)
+
+
+def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
     def index(name: str) -> Arg:
         return Arg(archive.read(name, sealed=True), name, 0)
 
@@ -161,12 +194,12 @@ def _load(function: str, archive: Archive) -> AnyStorage:
         indices, indptr = index("indices"), index("indptr")
         return validate.compressed(function, format, data, indices, indptr, shape, copy=False)
     if format == "bsr":
-        return layouts.from_bsr(function, values, index("indices"), index("indptr"), shape)
+        return bsr.from_parts(function, data, index("indices"), index("indptr"), shape, copy=False)
     if format == "dia":
-        return layouts.from_dia(function, values, archive.read("offsets"), shape)
+        return dia.from_parts(function, data, index("offsets"), shape, copy=False)
     if format == "gcxs" and len(shape) > 1:
         axes = archive.read("compressed_axes")
-        return layouts.from_gcxs(function, values, index("indices"), index("indptr"), shape, axes)
+        return gcxs.from_gcxs(function, values, index("indices"), index("indptr"), shape, axes)
     if format == "gcxs":
         coords = Arg([index("indices").value], "indices", 0)
     elif format != "coo":

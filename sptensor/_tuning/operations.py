@@ -41,6 +41,8 @@ def reduction_partials(values: int, out_size: int) -> int:
 # would have more than MAX_SELECTION_GROWTH times the stored values, plus SMALL_SELECTION_ENTRIES.
 MAX_SELECTION_GROWTH = 8
 SMALL_SELECTION_ENTRIES = 1 << 16
+# DOK and LIL look up each position of a selection up to this size, which beats converting entries.
+MAX_LISTED_POSITIONS = 1 << 12
 # `resize` makes a dense axis sparse if padding would grow the values by more than this factor,
 # and to more than this size, so that memory follows the stored entries.
 MAX_PADDING_GROWTH = 16
@@ -66,3 +68,8 @@ MANY_BLOCKS = 8
 
 # Smaller tensors are left to clone(). For larger ones it wakes PyTorch's threads, which then spin.
 MIN_OWN_COPY_BYTES = 1 << 17
+
+# Norms
+
+# Up to this many rows or columns, the spectral norm comes from a dense Gram matrix, not ARPACK.
+MAX_GRAM_SIDE = 64

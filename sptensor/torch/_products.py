@@ -142,7 +142,7 @@ def _unpack_sparse(function: str, a: Any, differentiable: bool) -> tuple[Pattern
     if is_ours:
         storage = a._storage
         first, second, data = map(tensors.from_array, (*storage.index_arrays, storage.data))
-        return (a.format, first, second), data
+        return (storage.format, first, second), data
     format = foreign.torch_format(function, what, a)
     if format != "coo":
         (first, second), data = foreign.compressed_indices(a, format), a.values()
@@ -171,7 +171,7 @@ def _transposed(format: str, first: Tensor, second: Tensor) -> Pattern:
 def _validated_storage(
     format: str, first: Any, second: Any, data: Any, shape: tuple[int, int]
 ) -> AnyStorage:
-    formats.check_format_name("spmm", "'format'", format)
+    formats.check_format_name("spmm", "'format'", format, formats.STORAGE_FORMATS)
     parts = (data, (first, second)) if format == "coo" else (data, first, second)
     return parse.build("spmm", format, parts, shape, None, False)
 

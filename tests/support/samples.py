@@ -14,9 +14,11 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 COMPLEX32 = [np.dtype(ml_dtypes.complex32)] if hasattr(ml_dtypes, "complex32") else []
 DTYPES = [*map(np.dtype, "?bhilBHILefdFD"), BFLOAT16, *COMPLEX32]
 FORMATS = ["coo", "csr", "csc"]
+FURTHER_FORMATS = ["bsr", "dia", "dok", "lil"]
 
 every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 every_format = pytest.mark.parametrize("format", FORMATS)
+every_further_format = pytest.mark.parametrize("format", FURTHER_FORMATS)
 
 
 def wide(dtype):
@@ -97,7 +99,32 @@ def positions(a):
     return (a.indices, lines) if a.format == "csc" else (lines, a.indices)[-a.ndim :]
 
 
+def entries_of(a):
+    """A COO array made from the attributes of BSR, DIA, DOK or LIL."""
+    if a.format == "dok":
+        keys = np.array(list(a.keys()), int).reshape(a.nnz, a.ndim)
+        data, coords = np.array(list(a.values()), a.dtype), tuple(keys.T)
+    elif a.format == "lil":
+        lists = a.copy()  # Asking for the lists changes how the array is held.
+        data = np.array([x for row in lists.data for x in row], a.dtype)
+        rows = np.repeat(np.arange(len(a)), list(map(len, lists.rows)))
+        coords = rows, [j for row in lists.rows for j in row]
+    elif a.format == "dia":
+        k, column = np.indices(a.data.shape)
+        row = column - a.offsets[k]
+        inside = (row >= 0) & (row < a.shape[0]) & (column < a.shape[1])
+        data, coords = a.data[inside], (row[inside], column[inside])
+    else:
+        k, r, c = np.indices(a.data.shape).reshape(3, -1)
+        rows = np.repeat(np.arange(len(a.indptr) - 1), np.diff(a.indptr))
+        height, width = a.blocksize
+        data, coords = a.data.ravel(), (rows[k] * height + r, a.indices[k] * width + c)
+    return st.coo_array((data, coords), shape=a.shape)
+
+
 def dense_of(a):
+    if a.format in FURTHER_FORMATS:
+        return dense_of(entries_of(a))
     start = np.zeros((1, *a.shape), a.dtype)
     return added_at(start, (np.zeros(a.nnz, int), *positions(a)), a.data).reshape(a.shape)
 
@@ -112,6 +139,10 @@ def assert_same_bits(got, expected):
 def assert_sound(a):
     """Check the format's invariants, and that the flags agree with the indices."""
     a.check_format()
+    if a.format in FURTHER_FORMATS:
+        assert entries_of(a).nnz == a.nnz
+        assert_sound(a.tocoo())
+        return
     assert a.data.shape == (a.nnz, *a.shape[a.sparse_ndim :])
     if a.format == "coo":
         indices, sizes = a.coords, a.shape[: a.sparse_ndim]

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         sddmm,
         segments,
         spmm,
+        structured,
+        sweep,
     )
 
 __all__ = [
@@ -39,6 +41,8 @@ __all__ = [
     "sddmm",
     "segments",
     "spmm",
+    "structured",
+    "sweep",
 ]
 
 TIER = os.environ.get("SPTENSOR_SIMD") or TIERS[-1]

@@ -11,10 +11,10 @@ from sptensor._ops.construct import tensors
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.promote import cast_storage
-from sptensor._typing import AnyStorage, Array
+from sptensor._typing import AnyStorage, Array, Shape
 
 
-def _exported_values(storage: AnyStorage, original: AnyStorage, copy: bool | None) -> Array:
+def exported_values(storage: AnyStorage, original: AnyStorage, copy: bool | None) -> Array:
     """Return values that the other library may write to."""
     backend, data = storage.backend, storage.data
     if not backend.is_writable(data) or (copy and backend.overlaps(data, [original.data])):
@@ -22,7 +22,7 @@ def _exported_values(storage: AnyStorage, original: AnyStorage, copy: bool | Non
     return data.view()
 
 
-def _exported_indices(storage: AnyStorage, copy: bool | None) -> list[Array]:
+def exported_indices(storage: AnyStorage, copy: bool | None) -> list[Array]:
     shares = copy is not None and not copy
     return [
         index.view() if shares else storage.backend.copy_array(index)
@@ -39,33 +39,45 @@ def to_scipy(original: AnyStorage, copy: bool | None) -> Any:
         storage = convert.sparsify_tail(storage, len(original.shape))
     else:
         storage = coalesce(storage)
-    data, indices = _exported_values(storage, original, copy), _exported_indices(storage, copy)
+    data, indices = exported_values(storage, original, copy), exported_indices(storage, copy)
     parts = (data, tuple(indices)) if storage.format == "coo" else (data, *indices)
     result = getattr(sparse, f"{storage.format}_array")(parts, shape=storage.shape)
     result.has_canonical_format = storage.order == CANONICAL
     return result
 
 
+def _torch_options(shape: Shape, data: Any) -> dict[str, Any]:
+    if math.prod(max(size, 1) for size in shape) >= 2**63:
+        raise ValueError(f"to_torch: the shape {shape} has more elements than PyTorch counts")
+    return {"size": shape, "device": data.device, "check_invariants": False}
+
+
 def to_torch(original: AnyStorage, copy: bool | None) -> Any:
-    torch = require("torch", "torch")
-    if math.prod(max(size, 1) for size in original.shape) >= 2**63:
-        raise ValueError(
-            f"to_torch: the shape {original.shape} has more elements than PyTorch counts"
-        )
-    is_matrix = isinstance(original, Compressed) and len(original.shape) == 2
-    storage = coalesce(original) if is_matrix else to_coordinates(original)
-    data = tensors.from_array(_exported_values(storage, original, copy))
-    options = {"size": original.shape, "device": data.device, "check_invariants": False}
-    if not is_matrix:
-        coords = data.new_empty((len(storage.index_arrays), len(data)), dtype=torch.int64)
-        for axis, index in enumerate(storage.index_arrays):
-            coords[axis] = tensors.from_array(index)
-        is_canonical = storage.order == CANONICAL
-        result = torch.sparse_coo_tensor(coords, data, is_coalesced=is_canonical, **options)
-    else:
-        indices, indptr = map(tensors.from_array, _exported_indices(storage, copy))
-        index_dtype = torch.int32 if max(len(data), *original.shape) < 2**31 else torch.int64
-        make = getattr(torch, f"sparse_{storage.format}_tensor")
-        result = make(indptr.to(index_dtype), indices.to(index_dtype), data, **options)
+    if isinstance(original, Compressed) and len(original.shape) == 2:
+        return matrix_to_torch(original.format, coalesce(original), original, original.shape, copy)
+    torch, storage = require("torch", "torch"), to_coordinates(original)
+    data = tensors.from_array(exported_values(storage, original, copy))
+    options = _torch_options(original.shape, data)
+    coords = data.new_empty((len(storage.coords), len(data)), dtype=torch.int64)
+    for axis, index in enumerate(storage.coords):
+        coords[axis] = tensors.from_array(index)
+    result = torch.sparse_coo_tensor(
+        coords, data, is_coalesced=storage.order == CANONICAL, **options
+    )
     tensors.wait_for_gpu(data)  # CuPy may reuse the memory of indices that PyTorch has yet to copy.
+    return result
+
+
+def matrix_to_torch(
+    format: str, merged: Compressed, original: Compressed, shape: Shape, copy: bool | None
+) -> Any:
+    """Return a tensor in one of PyTorch's compressed layouts."""
+    torch = require("torch", "torch")
+    data = tensors.from_array(exported_values(merged, original, copy))
+    options = _torch_options(shape, data)
+    indices, indptr = map(tensors.from_array, exported_indices(merged, copy))
+    index_dtype = torch.int32 if max(len(data), *shape) < 2**31 else torch.int64
+    make = getattr(torch, f"sparse_{format}_tensor")
+    result = make(indptr.to(index_dtype), indices.to(index_dtype), data, **options)
+    tensors.wait_for_gpu(data)
     return result

@@ -24,12 +24,16 @@ class Parts(NamedTuple):
     shape: Shape
 
 
-def _is_scipy(value: object) -> bool:
+def is_scipy(value: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
 def _is_torch(value: Any) -> bool:
     return tensors.is_tensor(value) and str(value.layout).startswith("torch.sparse")
+
+
+def is_torch_bsr(value: Any) -> bool:
+    return _is_torch(value) and str(value.layout) == "torch.sparse_bsr" and value.ndim == 2
 
 
 def _is_pydata(value: object) -> bool:
@@ -40,22 +44,33 @@ def is_sparse(value: object) -> bool:
     """Whether `value` is another library's sparse array."""
     if type(value) is np.ndarray or not hasattr(value, "ndim"):
         return False
-    return _is_scipy(value) or _is_torch(value) or _is_pydata(value)
+    return is_scipy(value) or _is_torch(value) or _is_pydata(value)
 
 
 def parts(function: str, what: object, array: Any) -> Parts:
-    if _is_scipy(array):
+    if is_scipy(array):
         return _scipy_parts(array)
     if not tensors.is_tensor(array):
         return _pydata_parts(function, what, array)
     tensors.check_detached(function, what, array)
-    format = torch_format(function, what, array)
+    format = "bsr" if is_torch_bsr(array) else torch_format(function, what, array)
     if format == "coo":
         given = [array._values(), array._indices()]  # The public methods refuse duplicates.
     else:
         given = [array.values(), *compressed_indices(array, format)]
     data, *indices = (tensors.to_array(function, what, part) for part in given)
     return Parts(format, data, tuple(indices), tuple(array.shape))
+
+
+def block_parts(function: str, what: object, array: Any) -> tuple[Any, ...] | None:
+    """Return (data, indices, indptr) for a BSR matrix of SciPy or PyTorch, and otherwise None."""
+    if is_scipy(array) and array.format == "bsr":
+        used = slice(array.indptr[-1])
+        return array.data[used], array.indices[used], array.indptr
+    if not is_torch_bsr(array):
+        return None
+    found = parts(function, what, array)
+    return found.data, *found.indices
 
 
 def torch_format(function: str, what: object, tensor: Any) -> str:
@@ -67,8 +82,8 @@ def torch_format(function: str, what: object, tensor: Any) -> str:
 
 
 def compressed_indices(tensor: Any, format: str) -> tuple[Any, Any]:
-    """Return the indices and indptr of a CSR or CSC tensor."""
-    if format == "csr":
+    """Return the indices and indptr of a CSR, CSC or BSR tensor."""
+    if format != "csc":
         return tensor.col_indices(), tensor.crow_indices()
     return tensor.row_indices(), tensor.ccol_indices()
 

@@ -9,14 +9,31 @@ from sptensor._arguments.values import as_dtype
 from sptensor._backend import transfer
 from sptensor._backend.devices import open_call
 from sptensor._core.checks import Arg
-from sptensor._core.storage import to_coordinates
+from sptensor._core.storage import Coordinates, coordinate_dtype, to_coordinates
 from sptensor._ops.construct import foreign, validate
 from sptensor._structure import empty
-from sptensor._structure.convert import convert
+from sptensor._structure.convert import convert, sparsify_tail
 from sptensor._typing import AnyStorage, DType, Shape
 
 _PARTS = {2: ("data", "coords"), 3: ("data", "indices", "indptr")}
 _LABELS = {count: [(name, 1) for name in names] for count, names in _PARTS.items()}
+
+
+def keywords(
+    function: str, shape: Any, dtype: Any, copy: Any
+) -> tuple[Shape | None, DType | None, bool | None]:
+    return (
+        None if shape is None else as_shape(function, "argument #2 'shape'", shape),
+        None if dtype is None else as_dtype(function, "argument #3 'dtype'", dtype),
+        None if copy is None else bool(copy),
+    )
+
+
+def check_shape(function: str, given: Shape | None, found: Shape) -> None:
+    if given is not None and given != found:
+        raise ValueError(
+            f"{function}: argument #2 'shape' is {given}, but argument #1 has shape {found}"
+        )
 
 
 def build(
@@ -29,11 +46,7 @@ def build(
     device: object = None,
 ) -> AnyStorage:
     """Return validated storage in `format`. An array of ours is given as its storage."""
-    if shape is not None:
-        shape = as_shape(function, "argument #2 'shape'", shape)
-    if dtype is not None:
-        dtype = as_dtype(function, "argument #3 'dtype'", dtype)
-    copy = None if copy is None else bool(copy)
+    shape, dtype, copy = keywords(function, shape, dtype, copy)
 
     def make(source: Any) -> AnyStorage:
         return _from_source(function, format, source, shape, dtype, copy)
@@ -59,10 +72,7 @@ def _from_source(
         raise TypeError(f"{function}: argument #1 is the scalar {source}; a shape is a tuple")
     else:
         storage = from_array(function, "argument #1", source, dtype, copy)
-    if shape is not None and shape != storage.shape:
-        raise ValueError(
-            f"{function}: argument #2 'shape' is {shape}, but argument #1 has shape {storage.shape}"
-        )
+    check_shape(function, shape, storage.shape)
     return storage
 
 
@@ -113,6 +123,15 @@ def _from_foreign(
     function: str, parts: foreign.Parts, dtype: DType | None, copy: bool | None
 ) -> AnyStorage:
     format, data, indices, shape = parts
+    if format == "bsr":
+        height, width = data.shape[1:]
+        grid = shape[0] // height, shape[1] // width, height, width
+        blocks = _from_foreign(function, foreign.Parts("csr", data, indices, grid), dtype, True)
+        entries = sparsify_tail(to_coordinates(blocks), 4)
+        i, j, r, c = (
+            entries.backend.cast_dense(x, coordinate_dtype(shape)) for x in entries.coords
+        )
+        return Coordinates(entries.data, [i * height + r, j * width + c], shape)
     if format != "coo" and len(shape) > 2:
         # Only COO has a dense tail. The indices stand in for values while they are validated.
         pattern = build(function, format, (indices[0], *indices), shape[:2], None, None)

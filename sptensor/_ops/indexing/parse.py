@@ -18,7 +18,7 @@ from sptensor._structure.filters import drop_zeros
 from sptensor._typing import AnyStorage, Array, Shape
 
 
-def _checked_integer(function: str, index: int, axis: int, size: int) -> int:
+def checked_integer(function: str, index: int, axis: int, size: int) -> int:
     if not -size <= index < size:
         raise IndexError(f"{function}: the index is {index}, but axis {axis} has size {size}")
     return index % size
@@ -29,7 +29,7 @@ def as_position(function: str, keys: tuple[Any, ...], shape: Shape) -> tuple[int
     if len(keys) != len(shape) or not all(map(is_integer, keys)):
         return None
     return tuple(
-        [_checked_integer(function, int(k), axis, shape[axis]) for axis, k in enumerate(keys)]
+        [checked_integer(function, int(k), axis, shape[axis]) for axis, k in enumerate(keys)]
     )
 
 
@@ -167,7 +167,7 @@ def as_subscript(function: str, key: Any, shape: Shape) -> Subscript:
             block = block if advanced else len(sizes)
             advanced.append(number)
             if type(item) is int:
-                at = _checked_integer(function, item, axis, shape[axis])
+                at = checked_integer(function, item, axis, shape[axis])
                 spans[axis] = range(at, at + 1)
             elif type(item) is np.ndarray and item.dtype.kind != "b":
                 arrays[axis] = _checked_array(function, item, axis, shape[axis])

@@ -79,7 +79,7 @@ def assign_diagonal(
         new = drop_zeros(Coordinates(np.full(length, vector), points, shape, CANONICAL))
     else:
         sizes = (*shape[:-2], length)
-        given = _nonzeros(_match_rank(function, value, sizes))
+        given = _nonzeros(match_rank(function, value, sizes))
         given = to_coordinates(broadcast_to(function, given, sizes))
         if not len(given.data) and not len(storage.data):
             return storage
@@ -132,7 +132,7 @@ def assign(function: str, storage: AnyStorage, subscript: Subscript, value: Oper
 
     As in SciPy, COO drops the entries that become zero, and the other formats keep them.
     """
-    value = _match_rank(function, value, subscript.shape)
+    value = match_rank(function, value, subscript.shape)
     if 0 in subscript.shape:
         return storage
     if isinstance(storage, Compressed):
@@ -224,7 +224,7 @@ def _try_assign_tails(
     return storage
 
 
-def _match_rank(function: str, value: Operand, shape: Shape) -> Operand:
+def match_rank(function: str, value: Operand, shape: Shape) -> Operand:
     """Return the value with as many axes as `shape`, to which it broadcasts."""
     own_shape = given = value.shape
     while len(own_shape) > len(shape) and own_shape[0] == 1:

@@ -1,0 +1,109 @@
+"""Vector and matrix norms."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.extras import require
+from sptensor._arguments.messages import dense_advice, relabel_errors
+from sptensor._arguments.shapes import as_axes
+from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import as_cpu_storage
+from sptensor._arrays.holder import wrap
+from sptensor._core.dtypes import accumulator, kind
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.promote import cast_storage
+from sptensor._tuning.operations import MAX_GRAM_SIDE
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """Return a vector or matrix norm, as `numpy.linalg.norm` defines it.
+
+    Parameters
+    ----------
+    x : sparse array
+        An array of any rank.
+    ord : number or "fro", optional
+        For vectors, any order, by default 2. For matrices, "fro" by default, or 1, -1, inf, -inf
+        or 2. The last needs SciPy, and an array of two axes.
+    axis : int or pair of int, optional
+        The axis that holds the vectors, or the two that hold the matrices. By default, `x` is one
+        vector or matrix; without `ord` it may have any rank, and counts as one vector.
+    keepdims : bool, default: False
+        Whether those axes stay in the result, with size 1.
+
+    Returns
+    -------
+    scalar, ndarray or sparse array
+        The norms, which are dense if at most one axis is left. They are float64 for integers, and
+        float32 for the half types.
+
+    Examples
+    --------
+    >>> from sptensor.linalg import norm
+    >>> a = csr_array([[3, 0, -4], [0, 0, 1]])
+    >>> norm(a, axis=1), norm(a, np.inf)
+    (array([5., 1.]), np.float64(7.0))
+    """
+    storage = as_cpu_storage("norm", "argument #1 'x'", x)
+    dtype = accumulator(storage.data.dtype) if kind(storage.data.dtype) in "fc" else np.dtype(float)
+    array = wrap(cast_storage(coalesce(storage), dtype))
+    axes = as_axes("norm", "argument #3 'axis'", axis, array.ndim)
+    is_frobenius = ord is None or (len(axes) == 2 and ord in ("fro", "f"))
+    with relabel_errors("norm"):
+        if len(axes) not in (1, 2) and (axis is not None or ord is not None):
+            raise ValueError(f"norm: a norm takes one axis or two, but got {len(axes)}")
+        if is_frobenius or (len(axes) == 1 and isinstance(ord, numbers.Real)):
+            return _vector_norm(array, 2 if is_frobenius else ord, axes, keepdims)
+        if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
+            sums = abs(array).sum(axes[ord not in (1, -1)], keepdims=True)
+            return _extreme(sums, ord, axes, keepdims)
+        if ord == 2 and array.ndim == 2:
+            largest = _largest_singular_value(array)
+            return largest.reshape(1, 1) if keepdims else largest
+    if len(axes) == 2 and ord in (2, -2, "nuc"):
+        raise NotImplementedError(
+            f"norm: the order {ord!r} needs a dense decomposition here; "
+            f"{dense_advice(array.shape, dtype)}"
+        )
+    what = "vectors" if len(axes) == 1 else "matrices"
+    raise ValueError(f"norm: argument #2 'ord' is {ord!r}, which is not an order for {what}")
+
+
+def _extreme(magnitudes: Any, sign: float, axes: tuple[int, ...], keepdims: bool) -> Any:
+    result = (magnitudes.max if sign > 0 else magnitudes.min)(axes, keepdims=keepdims)
+    is_vector = isinstance(result, sparray) and magnitudes.ndim - len(axes) <= 1
+    return result.toarray() if is_vector else result
+
+
+def _vector_norm(array: sparray, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    if order == 2:
+        squares = (array if array.dtype.kind == "f" else abs(array)) ** 2
+        return np.sqrt(squares.sum(axes, keepdims=keepdims))
+    magnitudes, order = abs(array), float(order)
+    if abs(order) == np.inf:
+        return _extreme(magnitudes, order, axes, keepdims)
+    if order in (0, 1):
+        return (magnitudes if order else magnitudes.sign()).sum(axes, keepdims=keepdims)
+    # A sparse power leaves out the unstored zeros. With a negative order, one makes the norm zero.
+    magnitudes.eliminate_zeros()
+    sums = (magnitudes**order).sum(axes, keepdims=keepdims)
+    if order > 0:
+        return sums ** (1 / order)
+    is_full = _extreme(magnitudes, -1, axes, keepdims) != 0
+    if isinstance(sums, sparray):
+        return sums ** (1 / order) * is_full
+    return np.power(sums, 1 / order, out=np.zeros_like(sums), where=is_full)[()]
+
+
+def _largest_singular_value(matrix: sparray) -> Any:
+    scale = abs(matrix).max() if matrix.nnz else np.finfo(matrix.dtype).dtype.type(0)
+    if not 0 < scale < np.inf:
+        return scale
+    matrix = (matrix / scale).astype(matrix.dtype, copy=False)  # Both methods square the elements.
+    if min(matrix.shape) > MAX_GRAM_SIDE:
+        svds = require("scipy.sparse.linalg", "scipy").svds
+        return scale * svds(matrix, 1, rng=0, return_singular_vectors=False)[0]
+    wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+    return scale * np.sqrt(np.linalg.eigvalsh((wide @ wide.conj().T).toarray())[-1])

@@ -1,0 +1,177 @@
+"""The diagonal format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sptensor._arguments.messages import SparseEfficiencyWarning, warn
+from sptensor._arguments.shapes import is_shape
+from sptensor._arrays.base import sparray
+from sptensor._arrays.converted import Rule, check_cpu
+from sptensor._arrays.structured import _structured_array, values_of
+from sptensor._core.checks import Arg
+from sptensor._ops.construct import foreign, parse
+from sptensor._ops.layouts import dia
+from sptensor._typing import AnyStorage, Array
+
+_MANY_DIAGONALS = 100  # SciPy warns above this.
+
+
+def _unless_another_format(array: sparray, other: Any) -> bool:
+    return getattr(other, "format", "dia") == "dia"
+
+
+class dia_array(_structured_array):
+    """A sparse matrix that stores whole diagonals (DIA).
+
+    Parameters
+    ----------
+    arg1 : array_like, sparse array or tuple
+        A dense array, a sparse array, a shape, or ``(data, offsets)``. In the last form,
+        ``data[k, j]`` is the element in column ``j`` of the diagonal ``offsets[k]``. Values that
+        fall outside the matrix are ignored.
+    shape : tuple of int, optional
+        The numbers of rows and columns, which ``(data, offsets)`` needs.
+    dtype : dtype, optional
+        The dtype of the values, by default that of the input.
+    copy : bool, optional
+        Unless it is True, diagonals that are given are shared. Other input is copied.
+    device : str, optional
+        Only "cpu".
+    maxprint : int, optional
+        How many entries `str` shows. The default is 10.
+
+    Warns
+    -----
+    SparseEfficiencyWarning
+        If converting the input gives over 100 diagonals.
+
+    See Also
+    --------
+    diags_array : Build a matrix from diagonals that are not padded.
+
+    Notes
+    -----
+    ``a @ dense`` reads no indices, so this is the fastest format for a stencil on a regular grid.
+    Converting to another format drops the zeros.
+
+    Examples
+    --------
+    >>> dia_array(([[1, 2, 3], [4, 5, 6]], [0, 1]), shape=(3, 3)).toarray()
+    array([[1, 5, 0],
+           [0, 2, 6],
+           [0, 0, 3]])
+    """
+
+    __module__ = "sptensor"
+    __slots__ = ()
+
+    format = "dia"
+    _KEEPS: ClassVar[Mapping[str, Rule]] = {
+        **_structured_array._KEEPS,
+        **dict.fromkeys(
+            ["add", "subtract", "multiply", "divide", "matmul"], _unless_another_format
+        ),
+    }
+    _layout: dia.Diagonals
+
+    def __init__(
+        self,
+        arg1: Any,
+        shape: Sequence[int] | None = None,
+        dtype: Any = None,
+        copy: bool | None = None,
+        *,
+        device: object = None,
+        maxprint: int | None = None,
+    ) -> None:
+        function = type(self).__name__
+        check_cpu(function, self.format, device)
+        sizes, dtype, copy = parse.keywords(function, shape, dtype, copy)
+        if isinstance(arg1, dia_array) or (foreign.is_scipy(arg1) and arg1.format == "dia"):
+            parse.check_shape(function, sizes, arg1.shape)
+            arg1, sizes = (arg1.data, arg1.offsets), arg1.shape
+        if isinstance(arg1, tuple) and len(arg1) == 2 and not is_shape(arg1):
+            if sizes is None:
+                raise ValueError(f"{function}: (data, offsets) needs argument #2 'shape'")
+            data, offsets = Arg(arg1[0], "data", 1), Arg(arg1[1], "offsets", 1)
+            self._layout = dia.from_parts(function, data, offsets, sizes, dtype, copy)
+        else:
+            self._layout = self._from_storage(function, self._parse(arg1, sizes, dtype, device))
+        if maxprint is not None:
+            self.maxprint = maxprint
+
+    @staticmethod
+    def _from_storage(function: str, storage: AnyStorage) -> dia.Diagonals:
+        layout = dia.from_storage(function, storage)
+        if (count := len(layout.offsets)) > _MANY_DIAGONALS:
+            message = f"{function}: the dia format stores all of {count} diagonals; csr would not"
+            warn(message, SparseEfficiencyWarning)
+        return layout
+
+    def _parts(self) -> tuple[Array, Array]:
+        return self.data, self.offsets
+
+    def _set_parts(self, name: str, data: Any, offsets: Any) -> None:
+        parts = Arg(data, "data", 0), Arg(offsets, "offsets", 0)
+        self._layout = dia.from_parts(f"dia_array.{name}", *parts, self.shape)
+
+    @property
+    def data(self) -> Array:
+        """The diagonals, as a writable view with a row for each offset.
+
+        Examples
+        --------
+        >>> dia_array([[1, 5], [0, 2]]).data
+        array([[1, 2],
+               [0, 5]])
+        """
+        return self._layout.data.view()
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self._set_parts("data", value, self.offsets)
+
+    @property
+    def offsets(self) -> Array:
+        """How far above the main diagonal each row of `data` lies. The array is read-only.
+
+        Examples
+        --------
+        >>> dia_array([[1, 0], [5, 2]]).offsets
+        array([-1,  0], dtype=int32)
+        """
+        return self._layout.offsets.view()
+
+    @offsets.setter
+    def offsets(self, value: Any) -> None:
+        self._set_parts("offsets", self.data, value)
+
+    def _operate(self, operation: str, name: str, *args: Any, **options: Any) -> Any:
+        other, result = args[0] if len(args) == 1 else None, None
+        if name == "rmatvec" and self.dtype.kind == "f":
+            result = self._try_times_dense(name, other, True)
+        elif name == "__rmatmul__" and type(other) is np.ndarray:
+            transposed = self._try_times_dense("matmul", other.T, True)
+            result = None if transposed is None else transposed.T
+        elif operation in ("add", "subtract") and isinstance(other, dia_array):
+            result = self._try_on_diagonals(name, other._layout)
+        return super()._operate(operation, name, *args, **options) if result is None else result
+
+    def _try_on_diagonals(self, name: str, other: dia.Diagonals) -> Any:
+        if other.shape != self.shape:
+            return None
+        first, second = (
+            self._layout.aligned_with(name, other),
+            other.aligned_with(name, self._layout),
+        )
+        return self._try_on_values(first, name, values_of(second))
+
+    def sum_duplicates(self) -> None:
+        pass
+
+    def to_scipy(self, copy: bool | None = None) -> Any:
+        return self._layout.to_scipy(copy)

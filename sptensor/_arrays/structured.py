@@ -1,0 +1,81 @@
+"""What BSR and DIA share: their values are one dense array, and they have their own products."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sptensor._arrays.base import sparray
+from sptensor._arrays.converted import Rule, _converted_array, always, with_scalar
+from sptensor._arrays.holder import wrap
+from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.arrays import as_contiguous
+from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.storage import Coordinates
+from sptensor._typing import Array
+
+
+def values_of(layout: Any) -> sparray:
+    """Return the values as the dense tail of one entry, so that element-wise methods take them."""
+    return wrap(Coordinates(layout.data[None], (), layout.data.shape, CANONICAL))
+
+
+class _structured_array(_converted_array):
+    __slots__ = ()
+
+    _KEEPS: ClassVar[Mapping[str, Rule]] = {
+        **_converted_array._KEEPS,
+        **dict.fromkeys(["negative", "unary"], always),
+        "power": with_scalar,
+    }
+
+    def _operate(self, operation: str, name: str, *args: Any, **options: Any) -> Any:
+        is_binary = len(args) == 1 and not options
+        result: Any
+        if name in ("__matmul__", "dot", "matvec", "matmat") and is_binary:
+            result = self._try_times_dense(name.strip("_"), args[0])
+        elif operation == "transpose" and not args and not options:
+            result = self._from_layout(self._layout.transposed("transpose"))
+        elif operation in ("negative", "unary", "cast") or (
+            operation in ("multiply", "divide") and is_binary and with_scalar(self, args[0])
+        ):
+            result = self._try_on_values(self._layout.merged(name), name, *args, **options)
+        else:
+            result = None
+        return super()._operate(operation, name, *args, **options) if result is None else result
+
+    def _try_on_values(self, layout: Any, name: str, *args: Any, **options: Any) -> Any:
+        """Apply an element-wise method that maps 0 to 0, and keep the pattern."""
+        values = values_of(layout)
+        result = getattr(values, name)
+        result = result(*args, **options) if callable(result) else result
+        if result is values:
+            return self
+        if not isinstance(result, sparray) or result.data.shape != values.data.shape:
+            return None
+        return self._from_layout(layout.with_data(result.data[0]))
+
+    def _in_place(self, name: str, other: Any) -> Any:
+        layout = self._layout.merged(name)
+        values = values_of(layout)
+        if getattr(values, name)(other) is NotImplemented:
+            return NotImplemented
+        self._layout = layout.with_data(values.data[0])
+        return self
+
+    def _try_times_dense(self, function: str, dense: Any, *transposes: bool) -> Array | None:
+        layout = self._layout
+        rows, inner = layout.shape[::-1] if transposes else layout.shape
+        is_plain = type(dense) is np.ndarray and 0 < dense.ndim < 3 and 0 not in dense.strides
+        if not is_plain or len(dense) != inner or not rows * dense.size:
+            return None
+        dtype = layout.dtype
+        if dtype.char not in "fdFD" or not (
+            dense.dtype is dtype or np.can_cast(dense.dtype, dtype)
+        ):
+            return None
+        out = allocate.empty(function, (rows, *dense.shape[1:]), dtype)
+        layout.times_dense(out, as_contiguous(dense.astype(dtype, copy=False)), *transposes)
+        return out

@@ -1,0 +1,15 @@
+# Dispatch on the four dtypes of BLAS. Included by a module that defines
+# `kernel(inexact* tag, job, task)` and a job class `Work`.
+
+from sptensor._core cimport dtypes, elements
+
+
+cdef void kernel_for(dtypes.Code code, Work job, Py_ssize_t task) noexcept nogil:
+    if code == dtypes.FLOAT32:
+        kernel(<float*>NULL, job, task)
+    elif code == dtypes.FLOAT64:
+        kernel(<double*>NULL, job, task)
+    elif code == dtypes.COMPLEX64:
+        kernel(<elements.complex64*>NULL, job, task)
+    else:
+        kernel(<elements.complex128*>NULL, job, task)

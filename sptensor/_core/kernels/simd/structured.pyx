@@ -1,0 +1,181 @@
+"""SpMV and SpMM for BSR and DIA. One thread sums each row of the result, in a fixed order."""
+
+from cython cimport floating
+from libc.string cimport memset
+
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.elements cimport SUM, Tile, Total, add_product, dot_rows, inexact
+from sptensor._core.intrinsics cimport prefetch_row
+from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport (
+    BLOCK_BYTES_AHEAD, DIAGONAL_BYTES_AHEAD, DIAGONAL_PIECE_BYTES, MIN_VECTORISED_BLOCK_WIDTH,
+    SPECIALISED, spmm_ns,
+)
+
+include "../by_inexact_dtype.pxi"
+
+
+cdef class Work(Job):
+    cdef char* out
+    cdef const char* data
+    cdef const char* dense
+    # For DIA, `indices` holds the offsets, and `width` is the length of a row of `data`.
+    cdef Indices indices, indptr
+    cdef Py_ssize_t height, width, rows, inner, columns, tasks
+    cdef Code code
+    cdef bint transposes
+
+    def __cinit__(self, out, data, indices, indptr, dense):
+        self.out, self.data, self.dense = bytes_of(out), bytes_of(data), bytes_of(dense)
+        self.indices, self.indptr = as_indices(indices), as_indices(indptr)
+        self.height, self.width = data.shape[data.ndim - 2], data.shape[data.ndim - 1]
+        self.rows, self.inner, self.columns = len(out), len(dense), out.size // len(out)
+        self.code = code_of(data.dtype)
+        self.tasks = task_count(spmm_ns(data.size + self.rows, out.nbytes // len(out), True))
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        kernel_for(self.code, self, task)
+
+
+cdef inline void blocks_times_vector(
+    inexact* out, Work job, Py_ssize_t first, Py_ssize_t last, Py_ssize_t height, Py_ssize_t width
+) noexcept nogil:
+    cdef inexact* block
+    cdef inexact* x
+    cdef inexact term
+    cdef Total[inexact] totals[4]
+    cdef Total[inexact] part
+    cdef Py_ssize_t row, top, lines, r, c, k
+    for row in range(first, last):
+        for top in range(0, height, 4):
+            lines = min(height - top, 4)
+            for r in range(lines):
+                totals[r].clear()
+            for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+                block = <inexact*>job.data + (k * height + top) * width
+                x = <inexact*>job.dense + job.indices.at(k) * width
+                prefetch_row(<char*>block + BLOCK_BYTES_AHEAD, lines * width * sizeof(inexact))
+                # A block is summed on its own, so that it does not wait for the one before.
+                for r in range(lines):
+                    if width >= MIN_VECTORISED_BLOCK_WIDTH:
+                        dot_rows(&term, block + r * width, x, width)
+                    else:
+                        part.clear()
+                        for c in range(width):
+                            add_product(part, block + r * width + c, x + c)
+                        part.store(&term)
+                    totals[r].fold(SUM, &term)
+            for r in range(lines):
+                totals[r].store(out + row * height + top + r)
+
+
+cdef inline void diagonals_times_vector(
+    inexact* out, Work job, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    cdef Py_ssize_t top, stop, shift, start, end, row, k
+    cdef inexact* values
+    cdef inexact* x
+    cdef Total[inexact] total
+    top = first
+    while top < last:
+        stop = min(top + DIAGONAL_PIECE_BYTES // <Py_ssize_t>sizeof(inexact), last)
+        memset(out + top, 0, (stop - top) * sizeof(inexact))
+        for k in range(job.height):
+            shift = -job.indices.at(k) if job.transposes else job.indices.at(k)
+            start, end = max(top, -shift), min(stop, job.inner - shift)
+            end = min(end, job.width if job.transposes else job.width - shift)
+            values = <inexact*>job.data + k * job.width + (0 if job.transposes else shift)
+            x = <inexact*>job.dense + shift
+            prefetch_row(<char*>(values + start) + DIAGONAL_BYTES_AHEAD, DIAGONAL_PIECE_BYTES - 63)
+            for row in range(start, end):
+                total.load(out + row)
+                add_product(total, values + row, x + row)
+                total.store(out + row)
+        top = stop
+
+
+cdef inline void row_times_columns(
+    inexact* out, Work job, Py_ssize_t row, Py_ssize_t column, Py_ssize_t count, int vectors
+) noexcept nogil:
+    cdef inexact* data = <inexact*>job.data
+    cdef inexact* dense = <inexact*>job.dense + column
+    cdef Py_ssize_t width = job.width, step = job.columns, other, at, c, k
+    cdef Tile[inexact] tile
+    tile.start(vectors, count)
+    if job.indptr.given:
+        for k in range(job.indptr.at(row // job.height), job.indptr.at(row // job.height + 1)):
+            at, other = (k * job.height + row % job.height) * width, job.indices.at(k) * width
+            for c in range(width):
+                tile.add_scaled(data + at + c, dense + (other + c) * step)
+    else:
+        for k in range(job.height):
+            other = row - job.indices.at(k) if job.transposes else row + job.indices.at(k)
+            at = row if job.transposes else other
+            if 0 <= other < job.inner and at < width:
+                tile.add_scaled(data + k * width + at, dense + other * step)
+    tile.store(out + row * step + column)
+
+
+cdef void times_matrix(inexact* out, Work job, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef Tile[inexact] tile
+    cdef Py_ssize_t row, column, count
+    cdef int vectors
+    for row in range(first, last):
+        column = 0
+        while column < job.columns:
+            count = tile.take(job.columns - column)
+            vectors = tile.vectors_in(count)
+            if inexact in floating and SPECIALISED and vectors == 0:
+                row_times_columns(out, job, row, column, count, 0)
+            elif inexact in floating and SPECIALISED and vectors == 1:
+                row_times_columns(out, job, row, column, count, 1)
+            elif inexact in floating and SPECIALISED and vectors == 2:
+                row_times_columns(out, job, row, column, count, 2)
+            elif inexact in floating and SPECIALISED and vectors == 4:
+                row_times_columns(out, job, row, column, count, 4)
+            elif inexact in floating and SPECIALISED and vectors == 8:
+                row_times_columns(out, job, row, column, count, 8)
+            else:
+                row_times_columns(out, job, row, column, count, vectors)
+            column += count
+
+
+cdef void kernel(inexact* _tag, Work job, Py_ssize_t task) noexcept nogil:
+    cdef inexact* out = <inexact*>job.out
+    cdef Py_ssize_t first, last, side = job.height if job.height == job.width else 0
+    if not job.indptr.given:
+        first, last = share(job.rows, task, job.tasks), share(job.rows, task + 1, job.tasks)
+        if job.columns > 1:
+            times_matrix(out, job, first, last)
+        else:
+            diagonals_times_vector(out, job, first, last)
+        return
+    first, last = job.indptr.first_row(task, job.tasks), job.indptr.first_row(task + 1, job.tasks)
+    if job.columns > 1:
+        times_matrix(out, job, first * job.height, last * job.height)
+    elif SPECIALISED and side == 2:
+        blocks_times_vector(out, job, first, last, 2, 2)
+    elif SPECIALISED and side == 3:
+        blocks_times_vector(out, job, first, last, 3, 3)
+    elif SPECIALISED and side == 4:
+        blocks_times_vector(out, job, first, last, 4, 4)
+    elif inexact in floating and SPECIALISED and side == 5:
+        blocks_times_vector(out, job, first, last, 5, 5)
+    elif inexact in floating and SPECIALISED and side == 6:
+        blocks_times_vector(out, job, first, last, 6, 6)
+    else:
+        blocks_times_vector(out, job, first, last, job.height, job.width)
+
+
+def bsr_times_dense(out, blocks, indices, indptr, dense):
+    """out[:] = a @ dense. All are contiguous and of one of BLAS's dtypes; `out` is not empty."""
+    cdef Work job = Work(out, blocks, indices, indptr, dense)
+    job.run(job.tasks)
+
+
+def dia_times_dense(out, data, offsets, dense, bint transposes):
+    """The same for a or its transpose, where a[j - offsets[k], j] is data[k, j]."""
+    cdef Work job = Work(out, data, offsets, None, dense)
+    job.transposes = transposes
+    job.run(job.tasks)
