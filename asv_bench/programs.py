@@ -8,7 +8,9 @@ import statistics
 import timeit
 
 import numpy as np
-from benchmarks import inputs, programs, unchanged
+from benchmarks import formats, inputs, programs, unchanged
+
+SUITES = {"programs": programs, "unchanged": unchanged, "formats": formats}
 
 
 def spin(parent):
@@ -42,9 +44,9 @@ def main():
     parser.add_argument("--only", default="", help="run just the programs with this in their name")
     parser.add_argument("--scale", type=float, default=inputs.SCALE, help="multiplies their sizes")
     parser.add_argument("--seconds", type=float, default=5, help="the least time for each figure")
-    parser.add_argument("--unchanged", action="store_true", help="time SciPy under accelerate()")
+    parser.add_argument("suite", nargs="?", default="programs", choices=SUITES)
     args = parser.parse_args()
-    suite = unchanged if args.unchanged else programs
+    suite = SUITES[args.suite]
     inputs.SCALE = args.scale
     print("| program | ms | SciPy's ms | ratio | ratio, every core busy |\n|---|--:|--:|--:|--:|")
     idle, busy = [], []
@@ -57,7 +59,10 @@ def main():
             ours_busy, theirs_busy = median_seconds(calls, args.seconds)
         idle.append(theirs / ours)
         busy.append(theirs_busy / ours_busy)
-        figures = f"{ours * 1e3:.0f} | {theirs * 1e3:.0f} | {idle[-1]:.2f} | {busy[-1]:.2f}"
+        digits = 2 if ours < 0.01 else 0
+        figures = (
+            f"{ours * 1e3:.{digits}f} | {theirs * 1e3:.{digits}f} | {idle[-1]:.2f} | {busy[-1]:.2f}"
+        )
         print(f"| {name} | {figures} |", flush=True)
     print(f"| median | | | {statistics.median(idle):.2f} | {statistics.median(busy):.2f} |")
 

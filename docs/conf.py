@@ -25,7 +25,12 @@ autosummary_context = {
         module.name
         for module in pkgutil.iter_modules(sptensor.__path__)
         if not module.name.startswith("_")
-    ]
+    ],
+    # SciPy's manual describes the names that `linalg` and `csgraph` take from it.
+    "own_names": {
+        "sptensor.linalg": ["SuperLU", "bicgstab", "cg", "gmres", "norm"],
+        "sptensor.csgraph": [],
+    },
 }
 autodoc_typehints = "none"
 default_role = "py:obj"

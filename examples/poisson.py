@@ -1,7 +1,6 @@
-"""Solve -k (u_xx + u_yy) = f on the unit square, with bilinear elements and SciPy's cg."""
+"""Solve -k (u_xx + u_yy) = f on the unit square, with bilinear elements and cg."""
 
 import numpy as np
-from scipy.sparse.linalg import cg
 
 import sptensor as st
 
@@ -23,6 +22,6 @@ load = 2 * np.pi**2 * shape_of_u / cells**2
 errors = []
 for k in (1.0, 5.0):  # The values change and the pattern does not.
     stiffness = plan.assemble(np.broadcast_to(k * element.ravel(), inside.shape)[inside])
-    u, _ = cg(stiffness, load, rtol=1e-10)
+    u, _ = st.linalg.cg(stiffness, load, rtol=1e-10)
     errors.append(np.abs(u - shape_of_u / k).max())
     print(f"k = {k}: the largest error is {errors[-1]:.1e}")

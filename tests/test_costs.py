@@ -389,6 +389,31 @@ EXEMPT = """
 """
 
 
+@pytest.mark.filterwarnings("error::sptensor.SparseWarning")
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [
+        *(("csr", f"a.{method}()") for method in ("tobsr", "todia", "todok", "tolil")),
+        *(("csr", f"st.{name}(a)") for name in ("bsr_array", "lil_array")),
+        *(("square", f"st.{name}(a)") for name in ("dia_array", "dok_array")),
+        ("cube", "a.todok()"),
+    ],
+)
+def test_further_formats(kind, code):
+    a, dense = sample(kind)
+    with capped():
+        converted = eval(code, {"a": a, "st": st})
+        assert_same_corner((converted * 2)[1:].tocoo(), dense[1:] * 2)
+        assert_same_corner(np.linalg.norm(converted), np.linalg.norm(dense))
+
+
+def test_norms_and_index_dtypes():
+    a, dense = sample("square")
+    with capped():
+        assert_same_corner(np.linalg.matrix_norm(a), np.linalg.matrix_norm(dense))
+        assert st.get_index_dtype(st.safely_cast_index_arrays(a)) is np.int32
+
+
 def test_every_operation_has_a_case():
     with open(__file__) as source:
         words = set(re.findall(r"\w+", source.read()))

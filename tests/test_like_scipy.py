@@ -188,7 +188,7 @@ def test_every_public_name_is_there(format):
 
 # SciPy's formats disagree on the format, the dtype or the zeros of these. We give CSR's elements.
 AS_FOR_CSR = """
-a + b.tocsc(); 0 - a; a * D[:1, :1]; a * [1, 2, 3, 4]; a * (D + np.nan); a**-1; a[0, 0, None]
+a + b.tocsc(); 0 - a; a * D[:1, :1]; a * [1, 2, 3, 4]; a * (D + np.nan); a**-1
 single / 2; single / np.float32(2); small / 2; a.maximum(1); a.minimum(-1); list(a)
 """
 
@@ -197,6 +197,8 @@ single / 2; single / np.float32(2); small / 2; a.maximum(1); a.minimum(-1); list
 @pytest.mark.parametrize("code", cases(EXPRESSIONS) + cases(FURTHER_EXPRESSIONS))
 def test_expression_in_a_further_format(code, format):
     """SciPy lacks many operations in these formats, and its CSR then gives the answer."""
+    if code == "a[0, 0, None]" and format == "dok":  # SciPy's is dense, but its LIL's is not.
+        code = "a[0, :1]"
     got, same_format = outcome(st, format, code, "eval"), code not in cases(AS_FOR_CSR)
     try:
         expected = outcome(sp, format if same_format else "csr", code, "eval")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from sptensor._arguments.shapes import is_shape
 from sptensor._arrays.base import sparray
 from sptensor._arrays.converted import Rule, check_cpu, with_scalar
+from sptensor._arrays.holder import wrap
 from sptensor._arrays.structured import _structured_array
 from sptensor._core.checks import Arg
 from sptensor._core.kernels.indices import UNSORTED
@@ -107,6 +108,12 @@ class bsr_array(_structured_array):
 
     def _parts(self) -> tuple[Array, Array, Array]:
         return self.data, self.indices, self.indptr
+
+    def _try_add(self, name: str, other: bsr.Blocks) -> Any:
+        if other.blocksize != self.blocksize:
+            return None
+        first, second = (wrap(x.as_entries(name)) for x in (self._layout, other))
+        return self._from_layout(bsr.from_entries(getattr(first, name)(second)._storage))
 
     def _set_parts(self, name: str, *parts: Any) -> None:
         data, indices, indptr = map(Arg, parts, ("data", "indices", "indptr"), (0, 0, 0))

@@ -21,20 +21,21 @@ from sptensor._typing import AnyStorage, DType, Shape
 # Whether an operation keeps the array's format, given the array and the other operand.
 Rule = Callable[[sparray, Any], bool]
 
-# The methods that may keep the format, under the name of their ufunc if they have just one.
+# The methods that go through `_operate`, under the name of their ufunc if they have just one.
 _OPERATIONS = {
     "add": "__add__ __radd__ __iadd__",
     "subtract": "__sub__ __rsub__ __isub__",
     "multiply": "__mul__ __rmul__ multiply",
     "divide": "__truediv__",
     "power": "__pow__ power",
-    "matmul": "__matmul__ __rmatmul__ dot matvec matmat rmatvec rmatmat",
+    "matmul": "__matmul__ __rmatmul__ dot matvec matmat",
     "negative": "__neg__",
     "unary": "__abs__ __invert__ __pos__ __round__ arcsin arcsinh arctan arctanh ceil conj "
     "conjugate deg2rad expm1 floor imag log1p rad2deg real rint sign sin sinh sqrt tan tanh trunc",
     "cast": "astype coalesce",
     "transpose": "T transpose",
     "reshape": "reshape",
+    "sum": "sum",
 }
 
 

@@ -150,20 +150,13 @@ class dia_array(_structured_array):
     def offsets(self, value: Any) -> None:
         self._set_parts("offsets", self.data, value)
 
-    def _operate(self, operation: str, name: str, *args: Any, **options: Any) -> Any:
-        other, result = args[0] if len(args) == 1 else None, None
-        if name == "rmatvec" and self.dtype.kind == "f":
-            result = self._try_times_dense(name, other, True)
-        elif name == "__rmatmul__" and type(other) is np.ndarray:
-            transposed = self._try_times_dense("matmul", other.T, True)
-            result = None if transposed is None else transposed.T
-        elif operation in ("add", "subtract") and isinstance(other, dia_array):
-            result = self._try_on_diagonals(name, other._layout)
-        return super()._operate(operation, name, *args, **options) if result is None else result
+    def _try_dense_times(self, function: str, dense: Any) -> Array | None:
+        product = (
+            self._try_times_dense(function, dense.T, True) if type(dense) is np.ndarray else None
+        )
+        return None if product is None else product.T
 
-    def _try_on_diagonals(self, name: str, other: dia.Diagonals) -> Any:
-        if other.shape != self.shape:
-            return None
+    def _try_add(self, name: str, other: dia.Diagonals) -> Any:
         first, second = (
             self._layout.aligned_with(name, other),
             other.aligned_with(name, self._layout),

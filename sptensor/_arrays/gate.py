@@ -108,9 +108,11 @@ def call_on_device(
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
     """Return a @ b on any device, as users get it."""
-    own_product = getattr(a, "_try_times_dense", None)  # BSR and DIA have one.
-    if own_product and out is None and (result := own_product(function, b)) is not None:
-        return result
+    # BSR and DIA have products of their own.
+    for array, name, other in (a, "_try_times_dense", b), (b, "_try_dense_times", a):
+        own = getattr(array, name, None) if out is None and isinstance(array, ArrayBase) else None
+        if own and (result := own(function, other)) is not None:
+            return result
     args = Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2)
     target = None if out is None else Arg(out, "out", 3)
     return call_on_device(function, matmul.matmul, *args, out=target)

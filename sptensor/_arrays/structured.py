@@ -14,6 +14,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates
+from sptensor._tuning.structure import affords_table
 from sptensor._typing import Array
 
 
@@ -36,6 +37,10 @@ class _structured_array(_converted_array):
         result: Any
         if name in ("__matmul__", "dot", "matvec", "matmat") and is_binary:
             result = self._try_times_dense(name.strip("_"), args[0])
+        elif operation in ("add", "subtract") and is_binary and type(args[0]) is type(self):
+            result = self._try_add(name, args[0]._layout) if args[0].shape == self.shape else None
+        elif name == "sum" and self.dtype.char in "dD":
+            result = self._try_sum(*args, **options)
         elif operation == "transpose" and not args and not options:
             result = self._from_layout(self._layout.transposed("transpose"))
         elif operation in ("negative", "unary", "cast") or (
@@ -45,6 +50,22 @@ class _structured_array(_converted_array):
         else:
             result = None
         return super()._operate(operation, name, *args, **options) if result is None else result
+
+    def _try_add(self, name: str, other: Any) -> Any:
+        """Add or subtract a layout of this format and shape, without converting either."""
+        raise NotImplementedError
+
+    def _try_dense_times(self, function: str, dense: Any) -> Array | None:
+        return None
+
+    def _try_sum(self, axis: Any = None, *others: Any, **options: Any) -> Array | None:
+        """Sum the rows or the columns, as a product with ones."""
+        if others or options or type(axis) is not int or not -2 <= axis < 2:
+            return None
+        if not affords_table(self.shape[axis], self._layout.data.size):
+            return None
+        product = self._try_times_dense if axis % 2 else self._try_dense_times
+        return product("sum", np.ones(self.shape[axis], self.dtype))
 
     def _try_on_values(self, layout: Any, name: str, *args: Any, **options: Any) -> Any:
         """Apply an element-wise method that maps 0 to 0, and keep the pattern."""

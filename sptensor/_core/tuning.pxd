@@ -142,8 +142,10 @@ cdef enum:
     # BSR reads its blocks in order, and a memory latency's worth of them is prefetched.
     BLOCK_BYTES_AHEAD = 2048
     MIN_VECTORISED_BLOCK_WIDTH = 8
-    # DIA adds the diagonals to so little of the result at a time that all are fetched together.
-    DIAGONAL_PIECE_BYTES = 512
+    # DIA works on a piece of the result that stays in the L1 cache, and reads up to so many
+    # diagonals side by side. More streams than that would evict each other's prefetches.
+    DIAGONAL_PIECE_BYTES = 4096
+    MAX_TILED_DIAGONALS = 32
     DIAGONAL_BYTES_AHEAD = 1024
     # The solvers work on pieces of a few vectors at once, which all stay in the L1 cache.
     SWEEP_PIECE_BYTES = 4096

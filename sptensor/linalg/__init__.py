@@ -22,4 +22,4 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_borrowed.names()})
+    return sorted({"__all__", *globals(), *_borrowed.names()})

@@ -189,6 +189,7 @@ def test_torch_round_trip(format):
 
 @pytest.mark.parametrize("format", ["csr", "csc", "bsr"])
 @pytest.mark.parametrize("key", [(3, 3), (3, slice(2)), ([3, 0], [1, 0])], ids=str)
+@pytest.mark.filterwarnings("error")
 def test_adding_an_entry_warns_before_it_writes(format, key):
     a = make(format, D)
     a[0, 0] = 1

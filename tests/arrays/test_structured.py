@@ -39,6 +39,8 @@ def assert_multiplies(a, tail):
     assert_equals(y.T @ a, (y.T.astype(dense.dtype) @ dense).astype(dtype))
     assert_equals(a.rmatvec(y), (dense.conj().T @ y.astype(dense.dtype)).astype(dtype))
     assert_equals(a.T, dense_of(a).T)
+    for axis in 0, -1:
+        assert_equals(a.sum(axis), a.tocsr().sum(axis))
 
 
 @pytest.mark.parametrize("dtype", list("fdFD"))
@@ -135,6 +137,14 @@ def test_values_are_shared_and_indices_are_not(format):
     assert not getattr(a, name).flags.writeable
     setattr(a, name, getattr(a, name).astype("u1"))
     assert_equals(a, theirs.toarray())
+
+
+@pytest.mark.parametrize("blocksize", [(1, 1), (2, 3), (4, 5), (8, 15)], ids=str)
+def test_sum_of_blocks(blocksize):
+    a, b = blocks((2, 3)), st.eye_array(8, 15, dtype="c8").tobsr(blocksize)
+    assert (a - b).blocksize == (2, 3)
+    assert_equals(a - b, dense_of(a) - dense_of(b))
+    assert_equals(b - b, np.zeros((8, 15), "c8"))
 
 
 def test_sum_of_diagonals():

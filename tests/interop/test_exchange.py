@@ -198,7 +198,7 @@ def test_tensors_that_are_refused(torch):
     dense, values = torch.tensor(SQUARE), torch.ones(1)
     unchecked = {"check_invariants": False}
     for tensor, error, message in [
-        (dense.to_sparse_bsr((1, 1)), TypeError, "has layout torch.sparse_bsr"),
+        (dense.to_sparse_bsc((1, 1)), TypeError, "has layout torch.sparse_bsc"),
         (dense[None].to_sparse_csr(), TypeError, "has batch dimensions"),
         (dense.to_sparse().requires_grad_(), ValueError, "requires a gradient"),
         (dense.to_sparse().to(torch.float8_e5m2), TypeError, "has dtype torch.float8_e5m2"),

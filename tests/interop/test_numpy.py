@@ -54,7 +54,7 @@ def test_call(code, format):
         np.cumsum,
         np.median,
         np.ones_like,
-        np.linalg.norm,
+        np.linalg.det,
         np.array,
         np.atleast_3d,
         np.add.accumulate,

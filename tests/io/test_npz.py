@@ -140,7 +140,7 @@ def test_a_stray_byte_is_true():
         (COO | {"coords": [[0, 1, 2], [1, 0, 2]]}, "holds 2 at position 2"),
         (BSR | {"data": np.ones((3, 1, 3))}, "do not tile"),
         (BSR | {"indices": [1, 0, 4]}, "holds 4 at position 2"),
-        (DIA | {"offsets": [1]}, "not the diagonals"),
+        (DIA | {"offsets": [1]}, "has 2 diagonals"),
         (GCXS | {"compressed_axes": [0, 0]}, "'compressed_axes'"),
     ],
 )

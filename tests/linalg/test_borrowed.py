@@ -23,9 +23,9 @@ L.is_sptriangular(low); L.bicg(a, b); L.cgs(a, b); L.minres(a, b, M=a); L.qmr(a,
 L.lgmres(a, b); L.gcrotmk(a, b); L.lsqr(low, b)[:2]; L.lsmr(low, b)[:2]; L.aslinearoperator(z).H @ D
 L.eigsh(a, 2, v0=b)[0]; L.eigsh(a, 2, sigma=0, v0=b)[0]; L.eigsh(a, 2, a @ a, v0=b)[0]
 L.eigsh(a, 2, a @ a, 0.0, v0=b)[0]; L.eigs(z, 1, v0=b)[0]; L.eigs(a, 1, sigma=1, v0=b)[0]
-L.svds(low, 2, rng=0)[1]; L.lobpcg(a, D[:, :1], tol=1)[0]; L.LaplacianNd((2, 3)).tosparse()
+L.svds(low, 2, rng=0)[1]; L.lobpcg(a, D[:, :1] + 0, tol=1)[0]; L.LaplacianNd((2, 3)).tosparse()
 G.connected_components(a); G.laplacian(a, normed=True, return_diag=True); G.shortest_path(a)
-G.laplacian(a, copy=False); G.laplacian(a, form="lo") @ b; G.dijkstra(a, indices=[0, 3])
+G.laplacian(a, copy=False); G.laplacian(a, form="lo") @ D; G.dijkstra(a, indices=[0, 3])
 G.floyd_warshall(a, overwrite=True); G.bellman_ford(a); G.johnson(a); G.yen(a, 0, 4, 1)
 G.breadth_first_order(a, 0); G.depth_first_order(a, 1); G.breadth_first_tree(a, 0)
 G.depth_first_tree(a, 0); G.minimum_spanning_tree(a, overwrite=True); G.reverse_cuthill_mckee(a)

@@ -122,8 +122,8 @@ def test_conversions_share_values_only_with_their_own_format(format, target):
 
 
 def test_unknown_format():
-    with pytest.raises(ValueError, match="'format' is 'lil'"):
-        st.coo_array((2, 2)).asformat("lil")
+    with pytest.raises(ValueError, match="'format' is 'ell'"):
+        st.coo_array((2, 2)).asformat("ell")
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

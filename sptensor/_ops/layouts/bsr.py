@@ -18,7 +18,14 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels import blocks as kernels
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.tier import structured
-from sptensor._core.storage import Compressed, coordinate_dtype, index_dtype, require_cpu
+from sptensor._core.storage import (
+    Compressed,
+    Coordinates,
+    coordinate_dtype,
+    index_dtype,
+    require_cpu,
+    to_coordinates,
+)
 from sptensor._ops.construct import export, validate
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce, sort_indices
@@ -62,6 +69,11 @@ class Blocks:
     def merged(self, function: str) -> Blocks:
         is_merged = self.grid.order == CANONICAL
         return self if is_merged else self.like(function, self.to_storage(function))
+
+    def as_entries(self, function: str) -> Coordinates:
+        """Return canonical COO storage of the grid, with a block as each entry's dense tail."""
+        grid = to_coordinates(self.merged(function).grid)
+        return Coordinates(grid.data, grid.coords, (*grid.shape, *self.blocksize), CANONICAL)
 
     def sorted(self) -> Blocks:
         return Blocks(self._rearranged(sort_indices))
@@ -131,6 +143,14 @@ def from_parts(
     result = Blocks(grid.with_data(blocks))
     as_shape(function, "the shape", result.shape)
     return result
+
+
+def from_entries(entries: Coordinates) -> Blocks:
+    """The inverse of `as_entries`."""
+    entries, shape = coalesce(entries), entries.sparse_shape
+    indices = cast_indices(entries.coords[1], coordinate_dtype(shape[1:]))
+    indptr = entries.backend.compress_rows(entries.coords[0], shape[0])
+    return Blocks(Compressed("csr", entries.data, indices, indptr, shape, CANONICAL))
 
 
 def from_storage(function: str, storage: AnyStorage, blocksize: Shape | None = None) -> Blocks:

@@ -1,6 +1,8 @@
 """What an array needs from its layout."""
 
-from typing import Protocol, Self
+from __future__ import annotations
+
+from typing import Protocol
 
 from sptensor._typing import AnyStorage, DType, Shape
 
@@ -16,9 +18,9 @@ class Layout(Protocol):
     def nnz(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
-    def copy(self) -> Self: ...
+    def copy(self) -> Layout: ...
     def to_storage(self, function: str) -> AnyStorage:
         """Return storage with values of its own: CSR, unless only COO can hold the shape."""
 
-    def like(self, function: str, storage: AnyStorage) -> Self:
+    def like(self, function: str, storage: AnyStorage) -> Layout:
         """Return the elements of `storage` in a layout of this kind."""

@@ -121,7 +121,7 @@ def test_random_follows_the_global_seed():
         (lambda a: st.concatenate(a), TypeError, "sequence of arrays"),
         (lambda a: st.concatenate([a, a.T]), ValueError, r"array 1 has shape \(3, 2\)"),
         (lambda a: st.stack([a, a], 3), np.exceptions.AxisError, "'axis' is 3"),
-        (lambda a: st.vstack([a], format="dia"), ValueError, "'format' is 'dia'"),
+        (lambda a: st.vstack([a], format="ell"), ValueError, "'format' is 'ell'"),
         (lambda a: st.block_array([[None]]), ValueError, "at least one"),
         (lambda a: st.block_diag([a[None]]), ValueError, "must be a matrix"),
         (lambda a: st.broadcast_to(a, (3, 3)), ValueError, "does not broadcast"),

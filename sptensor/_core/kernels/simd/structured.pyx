@@ -9,11 +9,25 @@ from sptensor._core.elements cimport SUM, Tile, Total, add_product, dot_rows, in
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    BLOCK_BYTES_AHEAD, DIAGONAL_BYTES_AHEAD, DIAGONAL_PIECE_BYTES, MIN_VECTORISED_BLOCK_WIDTH,
-    SPECIALISED, spmm_ns,
+    BLOCK_BYTES_AHEAD, DIAGONAL_BYTES_AHEAD, DIAGONAL_PIECE_BYTES, MAX_TILED_DIAGONALS,
+    MIN_VECTORISED_BLOCK_WIDTH, SPECIALISED, spmm_ns,
 )
 
 include "../by_inexact_dtype.pxi"
+
+
+cdef extern from "diagonals.h" namespace "sptensor" nogil:
+    Py_ssize_t multiply_diagonals[T](
+        T* out, const char** values, const char** x, Py_ssize_t count, Py_ssize_t first,
+        Py_ssize_t last, Py_ssize_t bytes_ahead,
+    )
+
+
+# It adds values[row] * x[row] to each row from `first` up to `last`.
+cdef struct Diagonal:
+    const char* values
+    const char* x
+    Py_ssize_t first, last
 
 
 cdef class Work(Job):
@@ -70,27 +84,46 @@ cdef inline void blocks_times_vector(
                 totals[r].store(out + row * height + top + r)
 
 
-cdef inline void diagonals_times_vector(
-    inexact* out, Work job, Py_ssize_t first, Py_ssize_t last
+cdef Diagonal diagonal_of(Work job, Py_ssize_t k, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t shift = -job.indices.at(k) if job.transposes else job.indices.at(k)
+    cdef Py_ssize_t start = 0 if job.transposes else shift
+    cdef Diagonal diagonal
+    diagonal.first = max(-shift, 0)
+    diagonal.last = min(job.inner - shift, job.width - start)
+    if diagonal.first < diagonal.last:
+        diagonal.values = job.data + (k * job.width + start) * size
+        diagonal.x = job.dense + shift * size
+    return diagonal
+
+
+cdef void diagonals_times_vector(
+    inexact* out, Work job, Py_ssize_t top, Py_ssize_t last
 ) noexcept nogil:
-    cdef Py_ssize_t top, stop, shift, start, end, row, k
-    cdef inexact* values
-    cdef inexact* x
+    cdef const char* values[MAX_TILED_DIAGONALS]
+    cdef const char* x[MAX_TILED_DIAGONALS]
+    cdef Py_ssize_t stop, count, row, k
+    cdef Diagonal line
     cdef Total[inexact] total
-    top = first
     while top < last:
         stop = min(top + DIAGONAL_PIECE_BYTES // <Py_ssize_t>sizeof(inexact), last)
+        if inexact in floating:
+            # Sum in registers, to the same bits, unless a diagonal begins or ends in this piece.
+            count = 0
+            for k in range(job.height):
+                line = diagonal_of(job, k, sizeof(inexact))
+                if max(line.first, top) < min(line.last, stop):
+                    if line.first > top or line.last < stop or count == MAX_TILED_DIAGONALS:
+                        break
+                    values[count], x[count] = line.values, line.x
+                    count += 1
+            else:
+                top = multiply_diagonals(out, values, x, count, top, stop, DIAGONAL_BYTES_AHEAD)
         memset(out + top, 0, (stop - top) * sizeof(inexact))
-        for k in range(job.height):
-            shift = -job.indices.at(k) if job.transposes else job.indices.at(k)
-            start, end = max(top, -shift), min(stop, job.inner - shift)
-            end = min(end, job.width if job.transposes else job.width - shift)
-            values = <inexact*>job.data + k * job.width + (0 if job.transposes else shift)
-            x = <inexact*>job.dense + shift
-            prefetch_row(<char*>(values + start) + DIAGONAL_BYTES_AHEAD, DIAGONAL_PIECE_BYTES - 63)
-            for row in range(start, end):
+        for k in range(job.height if top < stop else 0):
+            line = diagonal_of(job, k, sizeof(inexact))
+            for row in range(max(line.first, top), min(line.last, stop)):
                 total.load(out + row)
-                add_product(total, values + row, x + row)
+                add_product(total, <inexact*>line.values + row, <inexact*>line.x + row)
                 total.store(out + row)
         top = stop
 
