@@ -20,6 +20,7 @@ from sptensor._api.compare import array_equal
 from sptensor._api.conversion import asarray, issparse, sparse_tensor
 from sptensor._api.creation import diags_array, eye_array, find, random_array, tril, triu, zeros
 from sptensor._api.index_dtypes import get_index_dtype, safely_cast_index_arrays
+from sptensor._api.lines import normalize, topk
 from sptensor._api.plans import AssemblyPlan, ScatterPlan
 from sptensor._api.products import einsum, matmul, sampled_matmul, tensordot
 from sptensor._api.scatter import scatter_add, scatter_reduce, scatter_softmax, sparse_to_dense
@@ -88,6 +89,7 @@ __all__ = [
     "mmread",
     "mmwrite",
     "moveaxis",
+    "normalize",
     "permute_dims",
     "random_array",
     "read_tns",
@@ -108,6 +110,7 @@ __all__ = [
     "swapaxes",
     "tensordot",
     "testing",
+    "topk",
     "tril",
     "triu",
     "vstack",

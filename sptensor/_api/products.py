@@ -8,25 +8,52 @@ from sptensor._arrays.holder import unwrap
 from sptensor._backend import devices
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Compressed, Coordinates, Storage
+from sptensor._ops.products import algebra, sddmm
 from sptensor._ops.products import matmul as products
-from sptensor._ops.products import sddmm
 from sptensor._ops.products.einsum import contract, labels
 from sptensor._typing import AnyStorage, Array
 
 
-def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    out: Array | None = None,
+    mask: Any = None,
+    complement: bool = False,
+    semiring: str = "plus_times",
+    topk: int | None = None,
+    threshold: float | None = None,
+) -> Any:
     """Return the matrix product ``a @ b``, with NumPy's rules for vectors, batches and dtypes.
 
     Unstored entries take no part, so NaN in a dense operand reaches only the elements of the result
     for which it is multiplied by a stored entry.
+
+    The keywords after `out` combine, and take vectors and matrices on the CPU. `mask`, `threshold`
+    and `topk` apply in that order to each row as it is computed, and make the result sparse.
 
     Parameters
     ----------
     a, b : sparse array or array_like
         The operands. Axes before the last two are batch axes, and are broadcast together.
     out : ndarray, optional
-        An array with the shape and dtype of a dense result, to overwrite and return. It may
-        overlap an operand.
+        An array with the shape and dtype of the result, to overwrite and return. It may overlap an
+        operand. The product of two sparse matrices is accumulated in it directly.
+    mask : sparse array or array_like, optional
+        An array of the result's shape. Only the positions that it stores are kept, whatever their
+        values; of a dense array, those that are not zero.
+    complement : bool, default: False
+        Whether to keep the positions that `mask` does not store instead.
+    semiring : {"plus_times", "min_plus", "max_plus", "max_times", "max_min", "or_and"}, optional
+        How terms are added, and then how they are formed; by default "plus_times". With the
+        others, a sparse result stores every position that had a term, even if its value is zero.
+        A dense one holds the addition's identity elsewhere, such as infinity for "min_plus".
+        "or_and" gives bool.
+    topk : int, optional
+        Keep this many of the largest entries of each row, or of a vector, as `sptensor.topk` does.
+    threshold : float, optional
+        Keep the entries that exceed this.
 
     Returns
     -------
@@ -40,7 +67,7 @@ def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
     ValueError
         If the shapes do not match, or the operands are on different devices.
     TypeError
-        If `out` is given for a sparse result.
+        If `out` has another dtype, or complex numbers would have to be ordered.
 
     See Also
     --------
@@ -63,8 +90,26 @@ def matmul(a: Any, b: Any, *, out: Array | None = None) -> Any:
     array([20,  3])
     >>> matmul(a, a)
     <csr_array: shape=(2, 2), dtype=int64, nnz=2, device=cpu>
+    >>> matmul(a, [1.0, 10.0], semiring="min_plus")
+    array([12.,  4.])
+    >>> matmul(a, a, mask=[[True, True], [False, False]]).toarray()
+    array([[6, 0],
+           [0, 0]])
     """
-    return matrix_product("matmul", a, b, out)
+    is_plain = mask is None and topk is None and threshold is None and not complement
+    if is_plain and isinstance(semiring, str) and semiring == "plus_times":
+        return matrix_product("matmul", a, b, out)
+    masks = [] if mask is None else [Arg(mask, "mask", 0)]
+    x, y, *pattern = cpu_operands("matmul", Arg(a, "a", 1), Arg(b, "b", 2), *masks)
+    options = pattern[0] if pattern else None, complement, semiring, topk, threshold
+    if out is None:
+        return wrap_result(algebra.matmul_with("matmul", x, y, None, *options))
+    target = Arg(out, "out", 3)
+    devices.all_on_cpu("matmul", target)
+    algebra.matmul_with(
+        "matmul", x, y, devices.open_call("matmul", target).writable(target), *options
+    )
+    return out
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:

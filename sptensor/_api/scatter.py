@@ -1,28 +1,39 @@
-"""Scatter: combining rows of dense values by an index."""
+"""Scatter: combining rows of values by an index."""
 
 from __future__ import annotations
 
 from typing import Any, TypeVar
 
 from sptensor._api.plans import ScatterPlan, index_array
+from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import as_cpu_storage
+from sptensor._arrays.holder import wrap
 from sptensor._backend import devices
 from sptensor._backend.cpu.scatter_reduce import OPS, softmax
 from sptensor._backend.protocol import Call
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import kind
 from sptensor._core.small_scatter import try_small_add, try_small_sum
-from sptensor._core.storage import no_kernel
+from sptensor._core.storage import no_kernel, require_cpu
+from sptensor._ops.construct import foreign
+from sptensor._ops.scatter import moments, sparse
 from sptensor._ops.scatter.add import add_at
 from sptensor._ops.scatter.index import index_and_values, row_count, row_count_like
-from sptensor._typing import Array
+from sptensor._typing import AnyStorage, Array
 
 Out = TypeVar("Out")
+_OPS = (*OPS, *moments.OPS)
 
 
 def _open_call(function: str, index: Any, values: Any) -> Call:
     return devices.open_call(
         function, Arg(index_array(index), "index", 1), Arg(values, "values", 2)
     )
+
+
+def _dense_or_storage(function: str, what: str, values: Any) -> Any:
+    is_sparse = isinstance(values, sparray) or foreign.is_sparse(values)
+    return as_cpu_storage(function, what, values) if is_sparse else values
 
 
 def _unwrap_plan(index: Any) -> Any:
@@ -47,7 +58,7 @@ def sparse_to_dense(
     ----------
     index : 1-D array_like of int, or ScatterPlan
         The target row of each row of `values`, counted from 0, in any order.
-    values : array_like
+    values : array_like or sparse array
         One row for each index, with any further axes.
     size : int, optional
         The number of rows of the result. By default, the largest index plus one, or a plan's size.
@@ -86,9 +97,12 @@ def sparse_to_dense(
     """
     if like is None and (out := try_small_sum(index, values, size)) is not None:
         return out
+    values = _dense_or_storage("sparse_to_dense", "argument #2 'values'", values)
     with _open_call("sparse_to_dense", index, values) as call:
         targets, array, _ = index_and_values(call, _unwrap_plan(index), values)
         rows = row_count(targets, size, 3) if like is None else row_count_like(targets, size, like)
+        if isinstance(array, AnyStorage):
+            return sparse.dense_sums(call, targets, array, rows)
         return call.backend.scatter_sum(targets, array, rows, deterministic)
 
 
@@ -108,7 +122,7 @@ def scatter_add(
     index : array_like of int, tuple of such arrays, or ScatterPlan
         Positions along `axis`, counted from 0, in an array of any rank. The arrays of a tuple are
         broadcast together, and address consecutive axes from `axis` on.
-    values : array_like
+    values : array_like or sparse array
         What to add. It is broadcast to the shape that indexing `out` would give, and may overlap
         `out`.
     axis : int, default: 0
@@ -151,6 +165,7 @@ def scatter_add(
     """
     if try_small_add(out, index, values, axis):
         return out
+    values = _dense_or_storage("scatter_add", "argument #3 'values'", values)
     parts = index if isinstance(index, tuple) else (index,)
     target, indices = Arg(out, "out", 1), [Arg(index_array(part), "index", 2) for part in parts]
     with devices.open_call("scatter_add", target, *indices, Arg(values, "values", 3)) as call:
@@ -162,18 +177,18 @@ def scatter_add(
 
 def scatter_reduce(
     index: Any, values: Any, op: str, *, size: int | None = None, axis: int = 0, fill: Any = 0
-) -> Array:
+) -> Any:
     """Reduce the slices of `values` that share an index.
 
     Parameters
     ----------
     index : 1-D array_like of int, or ScatterPlan
         The group of each slice of `values` along `axis`, counted from 0, in any order.
-    values : array_like
-        The dense array to reduce.
-    op : {"sum", "prod", "mean", "min", "max", "argmin", "argmax"}
+    values : array_like or sparse array
+        The array to reduce. The unstored elements of a sparse one count as zeros.
+    op : {"sum", "prod", "mean", "var", "median", "min", "max", "argmin", "argmax"}
         The reduction. NaN wins every comparison. "argmin" and "argmax" give the position along
-        `axis` of the first extreme, or -1 for an empty group.
+        `axis` of the first extreme, or -1 for an empty group. "var" divides by the group's size.
     size : int, optional
         The number of groups. By default, the largest index plus one, or a plan's size.
     axis : int, default: 0
@@ -184,10 +199,10 @@ def scatter_reduce(
 
     Returns
     -------
-    ndarray
-        An array shaped as `values`, but with length `size` along `axis`. It has the dtype of
-        `values`, except that the mean of integers or bools is float64 and positions are int64. On
-        a GPU it is a CuPy array.
+    ndarray or sparray
+        An array shaped as `values`, but with length `size` along `axis`, and sparse if that is. It
+        has the dtype of `values`, except that the mean, variance and median of integers or bools
+        are float64, and positions are int64. On a GPU it is a CuPy array.
 
     Raises
     ------
@@ -217,14 +232,19 @@ def scatter_reduce(
     array([-5.5,  nan, -9. ])
     """
     function = "scatter_reduce"
-    if not isinstance(op, str) or op not in OPS:
-        names = ", ".join(map(repr, OPS))
+    if not isinstance(op, str) or op not in _OPS:
+        names = ", ".join(map(repr, _OPS))
         raise ValueError(f"{function}: argument #3 'op' is {op!r}, but must be one of {names}")
-    op = OPS[OPS.index(op)]  # The kernels need a plain str, not a subclass.
+    op = _OPS[_OPS.index(op)]  # The kernels need a plain str, not a subclass.
+    values = _dense_or_storage(function, "argument #2 'values'", values)
     with _open_call(function, index, values) as call:
         targets, array, axis = index_and_values(call, _unwrap_plan(index), values, axis)
         rows = row_count(targets, size, 4)
         targets.check(rows)
+        if isinstance(array, AnyStorage):
+            return wrap(sparse.reduce(op, targets, array, rows, axis, fill))
+        if op in moments.OPS:
+            return moments.reduce(op, targets, require_cpu(function, array), rows, axis, fill)
         return call.backend.scatter_reduce(op, targets, array, rows, axis, fill)
 
 

@@ -16,6 +16,7 @@ from sptensor._arrays.operators import Operators
 from sptensor._arrays.pickling import Pickling
 from sptensor._arrays.products import Products
 from sptensor._arrays.protocols import Protocols
+from sptensor._arrays.quantiles import Quantiles
 from sptensor._arrays.reductions import Reductions
 from sptensor._arrays.shaping import Shaping
 from sptensor._core.kernels.indices import CANONICAL
@@ -47,6 +48,7 @@ class sparray(
     Pickling,
     Products,
     Protocols,
+    Quantiles,
     Reductions,
     Shaping,
 ):

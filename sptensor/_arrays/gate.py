@@ -14,7 +14,7 @@ from sptensor._core.checks import Arg, check_size
 from sptensor._core.storage import Storage, require_cpu
 from sptensor._ops.construct import foreign, parse
 from sptensor._ops.construct.operands import as_operand, is_operand
-from sptensor._ops.products import matmul
+from sptensor._ops.products import algebra, matmul
 from sptensor._structure import convert
 from sptensor._structure.promote import cast_storage
 from sptensor._typing import AnyStorage, Operand
@@ -115,7 +115,9 @@ def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
             return result
     args = Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2)
     target = None if out is None else Arg(out, "out", 3)
-    return call_on_device(function, matmul.matmul, *args, out=target)
+    return call_on_device(
+        function, matmul.matmul if out is None else algebra.matmul_into, *args, out=target
+    )
 
 
 def wrap_result(result: Operand) -> Any:

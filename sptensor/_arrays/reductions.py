@@ -22,7 +22,7 @@ from sptensor._typing import AnyStorage, DType, Operand, Shape
 _NO_ELEMENTS = np.int64(0)
 
 
-def _keepdims_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
+def keepdims_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
@@ -39,7 +39,7 @@ def reduce_axes(
     axes = as_axes(function, "argument #1 'axis'", axis, len(storage.shape))
     result = reduce(storage, tuple(sorted(axes)))
     if keepdims:
-        shape = _keepdims_shape(storage.shape, axes)
+        shape = keepdims_shape(storage.shape, axes)
         if isinstance(result, np.ndarray):
             result = result.reshape(shape)
         else:
@@ -57,7 +57,7 @@ def _sum_by_merging(
     result = sums.sum_by_merging("sum", storage, axes, dtype)
     if isinstance(result, AnyStorage):
         return wrap(result)
-    return result.reshape(_keepdims_shape(storage.shape, axes)) if keepdims else result
+    return result.reshape(keepdims_shape(storage.shape, axes)) if keepdims else result
 
 
 def _variance(

@@ -111,6 +111,8 @@ simd_modules = [
   'scatter_product',
   'sddmm',
   'segments',
+  'selection',
+  'semiring',
   'spmm',
   'structured',
   'sweep',

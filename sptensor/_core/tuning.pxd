@@ -253,6 +253,10 @@ cdef inline double arg_reduce_ns(double rows, double row_bytes) noexcept:
     return rows * (3 + 0.15 * row_bytes)
 
 
+cdef inline double selection_ns(double entries, double segments) noexcept:
+    return 2 * entries + 20 * segments
+
+
 cdef inline double segment_total_ns(double entries, double segments) noexcept:
     return 0.3 * entries + 4 * segments
 

@@ -26,6 +26,7 @@ from sptensor._arrays.holder import wrap
 from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 from sptensor._arrays.reductions import reduce_axes
 from sptensor._core.dtypes import kind
+from sptensor._interop import numpy_rearranging, numpy_statistics
 from sptensor._ops.construct import validate
 from sptensor._ops.elementwise import broadcast
 from sptensor._ops.reduce import sums
@@ -36,6 +37,8 @@ Function = Callable[..., Any]
 _METHODS = ["all", "any", "astype", "count_nonzero", "max", "mean", "min"]
 _METHODS += ["nanmax", "nanmin", "nonzero", "ravel", "squeeze", "std", "sum", "trace"]
 _METHODS += ["transpose", "var"]
+_REARRANGING = "argwhere array_split delete diag diff flip outer pad repeat roll split tile"
+_STATISTICS = "allclose average cov median percentile prod quantile unique"
 
 
 # NumPy's keywords that we may lack, with their defaults. Passing the default is allowed.
@@ -260,6 +263,8 @@ NUMPY_FUNCTIONS.update(
     }
     | {f: _elementwise(f) for f in (np.around, np.round, np.clip)}
     | {f: _creation_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
+    | {getattr(np, name): getattr(numpy_rearranging, name) for name in _REARRANGING.split()}
+    | {getattr(np, name): getattr(numpy_statistics, name) for name in _STATISTICS.split()}
     | {
         np.amax: _method("max"),
         np.amin: _method("min"),

@@ -227,3 +227,6 @@ MAX_DENSE_ROWS_PER_ENTRY = 4
 MIN_ELEMENTS_PER_KERNEL_CALL = 1 << 14
 # NumPy contracts about this many elements at a time, so that its temporaries stay in cache.
 EINSUM_CHUNK_ELEMENTS = 1 << 17
+
+# A symmetric product is mirrored in bands of this many rows, whose columns stay in the L1 cache.
+MIRROR_TILE = 128

@@ -25,6 +25,9 @@ constexpr int SPGEMM_ROWS_AHEAD = 4;
 // record is on the stack and should stay in the L1 cache, which limits a row's terms.
 constexpr int SPGEMM_LANES = 4, MAX_RUN_TERMS = 1 << 13;
 
+// A masked product searches a right row for the mask's columns if it has so many times more.
+constexpr int MIN_TERMS_PER_SEARCH = 48;
+
 // A worker spins to bridge the Python code between two kernels, but only briefly where another
 // thread is waiting for its core.
 constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;

@@ -13,6 +13,7 @@ import numpy as np
 from sptensor._arguments.messages import SparseEfficiencyWarning, warn
 from sptensor._arguments.values import unbroadcast
 from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import as_contiguous, take
 from sptensor._backend.cpu.dense import dense_plus_sparse, from_dense, to_dense
 from sptensor._backend.cpu.ufuncs import evaluate
@@ -259,7 +260,16 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
     if zero[0] != 0:
         if ufunc is not np.divide and ufunc not in _COMPARING:
             raise _fill_error(function, ufunc, a)
-        x, y = to_dense(a, function=function), to_dense(b, function=function)
+        try:
+            check_fits(function, math.prod(shape), zero.itemsize)
+            x, y = to_dense(a, function=function), to_dense(b, function=function)
+        except MemoryError:
+            if ufunc is not np.divide:
+                raise
+            raise MemoryError(
+                f"{function}: the quotient of two sparse arrays is dense, and its shape {shape} is "
+                "too large; to divide each line by its sum or its norm, call normalize()"
+            ) from None
         wide = ufunc is np.divide and (x.dtype.kind in "biu" or x.dtype == np.float32)
         with np.errstate(all="ignore"):
             dense = np.asarray(ufunc(x.astype(np.float64) if wide else x, y))

@@ -39,7 +39,7 @@ def result_shape(function: str, a: Shape, b: Shape) -> Shape:
 
 
 def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> Operand:
-    """Return a @ b, for operands that have passed the gate and an `out` that is writable."""
+    """Return a @ b, for operands that have passed the gate and for a dense result an `out`."""
     shape, dtype = result_shape(function, a.shape, b.shape), result_dtype(a, b)
     sparse = bool(shape) and isinstance(a, Storage) and isinstance(b, Storage)
     are_matrices = len(a.shape) <= 2 and len(b.shape) <= 2
@@ -48,8 +48,6 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
         require_cpu(function, a)
     if out is not None:
         arg = Arg(out, "out", 3)
-        if sparse:
-            raise TypeError(f"{function}: {arg} cannot take the sparse product of sparse arrays")
         check_size(function, arg, shape)
         check_dtype(function, arg, dtype)
     result = None

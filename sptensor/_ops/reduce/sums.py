@@ -1,4 +1,4 @@
-"""Sums, means, variances and counts of nonzeros over axes."""
+"""Sums, products, means, variances and counts of nonzeros over axes."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,11 @@ import numpy as np
 from sptensor._arguments.messages import warn
 from sptensor._backend.cpu.arrays import round_to
 from sptensor._backend.cpu.ufuncs import is_nonzero
-from sptensor._core.dtypes import kind
+from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Compressed, Coordinates, to_coordinates
 from sptensor._ops.reduce.groups import ReductionGroups
+from sptensor._ops.reduce.selection import lines_of, merged_scalars
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.filters import drop_zeros
@@ -62,7 +63,7 @@ def sum_by_merging(function: str, storage: AnyStorage, axes: Axes, dtype: DType 
     return drop_zeros(cast_storage(coalesce(terms), dtype)).unshared(storage)
 
 
-def _divide(sums: Array, divisors: int | float | Array) -> Array:
+def divide(sums: Array, divisors: int | float | Array) -> Array:
     # Real and imaginary parts separately: in complex division, one infinite part spoils both.
     parts = sums.view(_DOUBLE).reshape(len(sums), sums.itemsize // 8)
     with np.errstate(all="ignore"):
@@ -90,9 +91,9 @@ def mean(
         sums = groups.total(
             "sum", wide, values=np.where(missing, np.zeros((), input_dtype), groups.values)
         )
-        means = _divide(sums, float(groups.length) - groups.total("sum", _DOUBLE, values=missing))
+        means = divide(sums, float(groups.length) - groups.total("sum", _DOUBLE, values=missing))
     else:
-        means = _divide(groups.total("sum", wide), groups.length)
+        means = divide(groups.total("sum", wide), groups.length)
     return groups.result(
         round_to(means, dtype or (input_dtype if kind(input_dtype) in "fc" else wide))
     )
@@ -107,7 +108,7 @@ def variance(
     groups = ReductionGroups(
         function, coalesce(storage), axes, _warn_if_too_few(function, storage, axes, ddof)
     )
-    means = _divide(groups.total("sum", wide), groups.length)
+    means = divide(groups.total("sum", wide), groups.length)
     squares = groups.total("squares", wide, centres=means).real
     with np.errstate(all="ignore"):
         unstored = float(groups.length) - groups.stored()
@@ -116,6 +117,21 @@ def variance(
     if dtype is None:
         dtype = np.abs(np.zeros(1, input_dtype)).dtype if kind(input_dtype) in "fc" else _DOUBLE
     return groups.result(round_to(np.sqrt(variances) if root else variances, dtype))
+
+
+def product(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
+    """A group with an unstored element gives zero, or NaN if it also has infinity or NaN."""
+    dtype = dtype or sum_dtype(storage.data.dtype)
+    length = math.prod([storage.shape[axis] for axis in axes])
+    groups = ReductionGroups(function, merged_scalars(storage), axes, all_groups=not length)
+    values, runs, _ = lines_of(groups)
+    values, stored = values.astype(dtype).astype(accumulator(dtype)), np.diff(runs)
+    results, used = np.full(len(stored), not length, values.dtype), np.flatnonzero(stored)
+    with np.errstate(all="ignore"):
+        is_partial = stored < min(length, len(values) + 1)
+        values[np.repeat(is_partial, stored)] *= values.dtype.type(0)
+        results[used] = np.multiply.reduceat(values, runs[used], dtype=values.dtype)
+    return groups.result(round_to(results, dtype))
 
 
 def count_nonzero_along(storage: AnyStorage, axes: Axes) -> Operand:

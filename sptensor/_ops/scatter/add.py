@@ -12,9 +12,12 @@ from sptensor._backend.cpu import scatter_add
 from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.protocol import Call
 from sptensor._core.dtypes import kind, supported_dtype
-from sptensor._core.storage import backend_of
+from sptensor._core.storage import Coordinates, backend_of
 from sptensor._ops.scatter.index import take_index
-from sptensor._typing import Array, DType, Shape
+from sptensor._structure.broadcast import broadcast_to, can_broadcast
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import scalar_entries
+from sptensor._typing import AnyStorage, Array, DType, Shape
 
 
 def add_at(
@@ -33,9 +36,31 @@ def add_at(
             f"{function}: argument #2 'index' has arrays of shapes {shapes}, which do not broadcast"
         ) from None
     shape = (*target.shape[:axis], *entries, *target.shape[axis + len(axes) :])
+    if isinstance(values, AnyStorage):
+        _add_sparse(call, target, axis, axes, entries, _broadcast(function, values, shape))
+        return
     array = _checked_values(call, values, dtype, shape, target)
     if array.size:
         call.backend.scatter_add(target, axis, axes, entries, array, deterministic)
+
+
+def _broadcast(function: str, values: AnyStorage, shape: Shape) -> Coordinates:
+    if not can_broadcast(values.shape, shape):
+        raise ValueError(
+            f"{function}: argument #3 'values' has shape {values.shape}, which does not broadcast "
+            f"to {shape}"
+        )
+    return scalar_entries(broadcast_to(function, coalesce(values), shape))
+
+
+def _add_sparse(
+    call: Call, out: Array, axis: int, axes: list[ScatterIndex], entries: Shape, values: Coordinates
+) -> None:
+    """Add each entry at its own position. Canonical order is the dense array's order."""
+    coords, end = values.coords, axis + len(entries)
+    at = coords[axis:end] if entries else np.zeros(len(values.data), int)
+    indices = [targets.broadcast(entries).reshape(entries or 1)[at] for targets in axes]
+    add_at(call, out, [*coords[:axis], *indices, *coords[end:]], values.data, 0, True)
 
 
 def _addressed_axes(call: Call, out: Array, parts: list[Any], axis: int) -> list[ScatterIndex]:

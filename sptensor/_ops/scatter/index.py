@@ -9,7 +9,7 @@ import numpy as np
 from sptensor._arguments.shapes import as_axis, as_size
 from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.protocol import Call
-from sptensor._typing import Array
+from sptensor._core.storage import Storage
 
 
 def take_index(call: Call, what: str, index: Any, any_rank: bool = False) -> ScatterIndex:
@@ -18,11 +18,11 @@ def take_index(call: Call, what: str, index: Any, any_rank: bool = False) -> Sca
 
 def index_and_values(
     call: Call, index: Any, values: Any, axis: object = 0
-) -> tuple[ScatterIndex, Array, int]:
+) -> tuple[ScatterIndex, Any, int]:
     """Return the index, the values and their axis, for a scatter into a new array."""
     function, targets = call.function, take_index(call, "argument #1 'index'", index)
-    array = call.values("argument #2 'values'", values)
-    along = as_axis(function, "argument #5 'axis'", axis, array.ndim) if array.ndim else 0
+    array = values if isinstance(values, Storage) else call.values("argument #2 'values'", values)
+    along = as_axis(function, "argument #5 'axis'", axis, len(array.shape)) if array.shape else 0
     if array.shape[along : along + 1] != targets.index.shape:
         raise ValueError(
             f"{function}: argument #1 'index' has length {len(targets.index)}, so argument #2 "

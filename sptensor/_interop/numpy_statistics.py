@@ -1,0 +1,202 @@
+"""NumPy's functions that summarise or compare elements, in which the unstored zeros count."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sptensor._api.axes import broadcast_to
+from sptensor._api.conversion import asarray
+from sptensor._api.products import matmul
+from sptensor._api.stacking import concatenate
+from sptensor._arguments.messages import dense_advice, warn
+from sptensor._arguments.shapes import as_axes
+from sptensor._arguments.values import optional_dtype
+from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import cpu_storage, operand
+from sptensor._arrays.holder import wrap
+from sptensor._arrays.reductions import keepdims_shape, reduce_axes
+from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.storage import require_cpu
+from sptensor._ops.reduce import sums
+from sptensor._structure.broadcast import common_shape
+from sptensor._structure.convert import scalar_entries
+from sptensor._structure.union import aligned
+
+
+def median(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Any:
+    return asarray(a).median(axis, out, keepdims=keepdims)
+
+
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Any:
+    return asarray(a).quantile(q, axis, out, method=method, keepdims=keepdims)
+
+
+def percentile(a: Any, q: Any, *args: Any, **options: Any) -> Any:
+    return quantile(a, q / 100 if np.isscalar(q) else np.divide(q, 100), *args, **options)  # type: ignore[operator]
+
+
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Any:
+    wanted = optional_dtype("prod", dtype)
+    return reduce_axes(
+        "prod",
+        asarray(a),
+        axis,
+        out,
+        keepdims,
+        lambda x, axes: sums.product("prod", x, axes, wanted),
+    )
+
+
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    array = asarray(a)
+    axes = as_axes("average", "'axis'", axis, array.ndim)
+    if weights is None:
+        result = array.mean(axis, keepdims=keepdims)
+        total = result.dtype.type(math.prod(array.shape[k] for k in axes))
+    else:
+        weights = (
+            weights.toarray()
+            if isinstance(weights, sparray) and weights.shape != array.shape
+            else weights
+        )
+        weights = weights if isinstance(weights, sparray) else np.asarray(weights)
+        if weights.shape != array.shape:
+            if axis is None or weights.shape != tuple(array.shape[k] for k in axes):
+                raise (TypeError if axis is None else ValueError)(
+                    f"average: 'weights' has shape {weights.shape}, which is neither the array's, "
+                    f"{array.shape}, nor that of 'axis'"
+                )
+            others = tuple(k for k in range(array.ndim) if k not in axes)
+            weights = weights.transpose(np.argsort(axes)).reshape(
+                keepdims_shape(array.shape, others)
+            )
+        dtype = np.result_type(
+            array.dtype, weights.dtype, 1.0 if kind(array.dtype) in "fc" else float
+        )
+        total = weights.sum(axes, dtype, keepdims=keepdims)
+        total = total.toarray() if isinstance(total, sparray) else total
+        if not total.all():
+            raise ZeroDivisionError("average: the weights sum to zero")
+        weighted = (array.astype(dtype) * weights).sum(axes, keepdims=keepdims)
+        result = (weighted / total).astype(dtype, copy=False)
+    return (result, np.broadcast_to(total, result.shape).copy()[()]) if returned else result
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    if np.ndim(rtol) or np.ndim(atol):
+        raise TypeError("allclose: 'rtol' and 'atol' must be scalars")
+    x, y = (require_cpu("allclose", operand("allclose", "an operand", v)) for v in (a, b))
+    shape = common_shape("allclose", x.shape, y.shape)
+
+    def is_close(p: Any, q: Any) -> Any:
+        p, q = (np.asarray(v).astype(accumulator(v.dtype), copy=False) for v in (p, q))
+        return np.isclose(p, q, rtol, atol, equal_nan)
+
+    def entries_of(storage: Any) -> Any:
+        return scalar_entries(broadcast_to(wrap(storage), shape)._storage)
+
+    if not isinstance(x, np.ndarray) and not isinstance(y, np.ndarray):
+        first, second = aligned(entries_of(x), entries_of(y))
+        return bool(is_close(first.data, second.data).all())
+    step = -1 if isinstance(x, np.ndarray) else 1
+    pair: Any = (x, y)[::step]
+    sparse, dense = pair
+    entries, dense = (
+        entries_of(sparse),
+        dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape),
+    )
+    at = tuple(
+        index if size > 1 else 0 * index
+        for index, size in zip(entries.coords, dense.shape, strict=True)
+    )
+    count = len(entries.data)
+    # Wherever the dense operand is not close to zero, the sparse one must have an entry.
+    is_far = ~is_close(*(np.zeros((), entries.data.dtype), dense)[::step])
+    needed = int(np.count_nonzero(is_far)) * math.prod(shape) // max(dense.size, 1)
+    is_covered = np.count_nonzero(np.broadcast_to(is_far[at], count)) == needed
+    return bool(is_covered and is_close(*(entries.data, dense[at])[::step]).all())
+
+
+def unique(
+    ar: sparray,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    **options: Any,
+) -> Any:
+    if return_index or return_inverse or axis is not None:
+        raise TypeError(
+            "unique: a sparse array gives only its values and their counts; "
+            f"{dense_advice(ar.shape, ar.dtype)}"
+        )
+    stored = scalar_entries(cpu_storage("unique", ar)).data
+    zeros = ar.size - len(stored)
+    elements = np.append(stored, np.zeros(min(zeros, 1), ar.dtype)).astype(accumulator(ar.dtype))
+    values, counts = np.unique(elements, return_counts=True, **options)
+    if return_counts and zeros:
+        counts = counts.astype(np.intp if ar.size < 2**63 else object)
+        counts[values == 0] += zeros - 1
+    return (values.astype(ar.dtype), counts) if return_counts else values.astype(ar.dtype)
+
+
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    arrays = [asarray(x) for x in (m, y) if x is not None]
+    if any(x.ndim > 2 for x in arrays):
+        raise ValueError("cov: an array has more than two axes")
+    rows = [x.reshape(1, -1) if x.ndim < 2 else x if rowvar else x.T for x in arrays]
+    wide = np.dtype(complex if any(kind(x.dtype) == "c" for x in rows) else float)
+    x = (concatenate(rows) if rows[1:] else rows[0]).astype(wide)
+    x.sum_duplicates()
+    count, ddof = x.shape[1], int(not bias) if ddof is None else ddof
+    weights = None
+    for given in fweights, aweights:
+        if given is not None:
+            given = np.asarray(given, float)
+            if given.shape != (count,) or not (given >= 0).all():
+                raise ValueError(f"cov: weights must be {count} numbers, of which none is negative")
+            weights = given if weights is None else weights * given
+    total = count if weights is None else weights.sum()
+    divisor = total - ddof * (
+        1 if aweights is None else (weights * np.asarray(aweights)).sum() / total
+    )
+    if divisor <= 0:
+        warn("cov: there are too few observations", RuntimeWarning)
+    with np.errstate(all="ignore"):
+        # Subtracting the means' product would cancel most digits of a variable with few zeros, so
+        # those are centred first. That at most doubles their entries.
+        sums = x.sum(1) if weights is None else x @ weights
+        shifts = np.where(2 * x.count_nonzero(1) > count, sums / total, 0)
+        if shifts.any():
+            x = x - broadcast_to(asarray(shifts[:, None]), x.shape)
+        weighted = x if weights is None else x * weights
+        means = weighted.sum(1) / total
+        result = matmul(weighted, x.conj(copy=False).T, out=np.empty((len(x), len(x)), wide))
+        result -= total * np.outer(means, means.conj())
+        result /= max(divisor, 0)
+    return result.astype(optional_dtype("cov", dtype) or wide, copy=False).squeeze()

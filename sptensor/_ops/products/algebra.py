@@ -1,0 +1,291 @@
+"""`matmul` with a semiring, a mask, a threshold, top-k, or a dense `out` for sparse operands.
+
+Operands of any format and size become matrices that `semiring.py` takes. Where an axis is far
+longer than its entries, only the positions in use are numbered, so that cost follows the entries.
+"""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_size
+from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.arrays import as_contiguous, cast_indices
+from sptensor._backend.cpu.dense import from_dense
+from sptensor._core.checks import Arg, check_dtype, check_size
+from sptensor._core.dtypes import kind
+from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.storage import (
+    Compressed,
+    Coordinates,
+    Storage,
+    coordinate_dtype,
+    index_dtype,
+    require_cpu,
+    to_coordinates,
+)
+from sptensor._ops.products import matmul, semiring
+from sptensor._ops.products.semiring import SEMIRINGS, Filters
+from sptensor._ops.shape.reshape import reshape
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
+from sptensor._structure.lookup import locate, take_major
+from sptensor._structure.promote import cast_storage, result_dtype
+from sptensor._tuning.products import ROWS_PER_ENTRY_TO_GATHER
+from sptensor._tuning.structure import affords_pointers, affords_table
+from sptensor._typing import AnyStorage, Array, DType, Operand
+
+
+def matmul_into(function: str, a: Operand, b: Operand, out: Array) -> Operand:
+    """Write the ordinary product to `out`."""
+    if not isinstance(a, Storage) or not isinstance(b, Storage):
+        return matmul.matmul(function, a, b, out)
+    return matmul_with(
+        function, require_cpu(function, a), b, out, None, False, "plus_times", None, None
+    )
+
+
+def matmul_with(
+    function: str,
+    a: Operand,
+    b: Operand,
+    out: Array | None,
+    mask: Operand | None,
+    complement: bool,
+    name: str,
+    topk: Any,
+    threshold: Any,
+) -> Operand:
+    """Return a @ b over the semiring `name`, for operands that have passed the gate."""
+    shape = matmul.result_shape(function, a.shape, b.shape)
+    dtype = _result_dtype(function, name, a, b)
+    keep = _filters(function, dtype, complement, topk, threshold)
+    if mask is not None:
+        check_size(function, Arg(mask, "mask", 0), shape)
+    elif complement:
+        raise ValueError(f"{function}: 'complement' needs a 'mask'")
+    if out is not None:
+        check_size(function, Arg(out, "out", 3), shape)
+        check_dtype(function, Arg(out, "out", 3), dtype)
+    is_filtered = mask is not None or topk is not None or threshold is not None
+    if max(len(a.shape), len(b.shape)) > 2:
+        if is_filtered or name != "plus_times" or out is None:
+            raise ValueError(
+                f"{function}: the shapes are {a.shape} and {b.shape}, but a mask, a semiring, "
+                "'topk' and 'threshold' take only vectors and matrices"
+            )
+        whole: Any = matmul.matmul(function, a, b)
+        whole.backend.overwrite(out, whole)
+        return out
+
+    is_sparse = is_filtered or (isinstance(a, Storage) and isinstance(b, Storage) and shape != ())
+    if not is_filtered and (out is not None or not is_sparse):
+        result = allocate.empty(function, shape, dtype) if out is None else out
+        _fill_dense(function, result, name, a, b)
+        return result
+    product = _sparse_product(function, name, a, b, dtype, mask, keep)
+    if out is None:
+        return product
+    entries = to_coordinates(product)
+    out[...] = semiring.identity_of(name, dtype)
+    out[None][(np.zeros(len(entries.data), int), *entries.coords)] = entries.data
+    return out
+
+
+def _result_dtype(function: str, name: object, a: Operand, b: Operand) -> DType:
+    if not isinstance(name, str) or name not in SEMIRINGS:
+        names = ", ".join(map(repr, SEMIRINGS))
+        raise ValueError(f"{function}: 'semiring' is {name!r}, but must be one of {names}")
+    dtype = np.dtype(bool) if name == "or_and" else result_dtype(a, b)
+    if (kind(dtype) == "c" and name != "plus_times") or (
+        kind(dtype) == "b" and name.endswith("plus")
+    ):
+        raise TypeError(f"{function}: the semiring {name!r} needs real numbers, not {dtype}")
+    return dtype
+
+
+def _filters(function: str, dtype: DType, complement: Any, topk: Any, threshold: Any) -> Filters:
+    if kind(dtype) == "c" and (topk is not None or threshold is not None):
+        raise TypeError(f"{function}: 'topk' and 'threshold' need real numbers, not {dtype}")
+    threshold = threshold.item() if isinstance(threshold, np.generic) else threshold
+    if threshold is not None and not isinstance(threshold, numbers.Real):
+        raise TypeError(f"{function}: 'threshold' must be a real number, not {threshold!r}")
+    if threshold != threshold:
+        raise ValueError(f"{function}: 'threshold' is NaN")
+    topk = None if topk is None else as_size(function, "'topk'", topk)
+    return Filters(None, bool(complement), threshold, topk)
+
+
+def _transposed(x: Any) -> Any:
+    return x.T if isinstance(x, np.ndarray) else transpose(x, (1, 0))
+
+
+def _as_matrix(function: str, x: Operand, is_column: bool = False) -> Operand:
+    """Return a matrix with no dense tail. A vector becomes a row or a column."""
+    shape = (1, 1, *x.shape)[-2:]
+    if isinstance(x, np.ndarray):
+        matrix: Operand = x.reshape(shape)
+    elif isinstance(x, Compressed) and len(x.shape) == 2:
+        matrix = x
+    else:
+        matrix = reshape(function, sparsify_tail(to_coordinates(x), len(x.shape)), shape)
+        matrix = sparsify_tail(to_coordinates(matrix), 2)
+    return _transposed(matrix) if is_column and len(x.shape) == 1 else matrix
+
+
+def _all_stored(function: str, x: Operand) -> AnyStorage:
+    """Return storage in which every element of a dense matrix takes part."""
+    if not isinstance(x, np.ndarray):
+        return x
+    rows, columns = x.shape
+    indices = allocate.empty(function, x.shape, coordinate_dtype([columns]))
+    indices[...] = np.arange(columns)
+    indptr = np.arange(rows + 1, dtype=index_dtype(x.size)) * columns
+    parts = as_contiguous(x).reshape(-1), indices.reshape(-1), indptr
+    return Compressed("csr", *parts, x.shape, CANONICAL)
+
+
+def _renumbered(function: str, matrix: AnyStorage, axis: int, used: Array) -> AnyStorage:
+    """Keep the rows or columns whose ascending indices are `used`."""
+    shape = (len(used), matrix.shape[1]) if axis == 0 else (matrix.shape[0], len(used))
+    if isinstance(matrix, Compressed) and axis == (matrix.format == "csc"):
+        parts, indptr = take_major(function, [matrix.data, matrix.indices], matrix.indptr, used)
+        return Compressed(
+            matrix.format, parts[0], parts[1], indptr, shape, matrix.known_order or None
+        )
+    entries = to_coordinates(matrix)
+    coords = list(entries.coords)
+    ranks = used.searchsorted(coords[axis])
+    is_used = np.append(used, -1)[ranks] == coords[axis]
+    coords[axis], dtype = ranks, coordinate_dtype(shape)
+    kept = [index[is_used].astype(dtype) for index in coords]
+    return Coordinates(entries.data[is_used], kept, shape)
+
+
+def _used(matrix: AnyStorage, axis: int) -> Array:
+    return np.unique(to_coordinates(matrix).coords[axis])
+
+
+def _has_pointers(matrix: AnyStorage, axis: int) -> bool:
+    """Whether pointers or slots along this axis cost no more than the matrix does already."""
+    is_major = isinstance(matrix, Compressed) and axis == (matrix.format == "csc")
+    return is_major or affords_table(matrix.shape[axis], len(matrix.data))
+
+
+def _without_unused_terms(function: str, a: AnyStorage, b: AnyStorage) -> tuple[AnyStorage, ...]:
+    """Leave out the rows of `b` that `a` never reaches, if those are most of them."""
+    if ROWS_PER_ENTRY_TO_GATHER * len(a.data) >= b.shape[0]:
+        return a, b
+    used = _used(a, 1)
+    return _renumbered(function, a, 1, used), _renumbered(function, b, 0, used)
+
+
+def _canonical(function: str, matrix: AnyStorage, dtype: DType) -> Compressed:
+    return coalesce(to_compressed(function, cast_storage(matrix, dtype), "csr"))
+
+
+def _fill_dense(function: str, out: Array, name: str, a: Operand, b: Operand) -> None:
+    left, right = _as_matrix(function, a), _as_matrix(function, b, is_column=True)
+    dtype = out.dtype.newbyteorder("=")
+    out = out[..., None] if len(b.shape) == 1 else out
+    out = out[None] if len(a.shape) == 1 else out
+    if isinstance(left, np.ndarray) and isinstance(right, Storage):
+        left, right, out = _transposed(right), left.T, out.T  # Every multiplication commutes.
+    left = _all_stored(function, left)
+    if isinstance(right, np.ndarray):
+        if not _has_pointers(left, 1):
+            used = _used(left, 1)
+            left, right = _renumbered(function, left, 1, used), right[used]
+        dense = right.astype(dtype, copy=False)
+        semiring.fill_dense(out, name, _canonical(function, left, dtype), dense)
+        return
+    if out.shape[1] > 2**31:
+        raise ValueError(f"{function}: 'out' has {out.shape[1]} columns, but may have 2**31")
+    mirrored = _transposed(left)
+    is_symmetric = (mirrored.format, mirrored.shape) == (right.format, right.shape) and all(
+        x is y
+        for x, y in zip(
+            (mirrored.data, *mirrored.index_arrays), (right.data, *right.index_arrays), strict=True
+        )
+    )
+    first, second = (
+        _canonical(function, x, dtype) for x in _without_unused_terms(function, left, right)
+    )
+    semiring.fill_dense(out, name, first, second, is_symmetric)
+
+
+def _sparse_product(
+    function: str,
+    name: str,
+    a: Operand,
+    b: Operand,
+    dtype: DType,
+    mask: Operand | None,
+    keep: Filters,
+) -> AnyStorage:
+    shape = (*a.shape[:-1], *b.shape[1:])
+    left, right = _as_matrix(function, a), _as_matrix(function, b, is_column=True)
+    is_csc = isinstance(a, Compressed) and a.format == "csc" and len(shape) == 2
+    # A vector is computed as one row. CSC is computed by columns, unless `topk` needs the rows.
+    flips = len(b.shape) == 1 or (is_csc and keep.topk is None)
+    pattern = None if mask is None else _as_matrix(function, mask, len(b.shape) == 1)
+    if flips:
+        left, right = _transposed(right), _transposed(left)
+        pattern = None if pattern is None else _transposed(pattern)
+    left, right = _all_stored(function, left), _all_stored(function, right)
+    product = _by_rows(function, name, left, right, dtype, pattern, keep)
+    product = _transposed(product) if flips else product
+    if len(shape) < 2:
+        return coalesce(to_coordinates(reshape(function, product, shape)))
+    if affords_pointers(shape[is_csc], len(left.data) + len(right.data) + len(product.data)):
+        return to_compressed(function, product, "csc" if is_csc else "csr")
+    return product
+
+
+def _by_rows(
+    function: str,
+    name: str,
+    a: AnyStorage,
+    b: AnyStorage,
+    dtype: DType,
+    mask: Operand | None,
+    keep: Filters,
+) -> AnyStorage:
+    shape = a.shape[0], b.shape[1]
+    a, b = _without_unused_terms(function, a, b)
+    rows = None if _has_pointers(a, 0) else _used(a, 0)
+    columns = None if affords_table(shape[1], len(b.data)) and shape[1] < 2**31 else _used(b, 1)
+    if columns is not None and len(columns) >= 2**31:
+        raise ValueError(f"{function}: {len(columns)} columns have entries, but under 2**31 may")
+    a = a if rows is None else _renumbered(function, a, 0, rows)
+    b = b if columns is None else _renumbered(function, b, 1, columns)
+    if mask is not None:
+        keep = keep._replace(mask=_mask_for(function, mask, rows, columns))
+    left, right = _canonical(function, a, dtype), _canonical(function, b, dtype)
+    product = semiring.product(function, name, left, right, keep)
+    if rows is None and columns is None:
+        return product
+    pairs = zip(to_coordinates(product).coords, (rows, columns), strict=True)
+    coords = [index if used is None else used[index] for index, used in pairs]
+    return Coordinates(
+        product.data, [cast_indices(x, coordinate_dtype(shape)) for x in coords], shape
+    )
+
+
+def _mask_for(
+    function: str, mask: Operand, rows: Array | None, columns: Array | None
+) -> Compressed:
+    """Return the mask's pattern on the rows and columns that are numbered."""
+    if isinstance(mask, np.ndarray):
+        mask = mask if rows is None else mask[rows]
+        return to_compressed(
+            function, from_dense(mask if columns is None else mask[:, columns]), "csr"
+        )
+    if mask.shape[0] == 1 and columns is not None and rows is None:
+        # A search costs less than a pass, as for the growing set of visited nodes in a BFS.
+        found = locate(coalesce(mask), [np.zeros_like(columns), columns], len(columns))
+        return to_compressed(function, from_dense(found[None] >= 0), "csr")
+    for axis, used in enumerate((rows, columns)):
+        mask = mask if used is None else _renumbered(function, mask, axis, used)
+    return coalesce(to_compressed(function, mask, "csr"))

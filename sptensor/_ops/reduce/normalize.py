@@ -1,0 +1,55 @@
+"""Scaling each line of an array to a norm of one."""
+
+import numpy as np
+
+from sptensor._backend.cpu.arrays import round_to
+from sptensor._backend.cpu.ufuncs import evaluate
+from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.storage import Coordinates
+from sptensor._ops.reduce.groups import ReductionGroups
+from sptensor._ops.reduce.sums import TOTAL_DTYPES
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import sparsify_tail
+from sptensor._typing import AnyStorage, Array
+
+NORMS = ("l1", "l2", "max")
+_DOUBLE = np.dtype(np.float64)
+
+
+def normalize(function: str, storage: AnyStorage, norm: str, axes: tuple[int, ...]) -> AnyStorage:
+    storage = coalesce(storage)
+    dtype = storage.data.dtype if kind(storage.data.dtype) in "fc" else _DOUBLE
+    if not storage.data.size:
+        return storage.with_data(storage.data.astype(dtype))
+    # Making a tail sparse keeps the values in their order.
+    flat = (
+        sparsify_tail(storage, len(storage.shape)) if isinstance(storage, Coordinates) else storage
+    )
+    groups = ReductionGroups(function, flat, axes)
+    values = groups.values.astype(accumulator(dtype), copy=False)
+    with np.errstate(all="ignore"):
+        norms = _norms(groups, values, norm)
+        limits = np.finfo(values.dtype)
+        is_extreme = (norms > limits.max) | (norms < np.sqrt(limits.tiny))
+        if norm != "max" and (is_extreme & (groups.stored() > 0)).any():
+            # The sums may have overflowed or underflowed, so first make the largest element one.
+            values = _divided(groups, values, _norms(groups, values, "max"))
+            norms = _norms(groups, values, norm)
+        values = _divided(groups, values, norms)
+    return storage.with_data(round_to(values, dtype).reshape(storage.data.shape))
+
+
+def _norms(groups: ReductionGroups, values: Array, norm: str) -> Array:
+    if norm == "l2":
+        wide = TOTAL_DTYPES[values.dtype.kind]
+        zeros = np.zeros(groups.count, wide)
+        return np.sqrt(groups.total("squares", wide, centres=zeros, values=values).real)
+    magnitudes = evaluate(np.absolute, values)
+    if norm == "l1":
+        return groups.total("sum", _DOUBLE, values=magnitudes)
+    return groups.total("max", magnitudes.dtype, values=magnitudes)
+
+
+def _divided(groups: ReductionGroups, values: Array, norms: Array) -> Array:
+    divisors = np.where(norms == 0, 1, norms).astype(values.dtype)
+    return evaluate(np.divide, values, divisors, index=groups.labels, runs=groups.runs)

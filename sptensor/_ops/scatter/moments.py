@@ -1,0 +1,58 @@
+"""The variance and the median of each group of dense slices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sptensor._backend.cpu.arrays import as_contiguous, round_to, take
+from sptensor._backend.cpu.groups import argsort_with_indptr
+from sptensor._backend.cpu.scatter_index import ScatterIndex
+from sptensor._backend.cpu.scatter_reduce import scatter_reduce
+from sptensor._core.dtypes import kind
+from sptensor._core.scalars import store
+from sptensor._ops.reduce import selection
+from sptensor._ops.reduce.sums import TOTAL_DTYPES
+from sptensor._typing import Array, DType
+
+OPS = ("var", "median")
+_DOUBLE = np.dtype(np.float64)
+
+
+def result_dtype(function: str, op: str, dtype: DType) -> DType:
+    """Return the dtype of "mean", "var" or "median"."""
+    if op == "median":
+        selection.check_real(function, dtype)
+    if kind(dtype) not in "fc":
+        return _DOUBLE
+    return np.abs(np.zeros(1, dtype)).dtype if op == "var" else dtype
+
+
+def medians(values: Array, runs: Array, lengths: Array) -> Array:
+    """Return the median of each run, padded with zeros to its length, which is not zero."""
+    lengths = lengths.astype(np.int64)
+    ranks = np.stack([(lengths - 1) // 2, lengths // 2], axis=1)
+    low, high = selection.order_statistics(values, runs, lengths, ranks).T
+    return selection.interpolate(low, high, 0.5)
+
+
+def reduce(op: str, index: ScatterIndex, values: Array, size: int, axis: int, fill: Any) -> Array:
+    """Reduce the slices of `values` along `axis`, by a checked index."""
+    dtype = result_dtype(index.function, op, values.dtype)
+    fill = store(index.function, "argument #6 'fill'", fill, dtype)
+    if op == "var":
+        wide = values.astype(TOTAL_DTYPES["c" if kind(values.dtype) == "c" else "f"], order="C")
+        with np.errstate(all="ignore"):
+            wide -= scatter_reduce("mean", index, wide, size, axis, 0).take(index.index, axis)
+            squares = np.square(wide if wide.dtype == _DOUBLE else np.abs(wide))
+        return round_to(scatter_reduce("mean", index, squares, size, axis, fill), dtype)
+    runs, order = argsort_with_indptr(index.index, size)
+    used = np.flatnonzero(np.diff(runs))
+    lines = np.moveaxis(values if order is None else values.take(order, axis), axis, -1)
+    count = math.prod(lines.shape[:-1])
+    starts = np.arange(count)[:, None] * len(index.index) + take(runs, used)
+    pointers = np.append(starts, lines.size)
+    found = medians(as_contiguous(lines).reshape(-1), pointers, np.diff(pointers))
+    out = np.full((count, size), fill)
+    out[:, used] = round_to(found, dtype).reshape(count, len(used))
+    return as_contiguous(np.moveaxis(out.reshape(*lines.shape[:-1], size), -1, axis))
