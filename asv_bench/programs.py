@@ -8,9 +8,9 @@ import statistics
 import timeit
 
 import numpy as np
-from benchmarks import formats, inputs, programs, unchanged
+from benchmarks import algebra, formats, inputs, programs, unchanged
 
-SUITES = {"programs": programs, "unchanged": unchanged, "formats": formats}
+SUITES = {"programs": programs, "unchanged": unchanged, "formats": formats, "algebra": algebra}
 
 
 def spin(parent):

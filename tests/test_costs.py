@@ -46,7 +46,8 @@ def capped(peak=4 * MB):
 
 @pytest.fixture(scope="module", autouse=True)
 def started():
-    """Start the threads, whose stacks would count against the cap."""
+    """Start the threads and NumPy's late imports, which would count against the cap."""
+    np.unique([0])
     st.eye_array(10**6).sum()
 
 
@@ -194,6 +195,26 @@ OTHERS = {
     "np.std(a)": "variance(a)(d) ** 0.5",
     "a.item(a.argmax())": "d.max()",
     "a.item(int(np.argmin(a)))": "d.min()",
+    "np.flip(np.flip(a))": "d",
+    "np.roll(a, 1, long_axes(a))": "np.roll(d, 1, long_axes(a))",
+    "np.pad(a, (1, HUGE))": "np.pad(d, (1, 0))",
+    "np.repeat(a, 2, -1)": "np.repeat(d, 2, -1)",
+    "np.tile(a, 2)[..., a.shape[-1] :]": "d",
+    "np.split(a, [1])[1]": "d[1:]",
+    "np.array_split(a, 1)[0]": "d",
+    "np.delete(a, [1], -1)": "np.delete(d, [1], -1)",
+    "np.delete(a, np.s_[::2], 0)": "d[1::2]",
+    "np.diff(a)": "np.diff(d)",
+    "np.argwhere(a)": "np.argwhere(d)",
+    "np.unique(a)": "np.unique(d)",
+    "np.prod(a)": "0",
+    "np.median(a)": "0",
+    "np.quantile(a, 1, long_axes(a))": "d.max(long_axes(a))",
+    "np.percentile(a, 0)": "d.min()",
+    "np.average(a, weights=abs(a))": "np.average(d, weights=abs(d))",
+    "np.allclose(a, a * (1 + 1e-9)) > np.allclose(a, 0)": "True",
+    "st.normalize(a, 'max', axis=None)": "d / abs(d).max()",
+    "st.topk(a, 9, axis=0)": "d",
     "st.find(a)[-1]": "d[d != 0]",
     "st.permute_dims(a)": "d.T",
     "np.ravel(a[(np.s_[:3],) * a.ndim])": "d[(np.s_[:3],) * d.ndim].ravel()",
@@ -405,6 +426,21 @@ def test_further_formats(kind, code):
         converted = eval(code, {"a": a, "st": st})
         assert_same_corner((converted * 2)[1:].tocoo(), dense[1:] * 2)
         assert_same_corner(np.linalg.norm(converted), np.linalg.norm(dense))
+
+
+def test_outer_diag_and_cov():
+    (a, dense), (wide, corner) = sample("coo vector"), sample("csr")
+    with capped():
+        assert_same_corner(np.outer(a, a), np.outer(dense, dense))
+        assert_same_corner(np.diag(a, 1), np.diag(dense, 1))
+        assert_same_corner((np.cov(wide) * HUGE).round(6), corner @ corner.T)
+
+
+def test_accelerate_with_a_long_axis():
+    count = 10**5
+    a = st.csr_array((np.ones(count), np.arange(count) * 2**20, [0, count]), (1, HUGE)).to_scipy()
+    with st.accelerate(), capped(16 * MB):
+        assert (a + a)[:, 1:].sum(axis=1) == 2 * (count - 1)
 
 
 def test_norms_and_index_dtypes():

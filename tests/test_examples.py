@@ -75,6 +75,28 @@ def test_poisson():
     assert max(run("poisson")["errors"]) < 1e-3
 
 
+def test_shortest_paths():
+    found = run("shortest_paths")
+    roads = found["roads"]
+    np.testing.assert_allclose(found["distance"], st.csgraph.dijkstra(roads, indices=0))
+    assert (found["hops"] == st.csgraph.dijkstra(roads, indices=0, unweighted=True)).all()
+    links = (roads != 0).astype(int)
+    assert found["triangles"] == (links @ links @ links).trace() // 6 > 0
+
+
+def test_text_similarity():
+    found = run("text_similarity")
+    assert found["agreement"] > 0.95
+    assert found["neighbours"].count_nonzero(axis=1).max() == 5
+
+
+def test_single_cell():
+    found = run("single_cell")
+    assert sorted(found["markers"].indices) == list(range(40))
+    first = found["expression"][found["cluster"] == 0].toarray()
+    np.testing.assert_allclose(found["medians"][0].toarray(), np.median(first, axis=0))
+
+
 def test_cp_decomposition():
     found = run("cp_decomposition")
     model = np.einsum("ir,jr,kr->ijk", *found["factors"], optimize=True)

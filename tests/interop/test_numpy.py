@@ -52,7 +52,7 @@ def test_call(code, format):
     [
         np.sort,
         np.cumsum,
-        np.median,
+        np.gradient,
         np.ones_like,
         np.linalg.det,
         np.array,

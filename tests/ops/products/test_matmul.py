@@ -255,7 +255,7 @@ def test_result_that_cannot_fit():
         (np.ones(3), np.ones(3), ValueError, r"'out' to have shape \(2,\)"),
         (np.ones(3), np.ones(2, "f4"), TypeError, "'out' to have dtype float64"),
         (np.ones(3), np.broadcast_to(1.0, 2), ValueError, "read-only"),
-        (st.csr_array((3, 2)), np.ones((2, 2)), TypeError, "sparse product"),
+        (st.csr_array((3, 2)), np.ones((2, 2), "f4"), TypeError, "'out' to have dtype float64"),
     ],
 )
 def test_bad_matmul(b, out, error, message):
