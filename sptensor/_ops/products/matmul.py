@@ -18,7 +18,9 @@ from sptensor._ops.products.einsum import labels
 from sptensor._ops.products.einsum.contract import contract
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import times_dense
+from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
+from sptensor._structure.lookup import take_major
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import CHEAP_POINTERS
 from sptensor._tuning.structure import MAX_POINTERS_PER_ENTRY, affords_pointers
@@ -78,7 +80,13 @@ def _matrix_product(
     if not isinstance(b, Storage):
         return _sparse_times_dense(function, cast_storage(a, dtype), b, shape, out)
     if len(b.shape) == 1:
-        return None
+        return (
+            coalesce(_vector_times_rows(function, b, transpose(a, (1, 0)), dtype))
+            if a.format == "csc"
+            else None
+        )
+    if len(a.shape) == 1 and b.format == "csr":
+        return _vector_times_rows(function, a, b, dtype)
     a, b = cast_storage(a, dtype), cast_storage(b, dtype)
     format = "csc" if a.format == "csc" else "csr"
     entries = a.data.size + b.data.size
@@ -98,6 +106,24 @@ def _matrix_product(
     if len(shape) == 2:
         return product
     return Coordinates(product.data, [product.indices], shape)
+
+
+def _vector_times_rows(function: str, a: AnyStorage, b: AnyStorage, dtype: DType) -> Coordinates:
+    """Multiply a vector by CSR, at the cost of the rows that it touches."""
+    assert isinstance(b, Compressed)
+    vector = _as_matrix(cast_storage(a, dtype))
+    assert isinstance(vector, Compressed)
+    if b.data.dtype != dtype:
+        used, indices = np.unique(vector.indices, return_inverse=True)
+        parts, indptr = take_major(function, [b.data, b.indices], b.indptr, used)
+        b = cast_storage(
+            Compressed("csr", parts[0], parts[1], indptr, (len(used), b.shape[1])), dtype
+        )
+        vector = Compressed(
+            "csr", vector.data, indices.astype(vector.indices.dtype), vector.indptr, (1, len(used))
+        )
+    product = times_sparse(function, vector, b)
+    return Coordinates(product.data, [product.indices], b.shape[1:])
 
 
 def _new_pointers(storage: AnyStorage, format: str) -> int:

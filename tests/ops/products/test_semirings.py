@@ -227,6 +227,7 @@ def test_a_sparse_vector_reads_only_its_rows():
         frontier = st.matmul(frontier, graph, semiring="or_and", mask=visited, complement=True)
         visited = visited + frontier
     assert visited.nonzero()[0].tolist() == [0, 1, 2, 3, 4, 5]
+    assert ((frontier * 1j) @ graph)[6] == (graph.T @ frontier)[6] * 1j == 1j
 
 
 @pytest.mark.parametrize("threshold", [-(10**30), -np.inf, -1.5, 2**63 - 2, 10**30, np.inf])

@@ -169,7 +169,7 @@ def test_no_values(op):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"op": "mode"}, ValueError, "'op' is 'median'"),
+        ({"op": "mode"}, ValueError, "'op' is 'mode'"),
         ({"op": "max", "size": 1}, IndexError, "holds 1 at position 0, but 'size' is 1"),
         ({"op": "argmax", "size": 1}, IndexError, "holds 1 at position 0"),
         ({"op": "max", "fill": np.nan}, ValueError, "'fill' holds nan, which int64"),
