@@ -44,6 +44,10 @@ SPTENSOR_INLINE char* print_signed(char* out, bool negative, uint64_t magnitude)
 
 SPTENSOR_INLINE char* print_real(char* out, double value, int digits) {
   char* const end = out + NUMBER_WIDTH;
+  if (SPTENSOR_UNLIKELY(value != value)) {  // libc++ would print "-nan(ind)", which few can read.
+    *out = '-';
+    return static_cast<char*>(std::memcpy(out + std::signbit(value), "nan", 3)) + 3;
+  }
   if (digits) return std::to_chars(out, end, value, std::chars_format::scientific, digits - 1).ptr;
   const double magnitude = std::fabs(value);
   if (magnitude < 1e8 && magnitude == int32_t(magnitude)) {

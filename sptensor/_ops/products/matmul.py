@@ -79,12 +79,10 @@ def _matrix_product(
         return out if result is target else result.T
     if not isinstance(b, Storage):
         return _sparse_times_dense(function, cast_storage(a, dtype), b, shape, out)
+    if len(b.shape) == 1 and a.format == "csc":
+        return coalesce(_vector_times_rows(function, b, transpose(a, (1, 0)), dtype))
     if len(b.shape) == 1:
-        return (
-            coalesce(_vector_times_rows(function, b, transpose(a, (1, 0)), dtype))
-            if a.format == "csc"
-            else None
-        )
+        return None
     if len(a.shape) == 1 and b.format == "csr":
         return _vector_times_rows(function, a, b, dtype)
     a, b = cast_storage(a, dtype), cast_storage(b, dtype)
