@@ -246,7 +246,9 @@ def test_work_runs_on_fewer_threads_if_they_cannot_be_had(spare_megabytes):
         limit = pages * resource.getpagesize() + ({spare_megabytes} << 20)
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
         st.set_num_threads(1024)
-        print((a.tocsr() + a.T).nnz > a.nnz, scatter(), count_threads() < 100)
+        before = count_threads()
+        print((a.tocsr() + a.T).nnz > a.nnz, scatter())
+        print(64 * (count_threads() - before) <= {spare_megabytes} / 2)  # Each may get an arena.
     """) == ["True", "64.0", "True"]
 
 

@@ -113,6 +113,8 @@ class Pool {
   static constexpr int MAX_CALLERS = 64;
   // Kernels keep their blocks on the stack, and the radix sort recurses with 16 kB a level.
   static constexpr size_t STACK_BYTES = 1 << 20;
+  // glibc reserves this much address space for each thread that calls malloc.
+  static constexpr size_t ARENA_BYTES = 1 << 26;
   static constexpr ptrdiff_t CALLER_SLEEPS = ptrdiff_t{1} << 62;
 
   // `seats` is how many more workers may join the call, and `tasks` how many tasks are unclaimed.
@@ -286,16 +288,16 @@ class Pool {
     --searching;
   }
 
-  // Under an address-space limit, stacks may take only a small part of what arrays could use.
-  static bool can_map_stacks(int stacks) {
-    const size_t size = 16 * STACK_BYTES * stacks;
+  // Under an address-space limit, workers may take only half of what arrays could use.
+  static bool has_room_for(int count) {
+    const size_t size = 2 * (STACK_BYTES + ARENA_BYTES) * count;
     void* const probe = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return probe != MAP_FAILED && munmap(probe, size) == 0;
   }
 
   bool start_worker(int number) {
     pthread_attr_t attributes;
-    if (!can_map_stacks(number + 1) || pthread_attr_init(&attributes)) return false;
+    if (!has_room_for(number + 1) || pthread_attr_init(&attributes)) return false;
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     // A worker inherits this mask, which leaves signals to the program's own threads.
     sigset_t blocked, former;
