@@ -89,13 +89,6 @@ def prepared(name, library):
     )
 
 
-class Algebra:
+class Algebra(programs.Programs):
     params = (list(PROGRAMS), list(programs.LIBRARIES))
-    param_names = ("program", "library")
-    timeout = 300
-
-    def setup(self, program, library):
-        self.call = prepared(program, library)
-
-    def time_program(self, program, library):
-        self.call()
+    prepared = staticmethod(prepared)

@@ -140,9 +140,10 @@ class Programs:
     params = (list(PROGRAMS), list(LIBRARIES))
     param_names = ("program", "library")
     timeout = 300
+    prepared = staticmethod(prepared)
 
     def setup(self, program, library):
-        self.call = prepared(program, library)
+        self.call = self.prepared(program, library)
 
     def time_program(self, program, library):
         self.call()

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from sptensor._api.plans import ScatterPlan, index_array
-from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import as_cpu_storage
+from sptensor._arrays.gate import as_cpu_storage, is_sparse
 from sptensor._arrays.holder import wrap
 from sptensor._backend import devices
 from sptensor._backend.cpu.scatter_reduce import OPS, softmax
@@ -15,7 +14,6 @@ from sptensor._core.checks import Arg
 from sptensor._core.dtypes import kind
 from sptensor._core.small_scatter import try_small_add, try_small_sum
 from sptensor._core.storage import no_kernel, require_cpu
-from sptensor._ops.construct import foreign
 from sptensor._ops.scatter import moments, sparse
 from sptensor._ops.scatter.add import add_at
 from sptensor._ops.scatter.index import index_and_values, row_count, row_count_like
@@ -32,8 +30,7 @@ def _open_call(function: str, index: Any, values: Any) -> Call:
 
 
 def _dense_or_storage(function: str, what: str, values: Any) -> Any:
-    is_sparse = isinstance(values, sparray) or foreign.is_sparse(values)
-    return as_cpu_storage(function, what, values) if is_sparse else values
+    return as_cpu_storage(function, what, values) if is_sparse(values) else values
 
 
 def _unwrap_plan(index: Any) -> Any:

@@ -22,6 +22,11 @@ from sptensor._typing import AnyStorage, Operand
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
+def is_sparse(value: object) -> bool:
+    """Whether `value` is a sparse array of ours or of another library."""
+    return isinstance(value, ArrayBase) or foreign.is_sparse(value)
+
+
 def cpu_storage(function: str, array: ArrayBase) -> AnyStorage:
     """Return the storage of an array, for a method that has no GPU kernel."""
     return require_cpu(function, array._storage)

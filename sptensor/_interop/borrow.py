@@ -8,6 +8,7 @@ from typing import Any
 from sptensor._api.conversion import asarray
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import is_sparse
 from sptensor._ops.construct import foreign
 
 # Gives SciPy's form of a sparse argument, from its name, its value and all the arguments.
@@ -38,7 +39,7 @@ def borrow(
         given = dict(zip(names, args, strict=False)) | options
 
         def convert(key: str, value: Any) -> Any:
-            if not isinstance(value, sparray) and not foreign.is_sparse(value):
+            if not is_sparse(value):
                 return value
             with relabel_errors(name):
                 return prepare(key, asarray(value), given)

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from sptensor._arrays.holder import ArrayBase, unwrap
+from sptensor._arrays.holder import unwrap
 from sptensor._core.storage import require_cpu
-from sptensor._ops.construct import foreign, parse
+from sptensor._ops.construct import parse
 from sptensor._typing import AnyStorage
-
-
-def is_sparse(value: object) -> bool:
-    return isinstance(value, ArrayBase) or foreign.is_sparse(value)
 
 
 def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:

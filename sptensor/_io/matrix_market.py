@@ -6,12 +6,13 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_size
 from sptensor._arguments.values import as_values
+from sptensor._arrays.gate import is_sparse
 from sptensor._arrays.holder import wrap
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.dense import from_dense
 from sptensor._core.storage import Coordinates
 from sptensor._io import streams, symmetry
-from sptensor._io.arguments import is_sparse, sparse_storage
+from sptensor._io.arguments import sparse_storage
 from sptensor._io.entries import Entries, EntryLayout
 from sptensor._io.matrix_market_header import FIELDS, Header, read_header
 from sptensor._io.symmetry import SYMMETRIES, can_declare, has_symmetry, lower_triangle

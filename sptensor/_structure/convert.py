@@ -87,6 +87,11 @@ def scalar_entries(storage: AnyStorage) -> Coordinates:
     return coalesce(sparsify_tail(to_coordinates(storage), len(storage.shape)))
 
 
+def merged_scalars(storage: AnyStorage) -> AnyStorage:
+    """The same, but CSR and CSC keep their format."""
+    return coalesce(storage) if isinstance(storage, Compressed) else scalar_entries(storage)
+
+
 def transpose(storage: AnyStorage, axes: tuple[int, ...]) -> AnyStorage:
     """Permute the axes. Dense axes that would come before a sparse one become sparse."""
     if axes == tuple(range(len(axes))):

@@ -12,12 +12,11 @@ from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_size
 from sptensor._arguments.values import as_values
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import cpu_storage
+from sptensor._arrays.gate import cpu_storage, is_sparse
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.products import csr_times_dense, empty_aligned
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.runtime.tier import sweep as _kernel
-from sptensor._ops.construct import foreign
 from sptensor._typing import Array, DType
 
 sweep = _kernel.sweep
@@ -39,7 +38,7 @@ def for_products(array: sparray, dtype: DType) -> sparray:
 
 def _as_operator(function: str, what: str, value: Any) -> Any:
     """Return one of our arrays, a dense matrix, or an object with `shape` and `matvec`."""
-    if isinstance(value, sparray) or foreign.is_sparse(value):
+    if is_sparse(value):
         with relabel_errors(function):
             return asarray(value)
     if hasattr(value, "shape") and hasattr(value, "matvec"):

@@ -26,11 +26,12 @@ from sptensor._core.storage import (
     to_coordinates,
 )
 from sptensor._ops.products import matmul, semiring
+from sptensor._ops.products.renumber import renumbered, used_indices
 from sptensor._ops.products.semiring import SEMIRINGS, Filters
-from sptensor._ops.shape.reshape import reshape
+from sptensor._ops.shape.reshape import as_matrix, reshape
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
-from sptensor._structure.lookup import locate, take_major
+from sptensor._structure.lookup import locate
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import ROWS_PER_ENTRY_TO_GATHER
 from sptensor._tuning.structure import affords_pointers, affords_table
@@ -123,14 +124,12 @@ def _transposed(x: Any) -> Any:
 
 def _as_matrix(function: str, x: Operand, is_column: bool = False) -> Operand:
     """Return a matrix with no dense tail. A vector becomes a row or a column."""
-    shape = (1, 1, *x.shape)[-2:]
     if isinstance(x, np.ndarray):
-        matrix: Operand = x.reshape(shape)
+        matrix: Operand = np.atleast_2d(x)
     elif isinstance(x, Compressed) and len(x.shape) == 2:
         matrix = x
     else:
-        matrix = reshape(function, sparsify_tail(to_coordinates(x), len(x.shape)), shape)
-        matrix = sparsify_tail(to_coordinates(matrix), 2)
+        matrix = as_matrix(function, sparsify_tail(to_coordinates(x), len(x.shape)))
     return _transposed(matrix) if is_column and len(x.shape) == 1 else matrix
 
 
@@ -146,27 +145,6 @@ def _all_stored(function: str, x: Operand) -> AnyStorage:
     return Compressed("csr", *parts, x.shape, CANONICAL)
 
 
-def _renumbered(function: str, matrix: AnyStorage, axis: int, used: Array) -> AnyStorage:
-    """Keep the rows or columns whose ascending indices are `used`."""
-    shape = (len(used), matrix.shape[1]) if axis == 0 else (matrix.shape[0], len(used))
-    if isinstance(matrix, Compressed) and axis == (matrix.format == "csc"):
-        parts, indptr = take_major(function, [matrix.data, matrix.indices], matrix.indptr, used)
-        return Compressed(
-            matrix.format, parts[0], parts[1], indptr, shape, matrix.known_order or None
-        )
-    entries = to_coordinates(matrix)
-    coords = list(entries.coords)
-    ranks = used.searchsorted(coords[axis])
-    is_used = np.append(used, -1)[ranks] == coords[axis]
-    coords[axis], dtype = ranks, coordinate_dtype(shape)
-    kept = [index[is_used].astype(dtype) for index in coords]
-    return Coordinates(entries.data[is_used], kept, shape)
-
-
-def _used(matrix: AnyStorage, axis: int) -> Array:
-    return np.unique(to_coordinates(matrix).coords[axis])
-
-
 def _has_pointers(matrix: AnyStorage, axis: int) -> bool:
     """Whether pointers or slots along this axis cost no more than the matrix does already."""
     is_major = isinstance(matrix, Compressed) and axis == (matrix.format == "csc")
@@ -177,8 +155,8 @@ def _without_unused_terms(function: str, a: AnyStorage, b: AnyStorage) -> tuple[
     """Leave out the rows of `b` that `a` never reaches, if those are most of them."""
     if ROWS_PER_ENTRY_TO_GATHER * len(a.data) >= b.shape[0]:
         return a, b
-    used = _used(a, 1)
-    return _renumbered(function, a, 1, used), _renumbered(function, b, 0, used)
+    used = used_indices(a, 1)
+    return renumbered(function, a, 1, used), renumbered(function, b, 0, used)
 
 
 def _canonical(function: str, matrix: AnyStorage, dtype: DType) -> Compressed:
@@ -195,8 +173,8 @@ def _fill_dense(function: str, out: Array, name: str, a: Operand, b: Operand) ->
     left = _all_stored(function, left)
     if isinstance(right, np.ndarray):
         if not _has_pointers(left, 1):
-            used = _used(left, 1)
-            left, right = _renumbered(function, left, 1, used), right[used]
+            used = used_indices(left, 1)
+            left, right = renumbered(function, left, 1, used), right[used]
         dense = right.astype(dtype, copy=False)
         semiring.fill_dense(out, name, _canonical(function, left, dtype), dense)
         return
@@ -254,12 +232,14 @@ def _by_rows(
 ) -> AnyStorage:
     shape = a.shape[0], b.shape[1]
     a, b = _without_unused_terms(function, a, b)
-    rows = None if _has_pointers(a, 0) else _used(a, 0)
-    columns = None if affords_table(shape[1], len(b.data)) and shape[1] < 2**31 else _used(b, 1)
+    rows = None if _has_pointers(a, 0) else used_indices(a, 0)
+    columns = (
+        None if affords_table(shape[1], len(b.data)) and shape[1] < 2**31 else used_indices(b, 1)
+    )
     if columns is not None and len(columns) >= 2**31:
         raise ValueError(f"{function}: {len(columns)} columns have entries, but under 2**31 may")
-    a = a if rows is None else _renumbered(function, a, 0, rows)
-    b = b if columns is None else _renumbered(function, b, 1, columns)
+    a = a if rows is None else renumbered(function, a, 0, rows)
+    b = b if columns is None else renumbered(function, b, 1, columns)
     if mask is not None:
         keep = keep._replace(mask=_mask_for(function, mask, rows, columns))
     left, right = _canonical(function, a, dtype), _canonical(function, b, dtype)
@@ -287,5 +267,5 @@ def _mask_for(
         found = locate(coalesce(mask), [np.zeros_like(columns), columns], len(columns))
         return to_compressed(function, from_dense(found[None] >= 0), "csr")
     for axis, used in enumerate((rows, columns)):
-        mask = mask if used is None else _renumbered(function, mask, axis, used)
+        mask = mask if used is None else renumbered(function, mask, axis, used)
     return coalesce(to_compressed(function, mask, "csr"))

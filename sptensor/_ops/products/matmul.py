@@ -16,11 +16,11 @@ from sptensor._core.storage import Compressed, Coordinates, Storage, index_dtype
 from sptensor._ops.products.by_rows import times_dense_by_rows
 from sptensor._ops.products.einsum import labels
 from sptensor._ops.products.einsum.contract import contract
+from sptensor._ops.products.renumber import renumbered
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import times_dense
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
-from sptensor._structure.lookup import take_major
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import CHEAP_POINTERS
 from sptensor._tuning.structure import MAX_POINTERS_PER_ENTRY, affords_pointers
@@ -108,15 +108,11 @@ def _matrix_product(
 
 def _vector_times_rows(function: str, a: AnyStorage, b: AnyStorage, dtype: DType) -> Coordinates:
     """Multiply a vector by CSR, at the cost of the rows that it touches."""
-    assert isinstance(b, Compressed)
     vector = _as_matrix(cast_storage(a, dtype))
     assert isinstance(vector, Compressed)
     if b.data.dtype != dtype:
         used, indices = np.unique(vector.indices, return_inverse=True)
-        parts, indptr = take_major(function, [b.data, b.indices], b.indptr, used)
-        b = cast_storage(
-            Compressed("csr", parts[0], parts[1], indptr, (len(used), b.shape[1])), dtype
-        )
+        b = cast_storage(renumbered(function, b, 0, used), dtype)
         vector = Compressed(
             "csr", vector.data, indices.astype(vector.indices.dtype), vector.indptr, (1, len(used))
         )

@@ -38,7 +38,8 @@ class Filters(NamedTuple):
 
 def identity_of(semiring: str, dtype: DType) -> Any:
     """Return the identity of the semiring's addition."""
-    return 0 if kind(dtype) == "b" else identity(semiring[:3].replace("plu", "sum"), dtype)
+    addition = semiring.partition("_")[0]
+    return 0 if addition == "plus" or kind(dtype) == "b" else identity(addition, dtype)
 
 
 def _kernel_dtype(dtype: DType) -> DType:

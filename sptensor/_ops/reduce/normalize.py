@@ -5,11 +5,10 @@ import numpy as np
 from sptensor._backend.cpu.arrays import round_to
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import accumulator, kind
-from sptensor._core.storage import Coordinates
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._ops.reduce.sums import TOTAL_DTYPES
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import sparsify_tail
+from sptensor._structure.convert import merged_scalars
 from sptensor._typing import AnyStorage, Array
 
 NORMS = ("l1", "l2", "max")
@@ -22,10 +21,7 @@ def normalize(function: str, storage: AnyStorage, norm: str, axes: tuple[int, ..
     if not storage.data.size:
         return storage.with_data(storage.data.astype(dtype))
     # Making a tail sparse keeps the values in their order.
-    flat = (
-        sparsify_tail(storage, len(storage.shape)) if isinstance(storage, Coordinates) else storage
-    )
-    groups = ReductionGroups(function, flat, axes)
+    groups = ReductionGroups(function, merged_scalars(storage), axes)
     values = groups.values.astype(accumulator(dtype), copy=False)
     with np.errstate(all="ignore"):
         norms = _norms(groups, values, norm)

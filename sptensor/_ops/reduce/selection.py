@@ -14,8 +14,7 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.tier import selection
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._ops.reduce.groups import ReductionGroups
-from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import scalar_entries
+from sptensor._structure.convert import merged_scalars
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
 METHODS = ("linear", "lower", "higher", "midpoint", "nearest")
@@ -27,16 +26,12 @@ def ordered_dtype(dtype: DType) -> DType:
     """Return the kernels' dtype that holds a real one."""
     if kind(dtype) == "f":
         return accumulator(dtype)
-    return np.dtype(np.uint64) if dtype == np.uint64 or kind(dtype) == "u" else _INT64
+    return np.dtype(np.uint64) if kind(dtype) == "u" else _INT64
 
 
 def check_real(function: str, dtype: DType) -> None:
     if kind(dtype) == "c":
         raise TypeError(f"{function}: complex numbers have no order, but the dtype is {dtype}")
-
-
-def merged_scalars(storage: AnyStorage) -> AnyStorage:
-    return coalesce(storage) if isinstance(storage, Compressed) else scalar_entries(storage)
 
 
 def lines_of(groups: ReductionGroups) -> tuple[Array, Array, Array | None]:

@@ -12,9 +12,9 @@ from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Compressed, Coordinates, to_coordinates
 from sptensor._ops.reduce.groups import ReductionGroups
-from sptensor._ops.reduce.selection import lines_of, merged_scalars
+from sptensor._ops.reduce.selection import lines_of
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import sparsify_tail
+from sptensor._structure.convert import merged_scalars, sparsify_tail
 from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import cast_storage
 from sptensor._tuning.operations import MIN_VALUES_FOR_REDUCTION_KERNEL
@@ -34,6 +34,15 @@ def _merge_for_sum(storage: AnyStorage, dtype: DType) -> AnyStorage:
 
 def sum_dtype(dtype: DType) -> DType:
     return dtype if kind(dtype) in "fc" else TOTAL_DTYPES[kind(dtype)]
+
+
+def double_dtype(dtype: DType) -> DType:
+    """Return the dtype in which means and variances are computed."""
+    return TOTAL_DTYPES["c" if kind(dtype) == "c" else "f"]
+
+
+def variance_dtype(dtype: DType) -> DType:
+    return np.abs(np.zeros(1, dtype)).dtype if kind(dtype) in "fc" else _DOUBLE
 
 
 def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
@@ -83,7 +92,7 @@ def mean(
     function: str, storage: AnyStorage, axes: Axes, dtype: DType | None, skip_nan: bool = False
 ) -> Operand:
     input_dtype = storage.data.dtype
-    wide = TOTAL_DTYPES["c" if kind(input_dtype) == "c" else "f"]
+    wide = double_dtype(input_dtype)
     storage = coalesce(storage) if skip_nan else _merge_for_sum(storage, wide)
     groups = ReductionGroups(function, storage, axes, _warn_if_too_few(function, storage, axes))
     if skip_nan:
@@ -104,7 +113,7 @@ def variance(
 ) -> Operand:
     """Return the variance, or its `root`, by the two-pass algorithm."""
     input_dtype = storage.data.dtype
-    wide = TOTAL_DTYPES["c" if kind(input_dtype) == "c" else "f"]
+    wide = double_dtype(input_dtype)
     groups = ReductionGroups(
         function, coalesce(storage), axes, _warn_if_too_few(function, storage, axes, ddof)
     )
@@ -115,7 +124,7 @@ def variance(
         variances = squares + np.where(unstored, unstored * (means * means.conj()).real, 0)
         variances /= max(float(groups.length) - ddof, 0)
     if dtype is None:
-        dtype = np.abs(np.zeros(1, input_dtype)).dtype if kind(input_dtype) in "fc" else _DOUBLE
+        dtype = variance_dtype(input_dtype)
     return groups.result(round_to(np.sqrt(variances) if root else variances, dtype))
 
 

@@ -12,7 +12,7 @@ from sptensor._backend.cpu.scatter_reduce import scatter_reduce
 from sptensor._core.dtypes import kind
 from sptensor._core.scalars import store
 from sptensor._ops.reduce import selection
-from sptensor._ops.reduce.sums import TOTAL_DTYPES
+from sptensor._ops.reduce.sums import double_dtype, variance_dtype
 from sptensor._typing import Array, DType
 
 OPS = ("var", "median")
@@ -23,9 +23,9 @@ def result_dtype(function: str, op: str, dtype: DType) -> DType:
     """Return the dtype of "mean", "var" or "median"."""
     if op == "median":
         selection.check_real(function, dtype)
-    if kind(dtype) not in "fc":
-        return _DOUBLE
-    return np.abs(np.zeros(1, dtype)).dtype if op == "var" else dtype
+    if op == "var":
+        return variance_dtype(dtype)
+    return dtype if kind(dtype) in "fc" else _DOUBLE
 
 
 def medians(values: Array, runs: Array, lengths: Array) -> Array:
@@ -41,7 +41,7 @@ def reduce(op: str, index: ScatterIndex, values: Array, size: int, axis: int, fi
     dtype = result_dtype(index.function, op, values.dtype)
     fill = store(index.function, "argument #6 'fill'", fill, dtype)
     if op == "var":
-        wide = values.astype(TOTAL_DTYPES["c" if kind(values.dtype) == "c" else "f"], order="C")
+        wide = values.astype(double_dtype(values.dtype), order="C")
         with np.errstate(all="ignore"):
             wide -= scatter_reduce("mean", index, wide, size, axis, 0).take(index.index, axis)
             squares = np.square(wide if wide.dtype == _DOUBLE else np.abs(wide))

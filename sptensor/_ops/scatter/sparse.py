@@ -14,14 +14,13 @@ from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates,
 from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.cpu.scatter_reduce import scatter_reduce
 from sptensor._backend.protocol import Call
-from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.scalars import store
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops.indexing import setitem
 from sptensor._ops.indexing.parse import as_subscript
 from sptensor._ops.products import semiring
-from sptensor._ops.reduce.sums import TOTAL_DTYPES, divide
+from sptensor._ops.reduce.sums import divide, double_dtype
 from sptensor._ops.scatter import moments
 from sptensor._ops.scatter.add import add_at
 from sptensor._structure import convert
@@ -119,7 +118,7 @@ class _Cells:
         if op == "median":
             return moments.medians(values, self.runs, self.lengths)
         if op in ("mean", "var"):
-            values = values.astype(TOTAL_DTYPES["c" if kind(values.dtype) == "c" else "f"])
+            values = values.astype(double_dtype(values.dtype))
             means = divide(self.stored("sum", values), self.lengths)
             if op == "mean":
                 return means
