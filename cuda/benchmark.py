@@ -63,7 +63,7 @@ def require_close(got, expected):
     """Refuse to time a wrong answer. Long float32 sums in different orders agree only roughly."""
     error = (torch.from_dlpack(got) - expected).abs().max()
     if not error <= 1e-3 * expected.abs().max():
-        raise SystemExit(f"sptensor and PyTorch differ by {float(error)}")
+        raise ArithmeticError(f"sptensor and PyTorch differ by {float(error)}")
 
 
 def scatter_case(kind, count, width):
@@ -138,11 +138,56 @@ def sampled_case(kind, count, width):
     return {"": ours}, {"torch": theirs}, pattern.nbytes + a.nbytes + b.nbytes
 
 
+def sum_case(kind, count, axis):
+    a, tensor = draw_matrix(kind, count)
+    matrix = cupyx.scipy.sparse.csr_matrix((a.data, a.indices, a.indptr), shape=a.shape)
+    theirs = tensor.values().sum if axis is None else partial(tensor.sum, axis, keepdim=True)
+    require_close(a.sum(axis), theirs().to_dense().squeeze())
+    peers = {"torch": theirs, "CuPy": partial(matrix.sum, axis)}
+    return {"": partial(a.sum, axis)}, peers, a.data.nbytes
+
+
+def torch_case(kind, count, width):
+    """Forward and backward, with a gradient for the dense operand."""
+    a, tensor = draw_matrix(kind, count)
+    x = torch.randn(a.shape[1], width, device=DEVICE, requires_grad=True)
+    grad = torch.randn(a.shape[0], width, device=DEVICE)
+
+    def both_ways(product, matrix):
+        return lambda: torch.autograd.grad(product(matrix, x), x, grad)[0]
+
+    ours = {"array": both_ways(st.torch.spmm, a), "tensor": both_ways(st.torch.spmm, tensor)}
+    theirs = both_ways(torch.matmul, tensor)
+    require_close(ours["array"](), theirs())
+    return ours, {"torch": theirs}, 2 * a.nbytes + 4 * x.nbytes
+
+
+def torch_scatter_case(kind, count, width):
+    size = count // ENTRIES_PER_ROW
+    index, grad = draw_index(kind, count, size), torch.randn(size, width, device=DEVICE)
+    values = torch.randn(count, width, device=DEVICE, requires_grad=True)
+
+    def both_ways(add, index):
+        return lambda: torch.autograd.grad(add(index, values), values, grad)
+
+    add, plan = partial(st.torch.scatter, size=size), st.ScatterPlan(index, size)
+    index_add = partial(torch.zeros_like(grad).index_add, 0)
+    require_close(add(plan, values).detach(), index_add(index, values).detach())
+    ours = {"ordered": both_ways(add, index), "with a plan": both_ways(add, plan)}
+    return ours, {"index_add": both_ways(index_add, index)}, 2 * (values.nbytes + grad.nbytes)
+
+
+# Each has its number of entries and its last argument, which is a width or an axis.
+BY_WIDTH = [(min(2**24, 2**29 // width), width) for width in WIDTHS]
 CASES = {
-    "scatter_add": scatter_case,
-    "coalesce": coalesce_case,
-    "matmul": product_case,
-    "sampled_matmul": sampled_case,
+    "small": (scatter_case, [(1000, 1), (1000, 16), (30_000, 16)]),
+    "sum": (sum_case, [(2**24, axis) for axis in (None, 1, 0)]),
+    "matmul": (product_case, BY_WIDTH),
+    "sampled_matmul": (sampled_case, BY_WIDTH),
+    "coalesce": (coalesce_case, BY_WIDTH),
+    "scatter_add": (scatter_case, BY_WIDTH),
+    "torch.spmm": (torch_case, BY_WIDTH),
+    "torch.scatter": (torch_scatter_case, BY_WIDTH),
 }
 
 
@@ -171,14 +216,21 @@ def main():
     torch.manual_seed(0)
     rate = copy_rate(int(2**28 * options.scale))
     print(f"{torch.cuda.get_device_name()}: a copy moves {rate / 1e6:.0f} GB/s; float32 values")
+    failures = 0
     for name in [options.only] if options.only else CASES:
+        case, sizes = CASES[name]
         for kind in ("uniform", "skewed"):
-            for width in WIDTHS:
-                count = int(min(2**24, 2**29 // width) * options.scale)
-                title = f"{name:15}{kind:8}{count:9} x {width:<4}"
-                report(title, *CASES[name](kind, count, width), rate)
+            for count, last in sizes:
+                count = max(int(count * options.scale), ENTRIES_PER_ROW)
+                title = f"{name:15}{kind:8}{count:9} {last!s:5}"
+                try:
+                    report(title, *case(kind, count, last), rate)
+                except Exception as error:
+                    failures += 1
+                    print(f"{title} FAILED: {error!r}")
                 torch.cuda.empty_cache()
                 cupy.get_default_memory_pool().free_all_blocks()
+    raise SystemExit(failures > 0)
 
 
 if __name__ == "__main__":

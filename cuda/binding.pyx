@@ -4,7 +4,7 @@ Arrays are C-contiguous, unless they come as slabs: (array, shape, strides in el
 an index vector means 0, 1, 2, ... A kernel's first argument is the address of its stream.
 """
 
-from libc.stdint cimport int8_t, int64_t, uintptr_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from sptensor._core.dtypes import dtype_code
@@ -32,38 +32,36 @@ cdef extern from "sptensor_cuda.h" nogil:
         sp_start start
         sp_slabs out, values
         const void* weights
-        sp_indices runs, order, targets
+        sp_indices runs, order, targets, labels
         int64_t slabs, width, run_count, count
         unsigned char fill[16]
 
     int sp_device_count(int*)
     int sp_versions(int*, int*)
+    int sp_probe(void*)
     const char* sp_describe(int)
     bint sp_is_out_of_memory(int)
     bint sp_is_no_device(int)
     int sp_follow(void*, void*)
-    int sp_extremes(int64_t*, void*, sp_dtype, int64_t, void*, void*)
+    int sp_extremes(int64_t*, int32_t*, void*, sp_dtype, int64_t, void*, void*)
     int sp_flatten(sp_indices, sp_indices, sp_indices, int64_t, int64_t, void*)
     int sp_unflatten(sp_indices, sp_indices, sp_indices, int64_t, int64_t, void*)
     int sp_search(sp_indices, sp_indices, int64_t, sp_indices, int64_t, int64_t, void*)
     int sp_compare_neighbours(int8_t*, sp_indices, int, int64_t, void*)
-    int sp_sort(sp_indices, sp_indices, sp_indices, int, int64_t, void*, int64_t*, void*)
+    int sp_sort(sp_indices, sp_indices, sp_indices, void*, int, int64_t, void*, int64_t*, void*)
     int sp_select(sp_indices, int64_t*, int8_t*, int64_t, void*, int64_t*, void*)
     int sp_take(void*, void*, sp_indices, int64_t, int64_t, void*)
     int sp_cast(void*, sp_dtype, void*, sp_dtype, int64_t, void*)
     int sp_mark_nonzero(int8_t*, void*, sp_dtype, int64_t, int64_t, void*)
-    int64_t sp_run_scratch_bytes(int64_t)
+    int64_t sp_fold_scratch_bytes(sp_fold_job*)
     int sp_fold(sp_fold_job*, void*, void*)
     int sp_add_atomically(sp_slabs, sp_slabs, sp_indices, int64_t, int64_t, int64_t, void*)
-    int sp_matvec(
-        void*, void*, sp_indices, sp_indices, void*, sp_dtype, int64_t, int64_t, void*, void*
-    )
     int sp_dot_rows(void*, void*, sp_indices, void*, sp_indices, sp_dtype, int64_t, int64_t, void*)
 
 BUILT_FOR = ARCHITECTURES.decode()
 
 # In the order of the header's enums, as the dtypes' numbers are.
-cdef tuple OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "dot")
+cdef tuple OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "dot", "total")
 cdef tuple STARTS = ("fresh", "update", "merge")
 
 
@@ -80,6 +78,8 @@ cdef sp_dtype code(array) except *:
 
 
 cdef void* address(array) except? NULL:
+    if array is None:
+        return NULL
     if not array.flags.c_contiguous:
         raise ValueError("a GPU kernel was given an array that is not contiguous")
     return <void*><uintptr_t>array.data.ptr
@@ -117,12 +117,20 @@ def versions():
     return tuple([f"{v // 1000}.{v % 1000 // 10}" if v else None for v in (runtime, driver)])
 
 
+def probe(uintptr_t stream):
+    cdef int status
+    with nogil:
+        status = sp_probe(<void*>stream)
+    check(status)
+
+
 def follow(uintptr_t follower, uintptr_t leader):
     check(sp_follow(<void*>follower, <void*>leader))
 
 
-def extremes(uintptr_t stream, values, allocate):
+def extremes(uintptr_t stream, values, narrowed, allocate):
     scratch = allocate(16)
+    cdef int32_t* copy = <int32_t*>address(narrowed)
     cdef void* buffer = address(scratch)
     cdef void* source = address(values)
     cdef sp_dtype dtype = code(values)
@@ -130,7 +138,7 @@ def extremes(uintptr_t stream, values, allocate):
     cdef int64_t found[2]
     cdef int status
     with nogil:
-        status = sp_extremes(found, source, dtype, count, buffer, <void*>stream)
+        status = sp_extremes(found, copy, source, dtype, count, buffer, <void*>stream)
     check(status)
     return found[0], found[1]
 
@@ -155,12 +163,15 @@ def compare_neighbours(uintptr_t stream, trend, index, bint refine):
     check(sp_compare_neighbours(signs, indices(index), refine, len(index), <void*>stream))
 
 
-def sort(uintptr_t stream, out, order, keys, int bits, allocate):
-    cdef sp_indices result = indices(out), positions = indices(order), source = indices(keys)
+def sort(uintptr_t stream, out, order, keys, items, int bits, allocate):
+    cdef sp_indices result = indices(out), source = indices(keys)
+    cdef sp_indices moved = sp_indices(address(order), order.itemsize == 8)
+    cdef void* given = address(items)
     cdef int64_t count = len(keys), size = 0
-    check(sp_sort(result, positions, source, bits, count, NULL, &size, <void*>stream))
+    check(sp_sort(result, moved, source, given, bits, count, NULL, &size, <void*>stream))
     scratch = allocate(size)
-    check(sp_sort(result, positions, source, bits, count, address(scratch), &size, <void*>stream))
+    cdef void* buffer = address(scratch)
+    check(sp_sort(result, moved, source, given, bits, count, buffer, &size, <void*>stream))
 
 
 def select(uintptr_t stream, positions, flags, allocate):
@@ -194,8 +205,8 @@ def mark_nonzero(uintptr_t stream, flags, rows):
 
 
 def fold(
-    uintptr_t stream, str op, str start, out, values, runs, order, targets, weights, bytes fill,
-    allocate,
+    uintptr_t stream, str op, str start, out, values, runs, order, targets, labels, weights,
+    bytes fill, allocate,
 ):
     cdef sp_fold_job job
     memset(&job, 0, sizeof(job))
@@ -203,16 +214,20 @@ def fold(
     job.start = <sp_start><int>STARTS.index(start)
     job.out = slabs(out)
     job.values = slabs(values)
-    if weights is not None:
-        job.weights = address(weights)
+    job.weights = address(weights)
+    job.labels = indices(labels)
     job.runs = indices(runs)
     job.order = indices(order)
     job.targets = indices(targets)
     job.slabs, rows, job.width = values[1]
     job.count = rows if order is None else len(order)
-    job.run_count = job.count if runs is None else len(runs) - 1
+    if labels is not None:
+        job.run_count = out[1][1]
+    else:
+        job.run_count = job.count if runs is None else len(runs) - 1
     memcpy(job.fill, <const char*>fill, min(<size_t>len(fill), sizeof(job.fill)))
-    scratch = allocate(sp_run_scratch_bytes(job.count))
+    size = sp_fold_scratch_bytes(&job)
+    scratch = allocate(size) if size else None
     check(sp_fold(&job, address(scratch), <void*>stream))
 
 
@@ -220,14 +235,6 @@ def add_atomically(uintptr_t stream, out, values, index):
     slab_count, count, width = values[1]
     check(sp_add_atomically(
         slabs(out), slabs(values), indices(index), slab_count, width, count, <void*>stream
-    ))
-
-
-def matvec(uintptr_t stream, out, data, columns, indptr, x, allocate):
-    scratch = allocate(sp_run_scratch_bytes(len(data)))
-    check(sp_matvec(
-        address(out), address(data), indices(columns), indices(indptr), address(x), code(out),
-        len(indptr) - 1, len(data), address(scratch), <void*>stream,
     ))
 
 

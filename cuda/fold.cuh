@@ -1,11 +1,11 @@
 // Segmented reduction in input order: each element of the result adds its terms one at a time.
 //
 // An operation gives the types In, Term, State and Out, and the functions begin(), step(state,
-// term, k), where k counts from the start of the run, and end(state, job, first, length).
+// term, k), where k counts from the start of the run, and end(state, job, first, length). If it is a
+// sum that may be taken in ANY_ORDER, its long runs go to tree_sum.cuh.
 #pragma once
 
-#include "long_runs.cuh"
-#include "numbers.cuh"
+#include "tree_sum.cuh"
 
 namespace sptensor {
 
@@ -15,7 +15,7 @@ template <class OutType, class InType = OutType> struct Operation {
   using Term = In;
   using Out = OutType;
   using State = Wide<Out>;
-  static constexpr bool WEIGHTED = false, UPDATES = false;
+  static constexpr bool WEIGHTED = false, UPDATES = false, ANY_ORDER = false;
 
   DEVICE static Term term(In x, In) { return x; }
   DEVICE static State begin() { return {}; }
@@ -39,6 +39,23 @@ template <class Op> struct Fold {
     } else {
       return In{};
     }
+  }
+
+  // The sum over the entries first, first + step, ... before `stop`, in one column.
+  template <int IN_FLIGHT>
+  DEVICE State strided_sum(const In* source, int64_t first, int64_t stop, int step) const {
+    State total{};
+    for (; first < stop; first += IN_FLIGHT * step) {
+      const Batch batch{first, stop - 1, step};
+      int64_t rows[IN_FLIGHT];
+      State terms[IN_FLIGHT];
+      get(rows, job.order, batch);
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+        terms[i] = op.term(read(source + rows[i] * job.values.row_stride), weight(batch[i]));
+      }
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) total = batch.has(i) ? total + terms[i] : total;
+    }
+    return total;
   }
 
   template <int N> DEVICE void begin(State* states, const Out* target) const {
@@ -68,7 +85,8 @@ template <class Op, int N> struct FoldShortRuns : Fold<Op> {
     const In* source = element<const In>(job.values, slab, 0, column);
 
     if (length > this->long_runs.limit) {
-      if (slab == 0 && column == 0) this->long_runs.add(run);
+      const int64_t pieces = Op::ANY_ORDER ? LongRuns::pieces(length) : 1;
+      if (slab == 0 && column == 0) this->long_runs.add(run, pieces);
     } else if (length == 0) {
       if (job.start != SP_UPDATE) fill(target);
     } else if (Op::UPDATES && length == 1 && job.start == SP_MERGE) {
@@ -131,31 +149,30 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
     typename Op::State states[MAX_TILE];
   };
 
-  // A tile has 2**tile_bits columns.
-  int tile_bits;
-  int64_t tiles;
+  Tiles tiles;
 
   DEVICE void operator()(Block block, Shared& shared) const {
-    const int64_t per_run = this->job.slabs * tiles, tasks = this->long_runs.count() * per_run;
+    const int64_t per_run = this->job.slabs * tiles.count;
+    const int64_t tasks = this->long_runs.count() * per_run;
     for (int64_t task = block.index; task < tasks; task += block.count) {
-      const int64_t run = this->long_runs[task / per_run], part = task % per_run;
-      reduce(block, shared, run, part / tiles, (part % tiles) << tile_bits);
+      const int64_t run = this->long_runs[task / per_run].run, part = task % per_run;
+      reduce(block, shared, run, part / tiles.count, (part % tiles.count) << tiles.bits);
     }
   }
 
   DEVICE void reduce(Block block, Shared& shared, int64_t run, int64_t slab, int64_t column) const {
     const sp_fold_job& job = this->job;
     const int64_t first = get(job.runs, run), length = get(job.runs, run + 1) - first;
-    const int columns = int(smaller<int64_t>(1 << tile_bits, job.width - column));
-    const int rows = STAGED >> tile_bits;
+    const int columns = int(smaller<int64_t>(1 << tiles.bits, job.width - column));
+    const int rows = STAGED >> tiles.bits;
     int half = 0;
     for (int64_t fetched = 0; fetched < length + rows; fetched += rows, half ^= 1) {
       block.phase([&](int thread) {
         if (thread >= REDUCERS && fetched < length) {
           const int slot = thread - REDUCERS;
-          const int offset = smaller(slot & ((1 << tile_bits) - 1), columns - 1);
-          const Batch batch{first + fetched + (slot >> tile_bits), first + length - 1,
-                            LOADERS >> tile_bits};
+          const int offset = smaller(slot & ((1 << tiles.bits) - 1), columns - 1);
+          const Batch batch{first + fetched + (slot >> tiles.bits), first + length - 1,
+                            LOADERS >> tiles.bits};
           stage(shared.terms[half] + slot, element<const In>(job.values, slab, 0, column + offset),
                 batch);
         } else if (thread < columns) {
@@ -189,10 +206,10 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
     int k = 0;
     for (; k + IN_FLIGHT <= count; k += IN_FLIGHT) {
       UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-        state = this->op.step(state, terms[(k + i) << tile_bits], done + k + i);
+        state = this->op.step(state, terms[(k + i) << tiles.bits], done + k + i);
       }
     }
-    for (; k < count; ++k) state = this->op.step(state, terms[k << tile_bits], done + k);
+    for (; k < count; ++k) state = this->op.step(state, terms[k << tiles.bits], done + k);
     return state;
   }
 };
@@ -208,7 +225,8 @@ sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
   if (threads_per_run == 0 || job.run_count == 0) return cudaSuccess;
 
   // A run unbalances the load only if it is longer than the average work of a resident thread.
-  const double share = double(job.count) * threads_per_run / (1 << 19);
+  // The limit decides which runs are trees, so it must not depend on the alignment.
+  const double share = double(job.count) * job.slabs * ((job.width + N - 1) / N) / (1 << 19);
   const int64_t limit = int64_t(std::clamp<double>(share, LongRuns::LEAST_LIMIT, 1 << 20));
   const Fold<Op> work{job, op, {static_cast<unsigned long long*>(scratch), limit}};
   const int64_t items = job.run_count * threads_per_run;
@@ -216,11 +234,13 @@ sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
   TRY(packed ? for_each_item(items, stream, FoldShortRuns<Op, N>{work})
              : for_each_item(items, stream, FoldShortRuns<Op, 1>{work}));
 
-  int tile_bits = 0;
-  while (1 << tile_bits < std::min<int64_t>(job.width, FoldLongRuns<Op>::MAX_TILE)) ++tile_bits;
-  const int64_t tiles = ((job.width - 1) >> tile_bits) + 1;
-  return work.long_runs.finish(job.count, job.slabs * tiles, stream,
-                               FoldLongRuns<Op>{work, tile_bits, tiles});
+  if constexpr (Op::ANY_ORDER) {
+    return sum_long_runs(work, stream);
+  } else {
+    const Tiles tiles(job.width, FoldLongRuns<Op>::MAX_TILE);
+    return work.long_runs.finish(job.count, job.slabs * tiles.count, stream,
+                                 FoldLongRuns<Op>{work, tiles});
+  }
 }
 
 // The operations are in three files, which compile in parallel.

@@ -13,6 +13,7 @@ template <class T> struct Extremes {
   struct Shared { T minimum[THREADS], maximum[THREADS]; };
 
   unsigned long long* results;
+  int32_t* narrowed;
   const T* values;
   int64_t count;
 
@@ -26,6 +27,7 @@ template <class T> struct Extremes {
           const T x = read(values + batch[i]);
           minimum = smaller(minimum, x);
           maximum = maximum < x ? x : maximum;
+          if (narrowed && batch.has(i)) narrowed[batch[i]] = int32_t(x);
         }
       }
       shared.minimum[t] = minimum;
@@ -47,10 +49,12 @@ template <class T> struct Extremes {
 };
 
 template <class T>
-sp_status find_extremes(void* results, const void* values, int64_t count, sp_stream stream) {
+sp_status find_extremes(void* results, int32_t* narrowed, const void* values, int64_t count,
+                        sp_stream stream) {
   using Body = Extremes<T>;
   const int64_t blocks = (count - 1) / (Body::THREADS * Body::IN_FLIGHT) + 1;
-  const Body body{static_cast<unsigned long long*>(results), static_cast<const T*>(values), count};
+  const Body body{static_cast<unsigned long long*>(results), narrowed,
+                  static_cast<const T*>(values), count};
   return for_each_block(int(std::min<int64_t>(blocks, Body::MAX_BLOCKS)), stream, body);
 }
 
@@ -59,8 +63,8 @@ sp_status find_extremes(void* results, const void* values, int64_t count, sp_str
 
 using namespace sptensor;
 
-sp_status sp_extremes(int64_t extremes[2], const void* values, sp_dtype dtype, int64_t count,
-                      void* scratch, sp_stream stream) {
+sp_status sp_extremes(int64_t extremes[2], int32_t* narrowed, const void* values, sp_dtype dtype,
+                      int64_t count, void* scratch, sp_stream stream) {
   if (count < 1 || (dtype != SP_INT8 && dtype != SP_INT32 && dtype != SP_INT64)) {
     return cudaErrorInvalidValue;
   }
@@ -69,7 +73,7 @@ sp_status sp_extremes(int64_t extremes[2], const void* values, sp_dtype dtype, i
                                         : find_extremes<int64_t>;
   unsigned long long results[2];
   TRY(cudaMemsetAsync(scratch, 0, sizeof results, cudaStream_t(stream)));
-  TRY(find(scratch, values, count, stream));
+  TRY(find(scratch, narrowed, values, count, stream));
   TRY(fetch(results, scratch, sizeof results, stream));
   extremes[0] = int64_t(~results[0] ^ SIGN);
   extremes[1] = int64_t(results[1] ^ SIGN);

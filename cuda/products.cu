@@ -9,7 +9,7 @@ namespace {
 
 template <class T> struct Dot : Operation<T> {
   using Term = Wide<T>;
-  static constexpr bool WEIGHTED = true;
+  static constexpr bool WEIGHTED = true, ANY_ORDER = true;
 
   DEVICE static Term term(T x, T weight) { return widen(weight) * widen(x); }
   DEVICE static Term step(Term total, Term x, int64_t) { return total + x; }
@@ -22,69 +22,38 @@ int team_bits(int64_t length, int share) {
   return bits;
 }
 
-template <class T> struct Matvec {
+// CSR-vector: a team of threads for each row.
+template <class T> struct MatvecShortRows : Fold<Dot<T>> {
   static constexpr int IN_FLIGHT = 4;
 
-  T* out;
-  const T *data, *x;
-  sp_indices indices, indptr;
-  LongRuns long_runs;
-
-  // The sum over the entries first, first + step, ... before `stop`.
-  DEVICE Wide<T> partial_sum(int64_t first, int64_t stop, int step) const {
-    Wide<T> total{};
-    for (; first < stop; first += IN_FLIGHT * step) {
-      const Batch batch{first, stop - 1, step};
-      int64_t columns[IN_FLIGHT];
-      Wide<T> terms[IN_FLIGHT];
-      get(columns, indices, batch);
-      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-        terms[i] = Dot<T>::term(read(x + columns[i]), read(data + batch[i]));
-      }
-      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) total = batch.has(i) ? total + terms[i] : total;
-    }
-    return total;
-  }
-};
-
-// CSR-vector: a team of threads for each row.
-template <class T> struct MatvecShortRows : Matvec<T> {
   int lane_bits;
 
   DEVICE void operator()(int64_t item) const {
+    const sp_fold_job& job = this->job;
     const int lanes = 1 << lane_bits, lane = int(item & (lanes - 1));
     const int64_t row = item >> lane_bits;
-    const int64_t first = get(this->indptr, row), stop = get(this->indptr, row + 1);
+    const int64_t first = get(job.runs, row), stop = get(job.runs, row + 1);
     if (stop - first > this->long_runs.limit) {
-      if (lane == 0) this->long_runs.add(row);
+      if (lane == 0) this->long_runs.add(row, LongRuns::pieces(stop - first));
       return;
     }
-    const auto total =
-        team_sum(lanes, lane, [&](int own) { return this->partial_sum(first + own, stop, lanes); });
-    if (lane == 0) this->out[row] = narrow<T>(total);
+    const T* const x = static_cast<const T*>(job.values.data);
+    const auto total = team_sum(lanes, lane, [&](int own) {
+      return this->template strided_sum<IN_FLIGHT>(x, first + own, stop, lanes);
+    });
+    if (lane == 0) *element<T>(job.out, 0, row, 0) = narrow<T>(total);
   }
 };
 
-// A thread block for each row, with a tree reduction in shared memory.
-template <class T> struct MatvecLongRows : Matvec<T> {
-  static constexpr int THREADS = 512;
-  struct Shared { Wide<T> totals[THREADS]; };
-
-  DEVICE void operator()(Block block, Shared& shared) const {
-    Wide<T>* totals = shared.totals;
-    for (int64_t task = block.index; task < this->long_runs.count(); task += block.count) {
-      const int64_t row = this->long_runs[task];
-      const int64_t first = get(this->indptr, row), stop = get(this->indptr, row + 1);
-      block.phase([&](int t) { totals[t] = this->partial_sum(first + t, stop, THREADS); });
-      for (int distance = THREADS / 2; distance; distance /= 2) {
-        block.phase([&](int t) {
-          if (t < distance) totals[t] = totals[t] + totals[t + distance];
-          if (t == 0 && distance == 1) this->out[row] = narrow<T>(totals[0]);
-        });
-      }
-    }
-  }
-};
+template <class T> sp_status matvec(const sp_fold_job& job, void* scratch, sp_stream stream) {
+  if (job.run_count == 0) return cudaSuccess;
+  const int bits = team_bits(job.count / job.run_count, 4);
+  const int64_t limit = std::max(LongRuns::LEAST_LIMIT, int64_t{64} << bits);
+  const Fold<Dot<T>> work{job, {}, {static_cast<unsigned long long*>(scratch), limit}};
+  TRY(work.long_runs.clear(job.count, stream));
+  TRY(for_each_item(job.run_count << bits, stream, MatvecShortRows<T>{work, bits}));
+  return sum_long_runs(work, stream);
+}
 
 template <class T, int N> struct DotRows {
   static constexpr int IN_FLIGHT = 2;
@@ -122,6 +91,7 @@ sp_status fold_dot(const sp_fold_job& job, void* scratch, sp_stream stream) {
   if (job.out.dtype != job.values.dtype) return cudaErrorInvalidValue;
   return with_wrapping_type(job.out.dtype, [&](auto tag) {
     using T = typename decltype(tag)::type;
+    if (job.slabs * job.width == 1 && !job.targets.data) return matvec<T>(job, scratch, stream);
     return fold<is_real_float<T>>(job, Dot<T>{}, scratch, stream);
   });
 }
@@ -129,23 +99,6 @@ sp_status fold_dot(const sp_fold_job& job, void* scratch, sp_stream stream) {
 }  // namespace sptensor
 
 using namespace sptensor;
-
-sp_status sp_matvec(void* out, const void* data, sp_indices indices, sp_indices indptr,
-                    const void* x, sp_dtype dtype, int64_t rows, int64_t count, void* scratch,
-                    sp_stream stream) {
-  if (rows == 0) return cudaSuccess;
-  const int bits = team_bits(count / rows, 4);
-  const int64_t limit = std::max(LongRuns::LEAST_LIMIT, int64_t{64} << bits);
-  const LongRuns long_rows{static_cast<unsigned long long*>(scratch), limit};
-  return with_wrapping_type(dtype, [&](auto tag) -> sp_status {
-    using T = typename decltype(tag)::type;
-    const Matvec<T> work{static_cast<T*>(out), static_cast<const T*>(data),
-                         static_cast<const T*>(x), indices, indptr, long_rows};
-    TRY(long_rows.clear(count, stream));
-    TRY(for_each_item(rows << bits, stream, MatvecShortRows<T>{work, bits}));
-    return long_rows.finish(count, 1, stream, MatvecLongRows<T>{work});
-  });
-}
 
 sp_status sp_dot_rows(void* out, const void* left, sp_indices rows, const void* right,
                       sp_indices columns, sp_dtype dtype, int64_t width, int64_t count,

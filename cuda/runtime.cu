@@ -19,6 +19,11 @@ sp_status sp_versions(int* runtime, int* driver) {
   return clear_error(cudaDriverGetVersion(driver));
 }
 
+sp_status sp_probe(sp_stream stream) {
+  TRY(sptensor::for_each_item(1, stream, LAMBDA(int64_t){}));
+  return clear_error(cudaStreamSynchronize(cudaStream_t(stream)));
+}
+
 const char* sp_describe(sp_status status) {
   return cudaGetErrorString(cudaError_t(clear_error(status)));
 }

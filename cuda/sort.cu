@@ -36,16 +36,19 @@ template <class Position> struct Iota {
   DEVICE void operator()(int64_t k) const { positions[k] = Position(k); }
 };
 
-template <class Key, class Position>
-sp_status sort_pairs(void* sorted, void* order, const void* keys, int bits, int64_t count,
-                     void* scratch, int64_t* scratch_bytes, sp_stream stream) {
-  Scratch parts(scratch, *scratch_bytes, count * sizeof(Position));
-  auto* positions = static_cast<Position*>(scratch);
-  if (scratch) TRY(for_each_item(count, stream, Iota<Position>{positions}));
+template <class Key, class Item>
+sp_status sort_pairs(void* sorted, void* order, const void* keys, const void* items, int bits,
+                     int64_t count, void* scratch, int64_t* scratch_bytes, sp_stream stream) {
+  using Count = std::conditional_t<sizeof(Key) == 4, uint32_t, Item>;
+  Scratch parts(scratch, *scratch_bytes, items ? 0 : count * sizeof(Item));
+  if (scratch && !items) {
+    TRY(for_each_item(count, stream, Iota<Item>{static_cast<Item*>(scratch)}));
+    items = scratch;
+  }
   TRY(DeviceRadixSort::SortPairs(
       parts.rest, parts.rest_bytes, static_cast<const Key*>(keys), static_cast<Key*>(sorted),
-      static_cast<const Position*>(positions), static_cast<Position*>(order), Position(count), 0,
-      bits, cudaStream_t(stream)));
+      static_cast<const Item*>(items), static_cast<Item*>(order), Count(count), 0, bits,
+      cudaStream_t(stream)));
   *scratch_bytes = parts.own + parts.rest_bytes;
   return cudaSuccess;
 }
@@ -66,13 +69,14 @@ sp_status select_flagged(void* positions, int64_t* found, const int8_t* flags, i
 
 using namespace sptensor;
 
-sp_status sp_sort(sp_indices sorted, sp_indices order, sp_indices keys, int bits, int64_t count,
-                  void* scratch, int64_t* scratch_bytes, sp_stream stream) {
-  if (sorted.wide != keys.wide || (order.wide && !keys.wide)) return cudaErrorInvalidValue;
-  const auto sort = order.wide  ? sort_pairs<uint64_t, uint64_t>
-                    : keys.wide ? sort_pairs<uint64_t, uint32_t>
-                                : sort_pairs<uint32_t, uint32_t>;
-  return sort(sorted.data, order.data, keys.data, bits, count, scratch, scratch_bytes, stream);
+sp_status sp_sort(sp_indices sorted, sp_indices order, sp_indices keys, const void* items, int bits,
+                  int64_t count, void* scratch, int64_t* scratch_bytes, sp_stream stream) {
+  if (sorted.wide != keys.wide || (count > INT32_MAX && !(keys.wide && order.wide))) {
+    return cudaErrorInvalidValue;
+  }
+  auto sort = order.wide ? sort_pairs<uint32_t, uint64_t> : sort_pairs<uint32_t, uint32_t>;
+  if (keys.wide) sort = order.wide ? sort_pairs<uint64_t, uint64_t> : sort_pairs<uint64_t, uint32_t>;
+  return sort(sorted.data, order.data, keys.data, items, bits, count, scratch, scratch_bytes, stream);
 }
 
 sp_status sp_select(sp_indices positions, int64_t* found, const int8_t* flags, int64_t count,

@@ -41,6 +41,8 @@ typedef struct {
 sp_status sp_device_count(int* count);
 /* As 1000 * major + 10 * minor. The driver's is 0 if there is none. */
 sp_status sp_versions(int* runtime, int* driver);
+/* Launch an empty kernel and wait for it, to learn whether this build runs on the current device. */
+sp_status sp_probe(sp_stream stream);
 const char* sp_describe(sp_status status);
 int sp_is_out_of_memory(sp_status status);
 int sp_is_no_device(sp_status status);
@@ -50,9 +52,9 @@ sp_status sp_follow(sp_stream follower, sp_stream leader);
 /* Indices */
 
 /* The minimum and maximum of count > 0 integers of SP_INT8, SP_INT32 or SP_INT64, into the host's
- * `extremes`. Scratch: 16 bytes. */
-sp_status sp_extremes(int64_t extremes[2], const void* values, sp_dtype dtype, int64_t count,
-                      void* scratch, sp_stream stream);
+ * `extremes`. If given, `narrowed` gets their low 32 bits. Scratch: 16 bytes. */
+sp_status sp_extremes(int64_t extremes[2], int32_t* narrowed, const void* values, sp_dtype dtype,
+                      int64_t count, void* scratch, sp_stream stream);
 
 /* out[k] = major[k] * size + minor[k] */
 sp_status sp_flatten(sp_indices out, sp_indices major, sp_indices minor, int64_t size,
@@ -74,9 +76,10 @@ sp_status sp_compare_neighbours(int8_t* trend, sp_indices index, int refine, int
 /* Sorting and selecting. With no `scratch`, these only say how many `scratch_bytes` they need. */
 
 /* sorted = keys[order], a stable sort by the low `bits` > 0 bits. `sorted` is as wide as `keys`,
- * which are wide if `order` is. */
-sp_status sp_sort(sp_indices sorted, sp_indices order, sp_indices keys, int bits, int64_t count,
-                  void* scratch, int64_t* scratch_bytes, sp_stream stream);
+ * and all are wide if `count` is beyond int32. If `items` of the width of `order` are given, it
+ * gets items[order] instead. */
+sp_status sp_sort(sp_indices sorted, sp_indices order, sp_indices keys, const void* items, int bits,
+                  int64_t count, void* scratch, int64_t* scratch_bytes, sp_stream stream);
 
 /* positions[:found] = where `flags` are not zero. `found` is in host memory. */
 sp_status sp_select(sp_indices positions, int64_t* found, const int8_t* flags, int64_t count,
@@ -88,7 +91,7 @@ sp_status sp_select(sp_indices positions, int64_t* found, const int8_t* flags, i
 sp_status sp_take(void* out, const void* rows, sp_indices order, int64_t row_bytes, int64_t count,
                   sp_stream stream);
 
-/* out[k] = values[k], converted as NumPy converts */
+/* out[k] = values[k], converted as NumPy converts on x86-64 */
 sp_status sp_cast(void* out, sp_dtype to, const void* values, sp_dtype from, int64_t count,
                   sp_stream stream);
 
@@ -98,7 +101,9 @@ sp_status sp_mark_nonzero(int8_t* flags, const void* rows, sp_dtype dtype, int64
 
 /* Reductions */
 
-typedef enum { SP_SUM, SP_PROD, SP_MEAN, SP_MIN, SP_MAX, SP_ARGMIN, SP_ARGMAX, SP_DOT } sp_op;
+typedef enum {
+  SP_SUM, SP_PROD, SP_MEAN, SP_MIN, SP_MAX, SP_ARGMIN, SP_ARGMAX, SP_DOT, SP_TOTAL
+} sp_op;
 
 typedef enum {
   SP_FRESH,  /* Overwrite `out`, with `fill` where a run is empty. */
@@ -109,21 +114,24 @@ typedef enum {
 /* out[:, targets[r]] = op(values[:, order[k]] for k from runs[r] up to runs[r + 1], in turn)
  *
  * The targets are distinct, and `out` overlaps nothing. It has the dtype of `values`, except that
- * positions are int64 and that a sum may add wider floats into narrower. SP_DOT is the sum of
- * weights[k] * values[:, order[k]]. */
+ * positions are int64 and that a sum may add wider floats into narrower.
+ *
+ * Two sums add long runs as a fixed tree, not in turn. SP_DOT is the sum of weights[k] *
+ * values[:, order[k]]. SP_TOTAL adds floats into double precision, or 64-bit integers.
+ *
+ * SP_SUM may be given `labels` in place of runs, order and targets: values[:, k] then goes to row
+ * labels[k], one of `run_count`. That takes count * out.size steps. */
 typedef struct {
   sp_op op;
   sp_start start;
   sp_slabs out, values;
   const void* weights;
-  sp_indices runs, order, targets;
+  sp_indices runs, order, targets, labels;
   int64_t slabs, width, run_count, count;
   unsigned char fill[16];
 } sp_fold_job;
 
-/* The scratch of sp_fold and sp_matvec, for `count` entries. */
-int64_t sp_run_scratch_bytes(int64_t count);
-
+int64_t sp_fold_scratch_bytes(const sp_fold_job* job);
 sp_status sp_fold(const sp_fold_job* job, void* scratch, sp_stream stream);
 
 /* out[:, index[k]] += values[:, k] in any order, for real dtypes of 4 or 8 bytes */
@@ -131,11 +139,6 @@ sp_status sp_add_atomically(sp_slabs out, sp_slabs values, sp_indices index, int
                             int64_t width, int64_t count, sp_stream stream);
 
 /* Products */
-
-/* out = a @ x, for the CSR matrix a with `rows` rows and `count` entries */
-sp_status sp_matvec(void* out, const void* data, sp_indices indices, sp_indices indptr,
-                    const void* x, sp_dtype dtype, int64_t rows, int64_t count, void* scratch,
-                    sp_stream stream);
 
 /* out[k] = left[rows[k]] . right[columns[k]], for matrices that are aligned to 16 bytes */
 sp_status sp_dot_rows(void* out, const void* left, sp_indices rows, const void* right,

@@ -1,4 +1,4 @@
-// Segmented sums, products and means, and scatter-add by atomics.
+// Segmented sums, products and means, and scatter-add without a sort.
 
 #include "fold.cuh"
 
@@ -13,6 +13,45 @@ template <class Out, class In = Out> struct Sum : Operation<Out, In> {
     return narrow<Wide<Out>>(narrow<Wide<In>>(total) + widen(x));
   }
 };
+
+// A sum in double precision, or of 64-bit integers.
+template <class Out, class In> struct Total : Operation<Out, In> {
+  using Term = Out;
+  static constexpr bool ANY_ORDER = true;
+
+  DEVICE static Term term(In x, In) { return narrow<Out>(widen(x)); }
+  DEVICE static Term step(Term total, Term x, int64_t) { return total + x; }
+};
+
+// A small scatter in one launch: a thread for each element of `out` reads all of the labels.
+template <class Op> struct ScanLabels : FoldShortRuns<Op, 1> {
+  DEVICE void operator()(int64_t item) const {
+    const sp_fold_job& job = this->job;
+    const int64_t column = item % job.width, row = item / job.width % job.run_count;
+    const int64_t slab = item / job.width / job.run_count;
+    auto* const target = element<typename Op::Out>(job.out, slab, row, column);
+    typename Op::State total;
+    this->template begin<1>(&total, target);
+    bool found = false;
+    for (int64_t k = 0; k < job.count; ++k) {
+      if (get(job.labels, k) != row) continue;
+      total = Op::step(total, read(element<const typename Op::In>(job.values, slab, k, column)), k);
+      found = true;
+    }
+    if (found) {
+      *target = Op::end(total, job, 0, 0);
+    } else if (job.start != SP_UPDATE) {
+      this->fill(target);
+    }
+  }
+};
+
+template <class Out, class In = Out, bool PACKED = false>
+sp_status sum(const sp_fold_job& job, void* scratch, sp_stream stream) {
+  using Op = Sum<Out, In>;
+  if (!job.labels.data) return fold<PACKED>(job, Op{}, scratch, stream);
+  return for_each_item(job.slabs * job.run_count * job.width, stream, ScanLabels<Op>{{{job}}});
+}
 
 template <class T> struct Product : Operation<T> {
   DEVICE static Wide<T> begin() { return {1}; }
@@ -38,20 +77,33 @@ sp_status fold_into(const sp_fold_job& job, void* scratch, sp_stream stream) {
   if (from == job.out.dtype) {
     if (job.op == SP_SUM) {
       constexpr bool packed = is_real_float<T> || (std::is_integral_v<T> && sizeof(T) >= 4);
-      return fold<packed>(job, Sum<T>{}, scratch, stream);
+      return sum<T, T, packed>(job, scratch, stream);
     }
     if (job.op == SP_PROD) return fold(job, Product<T>{}, scratch, stream);
     if constexpr (is_real_float<T> || is_complex<T>) return fold(job, Mean<T>{}, scratch, stream);
   } else if (job.op == SP_SUM && job.start == SP_UPDATE) {
     if constexpr (is_half<T>) {
-      if (from == SP_FLOAT32) return fold(job, Sum<T, float>{}, scratch, stream);
+      if (from == SP_FLOAT32) return sum<T, float>(job, scratch, stream);
     }
     if constexpr (std::is_same_v<Wide<T>, float>) {
-      if (from == SP_FLOAT64) return fold(job, Sum<T, double>{}, scratch, stream);
+      if (from == SP_FLOAT64) return sum<T, double>(job, scratch, stream);
     }
     if constexpr (std::is_same_v<T, Complex<float>>) {
-      if (from == SP_COMPLEX128) return fold(job, Sum<T, Complex<double>>{}, scratch, stream);
+      if (from == SP_COMPLEX128) return sum<T, Complex<double>>(job, scratch, stream);
     }
+  }
+  return cudaErrorInvalidValue;
+}
+
+template <class In> sp_status total(const sp_fold_job& job, void* scratch, sp_stream stream) {
+  if constexpr (is_real_float<In>) {
+    if (job.out.dtype == SP_FLOAT64) return fold(job, Total<double, In>{}, scratch, stream);
+  } else if constexpr (is_complex<In>) {
+    if (job.out.dtype == SP_COMPLEX128) {
+      return fold(job, Total<Complex<double>, In>{}, scratch, stream);
+    }
+  } else if constexpr (sizeof(In) == 8) {
+    if (job.out.dtype == job.values.dtype) return fold(job, Total<In, In>{}, scratch, stream);
   }
   return cudaErrorInvalidValue;
 }
@@ -88,10 +140,19 @@ sp_status fold_sum(const sp_fold_job& job, void* scratch, sp_stream stream) {
 
 using namespace sptensor;
 
-int64_t sp_run_scratch_bytes(int64_t count) { return 8 * (1 + count / LongRuns::LEAST_LIMIT); }
+int64_t sp_fold_scratch_bytes(const sp_fold_job* job) {
+  if (job->count <= LongRuns::LEAST_LIMIT || job->labels.data) return 0;
+  const bool is_tree = job->op == SP_DOT || job->op == SP_TOTAL;
+  return LongRuns::bytes(job->count) + is_tree * piece_sum_bytes(job->count, job->slabs * job->width);
+}
 
 sp_status sp_fold(const sp_fold_job* job, void* scratch, sp_stream stream) {
+  if (job->labels.data && job->op != SP_SUM) return cudaErrorInvalidValue;
   switch (job->op) {
+    case SP_TOTAL:
+      return with_wrapping_type(job->values.dtype, [&](auto tag) {
+        return total<typename decltype(tag)::type>(*job, scratch, stream);
+      });
     case SP_SUM: case SP_PROD: case SP_MEAN: return fold_sum(*job, scratch, stream);
     case SP_DOT: return fold_dot(*job, scratch, stream);
     default: return fold_extreme(*job, scratch, stream);

@@ -51,9 +51,18 @@ struct Number {
 
   DEVICE bool is_nonzero() const { return bits != 0 || re != 0 || im != 0; }
 
-  DEVICE uint64_t whole() const {
+  // A GPU saturates what does not fit, where x86-64 gives the least number of 32 or 64 bits.
+  DEVICE uint32_t as_int32() const {
+    if (kind != FLOATING) return uint32_t(bits);
+    return re > -0x1p31 && re < 0x1p31 ? uint32_t(int32_t(re)) : 1u << 31;
+  }
+  DEVICE uint64_t as_int64() const {
     if (kind != FLOATING) return bits;
-    return re < 0 ? uint64_t(int64_t(re)) : uint64_t(re);
+    return re > -0x1p63 && re < 0x1p63 ? uint64_t(int64_t(re)) : 1ull << 63;
+  }
+  DEVICE uint64_t as_uint64() const {
+    if (kind != FLOATING || !(re >= 0x1p63)) return as_int64();
+    return re < 0x1p64 ? uint64_t(re) : 0;
   }
 
   template <class Real> DEVICE Real real() const {
@@ -92,10 +101,12 @@ template <class T> DEVICE void set(void* out, int64_t k, T x) { static_cast<T*>(
 DEVICE void store(void* out, sp_dtype dtype, int64_t k, Number x) {
   switch (dtype) {
     case SP_BOOL: return set(out, k, uint8_t(x.is_nonzero()));
-    case SP_UINT8: case SP_INT8: return set(out, k, uint8_t(x.whole()));
-    case SP_UINT16: case SP_INT16: return set(out, k, uint16_t(x.whole()));
-    case SP_UINT32: case SP_INT32: return set(out, k, uint32_t(x.whole()));
-    case SP_UINT64: case SP_INT64: return set(out, k, x.whole());
+    case SP_UINT8: case SP_INT8: return set(out, k, uint8_t(x.as_int32()));
+    case SP_UINT16: case SP_INT16: return set(out, k, uint16_t(x.as_int32()));
+    case SP_INT32: return set(out, k, x.as_int32());
+    case SP_UINT32: return set(out, k, uint32_t(x.as_int64()));
+    case SP_INT64: return set(out, k, x.as_int64());
+    case SP_UINT64: return set(out, k, x.as_uint64());
     case SP_FLOAT16: return set(out, k, __double2half(x.real<double>()));
     case SP_BFLOAT16: return set(out, k, x.bfloat16());
     case SP_FLOAT32: return set(out, k, x.real<float>());

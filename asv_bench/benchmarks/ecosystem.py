@@ -88,32 +88,6 @@ class TorchProduct:
         return speedup(lambda: st.torch.spmm(a, b), rivals, leaves, grad)
 
 
-class GraphNetwork:
-    """Epochs of a two-layer graph convolutional network, in which PyTorch's threads run too."""
-
-    params = (["sptensor", "torch"],)
-    param_names = ("library",)
-
-    def setup(self, library):
-        torch = optional("torch")
-        a = graph()
-        self.adjacency = (a / a.sum(axis=1).max()).astype("f4").to_torch()
-        self.features = torch.tensor(inputs.values(a.shape[0], 32))
-        self.labels = torch.tensor(inputs.index("uniform", a.shape[0], 8))
-        self.layers = torch.nn.ModuleList([torch.nn.Linear(32, 64), torch.nn.Linear(64, 8)])
-        self.optimizer = torch.optim.Adam(self.layers.parameters())
-
-    def time_ten_epochs(self, library):
-        torch, (first, second) = optional("torch"), self.layers
-        product = st.torch.spmm if library == "sptensor" else torch.matmul
-        for _ in range(10):
-            hidden = product(self.adjacency, first(self.features)).relu()
-            scores = product(self.adjacency, second(hidden))
-            self.optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(scores, self.labels).backward()
-            self.optimizer.step()
-
-
 class Exchange:
     params = (["scipy", "torch"], ["coo", "csr"])
     param_names = ("library", "format")

@@ -12,7 +12,7 @@ host_binding = py.extension_module(
     '-DSPTENSOR_CUDA_ARCHITECTURES="the host"',
     '-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP',
     # A GPU faults on a load that is not aligned, where the host would carry on.
-    '-fsanitize=alignment,integer-divide-by-zero,shift',
+    '-fsanitize=alignment,float-cast-overflow,integer-divide-by-zero,shift',
     '-fsanitize-undefined-trap-on-error',
   ],
   dependencies: dependency('cuda').partial_dependency(compile_args: true),

@@ -65,7 +65,7 @@ class ScatterPlan:
     """
 
     __module__ = "sptensor"
-    __slots__ = ("_index",)
+    __slots__ = ("__weakref__", "_index")
 
     _index: ScatterIndex
 

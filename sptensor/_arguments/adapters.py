@@ -1,6 +1,20 @@
 """How lower layers read another library's dense arrays, without knowing the library."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from sptensor._typing import DType, Shape
+
+
+class Memory(NamedTuple):
+    """An array in a block of `size` bytes that `owner` keeps alive. Offsets count bytes."""
+
+    owner: object
+    start: int
+    size: int
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: DType
 
 
 class Adapter(Protocol):
@@ -15,8 +29,17 @@ class Adapter(Protocol):
     def to_array(self, function: str, what: object, value: Any) -> Any:
         """Convert a CPU array to a NumPy array."""
 
-    def for_dlpack(self, function: str, what: object, value: Any) -> Any:
-        """Prepare a GPU array for export by DLPack."""
+    def resolved(self, function: str, what: object, value: Any) -> Any:
+        """Return a GPU array whose memory holds its values, with no operation pending."""
+
+    def memory(self, value: Any) -> Memory:
+        """Describe a resolved GPU array, in less time than DLPack takes."""
+
+    def allocate(self, like: Any, size: int) -> Memory:
+        """Return bytes on the GPU of `like`, from the library's own allocator."""
+
+    def mark_written(self, value: Any) -> None:
+        """Tell the library that the array changes."""
 
     def current_stream(self, gpu: int) -> int:
         """Return the CUDA stream on which the library is working."""

@@ -142,7 +142,7 @@ class Reductions(ArrayBase):
         <coo_array: shape=(3, 4), dtype=float64, nnz=12, device=cpu>
         """
         dtype = optional_dtype("sum", dtype)
-        if not self._storage.backend.HAS_AXIS_REDUCTIONS:
+        if self._storage.backend.sum_to_vector:
             return _sum_by_merging(self._storage, axis, dtype, out, keepdims)
         return reduce_axes(
             "sum", self, axis, out, keepdims, lambda x, axes: sums.total("sum", x, axes, dtype)

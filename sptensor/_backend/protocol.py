@@ -6,7 +6,7 @@ Code that runs on either device calls only these functions. An operation with no
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
@@ -18,6 +18,9 @@ from sptensor._typing import AnyStorage, Array, DType, Shape
 if TYPE_CHECKING:
     from sptensor._backend.cpu.scatter_index import ScatterIndex
     from sptensor._backend.cpu.sort import SortedEntries
+
+# (function, storage, axis): the dense sum over all other axes, or over all of them for None.
+VectorSum = Callable[[str, AnyStorage, int | None], Array]
 
 
 class Call(Protocol):
@@ -39,12 +42,17 @@ class Call(Protocol):
     def writable(self, out: Arg) -> Array:
         """Return the caller's output array, after checking that it is writable."""
 
+    def allocate_like(self, value: Any) -> None:
+        """Take GPU memory from the library that owns `value`, for the rest of the call."""
+
 
 class Backend(Protocol):
-    HAS_AXIS_REDUCTIONS: bool  # If false, a sum over axes is done by merging duplicates.
     HAS_SOFTMAX: bool  # If false, `sptensor.torch` composes a softmax from scatters.
     MULTIPLIES_ANY_FORMAT: bool  # If false, a matrix is converted for `csr_times_dense`.
     SHARES_WITH_SCIPY: bool  # Whether SciPy can share the values, which SciPy may reorder.
+    # None if the backend has all the kernels that `_ops/reduce` calls. Otherwise this is its only
+    # reduction, and a sum that leaves more axes is done by merging duplicates.
+    sum_to_vector: VectorSum | None
 
     # Dense arrays
 

@@ -104,6 +104,7 @@ simd_modules = [
   'binning',
   'densify',
   'merge_path',
+  'messages',
   'mttkrp',
   'radix_sort',
   'ranges',

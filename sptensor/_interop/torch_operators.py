@@ -5,11 +5,16 @@ around it drops the outer tangent of nested forward modes, and `torch.compile` c
 `jvp`. So, as for PyTorch's own operators, the derivatives are attached by the autograd kernel,
 which the dispatcher runs once for each level of `torch.func`. PyTorch has no public interface for
 writing such a kernel, so this module uses private ones.
+
+`torch.compile` cannot trace our compiled storage. It does read a property that is defined in C, as
+pybind11's are, without tracing it, and reads it again on each call of the graph.
 """
 
-from collections.abc import Callable
+import ctypes
+import weakref
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -20,9 +25,39 @@ from torch.autograd.function import _SingleLevelFunction
 from sptensor._interop.torch import has_tangent
 
 _LIBRARY: Any = torch.library.Library("sptensor", "FRAGMENT")  # type: ignore[no-untyped-call]
-_untraced: Any = torch.compiler.disable
+# The operators wait for the GPU and keep sorts between calls, so a CUDA graph cannot hold them.
+_TAGS = [torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe]
 
 Operator = Callable[..., Tensor]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def untraced(function: F) -> F:
+    return torch.compiler.disable(function)  # type: ignore[no-untyped-call]
+
+
+def untraced_property(getter: Callable[[Any], Any]) -> property:
+    # Guards tell tensors apart by their ids, so each object's latest answer has to stay alive.
+    latest: dict[int, Any] = {}
+
+    def read(owner: object) -> Any:
+        if id(owner) not in latest:
+            weakref.finalize(owner, latest.pop, id(owner), None)
+        answer = latest[id(owner)] = getter(owner)
+        return answer
+
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
+    return property(signature(("PyInstanceMethod_New", ctypes.pythonapi))(untraced(read)))
+
+
+def product_rule(product: Operator, primals: Sequence[Tensor], tangents: Sequence[Any]) -> Tensor:
+    """Return the tangent of a function that is linear in each argument."""
+    term, *others = (
+        product(*primals[:k], tangent, *primals[k + 1 :])
+        for k, tangent in enumerate(tangents)
+        if tangent is not None
+    )
+    return sum(others, term)
 
 
 def define(
@@ -30,9 +65,9 @@ def define(
     kernel: Operator,
     *,
     shape: Operator,
-    save: Callable[..., tuple[Tensor, ...]],
-    backward: Callable[..., tuple[Tensor | None, ...]],
-    tangent: Operator,
+    save: Callable[..., tuple[Tensor, ...]] = lambda *args: (),
+    backward: Callable[..., tuple[Tensor | None, ...]] | None = None,
+    tangent: Operator | None = None,
     batched: Callable[..., tuple[Tensor, int] | None] | None = None,
 ) -> Operator:
     """Return the operator ``sptensor::name``, which has the signature of `kernel`.
@@ -40,19 +75,23 @@ def define(
     `shape(*args)` returns an empty result, and `save(ctx, output, *args)` the tensors that
     `backward(ctx, saved, grad)` and `tangent(ctx, saved, *tangents)` need. `batched(dims, *args)`
     returns a result and its batch dimension, or None to fall back on a loop over the batch.
+
+    An operator that gives integers needs no derivatives. If the last argument is a list of tensors,
+    `save`, `backward` and `tangent` see its items as so many arguments.
     """
     schema = torch.library.infer_schema(kernel, mutates_args=())
-    _LIBRARY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+    _LIBRARY.define(name + schema, tags=_TAGS)
     operator: Operator = getattr(torch.ops.sptensor, name).default
-    autograd_kernel = partial(
-        _autograd_kernel, operator, _autograd_function(name, save, backward, tangent)
-    )
-    _LIBRARY.impl(name, _untraced(kernel), "CompositeExplicitAutograd")
-    _LIBRARY.impl(name, _untraced(autograd_kernel), "Autograd", with_keyset=True)
+    function = backward and _autograd_function(name, save, backward, tangent)
+    autograd_kernel = partial(_autograd_kernel, operator, function)
+    _LIBRARY.impl(name, untraced(kernel), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, untraced(autograd_kernel), "Autograd", with_keyset=True)
     torch.library.register_fake(f"sptensor::{name}", shape, lib=_LIBRARY)
     torch.library.register_vmap(
         f"sptensor::{name}", partial(_vmap_rule, operator, batched), lib=_LIBRARY
     )
+    if "Tensor[]" in schema:
+        _LIBRARY.impl(name, partial(_older_vmap_rule, batched), "Batched")
     return operator
 
 
@@ -60,6 +99,10 @@ def _autograd_kernel(operator: Any, function: Any, keys: Any, *args: Any) -> Any
     """Run the operator below autograd, then attach its derivatives if any are needed."""
     with torch._C._AutoDispatchBelowAutograd():
         output = operator.redispatch(keys & torch._C._after_autograd_keyset, *args)
+    if function is None:
+        return output
+    if isinstance(args[-1], list):
+        args = (*args[:-1], *args[-1])
     needs_grad = torch.is_grad_enabled() and torch._C._any_requires_grad(*args)
     if not needs_grad and not any(map(_is_dual, args)):
         return output
@@ -108,3 +151,16 @@ def _vmap_rule(operator: Operator, batched: Any, info: Any, dims: Any, *args: An
         for item in range(info.batch_size)
     ]
     return torch.stack(results), 0
+
+
+def _older_vmap_rule(batched: Any, *args: Any) -> Tensor:
+    """Serve ``autograd.grad(is_grads_batched=True)``, whose own loop takes no list of tensors."""
+    level = torch._C._vmapmode_increment_nesting() - 1
+    torch._C._vmapmode_decrement_nesting()
+    items = [torch._remove_batch_dim(x, level, 1, 0) for x in args[-1]]
+    if any(map(torch._C._functorch.is_legacy_batchedtensor, items)):
+        raise NotImplementedError("einsum: to nest batches of gradients, use torch.func.vmap")
+    size = max(map(len, items))
+    items = [x.expand(size, *x.shape[1:]) for x in items]
+    result, dim = batched([[0] * len(items)], *args[:-1], items)
+    return torch._add_batch_dim(result.movedim(dim, 0).contiguous(), 0, level)

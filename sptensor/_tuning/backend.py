@@ -164,3 +164,8 @@ MIN_ALL_DOUBLE_GROUP_SIZE = 16
 MIN_DOUBLE_ROW_WIDTH = 8
 # Narrower rows are gathered in blocks of this many elements, which bounds the scratch memory.
 DOUBLE_BLOCK_SIZE = 1 << 18
+
+# On a GPU, a sum this small is one launch in which each output element reads the whole index. These
+# are estimates: either limit should cost about what the launches of a sort do.
+MAX_GPU_SCANNED_ENTRIES = 1 << 10
+MAX_GPU_SCAN_STEPS = 1 << 27

@@ -1,62 +1,59 @@
-"""Sparse times dense (SpMM), and its gradient the sampled product (SDDMM), as PyTorch operators.
+"""Sparse times dense (SpMM) and the sampled product (SDDMM), each the other's gradient."""
 
-The operators take a sparse matrix as dense tensors: its values and two index vectors, `first` and
-`second`. Those are the rows and columns for COO, and otherwise the indices and indptr.
-"""
-
+import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sptensor._api.conversion import issparse
-from sptensor._api.products import sampled_matmul
-from sptensor._arguments import formats
 from sptensor._arrays.gate import matrix_product
-from sptensor._backend.cpu.arrays import copy_array
-from sptensor._core import storage
-from sptensor._core.checks import Arg, check_dim, check_dim_range, check_size
-from sptensor._core.kernels.indices import CANONICAL
-from sptensor._core.storage import Coordinates, index_dtype
-from sptensor._interop.torch import (
-    is_differentiated,
-    is_stored_values,
-    is_transformed,
-    outside_transforms,
-)
-from sptensor._interop.torch_operators import Operator, define
-from sptensor._ops.construct import foreign, parse, tensors
+from sptensor._core.checks import Arg, check_dim_range
+from sptensor._interop.torch_operators import define, product_rule
+from sptensor._ops.construct import tensors
+from sptensor._ops.products import messages
 from sptensor._ops.products.matmul import result_shape
-from sptensor._tuning.operations import MIN_OWN_COPY_BYTES
-from sptensor._typing import AnyStorage
-from sptensor.torch._arguments import as_array_views, check_dense
+from sptensor.torch._arguments import (
+    check_dense,
+    check_reduction,
+    check_shape,
+    kernel_call,
+    value_arrays,
+)
+from sptensor.torch._promotion import at_least_float32, promoted
+from sptensor.torch._reductions import extremes, merged, row_sizes
+from sptensor.torch._sparse import Unpacked, pattern_of, transposed, unpack_matrix
 
-Pattern = tuple[str, Tensor, Tensor]
 
-
-def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
+def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum") -> Tensor:
     """Multiply a sparse matrix by a dense tensor (SpMM), with gradients.
 
-    Gradients reach `b` and the stored values. Unstored entries get none.
+    Each stored entry ``(i, j)`` sends its value times ``b[j]`` to row ``i``, and each row reduces
+    what it gets. Gradients reach `b` and the stored values. Unstored entries get none.
 
     Parameters
     ----------
-    a : sparse Tensor or sptensor.sparray
-        A matrix of shape ``(m, k)`` in COO, CSR or CSC layout, with two sparse dimensions and no
-        others. CSR is the fastest.
+    a : sptensor.sparray or sparse Tensor
+        A matrix of shape ``(m, n)``, with no dense tail. One of sptensor's arrays is validated,
+        sorted and transposed only once, however often it is used.
     b : Tensor
-        A dense tensor of shape ``(k,)`` or ``(k, n)``, on the same device.
-    values : 1-D Tensor, optional
-        One value for each entry that `a` stores, in its order, to use in place of its own. This is
-        the fast way to train the values, as no sparse tensor enters the autograd graph.
+        A dense tensor of shape ``(n,)``, ``(n, features)`` or ``(n, heads, features)``, on the
+        same device.
+    values : Tensor, optional
+        Values to use in place of those that `a` stores, in their order: of shape ``(nnz,)``, or
+        ``(nnz, heads)`` for a value for each head. This is the fast way to train the values, as no
+        sparse tensor enters the autograd graph. For sptensor's BSR, DIA, DOK and LIL, the order is
+        that of ``a.tocoo()``.
+    reduce : {"sum", "mean", "min", "max"}, default: "sum"
+        The reduction over each row's stored entries. Duplicates count as one entry with their sum,
+        and an empty row gives zero. The gradient of a minimum or maximum goes to the first entry
+        that has it.
 
     Returns
     -------
     Tensor
-        The dense product, of shape ``(m,)`` or ``(m, n)``. Its dtype follows PyTorch's promotion
-        rules.
+        A tensor shaped as `b`, but with ``m`` rows. Its dtype follows PyTorch's promotion rules,
+        except that the mean of integers or bools is float64.
 
     Raises
     ------
@@ -67,13 +64,14 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
 
     See Also
     --------
+    sampled_matmul : A score for each stored entry.
     sptensor.matmul : Products of any rank, without gradients.
 
     Notes
     -----
-    Derivatives of any order work in reverse and forward mode, and with ``torch.func``. PyTorch
-    cannot give a sparse tensor a tangent, nor transform a function of a CSR or CSC tensor;
-    differentiate `values` instead. ``torch.compile`` breaks its graph where `a` is unpacked.
+    Derivatives of any order work in reverse and forward mode, and with ``torch.func``.
+    ``torch.compile`` needs no graph break if `a` is one of sptensor's arrays. PyTorch cannot trace
+    a sparse tensor, give it a tangent, or transform a function of a CSR or CSC tensor.
 
     Examples
     --------
@@ -86,108 +84,123 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None) -> Tensor:
     >>> product.sum().backward()
     >>> weights.grad
     tensor([10.,  1.])
+    >>> spmm(sptensor.csr_array([[1, 1, 0]]), torch.tensor([-5.0, -2.0, 9.0]), reduce="max")
+    tensor([-2.])
     """
-    pattern, values, b = _prepare_operands("spmm", a, b, values)
-    if b.ndim == 1:
-        return _product(*pattern, values, b[:, None], a.shape[0])[:, 0]
-    return _product(*pattern, values, b, a.shape[0])
-
-
-@torch.compiler.disable  # type: ignore[untyped-decorator]  # Sparse arrays cannot be traced.
-def _prepare_operands(
-    function: str, a: Any, b: Tensor, values: Tensor | None
-) -> tuple[Pattern, Tensor, Tensor]:
-    # torch.func fails to wrap a CSR tensor that the function only captured, so bypass it.
-    is_argument = isinstance(a, Tensor) and is_transformed(a)
-    with nullcontext() if is_argument else outside_transforms():
-        pattern, stored_values = _unpack_sparse(function, a, differentiable=values is None)
-    values = stored_values if values is None else values
-    check_dense(function, a=stored_values, b=b, values=values)
-    check_size(function, Arg(values, "values", 3), stored_values.shape)
-    check_dim_range(function, Arg(b, "b", 2), 1, 3)
-    result_shape(function, tuple(a.shape), tuple(b.shape))
-    dtype = torch.promote_types(values.dtype, b.dtype)
-    # Each operand's gradient needs the other's current values, and PyTorch does not notice a write
-    # through one of our arrays, so copy them. That is done here, as a compiled graph would drop the
-    # copies. A copy can also be conjugated, which the values of a complex CSR tensor cannot.
-    recording = torch.is_grad_enabled()
-    copy_values = recording and is_differentiated(b)
-    copy_b = recording and is_stored_values(b) and is_differentiated(values)
-    return pattern, _cast(values, dtype, copy_values), _cast(b, dtype, copy_b)
-
-
-def _cast(tensor: Tensor, dtype: torch.dtype, copy: bool) -> Tensor:
-    if tensor.dtype != dtype:
-        return tensor.to(dtype)
-    if not copy:
-        return tensor
-    large = tensor.is_cpu and tensor.nbytes >= MIN_OWN_COPY_BYTES
-    if not large or is_transformed(tensor) or is_differentiated(tensor):
-        return tensor.clone()
-    with outside_transforms():  # PyTorch's threads would go on spinning during the product.
-        return tensors.from_array(copy_array(tensors.memory_of("spmm", "an operand", tensor)))
-
-
-def _unpack_sparse(function: str, a: Any, differentiable: bool) -> tuple[Pattern, Tensor]:
-    what = "argument #1 'a'"
-    is_ours = issparse(a)
-    if not is_ours and not (isinstance(a, Tensor) and foreign.is_sparse(a)):
-        given = "a dense tensor" if isinstance(a, Tensor) else type(a).__name__
-        raise TypeError(
-            f"{function}: {what} must be a sparse tensor or one of sptensor's arrays, not {given}"
-        )
-    check_dim(function, Arg(a, "a", 1), 2)
-    if a.dense_ndim if is_ours else a.dense_dim():
-        raise ValueError(f"{function}: {what} must have 2 sparse dimensions, but has dense ones")
-    if is_ours:
-        storage = a._storage
-        first, second, data = map(tensors.from_array, (*storage.index_arrays, storage.data))
-        return (storage.format, first, second), data
-    format = foreign.torch_format(function, what, a)
-    if format != "coo":
-        (first, second), data = foreign.compressed_indices(a, format), a.values()
-    elif differentiable and is_differentiated(a):
-        if not a.is_coalesced():
-            # Only merged values have a gradient. Validate first: merging could hide a bad index.
-            with outside_transforms():
-                parse.from_array(function, what, torch.func.debug_unwrap(a).detach())
-            a = a.coalesce()
-        (first, second), data = a.indices(), a.values()
+    function = "spmm"
+    check_reduction(function, "argument #4 'reduce'", reduce)
+    parts = unpack_matrix(function, "a", a, values is None, reduce != "sum")
+    values = parts.data if values is None else values
+    check_dense(function, a=parts.data, b=b, values=values)
+    if not 1 <= b.ndim <= 3:
+        check_dim_range(function, Arg(b, "b", 2), 1, 4)
+    heads = b.shape[1:2] if b.ndim == 3 and values.ndim == 2 else ()
+    check_shape(function, "values", 3, values, (parts.data.shape[0], *heads))
+    if b.shape[0] != parts.shape[1]:
+        result_shape(function, parts.shape, tuple(b.shape[:2]))
+    shape = (parts.shape[0], *b.shape[1:])
+    if reduce in ("min", "max"):
+        values = merged(parts, values)
+    values, b = promoted(values, [b])
+    if not heads and b.ndim != 2:
+        b = b.reshape(b.shape[0], math.prod(b.shape[1:]))
+    if reduce == "sum":
+        result = _product(*parts.matrix, values, b, shape[0])
     else:
-        (first, second), data = a._indices(), a._values()
-    # Kernels read each index twice, so they need a private copy. Narrowing them makes one anyway.
-    will_be_narrowed = first.itemsize > index_dtype(max(*a.shape, data.shape[0])).itemsize
-    if first.is_cpu and not will_be_narrowed:
-        first, second = (_cast(index, index.dtype, copy=True) for index in (first, second))
-    return (format, first, second), data
+        values, b = (values, b) if heads else (values[:, None], b[:, None])
+        result = _mean(parts, values, b) if reduce == "mean" else extremes(parts, values, b, reduce)
+    return result if result.shape == shape else result.reshape(shape)
 
 
-def _transposed(format: str, first: Tensor, second: Tensor) -> Pattern:
-    if format == "coo":
-        return format, second, first
-    return "csc" if format == "csr" else "csr", first, second
+def _mean(parts: Unpacked, values: Tensor, b: Tensor) -> Tensor:
+    """The kernel for heads adds long rows of real floats accurately. Others need doubles."""
+    dtype = b.dtype if b.is_floating_point() or b.is_complex() else torch.float64
+    if b.is_floating_point():
+        values, b = at_least_float32(values), at_least_float32(b)
+    else:
+        wide = torch.promote_types(dtype, torch.float64)
+        values, b = values.to(wide), b.to(wide)
+    sums = _product(*parts.matrix, values, b, parts.shape[0])
+    return (sums / row_sizes(parts).clamp(min=1)[:, None, None]).to(dtype)
 
 
-def _validated_storage(
-    format: str, first: Any, second: Any, data: Any, shape: tuple[int, int]
-) -> AnyStorage:
-    formats.check_format_name("spmm", "'format'", format, formats.STORAGE_FORMATS)
-    parts = (data, (first, second)) if format == "coo" else (data, first, second)
-    return parse.build("spmm", format, parts, shape, None, False)
+def sampled_matmul(pattern: Any, a: Tensor, b: Tensor) -> Tensor:
+    """Return the elements of ``a @ b`` at a sparse matrix's entries (SDDMM), with gradients.
+
+    Parameters
+    ----------
+    pattern : sptensor.sparray or sparse Tensor
+        A matrix of shape ``(m, n)``, with no dense tail. Its values are ignored.
+    a : Tensor
+        A dense tensor of shape ``(m, features)``, or ``(m, heads, features)``.
+    b : Tensor
+        A dense tensor of shape ``(features, n)``. With heads it has a row for each column of
+        `pattern`, as in `spmm`: its shape is ``(n, heads, features)``.
+
+    Returns
+    -------
+    Tensor
+        One value for each entry that `pattern` stores, duplicates included, in their order. The
+        shape is ``(nnz,)`` or ``(nnz, heads)``, so the result can be the `values` of `spmm`.
+
+    Raises
+    ------
+    TypeError
+        If `pattern` is not sparse, or `a` or `b` is not a dense tensor.
+    ValueError
+        If the shapes or devices do not match, or `pattern` has an index out of range.
+
+    See Also
+    --------
+    spmm : Sum the neighbours' rows with these weights.
+    sptensor.sampled_matmul : The same as a sparse array, without gradients.
+
+    Examples
+    --------
+    Score the links of a graph by the embeddings of their ends:
+
+    >>> import sptensor
+    >>> links = sptensor.coo_array(([1, 1], ([2, 0], [0, 1])), shape=(3, 3))
+    >>> z = torch.tensor([[1.0, 2.0], [0.0, 1.0], [3.0, 3.0]])
+    >>> sampled_matmul(links, z, z.T)
+    tensor([9., 2.])
+    >>> sampled_matmul(links, z[:, :, None], z[:, :, None])  # Two heads of one feature.
+    tensor([[3., 6.],
+            [0., 2.]])
+    """
+    function = "sampled_matmul"
+    parts = unpack_matrix(function, "pattern", pattern, needs_data=False)
+    check_dense(function, pattern=parts.data, a=a, b=b)
+    right = b.T if b.ndim == 2 else b
+    fits = 2 <= a.ndim == b.ndim <= 3 and a.shape[1:] == right.shape[1:]
+    if not fits or (a.shape[0], right.shape[0]) != parts.shape:
+        raise ValueError(
+            f"{function}: argument #1 'pattern' has shape {parts.shape}, but 'a' and 'b' have "
+            f"shapes {tuple(a.shape)} and {tuple(b.shape)}; they must be (m, n), (m, k) and "
+            "(k, n), or with heads (m, n), (m, heads, k) and (n, heads, k)"
+        )
+    return _sampled(*parts.matrix, *promoted(None, [a, right]))
 
 
 def _product_kernel(
     format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int
 ) -> Tensor:
-    with as_array_views("spmm", first=first, second=second, values=values, b=b) as arrays:
-        a = _validated_storage(format, arrays[0], arrays[1], arrays[2], (rows, len(b)))
-        return tensors.from_array(matrix_product("spmm", a, arrays[3]))
+    with kernel_call("spmm", b, values, first, second) as call:
+        pattern, is_lasting = pattern_of(call, format, (first, second), (rows, len(b)))
+        heads = b.shape[1:2] if b.ndim > 2 else ()
+        data, dense = value_arrays(
+            call, values=(values, (pattern.count, *heads)), b=(b, (len(b), *heads, b.shape[-1]))
+        )
+        if is_lasting or heads:
+            return tensors.from_array(messages.times_dense("spmm", pattern, data, dense))
+        # For one product, a sort may not pay.
+        return tensors.from_array(matrix_product("spmm", pattern.storage.with_data(data), dense))
 
 
 def _product_shape(
     format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int
 ) -> Tensor:
-    return b.new_empty((rows, b.shape[1]))
+    return b.new_empty((rows, *b.shape[1:]))
 
 
 def _save_operands(ctx: Any, output: Tensor, format: str, *args: Any) -> tuple[Tensor, ...]:
@@ -195,33 +208,21 @@ def _save_operands(ctx: Any, output: Tensor, format: str, *args: Any) -> tuple[T
     return args[:4]
 
 
-def _bilinear_tangent(
-    operator: Operator, format: str, saved: Sequence[Tensor], tangents: Sequence[Any], *rest: int
-) -> Tensor:
-    """Apply the product rule: d f(x, y) = f(dx, y) + f(x, dy)."""
-    first, second, x, y = saved
-    pairs = (tangents[3], y), (x, tangents[4])
-    term, *others = (
-        operator(format, first, second, u, v, *rest)
-        for u, v in pairs
-        if u is not None and v is not None
-    )
-    return sum(others, term)
-
-
 def _product_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     first, second, values, b = saved
-    pattern = ctx.format, first, second
+    matrix = ctx.format, first, second
     grad_values = grad_b = None
     if ctx.needs_input_grad[3]:
-        grad_values = _sampled(*pattern, grad, b.conj())
+        grad_values = _sampled(*matrix, grad, b.conj())
     if ctx.needs_input_grad[4]:
-        grad_b = _product(*_transposed(*pattern), values.conj(), grad, b.shape[0])
+        grad_b = _product(*transposed(*matrix), values.conj(), grad, b.shape[0])
     return None, None, None, grad_values, grad_b, None
 
 
 def _product_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:
-    return _bilinear_tangent(_product, ctx.format, saved, tangents, ctx.rows)
+    return product_rule(
+        lambda *x: _product(ctx.format, *saved[:2], *x, ctx.rows), saved[2:], tangents[3:5]
+    )
 
 
 def _product_batched(
@@ -229,8 +230,9 @@ def _product_batched(
 ) -> tuple[Tensor, int] | None:
     if any(dim is not None for dim in dims[:4]):
         return None
-    b = b.movedim(dims[4], 1)
-    return _product(format, first, second, values, b.flatten(1), rows).view(rows, *b.shape[1:]), 1
+    b = b.movedim(dims[4], -2)
+    result = _product(format, first, second, values, b.flatten(-2), rows)
+    return result.view(rows, *b.shape[1:]), b.ndim - 2
 
 
 _product = define(
@@ -247,33 +249,32 @@ _product = define(
 def _sampled_kernel(
     format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor
 ) -> Tensor:
-    """Return left[i] @ right[j] for each stored entry (i, j), in their order."""
-    with as_array_views("spmm", first=first, second=second, left=left, right=right) as arrays:
-        shape = len(left), len(right)
-        entries = storage.to_coordinates(
-            _validated_storage(format, arrays[0], arrays[1], arrays[0], shape)
-        )
-        # Marked canonical so that it is neither sorted nor merged: each entry has its own gradient.
-        pattern = Coordinates(entries.data, entries.coords, shape, CANONICAL)
-        return tensors.from_array(sampled_matmul(pattern, arrays[2], arrays[3].T).data)
+    with kernel_call("sampled_matmul", left, right, first, second) as call:
+        pattern, _ = pattern_of(call, format, (first, second), (len(left), len(right)))
+        row = (*(left.shape[1:2] if left.ndim > 2 else ()), left.shape[-1])
+        arrays = value_arrays(call, a=(left, (len(left), *row)), b=(right, (len(right), *row)))
+        return tensors.from_array(messages.sample("sampled_matmul", pattern, *arrays))
 
 
 def _sampled_shape(
     format: str, first: Tensor, second: Tensor, left: Tensor, right: Tensor
 ) -> Tensor:
-    return left.new_empty(first.shape)
+    return left.new_empty((first.shape[0], *left.shape[1:-1]))
 
 
 def _sampled_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     first, second, left, right = saved
-    pattern = ctx.format, first, second
-    grad_left = _product(*pattern, grad, right.conj(), left.shape[0])
-    grad_right = _product(*_transposed(*pattern), grad, left.conj(), right.shape[0])
+    matrix = ctx.format, first, second
+    grad_left = grad_right = None
+    if ctx.needs_input_grad[3]:
+        grad_left = _product(*matrix, grad, right.conj(), left.shape[0])
+    if ctx.needs_input_grad[4]:
+        grad_right = _product(*transposed(*matrix), grad, left.conj(), right.shape[0])
     return None, None, None, grad_left, grad_right
 
 
 def _sampled_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:
-    return _bilinear_tangent(_sampled, ctx.format, saved, tangents)
+    return product_rule(lambda *x: _sampled(ctx.format, *saved[:2], *x), saved[2:], tangents[3:5])
 
 
 _sampled = define(

@@ -6,16 +6,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sptensor._api import scatter as api
 from sptensor._api.plans import ScatterPlan
 from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_axis, as_size
+from sptensor._backend.cpu.scatter_reduce import OPS, softmax
+from sptensor._backend.protocol import Call
 from sptensor._core.storage import backend_of
-from sptensor._interop.torch_operators import define
+from sptensor._interop.torch import outside_transforms
+from sptensor._interop.torch_operators import define, untraced_property
 from sptensor._ops.construct import tensors
+from sptensor._ops.scatter.index import index_and_values, row_count
 from sptensor._tuning.backend import MAX_SINGLE_GROUP_SIZE
-from sptensor.torch._arguments import as_array_views, check_dense, relabel_error
-
-_OPS = ("sum", "mean", "min", "max")
+from sptensor.torch import _memos
+from sptensor.torch._arguments import (
+    array_views,
+    check_dense,
+    check_reduction,
+    kernel_call,
+    relabel_error,
+)
+from sptensor.torch._promotion import at_least_float32
 
 
 def scatter(
@@ -33,8 +42,8 @@ def scatter(
     Parameters
     ----------
     index : 1-D Tensor of int, or sptensor.ScatterPlan
-        The group of each slice of `values` along `axis`, counted from 0. A plan supplies its index
-        and size, but saves no work here.
+        The group of each slice of `values` along `axis`, counted from 0. A plan is validated and
+        sorted only once, for the backward passes too.
     values : Tensor
         The dense tensor to reduce, on the same device.
     op : {"sum", "mean", "min", "max"}, default: "sum"
@@ -77,12 +86,10 @@ def scatter(
     tensor([0.5000, 1.0000, 0.5000])
     """
     function = "scatter"
-    if not isinstance(op, str) or op not in _OPS:
-        names = ", ".join(map(repr, _OPS))
-        raise ValueError(f"{function}: argument #3 'op' is {op!r}, but must be one of {names}")
+    check_reduction(function, "argument #3 'op'", op)
     index, size = _index_and_size(function, index, values, size, 4)
     axis = as_axis(function, "argument #5 'axis'", axis, values.ndim)
-    return _reduce(index, values, op, size, axis)
+    return reduce(index, values, op, size, axis)
 
 
 def scatter_softmax(
@@ -133,6 +140,33 @@ def scatter_softmax(
     return _softmax(index, values, size)
 
 
+def _plan_tensors(plan: ScatterPlan) -> tuple[Tensor, int, bool]:
+    targets = plan._index
+    with outside_transforms():
+        (index,), memo = _memos.remember([targets.index], ["plan"])
+    if "plan" not in memo:
+        groups: Any = targets.groups
+        backend = backend_of(targets.index)
+        if groups.targets is not None and backend.overlaps(groups.targets, [targets.index]):
+            groups = groups._replace(
+                targets=backend.copy_array(groups.targets)
+            )  # Or it never dies.
+        memo["plan"] = type(targets), groups, targets.size
+    return index, targets.size, targets.fixed
+
+
+ScatterPlan._tensors = untraced_property(_plan_tensors)  # type: ignore[attr-defined]
+
+
+def _kernel_operands(call: Call, index: Tensor, values: Tensor) -> tuple[Any, Any]:
+    """Return the two as arrays, or the index of a plan as its `ScatterIndex`."""
+    given, array = array_views(call, index=index, values=values)
+    if plan := (_memos.recall([index], ["plan"]) or {}).get("plan"):
+        kind, groups, size = plan
+        return kind(call.function, "", given, given, groups, size), array
+    return given, array
+
+
 def _index_and_size(
     function: str, index: Any, values: Tensor, size: Any, position: int
 ) -> tuple[Tensor, int | None]:
@@ -142,10 +176,11 @@ def _index_and_size(
     ):
         size = as_size(function, f"argument #{position} 'size'", size)
     if isinstance(index, ScatterPlan):
-        plan = index._index
-        state = plan.index, plan.index, plan.groups, plan.size, plan.fixed
-        planned = type(plan)(function, "argument #1 'index'", *state)
-        index, size = tensors.from_array(plan.index), planned.rows(size, "'size' is {}")
+        plan, (index, rows, is_fixed) = index._index, index._tensors  # type: ignore[attr-defined]
+        if size is not None and (size != rows if is_fixed else size < rows):
+            index_of = backend_of(plan.index).as_scatter_index
+            index_of(function, "argument #1 'index'", plan).rows(size, "'size' is {}")
+        size = rows if size is None else size
     check_dense(function, index=index, values=values)
     return index, size
 
@@ -154,13 +189,8 @@ def _shape_with_size(values: Tensor, axis: int, size: Any) -> list[int]:
     return [*values.shape[:axis], size, *values.shape[axis:][1:]]
 
 
-def _at_least_float32(values: Tensor) -> Tensor:
-    """Return half types in single precision, so that a formula rounds only at its end."""
-    return values.to(torch.promote_types(values.dtype, torch.float32))
-
-
 def _counts(index: Tensor, size: int | None) -> Tensor:
-    return _reduce(index, torch.ones_like(index, dtype=torch.int64), "sum", size, 0)
+    return reduce(index, torch.ones_like(index, dtype=torch.int64), "sum", size, 0)
 
 
 def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
@@ -175,7 +205,7 @@ def _accurate_sum(index: Tensor, values: Tensor, size: int | None, axis: int) ->
             return _reduce_kernel(index, doubles, "sum", size, axis).to(values.dtype)
         counts = _counts(index, size)
         if counts.max() > MAX_SINGLE_GROUP_SIZE:
-            means = _reduce(index, _at_least_float32(values), "mean", len(counts), axis)
+            means = reduce(index, at_least_float32(values), "mean", len(counts), axis)
             return means.mul_(_align_to_axis(counts, axis, values.ndim)).to(values.dtype)
     return _reduce_kernel(index, values, "sum", size, axis)
 
@@ -183,9 +213,12 @@ def _accurate_sum(index: Tensor, values: Tensor, size: int | None, axis: int) ->
 def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     if op == "total":
         return _accurate_sum(index, values, size, axis)
-    with as_array_views("scatter", index=index, values=values) as arrays:
-        result = api.scatter_reduce(arrays[0], arrays[1], op, size=size, axis=axis)
-        return tensors.from_array(result)
+    if op not in OPS:
+        raise ValueError(f"scatter: there is no reduction {op!r}")
+    with kernel_call("scatter", values, index) as call:
+        targets, array, axis = index_and_values(call, *_kernel_operands(call, index, values), axis)
+        targets.check(rows := row_count(targets, size, 4))
+        return tensors.from_array(call.backend.scatter_reduce(op, targets, array, rows, axis, 0))
 
 
 def _reduce_shape(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
@@ -203,16 +236,16 @@ def _reduce_save(
     if op not in ("min", "max"):
         return (index,)
     # Find the positions now, as PyTorch would not notice a later write through one of our arrays.
-    return index, _reduce(index, values.detach(), f"arg{op}", ctx.size, axis)
+    return index, reduce(index, values.detach(), f"arg{op}", ctx.size, axis)
 
 
 def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     index, axis = saved[0], ctx.axis
     if ctx.op in ("sum", "total"):
-        result = _gather(index, grad, axis)
+        result = gather(index, grad, axis)
     elif ctx.op == "mean":
         divisors = _align_to_axis(_counts(index, ctx.size).clamp(min=1), axis, grad.ndim)
-        result = _gather(index, (_at_least_float32(grad) / divisors).to(grad.dtype), axis)
+        result = gather(index, (at_least_float32(grad) / divisors).to(grad.dtype), axis)
     elif ctx.op in ("min", "max"):
         # Empty groups have the position -1, and their gradient goes to a spare slice in front.
         zeros = grad.new_zeros(()).expand(_shape_with_size(grad, axis, index.shape[0] + 1))
@@ -225,7 +258,7 @@ def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[T
 def _reduce_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None) -> Any:
     index, axis = saved[0], ctx.axis
     if ctx.op in ("sum", "total", "mean"):
-        return _reduce(index, tangent, ctx.op, ctx.size, axis)
+        return reduce(index, tangent, ctx.op, ctx.size, axis)
     if ctx.op in ("min", "max"):
         spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
         return torch.cat([spare, tangent], axis).gather(axis, saved[1] + 1)
@@ -238,13 +271,13 @@ def _reduce_batched(
     dims: Any, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
 ) -> tuple[Tensor, int] | None:
     if dims[0] is None:
-        return _reduce(index, values.movedim(dims[1], 0), op, size, axis + 1), 0
+        return reduce(index, values.movedim(dims[1], 0), op, size, axis + 1), 0
     if size is None:
         raise ValueError("scatter: argument #4 'size' must be given when vmap maps over 'index'")
     return None
 
 
-_reduce = define(
+reduce = define(
     "scatter",
     _reduce_kernel,
     shape=_reduce_shape,
@@ -256,8 +289,8 @@ _reduce = define(
 
 
 def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
-    with as_array_views("scatter", index=index, values=values) as (given, array):
-        backend = backend_of(given)
+    with kernel_call("scatter", values, index) as call:
+        backend, (given, array) = call.backend, _kernel_operands(call, index, values)
         targets = backend.as_scatter_index("scatter", "argument #1 'index'", given)
         targets.check(targets.rows(array.shape[axis], "'values' has {} slices"))
         if not axis:
@@ -277,20 +310,20 @@ def _gather_save(
 
 
 def _gather_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    return None, _reduce(saved[0], grad, "total", ctx.size, ctx.axis), None
+    return None, reduce(saved[0], grad, "total", ctx.size, ctx.axis), None
 
 
 def _gather_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
-    return _gather(saved[0], tangent, ctx.axis)
+    return gather(saved[0], tangent, ctx.axis)
 
 
 def _gather_batched(
     dims: Any, index: Tensor, values: Tensor, axis: int
 ) -> tuple[Tensor, int] | None:
-    return (_gather(index, values.movedim(dims[1], 0), axis + 1), 0) if dims[0] is None else None
+    return (gather(index, values.movedim(dims[1], 0), axis + 1), 0) if dims[0] is None else None
 
 
-_gather = define(
+gather = define(
     "gather",
     _gather_kernel,
     shape=_gather_shape,
@@ -302,23 +335,25 @@ _gather = define(
 
 
 def _softmax_kernel(index: Tensor, values: Tensor, size: int | None) -> Tensor:
-    with as_array_views("scatter_softmax", index=index, values=values) as arrays:
-        if backend_of(arrays[1]).HAS_SOFTMAX:
-            return tensors.from_array(api.scatter_softmax(arrays[0], arrays[1], size=size))
+    with kernel_call("scatter_softmax", values, index) as call:
+        if call.backend.HAS_SOFTMAX:
+            targets, array, _ = index_and_values(call, *_kernel_operands(call, index, values))
+            targets.check(rows := row_count(targets, size, 3))
+            return tensors.from_array(softmax(targets, array, rows))
     return _composed_softmax(index, values, size)
 
 
 def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
     """Compute softmax from scatters and gathers, for a backend without a softmax kernel."""
-    wide = _at_least_float32(values.detach()).contiguous()
+    wide = at_least_float32(values.detach()).contiguous()
     try:
-        maxima = _reduce(index, wide, "max", size, 0)
+        maxima = reduce(index, wide, "max", size, 0)
     except Exception as error:
         relabel_error(error, "scatter_softmax")
         raise
-    exponentials = (wide - _gather(index, maxima, 0)).exp_()
+    exponentials = (wide - gather(index, maxima, 0)).exp_()
     totals = _accurate_sum(index, exponentials, len(maxima), 0)
-    return exponentials.div_(_gather(index, totals, 0)).to(values.dtype)
+    return exponentials.div_(gather(index, totals, 0)).to(values.dtype)
 
 
 def _softmax_shape(index: Tensor, values: Tensor, size: int | None) -> Tensor:
@@ -334,9 +369,9 @@ def _softmax_save(
 
 def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
     index, output = saved
-    weights = _at_least_float32(output)
-    totals = _reduce(index, weights * tangent, "total", ctx.size, 0)
-    return _gather(index, totals.neg_(), 0).add_(tangent).mul_(weights).to(output.dtype)
+    weights = at_least_float32(output)
+    totals = reduce(index, weights * tangent, "total", ctx.size, 0)
+    return gather(index, totals.neg_(), 0).add_(tangent).mul_(weights).to(output.dtype)
 
 
 def _softmax_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:

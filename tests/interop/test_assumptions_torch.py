@@ -1,5 +1,6 @@
 """What `_interop/torch.py` and `torch_operators.py` assume. A failure means PyTorch has changed."""
 
+import math
 from importlib import import_module
 from operator import attrgetter
 
@@ -8,6 +9,8 @@ import pytest
 from sptensor._interop import torch as interop
 
 torch = pytest.importorskip("torch")
+from sptensor._interop.torch_operators import untraced_property  # noqa: E402
+
 forward_ad = torch.autograd.forward_ad
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning"),
@@ -25,6 +28,11 @@ pytestmark = [
         ("torch", "_C._functorch.get_unwrapped"),
         ("torch", "_C._functorch.is_batchedtensor"),
         ("torch", "_C._functorch.is_functorch_wrapped_tensor"),
+        ("torch", "_C._functorch.is_legacy_batchedtensor"),
+        ("torch", "_C._vmapmode_decrement_nesting"),
+        ("torch", "_C._vmapmode_increment_nesting"),
+        ("torch", "_add_batch_dim"),
+        ("torch", "_remove_batch_dim"),
         ("torch", "_unpack_dual"),
         ("torch", "Tensor._base"),
         ("torch", "Tensor._indices"),
@@ -83,6 +91,16 @@ def test_the_values_of_a_sparse_tensor_are_a_view_of_it(layout):
     assert interop.is_stored_values(torch.eye(2).to_sparse(layout=layout).values()), (
         "is_stored_values in _interop/torch.py needs another test"
     )
+
+
+def test_compiling_reads_a_property_of_c_on_each_call():
+    class Holder:
+        tensor = untraced_property(lambda self: torch.tensor(math.fsum(self.numbers)))
+
+    holder = Holder()
+    compiled = torch.compile(lambda h: h.tensor + 1, backend="eager", fullgraph=True)
+    for holder.numbers in [1.0], [2.0, 3.0]:
+        assert compiled(holder) == sum(holder.numbers) + 1, "update untraced_property"
 
 
 def test_the_public_custom_op_still_refuses_torch_func_grad():

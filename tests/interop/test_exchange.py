@@ -194,12 +194,35 @@ def test_theirs_as_a_mask_a_value_and_a_file(kind, tmp_path):
     st.testing.assert_equal(st.csr_array(st.mmread(tmp_path / "a.mtx")), OTHER)
 
 
+@pytest.mark.parametrize("layout", ["csr", "csc", "bsr", "bsc"])
+@pytest.mark.parametrize("batch", [(), (3,), (2, 3)], ids=str)
+@pytest.mark.parametrize("tail", [(), (2,)], ids=str)
+@pytest.mark.parametrize("entries", [0, 5])
+def test_batches_and_blocks(torch, layout, batch, tail, entries):
+    rng, blocks = np.random.default_rng(0), (2, 3) if layout[0] == "b" else None
+    stored = rng.permuted(np.broadcast_to(np.arange(12) < entries, (*batch, 12)), axis=-1)
+    stored = np.kron(stored.reshape(*batch, 3, 4), np.ones(blocks or (1, 1)))
+    dense = stored.reshape(*stored.shape, *[1] * len(tail)) * rng.random((*stored.shape, *tail))
+    options = {"blocksize": blocks, "dense_dim": len(tail)}
+    a = st.asarray(
+        torch.tensor(dense).to_sparse(layout=getattr(torch, f"sparse_{layout}"), **options)
+    )
+    st.testing.assert_equal(a, dense)
+    assert (a.nnz, a.dense_ndim) == (stored.sum(), len(tail))
+
+
 def test_tensors_that_are_refused(torch):
     dense, values = torch.tensor(SQUARE), torch.ones(1)
     unchecked = {"check_invariants": False}
+
+    def batches(indptr, indices):
+        return torch.sparse_csr_tensor(indptr, indices, torch.ones(2, 1), (2, 1, 3), **unchecked)
+
     for tensor, error, message in [
-        (dense.to_sparse_bsc((1, 1)), TypeError, "has layout torch.sparse_bsc"),
-        (dense[None].to_sparse_csr(), TypeError, "has batch dimensions"),
+        (batches([[0, 1], [1, 1]], [[0], [0]]), ValueError, r"from 1 to 1 in batch \(1,\)"),
+        (batches([[0, 0], [0, 1]], [[0], [0]]), ValueError, r"from 0 to 0 in batch \(0,\)"),
+        (batches([[0, 1], [0, 1]], [[0], [3]]), ValueError, "holds 3"),
+        (batches([[0, 1]], [[0], [0]]), ValueError, "do not fit"),
         (dense.to_sparse().requires_grad_(), ValueError, "requires a gradient"),
         (dense.to_sparse().to(torch.float8_e5m2), TypeError, "has dtype torch.float8_e5m2"),
         (torch.sparse_coo_tensor([[7]], values, (3,), **unchecked), ValueError, "holds 7"),

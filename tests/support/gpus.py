@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,6 +24,7 @@ def _checking(kernel):
     """Check that each launch uses the current stream, and arrays on the current device."""
 
     def launch(stream, *args):
+        host_cupy.state.calls.append(kernel.__name__)
         assert stream == host_cupy.cuda.get_current_stream().ptr
         for arg in args:
             array = arg[0] if isinstance(arg, tuple) else arg
@@ -50,8 +51,35 @@ def install_host_build():
         launches = callable(value) and key not in ("check", "device_count", "follow", "versions")
         if not key.startswith("_"):
             setattr(binding, key, _checking(value) if launches else value)
-    sys.modules.update({name: binding, "cupy": host_cupy})
+    host_cupy.take_ufuncs_from_cupy()
+    sys.modules.update({name: binding, "cupy": host_cupy, "cupyx": None})
     runtime.require = _require
+
+
+def calls_of(function):
+    """Return the names of the kernels, allocations and imports that the host build sees."""
+    host_cupy.state.calls = []
+    function()
+    return host_cupy.state.calls
+
+
+def disguise_tensors(torch, gpu, monkeypatch):
+    """Make PyTorch's CPU tensors pass for tensors on the stand-in GPU."""
+    for name, value in {
+        "is_cuda": True,
+        "is_cpu": False,
+        "__dlpack_device__": lambda self: (2, gpu.number),
+    }.items():
+        monkeypatch.setattr(torch.Tensor, name, value, raising=False)
+    stream = SimpleNamespace(cuda_stream=0, synchronize=lambda: None)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+
+    def from_dlpack(array):
+        lent = SimpleNamespace(__array_interface__=array._host.__array_interface__, owner=array)
+        return torch.from_numpy(np.asarray(lent))
+
+    monkeypatch.setattr(torch, "from_dlpack", from_dlpack)
+    return stream
 
 
 class Gpu:

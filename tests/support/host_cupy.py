@@ -1,13 +1,19 @@
 """A stand-in for CuPy 14 in the host's memory, for the host build of the GPU kernels.
 
 It offers only what sptensor uses, and refuses what CuPy refuses or gets wrong: NumPy arrays as
-operands, arrays of another device than the current one, complex32, and float32 subnormals in a
-ufunc. New memory holds garbage, and lies between guards that `check_guards` inspects.
+operands, arrays of another device than the current one, complex32, a ufunc loop that the
+installed CuPy lacks, and float32 subnormals in a ufunc. New memory holds garbage, and lies between
+guards that `check_guards` inspects.
 """
 
+import ast
+import ctypes
 import itertools
 import math
 import operator
+import subprocess
+import sys
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +23,7 @@ DEVICES = 2
 
 _GUARD, _GARBAGE = 512, 0xA5
 _addresses = itertools.count(0x1000, 0x10)
-state = SimpleNamespace(device=0, blocks=[], allocations_left=math.inf)
+state = SimpleNamespace(device=0, blocks=[], allocations_left=math.inf, allocator=None, calls=[])
 
 
 class OutOfMemoryError(MemoryError):
@@ -54,10 +60,24 @@ class Stream:
         """Nothing to wait for: host kernels run synchronously."""
 
 
+@contextmanager
+def _using_allocator(allocator):
+    before, state.allocator = state.allocator, allocator
+    try:
+        yield
+    finally:
+        state.allocator = before
+
+
 _streams = [[Stream(null=True)] for _ in range(DEVICES)]
 cuda = SimpleNamespace(
     Device=Device,
     Stream=Stream,
+    UnownedMemory=lambda ptr, size, owner, device_id: SimpleNamespace(
+        ptr=ptr, size=size, _owner=owner, device_id=device_id
+    ),
+    MemoryPointer=lambda mem, offset: SimpleNamespace(mem=mem, offset=offset),
+    using_allocator=_using_allocator,
     get_current_stream=lambda: _streams[state.device][-1],
     runtime=SimpleNamespace(getDevice=lambda: state.device),
 )
@@ -71,10 +91,19 @@ def _basic(key):
 
 
 class ndarray:
-    __slots__ = ("_gpu", "_host")
+    __slots__ = ("__weakref__", "_gpu", "_host", "_mem")
 
-    def __init__(self, host, gpu):
-        self._host, self._gpu = host, gpu
+    def __init__(self, shape, dtype, memptr, strides=None):
+        mem = self._mem = memptr.mem
+        block = (ctypes.c_char * mem.size).from_address(mem.ptr)
+        block.owner = mem._owner
+        self._host, self._gpu = (
+            np.ndarray(shape, dtype, block, memptr.offset, strides),
+            mem.device_id,
+        )
+
+    def _viewed_as(self, host):
+        return _around(host, self._gpu, self._mem)
 
     shape, strides, dtype, ndim, size, itemsize, nbytes = (
         property(operator.attrgetter(f"_host.{name}"))
@@ -87,7 +116,7 @@ class ndarray:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._host.ctypes.data if self.size else 0)
+        return SimpleNamespace(ptr=self._host.ctypes.data if self.size else 0, mem=self._mem)
 
     @property
     def flags(self):
@@ -119,7 +148,7 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __getitem__(self, key):
-        return ndarray(self._host[_basic(key)], self._gpu)
+        return self._viewed_as(self._host[_basic(key)])
 
     def __setitem__(self, key, value):
         if not isinstance(value, ndarray) or value.dtype != self.dtype:
@@ -133,29 +162,42 @@ class ndarray:
         return self._host
 
     def view(self, dtype=None):
-        return ndarray(self._host.view(dtype or self.dtype), self._gpu)
+        return self._viewed_as(self._host.view(dtype or self.dtype))
 
     def transpose(self, *axes):
-        return ndarray(self._host.transpose(*axes), self._gpu)
+        return self._viewed_as(self._host.transpose(*axes))
 
     def reshape(self, *shape):
         result = self._host.reshape(*shape)
         if self.size and not np.may_share_memory(result, self._host):
             return self.copy().reshape(*shape)
-        return ndarray(result, self._gpu)
+        return self._viewed_as(result)
 
     def copy(self, order="C"):
         assert order == "C"
         return array(self._here())
 
     def round(self, decimals=0):
+        if self.dtype.name == "bfloat16":
+            raise TypeError("Wrong type of arguments for cupy_round")
         return array(self._here().round(decimals))
+
+    def set(self, source):
+        assert (source.shape, source.dtype) == (self.shape, self.dtype)
+        self._here()[...] = source
 
     def get(self):
         return self._host.copy()
 
 
+def _around(host, gpu, mem=None):
+    array = object.__new__(ndarray)
+    array._host, array._gpu, array._mem = host, gpu, mem
+    return array
+
+
 def empty(shape, dtype):
+    state.calls.append("allocate")
     dtype = np.dtype(dtype)
     if dtype.name == "complex32" or dtype.kind in "OSU" or not dtype.isnative:
         raise ValueError(f"Unsupported dtype {dtype}")
@@ -163,15 +205,19 @@ def empty(shape, dtype):
     state.allocations_left -= 1
     if size > 1 << 30 or state.allocations_left < 0:
         raise OutOfMemoryError(f"Out of memory allocating {size} bytes")
+    if state.allocator:
+        out = ndarray(shape, dtype, state.allocator(size))
+        out._host.reshape(-1).view(np.uint8).fill(_GARBAGE)
+        return out
     block = np.full(size + 3 * _GUARD, _GARBAGE, np.uint8)
     start = _GUARD + -block.ctypes.data % _GUARD
     state.blocks.append((block[:start], block[start + size :]))
-    return ndarray(block[start : start + size].view(dtype).reshape(shape), state.device)
+    return _around(block[start : start + size].view(dtype).reshape(shape), state.device)
 
 
 def check_guards():
     """Fail if anything wrote outside an array's bounds since the last call."""
-    blocks, state.blocks = state.blocks, []
+    blocks, state.blocks, state.calls = state.blocks, [], []
     assert all((guard == _GARBAGE).all() for guards in blocks for guard in guards)
 
 
@@ -189,39 +235,48 @@ def array(source, *, blocking=False):
 
 
 def broadcast_to(source, shape):
-    return ndarray(np.broadcast_to(source._host, shape), source._gpu)
+    return source._viewed_as(np.broadcast_to(source._host, shape))
 
 
 def from_dlpack(source):
+    state.calls.append("from_dlpack")
     _, gpu = source.__dlpack_device__()
     with Device(gpu):
         stream = cuda.get_current_stream().ptr or 1
-        return ndarray(source.__dlpack__(stream=stream, max_version=(1, 0), copy=None), gpu)
+        return _around(source.__dlpack__(stream=stream, max_version=(1, 0), copy=None), gpu)
 
 
-def _ufunc(ufunc):
+def _ufunc(ufunc, loops):
     def call(*operands):
         if any(isinstance(x, np.ndarray) for x in operands):
             raise TypeError("Unsupported type <class 'numpy.ndarray'>")
-        result = np.asarray(ufunc(*(x._here() if isinstance(x, ndarray) else x for x in operands)))
-        if result.dtype == np.float32:
-            result[abs(result) < np.finfo(np.float32).tiny] = 0
-        return array(result)
+        given = [x._here() if isinstance(x, ndarray) else x for x in operands]
+        # CuPy takes the first loop to which every operand casts safely.
+        fitting = [
+            loop.split("->")
+            for loop in loops
+            if not {*loop} & {*"EV"} and all(map(np.can_cast, [x.dtype for x in given], loop))
+        ]
+        if not fitting:
+            raise TypeError(f"Wrong type of arguments for cupy_{ufunc.__name__}")
+        inputs, outputs = fitting[0]
+        with np.errstate(all="ignore"):
+            results = ufunc(*(x.astype(code) for x, code in zip(given, inputs, strict=True)))
+        results = [*map(np.array, results if ufunc.nout > 1 else [results], outputs)]
+        for result in results:
+            if result.dtype == np.float32:
+                result[abs(result) < np.finfo(np.float32).tiny] *= 0
+        return tuple(map(array, results)) if ufunc.nout > 1 else array(results[0])
 
     return call
 
 
-for _name in (
-    "absolute",
-    "conjugate",
-    "divide",
-    "greater",
-    "isnan",
-    "maximum",
-    "multiply",
-    "negative",
-    "power",
-    "sqrt",
-    "square",
-):
-    globals()[_name] = _ufunc(getattr(np, _name))
+def take_ufuncs_from_cupy():
+    """Offer the loops of the real CuPy, whose tables load without a GPU."""
+    code = (
+        "import cupy; print({k: v.types for k, v in vars(cupy).items() if type(v) is cupy.ufunc})"
+    )
+    loops = ast.literal_eval(subprocess.check_output([sys.executable, "-c", code], text=True))
+    for ufunc in vars(np).values():
+        if isinstance(ufunc, np.ufunc) and ufunc.__name__ in loops:
+            globals()[ufunc.__name__] = _ufunc(ufunc, loops[ufunc.__name__])

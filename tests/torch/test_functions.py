@@ -9,33 +9,12 @@ from support.samples import every_format, random_array, run_python
 import sptensor as st
 
 torch = pytest.importorskip("torch")
+from support.tensors import assert_same_with_gradients, check_both_derivatives, leaf  # noqa: E402
+
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning")
 
 every_op = pytest.mark.parametrize("op", ["sum", "mean", "min", "max"])
 INDEX = [4, 0, 4, 2, 0, 4]
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.real_gpu)])
-def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("PyTorch has no CUDA")
-    return request.param
-
-
-def leaf(*shape, device="cpu", dtype=torch.float64, seed=0):
-    values = torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(seed))
-    return values.to(device).requires_grad_()
-
-
-def assert_same_with_gradients(ours, theirs, *leaves):
-    torch.testing.assert_close(ours, theirs)
-    grad = leaf(*ours.shape, device=ours.device, dtype=ours.dtype, seed=9)
-    torch.testing.assert_close(*(torch.autograd.grad(y, leaves, grad) for y in (ours, theirs)))
-
-
-def check_both_derivatives(function, *leaves):
-    assert torch.autograd.gradcheck(function, leaves)
-    assert torch.autograd.gradgradcheck(function, leaves, fast_mode=True)
 
 
 def softmax_by_group(index, values):
@@ -49,7 +28,7 @@ def test_it_is_an_attribute_of_the_package():
     assert run_python("import sptensor; print(sptensor.torch.spmm.__name__)").stdout == "spmm\n"
 
 
-@pytest.mark.parametrize("name", ["scatter", "scatter_softmax", "spmm"])
+@pytest.mark.parametrize("name", ["einsum", "sampled_matmul", "scatter", "scatter_softmax", "spmm"])
 def test_docstring_example(name):
     names = {"torch": torch, "sptensor": st, **vars(st.torch)}
     example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, 0)
@@ -139,8 +118,8 @@ def test_the_softmax_that_a_gpu_uses(device, dtype):
 @every_format
 @pytest.mark.parametrize("width", [(), (3,), (0,), (64,)])
 @pytest.mark.parametrize("count", [0, 14])
-def test_spmm_of_a_sparse_tensor(device, format, width, count):
-    a = random_array((4, 5), count, format=format).to_torch().to(device).requires_grad_()
+def test_spmm_of_a_sparse_tensor(device, place, format, width, count):
+    a = random_array((4, 5), count, format=format).to_device(place[1]).to_torch().requires_grad_()
     b = leaf(5, *width, device=device)
     dense = a.detach().to_dense().requires_grad_()
     ours, theirs = st.torch.spmm(a, b), dense @ b
@@ -153,12 +132,12 @@ def test_spmm_of_a_sparse_tensor(device, format, width, count):
 
 @every_format
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
-def test_spmm_with_values_for_unmerged_entries(device, format, dtype):
+def test_spmm_with_values_for_unmerged_entries(device, place, format, dtype):
     a = random_array((3, 4), 14, format=format)
     values, b = leaf(14, device=device, dtype=dtype), leaf(4, 2, device=device, dtype=dtype, seed=1)
     places = tuple(torch.tensor(index, device=device).long() for index in a.tocoo().coords)
     dense = b.new_zeros(3, 4).index_put(places, values, accumulate=True)
-    a = a.to_device(device)
+    a = a.to_device(place[1])
     assert_same_with_gradients(st.torch.spmm(a, b, values=values), dense @ b, values, b)
     check_both_derivatives(lambda v, x: st.torch.spmm(a, x, values=v), values, b)
 
@@ -175,23 +154,6 @@ def test_spmm_promotes():
     a = st.csr_array([[0, 2], [3, 0]])
     out = st.torch.spmm(a, torch.tensor([1.0, 10], dtype=torch.bfloat16))
     assert (out.dtype, out.tolist()) == (torch.bfloat16, [20, 3])
-
-
-@pytest.mark.parametrize(
-    "name", ["sum", "mean", "min", "max", "gather", "softmax", "coo", "csr", "csc", "sampled"]
-)
-def test_opcheck(device, name):
-    ops, index = torch.ops.sptensor, torch.tensor(INDEX, device=device)
-    pointers = torch.tensor([0, 1, 1, 4, 5, 6], device=device)
-    values, weights, b = (leaf(*shape, device=device) for shape in ((6, 2), (6,), (5, 2)))
-    product = ops.spmm, (name, index, index.flip(0) if name == "coo" else pointers, weights, b, 5)
-    op, args = {
-        "gather": (ops.gather, (index, b, 0)),
-        "softmax": (ops.scatter_softmax, (index, values, 5)),
-        "sampled": (ops.sampled_matmul, ("csr", index, pointers, b, leaf(5, 2, device=device))),
-        **dict.fromkeys(("coo", "csr", "csc"), product),
-    }.get(name, (ops.scatter, (index, values, name, None if name == "sum" else 7, 0)))
-    assert set(torch.library.opcheck(op.default, args).values()) == {"SUCCESS"}
 
 
 def test_compiling_needs_no_graph_break():
@@ -247,10 +209,13 @@ def test_bad_spmm_arguments():
         ((b, b), {}, TypeError, "'a' must be a sparse tensor"),
         ((a, b.numpy()), {}, TypeError, "'b' must be a dense tensor"),
         ((a, b.T), {}, ValueError, "do not match: 2 != 3"),
-        ((a, b[..., None]), {}, ValueError, "1 to 2 dimensions"),
+        ((a, b[..., None, None]), {}, ValueError, "1 to 3 dimensions"),
+        ((a, b), {"values": b}, ValueError, "'values'"),
+        ((a, b[..., None]), {"values": b[:, :2]}, ValueError, r"'values' to have shape \(2, 3\)"),
+        ((a, b), {"reduce": "prod"}, ValueError, "'reduce' is 'prod'"),
+        ((a, b * 1j), {"reduce": "max"}, TypeError, "complex numbers have no max"),
         ((b[0].to_sparse(), b), {}, ValueError, "'a' to have 2 dimensions"),
         ((b.to_sparse(1), b.T), {}, ValueError, "has dense ones"),
-        ((a.to_sparse_bsr((1, 1)), b), {}, TypeError, "has layout"),
         ((a, b), {"values": b[0]}, ValueError, "'values'"),
         ((stray, b), {}, ValueError, "holds 5 at position 0"),
         ((alias.requires_grad_(), b), {}, ValueError, "holds 2 at position 1"),

@@ -6,6 +6,8 @@ from support.samples import every_format, random_array
 import sptensor as st
 
 torch = pytest.importorskip("torch")
+from support.tensors import operator_calls  # noqa: E402
+
 func, forward_ad = torch.func, torch.autograd.forward_ad
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning"),
@@ -30,6 +32,50 @@ def dense_softmax(x):
     return x.exp() / ((INDEX[:, None] == INDEX).to(x.dtype) @ x.exp())
 
 
+def graph_case(variant, a):
+    """Functions of `x` in which it is every operand."""
+    rows, columns = (torch.tensor(index).long() for index in a.tocoo().coords)
+    left, right = torch.eye(3).double()[:, rows], torch.eye(6).double()[columns]
+    stored = (left @ right > 0)[..., None]
+
+    def matrices(x):
+        return torch.einsum("ik,kh,kj->ijh", left, x, right)
+
+    def extreme(x):
+        messages = (matrices(x[:, :1]) * x).where(stored, -torch.inf)
+        return messages.amax(1).where(stored.any(1), 0)
+
+    def heads(x):
+        return torch.stack([x, x.cos(), x * x], -1)
+
+    return {
+        "heads": (
+            lambda x: st.torch.spmm(a, heads(x), values=x),
+            lambda x: torch.einsum("ijh,jhf->ihf", matrices(x), heads(x)),
+        ),
+        "mean": (
+            lambda x: st.torch.spmm(a, x, values=x[:, 0], reduce="mean"),
+            lambda x: matrices(x)[..., 0] @ x / stored.sum(1).clamp(min=1),
+        ),
+        "max": (lambda x: st.torch.spmm(a, x, values=x[:, 0], reduce="max"), extreme),
+        "sampled": (
+            lambda x: st.torch.sampled_matmul(a, x[:3], x.T),
+            lambda x: (x[rows] * x[columns]).sum(-1),
+        ),
+        "sampled_heads": (
+            lambda x: st.torch.sampled_matmul(a, heads(x[:3]), heads(x)),
+            lambda x: (heads(x)[rows] * heads(x)[columns]).sum(-1),
+        ),
+        "einsum": (
+            lambda x: st.torch.einsum("ij,ir,js->rs", a, x[:3], x, values=x[:, 0]),
+            lambda x: x[:3].T @ matrices(x)[..., 0] @ x,
+        ),
+    }[variant]
+
+
+GRAPH_CASES = ("heads", "mean", "max", "sampled", "sampled_heads", "einsum")
+
+
 def case(name):
     """Return our function, its dense twin and an argument."""
     kind, _, variant = name.partition(" ")
@@ -43,6 +89,8 @@ def case(name):
             sample(6, 2).movedim(0, axis),
         )
     a = random_array((3, 6), 6, format=kind)
+    if variant in GRAPH_CASES:
+        return *graph_case(variant, a), sample(6, 2)
     if variant == "values":
         rows, columns = (torch.tensor(index).long() for index in a.tocoo().coords)
         left, right = torch.eye(3).double()[:, rows], torch.eye(6).double()[columns]
@@ -61,6 +109,7 @@ every_case = pytest.mark.parametrize(
         "softmax",
         *(f"{op} {axis}" for op in ("sum", "mean", "min", "max") for axis in (0, 1)),
         *(f"{f} {kind}" for f in ("coo", "csr", "csc") for kind in ("array", "tensor", "values")),
+        *(f"{f} {kind}" for f in ("coo", "csr") for kind in GRAPH_CASES),
     ],
 )
 
@@ -126,6 +175,44 @@ def test_compiling_a_transform(transform):
     apply, x = TRANSFORMS[transform], sample(6, 2)
     compiled = torch.compile(apply, backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(compiled(attend, x), apply(attend, x))
+
+
+@pytest.mark.parametrize(
+    "name", ["softmax", "max 0", "mean 1", "coo values", *(f"csc {kind}" for kind in GRAPH_CASES)]
+)
+def test_opcheck_of_every_operator_that_runs(name):
+    ours, _, x = case(name)
+    calls = dict(operator_calls(lambda: ours(x.requires_grad_())))
+    assert calls
+    for operator, args in calls.items():
+        args = torch.utils._pytree.tree_map_only(
+            torch.Tensor, lambda x: x.detach().clone().requires_grad_(x.is_floating_point()), args
+        )
+        assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["csc array", *(f"coo {kind}" for kind in GRAPH_CASES)])
+def test_compiling_a_product_whole(name):
+    ours, theirs, x = case(name)
+    torch.compiler.reset()
+    compiled, x = torch.compile(ours, backend="aot_eager", fullgraph=True), x.requires_grad_()
+    got, expected = ((y, *torch.autograd.grad(y.sin().sum(), x)) for y in (compiled(x), theirs(x)))
+    torch.testing.assert_close(got, expected)
+
+
+def test_a_compiled_graph_reads_each_calls_array_and_plan():
+    def layer(a, plan, x):
+        y = st.torch.spmm(a, x, reduce="mean") + st.torch.einsum("ij,jr", a, x)
+        return st.torch.scatter(plan, y, "max")
+
+    torch.compiler.reset()
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
+    for seed, size in enumerate([4, 4, 6, 9]):
+        a = st.random_array((size, size), density=0.5, format="csr", rng=seed)
+        plan, x = st.ScatterPlan((torch.arange(size) + seed) % 3), sample(size, 2).requires_grad_()
+        results = compiled(a, plan, x), layer(a, plan, x)
+        a *= 2
+        torch.testing.assert_close(*((y, *torch.autograd.grad(y.sum(), x)) for y in results))
 
 
 def test_mapping_over_the_index():

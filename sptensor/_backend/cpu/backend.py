@@ -37,10 +37,10 @@ from sptensor._backend.cpu.scatter_index import as_scatter_index
 from sptensor._backend.cpu.scatter_reduce import scatter_reduce, scatter_sum
 from sptensor._backend.cpu.sort import compress_rows, distinct_positions, sort_entries
 from sptensor._backend.cpu.ufuncs import any_exceeds, copy_strided, evaluate
+from sptensor._backend.protocol import VectorSum
 from sptensor._core.kernels.indices import order_of
 
 __all__ = [
-    "HAS_AXIS_REDUCTIONS",
     "HAS_SOFTMAX",
     "MULTIPLIES_ANY_FORMAT",
     "SHARES_WITH_SCIPY",
@@ -78,6 +78,7 @@ __all__ = [
     "sddmm",
     "sort_entries",
     "sum_runs",
+    "sum_to_vector",
     "tail_coords",
     "take",
     "to_dense",
@@ -87,7 +88,8 @@ __all__ = [
     "zeros_like",
 ]
 
-HAS_AXIS_REDUCTIONS = True
 HAS_SOFTMAX = True
 MULTIPLIES_ANY_FORMAT = True
 SHARES_WITH_SCIPY = True
+
+sum_to_vector: VectorSum | None = None

@@ -31,3 +31,6 @@ class Call:
     def writable(self, out: Arg) -> Array:
         check_writable(self.function, out)
         return np.asarray(out.value)
+
+    def allocate_like(self, value: Any) -> None:
+        pass

@@ -13,9 +13,9 @@ from typing import Any, ParamSpec, TypeVar
 import cupy  # type: ignore[import-not-found, import-untyped, unused-ignore]
 import numpy as np
 
+from sptensor._arguments.adapters import Memory
 from sptensor._backend.cuda import binding
 from sptensor._core.dtypes import kind
-from sptensor._core.storage import no_kernel
 from sptensor._typing import Array, DType, Shape
 
 GpuArray = Any
@@ -62,6 +62,8 @@ def synchronize() -> None:
 def check_dtype(function: str, dtype: DType) -> None:
     if dtype.itemsize == 4 and kind(dtype) == "c":
         raise TypeError(f"{function}: {dtype} cannot go on a GPU, as CuPy has no such dtype")
+    if dtype.type.__name__ == "bfloat16" and np.lib.NumpyVersion(np.__version__) < "2.1.2":
+        raise TypeError(f"{function}: CuPy has bfloat16 only with NumPy 2.1.2 or later")
 
 
 def scratch(size: int) -> GpuArray:
@@ -85,8 +87,28 @@ def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Gp
 
 
 def upload(array: Array) -> GpuArray:
-    # As a vector, since CuPy would fill an array of no axes with 0.0 in place of -0.0.
-    return cupy.array(array.reshape(-1), blocking=True).reshape(array.shape)
+    """Copy directly. `cupy.array` would stage the bytes in its pinned pool, and keep the block."""
+    out = uninitialised(array.shape, array.dtype)
+    if out.size:
+        out.set(np.asarray(array, order="C"))
+        synchronize()  # If the source is pinned, the copy has only been queued.
+    return out
+
+
+def view_of(memory: Memory, gpu: int) -> GpuArray:
+    """Return an array on another library's memory."""
+    pointer = _pointer_to(memory, gpu)
+    return ndarray(memory.shape, memory.dtype, pointer, memory.strides)
+
+
+def _pointer_to(memory: Memory, gpu: int) -> Any:
+    block = cupy.cuda.UnownedMemory(memory.start, memory.size, memory.owner, gpu)
+    return cupy.cuda.MemoryPointer(block, memory.offset)
+
+
+def allocating(allocate: Callable[[int], Memory], gpu: int) -> AbstractContextManager[Any]:
+    """Return a context in which this thread's new arrays get their memory from `allocate`."""
+    return cupy.cuda.using_allocator(lambda size: _pointer_to(allocate(size), gpu))
 
 
 def to_host(array: GpuArray) -> Array:
@@ -137,11 +159,6 @@ def zeros_like(array: GpuArray) -> GpuArray:
 
 
 @on_its_device
-def round_decimals(array: GpuArray, decimals: int) -> GpuArray:
-    return array.round(decimals)
-
-
-@on_its_device
 def cast_dense(array: GpuArray, dtype: DType) -> GpuArray:
     """Cast the array as NumPy would, without a copy if it already has that dtype."""
     if array.dtype == dtype:
@@ -170,25 +187,3 @@ def nonzero_rows(array: GpuArray) -> GpuArray:
     if len(mask):
         binding.mark_nonzero(stream(), mask, array)
     return mask
-
-
-def evaluate(ufunc: np.ufunc, *operands: Any, out: GpuArray = None) -> Any:
-    """Call CuPy's ufunc of the same name, in the dtypes that NumPy would choose."""
-    cupy_ufunc = getattr(cupy, ufunc.__name__, None)
-    if cupy_ufunc is None or ufunc.signature:
-        raise no_kernel(ufunc.__name__)
-    # The type of a Python number, in place of a dtype, makes it weak in promotion.
-    given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in operands]
-    dtypes = ufunc.resolve_dtypes((*given, *[None if out is None else out.dtype] * ufunc.nout))
-    with next(x for x in operands if isinstance(x, ndarray)).device:
-        pairs = zip(operands, dtypes, strict=False)
-        result = cupy_ufunc(
-            *(
-                cast_dense(x, to) if isinstance(x, ndarray) else np.array(x, to)[()]
-                for x, to in pairs
-            )
-        )
-        if out is None:
-            return result
-        out[...] = cast_dense(result, out.dtype)
-        return out

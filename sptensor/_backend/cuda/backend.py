@@ -6,11 +6,9 @@ from sptensor._backend.cuda.arrays import (
     cast_dense,
     copy_array,
     empty,
-    evaluate,
     is_writable,
     nonzero_rows,
     overlaps,
-    round_decimals,
     take,
     to_device_of,
     to_host,
@@ -19,7 +17,6 @@ from sptensor._backend.cuda.arrays import (
 from sptensor._backend.cuda.calls import as_gpu_values as as_values
 from sptensor._backend.cuda.dense import from_dense, overwrite, tail_coords, to_dense
 from sptensor._backend.cuda.indices import (
-    any_exceeds,
     as_integers,
     checked_index,
     checked_indptr,
@@ -36,9 +33,11 @@ from sptensor._backend.cuda.scatter import scatter_add, scatter_reduce, scatter_
 from sptensor._backend.cuda.scatter_index import as_scatter_index
 from sptensor._backend.cuda.segments import sum_runs
 from sptensor._backend.cuda.sort import distinct_positions, sort_entries
+from sptensor._backend.cuda.totals import sum_to_vector as _sum_to_vector
+from sptensor._backend.cuda.ufuncs import any_exceeds, evaluate, round_decimals
+from sptensor._backend.protocol import VectorSum
 
 __all__ = [
-    "HAS_AXIS_REDUCTIONS",
     "HAS_SOFTMAX",
     "MULTIPLIES_ANY_FORMAT",
     "SHARES_WITH_SCIPY",
@@ -76,6 +75,7 @@ __all__ = [
     "sddmm",
     "sort_entries",
     "sum_runs",
+    "sum_to_vector",
     "tail_coords",
     "take",
     "to_dense",
@@ -85,10 +85,10 @@ __all__ = [
     "zeros_like",
 ]
 
-HAS_AXIS_REDUCTIONS = False
 HAS_SOFTMAX = False
 MULTIPLIES_ANY_FORMAT = False
 SHARES_WITH_SCIPY = False
 
+sum_to_vector: VectorSum | None = _sum_to_vector
 copy_strided = copy_array
 readonly_view = copy_array  # CuPy has no read-only arrays.

@@ -1,8 +1,9 @@
-"""The CUDA implementation of `protocol.Call`, which borrows other libraries' arrays by DLPack."""
+"""The CUDA implementation of `protocol.Call`, which borrows other libraries' arrays."""
 
+from contextlib import ExitStack
 from typing import Any, Self
 
-from sptensor._arguments.adapters import Adapter, adapter_for
+from sptensor._arguments.adapters import Adapter, Memory, adapter_for
 from sptensor._arguments.values import as_values
 from sptensor._backend.cuda import arrays, binding
 from sptensor._backend.cuda.arrays import GpuArray
@@ -23,7 +24,7 @@ def _upload_values(function: str, what: object, value: Any, dtype: DType | None)
 class Call:
     """Makes a GPU current, and synchronizes our stream with those of the arrays' owners.
 
-    On entry, DLPack makes our stream wait for theirs. On exit, theirs must wait for ours, or they
+    Our stream waits for theirs before it reads. On exit, theirs must wait for ours, or they
     could read what we are still writing, or reuse memory that we are still reading.
     """
 
@@ -31,37 +32,58 @@ class Call:
         self.function = function
         self._device = arrays.Device(gpu)
         self.backend = backend
-        self._owners: set[Adapter | None] = set()
+        # The streams, other than ours, of the libraries that we know.
+        self._their_streams: set[int] = set()
+        self._has_unknown_stream = False
+        self._contexts = ExitStack()
 
     def __enter__(self) -> Self:
-        self._device.__enter__()
+        self._contexts.enter_context(self._device)
         return self
 
     def __exit__(self, *error: object) -> None:
-        try:
-            if None in self._owners:
-                arrays.synchronize()  # DLPack does not tell us their stream.
-            else:
-                for owner in filter(None, self._owners):
-                    if (their_stream := owner.current_stream(self._device.id)) != arrays.stream():
-                        binding.follow(their_stream, arrays.stream())
-        finally:
-            self._device.__exit__(*error)
+        with self._contexts:
+            if self._has_unknown_stream:
+                arrays.synchronize()
+            for stream in self._their_streams:
+                binding.follow(stream, arrays.stream())
+
+    def _wait_for(self, adapter: Adapter) -> None:
+        if (stream := adapter.current_stream(self._device.id)) != arrays.stream():
+            binding.follow(arrays.stream(), stream)
+            self._their_streams.add(stream)
+
+    def allocate_like(self, value: Any) -> None:
+        adapter = adapter_for(value)
+        assert adapter is not None
+        self._wait_for(adapter)
+        held: list[Memory] = []
+
+        def allocate(size: int) -> Memory:
+            memory = adapter.allocate(value, size)
+            if self._their_streams:  # Once freed, it may be reused on their stream at once.
+                held.append(memory)
+            return memory
+
+        self._contexts.enter_context(arrays.allocating(allocate, self._device.id))
 
     def borrow(self, what: object, value: Any) -> Any:
         """Return an array on this GPU as CuPy's, without a copy, and other values unchanged."""
         if not isinstance(value, arrays.ndarray):
             if gpu_of(value) is None or isinstance(value, Storage):
                 return value
-            value = self._from_dlpack(what, value)
+            value = self._from_other_library(what, value)
         if value.size and any(step % value.itemsize for step in (value.data.ptr, *value.strides)):
             raise ValueError(f"{self.function}: {what} is not aligned, so a GPU cannot read it")
         return value
 
-    def _from_dlpack(self, what: object, value: Any) -> GpuArray:
+    def _from_other_library(self, what: object, value: Any) -> GpuArray:
         if (adapter := adapter_for(value)) is not None:
-            value = adapter.for_dlpack(self.function, what, value)
-        self._owners.add(adapter)
+            memory = adapter.memory(adapter.resolved(self.function, what, value))
+            arrays.check_dtype(self.function, memory.dtype)
+            self._wait_for(adapter)
+            return arrays.view_of(memory, self._device.id)
+        self._has_unknown_stream = True  # DLPack does not tell us theirs.
         try:
             return arrays.from_dlpack(value)
         except (BufferError, TypeError) as error:
@@ -86,11 +108,15 @@ class Call:
                 f"not {type(out.value).__name__}"
             )
         if adapter is not None and not adapter.is_writable(out.value):
-            raise ValueError(f"{self.function}: {out} is read-only, as it is a negated view")
+            raise ValueError(
+                f"{self.function}: {out} is read-only, as it is a negated or conjugated view"
+            )
         array = self.values(out, out.value)
         steps = zip(array.shape, array.strides, strict=True)
         if array.size and any(size > 1 and not step for size, step in steps):
             raise ValueError(f"{self.function}: {out} is read-only, as it is broadcast")
+        if adapter is not None:
+            adapter.mark_written(out.value)
         return array
 
 

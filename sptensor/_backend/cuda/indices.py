@@ -67,9 +67,12 @@ def as_kernel_index(index: GpuArray) -> GpuArray:
 
 
 @on_its_device
-def extremes(vector: GpuArray) -> tuple[int, int]:
-    """Return the minimum and maximum, or (0, -1) if empty. This waits for the stream."""
-    return binding.extremes(stream(), vector, arrays.scratch) if len(vector) else (0, -1)
+def extremes(vector: GpuArray, narrowed: GpuArray = None) -> tuple[int, int]:
+    """Return the minimum and maximum, or (0, -1) if empty. This waits for the stream.
+
+    The same pass casts the vector into `narrowed`, which is int32.
+    """
+    return binding.extremes(stream(), vector, narrowed, arrays.scratch) if len(vector) else (0, -1)
 
 
 def checked_indptr(function: str, what: Arg, given: GpuArray, count: int, share: bool) -> GpuArray:
@@ -101,15 +104,10 @@ def try_transpose(storage: Compressed) -> None:
     """A GPU has no separate route for small matrices."""
 
 
-def any_exceeds(values: GpuArray, limit: float) -> bool:
-    large = arrays.evaluate(np.greater, arrays.evaluate(np.absolute, values), np.float64(limit))
-    return len(true_positions(arrays.as_contiguous(large).reshape(-1))) > 0
-
-
-def arange(count: int) -> GpuArray:
-    """Return 0, 1, ... up to `count`."""
-    out = uninitialised(count, index_dtype(count))
-    binding.flatten(stream(), out, None, None, 0)
+def arange(count: int, step: int = 1) -> GpuArray:
+    """Return the first `count` multiples of `step`, from 0."""
+    out = uninitialised(count, index_dtype(max(count - 1, 1) * step))
+    binding.flatten(stream(), out, None, None, step - 1)
     return out
 
 

@@ -9,13 +9,9 @@ from sptensor._typing import AnyStorage, DType
 
 
 def csr_times_dense(out: GpuArray, a: Compressed, b: GpuArray) -> None:
-    if out.size == a.major_size:
-        binding.matvec(arrays.stream(), out, a.data, a.indices, a.indptr, b, arrays.scratch)
-    else:
-        rows = as_batches(out.reshape(a.major_size, b.shape[1]))
-        reduce_segments(
-            "dot", "fresh", rows, as_batches(b), Runs(None, a.indptr, a.indices), weights=a.data
-        )
+    rows = as_batches(out.reshape(a.major_size, out.size // a.major_size))
+    runs = Runs(None, a.indptr, a.indices)
+    reduce_segments("dot", "fresh", rows, as_batches(b), runs, weights=a.data)
 
 
 def sddmm(function: str, pattern: AnyStorage, a: GpuArray, b: GpuArray, dtype: DType) -> GpuArray:

@@ -27,8 +27,28 @@ def _check_cupy() -> None:
 
 
 @cache
-def gpu_count() -> int:
-    """Return the number of usable GPUs, or raise a RuntimeError that says why there are none."""
+def _probe(gpu: int) -> None:
+    """Run one kernel of ours and one of CuPy's, since either may fail to compile for this GPU."""
+    binding, arrays = _binding(), import_module("sptensor._backend.cuda.arrays")
+    try:
+        with arrays.Device(gpu):
+            binding.probe(arrays.stream())
+    except (RuntimeError, MemoryError) as error:
+        raise RuntimeError(
+            f"this build, for {binding.BUILT_FOR}, cannot run a kernel on the GPU ({error}); "
+            "see the build option gpu_architectures"
+        ) from None
+    try:
+        with arrays.Device(gpu):
+            arrays.copy_array(arrays.scratch(4)[::2])
+    except Exception as error:
+        raise RuntimeError(
+            f"CuPy cannot compile a kernel ({error}); install sptensor[cuda]"
+        ) from None
+
+
+@cache
+def _device_count() -> int:
     binding = _binding()
     needed, driver = binding.versions()
     if driver is None:
@@ -45,12 +65,24 @@ def gpu_count() -> int:
     return count
 
 
+def gpu_count(gpu: int | None = None) -> int:
+    """Return the number of GPUs, or raise a RuntimeError that says why this one is not usable.
+
+    Only that one, by default the current one, is tried: a trial takes memory on it for good.
+    """
+    count = _device_count()
+    if gpu is None:
+        gpu = import_module("sptensor._backend.cuda.arrays").current_gpu()
+    elif gpu >= count:
+        raise RuntimeError(f"there is no such device: the last CUDA device is cuda:{count - 1}")
+    _probe(gpu)
+    return count
+
+
 def require(function: str, gpu: int | None) -> None:
-    """Raise RuntimeError unless this GPU is usable. None stands for any GPU."""
+    """Raise RuntimeError unless this GPU is usable. None stands for the current one."""
     try:
-        count = gpu_count()
-        if gpu is not None and gpu >= count:
-            raise RuntimeError(f"there is no such device: the last CUDA device is cuda:{count - 1}")
+        gpu_count(gpu)
     except RuntimeError as error:
         name = "cuda" if gpu is None else f"cuda:{gpu}"
         raise RuntimeError(f"{function}: cannot use {name}, as {error}") from None

@@ -10,14 +10,28 @@ from sptensor._backend.cuda import arrays, binding, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray
 from sptensor._backend.cuda.scatter_index import GpuScatterIndex
 from sptensor._backend.cuda.segments import as_batches, reduce_segments
+from sptensor._backend.cuda.ufuncs import evaluate
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.scalars import store
+from sptensor._tuning.backend import MAX_GPU_SCAN_STEPS, MAX_GPU_SCANNED_ENTRIES
 from sptensor._typing import Shape
 
 
 def _has_atomics(out: GpuArray, values: GpuArray) -> bool:
     """Whether atomic addition applies. Half types are excluded, since they must round only once."""
     return out.dtype == values.dtype and out.itemsize >= 4 and kind(out.dtype) != "c"
+
+
+def _grouped(op: str, index: GpuArray, size: int, values: GpuArray) -> tuple[sort.Runs, GpuArray]:
+    """Return runs for a checked index that has no plan, and the values to reduce by them."""
+    if op.startswith("arg"):
+        return sort.group(index, size), values
+    is_small = (
+        0 < len(index) <= MAX_GPU_SCANNED_ENTRIES and size * values.size <= MAX_GPU_SCAN_STEPS
+    )
+    if op == "sum" and is_small:
+        return sort.Runs(None, None, None, index), values
+    return sort.group_values(index, size, values)
 
 
 def scatter_add(
@@ -31,17 +45,17 @@ def scatter_add(
     """Add `values`, which do not overlap `out` and are shaped as out[..., *coords, ...] is."""
     sizes = out.shape[axis : axis + len(axes)]
     target = as_batches(out, axis, axis + len(axes))
-    source = as_batches(values, axis, axis + len(entries))
     runs = axes[0].groups if len(axes) == 1 else None
     if runs is None:
         coords = [axis_index.broadcast(entries) for axis_index in axes]
         index = coords[0] if len(axes) == 1 else indices.flatten(coords, sizes)
+        index = arrays.copy_array(index) if arrays.overlaps(index, [out]) else index
         if deterministic or not _has_atomics(out, values):
-            runs = sort.group(index, math.prod(sizes))
-        else:
-            index = arrays.copy_array(index) if arrays.overlaps(index, [out]) else index
-            binding.add_atomically(arrays.stream(), target, source, index)
-    if runs is not None:
+            runs, values = _grouped("sum", index, math.prod(sizes), values)
+    source = as_batches(values, axis, axis + len(entries))
+    if runs is None:
+        binding.add_atomically(arrays.stream(), target, source, index)
+    else:
         reduce_segments("sum", "update", target, source, runs)
     if target.array is not out:
         out[...] = target.array
@@ -71,13 +85,16 @@ def scatter_reduce(
     else:
         fill_value = store(index.function, "argument #6 'fill'", fill, values.dtype)
     shape = (*values.shape[:axis], size, *values.shape[axis + 1 :])
-    runs, fill_bytes = index.runs(size), fill_value.tobytes()
+    runs, terms = (
+        (index.groups, values) if index.groups else _grouped(op, index.index, size, values)
+    )
+    fill_bytes = fill_value.tobytes()
     # Where every row has a run, the kernel fills the empty ones itself.
-    unfilled = runs.targets is not None or len(runs.runs) - 1 < size
+    unfilled = runs.labels is None and (runs.targets is not None or len(runs.runs) - 1 < size)
     out = arrays.empty(index.function, shape, fill_value.dtype, unfilled and not any(fill_bytes))
     if unfilled and any(fill_bytes):
         out[...] = arrays.upload(fill_value)
-    batches = as_batches(out, axis, axis + 1), as_batches(values, axis, axis + 1)
+    batches = as_batches(out, axis, axis + 1), as_batches(terms, axis, axis + 1)
     reduce_segments(op, "fresh", *batches, runs, fill_bytes)
     if op == "mean" and values.size and max_accurate_group_size(values.dtype) < math.inf:
         _recompute_in_double(out, axis, index.index, values, runs)
@@ -92,15 +109,15 @@ def _needs_double(means: GpuArray, runs: sort.Runs) -> GpuArray:
     """Mark the rows of `means` that overflowed, or had too many values for single precision."""
     if may_overflow(means.dtype):
         parts = arrays.as_contiguous(arrays.cast_dense(means, accumulator(means.dtype)))
-        sizes = arrays.evaluate(np.absolute, parts.reshape(len(means), -1).view(np.float32))
-        mask = arrays.nonzero_rows(arrays.evaluate(np.greater, sizes, np.finfo(np.float32).max))
+        sizes = evaluate(np.absolute, parts.reshape(len(means), -1).view(np.float32))
+        mask = arrays.nonzero_rows(evaluate(np.greater, sizes, np.finfo(np.float32).max))
     else:
         mask = arrays.empty("scatter_reduce", means.shape[:1], np.dtype(bool), zeroed=True)
     if runs.runs is not None:
-        lengths = arrays.evaluate(np.negative, runs.runs[:-1])
+        lengths = evaluate(np.negative, runs.runs[:-1])
         singletons = sort.Runs(None, indices.arange(len(lengths) + 1), None)
         reduce_segments("sum", "update", as_batches(lengths), as_batches(runs.runs[1:]), singletons)
-        too_long = arrays.evaluate(np.greater, lengths, max_accurate_group_size(means.dtype))
+        too_long = evaluate(np.greater, lengths, max_accurate_group_size(means.dtype))
         reduce_segments(
             "sum",
             "update",

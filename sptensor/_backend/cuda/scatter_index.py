@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._backend.cpu.scatter_index import ScatterIndex, check_vector
 from sptensor._backend.cuda import arrays, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray
 from sptensor._core.storage import coordinate_dtype
+from sptensor._tuning.backend import MAX_GPU_SCANNED_ENTRIES
 
 
 class GpuScatterIndex(ScatterIndex):
@@ -20,7 +23,11 @@ class GpuScatterIndex(ScatterIndex):
     def extremes(self) -> tuple[int, int]:
         """Return the minimum and maximum, which are cached because finding them synchronizes."""
         if not hasattr(self, "_extremes"):
-            self._extremes = indices.extremes(self.index)
+            narrows = self.index.itemsize > 4 and len(self.index) > MAX_GPU_SCANNED_ENTRIES
+            narrowed = arrays.uninitialised(len(self.index), np.int32) if narrows else None
+            low, high = self._extremes = indices.extremes(self.index, narrowed)
+            if narrowed is not None and low >= 0 and high < 2**31:
+                self.index = narrowed
         return self._extremes
 
     def inferred_size(self) -> int:
@@ -33,10 +40,6 @@ class GpuScatterIndex(ScatterIndex):
     def check(self, size: int) -> None:
         if self.groups is None and (self.extremes()[0] < 0 or self.extremes()[1] >= size):
             raise self.error(size)
-
-    def runs(self, size: int) -> sort.Runs:
-        """Return the groups of a checked index: a plan's, or new ones."""
-        return self.groups or sort.group(self.index, size)
 
     def planned(self, size: int, fixed: bool) -> ScatterIndex:
         self.check(size)

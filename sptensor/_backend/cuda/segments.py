@@ -1,4 +1,4 @@
-"""Segmented reduction on a GPU. Each run of rows is reduced in input order."""
+"""Segmented reduction on a GPU. Rows are reduced in input order, except by "dot" and "total"."""
 
 import math
 from typing import NamedTuple
@@ -47,7 +47,7 @@ def reduce_segments(
     - "merge": as "fresh", but a run of one value is copied bit for bit.
     """
     if out.array.size:
-        parts = runs.runs, runs.order, runs.targets, weights
+        parts = runs.runs, runs.order, runs.targets, runs.labels, weights
         binding.fold(arrays.stream(), op, start, out, values, *parts, fill, arrays.scratch)
 
 

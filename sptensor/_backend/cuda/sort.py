@@ -15,19 +15,27 @@ from sptensor._tuning.backend import MAX_ROWS_PER_ENTRY
 
 
 class Runs(NamedTuple):
-    """Row targets[r] takes the values order[runs[r]:runs[r + 1]]. None stands for 0, 1, 2, ..."""
+    """Row targets[r] takes the values order[runs[r]:runs[r + 1]]. None stands for 0, 1, 2, ...
+
+    A sum may have `labels` instead: the row of each value, which every thread then reads in full.
+    """
 
     targets: GpuArray
     runs: GpuArray
     order: GpuArray
+    labels: GpuArray = None
 
 
-def _sort(coords: Sequence[GpuArray], sizes: Sequence[int]) -> tuple[GpuArray, GpuArray]:
-    """Return the sorted offsets of one or more entries, and their original positions."""
-    span, order = math.prod(sizes), uninitialised(len(coords[0]), index_dtype(len(coords[0])))
-    keys = indices.flatten(coords, sizes, np.promote_types(coordinate_dtype([span]), order.dtype))
-    result, bits = uninitialised(len(keys), keys.dtype), max((span - 1).bit_length(), 1)
-    binding.sort(arrays.stream(), result, order, keys, bits, arrays.scratch)
+def _sort(
+    coords: Sequence[GpuArray], sizes: Sequence[int], items: GpuArray = None
+) -> tuple[GpuArray, GpuArray]:
+    """Return the sorted offsets of one or more entries, and their `items` or else positions."""
+    span, count = math.prod(sizes), len(coords[0])
+    dtype = np.promote_types(coordinate_dtype([span]), index_dtype(count))
+    keys, result = indices.flatten(coords, sizes, dtype), uninitialised(count, dtype)
+    order = uninitialised(count, index_dtype(count) if items is None else items.dtype)
+    bits = max((span - 1).bit_length(), 1)
+    binding.sort(arrays.stream(), result, order, keys, items, bits, arrays.scratch)
     return result, order
 
 
@@ -80,12 +88,24 @@ def sort_entries(
 
 
 @on_its_device
-def group(index: GpuArray, size: int) -> Runs:
-    """Group the positions of a trusted index by its values."""
+def group(index: GpuArray, size: int, items: GpuArray = None) -> Runs:
+    """Group the positions of a trusted index by its values, or in their place these `items`."""
     if not len(index):
         return Runs(index, None, index)
-    keys, order = _sort([index], [size])
+    keys, order = _sort([index], [size], items)
     if size <= MAX_ROWS_PER_ENTRY * len(index):
         return Runs(None, indices.lower_bound(keys, size + 1), order)
     (targets,), runs = distinct_positions([keys])
     return Runs(targets, runs, order)
+
+
+def group_values(index: GpuArray, size: int, values: GpuArray) -> tuple[Runs, GpuArray]:
+    """Return the groups of a trusted index, and the values to reduce by them.
+
+    Single numbers move with their keys, which spares a gather at random.
+    """
+    count = len(index)
+    if not 0 < count == values.size < 2**31 or values.itemsize not in (4, 8):
+        return group(index, size), values
+    runs = group(index, size, arrays.as_contiguous(values).reshape(count))
+    return runs._replace(order=None), runs.order.reshape(values.shape)

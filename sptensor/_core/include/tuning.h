@@ -28,6 +28,9 @@ constexpr int SPGEMM_LANES = 4, MAX_RUN_TERMS = 1 << 13;
 // A masked product searches a right row for the mask's columns if it has so many times more.
 constexpr int MIN_TERMS_PER_SEARCH = 48;
 
+// Single precision adds this many messages accurately.
+constexpr ptrdiff_t MESSAGE_BLOCK = 256;
+
 // A worker spins to bridge the Python code between two kernels, but only briefly where another
 // thread is waiting for its core.
 constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;

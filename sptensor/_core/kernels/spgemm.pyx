@@ -14,6 +14,7 @@ from libcpp.vector cimport vector
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of
 from sptensor._core.dtypes cimport Code, code_of, without_sign
 from sptensor._core.elements cimport number, unrounded
+from sptensor._core.index_array cimport IndexArray, as_index_array
 from sptensor._core.runtime.threads cimport Job, share, task_count, workers
 from sptensor._core.tuning cimport (
     MIN_TERMS_FOR_SPARE_RANGE,
@@ -35,12 +36,6 @@ include "by_dtype.pxi"
 cdef extern from "spgemm.h" namespace "sptensor" nogil:
     const int SPGEMM_LANES
     const int MAX_RUN_TERMS
-
-    cppclass IndexArray:
-        void* start
-        bool is_wide
-        Py_ssize_t operator[](Py_ssize_t k)
-        void put(Py_ssize_t k, Py_ssize_t value)
 
     cppclass Csr:
         char* data
@@ -102,8 +97,8 @@ cdef object INT8 = np.dtype(np.int8), INT64 = np.dtype(np.int64)
 cdef Csr as_csr(data, indices, indptr) except *:
     cdef Csr matrix
     matrix.data, matrix.entries = bytes_of(data), len(data)
-    matrix.indices.start, matrix.indices.is_wide = bytes_of(indices), indices.itemsize == 8
-    matrix.indptr.start, matrix.indptr.is_wide = bytes_of(indptr), indptr.itemsize == 8
+    matrix.indices = as_index_array(indices)
+    matrix.indptr = as_index_array(indptr)
     return matrix
 
 

@@ -12,11 +12,12 @@ from sptensor._backend.devices import is_device_array
 from sptensor._ops.construct import tensors
 from sptensor._typing import Shape
 
-_TORCH_FORMATS = {"torch.sparse_coo": "coo", "torch.sparse_csr": "csr", "torch.sparse_csc": "csc"}
-
 
 class Parts(NamedTuple):
-    """An array's unvalidated parts. `indices` is (coords,) or (indices, indptr)."""
+    """An array's unvalidated parts. `indices` is (coords,) or (indices, indptr).
+
+    Those of a compressed tensor may have batch axes in front, and "bsr" and "bsc" have blocks.
+    """
 
     format: str
     data: Any
@@ -33,7 +34,9 @@ def _is_torch(value: Any) -> bool:
 
 
 def is_torch_bsr(value: Any) -> bool:
-    return _is_torch(value) and str(value.layout) == "torch.sparse_bsr" and value.ndim == 2
+    """Whether `value` is a BSR tensor that `bsr_array` can hold: one matrix, on the CPU."""
+    is_bsr = _is_torch(value) and str(value.layout) == "torch.sparse_bsr"
+    return is_bsr and value.ndim == 2 and value.is_cpu
 
 
 def _is_pydata(value: object) -> bool:
@@ -53,11 +56,13 @@ def parts(function: str, what: object, array: Any) -> Parts:
     if not tensors.is_tensor(array):
         return _pydata_parts(function, what, array)
     tensors.check_detached(function, what, array)
-    format = "bsr" if is_torch_bsr(array) else torch_format(function, what, array)
+    format = str(array.layout).removeprefix("torch.sparse_")
     if format == "coo":
         given = [array._values(), array._indices()]  # The public methods refuse duplicates.
+    elif format in ("csr", "bsr"):
+        given = [array.values(), array.col_indices(), array.crow_indices()]
     else:
-        given = [array.values(), *compressed_indices(array, format)]
+        given = [array.values(), array.row_indices(), array.ccol_indices()]
     data, *indices = (tensors.to_array(function, what, part) for part in given)
     return Parts(format, data, tuple(indices), tuple(array.shape))
 
@@ -71,21 +76,6 @@ def block_parts(function: str, what: object, array: Any) -> tuple[Any, ...] | No
         return None
     found = parts(function, what, array)
     return found.data, *found.indices
-
-
-def torch_format(function: str, what: object, tensor: Any) -> str:
-    format = _TORCH_FORMATS.get(str(tensor.layout))
-    if format is None or tensor.ndim != tensor.sparse_dim() + tensor.dense_dim():
-        problem = f"has layout {tensor.layout}" if format is None else "has batch dimensions"
-        raise TypeError(f"{function}: {what} {problem}; call to_sparse_coo() first")
-    return format
-
-
-def compressed_indices(tensor: Any, format: str) -> tuple[Any, Any]:
-    """Return the indices and indptr of a CSR, CSC or BSR tensor."""
-    if format != "csc":
-        return tensor.col_indices(), tensor.crow_indices()
-    return tensor.row_indices(), tensor.ccol_indices()
 
 
 def _scipy_parts(array: Any) -> Parts:

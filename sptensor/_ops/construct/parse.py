@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.formats import STORAGE_FORMATS
 from sptensor._arguments.shapes import as_shape, is_shape
 from sptensor._arguments.values import as_dtype
-from sptensor._backend import transfer
-from sptensor._backend.devices import open_call
+from sptensor._backend import devices, transfer
 from sptensor._core.checks import Arg
-from sptensor._core.storage import Coordinates, coordinate_dtype, to_coordinates
-from sptensor._ops.construct import foreign, validate
+from sptensor._ops.construct import compressed_tensors, foreign, validate
 from sptensor._structure import empty
-from sptensor._structure.convert import convert, sparsify_tail
+from sptensor._structure.convert import convert
 from sptensor._typing import AnyStorage, DType, Shape
 
 _PARTS = {2: ("data", "coords"), 3: ("data", "indices", "indptr")}
@@ -115,7 +114,7 @@ def from_array(
         return source.copy() if copy else source
     if foreign.is_sparse(source):
         return _from_foreign(function, foreign.parts(function, what, source), dtype, copy)
-    with open_call(function, Arg(source, "arg1", 1)) as call:
+    with devices.open_call(function, Arg(source, "arg1", 1)) as call:
         return call.backend.from_dense(call.values(what, source, dtype))
 
 
@@ -123,24 +122,15 @@ def _from_foreign(
     function: str, parts: foreign.Parts, dtype: DType | None, copy: bool | None
 ) -> AnyStorage:
     format, data, indices, shape = parts
-    if format == "bsr":
-        height, width = data.shape[1:]
-        grid = shape[0] // height, shape[1] // width, height, width
-        blocks = _from_foreign(function, foreign.Parts("csr", data, indices, grid), dtype, True)
-        entries = sparsify_tail(to_coordinates(blocks), 4)
-        i, j, r, c = (
-            entries.backend.cast_dense(x, coordinate_dtype(shape)) for x in entries.coords
-        )
-        return Coordinates(entries.data, [i * height + r, j * width + c], shape)
-    if format != "coo" and len(shape) > 2:
-        # Only COO has a dense tail. The indices stand in for values while they are validated.
-        pattern = build(function, format, (indices[0], *indices), shape[:2], None, None)
-        format, indices = "coo", (to_coordinates(pattern).coords,)
+    if format != "coo" and (len(shape) > 2 or format not in STORAGE_FORMATS):
+        data, coords = compressed_tensors.as_coordinates(function, parts)
+        format, indices = "coo", (coords,)
 
     def make(source: Any) -> AnyStorage:
         return _from_tuple(function, format, source, shape, dtype, copy)
 
     source = data, *indices
+    device = devices.device_of(data) if devices.is_device_array(data) else None
     return transfer.construct(
-        function, source, None, make, lambda x: x, _LABELS[len(source)], dtype
+        function, source, device, make, lambda x: x, _LABELS[len(source)], dtype
     )

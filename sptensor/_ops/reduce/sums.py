@@ -59,16 +59,19 @@ def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -
 
 
 def sum_by_merging(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
-    """Sum on a backend with no reduction kernel: drop the axes, and merge the duplicates."""
+    """Sum on a backend with only `sum_to_vector`, or else drop the axes and merge duplicates."""
     backend, dtype = storage.backend, dtype or sum_dtype(storage.data.dtype)
+    kept = [axis for axis in range(len(storage.shape)) if axis not in axes]
+    if len(kept) <= 1 and backend.sum_to_vector:
+        return backend.sum_to_vector(
+            function, cast_storage(storage, dtype), min(kept, default=None)
+        )
     entries = sparsify_tail(to_coordinates(cast_storage(storage, dtype)), max(axes, default=-1) + 1)
     # In double precision, since a long sum in single precision would stop growing.
     wide = TOTAL_DTYPES[kind(dtype)] if kind(dtype) in "fc" else dtype
     coords = [index for axis, index in enumerate(entries.coords) if axis not in axes]
-    shape = tuple(size for axis, size in enumerate(entries.shape) if axis not in axes)
+    shape = tuple(entries.shape[axis] for axis in kept)
     terms = Coordinates(backend.cast_dense(entries.data, wide), coords, shape)
-    if len(shape) <= 1:
-        return backend.cast_dense(backend.to_dense(terms, function=function), dtype)
     return drop_zeros(cast_storage(coalesce(terms), dtype)).unshared(storage)
 
 

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import platform
 import warnings
 
 import numpy as np
@@ -265,3 +266,13 @@ def test_assembly_plans(gpu, format, count):
     for each in (plan, plan, pickle.loads(pickle.dumps(plan))):
         assert each.device == gpu.name
         gpu.assert_matches(each.assemble(gpu.put(values), format=format), expected)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors saturate")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("to", ["i1", "u1", "i2", "u2", "i4", "i8", "u8"])
+def test_a_float_that_an_integer_cannot_hold(gpu, dtype, to):
+    sizes = np.array([np.nan, np.inf, 300.5, 7e4, 2**31, 5e9, 2**63, 1e19, 2**64, 1e30], dtype)
+    a = st.coo_array(np.concatenate([sizes, -sizes]))
+    gpu.assert_matches(gpu.put(a).astype(to), a.astype(to))

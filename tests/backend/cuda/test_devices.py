@@ -4,7 +4,6 @@ import itertools
 import math
 import sys
 from contextlib import nullcontext
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,18 +27,26 @@ import sptensor as st
         ("built('13.0', lambda: 0)", "None", "the CUDA driver finds no device"),
         ("built('13.0', lambda: 1)", "None", "CuPy, which CUDA needs, cannot be imported"),
         ("built('13.0', lambda: 1)", "Module(__version__='13.6.0')", "CUDA needs CuPy 14"),
+        ("built('13.0', lambda: 1, too_old)", "cupy", "this build, for sm_1, cannot run a kernel"),
+        ("built('13.0', lambda: 1)", "cupy", "CuPy cannot compile a kernel (no NVRTC)"),
     ],
 )
 def test_what_is_missing_is_named(binding, cupy, message):
     done = run_python(f"""
         import sys
         from types import SimpleNamespace as Module
+        from unittest.mock import MagicMock
         import sptensor as st
 
-        def built(driver, count):
-            return Module(versions=lambda: ("13.0", driver), device_count=count)
+        def built(driver, count, probe=lambda stream: None):
+            versions = lambda: ("13.0", driver)
+            return Module(versions=versions, device_count=count, probe=probe, BUILT_FOR="sm_1")
 
-        def too_old():
+        cupy = MagicMock(__version__="14.0.0", ndarray=MagicMock)
+        cupy.cuda.Device().__exit__.return_value = False
+        cupy.empty()[::2].copy.side_effect = OSError("no NVRTC")
+
+        def too_old(*args):
             raise RuntimeError("CUDA error 35")
 
         sys.modules.update({{"sptensor._backend.cuda.binding": {binding}, "cupy": {cupy}}})
@@ -201,65 +208,15 @@ def test_overlap_is_seen_through_dlpack(gpu):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-@pytest.mark.parametrize(("lender", "theirs"), [("torch", 0), ("torch", 77), ("other", None)])
-def test_the_lender_waits_for_us(host_gpu, monkeypatch, lender, theirs, fails):
-    class Tensor(Lent):
-        requires_grad = False
-
-        def resolve_neg(self):
-            return self
-
-    events, streams = [], {host_gpu.number: SimpleNamespace(cuda_stream=theirs)}
-    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(current_stream=streams.get))
-    functorch = SimpleNamespace(is_functorch_wrapped_tensor=lambda tensor: False)
-    torch._C = SimpleNamespace(_functorch=functorch)
-    torch.autograd = SimpleNamespace(forward_ad=SimpleNamespace(_current_level=-1))
-    monkeypatch.setitem(sys.modules, "torch", torch)
+def test_we_wait_for_a_lender_whose_stream_is_unknown(host_gpu, monkeypatch, fails):
+    events, values = [], Lent(host_gpu.put([1.0]))
+    plan = st.ScatterPlan([0], device=host_gpu.name)
     binding = sys.modules["sptensor._backend.cuda.binding"]
     monkeypatch.setattr(binding, "fold", lambda *args: events.append("fold") or 1 / (not fails))
-    monkeypatch.setattr(binding, "follow", lambda *streams: events.append(streams))
     monkeypatch.setattr(host_cupy.Stream, "synchronize", lambda self: events.append("wait"))
-    values = (Tensor if lender == "torch" else Lent)(host_gpu.put([1.0]))
     with pytest.raises(ZeroDivisionError) if fails else nullcontext():
-        st.sparse_to_dense([0], values)
-    assert events == ["fold", *{0: [], 77: [(77, 0)], None: ["wait"]}[theirs]]
-
-
-@pytest.fixture
-def torch(real_gpu):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch has no GPU")
-    return torch
-
-
-@pytest.mark.parametrize("name", ["float32", "bfloat16", "int64", "bool", "complex64"])
-def test_a_tensor_is_updated_in_place(real_gpu, torch, name):
-    options = {"dtype": getattr(torch, name), "device": real_gpu.name}
-    out, index = torch.zeros(3, 2, **options), torch.tensor([2, 0, 2], device=real_gpu.name)
-    assert st.scatter_add(out, index, torch.ones(3, 2, **options)) is out
-    assert torch.equal(out, torch.tensor([[1, 1], [0, 0], [2, 2]]).to(**options))
-    assert torch.from_dlpack(st.coo_array((out, index[None])).data).data_ptr() == out.data_ptr()
-
-
-def test_a_tensor_that_needs_a_gradient_is_refused(real_gpu, torch):
-    with pytest.raises(TypeError, match=r"'values' cannot come by DLPack.*detach"):
-        st.sparse_to_dense([0], torch.ones(1, device=real_gpu.name, requires_grad=True))
-
-
-def test_pytorchs_stream_and_ours_wait_for_each_other(real_gpu, torch):
-    count, name = 1 << 22, real_gpu.name
-    with real_gpu.current(), real_gpu.cupy.cuda.Stream(non_blocking=True):
-        # With a plan nothing waits on the host, and one long row keeps our stream busy.
-        plan = st.ScatterPlan(np.zeros(count, int), device=name)
-        with torch.cuda.stream(torch.cuda.Stream(name)):
-            out, values = torch.zeros(1, device=name), torch.zeros(count, device=name)
-            for _ in range(3):
-                torch.cuda._sleep(10**8)
-                values.fill_(1)
-                st.scatter_add(out, plan, values)
-                values.fill_(0)
-            assert out.item() == 3 * count
+        st.sparse_to_dense(plan, values)
+    assert events == ["fold", "wait"]
 
 
 def test_work_follows_cupys_current_stream(real_gpu):

@@ -1,8 +1,10 @@
 import itertools
+import operator
 
 import numpy as np
 import pytest
-from support.samples import every_format, exact_array
+from support.gpus import calls_of, every_gpu_dtype, skewed_index
+from support.samples import BFLOAT16, every_format, exact_array, random_values, small_integers
 
 import sptensor as st
 
@@ -21,6 +23,65 @@ def test_work_on_values_alone(gpu, code, dtype, format):
     got, expected = (eval(code, {"np": np, "a": x}) for x in (gpu.put(a), a))
     assert got.format == expected.format
     st.testing.assert_allclose(gpu.get(got), expected, 1e-6, check_dtype=True)
+
+
+UFUNCS = {
+    x for x in vars(np).values() if isinstance(x, np.ufunc) and x.nin <= 2 and not x.signature
+}
+
+
+@every_gpu_dtype
+@pytest.mark.filterwarnings("ignore")
+def test_every_ufunc_that_keeps_zero(gpu, dtype):
+    a = exact_array((9,), 6, dtype).coalesce()
+    there, tried = gpu.put(a), 0
+    for ufunc, number in itertools.product(UFUNCS - {np.spacing}, [0, 2, 0.5, False]):
+        try:
+            if np.any(ufunc(*(dtype.type(0), number)[: ufunc.nin])):
+                continue  # The result is full, which takes other kernels.
+            expected = ufunc(*(a, number)[: ufunc.nin])
+        except (TypeError, ValueError):
+            continue
+        got = ufunc(*(there, number)[: ufunc.nin])
+        for x, y in zip(got, expected, strict=True) if ufunc.nout > 1 else [(got, expected)]:
+            rtol = 1e-2 if y.dtype.itemsize == 2 else 1e-5
+            st.testing.assert_allclose(gpu.get(x), y, rtol, check_dtype=True)
+        tried += 1
+    assert tried > 80
+
+
+@pytest.mark.parametrize("digits", [-1, 0, 2])
+def test_rounding_bfloat16(gpu, digits):
+    a = st.coo_array((random_values(200, "f4") * 30).astype(BFLOAT16))
+    gpu.assert_matches(round(gpu.put(a), digits), round(a, digits))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "compare", "number"),
+    [("i1", operator.gt, 300), ("u1", operator.le, -1), ("i8", operator.eq, 2**70)],
+)
+def test_comparing_with_a_number_that_the_dtype_cannot_hold(gpu, dtype, compare, number):
+    a = exact_array((5, 6), 20, dtype).coalesce()
+    gpu.assert_matches(compare(gpu.put(a), number), compare(a, number))
+
+
+@every_gpu_dtype
+@every_format
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_sums_of_long_rows(gpu, dtype, format, axis):
+    coords = skewed_index(20_000, 50), np.arange(20_000)
+    a = st.coo_array((small_integers(20_000, dtype), coords)).asformat(format)
+    st.testing.assert_equal(gpu.get(gpu.put(a).sum(axis)), np.asarray(a.sum(axis)))
+
+
+@pytest.mark.parametrize(
+    ("format", "axis"), [("csr", None), ("coo", None), ("csr", 1), ("csc", 0), ("coo", 1)]
+)
+def test_sums_in_stored_order_need_no_sort(host_gpu, format, axis):
+    a = host_gpu.put(exact_array((50, 60), 2000, "f4").coalesce().asformat(format))
+    calls = calls_of(lambda: a.sum(axis))
+    assert calls.count("fold") == 1
+    assert not {"sort", "extremes", "select"} & {*calls}
 
 
 @pytest.mark.parametrize("dtype", ["i1", "f2"])

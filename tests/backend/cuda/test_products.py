@@ -99,3 +99,12 @@ def test_bits_do_not_depend_on_alignment(gpu):
     expected = gpu.get(st.sampled_matmul(pattern, aligned, aligned.T))
     gpu.assert_matches(st.sampled_matmul(pattern, shifted, shifted.T), expected)
     gpu.assert_matches(pattern @ shifted, gpu.get(pattern @ aligned))
+
+
+@pytest.mark.parametrize("width", [(), (3,), (40,)], ids=str)
+def test_rows_of_many_pieces(gpu, width):
+    lengths = [4096, 0, 4097, 1, 8192, 300, 3 * 4096 + 5, 4097, 4097, 257]
+    indptr, rng = np.cumsum([0, *lengths]), np.random.default_rng(0)
+    a = st.csr_array((small_integers(indptr[-1], "f4"), rng.integers(0, 50, indptr[-1]), indptr))
+    b = small_integers((50, *width), "f4", 2)
+    assert_equals(gpu.get(gpu.put(a) @ gpu.put(b)), a @ b)

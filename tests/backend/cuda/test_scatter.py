@@ -1,10 +1,11 @@
 import pickle
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as some
-from support.gpus import every_gpu_dtype, skewed_index
+from support.gpus import calls_of, every_gpu_dtype, skewed_index
 from support.samples import BFLOAT16, added_at, random_values, small_integers
 
 import sptensor as st
@@ -241,3 +242,19 @@ def test_plans_move_and_pickle(gpu, size):
     back = st.ScatterPlan(plan, device="cpu")
     assert back.device == "cpu"
     assert st.sparse_to_dense(back, [1, 2, 4]).tolist() == [2, 0, 5, 0][: size or 3]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+def test_single_numbers_move_with_their_keys(host_gpu, monkeypatch, dtype):
+    index, values = skewed_index(5000, 300), random_values(5000, dtype)
+    given, binding, orders = (
+        host_gpu.put((index, values)),
+        sys.modules["sptensor._backend.cuda.binding"],
+        [],
+    )
+    fold = binding.fold
+    monkeypatch.setattr(binding, "fold", lambda *args: orders.append(args[6]) or fold(*args))
+    calls = calls_of(lambda: st.sparse_to_dense(*given))
+    assert [name for name in calls if name != "allocate"] == ["extremes", "sort", "search", "fold"]
+    assert orders == [None]
+    host_gpu.assert_matches(st.sparse_to_dense(*given), st.sparse_to_dense(index, values))

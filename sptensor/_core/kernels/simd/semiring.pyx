@@ -10,6 +10,7 @@ from libcpp.vector cimport vector
 from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport Indices, as_indices, bytes_of
 from sptensor._core.elements cimport complex128
+from sptensor._core.index_array cimport IndexArray, as_index_array
 from sptensor._core.runtime.threads cimport Job
 
 
@@ -22,11 +23,6 @@ cdef extern from "semiring.h" namespace "sptensor" nogil:
         EMIT_ROWS
         SPREAD_ROWS
         TIMES_DENSE
-
-    cppclass IndexArray:
-        void* start
-        bool is_wide
-        Py_ssize_t operator[](Py_ssize_t k)
 
     cppclass Csr:
         char* data
@@ -63,8 +59,8 @@ NAMES = ("plus_times", "min_plus", "max_plus", "max_times", "max_min")
 cdef int point_at(Csr& matrix, data, indices, indptr) except -1:
     if data is not None:
         matrix.data, matrix.entries = bytes_of(data), len(data)
-        matrix.indices.start, matrix.indices.is_wide = bytes_of(indices), indices.itemsize == 8
-    matrix.indptr.start, matrix.indptr.is_wide = bytes_of(indptr), indptr.itemsize == 8
+        matrix.indices = as_index_array(indices)
+    matrix.indptr = as_index_array(indptr)
     return 0
 
 

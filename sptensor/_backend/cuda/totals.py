@@ -1,0 +1,61 @@
+"""Sums over axes on a GPU that leave at most one, added as fixed trees in 64 bits."""
+
+import math
+
+import numpy as np
+
+from sptensor._backend.cuda import arrays, indices, sort
+from sptensor._backend.cuda.arrays import GpuArray
+from sptensor._backend.cuda.segments import as_batches, reduce_segments
+from sptensor._core.dtypes import kind
+from sptensor._core.kernels.indices import CANONICAL, SORTED
+from sptensor._core.storage import Compressed
+from sptensor._typing import AnyStorage
+
+
+def _totals(function: str, values: GpuArray, runs: sort.Runs, size: int) -> GpuArray:
+    if kind(values.dtype) in "biu":
+        values = arrays.cast_dense(values, np.dtype(np.int64))
+    dtype = np.dtype({"f": "f8", "c": "c16"}.get(kind(values.dtype), "i8"))
+    out = arrays.empty(function, (size, *values.shape[1:]), dtype, runs.targets is not None)
+    reduce_segments("total", "fresh", as_batches(out), as_batches(values), runs)
+    return out
+
+
+def _block_totals(function: str, values: GpuArray, blocks: int) -> GpuArray:
+    """Sum the rows in so many blocks of equal length."""
+    runs = sort.Runs(None, indices.arange(blocks + 1, len(values) // blocks), None)
+    return _totals(function, values, runs, blocks)
+
+
+def _sums_along(function: str, storage: AnyStorage, kept: int) -> GpuArray:
+    """Sum over all but one of the sparse axes. Entries that are in order need no sort."""
+    size, values = storage.shape[kept], storage.data
+    if values.ndim > 1:
+        values = _block_totals(function, values.reshape(-1), len(values))
+    if isinstance(storage, Compressed):
+        if len(storage.shape) == 2 and kept == (storage.format == "csc"):
+            return _totals(function, values, sort.Runs(None, storage.indptr, None), size)
+        index = storage.indices
+    else:
+        index = storage.coords[kept]
+        if not kept and storage.known_order in (SORTED, CANONICAL):
+            runs = sort.Runs(None, indices.compress_rows(index, size), None)
+            return _totals(function, values, runs, size)
+    runs, values = sort.group_values(index, size, values)
+    return _totals(function, values, runs, size)
+
+
+def sum_to_vector(function: str, storage: AnyStorage, kept: int | None) -> GpuArray:
+    data, shape = storage.data, () if kept is None else (storage.shape[kept],)
+    with arrays.device_of(data):
+        if not data.size:
+            return arrays.empty(function, shape, data.dtype, zeroed=True)
+        if kept is not None and kept < len(storage.sparse_shape):
+            sums = _sums_along(function, storage, kept)
+        else:
+            if kept is not None:
+                axis = kept - len(storage.sparse_shape) + 1
+                data = data.transpose(*range(axis), *range(axis + 1, data.ndim), axis)
+            sums = _block_totals(function, data.reshape(-1, math.prod(shape)), 1)
+        return arrays.cast_dense(sums, data.dtype).reshape(shape)

@@ -1,0 +1,208 @@
+"""The products of graph networks: SpMM and SDDMM with heads, and the greatest message of a row.
+
+Arrays are contiguous and not empty. Values are all float32 or all float64: weights of shape
+(entries, heads), and features of shape (rows, heads, features).
+"""
+
+from cython cimport floating
+from libc.stdint cimport int32_t
+
+from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.elements cimport dot_rows
+from sptensor._core.index_array cimport IndexArray, as_index_array
+from sptensor._core.intrinsics cimport prefetch, prefetch_row
+from sptensor._core.runtime.threads cimport Job, share, task_count
+from sptensor._core.tuning cimport SPECIALISED, row_product_ns, rows_ahead, spmm_ns
+
+
+cdef extern from "messages.h" namespace "sptensor" nogil:
+    cppclass Messages:
+        void* out
+        const void* weights
+        const void* dense
+        IndexArray indptr, indices, order
+        Py_ssize_t heads, features, ahead
+        int sign
+
+    void pass_messages[T](const T* tag, const Messages& m, Py_ssize_t first, Py_ssize_t last)
+
+cdef enum:
+    CHUNK = 64
+
+# Which of the three arrays in out = weights * dense is computed from the other two.
+cdef enum Part:
+    WEIGHTS
+    DENSE
+    OUT
+
+
+cdef class Reduce(Job):
+    cdef Messages messages
+    cdef Indices indptr
+    cdef Py_ssize_t tasks
+    cdef bint is_double
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t first = self.indptr.first_row(task, self.tasks)
+        cdef Py_ssize_t last = self.indptr.first_row(task + 1, self.tasks)
+        if self.is_double:
+            pass_messages(<double*>NULL, self.messages, first, last)
+        else:
+            pass_messages(<float*>NULL, self.messages, first, last)
+
+
+def reduce_messages(str op, out, weights, order, indices, indptr, dense):
+    """out[i] = op(weights[order[k], :, None] * dense[indices[k]] for the entries k of row i)
+
+    `op` is "sum", or "argmin" or "argmax", which give order[k] as int32, and -1 for an empty row.
+    `order` may be None. O(nnz * width + out.size).
+    """
+    cdef Reduce job = Reduce.__new__(Reduce)
+    cdef Py_ssize_t row_bytes = dense.nbytes // len(dense)
+    job.indptr, job.is_double = as_indices(indptr), dense.itemsize == 8
+    job.messages.out = bytes_of(out)
+    job.messages.weights = bytes_of(weights)
+    job.messages.dense = bytes_of(dense)
+    job.messages.indptr = as_index_array(indptr)
+    job.messages.indices = as_index_array(indices)
+    job.messages.order = as_index_array(order)
+    job.messages.heads, job.messages.features = dense.shape[1:]
+    job.messages.ahead = rows_ahead(min(row_bytes, 256))
+    job.messages.sign = ("argmin", "sum", "argmax").index(op) - 1
+    job.tasks = task_count(spmm_ns(len(indices) + len(indptr), row_bytes, False))
+    job.run(job.tasks)
+
+
+cdef class Sample(Job):
+    cdef char* out
+    cdef char* left
+    cdef char* right
+    cdef IndexArray rows, columns
+    cdef Py_ssize_t count, heads, features, tasks
+    cdef bint is_double
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.is_double:
+            sample(<double*>self.out, self, task, self.features)
+        elif SPECIALISED and self.features == 8:
+            sample(<float*>self.out, self, task, 8)
+        elif SPECIALISED and self.features == 16:
+            sample(<float*>self.out, self, task, 16)
+        elif SPECIALISED and self.features == 32:
+            sample(<float*>self.out, self, task, 32)
+        else:
+            sample(<float*>self.out, self, task, self.features)
+
+
+cdef inline void sample(
+    floating* out, Sample job, Py_ssize_t task, Py_ssize_t features
+) noexcept nogil:
+    cdef Py_ssize_t heads = job.heads, size = heads * features * sizeof(floating), k, head
+    cdef Py_ssize_t stop = share(job.count, task + 1, job.tasks), ahead = rows_ahead(size)
+    cdef IndexArray rows = job.rows, columns = job.columns
+    cdef floating* left
+    cdef floating* right
+    for k in range(share(job.count, task, job.tasks), stop):
+        if k + ahead < stop:
+            prefetch_row(job.right + columns[k + ahead] * size, min(size, 1024), False)
+        left = <floating*>(job.left + rows[k] * size)
+        right = <floating*>(job.right + columns[k] * size)
+        for head in range(heads):
+            dot_rows(out + k * heads + head, left, right, features)
+            left += features
+            right += features
+
+
+def sample_heads(out, left, rows, right, columns):
+    """out[k, h] = left[rows[k], h] @ right[columns[k], h]. It is quickest if `rows` ascend."""
+    cdef Sample job = Sample.__new__(Sample)
+    job.out, job.left, job.right = bytes_of(out), bytes_of(left), bytes_of(right)
+    job.rows, job.columns = as_index_array(rows), as_index_array(columns)
+    job.count, job.is_double = len(out), out.itemsize == 8
+    job.heads, job.features = left.shape[1:]
+    job.tasks = task_count(row_product_ns(job.count, left.nbytes // len(left)))
+    job.run(job.tasks)
+
+
+cdef class Select(Job):
+    cdef char* parts[3]
+    cdef const int32_t* positions
+    cdef IndexArray columns
+    cdef Part wanted
+    cdef Py_ssize_t count, rows, heads, features, tasks
+    cdef bint is_double
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.is_double:
+            select(<double*>self.parts[<int>OUT], self, task)
+        else:
+            select(<float*>self.parts[<int>OUT], self, task)
+
+
+cdef void select(floating* out, Select job, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t features = job.features, width = job.heads * features
+    cdef Py_ssize_t first = 0, last = job.rows, start = 0, stop = width, row, head, column, end
+    # Rows share no entries, but they do share rows of `dense`.
+    if job.wanted == DENSE:
+        start, stop = share(width, task, job.tasks), share(width, task + 1, job.tasks)
+    else:
+        first, last = share(job.rows, task, job.tasks), share(job.rows, task + 1, job.tasks)
+    for row in range(first, last):
+        for head in range(job.heads):
+            column, end = max(start, head * features), min(stop, (head + 1) * features)
+            while column < end:
+                select_chunk(out + row * width, job, row, head, column, min(column + CHUNK, end))
+                column += CHUNK
+
+
+cdef inline void select_chunk(
+    floating* out, Select job, Py_ssize_t row, Py_ssize_t head, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """The loads come first: a store to an address that is not yet known would hold them up."""
+    cdef floating* weights = <floating*>job.parts[<int>WEIGHTS] + head
+    cdef floating* dense = <floating*>job.parts[<int>DENSE]
+    cdef Py_ssize_t heads = job.heads, width = heads * job.features, used = 0, column, k
+    cdef const int32_t* positions = job.positions + row * width
+    cdef size_t count = job.count
+    cdef IndexArray columns = job.columns
+    cdef Part wanted = job.wanted
+    cdef floating* targets[CHUNK]
+    cdef floating terms[CHUNK]
+    cdef floating* weight
+    cdef floating* feature
+    for column in range(start, stop):
+        k = positions[column]
+        if <size_t>k >= count:
+            if wanted == OUT:
+                out[column] = 0
+            continue
+        weight, feature = weights + k * heads, dense + columns[k] * width + column
+        if wanted == OUT:
+            out[column] = weight[0] * feature[0]
+        elif wanted == DENSE:
+            prefetch(feature)
+            targets[used], terms[used] = feature, weight[0] * out[column]
+            used += 1
+        else:
+            targets[used], terms[used] = weight, feature[0] * out[column]
+            used += 1
+    for k in range(used):
+        targets[k][0] += terms[k]
+
+
+def select_messages(int wanted, weights, dense, out, positions, columns):
+    """Compute one of `weights`, `dense` and `out`, which `wanted` counts from 0.
+
+    With k = positions[i, h, f], out[i, h, f] = weights[k, h] * dense[columns[k], h, f], or zero if
+    there is no entry k. The other two are its derivatives times `out`, and must start as zeros.
+    """
+    cdef Select job = Select.__new__(Select)
+    job.parts[0], job.parts[1], job.parts[2] = bytes_of(weights), bytes_of(dense), bytes_of(out)
+    job.positions, job.columns = <const int32_t*>bytes_of(positions), as_index_array(columns)
+    job.wanted, job.count, job.is_double = <Part>wanted, len(columns), out.itemsize == 8
+    job.rows, job.heads, job.features = out.shape
+    job.tasks = task_count(row_product_ns(out.size, 0))
+    if job.wanted == DENSE:
+        # Each task writes whole cache lines.
+        job.tasks = min(job.tasks, max(out.nbytes // len(out) // 128, 1))
+    job.run(job.tasks)

@@ -1,0 +1,103 @@
+"""The positions of an array's entries, with the sorts that many products with it can share."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._core.kernels.indices import UNSORTED
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
+from sptensor._typing import AnyStorage, Array
+
+Axes = tuple[int, ...]
+
+
+class Pattern:
+    """Validated storage, whose values are ignored, and a `memo` of what has been derived from it.
+
+    The memo calls the axes by their `names`, so a transpose can share it. It never refers to the
+    storage's own arrays, and so does not keep them alive.
+    """
+
+    def __init__(
+        self, storage: AnyStorage, memo: dict[Any, Any], names: Sequence[Hashable]
+    ) -> None:
+        self.storage, self.backend, self.count = storage, storage.backend, len(storage.data)
+        self.major = int(storage.format == "csc") if isinstance(storage, Compressed) else None
+        self._memo, self._names = memo, names
+
+    def _kept(self, what: str, axes: Axes, make: Callable[[], Any]) -> Any:
+        key = what, *[self._names[axis] for axis in axes]
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+    def index(self, axis: int, by: Axes = ()) -> Array:
+        """Return each entry's position along `axis`, after a stable sort by some axes."""
+        storage = self.storage
+        if (order := self.order(by)) is not None:
+            return self._kept(
+                "index", (axis, *by), lambda: self.backend.take(self.index(axis), order)
+            )
+        if isinstance(storage, Coordinates):
+            return storage.coords[axis]
+        if axis != self.major:
+            return storage.indices
+        parts = storage.indptr, self.count, coordinate_dtype(storage.shape)
+        return self._kept("index", (axis,), lambda: self.backend.expand_indptr(*parts))
+
+    def order(self, by: Axes) -> Array | None:
+        """Return the entries' numbers after a stable sort by these axes, or None if none moves."""
+        if by in ((), (self.major,)):
+            return None
+        return self._kept("sort", by, lambda: self._sort(by))[0]
+
+    def indptr(self, axis: int) -> Array:
+        """Return where each position along `axis` starts, after a sort by it."""
+        if axis == self.major:
+            return self.storage.index_arrays[1]
+        return self._kept("sort", (axis,), lambda: self._sort((axis,)))[1]
+
+    def values(self, given: Array, by: Axes) -> Array:
+        """Return a vector of values after a sort. Comparing with the last ones beats a gather."""
+        if (order := self.order(by)) is None:
+            return given
+        if not isinstance(given, np.ndarray) or given.itemsize > 8:
+            return self.backend.take(given, order)
+        key, bits = (
+            ("values", *[self._names[axis] for axis in by]),
+            given.view(f"u{given.itemsize}"),
+        )
+        last, moved = self._memo.get(key, (None, None))
+        if last is None or last.dtype != bits.dtype or not np.array_equal(last, bits):
+            last = bits.copy()
+            self._memo[key] = last, (moved := self.backend.take(last, order))
+        return moved.view(given.dtype)
+
+    def _coords(self, axes: Axes) -> tuple[list[Array], list[int]]:
+        sizes = [self.storage.shape[axis] for axis in axes]
+        dtype = coordinate_dtype(sizes)
+        return [self.backend.cast_dense(self.index(axis), dtype) for axis in axes], sizes
+
+    def _sort(self, by: Axes) -> tuple[Array | None, Array | None]:
+        coords, sizes = self._coords(by)
+        if self.backend.order_of(tuple(coords), self.count) != UNSORTED:
+            return None, self.backend.compress_rows(coords[0], sizes[0]) if len(by) == 1 else None
+        entries = self.backend.sort_entries(coords, sizes, distinct=False, compress=len(by) == 1)
+        return entries.items, entries.indptr
+
+    def first_entries(self) -> Array:
+        """Return for each entry of a matrix the number of the first one at its position."""
+
+        def find() -> Array:
+            backend = self.backend
+            entries = backend.sort_entries(*self._coords((0, 1)), distinct=True)
+            order, runs = entries.items, entries.runs
+            firsts = order
+            if runs is not None:
+                labels = backend.expand_indptr(runs, self.count, runs.dtype)
+                firsts = backend.take(order, backend.take(runs, labels))
+            inverse = backend.sort_entries([order], [self.count], distinct=False).items
+            return backend.take(firsts, inverse)
+
+        return self._kept("first", (), find)
