@@ -19,7 +19,7 @@ def main():
     args = parser.parse_args()
     networks.HIDDEN = args.hidden
     warnings.filterwarnings("ignore", "Sparse")
-    edges = st.csr_array(st.mmread(args.graph), dtype="f4") if args.graph else ecosystem.graph()
+    edges = st.csr_array(st.read(args.graph), dtype="f4") if args.graph else ecosystem.graph()
     graph = networks.Graph(edges)
     print("| network | ms without the graph | ms | PyTorch's ms | PyG's ms | ratio to the faster |")
     print("|---|" + "--:|" * 5)

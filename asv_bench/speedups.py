@@ -28,10 +28,8 @@ def main():
             for count in args.threads:
                 st.set_num_threads(count)
                 cells.append(f"{milliseconds(call):.3g}")
-            try:
-                cells.append(f"{milliseconds(contest('scipy')):.3g}")
-            except NotImplementedError:
-                cells.append("")
+            rival = contest("scipy")
+            cells.append(f"{milliseconds(rival):.3g}" if rival else "")
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

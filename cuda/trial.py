@@ -54,7 +54,7 @@ def run(command, seconds):
             os.killpg(process.pid, signal.SIGKILL)
             raise
     heading = f"`{' '.join(command)}`: {status}, in {time.monotonic() - start:.0f} s"
-    print(heading, flush=True)
+    print(heading + "\n", end="", flush=True)
     tail = "".join(f"    {line}\n" for line in output.splitlines()[-REPORTED_LINES:])
     return status == "passed", f"{heading}\n\n{tail}\n"
 

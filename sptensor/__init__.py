@@ -47,6 +47,8 @@ from sptensor._interop import hooks as _hooks  # noqa: F401
 from sptensor._interop.accelerate import switch as _switch
 from sptensor._interop.accelerate.switch import accelerate
 from sptensor._interop.plot import spy
+from sptensor._io.any_file import list_arrays, read, write
+from sptensor._io.edges import read_edges
 from sptensor._io.matrix_market import mminfo, mmread, mmwrite
 from sptensor._io.npz import load_npz, save_npz
 from sptensor._io.tns import read_tns, write_tns
@@ -83,6 +85,7 @@ __all__ = [
     "kron",
     "kronsum",
     "lil_array",
+    "list_arrays",
     "load_npz",
     "matmul",
     "mminfo",
@@ -92,6 +95,8 @@ __all__ = [
     "normalize",
     "permute_dims",
     "random_array",
+    "read",
+    "read_edges",
     "read_tns",
     "safely_cast_index_arrays",
     "sampled_matmul",
@@ -114,6 +119,7 @@ __all__ = [
     "tril",
     "triu",
     "vstack",
+    "write",
     "write_tns",
     "zeros",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import sptensor as st
 
 from . import inputs, measure
+from .ecosystem import optional
 
 
 class InFolder:
@@ -69,3 +70,34 @@ class Npz(InFolder):
 
     def time_save(self, compressed):
         st.save_npz(self.path, self.array, compressed)
+
+
+class Containers(InFolder):
+    params = (["h5ad", "zarr", "h5", "mat"],)
+    param_names = ("suffix",)
+
+    def setup(self, suffix):
+        optional("zarr" if suffix == "zarr" else "h5py")
+        self.path, self.array = self.path_for(f"a.{suffix}"), inputs.matrix("graph")
+        self.time_write(suffix)
+
+    def time_read(self, suffix):
+        st.read(self.path)
+
+    def time_read_every_hundredth_row(self, suffix):
+        st.read(self.path, rows=slice(None, None, 100))
+
+    def time_write(self, suffix):
+        st.write(self.path, self.array)
+
+
+class Edges(InFolder):
+    params = (["{}\t{}", "{},{}", "n{},n{}"],)
+    param_names = ("line",)
+
+    def setup(self, line):
+        self.path, ends = self.path_for("edges.txt"), inputs.matrix("graph").tocoo().coords
+        self.path.write_text("\n".join(map(line.format, *ends)))
+
+    def time_read(self, line):
+        st.read_edges(self.path, relabel="n" in line)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 _CHUNK_BYTES = 1 << 18
-_MAX_COMPRESSION_RATIO = 1032  # The highest ratio that the deflate format can reach.
+MAX_DEFLATE_RATIO = 1032  # The highest ratio that the deflate format can reach.
 # Zip's local file header, which ends in the lengths of the name and of the extra fields.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _ZIP64_FIELD_BYTES = 20
@@ -76,7 +76,7 @@ class Archive:
     """An archive's members by name. Errors are ValueErrors; the caller adds the file's name."""
 
     def __init__(self, archive: zipfile.ZipFile, size: int, mapping: Any, advance: Advance) -> None:
-        self._archive, self._size, self._mapping, self._advance = archive, size, mapping, advance
+        self._archive, self._size, self._mapping, self.advance = archive, size, mapping, advance
         self._entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.filelist}
         self.unread_bytes = sum(entry.file_size for entry in archive.filelist)
 
@@ -90,28 +90,39 @@ class Archive:
         """Return a member, which is permanently read-only if it is `sealed` or memory-mapped."""
         entry = self._checked_entry(name)
         with self._archive.open(entry) as member:
-            shape, fortran, dtype = _read_npy_header(name, member)
+            shape, fortran, dtype = _read_npy_header(name, member, entry.file_size)
             size, start = math.prod(shape) * dtype.itemsize, member.tell()
-            if min(shape, default=0) < 0 or size != entry.file_size - start:
-                raise ValueError(
-                    f"'{name}' claims the shape {shape} of {dtype}, "
-                    f"but holds {entry.file_size - start} bytes"
-                )
             if self._mapping is None:
                 array = pages.empty(shape[::-1] if fortran else shape, dtype)
                 for chunk in _chunks(array):
                     if member.readinto(chunk) != len(chunk):  # type: ignore[attr-defined]
                         raise ValueError(f"'{name}' is cut short")
-                    self._advance(len(chunk))
+                    self.advance(len(chunk))
                 array = pages.seal(array) if sealed else array
             else:
                 lengths = _LOCAL_HEADER.unpack_from(self._mapping, entry.header_offset)
                 start += entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
                 contents = np.frombuffer(self._mapping, np.uint8, size, start)
                 array = contents.view(dtype).reshape(shape[::-1] if fortran else shape)
-                self._advance(size)
+                self.advance(size)
         self.unread_bytes -= size
         return array.T if fortran else array
+
+    def header(self, name: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+        """Return a member's shape, whether it is in Fortran order, and its dtype."""
+        entry = self._checked_entry(name)
+        with self._archive.open(entry) as member:
+            return _read_npy_header(name, member, entry.file_size)
+
+    def bytes_of(self, name: str, size: int) -> tuple[Any, int]:
+        """Return a stream, and where in it the last `size` bytes of a member start."""
+        entry, file = self._checked_entry(name), self._archive.fp
+        if entry.compress_type or file is None:
+            return self._archive.open(entry), entry.file_size - size
+        # zipfile would seek by reading.
+        file.seek(entry.header_offset)
+        start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)), file.tell())
+        return file, start + entry.file_size - size
 
     def _checked_entry(self, name: str) -> zipfile.ZipInfo:
         import zipfile
@@ -124,13 +135,15 @@ class Archive:
             raise ValueError("it is compressed; to map it, save it with compressed=False")
         if not stored and entry.compress_type != zipfile.ZIP_DEFLATED:
             raise ValueError(f"'{name}' is compressed with another method than deflate")
-        max_size = min(entry.compress_size, self._size) * (1 if stored else _MAX_COMPRESSION_RATIO)
+        max_size = min(entry.compress_size, self._size) * (1 if stored else MAX_DEFLATE_RATIO)
         if entry.file_size > max_size or not 0 <= entry.header_offset < self._size:
             raise ValueError(f"'{name}' claims {entry.file_size} bytes that the file cannot hold")
         return entry
 
 
-def _read_npy_header(name: str, member: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_npy_header(
+    name: str, member: Any, size: int
+) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     from tokenize import TokenError
 
     npy = np.lib.format
@@ -143,6 +156,11 @@ def _read_npy_header(name: str, member: Any) -> tuple[tuple[int, ...], bool, np.
         raise ValueError(f"'{name}' holds Python objects, which are never unpickled")
     if header[2].shape or not header[2].itemsize:
         raise ValueError(f"'{name}' has the dtype {header[2]}, which no array can have")
+    shape, held = header[0], size - member.tell()
+    if min(shape, default=0) < 0 or math.prod(shape) * header[2].itemsize != held:
+        raise ValueError(
+            f"'{name}' claims the shape {shape} of {header[2]}, but holds {held} bytes"
+        )
     return header
 
 

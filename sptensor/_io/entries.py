@@ -1,6 +1,7 @@
 """Parsing the lines after a text file's header into indices and values."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,8 @@ class EntryLayout:
     count_line: int = 0  # The number of the line that declares it.
     base: int = 1
     suggest_options: bool = False  # Whether messages may suggest base= and dtype=.
+    # Given a fault's cause, its field and the line's tokens, a message in place of the usual one.
+    explain: Callable[[str, int, list[bytes]], str | None] = lambda *fault: None
 
 
 def read_sizes(lines: Lines, description: str, count: int | None) -> Shape:
@@ -83,7 +86,9 @@ class Entries:
 
     def finish(self) -> Coordinates:
         coords = [column.finish() for column in self.coords]
-        shape = self._layout.shape or tuple(int(reduce_all(np.maximum, x)) + 1 for x in coords)
+        shape = self._layout.shape or tuple(
+            int(reduce_all(np.maximum, x)) + 1 if len(x) else 0 for x in coords
+        )
         return Coordinates(self.values.finish(), coords, shape)
 
     def _parse_block(self, block: parser.Block) -> None:
@@ -136,6 +141,8 @@ class Entries:
     def _error(self, cause: str, field: int, offset: int) -> ValueError:
         layout = self._layout
         number, tokens = self._lines.locate(offset)
+        if text := layout.explain(cause, field, tokens):
+            return self._lines.error(text, number)
         if cause in ("too few", "too many"):
             value = ("no value", "a value", "a real and an imaginary part")[layout.value_tokens]
             indices = {0: "", 1: "1 index and "}.get(layout.rank, f"{layout.rank} indices and ")

@@ -123,10 +123,14 @@ def mmread(source: streams.File, *, spmatrix: bool = False, progress: bool = Fal
     if spmatrix:
         raise ValueError("mmread: 'spmatrix' must be False, as sptensor has no matrix classes")
     with read_lines("mmread", source, progress) as lines:
-        header = read_header(lines)
-        if header.format == "array":
-            return _read_array(lines, header)
-        return wrap(read_coordinates(lines, header, coordinate_layout(header)))
+        return read_matrix(lines)
+
+
+def read_matrix(lines: Lines) -> Any:
+    header = read_header(lines)
+    if header.format == "array":
+        return _read_array(lines, header)
+    return wrap(read_coordinates(lines, header, coordinate_layout(header)))
 
 
 def coordinate_layout(header: Header) -> EntryLayout:
@@ -205,7 +209,8 @@ def mmwrite(
     symmetry : {"AUTO", None, "general", "symmetric", "skew-symmetric", "hermitian"}
         With a symmetry, only the lower triangle is written. None looks for one, and "AUTO", the
         default, does so below 100 rows. A named one is checked, unless `a` is sparse and has
-        nothing above its diagonal: then `a` is taken to be the lower triangle.
+        nothing above its diagonal: then `a` is taken to be the lower triangle. Real "hermitian"
+        and any symmetry of a pattern are written as "symmetric".
     progress : bool, default: False
         Whether to show a progress bar, which needs tqdm.
 
@@ -321,6 +326,9 @@ def _choose_symmetry(matrix: Array | Coordinates, field: str, symmetry: object) 
     if name not in SYMMETRIES:
         choices = ", ".join(SYMMETRIES)
         raise ValueError(f"mmwrite: 'symmetry' is {symmetry!r}, but must be one of {choices}")
+    # The format has "hermitian" only for complex values, and no negatives in a pattern.
+    if name != "general" and (field == "pattern" or (name == "hermitian" and field != "complex")):
+        name = "symmetric"
     if name == "general" or (square and can_declare(matrix, name)):
         return name
     raise ValueError(f"mmwrite: 'symmetry' is {symmetry!r}, but argument #2 'a' is not so")

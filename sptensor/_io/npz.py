@@ -153,7 +153,7 @@ def load_npz(
     with streams.open_stream("load_npz", file, "read") as stream:
         try:
             with read_archive("load_npz", stream, mmap_mode == "r", progress) as archive:
-                return _restore("load_npz", archive, _load("load_npz", archive))
+                return load_array("load_npz", archive)
         except (ValueError, TypeError) as error:
             cause = str(error).removeprefix("load_npz: ")
             raise ValueError(f"load_npz: {streams.name_of(file)}: {cause}") from None
@@ -164,9 +164,10 @@ def _check_binary(function: str, file: object) -> None:
         raise TypeError(f"{function}: argument #1 'file' must be open in binary mode")
 
 
-def _restore(function: str, archive: Archive, contents: AnyStorage | Blocks | Diagonals) -> sparray:
+def load_array(function: str, archive: Archive) -> sparray:
     """Return the array in the format that sptensor has noted. SciPy's BSR and DIA become CSR."""
-    format = _read_scalar(archive, "sptensor_format") if "sptensor_format" in archive else None
+    contents = _load(function, archive)
+    format = read_scalar(archive, "sptensor_format") if "sptensor_format" in archive else None
     if format is not None:
         check_format_name(function, "'sptensor_format'", format)
     if isinstance(contents, Blocks) and format == "bsr":
@@ -182,9 +183,9 @@ def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
     def index(name: str) -> Arg:
         return Arg(archive.read(name, sealed=True), name, 0)
 
-    format = _read_format(archive)
+    format = read_format(archive)
     shape = _read_shape(function, archive)
-    if "fill_value" in archive and (fill := _read_scalar(archive, "fill_value")) != 0:
+    if "fill_value" in archive and (fill := read_scalar(archive, "fill_value")) != 0:
         raise ValueError(f"its fill value is {fill}, but unstored elements are always 0 here")
     values = _read_values(function, archive, format.startswith(_EXTENDED_PREFIX))
     format = format.removeprefix(_EXTENDED_PREFIX)
@@ -211,7 +212,7 @@ def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
     return validate.coordinates(function, data, coords, shape, copy=False)
 
 
-def _read_scalar(archive: Archive, name: str) -> Any:
+def read_scalar(archive: Archive, name: str) -> Any:
     member = archive.read(name)
     if member.size != 1:
         raise ValueError(f"'{name}' must be one value, but has shape {member.shape}")
@@ -219,16 +220,16 @@ def _read_scalar(archive: Archive, name: str) -> Any:
     return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
-def _read_format(archive: Archive) -> str:
+def read_format(archive: Archive) -> str:
     if "sptensor_version" in archive:
-        version = _read_scalar(archive, "sptensor_version")
+        version = read_scalar(archive, "sptensor_version")
         if version != VERSION:
             raise ValueError(
                 f"it has format version {version!r}, but this release of sptensor reads only "
                 f"version {VERSION}; upgrade sptensor"
             )
     if "format" in archive:
-        return str(_read_scalar(archive, "format"))
+        return str(read_scalar(archive, "format"))
     # Older releases of pydata/sparse name no format.
     if "fill_value" in archive:
         return "coo" if "coords" in archive else "gcxs"
@@ -245,7 +246,7 @@ def _read_shape(function: str, archive: Archive) -> Shape:
 def _read_values(function: str, archive: Archive, is_extended: bool) -> Array:
     data = archive.read("data")
     data = data.astype(supported_dtype(function, "'data'", data.dtype), copy=False)
-    name = _read_scalar(archive, "dtype") if is_extended else data.dtype.name
+    name = read_scalar(archive, "dtype") if is_extended else data.dtype.name
     if data.dtype.name != (_SAVED_AS[name].name if name in _SAVED_AS else name):
         raise ValueError(f"'dtype' is {name!r}, but 'data' holds {data.dtype}")
     if name == "bool" and data.view(np.uint8).max(initial=0) > 1:

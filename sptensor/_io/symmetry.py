@@ -1,4 +1,4 @@
-"""Converting between a square matrix and the triangle of it that a Matrix Market file holds."""
+"""Converting between a square matrix and the triangle of it that a file holds."""
 
 import numpy as np
 
@@ -60,6 +60,17 @@ def mirror_entries(entries: Entries, symmetry: str) -> None:
         for target, source in ((row, col), (col, row), (values, values)):
             gather.gather(target.view()[count:], source.view()[:count], positions)
         _reflect(values.view()[count:], symmetry)
+
+
+def with_mirror_images(entries: Coordinates, symmetry: str) -> Coordinates:
+    """The same for storage."""
+    row, col = entries.coords
+    positions = true_positions(row != col)
+    coords = [
+        np.concatenate([own, take(other, positions)]) for own, other in ((row, col), (col, row))
+    ]
+    data = np.concatenate([entries.data, _reflect(take(entries.data, positions), symmetry)])
+    return Coordinates(data, coords, entries.shape)
 
 
 def unpack_triangle(function: str, packed: Array, size: int, symmetry: str) -> Array:

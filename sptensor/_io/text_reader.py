@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -50,6 +50,8 @@ class Lines:
     def __init__(self, prefix: str, stream: Any, advance: Advance, is_file: bool) -> None:
         self.prefix = prefix
         self.number = 1  # The number of the line at `_start`.
+        # If set, it turns each block into another of the same size and lines, before parsing.
+        self.rewrite: Callable[[bytes], bytes] | None = None
         self._stream, self._advance, self._is_file = stream, advance, is_file
         self._start = self._stop = self._filled = 0
         self._at_eof = False
@@ -102,10 +104,22 @@ class Lines:
     def blocks(self) -> Iterator[parser.Block]:
         """Yield the remaining lines in blocks. Each is valid only until the next is requested."""
         while self._start < self._stop or self._refill():
+            if self.rewrite:
+                text = self._buffer[self._start : self._stop]
+                text[:] = self.rewrite(bytes(text))
             block = parser.Block(self._buffer[self._start :], self._stop - self._start)
             yield block
             self._start = self._stop
             self.number += block.lines
+
+    def rest(self) -> bytes:
+        """Return all the remaining lines."""
+        parts = []
+        while self._start < self._stop or self._refill():
+            parts.append(bytes(self._buffer[self._start : self._stop]))
+            self._start = self._stop
+            self.number += parts[-1].count(b"\n")
+        return b"".join(parts)
 
     def locate(self, offset: int) -> tuple[int, list[bytes]]:
         """Return the number and the tokens of the line at an offset in the current block."""

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
+
+from sptensor._arguments.messages import warn
 from sptensor._arguments.shapes import as_integer, as_shape
 from sptensor._arguments.values import as_dtype
 from sptensor._arrays.coo import coo_array
@@ -15,7 +18,7 @@ from sptensor._io.entries import Entries, EntryLayout, check_rank, read_sizes
 from sptensor._io.streams import File
 from sptensor._io.text_reader import Lines, quoted, read_lines
 from sptensor._io.text_writer import comment_lines, printable_entries, write_entries
-from sptensor._typing import DType, Shape
+from sptensor._typing import Array, DType, Shape
 
 HEADERS = ("parti", "toolbox")
 
@@ -69,9 +72,16 @@ def read_tns(
         If the file is malformed, or contradicts `shape` or `base`. The message gives the file, the
         line and the cause.
 
+    Warns
+    -----
+    UserWarning
+        If the file could be an edge list: it has no header and two columns of whole numbers, and
+        `shape` is not given.
+
     See Also
     --------
     write_tns : Write such a file.
+    read_edges : Read an edge list.
 
     Examples
     --------
@@ -79,17 +89,19 @@ def read_tns(
     >>> read_tns(io.StringIO("1 1 2 0.5\n2 3 1 4\n"))
     <coo_array: shape=(2, 3, 2), dtype=float64, nnz=2, device=cpu>
     """
-    base = None if base is None else _as_base("read_tns", base)
+    base = None if base is None else as_base("read_tns", base)
     if shape is not None:
         shape = as_shape("read_tns", "'shape'", shape)
         _check_shape("read_tns", "'shape'", shape)
     if dtype is not None:
         dtype = as_dtype("read_tns", "'dtype'", dtype)
     with read_lines("read_tns", source, progress) as lines:
-        return cast(coo_array, wrap(_read(lines, shape, base, dtype)))
+        return cast(coo_array, wrap(read_tensor(lines, shape, base, dtype)))
 
 
-def _read(lines: Lines, shape: Shape | None, base: int | None, dtype: DType | None) -> Coordinates:
+def read_tensor(
+    lines: Lines, shape: Shape | None, base: int | None, dtype: DType | None
+) -> Coordinates:
     header = (
         matrix_market_header.read_header(lines) if matrix_market_header.at_banner(lines) else None
     )
@@ -107,7 +119,14 @@ def _read(lines: Lines, shape: Shape | None, base: int | None, dtype: DType | No
     layout.base, layout.suggest_options = 1 if base is None else base, True
     if header is None:
         layout.dtype = dtype
-        return Entries(lines, layout).finish()
+        entries = Entries(lines, layout).finish()
+        if layout.shape is None and layout.rank == 1 and _could_be_ids(entries.data):
+            warn(
+                f"{lines.prefix}: its two columns of whole numbers are read as the indices and "
+                "values of a vector; if they are edges, call read_edges, and if not, pass shape=",
+                UserWarning,
+            )
+        return entries
     if dtype is not None and dtype != layout.dtype:
         if layout.value_tokens != 1 or header.symmetry != "general":
             raise lines.error(
@@ -117,6 +136,11 @@ def _read(lines: Lines, shape: Shape | None, base: int | None, dtype: DType | No
             )
         layout.dtype = dtype
     return matrix_market.read_coordinates(lines, header, layout)
+
+
+def _could_be_ids(values: Array) -> bool:
+    doubles = values.astype(complex)
+    return bool((np.isfinite(doubles) & (doubles == abs(doubles.real).round())).all())
 
 
 def _stated_base(lines: Lines, base: int | None) -> int | None:
@@ -211,7 +235,7 @@ def write_tns(
     4 4 4
     1 2 3 0.5
     """
-    base = _as_base("write_tns", base)
+    base = as_base("write_tns", base)
     if header is not None and header not in HEADERS:
         raise ValueError(f"write_tns: 'header' is {header!r}, not None, 'parti' or 'toolbox'")
     lines = comment_lines("write_tns", "#", comment)
@@ -226,7 +250,7 @@ def write_tns(
     )
 
 
-def _as_base(function: str, base: object) -> int:
+def as_base(function: str, base: object) -> int:
     if (number := as_integer(function, "'base'", base)) not in (0, 1):
         raise ValueError(f"{function}: 'base' is {base}, but must be 0 or 1")
     return number

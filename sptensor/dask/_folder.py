@@ -59,7 +59,7 @@ def save(folder: Folder, x: Any, compressed: bool = True) -> None:
     ...     "sptensor.json" in os.listdir(folder)
     True
     """
-    root = _as_path("save", folder)
+    root = as_path("save", folder)
     if not isinstance(x, da.Array):
         raise TypeError(
             f"save: argument #2 'x' must be a Dask array, not {type(x).__name__}; "
@@ -127,7 +127,7 @@ def load(folder: Folder) -> Any:
     ...     (load(folder) @ np.arange(4)).compute()
     array([0., 1., 2., 3.])
     """
-    root = _as_path("load", folder)
+    root = as_path("load", folder)
     manifest = _manifest.read("load", root)
     directory = os.path.join(root, manifest.directory)
     present = set(os.listdir(directory) if os.path.isdir(directory) else ())
@@ -144,14 +144,14 @@ def load(folder: Folder) -> Any:
     return array_from_tasks(name, tasks, manifest.chunks, meta)
 
 
-def _as_path(function: str, folder: object) -> str:
+def as_path(function: str, folder: object, name: str = "folder") -> str:
     path = path_of(folder)
     if path is None:
         raise TypeError(
-            f"{function}: argument #1 'folder' must be a path, not {type(folder).__name__}"
+            f"{function}: argument #1 {name!r} must be a path, not {type(folder).__name__}"
         )
     if not path or "://" in path:
-        raise ValueError(f"{function}: argument #1 'folder' is {path!r}, but must be a local path")
+        raise ValueError(f"{function}: argument #1 {name!r} is {path!r}, but must be a local path")
     return os.path.realpath(path)  # A worker may have another working directory.
 
 

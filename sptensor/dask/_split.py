@@ -1,11 +1,13 @@
 """Splitting a sparse array into chunks."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
 from sptensor._io.arguments import sparse_storage
+from sptensor._typing import DType, Shape
 from sptensor.dask._graphs import Chunks, array_from_tasks, as_chunks, chunk_grid, da, dask
 
 
@@ -49,24 +51,25 @@ def from_sparse(a: Any, chunks: Any = "auto") -> Any:
     if isinstance(a, da.Array):
         raise TypeError("from_sparse: argument #1 'a' is a Dask array already; call rechunk()")
     array = wrap(sparse_storage("from_sparse", "argument #1 'a'", a))
-    sizes = _chunks_by_stored_bytes(array, chunks)
+    described = array.shape, array.dtype, array.format, array.nbytes
+    sizes = chunks_by_stored_bytes("from_sparse", "argument #2 'chunks'", chunks, *described)
     name = f"from-sparse-{dask.base.tokenize(array, sizes)}"
     parts = zip(chunk_grid(sizes), _split(array, sizes), strict=True)
     tasks = {(name, *position): part for (position, _), part in parts}
     return array_from_tasks(name, tasks, sizes, array)
 
 
-def _chunks_by_stored_bytes(array: sparray, chunks: Any) -> Chunks:
+def chunks_by_stored_bytes(
+    function: str, what: str, chunks: Any, shape: Shape, dtype: DType, format: str, nbytes: int
+) -> Chunks:
     limit = dask.config.get("array.chunk-size")
     if isinstance(chunks, str):
         limit = limit if chunks == "auto" else chunks
-        major = int(array.format == "csc")
-        chunks = tuple("auto" if axis == major else -1 for axis in range(array.ndim))
+        major = int(format == "csc")
+        chunks = tuple("auto" if axis == major else -1 for axis in range(len(shape)))
     # Dask counts dense bytes, so scale the limit by the ratio of dense to stored bytes.
-    dense_limit = dask.utils.parse_bytes(limit) * array.size * array.dtype.itemsize
-    dense_limit = max(dense_limit // max(array.nbytes, 1), 1)
-    what = "argument #2 'chunks'"
-    return as_chunks("from_sparse", what, chunks, array.shape, array.dtype, dense_limit)
+    dense_limit = dask.utils.parse_bytes(limit) * math.prod(shape) * dtype.itemsize
+    return as_chunks(function, what, chunks, shape, dtype, max(dense_limit // max(nbytes, 1), 1))
 
 
 def _split(array: sparray, chunks: Chunks, is_original: bool = True) -> Iterator[sparray]:

@@ -2,6 +2,7 @@ import itertools
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support.text_files import market
 
@@ -18,6 +19,10 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "dense.mtx").write_text(market("array integer general", "1 2", 0, 5))
     (tmp_path / "zero.tns").write_text("0 0 1 7\n")
     (tmp_path / "huge.tns").write_text("1 1e999\n")
+    for name in ("in.csv", "in.dat"):
+        (tmp_path / name).write_text("a,b,2\n")
+    parts = {"data": [1.0], "indices": [0], "indptr": [0, 1], "shape": [1, 2]}
+    np.savez(tmp_path / "many.npz", **{f"{k}_{part}": parts[part] for k in "ab" for part in parts})
 
 
 def test_as_a_program():
@@ -42,6 +47,14 @@ def test_a_dense_file(capsys):
     assert st.load_npz("out.npz").toarray().tolist() == [[0, 5]]
 
 
+def test_members_and_edges(capsys):
+    assert main(["info", "many.npz"]) == main(["info", "many.npz", "--name=b"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1:3] == ["b: shape (1, 2), float64, csr, 1 entries", "shape: (1, 2)"]
+    assert main(["convert", "in.csv", "out.mat", "--relabel", "--symmetric", "--out-name=G"]) == 0
+    assert st.read("out.mat", "G").toarray().tolist() == [[0, 2], [2, 0]]
+
+
 def test_options_for_tensors(tmp_path):
     options = ["--base=0", "--shape=2,2,5", "--dtype=int8", "--header=parti"]
     assert main(["convert", "zero.tns", "out.tns", *options]) == 0
@@ -55,7 +68,11 @@ def test_options_for_tensors(tmp_path):
         ("info zero.tns", 1, "pass --base=0"),
         ("info zero.tns --dtype=word", 1, "not a dtype"),
         ("info in.mtx --base=0", 1, "--base is only for a .tns input"),
-        ("info in.csv", 1, "in.csv: the name must end in"),
+        ("info in.dat", 1, "in.dat: neither its name nor its contents"),
+        ("info in.csv --dtype=f4", 1, "--dtype is only for a .tns input"),
+        ("info in.csv", 1, "pass --relabel"),
+        ("info in.mtx --name=X", 1, "--name is only for a file with members"),
+        ("convert many.npz out.mtx", 1, "so give --name; it holds 'a' (csr), 'b' (csr)"),
         ("convert in.mtx out.npz.gz", 1, "out.npz.gz: the name must end in"),
         ("convert in.mtx out.npz --header=parti", 1, "--header is only for"),
         ("convert in.mtx no/out.npz", 1, "'no/out.npz'"),

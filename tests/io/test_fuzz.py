@@ -5,7 +5,7 @@ import random
 import pytest
 from support import fuzz_readers
 
-PIECES = [*(bytes([byte]) for byte in b"\r\n\t 0123456789.+-eDj%#,\0\xff"), b"9" * 20, b"nan"]
+PIECES = [*(bytes([byte]) for byte in b'\r\n\t 0123456789.+-eDj%#,;"\0\xff'), b"9" * 20, b"nan"]
 
 
 def mutated(seed, rng):
@@ -20,7 +20,10 @@ def mutated(seed, rng):
 def test_mutated_files_are_read_right_or_refused(reader):
     rng = random.Random(reader)
     seeds = [seed for seed in fuzz_readers.seeds() if seed[0] == reader]
-    inputs = [mutated(rng.choice(seeds), rng) for _ in range(600 if reader < 4 else 100)]
+    inputs = [
+        mutated(rng.choice(seeds), rng)
+        for _ in range(100 if 4 <= reader < fuzz_readers.FIRST_FOR_EDGES else 600)
+    ]
     refused = [fuzz_readers.check(data) is None for data in seeds + inputs]
     assert any(refused)
     assert not all(refused)

@@ -57,8 +57,9 @@ def test_symmetry_agrees_with_scipy(form, dtype, symmetry, declared):
     a = with_symmetry(symmetry, dtype)
     options = {"symmetry": symmetry} if declared else {}
     ours, theirs = (written(write, form(a), **options) for write in (st.mmwrite, scipy.io.mmwrite))
-    for text in (ours, theirs):
-        assert st.mminfo(as_file(text)) == scipy.io.mminfo(as_file(theirs))
+    allowed = theirs if dtype == "c16" else theirs.replace(b"hermitian", b"symmetric")
+    for text, expected in ((ours, allowed), (theirs, theirs)):
+        assert st.mminfo(as_file(text)) == scipy.io.mminfo(as_file(expected))
         np.testing.assert_array_equal(dense(scipy.io.mmread(as_file(text), spmatrix=False)), a)
         assert_same_bits(dense(st.mmread(as_file(text))), a)
 
@@ -297,3 +298,18 @@ def test_bad_arguments_write_nothing(a, options, error, message):
     with pytest.raises(error, match=message):
         st.mmwrite(file, a, **options)
     assert not file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("a", "field", "symmetry", "banner"),
+    [
+        ([[1.5, 2], [2, 0]], None, "hermitian", "real symmetric"),
+        ([[1, 2], [2, 0]], None, "hermitian", "integer symmetric"),
+        ([[0, 0], [2, 0]], "pattern", "skew-symmetric", "pattern symmetric"),
+        ([[0, -2j], [2j, 0]], "pattern", "hermitian", "pattern symmetric"),
+        ([[0, -2j], [2j, 0]], None, "hermitian", "complex hermitian"),
+    ],
+)
+def test_only_banners_that_the_format_allows(a, field, symmetry, banner):
+    text = written(st.mmwrite, st.coo_array(a), field=field, symmetry=symmetry)
+    assert " ".join(st.mminfo(as_file(text))[4:]) == banner

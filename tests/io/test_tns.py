@@ -74,6 +74,7 @@ def test_indices_widen_when_they_must(buffer, last):
 
 
 @pytest.mark.parametrize("buffer", [8, 1000])
+@pytest.mark.filterwarnings("ignore:.*call read_edges")
 def test_an_integer_is_never_rounded_unasked(buffer):
     large, many = 2**60 + 1, "1 7.0\n" * 5
     with buffers_of(buffer):

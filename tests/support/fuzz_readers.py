@@ -9,6 +9,7 @@ import sys
 import warnings
 from contextlib import nullcontext
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -104,8 +105,26 @@ def check_npz(text, buffer):
     return result
 
 
-CHECKS = [check_market, check_number, check_npz, check_tns] + [
-    lambda text, buffer, dtype=dtype: check_tns(text, buffer, dtype) for dtype in DTYPES
+def check_edges(text, buffer, **options):
+    def write(a):
+        lines = (f"{i} {j} {weight}\n" for i, j, weight in zip(*a.coords, a.data, strict=True))
+        again = st.read_edges(io.StringIO("".join(lines)), shape=a.shape)
+        np.copyto(again.data, a.data, where=np.isnan(a.data))  # Text loses the sign of a NaN.
+        return again
+
+    def read(file):
+        return st.read_edges(file, **options)[0] if options else st.read_edges(file)
+
+    return check_text(read, write, text, buffer)
+
+
+FIRST_FOR_EDGES = 4 + len(DTYPES)
+CHECKS = [
+    *(check_market, check_number, check_npz, check_tns),
+    *(partial(check_tns, dtype=dtype) for dtype in DTYPES),
+    check_edges,
+    partial(check_edges, relabel=True),
+    partial(check_edges, relabel=True, symmetric=True),
 ]
 
 
@@ -114,7 +133,7 @@ def check(data):
     if len(data) < 2:
         return None
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* is read as infinite")
+        warnings.filterwarnings("ignore", ".*( is read as infinite|call read_edges)")
         return CHECKS[data[0] % len(CHECKS)](data[2:], 4 + data[1])
 
 
@@ -144,8 +163,17 @@ def seeds():
     yield from (b"\1\0" + number.encode() for number in numbers)
     for compressed in (True, False):
         yield from (b"\2\0" + written(st.save_npz, a, compressed) for a in arrays)
-    for reader in range(3, len(CHECKS)):
+    for reader in range(3, FIRST_FOR_EDGES):
         yield from (bytes([reader, reader]) + text.encode() for text in tensors)
+    edges = [
+        "# a\n0\t1\n1\t4294967297\n",
+        'from,to,w\r\n"1","2",0.5\r\n3,1,1e300\r\n,,\r\n',
+        "% a\n1;2;3\n2 ; 1 ; 3\n",
+        'source target\né "b c"\n007 é\n',
+        "a,b,1\nb c,a,-2 # d\n",
+    ]
+    for reader in range(FIRST_FOR_EDGES, len(CHECKS)):
+        yield from (bytes([reader, reader]) + text.encode() for text in edges)
     yield from (b"\3\3" + text.encode() for text in texts)
 
 

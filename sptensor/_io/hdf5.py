@@ -1,0 +1,165 @@
+"""HDF5 files as trees of groups and datasets, through h5py. Only hard links are followed."""
+
+import math
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.extras import require
+from sptensor._core.runtime import threads
+from sptensor._io import streams
+from sptensor._io.archive import MAX_DEFLATE_RATIO
+from sptensor._io.members import Dataset
+from sptensor._io.progress import progress_bar
+from sptensor._typing import Array
+
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# The highest ratio of Zstandard, which is above that of the other usual filters.
+MAX_RATIO = 1 << 15
+
+_DEFLATE, _SHUFFLE, _FLETCHER32, _LZF = 1, 2, 3, 32000
+_MIN_BYTES_PER_THREAD = 1 << 17
+
+
+class _Dataset(Dataset):
+    def __init__(self, name: str, node: Any, file_size: int) -> None:
+        dtype = self._stored_dtype = node.dtype
+        if dtype.names == ("real", "imag") and dtype[0] == dtype[1] and dtype[0].kind == "f":
+            dtype = np.dtype(f"c{2 * dtype[0].itemsize}")  # MATLAB's complex numbers.
+            self._stored_dtype = np.dtype(
+                [(part, f"f{dtype.itemsize // 2}") for part in ("real", "imag")]
+            )
+        super().__init__(name, node.shape or (), dtype, node.chunks and node.chunks[0])
+        self._node, self._file_size, self._is_checked = node, file_size, False
+        self._layout = node.id.get_create_plist()
+        self._filters = [self._layout.get_filter(k)[0] for k in range(self._layout.get_nfilters())]
+
+    def check(self) -> None:
+        if self._is_checked or not self.nbytes:
+            return
+        node, ratio = self._node, MAX_RATIO
+        if node.is_virtual or self._layout.get_external_count():
+            raise ValueError(f"{self.name!r} is kept in another file, which is not followed")
+        if {*self._filters} <= {_DEFLATE, _SHUFFLE, _FLETCHER32, _LZF}:
+            ratio = MAX_DEFLATE_RATIO if self._filters else 1
+        stored = min(node.id.get_storage_size(), self._file_size)
+        chunk_bytes = math.prod(node.chunks or [0]) * self.dtype.itemsize
+        self.check_backing(max(self.nbytes, chunk_bytes), ratio * stored)
+        # HDF5 would give zeros for what was never written.
+        chunks = node.id.get_num_chunks() if node.chunks else stored * self.shape[0]
+        if len(self.shape) == 1 and chunks * self.chunk < self.shape[0]:
+            raise ValueError(f"{self.name!r} was not written in full")
+        self._is_checked = True
+
+    def read_into(self, out: Array, start: int) -> None:
+        node, h5t = self._node, require("h5py", "hdf5").h5t
+        is_inflated_here = (
+            self._filters in ([_DEFLATE], [_SHUFFLE, _DEFLATE])
+            and out.ndim == 1
+            and out.dtype.kind in "iuf"
+            and node.id.get_type() == h5t.py_create(out.dtype)
+        )
+        if not is_inflated_here:
+            node.read_direct(out.view(self._stored_dtype), np.s_[start : start + len(out)])
+            return
+        # HDF5 inflates on one thread. zlib releases the GIL.
+        firsts = range(start - start % self.chunk, start + len(out), self.chunk)
+        count = min(threads.available(), len(firsts), out.nbytes // _MIN_BYTES_PER_THREAD + 1)
+        inflate = partial(self._inflate, out, start, list(reversed(firsts)))
+        if count == 1:
+            return inflate()
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(count - 1) as pool:
+            helpers = [pool.submit(inflate) for _ in range(count - 1)]
+            inflate()
+            for helper in helpers:
+                helper.result()
+
+    def _inflate(self, out: Array, start: int, firsts: list[int]) -> None:
+        """Take chunks from a list that threads share, and fill their parts of `out`."""
+        size = out.itemsize
+        while True:
+            try:
+                first = firsts.pop()
+            except IndexError:
+                return
+            skipped, raw = self._node.id.read_direct_chunk((first,))
+            applied = [name for k, name in enumerate(self._filters) if not skipped >> k & 1]
+            if _DEFLATE in applied:
+                raw = zlib.decompress(raw, bufsize=self.chunk * size)
+            if len(raw) != self.chunk * size:
+                raise ValueError(f"a chunk of {self.name!r} has {len(raw)} bytes")
+            part = out[max(first - start, 0) : first - start + self.chunk]
+            used = slice(max(start - first, 0), max(start - first, 0) + len(part))
+            if _SHUFFLE not in applied:
+                part[...] = np.frombuffer(raw, out.dtype)[used]
+                continue
+            for byte, plane in enumerate(np.frombuffer(raw, np.uint8).reshape(size, -1)):
+                part.view(np.uint8)[byte::size] = plane[used]
+
+
+class Tree:
+    def __init__(self, file: Any) -> None:
+        self._file, self._h5py = file, require("h5py", "hdf5")
+
+    def _node(self, path: str) -> Any:
+        node = self._file
+        for name in filter(None, path.split("/")):
+            link = node.get(name, getlink=True) if isinstance(node, self._h5py.Group) else None
+            if link is None:
+                return None
+            if not isinstance(link, self._h5py.HardLink):
+                raise ValueError(f"{path!r} is a link to {link.path!r}, which is not followed")
+            node = node[name]
+        return node
+
+    def paths(self) -> list[str]:
+        paths = [""]
+        self._file.visit(paths.append)
+        return paths
+
+    def attributes(self, path: str) -> Mapping[str, Any] | None:
+        node = self._node(path)
+        return None if node is None else node.attrs
+
+    def rank(self, path: str) -> int | None:
+        node = self._node(path)
+        if not isinstance(node, self._h5py.Dataset):
+            return None
+        is_numeric = node.dtype.kind in "biufc" or node.dtype.names == ("real", "imag")
+        return node.ndim if is_numeric else 0
+
+    def dataset(self, path: str) -> Dataset:
+        if not isinstance(node := self._node(path), self._h5py.Dataset):
+            raise ValueError(f"it has no dataset {path!r}")
+        return _Dataset(path, node, self._file.id.get_filesize())
+
+
+@contextmanager
+def open_tree(source: streams.File) -> Iterator[Tree]:
+    with require("h5py", "hdf5").File(streams.path_of(source) or source, "r") as file:
+        yield Tree(file)
+
+
+def write_tree(function: str, path: str, nodes: Mapping[str, Any], progress: bool) -> None:
+    """Write each node, which is its attributes and either an array or None for a group."""
+    h5py = require("h5py", "hdf5")
+    total = sum(array.nbytes for _, array in nodes.values() if array is not None)
+    with (
+        streams.open_stream(function, path, "write") as stream,
+        progress_bar(function, progress, total, "B") as advance,
+        h5py.File(stream, "w") as file,
+    ):
+        for name, (attributes, array) in nodes.items():
+            if array is None:
+                node = file.require_group(name or "/")
+            else:
+                dtype = h5py.string_dtype() if array.dtype == object else array.dtype
+                node = file.create_dataset(name, data=array, dtype=dtype)
+                advance(array.nbytes)
+            node.attrs.update(attributes)

@@ -1,0 +1,99 @@
+"""The arrays in an .npz file: the one that `load_npz` gives, or several under prefixes."""
+
+from typing import Any
+
+from sptensor._arrays.base import sparray
+from sptensor._io import npz
+from sptensor._io.archive import Archive
+from sptensor._io.members import (
+    Dataset,
+    Member,
+    compressed_member,
+    dense_member,
+    loaded_member,
+    shape_from,
+)
+from sptensor._io.progress import Advance, progress_bar
+from sptensor._typing import Array
+
+_PARTS = ("data", "indices", "indptr")
+
+
+class _Dataset(Dataset):
+    def __init__(self, archive: Archive, name: str) -> None:
+        shape, _, dtype = archive.header(name)
+        super().__init__(name, shape, dtype, None)
+        self._archive, self._opened = archive, list[Any]()
+
+    def read_ranges(self, starts: Array, stops: Array, advance: Advance) -> Array:
+        if (stops - starts).sum() < self.shape[0]:
+            return super().read_ranges(starts, stops, advance)
+        advance(self.nbytes)
+        return self._archive.read(self.name)  # This verifies the checksum.
+
+    def read_into(self, out: Array, start: int) -> None:
+        self._opened = self._opened or [*self._archive.bytes_of(self.name, self.nbytes)]
+        stream, offset = self._opened
+        stream.seek(offset + start * self.row_bytes)
+        if stream.readinto(out.reshape(-1).view("u1").data) != out.nbytes:
+            raise ValueError(f"{self.name!r} is cut short")
+
+
+class NpzMembers:
+    def __init__(self, archive: Archive, progress: bool) -> None:
+        self._archive, self._progress = archive, progress
+        self._is_single = "format" in archive or "fill_value" in archive
+        # As in "adj_indptr" and "adj_matrix.indptr".
+        prefixes = [name.removesuffix("indptr") for name in archive if name.endswith("indptr")]
+        self._prefixes = {prefix.rstrip("_./"): prefix for prefix in prefixes}
+
+    def names(self) -> list[str]:
+        return [""] if self._is_single else [*self._prefixes, *self._archive]
+
+    def find(self, name: str) -> Member | None:
+        archive = self._archive
+        if self._is_single:
+            return None if name else self._single()
+        if name in self._prefixes:
+            return self._compressed(self._prefixes[name])
+        try:
+            shape, is_fortran, dtype = archive.header(name)
+        except ValueError:
+            return None
+        if len(shape) != 2 or dtype.kind not in "biufc":
+            return None
+        return (
+            loaded_member(archive.read(name))
+            if is_fortran
+            else dense_member(_Dataset(archive, name))
+        )
+
+    def _single(self) -> Member:
+        archive = self._archive
+        is_plain = not {"sptensor_format", "fill_value"} & {*archive}
+        if (
+            npz.read_format(archive) in ("csr", "csc")
+            and is_plain
+            and archive.header("shape")[0] == (2,)
+        ):
+            return self._compressed("")._replace(load=self._load)
+        return loaded_member(self._load(self._progress))
+
+    def _load(self, progress: bool) -> sparray:
+        archive = self._archive
+        with progress_bar("read", progress, archive.unread_bytes, "B") as archive.advance:
+            array = npz.load_array("read", archive)
+            archive.advance(archive.unread_bytes)
+        return array
+
+    def _compressed(self, prefix: str) -> Member:
+        archive = self._archive
+        data, indices, indptr = (_Dataset(archive, prefix + part) for part in _PARTS)
+        shape = shape_from(f"'{prefix}shape'", archive.read(f"{prefix}shape"))
+        # Such files are CSR by custom, so a square matrix is taken to be.
+        format = "csc" if shape[0] != indptr.length() - 1 == shape[1] else "csr"
+        if f"{prefix}format" in archive:
+            format = str(npz.read_scalar(archive, f"{prefix}format"))
+        if format not in ("csr", "csc"):
+            raise ValueError(f"'{prefix}format' is {format!r}, not csr or csc")
+        return compressed_member(format, shape, data, indices, indptr)

@@ -1,0 +1,166 @@
+"""Telling a file's format, and finding the arrays in it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+from sptensor._arrays.holder import wrap
+from sptensor._io import hdf5, matlab, streams
+from sptensor._io.archive import read_archive
+from sptensor._io.edge_parser import read_numbered
+from sptensor._io.matrix_market import read_matrix
+from sptensor._io.matrix_market_header import at_banner
+from sptensor._io.members import Member, loaded_member
+from sptensor._io.npz_members import NpzMembers
+from sptensor._io.text_reader import read_lines
+from sptensor._io.tns import read_tensor
+from sptensor._io.trees import TreeMembers
+
+_SUFFIXES = {
+    "Matrix Market": (".mtx", ".mm"),
+    "tns": (".tns", ".ttx"),
+    "edges": (".txt", ".csv", ".tsv", ".edges", ".edgelist", ".el"),
+    "HDF5": (".h5ad", ".h5", ".hdf5", ".bsp"),
+    "zip": (".npz", ".zip"),
+    "MATLAB": (".mat",),
+}
+_MAX_NAMES_SHOWN = 20
+
+
+class Members(Protocol):
+    def names(self) -> list[str]:
+        """Return the names that may be members'."""
+
+    def find(self, name: str) -> Member | None: ...
+
+
+class _Loaded:
+    """The members of a format that can only be read whole."""
+
+    def __init__(self, members: dict[str, Member]) -> None:
+        self._members = members
+
+    def names(self) -> list[str]:
+        return [*self._members]
+
+    def find(self, name: str) -> Member | None:
+        return self._members.get(name.strip("/"))
+
+
+def format_by_name(source: object) -> str | None:
+    path = streams.name_of(source)
+    suffix = streams.suffixes(path)[0]
+    found = next((format for format, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+    return found or ("edges" if os.path.basename(path).startswith("out.") else None)  # KONECT.
+
+
+def _binary_format(stream: Any) -> str | None:
+    if streams.is_text(stream) or not getattr(stream, "seekable", bool)():
+        return None
+    start = stream.tell()
+    head = stream.read(512 + len(hdf5.SIGNATURE))
+    stream.seek(start)
+    if hdf5.SIGNATURE in (head[:8], head[512:]):  # MATLAB puts its own header first.
+        return "HDF5"
+    return "zip" if head[:4] == b"PK\3\4" else "MATLAB" if head[:7] == b"MATLAB " else None
+
+
+def _read_text(function: str, source: Any, format: str | None, progress: bool) -> Member:
+    with read_lines(function, source, progress) as lines:
+        has_banner = at_banner(lines)
+        if format == "Matrix Market" or (has_banner and format != "tns"):
+            return loaded_member(read_matrix(lines))
+        if format == "tns" or lines.tokens()[:1] == [b"sptensor"]:
+            return loaded_member(wrap(read_tensor(lines, None, None, None)))
+        if format == "edges":
+            return loaded_member(wrap(read_numbered(lines)))
+    raise ValueError(
+        "neither its name nor its contents give its format; try read_edges or read_tns"
+    )
+
+
+@contextmanager
+def naming_the_file(function: str, source: object) -> Iterator[None]:
+    """Turn whatever another library raises for a damaged file into a ValueError that names it."""
+    prefix = f"{function}: {streams.name_of(source)}"
+    try:
+        yield
+    except (ImportError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        if str(error).startswith(prefix) or (isinstance(error, OSError) and error.filename):
+            raise
+        if isinstance(error, BlockingIOError):  # HDF5 cannot lock a file that is being written.
+            raise
+        cause = str(error).removeprefix("read: ").removeprefix(f"{function}: ")
+        if type(error) not in (ValueError, TypeError):
+            cause = f"it is damaged ({type(error).__name__}: {cause})"
+        raise ValueError(f"{prefix}: {cause}") from None
+
+
+@contextmanager
+def open_members(function: str, source: Any, progress: bool = False) -> Iterator[Members]:
+    """Open a file of any format. Use the members inside `naming_the_file`."""
+    path = streams.path_of(source)
+    with ExitStack() as stack:
+        is_folder = path is not None and os.path.isdir(path)
+        stream = (
+            None
+            if is_folder
+            else stack.enter_context(streams.open_stream(function, source, "read"))
+        )
+        with naming_the_file(function, source):
+            members = _open(function, source, stream, progress, stack)
+        yield members
+
+
+def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitStack) -> Members:
+    found, named = "Zarr" if stream is None else _binary_format(stream), format_by_name(source)
+    if found == "zip":
+        import zipfile
+
+        with zipfile.ZipFile(stream) as archive:
+            found = "npz" if any(name.endswith(".npy") for name in archive.namelist()) else "Zarr"
+    if found == "npz":
+        opened = read_archive(function, stream, False, False)
+        return NpzMembers(stack.enter_context(opened), progress)
+    if found == "Zarr":
+        from sptensor._io import zarr
+
+        return TreeMembers(stack.enter_context(zarr.open_tree(source)))
+    if found == "HDF5":
+        return TreeMembers(stack.enter_context(hdf5.open_tree(source)))
+    if found == "MATLAB" or (named == "MATLAB" and not streams.compressor_of(source)):
+        return _Loaded(matlab.members(stream))
+    if named in ("HDF5", "zip", "MATLAB"):
+        raise ValueError(
+            f"it is damaged or compressed, or is not the {named} file that its name says"
+        )
+    # A pipe can be opened only once.
+    is_pipe = streams.path_of(source) and not stream.seekable()
+    return _Loaded({"": _read_text(function, stream if is_pipe else source, named, progress)})
+
+
+def all_members(members: Members) -> dict[str, Member]:
+    return {name: found for name in members.names() if (found := members.find(name))}
+
+
+def choose(members: Members, name: str | None) -> Member:
+    """Return the named member, or else AnnData's X, the only array or the only sparse one."""
+    is_anndata = isinstance(members, TreeMembers) and members.is_anndata()
+    if found := members.find(("X" if is_anndata else "") if name is None else name):
+        return found
+    held = all_members(members)
+    sparse = [member for member in held.values() if member.info.format != "dense"]
+    if name is None and len(sparse) == 1:
+        return sparse[0]
+    listed = [f"{key!r} ({member.info.format})" for key, member in held.items()]
+    listed[_MAX_NAMES_SHOWN:] = ["and more"] if len(listed) > _MAX_NAMES_SHOWN else []
+    if name is not None:
+        problem = f"it has no member {name!r}"
+    else:
+        problem = f"it has {len(sparse) or 'no'} sparse members{', so give a name' * bool(held)}"
+    if [*held] == [""]:
+        raise ValueError(f"{problem}, only one array that has no name")
+    raise ValueError(f"{problem}; it holds {', '.join(listed) or 'no matrix'}")
