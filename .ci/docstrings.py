@@ -63,8 +63,10 @@ def public_members(cls: type) -> Iterator[tuple[str, Any]]:
                 yield name, member
 
 
-def is_scipys(obj: Any) -> bool:
-    """Whether this is SciPy's own, or only adapts it and keeps its docstring."""
+def is_borrowed(obj: Any) -> bool:
+    """Whether this is NumPy's or SciPy's own, or only adapts SciPy's and keeps its docstring."""
+    if obj.__module__ == "numpy":
+        return True
     origins = obj.__mro__ if inspect.isclass(obj) else [inspect.unwrap(obj)]
     return any(origin.__module__.startswith("scipy") for origin in origins)
 
@@ -74,7 +76,7 @@ def public_names(module: ModuleType) -> Iterator[tuple[str, Any]]:
     yield module.__name__, module
     for name in module.__all__:
         obj, full_name = getattr(module, name), f"{module.__name__}.{name}"
-        if not callable(obj) or is_scipys(obj):
+        if not callable(obj) or is_borrowed(obj):
             continue
         yield full_name, obj
         if inspect.isclass(obj):

@@ -28,7 +28,8 @@ class Products(ArrayBase):
         if (result := try_matrix_times_dense("matmul", self._storage, other)) is not None:
             return result
         # Defer to a Dask array, which stays lazy. Converting it to an operand would compute it.
-        if foreign.is_lazy(other) or not is_operand(unwrap(other)):
+        # An array with a fill value has its own rules.
+        if foreign.is_lazy(other) or foreign.is_array_api(other) or not is_operand(unwrap(other)):
             return NotImplemented
         return matrix_product("matmul", self, other)
 

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_pending: dict[str, Callable[[Any], None]] = {}
+_pending: dict[str, list[Callable[[Any], None]]] = {}
 
 
 def after_import(name: str, hook: Callable[[Any], None]) -> None:
@@ -23,17 +23,17 @@ def after_import(name: str, hook: Callable[[Any], None]) -> None:
     if sys.modules.get(name) is not None:
         hook(import_module(name))  # This waits if another thread is still importing the module.
         return
-    _pending[name] = hook
+    _pending.setdefault(name, []).append(hook)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
 
 def _run_hook(name: str, module: ModuleType) -> None:
-    hook = _pending.pop(name, None)
+    hooks = _pending.pop(name, [])
     if not _pending:
         # A new list: an import in another thread would skip a finder if the old one shrank.
         sys.meta_path = [finder for finder in sys.meta_path if finder is not _FINDER]
-    if hook:
+    for hook in hooks:
         hook(module)
 
 

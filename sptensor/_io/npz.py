@@ -1,5 +1,7 @@
 """.npz files in SciPy's layout, extended for the arrays that SciPy cannot hold."""
 
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from sptensor._core.dtypes import dtype_by_name, supported_dtype
 from sptensor._io import gcxs, streams
 from sptensor._io.archive import Archive, read_archive, write_archive
 from sptensor._io.arguments import sparse_storage
-from sptensor._ops.construct import validate
+from sptensor._ops.construct import foreign, validate
 from sptensor._ops.layouts import bsr, dia
 from sptensor._ops.layouts.bsr import Blocks
 from sptensor._ops.layouts.dia import Diagonals
@@ -63,6 +65,9 @@ def save_npz(
     <csr_array: shape=(2, 2), dtype=float16, nnz=1, device=cpu>
     """
     _check_binary("save_npz", file)
+    fill = matrix.fill_value if foreign.is_array_api(matrix) else None
+    if fill is not None:
+        matrix = wrap(matrix._entries("save_npz"))
     given = matrix if isinstance(matrix, sparray) else None
     if given is not None and given.format in ("bsr", "dia"):
         array = given
@@ -72,6 +77,7 @@ def save_npz(
         array = wrap(sparse_storage("save_npz", "argument #2 'matrix'", matrix))
     data, dtype = array.data, array.dtype.name
     scipy_can_read = dtype not in (*_SAVED_AS, "float16") and array.ndim and not array.dense_ndim
+    scipy_can_read = scipy_can_read and not fill  # It would take the fill value for zero.
     members = {
         "format": [
             np.array(array.format if scipy_can_read else _EXTENDED_PREFIX + array.format, "S")
@@ -85,6 +91,8 @@ def save_npz(
         members["dtype"] = [np.array(dtype, "S")]
     if given is not None and given.format not in STORAGE_FORMATS:
         members["sptensor_format"] = [np.array(given.format, "S")]
+    if fill is not None:
+        members["fill_value"] = [np.array(fill.item())]
     members |= _index_members(array)
     with streams.open_stream("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
         write_archive("save_npz", stream, members, compressed, progress)
@@ -145,6 +153,30 @@ def load_npz(
     ...     load_npz(f"{folder}/eye.npz", mmap_mode="r")
     <csr_array: shape=(3, 3), dtype=float64, nnz=3, device=cpu>
     """
+    return load_file(file, _load_as_saved, mmap_mode, progress)
+
+
+def _load_as_saved(function: str, archive: Archive) -> Any:
+    is_array_api = "fill_value" in archive and "sptensor_version" in archive
+    return (load_with_fill if is_array_api else load_array)(function, archive)
+
+
+def load_with_fill(function: str, archive: Archive) -> Any:
+    """Return an Array of sptensor.array_api."""
+    contents = _load(function, archive)
+    storage = (
+        contents.to_storage(function) if isinstance(contents, Blocks | Diagonals) else contents
+    )
+    fill = read_scalar(archive, "fill_value") if "fill_value" in archive else None
+    return import_module("sptensor.array_api").Array(wrap(storage), fill)
+
+
+def load_file(
+    file: streams.File,
+    load: Callable[[str, Archive], Any],
+    mmap_mode: str | None = None,
+    progress: bool = False,
+) -> Any:
     _check_binary("load_npz", file)
     if mmap_mode not in (None, "r"):
         raise ValueError(f"load_npz: 'mmap_mode' is {mmap_mode!r}, but must be None or 'r'")
@@ -153,8 +185,8 @@ def load_npz(
     with streams.open_stream("load_npz", file, "read") as stream:
         try:
             with read_archive("load_npz", stream, mmap_mode == "r", progress) as archive:
-                return load_array("load_npz", archive)
-        except (ValueError, TypeError) as error:
+                return load("load_npz", archive)
+        except (ValueError, TypeError, OverflowError) as error:
             cause = str(error).removeprefix("load_npz: ")
             raise ValueError(f"load_npz: {streams.name_of(file)}: {cause}") from None
 
@@ -167,6 +199,8 @@ def _check_binary(function: str, file: object) -> None:
 def load_array(function: str, archive: Archive) -> sparray:
     """Return the array in the format that sptensor has noted. SciPy's BSR and DIA become CSR."""
     contents = _load(function, archive)
+    if "fill_value" in archive and (fill := read_scalar(archive, "fill_value")) != 0:
+        raise ValueError(f"its fill value is {fill}, not 0; use sptensor.array_api.load_npz")
     format = read_scalar(archive, "sptensor_format") if "sptensor_format" in archive else None
     if format is not None:
         check_format_name(function, "'sptensor_format'", format)
@@ -185,8 +219,6 @@ def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
 
     format = read_format(archive)
     shape = _read_shape(function, archive)
-    if "fill_value" in archive and (fill := read_scalar(archive, "fill_value")) != 0:
-        raise ValueError(f"its fill value is {fill}, but unstored elements are always 0 here")
     values = _read_values(function, archive, format.startswith(_EXTENDED_PREFIX))
     format = format.removeprefix(_EXTENDED_PREFIX)
     data = Arg(values, "data", 0)

@@ -29,7 +29,7 @@ def combine(function: str, ufunc: np.ufunc, a: S, b: S, dtype: DType) -> S:
     loop = ufunc_loop(ufunc, accumulator(a.data.dtype), accumulator(b.data.dtype))
     if ufunc is np.nextafter and accumulator(dtype) != dtype:
         loop = None  # A step in single precision would be rounded away.
-    if loop is None or not _can_merge(a) or _same_pattern(a, b):
+    if loop is None or not _can_merge(a) or same_pattern(a, b):
         a, b = aligned(a, b)
         with np.errstate(all="ignore"):
             return drop_zeros(cast(S, a.with_data(evaluate(ufunc, a.data, b.data))))
@@ -53,7 +53,7 @@ def overlay(a: S, b: S) -> S:
 
 def aligned(a: S, b: S) -> tuple[S, S]:
     """Return both operands on the union of their patterns, padded with explicit zeros."""
-    if _same_pattern(a, b):
+    if same_pattern(a, b):
         return a, b
     if _can_merge(a):
         zeros_a = cast(S, a.with_data(np.zeros(len(a.data), b.data.dtype)))
@@ -68,7 +68,7 @@ def aligned(a: S, b: S) -> tuple[S, S]:
     return results[0], results[1]
 
 
-def _same_pattern(a: S, b: S) -> bool:
+def same_pattern(a: S, b: S) -> bool:
     if len(a.data) != len(b.data):
         return False
     for x, y in zip(a.index_arrays, b.index_arrays, strict=True):

@@ -73,3 +73,10 @@ MIN_OWN_COPY_BYTES = 1 << 17
 
 # Up to this many rows or columns, the spectral norm comes from a dense Gram matrix, not ARPACK.
 MAX_GRAM_SIDE = 64
+
+# Fill values
+
+# The commonest value of a dense array is looked for among about this many elements.
+FILL_SAMPLE_SIZE = 1024
+# In a larger array, a repeated zero of the other sign counts as the fill and is not stored.
+MAX_SIGNED_ZERO_BROADCAST = 4096

@@ -43,18 +43,23 @@ def _is_pydata(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("sparse"), "SparseArray", ()))
 
 
+def is_array_api(value: object) -> bool:
+    """Whether `value` is an Array of sptensor.array_api, which is built on top of these layers."""
+    return isinstance(value, getattr(sys.modules.get("sptensor.array_api"), "Array", ()))
+
+
 def is_sparse(value: object) -> bool:
     """Whether `value` is another library's sparse array."""
     if type(value) is np.ndarray or not hasattr(value, "ndim"):
         return False
-    return is_scipy(value) or _is_torch(value) or _is_pydata(value)
+    return is_scipy(value) or _is_torch(value) or _is_pydata(value) or is_array_api(value)
 
 
 def parts(function: str, what: object, array: Any) -> Parts:
     if is_scipy(array):
         return _scipy_parts(array)
     if not tensors.is_tensor(array):
-        return _pydata_parts(function, what, array)
+        return _zero_filled_parts(function, what, array)
     tensors.check_detached(function, what, array)
     format = str(array.layout).removeprefix("torch.sparse_")
     if format == "coo":
@@ -87,17 +92,23 @@ def _scipy_parts(array: Any) -> Parts:
     return Parts(array.format, array.data[used], (array.indices[used], array.indptr), array.shape)
 
 
-def _pydata_parts(function: str, what: object, array: Any) -> Parts:
+def _zero_filled_parts(function: str, what: object, array: Any) -> Parts:
     if not array.ndim:  # A 0-D array may keep its one element as the fill value.
         return Parts("coo", array.todense().reshape(1), ((),), ())
     if array.fill_value != 0:
         raise ValueError(
-            f"{function}: {what} has the fill value {array.fill_value}, but must have zero"
+            f"{function}: {what} has the fill value {array.fill_value}, but must have zero; "
+            "the arrays of sptensor.array_api have any fill value"
         )
+    return stored_parts(array)
+
+
+def stored_parts(array: Any) -> Parts:
+    """Return the entries of an array with a fill value, whatever that is."""
     if array.ndim == 2 and hasattr(array, "indptr"):
         format = "csc" if array.compressed_axes[0] else "csr"
         return Parts(format, array.data, (array.indices, array.indptr), array.shape)
-    array = array.asformat("coo")
+    array = array if is_array_api(array) else array.asformat("coo")
     return Parts("coo", array.data, (array.coords,), array.shape)
 
 
@@ -114,6 +125,6 @@ def overrides_ufuncs(value: object) -> bool:
     override = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
     return (
         override is not np.ndarray.__array_ufunc__
-        and not hasattr(value, "nnz")
+        and (not hasattr(value, "nnz") or is_array_api(value))
         and not is_device_array(value)
     )

@@ -113,12 +113,12 @@ def from_array(
             source = source.with_data(source.backend.cast_dense(source.data, dtype))
         return source.copy() if copy else source
     if foreign.is_sparse(source):
-        return _from_foreign(function, foreign.parts(function, what, source), dtype, copy)
+        return from_foreign(function, foreign.parts(function, what, source), dtype, copy)
     with devices.open_call(function, Arg(source, "arg1", 1)) as call:
         return call.backend.from_dense(call.values(what, source, dtype))
 
 
-def _from_foreign(
+def from_foreign(
     function: str, parts: foreign.Parts, dtype: DType | None, copy: bool | None
 ) -> AnyStorage:
     format, data, indices, shape = parts

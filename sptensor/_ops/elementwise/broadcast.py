@@ -32,7 +32,7 @@ def fill_message(function: str, storage: AnyStorage) -> str:
     )
 
 
-def _positions_in(storage: AnyStorage, pattern: Coordinates) -> list[Array]:
+def positions_in(storage: AnyStorage, pattern: Coordinates) -> list[Array]:
     """Return where the pattern's positions lie in an array that broadcasts to its shape."""
     own = pattern.coords[len(pattern.shape) - len(storage.shape) :]
     pairs = zip(own, storage.shape, strict=True)
@@ -73,7 +73,7 @@ def combine(
     shape: Shape,
 ) -> Coordinates:
     """Return the nonzero elements of ufunc(a, b). Only `alone`, from `unpaired`, is broadcast."""
-    result = _at_overlaps(function, ufunc, a, b, shape)
+    result = at_overlaps(function, ufunc, a, b, shape)
     for entries in alone:
         if len(entries.data):
             expanded = scalar_entries(broadcast_to(function, entries, shape))
@@ -81,7 +81,7 @@ def combine(
     return drop_zeros(result)
 
 
-def _at_overlaps(
+def at_overlaps(
     function: str, ufunc: np.ufunc, first: Coordinates, second: Coordinates, shape: Shape
 ) -> Coordinates:
     """Return ufunc(first, second) where both have an entry."""
@@ -93,7 +93,7 @@ def _at_overlaps(
         dtype = ufunc(first.data[:0], second.data[:0]).dtype
         return to_coordinates(empty.empty_storage(function, "coo", shape, dtype))
     if a.shape == shape:
-        partners = locate(b, _positions_in(b, a), len(a.data))
+        partners = locate(b, positions_in(b, a), len(a.data))
         paired = partners >= 0
         a, partners = filter_entries(a, paired), partners[paired]
     else:
@@ -145,7 +145,7 @@ def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     if sparse[0] and sparse[1] and x.shape != shape:
         both = common_shape(function, condition.shape, x.shape)
         sources.append(
-            _at_overlaps(
+            at_overlaps(
                 function, np.logical_and, _nonzero_pattern(condition), _nonzero_pattern(x), both
             )
         )
@@ -167,7 +167,7 @@ def _nonzero_pattern(storage: AnyStorage) -> Coordinates:
 def _values_at_pattern(operand: Any, pattern: Coordinates) -> Any:
     count = len(pattern.data)
     if isinstance(operand, AnyStorage):
-        return values_at(scalar_entries(operand), _positions_in(operand, pattern), count)
+        return values_at(scalar_entries(operand), positions_in(operand, pattern), count)
     if not np.ndim(operand):
         return operand
     if not count:

@@ -1,0 +1,174 @@
+"""Reading and writing elements by NumPy's rules of indexing."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_axis
+from sptensor._arguments.values import as_values
+from sptensor._arrays.holder import unwrap
+from sptensor._backend.cpu import arrays
+from sptensor._core.storage import Coordinates, index_dtype
+from sptensor._ops.indexing import getitem, setitem
+from sptensor._ops.indexing.diagonals import diagonal_entries
+from sptensor._ops.indexing.parse import Subscript, as_position, as_subscript
+from sptensor._structure.convert import scalar_entries
+from sptensor._structure.filters import drop_zeros, filter_entries
+from sptensor._structure.lookup import locate
+from sptensor._typing import Array as Dense
+from sptensor.array_api._array import (
+    Array,
+    constant,
+    convert,
+    from_dense,
+    is_sparse,
+    new,
+    to_dense,
+    with_fill,
+)
+from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._elementwise import astype, where
+from sptensor.array_api._manipulation import along, broadcast_to, ravel, reshape
+
+_GET, _SET = "Array[key]", "Array[key] = value"
+
+
+def _as_item(item: Any) -> Any:
+    if not isinstance(item, Array):
+        return unwrap(item)
+    is_sparse_mask = item.dtype == bool and item.ndim and not item._fill
+    return item._entries(_GET) if is_sparse_mask else item.toarray()
+
+
+def _subscript(function: str, x: Array, key: Any) -> Subscript:
+    keys = key if isinstance(key, tuple) else (key,)
+    return as_subscript(function, tuple(map(_as_item, keys)), x.shape)
+
+
+def _is_whole_mask(x: Array, key: Any) -> bool:
+    return isinstance(key, Array) and key.dtype == bool and key.shape == x.shape != ()
+
+
+@handles(operator.getitem)
+def select(x: Array, key: Any) -> Array:
+    entries = x._compact
+    if (position := as_position(_GET, key if type(key) is tuple else (key,), x.shape)) is not None:
+        at = [np.array([k % n]) for k, n in zip(position, entries.shape, strict=True)]
+        found = locate(entries, at, 1)[0]
+        return constant(x._fill if found < 0 else entries.data[found])
+    if _is_whole_mask(x, key) and key._fill:
+        return _all_but(ravel(x)._entries(_GET), x._fill, nonzero_coords(_GET, ravel(~key))[0])
+    if isinstance(key, Array) and key.dtype == bool and not key.size and key.ndim <= x.ndim:
+        # For NumPy, an empty axis of a mask matches an axis of any size.
+        key = constant(np.False_, tuple(n or x.shape[k] for k, n in enumerate(key.shape)))
+    subscript = _subscript(_GET, x, key)
+    shape = subscript.shape
+    if not x.nnz or 0 in shape:
+        return constant(x._fill, shape)
+    if subscript.fancy_indices:
+        entries = x._entries(_GET)
+    elif entries.shape != x.shape:
+        # Along a broadcast axis, one slice stands for all.
+        lazy = [axis for axis, size in enumerate(entries.shape) if size == 1]
+        ones = {subscript.result_axes.get(axis) for axis in lazy}
+        sizes = tuple(1 if k in ones else size for k, size in enumerate(shape))
+        spans = subscript.spans | dict.fromkeys(lazy, range(1))
+        subscript = subscript._replace(shape=sizes, spans=spans)
+    return new(getitem.from_coordinates(_GET, entries, subscript), x._fill, shape)
+
+
+def _all_but(vector: Coordinates, fill: Any, removed: Dense) -> Array:
+    vector = filter_entries(vector, ~np.isin(vector.coords[0], removed))
+    shape = (vector.shape[0] - len(removed),)
+    index = vector.coords[0] - removed.searchsorted(vector.coords[0])
+    return new(Coordinates(vector.data, [index.astype(index_dtype(shape[0]))], shape), fill)
+
+
+@handles(operator.setitem)
+def assigned(x: Array, key: Any, value: Any) -> Array:
+    """Return `x` with `value` in the selection. Arrays that share its values do not change."""
+    if is_sparse(value):
+        value = astype(value, x.dtype, copy=False)
+    else:
+        value = from_dense(as_values(_SET, "the value", value, x.dtype))
+    if _is_whole_mask(x, key) and not value.ndim:
+        return where(key, value, x)
+    subscript = _subscript(_SET, x, key)
+    extra = value.shape[: max(value.ndim - len(subscript.shape), 0)]
+    if extra and math.prod(extra) == 1:
+        value = reshape(value, value.shape[len(extra) :])
+    whole = broadcast_to(value, subscript.shape)
+    if not whole.size:
+        return x
+    is_forward = all(span.step > 0 for span in subscript.spans.values())
+    if not subscript.fancy_indices and is_forward and whole.size == x.size:
+        return whole if whole.shape == x.shape else reshape(whole, x.shape)
+    # Assignment drops zeros, so it is given the entries' numbers in place of their values.
+    old, given = x._entries(_SET), with_fill(_SET, value, x._fill)._entries(_SET)
+    values = np.concatenate([np.array([x._fill]), old.data, given.data])
+    numbers = np.arange(len(values))
+    old, given = (
+        old.with_data(numbers[1 : len(old.data) + 1]),
+        given.with_data(numbers[len(old.data) + 1 :]),
+    )
+    merged = drop_zeros(scalar_entries(setitem.assign(_SET, old, subscript, given)))
+    return new(merged.with_data(arrays.take(values, merged.data)), x._fill)
+
+
+@standard(np.take)
+def take(x: Any, indices: Any, /, axis: Any = None) -> Array:
+    """Return the slices at some positions along an axis.
+
+    >>> xp.take(x, [2, 0], axis=1).toarray()
+    array([[0, 0],
+           [1, 3]])
+    """
+    x = convert("take", x)
+    x, axis = (ravel(x), 0) if axis is None else (x, as_axis("take", "'axis'", axis, x.ndim))
+    index = to_dense("take", indices)
+    return x[along(axis, index.astype(np.intp) if index.dtype == bool or not index.size else index)]
+
+
+@standard(np.take_along_axis)
+def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Array:
+    """Return elements of each line along an axis, at positions of its own.
+
+    >>> xp.take_along_axis(x, xp.asarray([[1], [0]]), axis=1).toarray()
+    array([[2],
+           [3]])
+    """
+    x, index = convert("take_along_axis", x), to_dense("take_along_axis", indices)
+    if index.ndim != x.ndim:
+        raise ValueError(f"take_along_axis: 'indices' has shape {index.shape}, and 'x' {x.shape}")
+    axis = as_axis("take_along_axis", "'axis'", axis, x.ndim)
+    key = list(np.indices([1 if k == axis else n for k, n in enumerate(x.shape)], sparse=True))
+    key[axis] = index
+    return x[tuple(key)]
+
+
+def nonzero_coords(function: str, x: Array) -> tuple[Dense, ...]:
+    if not x.ndim:
+        raise ValueError(f"{function}: the array must have an axis")
+    mask = with_fill(function, astype(x, bool, copy=False), np.False_)
+    return drop_zeros(mask._entries(function)).coords
+
+
+@standard(np.nonzero, returns="tuple of Array")
+def nonzero(x: Any, /) -> tuple[Array, ...]:
+    """Return, for each axis, the indices of the nonzero elements.
+
+    >>> xp.nonzero(x)[1].toarray()
+    array([1, 0, 2])
+    """
+    coords = nonzero_coords("nonzero", convert("nonzero", x))
+    return tuple(convert("nonzero", index.astype(np.int64)) for index in coords)
+
+
+@handles(np.diagonal)
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    first, second = (as_axis("diagonal", "an axis", axis, x.ndim) for axis in (axis1, axis2))
+    if first == second:
+        raise ValueError("diagonal: 'axis1' and 'axis2' must differ")
+    return new(diagonal_entries(x._entries("diagonal"), offset, first, second), x._fill)

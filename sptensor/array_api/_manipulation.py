@@ -1,0 +1,323 @@
+"""Rearranging arrays. The entries move, and the fill value stays."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_axes, as_axis, as_integer, as_shape, is_integer
+from sptensor._core.storage import Coordinates
+from sptensor._ops.shape import reshape as reshaping
+from sptensor._ops.shape.concatenate import join
+from sptensor._structure.broadcast import can_broadcast, common_shape
+from sptensor._structure.convert import transpose
+from sptensor._typing import Shape
+from sptensor.array_api._array import (
+    Array,
+    constant,
+    convert,
+    from_dense,
+    is_sparse,
+    new,
+    to_dense,
+    with_fill,
+)
+from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._elementwise import astype, copied
+
+
+@standard(np.broadcast_to)
+def broadcast_to(x: Any, /, shape: Any) -> Array:
+    """Broadcast to a shape. Element-wise work on the result does not store the copies.
+
+    >>> xp.broadcast_to(x, (10**9, 2, 3)).nnz
+    3000000000
+    """
+    x, shape = convert("broadcast_to", x), as_shape("broadcast_to", "'shape'", shape)
+    if not can_broadcast(x.shape, shape):
+        raise ValueError(f"broadcast_to: the shape {x.shape} does not broadcast to {shape}")
+    return new(x._compact, x._fill, shape)
+
+
+@standard(returns="tuple of int")
+def broadcast_shapes(*shapes: Any) -> Shape:
+    """Return the shape to which these broadcast.
+
+    >>> xp.broadcast_shapes((2, 1), (3,))
+    (2, 3)
+    """
+    return common_shape("broadcast_shapes", (), *(as_shape("", "a shape", x) for x in shapes))
+
+
+@standard(np.broadcast_arrays, returns="tuple of Array")
+def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
+    """Broadcast arrays to one shape.
+
+    >>> xp.broadcast_arrays(x, x[0])[1].toarray()
+    array([[0, 2, 0],
+           [0, 2, 0]])
+    """
+    converted = [convert("broadcast_arrays", x) for x in arrays]
+    shape = common_shape("broadcast_arrays", (), *(x.shape for x in converted))
+    return tuple(broadcast_to(x, shape) for x in converted)
+
+
+@standard(np.reshape)
+def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
+    """Give the elements a new shape, in C order.
+
+    >>> xp.reshape(x, (3, -1)).toarray()
+    array([[0, 2],
+           [0, 3],
+           [0, 1]])
+    """
+    x = convert("reshape", x)
+    shape = reshaping.as_new_shape("reshape", "'shape'", shape, x.shape)
+    if not x.nnz:
+        return constant(x._fill, shape)
+    result = new(reshaping.reshape("reshape", x._entries("reshape"), shape), x._fill)
+    return copied(result) if copy else result
+
+
+@handles(np.ravel)
+def ravel(x: Any) -> Array:
+    return reshape(x, -1)
+
+
+@standard(np.transpose)
+def permute_dims(x: Any, /, axes: Any = None) -> Array:
+    """Put the axes in another order.
+
+    >>> xp.permute_dims(x, (1, 0)).toarray()
+    array([[0, 3],
+           [2, 0],
+           [0, 1]])
+    """
+    x = convert("permute_dims", x)
+    order = as_axes("permute_dims", "'axes'", range(x.ndim)[::-1] if axes is None else axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(f"permute_dims: 'axes' is {axes}, but the array has {x.ndim} dimensions")
+    return new(transpose(x._compact, order), x._fill, tuple(x.shape[axis] for axis in order))
+
+
+@standard(np.moveaxis)
+def moveaxis(x: Any, source: Any, destination: Any, /) -> Array:
+    """Move some axes, and keep the order of the others.
+
+    >>> xp.moveaxis(x, 0, -1).shape
+    (3, 2)
+    """
+    x = convert("moveaxis", x)
+    sources = as_axes("moveaxis", "'source'", source, x.ndim)
+    targets = as_axes("moveaxis", "'destination'", destination, x.ndim)
+    if len(sources) != len(targets):
+        raise ValueError("moveaxis: 'source' and 'destination' must have as many axes")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for target, axis in sorted(zip(targets, sources, strict=True)):
+        order.insert(target, axis)
+    return permute_dims(x, order)
+
+
+@handles(np.swapaxes)
+def swapaxes(x: Any, axis1: int, axis2: int) -> Array:
+    order = list(range(x.ndim))
+    first, second = (as_axis("swapaxes", "an axis", axis, x.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return permute_dims(x, order)
+
+
+@standard(np.matrix_transpose)
+def matrix_transpose(x: Any, /) -> Array:
+    """Exchange the last two axes.
+
+    >>> xp.matrix_transpose(x).shape
+    (3, 2)
+    """
+    return swapaxes(convert("matrix_transpose", x), -1, -2)
+
+
+@standard(np.expand_dims)
+def expand_dims(x: Any, /, axis: Any = 0) -> Array:
+    """Insert axes of size 1.
+
+    >>> xp.expand_dims(x, 1).shape
+    (2, 1, 3)
+    """
+    x = convert("expand_dims", x)
+    ndim = x.ndim + np.size(axis)
+    axes = as_axes("expand_dims", "'axis'", axis, ndim)
+    return x[(*(None if k in axes else slice(None) for k in range(ndim)), ...)]
+
+
+@standard(np.squeeze)
+def squeeze(x: Any, /, axis: Any = None) -> Array:
+    """Remove axes of size 1.
+
+    >>> xp.squeeze(x[:1], 0).shape
+    (3,)
+    """
+    x = convert("squeeze", x)
+    ones = [k for k, size in enumerate(x.shape) if size == 1]
+    axes = ones if axis is None else as_axes("squeeze", "'axis'", axis, x.ndim)
+    if not set(axes) <= set(ones):
+        raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {x.shape}")
+    return x[(*(0 if k in axes else slice(None) for k in range(x.ndim)), ...)]
+
+
+@standard(np.flip)
+def flip(x: Any, /, axis: Any = None) -> Array:
+    """Reverse the elements along axes.
+
+    >>> xp.flip(x, axis=1).toarray()
+    array([[0, 2, 0],
+           [1, 0, 3]])
+    """
+    x = convert("flip", x)
+    axes = as_axes("flip", "'axis'", axis, x.ndim)
+    return x[(*(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)), ...)]
+
+
+@standard(np.roll)
+def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
+    """Move the elements along axes, and bring those that fall off back at the start.
+
+    >>> xp.roll(x, 1, axis=1).toarray()
+    array([[0, 0, 2],
+           [1, 3, 0]])
+    """
+    x = convert("roll", x)
+    if axis is None:
+        return reshape(roll(ravel(x), shift, 0), x.shape)
+    entries = x._compact
+    coords = list(entries.coords)
+    for places, given in np.broadcast(np.asarray(shift, object), axis):
+        k = as_axis("roll", "'axis'", given, x.ndim)
+        size = entries.shape[k]
+        back = -as_integer("roll", "'shift'", places) % max(size, 1)
+        moved = coords[k] - np.int64(back)  # Subtracting cannot overflow, as adding could.
+        coords[k] = np.where(moved < 0, moved + size, moved).astype(coords[k].dtype)
+    return new(Coordinates(entries.data, coords, entries.shape), x._fill, x.shape)
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """Return the key that applies `index` to one axis."""
+    return (*[slice(None)] * axis, index)
+
+
+@standard(np.repeat)
+def repeat(x: Any, repeats: Any, /, axis: Any = None) -> Array:
+    """Repeat each element along an axis.
+
+    >>> xp.repeat(x, 2, axis=1).toarray()
+    array([[0, 0, 2, 2, 0, 0],
+           [3, 3, 0, 0, 1, 1]])
+    """
+    x = convert("repeat", x)
+    x, axis = (ravel(x), 0) if axis is None else (x, as_axis("repeat", "'axis'", axis, x.ndim))
+    counts = to_dense("repeat", repeats)
+    if counts.size != 1:
+        counts = counts.astype(np.int64, casting="same_kind")
+        return x[along(axis, np.repeat(np.arange(x.shape[axis]), counts))]
+    count, (size, *after) = counts.item(), x.shape[axis:]
+    copies = broadcast_to(expand_dims(x, axis + 1), (*x.shape[:axis], size, count, *after))
+    return reshape(copies, (*x.shape[:axis], size * count, *after))
+
+
+@standard(np.tile)
+def tile(x: Any, repetitions: Any, /) -> Array:
+    """Repeat the whole array along each axis.
+
+    >>> xp.tile(x, (1, 2)).toarray()
+    array([[0, 2, 0, 0, 2, 0],
+           [3, 0, 1, 3, 0, 1]])
+    """
+    x, counts = convert("tile", x), as_shape("tile", "'repetitions'", repetitions)
+    ndim = max(x.ndim, len(counts))
+    counts, sizes = ((1,) * (ndim - len(own)) + own for own in (counts, x.shape))
+    pairs = list(zip(counts, sizes, strict=True))
+    spaced = reshape(x, [n for size in sizes for n in (1, size)])
+    copies = broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return reshape(copies, [count * size for count, size in pairs])
+
+
+@standard(np.concatenate)
+def concat(arrays: Sequence[Any], /, axis: Any = 0, *, dtype: Any = None) -> Array:
+    """Join arrays along an axis. The result has the fill value that covers the most elements.
+
+    >>> xp.concat([x, xp.ones((1, 3), dtype=xp.int64)]).toarray()
+    array([[0, 2, 0],
+           [3, 0, 1],
+           [1, 1, 1]])
+    """
+    blocks = [
+        convert("concat", x) if is_sparse(x) else from_dense(to_dense("concat", x)) for x in arrays
+    ]
+    if not blocks:
+        raise ValueError("concat: there must be at least one array")
+    if axis is None:
+        blocks, axis = list(map(ravel, blocks)), 0
+    axis = as_axis("concat", "'axis'", axis, blocks[0].ndim)
+    dtype = np.result_type(*(x.dtype for x in blocks)) if dtype is None else dtype
+    blocks = [astype(x, dtype, copy=False) for x in blocks]
+    covered: Counter[bytes] = Counter()
+    for x in blocks:
+        covered[np.array(x._fill).tobytes()] += x.size - x.nnz
+    fill = np.frombuffer(covered.most_common(1)[0][0], dtype)[0]
+    entries = [with_fill("concat", x, fill)._entries("concat") for x in blocks]
+    return new(join("concat", entries, axis), fill)
+
+
+@standard(np.stack)
+def stack(arrays: Sequence[Any], /, axis: int = 0, *, dtype: Any = None) -> Array:
+    """Join arrays of one shape along a new axis.
+
+    >>> xp.stack([x, x]).shape
+    (2, 2, 3)
+    """
+    blocks = [expand_dims(x, axis) if is_sparse(x) else np.expand_dims(x, axis) for x in arrays]
+    return concat(blocks, axis, dtype=dtype)
+
+
+@standard(*filter(None, [getattr(np, "unstack", None)]), returns="tuple of Array")
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """Split an array into its slices along an axis.
+
+    >>> xp.unstack(x)[1].toarray()
+    array([3, 0, 1])
+    """
+    return tuple(moveaxis(x, axis, 0))
+
+
+@handles(np.pad)
+def pad(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
+    x = convert("pad", x)
+    widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
+    if mode == "constant":
+        values = np.broadcast_to(options.pop("constant_values", 0), (x.ndim, 2)).astype(x.dtype)
+    elif mode not in ("edge", "reflect", "symmetric", "wrap"):
+        raise ValueError(f"pad: the mode {mode!r} needs a dense array")
+    if any(value not in (None, "even") for value in options.values()):
+        raise TypeError(f"pad: the mode {mode!r} does not take {list(options)}")
+    for axis, own in enumerate(widths):
+        as_shape("pad", "'pad_width'", own)
+        if any(own) and mode == "constant":
+            shapes = [(*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in own]
+            before, after = map(constant, values[axis], shapes)
+            x = concat([before, x, after], axis)
+        elif any(own):
+            x = x[along(axis, np.pad(np.arange(x.shape[axis]), own, mode))]  # type: ignore[call-overload]
+    return x
+
+
+@handles(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, **_: Any) -> Array:
+    """Each entry is stored once for each window that it lies in."""
+    windows = as_shape("sliding_window_view", "'window_shape'", window_shape)
+    axes = range(x.ndim) if axis is None else [axis] if is_integer(axis) else axis
+    for k, width in [(range(x.ndim)[k], n) for k, n in zip(axes, windows, strict=True)]:
+        count = x.shape[k] - width + 1
+        if count < 1:
+            raise ValueError(f"sliding_window_view: the window {width} exceeds axis {k}")
+        x = stack([x[along(k, slice(start, start + count))] for start in range(width)], -1)
+    return x

@@ -1,0 +1,210 @@
+"""NumPy's ufuncs and functions on an Array, and the methods of an ndarray that repeat them."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sptensor._arrays.base import sparray
+from sptensor._ops.construct import foreign, operands
+from sptensor.array_api import _manipulation, _products, _reductions
+from sptensor.array_api._array import HANDLERS, Array, convert
+from sptensor.array_api._broadcast import apply
+from sptensor.array_api._creation import asarray
+from sptensor.array_api._docstrings import handles
+from sptensor.array_api._elementwise import astype, where
+from sptensor.array_api._indexing import diagonal, nonzero
+
+_GENERALIZED: dict[Any, Callable[..., Array]] = {
+    np.matmul: _products.matmul,
+    np.vecdot: _products.vecdot,
+}
+_METHODS: dict[tuple[np.ufunc, str], Callable[..., Array]] = {
+    (np.add, "reduce"): _reductions.sum,
+    (np.multiply, "reduce"): _reductions.prod,
+    (np.minimum, "reduce"): _reductions.min,
+    (np.maximum, "reduce"): _reductions.max,
+    (np.fmin, "reduce"): HANDLERS[np.nanmin],
+    (np.fmax, "reduce"): HANDLERS[np.nanmax],
+    (np.logical_or, "reduce"): _reductions.any,
+    (np.logical_and, "reduce"): _reductions.all,
+    (np.add, "accumulate"): _reductions.cumulative_sum,
+    (np.multiply, "accumulate"): _reductions.cumulative_prod,
+}
+# NumPy's options that mean nothing here while they have one of these values.
+_IDLE = {
+    "out": (None,),
+    "order": ("C", "K", "A", None),
+    "subok": (True, False),
+    "kind": ("stable", None),
+    "overwrite_input": (True, False),
+    "casting": ("same_kind", "safe", "unsafe"),
+    "where": (True,),
+}
+
+
+def _is_known(value: Any) -> bool:
+    if isinstance(value, Array | sparray):
+        return True
+    return not foreign.overrides_ufuncs(value) and operands.is_operand(value)
+
+
+def _written(function: str, out: Any, result: Array, casting: Any = "same_kind") -> Any:
+    if out is None:
+        return result
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(f"{function}: the result is {result.dtype}, but 'out' is {out.dtype}")
+    result = _manipulation.broadcast_to(astype(result, out.dtype, copy=False), out.shape)
+    out[...] = result if isinstance(out, Array) else result.toarray()
+    return out
+
+
+def _in_use(options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not np._NoValue
+        and not (isinstance(value, str | bool | None) and value in _IDLE.get(name, ()))
+    }
+
+
+@handles(np.ufunc)
+def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    name, outs = ufunc.__name__, options.pop("out", (None,) * ufunc.nout)
+    if not all(_is_known(x) for x in (*inputs, *outs) if x is not None):
+        return NotImplemented
+    casting, mask = options.get("casting", "same_kind"), options.pop("where", True)
+    if method == "outer":
+        first, second = (convert(name, x) for x in inputs)
+        inputs, method = (first[(..., *[None] * second.ndim)], second), "__call__"
+    if (ufunc, method) in _METHODS and mask is True:
+        given = {key: value for key, value in options.items() if key == "axis" or value is not None}
+        results = [_METHODS[ufunc, method](*inputs, **{"axis": 0} | given)]
+    elif method != "__call__" or (ufunc.signature and ufunc not in _GENERALIZED):
+        return NotImplemented
+    elif ufunc.signature:
+        results = [_GENERALIZED[ufunc](*inputs, **options)]
+    elif ufunc.nout == 1:
+        results = [apply(name, partial(ufunc, **options) if options else ufunc, *inputs)]
+    else:
+        formulas = [lambda *x, k=k: ufunc(*x, **options)[k] for k in range(ufunc.nout)]
+        results = [apply(name, formula, *inputs) for formula in formulas]
+    pairs = list(zip(outs, results, strict=True))
+    if mask is not True:
+        pairs = [(out, x if out is None else where(mask, x, out)) for out, x in pairs]
+    written = [_written(name, out, result, casting) for out, result in pairs]
+    return written[0] if len(written) == 1 else tuple(written)
+
+
+@handles(np.ndarray.__array_function__)
+def _call_function(function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+    known = Array, np.ndarray, sparray
+    if not all(issubclass(own, known) or hasattr(own, "nnz") for own in types):
+        return NotImplemented
+    if function is np.where and len(args) == 1:
+        return nonzero(*args)
+    if function not in HANDLERS:
+        return NotImplemented
+    options = _in_use(options)
+    out = options.pop("out", None)
+    return _written(function.__name__, out, HANDLERS[function](*args, **options))
+
+
+def _equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
+    a, b = convert("array_equal", a), convert("array_equal", b)
+    if a.shape != b.shape:
+        return False
+    return bool(_reductions.all((a == b) | ((a != a) & (b != b)) if equal_nan else a == b))
+
+
+def _joined(ndim: int, axis: int, arrays: Any) -> Array:
+    blocks = [convert("stack", x) for x in arrays]
+    blocks = [x[(*[None] * max(ndim - x.ndim, 0), ...)] for x in blocks]
+    return _manipulation.concat(blocks, min(axis, blocks[0].ndim - 1))
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
+    if weights is None:
+        return _reductions.mean(a, axis, keepdims=keepdims)
+    a, weights = convert("average", a), convert("average", weights)
+    if weights.shape != a.shape:
+        weights = _manipulation.moveaxis(weights[(..., *[None] * (a.ndim - 1))], 0, axis)
+    total = _reductions.sum(weights, axis, keepdims=keepdims)
+    return _reductions.sum(a * weights, axis, keepdims=keepdims) / total
+
+
+HANDLERS |= {
+    np.asarray: asarray,
+    np.asanyarray: asarray,
+    np.shape: lambda x: x.shape,
+    np.ndim: lambda x: x.ndim,
+    np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
+    np.iscomplexobj: lambda x: np.iscomplexobj(x.fill_value),
+    np.isrealobj: lambda x: np.isrealobj(x.fill_value),
+    np.array_equal: _equal,
+    np.allclose: lambda *args, **options: bool(_reductions.all(np.isclose(*args, **options))),
+    np.ptp: lambda x, *args, **options: np.max(x, *args, **options) - np.min(x, *args, **options),
+    np.trace: lambda x, *args, **options: _reductions.sum(diagonal(x, *args, **options), -1),
+    np.flatnonzero: lambda x: nonzero(_manipulation.ravel(x))[0],
+    np.argwhere: lambda x: _manipulation.stack(nonzero(x), 1),
+    np.vstack: partial(_joined, 2, 0),
+    np.hstack: partial(_joined, 1, 1),
+    np.average: _average,
+}
+
+
+def _add_method(
+    name: str, function: Any, example: str, packs: bool = False, part: str = ""
+) -> None:
+    """Give Array a method that calls a function of NumPy's. `packs` takes (2, 3) as 2, 3."""
+
+    def method(self: Array, *args: Any, **options: Any) -> Any:
+        if packs and (len(args) > 1 or (name == "reshape" and not args)):
+            args = (args,)
+        if isinstance(function, np.ufunc):
+            return function(self)
+        return _call_function(function, (), (self, *args), options)
+
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = inspect.cleandoc(
+        f"""Return `numpy.{function.__name__}` of the array.
+
+        Parameters
+        ----------
+        *args : object
+            That function's further arguments.
+        **options : object
+            Its keywords.
+
+        Returns
+        -------
+        Array
+            Its answer on the dense equivalent.
+
+        Examples
+        --------
+        >>> import sptensor.array_api as xp
+        >>> x = xp.asarray([[0, 2], [3, 1]])
+        >>> np.array_equal(x.{name}({example}){part}, x.toarray().{name}({example}){part})
+        True
+        """
+    )
+    setattr(Array, name, method)
+
+
+_EXAMPLE_ARGUMENTS = {
+    "all any argmax argmin cumprod cumsum max mean min prod round std sum var": "0",
+    "argsort conj copy diagonal ravel squeeze trace": "",
+    "clip repeat swapaxes take": "1, 0",
+}
+for _names, _arguments in _EXAMPLE_ARGUMENTS.items():
+    for _name in _names.split():
+        _add_method(_name, getattr(np, _name), _arguments)
+_add_method("astype", np.astype, "float")
+_add_method("nonzero", np.nonzero, "", part="[0]")
+_add_method("dot", np.dot, "[1, 2]")
+_add_method("flatten", np.ravel, "")
+_add_method("reshape", np.reshape, "4, 1", packs=True)
+_add_method("transpose", np.transpose, "1, 0", packs=True)

@@ -1,0 +1,344 @@
+"""Sums, products, means, variances and extremes, in which the fill counts as often as it stands."""
+
+import builtins
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_axis, as_size
+from sptensor._arguments.values import optional_dtype
+from sptensor._backend.cpu.arrays import take
+from sptensor._backend.cpu.groups import argsort_with_indptr
+from sptensor._backend.cpu.scatter_reduce import identity
+from sptensor._core.dtypes import kind
+from sptensor._ops.reduce.groups import EXTREMES
+from sptensor._ops.reduce.sums import TOTAL_DTYPES, divide, double_dtype, sum_dtype, variance_dtype
+from sptensor._typing import Array as Dense
+from sptensor._typing import DType
+from sptensor.array_api._array import Array, convert, from_dense, to_dense
+from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._elementwise import astype, without_nan
+from sptensor.array_api._lines import Lines
+from sptensor.array_api._manipulation import along, broadcast_to, concat, ravel
+
+_DOUBLE = np.dtype(np.float64)
+
+
+def _times(value: Any, counts: Dense, dtype: DType) -> Dense:
+    """Return the sums of so many copies of a float. None of an infinite one make zero."""
+    parts = np.array([value], dtype).view(_DOUBLE)
+    return np.where(counts[:, None] > 0, counts[:, None] * parts, 0).view(dtype)[:, 0]
+
+
+def _cast_first(function: str, x: Any, dtype: Any) -> Array:
+    x, dtype = convert(function, x), optional_dtype(function, dtype)
+    return x if dtype is None else astype(x, dtype, copy=False)
+
+
+@standard(np.sum)
+@np.errstate(all="ignore")
+def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """Add the elements along axes.
+
+    >>> xp.sum(x + 1, axis=0).toarray()
+    array([5, 4, 3])
+    """
+    lines = Lines("sum", _cast_first("sum", x, dtype), axis, keepdims)
+    wide = TOTAL_DTYPES[kind(lines.dtype)]
+    totals = lines.total("sum", wide, lines.values)
+    if lines.fill != 0 and kind(wide) in "fc":
+        totals += _times(lines.fill, lines.unstored, wide)
+    elif lines.fill != 0:
+        totals += lines.unstored_wrapped.view(wide) * wide.type(lines.fill)
+    return lines.result(totals, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
+
+
+@standard(np.prod)
+@np.errstate(all="ignore")
+def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """Multiply the elements along axes.
+
+    >>> xp.prod(x + 1, axis=0).toarray()
+    array([4, 3, 2])
+    """
+    lines = Lines("prod", _cast_first("prod", x, dtype), axis, keepdims)
+    wide = TOTAL_DTYPES[kind(lines.dtype)]
+    # Beyond 2**62, powers of an integer repeat, and those of a float have reached their limit.
+    length = builtins.min(lines.length, 2**62 + lines.length % 2**62)
+    exponents, fill = length - lines.stored, wide.type(lines.fill)
+    if kind(wide) == "f":
+        products = abs(fill) ** exponents * np.where(np.signbit(fill) & (exponents % 2 == 1), -1, 1)
+    else:
+        products = fill ** exponents.astype(wide)
+    if len(lines.values):
+        runs, order = argsort_with_indptr(lines.labels, len(lines.stored))
+        values, used = (
+            lines.values if order is None else take(lines.values, order),
+            lines.stored > 0,
+        )
+        own = np.multiply.reduceat(values.astype(wide), runs[:-1][used])
+        products[used] = np.where(exponents[used] > 0, products[used] * own, own)
+    return lines.result(products, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
+
+
+class _Means:
+    """The mean of each line, and the elements that count towards it."""
+
+    def __init__(self, lines: Lines, skip_nan: bool) -> None:
+        self.wide, values, stored = double_dtype(lines.dtype), lines.values, lines.stored
+        self.skipped = lines.nan_entries() if skip_nan else None
+        if self.skipped is not None:
+            values = np.where(self.skipped, lines.dtype.type(0), values)
+            stored = stored - lines.count(self.skipped)
+        sums = lines.total("sum", self.wide, values)
+        self.fills = None if skip_nan and lines.fill != lines.fill else lines.unstored
+        if self.fills is not None and lines.fill != 0:
+            sums += _times(lines.fill, self.fills, self.wide)
+        self.counts = stored if self.fills is None else stored + self.fills
+        self.means = divide(sums, self.counts)
+
+
+@np.errstate(all="ignore")
+def _mean(
+    function: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+) -> Array:
+    lines = Lines(function, x, axis, keepdims)
+    own = lines.dtype if kind(lines.dtype) in "fc" else _DOUBLE
+    means = _Means(lines, function == "nanmean").means
+    return lines.result(means, optional_dtype(function, dtype) or own)
+
+
+@standard(np.mean)
+def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the mean along axes.
+
+    >>> xp.mean(x, axis=0).toarray()
+    array([1.5, 1. , 0.5])
+    """
+    return _mean("mean", x, axis, dtype, keepdims=keepdims)
+
+
+@np.errstate(all="ignore")
+def _variance(
+    function: str,
+    x: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """Return the variance or its root, by the two-pass algorithm."""
+    if correction and ddof:
+        raise ValueError(f"{function}: give 'correction' or 'ddof', but not both")
+    lines = Lines(function, x, axis, keepdims)
+    found = _Means(lines, function.startswith("nan"))
+    deviations = lines.values.astype(found.wide, copy=False) - take(found.means, lines.labels)
+    if found.skipped is not None:
+        deviations[found.skipped] = 0
+    squares = lines.total("sum", _DOUBLE, np.abs(deviations) ** 2)
+    if found.fills is not None:
+        each = np.abs(found.wide.type(lines.fill) - found.means) ** 2
+        squares += np.where(found.fills > 0, found.fills * each, 0)
+    freedom = found.counts - float(correction or ddof)
+    variances = squares / np.maximum(freedom, 0)
+    if function.startswith("nan") and kind(lines.dtype) in "fc":
+        variances[freedom <= 0] = np.nan
+    results = np.sqrt(variances) if function.endswith("std") else variances
+    return lines.result(results, optional_dtype(function, dtype) or variance_dtype(lines.dtype))
+
+
+@standard(np.var)
+def var(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """Return the variance along axes.
+
+    >>> xp.var(x, axis=0).toarray()
+    array([2.25, 1.  , 0.25])
+    """
+    return _variance("var", x, axis, dtype, correction=correction, ddof=ddof, keepdims=keepdims)
+
+
+@standard(np.std)
+def std(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """Return the standard deviation along axes.
+
+    >>> xp.std(x, axis=0).toarray()
+    array([1.5, 1. , 0.5])
+    """
+    return _variance("std", x, axis, dtype, correction=correction, ddof=ddof, keepdims=keepdims)
+
+
+@np.errstate(all="ignore")
+def extremes(op: str, lines: Lines) -> Dense:
+    """`op` is "min", "max", "nanmin" or "nanmax"."""
+    if not lines.length:
+        raise ValueError(f"{lines.function}: there are no elements along axes {lines.axes}")
+    wide = TOTAL_DTYPES[kind(lines.dtype)]
+    op = op if kind(wide) in "fc" else op.removeprefix("nan")
+    results = lines.total(op, wide, lines.values, identity(op, wide))
+    with_fill = EXTREMES[op](results, wide.type(lines.fill))
+    return np.where(lines.unstored > 0, with_fill, results)
+
+
+def _extreme(op: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    lines = Lines(op, x, axis, keepdims)
+    return lines.result(extremes(op, lines), lines.dtype)
+
+
+@standard(np.min, np.amin)
+def min(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the least element along axes.
+
+    >>> xp.min(1 - x, axis=1).toarray()
+    array([-1, -2])
+    """
+    return _extreme("min", x, axis, keepdims=keepdims)
+
+
+@standard(np.max, np.amax)
+def max(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the greatest element along axes.
+
+    >>> xp.max(x, axis=1).toarray()
+    array([2, 3])
+    """
+    return _extreme("max", x, axis, keepdims=keepdims)
+
+
+def _has(function: str, value: bool, x: Any, axis: Any, keepdims: bool) -> tuple[Lines, Dense]:
+    lines = Lines(function, _cast_first(function, x, bool), axis, keepdims)
+    among_entries = lines.count(lines.values == value) > 0
+    return lines, among_entries | ((lines.unstored > 0) & (lines.fill == value))
+
+
+@standard(np.any)
+def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Return whether some element along axes is nonzero.
+
+    >>> xp.any(x > 1, axis=0).toarray()
+    array([ True,  True, False])
+    """
+    lines, found = _has("any", True, x, axis, keepdims)
+    return lines.result(found)
+
+
+@standard(np.all)
+def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Return whether every element along axes is nonzero.
+
+    >>> xp.all(x < 2, axis=0).toarray()
+    array([False, False,  True])
+    """
+    lines, found = _has("all", False, x, axis, keepdims)
+    return lines.result(~found)
+
+
+@standard(np.count_nonzero)
+def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Count the nonzero elements along axes.
+
+    >>> xp.count_nonzero(x, axis=1).toarray()
+    array([1, 2])
+    """
+    return sum(_cast_first("count_nonzero", x, bool), axis, keepdims=keepdims)
+
+
+def _cumulative(
+    function: str, ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, include_initial: bool
+) -> Array:
+    dense = np.atleast_1d(to_dense(function, x))
+    if axis is None and dense.ndim > 1:
+        raise ValueError(f"{function}: 'axis' must be given for the shape {dense.shape}")
+    axis = as_axis(function, "'axis'", axis or 0, dense.ndim)
+    with np.errstate(all="ignore"):
+        totals = ufunc.accumulate(dense, axis, optional_dtype(function, dtype))
+    if include_initial:
+        totals = np.insert(totals, 0, ufunc.identity, axis)
+    return from_dense(totals)
+
+
+@standard(*filter(None, [getattr(np, "cumulative_sum", None)]))
+def cumulative_sum(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """Return the running sum along an axis. This works on the dense equivalent.
+
+    >>> xp.cumulative_sum(x, axis=1).toarray()
+    array([[0, 2, 2],
+           [3, 3, 4]])
+    """
+    return _cumulative("cumulative_sum", np.add, x, axis, dtype, include_initial)
+
+
+@standard(*filter(None, [getattr(np, "cumulative_prod", None)]))
+def cumulative_prod(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """Return the running product along an axis. This works on the dense equivalent.
+
+    >>> xp.cumulative_prod(x + 1, axis=1).toarray()
+    array([[1, 3, 3],
+           [4, 4, 8]])
+    """
+    return _cumulative("cumulative_prod", np.multiply, x, axis, dtype, include_initial)
+
+
+@standard(np.diff)
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    """Return the differences of neighbours along an axis.
+
+    >>> xp.diff(x).toarray()
+    array([[ 2, -2],
+           [-3,  1]])
+    """
+    x = convert("diff", x)
+    axis, n = as_axis("diff", "'axis'", axis, x.ndim), as_size("diff", "'n'", n)
+    edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    parts = [convert("diff", part) for part in (prepend, x, append) if part is not None]
+    if n and len(parts) > 1:
+        x = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    for _ in range(builtins.min(n, x.shape[axis])):
+        later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
+        x = later != earlier if x.dtype == bool else later - earlier
+    return x
+
+
+def _running(cumulative: Any, x: Any, axis: Any = None, dtype: Any = None) -> Array:
+    return cumulative(ravel(x) if axis is None else x, axis=axis, dtype=dtype)
+
+
+def _skipping_nan(numpys: Any, handler: Any, neutral: int) -> None:
+    @handles(numpys)
+    def skipping(x: Any, *args: Any, **options: Any) -> Array:
+        return handler(without_nan(numpys.__name__, x, neutral), *args, **options)
+
+
+_skipping_nan(np.nansum, sum, 0)
+_skipping_nan(np.nanprod, prod, 1)
+_skipping_nan(np.nancumsum, handles(np.cumsum)(partial(_running, cumulative_sum)), 0)
+_skipping_nan(np.nancumprod, handles(np.cumprod)(partial(_running, cumulative_prod)), 1)
+handles(np.nanmean)(partial(_mean, "nanmean"))
+handles(np.nanvar)(partial(_variance, "nanvar"))
+handles(np.nanstd)(partial(_variance, "nanstd"))
+handles(np.nanmin)(partial(_extreme, "nanmin"))
+handles(np.nanmax)(partial(_extreme, "nanmax"))

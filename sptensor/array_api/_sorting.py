@@ -1,0 +1,205 @@
+"""Sorting, quantiles and the positions of extremes. In a sorted line, the fills lie together."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_axis
+from sptensor._backend.cpu.arrays import take
+from sptensor._backend.cpu.groups import argsort_with_indptr
+from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.storage import Coordinates
+from sptensor._ops.reduce.selection import METHODS, check_real
+from sptensor._typing import Array as Dense
+from sptensor.array_api import _reductions
+from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
+from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._elementwise import without_nan
+from sptensor.array_api._fills import differs
+from sptensor.array_api._lines import Lines
+from sptensor.array_api._manipulation import flip, ravel, reshape, stack
+
+_INT64 = np.dtype(np.int64)
+
+
+def _by_line(lines: Lines, order: Dense) -> tuple[Dense, Dense]:
+    """Group the entries, taken in `order`, by line. Return them and where each line starts."""
+    if not len(order):
+        return order, np.zeros(len(lines.stored), _INT64)
+    runs, grouped = argsort_with_indptr(take(lines.labels, order), len(lines.stored))
+    return order if grouped is None else take(order, grouped), runs[:-1].astype(_INT64)
+
+
+@np.errstate(invalid="ignore")
+def _sorted(lines: Lines) -> tuple[Dense, Dense, Dense]:
+    """Return the entries in the order of their lines and values, and each line's start and split.
+
+    The split is the number of its entries that come before its fills.
+    """
+    values = lines.values.astype(accumulator(lines.dtype), copy=False)
+    fill = np.array([lines.fill]).astype(values.dtype)
+    order, starts = _by_line(lines, np.argsort(values, kind="stable"))
+    return order, starts, lines.count(fill.searchsorted(values, "right") == 0)
+
+
+@standard(np.sort)
+def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = True) -> Array:
+    """Sort along an axis. NaN comes last.
+
+    >>> xp.sort(1 - x).toarray()
+    array([[-1,  1,  1],
+           [-2,  0,  1]])
+    """
+    x = convert("sort", x)
+    x, axis = (ravel(x), 0) if axis is None else (x, as_axis("sort", "'axis'", axis, x.ndim))
+    if descending:
+        return flip(sort(flip(x, axis), axis), axis)
+    lines = Lines("sort", x, axis)
+    order, starts, split = _sorted(lines)
+    labels, coords = lines.labels[order], [index[order] for index in lines.entries.coords]
+    ranks = np.arange(len(order)) - starts[labels]
+    ranks += np.where(ranks < split[labels], 0, lines.unstored_wrapped[labels])
+    coords[axis] = ranks.astype(coords[axis].dtype)
+    return new(Coordinates(lines.values[order], coords, x.shape), x._fill)
+
+
+@standard(np.argsort)
+def argsort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = True) -> Array:
+    """Return the positions that sort along an axis. This works on the dense equivalent.
+
+    >>> xp.argsort(x).toarray()
+    array([[0, 2, 1],
+           [1, 2, 0]])
+    """
+    dense = to_dense("argsort", x)
+    dense, axis = (dense.ravel(), 0) if axis is None else (dense, axis)
+    if not descending:
+        return from_dense(np.argsort(dense, axis, kind="stable"))
+    backward = np.argsort(np.flip(dense, axis), axis, kind="stable")
+    return from_dense(dense.shape[axis] - 1 - np.flip(backward, axis))
+
+
+class _Ranked:
+    """The sorted lines of an array, and how many elements of each count."""
+
+    def __init__(self, function: str, x: Any, axis: Any, keepdims: bool) -> None:
+        self.lines = lines = Lines(function, x, axis, keepdims)
+        check_real(function, lines.dtype)
+        order, self.starts, self.split = _sorted(lines)
+        self.values = np.concatenate([lines.values[order], np.array([lines.fill])])
+        mask = lines.nan_entries()
+        self.nans = 0 if mask is None else lines.count(mask)
+        stored = lines.stored - self.nans
+        fills = 0.0 if lines.fill != lines.fill else lines.unstored
+        self.counts = stored + fills
+        self.undefined = self.counts == 0
+        if not function.startswith("nan"):
+            self.undefined |= (stored < lines.stored) | (fills < lines.unstored)
+
+    def at(self, ranks: Dense) -> Dense:
+        """Return an element of each line. The ranks are floats, since int64 may be too small."""
+        from_end = np.maximum(self.counts - ranks, 1) + self.nans
+        after = self.lines.stored - self.split
+        index = np.where(from_end <= after, self.starts + self.lines.stored - from_end, -1)
+        index = np.where(ranks < self.split, self.starts + ranks, index)
+        return self.values[np.where(self.undefined, -1, index).astype(_INT64)]
+
+    def result(self, results: Dense, keeps_dtype: bool = False) -> Array:
+        dtype = self.lines.dtype
+        if self.undefined.any():
+            results = np.where(self.undefined, np.nan, results)
+        is_own = kind(dtype) == "f" or (keeps_dtype and not self.undefined.any())
+        return self.lines.result(results, dtype if is_own else np.dtype(np.float64))
+
+    def quantile(self, q: float, method: str) -> Array:
+        exact = q * (self.counts - 1)
+        if method in ("lower", "higher", "nearest"):
+            rounding = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method]
+            return self.result(self.at(rounding(exact)), keeps_dtype=True)
+        low = self.at(np.floor(exact)).astype(np.float64)
+        high = self.at(np.ceil(exact)).astype(np.float64)
+        share = exact % 1 if method == "linear" else 0.5
+        between = (low + high) / 2 if method == "midpoint" else low + (high - low) * share
+        return self.result(np.where(low == high, low, between))
+
+
+@np.errstate(all="ignore")
+def _median(function: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    return _Ranked(function, x, axis, keepdims).quantile(0.5, "midpoint")
+
+
+@np.errstate(all="ignore")
+def _quantile(
+    function: str,
+    x: Any,
+    q: Any,
+    axis: Any = None,
+    *,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    whole = 100 if function.endswith("percentile") else 1
+    fractions = to_dense(function, q) / whole
+    if not ((fractions >= 0) & (fractions <= 1)).all() or not fractions.size:
+        raise ValueError(f"{function}: 'q' must hold numbers from 0 to {whole}")
+    if method not in METHODS:
+        raise ValueError(f"{function}: 'method' is {method!r}, but must be one of {METHODS}")
+    ranked = _Ranked(function, x, axis, keepdims)
+    results = [ranked.quantile(float(fraction), method) for fraction in fractions.flat]
+    return reshape(stack(results), fractions.shape + results[0].shape)
+
+
+def _position(op: str, x: Any, axis: Any, keepdims: bool) -> Array:
+    function = f"arg{op}"
+    x = convert(function, x)
+    if axis is None:
+        return reshape(_position(op, ravel(x), 0, False), (1,) * x.ndim * keepdims)
+    lines = Lines(function, x, as_axis(function, "'axis'", axis, x.ndim), keepdims)
+    best = _reductions.extremes(op, lines)
+    offsets = lines.entries.coords[axis].astype(_INT64)
+    values, wanted = lines.values.astype(best.dtype, copy=False), take(best, lines.labels)
+    hits = (values == wanted) | (values != values)
+    found = lines.total("min", _INT64, np.where(hits, offsets, lines.length), lines.length)
+    # A line's first gap comes after those entries whose offset is their rank in the line.
+    order, starts = _by_line(lines, np.arange(len(offsets)))
+    ranks = np.empty_like(offsets)
+    ranks[order] = np.arange(len(order)) - starts[lines.labels[order]]
+    gaps = lines.count(offsets == ranks)
+    fill_wins = ~differs(best, best.dtype.type(lines.fill), signed=False)
+    return lines.result(np.where(fill_wins, np.minimum(found, gaps), found))
+
+
+@standard(np.argmin)
+def argmin(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the position of the first least element along an axis.
+
+    >>> xp.argmin(x, axis=1).toarray()
+    array([0, 1])
+    """
+    return _position("min", x, axis, keepdims)
+
+
+@standard(np.argmax)
+def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Return the position of the first greatest element along an axis.
+
+    >>> xp.argmax(x, axis=1).toarray()
+    array([1, 0])
+    """
+    return _position("max", x, axis, keepdims)
+
+
+def _nan_position(op: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    if _reductions.any(_reductions.all(x != x, axis)):
+        raise ValueError(f"nanarg{op}: a line holds only NaN")
+    loser = np.inf if op == "min" else -np.inf
+    return _position(op, without_nan(f"nanarg{op}", x, loser), axis, keepdims)
+
+
+for _name in ("median", "nanmedian"):
+    handles(getattr(np, _name))(partial(_median, _name))
+for _name in ("quantile", "nanquantile", "percentile", "nanpercentile"):
+    handles(getattr(np, _name))(partial(_quantile, _name))
+handles(np.nanargmin)(partial(_nan_position, "min"))
+handles(np.nanargmax)(partial(_nan_position, "max"))

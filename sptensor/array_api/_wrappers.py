@@ -1,0 +1,70 @@
+"""An Array inside Dask and xarray. Nothing here changes what they do with other arrays."""
+
+import math
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from sptensor._arguments.shapes import as_axes
+from sptensor._interop.import_hook import after_import
+from sptensor._structure.filters import filter_entries
+from sptensor.array_api._array import ON_FIRST_USE, Array, constant, convert
+from sptensor.array_api._fills import differs
+
+
+def _count_elements(x: Array, axis: Any = None, dtype: Any = float, keepdims: bool = False) -> Any:
+    axes = as_axes("mean", "'axis'", axis, x.ndim)
+    count = np.array(float(math.prod(x.shape[k] for k in axes))).astype(dtype)[()]
+    shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
+    return constant(count, tuple(shape))
+
+
+def _register_with_dask(dask_array: Any) -> None:
+    dask_array.register_chunk_type(Array)
+    import_module("dask.array.dispatch").numel_lookup.register(Array, _count_elements)
+
+
+def _stored_series(labelled: Any) -> Any:
+    """Return the elements that are not the fill, as xarray does for pydata/sparse."""
+    pandas, x = import_module("pandas"), labelled.data
+    entries = x._entries("to_series")
+    entries = filter_entries(entries, differs(entries.data, x.fill_value, signed=False))
+    indexes = [
+        labelled.get_index(dim)[at] for dim, at in zip(labelled.dims, entries.coords, strict=True)
+    ]
+    levels = [index.get_level_values(k) for index in indexes for k in range(index.nlevels)]
+    index = pandas.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    return pandas.Series(entries.data, index, name=labelled.name, copy=True)
+
+
+def _extend_xarray(xarray: Any) -> None:
+    """Two functions of xarray know pydata/sparse by name, and have no hook for other arrays."""
+    indexing: Any = import_module("xarray.core.indexing")
+    to_series, create_mask = xarray.DataArray.to_series, indexing.create_mask
+
+    @wraps(to_series)
+    def sparse_to_series(self: Any) -> Any:
+        is_ours = isinstance(self.variable._data, Array) and self.ndim
+        return _stored_series(self) if is_ours else to_series(self)
+
+    @wraps(create_mask)
+    def sparse_mask(indexer: Any, shape: Any, data: Any = None) -> Any:
+        """Mark the labels that reindexing adds. xarray would allocate the whole shape."""
+        keys = indexer.tuple
+        is_outer = isinstance(data, Array) and isinstance(indexer, indexing.OuterIndexer)
+        if not is_outer or data.ndim != len(keys):
+            return create_mask(indexer, shape, data)
+        mask = constant(np.False_, data.shape)
+        for axis, key in enumerate(keys):
+            if not isinstance(key, slice):
+                mask = mask | convert("reindex", key == -1)[(..., *[None] * (len(keys) - axis - 1))]
+        return mask
+
+    xarray.DataArray.to_series, indexing.create_mask = sparse_to_series, sparse_mask
+
+
+after_import("dask.array", _register_with_dask)
+# An import alone must change nothing in another library.
+ON_FIRST_USE.append(lambda: after_import("xarray", _extend_xarray))
