@@ -1,7 +1,5 @@
 """Sphinx settings. The reference documents the installed package, with its extras."""
 
-import pkgutil
-
 import sptensor
 
 project = "sptensor"
@@ -21,15 +19,16 @@ myst_heading_anchors = 3
 # The reference has a page for each name in the `__all__` of each public module.
 autosummary_ignore_module_all = False
 autosummary_context = {
-    "submodules": [
-        module.name
-        for module in pkgutil.iter_modules(sptensor.__path__)
-        if not module.name.startswith("_")
-    ],
     # SciPy's manual describes the names that `linalg` and `csgraph` take from it.
     "own_names": {
         "sptensor.linalg": ["SuperLU", "bicgstab", "cg", "gmres", "norm"],
         "sptensor.csgraph": [],
+        # Its dtypes are NumPy's.
+        "sptensor.array_api": [
+            name
+            for name in sptensor.array_api.__all__
+            if getattr(getattr(sptensor.array_api, name), "__module__", "") == "sptensor.array_api"
+        ],
     },
 }
 autodoc_typehints = "none"

@@ -40,10 +40,23 @@ def one_crowded_bucket(_):
     return st.coo_array((np.ones(len(coords[0])), coords)).tocsr
 
 
+def filtered_product(options, _):
+    a = inputs.tensor(inputs.scaled(100_000), (20_000, 20_000)).tocsr()
+    return partial(st.matmul, a, a, **options)
+
+
+def by_row(function, _):
+    return partial(function, inputs.tensor(inputs.scaled(1_000_000), (5000, 5000)).tocsr())
+
+
 CASES = contests.CONTESTS | {
     "a product that is one heavy row": one_heavy_row,
     **{f"{name} times 1000 columns": partial(many_columns, name) for name in ("coo", "csr", "csc")},
     "CSR from skewed triplets": one_crowded_bucket,
+    "a product's top 5": partial(filtered_product, {"topk": 5}),
+    "a min-plus product": partial(filtered_product, {"semiring": "min_plus"}),
+    "each row's top 5": partial(by_row, partial(st.topk, k=5)),
+    "each row's median": partial(by_row, partial(np.median, axis=1)),
 }
 
 

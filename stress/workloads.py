@@ -31,7 +31,10 @@ def digest(value):
     """Return a hash of every bit of an array, or of several."""
     if isinstance(value, tuple | list):
         return [digest(part) for part in value]
+    if isinstance(value, st.array_api.Array):
+        return value.shape, digest([value.data, *value.coords, value.fill_value])
     if st.issparse(value):
+        value = value if value.format in ("csr", "csc") else value.tocoo()
         indices = value.coords if value.format == "coo" else (value.indices, value.indptr)
         return value.shape, digest([value.data, *indices])
     if isinstance(value, np.ndarray | np.generic):

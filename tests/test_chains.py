@@ -227,7 +227,34 @@ def where(draw, a, d):
     return np.where(draw(some.sampled_from([condition, dense[0]])), x, a), np.where(*dense)
 
 
+def rearrange(draw, a, d):
+    if not d.ndim:
+        return a, d
+    axis, count = draw(some.integers(0, d.ndim - 1)), draw(some.integers(0, 3))
+    step = draw(
+        some.sampled_from(
+            [
+                lambda x: np.flip(x, axis),
+                lambda x: np.roll(x, count, axis),
+                lambda x: np.repeat(x, count, axis),
+                lambda x: np.tile(x, count),
+                lambda x: np.pad(x, (count, 1)),
+            ]
+        )
+    )
+    return step(a), step(d)
+
+
+def quantile(draw, a, d):
+    if not d.size or d.dtype.kind not in "iuf":
+        return a, d
+    options = {"q": draw(some.sampled_from([0, 0.3, 0.5, 1])), "axis": draw(axes_of(d.ndim))}
+    return np.quantile(a, method="lower", **options), np.quantile(d, method="lower", **options)
+
+
 STEPS = [
+    rearrange,
+    quantile,
     index,
     assign,
     unary,

@@ -97,6 +97,24 @@ def test_single_cell():
     np.testing.assert_allclose(found["medians"][0].toarray(), np.median(first, axis=0))
 
 
+def test_recommender():
+    found = run("recommender")
+    assert found["found"] > 0.9
+    assert not (found["suggested"] * found["bought"]).count_nonzero()
+
+
+def test_labelled_tensor():
+    pytest.importorskip("xarray")
+    found = run("labelled_tensor")
+    assert list(found["suspects"].index) == [(6, 345 * 7, 345)]
+    assert found["jumps"].data.nnz == 27 * 2000
+
+
+def test_the_reference_lists_every_name():
+    listed = re.findall(r"^   (\w+)$", (ROOT / "docs" / "api.rst").read_text(), re.MULTILINE)
+    assert set(st.__all__) - set(listed) == {"__version__"}
+
+
 def test_cp_decomposition():
     found = run("cp_decomposition")
     model = np.einsum("ir,jr,kr->ijk", *found["factors"], optimize=True)

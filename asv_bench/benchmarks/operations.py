@@ -43,7 +43,8 @@ loose @ row; block.T @ a
 """
 NAMES = [name for line in OPERATIONS.strip().splitlines() for name in line.split("; ")]
 
-# What SciPy does not have. h has a dense tail, and `path` is a file's name without its suffix.
+# What SciPy does not have. h has a dense tail, `gaps` has the fill value NaN, and `path` is a
+# file's name without its suffix.
 OTHERS = """
 m.sparse_to_dense(index, rows, size); m.scatter_add(np.zeros((size, 16)), index, rows)
 m.scatter_reduce(index, rows, "max"); m.scatter_reduce(index, rows, "argmin")
@@ -54,7 +55,13 @@ t.var(1); a.any(0); t.all(2); a // 0.25; mask & (b > 0); np.where(mask, a, b); m
 m.squeeze(p[None]); m.concatenate([t, u], 1); m.broadcast_to(p, (2, *p.shape)); m.moveaxis(t, 0, 2)
 m.array_equal(a, raw); m.mmwrite(path + ".mtx", p); m.mmread(path + ".mtx")
 m.write_tns(path + ".tns", t); m.read_tns(path + ".tns"); m.save_npz(path + ".npz", a)
-m.load_npz(path + ".npz")
+m.load_npz(path + ".npz"); m.read(path + ".mtx"); m.read_edges(path + ".txt")
+m.matmul(a, b, mask=a); m.matmul(a, b, semiring="min_plus"); m.matmul(a, b, topk=3); m.topk(a, 3)
+m.matmul(a, row, semiring="max_times"); m.normalize(a); a.median(0); a.quantile(0.9, 1)
+m.scatter_reduce(repeats, a[picks], "mean"); np.roll(a, 3, 1); np.tile(p, 2); np.diff(a)
+narrow.tobsr((2, 2)); narrow.todia(); a.todok(); a.tolil()
+np.exp(gaps); np.where(gaps > 0.5, gaps.T, 0); np.nanmean(gaps, 0); np.nanmedian(gaps, 1)
+gaps.argmax(1); np.sort(gaps); gaps[picks]; gaps * row; (np.nan_to_num(gaps) + 1) @ block
 """
 OTHER_NAMES = [name for line in OTHERS.strip().splitlines() for name in line.split("; ")]
 SIZES = sorted({10**3, max(inputs.scaled(10**6) // 10**4 * 10**4, 10**3)})
@@ -117,6 +124,8 @@ def all_operands(count):
     sptensor.mmwrite(path + ".mtx", names["p"])
     sptensor.write_tns(path + ".tns", names["t"])
     sptensor.save_npz(path + ".npz", names["a"])
+    np.savetxt(path + ".txt", np.transpose(names["stored"]), "%d")
+    names["gaps"] = sptensor.array_api.asarray(names["p"], fill_value=np.nan)
     h, factor = (
         sptensor.coo_array((rows, [index]), (names["size"], 16)),
         rng.random((len(names["t"]), 8)),

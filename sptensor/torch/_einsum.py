@@ -97,7 +97,8 @@ def einsum(subscripts: str, *operands: Any, values: Tensor | None = None) -> Ten
     found = labels.sizes_of(function, [tuple(map(_number, term)) for term in terms], shapes)
     sizes = {label: found[_number(label)] for term in terms for label in term}
 
-    own, rank = terms.pop(place), len(parts.indices)
+    own, rank = terms[place], len(parts.indices)
+    terms = [term for k, term in enumerate(terms) if k != place]
     # A sparse axis that broadcasts is summed by itself.
     axes = "".join(
         own[k] if parts.shape[k] == sizes[own[k]] else chr(_UNNAMED + k) for k in range(rank)

@@ -82,24 +82,22 @@ ArrayBase._is_merged = untraced_property(  # type: ignore[attr-defined]
 
 
 @untraced  # PyTorch cannot trace its own sparse tensors.
-def _unpack_tensor(
-    function: str, what: str, a: Tensor, needs_data: bool, needs_order: bool, copy: bool
-) -> Any:
+def _unpack_tensor(function: str, what: str, a: Tensor, needs_data: bool, needs_order: bool) -> Any:
     with outside_transforms():
         # A private copy of the indices, which the backward pass can trust too.
         storage = parse.from_array(function, what, torch.func.debug_unwrap(a).detach())
     is_coo = a.layout == torch.sparse_coo
     if needs_data and is_coo and not a.is_coalesced() and is_differentiated(a):
         # Only merged values have a gradient. Validating came first, as merging could hide a fault.
-        return _unpack_tensor(function, what, a.coalesce(), True, needs_order, copy)
+        return _unpack_tensor(function, what, a.coalesce(), True, needs_order)
     with outside_transforms():
         format, indices, data, shape = _as_tensors(storage, is_lasting=False)
     if needs_data:
         # torch.func fails to wrap a CSR tensor that the function only captured, so bypass it.
         with nullcontext() if is_transformed(a) else outside_transforms():
             stored = a._values() if is_coo and not a.is_coalesced() else a.values()
-            data = stored if stored.shape == data.shape else stored.reshape(data.shape)
-            data = data.clone() if copy else data
+            # A copy, because torch.compile fails on a view of a sparse tensor.
+            data = stored.reshape(data.shape).clone()
     return Unpacked(format, indices, data, shape, needs_order and storage.order == CANONICAL)
 
 
@@ -119,9 +117,7 @@ def unpack(
             f"{function}: {what} must be a sparse tensor or one of sptensor's arrays, not {given}"
         )
     if isinstance(a, Tensor):
-        # torch.compile fails on a view of a sparse tensor.
-        copy = torch.compiler.is_compiling()
-        return _unpack_tensor(function, what, a, needs_data, needs_order, copy)
+        return _unpack_tensor(function, what, a, needs_data, needs_order)
     format, indices, data, shape = a._tensors if torch.compiler.is_compiling() else _own_tensors(a)
     return Unpacked(format, indices, data, shape, needs_order and a._is_merged)
 

@@ -23,6 +23,12 @@ SCRIPTS = {
     after_import("first", record)
     assert seen == [1] and sys.meta_path == finders
     """,
+    "two hooks for one module both run": """
+    after_import("first", record)
+    after_import("first", record)
+    import first
+    assert seen == [1, 1] and sys.meta_path == finders
+    """,
     "one finder serves all hooks and leaves after the last": """
     after_import("first", record)
     after_import("second", record)
