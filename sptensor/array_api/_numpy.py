@@ -12,10 +12,9 @@ from sptensor._ops.construct import foreign, operands
 from sptensor.array_api import _manipulation, _products, _reductions
 from sptensor.array_api._array import HANDLERS, Array, convert
 from sptensor.array_api._broadcast import apply
-from sptensor.array_api._creation import asarray
 from sptensor.array_api._docstrings import handles
 from sptensor.array_api._elementwise import astype, where
-from sptensor.array_api._indexing import diagonal, nonzero
+from sptensor.array_api._indexing import nonzero
 
 _GENERALIZED: dict[Any, Callable[..., Array]] = {
     np.matmul: _products.matmul,
@@ -33,6 +32,7 @@ _METHODS: dict[tuple[np.ufunc, str], Callable[..., Array]] = {
     (np.add, "accumulate"): _reductions.cumulative_sum,
     (np.multiply, "accumulate"): _reductions.cumulative_prod,
 }
+_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "reps": "repetitions"}
 # NumPy's options that mean nothing here while they have one of these values.
 _IDLE = {
     "out": (None,),
@@ -73,6 +73,8 @@ def _in_use(options: dict[str, Any]) -> dict[str, Any]:
 @handles(np.ufunc)
 def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     name, outs = ufunc.__name__, options.pop("out", (None,) * ufunc.nout)
+    if ufunc in (np.equal, np.not_equal) and any(isinstance(x, str | None) for x in inputs):
+        inputs = [np.nan if isinstance(x, str | None) else x for x in inputs]  # It equals nothing.
     if not all(_is_known(x) for x in (*inputs, *outs) if x is not None):
         return NotImplemented
     casting, mask = options.get("casting", "same_kind"), options.pop("where", True)
@@ -107,52 +109,9 @@ def _call_function(function: Any, types: Any, args: Any, options: dict[str, Any]
         return nonzero(*args)
     if function not in HANDLERS:
         return NotImplemented
-    options = _in_use(options)
+    options = {_RENAMED.get(name, name): value for name, value in _in_use(options).items()}
     out = options.pop("out", None)
     return _written(function.__name__, out, HANDLERS[function](*args, **options))
-
-
-def _equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
-    a, b = convert("array_equal", a), convert("array_equal", b)
-    if a.shape != b.shape:
-        return False
-    return bool(_reductions.all((a == b) | ((a != a) & (b != b)) if equal_nan else a == b))
-
-
-def _joined(ndim: int, axis: int, arrays: Any) -> Array:
-    blocks = [convert("stack", x) for x in arrays]
-    blocks = [x[(*[None] * max(ndim - x.ndim, 0), ...)] for x in blocks]
-    return _manipulation.concat(blocks, min(axis, blocks[0].ndim - 1))
-
-
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
-    if weights is None:
-        return _reductions.mean(a, axis, keepdims=keepdims)
-    a, weights = convert("average", a), convert("average", weights)
-    if weights.shape != a.shape:
-        weights = _manipulation.moveaxis(weights[(..., *[None] * (a.ndim - 1))], 0, axis)
-    total = _reductions.sum(weights, axis, keepdims=keepdims)
-    return _reductions.sum(a * weights, axis, keepdims=keepdims) / total
-
-
-HANDLERS |= {
-    np.asarray: asarray,
-    np.asanyarray: asarray,
-    np.shape: lambda x: x.shape,
-    np.ndim: lambda x: x.ndim,
-    np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
-    np.iscomplexobj: lambda x: np.iscomplexobj(x.fill_value),
-    np.isrealobj: lambda x: np.isrealobj(x.fill_value),
-    np.array_equal: _equal,
-    np.allclose: lambda *args, **options: bool(_reductions.all(np.isclose(*args, **options))),
-    np.ptp: lambda x, *args, **options: np.max(x, *args, **options) - np.min(x, *args, **options),
-    np.trace: lambda x, *args, **options: _reductions.sum(diagonal(x, *args, **options), -1),
-    np.flatnonzero: lambda x: nonzero(_manipulation.ravel(x))[0],
-    np.argwhere: lambda x: _manipulation.stack(nonzero(x), 1),
-    np.vstack: partial(_joined, 2, 0),
-    np.hstack: partial(_joined, 1, 1),
-    np.average: _average,
-}
 
 
 def _add_method(
@@ -196,7 +155,7 @@ def _add_method(
 
 _EXAMPLE_ARGUMENTS = {
     "all any argmax argmin cumprod cumsum max mean min prod round std sum var": "0",
-    "argsort conj copy diagonal ravel squeeze trace": "",
+    "argsort conj conjugate copy diagonal ravel squeeze trace": "",
     "clip repeat swapaxes take": "1, 0",
 }
 for _names, _arguments in _EXAMPLE_ARGUMENTS.items():

@@ -15,7 +15,7 @@ from sptensor._typing import Array as Dense
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
 from sptensor.array_api._docstrings import handles, standard
-from sptensor.array_api._elementwise import without_nan
+from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._fills import differs
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import flip, ravel, reshape, stack
@@ -145,6 +145,9 @@ def _quantile(
         raise ValueError(f"{function}: 'q' must hold numbers from 0 to {whole}")
     if method not in METHODS:
         raise ValueError(f"{function}: 'method' is {method!r}, but must be one of {METHODS}")
+    x = convert(function, x)
+    if method in ("linear", "midpoint") and type(q) not in (int, float) and kind(x.dtype) == "f":
+        x = astype(x, np.result_type(x.dtype, fractions.dtype), copy=False)  # As NumPy promotes.
     ranked = _Ranked(function, x, axis, keepdims)
     results = [ranked.quantile(float(fraction), method) for fraction in fractions.flat]
     return reshape(stack(results), fractions.shape + results[0].shape)

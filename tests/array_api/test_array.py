@@ -179,6 +179,17 @@ def test_other_dtypes(name, dtype):
     check(getattr(np, name)(xp.asarray(dense, fill_value=1), 1), getattr(np, name)(dense, 1))
 
 
+@pytest.mark.parametrize("other", [None, "text"])
+def test_comparing_with_what_is_no_number(other):
+    check(xp.asarray(DENSE) != other, np.ones((2, 3), bool))
+
+
+@pytest.mark.parametrize("q", [0.5, [0.25, 0.5], np.float32(0.5)])
+def test_dtype_of_quantiles(q):
+    dense = DENSE.astype(np.float32)
+    check(np.quantile(xp.asarray(dense), q, 1), np.quantile(dense, q, 1))
+
+
 def test_empty_mask():
     check(xp.asarray(DENSE)[xp.zeros(0, dtype=bool)], DENSE[np.zeros(0, bool)])
 

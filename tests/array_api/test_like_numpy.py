@@ -112,6 +112,13 @@ STEPS = {
     "concatenate": lambda x, d: np.concatenate([x, d.array(x.shape)], d.axis()),
     "stack": lambda x, d: np.stack([d.array(x.shape), x], d.axis()),
     "pad": lambda x, d: np.pad(x, (1, 0), constant_values=d.choice(0, 1)),
+    "split": lambda x, d: np.array_split(x, d.choice(2, 3, [1, 2]), d.axis())[d.choice(0, -1)],
+    "delete": lambda x, d: np.delete(x, d.choice(0, slice(1, 3)), d.choice(None, d.axis())),
+    "vstack": lambda x, d: d.choice(np.vstack, np.hstack)([x, d.array(x.shape)]),
+    "kron": lambda x, d: np.kron(x, d.array((2, 2))),
+    "inner": lambda x, d: np.inner(x, d.array((2, x.shape[-1]))),
+    "norm": lambda x, d: np.linalg.norm(x, axis=d.axis()),
+    "average": lambda x, d: np.average(x, -1, np.arange(x.shape[-1]) + 1),
     "diff": lambda x, d: np.diff(x, axis=d.axis()),
     "triu": lambda x, d: np.triu(x[None], d.choice(-1, 0, 1)),
     "unique": lambda x, d: np.unique(x, True, True, True)[d.choice(0, 1, 3)],
@@ -125,7 +132,7 @@ STEPS = {
     "vecdot": lambda x, d: np.vecdot(x, d.array(x.shape[-1:])),
 }
 # These round differently from NumPy, which a later comparison would turn into another answer.
-INEXACT = {"mean", "var", "std", "nanmean", "nanvar", "nanstd"}
+INEXACT = {"norm", "average", "mean", "var", "std", "nanmean", "nanvar", "nanstd"}
 
 
 def check_step(name, x, dense, seed):
