@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+BUILD_SCRIPTS = {"sptensor/_core/translate.py"}
 MAX_MEGABYTES = 5
 MAX_MILLISECONDS = 50
 TIME_IMPORT = """
@@ -21,7 +22,8 @@ def problems(wheel):
         names = set(archive.namelist())
     for path in (ROOT / "sptensor").rglob("*"):
         name = path.relative_to(ROOT).as_posix()
-        if path.suffix in (".py", ".pyi", ".typed") and name not in names:
+        is_shipped = path.suffix in (".py", ".pyi", ".typed") and name not in BUILD_SCRIPTS
+        if is_shipped and name not in names:
             yield f"{name} is missing"
     if not any(name.endswith(".dist-info/licenses/LICENSE") for name in names):
         yield "the licence is missing"
