@@ -15,7 +15,15 @@ except ModuleNotFoundError as _error:
 
 from sptensor import checks, cuda, testing  # noqa: F401
 from sptensor._api import left_out as _left_out
-from sptensor._api.axes import broadcast_to, expand_dims, moveaxis, permute_dims, squeeze, swapaxes
+from sptensor._api.axes import (
+    broadcast_to,
+    expand_dims,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    squeeze,
+    swapaxes,
+)
 from sptensor._api.compare import array_equal
 from sptensor._api.conversion import asarray, issparse, sparse_tensor
 from sptensor._api.creation import diags_array, eye_array, find, random_array, tril, triu, zeros
@@ -88,6 +96,7 @@ __all__ = [
     "list_arrays",
     "load_npz",
     "matmul",
+    "matrix_transpose",
     "mminfo",
     "mmread",
     "mmwrite",

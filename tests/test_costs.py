@@ -230,6 +230,7 @@ OTHERS = {
     "through_file(st.write_tns, st.read_tns, a)[(np.s_[:3],) * a.ndim]": "d[(np.s_[:3],) * d.ndim]",
 }
 OTHERS_ON_MATRICES = {
+    "st.matrix_transpose(a)": "d.mT",
     **{f"changed(a, 'setdiag', 0, {k})": f"with_diagonal(d, 0, {k})" for k in (-1, 0, 2)},
     "changed(a, 'setdiag', np.broadcast_to(np.int8(0), HUGE))": "with_diagonal(d, 0)",
     "changed(a, 'setdiag', st.zeros(HUGE), -1)": "with_diagonal(d, 0, -1)",

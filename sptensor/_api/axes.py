@@ -105,6 +105,27 @@ def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
     return _permute(array, axes, copy=True)
 
 
+def matrix_transpose(A: Any) -> sparray:
+    """Exchange the last two axes of an array, as its attribute `mT` does.
+
+    Parameters
+    ----------
+    A : sparse array or array_like
+        An array with at least two axes.
+
+    Returns
+    -------
+    sparray
+        The transposed matrix, or batch of matrices. It may share the values.
+
+    Examples
+    --------
+    >>> matrix_transpose(zeros((2, 3, 4))).shape
+    (2, 4, 3)
+    """
+    return _as_array("matrix_transpose", A).mT
+
+
 def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
     """Move some axes to new positions, and keep the others in order.
 

@@ -14,6 +14,9 @@ from support.text_files import as_file, assert_same_entries, buffers_of, market,
 import sptensor as st
 from sptensor._io.text_reader import MAX_LINE_BYTES
 
+# Many files here hold a vector of whole numbers, which could also be an edge list.
+pytestmark = pytest.mark.filterwarnings("ignore:read_tns.*if they are edges:UserWarning")
+
 CLEAN = market("coordinate real general", "% a", "3 4 3", "1 1 1.5", "3 4 -2", "2 2 7e-3")
 EXPECTED = st.coo_array(([1.5, -2, 7e-3], ([0, 2, 1], [0, 3, 1])))
 BANNER, REST = CLEAN.split("\n", 1)

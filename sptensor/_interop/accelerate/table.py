@@ -72,7 +72,10 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
 
 
 def _parameters(signature: inspect.Signature) -> list[tuple[str, Any]]:
-    return [(p.name, p.kind) for p in signature.parameters.values()][1:]
+    # Handlers get positional arguments by position, whether or not SciPy allows a keyword.
+    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = list(signature.parameters.values())[1:]
+    return [(p.name, either if p.kind == p.POSITIONAL_ONLY else p.kind) for p in parameters]
 
 
 @functools.cache
