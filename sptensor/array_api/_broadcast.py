@@ -39,6 +39,8 @@ def apply(function: str, formula: Formula, *inputs: Any) -> Array:
     """Return formula(*inputs), for a formula that takes vectors of one length and scalars."""
     operands = [as_operand(function, value) for value in inputs]
     shape = common_shape(function, *(getattr(x, "shape", ()) for x in operands))
+    if function in ("pow", "power"):
+        operands[1] = _without_idle_negative(operands[1])
     operands = [_reduced(x, len(shape), 0 in shape) for x in operands]
     with np.errstate(all="ignore"):
         result = _Broadcast(function, formula, math.prod(shape)).result(operands)
@@ -47,12 +49,18 @@ def apply(function: str, formula: Formula, *inputs: Any) -> Array:
     return new(entries, result._fill, shape)
 
 
+def _without_idle_negative(x: Any) -> Any:
+    """NumPy refuses negative powers of integers, but an unused fill is no element."""
+    if isinstance(x, Array) and x.dtype.kind == "i" and x._fill < 0 and x.nnz == x.size:
+        return new(x._compact, x.dtype.type(0), x.shape)
+    return x
+
+
 def _reduced(x: Any, ndim: int, is_empty: bool) -> Any:
     """Return a scalar if all elements are alike, or else `ndim` axes without broadcast copies."""
     if isinstance(x, Array):
         if is_empty or not len(x._stored.data):
-            # With no elements, a harmless value finds the dtype: 1 is no negative power.
-            return x._fill if x.size or x._fill.dtype.kind != "i" else abs(x._fill)
+            return x._fill
         return new(x._compact, x._fill, (1,) * (ndim - x.ndim) + x._stored.shape)
     if not isinstance(x, np.ndarray):
         return x

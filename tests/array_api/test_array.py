@@ -190,6 +190,11 @@ def test_dtype_of_quantiles(q):
     check(np.quantile(xp.asarray(dense), q, 1), np.quantile(dense, q, 1))
 
 
+@pytest.mark.parametrize("dense", [np.array([1, 2]), np.zeros(0, int)])
+def test_an_unused_fill_is_no_negative_power(dense):
+    check(2 ** (xp.asarray(dense) - 1), 2 ** (dense - 1))
+
+
 def test_empty_mask():
     check(xp.asarray(DENSE)[xp.zeros(0, dtype=bool)], DENSE[np.zeros(0, bool)])
 
