@@ -1,6 +1,7 @@
 """Fast, checked and reproducible sparse arrays of any rank."""
 
 import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 try:
@@ -55,11 +56,13 @@ from sptensor._interop import hooks as _hooks  # noqa: F401
 from sptensor._interop.accelerate import switch as _switch
 from sptensor._interop.accelerate.switch import accelerate
 from sptensor._interop.plot import spy
-from sptensor._io.any_file import list_arrays, read, write
-from sptensor._io.edges import read_edges
-from sptensor._io.matrix_market import mminfo, mmread, mmwrite
-from sptensor._io.npz import load_npz, save_npz
-from sptensor._io.tns import read_tns, write_tns
+
+if _TYPE_CHECKING:
+    from sptensor._io.any_file import list_arrays, read, write
+    from sptensor._io.edges import read_edges
+    from sptensor._io.matrix_market import mminfo, mmread, mmwrite
+    from sptensor._io.npz import load_npz, save_npz
+    from sptensor._io.tns import read_tns, write_tns
 
 __all__ = [
     "AssemblyPlan",
@@ -133,8 +136,30 @@ __all__ = [
     "zeros",
 ]
 
+# The file formats would add a quarter to the time of importing, so they wait for their first use.
+_IO_MODULES = {
+    "list_arrays": "any_file",
+    "load_npz": "npz",
+    "mminfo": "matrix_market",
+    "mmread": "matrix_market",
+    "mmwrite": "matrix_market",
+    "read": "any_file",
+    "read_edges": "edges",
+    "read_tns": "tns",
+    "save_npz": "npz",
+    "write": "any_file",
+    "write_tns": "tns",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 def __getattr__(name: str) -> _Any:
+    if name in _IO_MODULES:
+        module = _importlib.import_module(f"{__name__}._io.{_IO_MODULES[name]}")
+        return globals().setdefault(name, getattr(module, name))
     if name in ("load_ipython_extension", "unload_ipython_extension"):  # For IPython alone.
         return getattr(_switch, name)
     # These are large or need extras, so they wait until they are asked for.

@@ -144,6 +144,7 @@ def test_graph_network_on_a_file(tmp_path):
 def test_documented_example(name):
     for package in re.findall(r">>> (?:import|from) (\w+)", TEXTS[name]):
         pytest.importorskip(package)
-    names = {"np": np, "st": st, **vars(st), **vars(st.checks), **vars(st.cuda), **vars(st.testing)}
+    names = {"np": np, "st": st, **vars(st.checks), **vars(st.cuda), **vars(st.testing)}
+    names |= {name: getattr(st, name) for name in st.__all__}
     example = doctest.DocTestParser().get_doctest(TEXTS[name], names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

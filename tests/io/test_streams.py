@@ -177,11 +177,14 @@ def test_progress_without_tqdm(tmp_path, monkeypatch, suffix):
     assert not os.listdir(tmp_path)
 
 
-def test_importing_loads_no_compressor():
+def test_file_formats_load_on_first_use_and_compressors_later():
     done = run_python("""
         import sys, ml_dtypes
         before = set(sys.modules)
         import sptensor
+        assert "sptensor._io" not in sys.modules and set(sptensor.__all__) <= set(dir(sptensor))
+        from sptensor import *
+        assert read is sptensor.read and mmread.__name__ == "mmread"
         print({"bz2", "gzip", "lzma", "mmap", "tqdm", "zipfile"} & (set(sys.modules) - before))
     """)
     assert done.stdout == "set()\n", done.stderr
