@@ -15,20 +15,14 @@ from sptensor.array_api._broadcast import apply
 from sptensor.array_api._docstrings import handles
 from sptensor.array_api._elementwise import astype, where
 from sptensor.array_api._indexing import nonzero
+from sptensor.array_api._masked import FOLDS
 
 _GENERALIZED: dict[Any, Callable[..., Array]] = {
     np.matmul: _products.matmul,
     np.vecdot: _products.vecdot,
 }
 _METHODS: dict[tuple[np.ufunc, str], Callable[..., Array]] = {
-    (np.add, "reduce"): _reductions.sum,
-    (np.multiply, "reduce"): _reductions.prod,
-    (np.minimum, "reduce"): _reductions.min,
-    (np.maximum, "reduce"): _reductions.max,
-    (np.fmin, "reduce"): HANDLERS[np.nanmin],
-    (np.fmax, "reduce"): HANDLERS[np.nanmax],
-    (np.logical_or, "reduce"): _reductions.any,
-    (np.logical_and, "reduce"): _reductions.all,
+    **{(ufunc, "reduce"): HANDLERS[functions[0]] for ufunc, functions in FOLDS.items()},
     (np.add, "accumulate"): _reductions.cumulative_sum,
     (np.multiply, "accumulate"): _reductions.cumulative_prod,
 }
@@ -77,11 +71,12 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
         inputs = [np.nan if isinstance(x, str | None) else x for x in inputs]  # It equals nothing.
     if not all(_is_known(x) for x in (*inputs, *outs) if x is not None):
         return NotImplemented
-    casting, mask = options.get("casting", "same_kind"), options.pop("where", True)
+    casting = options.get("casting", "same_kind")
+    mask = True if method == "reduce" else options.pop("where", True)
     if method == "outer":
         first, second = (convert(name, x) for x in inputs)
         inputs, method = (first[(..., *[None] * second.ndim)], second), "__call__"
-    if (ufunc, method) in _METHODS and mask is True:
+    if (ufunc, method) in _METHODS:
         given = {key: value for key, value in options.items() if key == "axis" or value is not None}
         results = [_METHODS[ufunc, method](*inputs, **{"axis": 0} | given)]
     elif method != "__call__" or (ufunc.signature and ufunc not in _GENERALIZED):

@@ -195,6 +195,34 @@ def test_an_unused_fill_is_no_negative_power(dense):
     check(2 ** (xp.asarray(dense) - 1), 2 ** (dense - 1))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dense", [DENSE, GAPS, DENSE.astype(np.int8), np.zeros((0, 3))])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("mask", [True, False, [True, False, True], "nonzero"])
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        *[(f, {"initial": 2}) for f in (np.sum, np.nanprod, np.max, np.nanmin, np.fmax.reduce)],
+        *[(f, {}) for f in (np.prod, np.any, np.all, np.mean, np.nanmean, np.add.reduce)],
+        *[(f, {"keepdims": True}) for f in (np.var, np.std, np.nanvar)],
+    ],
+)
+def test_where_and_initial(function, options, mask, axis, dense):
+    x = xp.asarray(dense, fill_value=2)
+    ours, theirs = (x != 0, dense != 0) if mask == "nonzero" else (mask, mask)
+    found = function(x, axis, where=ours, **options).toarray()
+    np.testing.assert_allclose(found, function(dense, axis, where=theirs, **options), strict=True)
+
+
+def test_where_costs_what_the_entries_cost():
+    x = huge(np.nan)
+    assert np.mean(x, 1, where=x > 0)[7].item() == 5
+    with pytest.raises(ValueError, match="'initial' must be given"):
+        x.max(where=x > 0)
+    with pytest.raises(TypeError, match="'where' must be of bools"):
+        x.sum(where=x)
+
+
 def test_empty_mask():
     check(xp.asarray(DENSE)[xp.zeros(0, dtype=bool)], DENSE[np.zeros(0, bool)])
 
