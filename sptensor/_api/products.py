@@ -10,7 +10,7 @@ from sptensor._core.checks import Arg
 from sptensor._core.storage import Compressed, Coordinates, Storage
 from sptensor._ops.products import algebra, sddmm
 from sptensor._ops.products import matmul as products
-from sptensor._ops.products.einsum import contract, labels
+from sptensor._ops.products.einsum import labels
 from sptensor._typing import AnyStorage, Array
 
 
@@ -199,6 +199,8 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     arrays = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
     contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in arrays])
     labels.check_optimize("einsum", optimize, len(arrays))
+    import sptensor._ops.products.einsum.contract as contract  # Too slow for `import sptensor`.
+
     sparse = contract.stays_sparse(arrays, contraction)
     return wrap_result(contract.contract("einsum", arrays, contraction, sparse))
 

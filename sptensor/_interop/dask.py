@@ -17,7 +17,6 @@ import numpy as np
 from sptensor._arguments.shapes import as_axes
 from sptensor._arrays.base import sparray
 from sptensor._interop.dask_moments import MomentCounts
-from sptensor._interop.import_hook import after_import
 from sptensor._typing import Array
 
 
@@ -68,13 +67,10 @@ def _concatenate_moment_counts(parts: Sequence[Any], axis: int) -> Array:
     return _concatenate_counts(counts, axis) if is_sparse else np.concatenate(counts, axis)
 
 
-def _register(dask_array: Any) -> None:
+def register(dask_array: Any) -> None:
     dask_array.register_chunk_type(sparray)
     dispatch = import_module("dask.array.dispatch")
     dispatch.numel_lookup.register(sparray, _numel)
     dispatch.nannumel_lookup.register(sparray, partial(_numel, skip_nan=True))
     dispatch.concatenate_lookup.register(MomentCounts, _concatenate_moment_counts)
     dispatch.concatenate_lookup.register(_BroadcastCounts, _concatenate_counts)
-
-
-after_import("dask.array", _register)

@@ -1,5 +1,6 @@
 """`@`, `dot` and `tensordot`: their shapes, their result formats and the choice of algorithm."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -15,7 +16,6 @@ from sptensor._core.scalars import store
 from sptensor._core.storage import Compressed, Coordinates, Storage, index_dtype, require_cpu
 from sptensor._ops.products.by_rows import times_dense_by_rows
 from sptensor._ops.products.einsum import labels
-from sptensor._ops.products.einsum.contract import contract
 from sptensor._ops.products.renumber import renumbered
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import times_dense
@@ -25,6 +25,15 @@ from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import CHEAP_POINTERS
 from sptensor._tuning.structure import MAX_POINTERS_PER_ENTRY, affords_pointers
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
+
+
+def contract(
+    function: str, operands: Sequence[Operand], contraction: labels.Contraction, sparse: bool
+) -> Operand:
+    """Run the general contraction, whose modules are too slow to import with the package."""
+    import sptensor._ops.products.einsum.contract as general
+
+    return general.contract(function, operands, contraction, sparse)
 
 
 def result_shape(function: str, a: Shape, b: Shape) -> Shape:
