@@ -1,6 +1,7 @@
 """The longest that Ctrl-C would have to wait in each large benchmark, and in a few longer calls."""
 
 import argparse
+import os
 import signal
 import sys
 import time
@@ -49,7 +50,13 @@ def by_row(function, _):
     return partial(function, inputs.tensor(inputs.scaled(1_000_000), (5000, 5000)).tocsr())
 
 
+def write_to_no_disk(_):
+    """Nothing can interrupt the flush of a real file, which lasts as long as the disk needs."""
+    return partial(st.mmwrite, os.devnull, contests.write_mtx("sptensor").args[1])
+
+
 CASES = contests.CONTESTS | {
+    "write 2 M entries of Matrix Market": write_to_no_disk,
     "a product that is one heavy row": one_heavy_row,
     **{f"{name} times 1000 columns": partial(many_columns, name) for name in ("coo", "csr", "csc")},
     "CSR from skewed triplets": one_crowded_bucket,
