@@ -253,7 +253,7 @@ cdef class HashTable(Builder):
 
     def entries(self, last=None):
         """Return the positions and the values of all entries, or of the `last` few."""
-        cdef Py_ssize_t room = self.nnz if last is None else last, left = room, entry
+        cdef Py_ssize_t room = self.nnz if last is None else last, left = room, entry, axis
         positions, values = np.empty((room, self.ndim), np.int64), np.empty(room, self.dtype)
         cdef int64_t* keys = <int64_t*>bytes_of(positions)
         cdef char* out = bytes_of(values)
@@ -263,9 +263,8 @@ cdef class HashTable(Builder):
                 entry -= 1
                 if self.is_live[entry]:
                     left -= 1
-                    memcpy(
-                        keys + left * self.ndim, self.keys.data() + entry * self.ndim, 8 * self.ndim
-                    )
+                    for axis in range(self.ndim):
+                        keys[left * self.ndim + axis] = self.keys[entry * self.ndim + axis]
                     memcpy(
                         out + left * self.itemsize,
                         &self.values[entry * self.itemsize],

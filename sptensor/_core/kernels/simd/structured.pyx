@@ -89,7 +89,7 @@ cdef Diagonal diagonal_of(Work job, Py_ssize_t k, Py_ssize_t size) noexcept nogi
     cdef Py_ssize_t start = 0 if job.transposes else shift
     cdef Diagonal diagonal
     diagonal.first = max(-shift, 0)
-    diagonal.last = min(job.inner - shift, job.width - start)
+    diagonal.last = min(job.rows, job.inner - shift, job.width - start)
     if diagonal.first < diagonal.last:
         diagonal.values = job.data + (k * job.width + start) * size
         diagonal.x = job.dense + shift * size
