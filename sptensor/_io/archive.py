@@ -29,17 +29,29 @@ _ALIGNMENT_FIELD = struct.Struct("<HHH")
 _ALIGNMENT = 64
 
 
+@contextmanager
+def new_zip(stream: Any, compressed: bool) -> Iterator[zipfile.ZipFile]:
+    """Yield an empty zip file, which is finished only if the block succeeds."""
+    import zipfile
+
+    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
+    with zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive:
+        try:
+            yield archive
+        except BaseException:
+            # Closing with a half-opened member would hide the error behind a ValueError.
+            archive.fp = None
+            raise
+
+
 def write_archive(
     function: str, stream: Any, members: dict[str, list[Array]], compressed: bool, progress: bool
 ) -> None:
     """Write an .npy file for each member. Several arrays in a list are stacked along axis 0."""
-    import zipfile
-
     total = sum(part.nbytes for parts in members.values() for part in parts)
-    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
     with (
         progress_bar(function, progress, total, "B") as advance,
-        zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive,
+        new_zip(stream, compressed) as archive,
     ):
         for name, parts in members.items():
             entry = f"{name}.npy" if compressed else _aligned_entry(archive, f"{name}.npy")

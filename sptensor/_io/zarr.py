@@ -14,6 +14,7 @@ import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._io import streams
+from sptensor._io.archive import new_zip
 from sptensor._io.atomic import atomic_folder
 from sptensor._io.hdf5 import MAX_RATIO
 from sptensor._io.members import Dataset
@@ -185,7 +186,7 @@ def write_tree(function: str, path: str, nodes: Mapping[str, Any], progress: boo
         return
     with (
         streams.open_stream(function, path, "write") as stream,
-        zipfile.ZipFile(stream, "w") as archive,
+        new_zip(stream, compressed=False) as archive,
     ):
         for key in sorted(files):
             archive.writestr(zipfile.ZipInfo(key), files[key].to_bytes())

@@ -8,6 +8,7 @@ import lzma
 import os
 import signal
 import sys
+import zipfile
 
 import pytest
 from support.samples import random_array, run_python
@@ -124,6 +125,20 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, name, killed):
     else:
         assert done.stderr.endswith(f"{os.strerror(errno.EFBIG)}: {str(path)!r}\n")
         assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.zarr.zip"])
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+def test_an_error_in_opening_a_zip_member_stays_itself(tmp_path, monkeypatch, name, error):
+    def fail(*arguments):
+        raise error
+
+    if "zarr" in name:
+        pytest.importorskip("zarr")
+    monkeypatch.setattr(zipfile, "_ZipWriteFile", fail)
+    with pytest.raises(error):
+        st.write(tmp_path / name, ARRAY)
+    assert not list(tmp_path.iterdir())
 
 
 @posix_only
