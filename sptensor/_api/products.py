@@ -199,10 +199,8 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     arrays = [operand("einsum", f"argument #{k}", x) for k, x in enumerate(operands, 2)]
     contraction = labels.from_subscripts("einsum", subscripts, [x.shape for x in arrays])
     labels.check_optimize("einsum", optimize, len(arrays))
-    import sptensor._ops.products.einsum.contract as contract  # Too slow for `import sptensor`.
-
-    sparse = contract.stays_sparse(arrays, contraction)
-    return wrap_result(contract.contract("einsum", arrays, contraction, sparse))
+    sparse = labels.stays_sparse(arrays, contraction)
+    return wrap_result(products.contract("einsum", arrays, contraction, sparse))
 
 
 def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:

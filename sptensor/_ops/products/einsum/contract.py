@@ -32,16 +32,6 @@ from sptensor._tuning.products import LARGE_BROADCAST, MIN_REUSES_TO_PRECONTRACT
 from sptensor._typing import DType, Operand
 
 
-def stays_sparse(operands: Sequence[Operand], contraction: Contraction) -> bool:
-    """Whether einsum's result is sparse: all operands are, or one keeps two sparse axes."""
-    kept = [
-        len(set(labels[: len(x.sparse_shape)]) & set(contraction.output))
-        for x, labels in zip(operands, contraction.inputs, strict=True)
-        if not isinstance(x, np.ndarray)
-    ]
-    return len(kept) == len(operands) or max(kept, default=0) >= 2
-
-
 def contract(
     function: str, operands: Sequence[Operand], contraction: Contraction, sparse: bool
 ) -> Operand:

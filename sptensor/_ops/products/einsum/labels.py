@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from sptensor._arguments.shapes import as_axis, is_integer
-from sptensor._typing import Shape
+from sptensor._typing import Operand, Shape
 
 # A letter's code point, or a number from the end (-1, -2, ...) for an axis under an ellipsis.
 Labels: TypeAlias = tuple[int, ...]
@@ -49,6 +49,16 @@ def from_subscripts(function: str, subscripts: object, shapes: Sequence[Shape]) 
     if len(set(output)) < len(output) or not uses.keys() >= set(output):
         raise ValueError(prefix + "but the output must take each label once, from the operands")
     return Contraction(inputs, output)
+
+
+def stays_sparse(operands: Sequence[Operand], contraction: Contraction) -> bool:
+    """Whether einsum's result is sparse: all operands are, or one keeps two sparse axes."""
+    kept = [
+        len(set(labels[: len(x.sparse_shape)]) & set(contraction.output))
+        for x, labels in zip(operands, contraction.inputs, strict=True)
+        if not isinstance(x, np.ndarray)
+    ]
+    return len(kept) == len(operands) or max(kept, default=0) >= 2
 
 
 def check_optimize(function: str, optimize: Any, operands: int) -> None:
