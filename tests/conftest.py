@@ -11,8 +11,9 @@ import sptensor as st
 from sptensor._core.runtime import threads
 
 # With tests/ on sys.path, its folders dask and torch would pass for libraries that are missing.
-spec = importlib.machinery.PathFinder.find_spec("support", [str(Path(__file__).parent)])
-sys.modules["support"] = importlib.util.module_from_spec(spec)
+for package in "support", "sweep":
+    spec = importlib.machinery.PathFinder.find_spec(package, [str(Path(__file__).parent)])
+    sys.modules[package] = importlib.util.module_from_spec(spec)
 
 from support import gpus, host_cupy  # noqa: E402
 
@@ -42,6 +43,10 @@ def unmet_gpu_markers():
     if gpus.HOST_KERNELS:
         return {"real_gpu"}
     return {"host_gpu"} if st.cuda.is_available() else set(GPU_MARKERS)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-sweep", action="store_true", help="cross every axis of the sweep")
 
 
 def pytest_configure(config):
