@@ -19,18 +19,14 @@ EXTRAS = {"dask": "dask.array", "torch": "torch"}
 # Special methods count if an operator or a builtin calls them.
 OPERATORS = {f"__{name.strip('_')}__" for name in operator.__all__ if name != "call"}
 OPERATORS |= {f"__r{name[2:]}" for name in OPERATORS}
-OPERATORS |= {
-    f"__{name}__"
-    for name in ["bool", "complex", "float", "int", "iter", "len", "round", "repr", "str"]
-}
+OPERATORS |= {f"__{f.__name__}__" for f in (bool, complex, float, int, iter, len, round, repr, str)}
 
 
 def members(cls):
-    """The public methods and properties of one of our classes."""
-    for name in dir(cls):
-        member = inspect.getattr_static(cls, name)
-        is_public = not name.startswith("_") or name in OPERATORS
-        if is_public and member is not getattr(object, name, None):
+    """Yield the public methods and properties that a class has from our own code."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("sptensor")]
+    for name in {name for base in ours for name in vars(base)}:
+        if not name.startswith("_") or name in OPERATORS:
             yield name, getattr(cls, name)
 
 
@@ -47,7 +43,7 @@ def public(namespace):
         is_class = inspect.isclass(value)
         if callable(value) and not (is_class and issubclass(value, Exception | np.generic)):
             found[name] = value
-            if is_class and value.__module__.startswith("sptensor") and value is not st.sparray:
+            if is_class and value is not st.sparray:
                 found |= {f"{name}.{key}": member for key, member in members(value)}
     return found
 
