@@ -1,7 +1,12 @@
+# The only way from an array to its memory. Each function checks what it is asked to expect, and
+# raises TypeError for a dtype and ValueError for a length or a layout.
+
 cimport cython
 from cython cimport view
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
+
+from sptensor._core.dtypes cimport Code
 
 ctypedef fused index_t:
     int32_t
@@ -22,8 +27,25 @@ cdef extern from "fill.h" namespace "sptensor" nogil:
 ctypedef uint8_t[:, :, ::view.contiguous] Rows
 ctypedef const uint8_t[:, :, ::view.contiguous] ConstRows
 
-cdef object as_rows(array)
-cdef char* bytes_of(array) except NULL
+cdef enum:
+    ANY = -1  # In place of a dtype's code, a set of them or a length: every one will do.
+
+# Sets of dtypes, with the bit `1 << code` for each.
+cdef enum:
+    INDEX_DTYPES = 1 << <int>Code.INT32 | 1 << <int>Code.INT64
+    FLOATING_DTYPES = 1 << <int>Code.FLOAT32 | 1 << <int>Code.FLOAT64
+    INEXACT_DTYPES = FLOATING_DTYPES | 1 << <int>Code.COMPLEX64 | 1 << <int>Code.COMPLEX128
+    HALF_DTYPES = 1 << <int>Code.FLOAT16 | 1 << <int>Code.BFLOAT16 | 1 << <int>Code.COMPLEX32
+
+# These know nothing of NumPy's arrays, so they serve a GPU's too.
+cpdef int check_dtype(dtype, int handled) except -1
+cpdef int check_length(Py_ssize_t length, Py_ssize_t expected) except -1
+cpdef int require(bint holds, str need) except -1
+
+cdef Code code_in(array, int handled=*) except *
+cdef char* bytes_of(array, int code=*, Py_ssize_t size=*) except NULL
+cdef char* bytes_to_fill(array, int code=*, Py_ssize_t size=*) except NULL
+cdef object as_rows(array, int code=*, Py_ssize_t rows=*, Py_ssize_t width=*, Py_ssize_t slabs=*)
 
 
 # The source and destination of a copy, and the size of an item in bytes.
@@ -33,7 +55,7 @@ cdef struct Column:
     Py_ssize_t size
 
 
-cdef vector[Column] columns_of(outs, arrays) except *
+cdef vector[Column] columns_of(outs, arrays, Py_ssize_t out_length, Py_ssize_t length) except *
 
 
 @cython.final
@@ -71,4 +93,12 @@ cdef class Indices:
 
     cdef Py_ssize_t first_row(self, Py_ssize_t task, Py_ssize_t tasks) noexcept nogil
 
-cdef Indices as_indices(array)
+cdef char* index_bytes(array, Py_ssize_t length=*) except NULL
+cdef Py_ssize_t check_indptr(array, Py_ssize_t entries, Py_ssize_t rows=*) except -1
+cdef Indices as_indices(array, Py_ssize_t length=*)
+cdef Indices indices_to_fill(array, Py_ssize_t length=*)
+cdef Indices as_indptr(array, Py_ssize_t entries, Py_ssize_t rows=*)
+
+
+cdef inline Indices optional_indices(array, Py_ssize_t length):
+    return as_indices(array, ANY if array is None else length)

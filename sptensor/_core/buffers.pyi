@@ -1,1 +1,9 @@
-# Only other Cython modules use this one, through buffers.pxd.
+# Other Cython modules use the rest of this one, through buffers.pxd.
+
+from typing import Any
+
+import numpy as np
+
+def check_dtype(dtype: np.dtype[Any], handled: int) -> int: ...
+def check_length(length: int, expected: int) -> int: ...
+def require(holds: bool, need: str) -> int: ...

@@ -1,6 +1,6 @@
 from libcpp cimport bool
 
-from sptensor._core.buffers cimport bytes_of
+from sptensor._core.buffers cimport index_bytes
 
 
 cdef extern from "index_array.h" namespace "sptensor" nogil:
@@ -12,8 +12,8 @@ cdef extern from "index_array.h" namespace "sptensor" nogil:
 
 
 cdef inline IndexArray as_index_array(array) except *:
-    """Point at a contiguous vector, or for None at nothing."""
+    """Point at a contiguous int32 or int64 vector, or for None at nothing."""
     cdef IndexArray index
-    index.start = NULL if array is None else bytes_of(array)
+    index.start = NULL if array is None else index_bytes(array)
     index.is_wide = array is not None and array.itemsize == 8
     return index

@@ -219,8 +219,9 @@ def _split_heavy_buckets(buckets: _Buckets, items: Array, sorted_bits: int, limi
     for heavy in np.unique(starts.searchsorted(np.array(splits, starts.dtype), "right") - 1):
         start, stop = starts[heavy : heavy + 2].tolist()
         own_keys, own_items = keys[start:stop], items[start:stop]
+        coords = [own_keys.view(f"i{keys.itemsize}")]  # The kernels take only signed coordinates.
         parts, (moved,) = _partition(
-            [own_keys], [1 << shift], [shift], [own_items], sorted_bits, key_dtype=keys.dtype
+            coords, [1 << shift], [shift], [own_items], sorted_bits, key_dtype=keys.dtype
         )
         parts = _split_heavy_buckets(parts, moved, sorted_bits, limit)
         gather.copy(own_items, moved)

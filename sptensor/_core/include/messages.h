@@ -103,7 +103,7 @@ template <class T, int N, int V> class MessageTile {
         const auto position = broadcast<N>(Position(m.position(k)));
         each(k, end, [&](int v, T weight, Lanes x) {
           const Lanes message = sign * weight * x;
-          const auto wins = !(message <= best[v]) & (best[v] == best[v]);
+          const auto wins = (!(message <= best[v])) & (best[v] == best[v]);
           best[v] = wins ? message : best[v];
           found[v] = wins ? position : found[v];
         });

@@ -1,5 +1,5 @@
 # Dispatch on the dtype. Included by a module that defines `kernel(number* tag, job, task)`
-# and a job class `Work`.
+# and a job class `Work`. If `kernel` skips some dtypes, the entry must refuse them.
 
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -39,5 +39,5 @@ cdef void kernel_for(dtypes.Code code, Work job, Py_ssize_t task) noexcept nogil
         kernel(<elements.complex32*>NULL, job, task)
     elif code == dtypes.COMPLEX64:
         kernel(<elements.complex64*>NULL, job, task)
-    else:
+    elif code == dtypes.COMPLEX128:
         kernel(<elements.complex128*>NULL, job, task)

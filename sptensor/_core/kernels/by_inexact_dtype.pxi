@@ -1,5 +1,5 @@
 # Dispatch on the four dtypes of BLAS. Included by a module that defines
-# `kernel(inexact* tag, job, task)` and a job class `Work`.
+# `kernel(inexact* tag, job, task)` and a job class `Work`. The entry must refuse the others.
 
 from sptensor._core cimport dtypes, elements
 
@@ -11,5 +11,5 @@ cdef void kernel_for(dtypes.Code code, Work job, Py_ssize_t task) noexcept nogil
         kernel(<double*>NULL, job, task)
     elif code == dtypes.COMPLEX64:
         kernel(<elements.complex64*>NULL, job, task)
-    else:
+    elif code == dtypes.COMPLEX128:
         kernel(<elements.complex128*>NULL, job, task)

@@ -90,7 +90,7 @@ cdef class Compressor(Job):
 
     def fill(self, outs, arrays, new_indptr=None, indptr=None):
         """outs[i][:] = arrays[i][mask], and new_indptr[i] = mask[:indptr[i]].sum()"""
-        self.columns = columns_of(outs, arrays)
+        self.columns = columns_of(outs, arrays, self.total, self.length)
         self.indptr = as_indices(indptr)
         self.new_indptr = as_indices(new_indptr)
         self.run(self.tasks)

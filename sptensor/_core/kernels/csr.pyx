@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from sptensor._core cimport dtypes
-from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, index_t
+from sptensor._core.buffers cimport ANY, Column, Indices, as_indices, bytes_of, columns_of, index_t
 from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
@@ -122,7 +122,7 @@ cdef class GatherMajor(Job):
 def gather_major(outs, arrays, new_indptr, indptr, major):
     """outs[i][new_indptr[k]:new_indptr[k + 1]] = row major[k] of arrays[i]"""
     cdef GatherMajor job = GatherMajor.__new__(GatherMajor)
-    job.columns = columns_of(outs, arrays)
+    job.columns = columns_of(outs, arrays, ANY, ANY)
     job.indptr = as_indices(indptr)
     job.new_indptr = as_indices(new_indptr)
     job.major = as_indices(major)
