@@ -22,11 +22,13 @@ from sptensor._ops.shape.concatenate import cast_blocks, grid, join, place_block
 from sptensor._ops.shape.reshape import as_matrix, reshape, with_axis
 from sptensor._structure.promote import result_dtype
 from sptensor._tuning.operations import MANY_BLOCKS, SMALL_BLOCK_ENTRIES
-from sptensor._typing import AnyStorage, Operand
+from sptensor._typing import AnyStorage, DType, Operand
 
 
-def _as_block(function: str, what: str, value: Any, count: int) -> Operand:
+def _as_block(function: str, what: str, value: Any, count: int, dtype: DType | None) -> Operand:
     """Convert one of `count` blocks. Among many blocks, a small dense one stays dense."""
+    if dtype is not None and is_python_value(value):
+        value = as_values(function, what, value, dtype)
     if isinstance(value, sparray):
         return (
             cpu_storage(function, value)
@@ -44,10 +46,11 @@ def _as_blocks(function: str, arrays: Iterable[Any], dtype: Any) -> list[Operand
         raise TypeError(f"{function}: argument #1 must be a sequence of arrays")
     given = list(arrays)
     each_on_cpu(function, "arrays", [*map(unwrap, given)])
-    blocks = [_as_block(function, f"array {k}", x, len(given)) for k, x in enumerate(given)]
+    dtype = optional_dtype(function, dtype)
+    blocks = [_as_block(function, f"array {k}", x, len(given), dtype) for k, x in enumerate(given)]
     if not blocks:
         raise ValueError(f"{function}: argument #1 must hold at least one array")
-    return cast_blocks(blocks, optional_dtype(function, dtype))
+    return cast_blocks(blocks, dtype)
 
 
 def _in_format(function: str, storage: AnyStorage, format: str | None) -> sparray:
@@ -302,10 +305,11 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: Any = None) ->
         raise ValueError(f"{function}: argument #1 'blocks' must be rows of as many blocks each")
     cells: list[list[Operand | None]] = [[None] * len(row) for row in rows]
     given = [(i, j, x) for i, row in enumerate(rows) for j, x in enumerate(row) if x is not None]
-    for i, j, block in given:
-        what = f"block ({i}, {j})"
-        cells[i][j] = _as_matrix_block(function, what, _as_block(function, what, block, len(given)))
     target_dtype = optional_dtype(function, dtype)
+    for i, j, value in given:
+        what = f"block ({i}, {j})"
+        block = _as_block(function, what, value, len(given), target_dtype)
+        cells[i][j] = _as_matrix_block(function, what, block)
     return wrap_as(
         function, grid(function, cells, target_dtype, storage_format(function, format)), format
     )

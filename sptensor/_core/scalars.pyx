@@ -1,14 +1,16 @@
 """Checked conversion between Python numbers and array elements."""
 
+from libc.math cimport isinf
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 )
 
 from sptensor._core cimport dtypes
-from sptensor._core.buffers cimport ConstRows, Rows, as_rows
+from sptensor._core.buffers cimport bytes_of, bytes_to_fill, code_in
 from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.elements cimport bfloat16, float16
 
+import math
 import numbers
 
 import numpy as np
@@ -52,23 +54,35 @@ cdef object load_from(const void* element, Code code):
     return complex(load_part(element, code, 0), load_part(element, code, 1))
 
 
-cdef double load_part(const void* element, Code code, int part) noexcept:
+cdef double load_part(const void* element, Code code, int part) except? -1:
     if code == dtypes.FLOAT16:
         return widen((<float16*>element)[part])
     if code == dtypes.BFLOAT16:
         return widen((<bfloat16*>element)[part])
-    return (<float*>element)[part] if code == dtypes.FLOAT32 else (<double*>element)[part]
+    if code == dtypes.FLOAT32:
+        return (<float*>element)[part]
+    if code == dtypes.FLOAT64:
+        return (<double*>element)[part]
+    raise TypeError("a kernel needs a floating dtype")
 
 
-cdef void store_part(void* element, Code code, int part, double value) noexcept:
+cdef bint store_part(void* element, Code code, int part, double value) except -1:
+    """Round a number to the dtype, and return whether it is infinite there."""
     if code == dtypes.FLOAT16:
         narrow(<float16*>element + part, round_to_odd(value))
     elif code == dtypes.BFLOAT16:
         narrow(<bfloat16*>element + part, round_to_odd(value))
     elif code == dtypes.FLOAT32:
         (<float*>element)[part] = <float>value
-    else:
+    elif code == dtypes.FLOAT64:
         (<double*>element)[part] = value
+    return isinf(load_part(element, code, part)) != 0
+
+
+cdef int store_real(void* element, Code code, int part, value) except -1:
+    if store_part(element, code, part, float(value)) and abs(value) != math.inf:
+        raise OverflowError
+    return 0
 
 
 cdef int store_integer(void* element, Code code, value) except -1:
@@ -88,21 +102,23 @@ cdef int store_integer(void* element, Code code, value) except -1:
         (<uint16_t*>element)[0] = <uint16_t>bits
     elif size == 4:
         (<uint32_t*>element)[0] = <uint32_t>bits
-    else:
+    elif size == 8:
         (<uint64_t*>element)[0] = bits
+    else:
+        raise TypeError("a kernel needs an integer dtype")
     return 0
 
 
 def load(array):
-    """Return the first element of an aligned array as a Python bool, int, float or complex."""
-    cdef ConstRows rows = as_rows(array.reshape(-1))
-    return load_from(&rows[0, 0, 0], code_of(array.dtype))
+    """Return the one element of an aligned array as a Python bool, int, float or complex."""
+    cdef Code code = code_in(array)
+    return load_from(bytes_of(array, code, 1), code)
 
 
 cdef int store_to(void* element, Code code, str function, what, value, dtype) except -1:
     if isinstance(value, float) and dtypes.FLOAT16 <= code <= dtypes.FLOAT64:
-        store_part(element, code, 0, value)
-        return 0
+        if not store_part(element, code, 0, value):
+            return 0
     if type(value) is not int and type(value) is not float:
         if isinstance(value, NUMPY_TYPES) and value.ndim == 0:
             is_plain = value.dtype.isbuiltin == 1 or dtype_code(value.dtype) is None
@@ -119,11 +135,10 @@ cdef int store_to(void* element, Code code, str function, what, value, dtype) ex
         elif code <= dtypes.INT64:
             store_integer(element, code, int(value))
         elif code < dtypes.COMPLEX64:
-            store_part(element, code, 0, float(value))
+            store_real(element, code, 0, value)
         else:
-            value = complex(value)
-            store_part(element, dtypes.code_for_addition(code), 0, value.real)
-            store_part(element, dtypes.code_for_addition(code), 1, value.imag)
+            store_real(element, dtypes.code_for_addition(code), 0, value.real)
+            store_real(element, dtypes.code_for_addition(code), 1, value.imag)
     except (OverflowError, ValueError) as error:
         # Python itself refuses to print an integer of thousands of digits.
         if isinstance(value, int) and value.bit_length() > 256:
@@ -134,10 +149,16 @@ cdef int store_to(void* element, Code code, str function, what, value, dtype) ex
 
 def store(str function, what, value, dtype):
     """Return `value` as an array of shape () and this dtype. `what` names the argument."""
-    result = np.empty(1, dtype)
-    cdef Rows rows = as_rows(result)
-    store_to(&rows[0, 0, 0], code_of(dtype), function, what, value, dtype)
-    return result.reshape(())
+    result = np.empty((), dtype)
+    store_to(bytes_to_fill(result), code_in(result), function, what, value, dtype)
+    return result
+
+
+cdef int store_extremes(str function, what, numbers, dtype) except -1:
+    if numbers.size:
+        store(function, what, numbers.min(), dtype)
+        store(function, what, numbers.max(), dtype)
+    return 0
 
 
 def store_all(str function, what, values, dtype):
@@ -151,11 +172,12 @@ def store_all(str function, what, values, dtype):
         np.can_cast(found.dtype, dtype)
         or not integer and (found.dtype.kind != "c" or code_of(dtype) >= dtypes.COMPLEX64)
     ):
-        with np.errstate(over="ignore"):
-            return found.astype(dtype)
+        if not integer and code_of(dtype) != dtypes.BOOL and found.dtype != dtype:
+            for part in (found.real, found.imag) if found.dtype.kind == "c" else (found,):
+                store_extremes(function, what, part[np.isfinite(part)], dtype)
+        return found.astype(dtype)
     if found.dtype.kind in "iu" and found.size:
-        store(function, what, found.min(), dtype)
-        store(function, what, found.max(), dtype)
+        store_extremes(function, what, found, dtype)
         return found.astype(dtype)
     # As objects, since NumPy would pass a list that mixes large integers through float64.
     exact = np.array(values, object)
