@@ -48,7 +48,7 @@ def as_values(function: str, what: object, value: Any, dtype: DType | None = Non
     if type(value) is np.ndarray and dtype is None:
         array = value
     elif dtype is not None and is_python_value(value):
-        return store_all(function, what, value, dtype)
+        return store_all(function, what, require_cpu(function, value), dtype)
     else:
         array = as_array(function, what, value)
     if dtype is None:

@@ -10,6 +10,7 @@ from sptensor._arguments.shapes import as_axes
 from sptensor._arrays.gate import cpu_storage, write_to_out
 from sptensor._arrays.holder import ArrayBase
 from sptensor._arrays.reductions import keepdims_shape
+from sptensor._core.storage import require_cpu
 from sptensor._ops.reduce import selection
 from sptensor._ops.shape.concatenate import join
 from sptensor._ops.shape.reshape import reshape, with_axis
@@ -21,6 +22,7 @@ def _quantile(
 ) -> Any:
     storage = cpu_storage(function, array)
     axes = tuple(sorted(as_axes(function, "'axis'", axis, len(storage.shape))))
+    require_cpu(function, q)
     fractions, dtype = selection.as_quantiles(function, q, method, storage.data.dtype)
     parts: list[Any] = selection.quantiles(function, storage, axes, fractions, method, dtype)
     kept = tuple(size for k, size in enumerate(storage.shape) if k not in axes)

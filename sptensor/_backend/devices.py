@@ -14,7 +14,7 @@ from sptensor._backend.cpu.calls import Call as CpuCall
 from sptensor._backend.cuda import runtime
 from sptensor._backend.protocol import Call
 from sptensor._core.checks import Arg, check_same_device, device_name
-from sptensor._core.storage import gpu_of, no_kernel, on_any_gpu
+from sptensor._core.storage import UNKNOWN_GPU, gpu_of, no_dlpack, no_kernel, on_any_gpu
 from sptensor._typing import Array
 
 # These types have no device of their own, and may be mixed with arrays on any device.
@@ -49,6 +49,9 @@ def common_gpu(function: str, args: Sequence[Arg]) -> int | None:
     placed = [
         (gpu_of(arg.value), arg) for arg in args if not isinstance(arg.value, _DEVICELESS_TYPES)
     ]
+    for gpu, arg in placed:
+        if gpu == UNKNOWN_GPU:
+            raise no_dlpack(function, arg)
     if len({gpu for gpu, _ in placed}) > 1:
         placeholders = (
             Arg(SimpleNamespace(shape=(), device=name_of(gpu)), arg.name, arg.position)

@@ -14,7 +14,10 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.pages import empty, seal
 
 cdef object INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
+cdef object GENERIC = np.generic
 cdef tuple DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
+# What `gpu_of` gives for an array that is on some GPU, but does not tell which.
+UNKNOWN_GPU = -1
 cdef object cpu = None, cuda = None
 
 
@@ -197,13 +200,17 @@ cpdef object gpu_of(value):
     """Return the number of the GPU that holds storage or any library's dense array, or None."""
     if isinstance(value, Storage):
         return value.gpu if (<Storage>value).on_gpu else None
-    if type(value) is NDARRAY or not hasattr(value, "__dlpack_device__") or isinstance(value, type):
+    if type(value) is NDARRAY or value is None or isinstance(value, (int, float, list, type)):
         return None
-    try:
-        kind, number = value.__dlpack_device__()
-    except BufferError:  # It is spread over several devices, and only NumPy's protocol takes it.
+    if isinstance(value, GENERIC):
         return None
-    return int(number) if kind in DLPACK_CUDA else None
+    if hasattr(value, "__dlpack_device__"):
+        try:
+            kind, number = value.__dlpack_device__()
+            return int(number) if kind in DLPACK_CUDA else None
+        except BufferError:  # It is spread over several devices, so DLPack cannot describe it.
+            pass
+    return UNKNOWN_GPU if hasattr(value, "__cuda_array_interface__") else None
 
 
 def on_any_gpu(*values):
@@ -224,8 +231,29 @@ def no_kernel(function):
     )
 
 
+def no_dlpack(function, what):
+    return TypeError(
+        f"{function}: {what} is on a GPU, but does not support DLPack; "
+        "call cupy.asarray() on it first"
+    )
+
+
+cdef object gpu_within(value, int depth):
+    """As `gpu_of`, for the first array on a GPU in nested lists. NumPy takes 64 levels of them."""
+    if not isinstance(value, (list, tuple)):
+        return gpu_of(value)
+    if depth == 64:
+        raise ValueError("the lists are nested more than 64 deep")
+    for item in value:
+        gpu = gpu_within(item, depth + 1)
+        if gpu is not None:
+            return gpu
+    return None
+
+
 def require_cpu(function, value):
-    """Return storage or a dense array, unless it is on a GPU."""
-    if gpu_of(value) is not None:
-        raise no_kernel(function)
+    """Return storage, a dense array or nested lists, unless any of it is on a GPU."""
+    gpu = gpu_within(value, 0)
+    if gpu is not None:
+        raise no_dlpack(function, "an operand") if gpu == UNKNOWN_GPU else no_kernel(function)
     return value
