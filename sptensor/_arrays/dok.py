@@ -17,12 +17,14 @@ from sptensor._ops.layouts.builders import Dictionary
 from sptensor._typing import Array
 
 _MISSING: Any = object()
+_KEYS_AT_ONCE = 1024  # Ctrl-C cannot interrupt their conversion.
 
 
-def _keys(positions: Array) -> list[Any]:
+def _keys(positions: Array) -> Iterator[Any]:
     """As in SciPy, the keys of a vector are integers, not tuples."""
-    rows = positions.tolist()
-    return [row[0] for row in rows] if positions.shape[1] == 1 else list(map(tuple, rows))
+    for start in range(0, len(positions), _KEYS_AT_ONCE):
+        rows = positions[start : start + _KEYS_AT_ONCE].tolist()
+        yield from (row[0] for row in rows) if positions.shape[1] == 1 else map(tuple, rows)
 
 
 class _Entries(Mapping[Any, Any]):
@@ -35,7 +37,7 @@ class _Entries(Mapping[Any, Any]):
         return self.array.nnz
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(_keys(self.array._layout.entries()[0]))
+        return _keys(self.array._layout.entries()[0])
 
     def __getitem__(self, key: Any) -> Any:
         if (value := self.array._layout.find(key)) is None:

@@ -6,11 +6,14 @@ since converting them may run users' code.
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.buffers cimport (
+    Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, require
+)
 from sptensor._core.dtypes cimport Code, code_of
 from sptensor._core.scalars cimport load_from, store_to
 
@@ -36,6 +39,11 @@ cdef struct Element:
 cdef struct Entry:
     int64_t column
     Element value
+
+
+cdef inline int poll(Py_ssize_t step) except -1:
+    """Let Ctrl-C in now and then. A signal's handler may run any code."""
+    return PyErr_CheckSignals() if step & 0xfff == 0xfff else 0
 
 
 cdef class Builder:
@@ -80,27 +88,43 @@ cdef class Builder:
                 return False
         return True
 
+    cdef const int64_t* checked(self, positions) except NULL:
+        """Return the start of an array with a row for each position, which must be in bounds."""
+        cdef Py_ssize_t count = len(positions), k, axis
+        cdef const int64_t* at = <int64_t*>bytes_of(positions, Code.INT64, count * self.ndim)
+        for k in range(count):
+            for axis in range(self.ndim):
+                if not 0 <= at[k * self.ndim + axis] < self.sizes[axis]:
+                    require(False, "positions within the shape")
+        return at
+
     def take(self, positions):
         """Return the element at each row of `positions`."""
         values = np.zeros(len(positions), self.dtype)
-        cdef const int64_t* at = <int64_t*>bytes_of(positions)
-        cdef char* out = bytes_of(values)
+        cdef const int64_t* at = self.checked(positions)
+        cdef char* out = bytes_to_fill(values)
         cdef Py_ssize_t k
         with cython.critical_section(self):
             for k in range(len(positions)):
+                poll(k)
                 self.read(at + k * self.ndim, out + k * self.itemsize)
         return values
 
-    def put(self, positions, values, bint keeps_zeros=False, removed=None):
-        """Remove the entries at `removed`, and then assign the values in turn."""
-        cdef const int64_t* gone = <int64_t*>bytes_of(positions if removed is None else removed)
-        cdef const int64_t* at = <int64_t*>bytes_of(positions)
-        cdef const char* given = bytes_of(values)
+    def put(self, positions, values, bint keeps_zeros=False, removed=None, bint is_new=False):
+        """Remove the entries at `removed`, and then assign the values in turn.
+
+        Ctrl-C may stop this half way only if the container `is_new`, so that nobody sees it.
+        """
+        cdef const int64_t* gone = self.checked(positions[:0] if removed is None else removed)
+        cdef const int64_t* at = self.checked(positions)
+        cdef const char* given = bytes_of(values, self.code, len(positions))
         cdef Py_ssize_t k
         with cython.critical_section(self):
             for k in reversed(range(0 if removed is None else len(removed))):
+                poll(k * is_new)
                 self.write(gone + k * self.ndim, NULL)
             for k in range(len(positions)):
+                poll(k * is_new)
                 if keeps_zeros:
                     self.write(at + k * self.ndim, given + k * self.itemsize)
                 else:
@@ -146,9 +170,18 @@ cdef class HashTable(Builder):
     cdef Py_ssize_t used_slots
     cdef readonly Py_ssize_t nnz
 
-    def __init__(self, tuple shape, dtype):
+    def __init__(self, tuple shape, dtype, Py_ssize_t room=0):
+        """Make an empty table that takes `room` entries without a rehash."""
         super().__init__(shape, dtype)
-        self.slots.assign(8, EMPTY)
+        cdef Py_ssize_t count = 8
+        while count <= 2 * room:
+            count *= 2
+        self.keys.reserve(room * self.ndim)
+        self.values.reserve(room * self.itemsize)
+        self.slots.reserve(count)
+        while <Py_ssize_t>self.slots.size() < count:
+            self.slots.resize(min(<Py_ssize_t>self.slots.size() + 2**20, count), EMPTY)
+            PyErr_CheckSignals()
 
     @property
     def nbytes(self):
@@ -255,8 +288,8 @@ cdef class HashTable(Builder):
         """Return the positions and the values of all entries, or of the `last` few."""
         cdef Py_ssize_t room = self.nnz if last is None else last, left = room, entry, axis
         positions, values = np.empty((room, self.ndim), np.int64), np.empty(room, self.dtype)
-        cdef int64_t* keys = <int64_t*>bytes_of(positions)
-        cdef char* out = bytes_of(values)
+        cdef int64_t* keys = <int64_t*>bytes_to_fill(positions)
+        cdef char* out = bytes_to_fill(values)
         with cython.critical_section(self):
             entry = self.is_live.size()
             while left and entry:
@@ -282,19 +315,24 @@ cdef class SortedRows(Builder):
     def __init__(self, tuple shape, data, indices, indptr):
         """Copy canonical CSR."""
         super().__init__(shape, data.dtype)
-        cdef Indices columns = as_indices(indices), pointers = as_indices(indptr)
-        cdef const char* values = bytes_of(data)
-        cdef Py_ssize_t row, start, k
-        cdef Entry* entry
+        require(self.ndim == 2, "the shape of a matrix")
+        cdef Indices columns = as_indices(indices)
+        cdef Indices pointers = as_indptr(indptr, columns.length, shape[0])
+        cdef const char* values = bytes_of(data, self.code, columns.length)
+        cdef Py_ssize_t row, start, stop, k
+        cdef Entry entry = Entry(0, Element([0, 0]))
         self.nnz = columns.length
-        self.rows.resize(shape[0])
+        self.rows.reserve(shape[0])
         for row in range(shape[0]):
-            start = pointers.at(row)
-            self.rows[row].resize(pointers.at(row + 1) - start)
-            for k in range(start, pointers.at(row + 1)):
-                entry = &self.rows[row][k - start]
+            poll(row)
+            start, stop = pointers.at(row), pointers.at(row + 1)
+            self.rows.resize(row + 1)
+            self.rows[row].reserve(stop - start)
+            for k in range(start, stop):
+                poll(k)
                 entry.column = columns.at(k)
                 memcpy(&entry.value, values + k * self.itemsize, self.itemsize)
+                self.rows[row].push_back(entry)
 
     @property
     def nbytes(self):
@@ -334,19 +372,26 @@ cdef class SortedRows(Builder):
             self.nnz -= 1
         return 0
 
-    def flatten(self, const int64_t[::1] rows):
-        """Return (data, indices, indptr) for these rows."""
+    def flatten(self, numbers):
+        """Return (data, indices, indptr) for the rows with these numbers."""
+        cdef Indices rows = as_indices(numbers)
         cdef vector[int64_t] indices, indptr = vector[int64_t](1)
         cdef vector[char] elements
-        cdef Py_ssize_t count = 0, k
+        cdef Py_ssize_t count = 0, total = 0, k
         cdef Entry entry
         with cython.critical_section(self):
-            for k in range(rows.shape[0]):
-                indptr.push_back(indptr.back() + self.rows[rows[k]].size())
-            indices.resize(indptr.back())
-            elements.resize(indptr.back() * self.itemsize)
-            for k in range(rows.shape[0]):
-                for entry in self.rows[rows[k]]:
+            for k in range(rows.length):
+                require(0 <= rows.at(k) < <Py_ssize_t>self.rows.size(), "rows within the shape")
+                total += self.rows[rows.at(k)].size()
+            indices.reserve(total)
+            elements.reserve(total * self.itemsize)
+            indptr.reserve(rows.length + 1)
+            for k in range(rows.length):
+                PyErr_CheckSignals()  # A handler may change the rows, so each is measured again.
+                indptr.push_back(count + self.rows[rows.at(k)].size())
+                indices.resize(indptr.back())
+                elements.resize(indptr.back() * self.itemsize)
+                for entry in self.rows[rows.at(k)]:
                     indices[count] = entry.column
                     memcpy(&elements[count * self.itemsize], &entry.value, self.itemsize)
                     count += 1
@@ -364,15 +409,21 @@ cdef class RowLists(Builder):
         super().__init__(shape, data.dtype)
         self.rows, self.data = np.empty(shape[0], object), np.empty(shape[0], object)
         cdef object[::1] all_columns = self.rows, all_values = self.data
-        cdef Indices columns = as_indices(indices), pointers = as_indices(indptr)
-        cdef const char* values = bytes_of(data)
+        require(self.ndim == 2, "the shape of a matrix")
+        cdef Indices columns = as_indices(indices)
+        cdef Indices pointers = as_indptr(indptr, columns.length, shape[0])
+        cdef const char* values = bytes_of(data, self.code, columns.length)
         cdef Py_ssize_t row, start, stop, k
         for row in range(shape[0]):
             start, stop = pointers.at(row), pointers.at(row + 1)
-            all_columns[row] = untracked([columns.at(k) for k in range(start, stop)])
-            all_values[row] = untracked(
-                [load_from(values + k * self.itemsize, self.code) for k in range(start, stop)]
-            )
+            row_columns = untracked([None] * (stop - start))
+            row_values = untracked([None] * (stop - start))
+            poll(row)
+            for k in range(start, stop):
+                poll(k)
+                row_columns[k - start] = columns.at(k)
+                row_values[k - start] = load_from(values + k * self.itemsize, self.code)
+            all_columns[row], all_values[row] = row_columns, row_values
 
     cdef tuple lists_of(self, row):
         columns, values = self.rows[row], self.data[row]
@@ -414,18 +465,22 @@ cdef class RowLists(Builder):
             values[k] = value
         return 0
 
-    def flatten(self, rows):
-        """Return (data, indices, indptr) for these rows. The indices are not checked."""
+    def flatten(self, numbers):
+        """The same as for `SortedRows`, but the indices are not checked."""
+        cdef Indices rows = as_indices(numbers)
         cdef vector[int64_t] indices, indptr = vector[int64_t](1)
         cdef vector[char] elements
         cdef Element element
         cdef char* first = <char*>&element
         cdef list columns, values
-        cdef Py_ssize_t k
+        cdef Py_ssize_t at, k
         with cython.critical_section(self):
-            for row in rows.tolist():
+            for at in range(rows.length):
+                poll(at)
+                row = rows.at(at)
                 columns, values = self.lists_of(row)
                 for k in range(len(columns)):
+                    poll(indices.size())
                     indices.push_back(as_column(columns[k], row))
                     store_to(&element, self.code, "lil_array", "'data'", values[k], self.dtype)
                     elements.insert(elements.end(), first, first + self.itemsize)
@@ -446,9 +501,10 @@ cdef int64_t as_column(column, row) except? -1:
 
 
 cdef object array_from(const void* items, Py_ssize_t count, dtype):
+    PyErr_CheckSignals()
     array = np.empty(count, dtype)
     if count:
-        memcpy(bytes_of(array), items, array.nbytes)
+        memcpy(bytes_to_fill(array), items, array.nbytes)
     return array
 
 

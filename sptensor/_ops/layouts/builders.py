@@ -46,13 +46,13 @@ class Dictionary(HashTable):
         given = convert.sparsify_tail(to_coordinates(storage), len(storage.shape))
         merged = coalesce(given)
         entries = given if len(merged.data) == len(given.data) else merged
-        table = cls(storage.shape, storage.data.dtype)
-        table.put(_positions_of(entries), entries.data, keeps_zeros=True)
+        table = cls(storage.shape, storage.data.dtype, len(entries.data))
+        table.put(_positions_of(entries), entries.data, keeps_zeros=True, is_new=True)
         return table
 
     def copy(self) -> Dictionary:
-        table = Dictionary(self.shape, self.dtype)
-        table.put(*self.entries(), keeps_zeros=True)
+        table = Dictionary(self.shape, self.dtype, self.nnz)
+        table.put(*self.entries(), keeps_zeros=True, is_new=True)
         return table
 
     def to_coordinates(self) -> Coordinates:
