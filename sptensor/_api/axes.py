@@ -11,7 +11,7 @@ from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import as_cpu_storage, cpu_storage
 from sptensor._arrays.holder import wrap
 from sptensor._backend import transfer
-from sptensor._ops.construct import parse
+from sptensor._ops.construct import foreign, parse
 from sptensor._structure import broadcast
 from sptensor._structure.coalesce import coalesce_before_copying
 
@@ -277,4 +277,5 @@ def broadcast_to(array: Any, shape: Any) -> sparray:
         raise ValueError(f"{function}: the shape {storage.shape} does not broadcast to {new_shape}")
     copies = math.prod(new_shape) // max(math.prod(storage.shape), 1)
     storage = coalesce_before_copying(storage, copies)
-    return wrap(broadcast.broadcast_to(function, storage, new_shape))
+    result = broadcast.broadcast_to(function, storage, new_shape)
+    return wrap(result.unshared(storage) if foreign.is_sparse(array) else result)

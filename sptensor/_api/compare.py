@@ -41,5 +41,5 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     """
     args = Arg(unwrap(a1), "a1", 1), Arg(unwrap(a2), "a2", 2)
     devices.all_on_cpu("array_equal", *args)
-    first, second = (parse.from_array("array_equal", arg, arg.value) for arg in args)
+    first, second = (parse.borrow("array_equal", arg, arg.value) for arg in args)
     return compare.equal(first, second, equal_nan)

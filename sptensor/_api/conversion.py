@@ -61,7 +61,7 @@ def asarray(
     device: object = None,
     copy: bool | None = None,
 ) -> sparray:
-    """Convert a dense or sparse array to one of sptensor's, copying as little as possible.
+    """Convert a dense or sparse array to one of sptensor's.
 
     Parameters
     ----------
@@ -78,9 +78,9 @@ def asarray(
     device : str or int, optional
         "cpu", "cuda", "cuda:N" or the number of a GPU. By default, the device of `x`.
     copy : bool, optional
-        True shares nothing with `x`. None shares the values and copies another library's indices;
-        it also copies the values of that library's CSR or CSC array if it is not canonical. False
-        shares both where it can, and you must then leave the indices unchanged.
+        None, the default, shares with sptensor's arrays, but not with another library's. True
+        shares nothing. False shares with any library where it can, and `x` must then keep its
+        indices: SciPy changes them when it sorts, merges or drops entries.
 
     Returns
     -------
@@ -107,10 +107,10 @@ def asarray(
         format = getattr(x, "format", "bsr")
     if format is not None and format not in formats.STORAGE_FORMATS:
         return _as_converted(x, format, dtype, device, copy)
-    source = unwrap(x)
+    source, copy = unwrap(x), None if copy is None else bool(copy)
 
     def make(array: Any) -> AnyStorage:
-        return parse.from_array("asarray", "argument #1 'x'", array, dtype, copy)
+        return parse.from_array("asarray", "argument #1 'x'", array, dtype, copy, format)
 
     def finish(storage: AnyStorage) -> AnyStorage:
         return convert.convert("asarray", storage, format or storage.format)
@@ -124,7 +124,7 @@ def _as_converted(x: Any, format: str, dtype: Any, device: object, copy: bool | 
         fits = isinstance(x, sparray) and x.format == format and (dtype is None or dtype == x.dtype)
         if fits and not copy:
             return x.to_device(device)
-        source = np.asarray(x) if isinstance(x, tuple) else x  # A constructor would take it apart.
+        source = list(x) if isinstance(x, tuple) else x  # A constructor would take it apart.
         return FORMAT_CLASSES[format](source, dtype=dtype, copy=copy, device=device)
 
 

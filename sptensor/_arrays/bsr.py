@@ -51,8 +51,8 @@ class bsr_array(_structured_array):
     Notes
     -----
     ``a @ dense`` reads one index for each block, so it is faster than with CSR where the blocks are
-    full, as in finite elements with several unknowns at each node. `nnz` counts every element of
-    every block.
+    full, as in finite elements with several unknowns at each node. The zeros in a block are only
+    padding: no operation takes them for entries, though `nnz` counts them.
 
     Examples
     --------
@@ -92,6 +92,8 @@ class bsr_array(_structured_array):
         parts = arg1._parts() if ours else foreign.block_parts(function, "argument #1", arg1)
         if parts is not None and wanted in (None, parts[0].shape[1:]):
             parse.check_shape(function, sizes, tuple(arg1.shape))
+            if copy is None and not ours:
+                copy = True
             arg1, sizes = parts, tuple(arg1.shape)
         if isinstance(arg1, tuple) and len(arg1) == 3 and not is_shape(arg1):
             data, indices, indptr = map(Arg, arg1, ("data", "indices", "indptr"), (1, 1, 1))
@@ -229,6 +231,21 @@ class bsr_array(_structured_array):
         --------
         >>> bsr_array((2, 2)).prune()
         """
+
+    def _edit(self, name: str, *args: Any) -> None:
+        """Call a mutator with the padding in place, so that blocks of zeros are kept."""
+        padded = wrap(self._layout.padded(name))
+        getattr(padded, name)(*args)
+        self._storage = padded._storage
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._edit("__setitem__", key, value)
+
+    def setdiag(self, values: Any, k: int = 0) -> None:
+        self._edit("setdiag", values, k)
+
+    def resize(self, *shape: Any) -> None:
+        self._edit("resize", *shape)
 
     def sum_duplicates(self) -> None:
         self._layout = self._layout.merged("sum_duplicates")

@@ -251,9 +251,9 @@ class csr_array(_compressed_array):
         The dtype of the values, by default that of the input. The given values are cast before any
         duplicates are added.
     copy : bool, optional
-        None, the default, shares the values and copies the indices. It also copies the values of
-        CSR or CSC input that is not canonical, because SciPy reorders those even when it only reads
-        them. True shares nothing. False shares both where it can, and the caller must then not
+        None, the default, shares `data` and copies the indices. It shares nothing with another
+        library's sparse array, nor with CSR or CSC parts that are not canonical, which SciPy sorts
+        in place. True shares nothing. False shares all that it can, and the caller must then not
         change the indices.
     device : str or int, optional
         "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
@@ -316,9 +316,9 @@ class csc_array(_compressed_array):
         The dtype of the values, by default that of the input. The given values are cast before any
         duplicates are added.
     copy : bool, optional
-        None, the default, shares the values and copies the indices. It also copies the values of
-        CSR or CSC input that is not canonical, because SciPy reorders those even when it only reads
-        them. True shares nothing. False shares both where it can, and the caller must then not
+        None, the default, shares `data` and copies the indices. It shares nothing with another
+        library's sparse array, nor with CSR or CSC parts that are not canonical, which SciPy sorts
+        in place. True shares nothing. False shares all that it can, and the caller must then not
         change the indices.
     device : str or int, optional
         "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.

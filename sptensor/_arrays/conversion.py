@@ -463,8 +463,8 @@ class Conversion(ArrayBase):
         Parameters
         ----------
         copy : bool, optional
-            None, the default, shares the values and copies the indices. True shares nothing. False
-            shares both where it can, and the indices stay read-only.
+            None, the default, and True share nothing. False shares the values and the indices where
+            it can, and the caller must then not let SciPy sort, merge or drop the entries.
 
         Returns
         -------
@@ -477,11 +477,6 @@ class Conversion(ArrayBase):
             If the array has no axes.
         NotImplementedError
             If the array is on a GPU.
-
-        Warnings
-        --------
-        SciPy's ``eliminate_zeros`` moves values within their buffer, which corrupts this array if
-        it shares them. Pass ``copy=True`` if that method may be called.
 
         See Also
         --------
@@ -508,8 +503,8 @@ class Conversion(ArrayBase):
         Parameters
         ----------
         copy : bool, optional
-            None, the default, shares the values and copies the indices. True shares nothing. False
-            also shares the indices of CSR and CSC, which the caller must then not change.
+            None, the default, and True share nothing. False shares the values, and the indices of
+            CSR and CSC, which the caller must then not change.
 
         Returns
         -------

@@ -205,7 +205,7 @@ class _converted_array(sparray):
             FORMAT_CLASSES[self.format](self._parts(), self.shape)
 
     def to_scipy(self, copy: bool | None = None) -> Any:
-        result = wrap(unwrap(self)).to_scipy(copy=None)
+        result = wrap(unwrap(self)).to_scipy()
         return result.asformat(self.format) if self.ndim <= 2 else result
 
     def __init_subclass__(cls) -> None:

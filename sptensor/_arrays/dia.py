@@ -38,7 +38,7 @@ class dia_array(_structured_array):
     dtype : dtype, optional
         The dtype of the values, by default that of the input.
     copy : bool, optional
-        Unless it is True, diagonals that are given are shared. Other input is copied.
+        What is shared with diagonals that are given, as for `csr_array`. Other input is copied.
     device : str, optional
         Only "cpu".
     maxprint : int, optional
@@ -56,7 +56,7 @@ class dia_array(_structured_array):
     Notes
     -----
     ``a @ dense`` reads no indices, so this is the fastest format for a stencil on a regular grid.
-    Converting to another format drops the zeros.
+    The zeros are only padding: no operation takes them for entries, though `nnz` counts them.
 
     Examples
     --------
@@ -93,6 +93,8 @@ class dia_array(_structured_array):
         sizes, dtype, copy = parse.keywords(function, shape, dtype, copy)
         if isinstance(arg1, dia_array) or (foreign.is_scipy(arg1) and arg1.format == "dia"):
             parse.check_shape(function, sizes, arg1.shape)
+            if copy is None and foreign.is_scipy(arg1):
+                copy = True
             arg1, sizes = (arg1.data, arg1.offsets), arg1.shape
         if isinstance(arg1, tuple) and len(arg1) == 2 and not is_shape(arg1):
             if sizes is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from sptensor._structure import convert
 from sptensor._structure.promote import cast_storage
 from sptensor._typing import AnyStorage, Operand
 
+if TYPE_CHECKING:
+    from sptensor._arrays.base import sparray
+
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
@@ -33,8 +36,15 @@ def cpu_storage(function: str, array: ArrayBase) -> AnyStorage:
 
 
 def as_cpu_storage(function: str, what: str, value: Any) -> AnyStorage:
-    """Convert a sparse or dense array to storage, which must be on the CPU."""
-    return require_cpu(function, parse.from_array(function, what, unwrap(value)))
+    """Convert a sparse or dense array to CPU storage, whose values a result must not keep."""
+    return require_cpu(function, parse.borrow(function, what, unwrap(value)))
+
+
+def borrow(function: str, what: object, value: Any) -> sparray:
+    """As `asarray`, for the length of one call: another library's values are not copied."""
+    if isinstance(value, ArrayBase):
+        return cast("sparray", value)
+    return wrap(parse.borrow(function, what, value))
 
 
 def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsafe") -> Any:
@@ -105,10 +115,15 @@ def call_on_device(
     """
     with open_call(function, *args) if out is None else open_call(function, *args, out) as call:
         operands = [as_operand(function, arg, arg.value, call) for arg in args]
-        if out is None:
-            return wrap_result(operation(function, *operands))
-        operation(function, *operands, call.writable(out))
-        return out.value
+        if out is not None:
+            operation(function, *operands, call.writable(out))
+            return out.value
+        result = operation(function, *operands)
+        if isinstance(result, Storage):
+            for arg, given in zip(args, operands, strict=True):
+                if given is not arg.value and isinstance(given, Storage):  # It was borrowed.
+                    result = result.unshared(given)
+        return wrap_result(result)
 
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:

@@ -14,6 +14,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates
+from sptensor._ops.elementwise.ufuncs import on_zero
 from sptensor._tuning.structure import affords_table
 from sptensor._typing import Array
 
@@ -44,12 +45,20 @@ class _structured_array(_converted_array):
         elif operation == "transpose" and not args and not options:
             result = self._from_layout(self._layout.transposed("transpose"))
         elif operation in ("negative", "unary", "cast") or (
-            operation in ("multiply", "divide") and is_binary and with_scalar(self, args[0])
+            operation in ("multiply", "divide") and is_binary and self._keeps_padding(name, args[0])
         ):
             result = self._try_on_values(self._layout.merged(name), name, *args, **options)
         else:
             result = None
         return super()._operate(operation, name, *args, **options) if result is None else result
+
+    def _keeps_padding(self, name: str, other: Any) -> bool:
+        """Whether `other` is a scalar by which the method `name` scales zero to zero."""
+        if not with_scalar(self, other) or isinstance(other, (str, bytes)):
+            return False
+        ufunc = np.divide if "div" in name else np.multiply
+        scalar = other[()] if isinstance(other, np.ndarray) else other
+        return bool(on_zero(ufunc, self.dtype, scalar, 1) == 0)
 
     def _try_add(self, name: str, other: Any) -> Any:
         """Add or subtract a layout of this format and shape, without converting either."""
@@ -79,6 +88,8 @@ class _structured_array(_converted_array):
         return self._from_layout(layout.with_data(result.data[0]))
 
     def _in_place(self, name: str, other: Any) -> Any:
+        if not self._keeps_padding(name, other):
+            return super()._in_place(name, other)
         layout = self._layout.merged(name)
         values = values_of(layout)
         if getattr(values, name)(other) is NotImplemented:
@@ -98,5 +109,7 @@ class _structured_array(_converted_array):
         ):
             return None
         out = allocate.empty(function, (rows, *dense.shape[1:]), dtype)
-        layout.times_dense(out, as_contiguous(dense.astype(dtype, copy=False)), *transposes)
-        return out
+        dense = as_contiguous(dense.astype(dtype, copy=False))
+        has_nan = layout.times_dense(out, dense, *transposes)
+        # The NaN may be padding times NaN or infinity. The general product has no padding.
+        return None if has_nan and not np.isfinite(dense).all() else out

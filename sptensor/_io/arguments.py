@@ -10,6 +10,6 @@ from sptensor._typing import AnyStorage
 
 def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:
     """Return CPU storage for a dense array, or a sparse one from any supported library."""
-    storage = parse.from_array(function, what, unwrap(value))
+    storage = parse.borrow(function, what, unwrap(value))
     require_cpu(function, storage)
     return storage

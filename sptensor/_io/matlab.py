@@ -30,7 +30,7 @@ def _format_4(contents: bytes) -> Iterator[tuple[str, Any]]:
         require("scipy.io", "scipy").loadmat(io.BytesIO(contents), spmatrix=False).items()
     ):
         if foreign.is_sparse(value):
-            entries = parse.from_array("read", name, value)
+            entries = parse.borrow("read", name, value)
             is_short = affords_pointers(entries.shape[1], len(entries.data))
             yield name, wrap(to_compressed("read", entries, "csc") if is_short else entries)
         elif isinstance(value, np.ndarray) and value.dtype.kind in "iufc":
@@ -56,5 +56,5 @@ def write(path: str, storage: AnyStorage, name: str) -> None:
             )
     with streams.open_stream("write", path, "write") as stream:
         require("scipy.io", "scipy").savemat(
-            stream, {name: export.to_scipy(matrix.with_data(data), None)}
+            stream, {name: export.to_scipy(matrix.with_data(data), False)}
         )

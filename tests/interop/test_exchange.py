@@ -101,10 +101,10 @@ def test_every_kind_comes_in(kind, dense):
 
 @pytest.mark.parametrize("kind", ["scipy coo_array", "scipy csc_matrix", *TORCH, "sparse 0"])
 @pytest.mark.parametrize("copy", [None, False, True])
-def test_values_come_in_shared_unless_copied(kind, copy):
+def test_values_come_in_shared_only_when_asked(kind, copy):
     theirs = foreign(kind, SQUARE)
     values = values_of(theirs).numpy() if kind in TORCH else theirs.data
-    assert np.shares_memory(st.asarray(theirs, copy=copy).data, values) == (not copy)
+    assert np.shares_memory(st.asarray(theirs, copy=copy).data, values) == (copy is False)
 
 
 @pytest.mark.parametrize("kind", SCIPY + TORCH + PYDATA)
@@ -308,7 +308,7 @@ def test_no_axes_and_very_long_ones(torch):
 def test_what_scipy_shares(format, copy):
     a = st.asarray(SQUARE, format=format)
     theirs, index = a.to_scipy(copy), "col" if format == "coo" else "indices"
-    assert np.shares_memory(theirs.data, a.data) == (not copy)
+    assert np.shares_memory(theirs.data, a.data) == (copy is False)
     assert np.shares_memory(getattr(theirs, index), getattr(a, index)) == (copy is False)
     assert getattr(theirs, index).flags.writeable == (copy is not False)
 
@@ -316,10 +316,12 @@ def test_what_scipy_shares(format, copy):
 @pytest.mark.parametrize("copy", [None, False, True])
 def test_what_torch_shares(torch, copy):
     a = st.csr_array(SQUARE)
-    assert (a.to_torch(copy).values().data_ptr() == a.data.ctypes.data) == (not copy)
+    assert (a.to_torch(copy).values().data_ptr() == a.data.ctypes.data) == (copy is False)
     assert (a.to_torch(copy).col_indices().data_ptr() == a.indices.ctypes.data) == (copy is False)
     entries = random_array((4, 4), 30, BFLOAT16)
-    assert (entries.to_torch(copy)._values().data_ptr() == entries.data.ctypes.data) == (not copy)
+    assert (entries.to_torch(copy)._values().data_ptr() == entries.data.ctypes.data) == (
+        copy is False
+    )
 
 
 @every_format

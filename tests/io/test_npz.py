@@ -85,7 +85,7 @@ def test_scipys_files(tmp_path, format, form, count):
     sp.save_npz(tmp_path / "a.npz", a, compressed=False)
     for mode in (None, "r"):
         b = st.load_npz(tmp_path / "a.npz", mmap_mode=mode)
-        assert (b.format, b.nnz) == (format if "c" in format else "csr", a.tocsr().nnz)
+        assert (b.format, b.nnz) == (format if "c" in format else "csr", np.count_nonzero(dense))
         assert_holds(b, dense)
     assert_holds(st.load_npz(as_file(written(st.save_npz, a))), dense)
 

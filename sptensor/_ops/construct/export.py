@@ -14,18 +14,22 @@ from sptensor._structure.promote import cast_storage
 from sptensor._typing import AnyStorage, Array, Shape
 
 
+def shares(copy: bool | None) -> bool:
+    return copy is not None and not copy
+
+
 def exported_values(storage: AnyStorage, original: AnyStorage, copy: bool | None) -> Array:
-    """Return values that the other library may write to."""
+    """Return values that the other library may write to, and move when it tidies its array."""
     backend, data = storage.backend, storage.data
-    if not backend.is_writable(data) or (copy and backend.overlaps(data, [original.data])):
+    must_own = not shares(copy) and backend.overlaps(data, [original.data])
+    if must_own or not backend.is_writable(data):
         return backend.copy_array(data)
     return data.view()
 
 
 def exported_indices(storage: AnyStorage, copy: bool | None) -> list[Array]:
-    shares = copy is not None and not copy
     return [
-        index.view() if shares else storage.backend.copy_array(index)
+        index.view() if shares(copy) else storage.backend.copy_array(index)
         for index in storage.index_arrays
     ]
 

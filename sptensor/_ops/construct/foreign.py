@@ -39,6 +39,13 @@ def is_torch_bsr(value: Any) -> bool:
     return is_bsr and value.ndim == 2 and value.is_cpu
 
 
+def has_blocks(value: Any) -> bool:
+    """Whether a sparse array is made of dense blocks, whose zeros are only padding."""
+    if is_scipy(value):
+        return bool(value.format == "bsr")
+    return _is_torch(value) and str(value.layout) in ("torch.sparse_bsr", "torch.sparse_bsc")
+
+
 def _is_pydata(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("sparse"), "SparseArray", ()))
 
@@ -85,8 +92,7 @@ def block_parts(function: str, what: object, array: Any) -> tuple[Any, ...] | No
 
 def _scipy_parts(array: Any) -> Parts:
     if array.format not in ("csr", "csc"):
-        # SciPy would lend the values of BSR, and then reorder them when it only reads.
-        array = array.tocoo(copy=array.format == "bsr")
+        array = array.tocoo(copy=False)
         return Parts("coo", array.data, (array.coords,), array.shape)
     used = slice(array.nnz)
     return Parts(array.format, array.data[used], (array.indices[used], array.indptr), array.shape)

@@ -22,12 +22,13 @@ def is_operand(value: object) -> bool:
 def as_operand(function: str, what: object, value: Any, call: Call | None = None) -> Operand:
     """Take a dense array, another library's sparse one, or the storage of one of ours.
 
-    A dense array goes to the device of `call`. With no `call`, the array must be on the CPU.
+    A dense array goes to the device of `call`. With no `call`, the array must be on the CPU. The
+    values are only borrowed, so a result must not keep them.
     """
     if isinstance(value, AnyStorage):
         return value
     if type(value) is not np.ndarray and foreign.is_sparse(value):
-        return parse.from_array(function, what, value)
+        return parse.borrow(function, what, value)
     return call.values(what, value) if call else as_values(function, what, value)
 
 

@@ -9,9 +9,10 @@ from sptensor._arguments.shapes import as_shape, is_shape
 from sptensor._arguments.values import as_dtype
 from sptensor._backend import devices, transfer
 from sptensor._core.checks import Arg
-from sptensor._ops.construct import compressed_tensors, foreign, validate
+from sptensor._ops.construct import compressed_tensors, foreign, frames, validate
 from sptensor._structure import empty
 from sptensor._structure.convert import convert
+from sptensor._structure.filters import drop_zeros
 from sptensor._typing import AnyStorage, DType, Shape
 
 _PARTS = {2: ("data", "coords"), 3: ("data", "indices", "indptr")}
@@ -70,7 +71,7 @@ def _from_source(
     elif isinstance(source, (int, float, complex)):
         raise TypeError(f"{function}: argument #1 is the scalar {source}; a shape is a tuple")
     else:
-        storage = from_array(function, "argument #1", source, dtype, copy)
+        storage = from_array(function, "argument #1", source, dtype, copy, format)
     check_shape(function, shape, storage.shape)
     return storage
 
@@ -105,22 +106,50 @@ def _from_tuple(
 
 
 def from_array(
+    function: str,
+    what: object,
+    source: Any,
+    dtype: DType | None = None,
+    copy: bool | None = None,
+    target: str | None = None,
+) -> AnyStorage:
+    """Return storage for a dense or sparse array, in the format nearest to its own.
+
+    Other libraries move a sparse array's values when they tidy it, so by default those are copied.
+    That is left to the caller's conversion to a `target` format, if it makes new values anyway.
+    """
+    if copy is None and foreign.is_sparse(source) and not foreign.is_array_api(source):
+        parts = foreign.parts(function, what, source)
+        copy = True if target in (None, "coo", parts.format) else None
+        return _without_padding(source, from_foreign(function, parts, dtype, copy))
+    return borrow(function, what, source, dtype, copy)
+
+
+def borrow(
     function: str, what: object, source: Any, dtype: DType | None = None, copy: bool | None = None
 ) -> AnyStorage:
-    """Return storage for a dense or sparse array, in the format nearest to its own."""
+    """As `from_array`, but for the length of one call, so any library's values may be shared."""
     if isinstance(source, AnyStorage):
         if dtype is not None and dtype != source.data.dtype:
             source = source.with_data(source.backend.cast_dense(source.data, dtype))
         return source.copy() if copy else source
     if foreign.is_sparse(source):
-        return from_foreign(function, foreign.parts(function, what, source), dtype, copy)
+        parts = foreign.parts(function, what, source)
+        return _without_padding(source, from_foreign(function, parts, dtype, copy))
+    if frames.has_sparse_columns(source):
+        return frames.from_columns(function, what, source, dtype)
     with devices.open_call(function, Arg(source, "arg1", 1)) as call:
         return call.backend.from_dense(call.values(what, source, dtype))
+
+
+def _without_padding(source: Any, storage: AnyStorage) -> AnyStorage:
+    return drop_zeros(storage) if foreign.has_blocks(source) else storage
 
 
 def from_foreign(
     function: str, parts: foreign.Parts, dtype: DType | None, copy: bool | None
 ) -> AnyStorage:
+    """Validate the parts, with an entry for each value. Unless `copy`, values may be shared."""
     format, data, indices, shape = parts
     if format != "coo" and (len(shape) > 2 or format not in STORAGE_FORMATS):
         data, coords = compressed_tensors.as_coordinates(function, parts)

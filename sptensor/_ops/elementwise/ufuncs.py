@@ -54,7 +54,7 @@ def _on_zeros(ufunc: np.ufunc, *dtypes: DType) -> Any:
 
 
 @lru_cache(typed=True)
-def _on_zero(ufunc: np.ufunc, dtype: DType, scalar: Any, side: int) -> Any:
+def on_zero(ufunc: np.ufunc, dtype: DType, scalar: Any, side: int) -> Any:
     with np.errstate(all="ignore"):
         return ufunc(*(np.zeros(1, dtype), scalar)[::side])[0]
 
@@ -141,7 +141,7 @@ def _with_scalar(
     if ufunc is np.divide and sparse_first and (dtype.kind in "biu" or dtype == np.float32):
         scalar = np.result_type(np.float64, scalar).type(scalar)  # SciPy divides these as doubles.
     side = 1 if sparse_first else -1
-    zero = _on_zero(ufunc, dtype, scalar, side)
+    zero = on_zero(ufunc, dtype, scalar, side)
     if ufunc is np.multiply or (ufunc is np.divide and sparse_first):
         storage = duplicates.for_scaling(storage, ufunc, scalar, zero.dtype)
         return _with_values(

@@ -68,11 +68,12 @@ def _as_item(function: str, item: Any) -> Any:
     if is_integer(item):
         return int(item)
     if isinstance(item, AnyStorage) or foreign.is_sparse(item):
-        mask = parse.from_array(function, "the mask", item)
+        mask = parse.borrow(function, "the mask", item)
         require_cpu(function, mask)
         if mask.data.dtype.kind == "b":
             return mask
     else:
+        require_cpu(function, item)
         try:
             array = np.asarray(item)
             if array.dtype.kind == "b":

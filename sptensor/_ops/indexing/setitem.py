@@ -46,7 +46,7 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
         return as_values(function, what, value, dtype)
     given: Operand
     if isinstance(value, AnyStorage) or foreign.is_sparse(value):
-        given = parse.from_array(function, what, value)
+        given = parse.borrow(function, what, value)
         require_cpu(function, given)
     else:
         given = as_values(function, what, value)

@@ -29,6 +29,7 @@ from sptensor._core.storage import (
 from sptensor._ops.construct import export, validate
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce, sort_indices
+from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import cast_storage
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
@@ -53,6 +54,11 @@ class Blocks:
         return Blocks(self.grid.copy())
 
     def to_storage(self, function: str) -> Compressed:
+        """Zeros are dropped, since they may only pad a block."""
+        return drop_zeros(self.padded(function))
+
+    def padded(self, function: str) -> Compressed:
+        """Return CSR with an entry for each element of each block."""
         grid, count = self.grid, self.nnz
         parts = (
             allocate.empty(function, (count,), self.dtype),
@@ -68,7 +74,7 @@ class Blocks:
 
     def merged(self, function: str) -> Blocks:
         is_merged = self.grid.order == CANONICAL
-        return self if is_merged else self.like(function, self.to_storage(function))
+        return self if is_merged else self.like(function, self.padded(function))
 
     def as_entries(self, function: str) -> Coordinates:
         """Return canonical COO storage of the grid, with a block as each entry's dense tail."""
@@ -91,8 +97,8 @@ class Blocks:
         moved = move(self.grid.with_data(np.arange(count, dtype=index_dtype(count))))
         return moved.with_data(take(self.data, moved.data))
 
-    def times_dense(self, out: Array, dense: Array) -> None:
-        structured.bsr_times_dense(out, self.data, self.grid.indices, self.grid.indptr, dense)
+    def times_dense(self, out: Array, dense: Array) -> bool:
+        return structured.bsr_times_dense(out, self.data, *self.grid.index_arrays, dense)
 
     def to_scipy(self, copy: bool | None) -> Any:
         grid = cast_storage(self.merged("to_scipy").grid, accumulator(self.dtype))

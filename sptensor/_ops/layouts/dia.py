@@ -18,7 +18,7 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.runtime.pages import seal
 from sptensor._core.runtime.tier import structured
 from sptensor._core.storage import coordinate_dtype, to_coordinates
-from sptensor._ops.construct import validate
+from sptensor._ops.construct import export, validate
 from sptensor._ops.indexing.diagonals import banded, diagonal_length
 from sptensor._ops.indexing.resize import resize
 from sptensor._structure.coalesce import coalesce
@@ -82,11 +82,12 @@ class Diagonals:
         data[offsets.searchsorted(self.offsets), : self.data.shape[1]] = self.data
         return Diagonals(data, offsets, self.shape)
 
-    def times_dense(self, out: Array, dense: Array, transposes: bool = False) -> None:
-        structured.dia_times_dense(out, self.data, self.offsets, dense, transposes)
+    def times_dense(self, out: Array, dense: Array, transposes: bool = False) -> bool:
+        return structured.dia_times_dense(out, self.data, self.offsets, dense, transposes)
 
     def to_scipy(self, copy: bool | None) -> Any:
-        data = self.data.astype(accumulator(self.dtype), copy=copy or not self.data.flags.writeable)
+        shares = export.shares(copy) and self.data.flags.writeable
+        data = self.data.astype(accumulator(self.dtype), copy=not shares)
         # SciPy may narrow the offsets, so those far outside the matrix are left out.
         inside = abs(self.offsets) <= max(self.shape)
         parts = (data.view() if inside.all() else data[inside]), self.offsets[inside]

@@ -8,11 +8,11 @@ def bsr_times_dense(
     indices: NDArray[Any],
     indptr: NDArray[Any],
     dense: NDArray[Any],
-) -> None: ...
+) -> bool: ...
 def dia_times_dense(
     out: NDArray[Any],
     data: NDArray[Any],
     offsets: NDArray[Any],
     dense: NDArray[Any],
     transposes: bool,
-) -> None: ...
+) -> bool: ...

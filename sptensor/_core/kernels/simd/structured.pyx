@@ -2,10 +2,13 @@
 
 from cython cimport floating
 from libc.string cimport memset
+from libcpp.atomic cimport atomic
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
-from sptensor._core.dtypes cimport Code, code_of
-from sptensor._core.elements cimport SUM, Tile, Total, add_product, dot_rows, inexact
+from sptensor._core.buffers cimport (
+    INEXACT_DTYPES, Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, code_in, require
+)
+from sptensor._core.dtypes cimport Code
+from sptensor._core.elements cimport SUM, Tile, Total, add_product, complex64, dot_rows, inexact
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
@@ -39,13 +42,16 @@ cdef class Work(Job):
     cdef Py_ssize_t height, width, rows, inner, columns, tasks
     cdef Code code
     cdef bint transposes
+    cdef atomic[bint] has_nan
 
-    def __cinit__(self, out, data, indices, indptr, dense):
-        self.out, self.data, self.dense = bytes_of(out), bytes_of(data), bytes_of(dense)
-        self.indices, self.indptr = as_indices(indices), as_indices(indptr)
+    def __cinit__(self, out, data, dense):
+        self.code = code_in(data, INEXACT_DTYPES)
+        self.data, self.out = bytes_of(data), bytes_to_fill(out, self.code)
+        require(out.size > 0, "a result that is not empty")
         self.height, self.width = data.shape[data.ndim - 2], data.shape[data.ndim - 1]
         self.rows, self.inner, self.columns = len(out), len(dense), out.size // len(out)
-        self.code = code_of(data.dtype)
+        self.dense = bytes_of(dense, self.code, self.inner * self.columns)
+        self.has_nan.store(False)
         self.tasks = task_count(spmm_ns(data.size + self.rows, out.nbytes // len(out), True))
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -174,18 +180,15 @@ cdef void times_matrix(inexact* out, Work job, Py_ssize_t first, Py_ssize_t last
             column += count
 
 
-cdef void kernel(inexact* _tag, Work job, Py_ssize_t task) noexcept nogil:
-    cdef inexact* out = <inexact*>job.out
-    cdef Py_ssize_t first, last, side = job.height if job.height == job.width else 0
+cdef void multiply(inexact* out, Work job, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    """Fill some rows of the result, which for BSR are rows of blocks."""
+    cdef Py_ssize_t side = job.height if job.height == job.width else 0
     if not job.indptr.given:
-        first, last = share(job.rows, task, job.tasks), share(job.rows, task + 1, job.tasks)
         if job.columns > 1:
             times_matrix(out, job, first, last)
         else:
             diagonals_times_vector(out, job, first, last)
-        return
-    first, last = job.indptr.first_row(task, job.tasks), job.indptr.first_row(task + 1, job.tasks)
-    if job.columns > 1:
+    elif job.columns > 1:
         times_matrix(out, job, first * job.height, last * job.height)
     elif SPECIALISED and side == 2:
         blocks_times_vector(out, job, first, last, 2, 2)
@@ -201,14 +204,51 @@ cdef void kernel(inexact* _tag, Work job, Py_ssize_t task) noexcept nogil:
         blocks_times_vector(out, job, first, last, job.height, job.width)
 
 
+cdef inline bint any_nan(const floating* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t found = 0, k
+    for k in range(count):
+        found += values[k] != values[k]
+    return found != 0
+
+
+cdef void kernel(inexact* _tag, Work job, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t first, last, stop, size, row_bytes = job.columns * sizeof(inexact)
+    cdef const char* piece
+    if job.indptr.given:
+        first = job.indptr.first_row(task, job.tasks)
+        last = job.indptr.first_row(task + 1, job.tasks)
+        row_bytes *= job.height
+    else:
+        first, last = share(job.rows, task, job.tasks), share(job.rows, task + 1, job.tasks)
+    # A piece at a time, so that it is still in the cache when it is searched.
+    while first < last:
+        stop = min(first + max(DIAGONAL_PIECE_BYTES // row_bytes, 1), last)
+        multiply(<inexact*>job.out, job, first, stop)
+        piece, size = job.out + first * row_bytes, (stop - first) * row_bytes
+        if inexact is float or inexact is complex64:
+            if any_nan(<const float*>piece, size // sizeof(float)):
+                job.has_nan.store(True)
+        elif any_nan(<const double*>piece, size // sizeof(double)):
+            job.has_nan.store(True)
+        first = stop
+
+
 def bsr_times_dense(out, blocks, indices, indptr, dense):
-    """out[:] = a @ dense. All are contiguous and of one of BLAS's dtypes; `out` is not empty."""
-    cdef Work job = Work(out, blocks, indices, indptr, dense)
+    """out[:] = a @ dense, in one of BLAS's dtypes. Return whether the result holds a NaN."""
+    require(blocks.ndim == 3 and 0 not in blocks.shape[1:], "blocks that are matrices")
+    cdef Work job = Work(out, blocks, dense)
+    require(job.rows % job.height == job.inner % job.width == 0, "blocks that tile the matrix")
+    job.indices = as_indices(indices, len(blocks))
+    job.indptr = as_indptr(indptr, len(blocks), job.rows // job.height)
     job.run(job.tasks)
+    return job.has_nan.load()
 
 
 def dia_times_dense(out, data, offsets, dense, bint transposes):
     """The same for a or its transpose, where a[j - offsets[k], j] is data[k, j]."""
-    cdef Work job = Work(out, data, offsets, None, dense)
+    require(data.ndim == 2, "a row for each diagonal")
+    cdef Work job = Work(out, data, dense)
+    job.indices, job.indptr = as_indices(offsets, len(data)), as_indices(None)
     job.transposes = transposes
     job.run(job.tasks)
+    return job.has_nan.load()
