@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ml_dtypes
@@ -33,13 +33,14 @@ CASES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Operand:
     """`make` builds what the call gets. The reference gets `dense`, and may ask for `stored`."""
 
     make: Callable[[], Any]
     dense: Any
     stored: np.ndarray | None = None
+    fingerprint: Any = field(default=None, init=False)  # Of what `make` builds, once known.
 
     def map(self, convert):
         """The same elements in another class, such as SciPy's."""
@@ -54,11 +55,12 @@ def as_operand(value):
 
 @dataclass(frozen=True)
 class Sample:
-    """One format, dtype and degenerate case, from which a row draws its operands."""
+    """One format, dtype, degenerate case and thread count. A row draws its operands from it."""
 
     layout: str
     dtype: np.dtype
     case: str
+    threads: int = field(default=1, compare=False)
 
     @property
     def format(self):
@@ -96,6 +98,11 @@ class Sample:
 
 
 def _values(s, shape, seed):
+    return _drawn(s.but(layout=None), shape, seed).copy()
+
+
+@functools.cache
+def _drawn(s, shape, seed):
     """Small multiples of a power of two, so that sums of products are exact in any order."""
     rng, kind = np.random.default_rng([seed, *shape]), wide(s.dtype).kind
     values = rng.choice([1, 2, 3, 4] if kind in "bu" else [-3, -2, -1, 1, 2, 3, 4], shape)

@@ -1,5 +1,6 @@
 """Parts that the dense references share."""
 
+import ml_dtypes
 import numpy as np
 from support.samples import wide
 
@@ -33,3 +34,27 @@ def rounded(x, dtype):
 def floating(dtype):
     """The dtype of a mean."""
     return np.dtype(dtype if kind(dtype) in "fc" else "f8")
+
+
+def real_dtype(dtype):
+    """The dtype of a variance or a norm."""
+    return np.dtype(ml_dtypes.finfo(floating(dtype)).dtype)
+
+
+def cast(x, dtype):
+    """`x.astype(dtype)`, or `x` if that is None."""
+    return x if dtype is None else rounded(widened(x), dtype)
+
+
+def has_one_product(s):
+    """Whether a product of elements is the same in any order. An overflow before a zero is NaN."""
+    return s.case != "huge" or kind(s.dtype) not in "fc"
+
+
+def can_hold(s, dtype):
+    """Whether casting a sample to `dtype` is defined, and drops no imaginary part."""
+    if dtype is None or kind(dtype) in "bc":
+        return True
+    if kind(dtype) in "iu" and kind(s.dtype) == "f":
+        return s.case not in ("huge", "not finite") and kind(dtype) == "i"
+    return kind(s.dtype) != "c"

@@ -1,6 +1,7 @@
 """Reading any library's result, and comparing it with a reference."""
 
 import functools
+import itertools
 import sys
 
 import ml_dtypes
@@ -10,7 +11,7 @@ from support.samples import assert_sound, dense_of, entries_of, wide
 
 import sptensor as st
 
-_ATTRIBUTES = {"coo": ["coords"], "dia": ["offsets"]}
+_SPARSE = st.sparray, scipy.sparse.sparray, scipy.sparse.spmatrix
 
 
 def _is(x, module, name):
@@ -23,11 +24,12 @@ def buffers(x):
         return [x]
     if isinstance(x, tuple | list):
         return [array for item in x for array in buffers(item)]
-    if st.issparse(x) or scipy.sparse.issparse(x):
-        if x.format in ("dok", "lil"):
-            x = x.tocoo()
-        names = _ATTRIBUTES.get(x.format, ["indices", "indptr"])
-        return [x.data, *buffers([getattr(x, name) for name in names])]
+    if isinstance(x, _SPARSE):
+        format = x.format
+        if format in ("csr", "csc", "bsr"):
+            return [x.data, x.indices, x.indptr]
+        x = x.tocoo() if format in ("dok", "lil") else x
+        return [x.data, x.offsets] if format == "dia" else [x.data, *x.coords]
     if _is(x, "sptensor.array_api", "Array"):
         return [x._stored.data, *buffers(x._stored.coords), np.asarray(x.fill_value)]
     if _is(x, "torch", "Tensor"):
@@ -61,9 +63,8 @@ def share_memory(x, y):
     if x is y and hasattr(x, "shape") and not np.isscalar(x):
         return True
     return any(
-        (p.flags.writeable or q.flags.writeable) and np.may_share_memory(p, q)
-        for p in buffers(x)
-        for q in buffers(y)
+        np.may_share_memory(p, q) and (p.flags.writeable or q.flags.writeable)
+        for p, q in itertools.product(buffers(x), buffers(y))
     )
 
 

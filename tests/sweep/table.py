@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import itertools
-import random
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -12,16 +10,12 @@ from typing import Any
 import numpy as np
 import pytest
 from support.samples import DTYPES
-from sweep.inputs import CASES, MATRICES, OPERANDS, Sample, as_operand
+from sweep.combinations import combinations
+from sweep.inputs import CASES, MATRICES, OPERANDS, as_operand
 from sweep.results import assert_matches, densified, fingerprint, share_memory
 
 import sptensor as st
 from sptensor._core.runtime import threads
-
-THREADS = 3
-# Each dtype meets each case with this many settings of the options, or with all if they are fewer.
-SETTINGS_PER_CELL = 6
-BUILTINS = {np.dtype(kind): kind for kind in (bool, int, float, complex)}
 
 
 @dataclass
@@ -56,114 +50,37 @@ class Row:
     @functools.cached_property
     def makers(self):
         """The function that makes each operand that the row uses."""
-        asked = {*_parameters(self.call)[0], *_parameters(self.reference)[0]} - set(self.options)
+        named = _parameters(self.reference)[0] | _parameters(self.call)[0]
+        asked = {name for name, is_required in named.items() if is_required} - set(self.options)
         return {name: OPERANDS[name] for name in OPERANDS if name in asked} | self.operands
 
-    def samples(self):
+    def combinations(self, in_full):
+        axes = self.formats, self.dtypes, self.cases
         if not self.makers and "s" not in _parameters(self.call)[0]:
-            return [Sample(self.formats[0], np.dtype("f8"), "plain")]
-        triples = itertools.product(self.formats, map(np.dtype, self.dtypes), self.cases)
-        return [Sample(f, dtype, case) for f, dtype, case in triples if dtype in CASES[case]]
-
-    def settings(self):
-        values = itertools.product(*self.options.values())
-        return [dict(zip(self.options, setting, strict=True)) for setting in values]
+            axes = self.formats[:1], ["f8"], ["plain"]
+        when = self.when and (lambda s, options: _apply(self.when, options, {"s": s}))
+        effort = "full" if in_full else "least" if self.slow else "usual"
+        return combinations(*axes, self.options, when, effort)
 
 
 @functools.cache
 def _parameters(function):
-    """The names that `function` asks for, and whether it takes the other options too."""
+    """Whether each parameter of `function` is required, and whether it takes other options too."""
     parameters = inspect.signature(function).parameters.values()
-    names = [p.name for p in parameters if p.kind != p.VAR_KEYWORD and p.default is p.empty]
-    return names, any(p.kind == p.VAR_KEYWORD for p in parameters)
+    named = {p.name: p.default is p.empty for p in parameters if p.kind != p.VAR_KEYWORD}
+    return named, len(named) < len(parameters)
 
 
 def _apply(function, options, known):
     if not callable(function):
         return function
     names, takes_options = _parameters(function)
-    arguments = {name: options[name] if name in options else known[name] for name in names}
+    arguments = {
+        name: options[name] if name in options else known[name]
+        for name, is_required in names.items()
+        if is_required or name in options
+    }
     return function(**(options | arguments if takes_options else arguments))
-
-
-def spellings(dtype):
-    codes = [dtype.str[1:]] if dtype.kind in "biufc" and dtype.isbuiltin == 1 else []
-    return [
-        dtype,
-        dtype.type,
-        dtype.name,
-        *codes,
-        *([BUILTINS[dtype]] if dtype in BUILTINS else []),
-    ]
-
-
-def combinations(row, in_full):
-    """Yield a sample, a setting of the options, and that setting as the call spells it.
-
-    The axes of each group below are crossed, while the other axes take turns.
-    """
-    rng, samples, settings = random.Random(row.names), row.samples(), row.settings()
-    rng.shuffle(samples)
-    rng.shuffle(settings)
-    turns, tried = itertools.cycle(range(len(settings))), set()
-
-    def allowed(s, k):
-        return row.when is None or _apply(row.when, settings[k], {"s": s})
-
-    def cover(candidates, count):
-        """Choose `count` settings in turn, each with one of the candidates that it suits."""
-        for k in itertools.islice(turns, len(settings)):
-            start = rng.randrange(len(candidates))
-            s = next((s for s in candidates[start:] + candidates[:start] if allowed(s, k)), None)
-            if s is not None:
-                yield s, k
-                if (count := count - 1) == 0:
-                    return
-
-    if in_full:
-        groups = [("layout dtype case", len(settings))]
-    elif row.slow:
-        groups = [("", len(settings)), ("dtype", 1), ("case", 1), ("layout", 1)]
-    else:
-        groups = [("", len(settings)), ("dtype case", SETTINGS_PER_CELL), ("layout dtype", 1)]
-        groups += [("layout case", 2), ("layout", 4 * SETTINGS_PER_CELL)]
-    for axes, count in groups:
-        cells = {}
-        for s in samples:
-            cells.setdefault(tuple(getattr(s, axis) for axis in axes.split()), []).append(s)
-        for candidates in cells.values():
-            for s, k in cover(candidates, count):
-                if (s, k) not in tried:
-                    tried.add((s, k))
-                    yield s, settings[k], settings[k]
-
-    # An ignored dtype shows only on an operand that has another one.
-    for name, values in row.options.items():
-        for dtype in (value for value in values if isinstance(value, np.dtype)):
-            others = [s for s in samples if s.dtype != dtype and s.case == "plain"] or samples
-            suited = [k for k, setting in enumerate(settings) if setting[name] is dtype]
-            for spelling, k in itertools.product(spellings(dtype), suited[: 1 if row.slow else 2]):
-                rng.shuffle(others)
-                for s in itertools.islice((s for s in others if allowed(s, k)), 1):
-                    yield s, settings[k], settings[k] | {name: spelling}
-
-
-def _call(row, s, spelled, operands, thread_count):
-    """Call on new operands. Return those, and the result or the declared error."""
-    st.set_num_threads(thread_count)
-    given = {name: operand.make() for name, operand in operands.items()}
-    before = {name: fingerprint(value) for name, value in given.items()}
-    try:
-        result = _apply(row.call, spelled, {"s": s, **given})
-    except row.raises as error:
-        result = error
-    else:
-        if row.writes:
-            del before[row.writes]
-            result = given[row.writes] if result is None else result
-    for name, stamp in before.items():
-        assert fingerprint(given[name]) == stamp, f"the operand {name} was changed"
-    return given, result
 
 
 def _expected(row, options, known):
@@ -178,32 +95,36 @@ def _expected(row, options, known):
 
 
 def run_one(row, s, options, spelled):
-    """Check one combination on one thread and on several. Return whether it gave a value."""
+    """Check one combination. Return whether it gave a value, and not a refusal."""
     operands = {name: as_operand(_apply(f, options, {"s": s})) for name, f in row.makers.items()}
-    known = {"s": s}
+    known, given = {"s": s}, {}
     for name, operand in operands.items():
         known[name], known[f"{name}_stored"] = operand.dense, operand.stored
+        given[name] = operand.make()
+        if operand.fingerprint is None:
+            operand.fingerprint = fingerprint(given[name])
     expected = _expected(row, options, known)
-    given, result = _call(row, s, spelled, operands, 1)
-    _, threaded = _call(row, s, spelled, operands, THREADS)
 
-    if isinstance(expected, Exception):
+    st.set_num_threads(s.threads)
+    if is_refused := isinstance(expected, Exception):
         declared = row.raises if isinstance(row.raises, tuple) else (row.raises,)
-        kind = next(kind for kind in declared if isinstance(expected, kind))
-        for answer in result, threaded:
-            assert isinstance(answer, kind), f"got {answer!r}, expected {expected!r}"
+        with pytest.raises(next(kind for kind in declared if isinstance(expected, kind))):
+            _apply(row.call, spelled, {"s": s, **given})
+    else:
+        result = _apply(row.call, spelled, {"s": s, **given})
+    st.set_num_threads(1)
+    for name, operand in operands.items():
+        if is_refused or name != row.writes:
+            assert fingerprint(given[name]) == operand.fingerprint, f"{name} was changed"
+    if is_refused:
         return False
-    for answer in result, threaded:
-        if isinstance(answer, Exception):
-            raise answer
 
+    result = given[row.writes] if row.writes and result is None else result
     got = densified(result)
     if row.check:
         _apply(row.check, options, known | {"got": got, "expected": expected, "result": result})
     else:
         assert_matches(got, expected, row.ulps)
-    if fingerprint(threaded) != fingerprint(result):  # NaN's payload may differ.
-        assert_matches(densified(threaded), got)
     if gives := _apply(row.gives, options, known):
         kinds = (result.format, "sparse") if hasattr(result, "format") else ("dense",)
         assert gives in kinds, f"the result is {kinds[0]}, not {gives}"
@@ -216,18 +137,21 @@ def run_one(row, s, options, spelled):
 
 def run(row, in_full=False):
     """Run a row at all of its combinations, and report the first few that fail."""
-    failures, count, answered = [], 0, 0
+    failures, count, answered, tried = [], 0, 0, set()
     grain = threads.set_grain(1)  # Even tiny inputs are split among the threads.
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             for category in row.warns if isinstance(row.warns, tuple) else (row.warns,):
                 warnings.simplefilter("ignore", category)
-            for s, options, spelled in combinations(row, in_full):
+            for s, options, spelled in row.combinations(in_full):
+                tried |= {(name, id(value)) for name, value in options.items()}
                 count += 1
                 try:
                     answered += run_one(row, s, options, spelled)
                 except (Exception, pytest.fail.Exception) as error:
-                    failures.append((f"{s.layout}, {s.dtype}, {s.case}, {spelled}", error))
+                    failures.append(
+                        (f"{s.layout}, {s.dtype}, {s.case}, {s.threads} threads, {spelled}", error)
+                    )
     finally:
         st.set_num_threads(None)
         threads.set_grain(grain)
@@ -238,6 +162,8 @@ def run(row, in_full=False):
         first.add_note("\n  ".join([f"{len(failures)} of {count} combinations failed:", *lines]))
         raise first
     assert count, "no combination was tried"
+    for name, values in row.options.items():
+        assert all((name, id(value)) in tried for value in values), f"a {name} was never tried"
     assert bool(answered) != row.always_raises, f"{answered} of {count} combinations gave a value"
 
 

@@ -65,17 +65,20 @@ def rows_by_name():
 
 
 def enumerated_options(function):
-    """Yield each parameter that is a bool or a Literal, with its values."""
+    """Yield each parameter that is a bool, a Literal or a set in the docstring, with its values."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return
-    for p in parameters:
+    is_ours = getattr(function, "__module__", "").startswith("sptensor")
+    sets = dict(re.findall(r"^(\w+) : \{(.*?)\}", inspect.getdoc(function) or "", re.MULTILINE))
+    for p in parameters if is_ours else []:
         annotation = p.annotation.__name__ if type(p.annotation) is type else str(p.annotation)
         if re.fullmatch(r"(builtins\.)?bool( \| None)?", annotation):
             yield p.name, [False, True, *[None] * ("None" in annotation)]
-        elif "Literal[" in annotation:
-            yield p.name, re.findall(r"""['"]([^'"]*)['"]""", annotation)
+        else:
+            listed = annotation if "Literal[" in annotation else sets.get(p.name, "")
+            yield p.name, re.findall(r"""['"]([^'"]*)['"]""", listed)
 
 
 @pytest.fixture(params=[*MODULES, "accelerate", "numpy"], ids=lambda name: name or "sptensor")
@@ -97,6 +100,8 @@ def test_every_value_of_an_enumerated_option_is_tried(names):
         for option, values in enumerated_options(function) if rows else []:
             tried = [value for row in rows for value in row.options.get(option, [])]
             untried += [f"{name}({option}={value})" for value in values if value not in tried]
+            if option == "dtype" and not any(isinstance(value, np.dtype) for value in tried):
+                untried.append(f"{name}(dtype=)")
     assert not untried, " ".join(untried)
 
 
