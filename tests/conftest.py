@@ -1,3 +1,4 @@
+import gc
 import importlib.machinery
 import importlib.util
 import re
@@ -69,6 +70,10 @@ def pytest_collection_modifyitems(config, items):
         (deselected if needs & unmet else kept).append(item)
     config.hook.pytest_deselected(items=deselected)
     items[:] = kept
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would visit every test and every imported module.
 
 
 @pytest.fixture

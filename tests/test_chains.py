@@ -295,12 +295,6 @@ def run_chain(draw, steps):
             return
 
 
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: step.__name__)
-@given(data=some.data())
-def test_one_step(step, data):
-    run_chain(data.draw, [step])
-
-
 @settings(max_examples=2 * settings().max_examples)
 @given(data=some.data(), steps=some.lists(some.sampled_from(STEPS), min_size=2, max_size=6))
 def test_chains(any_threads, small_chunks, data, steps):

@@ -189,7 +189,7 @@ def test_every_public_name_is_there(format):
 # SciPy's formats disagree on the format, the dtype or the zeros of these. We give CSR's elements.
 AS_FOR_CSR = """
 a + b.tocsc(); 0 - a; a * D[:1, :1]; a * [1, 2, 3, 4]; a * (D + np.nan); a**-1
-single / 2; single / np.float32(2); small / 2; a.maximum(1); a.minimum(-1); list(a)
+single / 2; single / np.float32(2); small / 2; a.maximum(1); a.minimum(-1); list(a); a * np.nan
 """
 
 

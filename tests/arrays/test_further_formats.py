@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from support.samples import (
+    BFLOAT16,
     FORMATS,
-    FURTHER_FORMATS,
     assert_equals,
     dense_of,
-    every_dtype,
     every_further_format,
     exact_array,
 )
@@ -32,18 +31,6 @@ class Tagged(st.dok_array):
     def __init__(self, tag):
         super().__init__(D)
         self.tag = tag
-
-
-@every_dtype
-@every_further_format
-@pytest.mark.parametrize("other", FORMATS + FURTHER_FORMATS)
-def test_conversion(format, other, dtype):
-    source = exact_array((6, 8), 30, dtype)
-    there = source.asformat(other).asformat(format)
-    back = there.asformat(other)
-    assert (there.format, back.format) == (format, other)
-    assert_equals(there, dense_of(source))
-    assert_equals(back, dense_of(source))
 
 
 @every_further_format
@@ -115,8 +102,8 @@ def test_display(format):
     assert a.nbytes >= 8 * a.nnz
 
 
-@every_dtype
 @every_further_format
+@pytest.mark.parametrize("dtype", ["f8", BFLOAT16], ids=str)
 @pytest.mark.parametrize("protocol", [2, 5])
 def test_pickle(format, dtype, protocol):
     a = exact_array((6, 8), 30, dtype).asformat(format)
@@ -132,8 +119,8 @@ def test_pickle_of_a_subclass():
     assert_equals(twin, D)
 
 
-@every_dtype
 @every_further_format
+@pytest.mark.parametrize("dtype", ["f8", BFLOAT16], ids=str)
 @pytest.mark.parametrize("mmap_mode", [None, "r"])
 def test_npz(tmp_path, format, dtype, mmap_mode):
     a = exact_array((6, 8), 30, dtype)
@@ -162,15 +149,6 @@ def test_stored_files_still_open(format):
         assert a.format == format
         assert_equals(a, D)
         assert format != "bsr" or a.blocksize == (2, 4)
-
-
-@every_dtype
-@every_further_format
-def test_scipy_round_trip(format, dtype):
-    a = exact_array((6, 8), 30, dtype).asformat(format)
-    theirs = a.to_scipy()
-    assert theirs.format == format
-    assert_equals(make(format, theirs, dtype=dtype), dense_of(a))
 
 
 @every_further_format

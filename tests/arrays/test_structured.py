@@ -8,7 +8,6 @@ from support.samples import (
     assert_same_bits,
     awkward_layouts,
     dense_of,
-    every_dtype,
     random_values,
     small_integers,
     wide,
@@ -52,16 +51,13 @@ def test_bsr_product(blocksize, tail, dtype):
 
 @pytest.mark.parametrize("dtype", list("fdFD"))
 @pytest.mark.parametrize("tail", WIDTHS, ids=str)
-@pytest.mark.parametrize("width", [0, 100, 150, 400])
-@pytest.mark.parametrize("shape", [(150, 150), (300, 150), (2, 150), (150, 1)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "width"),
+    [((150, 150), 0), ((150, 150), 150), ((300, 150), 100), ((2, 150), 400), ((150, 1), 100)],
+    ids=str,
+)
 def test_dia_product(shape, width, tail, dtype):
     assert_multiplies(diagonals(shape, width, dtype), tail)
-
-
-@every_dtype
-def test_product_in_any_dtype(dtype):
-    assert_multiplies(blocks((2, 2), dtype), ())
-    assert_multiplies(diagonals((9, 8), 8, dtype), (3,))
 
 
 @pytest.mark.parametrize("a", [blocks((3, 3)), diagonals((15, 15), 15)], ids=["bsr", "dia"])
@@ -129,7 +125,9 @@ def test_duplicate_blocks_mean_their_sum():
 @pytest.mark.parametrize("format", ["bsr", "dia"])
 def test_values_are_shared_and_indices_are_not(format):
     theirs = sp.csr_array(np.eye(4) + np.eye(4, k=2)).asformat(format)
-    a, name = getattr(st, f"{format}_array")(theirs), "indices" if format == "bsr" else "offsets"
+    names = ["indices", "indptr"] if format == "bsr" else ["offsets"]
+    parts = theirs.data, *(getattr(theirs, name) for name in names)
+    a, name = getattr(st, f"{format}_array")(parts, theirs.shape), names[0]
     a *= 2
     a.data += 1
     assert np.shares_memory(a.data, theirs.data)

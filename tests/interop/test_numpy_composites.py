@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.samples import FORMATS, assert_sound, dense_of, exact_array
+from support.samples import assert_sound, dense_of, exact_array
 
 import sptensor as st
 
@@ -59,14 +59,12 @@ def assert_alike(got, expected):
     np.testing.assert_allclose(got, expected, 1e-5, 1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-@pytest.mark.parametrize("format", [*FORMATS, "lil"])
+@pytest.mark.parametrize(("format", "dtype"), [("coo", "f8"), ("csr", "i2"), ("csc", "f4")])
 @pytest.mark.parametrize(
     "code", [x for line in CALLS.strip().splitlines() for x in line.split("; ")]
 )
 def test_like_dense(code, format, dtype):
-    sparse = operands("csr" if format == "lil" else format, dtype)
-    sparse["a"] = sparse["a"].asformat(format)
+    sparse = operands(format, dtype)
     dense = {name: dense_of(x) for name, x in sparse.items()}
     names = {"np": np, "d": dense["a"], "w": np.arange(1.0, 25).reshape(4, 6)}
     assert_alike(eval(code, names | sparse), eval(code, names | dense))

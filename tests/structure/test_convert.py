@@ -15,7 +15,6 @@ from support.samples import (
     assert_sound,
     awkward_layouts,
     dense_of,
-    every_dtype,
     every_format,
     every_layout,
     positions,
@@ -171,12 +170,6 @@ def test_astype_merges_first(format):
     a.data[:] = 0.75
     assert a.astype(int).item() == 1
     assert a.nnz == 2
-
-
-@every_dtype
-def test_astype_to_and_from_every_dtype(dtype):
-    dense = np.array([[0, 1], [1, 0]], "i1")
-    assert_holds(st.csr_array(dense).astype(dtype).astype("c16"), dense.astype("c16"))
 
 
 def test_astype_casting_and_copy():

@@ -1,5 +1,6 @@
 """Inputs for tests, their dense NumPy references, and assertions."""
 
+import functools
 import subprocess
 import sys
 import textwrap
@@ -21,6 +22,7 @@ every_format = pytest.mark.parametrize("format", FORMATS)
 every_further_format = pytest.mark.parametrize("format", FURTHER_FORMATS)
 
 
+@functools.cache
 def wide(dtype):
     """The accumulator dtype of sums."""
     dtype = np.dtype(dtype)
@@ -31,6 +33,11 @@ def wide(dtype):
 
 def random_values(shape, dtype, seed=0):
     """Values whose sums depend on the order of addition, or wrap."""
+    return _random_values(shape if np.isscalar(shape) else tuple(shape), dtype, seed).copy()
+
+
+@functools.lru_cache(16)  # Neighbouring cases of a test often draw the same large arrays.
+def _random_values(shape, dtype, seed):
     rng, kind = np.random.default_rng(seed), wide(dtype).kind
     if kind == "b":
         return rng.random(shape) < 0.5
@@ -79,7 +86,9 @@ def assert_equals(got, expected):
         assert_sound(got)
         got = dense_of(got)
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    np.testing.assert_array_equal(got.astype(wide(got.dtype)), expected.astype(wide(got.dtype)))
+    got, expected = got.astype(wide(got.dtype)), expected.astype(wide(got.dtype))
+    if not np.array_equal(got, expected):  # NumPy's assertion is far slower.
+        np.testing.assert_array_equal(got, expected)
 
 
 def added_at(start, index, values):
@@ -95,7 +104,7 @@ def positions(a):
     """Each entry's coordinates, worked out without the library's conversions."""
     if a.format == "coo":
         return a.coords
-    lines = np.repeat(np.arange(len(a.indptr) - 1), np.diff(a.indptr))
+    lines = np.arange(len(a.indptr) - 1).repeat(a.indptr[1:] - a.indptr[:-1])
     return (a.indices, lines) if a.format == "csc" else (lines, a.indices)[-a.ndim :]
 
 
@@ -152,11 +161,14 @@ def assert_sound(a):
     for index in indices:
         assert index.dtype == (np.int32 if max(sizes) <= 2**31 else np.int64)
         assert not index.flags.writeable
-    axes = positions(a)[:: -1 if a.format == "csc" else 1]
-    keys = list(zip(*(index.tolist() for index in axes), strict=True)) if axes else [()] * a.nnz
-    assert a.has_canonical_format == (keys == sorted(set(keys)))
+    steps = np.zeros(max(a.nnz - 1, 0), int)  # To the next entry, on the first axis that differs.
+    for index in positions(a)[:: 1 if a.format == "csc" else -1]:
+        step = index[1:] - index[:-1]
+        steps = np.where(step, step, steps)
+    least = steps.min(initial=1)
+    assert a.has_canonical_format == (least > 0)
     if a.format != "coo":
-        assert a.has_sorted_indices == (keys == sorted(keys))
+        assert a.has_sorted_indices == (least >= 0)
 
 
 def assert_holds(a, expected):
@@ -194,6 +206,8 @@ def assert_close(got, expected, rtol=None):
         got = dense_of(got)
     got, expected = np.asarray(got), np.asarray(expected)
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    if got.tobytes() == expected.tobytes():  # NumPy's assertions are far slower.
+        return
     if wide(got.dtype).kind in "biu":
         np.testing.assert_array_equal(got, expected)
         return

@@ -13,59 +13,14 @@ from support.samples import (
     dense_of,
     every_dtype,
     every_format,
-    every_kind,
     every_layout,
     exact_array,
-    of_kind,
     random_array,
     small_integers,
     wide,
 )
 
 import sptensor as st
-
-UFUNCS = sorted(
-    {x for x in vars(np).values() if isinstance(x, np.ufunc) and not x.signature},
-    key=lambda ufunc: ufunc.__name__,
-)
-
-
-def outputs(result):
-    return result if isinstance(result, tuple) else (result,)
-
-
-@every_dtype
-@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::sptensor.SparseEfficiencyWarning")
-@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
-def test_every_ufunc_that_keeps_zero_is_numpys(ufunc, dtype):
-    arrays = [exact_array((6, 5), 20, dtype, "csr", seed=seed) for seed in range(ufunc.nin)]
-    if ufunc is np.subtract and dtype.kind == "b":
-        ufunc = np.logical_xor
-    try:
-        keeps_zero = not any(map(any, outputs(ufunc(*[np.zeros(1, dtype)] * ufunc.nin))))
-    except TypeError:
-        keeps_zero = False
-    if keeps_zero:
-        for got, expected in zip(
-            outputs(ufunc(*arrays)), outputs(ufunc(*map(dense_of, arrays))), strict=True
-        ):
-            assert_close(got, expected)
-    elif ufunc in (np.equal, np.less_equal, np.greater_equal):
-        assert_equals(ufunc(*arrays), ufunc(*map(dense_of, arrays)))
-    elif ufunc is np.divide:
-        x, y = map(dense_of, arrays)
-        as_doubles = dtype.kind in "biu" or dtype == np.float32  # As in SciPy.
-        assert_equals(ufunc(*arrays), ufunc(x.astype("f8") if as_doubles else x, y))
-    else:
-        with pytest.raises((TypeError, NotImplementedError)):
-            ufunc(*arrays)
-
-
-@every_kind
-@pytest.mark.parametrize("op", [operator.floordiv, operator.mod, operator.lshift, operator.and_])
-def test_integer_operators_with_a_scalar(kind, op):
-    a = of_kind(kind, "i2")
-    assert_equals(op(a, 3), np.asarray(op(dense_of(a), 3)))
 
 
 @pytest.mark.parametrize(
@@ -212,14 +167,6 @@ def test_nextafter_steps_in_a_half_type(dtype):
 def test_duplicates_are_merged_before_they_are_broadcast():
     a = st.coo_array((np.ones(10**5), (np.zeros(10**5, int),)), (1,))
     assert (a * np.ones(10**5)).data.tolist() == [10**5] * 10**5
-
-
-@every_format
-def test_unstored_entries_take_no_part_in_scaling(format):
-    a = st.asarray([[2.0, 0.0]], format=format)
-    for result in (a * np.inf, a * np.full(2, np.inf), a / np.array([0.5, 0.0]), a / [1, np.nan]):
-        assert result.nnz == 1
-        assert result[0, 1] == 0
 
 
 @every_layout

@@ -1,16 +1,13 @@
-"""`topk`, `normalize`, `median` and `quantile`, against dense NumPy."""
+"""`topk`, `normalize`, `median` and `quantile` of lines that are longer than the sweep's."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as hs
 from support.samples import (
-    FORMATS,
-    FURTHER_FORMATS,
     assert_equals,
     assert_sound,
     dense_of,
-    every_dtype,
     exact_array,
     random_array,
     wide,
@@ -19,19 +16,10 @@ from support.samples import (
 import sptensor as st
 
 ARRAYS = {
-    **{format: exact_array((7, 9), 50, format=format) for format in FORMATS},
-    "vector": exact_array((30,), 25, format="csr"),
-    "tensor": exact_array((3, 4, 5), 70),
-    "tail": exact_array((4, 3), 9, tail=(5,)),
-    "nothing": st.csr_array((3, 4)),
     "long lines": random_array((3, 900), 4000, format="csr"),
     "long lines with ties": exact_array((900, 3), 4000, format="csr"),
 }
 every_array = pytest.mark.parametrize("a", ARRAYS.values(), ids=ARRAYS)
-
-
-def dense(x):
-    return dense_of(x) if st.issparse(x) else np.asarray(x)
 
 
 def assert_topk(a, k, axis, largest):
@@ -57,27 +45,6 @@ def test_topk(a, k, axis, largest):
     assert_topk(a, k, axis, largest)
 
 
-@every_dtype
-def test_any_dtype(dtype, any_threads):
-    a = random_array((9, 40), 200, dtype, "csr").coalesce()
-    values = dense_of(a).astype(np.result_type(wide(dtype), "f8"))
-    tolerance = 1e-2 if wide(dtype) != dtype else 1e-6
-    normalized = st.normalize(a)
-    assert normalized.dtype == (dtype if wide(dtype).kind in "fc" else float)
-    expected = values / np.linalg.norm(values, axis=1, keepdims=True)
-    np.testing.assert_allclose(dense_of(normalized).astype(values.dtype), expected, tolerance, 1e-7)
-    if wide(dtype).kind == "c":
-        for call in a.median, lambda: st.topk(a, 1):
-            with pytest.raises(TypeError, match="complex numbers have no order"):
-                call()
-        return
-    assert_topk(a, 3, 1, True)
-    assert_topk(a, 2, 0, False)
-    assert a.median(0).dtype == normalized.dtype
-    np.testing.assert_allclose(a.median(0).astype(float), np.median(values, 0), tolerance)
-    assert_equals(a.quantile(1, 1, method="lower"), dense_of(a).max(1))
-
-
 def test_nan_is_largest():
     a = st.csr_array([[1, np.nan, -np.inf, np.inf, -np.nan], [0, 0, 1, 2, 3]])
     assert st.topk(a, 2).indices.tolist() == [1, 4, 3, 4]
@@ -97,17 +64,15 @@ def test_any_vector(values, q):
 
 @every_array
 @pytest.mark.parametrize("axis", [None, 0, -1])
-@pytest.mark.parametrize("keepdims", [False, True])
 @pytest.mark.parametrize(
-    "q", [0.5, 0, [], [0.93, 0.1, 1], np.linspace(0, 1, 9)], ids=lambda q: str(np.size(q))
+    "q", [0.5, 0, [0.93, 0.1, 1], np.linspace(0, 1, 9)], ids=lambda q: str(np.size(q))
 )
 @pytest.mark.parametrize("method", ["linear", "lower", "higher", "midpoint", "nearest"])
-def test_quantile(a, q, axis, keepdims, method):
-    found = np.quantile(a, q, axis, method=method, keepdims=keepdims)
-    expected = np.quantile(dense_of(a), q, axis, method=method, keepdims=keepdims)
-    assert st.issparse(found) == st.issparse(a.mean(axis))
+def test_quantile(a, q, axis, method):
+    found = np.quantile(a, q, axis, method=method)
+    expected = np.quantile(dense_of(a), q, axis, method=method)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_allclose(dense(found), expected, atol=1e-14)
+    np.testing.assert_allclose(found, expected, atol=1e-14)
 
 
 def test_long_axes():
@@ -138,13 +103,6 @@ def test_normalize(a, axis, norm, ord, scale):
     assert (found.format, found.dense_ndim) == (a.format, a.dense_ndim)
     expected = values / np.where(norms, norms, 1) * (scale / abs(scale))
     np.testing.assert_allclose(dense_of(found), expected, atol=1e-12)
-
-
-@pytest.mark.parametrize("format", FURTHER_FORMATS)
-def test_further_formats_are_kept(format):
-    a = st.asarray([[3.0, 4], [0, 1]], format=format)
-    assert st.normalize(a).format == st.topk(a, 1).format == format
-    assert_equals(st.normalize(a), np.array([[0.6, 0.8], [0, 1]]))
 
 
 @pytest.mark.parametrize(

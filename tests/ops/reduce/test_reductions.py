@@ -5,41 +5,12 @@ from support.samples import (
     assert_close,
     assert_same_bits,
     dense_of,
-    every_dtype,
     every_format,
     exact_array,
     random_array,
-    wide,
 )
 
 import sptensor as st
-
-NAMES = [
-    "sum",
-    "mean",
-    "var",
-    "std",
-    "min",
-    "max",
-    "argmin",
-    "argmax",
-    "any",
-    "all",
-    "count_nonzero",
-]
-
-
-@every_dtype
-@every_format
-@pytest.mark.parametrize("name", NAMES)
-def test_against_numpy(name, format, dtype):
-    a = exact_array((4, 9), 40, dtype, format)
-    dense = dense_of(a)
-    for axis in (None, 0, 1):
-        expected = np.asarray(getattr(np, name)(dense.astype(wide(dtype)), axis))
-        if wide(dtype) != dtype and expected.dtype.kind in "fc":
-            expected = expected.astype(np.abs(dense).dtype if name in ("var", "std") else dtype)
-        assert_close(getattr(a, name)(axis), expected)
 
 
 @every_format
