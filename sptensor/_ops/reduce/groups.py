@@ -124,6 +124,23 @@ class ReductionGroups:
             return self.runs[1:] - self.runs[:-1]
         return self.total("tally", np.dtype(np.int64))
 
+    def spread(self, totals: Array) -> Array:
+        """Return, for each of the values, the total that it goes into."""
+        labels = self.labels if self.runs is None else run_labels(self.runs)
+        return totals.reshape(self.count, *self.values.shape[1:])[labels]
+
+    def rescaled(self, values: Array) -> tuple[Array, Array]:
+        """Divide by powers of two, which is exact, so that each group's largest number is near 1.
+
+        Sums and squares of the new values stay in range. Also return each total's exponent.
+        """
+        parts = values.view(values.real.dtype).reshape(*values.shape, -1)
+        sizes = np.where(np.isfinite(parts), np.abs(parts), 0).max(axis=-1)
+        exponents = np.frexp(self.total("max", np.dtype(np.float64), values=sizes))[1]
+        with np.errstate(under="ignore"):
+            parts = np.ldexp(parts, -self.spread(exponents)[..., None])
+        return parts.view(values.dtype).reshape(values.shape), exponents
+
     def dense(self, results: Array) -> Array:
         if self.distinct is None:
             return results.reshape(self.shape)

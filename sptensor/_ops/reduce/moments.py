@@ -3,9 +3,9 @@
 import numpy as np
 
 from sptensor._backend.cpu.arrays import round_to
-from sptensor._backend.cpu.groups import run_labels
 from sptensor._core.dtypes import kind
 from sptensor._ops.reduce.groups import ReductionGroups
+from sptensor._ops.reduce.sums import group_means
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
@@ -34,13 +34,11 @@ def central_moment_sum(
         return (differences if wide is _DOUBLE else np.abs(differences)) ** order
 
     with np.errstate(all="ignore"):
-        means = groups.total("sum", wide, values=values) / np.maximum(counts, 1)
+        means = group_means(groups, values, np.maximum(counts, 1))
         if not values.size or (order == 2 and missing is None):
             sums = groups.total("squares", wide, centres=means).real
         else:
-            labels = groups.labels if groups.runs is None else run_labels(groups.runs)
-            centres = means.reshape(groups.count, *values.shape[1:])[labels]
-            terms = power(values.astype(wide) - centres)
+            terms = power(values.astype(wide) - groups.spread(means))
             terms = terms if missing is None else np.where(missing, 0, terms)
             sums = groups.total("sum", _DOUBLE, values=terms)
         unstored = float(groups.length) - groups.stored()

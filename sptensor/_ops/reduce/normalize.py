@@ -26,10 +26,10 @@ def normalize(function: str, storage: AnyStorage, norm: str, axes: tuple[int, ..
     with np.errstate(all="ignore"):
         norms = _norms(groups, values, norm)
         limits = np.finfo(values.dtype)
-        is_extreme = (norms > limits.max) | (norms < np.sqrt(limits.tiny))
-        if norm != "max" and (is_extreme & (groups.stored() > 0)).any():
-            # The sums may have overflowed or underflowed, so first make the largest element one.
-            values = _divided(groups, values, _norms(groups, values, "max"))
+        is_extreme = (norms > limits.max) | (norms < np.sqrt(limits.tiny / limits.eps))
+        if np.count_nonzero(is_extreme) and np.count_nonzero(groups.stored()[is_extreme]):
+            # The norms may have overflowed or underflowed, and the result has no scale.
+            values = groups.rescaled(values)[0]
             norms = _norms(groups, values, norm)
         values = _divided(groups, values, norms)
     return storage.with_data(round_to(values, dtype).reshape(storage.data.shape))
@@ -40,12 +40,15 @@ def _norms(groups: ReductionGroups, values: Array, norm: str) -> Array:
         wide = TOTAL_DTYPES[values.dtype.kind]
         zeros = np.zeros(groups.count, wide)
         return np.sqrt(groups.total("squares", wide, centres=zeros, values=values).real)
-    magnitudes = evaluate(np.absolute, values)
-    if norm == "l1":
-        return groups.total("sum", _DOUBLE, values=magnitudes)
-    return groups.total("max", magnitudes.dtype, values=magnitudes)
+    op = "sum" if norm == "l1" else "max"
+    return groups.total(op, _DOUBLE, values=evaluate(np.absolute, values))
 
 
 def _divided(groups: ReductionGroups, values: Array, norms: Array) -> Array:
+    if values.dtype.kind == "c":
+        # Complex division would round twice, and let one infinite part spoil both.
+        out = np.empty_like(values)
+        out.real, out.imag = (_divided(groups, x, norms) for x in (values.real, values.imag))
+        return out
     divisors = np.where(norms == 0, 1, norms).astype(values.dtype)
     return evaluate(np.divide, values, divisors, index=groups.labels, runs=groups.runs)
