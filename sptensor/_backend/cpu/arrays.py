@@ -7,6 +7,7 @@ import numpy as np
 
 from sptensor._arguments.shapes import MAX_AXIS_SIZE
 from sptensor._arguments.values import is_contiguous
+from sptensor._core.dtypes import dtype_code
 from sptensor._core.kernels import gather
 from sptensor._core.kernels.indices import all_below
 from sptensor._core.runtime import pages
@@ -26,7 +27,8 @@ def as_contiguous(array: Array) -> Array:
     """Return `array` if it is C-contiguous and aligned, and otherwise a copy that is."""
     if is_contiguous(array):
         return array
-    if array.ndim != 2 or not array.size or array.strides[0] != array.itemsize:
+    is_transposed = array.ndim == 2 and array.size and array.strides[0] == array.itemsize
+    if not (is_transposed and array.flags.aligned) or dtype_code(array.dtype) is None:
         return np.array(array, order="C")
     out = pages.empty(array.shape, array.dtype)
     gather.transpose(out, array.T)
@@ -49,7 +51,7 @@ def cast_dense(array: Array, dtype: DType) -> Array:
 
 def cast_indices(index: Array, dtype: DType, copy: bool = False) -> Array:
     """Cast a contiguous vector of positions to int32 or int64, on all threads."""
-    if index.nbytes < MIN_PARALLEL_COPY_BYTES or index.dtype == object:
+    if index.nbytes < MIN_PARALLEL_COPY_BYTES or index.dtype.kind != "i":
         return index.astype(dtype, copy=copy)
     if index.dtype == dtype and not copy:
         return index

@@ -3,7 +3,9 @@
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.buffers cimport (
+    ANY, Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, code_in, indices_to_fill, require,
+)
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport csr_pass_ns, merge_ns
 
@@ -13,14 +15,6 @@ cdef class Conversion(Job):
     cdef char* blocks
     cdef Indices indices, indptr, block_indices, block_indptr
     cdef Py_ssize_t height, width, size, tasks
-
-    def __cinit__(self, csr, bsr, blocksize):
-        self.data, self.size = bytes_of(csr[0]), csr[0].itemsize
-        self.indices, self.indptr = as_indices(csr[1]), as_indices(csr[2])
-        if bsr[0] is not None:
-            self.blocks = bytes_of(bsr[0])
-        self.block_indices, self.block_indptr = as_indices(bsr[1]), as_indices(bsr[2])
-        self.height, self.width = blocksize
 
 
 cdef inline void copy_item(char* out, const char* item, Py_ssize_t size) noexcept nogil:
@@ -52,7 +46,14 @@ cdef class Expand(Conversion):
 
 def expand(csr, bsr):
     """Fill CSR's (data, indices, indptr) with an entry for each element of each block."""
-    cdef Expand job = Expand(csr, bsr, bsr[0].shape[1:])
+    cdef Expand job = Expand.__new__(Expand)
+    cdef Py_ssize_t count
+    count, job.height, job.width = bsr[0].shape
+    job.blocks, job.size = bytes_of(bsr[0]), bsr[0].itemsize
+    job.block_indices, job.block_indptr = as_indices(bsr[1], count), as_indptr(bsr[2], count)
+    job.indices = indices_to_fill(csr[1], bsr[0].size)
+    job.data = bytes_to_fill(csr[0], code_in(bsr[0]), job.indices.length)
+    job.indptr = indices_to_fill(csr[2], (job.block_indptr.length - 1) * job.height + 1)
     job.indptr.put(0, 0)
     job.tasks = task_count(csr_pass_ns(job.indices.length, job.indptr.length))
     job.run(job.tasks)
@@ -108,7 +109,22 @@ def gather(csr, bsr, blocksize):
 
     If `blocks` is None, write the number of blocks in row i to indptr[i + 1] instead.
     """
-    cdef Gather job = Gather(csr, bsr, blocksize)
-    job.tasks = min(task_count(merge_ns(job.indices.length)), job.block_indptr.length - 1)
+    cdef Gather job = Gather.__new__(Gather)
+    job.height, job.width = blocksize
+    job.indices = as_indices(csr[1])
+    job.indptr = as_indptr(csr[2], job.indices.length)
+    job.data, job.size = bytes_of(csr[0], ANY, job.indices.length), csr[0].itemsize
+    require(job.height > 0 and job.width > 0, "blocks that are not empty")
+    require((job.indptr.length - 1) % job.height == 0, "whole rows of blocks")
+    cdef Py_ssize_t rows = (job.indptr.length - 1) // job.height
+    if bsr[0] is None:
+        job.block_indptr = indices_to_fill(bsr[2], rows + 1)
+    else:
+        job.block_indices = indices_to_fill(bsr[1])
+        job.block_indptr = as_indptr(bsr[2], job.block_indices.length, rows)
+        job.blocks = bytes_to_fill(
+            bsr[0], code_in(csr[0]), job.block_indices.length * job.height * job.width
+        )
+    job.tasks = min(task_count(merge_ns(job.indices.length)), rows)
     job.cursors.resize(job.tasks * (job.height + 16))  # The gaps prevent false sharing.
     job.run(job.tasks)

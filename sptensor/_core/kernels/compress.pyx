@@ -5,9 +5,12 @@ from libc.string cimport memcpy, memset
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Column, Indices, as_indices, bytes_of, columns_of, take_items
+from sptensor._core.buffers cimport (
+    Column, Indices, as_indices, as_indptr, bytes_of, code_in, columns_of, indices_to_fill, require,
+    take_items,
+)
 from sptensor._core cimport dtypes
-from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.dtypes cimport Code
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport copy_ns
 
@@ -78,8 +81,9 @@ cdef class Compressor(Job):
     def __init__(self, mask, Py_ssize_t tasks):
         cdef Py_ssize_t task
         self.array = mask
-        self.mask = <uint8_t*>bytes_of(mask)
         self.length = len(mask)
+        self.mask = <uint8_t*>bytes_of(mask, dtypes.BOOL, self.length)
+        require(tasks > 0 and not self.tasks, "at least one task, and a job that is new")
         self.tasks = tasks
         self.offsets.resize(tasks + 1)
         self.run(tasks)
@@ -91,13 +95,13 @@ cdef class Compressor(Job):
     def fill(self, outs, arrays, new_indptr=None, indptr=None):
         """outs[i][:] = arrays[i][mask], and new_indptr[i] = mask[:indptr[i]].sum()"""
         self.columns = columns_of(outs, arrays, self.total, self.length)
-        self.indptr = as_indices(indptr)
-        self.new_indptr = as_indices(new_indptr)
+        self.indptr = as_indices(None) if indptr is None else as_indptr(indptr, self.length)
+        self.new_indptr = indices_to_fill(new_indptr, self.indptr.length)
         self.run(self.tasks)
 
     def fill_positions(self, positions):
         """positions[:] = np.flatnonzero(mask)"""
-        self.positions = as_indices(positions)
+        self.positions = indices_to_fill(positions, self.total)
         self.fill((), ())
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -174,7 +178,7 @@ cdef class CountNonzero(Job):
     cdef atomic[Py_ssize_t] total
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t start = share(self.length, task, self.tasks), count
+        cdef Py_ssize_t start = share(self.length, task, self.tasks), count = 0
         cdef Py_ssize_t length = share(self.length, task + 1, self.tasks) - start
         cdef const char* values = self.values + start * self.size
         if self.size == 1:
@@ -185,7 +189,7 @@ cdef class CountNonzero(Job):
             count = count_masked(values, length, self.mask, 4)
         elif self.size == 8:
             count = count_masked(values, length, self.mask, 8)
-        else:
+        elif self.size == 16:
             count = count_masked(values, length, self.mask, 16)
         self.total.fetch_add(count)
 
@@ -193,7 +197,7 @@ cdef class CountNonzero(Job):
 def count_nonzero(values):
     """np.count_nonzero of a contiguous array. A float is zero if all bits but its sign are."""
     cdef CountNonzero job = CountNonzero.__new__(CountNonzero)
-    cdef Code code = code_of(values.dtype)
+    cdef Code code = code_in(values)
     cdef Py_ssize_t size = values.itemsize, part
     job.values, job.length, job.size = bytes_of(values), values.size, size
     memset(job.mask, 0xff, sizeof(job.mask))

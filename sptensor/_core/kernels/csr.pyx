@@ -4,13 +4,16 @@ CSC is the same with the axes swapped, so the major axis stands for rows or colu
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from sptensor._core cimport dtypes
-from sptensor._core.buffers cimport ANY, Column, Indices, as_indices, bytes_of, columns_of, index_t
-from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.buffers cimport (
+    ANY, Column, Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, check_indptr, code_in,
+    columns_of, index_bytes, index_t, indices_to_fill, require,
+)
+from sptensor._core.dtypes cimport Code
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
@@ -40,7 +43,7 @@ cdef class RowLengths(Job):
 
     def __init__(self, indptr, major):
         cdef Py_ssize_t task
-        self.indptr, self.major = as_indices(indptr), as_indices(major)
+        self.indptr, self.major = as_indptr(indptr, ANY), as_indices(major)
         self.ends = as_indices(empty(self.major.length, INT64))
         self.tasks = task_count(gather_ns(self.major.length, 8))
         self.offsets.resize(self.tasks)
@@ -50,7 +53,8 @@ cdef class RowLengths(Job):
 
     def fill(self, new_indptr):
         """Write the `indptr` of those rows, in a dtype that holds `total`."""
-        self.new_indptr = as_indices(new_indptr)
+        self.new_indptr = indices_to_fill(new_indptr, self.major.length + 1)
+        require(self.new_indptr.is_wide or self.total <= INT32_MAX, "an int64 indptr")
         self.new_indptr.put(0, 0)
         self.run(self.tasks)
 
@@ -122,10 +126,12 @@ cdef class GatherMajor(Job):
 def gather_major(outs, arrays, new_indptr, indptr, major):
     """outs[i][new_indptr[k]:new_indptr[k + 1]] = row major[k] of arrays[i]"""
     cdef GatherMajor job = GatherMajor.__new__(GatherMajor)
-    job.columns = columns_of(outs, arrays, ANY, ANY)
-    job.indptr = as_indices(indptr)
-    job.new_indptr = as_indices(new_indptr)
     job.major = as_indices(major)
+    job.indptr = as_indptr(indptr, ANY)
+    job.new_indptr = as_indptr(new_indptr, ANY, job.major.length)
+    job.columns = columns_of(
+        outs, arrays, job.new_indptr.at(job.major.length), job.indptr.at(job.indptr.length - 1)
+    )
     job.tasks = task_count(gather_major_ns(sum([out.nbytes for out in outs]), job.major.length))
     job.run(job.tasks)
 
@@ -221,14 +227,15 @@ def find_entries(found, coords, wanted, indptr=None, major=None):
     With `indptr`, only row major[k] is searched. There is at least one axis.
     """
     cdef FindEntries job = FindEntries.__new__(FindEntries)
-    for index, keys in zip(coords, wanted):
-        job.axes.push_back(
-            Axis(bytes_of(index), bytes_of(keys), index.itemsize == 8, keys.itemsize == 8)
-        )
-    job.found = as_indices(found)
-    job.indptr = as_indices(indptr)
-    job.major = as_indices(major)
+    job.found = indices_to_fill(found)
     job.entries = len(coords[0])
+    for index, keys in zip(coords, wanted, strict=True):
+        job.axes.push_back(Axis(
+            index_bytes(index, job.entries), index_bytes(keys, job.found.length),
+            index.itemsize == 8, keys.itemsize == 8,
+        ))
+    job.indptr = as_indices(None) if indptr is None else as_indptr(indptr, job.entries)
+    job.major = as_indices(major, job.found.length if job.indptr.given else 0)
     job.tasks = task_count(search_ns(job.found.length * len(coords)))
     job.run(job.tasks)
 
@@ -248,20 +255,22 @@ def try_small_to_dense(storage):
     data, shape = storage.small_values, storage.shape
     if data is None or storage.format != "csr" or len(shape) != 2:
         return None
-    cdef Code code = code_of(data.dtype)
+    cdef Code code = code_in(data)
     cdef Py_ssize_t rows = shape[0], width = shape[1]
     if code not in (dtypes.FLOAT32, dtypes.FLOAT64) or <double>rows * width > SMALL_DENSE_SIZE:
         return None
     indices, indptr = storage.indices, storage.indptr
     if indices.itemsize != 4 or indptr.itemsize != 4:
         return None
-    out = np.zeros(shape, data.dtype)
-    cdef int32_t* index = <int32_t*>bytes_of(indices)
-    cdef int32_t* pointers = <int32_t*>bytes_of(indptr)
+    cdef const char* values = bytes_of(data, code, len(indices))
+    cdef int32_t* index = <int32_t*>index_bytes(indices)
+    cdef int32_t* pointers = <int32_t*>index_bytes(indptr)
+    check_indptr(indptr, len(indices), rows)
+    out = np.zeros((rows, width), data.dtype)
     if code == dtypes.FLOAT64:
-        add_rows(<double*>bytes_of(out), bytes_of(data), index, pointers, rows, width)
-    else:
-        add_rows(<float*>bytes_of(out), bytes_of(data), index, pointers, rows, width)
+        add_rows(<double*>bytes_of(out), values, index, pointers, rows, width)
+    elif code == dtypes.FLOAT32:
+        add_rows(<float*>bytes_of(out), values, index, pointers, rows, width)
     return out
 
 
@@ -336,13 +345,20 @@ cdef inline void fill(FromDiagonals job, Py_ssize_t task, Py_ssize_t size) noexc
 def from_diagonals(data, indices, indptr, bands):
     """Fill CSR from (offset, length, values or one value), by ascending offset."""
     cdef FromDiagonals job = FromDiagonals.__new__(FromDiagonals)
-    job.data = bytes_of(data)
+    cdef Code code = code_in(data)
+    cdef Py_ssize_t count = 0, offset, length, top, step
+    job.indptr = indices_to_fill(indptr)
     job.size = data.itemsize
-    job.indices = as_indices(indices)
-    job.indptr = as_indices(indptr)
+    require(job.indptr.length > 0, "an indptr that is not empty")
     for offset, length, values in bands:
-        top, step = max(-offset, 0), job.size if len(values) > 1 else 0
-        job.bands.push_back(Band(bytes_of(values), step, offset, top, top + length))
+        top, step = max(-offset, 0), 0 if len(values) == 1 else job.size
+        require(length == 0 or 0 < length < job.indptr.length - top, "diagonals within the rows")
+        job.bands.push_back(
+            Band(bytes_of(values, code, length if step else 1), step, offset, top, top + length)
+        )
+        count += length
+    job.data = bytes_to_fill(data, code, count)
+    job.indices = indices_to_fill(indices, count)
     job.indptr.put(0, 0)
     job.tasks = task_count(csr_pass_ns(job.indices.length, job.indptr.length))
     job.run(job.tasks)

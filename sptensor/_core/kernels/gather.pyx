@@ -2,7 +2,11 @@
 
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, index_t
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport (
+    ANY, ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, bytes_to_fill, check_length,
+    code_in, index_t,
+)
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport clear_ns, copy_ns, gather_ns, rows_ahead, transpose_ns
@@ -60,9 +64,10 @@ cdef class Gather(Job):
 def gather(out, values, order):
     """out[k] = values[order[k]], for an `order` that is in range"""
     cdef Gather job = Gather.__new__(Gather)
-    job.out = as_rows(out)
-    job.values = as_rows(values)
     job.order = as_indices(order)
+    job.out = as_rows(out, code_in(values), job.order.length, ANY, 1)
+    job.values = as_rows(values, ANY, ANY, ANY, 1)
+    check_length(job.values.shape[2], job.out.shape[2])
     job.tasks = task_count(gather_ns(job.order.length, job.out.shape[2]))
     job.run(job.tasks)
 
@@ -79,6 +84,7 @@ cdef class Clear(Job):
 def clear(memory):
     """memory[:] = 0, for at least as many bytes as there are tasks"""
     cdef Clear job = Clear.__new__(Clear)
+    bytes_to_fill(memory, dtypes.UINT8)
     job.memory = memory
     job.tasks = task_count(clear_ns(len(memory)))
     job.run(job.tasks)
@@ -98,8 +104,8 @@ cdef class Copy(Job):
 def copy(out, source):
     """out[:] = source, for contiguous arrays of one dtype and shape that do not overlap"""
     cdef Copy job = Copy.__new__(Copy)
-    job.out = bytes_of(out)
-    job.source = bytes_of(source)
+    job.out = bytes_to_fill(out)
+    job.source = bytes_of(source, code_in(out), out.size)
     job.size = out.nbytes
     job.tasks = task_count(copy_ns(job.size))
     job.run(job.tasks)
@@ -139,8 +145,8 @@ cdef class Transpose(Job):
 def transpose(out, columns):
     """out[:] = columns.T, by cache blocking, for matrices with contiguous rows"""
     cdef Transpose job = Transpose.__new__(Transpose)
-    job.out = as_rows(out)
-    job.columns = as_rows(columns)
+    job.out = as_rows(out, ANY, ANY, len(columns), 1)
+    job.columns = as_rows(columns, code_in(out), ANY, len(out), 1)
     job.size = out.itemsize
     job.tasks = task_count(transpose_ns(out.size))
     job.run(job.tasks)

@@ -4,7 +4,11 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, index_t
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport (
+    ANY, Indices, as_indices, as_indptr, bytes_to_fill, index_bytes, index_t, indices_to_fill,
+    require,
+)
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport expand_indptr_ns, fill_indptr_ns, index_scan_ns, ravel_ns
 
@@ -79,7 +83,7 @@ def all_below(index, int64_t bound, copy=None):
     """all(0 <= index < bound), and copy[:] = index in the same pass."""
     cdef BoundsCheck job = BoundsCheck.__new__(BoundsCheck)
     job.index = as_indices(index)
-    job.copy = as_indices(copy)
+    job.copy = indices_to_fill(copy, ANY if copy is None else job.index.length)
     job.last = bound - 1
     job.tasks = task_count(index_scan_ns(job.index.length))
     job.run(job.tasks)
@@ -137,14 +141,12 @@ def order_of(tuple coords, Py_ssize_t length, indptr=None):
     With `indptr`, each row is checked separately. Stops at the first block out of order.
     """
     cdef OrderCheck job = OrderCheck.__new__(OrderCheck)
-    cdef Indices axis
     if length < 2:
         return CANONICAL
-    for coordinate in coords:
-        axis = as_indices(coordinate)
-        job.axes.push_back(axis.start())
-        job.is_wide.push_back(axis.is_wide)
-    job.indptr = as_indices(indptr)
+    for index in coords:
+        job.axes.push_back(index_bytes(index, length))
+        job.is_wide.push_back(index.itemsize == 8)
+    job.indptr = as_indices(None) if indptr is None else as_indptr(indptr, length)
     # Most disorder shows in the first block, before any thread is woken.
     job.length, job.tasks = min(length, <Py_ssize_t>BLOCK), 1
     job.work(0)
@@ -183,8 +185,8 @@ cdef void expand_rows(ExpandIndptr job, index_t[::1] rows, Py_ssize_t task) noex
 def expand_indptr(rows, indptr):
     """rows[indptr[i]:indptr[i + 1]] = i"""
     cdef ExpandIndptr job = ExpandIndptr.__new__(ExpandIndptr)
-    job.rows = as_indices(rows)
-    job.indptr = as_indices(indptr)
+    job.rows = indices_to_fill(rows)
+    job.indptr = as_indptr(indptr, job.rows.length)
     job.tasks = task_count(expand_indptr_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
 
@@ -208,7 +210,7 @@ cdef class FillIndptr(Job):
 def fill_indptr(indptr, rows):
     """indptr[i] = how many of the ascending `rows` are below i"""
     cdef FillIndptr job = FillIndptr.__new__(FillIndptr)
-    job.indptr = as_indices(indptr)
+    job.indptr = indices_to_fill(indptr)
     job.rows = as_indices(rows)
     job.tasks = task_count(fill_indptr_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
@@ -250,9 +252,9 @@ cdef void ravel_narrow(
 def ravel_indices(flat, major, minor, Py_ssize_t size):
     """flat[:] = major * size + minor, where `flat` may be `major` itself"""
     cdef Ravel job = Ravel.__new__(Ravel)
-    job.flat = as_indices(flat)
-    job.major = as_indices(major)
-    job.minor = as_indices(minor)
+    job.flat = indices_to_fill(flat)
+    job.major = as_indices(major, job.flat.length)
+    job.minor = as_indices(minor, job.flat.length)
     job.size = size
     job.tasks = task_count(ravel_ns(job.flat.length))
     job.run(job.tasks)
@@ -265,7 +267,7 @@ cdef void mark_steps(uint8_t* mask, const index_t* index, Py_ssize_t count) noex
 
 
 cdef class MarkChanges(Job):
-    cdef uint8_t[::1] mask
+    cdef uint8_t* mask
     cdef Indices index
     cdef Py_ssize_t tasks
 
@@ -273,16 +275,16 @@ cdef class MarkChanges(Job):
         cdef Py_ssize_t start = 1 + share(self.index.length - 1, task, self.tasks)
         cdef Py_ssize_t count = 1 + share(self.index.length - 1, task + 1, self.tasks) - start
         if self.index.is_wide:
-            mark_steps(&self.mask[0] + start, &self.index.wide[0] + start, count)
+            mark_steps(self.mask + start, &self.index.wide[0] + start, count)
         else:
-            mark_steps(&self.mask[0] + start, &self.index.narrow[0] + start, count)
+            mark_steps(self.mask + start, &self.index.narrow[0] + start, count)
 
 
 def mark_changes(mask, index):
-    """mask[1:len(index)] |= index[1:] != index[:-1], where `index` is not empty"""
+    """mask[1:-1] |= index[1:] != index[:-1], where `index` is not empty"""
     cdef MarkChanges job = MarkChanges.__new__(MarkChanges)
-    job.mask = mask.view("u1")
     job.index = as_indices(index)
+    job.mask = <uint8_t*>bytes_to_fill(mask, dtypes.BOOL, job.index.length + 1)
     job.tasks = task_count(index_scan_ns(job.index.length))
     job.run(job.tasks)
 
@@ -309,15 +311,16 @@ cdef void count_up(index_t[::1] out, Py_ssize_t start, Py_ssize_t stop) noexcept
 def fill_positions(out):
     """out[:] = arange(len(out))"""
     cdef FillPositions job = FillPositions.__new__(FillPositions)
-    job.out = as_indices(out)
+    job.out = indices_to_fill(out)
     job.tasks = task_count(index_scan_ns(job.out.length))
     job.run(job.tasks)
 
 
 def find_row_splits(indptr, Py_ssize_t step):
     """Return the multiples of `step` that lie in the same row as the multiple before them."""
-    cdef Indices pointers = as_indices(indptr)
+    cdef Indices pointers = as_indptr(indptr, ANY)
     cdef Py_ssize_t split = step, after = 0, count = pointers.at(pointers.length - 1)
+    require(step > 0, "a positive step")
     splits = []
     while split + step < count:
         after = pointers.first_at_least(split + 1, after, pointers.length)

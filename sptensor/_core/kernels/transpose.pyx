@@ -9,7 +9,9 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.buffers cimport (
+    ANY, Indices, as_indices, bytes_of, check_indptr, index_bytes, require,
+)
 from sptensor._core.runtime.threads cimport Job, share, workers
 from sptensor._core.tuning cimport (
     BAND_WINDOW_SIZE, BAND_WINDOWS, ENTRIES_PER_STREAM, MAX_BAND_STREAMS, SMALL_ENTRIES,
@@ -120,14 +122,16 @@ def try_transpose(data, indices, indptr, Py_ssize_t length):
     `length` is the size of the minor axis. The result has sorted indices, and duplicates in their
     original order. O(nnz + rows + columns).
     """
-    cdef Py_ssize_t count = len(data), rows = len(indptr) - 1, tasks = 1, cursors = length, k
+    cdef Py_ssize_t count = len(data), rows = check_indptr(indptr, count)
+    cdef Py_ssize_t tasks = 1, cursors = length, k
     cdef Py_ssize_t affordable = min(2 * count + 1024, <Py_ssize_t>INT32_MAX)
+    require(length >= (count > 0), "a minor axis that holds the entries")
     if max(rows + 1, length) > affordable or indices.itemsize != 4 or indptr.itemsize != 4:
         return None
     cdef Work job = Work.__new__(Work)
     cdef Indices pointers
-    job.data, job.size = bytes_of(data), data.itemsize
-    job.indices, job.indptr = <int32_t*>bytes_of(indices), <int32_t*>bytes_of(indptr)
+    job.data, job.size = bytes_of(data, ANY, count), data.itemsize
+    job.indices, job.indptr = <int32_t*>index_bytes(indices, count), <int32_t*>bytes_of(indptr)
     if count > SMALL_ENTRIES:
         if not looks_banded(job.indices, count, length):
             return None

@@ -15,7 +15,11 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of, take_items
+from sptensor._core.buffers cimport (
+    ANY, Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
+    optional_indices, require, take_items,
+)
+from sptensor._core.dtypes cimport code_of
 from sptensor._core.runtime.threads cimport Job, share, should_stop, task_count, workers
 from sptensor._core.tuning cimport ufunc_ns, ufunc_reduce_ns
 
@@ -169,18 +173,28 @@ def apply(Loop loop not None, out, inputs, indices=None, runs=None):
     np.repeat(y, np.diff(runs)).
     """
     cdef Apply job = Apply.__new__(Apply)
-    cdef int k, flags
+    cdef int k, code, flags
     job.loop = loop
-    job.out = bytes_of(out)
+    job.out = bytes_to_fill(out, code_of(loop.dtypes[loop.inputs]))
     job.size = out.itemsize
     job.length = out.size
-    job.indices = as_indices(indices)
-    job.runs = as_indices(runs)
+    job.indices = optional_indices(indices, job.length)
+    job.runs = as_indices(None) if runs is None else as_indptr(runs, ANY, inputs[1].size)
+    if job.runs.given:
+        require(job.runs.at(0) == 0, "runs that start at 0")
+        check_length(job.runs.at(job.runs.length - 1), job.length)
+    check_length(len(inputs), loop.inputs)
     for k, array in enumerate(inputs):
-        job.inputs[k] = cnp.PyArray_BYTES(<cnp.ndarray?>array)
-        job.steps[k] = array.itemsize if array.ndim else 0
-        if array.ndim == 1 and len(array) > 1:
-            job.steps[k] = array.strides[0]
+        code = code_in(array, 1 << code_of(loop.dtypes[k]))
+        if k == 1 and (job.indices.given or job.runs.given):
+            job.inputs[k], job.steps[k] = bytes_of(array, code, len(array)), array.itemsize
+        elif array.ndim == 1:
+            require(cnp.PyArray_ISALIGNED(array), "an aligned array")
+            check_length(len(array), job.length)
+            job.inputs[k], job.steps[k] = cnp.PyArray_BYTES(array), array.strides[0]
+        else:
+            job.inputs[k] = bytes_of(array, code, job.length if array.ndim else 1)
+            job.steps[k] = array.itemsize if array.ndim else 0
     job.flags.store(0)
     job.tasks = task_count(ufunc_ns(job.length))
     job.run(job.tasks)
@@ -214,6 +228,7 @@ cdef class Reduce(Job):
 def reduce_blocks(Loop loop not None, values):
     """Return the loop's reduction of each block of a contiguous array, with no warnings."""
     cdef Reduce job = Reduce.__new__(Reduce)
+    require(loop.dtypes == (values.dtype,) * 3, "a binary loop of the values' dtype")
     out = np.empty((values.size + REDUCE_BLOCK - 1) // REDUCE_BLOCK, values.dtype)
     job.loop = loop
     job.out = bytes_of(out)

@@ -4,6 +4,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 
+from sptensor._core.buffers cimport code_in, require
+
 from sptensor._core.runtime.pages import growable, seal
 
 
@@ -19,6 +21,7 @@ cdef class Column:
     def __cinit__(self, dtype):
         self.array = growable(dtype)
         self.dtype = self.array.dtype
+        code_in(self.array)
         self.item_size = self.dtype.itemsize
         self.set_capacity(1)
 
@@ -36,6 +39,7 @@ cdef class Column:
     def resize(self, Py_ssize_t length):
         """Keep the first elements, and leave any new ones unset."""
         cdef Py_ssize_t capacity = len(self.array)
+        require(length >= 0, "a length that is not negative")
         # One is always spare, so that `finish` shrinks the array, which frees all unused memory.
         if length >= capacity:
             self.set_capacity(max(length + 1, capacity + capacity // 4))

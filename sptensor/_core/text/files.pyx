@@ -24,7 +24,7 @@ cdef class Read(Job):
         self.counts[task] = pread(self.descriptor, &self.out[start], size, self.offset + start)
 
 
-def read_at(int descriptor, int64_t offset, uint8_t[::1] out):
+def read_at(int descriptor, int64_t offset, uint8_t[::1] out not None):
     """Read from `offset` into `out`, which is not empty, and return how many bytes came.
 
     Like a short read, the end of the file and an error both give fewer bytes, or none.

@@ -43,7 +43,7 @@ SPTENSOR_INLINE Fault store_integer(const Table& table, const char*& at, char* o
   if (table.item_size == 8) *reinterpret_cast<uint64_t*>(out) = bits;
   else if (table.item_size == 4) *reinterpret_cast<uint32_t*>(out) = uint32_t(bits);
   else if (table.item_size == 2) *reinterpret_cast<uint16_t*>(out) = uint16_t(bits);
-  else *out = char(bits);
+  else if (table.item_size == 1) *out = char(bits);
   return NO_FAULT;
 }
 

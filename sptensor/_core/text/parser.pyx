@@ -4,6 +4,8 @@ cimport cython
 from libc.stdint cimport uint64_t, uint8_t
 from libcpp.vector cimport vector
 
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport INDEX_DTYPES, check_dtype
 from sptensor._core.text.columns cimport Column
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport parse_ns
@@ -87,7 +89,7 @@ def whole_number(bytes token):
     return -int(whole.magnitude) if whole.negative else whole.magnitude
 
 
-def size_of_lines(const uint8_t[::1] text, Py_ssize_t longest):
+def size_of_lines(const uint8_t[::1] text not None, Py_ssize_t longest):
     """Return how much of `text` is whole lines, up to the first of more than `longest` bytes."""
     return whole_lines(<const char*>&text[0], text.shape[0], longest) if text.shape[0] else 0
 
@@ -127,7 +129,7 @@ cdef class Block(Job):
     cdef bint counted
     cdef readonly Py_ssize_t lines, entries
 
-    def __init__(self, const uint8_t[::1] text, Py_ssize_t size):
+    def __init__(self, const uint8_t[::1] text not None, Py_ssize_t size):
         if not 0 < size <= text.shape[0] - C_PADDING or not ends_line(text[size - 1]):
             raise ValueError("a block must be whole lines, and padded")
         self.text = text
@@ -176,7 +178,7 @@ cdef class Block(Job):
             raise ValueError("the index columns are too many or of mixed widths")
         table.rank, table.base, table.keep_integers = len(coords), base, keep_integers
         for axis, column in enumerate(coords):
-            table.wide = column.dtype == np.int64
+            table.wide = check_dtype(column.dtype, INDEX_DTYPES) == dtypes.INT64
             table.sizes[axis] = sizes[axis]
             table.indices[axis] = self.last_rows(column)
         describe_values(table, values.dtype, tokens)

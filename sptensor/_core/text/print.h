@@ -75,7 +75,7 @@ inline char* print_rows(const Listing& shared, size_t start, size_t stop, char* 
       const uint64_t bits = read_as<uint64_t>(listing.values + 8 * row);
       const bool negative = listing.notation == SIGNED && bits >> 63;
       out = print_signed(out, negative, negative ? -bits : bits);
-    } else {
+    } else if (listing.notation == TWO_REALS || listing.notation == JOINED_REALS) {
       const auto value = read_as<complex128>(listing.values + 16 * row);
       out = print_real(out, value.re, listing.digits);
       if (listing.notation == TWO_REALS) *out++ = ' ';

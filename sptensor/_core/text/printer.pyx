@@ -5,10 +5,10 @@ from libc.stdint cimport uint64_t, uint8_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport ANY, INDEX_DTYPES, bytes_of, code_in, require
 from sptensor._core.runtime.threads cimport Job, share, task_count, workers
 from sptensor._core.tuning cimport print_ns, read_ns
-
-import numpy as np
 
 
 cdef extern from "print.h" namespace "sptensor" nogil:
@@ -30,16 +30,12 @@ cdef extern from "print.h" namespace "sptensor" nogil:
 
 
 cdef dict NOTATIONS = {
-    np.dtype(np.int64): SIGNED,
-    np.dtype(np.uint64): UNSIGNED,
-    np.dtype(np.float64): ONE_REAL,
-    np.dtype(np.complex128): TWO_REALS,
+    dtypes.INT64: SIGNED,
+    dtypes.UINT64: UNSIGNED,
+    dtypes.FLOAT64: ONE_REAL,
+    dtypes.COMPLEX128: TWO_REALS,
 }
-
-
-cdef const char* address(array) except? NULL:
-    cdef const uint8_t[::1] contents = array.view(np.uint8)
-    return <const char*>&contents[0] if contents.shape[0] else NULL
+cdef int PRINTED_DTYPES = sum([1 << code for code in NOTATIONS])
 
 
 @cython.final
@@ -60,18 +56,20 @@ cdef class Printer(Job):
     cdef Py_ssize_t first, count
     cdef readonly Py_ssize_t length, line_width
 
-    def __init__(self, coords, values, base, digits, joined):
+    def __cinit__(self, coords, values, base, digits, joined):
         self.arrays = [*coords] if values is None else [*coords, values]
-        self.length = min([len(array) for array in self.arrays])
+        self.length = len(self.arrays[0])
+        require(0 <= digits <= 17, "17 digits at most")
         for index in coords:
-            self.indices.push_back(address(index))
-            self.listing.wide = index.dtype == np.int64
+            code = code_in(coords[0], INDEX_DTYPES)
+            self.indices.push_back(bytes_of(index, code, self.length))
+            self.listing.wide = code == dtypes.INT64
         self.listing.rank, self.listing.indices = len(coords), self.indices.data()
         self.listing.base, self.listing.digits = base, digits
         self.line_width = NUMBER_WIDTH * len(self.arrays)
         if values is not None:
-            self.listing.values = address(values)
-            self.listing.notation = NOTATIONS[values.dtype]
+            self.listing.notation = NOTATIONS[code_in(values, PRINTED_DTYPES)]
+            self.listing.values = bytes_of(values, ANY, self.length)
         if self.listing.notation == TWO_REALS:
             self.listing.notation = JOINED_REALS if joined else TWO_REALS
             self.line_width += NUMBER_WIDTH
@@ -102,7 +100,9 @@ cdef class Printer(Job):
             self.interruption = error
             self.cancelled.store(True)
 
-    def fill(self, uint8_t[::1] out, uint8_t[::1] scratch, Py_ssize_t first, meanwhile):
+    def fill(
+        self, uint8_t[::1] out not None, uint8_t[::1] scratch not None, Py_ssize_t first, meanwhile
+    ):
         """Print as many entries from `first` on as surely fit. Return their count and size.
 
         The calling thread first calls `meanwhile`, and `out` is untouched until that returns. So it

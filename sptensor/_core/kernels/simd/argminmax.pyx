@@ -3,8 +3,11 @@
 cimport cython
 from libc.string cimport memcpy
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
-from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.buffers cimport (
+    ANY, ConstRows, Indices, Rows, as_indices, as_indptr, as_rows, code_in, optional_indices,
+    require,
+)
+from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport MAX, MIN, Op, beats, number, op_named
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport SlabJob
@@ -23,6 +26,7 @@ cdef class Work(SlabJob):
     cdef Indices runs, order, targets
     cdef Code code
     cdef Op op
+    cdef bint failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         kernel_for(self.code, self, task)
@@ -57,6 +61,9 @@ cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
         ahead = rows_ahead(size)
         for run in range(first, last):
             start = job.runs.at(run)
+            if <size_t>job.targets.at(run) >= <size_t>job.out.shape[1]:
+                job.failed = True
+                return
             for k in range(start, job.runs.at(run + 1)):
                 if k + ahead < end:
                     prefetch_row(&job.values[slab, job.source(k + ahead), offset], size)
@@ -79,11 +86,14 @@ def arg_reduce_segments(str op, out, values, runs, order, targets):
     `op` is "min" or "max", `out` is int64, and no run is empty.
     """
     cdef Work job = Work.__new__(Work)
-    job.out = as_rows(out)
-    job.values = as_rows(values)
-    job.runs = as_indices(runs)
-    job.order = as_indices(order)
-    job.targets = as_indices(targets)
     job.op = op_named(op)
-    job.code = code_of(values.dtype)
+    require(job.op == MIN or job.op == MAX, "'min' or 'max'")
+    job.code = code_in(values)
+    job.values = as_rows(values)
+    cdef Py_ssize_t width = job.values.shape[2] // values.itemsize
+    job.out = as_rows(out, dtypes.INT64, ANY, width, job.values.shape[0])
+    job.order = optional_indices(order, job.values.shape[1])
+    job.targets = as_indices(targets)
+    job.runs = as_indptr(runs, job.values.shape[1], job.targets.length)
     job.run_slabs(job.out.shape[0], arg_reduce_ns(job.values.shape[1], job.values.shape[2]))
+    require(not job.failed, "a row of the result for each target")

@@ -9,8 +9,11 @@ from libc.stdint cimport (
 )
 
 from sptensor._core cimport dtypes, elements
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
-from sptensor._core.dtypes cimport Code, code_of
+from sptensor._core.buffers cimport (
+    Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in, index_t,
+    require,
+)
+from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport complex128
 from sptensor._core.intrinsics cimport prefetch
 from sptensor._core.runtime.threads cimport Job, share, task_count, workers
@@ -43,6 +46,14 @@ ctypedef fused total_t:
 cdef enum:
     BLOCK = 1024
 
+# Sets of dtypes: those of totals, and those of the values that each kind of total holds.
+cdef enum:
+    INTEGER_TOTALS = 1 << <int>Code.INT64 | 1 << <int>Code.UINT64
+    INEXACT_TOTALS = 1 << <int>Code.FLOAT64 | 1 << <int>Code.COMPLEX128
+    COMPLEX = 1 << <int>Code.COMPLEX32 | 1 << <int>Code.COMPLEX64 | 1 << <int>Code.COMPLEX128
+    IN_UINT64 = (2 << <int>Code.UINT64) - 1
+    IN_INT64 = (2 << <int>Code.INT64) - 1 - (1 << <int>Code.UINT64)
+
 cdef tuple OPS = ("sum", "min", "max", "nanmin", "nanmax", "squares", "tally")
 
 
@@ -52,10 +63,10 @@ cdef class Work(Job):
     cdef const char* values
     cdef const char* centres
     cdef Indices labels, runs
-    cdef Py_ssize_t count, width, size, partial_size, tasks
+    cdef Py_ssize_t count, width, size, groups, partial_size, tasks
     cdef Code code, total_code
     cdef Reduction op
-    cdef bint by_owner
+    cdef bint by_owner, failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.total_code == dtypes.FLOAT64:
@@ -64,7 +75,7 @@ cdef class Work(Job):
             choose_op(<int64_t*>self.totals, self, task)
         elif self.total_code == dtypes.UINT64:
             choose_op(<uint64_t*>self.totals, self, task)
-        else:
+        elif self.total_code == dtypes.COMPLEX128:
             choose_op(<complex128*>self.totals, self, task)
 
 
@@ -76,7 +87,7 @@ cdef total_t* widen(total_t* buffer, Work job, Py_ssize_t start, Py_ssize_t coun
     if total_t is complex128:
         if code == dtypes.COMPLEX64:
             as_totals(buffer, <elements.complex64*>x, count)
-        else:
+        elif code == dtypes.COMPLEX32:
             as_totals(buffer, <elements.complex32*>x, count)
     elif code == dtypes.BOOL:
         as_totals(buffer, <elements.boolean*>x, count)
@@ -101,7 +112,7 @@ cdef total_t* widen(total_t* buffer, Work job, Py_ssize_t start, Py_ssize_t coun
             as_totals(buffer, <elements.float16*>x, count)
         elif code == dtypes.BFLOAT16:
             as_totals(buffer, <elements.bfloat16*>x, count)
-        else:
+        elif code == dtypes.FLOAT32:
             as_totals(buffer, <float*>x, count)
     return buffer
 
@@ -135,17 +146,26 @@ cdef inline void fold_scalars(
     cdef total_t* centres = <total_t*>job.centres
     cdef const float* floats = <float*>job.values
     cdef Py_ssize_t count, k
+    cdef size_t groups = job.groups, label
     if total_t is double and op == ADD and job.code == dtypes.FLOAT32:
         while start + 4 <= stop:
             for k in range(4):
-                fold_into(op, totals + labels[start + k], floats + start + k, centres)
+                label = labels[start + k]
+                if label >= groups:
+                    job.failed = True
+                    return
+                fold_into(op, totals + label, floats + start + k, centres)
             start += 4
     while start < stop:
         count = min(stop - start, <Py_ssize_t>BLOCK)
         if op != COUNT:
             block = widen(&buffer[0], job, start, count)
         for k in range(count):
-            fold_into(op, totals + labels[start + k], block + k, centres + labels[start + k])
+            label = labels[start + k]
+            if label >= groups:
+                job.failed = True
+                return
+            fold_into(op, totals + label, block + k, centres + label)
         start += count
 
 
@@ -157,6 +177,9 @@ cdef inline void fold_rows(
     cdef total_t* centres = <total_t*>job.centres
     cdef Py_ssize_t width = job.width, entry, column, at, count, k
     for entry in range(start, stop):
+        if <size_t>job.labels.at(entry) >= <size_t>job.groups:
+            job.failed = True
+            return
         column = 0
         while column < width:
             count = min(width - column, <Py_ssize_t>BLOCK)
@@ -213,23 +236,44 @@ cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
         fold(totals, MAXIMUM, job, task)
     elif total_t is double and job.op == SQUARES:
         fold(totals, SQUARES, job, task)
-    elif total_t is int64_t:
+    elif total_t is int64_t and job.op == COUNT:
         fold(totals, COUNT, job, task)
-    elif total_t is not uint64_t:
+    elif total_t is double or total_t is complex128:
         fold(totals, job.op, job, task)
 
 
 cdef Work job_for(str op, totals, values, centres):
     cdef Work job = Work.__new__(Work)
     job.op = <Reduction><int>OPS.index(op)
-    job.totals = bytes_of(totals)
-    job.total_code = code_of(totals.dtype)
+    if job.op == COUNT:
+        job.total_code, job.code = code_in(totals, 1 << <int>Code.INT64), code_in(values)
+    else:
+        job.total_code = code_in(totals, INEXACT_TOTALS | (job.op <= MAXIMUM) * INTEGER_TOTALS)
+        job.code = code_in(values, dtypes_held_by(job.total_code))
+    job.totals = bytes_to_fill(totals)
     job.values = bytes_of(values)
-    job.code = code_of(values.dtype)
     job.size = values.itemsize
     job.count = len(values)
-    job.centres = job.totals if centres is None else bytes_of(centres)
+    job.centres = bytes_of(centres, job.total_code) if job.op == SQUARES else job.totals
     return job
+
+
+cdef int dtypes_held_by(Code total) noexcept:
+    if total == dtypes.FLOAT64:
+        return ~COMPLEX
+    if total == dtypes.INT64:
+        return IN_INT64
+    if total == dtypes.UINT64:
+        return IN_UINT64
+    return COMPLEX if total == dtypes.COMPLEX128 else 0
+
+
+cdef int set_labels(Work job, labels, Py_ssize_t size, Py_ssize_t totals) except -1:
+    require(size > 0, "values that are not empty")
+    job.labels = as_indices(labels, job.count)
+    job.width = size // job.count
+    job.groups = totals // job.width
+    return 0
 
 
 def by_segment(str op, totals, values, runs, centres=None):
@@ -240,7 +284,10 @@ def by_segment(str op, totals, values, runs, centres=None):
     "squares" adds the squared distances from centres[r].
     """
     cdef Work job = job_for(op, totals, values, centres)
-    job.runs = as_indices(runs)
+    check_length(values.size, job.count)
+    job.runs = as_indptr(runs, job.count, totals.size)
+    if job.op == SQUARES:
+        check_length(centres.size, totals.size)
     job.labels = as_indices(None)
     job.tasks = task_count(segment_total_ns(job.count, job.runs.length))
     job.run(job.tasks)
@@ -253,18 +300,20 @@ def by_label(str op, partials, values, labels, centres=None):
     """
     cdef Work job = job_for(op, partials, values, centres)
     job.runs = as_indices(None)
-    job.labels = as_indices(labels)
-    job.width = values.size // job.count
     job.tasks, job.partial_size = partials.shape
+    size = min(job.partial_size, centres.size) if job.op == SQUARES else job.partial_size
+    set_labels(job, labels, values.size, size)
+    require(job.tasks > 0, "at least one partial")
     job.run(job.tasks, workers(label_total_ns(values.size)))
+    require(not job.failed, "a total for each label")
 
 
 def add_rows_by_label(totals, values, labels):
     """totals[labels[k]] += values[k] in input order, leaving out rows whose label is negative."""
     cdef Work job = job_for("sum", totals, values, None)
-    job.labels = as_indices(labels)
-    job.width = values.size // job.count
+    set_labels(job, labels, values.size, totals.size)
     job.by_owner = True
     threads = min(workers(row_total_ns(values.size)), len(totals), job.width // 8 + 1)
     job.tasks = 1 << int(threads).bit_length() - 1
     job.run(job.tasks)
+    require(not job.failed, "a total for each label")

@@ -2,8 +2,11 @@
 
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t
-from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.buffers cimport (
+    Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in, index_t,
+    require,
+)
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport SUM, Total, number, summand
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
@@ -20,7 +23,7 @@ cdef class Work(Job):
     cdef Indices indices, indptr
     cdef Py_ssize_t rows, width, offset, tasks
     cdef Code code
-    cdef bint clears, is_diagonal, ascends
+    cdef bint clears, is_diagonal, ascends, failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         kernel_for(self.code, self, task)
@@ -41,6 +44,9 @@ cdef inline void fill_rows(
             memset(job.out + first * size, 0, (stop - first) * size)
         for row in range(first, stop):
             for k in range(job.indptr.at(row), job.indptr.at(row + 1)):
+                if <size_t>indices[k] >= <size_t>job.width:
+                    job.failed = True
+                    return
                 target = out + row * job.width + indices[k]
                 total.load(target)
                 total.fold(SUM, data + k)
@@ -85,11 +91,12 @@ cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
 
 cdef Work job_for(out, data, indices, indptr):
     cdef Work job = Work.__new__(Work)
-    job.out = bytes_of(out)
-    job.data = bytes_of(data)
+    cdef Code code = code_in(data)
     job.indices = as_indices(indices)
-    job.indptr = as_indices(indptr)
-    job.code = without_sign(code_of(data.dtype))
+    job.indptr = as_indptr(indptr, job.indices.length)
+    job.data = bytes_of(data, code, job.indices.length)
+    job.out = bytes_to_fill(out, code)
+    job.code = without_sign(code)
     return job
 
 
@@ -100,18 +107,22 @@ def add_to_dense(out, data, indices, indptr, bint clears, before=None):
     """
     cdef Work job = job_for(out, data, indices, indptr)
     job.rows = job.indptr.length - 1
+    require(out.size > 0, "a result that is not empty")
+    check_length(len(out) if out.ndim > 1 else 1, job.rows)
     job.width = out.size // job.rows
     job.clears = clears
     if before is not None:
-        job.before = bytes_of(before)
+        job.before = bytes_of(before, code_in(out), out.size)
     job.tasks = min(task_count(densify_ns(job.indices.length, out.nbytes)), job.rows)
     job.run(job.tasks)
+    require(not job.failed, "a column of the result for each index")
 
 
 def diagonal(out, data, indices, indptr, Py_ssize_t offset, bint ascends):
     """Fill `out` with the elements at (i, i + offset). `ascends` says that rows are sorted."""
     cdef Work job = job_for(out, data, indices, indptr)
-    job.rows = len(out)
+    job.rows = out.size
+    require(not job.rows or job.rows - job.indptr.length < min(offset, 0), "a row for each element")
     job.is_diagonal, job.offset, job.ascends = True, offset, ascends
     job.tasks = task_count(
         search_ns(job.rows) if ascends else diagonal_scan_ns(len(data), job.rows)

@@ -12,7 +12,12 @@ from libc.string cimport memmove, memset
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of, index_t, put_items
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport (
+    Indices, as_indices, bytes_of, bytes_to_fill, check_dtype, check_length, code_in, index_bytes,
+    index_t, indices_to_fill, put_items, require,
+)
+from sptensor._core.dtypes cimport Code
 from sptensor._core.intrinsics cimport load_relaxed, prefetch_row, store_release
 from sptensor._core.kernels.compress cimport (
     MAX_SELECTION, Selection, read_mask, selected_before, take_selected,
@@ -46,6 +51,7 @@ cdef uint64_t END = ~<uint64_t>0
 def set_chunk_size(Py_ssize_t entries):
     """Let tests cut small inputs into many chunks. Returns the former size."""
     global chunk
+    require(entries > 0, "chunks that are not empty")
     former, chunk = chunk, min(entries, <Py_ssize_t>CHUNK)
     return former
 
@@ -64,15 +70,7 @@ cdef class Side:
     cdef Indices indptr
     cdef char* data
     cdef Py_ssize_t size, length, narrow_axes
-
-    def __init__(self, data, coords, indptr, bits):
-        for index, used in zip(coords, bits):
-            self.axes.push_back(Axis(bytes_of(index), index.itemsize == 8, used))
-        self.indptr = as_indices(indptr)
-        self.data = bytes_of(data)
-        self.size = data.itemsize
-        self.length = len(data)
-        self.narrow_axes = len(coords) if all([index.itemsize == 4 for index in coords]) else 0
+    cdef Code code
 
     cdef inline Py_ssize_t start(self, Py_ssize_t row) noexcept nogil:
         return self.indptr.at(row) if self.indptr.given else row * self.length
@@ -126,6 +124,28 @@ cdef class Side:
         self, char* out, const uint16_t* slots, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
         put_items(out, self.data + start * self.size, slots, count, self.size)
+
+
+cdef Side as_side(data, coords, bits):
+    cdef Side side = Side.__new__(Side)
+    side.code, side.size, side.length = code_in(data), data.itemsize, len(data)
+    side.data = bytes_of(data, side.code, side.length)
+    check_length(len(coords), len(bits))
+    for index, used in zip(coords, bits):
+        side.axes.push_back(Axis(index_bytes(index, side.length), index.itemsize == 8, used))
+    side.narrow_axes = len(coords) if all([index.itemsize == 4 for index in coords]) else 0
+    return side
+
+
+cdef Side as_operand(tuple operand, bits, Py_ssize_t pointers):
+    data, coords, indptr = operand
+    cdef Side side = as_side(data, coords, bits)
+    side.indptr = as_indices(indptr, pointers)
+    require(
+        not pointers or (side.start(0) == 0 and side.start(pointers - 1) == side.length),
+        "an indptr that spans the entries",
+    )
+    return side
 
 
 cdef inline void pack_narrow(
@@ -489,6 +509,13 @@ cdef class Work(Job):
         return 0
 
 
+cdef int check_loop(Loop loop, Code x, Code y, Code out) except -1:
+    require(loop is not None and loop.inputs == 2, "a binary loop")
+    check_dtype(loop.dtypes[0], 1 << x)
+    check_dtype(loop.dtypes[1], 1 << y)
+    return check_dtype(loop.dtypes[2], 1 << out)
+
+
 def union(tuple out, tuple a, tuple b, bits, Loop loop=None, Loop not_equal=None):
     """Fill `out` with loop(a, b) wherever that is not zero, and return how many entries it has.
 
@@ -497,7 +524,22 @@ def union(tuple out, tuple a, tuple b, bits, Loop loop=None, Loop not_equal=None
     kept, and `b` gives the value where both have one. O(entries + rows).
     """
     cdef Work job = Work.__new__(Work)
-    job.a, job.b, job.out = Side(*a, bits), Side(*b, bits), Side(*out, bits)
+    data, coords, indptr = out
+    require(len(bits) > 0 and sum(bits) < 64, "one or more axes of 63 bits at most")
+    for array in (data, *coords):
+        bytes_to_fill(array)
+    job.out = as_side(data, coords, bits)
+    job.out.indptr = indices_to_fill(indptr)
+    require(indptr is None or job.out.indptr.length > 0, "an indptr that is not empty")
+    job.a = as_operand(a, bits, job.out.indptr.length)
+    job.b = as_operand(b, bits, job.out.indptr.length)
+    check_length(job.out.length, job.a.length + job.b.length)
+    if loop is None:
+        check_dtype(a[0].dtype, 1 << job.out.code)
+        check_dtype(b[0].dtype, 1 << job.out.code)
+    else:
+        check_loop(loop, job.a.code, job.b.code, job.out.code)
+        check_loop(not_equal, job.out.code, job.out.code, dtypes.BOOL)
     job.loop, job.not_equal = loop, not_equal
     job.rows = job.a.indptr.length - 1 if job.a.indptr.given else 1
     job.chunk = chunk

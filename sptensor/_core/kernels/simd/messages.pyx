@@ -7,7 +7,12 @@ Arrays are contiguous and not empty. Values are all float32 or all float64: weig
 from cython cimport floating
 from libc.stdint cimport int32_t
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport (
+    FLOATING_DTYPES, Indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
+    require,
+)
+from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport dot_rows
 from sptensor._core.index_array cimport IndexArray, as_index_array
 from sptensor._core.intrinsics cimport prefetch, prefetch_row
@@ -58,17 +63,25 @@ def reduce_messages(str op, out, weights, order, indices, indptr, dense):
     `order` may be None. O(nnz * width + out.size).
     """
     cdef Reduce job = Reduce.__new__(Reduce)
-    cdef Py_ssize_t row_bytes = dense.nbytes // len(dense)
-    job.indptr, job.is_double = as_indices(indptr), dense.itemsize == 8
-    job.messages.out = bytes_of(out)
-    job.messages.weights = bytes_of(weights)
+    cdef Code code = code_in(dense, FLOATING_DTYPES)
+    cdef Py_ssize_t row_bytes = dense.nbytes // len(dense), count = len(indices), rows
+    job.messages.sign = ("argmin", "sum", "argmax").index(op) - 1
+    job.messages.heads, job.messages.features = dense.shape[1:]
+    job.indptr, job.is_double = as_indptr(indptr, count), code == dtypes.FLOAT64
+    rows = job.indptr.length - 1
+    require(row_bytes > 0, "features that are not empty")
+    check_length(count if order is None else len(order), count)
+    job.messages.out = bytes_to_fill(
+        out,
+        dtypes.INT32 if job.messages.sign else code,
+        rows * job.messages.heads * job.messages.features,
+    )
+    job.messages.weights = bytes_of(weights, code, count * job.messages.heads)
     job.messages.dense = bytes_of(dense)
     job.messages.indptr = as_index_array(indptr)
     job.messages.indices = as_index_array(indices)
     job.messages.order = as_index_array(order)
-    job.messages.heads, job.messages.features = dense.shape[1:]
     job.messages.ahead = rows_ahead(min(row_bytes, 256))
-    job.messages.sign = ("argmin", "sum", "argmax").index(op) - 1
     job.tasks = task_count(spmm_ns(len(indices) + len(indptr), row_bytes, False))
     job.run(job.tasks)
 
@@ -116,10 +129,14 @@ cdef inline void sample(
 def sample_heads(out, left, rows, right, columns):
     """out[k, h] = left[rows[k], h] @ right[columns[k], h]. It is quickest if `rows` ascend."""
     cdef Sample job = Sample.__new__(Sample)
-    job.out, job.left, job.right = bytes_of(out), bytes_of(left), bytes_of(right)
-    job.rows, job.columns = as_index_array(rows), as_index_array(columns)
-    job.count, job.is_double = len(out), out.itemsize == 8
+    cdef Code code = code_in(left, FLOATING_DTYPES)
+    job.count, job.is_double = len(rows), code == dtypes.FLOAT64
     job.heads, job.features = left.shape[1:]
+    require(left.size > 0, "features that are not empty")
+    job.out, job.left = bytes_to_fill(out, code, job.count * job.heads), bytes_of(left)
+    job.right = bytes_of(right, code, len(right) * job.heads * job.features)
+    check_length(len(columns), job.count)
+    job.rows, job.columns = as_index_array(rows), as_index_array(columns)
     job.tasks = task_count(row_product_ns(job.count, left.nbytes // len(left)))
     job.run(job.tasks)
 
@@ -197,10 +214,16 @@ def select_messages(int wanted, weights, dense, out, positions, columns):
     there is no entry k. The other two are its derivatives times `out`, and must start as zeros.
     """
     cdef Select job = Select.__new__(Select)
-    job.parts[0], job.parts[1], job.parts[2] = bytes_of(weights), bytes_of(dense), bytes_of(out)
-    job.positions, job.columns = <const int32_t*>bytes_of(positions), as_index_array(columns)
-    job.wanted, job.count, job.is_double = <Part>wanted, len(columns), out.itemsize == 8
+    cdef Code code = code_in(out, FLOATING_DTYPES)
+    require(WEIGHTS <= wanted <= OUT, "0, 1 or 2 for the wanted array")
+    bytes_to_fill((weights, dense, out)[wanted])
+    job.wanted, job.count, job.is_double = <Part>wanted, len(columns), code == dtypes.FLOAT64
     job.rows, job.heads, job.features = out.shape
+    job.parts[0] = bytes_of(weights, code, job.count * job.heads)
+    job.parts[1] = bytes_of(dense, code, len(dense) * job.heads * job.features)
+    job.parts[2] = bytes_of(out)
+    job.positions = <const int32_t*>bytes_of(positions, dtypes.INT32, out.size)
+    job.columns = as_index_array(columns)
     job.tasks = task_count(row_product_ns(out.size, 0))
     if job.wanted == DENSE:
         # Each task writes whole cache lines.

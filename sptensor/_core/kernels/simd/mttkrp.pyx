@@ -3,8 +3,11 @@
 from cython cimport floating
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows
-from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.buffers cimport (
+    ANY, HALF_DTYPES, ConstRows, Indices, Rows, as_indptr, as_rows, bytes_of, bytes_to_fill,
+    code_in, index_bytes, require,
+)
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport Tile, multiply_rows, number, unrounded
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, task_count
@@ -129,17 +132,18 @@ def mttkrp(out, data, indices, indptr, matrices):
     O(nnz * width * factors + out.size), with no scratch.
     """
     cdef Work job = Work.__new__(Work)
-    cdef ConstRows rows
-    cdef Indices index
-    job.out = as_rows(out)
-    job.data = as_rows(data)
-    job.indptr = as_indices(indptr)
-    for matrix, vector_of_indices in zip(matrices, indices):
-        rows, index = as_rows(matrix), as_indices(vector_of_indices)
-        job.factors.push_back(
-            Factor(<const char*>&rows[0, 0, 0], index.start(), index.is_wide,
-                   matrix.nbytes <= L2_BYTES)
-        )
-    job.code = without_sign(code_of(data.dtype))
+    cdef Code code = code_in(data, ~HALF_DTYPES)
+    cdef Py_ssize_t count = len(data), width = out.size // len(out)
+    require(len(matrices) > 1 and width > 0, "two or more factors that are not empty")
+    bytes_of(data, code, count)
+    bytes_to_fill(out, code)
+    job.data, job.out = as_rows(data), as_rows(out, code, ANY, width, 1)
+    job.indptr = as_indptr(indptr, count, len(out))
+    for matrix, index in zip(matrices, indices, strict=True):
+        job.factors.push_back(Factor(
+            bytes_of(matrix, code, len(matrix) * width), index_bytes(index, count),
+            index.itemsize == 8, matrix.nbytes <= L2_BYTES,
+        ))
+    job.code = without_sign(code)
     job.tasks = task_count(row_product_ns(len(data) * len(matrices), job.out.shape[2]))
     job.run(job.tasks)

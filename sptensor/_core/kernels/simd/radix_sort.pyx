@@ -9,7 +9,12 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport (
+    ANY, INDEX_DTYPES, ConstRows, Indices, Rows, as_indptr, as_rows, bytes_of, bytes_to_fill,
+    check_length, code_in, index_bytes, index_t, indices_to_fill, require,
+)
+from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport complex128
 from sptensor._core.intrinsics cimport leading_zeros, prefetch
 from sptensor._core.kernels.compress cimport Selection, read_mask, take_selected
@@ -29,6 +34,11 @@ cdef enum:
     MAX_PRIVATE_COUNTERS = 1024
     UNPACK_BLOCK = 1024
     POSITION_BITS = 7  # Enough for a position below MAX_RANK_SORT.
+    MIN_DIGIT_BITS = 3
+    # Nested passes take different bits of a key, which bounds their depth and their counters.
+    MAX_DEPTH = 64 // MIN_DIGIT_BITS + 1
+    MAX_COUNTERS = (64 // RADIX_BITS + 1) << RADIX_BITS
+    KEY_DTYPES = INDEX_DTYPES | 1 << <int>Code.UINT32 | 1 << <int>Code.UINT64
 
 ctypedef fused word_t:
     int32_t
@@ -49,6 +59,28 @@ ctypedef fused item_t:
 
 cdef inline uint64_t low_bits(int count) noexcept nogil:
     return (<uint64_t>1 << count) - 1 if count < 64 else ~<uint64_t>0
+
+
+cdef int key_bits(coords, bits, int shift) except -1:
+    cdef Py_ssize_t total = 0
+    cdef uint8_t count
+    check_length(len(coords), len(bits))
+    for count in bits:
+        total += count
+    require(total <= 64 and 0 <= shift <= 64, "keys of 64 bits at most")
+    return total
+
+
+cdef object as_keys(keys, Py_ssize_t count):
+    bytes_of(keys, code_in(keys, KEY_DTYPES))
+    return as_rows(keys, ANY, count, 1, 1)
+
+
+cdef Rows as_items(items, Py_ssize_t count):
+    bytes_of(items)
+    cdef Rows rows = as_rows(items, ANY, count, ANY, 1)
+    require(rows.shape[2] in (1, 2, 4, 8, 16), "items of 1, 2, 4, 8 or 16 bytes")
+    return rows
 
 
 cdef void add_axis(
@@ -72,22 +104,25 @@ cdef class Digits(Job):
     cdef Py_ssize_t length
     cdef int64_t[:, ::1] table
 
-    def __init__(self, coords, bits, uint64_t base, int shift, table):
-        cdef Indices axis
-        cdef int end = sum(bits)
-        for coordinate, count in zip(coords, bits):
-            axis = as_indices(coordinate)
-            self.length = axis.length
+    cdef int prepare(self, coords, bits, uint64_t base, int shift, table) except -1:
+        cdef int end = key_bits(coords, bits, shift), count
+        cdef void* start
+        self.length = len(coords[0])
+        for index, count in zip(coords, bits):
+            start = index_bytes(index, self.length)
             if count:
-                self.axes[self.axis_count] = axis.start()
-                self.is_wide[self.axis_count] = axis.is_wide
+                self.axes[self.axis_count] = start
+                self.is_wide[self.axis_count] = index.itemsize == 8
                 self.ends[self.axis_count] = end
                 end -= count
                 self.offsets[self.axis_count] = end
                 self.axis_count += 1
         self.base = base
         self.shift = shift
+        bytes_to_fill(table, dtypes.INT64)
         self.table = table
+        require(self.table.shape[0] and self.table.shape[1], "a table that is not empty")
+        return 0
 
     cdef void pack(
         self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int lowest_bit
@@ -148,16 +183,19 @@ def histogram(counts, coords, bits, base, shift):
     Axis a takes bits[a] bits of the key, 64 at most in all. There is at least one entry, `base`
     is a multiple of 2**shift, and every digit has a column in `counts`.
     """
-    Histogram(coords, bits, base, shift, counts).run(len(counts))
+    cdef Histogram job = Histogram.__new__(Histogram)
+    job.prepare(coords, bits, base, shift, counts)
+    job.run(len(counts))
 
 
-def prefix_sum(int64_t[::1] starts, int64_t[:, ::1] counts):
+def prefix_sum(int64_t[::1] starts not None, int64_t[:, ::1] counts not None):
     """starts[p] = where part p begins, and counts[c, p] becomes where chunk c's share of it does
 
     Returns the range of the parts in use, as (start, stop).
     """
     cdef Py_ssize_t parts = counts.shape[1], part, chunk, first = 0, last = parts
     cdef int64_t size
+    check_length(starts.shape[0], parts + 1)
     with nogil:
         # Going along the rows vectorises, and reads a large table in order.
         memset(&starts[0], 0, (parts + 1) * sizeof(int64_t))
@@ -187,7 +225,7 @@ cdef class Partition(Digits):
     cdef void work(self, Py_ssize_t chunk) noexcept nogil:
         if self.keys.shape[2] == 4:
             partition_by_size(<uint32_t*>NULL, self, chunk)
-        else:
+        elif self.keys.shape[2] == 8:
             partition_by_size(<uint64_t*>NULL, self, chunk)
 
 
@@ -201,7 +239,7 @@ cdef void partition_by_size(key_t* tag, Partition job, Py_ssize_t chunk) noexcep
         partition_chunk(tag, <uint32_t*>NULL, job, chunk)
     elif size == 8:
         partition_chunk(tag, <uint64_t*>NULL, job, chunk)
-    else:
+    elif size == 16:
         partition_chunk(tag, <complex128*>NULL, job, chunk)
 
 
@@ -298,12 +336,16 @@ def partition(keys, items, cursors, coords, bits, base, shift, values):
     The item is the entry's row of the contiguous `values` (1, 2, 4, 8 or 16 bytes), or without
     them its position. The part is the digit, and the key keeps the bits below it.
     """
-    cdef Partition job = Partition(coords, bits, base, shift, cursors)
-    job.keys = as_rows(keys)
-    job.items = as_rows(items)
+    cdef Partition job = Partition.__new__(Partition)
+    job.prepare(coords, bits, base, shift, cursors)
+    job.keys = as_keys(keys, job.length)
+    job.items = as_items(items, job.length)
     job.has_values = values is not None
     if job.has_values:
-        job.values = as_rows(values)
+        bytes_of(values, code_in(items), items.size)
+        job.values = as_rows(values, ANY, job.length)
+    else:
+        index_bytes(items)
     job.mask = low_bits(shift)
     job.run(len(cursors))
 
@@ -361,8 +403,7 @@ cdef inline bint try_short_rank_sort(
     return True
 
 
-cdef inline void sort_run(
-    Job job,
+cdef inline void sort_short_run(
     key_t* keys,
     item_t* items,
     key_t* spare_keys,
@@ -373,9 +414,6 @@ cdef inline void sort_run(
     bint into_spare,
 ) noexcept nogil:
     """Sort by the `bits` bits above `floor`, leaving the result in place or in the spare arrays."""
-    if count > MAX_RANK_SORT or bits + POSITION_BITS > 63:
-        radix_pass(job, keys, items, spare_keys, spare_items, count, floor, into_spare)
-        return
     if count < MIN_SHORT_RANK_SORT or not try_short_rank_sort(
         spare_keys, spare_items, keys, items, count, floor
     ):
@@ -435,7 +473,16 @@ cdef void sort_by_two_digits(
     distribute(keys, items, spare_keys, spare_items, count, high, shift + digit, mask)
 
 
-cdef void radix_pass(
+# A run from `start` on that has been split by a digit. Its parts end at next[0] up to end[-1],
+# counted from `start`, and have `bits` bits still to sort.
+cdef struct Split:
+    Py_ssize_t start
+    Py_ssize_t* next
+    Py_ssize_t* end
+    int bits
+
+
+cdef bint radix_pass(
     Job job,
     key_t* keys,
     item_t* items,
@@ -444,19 +491,21 @@ cdef void radix_pass(
     Py_ssize_t count,
     int floor,
     bint into_spare,
+    Split* split,
 ) noexcept nogil:
-    cdef Py_ssize_t cursors[1 << RADIX_BITS]
+    """Finish the run, or return True with its parts in the spare arrays, as `split` says."""
+    cdef Py_ssize_t* cursors = split.next
     cdef Py_ssize_t k, slot, start = 0, size
     cdef key_t varying = 0, mask, key
     if count > POLL_STEPS // 64 and job.is_cancelled():
-        return
+        return False
     for k in range(count):
         varying |= keys[k] ^ keys[0]
     cdef int bits = bit_length(varying >> floor)
     if not bits:
         if into_spare:
             copy_run(spare_keys, spare_items, keys, items, count)
-        return
+        return False
 
     # Finish in one pass or two if they take few enough counters, or else leave runs of about 16.
     cdef int digit = bits, count_bits = bit_length(count)
@@ -465,8 +514,8 @@ cdef void radix_pass(
             sort_by_two_digits(keys, items, spare_keys, spare_items, count, floor, (bits + 1) // 2)
             if into_spare:
                 copy_run(spare_keys, spare_items, keys, items, count)
-            return
-        digit = min(max(count_bits - 4, 3), <int>RADIX_BITS, bits)
+            return False
+        digit = min(max(count_bits - 4, <int>MIN_DIGIT_BITS), <int>RADIX_BITS, bits)
     cdef int shift = floor + bits - digit
     mask = <key_t>low_bits(digit)
     memset(cursors, 0, sizeof(Py_ssize_t) << digit)
@@ -479,7 +528,7 @@ cdef void radix_pass(
     start = 0
     while start < count:
         if start and job.is_cancelled():
-            return
+            return False
         for k in range(start, min(start + POLL_STEPS, count)):
             key = keys[k]
             slot = cursors[(key >> shift) & mask]
@@ -491,15 +540,57 @@ cdef void radix_pass(
     if digit == bits:
         if not into_spare:
             copy_run(keys, items, spare_keys, spare_items, count)
-        return
-    start = 0
-    for k in range(1 << digit):
-        if cursors[k] > start:
-            sort_run(
-                job, spare_keys + start, spare_items + start, keys + start, items + start,
-                cursors[k] - start, floor, bits - digit, not into_spare,
+        return False
+    split.end, split.bits = cursors + (1 << digit), bits - digit
+    return True
+
+
+cdef inline void sort_run(
+    Job job,
+    key_t* keys,
+    item_t* items,
+    key_t* spare_keys,
+    item_t* spare_items,
+    Py_ssize_t* counters,
+    Py_ssize_t count,
+    int floor,
+    int bits,
+) noexcept nogil:
+    """Sort in place by the `bits` bits above `floor`. Recursion would need a large stack."""
+    cdef Split splits[MAX_DEPTH + 1]
+    cdef Split* split
+    cdef Py_ssize_t start = 0
+    cdef int depth = 0
+    while True:
+        # The parts at an odd depth lie in the spare arrays, so the two have swapped names.
+        if count <= MAX_RANK_SORT and bits + POSITION_BITS <= 63:
+            sort_short_run(
+                keys + start, items + start, spare_keys + start, spare_items + start,
+                count, floor, bits, depth & 1,
             )
-            start = cursors[k]
+            start += count
+        else:
+            splits[depth].start = start
+            splits[depth].next = splits[depth - 1].end if depth else counters
+            if radix_pass(
+                job, keys + start, items + start, spare_keys + start, spare_items + start,
+                count, floor, depth & 1, &splits[depth],
+            ):
+                depth += 1
+                keys, spare_keys, items, spare_items = spare_keys, keys, spare_items, items
+            else:
+                start += count
+        count = 0
+        while not count:
+            if not depth:
+                return
+            split = &splits[depth - 1]
+            if split.next == split.end:
+                depth -= 1
+                keys, spare_keys, items, spare_items = spare_keys, keys, spare_items, items
+            else:
+                count, bits = split.start + split.next[0] - start, split.bits
+                split.next += 1
 
 
 cdef class SortBuckets(Job):
@@ -512,7 +603,7 @@ cdef class SortBuckets(Job):
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.keys.shape[2] == 4:
             sort_by_size(<uint32_t*>NULL, self, task)
-        else:
+        elif self.keys.shape[2] == 8:
             sort_by_size(<uint64_t*>NULL, self, task)
 
 
@@ -526,7 +617,7 @@ cdef void sort_by_size(key_t* tag, SortBuckets job, Py_ssize_t task) noexcept no
         sort_task(tag, <uint32_t*>NULL, job, task)
     elif size == 8:
         sort_task(tag, <uint64_t*>NULL, job, task)
-    else:
+    elif size == 16:
         sort_task(tag, <complex128*>NULL, job, task)
 
 
@@ -540,7 +631,8 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
         largest = max(largest, job.starts.at(bucket + 1) - job.starts.at(bucket))
     cdef key_t* spare_keys = <key_t*>PyMem_RawMalloc(largest * sizeof(key_t))
     cdef item_t* spare_items = <item_t*>PyMem_RawMalloc(largest * sizeof(item_t))
-    if spare_keys == NULL or spare_items == NULL:
+    cdef Py_ssize_t* counters = <Py_ssize_t*>PyMem_RawMalloc(MAX_COUNTERS * sizeof(Py_ssize_t))
+    if spare_keys == NULL or spare_items == NULL or counters == NULL:
         job.out_of_memory = True
         last = first
     for bucket in range(first, last):
@@ -551,17 +643,20 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
         keys = <key_t*>&job.keys[0, start, 0]
         if count > 1 and job.bits > 0:
             sort_run(
-                job, keys, <item_t*>&job.items[0, start, 0], spare_keys, spare_items,
-                count, job.floor, job.bits, False,
+                job, keys, <item_t*>&job.items[0, start, 0], spare_keys, spare_items, counters,
+                count, job.floor, job.bits,
             )
         for k in range(1, count if job.distinct else 0):
             repeats += keys[k] == keys[k - 1]
     job.firsts[task + 1] = job.starts.at(last) - job.starts.at(first) - repeats
     PyMem_RawFree(spare_keys)
     PyMem_RawFree(spare_items)
+    PyMem_RawFree(counters)
 
 
-def sort_buckets(keys, items, starts, int64_t[::1] firsts, int floor, int ceiling, bint distinct):
+def sort_buckets(
+    keys, items, starts, int64_t[::1] firsts not None, int floor, int ceiling, bint distinct
+):
     """Sort keys[starts[b]:starts[b + 1]] and their items by the bits from `floor` to `ceiling`.
 
     Sets firsts[t] to how many keys the tasks before t sorted, or with `distinct` how many different
@@ -569,9 +664,11 @@ def sort_buckets(keys, items, starts, int64_t[::1] firsts, int floor, int ceilin
     """
     cdef SortBuckets job = SortBuckets.__new__(SortBuckets)
     cdef Py_ssize_t tasks = firsts.shape[0] - 1, task
-    job.keys = as_rows(keys)
-    job.items = as_rows(items)
-    job.starts = as_indices(starts)
+    require(tasks > 0, "at least one task")
+    require(0 <= floor < 64 and ceiling <= 64, "keys of 64 bits at most")
+    job.keys = as_keys(keys, ANY)
+    job.items = as_items(items, job.keys.shape[1])
+    job.starts = as_indptr(starts, job.keys.shape[1])
     job.firsts = firsts
     job.distinct = distinct
     job.floor = floor
@@ -639,7 +736,7 @@ cdef class Unpack(Job):
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.keys.shape[2] == 4:
             unpack_task(<uint32_t*>NULL, self, task)
-        else:
+        elif self.keys.shape[2] == 8:
             unpack_task(<uint64_t*>NULL, self, task)
 
     cdef inline uint64_t origin(self, Py_ssize_t bucket) noexcept nogil:
@@ -740,23 +837,30 @@ def unpack_keys(
     from base + (b << shift).
     """
     cdef Unpack job = Unpack.__new__(Unpack)
-    cdef Indices axis
-    cdef int offset = sum(bits)
+    cdef int offset = key_bits(coords, bits, shift)
+    cdef void* start
+    bytes_of(firsts, dtypes.INT64)
+    require(len(firsts) > 1, "at least one task")
+    job.firsts = firsts
+    cdef Py_ssize_t total = job.firsts[len(firsts) - 1]
     job.row_offset = offset - bits[0]
-    for coordinate, count in zip(coords, bits):
+    for index, count in zip(coords, bits):
         offset -= count
-        if count and coordinate is not None:
-            axis = as_indices(coordinate)
-            job.axes[job.axis_count] = axis.start()
-            job.is_wide[job.axis_count] = axis.is_wide
+        if index is None:
+            continue
+        start = bytes_to_fill(index, code_in(index, INDEX_DTYPES), total)
+        if count:
+            job.axes[job.axis_count] = start
+            job.is_wide[job.axis_count] = index.itemsize == 8
             job.offsets[job.axis_count] = offset
             job.masks[job.axis_count] = low_bits(count)
             job.axis_count += 1
-    job.indptr = as_indices(indptr)
-    job.runs = as_indices(runs)
-    job.keys = as_rows(keys)
-    job.starts = as_indices(starts)
-    job.firsts = firsts
+    job.indptr = indices_to_fill(indptr)
+    job.runs = indices_to_fill(runs, 0 if runs is None else total + 1)
+    job.keys = as_keys(keys, total if runs is None else ANY)
+    job.starts = as_indptr(starts, job.keys.shape[1])
+    if origins is not None:
+        bytes_of(origins, dtypes.UINT64, job.starts.length - 1)
     job.has_origins = origins is not None
     job.origins = origins
     job.base = base

@@ -7,7 +7,10 @@ every other number past the end of the range.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from sptensor._core.buffers cimport Indices, as_indices
+from sptensor._core cimport dtypes
+from sptensor._core.buffers cimport (
+    ANY, Indices, as_indices, bytes_to_fill, check_length, indices_to_fill,
+)
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport range_test_ns
 
@@ -23,7 +26,7 @@ cdef inline word_t quotient(word_t index, word_t start, word_t inverse, int twos
 
 cdef class Work(Job):
     cdef Indices index, positions
-    cdef uint8_t[::1] mask
+    cdef uint8_t* mask
     cdef uint64_t start, inverse, length
     cdef int twos
     cdef Py_ssize_t tasks
@@ -46,7 +49,7 @@ cdef void convert(Work job, const word_t* index, Py_ssize_t first, Py_ssize_t co
     cdef int32_t* narrow
     cdef int64_t* wide
     if not job.positions.given:
-        mask = &job.mask[first]
+        mask = job.mask + first
         if job.narrows:
             for k in range(count):
                 mask[k] &= quotient(index[k], start, inverse, twos) < length
@@ -67,7 +70,7 @@ cdef Work job_for(index, positions, span):
     cdef Work job = Work.__new__(Work)
     cdef int64_t step = span.step if len(span) > 1 else 1
     job.index = as_indices(index)
-    job.positions = as_indices(positions)
+    job.positions = indices_to_fill(positions, ANY if positions is None else job.index.length)
     job.start = span.start if span else 0
     job.length = len(span)
     while not step & 1:
@@ -87,7 +90,7 @@ def mark_in_range(mask, index, span, bint narrows):
     The `range` lies within an axis that the index's dtype is wide enough for.
     """
     cdef Work job = job_for(index, None, span)
-    job.mask = mask.view("u1")
+    job.mask = <uint8_t*>bytes_to_fill(mask, dtypes.BOOL, job.index.length)
     job.narrows = narrows
     job.run(job.tasks)
 
@@ -95,4 +98,5 @@ def mark_in_range(mask, index, span, bint narrows):
 def positions_in_range(positions, index, span):
     """positions[k] = span.index(index[k]), for indices that are all in the range"""
     cdef Work job = job_for(index, positions, span)
+    check_length(job.positions.length, job.index.length)
     job.run(job.tasks)

@@ -3,8 +3,11 @@
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
-from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.buffers cimport (
+    ANY, HALF_DTYPES, ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, bytes_to_fill,
+    check_indptr, check_length, code_in, index_t, require,
+)
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport (
     SUM, Tile, Total, add_four_scaled, add_product, fold_row, number, prefetch_four, unrounded,
 )
@@ -295,6 +298,15 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
             multiply[number, int32_t](tag, job, job.rows.narrow, job.columns.narrow, task)
 
 
+cdef Rows as_partials(array, Code code):
+    cdef Rows out = as_rows(array, code)
+    require(
+        out.shape[0] and out.shape[2] and (out.shape[1] == 1 or out.strides[1] == out.shape[2]),
+        "partial results that are each contiguous and not empty",
+    )
+    return out
+
+
 def scatter_product(
     out, data, rows, dense, *, columns=None, indptr=None, cuts=None, band=None, prefetches=False
 ):
@@ -308,15 +320,25 @@ def scatter_product(
     O(nnz * width + columns * bands).
     """
     cdef Work job = Work.__new__(Work)
-    job.out = as_rows(out)
-    job.data = as_rows(data)
-    job.dense = as_rows(dense)
+    cdef Code code = code_in(data, ~HALF_DTYPES)
     job.rows = as_indices(rows)
-    job.columns = as_indices(columns)
-    job.indptr = as_indices(indptr)
-    job.cuts = as_indices(cuts)
+    bytes_of(data, code, job.rows.length)
+    bytes_of(dense, code)
+    job.data, job.dense = as_rows(data), as_rows(dense, code, ANY, ANY, 1)
+    job.out = as_partials(out, code)
+    check_length(job.out.shape[2], job.dense.shape[2])
+    require((columns is None) != (indptr is None), "either columns or an indptr")
+    if indptr is None:
+        bytes_of(columns, code_in(rows), job.rows.length)
+    else:
+        check_indptr(indptr, job.rows.length, job.dense.shape[1])
+    job.columns, job.indptr, job.cuts = as_indices(columns), as_indices(indptr), as_indices(cuts)
+    if job.cuts.length:
+        require(job.indptr.given and dense.size > len(dense), "an indptr and a matrix for cuts")
+        check_indptr(cuts, job.out.shape[1])
     job.band = band or job.out.shape[1]
-    job.code = without_sign(code_of(data.dtype))
+    require(job.band > 0, "a positive band")
+    job.code = without_sign(code)
     job.length = job.indptr.length - 1
     job.prefetches = prefetches
     cdef Py_ssize_t threads = workers(scatter_product_ns(job.rows.length, job.dense.shape[2]))
@@ -332,8 +354,11 @@ def add_partials(out, partials):
     `out` and each partial are contiguous. The partials' rows may be padded.
     """
     cdef Work job = Work.__new__(Work)
-    job.total = as_rows(out)
-    job.out = as_rows(partials)
-    job.code = without_sign(code_of(out.dtype))
+    cdef Code code = code_in(out, ~HALF_DTYPES)
+    bytes_to_fill(out)
+    job.out = as_partials(partials, code)
+    job.total = as_rows(out, code, job.out.shape[1], ANY, 1)
+    require(job.total.shape[2] <= job.out.shape[2], "partials as wide as their sum")
+    job.code = without_sign(code)
     job.adding_tasks = task_count(copy_ns(partials.nbytes + out.nbytes))
     job.run(job.adding_tasks)

@@ -2,8 +2,11 @@
 
 from cython cimport floating
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
-from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.buffers cimport (
+    ANY, ConstRows, Indices, Rows, as_indices, as_rows, bytes_of, bytes_to_fill, check_length,
+    code_in, index_t, require,
+)
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport dot_rows, number, summand
 from sptensor._core.intrinsics cimport prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
@@ -80,11 +83,14 @@ def sddmm(out, left, rows, right, columns):
     if `rows` ascend. O(len(out) * width).
     """
     cdef Work job = Work.__new__(Work)
-    job.out = as_rows(out)
-    job.left = as_rows(left)
-    job.right = as_rows(right)
+    cdef Code code = code_in(out)
     job.rows = as_indices(rows)
-    job.columns = as_indices(columns)
-    job.code = without_sign(code_of(out.dtype))
+    bytes_of(columns, code_in(rows), job.rows.length)
+    bytes_to_fill(out, code, job.rows.length)
+    job.out, job.columns = as_rows(out), as_indices(columns)
+    job.left, job.right = as_rows(left, code, ANY, ANY, 1), as_rows(right, code, ANY, ANY, 1)
+    check_length(job.right.shape[2], job.left.shape[2])
+    require(job.left.shape[2] > 0, "rows that are not empty")
+    job.code = without_sign(code)
     job.tasks = task_count(row_product_ns(job.rows.length, job.left.shape[2]))
     job.run(job.tasks)

@@ -4,8 +4,11 @@ from cython cimport floating
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
-from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.buffers cimport (
+    ANY, ConstRows, Indices, Rows, as_indices, as_indptr, as_rows, bytes_of, check_length, code_in,
+    index_t, require,
+)
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport (
     GatheredDot, Tile, Total, add_product, multiply_short_rows, number, prefetch_four, summand,
 )
@@ -321,7 +324,7 @@ cdef bint looks_scattered(Indices indices, Indices indptr) noexcept:
 
 def is_scattered(indices, indptr):
     """Whether most of a sample of rows have their middle index far from that of the next row."""
-    return looks_scattered(as_indices(indices), as_indices(indptr))
+    return looks_scattered(as_indices(indices), as_indptr(indptr, len(indices)))
 
 
 cdef bint has_longer_row(
@@ -341,26 +344,37 @@ cdef bint has_longer_row(
     return False
 
 
+cdef inline Py_ssize_t padded_size(Py_ssize_t size) noexcept:
+    return (size + 31) & -32
+
+
 def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=False):
     """out[i] = sum(data[k] * dense[indices[k]] for k in range(indptr[i], indptr[i + 1]))
 
     All have one dtype, and none is empty. Vectors and the rows of matrices are contiguous. The rows
-    of `dense` may end in up to 32 bytes of padding. If `max_row` is given and a row has more
+    of `dense` may be padded as by `pad_rows`. If `max_row` is given and a row has more
     entries, nothing is done and the result is False. For a matrix, `in_order` adds each row's
     entries one after another, as a scatter does. O(nnz * width + out.size).
     """
     cdef Work job = Work.__new__(Work)
-    job.indptr = as_indices(indptr)
-    if max_row and has_longer_row(job.indptr, max_row, 0, job.indptr.length - 1):
-        return False
-    job.out = as_rows(out)
-    job.data = as_rows(data)
-    job.dense = as_rows(dense)
+    cdef Code code = code_in(data)
     job.indices = as_indices(indices)
-    job.code = without_sign(code_of(data.dtype))
+    job.indptr = as_indptr(indptr, job.indices.length)
+    bytes_of(data, code, job.indices.length)
+    job.data = as_rows(data, code, job.indices.length)
+    job.out = as_rows(out, code, job.indptr.length - 1, ANY, 1)
+    job.dense = as_rows(dense, code, ANY, ANY, 1)
+    job.code = without_sign(code)
     cdef Py_ssize_t entries = job.indices.length, row_bytes = job.dense.shape[2]
     cdef Py_ssize_t dense_bytes = job.dense.shape[1] * row_bytes
+    require(dense_bytes > 0, "a dense operand that is not empty")
+    if row_bytes != job.out.shape[2]:
+        check_length(row_bytes, padded_size(job.out.shape[2]))
+    if max_row > 0 and has_longer_row(job.indptr, max_row, 0, job.indptr.length - 1):
+        return False
     if row_bytes == job.data.shape[2]:
+        bytes_of(out)
+        bytes_of(dense)
         job.is_stencil = (
             not (job.indices.is_wide or job.indptr.is_wide) and looks_like_a_stencil(job.indptr)
         )
@@ -397,7 +411,9 @@ cdef class Pad(Job):
 def pad_rows(out, rows):
     """Copy `rows` to `out`, whose rows are padded with zeros to the next multiple of 32 bytes."""
     cdef Pad job = Pad.__new__(Pad)
-    job.out = as_rows(out)
-    job.rows = as_rows(rows)
+    job.rows = as_rows(rows, ANY, ANY, ANY, 1)
+    job.out = as_rows(out, code_in(rows), job.rows.shape[1], ANY, 1)
+    require(job.rows.shape[2] > 0, "rows that are not empty")
+    check_length(job.out.shape[2], padded_size(job.rows.shape[2]))
     job.tasks = task_count(gather_ns(job.out.shape[1], job.out.shape[2]))
     job.run(job.tasks)

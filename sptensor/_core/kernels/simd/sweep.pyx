@@ -6,8 +6,8 @@ next. The pieces' inner products are added in order, so the threads change no bi
 
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport bytes_of
-from sptensor._core.dtypes cimport COMPLEX64, Code, FLOAT32, code_of
+from sptensor._core.buffers cimport INEXACT_DTYPES, bytes_of, bytes_to_fill, code_in
+from sptensor._core.dtypes cimport COMPLEX64, Code, FLOAT32
 from sptensor._core.elements cimport Tile, inexact
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport SWEEP_PIECE_BYTES, sweep_ns
@@ -79,10 +79,10 @@ cdef void kernel(inexact* _tag, Work job, Py_ssize_t task) noexcept nogil:
             )
 
 
-cdef Term as_term(weight, array, Code code) except *:
+cdef Term as_term(weight, array, Code code, Py_ssize_t length) except *:
     cdef Term term
     cdef double complex value = weight
-    term.vector = bytes_of(array)
+    term.vector = bytes_of(array, code, length)
     if code == FLOAT32 or code == COMPLEX64:
         (<float*>term.weight)[0], (<float*>term.weight)[1] = <float>value.real, <float>value.imag
     else:
@@ -100,15 +100,17 @@ def sweep(updates=(), products=()):
     cdef Work job = Work.__new__(Work)
     cdef Py_ssize_t first, factors, piece, k
     like = (updates or products)[0][0]
-    job.code, job.length = code_of(like.dtype), len(like)
+    job.code, job.length = code_in(like, INEXACT_DTYPES), len(like)
     for target, terms in updates:
         first = job.terms.size()
         for weight, array in terms:
-            job.terms.push_back(as_term(weight, array, job.code))
-        job.updates.push_back(Update(bytes_of(target), first, job.terms.size()))
+            job.terms.push_back(as_term(weight, array, job.code, job.length))
+        job.updates.push_back(
+            Update(bytes_to_fill(target, job.code, job.length), first, job.terms.size())
+        )
     for a, b in products:
-        job.factors.push_back(bytes_of(a))
-        job.factors.push_back(bytes_of(b))
+        job.factors.push_back(bytes_of(a, job.code, job.length))
+        job.factors.push_back(bytes_of(b, job.code, job.length))
     cdef Py_ssize_t size = like.nbytes
     factors, job.pieces = job.factors.size(), (size + SWEEP_PIECE_BYTES - 1) // SWEEP_PIECE_BYTES
     job.sums.resize(max(job.pieces, 1) * factors)
