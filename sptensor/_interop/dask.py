@@ -16,7 +16,9 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axes
 from sptensor._arrays.base import sparray
+from sptensor._interop.dask_dtypes import wrap_blockwise
 from sptensor._interop.dask_moments import MomentCounts
+from sptensor._interop.import_hook import on_first_read
 from sptensor._typing import Array
 
 
@@ -74,3 +76,5 @@ def register(dask_array: Any) -> None:
     dispatch.nannumel_lookup.register(sparray, partial(_numel, skip_nan=True))
     dispatch.concatenate_lookup.register(MomentCounts, _concatenate_moment_counts)
     dispatch.concatenate_lookup.register(_BroadcastCounts, _concatenate_counts)
+    # Whatever becomes the sample chunk of a Dask array is first asked for a sample of its own.
+    on_first_read(sparray, "_meta", partial(wrap_blockwise, dask_array.core))

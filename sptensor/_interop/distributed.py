@@ -3,7 +3,7 @@
 Before a worker sends the shards of a chunk, it measures them with ``memoryview(shard).nbytes``.
 That bypasses `dask.sizeof` and the serializers, so there is no hook to register with. Our arrays
 cannot be buffers, because NumPy would take the buffer for the dense array. So this module wraps
-the private function that each shard passes through first. It is our only patch of another library.
+the private function that each shard passes through first.
 """
 
 from typing import Any

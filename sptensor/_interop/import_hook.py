@@ -6,6 +6,7 @@ removes itself when its last hook has run.
 """
 
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -26,6 +27,23 @@ def after_import(name: str, hook: Callable[[Any], None]) -> None:
     _pending.setdefault(name, []).append(hook)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+
+
+def on_first_read(cls: type, name: str, hook: Callable[[], None]) -> None:
+    """Call `hook` once, when another library first looks for an attribute of an instance.
+
+    That shows that the library has met our arrays. An import alone must change nothing in it.
+    """
+    lock = threading.Lock()
+
+    def read(instance: object) -> Any:
+        with lock:
+            if name in vars(cls):
+                hook()
+                delattr(cls, name)
+        return getattr(instance, name)
+
+    setattr(cls, name, property(read))
 
 
 def _run_hook(name: str, module: ModuleType) -> None:

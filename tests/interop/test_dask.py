@@ -1,5 +1,7 @@
 """Dask arrays with our arrays as chunks, against the same calls with dense chunks."""
 
+import itertools
+import operator
 from functools import partial
 
 import numpy as np
@@ -73,12 +75,60 @@ def test_every_dtype_and_dense_tails(dtype, tail):
     assert_equals(got, (dense * dense)[1:].astype(wide(dtype)).sum(0).astype(dtype))
 
 
-def test_float32_over_a_number_has_chunks_of_float64_which_dask_cannot_foresee():
-    a = exact_array((6, 7), 20, "f4")
-    x = da.from_array(a, 4) / 3
-    assert x.dtype == np.float32
-    assert_close(x.compute(), dense_of(a).astype("f8") / 3)
-    assert_close(x.sum(0).compute(), (dense_of(a) / 3).sum(0), 1e-3)
+SCALARS = [
+    0,
+    0.0,
+    0j,
+    False,
+    2,
+    2.0,
+    0.5,
+    True,
+    *(t(v) for t in (np.int8, np.float32, np.float64) for v in (0, 2)),
+]
+OPERATORS = "add sub mul truediv floordiv mod pow lshift and_ or_ xor lt ne"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f2", "f4", "c8"])
+@pytest.mark.parametrize("name", OPERATORS.split())
+def test_chunks_have_the_declared_dtype(name, dtype):
+    dense = np.array([[200, 0]]).astype(dtype)
+    a, function = st.csr_array(dense), getattr(operator, name)
+    x, compared = da.from_array(a), 0
+    for other, step in itertools.product([*SCALARS, a], (1, -1)):
+        try:
+            function(*(a, other)[::step])
+            expected = function(*(dense, dense if other is a else other)[::step])
+        except (TypeError, ValueError, NotImplementedError):
+            continue
+        lazy, compared = function(*(x, other)[::step]), compared + 1
+        got = lazy.compute(scheduler="sync")
+        assert got.dtype == lazy.dtype == expected.dtype, (other, step)
+        np.testing.assert_allclose(
+            (got.toarray() if st.issparse(got) else got)[0, 0], expected[0, 0], 1e-6
+        )
+    assert compared or dtype[0] in "fc"
+
+
+def test_what_follows_sees_the_declared_dtype():
+    x = da.from_array(st.csr_array(np.uint8([[200, 0]])))
+    zero = da.zeros((), chunks=())
+    for lazy in (x + 0.0) * 2, np.add(x, 0.0) * 2, (zero - x) * -2, da.add(x, 0, dtype="f8") * 2:
+        assert_equals(lazy.compute(scheduler="sync"), np.array([[400.0, 0]]))
+
+
+def test_dask_is_wrapped_only_once_it_holds_our_arrays():
+    done = run_python("""
+        import dask.array as da, numpy as np
+        before = dict(vars(da.core))
+        import sptensor as st, sptensor.dask
+        da.ones(2) + 1
+        assert vars(da.core) == before
+        x = da.ones((2, 2), dtype="f4").map_blocks(st.csr_array)
+        assert (x / 2).compute().dtype == np.float32
+    """)
+    assert done.returncode == 0, done.stderr
 
 
 def test_nothing_is_made_dense_on_the_way():
