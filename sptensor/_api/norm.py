@@ -9,12 +9,19 @@ from sptensor._arguments.extras import require
 from sptensor._arguments.messages import dense_advice, relabel_errors
 from sptensor._arguments.shapes import as_axes
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import as_cpu_storage
+from sptensor._arrays.coo import coo_array
+from sptensor._arrays.gate import as_cpu_storage, wrap_result
 from sptensor._arrays.holder import wrap
+from sptensor._arrays.reductions import keepdims_shape
+from sptensor._backend.cpu.groups import group, run_labels
 from sptensor._core.dtypes import accumulator, kind
+from sptensor._ops.construct.foreign import is_array_api
+from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import scalar_entries
 from sptensor._structure.promote import cast_storage
 from sptensor._tuning.operations import MAX_GRAM_SIDE
+from sptensor._tuning.structure import affords_table
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -46,6 +53,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     >>> norm(a, axis=1), norm(a, np.inf)
     (array([5., 1.]), np.float64(7.0))
     """
+    if is_array_api(x) and (x.fill_value != 0 or ord in (-2, "nuc")):
+        result = np.linalg.norm(x, ord, axis, keepdims)
+        return result.toarray()[()] if sum(size != 1 for size in result.shape) <= 1 else result
     storage = as_cpu_storage("norm", "argument #1 'x'", x)
     dtype = accumulator(storage.data.dtype) if kind(storage.data.dtype) in "fc" else np.dtype(float)
     array = wrap(cast_storage(coalesce(storage), dtype))
@@ -57,10 +67,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         if is_frobenius or (len(axes) == 1 and isinstance(ord, numbers.Real)):
             return _vector_norm(array, 2 if is_frobenius else ord, axes, keepdims)
         if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
-            sums = abs(array).sum(axes[ord not in (1, -1)], keepdims=True)
+            sums = _without_idle_lines(abs(array), axes).sum(
+                axes[ord not in (1, -1)], keepdims=True
+            )
             return _extreme(sums, ord, axes, keepdims)
         if ord == 2 and array.ndim == 2:
-            largest = _largest_singular_value(array)
+            largest = _largest_singular_value(_without_idle_lines(array, axes))
             return largest.reshape(1, 1) if keepdims else largest
     if len(axes) == 2 and ord in (2, -2, "nuc"):
         raise NotImplementedError(
@@ -71,6 +83,18 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     raise ValueError(f"norm: argument #2 'ord' is {ord!r}, which is not an order for {what}")
 
 
+def _without_idle_lines(array: sparray, axes: tuple[int, ...]) -> sparray:
+    """Keep at most one empty slice along each long axis. More would not change the norm."""
+    for axis in axes:
+        if not affords_table(array.shape[axis], array._storage.data.size):
+            entries = scalar_entries(array._storage)
+            used, runs, order = group(entries.coords[axis], array.shape[axis])
+            coords, shape = list(entries.coords), list(array.shape)
+            coords[axis], shape[axis] = run_labels(runs, order), len(used) + 1
+            array = coo_array((entries.data, coords), tuple(shape))
+    return array
+
+
 def _extreme(magnitudes: Any, sign: float, axes: tuple[int, ...], keepdims: bool) -> Any:
     result = (magnitudes.max if sign > 0 else magnitudes.min)(axes, keepdims=keepdims)
     is_vector = isinstance(result, sparray) and magnitudes.ndim - len(axes) <= 1
@@ -78,6 +102,38 @@ def _extreme(magnitudes: Any, sign: float, axes: tuple[int, ...], keepdims: bool
 
 
 def _vector_norm(array: sparray, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """Powers may overflow or vanish although the norm does not. Then take them of ratios."""
+    if order in (0, 1, np.inf, -np.inf) or not array.nnz:
+        return _unscaled_norm(array, order, axes, keepdims)
+    magnitudes = np.abs(array._storage.data)
+    largest, least = magnitudes.max(initial=0), magnitudes.min(initial=np.inf)
+    least = least or magnitudes.min(initial=np.inf, where=magnitudes > 0)
+    if not _has_extreme_powers(least, largest, order):
+        return _unscaled_norm(array, order, axes, keepdims)
+    entries = scalar_entries(array._storage)
+    lines = ReductionGroups("norm", entries, axes)
+    labels = np.zeros(len(entries.data), np.int32) if lines.labels is None else lines.labels
+    magnitudes = np.abs(entries.data).astype(float)
+    scales = lines.total(
+        "max" if order > 0 else "min", magnitudes.dtype, -np.inf * order, None, magnitudes
+    )
+    is_ordinary = np.isfinite(scales) & (scales > 0)
+    with np.errstate(all="ignore"):
+        sums = lines.total("sum", scales.dtype, values=(magnitudes / scales[labels]) ** order)
+        norms = np.where(is_ordinary, scales * sums ** (1 / order), np.maximum(scales, 0))
+        if order < 0:  # One unstored zero makes the norm zero.
+            norms[(lines.stored() < float(lines.length)) & (norms == norms)] = 0
+        result = wrap_result(lines.result(norms.astype(largest.dtype)))
+    return result.reshape(keepdims_shape(array.shape, axes)) if keepdims else result
+
+
+def _has_extreme_powers(least: Any, largest: Any, order: float) -> bool:
+    """Whether powers of these magnitudes come near the limits of their dtype."""
+    limit = np.finfo(largest.dtype).maxexp / 2 / max(abs(order), 1)
+    return not (least >= 2.0**-limit and largest <= 2.0**limit)
+
+
+def _unscaled_norm(array: sparray, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     if order == 2:
         squares = (array if array.dtype.kind == "f" else abs(array)) ** 2
         return np.sqrt(squares.sum(axes, keepdims=keepdims))

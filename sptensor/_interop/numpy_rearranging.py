@@ -1,5 +1,6 @@
 """NumPy's functions that move, repeat or remove elements, built from indexing and joining."""
 
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,11 +16,18 @@ from sptensor._arguments.shapes import as_axes, as_axis, as_integer, as_shape, a
 from sptensor._arrays.base import sparray
 from sptensor._arrays.coo import coo_array
 from sptensor._arrays.gate import as_cpu_storage
+from sptensor._arrays.holder import unwrap, wrap
+from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._ops.indexing.parse import as_subscript
+from sptensor._ops.reduce.ordering import distinct, search
 from sptensor._structure.convert import scalar_entries
+from sptensor._structure.filters import filter_entries
+from sptensor._typing import Array
+
+PATTERNED_MODES = "edge", "reflect", "symmetric", "wrap"
 
 
-def _along(a: sparray, axis: int, index: Any) -> Any:
+def _along(a: Any, axis: int, index: Any) -> Any:
     return a[(*[slice(None)] * axis, index)]
 
 
@@ -57,7 +65,7 @@ def roll(a: sparray, shift: Any, axis: Any = None) -> sparray:
 def pad(
     array: sparray, pad_width: Any, mode: str = "constant", constant_values: Any = 0
 ) -> sparray:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or np.any(constant_values):
+    if mode not in ("constant", *PATTERNED_MODES) or np.any(constant_values):
         raise TypeError(
             "pad: a sparse array can be padded with zeros, or in the modes 'edge', 'reflect', "
             f"'symmetric' and 'wrap'; {dense_advice(array.shape, array.dtype)}"
@@ -70,8 +78,32 @@ def pad(
             before, after = (zeros(_resized(result.shape, axis, n), array.dtype) for n in sizes)
             result = concatenate([before, result, after], axis).tocoo()
         elif any(sizes):
-            result = _along(result, axis, np.pad(np.arange(array.shape[axis]), pair, mode))  # type: ignore[call-overload]
+            result = pad_by_pattern(result, axis, sizes, mode).tocoo()
     return result
+
+
+def pad_by_pattern(x: Any, axis: int, widths: Sequence[int], mode: str) -> Any:
+    """Pad one axis with copies of the array's own slices. `x` may also have a fill value."""
+    if not x.shape[axis]:
+        raise ValueError(f"pad: axis {axis} is empty, so the mode {mode!r} has nothing to repeat")
+
+    def after(a: Any, width: int) -> Any:
+        if mode == "edge" or a.shape[axis] == 1:
+            period = _along(a, axis, slice(-1, None))
+        else:
+            backward = {
+                "wrap": slice(0),
+                "symmetric": slice(None, None, -1),
+                "reflect": slice(-2, 0, -1),
+            }
+            parts = [_along(_along(a, axis, backward[mode]), axis, slice(width))]
+            parts.append(_along(a, axis, slice(width - parts[0].shape[axis])))
+            period = np.concatenate(parts, axis)
+        times = -(-width // max(period.shape[axis], 1))
+        return _along(np.tile(period, _resized((1,) * a.ndim, axis, times)), axis, slice(width))
+
+    before = np.flip(after(np.flip(x, axis), widths[0]), axis)
+    return np.concatenate([before, x, after(x, widths[1])], axis)
 
 
 def _spread(a: sparray, times: list[int], is_inner: bool) -> sparray:
@@ -122,20 +154,35 @@ def split(ary: sparray, indices_or_sections: Any, axis: int = 0) -> list[sparray
 def delete(arr: Any, obj: Any, axis: Any = None) -> sparray:
     array, along = _with_axis("delete", arr, axis)
     entries = scalar_entries(as_cpu_storage("delete", "the array", array))
-    subscript = as_subscript("delete", (obj,), (array.shape[along],))
-    coords = list(entries.coords)
-    index = coords[along].astype(np.int64)
+    result = wrap(without_slices(entries, along, unwrap(obj))[0].unshared(array._storage))
+    return result.asformat(array.format if array.format in ("csr", "csc") else None)
+
+
+def without_slices(
+    entries: Coordinates, axis: int, key: Any
+) -> tuple[Coordinates, Callable[[Array], Array]]:
+    """Remove what `key` selects along an axis. Also return the map from new indices to old."""
+    subscript = as_subscript("delete", (key,), (entries.shape[axis],))
+    index = entries.coords[axis].astype(np.int64)
     if subscript.fancy_indices:
-        gone = np.unique(subscript.fancy_indices[0].indices[0])
-        count, before, upto = len(gone), gone.searchsorted(index), gone.searchsorted(index, "right")
+        gone = distinct(subscript.fancy_indices[0].indices[0])[0]
+        count, before, upto = len(gone), search(gone, index), search(gone, index, "right")
     else:
         span = subscript.spans[0][:: 1 if subscript.spans[0].step > 0 else -1]
         count, start, step = len(span), span[0] if span else 0, span.step if span[1:] else 1
         before, upto = (np.clip((x - start) // step + 1, 0, count) for x in (index - 1, index))
-    coords[along], is_kept = index - before, before == upto
-    shape = _resized(array.shape, along, array.shape[along] - count)
-    result = coo_array((entries.data[is_kept], [x[is_kept] for x in coords]), shape)
-    return result.asformat(array.format if array.format in ("csr", "csc") else None)
+
+    def source(new: Array) -> Array:
+        new = new.astype(np.int64)
+        if subscript.fancy_indices:
+            return new + (gone - np.arange(count)).searchsorted(new, "right")
+        passed = (new - start) // (step - 1) + 1 if step > 1 else count * (new >= start)
+        return new + np.clip(passed, 0, count)
+
+    shape = _resized(entries.shape, axis, entries.shape[axis] - count)
+    coords = [*entries.coords[:axis], index - before, *entries.coords[axis + 1 :]]
+    coords = [x.astype(coordinate_dtype(shape), copy=False) for x in coords]
+    return filter_entries(Coordinates(entries.data, coords, shape), before == upto), source
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> sparray:
@@ -149,6 +196,8 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
             if x is not None
         ]
         array = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], along)
+    if order and not array.shape[along]:
+        return array.copy()
     for _ in range(min(order, array.shape[along])):
         later, earlier = _along(array, along, slice(1, None)), _along(array, along, slice(-1))
         array = later != earlier if array.dtype == bool else later - earlier

@@ -19,6 +19,7 @@ from sptensor._arrays.reductions import keepdims_shape, reduce_axes
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.storage import require_cpu
 from sptensor._ops.reduce import sums
+from sptensor._ops.reduce.ordering import distinct
 from sptensor._structure.broadcast import common_shape
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.union import aligned
@@ -69,11 +70,6 @@ def average(
         result = array.mean(axis, keepdims=keepdims)
         total = result.dtype.type(math.prod(array.shape[k] for k in axes))
     else:
-        weights = (
-            weights.toarray()
-            if isinstance(weights, sparray) and weights.shape != array.shape
-            else weights
-        )
         weights = weights if isinstance(weights, sparray) else np.asarray(weights)
         if weights.shape != array.shape:
             if axis is None or weights.shape != tuple(array.shape[k] for k in axes):
@@ -82,7 +78,7 @@ def average(
                     f"{array.shape}, nor that of 'axis'"
                 )
             others = tuple(k for k in range(array.ndim) if k not in axes)
-            weights = weights.transpose(np.argsort(axes)).reshape(
+            weights = weights.transpose(tuple(np.argsort(axes))).reshape(
                 keepdims_shape(array.shape, others)
             )
         dtype = np.result_type(
@@ -138,7 +134,9 @@ def unique(
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: Any = None,
-    **options: Any,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
     if return_index or return_inverse or axis is not None:
         raise TypeError(
@@ -148,7 +146,8 @@ def unique(
     stored = scalar_entries(cpu_storage("unique", ar)).data
     zeros = ar.size - len(stored)
     elements = np.append(stored, np.zeros(min(zeros, 1), ar.dtype)).astype(accumulator(ar.dtype))
-    values, counts = np.unique(elements, return_counts=True, **options)
+    values, runs, _ = distinct(elements, equal_nan)
+    counts = np.diff(runs)
     if return_counts and zeros:
         counts = counts.astype(np.intp if ar.size < 2**63 else object)
         counts[values == 0] += zeros - 1

@@ -78,5 +78,10 @@ MAX_GRAM_SIDE = 64
 
 # The commonest value of a dense array is looked for among about this many elements.
 FILL_SAMPLE_SIZE = 1024
-# In a larger array, a repeated zero of the other sign counts as the fill and is not stored.
-MAX_SIGNED_ZERO_BROADCAST = 4096
+# The signs of unstored zeros are worked out once they depend on more operations than this. Each
+# takes up to five frames of Python's stack, which holds 1,000.
+MAX_DEFERRED_STEPS = 100
+# The slowest steps that NumPy takes for us, such as binary searches, cost 0.1 s for this many.
+UNINTERRUPTED_BLOCK_SIZE = 1 << 16
+# A float sum this much smaller than its fills' part has cancelled, and is added again in order.
+CANCELLATION_RATIO = 2.0**-20

@@ -28,7 +28,7 @@ from numpy import (
     uint64,
 )
 
-from sptensor.array_api import _derived, _numpy, _wrappers  # noqa: F401
+from sptensor.array_api import _derived, _norms, _numpy, _wrappers  # noqa: F401
 from sptensor.array_api._array import HANDLERS as _HANDLERS
 from sptensor.array_api._array import Array
 from sptensor.array_api._creation import (

@@ -16,20 +16,22 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from sptensor._arguments.messages import dense_advice
 from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.holder import unwrap, wrap
-from sptensor._backend.cpu.arrays import take
+from sptensor._backend.cpu.arrays import copy_array, take
 from sptensor._backend.cpu.groups import group_coordinates
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, require_cpu, to_coordinates
-from sptensor._ops.construct import foreign, parse
+from sptensor._ops.construct import foreign, frames, parse
 from sptensor._ops.shape.reshape import with_axis
-from sptensor._structure.broadcast import broadcast_to
+from sptensor._structure import union
+from sptensor._structure.broadcast import broadcast_to, can_broadcast
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.empty import empty_storage
-from sptensor._tuning.operations import MAX_SIGNED_ZERO_BROADCAST
+from sptensor._structure.filters import filter_entries
 from sptensor._typing import AnyStorage, DType, Shape
 from sptensor._typing import Array as Dense
 from sptensor.array_api import _fills
+from sptensor.array_api._zeros import Coords, Zeros, listed
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # What stands in for each function of NumPy and of `operator`. The other modules fill this in.
@@ -48,8 +50,8 @@ class Array(NDArrayOperatorsMixin):
     x : array_like or sparse array
         A dense array, or a sparse one of sptensor, SciPy, PyTorch or pydata/sparse.
     fill_value : scalar, optional
-        For a dense `x`, the value to leave out, by default 0. For a sparse one, the value of its
-        unstored elements, by default its own.
+        For a dense `x` or an `Array`, the value to leave out. For another sparse array, the value
+        of its unstored elements. By default that of `x`, or 0.
     dtype : dtype, optional
         The dtype, by default that of `x`.
 
@@ -64,7 +66,7 @@ class Array(NDArrayOperatorsMixin):
     """
 
     __module__ = "sptensor.array_api"
-    __slots__ = ("__weakref__", "_fill", "_shape", "_sorting", "_stored")
+    __slots__ = ("__weakref__", "_fill", "_shape", "_sorting", "_stored", "_zeros")
     __array_priority__ = 12.0  # Dask picks the chunk type with the highest.
     __hash__ = None  # type: ignore[assignment]
 
@@ -75,13 +77,19 @@ class Array(NDArrayOperatorsMixin):
     _sorting: tuple[list[Dense], Dense] | None
     _shape: Shape
     _fill: Any
+    # The unstored elements, if their zeros differ in sign. They vary only along axes of `_stored`.
+    _zeros: Zeros | None
 
     def __init__(self, x: Any, fill_value: Any = None, dtype: Any = None) -> None:
-        self._assign(convert("Array", x, fill_value, optional_dtype("Array", dtype)))
+        self._assign(convert("Array", x, fill_value, optional_dtype("Array", dtype), copy=None))
 
     def _assign(self, other: Array) -> None:
         self._stored, self._sorting = other._stored, other._sorting
-        self._shape, self._fill = other._shape, other._fill
+        self._shape, self._fill, self._zeros = other._shape, other._fill, other._zeros
+
+    @property
+    def _unstored(self) -> Zeros:
+        return self._zeros or listed(self._fill)
 
     @property
     def _compact(self) -> Coordinates:
@@ -99,7 +107,7 @@ class Array(NDArrayOperatorsMixin):
     def _exposed(self) -> Any:
         """Return the entries as a `coo_array`, whose values are this array's own."""
         if self._stored.shape != self._shape:
-            self._assign(new(self._entries("Array"), self._fill))
+            self._assign(new(self._entries("Array"), self._fill, zeros=self._zeros))
         return wrap(self._stored)
 
     @property
@@ -284,9 +292,10 @@ class Array(NDArrayOperatorsMixin):
         >>> xp.asarray(st.coo_array([0, 2]), fill_value=7).toarray()
         array([7, 2])
         """
-        if self._stored.shape == self._shape:
-            return _fills.filled("toarray", self._stored, self._fill)
-        return _fills.filled("toarray", self._entries("toarray"), self._fill)
+        entries = self._stored if self._stored.shape == self._shape else self._entries("toarray")
+        return _fills.filled(
+            "toarray", entries, self._zeros.toarray() if self._zeros else self._fill
+        )
 
     todense = to_numpy = toarray  # The names that pydata/sparse and xarray use.
 
@@ -403,7 +412,14 @@ class Array(NDArrayOperatorsMixin):
         return format(self.item(), spec) if spec else repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Array, (wrap(self._entries("pickle")), self._fill.item())
+        arguments = wrap(self._entries("pickle")), self._fill.item()
+        return Array, arguments, self._zeros and {"unstored": self._zeros.toarray()}
+
+    def __setstate__(self, state: dict[str, Dense]) -> None:
+        unstored = as_values("Array", "the unstored elements", state["unstored"], self.dtype)
+        if unstored.ndim != self.ndim or not can_broadcast(unstored.shape, self._shape):
+            raise ValueError(f"Array: the shape {unstored.shape} does not fit {self._shape}")
+        self._zeros = listed(unstored)
 
     def __copy__(self) -> Array:
         return HANDLERS[np.copy](self)
@@ -448,12 +464,20 @@ def check_device(function: str, device: object) -> None:
         raise ValueError(f"{function}: 'device' is {device!r}, but an Array is always on the 'cpu'")
 
 
-def new(entries: AnyStorage, fill: Any, shape: Shape | None = None) -> Array:
+def new(
+    entries: AnyStorage, fill: Any, shape: Shape | None = None, zeros: Zeros | None = None
+) -> Array:
     """Return an array of trusted entries, broadcast to `shape`. The fill has their dtype."""
     stored = coalesce(sparsify_tail(to_coordinates(entries), len(entries.shape)))
     shape = stored.shape if shape is None else shape
     if len(stored.data) and (not stored.shape or 0 in shape):
         return constant(stored.data[0] if not stored.shape else fill, shape)
+    if zeros is None or 0 in shape:
+        zeros = None
+    elif math.prod(shape) == 1:
+        fill, zeros = zeros.toarray().flat[0], None
+    elif len(zeros.shape) < len(shape):
+        zeros = zeros.moved((1,) * (len(shape) - len(zeros.shape)) + zeros.shape, list)
     if not len(stored.data) and stored.shape != shape:
         stored = to_coordinates(empty_storage("", "coo", shape, stored.data.dtype))
     for _ in range(len(shape) - len(stored.shape)):
@@ -462,7 +486,23 @@ def new(entries: AnyStorage, fill: Any, shape: Shape | None = None) -> Array:
         ON_FIRST_USE.pop()()
     array = object.__new__(Array)
     array._stored, array._sorting, array._shape, array._fill = stored, None, shape, fill
+    array._zeros = zeros
     return array
+
+
+def unshared(x: Array, entries: AnyStorage, shape: Shape, zeros: Zeros | None) -> Array:
+    """As `new` with the fill of `x`, and with a copy of the values if they are still its own."""
+    result = new(entries, x._fill, shape, zeros)
+    if np.may_share_memory(result._stored.data, x._stored.data):
+        result._stored = result._stored.with_data(copy_array(result._stored.data))
+    return result
+
+
+def rearranged(
+    x: Array, entries: AnyStorage, shape: Shape, source: Callable[[Coords], Coords]
+) -> Array:
+    """Return the array whose element at `coords` is that of `x` at ``source(coords)``."""
+    return unshared(x, entries, shape, x._zeros and x._zeros.moved(shape, source))
 
 
 def constant(fill: Any, shape: Shape = ()) -> Array:
@@ -483,43 +523,68 @@ def with_fill(function: str, x: Array, fill: Any) -> Array:
     """Return the same elements with another fill, which stores every element of the old one."""
     if not x.size:
         return constant(fill, x.shape)
-    if not _fills.differs(np.array([x._fill]), fill, x.size <= MAX_SIGNED_ZERO_BROADCAST)[0]:
-        return new(x._compact, fill, x.shape)
-    entries = x._compact
+    own = np.array([x._fill])
+    if not _fills.differs(own, fill, signed=False)[0]:
+        if x._zeros is None and not _fills.differs(own, fill)[0]:
+            return new(x._compact, fill, x.shape)
+        if x.size > 1:  # Only the signs of zeros differ, so nothing more need be stored.
+            return new(x._compact, fill, x.shape, x._unstored)
+    return storing_all_but(function, x, fill)
+
+
+def storing_all_but(function: str, x: Array, fill: Any) -> Array:
+    """Return the same elements, and store each that is not `fill` to the bit. It has an axis."""
+    shape, entries = x.shape or (1,), x._compact
+    missing = _fills.entries_of_dense(np.atleast_1d(x._unstored.toarray()), fill)
     if not len(entries.data):
-        entries = to_coordinates(empty_storage(function, "coo", (1,) * max(x.ndim, 1), x.dtype))
-    dense = _fills.filled(function, entries, x._fill)
-    return new(_fills.entries_of_dense(dense, fill), fill, x.shape or (1,))
+        return new(missing, fill, shape)
+    if len(entries.data) < math.prod(entries.shape):
+        missing = coalesce(to_coordinates(broadcast_to(function, missing, entries.shape)))
+        entries = union.overlay(missing, entries)
+    return new(filter_entries(entries, _fills.differs(entries.data, fill)), fill, shape)
 
 
 def is_sparse(x: object) -> bool:
-    return isinstance(unwrap(x), AnyStorage) or foreign.is_sparse(x)
+    return isinstance(unwrap(x), AnyStorage) or foreign.is_sparse(x) or frames.has_sparse_columns(x)
 
 
-def convert(function: str, x: Any, fill_value: Any = None, dtype: DType | None = None) -> Array:
-    """Return `x` as an Array: itself, if nothing has to change."""
-    if isinstance(x, Array) and fill_value is None and dtype in (None, x.dtype):
-        return x
+def convert(
+    function: str, x: Any, fill_value: Any = None, dtype: DType | None = None, copy: Any = False
+) -> Array:
+    """Return `x` as an Array: itself, if nothing has to change.
+
+    `copy` is as in `asarray`. By default the values are borrowed, for the length of one call.
+    """
+    if isinstance(x, Array):
+        if dtype is not None or copy:
+            x = HANDLERS[np.astype](x, x.dtype if dtype is None else dtype, copy=bool(copy))
+        if fill_value is None:
+            return x
+        fill = _fills.as_fill(function, fill_value, x.dtype)
+        return with_fill(function, x, fill) if x.ndim else x
     if not is_sparse(x):
         dense = as_values(function, "the array", x, dtype)
         fill_value = 0 if fill_value is None else fill_value
         return from_dense(dense, _fills.as_fill(function, fill_value, dense.dtype))
-    storage, own_fill = _entries_and_fill(function, x)
+    storage, own_fill = _entries_and_fill(function, x, copy)
     array = _sharing(to_coordinates(require_cpu(function, storage)), own_fill)
-    if dtype not in (None, array.dtype):
-        array = HANDLERS[np.astype](array, dtype)
+    if dtype is not None:
+        array = HANDLERS[np.astype](array, dtype, copy=False)
     if fill_value is not None and (array.ndim or not len(storage.data)):
         array._fill = _fills.as_fill(function, fill_value, array.dtype)
     return array
 
 
-def _entries_and_fill(function: str, x: Any) -> tuple[AnyStorage, Any]:
-    if isinstance(x, Array):
-        return unwrap(x._exposed()), x._fill
-    if hasattr(x, "fill_value") and x.ndim:  # From pydata/sparse, which SciPy's rules refuse.
-        storage = parse.from_foreign(function, foreign.stored_parts(x), None, None)
+def _entries_and_fill(function: str, x: Any, copy: bool | None) -> tuple[AnyStorage, Any]:
+    # Other libraries move their values when they tidy, so those are shared only on request.
+    if foreign.is_sparse(x) and hasattr(x, "fill_value") and x.ndim:  # From pydata/sparse.
+        parts = foreign.stored_parts(x)
+        storage = parse.from_foreign(function, parts, None, copy is not False or None)
         return storage, storage.data.dtype.type(x.fill_value)
-    storage = parse.from_array(function, "the array", unwrap(x))
+    if copy is False:
+        storage = parse.borrow(function, "the array", unwrap(x))
+    else:
+        storage = parse.from_array(function, "the array", unwrap(x), None, copy)
     return storage, storage.data.dtype.type(0)
 
 

@@ -18,8 +18,8 @@ from sptensor.array_api._array import (
     with_fill,
 )
 from sptensor.array_api._docstrings import standard
-from sptensor.array_api._elementwise import copied
 from sptensor.array_api._manipulation import broadcast_arrays, reshape
+from sptensor.array_api._zeros import Coords, deferred
 
 
 @standard()
@@ -34,9 +34,10 @@ def asarray(
 ) -> Array:
     """Convert a dense array, or a sparse one of sptensor, SciPy, PyTorch or pydata/sparse.
 
-    A dense array keeps its elements, and those equal to `fill_value` are left out. A sparse one
-    keeps its entries, and its unstored elements become `fill_value` if that is given. Values are
-    shared with it unless it has duplicates, which are summed.
+    A dense array or an `Array` keeps its elements, and those equal to `fill_value` are left out.
+    Another sparse array keeps its entries, and its unstored elements become `fill_value` if that is
+    given. Values are shared with an array of sptensor unless it has duplicates, which are summed,
+    and with another library's only if `copy` is False.
 
     >>> xp.asarray([1.0, xp.nan, 3.0], fill_value=xp.nan)
     <Array: shape=(3,), dtype=float64, nnz=2, fill_value=nan>
@@ -45,12 +46,12 @@ def asarray(
            [-1, -1]])
     """
     check_device("asarray", device)
-    x = convert("asarray", obj, fill_value, optional_dtype("asarray", dtype))
+    x = convert("asarray", obj, fill_value, optional_dtype("asarray", dtype), copy)
     if copy is False and x is not obj:
         given = getattr(obj, "data", None) if is_sparse(obj) else None
         if not isinstance(given, np.ndarray) or (x.nnz and not np.may_share_memory(given, x.data)):
             raise ValueError("asarray: 'copy' is False, but this conversion copies the values")
-    return copied(x) if copy and is_sparse(obj) else x
+    return x
 
 
 @standard()
@@ -193,8 +194,19 @@ def _triangle(function: str, x: Any, k: int, upper: bool) -> Array:
     x, k = convert(function, x), as_integer(function, "'k'", k)
     if x.ndim < 2:
         raise ValueError(f"{function}: the array must have two axes, but has shape {x.shape}")
-    x = with_fill(function, x, x.dtype.type(0))
-    return new(triangle(function, x._entries(function), k, upper, "coo"), x._fill)
+    zero = x.dtype.type(0)
+    x = with_fill(function, x, zero)
+    entries, zeros = triangle(function, x._entries(function), k, upper, "coo"), x._zeros
+    if zeros is None:
+        return new(entries, zero)
+
+    def at(coords: Coords) -> Any:
+        offsets = coords[-1] - coords[-2]
+        return np.where(offsets >= k if upper else offsets <= k, zeros.at(coords), zero)
+
+    return new(
+        entries, zero, zeros=deferred(at, (*zeros.shape[:-2], *x.shape[-2:]), zeros.steps + 1)
+    )
 
 
 @standard(np.tril)

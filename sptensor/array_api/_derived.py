@@ -1,17 +1,19 @@
 """Further functions of NumPy, each a few calls of the standard's."""
 
+import math
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import as_axis, is_integer
+from sptensor._arguments.shapes import as_axis, as_shape, is_integer
+from sptensor._core.dtypes import kind
 from sptensor.array_api import _reductions
-from sptensor.array_api._array import HANDLERS, Array, convert
+from sptensor.array_api._array import HANDLERS, Array, convert, to_dense
 from sptensor.array_api._creation import asarray
 from sptensor.array_api._docstrings import handles
-from sptensor.array_api._indexing import diagonal, nonzero, take
+from sptensor.array_api._indexing import diagonal, nonzero
 from sptensor.array_api._manipulation import along, concat, flip, moveaxis, ravel, reshape, stack
 from sptensor.array_api._products import tensordot, vecdot
 
@@ -45,13 +47,6 @@ def _split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     return parts
 
 
-@handles(np.delete)
-def _delete(x: Any, obj: Any, axis: Any = None) -> Array:
-    x, axis = (ravel(x), 0) if axis is None else (convert("delete", x), axis)
-    obj = obj.toarray() if isinstance(obj, Array) else obj
-    return take(x, np.delete(np.arange(x.shape[axis]), obj), axis)
-
-
 @handles(np.kron)
 def _kron(a: Any, b: Any) -> Array:
     a, b = (_at_least(max(np.ndim(a), np.ndim(b)), x) for x in (a, b))
@@ -77,16 +72,32 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         if not is_integer(axis) or weights.shape != (a.shape[axis],):
             raise ValueError(f"average: 'weights' has shape {weights.shape}, and 'a' {a.shape}")
         weights = moveaxis(weights[(..., *[None] * (a.ndim - 1))], 0, axis)
-    weights = weights.astype(np.result_type(a.dtype, weights.dtype, 1.0), copy=False)
+    least = 1.0 if kind(a.dtype) in "fc" else float
+    weights = weights.astype(np.result_type(a.dtype, weights.dtype, least), copy=False)
     total = _reductions.sum(weights, axis, keepdims=keepdims)
+    if not _reductions.all(total):
+        raise ZeroDivisionError("average: the weights sum to zero")
     return _reductions.sum(a * weights, axis, keepdims=keepdims) / total
 
 
-@handles(np.linalg.norm)
-def _norm(x: Array, *, axis: Any = None, keepdims: bool = False) -> Array:
-    """Only the default order: the Euclidean norm, which for a matrix is Frobenius's."""
-    squares = abs(x * 1.0) ** 2
-    return _reductions.sum(squares, axis, keepdims=keepdims) ** 0.5
+@handles(np.unravel_index)
+def _unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+    sizes = as_shape("unravel_index", "'shape'", shape)
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"unravel_index: the indices must be integers, not {indices.dtype}")
+    if indices.size and not 0 <= int(indices.min()) <= int(indices.max()) < math.prod(sizes):
+        raise ValueError(f"unravel_index: an index is out of range for the shape {sizes}")
+    rest, found = indices.astype(np.intp), []
+    for size in reversed(sizes):
+        rest, index = divmod(rest, size)
+        found.append(index)
+    return tuple(reversed(found))
+
+
+@handles(np.ravel_multi_index)
+def _ravel_multi_index(multi_index: Any, dims: Any, **options: Any) -> Array:
+    indices = [to_dense("ravel_multi_index", index) for index in multi_index]
+    return convert("ravel_multi_index", np.ravel_multi_index(indices, dims, **options))
 
 
 HANDLERS |= {

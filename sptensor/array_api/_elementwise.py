@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.values import as_dtype
+from sptensor._arguments.values import as_dtype, as_values, is_python_value
 from sptensor._backend.cpu.arrays import round_decimals
 from sptensor._core.dtypes import kind
 from sptensor.array_api._array import Array, check_device, convert, new
-from sptensor.array_api._broadcast import apply
+from sptensor.array_api._broadcast import apply, as_operand
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._fills import parts_of
+from sptensor.array_api._zeros import deferred
 
 
 def from_ufunc(name: str) -> Callable[..., Array]:
@@ -57,7 +58,13 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Array:
     >>> xp.where(x > 1, x, xp.nan)
     <Array: shape=(2, 3), dtype=float64, nnz=2, fill_value=nan>
     """
-    return apply("where", np.where, condition, x1, x2)
+    choices = [as_operand("where", x) for x in (x1, x2)]
+    dtype = np.result_type(*(getattr(x, "dtype", x) for x in choices))
+    # NumPy would wrap a Python number that the other's dtype cannot hold.
+    choices = [
+        as_values("where", "a number", x, dtype) if is_python_value(x) else x for x in choices
+    ]
+    return apply("where", np.where, condition, *choices)
 
 
 @standard(np.clip)
@@ -124,7 +131,10 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: object = None) -
     entries = x._compact
     with np.errstate(all="ignore"):
         data, fill = entries.data.astype(dtype), np.array([x._fill]).astype(dtype)[0]
-    return new(entries.with_data(data), fill, x.shape)
+    cast = None
+    if (zeros := x._zeros) and kind(dtype) in "fc":
+        cast = deferred(lambda at: zeros.at(at).astype(dtype), zeros.shape, zeros.steps + 1)
+    return new(entries.with_data(data), fill, x.shape, zeros if dtype == x.dtype else cast)
 
 
 @handles(np.copy)
@@ -145,6 +155,9 @@ def _from_function(function: Any, inputs: int) -> None:
 
     @handles(function)
     def handler(*args: Any, **options: Any) -> Array:
+        if function is not np.digitize and any(map(np.ndim, (*args[inputs:], *options.values()))):
+            raise TypeError(f"{function.__name__}: the further arguments must be scalars")
+
         def formula(*values: Any) -> Any:
             return function(*map(np.array, values), *args[inputs:], **options)
 

@@ -10,12 +10,16 @@ from sptensor._arguments.shapes import as_axis
 from sptensor._arguments.values import as_values
 from sptensor._arrays.holder import unwrap
 from sptensor._backend.cpu import arrays
-from sptensor._core.storage import Coordinates, index_dtype
+from sptensor._backend.cpu.dense import flat_index, unflatten
+from sptensor._backend.cpu.groups import group_coordinates
+from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.storage import Coordinates
+from sptensor._interop.numpy_rearranging import without_slices
 from sptensor._ops.indexing import getitem, setitem
 from sptensor._ops.indexing.diagonals import diagonal_entries
 from sptensor._ops.indexing.parse import Subscript, as_position, as_subscript
 from sptensor._structure.convert import scalar_entries
-from sptensor._structure.filters import drop_zeros, filter_entries
+from sptensor._structure.filters import drop_zeros
 from sptensor._structure.lookup import locate
 from sptensor._typing import Array as Dense
 from sptensor.array_api._array import (
@@ -25,12 +29,16 @@ from sptensor.array_api._array import (
     from_dense,
     is_sparse,
     new,
+    rearranged,
     to_dense,
+    unshared,
     with_fill,
 )
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, where
+from sptensor.array_api._fills import entries_of_dense
 from sptensor.array_api._manipulation import along, broadcast_to, ravel, reshape
+from sptensor.array_api._zeros import Coords, Zeros, deferred
 
 _GET, _SET = "Array[key]", "Array[key] = value"
 
@@ -47,6 +55,19 @@ def _subscript(function: str, x: Array, key: Any) -> Subscript:
     return as_subscript(function, tuple(map(_as_item, keys)), x.shape)
 
 
+def _is_colon(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def _is_mostly_true(key: Any) -> bool:
+    return (
+        isinstance(key, Array)
+        and key.dtype == bool
+        and key.ndim == 1 <= key.size
+        and bool(key._fill)
+    )
+
+
 def _is_whole_mask(x: Array, key: Any) -> bool:
     return isinstance(key, Array) and key.dtype == bool and key.shape == x.shape != ()
 
@@ -57,16 +78,22 @@ def select(x: Array, key: Any) -> Array:
     if (position := as_position(_GET, key if type(key) is tuple else (key,), x.shape)) is not None:
         at = [np.array([k % n]) for k, n in zip(position, entries.shape, strict=True)]
         found = locate(entries, at, 1)[0]
-        return constant(x._fill if found < 0 else entries.data[found])
+        return constant(x._unstored.at(at)[0] if found < 0 else entries.data[found])
     if _is_whole_mask(x, key) and key._fill:
-        return _all_but(ravel(x)._entries(_GET), x._fill, nonzero_coords(_GET, ravel(~key))[0])
+        return delete(x, ravel(~key))
+    keys = key if isinstance(key, tuple) else (key,)
+    if 0 < len(keys) <= x.ndim and _is_mostly_true(keys[-1]) and all(map(_is_colon, keys[:-1])):
+        return delete(x, ~keys[-1], len(keys) - 1)
     if isinstance(key, Array) and key.dtype == bool and not key.size and key.ndim <= x.ndim:
         # For NumPy, an empty axis of a mask matches an axis of any size.
         key = constant(np.False_, tuple(n or x.shape[k] for k, n in enumerate(key.shape)))
     subscript = _subscript(_GET, x, key)
     shape = subscript.shape
-    if not x.nnz or 0 in shape:
+    if 0 in shape:
         return constant(x._fill, shape)
+    zeros = x._zeros and _selected_zeros(x._zeros, subscript)
+    if not x.nnz:
+        return new(constant(x._fill, shape)._stored, x._fill, shape, zeros)
     if subscript.fancy_indices:
         entries = x._entries(_GET)
     elif entries.shape != x.shape:
@@ -76,14 +103,37 @@ def select(x: Array, key: Any) -> Array:
         sizes = tuple(1 if k in ones else size for k, size in enumerate(shape))
         spans = subscript.spans | dict.fromkeys(lazy, range(1))
         subscript = subscript._replace(shape=sizes, spans=spans)
-    return new(getitem.from_coordinates(_GET, entries, subscript), x._fill, shape)
+    return unshared(x, getitem.from_coordinates(_GET, entries, subscript), shape, zeros)
 
 
-def _all_but(vector: Coordinates, fill: Any, removed: Dense) -> Array:
-    vector = filter_entries(vector, ~np.isin(vector.coords[0], removed))
-    shape = (vector.shape[0] - len(removed),)
-    index = vector.coords[0] - removed.searchsorted(vector.coords[0])
-    return new(Coordinates(vector.data, [index.astype(index_dtype(shape[0]))], shape), fill)
+def _selected_zeros(zeros: Zeros, subscript: Subscript) -> Zeros:
+    shape, spans, result_axes, fancy_indices, _ = subscript
+
+    def source(coords: Coords) -> Coords:
+        count, found = len(coords[0]) if coords else 1, {}
+        for axis, span in spans.items():
+            steps = coords[result_axes[axis]] if len(span) > 1 else np.zeros(count, int)
+            found[axis] = span.start + steps.astype(np.int64) * (span.step if span[1:] else 1)
+        for axes, indices, own in fancy_indices:
+            points = flat_index([coords[k] for k in own], [shape[k] for k in own], count)
+            found |= {axis: index[points] for axis, index in zip(axes, indices, strict=True)}
+        return [found[axis] for axis in sorted(found)]
+
+    varying = {k for axis, k in result_axes.items() if zeros.shape[axis] > 1}
+    varying.update(k for fancy in fancy_indices for k in fancy.result_axes)
+    return zeros.moved(tuple(n if k in varying else 1 for k, n in enumerate(shape)), source)
+
+
+@handles(np.delete)
+def delete(x: Any, obj: Any, axis: Any = None) -> Array:
+    x = ravel(x) if axis is None else convert("delete", x)
+    axis = as_axis("delete", "'axis'", axis or 0, x.ndim)
+    if _is_mostly_true(obj):
+        return x[along(axis, ~obj)]
+    entries, source = without_slices(x._entries("delete"), axis, _as_item(obj))
+    return rearranged(
+        x, entries, entries.shape, lambda at: [*at[:axis], source(at[axis]), *at[axis + 1 :]]
+    )
 
 
 @handles(operator.setitem)
@@ -105,8 +155,16 @@ def assigned(x: Array, key: Any, value: Any) -> Array:
     is_forward = all(span.step > 0 for span in subscript.spans.values())
     if not subscript.fancy_indices and is_forward and whole.size == x.size:
         return whole if whole.shape == x.shape else reshape(whole, x.shape)
+    old, zeros = x._entries(_SET), x._zeros
+    value = with_fill(_SET, value if value.ndim else whole, x._fill)
+    given = value._entries(_SET)
+    if (zeros or value._zeros) and whole.size > len(old.data):
+        zeros = _assigned_zeros(x, subscript, value._unstored)
+    elif zeros or value._zeros:  # Storing the whole selection costs no more than the rebuilding.
+        given = entries_of_dense(np.ones(value.shape, bool), False).with_data(
+            value.toarray().ravel()
+        )
     # Assignment drops zeros, so it is given the entries' numbers in place of their values.
-    old, given = x._entries(_SET), with_fill(_SET, value, x._fill)._entries(_SET)
     values = np.concatenate([np.array([x._fill]), old.data, given.data])
     numbers = np.arange(len(values))
     old, given = (
@@ -114,7 +172,39 @@ def assigned(x: Array, key: Any, value: Any) -> Array:
         given.with_data(numbers[len(old.data) + 1 :]),
     )
     merged = drop_zeros(scalar_entries(setitem.assign(_SET, old, subscript, given)))
-    return new(merged.with_data(arrays.take(values, merged.data)), x._fill)
+    return new(merged.with_data(arrays.take(values, merged.data)), x._fill, zeros=zeros)
+
+
+def _assigned_zeros(x: Array, subscript: Subscript, given: Zeros) -> Zeros:
+    """Return the zeros of `x`, with `given` in the selection."""
+    shape, spans, result_axes, fancy_indices, _ = subscript
+    old, sizes = x._unstored, x.shape
+
+    def at(coords: Coords) -> Dense:
+        count = len(coords[0])
+        inside, places = np.ones(count, bool), [np.zeros(count, int)] * len(shape)
+        for axis, span in spans.items():
+            steps, rest = np.divmod(
+                coords[axis] - np.int64(span.start), span.step if span[1:] else 1
+            )
+            inside &= (rest == 0) & (steps >= 0) & (steps < len(span))
+            if axis in result_axes:
+                places[result_axes[axis]] = steps
+        for axes, indices, own in fancy_indices:
+            extent = tuple(sizes[axis] for axis in axes)
+            points, runs, order = group_coordinates(indices, extent)
+            last = runs[1:] - 1 if order is None else order[runs[1:] - 1]  # The last one wins.
+            found = locate(
+                Coordinates(last, points, extent, CANONICAL), [coords[k] for k in axes], count
+            )
+            inside &= found >= 0
+            for k, index in zip(own, unflatten(last[found], [shape[k] for k in own]), strict=True):
+                places[k] = index
+        out = old.at(coords).copy()
+        out[inside] = given.at([index[inside] for index in places])
+        return out
+
+    return deferred(at, sizes, 1 + old.steps + given.steps)
 
 
 @standard(np.take)
@@ -171,4 +261,12 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     first, second = (as_axis("diagonal", "an axis", axis, x.ndim) for axis in (axis1, axis2))
     if first == second:
         raise ValueError("diagonal: 'axis1' and 'axis2' must differ")
-    return new(diagonal_entries(x._entries("diagonal"), offset, first, second), x._fill)
+    entries = diagonal_entries(x._entries("diagonal"), offset, first, second)
+    order = np.argsort([*(k for k in range(x.ndim) if k not in (first, second)), first, second])
+
+    def source(coords: Coords) -> Coords:
+        steps = coords[-1].astype(np.int64)
+        own = *coords[:-1], steps + max(-offset, 0), steps + max(offset, 0)
+        return [own[k] for k in order]
+
+    return rearranged(x, entries, entries.shape, source)

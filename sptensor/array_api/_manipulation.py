@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.shapes import as_axes, as_axis, as_integer, as_shape, is_integer
-from sptensor._core.storage import Coordinates
+from sptensor._arguments.values import as_values, optional_dtype
+from sptensor._core.storage import Coordinates, to_coordinates
+from sptensor._interop.numpy_rearranging import PATTERNED_MODES, pad_by_pattern
 from sptensor._ops.shape import reshape as reshaping
 from sptensor._ops.shape.concatenate import join
 from sptensor._structure.broadcast import can_broadcast, common_shape
 from sptensor._structure.convert import transpose
+from sptensor._typing import Array as Dense
 from sptensor._typing import Shape
 from sptensor.array_api._array import (
     Array,
@@ -20,11 +23,14 @@ from sptensor.array_api._array import (
     from_dense,
     is_sparse,
     new,
+    rearranged,
     to_dense,
+    unshared,
     with_fill,
 )
 from sptensor.array_api._docstrings import handles, standard
-from sptensor.array_api._elementwise import astype, copied
+from sptensor.array_api._elementwise import astype
+from sptensor.array_api._zeros import Coords, Zeros, deferred
 
 
 @standard(np.broadcast_to)
@@ -37,7 +43,7 @@ def broadcast_to(x: Any, /, shape: Any) -> Array:
     x, shape = convert("broadcast_to", x), as_shape("broadcast_to", "'shape'", shape)
     if not can_broadcast(x.shape, shape):
         raise ValueError(f"broadcast_to: the shape {x.shape} does not broadcast to {shape}")
-    return new(x._compact, x._fill, shape)
+    return unshared(x, x._compact, shape, x._zeros)
 
 
 @standard(returns="tuple of int")
@@ -74,10 +80,15 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
     """
     x = convert("reshape", x)
     shape = reshaping.as_new_shape("reshape", "'shape'", shape, x.shape)
-    if not x.nnz:
-        return constant(x._fill, shape)
-    result = new(reshaping.reshape("reshape", x._entries("reshape"), shape), x._fill)
-    return copied(result) if copy else result
+    old, entries = x.shape, reshaping.reshape("reshape", x._entries("reshape"), shape)
+
+    def source(coords: Coords) -> Coords:
+        points = Coordinates(np.empty(len(coords[0]) if coords else 1), coords, shape)
+        return to_coordinates(reshaping.reshape("reshape", points, old)).coords
+
+    if copy is False:
+        return new(entries, x._fill, shape, x._zeros and x._zeros.moved(shape, source))
+    return rearranged(x, entries, shape, source)
 
 
 @handles(np.ravel)
@@ -98,7 +109,10 @@ def permute_dims(x: Any, /, axes: Any = None) -> Array:
     order = as_axes("permute_dims", "'axes'", range(x.ndim)[::-1] if axes is None else axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError(f"permute_dims: 'axes' is {axes}, but the array has {x.ndim} dimensions")
-    return new(transpose(x._compact, order), x._fill, tuple(x.shape[axis] for axis in order))
+    if zeros := x._zeros:
+        sizes = tuple(zeros.shape[axis] for axis in order)
+        zeros = zeros.moved(sizes, lambda coords: [coords[k] for k in np.argsort(order)])
+    return unshared(x, transpose(x._compact, order), tuple(x.shape[axis] for axis in order), zeros)
 
 
 @standard(np.moveaxis)
@@ -189,15 +203,22 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     x = convert("roll", x)
     if axis is None:
         return reshape(roll(ravel(x), shift, 0), x.shape)
-    entries = x._compact
-    coords = list(entries.coords)
+    entries, shape, shifts = x._compact, x._stored.shape, [0] * x.ndim
     for places, given in np.broadcast(np.asarray(shift, object), axis):
-        k = as_axis("roll", "'axis'", given, x.ndim)
-        size = entries.shape[k]
-        back = -as_integer("roll", "'shift'", places) % max(size, 1)
-        moved = coords[k] - np.int64(back)  # Subtracting cannot overflow, as adding could.
-        coords[k] = np.where(moved < 0, moved + size, moved).astype(coords[k].dtype)
-    return new(Coordinates(entries.data, coords, entries.shape), x._fill, x.shape)
+        shifts[as_axis("roll", "'axis'", given, x.ndim)] += as_integer("roll", "'shift'", places)
+
+    def rolled(coords: Coords, sign: int = -1) -> Coords:
+        return [_rolled(*own, sign) for own in zip(coords, shape, shifts, strict=True)]
+
+    entries = Coordinates(entries.data, rolled(entries.coords, 1), shape)
+    return unshared(x, entries, x.shape, x._zeros and x._zeros.moved(x._zeros.shape, rolled))
+
+
+def _rolled(index: Dense, size: int, shift: int, sign: int) -> Dense:
+    if not (back := -sign * shift % max(size, 1)):
+        return index
+    moved = index - np.int64(back)  # Subtracting cannot overflow, as adding could.
+    return np.where(moved < 0, moved + size, moved).astype(index.dtype)
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -258,14 +279,36 @@ def concat(arrays: Sequence[Any], /, axis: Any = 0, *, dtype: Any = None) -> Arr
     if axis is None:
         blocks, axis = list(map(ravel, blocks)), 0
     axis = as_axis("concat", "'axis'", axis, blocks[0].ndim)
-    dtype = np.result_type(*(x.dtype for x in blocks)) if dtype is None else dtype
+    dtype = optional_dtype("concat", dtype) or np.result_type(*(x.dtype for x in blocks))
     blocks = [astype(x, dtype, copy=False) for x in blocks]
     covered: Counter[bytes] = Counter()
     for x in blocks:
         covered[np.array(x._fill).tobytes()] += x.size - x.nnz
     fill = np.frombuffer(covered.most_common(1)[0][0], dtype)[0]
-    entries = [with_fill("concat", x, fill)._entries("concat") for x in blocks]
-    return new(join("concat", entries, axis), fill)
+    blocks = [with_fill("concat", x, fill) for x in blocks]
+    entries = join("concat", [x._entries("concat") for x in blocks], axis)
+    has_signs = any(x._zeros for x in blocks)
+    return new(entries, fill, zeros=_joined_zeros(blocks, axis) if has_signs else None)
+
+
+def _joined_zeros(blocks: Sequence[Array], axis: int) -> Zeros:
+    parts, dtype = [x._unstored for x in blocks], blocks[0].dtype
+    starts = np.cumsum([0, *(x.shape[axis] for x in blocks)])
+
+    def at(coords: Coords) -> Dense:
+        numbers, out = (
+            starts.searchsorted(coords[axis], "right") - 1,
+            np.empty(len(coords[0]), dtype),
+        )
+        for k in np.unique(numbers):
+            own = [index[numbers == k] for index in coords]
+            own[axis] = own[axis] - starts[k]
+            out[numbers == k] = parts[k].at(own)
+        return out
+
+    shape = [max(sizes) for sizes in zip(*(x.shape for x in parts if x.shape), strict=True)]
+    shape[axis] = int(starts[-1])
+    return deferred(at, tuple(shape), 1 + max(x.steps for x in parts))
 
 
 @standard(np.stack)
@@ -294,8 +337,9 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array
     x = convert("pad", x)
     widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
     if mode == "constant":
-        values = np.broadcast_to(options.pop("constant_values", 0), (x.ndim, 2)).astype(x.dtype)
-    elif mode not in ("edge", "reflect", "symmetric", "wrap"):
+        given = as_values("pad", "'constant_values'", options.pop("constant_values", 0), x.dtype)
+        values = np.broadcast_to(given, (x.ndim, 2))
+    elif mode not in PATTERNED_MODES:
         raise ValueError(f"pad: the mode {mode!r} needs a dense array")
     if any(value not in (None, "even") for value in options.values()):
         raise TypeError(f"pad: the mode {mode!r} does not take {list(options)}")
@@ -306,8 +350,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array
             before, after = map(constant, values[axis], shapes)
             x = concat([before, x, after], axis)
         elif any(own):
-            x = x[along(axis, np.pad(np.arange(x.shape[axis]), own, mode))]  # type: ignore[call-overload]
-    return x
+            x = pad_by_pattern(x, axis, own, mode)
+    return x if np.any(widths) else astype(x, x.dtype)
 
 
 @handles(np.lib.stride_tricks.sliding_window_view)

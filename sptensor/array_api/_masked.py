@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.values import as_values
 from sptensor._core.dtypes import kind
 from sptensor.array_api import _elementwise, _reductions
 from sptensor.array_api._array import HANDLERS, Array, constant, convert
@@ -16,6 +17,10 @@ def _as_mask(function: str, where: Any, x: Array) -> Array:
     if mask.dtype != bool:
         raise TypeError(f"{function}: 'where' must be of bools, not {mask.dtype}")
     return broadcast_to(mask, x.shape)
+
+
+def _as_initial(function: str, value: Any, x: Array) -> Any:
+    return as_values(function, "'initial'", value, x.dtype)[()]
 
 
 def _fold(
@@ -33,13 +38,15 @@ def _fold(
         neutral = initial if ufunc.identity is None else ufunc.identity
         if neutral is None:
             raise ValueError(f"{function}: with 'where', 'initial' must be given too")
-        x = _elementwise.where(_as_mask(function, where, x), x, x.dtype.type(neutral))
+        x = _elementwise.where(_as_mask(function, where, x), x, _as_initial(function, neutral, x))
     if initial is None:
         return plain(x, *args, **options)
     if ufunc.identity is None and not x.size:
-        return constant(x.dtype.type(initial), _reductions.any(x, *args, **options).shape)
+        return constant(
+            _as_initial(function, initial, x), _reductions.any(x, *args, **options).shape
+        )
     result = plain(x, *args, **options)
-    return ufunc(result, result.dtype.type(initial))
+    return ufunc(result, _as_initial(function, initial, result))
 
 
 def _moment(

@@ -6,29 +6,70 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_axis, as_size
 from sptensor._arguments.values import optional_dtype
 from sptensor._backend.cpu.arrays import take
-from sptensor._backend.cpu.groups import argsort_with_indptr
 from sptensor._backend.cpu.scatter_reduce import identity
-from sptensor._core.dtypes import kind
+from sptensor._core.dtypes import accumulator, kind
 from sptensor._ops.reduce.groups import EXTREMES
+from sptensor._ops.reduce.ordering import blocks
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, divide, double_dtype, sum_dtype, variance_dtype
+from sptensor._tuning.operations import CANCELLATION_RATIO
 from sptensor._typing import Array as Dense
 from sptensor._typing import DType
-from sptensor.array_api._array import Array, convert, from_dense, to_dense
+from sptensor.array_api._array import Array, convert, from_dense, storing_all_but, to_dense
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import along, broadcast_to, concat, ravel
 
 _DOUBLE = np.dtype(np.float64)
+# Integer results wrap as NumPy's do. But 64 bits were chosen to hold the sum of any dense array of
+# narrower integers, and with this many terms that promise ends, so wrapping raises instead.
+MIN_CHECKED_LENGTH = 2**31
 
 
 def _times(value: Any, counts: Dense, dtype: DType) -> Dense:
     """Return the sums of so many copies of a float. None of an infinite one make zero."""
     parts = np.array([value], dtype).view(_DOUBLE)
     return np.where(counts[:, None] > 0, counts[:, None] * parts, 0).view(dtype)[:, 0]
+
+
+def _float_sums(lines: Lines, values: Dense, wide: DType, with_fills: bool = True) -> Dense:
+    sums = lines.total("sum", wide, values)
+    if not with_fills or lines.fill == 0:
+        return sums
+    fills = _times(lines.fill, lines.unstored, wide)
+    sums += fills
+    if lines.fill != lines.fill:
+        return sums
+
+    def in_order(scale: float) -> Dense:
+        fill, own = (
+            _scaled(np.array([lines.fill], wide), scale)[0],
+            _scaled(values.astype(wide), scale),
+        )
+        return _scaled(lines.in_order(np.add, own, lambda n: [_times(fill, n, wide)]), 1 / scale)
+
+    # With the fills added last, the entries' own sum may overflow, or drown those that are left.
+    if (cancelled := abs(sums) < CANCELLATION_RATIO * abs(fills)).any():
+        sums[cancelled] = in_order(1)[cancelled]
+    if (overflowed := ~np.isfinite(sums) & (lines.stored > 0)).any():
+        sums[overflowed] = in_order(2.0**-128)[overflowed]
+    return sums
+
+
+def _scaled(values: Dense, factor: float) -> Dense:
+    return (values.view(_DOUBLE) * factor).view(values.dtype)
+
+
+def check_not_wrapped(function: str, results: Any, estimates: Any) -> None:
+    """Compare integer results with the same ones in floats. Wrapping takes them far apart."""
+    if np.any(abs(estimates - results) > 2.0 ** (8 * results.dtype.itemsize - 1)):
+        raise OverflowError(
+            f"{function}: the result is too large for {results.dtype}; cast to float64 first"
+        )
 
 
 def _cast_first(function: str, x: Any, dtype: Any) -> Array:
@@ -46,11 +87,15 @@ def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     """
     lines = Lines("sum", _cast_first("sum", x, dtype), axis, keepdims)
     wide = TOTAL_DTYPES[kind(lines.dtype)]
-    totals = lines.total("sum", wide, lines.values)
-    if lines.fill != 0 and kind(wide) in "fc":
-        totals += _times(lines.fill, lines.unstored, wide)
-    elif lines.fill != 0:
-        totals += lines.unstored_wrapped.view(wide) * wide.type(lines.fill)
+    if kind(wide) in "fc":
+        totals = _float_sums(lines, lines.values, wide)
+    else:
+        totals = lines.total("sum", wide, lines.values)
+        if lines.fill != 0:
+            totals += lines.unstored_wrapped.view(wide) * wide.type(lines.fill)
+        if lines.length >= MIN_CHECKED_LENGTH and (dtype is None or lines.dtype == wide):
+            estimates = _float_sums(lines, lines.values, _DOUBLE)
+            check_not_wrapped("sum", totals[lines.existing], estimates[lines.existing])
     return lines.result(totals, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
 
 
@@ -62,24 +107,43 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     >>> xp.prod(x + 1, axis=0).toarray()
     array([4, 3, 2])
     """
-    lines = Lines("prod", _cast_first("prod", x, dtype), axis, keepdims)
+    x = _cast_first("prod", x, dtype)
+    lines = Lines("prod", storing_all_but("prod", x, x._fill) if x._zeros else x, axis, keepdims)
     wide = TOTAL_DTYPES[kind(lines.dtype)]
-    # Beyond 2**62, powers of an integer repeat, and those of a float have reached their limit.
-    length = builtins.min(lines.length, 2**62 + lines.length % 2**62)
-    exponents, fill = length - lines.stored, wide.type(lines.fill)
-    if kind(wide) == "f":
-        products = abs(fill) ** exponents * np.where(np.signbit(fill) & (exponents % 2 == 1), -1, 1)
+    if kind(wide) in "fc":
+        products = _float_products(lines, accumulator(lines.dtype))
     else:
+        fill = wide.type(lines.fill)
+        # Beyond 2**62, the powers of an integer repeat.
+        exponents = builtins.min(lines.length, 2**62 + lines.length % 2**62) - lines.stored
         products = fill ** exponents.astype(wide)
-    if len(lines.values):
-        runs, order = argsort_with_indptr(lines.labels, len(lines.stored))
-        values, used = (
-            lines.values if order is None else take(lines.values, order),
-            lines.stored > 0,
-        )
-        own = np.multiply.reduceat(values.astype(wide), runs[:-1][used])
-        products[used] = np.where(exponents[used] > 0, products[used] * own, own)
+        for part in blocks(len(lines.values)):
+            np.multiply.at(products, lines.labels[part], lines.values[part].astype(wide))
+        if lines.length >= MIN_CHECKED_LENGTH and (dtype is None or lines.dtype == wide):
+            estimates = _float_products(lines, _DOUBLE)
+            check_not_wrapped("prod", products[lines.existing], estimates[lines.existing])
     return lines.result(products, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
+
+
+def _float_products(lines: Lines, dtype: DType) -> Dense:
+    is_real, limits = kind(dtype) == "f", np.finfo(dtype)
+    fill = abs(np.float64(lines.fill)) if is_real else np.complex128(lines.fill)
+
+    def copies(counts: Dense) -> list[Dense]:
+        if not 0 < abs(fill) < np.inf or fill == 1:
+            return [(fill**counts).astype(dtype)]
+        # A power may leave the range of floats although the product does not. A quarter cannot.
+        quarters = np.floor(counts / 4)
+        power, rest = fill**quarters, counts - 4 * quarters
+        powers = [np.where(rest > k, power * fill, power) for k in range(3)] + [power]
+        if is_real:
+            powers = [np.clip(power, limits.smallest_subnormal, limits.max) for power in powers]
+        return [power.astype(dtype) for power in powers]
+
+    products = lines.in_order(np.multiply, lines.values.astype(dtype), copies)
+    if is_real and np.signbit(np.float64(lines.fill)):
+        products[lines.unstored_wrapped % 2 == 1] *= -1
+    return products
 
 
 class _Means:
@@ -91,10 +155,8 @@ class _Means:
         if self.skipped is not None:
             values = np.where(self.skipped, lines.dtype.type(0), values)
             stored = stored - lines.count(self.skipped)
-        sums = lines.total("sum", self.wide, values)
         self.fills = None if skip_nan and lines.fill != lines.fill else lines.unstored
-        if self.fills is not None and lines.fill != 0:
-            sums += _times(lines.fill, self.fills, self.wide)
+        sums = _float_sums(lines, values, self.wide, self.fills is not None)
         self.counts = stored if self.fills is None else stored + self.fills
         self.means = divide(sums, self.counts)
 
@@ -196,13 +258,13 @@ def extremes(op: str, lines: Lines) -> Dense:
     wide = TOTAL_DTYPES[kind(lines.dtype)]
     op = op if kind(wide) in "fc" else op.removeprefix("nan")
     results = lines.total(op, wide, lines.values, identity(op, wide))
-    with_fill = EXTREMES[op](results, wide.type(lines.fill))
+    with_fill = EXTREMES[op](results, lines.fills().astype(wide))
     return np.where(lines.unstored > 0, with_fill, results)
 
 
 def _extreme(op: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     lines = Lines(op, x, axis, keepdims)
-    return lines.result(extremes(op, lines), lines.dtype)
+    return lines.result(extremes(op, lines), lines.dtype, of_fills=True)
 
 
 @standard(np.min, np.amin)
@@ -260,7 +322,8 @@ def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Arr
     >>> xp.count_nonzero(x, axis=1).toarray()
     array([1, 2])
     """
-    return sum(_cast_first("count_nonzero", x, bool), axis, keepdims=keepdims)
+    with relabel_errors("count_nonzero"):
+        return sum(_cast_first("count_nonzero", x, bool), axis, keepdims=keepdims)
 
 
 def _cumulative(
@@ -317,6 +380,8 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     parts = [convert("diff", part) for part in (prepend, x, append) if part is not None]
     if n and len(parts) > 1:
         x = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    if not n or not x.shape[axis]:
+        return astype(x, x.dtype)
     for _ in range(builtins.min(n, x.shape[axis])):
         later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
         x = later != earlier if x.dtype == bool else later - earlier

@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sptensor._backend.cpu.arrays import take
+from sptensor._backend.cpu.groups import run_labels
+from sptensor._ops.reduce.ordering import blocks, distinct, search
 from sptensor._structure.filters import filter_entries
 from sptensor._typing import Array as Dense
 from sptensor.array_api._array import Array, convert, new, with_fill
-from sptensor.array_api._broadcast import apply, as_operand
+from sptensor.array_api._broadcast import apply
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._fills import differs
 from sptensor.array_api._manipulation import ravel, reshape
@@ -52,14 +55,18 @@ def _unique(function: str, x: Any, equal_nan: bool = False) -> UniqueAllResult:
     if x._fill != x._fill and not equal_nan:
         vector = with_fill(function, vector, x.dtype.type(0))  # Every NaN is a value of its own.
     values, positions, gap = _with_one_fill(function, vector)
-    distinct, first, numbers, counts = np.unique(values, True, True, True, equal_nan=equal_nan)
+    found, runs, order = distinct(values, equal_nan)
+    counts, labels, numbers = np.diff(runs), run_labels(runs), np.empty(len(values), np.int64)
+    for part in blocks(len(values)):
+        numbers[order[part]] = labels[part]
     fill = np.int64(0)
     if gap is not None:
         fill, numbers = numbers[gap], np.delete(numbers, gap)
         counts[fill] += vector.size - len(values)
     inverse = reshape(new(vector._entries(function).with_data(numbers), fill), x.shape)
-    found, indices, sizes = (convert(function, a) for a in (distinct, positions[first], counts))
-    return UniqueAllResult(found, indices, inverse, sizes)
+    firsts = take(positions, take(order, runs[:-1]))
+    elements, indices, sizes = (convert(function, a) for a in (found, firsts, counts))
+    return UniqueAllResult(elements, indices, inverse, sizes)
 
 
 @standard(np.unique_all, returns="namedtuple of Array")
@@ -121,7 +128,7 @@ def unique(
     if any(wanted[1:]) or (x._fill != x._fill and not equal_nan):
         found = [a for a, flag in zip(_unique("unique", x, equal_nan), wanted, strict=True) if flag]
         return tuple(found) if len(found) > 1 else found[0]
-    return convert("unique", np.unique(_some_copy_of_each(x), equal_nan=equal_nan))
+    return convert("unique", distinct(_some_copy_of_each(x), equal_nan)[0])
 
 
 @standard(np.isin)
@@ -131,9 +138,18 @@ def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
     >>> xp.isin(x, [0, 1])
     <Array: shape=(2, 3), dtype=bool, nnz=3, fill_value=True>
     """
-    known = as_operand("isin", x2)
-    known = _some_copy_of_each(known) if isinstance(known, Array) else known
-    return apply("isin", lambda values: np.isin(values, known, invert=invert), x1)
+    x1, known = convert("isin", x1), _some_copy_of_each(convert("isin", x2))
+    if x1.dtype.kind in "iu" and known.dtype.kind in "iu":  # Promoting these could round them.
+        limits = np.iinfo(x1.dtype)
+        known = known[(known >= limits.min) & (known <= limits.max)].astype(x1.dtype)
+    known = distinct(known)[0]
+
+    def formula(values: Dense) -> Dense:
+        if not len(known):
+            return np.full(values.shape, invert)
+        return (known.take(search(known, values), mode="clip") == values) != invert
+
+    return apply("isin", formula, x1)
 
 
 @standard(np.searchsorted)
@@ -152,4 +168,4 @@ def searchsorted(x1: Any, x2: Any, /, side: Any = "left", sorter: Any = None) ->
     pruned = new(filter_entries(entries, differs(entries.data, x1._fill, False)), x1._fill)
     values, positions, _ = _with_one_fill("searchsorted", pruned)
     positions = np.append(positions, x1.size)
-    return apply("searchsorted", lambda wanted: positions[values.searchsorted(wanted, side)], x2)
+    return apply("searchsorted", lambda wanted: positions[search(values, wanted, side)], x2)

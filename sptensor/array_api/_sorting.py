@@ -7,28 +7,21 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axis
 from sptensor._backend.cpu.arrays import take
-from sptensor._backend.cpu.groups import argsort_with_indptr
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.storage import Coordinates
+from sptensor._ops.reduce import ordering
 from sptensor._ops.reduce.selection import METHODS, check_real
 from sptensor._typing import Array as Dense
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
+from sptensor.array_api._broadcast import elements_of
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._fills import differs
 from sptensor.array_api._lines import Lines
-from sptensor.array_api._manipulation import flip, ravel, reshape, stack
+from sptensor.array_api._manipulation import expand_dims, flip, ravel, reshape, stack
 
 _INT64 = np.dtype(np.int64)
-
-
-def _by_line(lines: Lines, order: Dense) -> tuple[Dense, Dense]:
-    """Group the entries, taken in `order`, by line. Return them and where each line starts."""
-    if not len(order):
-        return order, np.zeros(len(lines.stored), _INT64)
-    runs, grouped = argsort_with_indptr(take(lines.labels, order), len(lines.stored))
-    return order if grouped is None else take(order, grouped), runs[:-1].astype(_INT64)
 
 
 @np.errstate(invalid="ignore")
@@ -39,8 +32,8 @@ def _sorted(lines: Lines) -> tuple[Dense, Dense, Dense]:
     """
     values = lines.values.astype(accumulator(lines.dtype), copy=False)
     fill = np.array([lines.fill]).astype(values.dtype)
-    order, starts = _by_line(lines, np.argsort(values, kind="stable"))
-    return order, starts, lines.count(fill.searchsorted(values, "right") == 0)
+    order = ordering.argsort(values, lines.labels, len(lines.stored))
+    return order, lines.starts, lines.count(fill.searchsorted(values, "right") == 0)
 
 
 @standard(np.sort)
@@ -57,11 +50,17 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
         return flip(sort(flip(x, axis), axis), axis)
     lines = Lines("sort", x, axis)
     order, starts, split = _sorted(lines)
-    labels, coords = lines.labels[order], [index[order] for index in lines.entries.coords]
-    ranks = np.arange(len(order)) - starts[labels]
-    ranks += np.where(ranks < split[labels], 0, lines.unstored_wrapped[labels])
+    labels, values, *coords = (
+        take(k, order) for k in (lines.labels, lines.values, *lines.entries.coords)
+    )
+    ranks = np.arange(len(order)) - take(starts, labels)
+    ranks += np.where(ranks < take(split, labels), 0, take(lines.unstored_wrapped, labels))
     coords[axis] = ranks.astype(coords[axis].dtype)
-    return new(Coordinates(lines.values[order], coords, x.shape), x._fill)
+    zeros = None
+    if x._zeros:  # Equal zeros may come in any order, so a line's all take the sign of its first.
+        firsts = expand_dims(lines.result(lines.fills(), of_fills=True), axis)
+        zeros = elements_of(firsts)
+    return new(Coordinates(values, coords, x.shape), x._fill, zeros=zeros)
 
 
 @standard(np.argsort)
@@ -74,10 +73,13 @@ def argsort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any 
     """
     dense = to_dense("argsort", x)
     dense, axis = (dense.ravel(), 0) if axis is None else (dense, axis)
-    if not descending:
-        return from_dense(np.argsort(dense, axis, kind="stable"))
-    backward = np.argsort(np.flip(dense, axis), axis, kind="stable")
-    return from_dense(dense.shape[axis] - 1 - np.flip(backward, axis))
+    axis = as_axis("argsort", "'axis'", axis, max(dense.ndim, 1))
+    rows = np.moveaxis(np.atleast_1d(dense), axis, -1)[..., :: -1 if descending else 1]
+    length = max(rows.shape[-1], 1)
+    lines = np.arange(rows.size) // length
+    order = ordering.argsort(rows.ravel(), lines, rows.size // length) - lines * length
+    order = order.reshape(rows.shape)
+    return from_dense(np.moveaxis(length - 1 - order[..., ::-1] if descending else order, -1, axis))
 
 
 class _Ranked:
@@ -87,7 +89,7 @@ class _Ranked:
         self.lines = lines = Lines(function, x, axis, keepdims)
         check_real(function, lines.dtype)
         order, self.starts, self.split = _sorted(lines)
-        self.values = np.concatenate([lines.values[order], np.array([lines.fill])])
+        self.values = np.concatenate([take(lines.values, order), np.array([lines.fill])])
         mask = lines.nan_entries()
         self.nans = 0 if mask is None else lines.count(mask)
         stored = lines.stored - self.nans
@@ -164,13 +166,10 @@ def _position(op: str, x: Any, axis: Any, keepdims: bool) -> Array:
     values, wanted = lines.values.astype(best.dtype, copy=False), take(best, lines.labels)
     hits = (values == wanted) | (values != values)
     found = lines.total("min", _INT64, np.where(hits, offsets, lines.length), lines.length)
-    # A line's first gap comes after those entries whose offset is their rank in the line.
-    order, starts = _by_line(lines, np.arange(len(offsets)))
-    ranks = np.empty_like(offsets)
-    ranks[order] = np.arange(len(order)) - starts[lines.labels[order]]
-    gaps = lines.count(offsets == ranks)
     fill_wins = ~differs(best, best.dtype.type(lines.fill), signed=False)
-    return lines.result(np.where(fill_wins, np.minimum(found, gaps), found))
+    if (fill_wins & (lines.stored > 0)).any():
+        return lines.result(np.where(fill_wins, np.minimum(found, lines.first_gaps), found))
+    return lines.result(np.where(fill_wins, 0, found))
 
 
 @standard(np.argmin)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axes
 from sptensor._interop.import_hook import after_import
+from sptensor._ops.construct.foreign import is_lazy
 from sptensor._structure.filters import filter_entries
 from sptensor.array_api._array import ON_FIRST_USE, Array, constant, convert
 from sptensor.array_api._fills import differs
@@ -26,8 +27,12 @@ def _register_with_dask(dask_array: Any) -> None:
     import_module("dask.array.dispatch").numel_lookup.register(Array, _count_elements)
 
 
+def _has_our_chunks(data: Any) -> bool:
+    return is_lazy(data) and isinstance(data._meta, Array)
+
+
 def _stored_series(labelled: Any) -> Any:
-    """Return the elements that are not the fill, as xarray does for pydata/sparse."""
+    """Return the elements that are not the fill, which is NaN or zero."""
     pandas, x = import_module("pandas"), labelled.data
     entries = x._entries("to_series")
     entries = filter_entries(entries, differs(entries.data, x.fill_value, signed=False))
@@ -40,14 +45,25 @@ def _stored_series(labelled: Any) -> Any:
 
 
 def _extend_xarray(xarray: Any) -> None:
-    """Two functions of xarray know pydata/sparse by name, and have no hook for other arrays."""
+    """Three functions of xarray know pydata/sparse by name, and have no hook for other arrays."""
+    named: Any = import_module("xarray.namedarray.core").NamedArray
     indexing: Any = import_module("xarray.core.indexing")
     to_series, create_mask = xarray.DataArray.to_series, indexing.create_mask
+    to_numpy = named.to_numpy
+
+    @wraps(to_numpy)
+    def chunks_to_numpy(self: Any) -> Any:
+        return self._data.compute().toarray() if _has_our_chunks(self._data) else to_numpy(self)
 
     @wraps(to_series)
     def sparse_to_series(self: Any) -> Any:
-        is_ours = isinstance(self.variable._data, Array) and self.ndim
-        return _stored_series(self) if is_ours else to_series(self)
+        labelled = self.compute() if _has_our_chunks(self.variable._data) else self
+        x = labelled.variable._data
+        if not isinstance(x, Array):
+            return to_series(labelled)
+        # Any other fill is an ordinary value, which the user may never have chosen to leave out.
+        is_missing = x.ndim and (x.fill_value == 0 or x.fill_value != x.fill_value)
+        return _stored_series(labelled) if is_missing else to_series(labelled.as_numpy())
 
     @wraps(create_mask)
     def sparse_mask(indexer: Any, shape: Any, data: Any = None) -> Any:
@@ -63,6 +79,7 @@ def _extend_xarray(xarray: Any) -> None:
         return mask
 
     xarray.DataArray.to_series, indexing.create_mask = sparse_to_series, sparse_mask
+    named.to_numpy = chunks_to_numpy
 
 
 after_import("dask.array", _register_with_dask)

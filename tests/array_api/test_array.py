@@ -41,6 +41,16 @@ def test_documented_example(name):
     assert doctest.DocTestRunner().run(example).failed == 0
 
 
+@pytest.mark.parametrize("convert", [xp.asarray, xp.Array])
+@pytest.mark.parametrize("library", ["scipy.sparse", "sparse"])
+def test_nothing_is_shared_with_another_library(library, convert):
+    module = pytest.importorskip(library)
+    given = module.csr_array(DENSE) if module is sp else module.COO(DENSE)
+    x = convert(given)
+    given.data[:] = 7
+    check(x, DENSE)
+
+
 @pytest.mark.parametrize("make", [st.coo_array, st.csr_array, st.csc_array, sp.coo_array])
 def test_sparse_input_shares_its_values(make):
     given = make(DENSE)
@@ -256,6 +266,7 @@ def test_ufunc_methods_and_options():
         (lambda x: x + np.ones(2), ValueError, "do not broadcast"),
         (lambda x: x[2], IndexError, "axis 0 has size 2"),
         (lambda x: x[:0].max(axis=0), ValueError, "no elements"),
+        (lambda x: np.isclose(x, 1, [1, 2, 3]), TypeError, "must be scalars"),
         (lambda x: x @ x, ValueError, "do not match"),
         (lambda x: bool(x), ValueError, "one element"),
         (lambda x: x.astype(int).__itruediv__(2), TypeError, "'out' is int64"),

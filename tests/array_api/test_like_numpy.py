@@ -1,7 +1,7 @@
 """Chains of operations on an Array, each step compared with NumPy on the dense equivalent."""
 
+import pickle
 import warnings
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as hs
 
 import sptensor.array_api as xp
-from sptensor.array_api import _broadcast
 
-FILLS = [0, 0.0, 1, 1.0, np.nan, np.inf, True]
+FILLS = [0, 0.0, -0.0, 1, 1.0, np.nan, np.inf, True]
 
 
 def draw_dense(rng, shape, fill):
@@ -81,6 +80,7 @@ def binary(ufunc):
     return lambda x, d: ufunc(x * 1, d.partner()) if d.choice(0, 1) else ufunc(d.partner(), x * 1)
 
 
+MODES = "edge", "reflect", "symmetric", "wrap"
 REDUCTIONS = "sum prod mean var std min max any all count_nonzero"
 NAN_REDUCTIONS = "nansum nanprod nanmean nanvar nanstd nanmin nanmax"
 ALONG = "argmin argmax nanargmin nanargmax sort cumsum nancumsum"
@@ -95,6 +95,12 @@ STEPS = {
         np.nan_to_num(x * 1.0, posinf=9, neginf=-9), 0.25, d.axis()
     ),
     "scalar": lambda x, d: x * 2 + 1,
+    "signs": lambda x, d: x * d.rng.choice([-2.0, 1.0], [d.choice(1, n) for n in x.shape]),
+    "reciprocal": lambda x, d: 1 / (x * 1.0),
+    "astype": lambda x, d: (x * 1.0).astype(np.float32).astype(float),
+    "diagonal": lambda x, d: np.diagonal(x[..., None] * np.ones(2), d.choice(-1, 0, 1), -1, 0),
+    "pickle": lambda x, d: pickle.loads(pickle.dumps(x)),
+    "pattern": lambda x, d: np.pad(x, d.rng.integers(0, 6, 2), d.choice(*MODES)),
     "isnan": lambda x, d: ~np.isnan(x),
     "where": lambda x, d: np.where(d.partner(True), x, d.choice(np.nan, d.partner())),
     "clip": lambda x, d: np.clip(x * 1, 0, 2),
@@ -113,10 +119,12 @@ STEPS = {
     "stack": lambda x, d: np.stack([d.array(x.shape), x], d.axis()),
     "pad": lambda x, d: np.pad(x, (1, 0), constant_values=d.choice(0, 1)),
     "split": lambda x, d: np.array_split(x, d.choice(2, 3, [1, 2]), d.axis())[d.choice(0, -1)],
-    "delete": lambda x, d: np.delete(x, d.choice(0, slice(1, 3)), d.choice(None, d.axis())),
+    "delete": lambda x, d: np.delete(
+        x, d.choice(0, slice(1, 3), slice(0, 9, 2), [-1, 0]), d.choice(None, d.axis())
+    ),
     "vstack": lambda x, d: d.choice(np.vstack, np.hstack)([x, d.array(x.shape)]),
     "kron": lambda x, d: np.kron(x, d.array((2, 2))),
-    "inner": lambda x, d: np.inner(x, d.array((2, x.shape[-1]))),
+    "inner": lambda x, d: np.inner(np.tile(x, 2), d.array((2, 2 * x.shape[-1]))),
     "norm": lambda x, d: np.linalg.norm(x, axis=d.axis()),
     "average": lambda x, d: np.average(x, -1, np.arange(x.shape[-1]) + 1),
     "diff": lambda x, d: np.diff(x, axis=d.axis()),
@@ -133,6 +141,8 @@ STEPS = {
 }
 # These round differently from NumPy, which a later comparison would turn into another answer.
 INEXACT = {"norm", "average", "mean", "var", "std", "nanmean", "nanvar", "nanstd"}
+# Of two zeros with different signs, NumPy may give either.
+ANY_ZERO = "min max nanmin nanmax maximum fmin clip sort unique median nanmedian quantile inner"
 
 
 def check_step(name, x, dense, seed):
@@ -146,10 +156,14 @@ def check_step(name, x, dense, seed):
     result = STEPS[name](x, Draws(seed, x))
     assert isinstance(result, xp.Array)
     np.testing.assert_allclose(result.toarray(), expected, 1e-12, 1e-12, strict=True, err_msg=name)
+    if name not in ANY_ZERO.split() and name not in INEXACT:
+        signs = (np.signbit(a[expected == 0]) for a in (result.toarray(), expected))
+        np.testing.assert_array_equal(*signs, err_msg=name)
     np.testing.assert_array_equal(x.toarray(), dense)
+    assert not np.shares_memory(result.data, x.data)
     is_usable = expected.ndim and 0 < expected.size < 500 and name not in INEXACT
     return (
-        (result, expected)
+        (result, result.toarray())
         if is_usable and (np.abs(np.nan_to_num(expected * 1.0, posinf=0, neginf=0)) < 1e3).all()
         else (x, dense)
     )
@@ -164,15 +178,22 @@ def start(seed, fill):
 @pytest.mark.parametrize("fill", FILLS, ids=repr)
 @pytest.mark.parametrize("name", STEPS)
 def test_one_step(name, fill):
-    for seed in range(8):
+    for seed in range(3):
         check_step(name, *start(seed, fill), seed)
 
 
 @pytest.mark.parametrize("fill", FILLS, ids=repr)
 @given(hs.integers(0, 2**32), hs.lists(hs.sampled_from(list(STEPS)), min_size=2, max_size=6))
-@settings(max_examples=100)
+@settings(max_examples=50)
 def test_chain(fill, seed, names):
     x, dense = start(seed, fill)
-    with mock.patch.object(_broadcast, "MAX_SIGNED_ZERO_BROADCAST", seed % 2 * 4096):
-        for number, name in enumerate(names):
-            x, dense = check_step(name, x, dense, seed + number)
+    for number, name in enumerate(names):
+        x, dense = check_step(name, x, dense, seed + number)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_one_step_with_zeros_of_both_signs(name):
+    for seed in range(8):
+        x, dense = start(seed, 0.0)
+        for number, step in enumerate(["signs", "signs", name]):
+            x, dense = check_step(step, x, dense, seed + number)

@@ -107,6 +107,42 @@ def test_series():
     assert ours.identical(ours.copy())
 
 
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_series_omits_only_nan_or_zero(chunked):
+    dense = dense_with(np.nan)
+    dense[0] = np.nan
+    a = labelled(xp.asarray(dense, fill_value=np.nan))
+    a, expected = a.chunk(t=2) if chunked else a, labelled(dense)
+    assert a.isnull().sum("v").to_series().equals(expected.isnull().sum("v").to_series())
+    assert a.to_series().equals(expected.to_series().dropna())
+    assert a.fillna(0).to_series().equals(expected.to_series().dropna())
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("dims", [["u", "v"], ["t"], ...])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+@pytest.mark.parametrize("fill", [0.0, np.nan])
+def test_positions_along_several_dimensions(fill, name, dims, chunked):
+    dense = dense_with(fill)
+    dense[0] = 1
+    dense[:, 0, 0] = 2
+    a = labelled(xp.asarray(dense, fill_value=fill))
+    found, expected = (
+        getattr(x.chunk(t=2) if chunked else x, name)(dims) for x in (a, labelled(dense))
+    )
+    assert found.keys() == expected.keys()
+    for dim, positions in found.items():
+        xr.testing.assert_identical(positions.as_numpy(), expected[dim])
+
+
+def test_chunks_become_numpy_on_request():
+    dense = dense_with(np.nan)
+    a = labelled(xp.asarray(dense, fill_value=np.nan)).chunk(t=2)
+    xr.testing.assert_identical(a.as_numpy(), labelled(dense))
+    xr.testing.assert_identical(a.to_dataset().as_numpy(), labelled(dense).to_dataset())
+    np.testing.assert_array_equal(a.to_numpy(), dense)
+
+
 def test_importing_leaves_xarray_alone():
     program = (
         "import xarray; before = xarray.DataArray.to_series; import sptensor.array_api;"

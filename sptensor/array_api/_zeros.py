@@ -1,0 +1,75 @@
+"""Unstored zeros of either sign.
+
+Zero times a negative number is -0.0, so in ``x * w`` whole columns are not quite the fill value.
+Storing them would make the array dense, and ignoring the sign would change ``1 / (x * w)``. So such
+an array keeps a function that gives its unstored elements, and calls it only where a sign can show.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.dense import unflatten
+from sptensor._core.dtypes import kind
+from sptensor._core.storage import coordinate_dtype
+from sptensor._ops.reduce.ordering import blocks
+from sptensor._tuning.operations import MAX_DEFERRED_STEPS
+from sptensor._typing import Array as Dense
+from sptensor._typing import Shape
+from sptensor.array_api._fills import parts_of
+
+Coords = Sequence[Dense]
+
+
+class Zeros(NamedTuple):
+    """The elements that an array does not store. Each equals the fill, but for signs of zero."""
+
+    function: Callable[[Coords], Any]
+    # It broadcasts to the array's shape, and has size 1 along the axes that make no difference.
+    shape: Shape
+    # How many deferred operations one call goes through.
+    steps: int = 0
+
+    def at(self, coords: Coords) -> Dense:
+        """Return the elements at positions of the array. With no axes there is one position."""
+        count, dtype = len(coords[0]) if len(coords) else 1, coordinate_dtype(self.shape)
+        own = [
+            np.ascontiguousarray(coords[axis], dtype) if size > 1 else np.zeros(count, dtype)
+            for axis, size in enumerate(self.shape, len(coords) - len(self.shape))
+        ]
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(self.function(own), count)
+
+    def toarray(self) -> Dense:
+        """Return the elements, in this object's own shape."""
+        first = self.at([np.zeros(1, np.int32)] * len(self.shape))
+        out = allocate.empty("the signs of the zeros", (math.prod(self.shape),), first.dtype)
+        for part in blocks(len(out)):
+            out[part] = self.at(unflatten(np.arange(part.start, part.stop), self.shape))
+        return out.reshape(self.shape)
+
+    def moved(self, shape: Shape, source: Callable[[Coords], Coords]) -> "Zeros":
+        """Return those of a rearranged array, whose positions come from ``source(coords)``."""
+        return deferred(lambda coords: self.at(source(coords)), shape, self.steps + 1)
+
+
+def listed(elements: Any) -> Zeros:
+    """Return the zeros that a dense array, or one scalar, broadcasts to."""
+    return Zeros(lambda coords: elements[tuple(coords)], elements.shape)
+
+
+def deferred(function: Callable[[Coords], Any], shape: Shape, steps: int) -> Zeros:
+    """Return zeros that depend on others. A long chain of them is cut by evaluating it."""
+    zeros = Zeros(function, shape, steps)
+    return listed(zeros.toarray()) if steps > MAX_DEFERRED_STEPS and 0 not in shape else zeros
+
+
+def with_each_sign(fill: Any) -> list[Any]:
+    """Return the scalars that equal a float or complex one."""
+    parts = [own[0] for own in parts_of(np.array([fill]))][: 1 + (kind(fill.dtype) == "c")]
+    choices = product(*([part, -part] if part == 0 else [part] for part in parts))
+    return [np.array(choice).view(fill.dtype)[0] for choice in choices]

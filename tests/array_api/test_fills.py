@@ -1,0 +1,292 @@
+"""A fill value saves work, and never changes an answer."""
+
+import pickle
+import tracemalloc
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support.samples import DTYPES
+
+import sptensor as st
+import sptensor.array_api as xp
+from sptensor._ops.reduce import ordering
+from sptensor.linalg import norm
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+N = 2**45
+
+
+def check(x, expected, rtol=0):
+    np.testing.assert_allclose(x.toarray(), expected, rtol, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [float, np.float64, "f8", np.dtype("f8")])
+@pytest.mark.parametrize("make", [xp.asarray, st.coo_array, np.asarray])
+@pytest.mark.parametrize("convert", [xp.asarray, xp.Array])
+def test_a_requested_dtype_is_given(convert, make, dtype):
+    check(convert(make(np.int8([100, 0])), dtype=dtype) * 2, np.array([200.0, 0]))
+
+
+@pytest.mark.parametrize("new", [0, -0.0, 1, 5, np.nan])
+@pytest.mark.parametrize("old", [0, 1, np.nan])
+@pytest.mark.parametrize("dense", [np.ones(2), np.array([[1, 0, np.nan, 5]]), np.ones(())])
+def test_an_array_keeps_its_elements(dense, old, new):
+    x = xp.asarray(xp.asarray(dense, fill_value=old), fill_value=new)
+    assert (x.shape, x.toarray().tobytes()) == (dense.shape, dense.tobytes())
+    np.testing.assert_equal(x.fill_value + 0, new + 0.0 if x.ndim else 1)
+
+
+@pytest.mark.parametrize(
+    "fills", [(1e20, 0), (1, 0), (1, 1), (1e20, 1e-20), (-1e150, 3), (1, None)]
+)
+@pytest.mark.parametrize("seed", range(5))
+def test_products_are_as_accurate_as_dense_ones(seed, fills):
+    rng = np.random.default_rng(seed)
+
+    def draw(fill):
+        values = rng.normal(size=(5, 5)) * 10.0 ** rng.choice([-30, 0, 0, 30], (5, 5))
+        dense = np.where(rng.random((5, 5)) < 0.7, values * (rng.random((5, 5)) < 0.7), fill or 0)
+        return dense, dense if fill is None else xp.asarray(dense, fill_value=fill)
+
+    (a, x), (b, y) = map(draw, fills)
+    exact = np.vectorize(Fraction)(a) @ np.vectorize(Fraction)(b)
+    assert (abs((x @ y).toarray() - exact.astype(float)) <= 1e-15 * (abs(a) @ abs(b))).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x @ np.ones(2, x.dtype),
+        lambda x: np.ones(2, x.dtype) @ x.T,
+        lambda x: np.einsum("ij->i", x),
+        lambda x: np.einsum("ij,j,i->i", x, *np.ones((2, 2), x.dtype)),
+    ],
+)
+def test_a_huge_fill_does_not_drown_the_entries(call, dtype):
+    dense = np.array([[1, 2], [1e20, 1e20]], dtype)
+    check(call(xp.asarray(dense, fill_value=dense[1, 1])), call(dense))
+
+
+@pytest.mark.parametrize("subscripts", ["ii->i", "ii", "ij->j", "ij,jk", "ii,ij", "ij,ji,jj->i"])
+@pytest.mark.parametrize("shape", [(3,), (3, 1), (1,)])
+@pytest.mark.parametrize("fill", [0, 2, np.nan])
+def test_einsum_of_a_broadcast_array(subscripts, shape, fill):
+    dense = np.resize([4.0, fill, 1], shape)
+    x, count = (
+        xp.broadcast_to(xp.asarray(dense, fill_value=fill), (3, 3)),
+        subscripts.count(",") + 1,
+    )
+    check(np.einsum(subscripts, *[x] * count), np.einsum(subscripts, *[x.toarray()] * count))
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_one_special_entry_costs_no_more_than_its_row(special):
+    a = st.random_array((2000, 2000), density=0.01, rng=0)
+    a.data[0], b = special, np.ones((2000, 50))
+    x = xp.asarray(a)
+    tracemalloc.start()
+    result, peak = x @ b, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    check(result, a.toarray() @ b, 1e-12)
+    assert peak < 8 * a.nnz * b.shape[1]
+
+
+def test_special_terms_are_counted_on_any_shape():
+    for fill, expected in (np.nan, np.nan), (-np.inf, -np.inf), (True, True):
+        x = xp.full((2**32, 2**32), fill)
+        np.testing.assert_equal(xp.tensordot(x, xp.ones_like(x)).item(), expected)
+
+
+@pytest.mark.parametrize("size", [64, 65, 300])
+@pytest.mark.parametrize("dtype", ["f2", "f8", "c8"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, w: x * w,
+        lambda x, w: x * w * w[:, None] - x * w,
+        lambda x, w: np.concatenate([x, -x]),
+        lambda x, w: np.pad(-x, 1),
+        lambda x, w: np.tril(x * w).reshape(-1)[::-3],
+    ],
+)
+def test_zeros_keep_their_signs(call, dtype, size):
+    dense, w = np.eye(size, dtype=dtype), np.resize([-1, 2, 3], size).astype(dtype)
+    x, expected = call(xp.asarray(dense), w), call(dense, w)
+    assert x.nnz <= 2 * size
+    assert x.toarray().tobytes() == expected.tobytes()
+    np.testing.assert_array_equal((1 / x).toarray(), 1 / expected)
+
+
+def test_signs_cost_nothing_until_they_show():
+    n = 10**5
+    w = np.resize([-1.0, 1], n)
+    x = xp.asarray(st.eye_array(n)) * w
+    y = np.concatenate([x * w[:, None], -x]).T.reshape(-1)
+    w[:] = 1
+    x[:, 2 : n // 2] = 0
+    assert (y.nnz, y.sum().item(), x.nnz) == (2 * n, n, n // 2 + 2)
+    assert (1 / y[1:3]).toarray().tolist() == [-np.inf, np.inf]
+    assert (1 / x[9, ::20_000]).toarray().tolist() == [-np.inf, np.inf, np.inf, -np.inf, -np.inf]
+    assert (1 / x[:, -2:].max(0)[0]).item() == -np.inf
+
+
+def test_a_long_chain_of_signs():
+    x, w = xp.asarray(np.eye(3)), np.array([-1.0, 1, 1])
+    for _ in range(501):
+        x = x * w
+    assert pickle.loads(pickle.dumps(x)).toarray().tobytes() == (np.eye(3) * w).tobytes()
+
+
+@pytest.mark.parametrize("function", [np.max, np.min, np.sort])
+def test_an_extreme_is_a_zero_of_its_own_line(function):
+    dense, w = np.zeros((3, 4)), np.array([-1.0, 1, -1, 1])
+    dense[0, :2] = 5
+    found = function(xp.asarray(dense) * w, axis=0).toarray()
+    assert found.tobytes() == function(dense * w, axis=0).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("function", "elements", "fill"),
+    [
+        *[(f, [1e308, -1e308, 1e308, -1e308, 3], -1e308) for f in (np.sum, np.mean, np.nansum)],
+        (np.sum, [-1e308, 1e308, 1e308], 1e308),
+        (np.sum, [1e20, -1e20, 1], 1e20),
+        (np.sum, [np.inf, -1e308, -1e308], np.inf),
+        (np.sum, [1e308j, -1e308j, 1e308j], -1e308j),
+        (np.prod, [1e200, 1e-200, 1e200, 1e-200], 1e-200),
+        (np.prod, [1e-300, 1e200, 1e200], 1e200),
+        (np.prod, [0, 1e200, -1e200], 0),
+        (np.prod, [0, 1e200, 1e200, 1e200, 1e200, 1e200], 1e200),
+        (np.nanprod, [-np.inf, 1e-200, np.nan, 1e-200], -np.inf),
+        (np.prod, [1e200j, 1e-200, 1e200j, 1e-200], 1e-200),
+    ],
+)
+def test_fills_take_part_where_they_stand(function, elements, fill):
+    dense = np.array([elements, elements]).T
+    check(function(xp.asarray(dense, fill_value=fill), 0), function(dense, 0), 1e-15)
+    check(function(xp.asarray(elements, fill_value=fill)), function(elements), 1e-15)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        xp.count_nonzero,
+        lambda x: xp.sum(x > 0),
+        lambda x: xp.sum(x.astype(np.uint8)),
+        lambda x: xp.sum(x[0].astype(int) << 23),
+        lambda x: xp.count_nonzero(x[None], axis=(1, 2)),
+        lambda x: xp.prod(2 * x.astype(int), axis=0),
+        lambda x: xp.tensordot(x.astype(int), x.astype(int)),
+    ],
+)
+def test_a_count_that_does_not_fit_is_refused(call):
+    with pytest.raises(OverflowError, match=r"too large for u?int64"):
+        call(xp.ones((2**40, 2**40)))
+
+
+def test_the_largest_count_fits():
+    x = xp.ones((2**31, 2**32), dtype=bool)
+    x[0, 0] = False
+    assert xp.count_nonzero(x).item() == 2**63 - 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: xp.full(2, 70000, x.dtype),
+        lambda x: xp.asarray(x, fill_value=70000),
+        lambda x: x.__setitem__(0, 70000),
+        lambda x: np.pad(x, 1, constant_values=70000),
+        lambda x: xp.where(x > 0, x, 70000),
+        lambda x: x.max(initial=70000),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["f2", "u1"])
+def test_a_number_that_does_not_fit_is_refused(call, dtype):
+    with pytest.raises(OverflowError):
+        call(xp.ones(2, dtype))
+
+
+@pytest.mark.parametrize("key", [..., slice(None), np.s_[:, :]])
+def test_assignment_copies(key):
+    x, y = xp.zeros((2, 2)), xp.eye(2)
+    x[key] = y
+    y.data[:] = 7
+    check(x, np.eye(2))
+
+
+@pytest.mark.parametrize("make", [lambda a: a, xp.asarray, lambda a: xp.asarray(a) + 1])
+@pytest.mark.parametrize(
+    "call",
+    [
+        *[lambda x, key=key: np.delete(x, key, 0) for key in (0, [1, -1], slice(None, None, 2))],
+        *[lambda x, mode=mode: np.pad(x, 2, mode) for mode in ("edge", "reflect", "wrap")],
+        lambda x: np.pad(x, ((N, N), (0, 0)), "symmetric"),
+        lambda x: np.delete(x, x[:, 4] == 3, 0),
+        lambda x: np.repeat(x, np.arange(9), 1),
+        lambda x: np.average(x, 0, x[:, 4]),
+        *[lambda x, p=p: np.linalg.norm(x, p) for p in (None, 1, np.inf, -np.inf)],
+    ],
+)
+def test_cost_does_not_follow_an_axis(call, make):
+    result = call(make(st.coo_array(([3.0], ([N // 2 + 1], [4])), (N, 9))))
+    assert getattr(result, "nnz", result.size) <= 9
+
+
+def test_a_mask_of_nearly_all_rows():
+    x = xp.asarray(st.coo_array(([3.0, 5], ([7, N - 1], [4, 2])), (N, 9)))
+    assert x[x[:, 4] == 0][N - 2, 2].item() == 5
+    check(np.delete(x, x[:, 4] == 0, 0), 3 * np.eye(1, 9, 4))
+
+
+@pytest.mark.parametrize("fill", [0, 2])
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize(
+    ("ord", "axis"),
+    [
+        *[
+            (p, axis)
+            for p in (None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)
+            for axis in (None, (1, 0))
+        ],
+        *[(p, 1) for p in (None, 0, 1, -1, 2, 3, 0.5, np.inf, -np.inf)],
+    ],
+)
+def test_norms(ord, axis, keepdims, fill):
+    dense = np.array([[0, 2, -3], [2, 2, 1]])
+    x, expected = xp.asarray(dense, fill_value=fill), np.linalg.norm(dense, ord, axis, keepdims)
+    check(np.linalg.norm(x, ord, axis, keepdims), expected, 1e-14)
+    np.testing.assert_allclose(norm(x, ord, axis, keepdims), expected, 1e-14, strict=True)
+
+
+@pytest.mark.parametrize("make", [st.csr_array, xp.asarray])
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f4", 1e30), ("f4", 1e-30), ("f8", 1e200), ("c16", 1e-200)]
+)
+@pytest.mark.parametrize(("ord", "axis"), [(None, None), (None, 1), (3, 0), (-2, 1)])
+def test_a_norm_does_not_overflow_on_the_way(ord, axis, dtype, scale, make):
+    dense = np.array([[3, 0, 4], [0, 0, 0], [1, 2, 2]], dtype)
+    found = np.linalg.norm(make(dense * scale), ord, axis)
+    found = found.toarray() if isinstance(found, xp.Array) else found
+    np.testing.assert_allclose(found, np.linalg.norm(dense, ord, axis) * scale, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_interruptible_sort_has_numpys_order(dtype, monkeypatch):
+    monkeypatch.setattr(ordering, "UNINTERRUPTED_BLOCK_SIZE", 7)
+    rng = np.random.default_rng(0)
+    if dtype.kind in "biu":
+        wide = values = rng.choice(rng.integers(-(2**63), 2**63, 50), 600).astype(dtype)
+    else:
+        parts = rng.choice([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, -2.5, 1, 1 + 2e-16], 1200)
+        is_complex = "complex" in dtype.name
+        values = (parts.view(complex) if is_complex else parts).astype(dtype)
+        wide = values.astype(complex if is_complex else float)
+    assert (ordering.argsort(values) == np.argsort(wide, kind="stable")).all()
+    x = xp.asarray(values)
+    np.testing.assert_array_equal(
+        np.unique(x, return_counts=True)[1].toarray(), np.unique(wide, return_counts=True)[1]
+    )
+    check(np.isin(x, x[:5]), np.isin(wide, wide[:5]))
