@@ -20,9 +20,10 @@ def longest_wait(call):
     times = [time.perf_counter()]
     signal.signal(signal.SIGALRM, lambda *_: times.append(time.perf_counter()))
     signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
-    call()
+    result = call()  # Freeing it is no part of the call.
     signal.setitimer(signal.ITIMER_REAL, 0)
     times.append(time.perf_counter())
+    del result
     return times[-1] - times[0], np.diff(times).max()
 
 
@@ -50,6 +51,17 @@ def by_row(function, _):
     return partial(function, inputs.tensor(inputs.scaled(1_000_000), (5000, 5000)).tocsr())
 
 
+def on_15_million(format, call, _):
+    a = inputs.tensor(inputs.scaled(1_500_000), (100_000, 100_000)).tocsr()
+    return partial(call, a.asformat(format))
+
+
+def assigned(format, a):
+    result = st.zeros(a.shape, format=format)
+    result[:] = a
+    return result
+
+
 def write_to_no_disk(_):
     """Nothing can interrupt the flush of a real file, which lasts as long as the disk needs."""
     return partial(st.mmwrite, os.devnull, contests.write_mtx("sptensor").args[1])
@@ -64,6 +76,14 @@ CASES = contests.CONTESTS | {
     "a min-plus product": partial(filtered_product, {"semiring": "min_plus"}),
     "each row's top 5": partial(by_row, partial(st.topk, k=5)),
     "each row's median": partial(by_row, partial(np.median, axis=1)),
+    "to DOK": partial(on_15_million, "csr", st.dok_array),
+    "to LIL": partial(on_15_million, "csr", st.lil_array),
+    "to LIL's lists": partial(on_15_million, "csr", lambda a: a.tolil().rows),
+    "DOK to CSR": partial(on_15_million, "dok", st.csr_array),
+    "LIL to CSR": partial(on_15_million, "lil", st.csr_array),
+    "a copy of DOK": partial(on_15_million, "dok", st.dok_array.copy),
+    "assign to DOK": partial(on_15_million, "csr", partial(assigned, "dok")),
+    "assign to LIL": partial(on_15_million, "csr", partial(assigned, "lil")),
 }
 
 

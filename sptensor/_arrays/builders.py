@@ -35,4 +35,6 @@ class _builder_array(_converted_array):
         function = "__setitem__"
         subscript = self._subscript(function, key)
         assigned = setitem.as_assigned(function, "argument #2 'value'", unwrap(value), self.dtype)
-        builders.assign(function, self._layout, subscript, assigned)
+        layout = self._layout
+        if (result := builders.assign(function, layout, subscript, assigned)) is not layout:
+            self._layout = result

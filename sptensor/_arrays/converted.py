@@ -14,6 +14,7 @@ from sptensor._arguments.messages import relabel_errors
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import FORMAT_CLASSES, ArrayBase, unwrap, wrap
 from sptensor._core.checks import device_name
+from sptensor._core.storage import to_coordinates
 from sptensor._ops.construct import parse
 from sptensor._ops.layouts.protocol import Layout
 from sptensor._typing import AnyStorage, DType, Shape
@@ -195,6 +196,12 @@ class _converted_array(sparray):
 
     def copy(self) -> Self:
         return self._from_layout(self._layout.copy())
+
+    def resize(self, *shape: Any) -> None:
+        entries = wrap(to_coordinates(self._as_entries()))
+        entries.resize(*shape)
+        with relabel_errors("resize"):
+            self._storage = entries._storage
 
     def to_device(self, device: object) -> Self:
         check_cpu("to_device", self.format, device)

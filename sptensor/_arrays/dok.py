@@ -10,7 +10,6 @@ import numpy as np
 from sptensor._arguments.values import as_values
 from sptensor._arrays.builders import _builder_array
 from sptensor._arrays.converted import Rule, always
-from sptensor._arrays.holder import wrap
 from sptensor._core.storage import Coordinates
 from sptensor._ops.indexing.parse import as_position
 from sptensor._ops.layouts.builders import Dictionary
@@ -110,11 +109,6 @@ class dok_array(_builder_array):
     @data.setter
     def data(self, value: Any) -> None:
         raise AttributeError("a dok_array has no 'data'; call update()")
-
-    def resize(self, *shape: Any) -> None:
-        entries = wrap(self._as_entries())
-        entries.resize(*shape)
-        self._storage = entries._storage
 
     def __contains__(self, key: object) -> bool:
         return self._layout.find(key) is not None

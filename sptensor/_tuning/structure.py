@@ -19,6 +19,11 @@ PATTERN_PROBE_SIZE = 16
 # Up to here, transposing twice is the quickest way to sort or pick along the minor axis.
 MAX_ENTRIES_TO_TRANSPOSE_TWICE = 1 << 13
 
+# Ctrl-C must not stop an assignment to DOK or LIL half way, so a long one goes to a copy instead.
+# That is from about a quarter of a second, unless the copy would cost over 8 times as much.
+MAX_UNINTERRUPTED_WRITES = 1 << 19
+MAX_COPIED_ENTRIES_PER_WRITE = 8
+
 
 def affords_table(size: int, entries: int) -> bool:
     """Whether a direct-address table of `size` slots is cheap compared with the entries."""

@@ -111,3 +111,13 @@ def test_mutators_keep_blocks_of_zeros():
     a.setdiag([7])
     a.resize(2, 6)
     assert a.data.tolist() == [[[7, 5], [0, 0]], [[0, 0], [0, 0]]]
+
+
+def test_diagonals_cost_nothing_for_each_row():
+    a = st.dia_array(([[0.0, 2, 3], [4, 5, 0]], [-5, 1]), shape=(9, 2))
+    a.resize(2**45, 2**45)
+    expected = [[0, 6], [1, 1], [5, 2]]
+    np.testing.assert_array_equal(st.find(a), expected)
+    sparse = pytest.importorskip("scipy.sparse")
+    theirs = sparse.dia_array(([[0.0, 2, 3], [4, 5, 0]], [-5, 1]), shape=(2**45, 2))
+    np.testing.assert_array_equal(st.find(theirs), expected)

@@ -41,3 +41,6 @@ def test_columns_are_not_made_dense(format, monkeypatch):
     np.testing.assert_array_equal(getattr(st, f"{format}_array")(table).toarray(), expected)
     np.testing.assert_array_equal(st.asarray(table, format=format).toarray(), expected)
     np.testing.assert_array_equal(st.vstack([table], format=format).toarray(), expected)
+    a = st.asarray(np.ones((5, 3), bool), format=format)
+    a[:] = table
+    np.testing.assert_array_equal(a.toarray(), expected)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sptensor._backend.devices import is_device_array
 from sptensor._ops.construct import tensors
+from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import Shape
 
 
@@ -91,6 +92,13 @@ def block_parts(function: str, what: object, array: Any) -> tuple[Any, ...] | No
 
 
 def _scipy_parts(array: Any) -> Parts:
+    if array.format == "dia" and not affords_pointers(array.shape[0], array.data.size):
+        # SciPy converts it by way of CSR, with a pointer for each row.
+        lines, columns = array.data[:, : array.shape[1]].nonzero()
+        rows = columns - array.offsets[lines]
+        inside = (rows >= 0) & (rows < array.shape[0])
+        data = array.data[lines, columns][inside]
+        return Parts("coo", data, ((rows[inside], columns[inside]),), array.shape)
     if array.format not in ("csr", "csc"):
         array = array.tocoo(copy=False)
         return Parts("coo", array.data, (array.coords,), array.shape)

@@ -22,7 +22,7 @@ from sptensor._core.storage import (
     require_cpu,
     to_coordinates,
 )
-from sptensor._ops.construct import foreign, parse
+from sptensor._ops.construct import foreign, frames, parse
 from sptensor._ops.construct.operands import is_operand
 from sptensor._ops.indexing import getitem
 from sptensor._ops.indexing.diagonals import diagonal_positions
@@ -45,7 +45,11 @@ def as_assigned(function: str, what: str, value: Any, dtype: DType) -> Operand:
     if is_python_value(value):
         return as_values(function, what, value, dtype)
     given: Operand
-    if isinstance(value, AnyStorage) or foreign.is_sparse(value):
+    if (
+        isinstance(value, AnyStorage)
+        or foreign.is_sparse(value)
+        or frames.has_sparse_columns(value)
+    ):
         given = parse.borrow(function, what, value)
         require_cpu(function, given)
     else:

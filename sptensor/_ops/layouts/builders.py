@@ -22,7 +22,11 @@ from sptensor._ops.indexing.parse import Subscript
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
 from sptensor._tuning.operations import MAX_LISTED_POSITIONS
-from sptensor._tuning.structure import affords_pointers
+from sptensor._tuning.structure import (
+    MAX_COPIED_ENTRIES_PER_WRITE,
+    MAX_UNINTERRUPTED_WRITES,
+    affords_pointers,
+)
 from sptensor._typing import AnyStorage, Array, Operand, Shape
 
 
@@ -50,8 +54,8 @@ class Dictionary(HashTable):
         table.put(_positions_of(entries), entries.data, keeps_zeros=True, is_new=True)
         return table
 
-    def copy(self) -> Dictionary:
-        table = Dictionary(self.shape, self.dtype, self.nnz)
+    def copy(self, room: int = 0) -> Dictionary:
+        table = Dictionary(self.shape, self.dtype, self.nnz + room)
         table.put(*self.entries(), keeps_zeros=True, is_new=True)
         return table
 
@@ -164,15 +168,32 @@ def select(function: str, builder: Builder, subscript: Subscript) -> Operand:
     return from_dense(values) if subscript.shape else values
 
 
-def assign(function: str, builder: Builder, subscript: Subscript, value: Operand) -> None:
-    """Write `value`, which has the builder's dtype, to a selection. A zero removes its entry."""
+def assign(function: str, builder: Builder, subscript: Subscript, value: Operand) -> Builder:
+    """Write `value`, which has the builder's dtype, to a selection. A zero removes its entry.
+
+    Return the builder that holds the result, which is a new one only after a long assignment.
+    """
     shape = subscript.shape
     if builder.prefers_listing(math.prod(shape)):
         value = setitem.match_rank(function, value, shape)
         values = value if isinstance(value, np.ndarray) else to_dense(value, function=function)
         values = as_contiguous(np.broadcast_to(values, shape)).reshape(-1)
-        builder.put(_selected_positions(subscript, len(builder.shape)), values)
-    else:
-        old = builder.entries_near(function, subscript)
-        new = to_coordinates(coalesce(setitem.assign(function, old, subscript, value)))
-        builder.put(_positions_of(new), new.data, removed=_positions_of(old))
+        return _put(builder, _selected_positions(subscript, len(builder.shape)), values)
+    old = builder.entries_near(function, subscript)
+    new = to_coordinates(coalesce(setitem.assign(function, old, subscript, value)))
+    return _put(builder, _positions_of(new), new.data, _positions_of(old))
+
+
+def _put(
+    builder: Builder, positions: Array, values: Array, removed: Array | None = None
+) -> Builder:
+    writes = len(positions) + (0 if removed is None else len(removed))
+    is_new = (
+        writes > MAX_UNINTERRUPTED_WRITES
+        and not isinstance(builder, Lists)  # Users hold those lists.
+        and builder.nnz <= MAX_COPIED_ENTRIES_PER_WRITE * writes
+    )
+    if is_new:
+        builder = builder.copy(len(values)) if isinstance(builder, Dictionary) else builder.copy()
+    builder.put(positions, values, removed=removed, is_new=is_new)
+    return builder
