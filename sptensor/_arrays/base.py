@@ -174,7 +174,7 @@ class sparray(
         >>> a.has_canonical_format, a.coalesce().has_canonical_format
         (False, True)
         """
-        return self._storage.order == CANONICAL
+        return self._order() == CANONICAL
 
     @has_canonical_format.setter
     def has_canonical_format(self, value: bool) -> None:
@@ -183,6 +183,9 @@ class sparray(
                 "has_canonical_format: the indices are unsorted or hold duplicates; "
                 "call sum_duplicates()"
             )
+
+    def _order(self) -> int:
+        return self._storage.order
 
     def __len__(self) -> int:
         if not self.shape:

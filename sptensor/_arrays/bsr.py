@@ -232,6 +232,9 @@ class bsr_array(_structured_array):
         >>> bsr_array((2, 2)).prune()
         """
 
+    def _order(self) -> int:
+        return self._layout.grid.order
+
     def _edit(self, name: str, *args: Any) -> None:
         """Call a mutator with the padding in place, so that blocks of zeros are kept."""
         padded = wrap(self._layout.padded(name))

@@ -187,7 +187,8 @@ class Conversion(ArrayBase):
         Returns
         -------
         coo_array
-            The same entries in the same order, duplicates and explicit zeros included.
+            The same entries in the same order, duplicates and explicit zeros included. The zeros
+            that pad BSR and DIA are not entries.
 
         Examples
         --------

@@ -120,8 +120,8 @@ def call_on_device(
             return out.value
         result = operation(function, *operands)
         if isinstance(result, Storage):
-            for arg, given in zip(args, operands, strict=True):
-                if given is not arg.value and isinstance(given, Storage):  # It was borrowed.
+            for k, given in enumerate(operands):
+                if given is not args[k].value and isinstance(given, Storage):  # It was borrowed.
                     result = result.unshared(given)
         return wrap_result(result)
 

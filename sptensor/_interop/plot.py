@@ -51,7 +51,7 @@ def spy(a: Any, ax: Any = None) -> Any:
     >>> colorbar = figure.colorbar(image, label="entries")
     """
     colors = require("matplotlib.colors", "plot")
-    storage = parse.from_array("spy", "argument #1 'a'", unwrap(a))
+    storage = parse.borrow("spy", "argument #1 'a'", unwrap(a))
     if ax is None:
         ax = require("matplotlib.pyplot", "plot").gca()
     elif not isinstance(ax, require("matplotlib.axes", "plot").Axes):

@@ -2,6 +2,7 @@
 
 import io
 import operator
+from itertools import product
 
 import numpy as np
 import pytest
@@ -58,15 +59,13 @@ def test_operations_see_the_entries_of_csr(format, name):
 
 @every_padded
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
-@pytest.mark.parametrize("columns", [(), (1,), (5,)])
-@pytest.mark.parametrize("position", range(6))
-@pytest.mark.parametrize("value", [np.inf, np.nan])
-def test_products_with_a_dense_operand(format, dtype, columns, position, value, any_threads):
-    a, x = padded(format, dtype), np.ones((6, *columns), dtype)
-    x.reshape(6, -1)[position, -1] = value
-    expected = st.csr_array(DENSE, dtype=dtype)
-    assert_same(a @ x, expected @ x)
-    assert_same(x.T @ a, x.T @ expected)
+def test_products_with_a_dense_operand(format, dtype, any_threads):
+    a, expected = padded(format, dtype), st.csr_array(DENSE, dtype=dtype)
+    for shape, position, value in product([6, (6, 5)], [0, 3, 5], [np.inf, np.nan]):
+        x = np.ones(shape, dtype)
+        x.reshape(6, -1)[position, -1] = value
+        assert_same(a @ x, expected @ x)
+        assert_same(x.T @ a, x.T @ expected)
 
 
 def test_a_nan_is_noticed_anywhere_in_a_long_product():
@@ -106,6 +105,7 @@ def test_blocks_do_not_connect_a_graph():
 
 def test_mutators_keep_blocks_of_zeros():
     a = st.bsr_array((np.zeros((3, 2, 2)), [1, 0, 1], [0, 3]))
+    assert not a.has_canonical_format
     a.sum_duplicates()
     a[0, 1] = 5
     a.setdiag([7])

@@ -70,7 +70,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("format", ["csr", "dia", "dok"])
-def test_it_is_refused(name, format):
-    with pytest.raises(TypeError, match="is on a GPU, but does not support DLPack"):
-        CALLS[name](st.eye_array(2, format=format))
+def test_it_is_refused(name):
+    for format in "csr", "dia", "dok":
+        with pytest.raises(TypeError, match="is on a GPU, but does not support DLPack"):
+            CALLS[name](st.eye_array(2, format=format))

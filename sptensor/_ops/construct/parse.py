@@ -118,28 +118,30 @@ def from_array(
     Other libraries move a sparse array's values when they tidy it, so by default those are copied.
     That is left to the caller's conversion to a `target` format, if it makes new values anyway.
     """
-    if copy is None and foreign.is_sparse(source) and not foreign.is_array_api(source):
-        parts = foreign.parts(function, what, source)
-        copy = True if target in (None, "coo", parts.format) else None
-        return _without_padding(source, from_foreign(function, parts, dtype, copy))
-    return borrow(function, what, source, dtype, copy)
-
-
-def borrow(
-    function: str, what: object, source: Any, dtype: DType | None = None, copy: bool | None = None
-) -> AnyStorage:
-    """As `from_array`, but for the length of one call, so any library's values may be shared."""
     if isinstance(source, AnyStorage):
         if dtype is not None and dtype != source.data.dtype:
             source = source.with_data(source.backend.cast_dense(source.data, dtype))
         return source.copy() if copy else source
     if foreign.is_sparse(source):
         parts = foreign.parts(function, what, source)
+        keeps_values = target in (None, "coo", parts.format)
+        if copy is None and keeps_values and not foreign.is_array_api(source):
+            copy = True
         return _without_padding(source, from_foreign(function, parts, dtype, copy))
     if frames.has_sparse_columns(source):
         return frames.from_columns(function, what, source, dtype)
     with devices.open_call(function, Arg(source, "arg1", 1)) as call:
         return call.backend.from_dense(call.values(what, source, dtype))
+
+
+def borrow(function: str, what: object, source: Any) -> AnyStorage:
+    """As `from_array`, but for the length of one call, so any library's values may be shared."""
+    if isinstance(source, AnyStorage):
+        return source
+    if not foreign.is_sparse(source):
+        return from_array(function, what, source)
+    parts = foreign.parts(function, what, source)
+    return _without_padding(source, from_foreign(function, parts, None, None))
 
 
 def _without_padding(source: Any, storage: AnyStorage) -> AnyStorage:

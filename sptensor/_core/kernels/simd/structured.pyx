@@ -26,6 +26,11 @@ cdef extern from "diagonals.h" namespace "sptensor" nogil:
     )
 
 
+cdef extern from "<cmath>" namespace "std" nogil:
+    bint isunordered(float x, float y)
+    bint isunordered(double x, double y)
+
+
 # It adds values[row] * x[row] to each row from `first` up to `last`.
 cdef struct Diagonal:
     const char* values
@@ -205,9 +210,9 @@ cdef void multiply(inexact* out, Work job, Py_ssize_t first, Py_ssize_t last) no
 
 
 cdef inline bint any_nan(const floating* values, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t found = 0, k
-    for k in range(count):
-        found += values[k] != values[k]
+    cdef Py_ssize_t found = 0, half = count // 2, k
+    for k in range(count - half):  # One comparison tests two values.
+        found += isunordered(values[k], values[k + half])
     return found != 0
 
 
