@@ -221,10 +221,17 @@ row(
     name=["__mul__", "__truediv__"],
     number=[0, 0.5, np.inf, 2j, np.float32(3)],
 )
+
+
+def power(a, n):
+    """Only a newer NumPy takes the root of bfloat16 by itself."""
+    return np.sqrt(a) if n == 0.5 and a.dtype in FLOATS else a**n
+
+
 row(
     ".power",
     lambda a, n, dtype: a.power(n, dtype),
-    lambda a, n, dtype: cast(a, dtype) ** n,
+    lambda a, n, dtype: power(cast(a, dtype), n),
     n=[2, 3, 0.5],
     dtype=[None, np.dtype("f8")],
     when=can_hold,
