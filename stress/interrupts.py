@@ -11,6 +11,7 @@ import numpy as np
 from workloads import contests, inputs
 
 import sptensor as st
+import sptensor.array_api as xp
 
 LIMIT_SECONDS = 0.5
 
@@ -56,6 +57,11 @@ def on_15_million(format, call, _):
     return partial(call, a.asformat(format))
 
 
+def with_fill(call, _):
+    a = inputs.tensor(inputs.scaled(1_500_000), (10_000, 10_000)).coalesce()
+    return partial(call, xp.asarray(a, fill_value=0.5))
+
+
 def assigned(format, a):
     result = st.zeros(a.shape, format=format)
     result[:] = a
@@ -84,6 +90,14 @@ CASES = contests.CONTESTS | {
     "a copy of DOK": partial(on_15_million, "dok", st.dok_array.copy),
     "assign to DOK": partial(on_15_million, "csr", partial(assigned, "dok")),
     "assign to LIL": partial(on_15_million, "csr", partial(assigned, "lil")),
+    "unique": partial(on_15_million, "coo", np.unique),
+    "an Array's nanmedian": partial(with_fill, partial(np.nanmedian, axis=0)),
+    "an Array's sort": partial(with_fill, partial(np.sort, axis=0)),
+    "an Array's unique": partial(with_fill, np.unique),
+    "an Array's unique_all": partial(with_fill, xp.unique_all),
+    "an Array's isin": partial(with_fill, lambda x: np.isin(x, x)),
+    "an Array's prod": partial(with_fill, partial(np.prod, axis=0)),
+    "an Array's delete": partial(with_fill, lambda x: np.delete(x, np.arange(0, 10_000, 3), 1)),
 }
 
 

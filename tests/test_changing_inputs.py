@@ -125,9 +125,10 @@ def test_scipy_may_sort_blocks_that_we_took():
 
 
 @every_format
-def test_canonical_input_shares_its_values(format):
+def test_canonical_parts_share_their_values(format):
     theirs = random_array((5, 6), 20).coalesce().asformat(format).to_scipy()
-    a = st.asarray(theirs)
+    indices = (theirs.coords,) if format == "coo" else (theirs.indices, theirs.indptr)
+    a = getattr(st, f"{format}_array")((theirs.data, *indices), theirs.shape)
     assert_sound(a)
     assert np.shares_memory(a.data, theirs.data)
 

@@ -57,7 +57,7 @@ class _structured_array(_converted_array):
         if not with_scalar(self, other) or isinstance(other, (str, bytes)):
             return False
         ufunc = np.divide if "div" in name else np.multiply
-        scalar = other[()] if isinstance(other, np.ndarray) else other
+        scalar: Any = other[()] if isinstance(other, np.ndarray) else other
         return bool(on_zero(ufunc, self.dtype, scalar, 1) == 0)
 
     def _try_add(self, name: str, other: Any) -> Any:

@@ -98,7 +98,8 @@ class Blocks:
         return moved.with_data(take(self.data, moved.data))
 
     def times_dense(self, out: Array, dense: Array) -> bool:
-        return structured.bsr_times_dense(out, self.data, *self.grid.index_arrays, dense)
+        grid = self.grid
+        return structured.bsr_times_dense(out, grid.data, grid.indices, grid.indptr, dense)
 
     def to_scipy(self, copy: bool | None) -> Any:
         grid = cast_storage(self.merged("to_scipy").grid, accumulator(self.dtype))
