@@ -198,8 +198,8 @@ def scatter_reduce(
     -------
     ndarray or sparray
         An array shaped as `values`, but with length `size` along `axis`, and sparse if that is. It
-        has the dtype of `values`, except that the mean, variance and median of integers or bools
-        are float64, and positions are int64. On a GPU it is a CuPy array.
+        has the dtype that NumPy's function of the same name gives: so the sum and product of
+        integers or bools have 64 bits. On a GPU it is a CuPy array.
 
     Raises
     ------
@@ -215,9 +215,9 @@ def scatter_reduce(
 
     Notes
     -----
-    "sum" adds in input order and in the precision of `values`, as ``np.add.at`` does. "mean" is
-    accurate for groups of any size, because large groups are added in double precision. Results
-    have the same bits on any number of threads.
+    Sums, means and variances are added in 64 bits and rounded once, so they are accurate for groups
+    of any size. For the dtype and bits of ``np.add.at``, use `sparse_to_dense`. Results have the
+    same bits on any number of threads.
 
     Examples
     --------

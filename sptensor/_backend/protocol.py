@@ -208,9 +208,12 @@ class Backend(Protocol):
         """Add `values`, which share no memory with `out`, at the checked index of each axis."""
 
     def scatter_sum(self, index: Any, values: Array, size: int, deterministic: bool, /) -> Array:
-        """Check the index, and return the sum of each group of rows."""
+        """Check the index, and return the sum of each group of rows, as np.add.at gives it."""
 
     def scatter_reduce(
         self, op: str, index: Any, values: Array, size: int, axis: int, fill: object, /
     ) -> Array:
-        """Reduce the slices of `values` along `axis`, by a checked index."""
+        """Reduce the slices of `values` along `axis`, by a checked index.
+
+        Dtypes are those of NumPy's reductions. Sums and means are added in 64 bits, and round once.
+        """

@@ -117,6 +117,7 @@ simd_modules = [
   'spmm',
   'structured',
   'sweep',
+  'totals',
 ]
 
 simd_paths = []

@@ -152,18 +152,12 @@ HOT_PIECES_PER_THREAD = 2
 # A row is split into whole cache lines.
 MIN_COLUMN_PIECE_BYTES = 64
 
-# Accuracy of means and softmax
+# Sums in 64 bits
 
-# Longer groups are added in double precision. Half types, which accumulate in single precision,
-# tolerate more rounding error in the sum.
-MAX_SINGLE_GROUP_SIZE = 256
-MAX_HALF_GROUP_SIZE = 4096
-# From this mean group size, adding all groups in double precision beats picking out the long ones.
-MIN_ALL_DOUBLE_GROUP_SIZE = 16
-# From this many columns, the kernel that adds whole rows in double precision is the faster one.
-MIN_DOUBLE_ROW_WIDTH = 8
-# Narrower rows are gathered in blocks of this many elements, which bounds the scratch memory.
-DOUBLE_BLOCK_SIZE = 1 << 18
+# Adding to a table of all the sums takes one thread, but spares sorting the index. That pays for
+# single values, and for rows of up to this many while the table stays in the cache.
+MAX_TABLE_ROW_WIDTH = 16
+MAX_TABLE_BYTES = 1 << 24
 
 # On a GPU, a sum this small is one launch in which each output element reads the whole index. These
 # are estimates: either limit should cost about what the launches of a sort do.

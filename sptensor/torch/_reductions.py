@@ -21,7 +21,7 @@ def merged(parts: Unpacked, values: Tensor) -> Tensor:
     if parts.is_merged:
         return values
     firsts = _index(*parts.matrix, "firsts", *parts.shape)
-    return gather(firsts, reduce(firsts, values, "sum", values.shape[0], 0), 0)
+    return gather(firsts, reduce(firsts, values, "sum", values.shape[0], 0).to(values.dtype), 0)
 
 
 def row_sizes(parts: Unpacked) -> Tensor:

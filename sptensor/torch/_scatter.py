@@ -15,7 +15,6 @@ from sptensor._interop.torch import outside_transforms
 from sptensor._interop.torch_operators import define, untraced_property
 from sptensor._ops.construct import tensors
 from sptensor._ops.scatter.index import index_and_values, row_count
-from sptensor._tuning.backend import MAX_SINGLE_GROUP_SIZE
 from sptensor.torch import _memos
 from sptensor.torch._arguments import (
     array_views,
@@ -37,7 +36,8 @@ def scatter(
 ) -> Tensor:
     """Reduce the slices of `values` that share an index, with gradients.
 
-    This is `sptensor.scatter_reduce` on tensors, and gives the same bits and errors.
+    This is `sptensor.scatter_reduce` on tensors, and gives the same values and errors. Sums and
+    means are accurate for groups of any size.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ def scatter(
     -------
     Tensor
         A tensor shaped as `values`, but with length `size` along `axis`. It has the dtype of
-        `values`, except that the mean of integers or bools is float64.
+        `values`, except that of integers or bools the sum is int64 and the mean float64.
 
     Raises
     ------
@@ -197,35 +197,22 @@ def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
     return vector.reshape(vector.shape[0], *[1] * (ndim - axis - 1))
 
 
-def _accurate_sum(index: Tensor, values: Tensor, size: int | None, axis: int) -> Tensor:
-    """Return sums that are accurate for groups of any size, which the in-order "sum" is not."""
-    if len(index) > MAX_SINGLE_GROUP_SIZE and values.dtype not in (torch.float64, torch.complex128):
-        if values.numel() <= 2 * len(index):  # For narrow rows this is faster than counting.
-            doubles = values.to(torch.promote_types(values.dtype, torch.float64))
-            return _reduce_kernel(index, doubles, "sum", size, axis).to(values.dtype)
-        counts = _counts(index, size)
-        if counts.max() > MAX_SINGLE_GROUP_SIZE:
-            means = reduce(index, at_least_float32(values), "mean", len(counts), axis)
-            return means.mul_(_align_to_axis(counts, axis, values.ndim)).to(values.dtype)
-    return _reduce_kernel(index, values, "sum", size, axis)
-
-
 def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
-    if op == "total":
-        return _accurate_sum(index, values, size, axis)
     if op not in OPS:
         raise ValueError(f"scatter: there is no reduction {op!r}")
     with kernel_call("scatter", values, index) as call:
         targets, array, axis = index_and_values(call, *_kernel_operands(call, index, values), axis)
         targets.check(rows := row_count(targets, size, 4))
-        return tensors.from_array(call.backend.scatter_reduce(op, targets, array, rows, axis, 0))
+        result = tensors.from_array(call.backend.scatter_reduce(op, targets, array, rows, axis, 0))
+    is_unsigned_total = op in ("sum", "prod") and result.dtype == torch.uint64
+    return result.view(torch.int64) if is_unsigned_total else result  # As torch.sum has it.
 
 
 def _reduce_shape(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     rows = torch.library.get_ctx().new_dynamic_size() if size is None else size
     dtype = torch.int64 if op.startswith("arg") else values.dtype
-    if op == "mean" and not (dtype.is_floating_point or dtype.is_complex):
-        dtype = torch.float64
+    if op in ("sum", "prod", "mean") and not (dtype.is_floating_point or dtype.is_complex):
+        dtype = torch.float64 if op == "mean" else torch.int64
     return values.new_empty(_shape_with_size(values, axis, rows), dtype=dtype)
 
 
@@ -241,7 +228,7 @@ def _reduce_save(
 
 def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     index, axis = saved[0], ctx.axis
-    if ctx.op in ("sum", "total"):
+    if ctx.op == "sum":
         result = gather(index, grad, axis)
     elif ctx.op == "mean":
         divisors = _align_to_axis(_counts(index, ctx.size).clamp(min=1), axis, grad.ndim)
@@ -257,7 +244,7 @@ def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[T
 
 def _reduce_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None) -> Any:
     index, axis = saved[0], ctx.axis
-    if ctx.op in ("sum", "total", "mean"):
+    if ctx.op in ("sum", "mean"):
         return reduce(index, tangent, ctx.op, ctx.size, axis)
     if ctx.op in ("min", "max"):
         spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
@@ -310,7 +297,7 @@ def _gather_save(
 
 
 def _gather_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    return None, reduce(saved[0], grad, "total", ctx.size, ctx.axis), None
+    return None, reduce(saved[0], grad, "sum", ctx.size, ctx.axis), None
 
 
 def _gather_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
@@ -352,7 +339,7 @@ def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor
         relabel_error(error, "scatter_softmax")
         raise
     exponentials = (wide - gather(index, maxima, 0)).exp_()
-    totals = _accurate_sum(index, exponentials, len(maxima), 0)
+    totals = reduce(index, exponentials, "sum", len(maxima), 0)
     return exponentials.div_(gather(index, totals, 0)).to(values.dtype)
 
 
@@ -370,7 +357,7 @@ def _softmax_save(
 def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
     index, output = saved
     weights = at_least_float32(output)
-    totals = reduce(index, weights * tangent, "total", ctx.size, 0)
+    totals = reduce(index, weights * tangent, "sum", ctx.size, 0)
     return gather(index, totals.neg_(), 0).add_(tangent).mul_(weights).to(output.dtype)
 
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         spmm,
         structured,
         sweep,
+        totals,
     )
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "spmm",
     "structured",
     "sweep",
+    "totals",
 ]
 
 TIER = os.environ.get("SPTENSOR_SIMD") or TIERS[-1]

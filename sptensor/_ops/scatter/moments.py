@@ -20,7 +20,7 @@ _DOUBLE = np.dtype(np.float64)
 
 
 def result_dtype(function: str, op: str, dtype: DType) -> DType:
-    """Return the dtype of "mean", "var" or "median"."""
+    """Return the dtype of "var" or "median"."""
     if op == "median":
         selection.check_real(function, dtype)
     if op == "var":

@@ -12,7 +12,7 @@ from sptensor._backend.cpu.arrays import cast_indices, round_to, take
 from sptensor._backend.cpu.dense import from_dense
 from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates, run_labels
 from sptensor._backend.cpu.scatter_index import ScatterIndex
-from sptensor._backend.cpu.scatter_reduce import scatter_reduce
+from sptensor._backend.cpu.scatter_reduce import result_dtype, scatter_reduce
 from sptensor._backend.protocol import Call
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.scalars import store
@@ -27,7 +27,7 @@ from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.structure import affords_pointers, affords_table
-from sptensor._typing import AnyStorage, Array, Shape
+from sptensor._typing import AnyStorage, Array, DType, Shape
 
 
 def reduce(
@@ -36,13 +36,15 @@ def reduce(
     """Reduce along `axis` by a checked index. The result keeps the format, where that is cheap."""
     function, dtype = index.function, values.data.dtype
     shape = (*values.shape[:axis], size, *values.shape[axis + 1 :])
-    if op in ("mean", *moments.OPS):
-        dtype = moments.result_dtype(function, op, dtype)
+    dtype = (
+        moments.result_dtype(function, op, dtype) if op in moments.OPS else result_dtype(op, dtype)
+    )
     result: AnyStorage
     if op.startswith("arg"):
         result = from_dense(_positions(op, index, _Cells(index, values, shape, axis), shape, axis))
     elif (
-        op in ("sum", "mean") and (table := _try_totals(op, index, values, size, axis)) is not None
+        op in ("sum", "mean")
+        and (table := _try_totals(op, index, values, size, axis, np.dtype(float))) is not None
     ):
         result = from_dense(round_to(table, dtype))
     else:
@@ -62,14 +64,14 @@ def reduce(
 
 def dense_sums(call: Call, index: ScatterIndex, values: AnyStorage, size: int) -> Array:
     index.check(size)
-    if (out := _try_totals("sum", index, values, size, 0)) is None:
+    if (out := _try_totals("sum", index, values, size, 0, values.data.dtype)) is None:
         out = allocate.zeros(index.function, (size, *values.shape[1:]), values.data.dtype)
         add_at(call, out, [index.index], values, 0, True)
     return out
 
 
 def _try_totals(
-    op: str, index: ScatterIndex, values: AnyStorage, size: int, axis: int
+    op: str, index: ScatterIndex, values: AnyStorage, size: int, axis: int, sums: DType
 ) -> Array | None:
     """Return dense sums or means for a matrix of floats, as its product with a selector."""
     dtype, count = values.data.dtype, len(index.index)
@@ -84,7 +86,7 @@ def _try_totals(
     runs, order = argsort_with_indptr(index.index, size)
     members = np.arange(count) if order is None else order
     selector = Compressed("csr", np.ones(count, dtype), members, runs, (size, count), CANONICAL)
-    table = allocate.empty(index.function, (size, width), dtype if op == "sum" else np.dtype(float))
+    table = allocate.empty(index.function, (size, width), sums)
     semiring.fill_dense(table, "plus_times", selector, slices)
     if op == "mean":
         table /= np.maximum(np.diff(runs), 1)[:, None]

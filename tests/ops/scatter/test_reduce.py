@@ -45,8 +45,11 @@ def test_extremes(dtype, prepare, op, tail):
 def test_sum_and_product(dtype, prepare, op, ufunc, tail):
     (index,), values = random_coords([12], 30), random_values((30, *tail), dtype)
     got = st.scatter_reduce(prepare(index), values, op, size=14, fill=ufunc.identity)
-    expected = np.full((14, *tail), ufunc.identity, wide(dtype))
-    ufunc.at(expected, index, values.astype(wide(dtype)))
+    totals = wide(dtype) if op == "prod" else np.promote_types(wide(dtype), "f8")
+    if wide(dtype).kind in "biu":
+        dtype = totals = np.sum(values).dtype
+    expected = np.full((14, *tail), ufunc.identity, totals)
+    ufunc.at(expected, index, values.astype(wide(values.dtype)).astype(totals))
     if wide(dtype).kind == "c" and op == "prod":  # NumPy may fuse the multiply and the add.
         np.testing.assert_allclose(got.astype("c16"), expected, rtol=2e-3, atol=1e-6)
     else:
@@ -102,6 +105,41 @@ def test_first_of_equals():
 @pytest.mark.parametrize("value", [1, 1000])
 def test_half_mean_neither_stalls_nor_overflows(value):
     assert st.scatter_reduce(np.zeros(3000, int), np.full(3000, value, "f2"), "mean") == value
+
+
+@planned_or_not
+@pytest.mark.parametrize("convert", [np.asarray, st.coo_array, st.csr_array])
+@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize(
+    ("op", "column"),
+    [
+        ("sum", np.array([150, 150], "u1")),
+        ("sum", np.array([-(2**31), -1], "i4")),
+        ("sum", np.array([1, 2, 255], "u1").view(bool)),
+        ("sum", np.array([2**24, 1, 1], "f4")),
+        ("sum", np.array([2**24 * 1j, 1j, 1j], "c8")),
+        ("sum", np.array([3e38, 3e38, -3e38], "f4")),
+        ("prod", np.array([-100, 100], "i1")),
+        ("prod", np.array([True, True])),
+    ],
+    ids=str,
+)
+def test_totals_neither_wrap_nor_stall(prepare, convert, width, op, column):
+    values = convert(np.repeat(column[:, None], width, 1))
+    got = st.scatter_reduce(prepare([1] * len(column)), values, op, fill=300)
+    total = np.array(getattr(np, op)(column.tolist()), getattr(np, op)(column[:1]).dtype)
+    expected = np.array([[300] * width, [total] * width], total.dtype)
+    assert_same_bits(got.toarray() if st.issparse(got) else got, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "i2"], ids=str)
+@pytest.mark.parametrize("op", ["sum", "mean"])
+@pytest.mark.parametrize("width", [1, 11, 600])
+def test_a_sum_has_the_same_bits_by_any_route(any_threads, dtype, op, width):
+    (index,), values = random_coords([20], 500), random_values((500, width), dtype)
+    expected = st.scatter_reduce(index, values, op, size=20)
+    assert_same_bits(st.scatter_reduce(index, values, op, size=999)[:20], expected)
+    assert_same_bits(st.scatter_reduce(index, values.T, op, size=20, axis=1).T, expected)
 
 
 def test_mean_of_ten_million_singles():
