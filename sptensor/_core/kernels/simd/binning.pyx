@@ -8,7 +8,11 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 from libcpp.atomic cimport atomic
 
-from sptensor._core.buffers cimport ConstRows, Indices, Rows, as_indices, as_rows, index_t
+from sptensor._core.buffers cimport (
+    ConstRows, Indices, Rows, as_indices, as_rows, bytes_to_fill, check_length, code_in, index_t,
+    require,
+)
+from sptensor._core.dtypes cimport INT32, UINT8, UINT16
 from sptensor._core.intrinsics cimport copy_streaming, prefetch_far
 from sptensor._core.runtime.threads cimport Job
 from sptensor._core.tuning cimport BIN_BYTES_AHEAD, MAX_CACHED_BINS_BYTES
@@ -156,15 +160,28 @@ def partition(keys, items, starts, index, values, size, shift, chunk, buffers):
     entry of a chunk, and 4 bytes for each bin. Returns False if an index is not in [0, size).
     """
     cdef Partition job = Partition.__new__(Partition)
-    job.keys = keys
-    job.items = as_rows(items)
-    job.starts = starts
     job.index = as_indices(index)
     job.carries = values is not None
-    if job.carries:
-        job.values = as_rows(values)
+    cdef Py_ssize_t count = job.index.length
+    require(64 <= chunk <= 1 << 16 and 0 < size <= 1 << 32 and 0 <= shift <= 16, "smaller bins")
     job.size, job.shift, job.chunk = size, shift, chunk
+    bytes_to_fill(keys, UINT16)
+    bytes_to_fill(items, code_in(values) if job.carries else UINT16, len(keys) * items[:1].size)
+    bytes_to_fill(starts, INT32)
+    bytes_to_fill(buffers, UINT8)
+    job.keys, job.items, job.starts, job.buffers = keys, as_rows(items), starts, buffers
+    if job.carries:
+        job.values = as_rows(values, code_in(items), count, items[:1].size, 1)
+    else:
+        check_length(job.items.shape[2], 2)
+    check_length(len(starts), (count + chunk - 1) // chunk)
+    check_length(job.starts.shape[1], ((size - 1) >> shift) + 2)
+    require(
+        len(keys) >= count
+        and len(buffers) > 0
+        and job.buffers.shape[1] >= chunk * (6 + job.items.shape[2]) + 4 * job.starts.shape[1],
+        "room for every entry",
+    )
     job.streams = items.nbytes > MAX_CACHED_BINS_BYTES
-    job.buffers = buffers
     job.run(min(len(buffers), len(starts)))
     return not job.failed

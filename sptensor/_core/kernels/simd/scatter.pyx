@@ -5,9 +5,13 @@ from libc.string cimport memcpy, memmove
 from libcpp.atomic cimport atomic
 
 from sptensor._core.buffers cimport (
-    ConstRows, Indices, Rows, as_indices, as_rows, fill_rows, index_t
+    ANY, HALF_DTYPES, ConstRows, Indices, Rows, as_indices, as_indptr, as_rows, bytes_of,
+    bytes_to_fill, check_length, code_in, fill_rows, index_t, require,
 )
-from sptensor._core.dtypes cimport FLOAT64, Code, code_for_addition, code_of, without_sign
+from sptensor._core.dtypes cimport (
+    COMPLEX32, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, INT64, UINT8, UINT16, Code,
+    code_for_addition, without_sign,
+)
 from sptensor._core.elements cimport (
     MAX, MIN, PROD, SUM, Op, fold_row, narrow_row, number, op_named, summand, wide_size, widen_row,
 )
@@ -58,11 +62,18 @@ cdef class Work(OwnerJob):
     cdef Op op
     cdef bint rounds_to_single, is_binned, failed
 
-    def __init__(self, str op, out, values):
-        self.out = as_rows(out)
-        self.values = as_rows(values)
+    def __init__(self, str op, out, values, bint widens_half_types):
         self.op = op_named(op)
-        self.code = code_of(values.dtype)
+        self.code = code_in(values)
+        cdef int totals = 1 << <int>self.code
+        if totals & HALF_DTYPES and widens_half_types:
+            totals = 1 << <int>(COMPLEX64 if self.code == COMPLEX32 else FLOAT32)
+        elif self.op == SUM and (self.code == FLOAT64 or self.code == COMPLEX128):
+            totals |= 1 << <int>(FLOAT32 if self.code == FLOAT64 else COMPLEX64)
+        self.values = as_rows(values)
+        cdef Py_ssize_t width = self.values.shape[2] // values.itemsize
+        self.out = as_rows(out, code_in(out, totals), ANY, width, self.values.shape[0])
+        require(out.size > 0 and values.size > 0, "values and a result")
         if self.op == SUM:
             self.code = code_for_addition(self.code)
         elif self.op == PROD:
@@ -451,9 +462,10 @@ def scatter(str op, out, index, values, starts=None, cuts=None):
     or ranges of targets divided at the ascending, positive `cuts`, each of which reads all of k.
     Returns False, with `out` partly written, if an index is out of range.
     """
-    cdef Work job = Work(op, out, values)
-    job.index = as_indices(index)
-    job.starts = as_indices(starts)
+    cdef Work job = Work(op, out, values, True)
+    job.index = as_indices(index, job.values.shape[1])
+    job.starts = as_indices(None) if starts is None else as_indptr(starts, job.index.length)
+    require(starts is None or cuts is None, "either starts or cuts")
     job.cuts = as_indices(cuts)
     job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
     job.slab_tasks = job.out.shape[0]
@@ -468,6 +480,35 @@ def scatter(str op, out, index, values, starts=None, cuts=None):
     return not job.failed
 
 
+cdef int check_bins(BinnedWork job, Code code, Py_ssize_t size, Py_ssize_t out_size) except -1:
+    """Check that the bins and the pieces lie within the arrays. The sizes are of one element."""
+    cdef Py_ssize_t chunks = job.bin_starts.shape[0], bins = job.bin_starts.shape[1] - 1, k
+    cdef bint is_half = HALF_DTYPES >> code & 1
+    cdef const Piece* piece
+    require(job.chunk > 0 and 0 <= job.shift <= 16 and job.buffers.shape[0] > 0, "bins and threads")
+    check_length(job.out.shape[0], 1)
+    check_length(bins, ((job.out.shape[1] - 1) >> job.shift) + 1)
+    require(
+        chunks > 0
+        and (chunks - 1) * job.chunk + job.bin_starts[chunks - 1, bins] <= job.keys.shape[0],
+        "a key for each entry",
+    )
+    for k in range(job.pieces.shape[0]):
+        piece = <const Piece*>&job.pieces[k, 0]
+        require(
+            0 <= piece.row < piece.row + piece.rows <= job.out.shape[1]
+            and 0 <= piece.offset < piece.offset + piece.size <= job.values.shape[2],
+            "pieces within the result",
+        )
+        require(
+            (piece.rows * (piece.size // size) * out_size << is_half) <= job.buffers.shape[1]
+            if piece.is_private
+            else not is_half,
+            "a buffer for the totals of a piece",
+        )
+    return 0
+
+
 def scatter_bins(
     str op, out, values, keys, positions, starts, shift, chunk, pieces, initial, buffers
 ):
@@ -479,13 +520,19 @@ def scatter_bins(
     `initial` is None, or a row of one number that replaces those of `out` first. Each thread takes
     a row of `buffers`, with room for the totals of any private piece. The result is always True.
     """
-    cdef BinnedWork job = BinnedWork(op, out, values)
+    cdef BinnedWork job = BinnedWork(op, out, values, False)
     job.is_binned, job.carried, job.fills = True, positions is None, initial is not None
+    bytes_of(keys, UINT16, job.values.shape[1])
+    if not job.carried:
+        bytes_of(positions, UINT16, len(keys))
+    bytes_of(starts, INT32)
+    bytes_of(pieces, INT64, 5 * len(pieces))
+    bytes_to_fill(buffers, UINT8)
     job.keys, job.positions, job.bin_starts, job.pieces = keys, positions, starts, pieces
-    job.shift, job.chunk = shift, chunk
+    job.shift, job.chunk, job.buffers = shift, chunk, buffers
     if job.fills:
-        job.initial = as_rows(initial)
-    job.buffers = buffers
+        job.initial = as_rows(initial, code_in(out), 1, job.out.shape[2] // out.itemsize, 1)
+    check_bins(job, code_in(values), values.itemsize, out.itemsize)
     job.run(len(buffers))
     return True
 
@@ -506,7 +553,8 @@ cdef class Fill(Job):
 def fill(out, value):
     """out[:] = value, for a contiguous vector and an array of one element of its dtype"""
     cdef Fill job = Fill.__new__(Fill)
-    job.out = as_rows(out)
-    job.row = as_rows(value)
+    bytes_to_fill(out)
+    job.out = as_rows(out, ANY, ANY, 1, 1)
+    job.row = as_rows(value, code_in(out), 1, 1, 1)
     job.tasks = task_count(clear_ns(out.nbytes))
     job.run(job.tasks)

@@ -4,9 +4,10 @@ from cython cimport floating
 from libc.string cimport memcpy, memset
 
 from sptensor._core.buffers cimport (
-    ConstRows, Indices, Rows, as_indices, as_rows, fill_rows, index_t
+    ANY, ConstRows, Indices, Rows, as_indices, as_indptr, as_rows, check_length, code_in, fill_rows,
+    index_t, optional_indices, require,
 )
-from sptensor._core.dtypes cimport Code, code_for_addition, code_of, without_sign
+from sptensor._core.dtypes cimport Code, code_for_addition, without_sign
 from sptensor._core.elements cimport (
     PROD, SUM, Op, Tile, Total, fold_row, narrow_row, number, op_named, summand, wide_size,
     widen_row,
@@ -220,17 +221,30 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
 
 cdef int launch(Op op, out, initial, values, runs, order, targets) except -1:
     cdef Work job = Work.__new__(Work)
-    job.out = as_rows(out)
+    job.code = code_in(values)
     job.values = as_rows(values)
-    job.runs = as_indices(runs)
+    cdef Py_ssize_t slabs = job.values.shape[0], count = job.values.shape[1]
+    cdef Py_ssize_t width = job.values.shape[2] // values.itemsize
+    job.out = as_rows(out, job.code, ANY, width, slabs)
     job.order = as_indices(order)
-    job.targets = as_indices(targets)
+    job.runs = as_indptr(runs, job.order.length if job.order.given else count)
+    job.targets = optional_indices(targets, job.runs.length - 1)
+    require(not job.order.given or job.order.is_wide == job.runs.is_wide, "indices of one width")
+    if job.order.given:
+        check_length(job.order.length, count)
+    if not job.targets.given:
+        check_length(job.out.shape[1], job.runs.length - 1)
+    elif job.targets.length:
+        require(
+            job.targets.at(0) >= 0 and job.targets.at(job.targets.length - 1) < job.out.shape[1],
+            "targets within the result",
+        )
     job.op = op
     job.merges = initial is None
     if not job.merges:
-        job.initial = as_rows(initial)
+        job.initial = as_rows(initial, job.code, job.out.shape[1], width, slabs)
         job.fills = initial is not out
-    job.code = code_of(values.dtype)
+        require(job.targets.given or not job.fills, "targets to fill between")
     if op == SUM and not job.merges:
         job.code = code_for_addition(job.code)
     elif op == SUM or op == PROD:

@@ -4,7 +4,10 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 
 from sptensor._core cimport dtypes
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
+from sptensor._core.buffers cimport (
+    FLOATING_DTYPES, Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
+    require,
+)
 from sptensor._core.runtime.threads cimport Job, task_count
 from sptensor._core.tuning cimport selection_ns
 
@@ -27,6 +30,8 @@ ctypedef fused ordered:
     int64_t
     uint64_t
 
+cdef int DTYPES = FLOATING_DTYPES | 1 << <int>dtypes.INT64 | 1 << <int>dtypes.UINT64
+
 
 cdef class Work(Job):
     cdef int64_t* out
@@ -38,10 +43,10 @@ cdef class Work(Job):
     cdef dtypes.Code code
     cdef bint lacks_memory
 
-    def __cinit__(self, out, values, runs, sizes):
-        self.out, self.values = <int64_t*>bytes_of(out), bytes_of(values)
-        self.runs, self.sizes = as_indices(runs), as_indices(sizes)
-        self.code = dtypes.code_of(values.dtype)
+    def __cinit__(self, out, values, runs):
+        self.code = code_in(values, DTYPES)
+        self.out = <int64_t*>bytes_to_fill(out, dtypes.INT64)
+        self.values, self.runs = bytes_of(values), as_indptr(runs, values.size)
         self.tasks = task_count(selection_ns(len(values), len(runs)))
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -60,7 +65,7 @@ cdef class Work(Job):
                 select_in(<double*>self.values, self, row, scratch)
             elif self.code == dtypes.INT64:
                 select_in(<int64_t*>self.values, self, row, scratch)
-            else:
+            elif self.code == dtypes.UINT64:
                 select_in(<uint64_t*>self.values, self, row, scratch)
         free(scratch)
 
@@ -93,7 +98,8 @@ def top(positions, pointers, values, runs, bint largest):
 
     The part is from pointers[i] to pointers[i + 1], and is no longer than the segment. O(n).
     """
-    cdef Work job = Work(positions, values, runs, pointers)
+    cdef Work job = Work(positions, values, runs)
+    job.sizes = as_indptr(pointers, positions.size, job.runs.length - 1)
     job.flip = 0 if largest else -1
     job.finish()
 
@@ -103,6 +109,9 @@ def ranked(ranks, lengths, values, runs):
 
     The segment counts as padded with zeros to lengths[i]. selection.h defines the keys.
     """
-    cdef Work job = Work(ranks, values, runs, lengths)
+    cdef Work job = Work(ranks, values, runs)
+    require(ranks.ndim == 2 and ranks.shape[1] > 0, "a matrix of ranks")
+    check_length(len(ranks), job.runs.length - 1)
+    job.sizes = as_indices(lengths, len(ranks))
     job.ranks = ranks.shape[1]
     job.finish()
