@@ -29,7 +29,7 @@ from sptensor.torch._sparse import is_sparse, pattern_of, unpack
 _ENTRY, _UNNAMED = "#", 0x4E00
 
 
-def einsum(subscripts: str, *operands: Any, values: Tensor | None = None) -> Tensor:
+def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Tensor:
     """Evaluate an Einstein summation of one sparse array and dense factors, with gradients.
 
     Gradients reach the factors and the stored values. Unstored entries take no part.
@@ -37,7 +37,8 @@ def einsum(subscripts: str, *operands: Any, values: Tensor | None = None) -> Ten
     Parameters
     ----------
     subscripts : str
-        The labels of each operand and of the result, as for `numpy.einsum`.
+        The labels of each operand and of the result, as for `numpy.einsum`, whose sublist form
+        is accepted too.
     *operands : sptensor.sparray or Tensor
         One sparse array or tensor of any rank, in any place, and dense tensors, all on the CPU.
         One of sptensor's arrays is validated once, and sorted once for each factor.
@@ -78,6 +79,7 @@ def einsum(subscripts: str, *operands: Any, values: Tensor | None = None) -> Ten
     tensor([ 8., 38.])
     """
     function = "einsum"
+    subscripts, operands = labels.split_arguments(function, subscripts, *operands)
     places = [k for k, x in enumerate(operands) if is_sparse(x)]
     if len(places) != 1:
         raise TypeError(

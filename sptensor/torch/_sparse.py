@@ -85,7 +85,9 @@ ArrayBase._is_merged = untraced_property(  # type: ignore[attr-defined]
 def _unpack_tensor(function: str, what: str, a: Tensor, needs_data: bool, needs_order: bool) -> Any:
     with outside_transforms():
         # A private copy of the indices, which the backward pass can trust too.
-        storage = parse.from_array(function, what, torch.func.debug_unwrap(a).detach())
+        # The zeros within blocks stay, so that the entries match the tensor's values.
+        parts = foreign.parts(function, what, torch.func.debug_unwrap(a).detach())
+        storage = parse.from_foreign(function, parts, None, None)
     is_coo = a.layout == torch.sparse_coo
     if needs_data and is_coo and not a.is_coalesced() and is_differentiated(a):
         # Only merged values have a gradient. Validating came first, as merging could hide a fault.

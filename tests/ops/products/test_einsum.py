@@ -264,3 +264,30 @@ def test_tensordot(axes, kinds):
 def test_bad_tensordot(axes, error, message):
     with pytest.raises(error, match=f"^tensordot: .*{message}"):
         st.csr_array((2, 3)).tensordot(np.ones((1, 3)), axes)
+
+
+@pytest.mark.parametrize(
+    "sublists",
+    [
+        ([0, 1], [1, 2]),
+        ([30, 1], [1, 2]),
+        ([0, 1], (1, 2), np.array([2, 0])),
+        ([..., 51], [51, 0], [0, ...]),
+        ([0, 0], range(2), []),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("einsum", [st.einsum, np.einsum])
+def test_sublists(einsum, sublists):
+    a, b = np.arange(9).reshape(3, 3), np.arange(6).reshape(3, 2)
+    first, *rest = sublists
+    found = einsum(st.csr_array(a), first, b, *rest)
+    np.testing.assert_array_equal(found, np.einsum(a, first, b, *rest))
+
+
+@pytest.mark.parametrize(
+    ("sublist", "error"), [([0, 52], ValueError), ([-1, 0], ValueError), ([0, 1.0], TypeError)]
+)
+def test_bad_sublist(sublist, error):
+    with pytest.raises(error, match=r"einsum: .*argument #2"):
+        st.einsum(st.eye_array(2), sublist)

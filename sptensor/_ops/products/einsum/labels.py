@@ -1,6 +1,7 @@
 """The labels of a contraction, from einsum's subscripts or tensordot's axes."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,8 @@ from sptensor._typing import Operand, Shape
 Labels: TypeAlias = tuple[int, ...]
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+# The letter for each number of a sublist. Both are in the order of an implicit output.
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
 class Contraction(NamedTuple):
@@ -21,9 +24,37 @@ class Contraction(NamedTuple):
     output: Labels
 
 
-def from_subscripts(function: str, subscripts: object, shapes: Sequence[Shape]) -> Contraction:
-    if not isinstance(subscripts, str):
-        raise TypeError(f"{function}: argument #1 'subscripts' must be a string")
+def split_arguments(function: str, *args: Any) -> tuple[str, tuple[Any, ...]]:
+    """Return the subscripts and the operands, from either form of einsum's arguments."""
+    if isinstance(args[0], str):
+        return args[0], args[1:]
+    if len(args) < 2:
+        raise TypeError(
+            f"{function}: argument #1 'subscripts' must be a string, or an operand that a list of "
+            "its labels follows"
+        )
+    inputs = [_spelled(function, args[k], k + 1) for k in range(1, len(args), 2)]
+    output = [_spelled(function, args[-1], len(args))] if len(args) % 2 else []
+    return "->".join([",".join(inputs), *output]), args[:-1:2]
+
+
+def _spelled(function: str, sublist: Any, position: int) -> str:
+    is_list = isinstance(sublist, Sequence) or (isinstance(sublist, np.ndarray) and sublist.ndim)
+    if not is_list or not all(label is ... or is_integer(label) for label in sublist):
+        raise TypeError(
+            f"{function}: argument #1 'subscripts' must be a string, or else argument #{position} "
+            "a list of integers and at most one Ellipsis"
+        )
+    for label in sublist:
+        if label is not ... and not 0 <= label < len(_LETTERS):
+            raise ValueError(
+                f"{function}: argument #{position} holds the label {label}, "
+                f"but labels are from 0 to {len(_LETTERS) - 1}"
+            )
+    return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
+
+
+def from_subscripts(function: str, subscripts: str, shapes: Sequence[Shape]) -> Contraction:
     prefix = f"{function}: argument #1 'subscripts' is {subscripts!r}, "
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     matches = [_TERM.fullmatch(term) for term in (*left.split(","), right)]
