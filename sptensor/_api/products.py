@@ -41,15 +41,15 @@ def matmul(
         An array with the shape and dtype of the result, to overwrite and return. It may overlap an
         operand. The product of two sparse matrices is accumulated in it directly.
     mask : sparse array or array_like, optional
-        An array of the result's shape. Only the positions that it stores are kept, whatever their
-        values; of a dense array, those that are not zero.
+        An array of the result's shape. Of a bool or a dense array, only the positions that are
+        true or nonzero are kept. Of another sparse array, those that it stores, even as zeros.
     complement : bool, default: False
-        Whether to keep the positions that `mask` does not store instead.
+        Whether to keep the other positions instead.
     semiring : {"plus_times", "min_plus", "max_plus", "max_times", "max_min", "or_and"}, optional
         How terms are added, and then how they are formed; by default "plus_times". With the
         others, a sparse result stores every position that had a term, even if its value is zero.
         A dense one holds the addition's identity elsewhere, such as infinity for "min_plus".
-        "or_and" gives bool.
+        For integers that is the dtype's limit, which stays infinite. "or_and" gives bool.
     topk : int, optional
         Keep this many of the largest entries of each row, or of a vector, as `sptensor.topk` does.
     threshold : float, optional
@@ -68,6 +68,8 @@ def matmul(
         If the shapes do not match, or the operands are on different devices.
     TypeError
         If `out` has another dtype, or complex numbers would have to be ordered.
+    OverflowError
+        If the least or the greatest of some integer terms does not fit the dtype.
 
     See Also
     --------
@@ -147,14 +149,15 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return wrap_result(products.tensordot("tensordot", first, second, axes))
 
 
-def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     """Evaluate an Einstein summation on any mix of sparse and dense operands.
 
     Parameters
     ----------
     subscripts : str
         The labels of each operand's axes and of the output, as for `numpy.einsum`. Repeated
-        labels, an ellipsis and an implicit output are all accepted.
+        labels, an ellipsis and an implicit output are all accepted. So is NumPy's sublist form,
+        ``einsum(a, [0, 1], b, [1, 2], [0, 2])``, in which its labels follow each operand.
     *operands : sparse array or array_like
         The operands, on the CPU. Unstored entries take no part.
     optimize : bool, str or list, default: False
@@ -193,6 +196,7 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     >>> einsum("ijk,kr->ijr", t, np.ones((3, 4)))
     <coo_array: shape=(2, 2, 4), dense_ndim=1, dtype=float64, nnz=1, device=cpu>
     """
+    subscripts, operands = labels.split_arguments("einsum", subscripts, *operands)
     devices.all_on_cpu(
         "einsum", *(Arg(unwrap(x), "operands", k) for k, x in enumerate(operands, 2))
     )
@@ -212,8 +216,8 @@ def sampled_matmul(pattern: Any, a: Any, b: Any) -> sparray:
     Parameters
     ----------
     pattern : sparse array of shape (m, n)
-        The positions to compute. Its values are ignored, so an explicit zero counts, and a
-        repeated position counts once.
+        The positions to compute. An explicit zero counts, but a stored False does not. A repeated
+        position counts once.
     a : array_like of shape (m, k)
         The left factor. It is fastest if C-contiguous.
     b : array_like of shape (k, n)

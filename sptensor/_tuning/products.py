@@ -228,5 +228,16 @@ MIN_ELEMENTS_PER_KERNEL_CALL = 1 << 14
 # NumPy contracts about this many elements at a time, so that its temporaries stay in cache.
 EINSUM_CHUNK_ELEMENTS = 1 << 17
 
+# Filtered products of dense factors
+
+# One multiplication within a tile of registers.
+SCORE_TERM_NANOSECONDS = 0.03
+# A block of rows repays packing the right factor, and at common ranks stays in the L2 cache.
+MAX_SCORED_ROWS = 256
+# A mask that keeps less than one element in so many is computed by a dot product for each.
+MIN_ELEMENTS_PER_SAMPLE = 8
+
+# Dense products of sparse operands
+
 # A symmetric product is mirrored in bands of this many rows, whose columns stay in the L1 cache.
 MIRROR_TILE = 128

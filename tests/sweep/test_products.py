@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 from support.samples import wide
+from support.semirings import integer_terms
 from sweep.inputs import ANY_RANK
 from sweep.references import can_hold, cast, kind, refuse, rounded, widened
 from sweep.table import Table
@@ -134,12 +135,11 @@ def over_semiring(a, a_stored, x, x_stored, semiring):
     refuse(TypeError, a.dtype == bool and multiply is np.add)
     left, right = widened(a)[:, :, None], widened(x).reshape(len(x), -1)
     terms = multiply(left, right)
-    if multiply is np.add and kind(a.dtype) in "iu":  # A length too large to hold is infinite.
-        limits = np.iinfo(a.dtype)
-        terms = np.clip(left.astype(object) + right, limits.min, limits.max).astype(a.dtype)
     present = a_stored[:, :, None] & (True if x_stored is None else x_stored.reshape(len(x), -1))
     present = np.broadcast_to(present, terms.shape)
     start = terms.dtype.type(infinity(add, terms.dtype))
+    if kind(a.dtype) in "iu" and semiring in ("min_plus", "max_plus", "max_times"):
+        terms = integer_terms(multiply, left, right, int(start), present)
     result = add.reduce(terms, 1, terms.dtype, initial=start, where=present)
     shape, dtype = (len(a), *x.shape[1:]), bool if semiring == "or_and" else a.dtype
     return rounded(result, dtype).reshape(shape), present.any(1).reshape(shape)
@@ -157,7 +157,7 @@ row(
     operands={"x": right_operand},
     other=["vector", "matrix", "alike", "sparse vector"],
     semiring=list(SEMIRINGS),
-    raises=TypeError,
+    raises=(TypeError, OverflowError),
 )
 
 
@@ -203,7 +203,9 @@ row(
 row(
     "sampled_matmul",
     lambda a, u, v: st.sampled_matmul(a, u, v),
-    lambda a_stored, u, v: np.where(a_stored, matmul(u, None, v, None), np.zeros((), u.dtype)),
+    lambda a, a_stored, u, v: np.where(
+        a if a.dtype == bool else a_stored, matmul(u, None, v, None), np.zeros((), u.dtype)
+    ),
     operands={
         "u": lambda s, rank: s.dense((s.shape[0], rank)),
         "v": lambda s, rank: s.dense((rank, s.shape[1]), seed=1),

@@ -1,10 +1,11 @@
 // Products over a semiring, a row at a time, with a mask, a threshold or top-k applied to each row.
 //
-// The operands are canonical CSR, and the right one and the mask have int32 indices. A row adds its
-// terms in the order of the left row, whichever thread takes it. Only the loops over terms are
-// compiled for each semiring.
+// The left operand is canonical CSR, and the right one is that too, or dense. It and the mask have
+// int32 indices. A row adds its terms in the order of the left row, whichever thread takes it. Only
+// the loops over terms are compiled for each semiring.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <new>
 #include <vector>
@@ -21,9 +22,14 @@ struct Algebra {
   Csr left, right, mask, result;  // The mask is absent if its `indptr` is null.
   char *dense, *out;
   const char *identity, *threshold;  // Elements. There may be no threshold.
-  ptrdiff_t columns, topk;
-  int spare_bits;  // Integers are computed in 64 bits, and wrap as if they had so many fewer.
+  ptrdiff_t inner, columns, topk;
+  int spare_bits;  // Integers are computed in 64 bits, but their dtype has so many fewer.
   bool complements, drops_zeros, is_upper;
+  mutable std::atomic<bool> overflows;
+  // For scores.h, whose left operand has no indices.
+  bool is_transposed;  // Whether `dense` is in Fortran order.
+  bool (*is_cancelled)(void* job);
+  void* job;
 };
 
 // One thread's sparse accumulator. Between rows, `sums` is the identity and `seen` is zero.
@@ -38,6 +44,12 @@ struct Accumulator {
 struct Batch {
   std::vector<char> values;
   std::vector<int32_t> indices;
+
+  template <class T> void append(const T* data, const int32_t* columns, ptrdiff_t count) {
+    const char* const bytes = reinterpret_cast<const char*>(data);
+    values.insert(values.end(), bytes, bytes + count * sizeof(T));
+    indices.insert(indices.end(), columns, columns + count);
+  }
 };
 
 inline int32_t* columns_of(const Csr& a) { return static_cast<int32_t*>(a.indices.start); }
@@ -61,10 +73,31 @@ template <Op op, class T> SPTENSOR_INLINE T apply(T a, T b) {
   }
 }
 
+// An integer term of a minimum or a maximum. The identity stands for infinity: it absorbs the other
+// factor, and a term that overflows towards it becomes it. Overflow the other way is reported.
+template <Op ADD, Op MULTIPLY, class T>
+SPTENSOR_INLINE T integer_term(const Algebra& p, T a, T b, int spare_bits) {
+  using Exact = std::conditional_t<std::is_signed_v<T>, __int128_t, __uint128_t>;
+  const T low = std::numeric_limits<T>::min() >> spare_bits;
+  const T high = std::numeric_limits<T>::max() >> spare_bits, infinity = ADD == MIN ? high : low;
+  // The least unsigned integer is zero, which has to remain a number.
+  const bool is_infinite = (infinity != 0) & ((a == infinity) | (b == infinity));
+  const T x = is_infinite ? infinity : a, y = is_infinite ? T(MULTIPLY == PROD) : b;
+  const Exact exact = MULTIPLY == SUM ? Exact(x) + y : Exact(x) * y;
+  const T term = wrapped(T(exact), spare_bits);
+  if (SPTENSOR_LIKELY(term == exact)) return term;
+  if ((exact > high) != (ADD == MIN)) p.overflows.store(true, std::memory_order_relaxed);
+  return infinity;
+}
+
 // The sums have the type S, which is T except where single precision is summed in double.
 template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
-  static SPTENSOR_INLINE S fold(S total, T a, T b, int spare_bits) {
-    return apply<ADD>(total, S(wrapped(apply<MULTIPLY>(a, b), spare_bits)));
+  static SPTENSOR_INLINE S fold(const Algebra& p, S total, T a, T b, int spare_bits) {
+    if constexpr (std::is_integral_v<T> && ADD != SUM && MULTIPLY != MIN) {
+      return apply<ADD>(total, integer_term<ADD, MULTIPLY>(p, a, b, spare_bits));
+    } else {
+      return apply<ADD>(total, S(apply<MULTIPLY>(a, b)));
+    }
   }
 
   // Add up a row in the accumulator, and return how many columns it has listed in `touched`.
@@ -94,7 +127,7 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
           const int32_t j = touched[count] = index[q];
           count += 1 - seen[j];
           seen[j] = 1;
-          sums[j] = fold(sums[j], a, right[q], spare);
+          sums[j] = fold(p, sums[j], a, right[q], spare);
         }
         continue;
       }
@@ -114,7 +147,7 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
       for (ptrdiff_t hit = 0; hit < hits; ++hit) {
         const ptrdiff_t q = start + touched[hit];
         seen[index[q]] = 3;
-        sums[index[q]] = fold(sums[index[q]], a, right[q], spare);
+        sums[index[q]] = fold(p, sums[index[q]], a, right[q], spare);
       }
     }
     for (ptrdiff_t m = 0; m < masked; ++m) {
@@ -146,13 +179,13 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
         for (; q - 4 >= start && index[q - 4] >= low; q -= 4) {
           const auto [c, d] = load_pair(index + q - 2);
           const auto [e, f] = load_pair(index + q - 4);
-          out[d] = fold(out[d], a, right[q - 1], spare);
-          out[c] = fold(out[c], a, right[q - 2], spare);
-          out[f] = fold(out[f], a, right[q - 3], spare);
-          out[e] = fold(out[e], a, right[q - 4], spare);
+          out[d] = fold(p, out[d], a, right[q - 1], spare);
+          out[c] = fold(p, out[c], a, right[q - 2], spare);
+          out[f] = fold(p, out[f], a, right[q - 3], spare);
+          out[e] = fold(p, out[e], a, right[q - 4], spare);
         }
         while (--q >= start && index[q] >= low) {
-          out[index[q]] = fold(out[index[q]], a, right[q], spare);
+          out[index[q]] = fold(p, out[index[q]], a, right[q], spare);
         }
       }
     }
@@ -178,44 +211,71 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
     return total;
   }
 
-  // Rows of the product with a dense vector or matrix.
-  static void times_dense(const Algebra& p, ptrdiff_t first, ptrdiff_t last) {
+  // A row of the product with a dense vector or matrix.
+  static SPTENSOR_INLINE void times_dense(S* out, const Algebra& p, ptrdiff_t row) {
     const T *const left = values_of<T>(p.left), *const dense = reinterpret_cast<T*>(p.dense);
     const S identity = read_as<S>(p.identity);
     const IndexArray index = p.left.indices;
     const ptrdiff_t width = p.columns, entries = p.left.entries;
+    const ptrdiff_t start = p.left.indptr[row], stop = p.left.indptr[row + 1];
     const int spare = p.spare_bits;
-    for (ptrdiff_t row = first; row < last; ++row) {
-      S* const out = reinterpret_cast<S*>(p.out) + row * width;
-      const ptrdiff_t start = p.left.indptr[row], stop = p.left.indptr[row + 1];
-      if constexpr (std::is_floating_point_v<T>) {
-        if (width == 1 && stop - start >= GATHERED && !index.is_wide) {
-          *out = gathered(left + start, columns_of(p.left) + start, dense, stop - start);
-          continue;
-        }
-      }
-      if (width == 1) {
-        S total = identity;
-        for (ptrdiff_t k = start; k < stop; ++k) {
-          total = fold(total, left[k], dense[index[k]], spare);
-        }
-        *out = total;
-        continue;
-      }
-      std::fill_n(out, width, identity);
-      for (ptrdiff_t k = start; k < stop; ++k) {
-        if (k + 4 < entries) prefetch_movable(dense + index[k + 4] * width);
-        const T a = left[k], *const x = dense + index[k] * width;
-        ptrdiff_t at = 0;
-        if constexpr (std::is_floating_point_v<T> && std::is_same_v<S, T>) {
-          for (constexpr int N = lanes<T>; at + N <= width; at += N) {
-            const auto terms = combine<T>(MULTIPLY, broadcast<N>(a), load<N>(x + at));
-            store<N>(out + at, combine<T>(ADD, load<N>(out + at), terms));
-          }
-        }
-        for (; at < width; ++at) out[at] = fold(out[at], a, x[at], spare);
+    if constexpr (std::is_floating_point_v<T> && ADD != SUM) {
+      if (width == 1 && stop - start >= GATHERED && !index.is_wide) {
+        *out = gathered(left + start, columns_of(p.left) + start, dense, stop - start);
+        return;
       }
     }
+    if (width == 1) {
+      *out = element(p, start, stop, dense);
+      return;
+    }
+    std::fill_n(out, width, identity);
+    for (ptrdiff_t k = start; k < stop; ++k) {
+      if (k + 4 < entries) prefetch_movable(dense + index[k + 4] * width);
+      const T a = left[k], *const x = dense + index[k] * width;
+      ptrdiff_t at = 0;
+      if constexpr (std::is_floating_point_v<T> && std::is_same_v<S, T>) {
+        for (constexpr int N = lanes<T>; at + N <= width; at += N) {
+          const auto terms = combine<T>(MULTIPLY, broadcast<N>(a), load<N>(x + at));
+          store<N>(out + at, combine<T>(ADD, load<N>(out + at), terms));
+        }
+      }
+      for (; at < width; ++at) out[at] = fold(p, out[at], a, x[at], spare);
+    }
+  }
+
+  // The left matrix's entries from `start` to `stop`, times the dense column that begins at `x`.
+  static SPTENSOR_INLINE S element(const Algebra& p, ptrdiff_t start, ptrdiff_t stop, const T* x) {
+    const T* const left = values_of<T>(p.left);
+    S total = read_as<S>(p.identity);
+    for (ptrdiff_t k = start; k < stop; ++k) {
+      total = fold(p, total, left[k], x[p.left.indices[k] * p.columns], p.spare_bits);
+    }
+    return total;
+  }
+
+  // As `accumulate`, for a dense right operand.
+  static ptrdiff_t accumulate_dense(const Algebra& p, Accumulator& own, ptrdiff_t row) {
+    S* const sums = reinterpret_cast<S*>(own.sums.get());
+    int32_t* const touched = own.touched.get();
+    const bool has_mask = p.mask.indptr.start;
+    const int32_t* mask = has_mask ? columns_of(p.mask) + p.mask.indptr[row] : nullptr;
+    const int32_t* const mask_end = has_mask ? mask + p.mask.length(row) : nullptr;
+    const ptrdiff_t start = p.left.indptr[row], stop = p.left.indptr[row + 1];
+    ptrdiff_t count = 0;
+    if (start == stop) return 0;
+    if (has_mask && !p.complements) {
+      for (; mask < mask_end; touched[count++] = *mask++) {
+        sums[*mask] = element(p, start, stop, reinterpret_cast<T*>(p.dense) + *mask);
+      }
+      return count;
+    }
+    times_dense(sums, p, row);
+    for (int32_t j = 0; j < p.columns; ++j) {
+      if (mask < mask_end && *mask == j) sums[*mask++] = read_as<S>(p.identity);
+      else touched[count++] = j;
+    }
+    return count;
   }
 };
 
@@ -246,14 +306,14 @@ inline void count_rows(const Algebra& p, Accumulator& own, ptrdiff_t first, ptrd
 
 using Accumulate = ptrdiff_t (*)(const Algebra&, Accumulator&, ptrdiff_t);
 
-// Keep the `topk` largest of a row's entries.
-template <class T> void keep_top(const Algebra& p, Accumulator& own, T* values, ptrdiff_t& count) {
-  Key *const keys = own.keys.get(), *const scratch = keys + count;
+// Keep the `topk` largest of a row's entries. `keys` has room for 3 * (count + 1).
+template <class T>
+void keep_top(Key* keys, T* values, int32_t* index, ptrdiff_t& count, ptrdiff_t topk) {
+  Key* const scratch = keys + count;
   const auto positions = reinterpret_cast<ptrdiff_t*>(scratch + count + 1);
-  int32_t* const index = own.touched.get();
   keys_of(keys, values, count, 0);
-  top_positions(positions, scratch, keys, count, p.topk, index);
-  count = p.topk;
+  top_positions(positions, scratch, keys, count, topk, index);
+  count = topk;
   for (ptrdiff_t k = 0; k < count; ++k) {
     values[k] = values[positions[k]], index[k] = index[positions[k]];
   }
@@ -293,11 +353,9 @@ void emit_rows(const Algebra& p, Accumulate accumulate, Accumulator& own, Batch&
     if (zeros) keep([](T x) { return x != T{}; });
     if constexpr (!is_complex<T>) {
       if (p.threshold) keep([least = read_as<T>(p.threshold)](T x) { return x > least; });
-      if (p.topk && count > p.topk) keep_top(p, own, values, count);
+      if (p.topk && count > p.topk) keep_top(own.keys.get(), values, touched, count, p.topk);
     }
-    const char* const bytes = reinterpret_cast<char*>(values);
-    batch.values.insert(batch.values.end(), bytes, bytes + count * sizeof(T));
-    batch.indices.insert(batch.indices.end(), touched, touched + count);
+    batch.append(values, touched, count);
     p.result.indptr.put(row + 1, count);
   }
 }
@@ -310,8 +368,11 @@ bool run_ring(Step step, const Algebra& p, Accumulator& own, Batch& batch, ptrdi
     ptrdiff_t last) try {
   using R = Ring<T, ADD, MULTIPLY>;
   if (step == SPREAD_ROWS) return R::spread(p, first, last), true;
-  if constexpr (ADD != SUM) {
-    if (step == TIMES_DENSE) return R::times_dense(p, first, last), true;
+  if (step == TIMES_DENSE) {
+    for (ptrdiff_t row = first; row < last; ++row) {
+      R::times_dense(reinterpret_cast<T*>(p.out) + row * p.columns, p, row);
+    }
+    return true;
   }
   if (!own.sums) {
     const ptrdiff_t size = p.columns + 1;
@@ -321,7 +382,7 @@ bool run_ring(Step step, const Algebra& p, Accumulator& own, Batch& batch, ptrdi
     std::fill_n(reinterpret_cast<T*>(own.sums.get()), size, read_as<T>(p.identity));
   }
   if (step == COUNT_ROWS) count_rows(p, own, first, last);
-  else emit_rows<T>(p, R::accumulate, own, batch, first, last);
+  else emit_rows<T>(p, p.dense ? R::accumulate_dense : R::accumulate, own, batch, first, last);
   return true;
 } catch (const std::bad_alloc&) {
   return false;

@@ -5,7 +5,7 @@ longer than its entries, only the positions in use are numbered, so that cost fo
 """
 
 import numbers
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from sptensor._core.storage import (
     require_cpu,
     to_coordinates,
 )
-from sptensor._ops.products import matmul, semiring
+from sptensor._ops.products import matmul, sddmm, semiring
 from sptensor._ops.products.renumber import renumbered, used_indices
 from sptensor._ops.products.semiring import SEMIRINGS, Filters
 from sptensor._ops.shape.reshape import as_matrix, reshape
@@ -33,9 +33,11 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
 from sptensor._structure.lookup import locate
 from sptensor._structure.promote import cast_storage, result_dtype
-from sptensor._tuning.products import ROWS_PER_ENTRY_TO_GATHER
+from sptensor._tuning.products import MIN_ELEMENTS_PER_SAMPLE, ROWS_PER_ENTRY_TO_GATHER
 from sptensor._tuning.structure import affords_pointers, affords_table
 from sptensor._typing import AnyStorage, Array, DType, Operand
+
+Right = TypeVar("Right", bound=Operand)
 
 
 def matmul_into(function: str, a: Operand, b: Operand, out: Array) -> Operand:
@@ -151,12 +153,13 @@ def _has_pointers(matrix: AnyStorage, axis: int) -> bool:
     return is_major or affords_table(matrix.shape[axis], len(matrix.data))
 
 
-def _without_unused_terms(function: str, a: AnyStorage, b: AnyStorage) -> tuple[AnyStorage, ...]:
+def _without_unused_terms(function: str, a: AnyStorage, b: Right) -> tuple[AnyStorage, Right]:
     """Leave out the rows of `b` that `a` never reaches, if those are most of them."""
     if ROWS_PER_ENTRY_TO_GATHER * len(a.data) >= b.shape[0]:
         return a, b
     used = used_indices(a, 1)
-    return renumbered(function, a, 1, used), renumbered(function, b, 0, used)
+    rest: Any = b[used] if isinstance(b, np.ndarray) else renumbered(function, b, 0, used)
+    return renumbered(function, a, 1, used), rest
 
 
 def _canonical(function: str, matrix: AnyStorage, dtype: DType) -> Compressed:
@@ -211,21 +214,45 @@ def _sparse_product(
     if flips:
         left, right = _transposed(right), _transposed(left)
         pattern = None if pattern is None else _transposed(pattern)
-    left, right = _all_stored(function, left), _all_stored(function, right)
-    product = _by_rows(function, name, left, right, dtype, pattern, keep)
+    product: AnyStorage
+    are_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    if are_dense and name == "plus_times" and kind(dtype) == "f" and right.shape[1] < 2**31:
+        product = _from_factors(function, left, right, dtype, pattern, keep)
+    else:
+        product = _by_rows(function, name, _all_stored(function, left), right, dtype, pattern, keep)
     product = _transposed(product) if flips else product
     if len(shape) < 2:
         return coalesce(to_coordinates(reshape(function, product, shape)))
-    if affords_pointers(shape[is_csc], len(left.data) + len(right.data) + len(product.data)):
+    entries = sum(x.size if isinstance(x, np.ndarray) else len(x.data) for x in (left, right))
+    if affords_pointers(shape[is_csc], entries + len(product.data)):
         return to_compressed(function, product, "csc" if is_csc else "csr")
     return product
+
+
+def _from_factors(
+    function: str, a: Any, b: Any, dtype: DType, mask: Operand | None, keep: Filters
+) -> Compressed:
+    """Return what is kept of the ordinary product of two dense matrices of floats."""
+    a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+    pattern = None if mask is None else _mask_for(function, mask, None, None)
+    if (
+        pattern is None
+        or keep.complement
+        or MIN_ELEMENTS_PER_SAMPLE * len(pattern.data) > len(a) * b.shape[1]
+    ):
+        return semiring.product(function, "plus_times", a, b, keep._replace(mask=pattern))
+    # Compute only the mask's few elements. A product with the identity then filters them.
+    samples = pattern.with_data(pattern.backend.sddmm(function, pattern, a, b, dtype))
+    steps = np.arange(len(a) + 1)
+    eye = Compressed("csr", np.ones(len(a), dtype), steps[:-1], steps, (len(a), len(a)), CANONICAL)
+    return semiring.product(function, "plus_times", eye, samples, keep._replace(mask=pattern))
 
 
 def _by_rows(
     function: str,
     name: str,
     a: AnyStorage,
-    b: AnyStorage,
+    b: Operand,
     dtype: DType,
     mask: Operand | None,
     keep: Filters,
@@ -233,17 +260,19 @@ def _by_rows(
     shape = a.shape[0], b.shape[1]
     a, b = _without_unused_terms(function, a, b)
     rows = None if _has_pointers(a, 0) else used_indices(a, 0)
-    columns = (
-        None if affords_table(shape[1], len(b.data)) and shape[1] < 2**31 else used_indices(b, 1)
-    )
-    if columns is not None and len(columns) >= 2**31:
-        raise ValueError(f"{function}: {len(columns)} columns have entries, but under 2**31 may")
+    columns = None
+    if isinstance(b, Storage) and not (affords_table(shape[1], len(b.data)) and shape[1] < 2**31):
+        columns = used_indices(b, 1)
+        b = renumbered(function, b, 1, columns)
+    if b.shape[1] >= 2**31:
+        raise ValueError(f"{function}: {b.shape[1]} columns have entries, but under 2**31 may")
     a = a if rows is None else renumbered(function, a, 0, rows)
-    b = b if columns is None else renumbered(function, b, 1, columns)
     if mask is not None:
         keep = keep._replace(mask=_mask_for(function, mask, rows, columns))
-    left, right = _canonical(function, a, dtype), _canonical(function, b, dtype)
-    product = semiring.product(function, name, left, right, keep)
+    right = (
+        _canonical(function, b, dtype) if isinstance(b, Storage) else b.astype(dtype, copy=False)
+    )
+    product = semiring.product(function, name, _canonical(function, a, dtype), right, keep)
     if rows is None and columns is None:
         return product
     pairs = zip(to_coordinates(product).coords, (rows, columns), strict=True)
@@ -264,8 +293,12 @@ def _mask_for(
         )
     if mask.shape[0] == 1 and columns is not None and rows is None:
         # A search costs less than a pass, as for the growing set of visited nodes in a BFS.
-        found = locate(coalesce(mask), [np.zeros_like(columns), columns], len(columns))
-        return to_compressed(function, from_dense(found[None] >= 0), "csr")
+        entries = coalesce(mask)
+        found = locate(entries, [np.zeros_like(columns), columns], len(columns))
+        is_marked = found >= 0
+        if kind(entries.data.dtype) == "b":
+            is_marked[is_marked] = entries.data[found[is_marked]]
+        return to_compressed(function, from_dense(is_marked[None]), "csr")
     for axis, used in enumerate((rows, columns)):
         mask = mask if used is None else renumbered(function, mask, axis, used)
-    return coalesce(to_compressed(function, mask, "csr"))
+    return sddmm.marked_entries(to_compressed(function, mask, "csr"))

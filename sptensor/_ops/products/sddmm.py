@@ -1,10 +1,18 @@
 """The sampled dense-dense product (SDDMM): a @ b at a sparse pattern's positions only."""
 
+from sptensor._core.dtypes import kind
 from sptensor._core.storage import to_coordinates
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
+from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import result_dtype
-from sptensor._typing import AnyStorage, Array
+from sptensor._typing import AnyStorage, Array, S
+
+
+def marked_entries(mask: S) -> S:
+    """Return each position of a mask once. A stored zero marks one, but a stored False does not."""
+    entries = coalesce(mask)
+    return drop_zeros(entries) if kind(entries.data.dtype) == "b" else entries
 
 
 def _checked_pattern(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:
@@ -16,7 +24,7 @@ def _checked_pattern(function: str, pattern: AnyStorage, a: Array, b: Array) -> 
         )
     if pattern.data.ndim > 1:
         pattern = sparsify_tail(to_coordinates(pattern), 2)
-    return coalesce(pattern)
+    return marked_entries(pattern)
 
 
 def sampled_product(function: str, pattern: AnyStorage, a: Array, b: Array) -> AnyStorage:

@@ -1,4 +1,4 @@
-"""The product of two CSR matrices, or of one and a dense matrix, over a semiring.
+"""The product of two matrices, each CSR or dense, over a semiring.
 
 The kernel has five dtypes. The others are computed in one of those, and bool as 0 and 1 in float32.
 """
@@ -20,7 +20,13 @@ from sptensor._core.runtime.tier import semiring as kernel
 from sptensor._core.storage import Compressed, index_dtype
 from sptensor._ops.reduce.selection import ordered_dtype
 from sptensor._structure.filters import drop_zeros, filter_entries
-from sptensor._tuning.products import LONG_PRODUCT, MIRROR_TILE, MULTIPLICATION_NANOSECONDS
+from sptensor._tuning.products import (
+    LONG_PRODUCT,
+    MAX_SCORED_ROWS,
+    MIRROR_TILE,
+    MULTIPLICATION_NANOSECONDS,
+    SCORE_TERM_NANOSECONDS,
+)
 from sptensor._typing import Array, DType
 
 SEMIRINGS = (*kernel.NAMES, "or_and")
@@ -52,6 +58,11 @@ def _parts(matrix: Compressed, dtype: DType) -> tuple[Array, ...]:
     return matrix.data.astype(dtype, copy=False), matrix.indices, matrix.indptr
 
 
+def _narrow_parts(matrix: Compressed, dtype: DType) -> tuple[Array, ...]:
+    data, indices, indptr = _parts(matrix, dtype)
+    return data, cast_indices(indices, _INT32), indptr
+
+
 def _job(
     semiring: str, a: Compressed, b: Compressed | Array, sums: DType, is_dense: bool
 ) -> tuple[kernel.Work, Array]:
@@ -61,7 +72,7 @@ def _job(
     left = _parts(a, wide)
     right: Any
     if isinstance(b, Compressed):
-        right = _parts(b, wide)
+        right = _narrow_parts(b, wide)
         terms = spgemm.Work(left, right, columns).multiplications
         before = np.zeros(len(terms) + 1, np.int64)
         np.cumsum(terms + (1 + columns // 8 if is_dense else 1), out=before[1:])
@@ -79,7 +90,30 @@ def _job(
     start = np.array([identity_of(semiring, dtype)], sums)
     spare = 64 - 8 * dtype.itemsize if kind(dtype) in "iu" else 0
     name = "max_min" if kind(dtype) == "b" else semiring
-    return kernel.Work(name, start, left, right, columns, cuts, workers, spare), terms
+    shape = a.shape[0], a.shape[1], columns
+    return kernel.Work(name, start, left, right, shape, cuts, workers, spare), terms
+
+
+def _scoring_job(a: Array, b: Array) -> kernel.Work:
+    """Return the job for dense factors of floats, in blocks of rows that each pack all of `b`."""
+    (rows, inner), wide = a.shape, _kernel_dtype(a.dtype)
+    workers = threads.workers(SCORE_TERM_NANOSECONDS * rows * b.size)
+    pieces = workers * (1 + rows // (workers * MAX_SCORED_ROWS))
+    cuts = np.arange(pieces + 1) * rows // pieces
+    left, right = (x.astype(wide, copy=False) for x in (a, b))
+    right = right if is_contiguous(right.T) else as_contiguous(right)
+    shape = rows, inner, b.shape[1]
+    return kernel.Work(
+        "plus_times", np.zeros(1, wide), as_contiguous(left), right, shape, cuts, workers
+    )
+
+
+def _check_terms(job: kernel.Work, semiring: str, dtype: DType) -> None:
+    if job.overflows():
+        raise OverflowError(
+            f"matmul: a term of {semiring!r} is beyond the range of {dtype}; "
+            "give an operand a wider dtype"
+        )
 
 
 def fill_dense(
@@ -93,13 +127,15 @@ def fill_dense(
         *a.index_arrays,
         *([b] if isinstance(b, np.ndarray) else [b.data, *b.index_arrays]),
     ]
-    is_direct = out.dtype == sums and is_contiguous(out) and not overlaps(out, inputs)
+    may_fail = kind(dtype) in "iu" and semiring in ("min_plus", "max_plus", "max_times")
+    is_direct = out.dtype == sums and is_contiguous(out) and not (may_fail or overlaps(out, inputs))
     if not out.size:
         return
     result = out if is_direct else allocate.empty("matmul", out.shape, sums)
     job, _ = _job(semiring, a, b, sums, is_dense=True)
     with threads.uninterrupted():
         job.fill_dense(result, is_symmetric)
+        _check_terms(job, semiring, dtype)
         if is_symmetric:
             _mirror(result)
         if not is_direct:
@@ -130,21 +166,36 @@ def _as_threshold(threshold: Any, dtype: DType) -> Array | None:
 
 
 def product(
-    function: str, semiring: str, a: Compressed, b: Compressed, keep: Filters
+    function: str, semiring: str, a: Compressed | Array, b: Compressed | Array, keep: Filters
 ) -> Compressed:
-    """Return what is kept of a @ b, for canonical operands of one dtype and int32 columns."""
-    dtype, shape, mask = a.data.dtype, (a.shape[0], b.shape[1]), keep.mask
+    """Return what is kept of a @ b, for canonical operands of one dtype and int32 columns.
+
+    `a` may be dense only for "plus_times" of floats, and if `b` is dense too.
+    """
+    shape, mask = (a.shape[0], b.shape[1]), keep.mask
+    dtype = a.data.dtype if isinstance(a, Compressed) else a.dtype
     wide, threshold = _kernel_dtype(dtype), _as_threshold(keep.threshold, dtype)
-    job, terms = _job(semiring, a, b, wide, is_dense=False)
-    pattern = None if mask is None else (mask.data, mask.indices, mask.indptr)
-    drops_zeros = semiring == "plus_times"
-    job.restrict(pattern, keep.complement, threshold, min(keep.topk or 0, shape[1]), drops_zeros)
     is_selected = mask is not None and not keep.complement
     # A filtered result is gathered as it is computed. A whole one is counted first.
-    is_filtered = is_selected or threshold is not None or keep.topk is not None
-    if not is_filtered and terms.sum() > LONG_PRODUCT:
-        least = (terms // np.maximum(np.diff(a.indptr), 1)).sum() - len(mask.data if mask else ())
-        allocate.check_fits(function, int(least), wide.itemsize + 4)
+    is_filtered = (
+        is_selected or threshold is not None or keep.topk is not None or isinstance(b, np.ndarray)
+    )
+    if isinstance(a, Compressed):
+        job, terms = _job(semiring, a, b, wide, is_dense=False)
+        if not is_filtered and terms.sum() > LONG_PRODUCT:
+            least = (terms // np.maximum(np.diff(a.indptr), 1)).sum()
+            least -= len(mask.data if mask else ())
+            allocate.check_fits(function, int(least), wide.itemsize + 4)
+    else:
+        assert isinstance(b, np.ndarray)
+        job = _scoring_job(a, b)
+    if isinstance(b, np.ndarray) and not is_selected and threshold is None and keep.topk is None:
+        rows = int(np.count_nonzero(np.diff(a.indptr))) if isinstance(a, Compressed) else len(a)
+        least = rows * shape[1] - len(mask.data if mask else ())
+        allocate.check_fits(function, least, wide.itemsize + 4)
+    pattern = None if mask is None else _narrow_parts(mask, mask.data.dtype)
+    drops_zeros = semiring == "plus_times"
+    job.restrict(pattern, keep.complement, threshold, min(keep.topk or 0, shape[1]), drops_zeros)
     lengths = np.zeros(shape[0] + 1, np.int64)
     if keep.topk != 0:
         job.count(lengths, is_filtered)
@@ -154,7 +205,8 @@ def product(
     indptr = cast_indices(lengths, index_dtype(count))
     if count:
         job.fill(data, indices, indptr)
-    order = CANONICAL if is_selected else None
+    _check_terms(job, semiring, dtype)
+    order = CANONICAL if is_selected or isinstance(b, np.ndarray) else None
     result = Compressed("csr", round_to(data, dtype), indices, indptr, shape, order)
     is_rounded = accumulator(dtype) != dtype or dtype == np.complex64
     if threshold is not None and is_rounded:

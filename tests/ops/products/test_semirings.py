@@ -1,5 +1,7 @@
 """`matmul` with semirings, masks, thresholds, top-k and a dense `out`, against dense NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,6 +19,7 @@ from support.samples import (
     small_integers,
     wide,
 )
+from support.semirings import integer_terms
 
 import sptensor as st
 
@@ -39,6 +42,12 @@ def stored(x):
     return pattern[0]
 
 
+def marked(mask):
+    if not st.issparse(mask):
+        return mask != 0
+    return dense_of(mask) if mask.dtype == bool else stored(mask)
+
+
 def identity(add, dtype):
     if add in (np.add, np.logical_or) or dtype.kind == "b":
         return 0
@@ -58,10 +67,12 @@ def reference(a, b, semiring, mask=None, complement=False, topk=None, threshold=
     with np.errstate(all="ignore"):
         terms = multiply(x.astype(wide(dtype)).reshape(left), y.astype(wide(dtype)).reshape(right))
         start = identity(add, terms.dtype)
+        if dtype.kind in "iu" and semiring in ("min_plus", "max_plus", "max_times"):
+            terms = integer_terms(multiply, x.reshape(left), y.reshape(right), start, has_term)
         values = add.reduce(terms, 1, terms.dtype, initial=start, where=has_term).reshape(shape)
     kept = has_term.any(1).reshape(shape) & ((values != 0) | (semiring != "plus_times"))
     if mask is not None:
-        kept &= (stored(mask) if st.issparse(mask) else mask != 0) != complement
+        kept &= marked(mask) != complement
     if threshold is not None:
         kept &= values > threshold
     if topk is not None:
@@ -125,12 +136,90 @@ def test_any_dtype(semiring, dtype):
         with pytest.raises(TypeError, match="needs real numbers"):
             st.matmul(a, b, semiring=semiring)
         return
+    if kind == "u":  # The negative numbers have wrapped to huge ones.
+        a, b = a.coalesce(), b.coalesce()
+        a.data, b.data = a.data % 8, b.data % 8
     for right in b, dense_of(b), dense_of(b)[:, 0]:
         assert_product(a, right, semiring)
     assert_product(a, b, semiring, mask=mask)
     assert_product(a, b, semiring, mask=mask, complement=True)
     if kind != "c":
         assert_product(a, b, semiring, topk=2, threshold=-0.5)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "i8", "u8"])
+@pytest.mark.parametrize("semiring", ["min_plus", "max_plus", "max_times"])
+@pytest.mark.parametrize("convert", [np.asarray, st.csr_array])
+def test_integer_terms_do_not_wrap(dtype, semiring, convert):
+    limits, out = np.iinfo(dtype), np.ones((1, 1), dtype)
+    numbers = {limits.min, limits.min + 1, -3, 1, 3, limits.max // 2, limits.max - 1, limits.max}
+    for x, y in itertools.product([x for x in numbers if x >= limits.min and x], repeat=2):
+        a, b = st.csr_array(np.array([[x]], dtype)), convert(np.array([[y]], dtype))
+        try:
+            reference(a, b, semiring)
+        except OverflowError:
+            for options in {}, {"topk": 1}, {"out": out}:
+                with pytest.raises(OverflowError, match=f"matmul: .* range of {out.dtype}"):
+                    st.matmul(a, b, semiring=semiring, **options)
+            assert out == 1
+        else:
+            assert_product(a, b, semiring)
+
+
+def test_an_unreached_node_stays_infinitely_far():
+    roads, far = st.csr_array([[0, 0, 0], [4, 0, 0], [0, 5, 0]]), np.iinfo(int).max
+    once = st.matmul(roads, [0, far, far], semiring="min_plus")
+    assert once.tolist() == [far, 4, far]
+    assert st.matmul(roads, once, semiring="min_plus").tolist() == [far, far, 9]
+
+
+@pytest.mark.parametrize("format", ["coo", "csr", "csc"])
+@pytest.mark.parametrize("complement", [False, True])
+def test_a_bool_mask_goes_by_value(format, complement):
+    coords = [0, 0, 1, 1, 1], [0, 1, 1, 1, 2]
+    mask = st.coo_array(([True, False, False, True, False], coords), (2, 3)).asformat(format)
+    a, b = np.ones((2, 4)), np.ones((4, 3))
+    for left, right in (a, b), (st.csr_array(a), b), (st.csc_array(a), st.csr_array(b)):
+        assert_product(left, right, mask=mask, complement=complement)
+    assert_equals(st.sampled_matmul(mask, a, b), 4.0 * dense_of(mask))
+
+
+@pytest.mark.parametrize(("complement", "kept"), [(False, [2**39]), (True, [1, 5])])
+def test_a_bool_mask_of_a_long_vector_goes_by_value(complement, kept):
+    b = st.coo_array(([1, 1, 1], ([0, 0, 0], [1, 5, 2**39])), (1, 2**40))
+    mask = st.coo_array(([True, False], ([2**39, 5],)), (2**40,))
+    found = st.matmul(st.coo_array([1]), b, mask=mask, complement=complement)
+    assert found.coords[0].tolist() == kept
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"topk": 3},
+        {"threshold": 2},
+        {"mask": 30, "topk": 1},
+        {"mask": 900, "threshold": -1},
+        {"mask": 300, "complement": True},
+        {"mask": 300, "complement": True, "topk": 10},
+    ],
+    ids=str,
+)
+def test_dense_factors(dtype, order, options, any_threads):
+    a, b = small_integers((20, 5), dtype), np.asarray(small_integers((5, 75), dtype), order=order)
+    a[3], a[4, 0] = 0, -np.inf
+    masks = {"mask": random_array((20, 75), options["mask"])} if "mask" in options else {}
+    if "topk" in options:
+        b[0, b[0] == 0] = 1  # The reference cannot rank NaN.
+    assert_product(a, b, **options | masks)
+
+
+def test_nan_is_the_largest_score():
+    b = np.arange(100.0)[None]
+    b[0, [7, 60]] = np.nan
+    assert st.matmul(np.ones((1, 1)), b, topk=3).indices.tolist() == [7, 60, 99]
+    assert st.matmul(np.ones((1, 1)), b, topk=1).indices.tolist() == [7]
 
 
 @every_ring
@@ -157,6 +246,7 @@ def test_threads_change_no_bit(on_each_thread_count):
     a = random_array((60, 60), 900, "f4", "csr")
     for call in (
         lambda: st.matmul(a, a, topk=5).data,
+        lambda: st.matmul(dense_of(a)[:47], dense_of(a).T, topk=5).data,
         lambda: st.matmul(a, a, mask=a, complement=True).data,
         lambda: st.matmul(a.T, a, out=np.empty((60, 60), "f4")),
     ):

@@ -9,9 +9,9 @@ class Work:
         self,
         semiring: str,
         identity: NDArray[Any],
-        left: tuple[NDArray[Any], ...],
+        left: tuple[NDArray[Any], ...] | NDArray[Any],
         right: tuple[NDArray[Any], ...] | NDArray[Any],
-        columns: int,
+        shape: tuple[int, int, int],
         cuts: NDArray[Any],
         threads: int,
         spare_bits: int = 0,
@@ -27,3 +27,4 @@ class Work:
     def fill_dense(self, out: NDArray[Any], is_upper: bool = False) -> None: ...
     def count(self, lengths: NDArray[Any], computes: bool) -> None: ...
     def fill(self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any]) -> None: ...
+    def overflows(self) -> bool: ...
