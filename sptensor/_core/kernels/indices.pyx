@@ -6,8 +6,8 @@ from libcpp.vector cimport vector
 
 from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport (
-    ANY, Indices, as_indices, as_indptr, bytes_to_fill, index_bytes, index_t, indices_to_fill,
-    require,
+    ANY, Indices, as_indices, as_indptr, bytes_to_fill, check_length, index_bytes, index_t,
+    indices_to_fill, require,
 )
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport expand_indptr_ns, fill_indptr_ns, index_scan_ns, ravel_ns
@@ -187,6 +187,7 @@ def expand_indptr(rows, indptr):
     cdef ExpandIndptr job = ExpandIndptr.__new__(ExpandIndptr)
     job.rows = indices_to_fill(rows)
     job.indptr = as_indptr(indptr, job.rows.length)
+    check_length(job.rows.length, job.indptr.at(job.indptr.length - 1))
     job.tasks = task_count(expand_indptr_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
 

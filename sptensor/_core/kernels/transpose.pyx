@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport (
-    ANY, Indices, as_indices, bytes_of, check_indptr, index_bytes, require,
+    ANY, Indices, as_indices, bytes_of, check_indptr, check_length, index_bytes, require,
 )
 from sptensor._core.runtime.threads cimport Job, share, workers
 from sptensor._core.tuning cimport (
@@ -132,6 +132,7 @@ def try_transpose(data, indices, indptr, Py_ssize_t length):
     cdef Indices pointers
     job.data, job.size = bytes_of(data, ANY, count), data.itemsize
     job.indices, job.indptr = <int32_t*>index_bytes(indices, count), <int32_t*>bytes_of(indptr)
+    check_length(count, job.indptr[rows])
     if count > SMALL_ENTRIES:
         if not looks_banded(job.indices, count, length):
             return None

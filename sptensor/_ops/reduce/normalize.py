@@ -27,7 +27,7 @@ def normalize(function: str, storage: AnyStorage, norm: str, axes: tuple[int, ..
         norms = _norms(groups, values, norm)
         limits = np.finfo(values.dtype)
         is_extreme = (norms > limits.max) | (norms < np.sqrt(limits.tiny / limits.eps))
-        if np.count_nonzero(is_extreme) and np.count_nonzero(groups.stored()[is_extreme]):
+        if groups.stored()[is_extreme].any() and _norms(groups, values, "max")[is_extreme].any():
             # The norms may have overflowed or underflowed, and the result has no scale.
             values = groups.rescaled(values)[0]
             norms = _norms(groups, values, norm)

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t
 
 from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport (
-    FLOATING_DTYPES, Indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
+    FLOATING_DTYPES, Indices, Rows, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
     require,
 )
 from sptensor._core.dtypes cimport Code
@@ -146,8 +146,8 @@ cdef class Select(Job):
     cdef const int32_t* positions
     cdef IndexArray columns
     cdef Part wanted
-    cdef Py_ssize_t count, rows, heads, features, tasks
-    cdef bint is_double
+    cdef Py_ssize_t count, rows, dense_rows, heads, features, tasks
+    cdef bint is_double, failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.is_double:
@@ -180,7 +180,7 @@ cdef inline void select_chunk(
     cdef floating* dense = <floating*>job.parts[<int>DENSE]
     cdef Py_ssize_t heads = job.heads, width = heads * job.features, used = 0, column, k
     cdef const int32_t* positions = job.positions + row * width
-    cdef size_t count = job.count
+    cdef size_t count = job.count, dense_rows = job.dense_rows
     cdef IndexArray columns = job.columns
     cdef Part wanted = job.wanted
     cdef floating* targets[CHUNK]
@@ -193,6 +193,9 @@ cdef inline void select_chunk(
             if wanted == OUT:
                 out[column] = 0
             continue
+        if <size_t>columns[k] >= dense_rows:
+            job.failed = True
+            return
         weight, feature = weights + k * heads, dense + columns[k] * width + column
         if wanted == OUT:
             out[column] = weight[0] * feature[0]
@@ -219,6 +222,7 @@ def select_messages(int wanted, weights, dense, out, positions, columns):
     bytes_to_fill((weights, dense, out)[wanted])
     job.wanted, job.count, job.is_double = <Part>wanted, len(columns), code == dtypes.FLOAT64
     job.rows, job.heads, job.features = out.shape
+    job.dense_rows = len(dense)
     job.parts[0] = bytes_of(weights, code, job.count * job.heads)
     job.parts[1] = bytes_of(dense, code, len(dense) * job.heads * job.features)
     job.parts[2] = bytes_of(out)
@@ -229,3 +233,4 @@ def select_messages(int wanted, weights, dense, out, positions, columns):
         # Each task writes whole cache lines.
         job.tasks = min(job.tasks, max(out.nbytes // len(out) // 128, 1))
     job.run(job.tasks)
+    require(not job.failed, "a row of features for each column")

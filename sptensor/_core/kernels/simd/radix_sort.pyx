@@ -103,6 +103,7 @@ cdef class Digits(Job):
     cdef uint64_t base
     cdef Py_ssize_t length
     cdef int64_t[:, ::1] table
+    cdef bint failed
 
     cdef int prepare(self, coords, bits, uint64_t base, int shift, table) except -1:
         cdef int end = key_bits(coords, bits, shift), count
@@ -141,6 +142,21 @@ cdef class Digits(Job):
             else:
                 add_axis(keys, <uint32_t*>self.axes[axis] + start, offset, count, not axis, base)
 
+    cdef bint has_counters(self, const uint64_t* keys, Py_ssize_t count) noexcept nogil:
+        """Whether the table has a column for each key's digit. With no branch, this vectorises."""
+        cdef uint64_t last = self.table.shape[1] - 1, signs = 0
+        cdef int shift = self.shift
+        cdef Py_ssize_t k
+        for k in range(count):
+            signs |= (keys[k] >> shift) | (last - (keys[k] >> shift))
+        if signs >> 63:
+            self.failed = True
+        return not signs >> 63
+
+    cdef int run_chunks(self) except -1:
+        self.run(self.table.shape[0])
+        return require(not self.failed, "a counter for each digit")
+
     cdef int64_t* load_counters(self, Py_ssize_t chunk, int64_t* copy) noexcept nogil:
         if self.table.shape[1] > MAX_PRIVATE_COUNTERS:
             return &self.table[chunk, 0]
@@ -164,6 +180,8 @@ cdef class Histogram(Digits):
         while start < stop and not should_stop(self, &steps, BLOCK):
             count = min(<Py_ssize_t>BLOCK, stop - start)
             self.pack(keys, start, count, shift)
+            if not self.has_counters(keys, count):
+                return
             # Equal neighbours would wait for each other's increments, so four parts take turns.
             quarter = count >> 2
             for k in range(quarter):
@@ -185,17 +203,22 @@ def histogram(counts, coords, bits, base, shift):
     """
     cdef Histogram job = Histogram.__new__(Histogram)
     job.prepare(coords, bits, base, shift, counts)
-    job.run(len(counts))
+    job.run_chunks()
 
 
-def prefix_sum(int64_t[::1] starts not None, int64_t[:, ::1] counts not None):
+def prefix_sum(starts, counts):
     """starts[p] = where part p begins, and counts[c, p] becomes where chunk c's share of it does
 
     Returns the range of the parts in use, as (start, stop).
     """
+    bytes_to_fill(counts, dtypes.INT64)
+    bytes_to_fill(starts, dtypes.INT64, counts.shape[1] + 1)
+    return accumulate(starts, counts)
+
+
+cdef tuple accumulate(int64_t[::1] starts, int64_t[:, ::1] counts):
     cdef Py_ssize_t parts = counts.shape[1], part, chunk, first = 0, last = parts
     cdef int64_t size
-    check_length(starts.shape[0], parts + 1)
     with nogil:
         # Going along the rows vectorises, and reads a large table in order.
         memset(&starts[0], 0, (parts + 1) * sizeof(int64_t))
@@ -312,6 +335,8 @@ cdef void partition_chunk(
     while start < stop and not should_stop(job, &steps, BLOCK):
         count = min(<Py_ssize_t>BLOCK, stop - start)
         job.pack(keys, start, count, 0)
+        if not job.has_counters(keys, count):
+            return
         for k in range(count):
             parts[k] = <int32_t>(keys[k] >> shift)
             kept[k] = <key_t>keys[k] & mask
@@ -347,7 +372,7 @@ def partition(keys, items, cursors, coords, bits, base, shift, values):
     else:
         index_bytes(items)
     job.mask = low_bits(shift)
-    job.run(len(cursors))
+    job.run_chunks()
 
 
 cdef inline int bit_length(uint64_t x) noexcept nogil:
@@ -654,21 +679,21 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
     PyMem_RawFree(counters)
 
 
-def sort_buckets(
-    keys, items, starts, int64_t[::1] firsts not None, int floor, int ceiling, bint distinct
-):
+def sort_buckets(keys, items, starts, firsts, int floor, int ceiling, bint distinct):
     """Sort keys[starts[b]:starts[b + 1]] and their items by the bits from `floor` to `ceiling`.
 
     Sets firsts[t] to how many keys the tasks before t sorted, or with `distinct` how many different
     ones.
     """
     cdef SortBuckets job = SortBuckets.__new__(SortBuckets)
-    cdef Py_ssize_t tasks = firsts.shape[0] - 1, task
+    cdef Py_ssize_t tasks = len(firsts) - 1, task
+    bytes_to_fill(firsts, dtypes.INT64)
     require(tasks > 0, "at least one task")
     require(0 <= floor < 64 and ceiling <= 64, "keys of 64 bits at most")
     job.keys = as_keys(keys, ANY)
     job.items = as_items(items, job.keys.shape[1])
     job.starts = as_indptr(starts, job.keys.shape[1])
+    check_length(job.starts.at(job.starts.length - 1), job.keys.shape[1])
     job.firsts = firsts
     job.distinct = distinct
     job.floor = floor
@@ -676,9 +701,9 @@ def sort_buckets(
     job.run(tasks)
     if job.out_of_memory:
         raise MemoryError(f"not enough memory to sort {len(keys)} entries")
-    firsts[0] = 0
+    job.firsts[0] = 0
     for task in range(tasks):
-        firsts[task + 1] += firsts[task]
+        job.firsts[task + 1] += job.firsts[task]
 
 
 cdef void extract(
@@ -859,6 +884,7 @@ def unpack_keys(
     job.runs = indices_to_fill(runs, 0 if runs is None else total + 1)
     job.keys = as_keys(keys, total if runs is None else ANY)
     job.starts = as_indptr(starts, job.keys.shape[1])
+    check_length(job.starts.at(job.starts.length - 1), job.keys.shape[1])
     if origins is not None:
         bytes_of(origins, dtypes.UINT64, job.starts.length - 1)
     job.has_origins = origins is not None
