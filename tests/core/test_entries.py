@@ -1,0 +1,354 @@
+"""Kernels fail closed. Real calls are recorded, and then replayed with one buffer spoiled."""
+
+import ast
+import contextlib
+import itertools
+import re
+import sys
+from collections import defaultdict
+from functools import partial
+from importlib import import_module
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from types import BuiltinFunctionType, MethodDescriptorType, SimpleNamespace
+
+import numpy as np
+import pytest
+from support import kernel_calls
+from support.samples import DTYPES, run_python
+
+import sptensor as st
+from sptensor import _core
+from sptensor._core.kernels.csr import try_small_to_dense
+from sptensor._core.runtime import threads, tier
+
+# Modules, classes and entries that touch no array's memory, or only through NumPy's own calls.
+TAKE_NO_BUFFER = """
+    buffers checks cpu dtypes interceptor memoryviews pages storage threads
+    columns numpy_loops.Loop numpy_loops.find_loop parser.whole_number parser.Block.parse
+    merge_path.set_chunk_size spmm.set_takes_eight spgemm.Work.count
+    builders.get_item builders.set_item builders.Builder.__init__ builders.HashTable.__init__
+    builders.HashTable.find builders.HashTable.entries scalars.store scalars.store_all
+"""
+# This one takes its buffers inside a storage object, and has a test of its own.
+TESTED_APART = "csr.try_small_to_dense"
+# Buffers whose dtype the others do not settle.
+ANY_DTYPE = """
+    argminmax.arg_reduce_segments:values blocks.gather:csr.0 builders.RowLists.__init__:data
+    builders.SortedRows.__init__:data compress.count_nonzero:values printer.Printer.__init__:values
+    radix_sort.sort_buckets:items scalars.load:array transpose.try_transpose:data
+"""
+# Axes for which a shorter length is just another call, with less to do or fewer tasks.
+ANY_LENGTH = """
+    builders.Builder.take:positions[0] builders.RowLists.flatten:numbers[0]
+    builders.SortedRows.flatten:numbers[0] csr.RowLengths.__init__:major[0]
+    densify.diagonal:out[0] indices.fill_indptr:indptr[0] indices.fill_indptr:rows[0]
+    printer.Printer.fill:out[0] printer.Printer.fill:scratch[0]
+    radix_sort.histogram:coords.0[0] radix_sort.histogram:counts[0] radix_sort.prefix_sum:counts[0]
+    radix_sort.sort_buckets:firsts[0] scatter_product.scatter_product:out[0]
+    scatter_product.add_partials:out[1] scatter_product.add_partials:partials[2]
+    spmm.is_scattered:indptr[0] structured.dia_times_dense:data[1]
+    structured.dia_times_dense:dense[0] structured.dia_times_dense:out[0]
+    densify.diagonal:indptr[0]
+"""
+# Axes that only the values in another buffer bound. Reading all of those would cost as much as
+# the kernel, so they are validated once, when an array is made.
+TRUSTED_LENGTH = """
+    csr.RowLengths.__init__:indptr[0] csr.find_entries:indptr[0] gather.gather:values[0]
+    messages.reduce_messages:dense[0] messages.sample_heads:left[0] messages.sample_heads:right[0]
+    mttkrp.mttkrp:matrices.0[0] mttkrp.mttkrp:matrices.1[0]
+    radix_sort.partition:cursors[0] radix_sort.unpack_keys:firsts[0]
+    radix_sort.unpack_keys:indptr[0] scatter_product.scatter_product:dense[0]
+    scatter_product.scatter_product:out[1] sddmm.sddmm:left[0] sddmm.sddmm:right[0]
+    spmm.spmm:dense[0]
+"""
+
+
+def compiled_modules():
+    """Yield each module of the tier in use, and its stub."""
+    root = Path(_core.__file__).parent
+    for path in sorted(root.rglob(f"*{EXTENSION_SUFFIXES[0]}")):
+        name, folders = path.name.partition(".")[0], path.relative_to(root).parts[:-1]
+        if len(folders) < 2:
+            module = import_module(".".join([_core.__name__, *folders, name]))
+            yield name, module, path.with_name(f"{name}.pyi")
+        elif folders[1] == "baseline":
+            yield name, getattr(tier, name), root / "kernels" / "simd" / f"{name}.pyi"
+
+
+def parameters(stub, *names):
+    """Compiled functions have no signatures, so these come from the stub."""
+    node = ast.parse(stub.read_text())
+    for name in names:
+        node = next((x for x in node.body if getattr(x, "name", None) == name), None)
+        if node is None:
+            return None
+    return [x.arg for x in node.args.args if x.arg != "self"]
+
+
+def find_entries():
+    """Return the functions and classes by name, and the parameters of each entry."""
+    callables, entries, exempt = {}, {}, {*TAKE_NO_BUFFER.split(), TESTED_APART}
+    for prefix, module, stub in compiled_modules():
+        for name, value in vars(module).items():
+            label = f"{prefix}.{name}"
+            home = getattr(value, "__module__", None) or ""
+            if {prefix, label} & exempt or not re.fullmatch(rf"sptensor\..*\.{prefix}", home):
+                continue
+            if isinstance(value, BuiltinFunctionType):
+                callables[label], entries[label] = value, parameters(stub, name)
+            elif isinstance(value, type):
+                methods = [k for k, v in vars(value).items() if type(v) is MethodDescriptorType]
+                methods = [k for k in methods if not k.startswith("__")]
+                if "__init__" in vars(value) or parameters(stub, name, "__init__"):
+                    callables[label] = value
+                    methods.append("__init__")
+                for method in methods:
+                    if f"{label}.{method}" not in exempt:
+                        entries[f"{label}.{method}"] = parameters(stub, name, method)
+    return callables, entries
+
+
+CALLABLES, ENTRIES = find_entries()
+
+
+def mapped(change, value, path=()):
+    """Apply change(path, array) to each array in nested arguments."""
+    if isinstance(value, memoryview | bytearray):
+        value = np.frombuffer(value, np.uint8)
+    if isinstance(value, np.ndarray):
+        return change(path, value)
+    if isinstance(value, dict):
+        return {key: mapped(change, item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [mapped(change, item, (*path, k)) for k, item in enumerate(value)]
+        return items if isinstance(value, list) else tuple(items)
+    return value
+
+
+def buffers_of(value):
+    found = {}
+    mapped(found.__setitem__, value)
+    return found
+
+
+def copied(value):
+    return mapped(lambda _, array: np.array(array, order="C"), value)
+
+
+def recording(calls, target, name, earlier=None):
+    """Wrap a function, class or method. Each call adds its history of (name, args, options)."""
+
+    def call(*args, **options):
+        history = [] if earlier is None else earlier
+        history.append((name, *copied((args, options))))
+        calls.append(history.copy())
+        result = target(*args, **options)
+        return RecordingObject(calls, result, history) if isinstance(target, type) else result
+
+    return call
+
+
+class RecordingObject:
+    def __init__(self, calls, target, history):
+        self.calls, self.target, self.history = calls, target, history
+
+    def __getattr__(self, name):
+        value = getattr(self.target, name)
+        return recording(self.calls, value, name, self.history) if callable(value) else value
+
+
+def entry_of(history):
+    """Name the entry of the last call. A method goes by the class that defines it."""
+    first, last = history[0][0], history[-1][0]
+    if not isinstance(CALLABLES[first], type):
+        return first
+    if len(history) == 1:
+        return f"{first}.__init__"
+    return f"{first.partition('.')[0]}.{getattr(CALLABLES[first], last).__qualname__}"
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    """For each entry, one call of each form that the operations make."""
+    calls, forms = [], defaultdict(dict)
+    recorders = {id(value): recording(calls, value, name) for name, value in CALLABLES.items()}
+    kernel_calls.reach_every_kernel()  # This imports what is loaded lazily.
+    modules = [x for name, x in sys.modules.items() if name.startswith("sptensor.")]
+    with pytest.MonkeyPatch.context() as patch:
+        for module in modules:
+            for name, value in list(vars(module).items()):
+                if id(value) in recorders:
+                    patch.setattr(module, name, recorders[id(value)])
+        grain = threads.set_grain(1)
+        st.set_num_threads(3)
+        try:
+            kernel_calls.reach_every_kernel()
+        finally:
+            st.set_num_threads(None)
+            threads.set_grain(grain)
+    for history in calls:
+        buffers = buffers_of(history[-1])
+        if buffers and all(array.size for array in buffers.values()):
+            form = tuple((path, array.ndim) for path, array in buffers.items())
+            forms[entry_of(history)].setdefault(form, history)
+    return forms
+
+
+def replay(history, path=None, spoil=None):
+    """Return the last call's result, and its buffers afterwards."""
+    *earlier, last = copied(history)
+    last = mapped(lambda at, array: spoil(array) if at == path else array, last)
+    made = None
+    for name, args, options in [*earlier, last]:
+        result = (CALLABLES[name] if made is None else getattr(made, name))(*args, **options)
+        made = result if made is None else made
+    return result, buffers_of(last)
+
+
+def of_unknown_dtype(array):
+    return array.view(f"V{array.itemsize}")
+
+
+def of_other_dtype(array):
+    # It is wider, so that a kernel which fails to notice stays within its memory.
+    return array.astype("c16" if array.dtype != "c16" else "c8")
+
+
+def shortened(axis, array):
+    memory = np.zeros_like(array)
+    short = array[(slice(None),) * axis + (slice(-1),)]
+    view = memory.reshape(-1)[: short.size].reshape(short.shape)
+    view[...] = short
+    return view
+
+
+def strided(array):
+    view = np.zeros((*array.shape, 2), array.dtype)[..., 0]
+    view[...] = array
+    return view
+
+
+def unaligned(array):
+    view = np.ndarray(array.shape, array.dtype, np.zeros(array.nbytes + 1, np.uint8), 1)
+    view[...] = array
+    return view
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+def bits(buffers):
+    return [array.tobytes() for array in buffers.values()]
+
+
+def is_refused(entry, history, path, spoil, expected=None):
+    """Whether the call raises, declines as a fast path may, or leaves the `expected` buffers."""
+    with contextlib.suppress(TypeError, ValueError, BufferError):
+        result, buffers = replay(history, path, spoil)
+        if ".try_" in entry and (result is None or result is False):
+            return True
+        return expected is not None and bits(buffers_of(result)) + bits(buffers) == expected
+    return True
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_each_spoiled_buffer_is_refused(entry, recorded):
+    assert recorded[entry], "call it in support/kernel_calls.py, or add it to TAKE_NO_BUFFER"
+    accepted = set()
+    for history in recorded[entry].values():
+        result, after = replay(history)
+        expected = bits(buffers_of(result)) + bits(after)
+        for path, array in buffers_of(history[-1]).items():
+            name = f"{entry}:{ENTRIES[entry][path[1]] if path[0] == 1 else path[1]}"
+            name += "".join(f".{k}" for k in path[2:])
+            spoilers = {"unknown dtype": of_unknown_dtype}
+            if name not in ANY_DTYPE.split():
+                spoilers["other dtype"] = of_other_dtype
+            for axis in range(array.ndim if len(history) > 1 or len(after) > 1 else 0):
+                if f"{name}[{axis}]" not in (ANY_LENGTH + TRUSTED_LENGTH).split():
+                    spoilers[f"short axis {axis}"] = partial(shortened, axis)
+            if array.tobytes() != after[path].tobytes():
+                spoilers["read-only"] = read_only
+            if array.dtype.alignment > 1:
+                spoilers["unaligned"] = unaligned
+            for how, spoil in spoilers.items():
+                if not is_refused(entry, history, path, spoil):
+                    accepted.add(f"{name} {how}")
+            # Some kernels follow the strides of a vector.
+            if array.size > 1 and not is_refused(entry, history, path, strided, expected):
+                accepted.add(f"{name} strided")
+    assert not accepted, ", ".join(sorted(accepted))
+
+
+@pytest.mark.parametrize("part", ["small_values", "indices", "indptr"])
+@pytest.mark.parametrize("spoil", [of_unknown_dtype, partial(shortened, 0), strided, unaligned])
+def test_spoiled_storage_is_refused(part, spoil):
+    a = st.csr_array(np.ones((3, 3)))
+    parts = {"small_values": a.data, "indices": a.indices, "indptr": a.indptr}
+    storage = SimpleNamespace(format="csr", shape=a.shape, **parts)
+    assert try_small_to_dense(storage).all()
+    setattr(storage, part, spoil(parts[part]))
+    with pytest.raises((TypeError, ValueError), match="a kernel"):
+        try_small_to_dense(storage)
+
+
+@pytest.mark.parametrize("op", ["sum", "max", "nanmax", "squares"])
+def test_a_reduction_is_right_or_refused_for_each_pair_of_dtypes(op):
+    answered = 0
+    for total, dtype in itertools.product(DTYPES, DTYPES):
+        memory, values = np.zeros(64, total), np.array([1, 0, 1]).astype(dtype)
+        with contextlib.suppress(TypeError):
+            tier.axis_reduce.by_segment(op, memory[:1], values, np.array([0, 3]), memory[1:2])
+            assert memory.tolist() == [1 if "max" in op else 2] + [0] * 63
+            answered += 1
+    assert answered >= len(DTYPES)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "messages.reduce_messages",
+        "messages.sample_heads",
+        "messages.select_messages",
+        "mttkrp.mttkrp",
+        "scatter_product.add_partials",
+        "scatter_product.scatter_product",
+        "spgemm.Work.__init__",
+        "structured.bsr_times_dense",
+        "structured.dia_times_dense",
+        "sweep.sweep",
+    ],
+)
+def test_a_kernel_with_no_loop_for_half_types_refuses_them(entry, recorded):
+    history = next(iter(recorded[entry].values()))
+    with pytest.raises(TypeError, match="a kernel was given dtype float16"):
+        replay(mapped(lambda _, x: x.astype("f2") if x.dtype.kind == "f" else x, history))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_every_kernel_fits_in_the_default_stack_of_musl(count):
+    done = run_python(f"""
+        import runpy, threading
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        import sptensor as st
+
+        def work():
+            runpy.run_path({kernel_calls.__file__!r})["reach_every_kernel"]()
+            # Each pass of the radix sort splits only a few of these keys from the rest.
+            rng = np.random.default_rng(0)
+            for size in 150, 50_000:
+                keys = rng.permutation(np.append(2 ** np.arange(62), rng.integers(0, 4, size)))
+                merged = st.coo_array((np.ones(len(keys), "c16"), [keys])).coalesce()
+                distinct, counts = np.unique(keys, return_counts=True)
+                assert np.array_equal(merged.coords[0], distinct)
+                assert np.array_equal(merged.data, counts)
+
+        st.set_num_threads({count})
+        threading.stack_size(128 << 10)
+        ThreadPoolExecutor().submit(work).result()
+    """)
+    assert done.returncode == 0, done.stderr
