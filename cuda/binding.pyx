@@ -1,21 +1,26 @@
 """The GPU kernels, on CuPy arrays. sptensor_cuda.h says what each computes.
 
-Arrays are C-contiguous, unless they come as slabs: (array, shape, strides in elements). None for
-an index vector means 0, 1, 2, ... A kernel's first argument is the address of its stream.
+Arrays are C-contiguous, unless they come as `Batches`. None for an index vector means 0, 1, 2, ...
+A kernel's first argument is the address of its stream. Each entry checks the dtypes, lengths and
+layouts of its arrays, but trusts what its indices hold.
 """
 
+cimport cython
 from libc.stdint cimport int8_t, int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from sptensor._core.dtypes import dtype_code
+from sptensor._core.buffers import check_dtype, check_length, require
 
 
 cdef extern from "sptensor_cuda.h" nogil:
     const char* ARCHITECTURES "SPTENSOR_CUDA_ARCHITECTURES"
 
     ctypedef enum sp_dtype:
+        SP_BOOL
+        SP_INT8
         SP_INT32
         SP_INT64
+        SP_COMPLEX128
     ctypedef enum sp_op:
         pass
     ctypedef enum sp_start:
@@ -64,6 +69,13 @@ BUILT_FOR = ARCHITECTURES.decode()
 cdef tuple OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "dot", "total")
 cdef tuple STARTS = ("fresh", "update", "merge")
 
+cdef enum:
+    ANY = -1  # In place of a length.
+    # Sets of dtypes, with a bit for each.
+    GPU_DTYPES = (2 << <int>SP_COMPLEX128) - 1
+    INDEX_DTYPES = 1 << <int>SP_INT32 | 1 << <int>SP_INT64
+    FLAG_DTYPES = 1 << <int>SP_BOOL | 1 << <int>SP_INT8
+
 
 cpdef int check(int status) except -1:
     """Raise the error that a CUDA status stands for."""
@@ -73,30 +85,79 @@ cpdef int check(int status) except -1:
     return 0
 
 
-cdef sp_dtype code(array) except *:
-    return <sp_dtype><int>dtype_code(array.dtype)
+cdef sp_dtype code(array, int handled=GPU_DTYPES) except *:
+    return <sp_dtype><int>check_dtype(array.dtype, handled)
 
 
-cdef void* address(array) except? NULL:
-    if array is None:
-        return NULL
-    if not array.flags.c_contiguous:
-        raise ValueError("a GPU kernel was given an array that is not contiguous")
-    return <void*><uintptr_t>array.data.ptr
+cdef void* first_element(array) except? NULL:
+    cdef uintptr_t start = array.data.ptr
+    require(start % <uintptr_t>array.itemsize == 0, "an aligned array")
+    return <void*>start
 
 
-cdef sp_indices indices(array) except *:
-    if array is None:
-        return sp_indices(NULL, False)
-    cdef sp_dtype dtype = code(array)
-    if dtype != SP_INT32 and dtype != SP_INT64:
-        raise TypeError(f"a GPU kernel was given indices of dtype {array.dtype}")
-    return sp_indices(address(array), dtype == SP_INT64)
+cdef void* address(array, int handled, int64_t size) except? NULL:
+    """Return the start of a contiguous array of `size` elements, whose dtype is in `handled`."""
+    code(array, handled)
+    check_length(array.size, size)
+    require(array.flags.c_contiguous, "a contiguous array")
+    return first_element(array)
 
 
-cdef sp_slabs slabs(view) except *:
-    array, _, (slab, row, column) = view
-    return sp_slabs(<void*><uintptr_t>array.data.ptr, code(array), slab, row, column)
+cdef sp_indices indices(array, int64_t size) except *:
+    return sp_indices(address(array, INDEX_DTYPES, size), array.itemsize == 8)
+
+
+cdef sp_indices indices_or_range(array, int64_t size) except *:
+    return sp_indices(NULL, False) if array is None else indices(array, size)
+
+
+cdef class Scratch:
+    cdef object array
+    cdef void* start
+
+    def __cinit__(self, allocate, int64_t size):
+        if size:
+            self.array = allocate(size)
+            self.start = address(self.array, GPU_DTYPES, size)
+
+
+@cython.final
+cdef class Batches:
+    """An array seen as (batch, row, column), where the axes from `start` up to `stop` are rows.
+
+    If its strides do not allow that, `array` is what `copy` makes of it.
+    """
+
+    cdef readonly object array
+    cdef sp_slabs view
+    cdef int64_t slabs, rows, width
+
+    def __cinit__(self, array, int start, int stop, copy):
+        if not self.take(array, start, stop):
+            require(self.take(copy(array), start, stop), "a contiguous copy")
+
+    cdef bint take(self, array, int start, int stop) except -1:
+        cdef tuple shape = array.shape, strides = array.strides
+        cdef int64_t[3] sizes = [1, 1, 1], steps = [0, 0, 0]
+        cdef int64_t size, stride, itemsize = array.itemsize
+        cdef bint is_empty = array.size == 0
+        cdef int axis, part
+        for axis in range(len(shape)):
+            size, stride, part = shape[axis], strides[axis], (axis >= start) + (axis >= stop)
+            if size > 1 and not is_empty:
+                require(stride % itemsize == 0, "an aligned array")
+                if sizes[part] > 1 and steps[part] != size * (stride // itemsize):
+                    return False
+                steps[part] = stride // itemsize
+            sizes[part] *= size
+        self.array = array
+        self.view = sp_slabs(first_element(array), code(array), steps[0], steps[1], steps[2])
+        self.slabs, self.rows, self.width = sizes[0], sizes[1], sizes[2]
+        return True
+
+    cdef int check_rows_match(self, Batches other) except -1:
+        check_length(other.slabs, self.slabs)
+        return check_length(other.width, self.width)
 
 
 def device_count():
@@ -129,117 +190,147 @@ def follow(uintptr_t follower, uintptr_t leader):
 
 
 def extremes(uintptr_t stream, values, narrowed, allocate):
-    scratch = allocate(16)
-    cdef int32_t* copy = <int32_t*>address(narrowed)
-    cdef void* buffer = address(scratch)
-    cdef void* source = address(values)
-    cdef sp_dtype dtype = code(values)
+    cdef Scratch scratch = Scratch(allocate, 16)
     cdef int64_t count = values.size
+    cdef void* source = address(values, INDEX_DTYPES | 1 << <int>SP_INT8, ANY)
+    cdef void* copy = NULL if narrowed is None else address(narrowed, 1 << <int>SP_INT32, count)
+    cdef sp_dtype dtype = code(values)
     cdef int64_t found[2]
     cdef int status
     with nogil:
-        status = sp_extremes(found, copy, source, dtype, count, buffer, <void*>stream)
+        status = sp_extremes(
+            found, <int32_t*>copy, source, dtype, count, scratch.start, <void*>stream
+        )
     check(status)
     return found[0], found[1]
 
 
 def flatten(uintptr_t stream, out, major, minor, int64_t size):
-    check(sp_flatten(indices(out), indices(major), indices(minor), size, len(out), <void*>stream))
+    cdef int64_t count = out.size
+    check(sp_flatten(
+        indices(out, count), indices_or_range(major, count), indices_or_range(minor, count), size,
+        count, <void*>stream,
+    ))
 
 
 def unflatten(uintptr_t stream, major, minor, flat, int64_t size):
-    count = len(flat)
-    check(sp_unflatten(indices(major), indices(minor), indices(flat), size, count, <void*>stream))
+    cdef int64_t count = flat.size
+    check(sp_unflatten(
+        indices(major, count), indices(minor, count), indices(flat, count), size, count,
+        <void*>stream,
+    ))
 
 
 def search(uintptr_t stream, out, keys, needles, int64_t offset):
     check(sp_search(
-        indices(out), indices(keys), len(keys), indices(needles), offset, len(out), <void*>stream
+        indices(out, ANY), indices(keys, ANY), keys.size, indices_or_range(needles, out.size),
+        offset, out.size, <void*>stream,
     ))
 
 
 def compare_neighbours(uintptr_t stream, trend, index, bint refine):
-    cdef int8_t* signs = <int8_t*>address(trend)
-    check(sp_compare_neighbours(signs, indices(index), refine, len(index), <void*>stream))
+    cdef int8_t* signs = <int8_t*>address(trend, 1 << <int>SP_INT8, index.size + 1)
+    check(sp_compare_neighbours(signs, indices(index, ANY), refine, index.size, <void*>stream))
 
 
 def sort(uintptr_t stream, out, order, keys, items, int bits, allocate):
-    cdef sp_indices result = indices(out), source = indices(keys)
-    cdef sp_indices moved = sp_indices(address(order), order.itemsize == 8)
-    cdef void* given = address(items)
-    cdef int64_t count = len(keys), size = 0
+    cdef int64_t count = keys.size, size = 0
+    cdef sp_indices result = indices(out, count), source = indices(keys, count), moved
+    cdef void* given = NULL
+    code(out, 1 << <int>code(keys))
+    require(0 < bits <= 8 * keys.itemsize, "no more bits than a key has")
+    if items is None:
+        moved = indices(order, count)
+    else:
+        require(items.itemsize in (4, 8), "items of 4 or 8 bytes")
+        given = address(items, GPU_DTYPES, count)
+        moved = sp_indices(address(order, 1 << <int>code(items), count), items.itemsize == 8)
     check(sp_sort(result, moved, source, given, bits, count, NULL, &size, <void*>stream))
-    scratch = allocate(size)
-    cdef void* buffer = address(scratch)
-    check(sp_sort(result, moved, source, given, bits, count, buffer, &size, <void*>stream))
+    cdef Scratch scratch = Scratch(allocate, size)
+    check(sp_sort(result, moved, source, given, bits, count, scratch.start, &size, <void*>stream))
 
 
 def select(uintptr_t stream, positions, flags, allocate):
-    cdef sp_indices out = indices(positions)
-    cdef int8_t* source = <int8_t*>address(flags)
-    cdef int64_t count = len(flags), size = 0, found = 0
+    cdef int64_t count = flags.size, size = 0, found = 0
+    cdef sp_indices out = indices(positions, count)
+    cdef int8_t* source = <int8_t*>address(flags, FLAG_DTYPES, ANY)
     cdef int status
     check(sp_select(out, &found, source, count, NULL, &size, <void*>stream))
-    scratch = allocate(size)
-    cdef void* buffer = address(scratch)
+    cdef Scratch scratch = Scratch(allocate, size)
     with nogil:
-        status = sp_select(out, &found, source, count, buffer, &size, <void*>stream)
+        status = sp_select(out, &found, source, count, scratch.start, &size, <void*>stream)
     check(status)
     return found
 
 
 def take(uintptr_t stream, out, rows, order):
-    row_bytes = out.nbytes // len(out)
-    check(sp_take(address(out), address(rows), indices(order), row_bytes, len(out), <void*>stream))
+    require(len(rows) > 0, "rows to take")
+    cdef int64_t count = order.size, width = rows.size // len(rows)
+    check(sp_take(
+        address(out, 1 << <int>code(rows), count * width), address(rows, GPU_DTYPES, ANY),
+        indices(order, ANY), width * rows.itemsize, count, <void*>stream,
+    ))
 
 
 def cast(uintptr_t stream, out, values):
-    check(sp_cast(address(out), code(out), address(values), code(values), out.size, <void*>stream))
+    check(sp_cast(
+        address(out, GPU_DTYPES, values.size), code(out), address(values, GPU_DTYPES, ANY),
+        code(values), values.size, <void*>stream,
+    ))
 
 
 def mark_nonzero(uintptr_t stream, flags, rows):
     check(sp_mark_nonzero(
-        <int8_t*>address(flags), address(rows), code(rows), rows.size // len(flags), len(flags),
-        <void*>stream,
+        <int8_t*>address(flags, FLAG_DTYPES, len(rows)), address(rows, GPU_DTYPES, ANY),
+        code(rows), rows.size // len(rows), len(rows), <void*>stream,
     ))
 
 
 def fold(
-    uintptr_t stream, str op, str start, out, values, runs, order, targets, labels, weights,
-    bytes fill, allocate,
+    uintptr_t stream, str op, str start, Batches out not None, Batches values not None, runs, order,
+    targets, labels, weights, bytes fill not None, allocate,
 ):
     cdef sp_fold_job job
     memset(&job, 0, sizeof(job))
     job.op = <sp_op><int>OPS.index(op)
     job.start = <sp_start><int>STARTS.index(start)
-    job.out = slabs(out)
-    job.values = slabs(values)
-    job.weights = address(weights)
-    job.labels = indices(labels)
-    job.runs = indices(runs)
-    job.order = indices(order)
-    job.targets = indices(targets)
-    job.slabs, rows, job.width = values[1]
-    job.count = rows if order is None else len(order)
+    out.check_rows_match(values)
+    job.out, job.values, job.slabs, job.width = out.view, values.view, out.slabs, out.width
+    job.count = values.rows if order is None else order.size
     if labels is not None:
-        job.run_count = out[1][1]
+        job.run_count = out.rows
     else:
-        job.run_count = job.count if runs is None else len(runs) - 1
-    memcpy(job.fill, <const char*>fill, min(<size_t>len(fill), sizeof(job.fill)))
-    size = sp_fold_scratch_bytes(&job)
-    scratch = allocate(size) if size else None
-    check(sp_fold(&job, address(scratch), <void*>stream))
+        job.run_count = job.count if runs is None else runs.size - 1
+    require(job.run_count >= 0, "the end of the last run")
+    require(targets is not None or job.run_count <= out.rows, "a row for each run")
+    job.runs = indices_or_range(runs, ANY)
+    job.order = indices_or_range(order, ANY)
+    job.targets = indices_or_range(targets, job.run_count)
+    job.labels = indices_or_range(labels, job.count)
+    require((weights is not None) == (op == "dot"), "weights for a dot product, and only for that")
+    if weights is not None:
+        job.weights = address(weights, 1 << <int>job.values.dtype, job.count)
+    if fill:
+        check_length(len(fill), out.array.itemsize)
+        memcpy(job.fill, <const char*>fill, len(fill))
+    cdef Scratch scratch = Scratch(allocate, sp_fold_scratch_bytes(&job))
+    check(sp_fold(&job, scratch.start, <void*>stream))
 
 
-def add_atomically(uintptr_t stream, out, values, index):
-    slab_count, count, width = values[1]
+def add_atomically(uintptr_t stream, Batches out not None, Batches values not None, index):
+    out.check_rows_match(values)
+    code(values.array, 1 << <int>out.view.dtype)
     check(sp_add_atomically(
-        slabs(out), slabs(values), indices(index), slab_count, width, count, <void*>stream
+        out.view, values.view, indices(index, values.rows), out.slabs, out.width, values.rows,
+        <void*>stream,
     ))
 
 
 def dot_rows(uintptr_t stream, out, left, rows, right, columns):
+    cdef int64_t count = out.size, width = left.shape[1]
+    cdef int same = 1 << <int>code(out)
     check(sp_dot_rows(
-        address(out), address(left), indices(rows), address(right), indices(columns), code(out),
-        left.shape[1], len(out), <void*>stream,
+        address(out, same, ANY), address(left, same, len(left) * width), indices(rows, count),
+        address(right, same, len(right) * width), indices(columns, count), code(out), width, count,
+        <void*>stream,
     ))

@@ -243,8 +243,9 @@ sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
   }
 }
 
-// The operations are in three files, which compile in parallel.
+// The operations are in four files, which compile in parallel.
 sp_status fold_sum(const sp_fold_job& job, void* scratch, sp_stream stream);
+sp_status fold_total(const sp_fold_job& job, void* scratch, sp_stream stream);
 sp_status fold_extreme(const sp_fold_job& job, void* scratch, sp_stream stream);
 sp_status fold_dot(const sp_fold_job& job, void* scratch, sp_stream stream);
 

@@ -1,4 +1,4 @@
-kernel_names = ['extrema', 'indices', 'products', 'runtime', 'sort', 'sums', 'values']
+kernel_names = ['extrema', 'indices', 'products', 'runtime', 'sort', 'sums', 'totals', 'values']
 
 has_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
 if has_cuda

@@ -52,10 +52,11 @@ using Wide = std::conditional_t<
 
 // Round to nearest, or wrap.
 template <class T, class W> DEVICE T narrow(W x) {
+  constexpr bool is_double = std::is_same_v<W, double>;
   if constexpr (std::is_same_v<T, __half>) {
-    return __float2half_rn(x);
+    return is_double ? __double2half(x) : __float2half_rn(x);
   } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-    return __float2bfloat16_rn(x);
+    return is_double ? __double2bfloat16(x) : __float2bfloat16_rn(x);
   } else if constexpr (is_complex<T>) {
     return {decltype(T::re)(x.re), decltype(T::re)(x.im)};
   } else {

@@ -116,8 +116,9 @@ typedef enum {
  * The targets are distinct, and `out` overlaps nothing. It has the dtype of `values`, except that
  * positions are int64 and that a sum may add wider floats into narrower.
  *
- * Two sums add long runs as a fixed tree, not in turn. SP_DOT is the sum of weights[k] *
- * values[:, order[k]]. SP_TOTAL adds floats into double precision, or 64-bit integers.
+ * Three operations add long runs as a fixed tree, not in turn. SP_DOT is the sum of weights[k] *
+ * values[:, order[k]]. SP_TOTAL adds 64-bit integers, or floats in double precision with one
+ * rounding. SP_MEAN divides that sum of floats by the run's length before it rounds.
  *
  * SP_SUM may be given `labels` in place of runs, order and targets: values[:, k] then goes to row
  * labels[k], one of `run_count`. That takes count * out.size steps. */

@@ -1,4 +1,4 @@
-// Segmented sums, products and means, and scatter-add without a sort.
+// Segmented sums and products in input order, and scatter-add without a sort.
 
 #include "fold.cuh"
 
@@ -12,15 +12,6 @@ template <class Out, class In = Out> struct Sum : Operation<Out, In> {
   DEVICE static Wide<Out> step(Wide<Out> total, In x, int64_t) {
     return narrow<Wide<Out>>(narrow<Wide<In>>(total) + widen(x));
   }
-};
-
-// A sum in double precision, or of 64-bit integers.
-template <class Out, class In> struct Total : Operation<Out, In> {
-  using Term = Out;
-  static constexpr bool ANY_ORDER = true;
-
-  DEVICE static Term term(In x, In) { return narrow<Out>(widen(x)); }
-  DEVICE static Term step(Term total, Term x, int64_t) { return total + x; }
 };
 
 // A small scatter in one launch: a thread for each element of `out` reads all of the labels.
@@ -58,19 +49,6 @@ template <class T> struct Product : Operation<T> {
   DEVICE static Wide<T> step(Wide<T> total, T x, int64_t) { return total * widen(x); }
 };
 
-template <class T> struct Mean : Operation<T> {
-  DEVICE static Wide<T> step(Wide<T> total, T x, int64_t) { return total + widen(x); }
-
-  // Dividing floats as doubles changes no bit, and a double holds any length.
-  DEVICE static T end(Wide<T> total, const sp_fold_job&, int64_t, int64_t length) {
-    if constexpr (is_complex<T>) {
-      return narrow<T>(Complex<double>{total.re / double(length), total.im / double(length)});
-    } else {
-      return narrow<T>(Wide<T>(total / double(length)));
-    }
-  }
-};
-
 template <class T>
 sp_status fold_into(const sp_fold_job& job, void* scratch, sp_stream stream) {
   const sp_dtype from = job.values.dtype;
@@ -80,7 +58,6 @@ sp_status fold_into(const sp_fold_job& job, void* scratch, sp_stream stream) {
       return sum<T, T, packed>(job, scratch, stream);
     }
     if (job.op == SP_PROD) return fold(job, Product<T>{}, scratch, stream);
-    if constexpr (is_real_float<T> || is_complex<T>) return fold(job, Mean<T>{}, scratch, stream);
   } else if (job.op == SP_SUM && job.start == SP_UPDATE) {
     if constexpr (is_half<T>) {
       if (from == SP_FLOAT32) return sum<T, float>(job, scratch, stream);
@@ -91,19 +68,6 @@ sp_status fold_into(const sp_fold_job& job, void* scratch, sp_stream stream) {
     if constexpr (std::is_same_v<T, Complex<float>>) {
       if (from == SP_COMPLEX128) return sum<T, Complex<double>>(job, scratch, stream);
     }
-  }
-  return cudaErrorInvalidValue;
-}
-
-template <class In> sp_status total(const sp_fold_job& job, void* scratch, sp_stream stream) {
-  if constexpr (is_real_float<In>) {
-    if (job.out.dtype == SP_FLOAT64) return fold(job, Total<double, In>{}, scratch, stream);
-  } else if constexpr (is_complex<In>) {
-    if (job.out.dtype == SP_COMPLEX128) {
-      return fold(job, Total<Complex<double>, In>{}, scratch, stream);
-    }
-  } else if constexpr (sizeof(In) == 8) {
-    if (job.out.dtype == job.values.dtype) return fold(job, Total<In, In>{}, scratch, stream);
   }
   return cudaErrorInvalidValue;
 }
@@ -142,21 +106,22 @@ using namespace sptensor;
 
 int64_t sp_fold_scratch_bytes(const sp_fold_job* job) {
   if (job->count <= LongRuns::LEAST_LIMIT || job->labels.data) return 0;
-  const bool is_tree = job->op == SP_DOT || job->op == SP_TOTAL;
+  const bool is_tree = job->op == SP_DOT || job->op == SP_TOTAL || job->op == SP_MEAN;
   return LongRuns::bytes(job->count) + is_tree * piece_sum_bytes(job->count, job->slabs * job->width);
 }
 
 sp_status sp_fold(const sp_fold_job* job, void* scratch, sp_stream stream) {
-  if (job->labels.data && job->op != SP_SUM) return cudaErrorInvalidValue;
-  switch (job->op) {
-    case SP_TOTAL:
-      return with_wrapping_type(job->values.dtype, [&](auto tag) {
-        return total<typename decltype(tag)::type>(*job, scratch, stream);
-      });
-    case SP_SUM: case SP_PROD: case SP_MEAN: return fold_sum(*job, scratch, stream);
-    case SP_DOT: return fold_dot(*job, scratch, stream);
-    default: return fold_extreme(*job, scratch, stream);
+  if (job->op != SP_SUM && (job->labels.data || job->start != SP_FRESH)) {
+    return cudaErrorInvalidValue;
   }
+  switch (job->op) {
+    case SP_SUM: case SP_PROD: return fold_sum(*job, scratch, stream);
+    case SP_TOTAL: case SP_MEAN: return fold_total(*job, scratch, stream);
+    case SP_DOT: return fold_dot(*job, scratch, stream);
+    case SP_MIN: case SP_MAX: case SP_ARGMIN: case SP_ARGMAX:
+      return fold_extreme(*job, scratch, stream);
+  }
+  return cudaErrorInvalidValue;
 }
 
 sp_status sp_add_atomically(sp_slabs out, sp_slabs values, sp_indices index, int64_t slabs,

@@ -69,7 +69,8 @@ template <class Work> struct TreeSum : Work {
           if (distance > mask + 1 || tile + thread >= job.width) return;
           if (joins_pieces || pieces == 1) {
             const int64_t row = get(job.targets, item.run);
-            *element<Out>(job.out, slab, row, tile + thread) = narrow<Out>(total);
+            *element<Out>(job.out, slab, row, tile + thread) =
+                this->op.end(total, job, first, stop - first);
           } else {
             piece_sum(first, item.piece, slab, tile + thread) = total;
           }

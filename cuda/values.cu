@@ -92,8 +92,9 @@ DEVICE Number load(const void* values, sp_dtype dtype, int64_t k) {
     case SP_FLOAT32: return Number::of<float>(values, k);
     case SP_FLOAT64: return Number::of<double>(values, k);
     case SP_COMPLEX64: return Number::of<Complex<float>>(values, k);
-    default: return Number::of<Complex<double>>(values, k);
+    case SP_COMPLEX128: return Number::of<Complex<double>>(values, k);
   }
+  return {};  // The entries refuse any other dtype.
 }
 
 template <class T> DEVICE void set(void* out, int64_t k, T x) { static_cast<T*>(out)[k] = x; }
@@ -112,9 +113,11 @@ DEVICE void store(void* out, sp_dtype dtype, int64_t k, Number x) {
     case SP_FLOAT32: return set(out, k, x.real<float>());
     case SP_FLOAT64: return set(out, k, x.real<double>());
     case SP_COMPLEX64: return set(out, k, Complex<float>{x.real<float>(), float(x.im)});
-    default: return set(out, k, Complex<double>{x.real<double>(), x.im});
+    case SP_COMPLEX128: return set(out, k, Complex<double>{x.real<double>(), x.im});
   }
 }
+
+bool is_known(sp_dtype dtype) { return unsigned(dtype) <= SP_COMPLEX128; }
 
 }  // namespace
 }  // namespace sptensor
@@ -128,6 +131,7 @@ sp_status sp_take(void* out, const void* rows, sp_indices order, int64_t row_byt
 
 sp_status sp_cast(void* out, sp_dtype to, const void* values, sp_dtype from, int64_t count,
                   sp_stream stream) {
+  if (!is_known(to) || !is_known(from)) return cudaErrorInvalidValue;
   return for_each_item(count, stream, LAMBDA(int64_t k) {
     store(out, to, k, load(values, from, k));
   });
@@ -135,6 +139,7 @@ sp_status sp_cast(void* out, sp_dtype to, const void* values, sp_dtype from, int
 
 sp_status sp_mark_nonzero(int8_t* flags, const void* rows, sp_dtype dtype, int64_t width,
                           int64_t count, sp_stream stream) {
+  if (!is_known(dtype)) return cudaErrorInvalidValue;
   return for_each_item(count, stream, LAMBDA(int64_t k) {
     bool any = false;
     for (int64_t c = 0; c < width && !any; ++c) any = load(rows, dtype, k * width + c).is_nonzero();

@@ -14,6 +14,9 @@ from support import host_cupy
 from support.samples import COMPLEX32, DTYPES, assert_same_bits, wide
 
 HOST_KERNELS = os.environ.get("SPTENSOR_HOST_KERNELS")
+# The entries of the binding that take arrays.
+LAUNCHES = """add_atomically cast compare_neighbours dot_rows extremes flatten fold mark_nonzero
+search select sort take unflatten""".split()
 
 every_gpu_dtype = pytest.mark.parametrize(
     "dtype", [dtype for dtype in DTYPES if dtype not in COMPLEX32], ids=str
@@ -27,7 +30,7 @@ def _checking(kernel):
         host_cupy.state.calls.append(kernel.__name__)
         assert stream == host_cupy.cuda.get_current_stream().ptr
         for arg in args:
-            array = arg[0] if isinstance(arg, tuple) else arg
+            array = getattr(arg, "array", arg)
             if isinstance(array, host_cupy.ndarray):
                 assert array.device.id == host_cupy.state.device
         return kernel(stream, *args)
@@ -48,7 +51,7 @@ def install_host_build():
     spec.loader.exec_module(built)
     binding = ModuleType(name)
     for key, value in vars(built).items():
-        launches = callable(value) and key not in ("check", "device_count", "follow", "versions")
+        launches = key in LAUNCHES
         if not key.startswith("_"):
             setattr(binding, key, _checking(value) if launches else value)
     host_cupy.take_ufuncs_from_cupy()

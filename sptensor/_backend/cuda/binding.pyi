@@ -2,10 +2,16 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 _Array: TypeAlias = Any
-_Batches: TypeAlias = tuple[_Array, tuple[int, ...], tuple[int, ...]]
 _Allocate: TypeAlias = Callable[[int], _Array]
 
 BUILT_FOR: str
+
+class Batches:
+    @property
+    def array(self) -> _Array: ...
+    def __init__(
+        self, array: _Array, start: int, stop: int, copy: Callable[[_Array], _Array]
+    ) -> None: ...
 
 def check(status: int) -> int: ...
 def device_count() -> int: ...
@@ -36,8 +42,8 @@ def fold(
     stream: int,
     op: str,
     start: str,
-    out: _Batches,
-    values: _Batches,
+    out: Batches,
+    values: Batches,
     runs: _Array,
     order: _Array,
     targets: _Array,
@@ -46,7 +52,7 @@ def fold(
     fill: bytes,
     allocate: _Allocate,
 ) -> None: ...
-def add_atomically(stream: int, out: _Batches, values: _Batches, index: _Array) -> None: ...
+def add_atomically(stream: int, out: Batches, values: Batches, index: _Array) -> None: ...
 def dot_rows(
     stream: int, out: _Array, left: _Array, rows: _Array, right: _Array, columns: _Array
 ) -> None: ...

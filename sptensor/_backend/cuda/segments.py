@@ -1,32 +1,14 @@
-"""Segmented reduction on a GPU. Rows are reduced in input order, except by "dot" and "total"."""
+"""Segmented reduction on a GPU: in input order, but for "dot", "total" and "mean"."""
 
-import math
-from typing import NamedTuple
-
-from sptensor._backend.cpu.scatter_add import merged_stride
 from sptensor._backend.cuda import arrays, binding
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device
+from sptensor._backend.cuda.binding import Batches
 from sptensor._backend.cuda.sort import Runs
-from sptensor._typing import Shape
-
-
-class Batches(NamedTuple):
-    """An array seen as (batch, row, column), with strides in elements."""
-
-    array: GpuArray
-    shape: Shape
-    strides: Shape
 
 
 def as_batches(array: GpuArray, start: int = 0, stop: int = 1) -> Batches:
     """Take the axes from `start` up to `stop` as rows, copying if the strides require it."""
-    parts = slice(start), slice(start, stop), slice(stop, None)
-    shape, strides = array.shape, array.strides
-    steps = [merged_stride(shape[part], strides[part]) if array.size else 0 for part in parts]
-    if None in steps:
-        return as_batches(arrays.copy_array(array), start, stop)
-    sizes = tuple(math.prod(shape[part]) for part in parts)
-    return Batches(array, sizes, tuple((step or 0) // array.itemsize for step in steps))
+    return Batches(array, start, stop, arrays.copy_array)
 
 
 def reduce_segments(

@@ -14,10 +14,8 @@ from sptensor._typing import AnyStorage
 
 
 def _totals(function: str, values: GpuArray, runs: sort.Runs, size: int) -> GpuArray:
-    if kind(values.dtype) in "biu":
-        values = arrays.cast_dense(values, np.dtype(np.int64))
-    dtype = np.dtype({"f": "f8", "c": "c16"}.get(kind(values.dtype), "i8"))
-    out = arrays.empty(function, (size, *values.shape[1:]), dtype, runs.targets is not None)
+    shape = (size, *values.shape[1:])
+    out = arrays.empty(function, shape, values.dtype, runs.targets is not None)
     reduce_segments("total", "fresh", as_batches(out), as_batches(values), runs)
     return out
 
@@ -28,10 +26,12 @@ def _block_totals(function: str, values: GpuArray, blocks: int) -> GpuArray:
     return _totals(function, values, runs, blocks)
 
 
-def _sums_along(function: str, storage: AnyStorage, kept: int) -> GpuArray:
+def _sums_along(function: str, storage: AnyStorage, values: GpuArray, kept: int) -> GpuArray:
     """Sum over all but one of the sparse axes. Entries that are in order need no sort."""
-    size, values = storage.shape[kept], storage.data
+    size = storage.shape[kept]
     if values.ndim > 1:
+        wide = {"f": np.float64, "c": np.complex128}.get(kind(values.dtype), np.int64)
+        values = arrays.cast_dense(values, np.dtype(wide))  # Only the last sum may round.
         values = _block_totals(function, values.reshape(-1), len(values))
     if isinstance(storage, Compressed):
         if len(storage.shape) == 2 and kept == (storage.format == "csc"):
@@ -51,11 +51,13 @@ def sum_to_vector(function: str, storage: AnyStorage, kept: int | None) -> GpuAr
     with arrays.device_of(data):
         if not data.size:
             return arrays.empty(function, shape, data.dtype, zeroed=True)
+        if kind(data.dtype) in "biu" and data.itemsize < 8:
+            data = arrays.cast_dense(data, np.dtype(np.int64))
         if kept is not None and kept < len(storage.sparse_shape):
-            sums = _sums_along(function, storage, kept)
+            sums = _sums_along(function, storage, data, kept)
         else:
             if kept is not None:
                 axis = kept - len(storage.sparse_shape) + 1
                 data = data.transpose(*range(axis), *range(axis + 1, data.ndim), axis)
             sums = _block_totals(function, data.reshape(-1, math.prod(shape)), 1)
-        return arrays.cast_dense(sums, data.dtype).reshape(shape)
+        return arrays.cast_dense(sums, storage.data.dtype).reshape(shape)

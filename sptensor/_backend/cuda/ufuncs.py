@@ -15,10 +15,13 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 
 
 def _loop_dtype(ufunc: np.ufunc, dtype: DType) -> DType:
-    """CuPy lacks some loops for bfloat16, and the logical ones for complex numbers."""
-    if ufunc.__name__.startswith("logical_"):
+    """Return the dtype in which CuPy must compute, to give NumPy's answer for `dtype`."""
+    if ufunc.__name__.startswith("logical_"):  # It has no such loops for complex numbers.
         return np.dtype(bool)
-    return np.dtype(np.float32) if dtype.type.__name__ == "bfloat16" else dtype
+    # Its single precision flushes subnormals to zero, and it lacks some loops for bfloat16.
+    if dtype.type.__name__ in ("bfloat16", "float32", "complex64") and ufunc is not np.nextafter:
+        return np.promote_types(dtype, np.float64)
+    return dtype
 
 
 def _is_beyond(number: object, dtype: DType) -> bool:
