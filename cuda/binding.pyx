@@ -295,6 +295,8 @@ def fold(
     job.op = <sp_op><int>OPS.index(op)
     job.start = <sp_start><int>STARTS.index(start)
     out.check_rows_match(values)
+    if start != "update":  # That may add wider floats, in the pairs that the kernel knows.
+        code(out.array, 1 << <int>(SP_INT64 if op.startswith("arg") else values.view.dtype))
     job.out, job.values, job.slabs, job.width = out.view, values.view, out.slabs, out.width
     job.count = values.rows if order is None else order.size
     if labels is not None:

@@ -37,6 +37,8 @@ def evaluate(ufunc: np.ufunc, *operands: Any, out: GpuArray = None) -> Any:
     # The type of a Python number, in place of a dtype, makes it weak in promotion.
     given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in operands]
     dtypes = ufunc.resolve_dtypes((*given, *[None if out is None else out.dtype] * ufunc.nout))
+    if ufunc is np.nextafter and dtypes[0].type.__name__ == "bfloat16":
+        raise no_kernel("nextafter of bfloat16")
     array = next(x for x in operands if isinstance(x, ndarray))
     with array.device:
         if ufunc in _COMPARISONS and any(map(_is_beyond, operands, dtypes)):

@@ -42,12 +42,26 @@ def test_every_ufunc_that_keeps_zero(gpu, dtype):
             expected = ufunc(*(a, number)[: ufunc.nin])
         except (TypeError, ValueError):
             continue
+        if ufunc is np.nextafter and expected.dtype == BFLOAT16:
+            with pytest.raises(NotImplementedError, match="nextafter of bfloat16"):
+                ufunc(there, number)
+            continue
         got = ufunc(*(there, number)[: ufunc.nin])
         for x, y in zip(got, expected, strict=True) if ufunc.nout > 1 else [(got, expected)]:
             rtol = 1e-2 if y.dtype.itemsize == 2 else 1e-5
             st.testing.assert_allclose(gpu.get(x), y, rtol, check_dtype=True)
         tried += 1
     assert tried > 80
+
+
+@pytest.mark.parametrize("dtype", [BFLOAT16, "f4", "c8"], ids=str)
+@pytest.mark.parametrize(
+    "code", ["a * 2", "a / 2", "a * 1e-8", "-a", "abs(a)", "a != 0", "a.conj()"]
+)
+def test_subnormals_survive_arithmetic(gpu, code, dtype):
+    a = st.coo_array(np.array([2.0**-130, -(2.0**-126), 1e-31]).astype(dtype))
+    got, expected = (eval(code, {"a": x}) for x in (gpu.put(a), a))
+    assert st.array_equal(gpu.get(got), expected)
 
 
 @pytest.mark.parametrize("digits", [-1, 0, 2])

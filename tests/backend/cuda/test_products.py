@@ -101,7 +101,14 @@ def test_bits_do_not_depend_on_alignment(gpu):
     gpu.assert_matches(pattern @ shifted, gpu.get(pattern @ aligned))
 
 
-@pytest.mark.parametrize("width", [(), (3,), (40,)], ids=str)
+@pytest.mark.parametrize("width", [4, 16, 200])
+def test_the_tree_of_a_long_row_does_not_depend_on_alignment(gpu, width):
+    a, flat = gpu.put(skewed_matrix("f4", random_values)), random_values(50 * width + 1, "f4")
+    shifted, aligned = gpu.put(flat)[1:].reshape(50, width), gpu.put(flat[1:].reshape(50, width))
+    gpu.assert_matches(a @ shifted, gpu.get(a @ aligned))
+
+
+@pytest.mark.parametrize("width", [(), (3,), (40,), (132,)], ids=str)
 def test_rows_of_many_pieces(gpu, width):
     lengths = [4096, 0, 4097, 1, 8192, 300, 3 * 4096 + 5, 4097, 4097, 257]
     indptr, rng = np.cumsum([0, *lengths]), np.random.default_rng(0)

@@ -52,6 +52,8 @@ def test_reductions_have_the_bits_of_the_cpu(gpu, dtype, op, size):
     expected = st.scatter_reduce(index, values, op, **options)
     if op == "prod" and dtype.kind == "c" and TIER != "baseline":  # Where GCC may use FMA.
         np.testing.assert_allclose(gpu.get(got), expected, rtol=1e-4, atol=1e-30)
+    elif op in ("sum", "mean") and expected.dtype.char in "dD":  # A long group adds as a tree.
+        np.testing.assert_allclose(gpu.get(got), expected, rtol=1e-12, strict=True)
     else:
         gpu.assert_matches(got, expected)
 
@@ -59,7 +61,7 @@ def test_reductions_have_the_bits_of_the_cpu(gpu, dtype, op, size):
 @pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "c8"], ids=str)
 @pytest.mark.parametrize(("shape", "axis"), [((9000,), 0), ((2, 9000, 3), 1), ((2, 9000), 1)])
 @pytest.mark.parametrize("size", [12, 50_000])
-def test_means_that_need_doubles(gpu, dtype, shape, axis, size):
+def test_means_neither_stall_nor_overflow(gpu, dtype, shape, axis, size):
     index = np.repeat([0, 2, 3, 5, 6, 8, 9], [4097, 4096, 256, 257, 2, 1, 291])
     values = random_values(shape, dtype)
     np.moveaxis(values, axis, 0)[index == 6] = 6e4 if dtype == "f2" else 3e38
@@ -69,6 +71,21 @@ def test_means_that_need_doubles(gpu, dtype, shape, axis, size):
     got = st.scatter_reduce(gpu.put(index), gpu.put(values), "mean", **options)
     gpu.assert_matches(got, st.scatter_reduce(index, values, "mean", **options))
     assert np.isfinite(gpu.get(got).take(6, axis)).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (np.array([150, 150], "u1"), np.uint64(300)),
+        (np.ones(3, bool), np.int64(3)),
+        (np.array([2**24] + [1] * 9000, "f4"), np.float32(2**24 + 9000)),
+        (np.array([2048, 1, 2**-20], "f2"), np.float16(2050)),
+    ],
+    ids=["uint8", "bool", "float32", "float16"],
+)
+def test_a_sum_neither_wraps_nor_stalls(gpu, values, expected):
+    got = st.scatter_reduce(gpu.put(np.zeros(len(values), int)), gpu.put(values), "sum")
+    gpu.assert_matches(got, np.array([expected]))
 
 
 @every_op
