@@ -18,7 +18,7 @@ import sptensor as st
 DEVICE = "cuda"
 WIDTHS = (1, 16, 128, 512)
 ENTRIES_PER_ROW = 10
-BUDGET_MS = 300
+BUDGET_MS = 100
 
 
 def once(call):

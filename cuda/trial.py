@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build" / "trial"
 SITE, PYTHON = WORK / "site", sys.executable
 STAGE_SECONDS, REPORTED_LINES = 570, 150
-NEEDED = ["ml_dtypes>=0.5.4", "pytest>=8", "hypothesis", "threadpoolctl", "scipy>=1.17"]
+NEEDED = ["ml_dtypes>=0.5.4", "pytest-xdist", "hypothesis", "threadpoolctl", "scipy>=1.17"]
 BENCHMARKS = ["small", "sum", "matmul", "sampled_matmul", "coalesce", "scatter_add"]
 BENCHMARKS += ["torch.spmm", "torch.scatter"]
 
@@ -104,9 +104,9 @@ def build(options):
 
 
 def tests(options):
-    # A process for each file, since a fault on the GPU spoils every later call in its process.
-    files = [*sorted(ROOT.glob("tests/backend/cuda/test_*.py")), ROOT / "tests/torch"]
-    return together(*([PYTHON, "-P", "-m", "pytest", *PYTEST, file] for file in files))
+    # In several processes, since CuPy compiles a kernel for each ufunc and dtype on first use.
+    paths = ["tests/backend", "tests/torch", "tests/interop/test_exchange.py"]
+    return in_turn([PYTHON, "-P", "-m", "pytest", *PYTEST, "-nauto", "--maxprocesses=12", *paths])
 
 
 def sanitizer(options):
