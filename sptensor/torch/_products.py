@@ -130,7 +130,8 @@ def sampled_matmul(pattern: Any, a: Tensor, b: Tensor) -> Tensor:
     Parameters
     ----------
     pattern : sptensor.sparray or sparse Tensor
-        A matrix of shape ``(m, n)``, with no dense tail. Its values are ignored.
+        A matrix of shape ``(m, n)``, with no dense tail. Its values are ignored, except that
+        where it holds False the result is zero.
     a : Tensor
         A dense tensor of shape ``(m, features)``, or ``(m, heads, features)``.
     b : Tensor
@@ -169,7 +170,7 @@ def sampled_matmul(pattern: Any, a: Tensor, b: Tensor) -> Tensor:
             [0., 2.]])
     """
     function = "sampled_matmul"
-    parts = unpack_matrix(function, "pattern", pattern, needs_data=False)
+    parts = unpack_matrix(function, "pattern", pattern, needs_data=False, needs_order=True)
     check_dense(function, pattern=parts.data, a=a, b=b)
     right = b.T if b.ndim == 2 else b
     fits = 2 <= a.ndim == b.ndim <= 3 and a.shape[1:] == right.shape[1:]
@@ -179,7 +180,11 @@ def sampled_matmul(pattern: Any, a: Tensor, b: Tensor) -> Tensor:
             f"shapes {tuple(a.shape)} and {tuple(b.shape)}; they must be (m, n), (m, k) and "
             "(k, n), or with heads (m, n), (m, heads, k) and (n, heads, k)"
         )
-    return _sampled(*parts.matrix, *promoted(None, [a, right]))
+    scores = _sampled(*parts.matrix, *promoted(None, [a, right]))
+    if parts.data.dtype != torch.bool:
+        return scores
+    is_marked = merged(parts, parts.data)
+    return scores.where(is_marked[:, None] if a.ndim == 3 else is_marked, scores.new_zeros(()))
 
 
 def _product_kernel(

@@ -1,5 +1,6 @@
 """The thread pool: its size, forks, limits and Ctrl-C."""
 
+import ctypes.util
 import hashlib
 import os
 import signal
@@ -127,6 +128,43 @@ def test_affinity_is_honoured_even_when_set_after_import():
     """) == ["1"]
 
 
+@needs_threads
+@needs_linux
+@pytest.mark.parametrize(
+    ("steps", "is_narrowed"),
+    [
+        ("load(); import sptensor", False),
+        ("import sptensor; sptensor.get_num_threads(); load()", False),
+        ("narrow(0); load()", True),
+        ("load(); narrow(-1)", True),
+    ],
+)
+def test_openmp_pins_only_its_own_thread(steps, is_narrowed):
+    runtime, cores = ctypes.util.find_library("gomp"), sorted(os.sched_getaffinity(0))
+    if not runtime or len(cores) < 2 or quota.cgroup_cores():
+        pytest.skip("needs GNU's OpenMP, two cores and no quota")
+    env = {key: value for key, value in os.environ.items() if not key.startswith("OMP_")}
+    done = run_python(
+        f"""
+        import ctypes, os
+        load = lambda: ctypes.CDLL({runtime!r})
+        narrow = lambda k: os.sched_setaffinity(0, [{cores}[k]])
+        {steps}
+        import numpy as np, sptensor as st
+        own, others = os.sched_getaffinity(0), set(os.listdir("/proc/self/task"))
+        print(len(own), st.get_num_threads())
+        st.set_num_threads(2)
+        st._core.runtime.threads.set_grain(1)
+        st.sparse_to_dense(np.arange(1000) % 50, np.ones((1000, 64)))
+        (worker,) = set(os.listdir("/proc/self/task")) - others
+        print(os.sched_getaffinity(int(worker)) == own, os.sched_getaffinity(0) == own)
+        """,
+        env=env | {"OMP_PROC_BIND": "true"},
+    )
+    count = 1 if is_narrowed else len(cores)
+    assert done.stdout == f"1 {count}\n{is_narrowed} True\n", done.stderr
+
+
 def test_omp_num_threads_is_honoured():
     env = os.environ | {"OMP_NUM_THREADS": "1"}
     assert output_of(" print(st.get_num_threads())", env=env) == ["1"]
@@ -155,6 +193,10 @@ def version_1(folder, microseconds):
         ("0::/a", {"other/cpu.max": "100000 100000"}, None),
         ("4:cpu,cpuacct:/a\n0::/", version_1("cpu", -1) | version_1("cpu/a", 150_000), 2),
         ("4:cpu:/docker/3f2a", version_1("cpu", 400_000), 4),
+        ("4:cpu:/docker/3f2a/job", version_1("cpu", 400_000) | version_1("cpu/job", 100_000), 1),
+        ("4:cpu:/pod/a/b", version_1("cpu/a", 200_000) | version_1("cpu/a/b", -1), 2),
+        ("4:cpu,cpuacct:/a", version_1("cpu,cpuacct/a", 300_000), 3),
+        ("0::/docker/3f2a/job", {"job/cpu.max": "200000 100000"}, 2),
         ("3:cpuset:/a\n4:cpu:/", version_1("cpu", -1) | version_1("cpu/a", 100_000), None),
         ("", {}, None),
     ],

@@ -10,11 +10,17 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #ifdef __APPLE__
 #include <dispatch/dispatch.h>
 #else
+#include <dlfcn.h>
+#include <link.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
 #endif
@@ -55,9 +61,68 @@ class Semaphore {
 #endif
 };
 
-// The cores that the calling thread may run on now.
+#ifdef __linux__
+// With OMP_PROC_BIND, an OpenMP runtime pins the main thread to the first of its *places*, which
+// it has made from the cores of the process. If `pinned` is that place, add them all to `cores`.
+inline void add_openmp_places(cpu_set_t& cores, const cpu_set_t& pinned, void* library) {
+  const auto places = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_places"));
+  const auto size_of = reinterpret_cast<int (*)(int)>(dlsym(library, "omp_get_place_num_procs"));
+  const auto list = reinterpret_cast<void (*)(int, int*)>(dlsym(library, "omp_get_place_proc_ids"));
+  if (!places || !size_of || !list) return;
+  // GNU's runtime starts when it is loaded. A question would start LLVM's or Intel's, so those are
+  // asked only if the thread is down to the hyperthreads of one core.
+  if (dlsym(library, "__kmpc_fork_call") && CPU_COUNT(&pinned) > 2) return;
+  cpu_set_t found{};
+  for (int place = 0, count = places(); place < count; ++place) {
+    std::vector<int> numbers(size_of(place));
+    list(place, numbers.data());
+    for (int number : numbers) CPU_SET(number, &found);
+    if (!place && !CPU_EQUAL(&found, &pinned)) return;
+  }
+  CPU_OR(&cores, &cores, &found);
+}
+
+// Each wheel may have its own runtime, and one that was loaded later has only the first place.
+inline cpu_set_t unpinned(const cpu_set_t& pinned) {
+  std::vector<std::string> paths;
+  const auto note = [](dl_phdr_info* library, size_t, void* paths) {
+    const std::string_view path = library->dlpi_name ? library->dlpi_name : "";
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    for (const std::string_view start : {"libgomp", "libomp", "libiomp"}) {
+      if (name.substr(0, start.size()) != start) continue;
+      static_cast<std::vector<std::string>*>(paths)->emplace_back(path);
+    }
+    return 0;
+  };
+  cpu_set_t cores = pinned;
+  if (!getenv("OMP_PROC_BIND") && !getenv("OMP_PLACES") && !getenv("GOMP_CPU_AFFINITY")) {
+    return cores;
+  }
+  try {
+    dl_iterate_phdr(note, &paths);
+    for (const std::string& path : paths) {
+      void* const library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+      if (library) add_openmp_places(cores, pinned, library), dlclose(library);
+    }
+  } catch (const std::bad_alloc&) {  // The cores found so far will do.
+  }
+  return cores;
+}
+
+// The calling thread's affinity, or what that was before OpenMP pinned it. Null if it is too large.
+inline const cpu_set_t* callers_cores() {
+  static thread_local cpu_set_t last, cores;
+  cpu_set_t now;
+  if (sched_getaffinity(0, sizeof now, &now)) return nullptr;
+  if (!CPU_EQUAL(&now, &last)) last = now, cores = unpinned(now);
+  return &cores;
+}
+#endif
+
+// How many cores the calling thread's work may run on now.
 inline int usable_cores() {
 #ifdef __linux__
+  if (const cpu_set_t* cores = callers_cores()) return CPU_COUNT(cores);
   cpu_set_t cores[8];  // Each holds 1024.
   if (!sched_getaffinity(0, sizeof cores, cores)) return CPU_COUNT_S(sizeof cores, cores);
 #endif
@@ -73,8 +138,9 @@ struct Affinity {
   // The calling thread's cores, except the one that it is on. When no core is idle, as while BLAS's
   // threads spin, Linux would wake a worker on the caller's core, where the two would take turns.
   static Affinity off_this_core() {
-    cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof cores, &cores)) return {};
+    const cpu_set_t* const allowed = callers_cores();
+    if (!allowed) return {};
+    cpu_set_t cores = *allowed;
     if (CPU_COUNT(&cores) > 1) CPU_CLR(sched_getcpu(), &cores);
     return of(cores);
   }

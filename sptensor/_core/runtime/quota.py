@@ -23,13 +23,16 @@ def _quotas(listing: str, mounts: str) -> Iterator[int]:
         if not controllers:
             mount, files = mounts, ["cpu.max"]
         elif "cpu" in controllers.split(","):
-            mount, files = f"{mounts}/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            mount = f"{mounts}/{controllers if os.path.isdir(f'{mounts}/{controllers}') else 'cpu'}"
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
-        # A container may see its own group at the mount, and none of the folders in its name.
-        names = group.split("/")
-        for depth in range(1, len(names) + 1):
-            folder = mount + "/".join(names[:depth])
+        # A container's mount may begin at its own group, and so lack the first folders of the name.
+        names = group.split("/")[1:]
+        tails = (names[start:] for start in range(len(names)))
+        names = next((tail for tail in tails if os.path.isdir("/".join([mount, *tail]))), names)
+        for depth in range(len(names) + 1):
+            folder = "/".join([mount, *names[:depth]])
             words = " ".join(_read(f"{folder}/{name}") for name in files).split()
             if len(words) == 2 and words[0].isdecimal():  # No quota is "max" or -1.
                 yield math.ceil(int(words[0]) / int(words[1]))
