@@ -23,6 +23,7 @@ from sptensor._ops.products.pattern import Pattern
 from sptensor._typing import Array, Shape
 from sptensor.torch._arguments import check_dense, check_shape, kernel_call, value_arrays
 from sptensor.torch._promotion import promoted
+from sptensor.torch._reductions import widenable
 from sptensor.torch._sparse import is_sparse, pattern_of, unpack
 
 # The labels of the entries, and the first of those for axes that have no letter.
@@ -106,7 +107,10 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
         own[k] if parts.shape[k] == sizes[own[k]] else chr(_UNNAMED + k) for k in range(rank)
     )
     sizes[_ENTRY] = values.shape[0]
-    given = promoted(values, [x for k, x in enumerate(operands) if k != place])
+    factors = [x for k, x in enumerate(operands) if k != place]
+    if any(x.dtype != values.dtype for x in factors):
+        values = widenable(parts, values)
+    given = promoted(values, factors)
     pairs = [
         _plain(*pair, sizes) for pair in zip([_ENTRY + own[rank:], *terms], given, strict=True)
     ]

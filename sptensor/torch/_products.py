@@ -21,7 +21,7 @@ from sptensor.torch._arguments import (
     value_arrays,
 )
 from sptensor.torch._promotion import at_least_float32, promoted
-from sptensor.torch._reductions import extremes, merged, row_sizes
+from sptensor.torch._reductions import extremes, merged, row_sizes, widenable
 from sptensor.torch._sparse import Unpacked, pattern_of, transposed, unpack_matrix
 
 
@@ -101,6 +101,8 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
     shape = (parts.shape[0], *b.shape[1:])
     if reduce in ("min", "max"):
         values = merged(parts, values)
+    elif reduce == "mean" or values.dtype != b.dtype:
+        values = widenable(parts, values)
     values, b = promoted(values, [b])
     if not heads and b.ndim != 2:
         b = b.reshape(b.shape[0], math.prod(b.shape[1:]))
@@ -170,7 +172,7 @@ def sampled_matmul(pattern: Any, a: Tensor, b: Tensor) -> Tensor:
             [0., 2.]])
     """
     function = "sampled_matmul"
-    parts = unpack_matrix(function, "pattern", pattern, needs_data=False, needs_order=True)
+    parts = unpack_matrix(function, "pattern", pattern, needs_data=False)
     check_dense(function, pattern=parts.data, a=a, b=b)
     right = b.T if b.ndim == 2 else b
     fits = 2 <= a.ndim == b.ndim <= 3 and a.shape[1:] == right.shape[1:]

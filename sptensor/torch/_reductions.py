@@ -1,4 +1,4 @@
-"""What `spmm` needs for a mean, minimum or maximum. Operands have heads."""
+"""Duplicates, and what `spmm` needs for a mean, minimum or maximum, whose operands have heads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,22 +13,54 @@ from sptensor._ops.products.messages import PARTS
 from sptensor.torch._arguments import array_views, kernel_call, value_arrays
 from sptensor.torch._promotion import at_least_float32
 from sptensor.torch._scatter import gather, reduce
-from sptensor.torch._sparse import Unpacked, pattern_of
+from sptensor.torch._sparse import Unpacked, may_wrap, pattern_of
 
 
 def merged(parts: Unpacked, values: Tensor) -> Tensor:
     """Give each entry the sum of all those at its position."""
     if parts.is_merged:
         return values
-    firsts = _index(*parts.matrix, "firsts", *parts.shape)
+    firsts = _first_entries(parts)
     return gather(firsts, reduce(firsts, values, "sum", values.shape[0], 0).to(values.dtype), 0)
+
+
+def widenable(parts: Unpacked, values: Tensor) -> Tensor:
+    """Return values whose duplicates have the same sum in a wider dtype as in their own."""
+    if parts.is_merged or not may_wrap(values.dtype) or not parts.indices:
+        return values
+    firsts = _first_entries(parts)
+    exact = gather(firsts, reduce(firsts, values, "sum", values.shape[0], 0), 0)
+    totals = exact.to(values.dtype)
+    is_first = firsts == torch.arange(firsts.shape[0], device=firsts.device)
+    once = totals.where(is_first.reshape(-1, *[1] * (values.ndim - 1)), totals.new_zeros(()))
+    return values.where(exact == totals.long(), once)
+
+
+def _first_entries(parts: Unpacked) -> Tensor:
+    return _firsts(parts.format, parts.indices, list(parts.shape[: len(parts.indices)]))
+
+
+def _firsts_kernel(format: str, indices: list[Tensor], shape: list[int]) -> Tensor:
+    with kernel_call("spmm", *indices) as call:
+        pattern, _ = pattern_of(call, format, indices, tuple(shape))
+        if not pattern.count:
+            return _firsts_shape(format, indices, shape)
+        result = tensors.from_array(pattern.first_entries())
+    return result.to(torch.int64, copy=True)
+
+
+def _firsts_shape(format: str, indices: list[Tensor], shape: list[int]) -> Tensor:
+    return indices[0].new_empty(indices[0].shape[0], dtype=torch.int64)
+
+
+_firsts = define("first_entries", _firsts_kernel, shape=_firsts_shape)
 
 
 def row_sizes(parts: Unpacked) -> Tensor:
     """Return the number of distinct positions in each row."""
     if parts.is_merged:
         return _index(*parts.matrix, "indptr", *parts.shape).diff()
-    firsts, rows = (_index(*parts.matrix, name, *parts.shape) for name in ("firsts", "rows"))
+    firsts, rows = _first_entries(parts), _index(*parts.matrix, "rows", *parts.shape)
     is_first = firsts == torch.arange(firsts.shape[0], device=firsts.device)
     return reduce(rows, is_first.long(), "sum", parts.shape[0], 0)
 
@@ -54,10 +86,7 @@ def _index_kernel(
         pattern, _ = pattern_of(call, format, (first, second), (rows, columns))
         if not pattern.count:
             return _index_shape(format, first, second, name, rows, columns).zero_()
-        if name in ("rows", "columns"):
-            index = pattern.index(int(name == "columns"))
-        else:
-            index = pattern.indptr(0) if name == "indptr" else pattern.first_entries()
+        index = pattern.indptr(0) if name == "indptr" else pattern.index(int(name == "columns"))
         result = tensors.from_array(index)
     return result.to(torch.int64, copy=True)
 

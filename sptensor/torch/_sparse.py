@@ -38,12 +38,17 @@ class Unpacked(NamedTuple):
     indices: list[Tensor]
     data: Tensor
     shape: Shape
-    # Whether it is known to have no duplicates. This is found only on request.
+    # Whether it is known to have no duplicates. This is found on request, and if their sum may wrap.
     is_merged: bool
 
     @property
     def matrix(self) -> Matrix:
         return self.format, self.indices[0], self.indices[1]
+
+
+def may_wrap(dtype: torch.dtype) -> bool:
+    """Whether a sum in this dtype can differ from one in int64, being narrow or an OR."""
+    return not (dtype.is_floating_point or dtype.is_complex) and dtype.itemsize < 8
 
 
 def transposed(format: str, first: Tensor, second: Tensor) -> Matrix:
@@ -119,9 +124,10 @@ def unpack(
             f"{function}: {what} must be a sparse tensor or one of sptensor's arrays, not {given}"
         )
     if isinstance(a, Tensor):
-        return _unpack_tensor(function, what, a, needs_data, needs_order)
+        return _unpack_tensor(function, what, a, needs_data, needs_order or may_wrap(a.dtype))
     format, indices, data, shape = a._tensors if torch.compiler.is_compiling() else _own_tensors(a)
-    return Unpacked(format, indices, data, shape, needs_order and a._is_merged)
+    is_merged = (needs_order or may_wrap(data.dtype)) and a._is_merged
+    return Unpacked(format, indices, data, shape, is_merged)
 
 
 def unpack_matrix(

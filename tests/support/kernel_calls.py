@@ -49,6 +49,7 @@ def multiplications(coo, csr, rng):
     csr @ csr, st.sampled_matmul(csr, matrix, matrix.T)
     st.matmul(csr, csr, semiring="min_plus"), st.matmul(csr, matrix, semiring="max_times")
     st.matmul(csr, csr, mask=st.tril(csr), threshold=0.5, topk=3)
+    st.matmul(matrix, matrix.T, topk=3)
     cube = st.random_array((6, 40, 40), density=0.1, rng=rng)
     st.einsum("ijk,jr,kr->ir", cube, matrix, matrix)
     products.aligned_rows(matrix), tier.spmm.is_scattered(csr.indices, csr.indptr)
@@ -70,6 +71,7 @@ def scatters(rng):
     for op in "sum", "max", "argmax":
         st.scatter_reduce(index, values, op), st.scatter_reduce(st.ScatterPlan(index), values, op)
     st.scatter_reduce(index, values.astype("f2"), "sum")
+    st.scatter_reduce(index, values[:, :3].astype("f4"), "mean")
     st.scatter_add(np.zeros((30, 20), "f2"), index, values.astype("f2"))
     tier.axis_reduce.add_rows_by_label(np.zeros((30, 20)), values, index)
     for width in 1, 20:

@@ -130,3 +130,13 @@ row(
 )
 
 test_row = row.test()
+
+
+@pytest.mark.parametrize(("values", "total"), [([True] * 3, 1), (np.uint8([200, 100, 1]), 45)])
+@pytest.mark.parametrize("as_tensor", [False, True])
+def test_duplicates_are_merged_before_they_are_promoted(values, total, as_tensor):
+    a, x = st.coo_array((values, ([0] * 3, [1] * 3))), torch.tensor([5.0, 0.5])
+    cube = st.coo_array((values, ([0] * 3, [0] * 3, [1] * 3)))
+    a, cube = (a.to_torch(), cube.to_torch()) if as_tensor else (a, cube)
+    assert st.torch.spmm(a, x).tolist() == [total / 2]
+    assert st.torch.einsum("ijk,k->i", cube, x).tolist() == [total / 2]

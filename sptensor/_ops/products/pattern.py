@@ -87,11 +87,12 @@ class Pattern:
         return entries.items, entries.indptr
 
     def first_entries(self) -> Array:
-        """Return for each entry of a matrix the number of the first one at its position."""
+        """Return for each entry the number of the first one at its position."""
 
         def find() -> Array:
             backend = self.backend
-            entries = backend.sort_entries(*self._coords((0, 1)), distinct=True)
+            axes = tuple(range(len(self.storage.sparse_shape)))
+            entries = backend.sort_entries(*self._coords(axes), distinct=True)
             order, runs = entries.items, entries.runs
             firsts = order
             if runs is not None:
