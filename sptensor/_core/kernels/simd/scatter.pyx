@@ -62,7 +62,7 @@ cdef class Work(OwnerJob):
     cdef Op op
     cdef bint rounds_to_single, is_binned, failed
 
-    def __init__(self, str op, out, values, bint widens_half_types):
+    cdef int prepare(self, str op, out, values, bint widens_half_types) except -1:
         self.op = op_named(op)
         self.code = code_in(values)
         cdef int totals = 1 << <int>self.code
@@ -79,6 +79,7 @@ cdef class Work(OwnerJob):
         elif self.op == PROD:
             self.code = without_sign(self.code)
         self.rounds_to_single = self.code == FLOAT64 and self.out.shape[2] < self.values.shape[2]
+        return 0
 
     cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t slabs = self.out.shape[0], group = self.slab_of(task), slab
@@ -462,7 +463,8 @@ def scatter(str op, out, index, values, starts=None, cuts=None):
     or ranges of targets divided at the ascending, positive `cuts`, each of which reads all of k.
     Returns False, with `out` partly written, if an index is out of range.
     """
-    cdef Work job = Work(op, out, values, True)
+    cdef Work job = Work.__new__(Work)
+    job.prepare(op, out, values, True)
     job.index = as_indices(index, job.values.shape[1])
     job.starts = as_indices(None) if starts is None else as_indptr(starts, job.index.length)
     require(starts is None or cuts is None, "either starts or cuts")
@@ -520,10 +522,13 @@ def scatter_bins(
     `initial` is None, or a row of one number that replaces those of `out` first. Each thread takes
     a row of `buffers`, with room for the totals of any private piece. The result is always True.
     """
-    cdef BinnedWork job = BinnedWork(op, out, values, False)
+    cdef BinnedWork job = BinnedWork.__new__(BinnedWork)
+    job.prepare(op, out, values, False)
     job.is_binned, job.carried, job.fills = True, positions is None, initial is not None
     bytes_of(keys, UINT16, job.values.shape[1])
-    if not job.carried:
+    if job.carried:
+        bytes_of(values)
+    else:
         bytes_of(positions, UINT16, len(keys))
     bytes_of(starts, INT32)
     bytes_of(pieces, INT64, 5 * len(pieces))

@@ -142,6 +142,10 @@ def by_runs(out, values, runs, order, targets, bint averages):
         index_bytes(order, job.count)
     job.runs, job.order = as_index_array(runs), as_index_array(order)
     job.targets = as_index_array(targets)
+    require(
+        not len(targets) or 0 <= job.targets[0] <= job.targets[len(targets) - 1] < job.rows,
+        "ascending targets within the result",
+    )
     cdef double each = segment_reduce_ns(job.count, job.first_slab.width * values.itemsize)
     job.parts = task_count(each)
     job.slab_tasks = min(job.slabs, task_count(each * job.slabs))
