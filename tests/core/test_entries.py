@@ -54,11 +54,12 @@ ANY_LENGTH = """
     scatter_product.add_partials:out[1] scatter_product.add_partials:partials[2]
     spmm.is_scattered:indptr[0] structured.dia_times_dense:data[1]
     structured.dia_times_dense:dense[0] structured.dia_times_dense:out[0]
-    densify.diagonal:indptr[0]
+    densify.diagonal:indptr[0] spgemm.Work.__init__:left.2[0]
 """
 # Axes that only the values in another buffer bound. Reading all of those would cost as much as
 # the kernel, so they are validated once, when an array is made.
 TRUSTED_LENGTH = """
+    spgemm.Work.__init__:right.2[0]
     csr.RowLengths.__init__:indptr[0] csr.find_entries:indptr[0] gather.gather:values[0]
     messages.reduce_messages:dense[0] messages.sample_heads:left[0] messages.sample_heads:right[0]
     mttkrp.mttkrp:matrices.0[0] mttkrp.mttkrp:matrices.1[0]

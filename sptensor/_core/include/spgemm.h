@@ -1,9 +1,12 @@
 // The rows of CSR times CSR, by Gustavson's algorithm. kernels/spgemm.pyx shares them out.
 //
 // Every sum adds its terms in the order of the left row. A row's entries come out in the order in
-// which they were first reached, except that those of a heavy row ascend. Neither order depends on
-// the accumulator, or on how the result is cut into pieces.
+// which they were first reached, except that those of a heavy row ascend. SciPy's order, which can
+// be asked for, is the reverse of the first in every row. No order depends on the accumulator, or on
+// how the result is cut into pieces.
 #pragma once
+
+#include <algorithm>
 
 #include "accumulators.h"
 #include "index_array.h"
@@ -29,7 +32,7 @@ struct Product {
   int64_t* multiplications;  // For each row, as is the next.
   int8_t* shifts;
   ptrdiff_t longest;  // No row reaches more columns.
-  bool is_hashed, keeps_zeros;
+  bool is_hashed, keeps_zeros, has_scipy_order;
 
   // Sweeping every column then costs less than listing those that are reached.
   SPTENSOR_INLINE bool is_heavy(ptrdiff_t row) const { return multiplications[row] >= columns; }
@@ -217,6 +220,14 @@ SPTENSOR_INLINE ptrdiff_t write_entry(const Product& p, ptrdiff_t at, ptrdiff_t 
   return at + 1;
 }
 
+template <class T, class Index>
+SPTENSOR_INLINE void reverse_entries(const Product& p, ptrdiff_t start, ptrdiff_t stop) {
+  Index* const columns = static_cast<Index*>(p.result.indices.start);
+  T* const values = reinterpret_cast<T*>(p.result.data);
+  std::reverse(columns + start, columns + stop);
+  std::reverse(values + start, values + stop);
+}
+
 template <class T, class Index, class Marks>
 ptrdiff_t fill_rows(
     const Product p, Workspace& workspace, const Piece piece, Watch& shared, ptrdiff_t at) {
@@ -230,7 +241,19 @@ ptrdiff_t fill_rows(
     if (p.multiplications[row]) {
       const Marks marks(workspace, p.most_entries(row));
       ptrdiff_t count = 0;
-      if (Marks::is_dense && p.is_heavy(row)) {
+      const auto list = [&](const auto& own) __attribute__((always_inline)) {
+        for_each_term<T, Index, false>(p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
+          const ptrdiff_t slot = own.slot_of(column);
+          touched[count] = slot;
+          count += own.mark(slot);
+          add(weight, slot, value);
+        });
+      };
+      if (!Marks::is_dense || !p.is_heavy(row)) {
+        list(marks);
+      } else if (p.has_scipy_order) {
+        list(StampMarks(workspace, 0));  // SumMarks could list more slots than there are columns.
+      } else {
         for_each_term<T, Index, true>(p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
           marks.mark(column);
           add(weight, column, value);
@@ -239,20 +262,15 @@ ptrdiff_t fill_rows(
           touched[count] = column;
           count += marks.has(column);
         }
-      } else {
-        for_each_term<T, Index, false>(p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
-          const ptrdiff_t slot = marks.slot_of(column);
-          touched[count] = slot;
-          count += marks.mark(slot);
-          add(weight, slot, value);
-        });
       }
+      const ptrdiff_t start = at;
       for (ptrdiff_t k = 0; k < count; ++k) {
         const ptrdiff_t slot = touched[k];
         const T sum = sums[slot];
         sums[slot] = T{};
         at = write_entry<T, Index>(p, at, marks.column_of(slot), sum);
       }
+      if (p.has_scipy_order) reverse_entries<T, Index>(p, start, at);
     }
     if (piece.high == p.columns) p.result.indptr.put(row + 1, at);
   }
@@ -315,9 +333,11 @@ ptrdiff_t fill_run(const Product p, Workspace& workspace, const Piece run, int s
     }
     for (; done < group + SPGEMM_LANES; ++done) {
       const T* const lane = sums + done - group;
+      const ptrdiff_t start = at;
       for (ptrdiff_t k = 0; k < count; ++k) {
         at = write_entry<T, Index>(p, at, columns[k] + shift * done, lane[SPGEMM_LANES * k]);
       }
+      if (p.has_scipy_order) reverse_entries<T, Index>(p, start, at);
       p.result.indptr.put(run.first + done + 1, at);
     }
     std::memset(sums, 0, count * SPGEMM_LANES * sizeof(T));

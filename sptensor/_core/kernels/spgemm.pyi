@@ -11,5 +11,10 @@ class Work:
     ) -> None: ...
     def count(self, threads: int, longest: int, is_hashed: bool, is_sorted: bool) -> int: ...
     def fill(
-        self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], keep_zeros: bool
+        self,
+        data: NDArray[Any],
+        indices: NDArray[Any],
+        indptr: NDArray[Any],
+        keep_zeros: bool,
+        scipy_order: bool = False,
     ) -> int: ...

@@ -5,14 +5,24 @@ phase fills them in. include/spgemm.h does the work on one piece.
 """
 
 cimport cython
-from libc.stdint cimport UINT32_MAX, int8_t, int64_t, uint32_t
+from libc.stdint cimport INT32_MAX, UINT32_MAX, int8_t, int64_t, uint32_t
 from libc.string cimport memmove, memset
 from libcpp cimport bool
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from sptensor._core.buffers cimport Indices, as_indices, bytes_of
-from sptensor._core.dtypes cimport Code, code_of, without_sign
+from sptensor._core.buffers cimport (
+    HALF_DTYPES,
+    Indices,
+    as_indices,
+    bytes_of,
+    bytes_to_fill,
+    check_indptr,
+    code_in,
+    index_bytes,
+    require,
+)
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport number, unrounded
 from sptensor._core.index_array cimport IndexArray, as_index_array
 from sptensor._core.runtime.threads cimport Job, share, task_count, workers
@@ -48,7 +58,7 @@ cdef extern from "spgemm.h" namespace "sptensor" nogil:
         Py_ssize_t columns, longest
         int64_t* multiplications
         int8_t* shifts
-        bool is_hashed, keeps_zeros
+        bool is_hashed, keeps_zeros, has_scipy_order
         bool is_heavy(Py_ssize_t row)
 
     struct Workspace:
@@ -94,9 +104,10 @@ cdef struct CutRow:
 cdef object INT8 = np.dtype(np.int8), INT64 = np.dtype(np.int64)
 
 
-cdef Csr as_csr(data, indices, indptr) except *:
+cdef Csr as_csr(data, indices, indptr, Code code) except *:
     cdef Csr matrix
-    matrix.data, matrix.entries = bytes_of(data), len(data)
+    matrix.data, matrix.entries = bytes_of(data, code, len(data)), len(data)
+    index_bytes(indices, matrix.entries)
     matrix.indices = as_index_array(indices)
     matrix.indptr = as_index_array(indptr)
     return matrix
@@ -136,17 +147,20 @@ cdef class Work(Job):
     cdef vector[Py_ssize_t] queue
     cdef atomic[Py_ssize_t] taken
     cdef vector[Workspace] workspaces
+    cdef Py_ssize_t counted  # The entries of the result, or -1 before `count`.
     cdef Code code
     cdef Phase phase
 
     def __init__(self, tuple left, tuple right, Py_ssize_t columns):
         self.arrays = [left, right]
-        self.product.left = as_csr(left[0], left[1], left[2])
-        self.product.right = as_csr(right[0], right[1], right[2])
-        self.product.columns = columns
-        self.code, self.itemsize = without_sign(code_of(left[0].dtype)), left[0].itemsize
+        cdef Code code = code_in(left[0], ~HALF_DTYPES)
+        self.code, self.itemsize = without_sign(code), left[0].itemsize
+        self.product.left = as_csr(left[0], left[1], left[2], code)
+        self.product.right = as_csr(right[0], right[1], right[2], code)
+        self.product.columns, self.counted = columns, -1
         self.left_indptr = as_indices(left[2])
-        self.rows = self.left_indptr.length - 1
+        self.rows = check_indptr(left[2], self.product.left.entries)
+        check_indptr(right[2], self.product.right.entries)
         self.multiplications = pages.empty(self.rows, INT64)
         self.product.multiplications = <int64_t*>bytes_of(self.multiplications)
         self.product.shifts = <int8_t*>self.allocate(self.rows, False)
@@ -176,17 +190,24 @@ cdef class Work(Job):
             self.run(self.tasks, threads)
         self.allocate_workspaces(min(threads, <Py_ssize_t>self.pieces.size()))
         self.run_phase(COUNT)
-        cdef Py_ssize_t count = 0
+        self.counted = 0
         for k in range(self.pieces.size()):
-            self.pieces[k].start = count
-            count += self.pieces[k].size
-        return count
+            self.pieces[k].start = self.counted
+            self.counted += self.pieces[k].size
+        return self.counted
 
-    def fill(self, data, indices, indptr, bint keep_zeros):
+    def fill(self, data, indices, indptr, bint keep_zeros, bint scipy_order=False):
         """Fill the result, whose indices are as wide as the right matrix's. Return its entries."""
-        self.product.result = as_csr(data, indices, indptr)
+        require(self.counted >= 0, "the entries to be counted before they are filled")
+        require(not scipy_order or self.cut_rows.empty(), "whole rows for SciPy's order")
+        cdef Code code = code_in(self.arrays[0][0])
+        bytes_to_fill(data, code, self.counted)
+        bytes_to_fill(indices, code_in(self.arrays[1][1]), self.counted)
+        bytes_to_fill(indptr, code_in(indptr), self.rows + 1)
+        self.product.result = as_csr(data, indices, indptr, code)
+        require(self.product.result.indptr.is_wide or self.counted <= INT32_MAX, "a wide indptr")
         self.product.result.indptr.put(0, 0)
-        self.product.keeps_zeros = keep_zeros
+        self.product.keeps_zeros, self.product.has_scipy_order = keep_zeros, scipy_order
         self.run_phase(FILL)
         with nogil:
             self.close_gaps()

@@ -28,25 +28,27 @@ from sptensor._typing import AnyStorage, DType
 
 
 def times_sparse(
-    function: str, a: AnyStorage, b: AnyStorage, keep_zeros: bool = False
+    function: str, a: AnyStorage, b: AnyStorage, keep_zeros: bool = False, scipy_order: bool = False
 ) -> Compressed:
     """Return a @ b for matrices of one dtype, as CSR with no duplicates but its rows unsorted.
 
-    As in SciPy, sums that come to zero are dropped, unless `keep_zeros` is set.
+    As in SciPy, sums that come to zero are dropped, unless `keep_zeros` is set. With `scipy_order`,
+    the terms are added and each row's entries are stored in the order that SciPy has them.
     """
     a, b = to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
     entry_bytes = wide.itemsize + b.indices.itemsize
     job = _measured(a, b, wide)
-    if job.total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT):
+    is_long = job.total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT)
+    if is_long and not scipy_order:
         first = coalesce(a)
         second = first if b is a else coalesce(b)
         if len(first.data) < len(a.data) or len(second.data) < len(b.data):
             a, b = first, second
             job = _measured(a, b, wide)
     total, heaviest = job.total, job.heaviest
-    if total > LONG_PRODUCT:
+    if total > LONG_PRODUCT and not scipy_order:
         # The symbolic pass could take hours to find that the result does not fit. `b` has no
         # duplicates, so a result row is at least as long as the average row of `b` added to it.
         least = job.multiplications // np.maximum(np.diff(a.indptr), 1)
@@ -60,13 +62,13 @@ def times_sparse(
     is_hashed = shape[1] > max(
         total // workers, heaviest, MAX_COLUMNS_PER_ROW_ENTRY * longest, SMALL_ACCUMULATOR_COLUMNS
     )
-    is_sorted = workers > 1 and heaviest >= shape[1] and b.order != UNSORTED
-    count = job.count(workers, longest, is_hashed, is_sorted)
+    may_cut_rows = workers > 1 and heaviest >= shape[1] and not scipy_order and b.order != UNSORTED
+    count = job.count(workers, longest, is_hashed, may_cut_rows)
     allocate.check_fits(function, count, entry_bytes)
     data = allocate.empty(function, (count,), wide)
     indices = allocate.empty(function, (count,), b.indices.dtype)
     indptr = allocate.empty(function, (shape[0] + 1,), index_dtype(count))
-    kept = job.fill(data, indices, indptr, keep_zeros)
+    kept = job.fill(data, indices, indptr, keep_zeros, scipy_order)
     if kept < count:
         data, indices = data[:kept], pages.seal(indices)[:kept]
         indptr = indptr.astype(index_dtype(kept), copy=False)
