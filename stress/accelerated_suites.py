@@ -16,16 +16,13 @@ import pytest
 
 import sptensor
 from sptensor._core.interceptor import set_thresholds
+from sptensor._tuning.accelerate import MIN_ACCELERATED_ENTRIES
 
 SUITES = {
     "sparse": ["scipy.sparse.tests"],
     "linalg": ["scipy.sparse.linalg"],
     "csgraph": ["scipy.sparse.csgraph"],
     "sklearn": ["sklearn", "-k", "sparse or csr or csc or coo_"],
-}
-# A part of a test's name, and why it is expected to fail.
-EXCEPTIONS = {
-    "test_downcast_intp": "it expects `count_nonzero` to call a private function that it mocks",
 }
 
 
@@ -38,6 +35,11 @@ class Outcomes:
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if self.is_chosen(item.nodeid)]
 
+    def pytest_runtest_setup(self, item):
+        # This one checks that SciPy's code calls a private function, so SciPy's code must answer.
+        is_about_internals = "test_downcast_intp" in item.nodeid
+        set_thresholds(MIN_ACCELERATED_ENTRIES if is_about_internals else 0, 1)
+
     def pytest_runtest_logreport(self, report):
         if self.found.get(report.nodeid, "passed") == "passed":
             self.found[report.nodeid] = report.outcome
@@ -46,7 +48,6 @@ class Outcomes:
 def run(arguments, sample, only=None):
     """Run one test in `sample` with the acceleration, or `only` some without it."""
     if only is None:
-        set_thresholds(0, 1)
         acceleration = sptensor.accelerate()
         outcomes = Outcomes(lambda name: zlib.crc32(name.encode()) % sample == 0)
     else:
@@ -81,9 +82,8 @@ def main():
         arguments = SUITES.get(suite, [suite, *SUITES["sklearn"][1:]])
         failed = in_new_process(arguments, args.sample)
         for name in sorted(failed and failed - in_new_process(arguments, 1, failed)):
-            reason = next((why for part, why in EXCEPTIONS.items() if part in name), None)
-            print(f"{name}: {reason or 'UNEXPECTED'}")
-            unexpected += [name] * (reason is None)
+            print(f"{name}: fails only under the acceleration")
+            unexpected.append(name)
     return bool(unexpected)
 
 

@@ -32,9 +32,15 @@ def require(condition: object, reason: str = ARGUMENTS) -> None:
 
 
 def require_dtype(dtype: DType) -> DType:
-    if dtype not in _SHARED_DTYPES:
+    # Long long equals long as a dtype, but its scalars have another class.
+    if dtype not in _SHARED_DTYPES or dtype.char in "qQ":
         raise Declined(f"dtype {dtype}")
     return dtype
+
+
+def require_copy_flag(copy: object) -> None:
+    """SciPy passes the flag on to NumPy, which refuses some other values."""
+    require(copy is None or type(copy) is bool)
 
 
 def is_matrix(a: object) -> bool:
@@ -108,6 +114,12 @@ def in_one_format(a: Any, b: Any) -> tuple[Any, Any, Compressed, Compressed]:
     dtype = np.result_type(require_dtype(a.dtype), require_dtype(b.dtype))
     a = a.tocsr() if a.format == "coo" else a
     b = b if type(b) is type(a) else type(a)(b)
+    # A matrix's result is narrowed if its indices fit, and SciPy judges that by spare room too,
+    # which it has not initialised.
+    is_narrow = (
+        a.indices.dtype == b.indices.dtype == index_dtype(a.data.size + b.data.size) == _INT32
+    )
+    require(is_narrow or not is_matrix(a), "the index dtype")
     left = promoted(borrow(a), dtype)
     right = left if b is a else promoted(borrow(b), dtype)
     assert isinstance(left, Compressed)

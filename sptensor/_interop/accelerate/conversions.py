@@ -8,12 +8,14 @@ from sptensor._arguments.shapes import is_shape
 from sptensor._backend.cpu.arrays import cast_indices, copy_array
 from sptensor._backend.cpu.dense import from_dense, to_dense
 from sptensor._backend.cpu.entries import expand_indptr
+from sptensor._core.interceptor import Declined
 from sptensor._core.kernels import gather
 from sptensor._core.kernels.compress import count_nonzero
-from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.kernels.indices import CANONICAL, UNSORTED
 from sptensor._core.runtime.threads import uninterrupted
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
+    ARGUMENTS,
     MALFORMED,
     NO_GAIN,
     SCIPY,
@@ -26,25 +28,52 @@ from sptensor._interop.accelerate.arrays import (
     is_matrix,
     own_buffers,
     require,
+    require_copy_flag,
     require_dtype,
     view,
 )
 from sptensor._structure import coalesce, convert
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.structure import affords_pointers
-from sptensor._typing import AnyStorage
+from sptensor._typing import AnyStorage, Array, DType
+
+
+def _as_dtype(dtype: Any) -> DType:
+    try:
+        return require_dtype(np.dtype(dtype))
+    except (TypeError, ValueError):
+        raise Declined(ARGUMENTS) from None
+
+
+def _casts_silently(values: Array, dtype: Any) -> bool:
+    """Whether SciPy's cast gives no warning, which declining later would repeat."""
+    if dtype is None or np.can_cast(values.dtype, dtype := _as_dtype(dtype)):
+        return True
+    if values.dtype.kind != "f" or dtype.kind != "f":
+        return values.dtype.kind in "biu"
+    try:
+        with np.errstate(all="raise"):
+            values.astype(dtype)
+    except FloatingPointError:
+        return False
+    return True
 
 
 def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint: Any) -> None:
     """Handle a dense matrix, and for the compressed formats ``(data, (row, col))``."""
+    require_copy_flag(copy)
     if isinstance(arg1, tuple):
         require(a.format != "coo", NO_GAIN)
+        require(_casts_silently(arg1[0], dtype), WARNS)
+        require(type(arg1[1]) in (tuple, list, np.ndarray))
+        require(all(type(index) is np.ndarray and index.dtype.kind in "iu" for index in arg1[1]))
         source = class_like(a, "coo")(arg1, shape=shape, dtype=dtype)
         result = to_compressed(a.format, source, False)
     else:
         require(type(arg1) in (np.ndarray, np.matrix) and arg1.ndim == 2 and arg1.size)
         require(shape is None or (is_shape(shape) and tuple(shape) == arg1.shape))
-        require(require_dtype(arg1.dtype) is dtype or dtype in (None, arg1.dtype.type))
+        require_dtype(arg1.dtype)
+        require(dtype is None or _as_dtype(dtype) == arg1.dtype)
         entries = convert.convert("", from_dense(np.asarray(arg1)), a.format)
         result = as_scipy(entries, type(a)((1, 1)))
     type(a).__init__(a, result, maxprint=maxprint)
@@ -52,12 +81,24 @@ def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint:
         a.has_canonical_format = True
 
 
+def _require_same_zeros(given: AnyStorage, merged: AnyStorage) -> None:
+    """Our sums of duplicates start from 0.0, and so turn a -0.0 of SciPy's into 0.0."""
+    values, count = given.data, len(merged.data)
+    if values.dtype.kind in "fc" and count < len(values):
+        parts, sums = (x.view(values.real.dtype) for x in (values, merged.data))
+        if count_nonzero(sums) < len(sums):
+            require(not np.signbit(parts[parts == 0]).any(), "negative zeros")
+
+
 def to_compressed(format: str, a: Any, copy: Any) -> Any:
     storage = borrow(a)
     require(affords_pointers(a.shape[format == "csc"], len(storage.data)), NO_GAIN)
     trusts_flag = a.format == "coo" and a.has_canonical_format
     require(not trusts_flag or storage.order == CANONICAL, MALFORMED)
-    result = as_scipy(convert.to_compressed("", storage, format), a, bound=len(storage.data))
+    converted = convert.to_compressed("", storage, format)
+    if a.format == "coo":
+        _require_same_zeros(storage, converted)
+    result = as_scipy(converted, a, bound=len(storage.data))
     # Only the flags that SciPy sets: it works out the others on demand, after any edit.
     if a.format != "coo":
         result.has_sorted_indices = True
@@ -67,6 +108,7 @@ def to_compressed(format: str, a: Any, copy: Any) -> Any:
 
 
 def tocoo(a: Any, copy: Any) -> Any:
+    require_copy_flag(copy)
     storage = checked(view(a), narrow=False)
     assert isinstance(storage, Compressed)
     data, minor = (copy_array(x) if copy else x for x in (a.data, a.indices))
@@ -102,9 +144,11 @@ def _replace_entries(a: Any, result: AnyStorage) -> None:
 def sum_duplicates(a: Any) -> None:
     require(not a.has_canonical_format, NO_GAIN)
     storage = borrow(a)
+    require(a.format == "coo" or not a.has_sorted_indices or storage.order != UNSORTED, MALFORMED)
     # SciPy adds the duplicates of a COO array with NumPy, which warns of overflow.
     merged = coalesce.coalesce(storage)
     require(a.format != "coo" or merged is storage or np.isfinite(merged.data).all(), WARNS)
+    _require_same_zeros(storage, merged)
     _replace_entries(a, merged)
     if a.format != "coo":
         a.prune()
@@ -115,7 +159,9 @@ def sort_indices(a: Any) -> None:
     require(not a.has_sorted_indices, NO_GAIN)
     storage = borrow(a)
     assert isinstance(storage, Compressed)
-    _replace_entries(a, coalesce.sort_indices(storage))
+    result = coalesce.sort_indices(storage)
+    require(result.order == CANONICAL, "duplicates")  # SciPy's sort is not stable.
+    _replace_entries(a, result)
     a.has_sorted_indices = True
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero, reduce_all
 from sptensor._core.interceptor import Declined, require_entries
-from sptensor._core.kernels.indices import UNSORTED
+from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     NO_GAIN,
@@ -24,7 +24,6 @@ from sptensor._interop.accelerate.arrays import (
     view,
 )
 from sptensor._structure import union
-from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import filter_entries
 from sptensor._tuning.accelerate import COPIES_PER_ENTRY
 from sptensor._typing import AnyStorage, Array
@@ -83,7 +82,14 @@ def power(a: Any, n: Any, dtype: Any) -> Any:
 
 
 def _require_scalar(other: object) -> None:
-    require(type(other) in (bool, int, float, complex) or isinstance(other, (np.number, np.bool_)))
+    if isinstance(other, np.generic):
+        require_dtype(other.dtype)
+    elif type(other) is int:
+        require(
+            -(2**63) <= other < 2**63
+        )  # NumPy makes objects of larger ones, which SciPy refuses.
+    else:
+        require(type(other) in (bool, float, complex))
 
 
 def scale(a: Any, other: Any) -> Any:
@@ -117,10 +123,9 @@ def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     require(zero.dtype.kind != "c" or ufunc not in _ORDERING, "complex numbers")
     zero = ufunc(zero, zero)
     require(not zero[0], WARNS)
-    a, other, *storages = in_one_format(a, other)
-    # SciPy combines unsorted rows in a workspace, which is quicker than sorting them.
-    require(all(x.order != UNSORTED for x in storages), NO_GAIN)
-    left, right = map(coalesce, storages)
+    a, other, left, right = in_one_format(a, other)
+    # Otherwise SciPy combines the rows in a workspace, and leaves them unsorted.
+    require(left.order == right.order == CANONICAL, "duplicates or unsorted indices")
     if ufunc in (np.maximum, np.minimum):  # SciPy's do not always propagate NaN.
         require(not any(np.isnan(reduce_all(np.maximum, x.data)) for x in (left, right)), "NaN")
     result = union.combine(ufunc.__name__, ufunc, left, right, zero.dtype)

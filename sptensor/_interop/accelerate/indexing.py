@@ -7,6 +7,7 @@ import numpy as np
 from sptensor._arguments.indices import checked_copy
 from sptensor._backend.cpu.dense import from_dense
 from sptensor._core.interceptor import Declined, require_entries
+from sptensor._core.kernels.indices import CANONICAL, order_of
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import ARGUMENTS, NO_GAIN, as_scipy, checked, require, view
 from sptensor._ops.indexing.getitem import as_slice, from_compressed, take_lines
@@ -22,7 +23,7 @@ def _positions(key: Any, size: int) -> Array | range:
     """Return what a slice, a mask or a vector of integers selects along one axis."""
     try:
         if type(key) is slice:
-            require(range(size)[key].step > 0)
+            require(0 < range(size)[key].step <= size)
             return range(size)[key]
         index = np.asarray(key)
     except (TypeError, ValueError):
@@ -53,6 +54,12 @@ def _keys(key: Any) -> tuple[Any, Any]:
     return rows[:, 0], columns.reshape(-1)
 
 
+def _are_distinct(positions: Array) -> bool:
+    if order_of((positions,), len(positions)) == CANONICAL:
+        return True
+    return bool(order_of((np.sort(positions),), len(positions)) == CANONICAL)
+
+
 def getitem(a: Any, key: Any) -> Any:
     keys, axis = _keys(key), int(a.format == "csc")
     require(a.ndim == 2 and 0 not in a.shape, "not a matrix")
@@ -65,6 +72,8 @@ def getitem(a: Any, key: Any) -> Any:
         isinstance(x, range) and len(x) == a.shape[k] for x, k in ((major, axis), (minor, 1 - axis))
     )
     require(not (keeps_major and keeps_minor), NO_GAIN)
+    # SciPy orders the copies of an entry by a sort that is not stable.
+    require(isinstance(minor, range) or _are_distinct(minor), "repeated indices")
     storage = view(a)
     assert isinstance(storage, Compressed)
     try:

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from sptensor._backend.cpu import allocate
+from sptensor._core.kernels.compress import count_nonzero
+from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate import elementwise
 from sptensor._interop.accelerate.arrays import (
@@ -22,7 +24,18 @@ from sptensor._interop.accelerate.arrays import (
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import times_dense
 from sptensor._structure.convert import transpose
-from sptensor._typing import Array
+from sptensor._tuning.products import is_worth_merging
+from sptensor._typing import AnyStorage, Array
+
+
+def _has_same_terms(a: AnyStorage, columns: int) -> bool:
+    """Whether we multiply a dense matrix by just the values that SciPy does.
+
+    Its COO product skips stored zeros, and ours may merge duplicates first.
+    """
+    if a.format == "coo" and count_nonzero(a.data) < len(a.data):
+        return False
+    return not is_worth_merging(len(a.data), columns * a.data.itemsize) or a.order == CANONICAL
 
 
 def _times_dense(a: Any, dense: Any, reflected: bool) -> Array:
@@ -35,6 +48,8 @@ def _times_dense(a: Any, dense: Any, reflected: bool) -> Array:
     require(storage.shape[0] > 1 or a.format != "coo")
     dtype = np.result_type(storage.data.dtype, require_dtype(b.dtype))
     storage = promoted(checked(storage, narrow=False), dtype)
+    if b.size > len(b) and dtype.kind in "fc":
+        require(_has_same_terms(storage, b.shape[1]) or np.isfinite(b).all(), "NaN or infinity")
     out = allocate.empty("matmul", (storage.shape[0], *b.shape[1:]), dtype)
     times_dense(out, storage, b)
     result = out.T if reflected else out
@@ -47,9 +62,10 @@ def matmul(a: Any, other: Any) -> Any:
     require(a.shape[-1] == other.shape[0])
     a, other, left, right = in_one_format(a, other)
     if a.format == "csr":
-        product = times_sparse("matmul", left, right)
+        product = times_sparse("matmul", left, right, scipy_order=True)
     else:
-        flipped = times_sparse("matmul", transpose(right, (1, 0)), transpose(left, (1, 0)))
+        first, second = transpose(right, (1, 0)), transpose(left, (1, 0))
+        flipped = times_sparse("matmul", first, second, scipy_order=True)
         parts = flipped.data, flipped.indices, flipped.indptr
         product = Compressed("csc", *parts, flipped.shape[::-1])
     # The index dtype of SciPy's empty product depends on whether any terms cancelled.

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import is_integer
 from sptensor._backend.cpu.arrays import round_to
 from sptensor._backend.cpu.ufuncs import is_nonzero, reduce_all
 from sptensor._core.kernels import compress
@@ -35,8 +34,8 @@ from sptensor._typing import AnyStorage, Array, DType
 
 def _as_axis(axis: Any) -> int:
     require(axis is not None, NO_GAIN)
-    require(is_integer(axis) and -2 <= axis < 2)
-    return int(axis) % 2
+    require(type(axis) is int and -2 <= axis < 2)
+    return int(axis % 2)
 
 
 def _is_within_lines(a: Any, axis: int) -> bool:
@@ -76,6 +75,7 @@ def total(a: Any, axis: Any, dtype: Any, out: Any) -> Any:
 
 
 def mean(a: Any, axis: Any, dtype: Any, out: Any) -> Any:
+    require(np.geterr()["under"] == "ignore", WARNS)  # SciPy divides each value.
     own = a.dtype if require_dtype(a.dtype).kind in "fc" else np.dtype(np.float64)
     return _total(a, axis, dtype, out, own, averages=True)
 

@@ -116,8 +116,8 @@ def accelerate() -> Acceleration:
     """Run the costly methods of SciPy's CSR, CSC and COO classes on sptensor's kernels.
 
     It applies at once to the whole process, and so to libraries such as scikit-learn and scanpy
-    that take only SciPy's classes. Results are what SciPy gives, except that floats may differ by
-    rounding and entries may be in another order. SciPy still answers small and unusual calls.
+    that take only SciPy's classes. Results, errors and warnings are SciPy's, except that floats may
+    differ by rounding. SciPy still answers small and unusual calls.
 
     Returns
     -------

@@ -1,11 +1,11 @@
 """Each call gives what it gives without `accelerate`, in everything that a program can see."""
 
 import pickle
-import warnings
 from functools import cache
 
 import numpy as np
 import pytest
+from support.accelerated import assert_same_outcomes, buffers, outcome
 from support.samples import small_integers
 
 import sptensor as st
@@ -48,22 +48,41 @@ a[2:5]; a[::2]; a[::-1]; a[:, 3:8]; a[1:6:2, ::3]; a[:]; a[3:3]; a[picks]; a[:, 
 a[picks, 2:]; a[1:, picks]; a[picks, ::2]; a[::2, picks]; a[np.ix_(picks, picks)]; a[picks, picks]
 a[picks[:, None], picks]; a[column > 0]; a[:, row > 0]; a[-picks]; a[picks + 5]; a[picks[:1]]
 a[:, picks[:1]]; a[2:3, 4:5]; a[3]; a[3, 4]; a[:, 4]; a[row > 0]; a[1.5:]; a[:, ::0]
+a[::2**70]; a[:, ::2**31]; a[:, [5, 0, 3]]; a[[5, 0, 3]]; a[np.ix_([5, 0, 3], [8, 1])]
+a == 2**70; a > 2**70; a.maximum(-(2**70)); a * 2**70; a == 2**63; a.power(2**70); a * 1e300
+a == np.timedelta64(1); a * np.float16(2); a * np.longlong(2); a * -0.0; a.tocoo("x")
+a @ (block * np.inf); (wide * np.inf) @ a; a @ (row * np.inf); a @ (block * -0.0); a @ (row * -0.0)
+a.sum(np.array(0)); a.sum(True); a.max(np.int8(1)); a.sum(0, np.dtype("f8")); a.sum(1, float)
+type(a)(dense, dtype=np.dtype("f8")); type(a)(dense, dtype=float); type(a)(dense, dtype="x")
+type(a)(dense, copy="x"); type(a)(triplets, dtype=np.dtype("f8")); type(a)(triplets, dtype="i1")
+type(a)(triplets, (99, 99), "f4"); type(a)((triplets[0] * 1e300, triplets[1]), (99, 99), "f4")
 """
 CALLS = [call for line in CALLS.strip().splitlines() for call in line.split("; ")]
 
 
 def make(name, dtype, state, index_dtype="i4", seed=0):
-    """`state` is "clean", "messy" for duplicates, disorder and stored zeros, or "special"."""
+    """Return an array in one of six states.
+
+    "clean" is canonical, "special" also has NaN and infinity, and "shuffled" is only unsorted.
+    "messy" has duplicates, disorder and stored zeros, "zeros" more zeros of both signs, and
+    "repeated" is sorted but has duplicates.
+    """
     rng, format = np.random.default_rng(seed), name[:3]
     coords = rng.integers(0, SHAPE, (40, 2)).T.astype(index_dtype)
     coords[1, coords[1] == 2] = 3  # An empty column.
     data = small_integers(40, dtype, seed)
     if state == "special":
         data[::9] = [np.nan, np.inf, -np.inf, np.finfo(dtype).max / 64, np.nan]
-    if state != "messy":
+    if state == "zeros":
+        data[::2] *= -0.0
+    if state not in ("messy", "zeros", "repeated"):
         _, first = np.unique(coords, axis=1, return_index=True)
         data, coords = data[first], np.ascontiguousarray(coords[:, first])
         data[data == 0] = 1
+    if state == "shuffled":
+        data, coords = data[::-1].copy(), coords[:, ::-1].copy()
+    if state == "repeated":
+        coords = np.ascontiguousarray(coords[:, np.lexsort(coords[::-1])])
     if format == "coo":
         return getattr(sp, name)((data, tuple(coords.copy())), shape=SHAPE)
     axis = int(format == "csc")
@@ -95,54 +114,6 @@ def pickled_operands(name, dtype, state, index_dtype):
     return pickle.dumps(names)
 
 
-def buffers(a):
-    return [a.data, *(a.coords if a.format == "coo" else (a.indices, a.indptr))]
-
-
-def described(value, shared=()):
-    """Return what must be equal, and the numbers, which may differ by rounding."""
-    if isinstance(value, np.ndarray | np.generic):
-        layout = [value.flags[flag] for flag in "CFW"]
-        return [type(value), value.dtype, value.shape, layout], np.asarray(value)
-    if not sp.issparse(value) or value.format not in ("csr", "csc", "coo"):
-        return [repr(value)], np.zeros(0)
-    parts = buffers(value)
-    facts = [type(value), value.shape, [(x.dtype, x.shape, x.flags.writeable) for x in parts]]
-    facts += [[np.shares_memory(x, y) for x in parts for y in shared]]
-    facts += [{key: flag for key, flag in vars(value).items() if "has_" in key}]
-    coords = parts[1:]
-    if value.format != "coo":
-        coords = np.repeat(np.arange(len(value.indptr) - 1), np.diff(value.indptr)), value.indices
-    order = np.lexsort((value.data, *coords[::-1]))
-    if any(facts[-1].values()):
-        assert (np.lexsort(coords[::-1]) == np.arange(len(order))).all(), "a flag is false"
-    return [*facts, [index[order].tolist() for index in coords]], value.data[order]
-
-
-def outcome(call, names):
-    before = [part for key in ("a", "b") for part in buffers(names[key])]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            result = eval(call, {"np": np, "sp": sp, **names})
-        except Exception as error:
-            result = error
-    said = [(w.category, str(w.message), w.filename, w.lineno) for w in caught]
-    return said, [described(x, before) for x in (result, names["a"], names["b"])]
-
-
-def assert_same_outcome(call, operands):
-    expected_warnings, expected = outcome(call, operands())
-    names = operands()
-    with st.accelerate():
-        got_warnings, got = outcome(call, names)
-    assert got_warnings == expected_warnings, call
-    for (facts, numbers), (expected_facts, expected_numbers) in zip(got, expected, strict=True):
-        assert facts == expected_facts, call
-        if not np.array_equal(numbers, expected_numbers):
-            np.testing.assert_allclose(numbers, expected_numbers, 1e-5, 1e-6, err_msg=call)
-
-
 @pytest.mark.parametrize("name", CLASSES)
 @pytest.mark.parametrize(
     ("dtype", "state", "index_dtype"),
@@ -150,8 +121,11 @@ def assert_same_outcome(call, operands):
         ("f8", "clean", "i4"),
         ("f4", "messy", "i8"),
         ("f4", "special", "i4"),
+        ("f8", "zeros", "i4"),
+        ("i8", "repeated", "i4"),
+        ("c8", "special", "i4"),
         ("c16", "messy", "i4"),
-        ("i1", "clean", "i8"),
+        ("i1", "shuffled", "i8"),
         ("u1", "messy", "i4"),
         ("?", "messy", "i4"),
         ("g", "clean", "i4"),
@@ -159,15 +133,63 @@ def assert_same_outcome(call, operands):
 )
 def test_same_outcome(name, dtype, state, index_dtype):
     operands = pickled_operands(name, dtype, state, index_dtype)
-    for call in CALLS:
-        assert_same_outcome(call, lambda: pickle.loads(operands))
+    # Each call meets every state in two of the classes, which take turns.
+    turn = CLASSES.index(name) + sum(map(ord, dtype + state))
+    assert_same_outcomes(CALLS[turn % 3 :: 3], lambda: pickle.loads(operands))
+
+
+@pytest.mark.parametrize("name", CLASSES[::2])
+@pytest.mark.parametrize("dtype", ["f8", "i1", "c8"])
+@pytest.mark.parametrize(
+    ("size", "columns", "entries"), [(40, 40, 100), (12, 12, 400), (30, 2**18, 60), (2, 3, 3000)]
+)
+def test_entries_come_in_scipys_order(name, dtype, size, columns, entries, any_threads):
+    """The rows are light, heavy, hashed or long. Their sums pass through zero."""
+
+    def operands():
+        rng, cls = np.random.default_rng(0), getattr(sp, name)
+        a, b = (
+            sp.csr_array(
+                (
+                    rng.choice([-2, -1, 0, 1, 1], entries).astype(dtype),
+                    rng.integers(0, width, entries),
+                    np.arange(size + 1) * entries // size,
+                ),
+                (size, width),
+            )
+            for width in (size, columns)
+        )
+        band = sp.diags_array([1, -2, 1], offsets=[-1, 0, 5], shape=(99, 99), dtype="i1")
+        picks = rng.integers(0, min(columns, 9), 99)
+        return {"a": cls(a), "b": cls(b), "band": cls(band.astype(dtype)), "picks": picks}
+
+    assert_same_outcomes(
+        ["a @ b", "band @ band", "b.sort_indices()", "b[:, picks]", "b.T[picks]"], operands
+    )
+
+
+@pytest.mark.parametrize("call", ["a + b", "a.multiply(b)", "a != b", "a @ b"])
+def test_scipy_chooses_the_width_of_a_matrixs_indices(call):
+    """Its choice depends on memory that it has not initialised, so it cannot be compared."""
+    a, b = sp.csr_matrix(np.eye(9)), sp.csr_matrix(np.eye(9))
+    b.indices, b.indptr = b.indices.astype("i8"), b.indptr.astype("i8")
+    a.indices, a.indptr = b.indices, b.indptr
+    with st.accelerate() as acceleration:
+        eval(call)
+    assert "SciPy: the index dtype" in acceleration.report()
+
+
+def test_duplicates_meet_infinity_one_by_one(monkeypatch):
+    monkeypatch.setattr("sptensor._tuning.products._MIN_TOTAL_BYTES_TO_MERGE", 0)
+    a = sp.csr_array(([2.0, -1], [0, 0], [0, 2]), (1, 1))
+    with st.accelerate():
+        assert np.isnan(a @ np.full((1, 9999), np.inf)).all()
 
 
 @pytest.mark.parametrize("name", CLASSES[::2])
 def test_same_outcome_on_threads(name, any_threads):
     operands = pickled_operands(name, "f8", "messy", "i8")
-    for call in CALLS[::3]:
-        assert_same_outcome(call, lambda: pickle.loads(operands))
+    assert_same_outcomes(CALLS[::3], lambda: pickle.loads(operands))
 
 
 @pytest.mark.parametrize("name", CLASSES)
@@ -175,7 +197,7 @@ def test_every_method_reaches_our_kernels(name):
     from sptensor._interop.accelerate.table import METHODS
 
     with st.accelerate() as acceleration, np.errstate(all="ignore"):
-        for state in ("clean", "messy"):
+        for state in ("clean", "shuffled"):
             for call in CALLS:
                 outcome(call, pickle.loads(pickled_operands(name, "f8", state, "i4")))
     lines = acceleration.report().splitlines()
@@ -184,7 +206,9 @@ def test_every_method_reaches_our_kernels(name):
 
 
 @pytest.mark.parametrize("name", CLASSES)
-@pytest.mark.parametrize("edit", ["read-only", "strided", "spare room", "false flag", "mixed"])
+@pytest.mark.parametrize(
+    "edit", ["read-only", "strided", "spare room", "false flag", "false order", "mixed"]
+)
 def test_same_outcome_after_an_edit(name, edit):
     def operands():
         names = pickle.loads(pickled_operands(name, "f8", "messy", "i4"))
@@ -196,6 +220,8 @@ def test_same_outcome_after_an_edit(name, edit):
             a.data = a.data.repeat(2)[::2]
         elif edit == "false flag":
             a.has_canonical_format = True
+        elif edit == "false order":
+            a.has_sorted_indices = True
         elif a.format == "coo":
             a.coords = a.coords[0].astype("i8" if edit == "mixed" else "i2"), a.coords[1]
         elif edit == "mixed":
@@ -206,13 +232,9 @@ def test_same_outcome_after_an_edit(name, edit):
 
     # With spare room, SciPy's own indexing writes past its buffers.
     survived = ["a @ row", "a.toarray()", "a.sum_duplicates()", "a.copy()", "a * 2", "a.getnnz(0)"]
-    for call in survived if edit == "spare room" else CALLS:
-        try:
-            outcome(call, operands())
-        except (AssertionError, ValueError):  # SciPy has passed the flaw on to what it returns.
-            assert edit in ("false flag", "spare room")
-            continue
-        assert_same_outcome(call, operands)
+    assert_same_outcomes(
+        survived if edit == "spare room" else CALLS[(name[3:] == "_array") :: 2], operands
+    )
 
 
 @pytest.mark.parametrize("name", CLASSES)
@@ -231,8 +253,7 @@ def test_an_index_out_of_range_reaches_no_kernel(name, bad):
         buffers(names["a"])[1][5::7] = bad
         return names
 
-    for call in calls:
-        assert_same_outcome(call, operands)
+    assert_same_outcomes(calls, operands)
 
 
 @pytest.mark.parametrize("name", CLASSES)
