@@ -2,23 +2,39 @@
 
 import functools
 import inspect
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
 from sptensor._api.conversion import asarray
 from sptensor._arguments.messages import relabel_errors
-from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import is_sparse
+from sptensor._arrays import gate
+from sptensor._core.dtypes import accumulator
 from sptensor._ops.construct import foreign
 
-# Gives SciPy's form of a sparse argument, from its name, its value and all the arguments.
-Prepare = Callable[[str, sparray, dict[str, Any]], Any]
+
+class Call(ChainMap[str, Any]):
+    """A call of one of SciPy's functions: its arguments by name, in front of their defaults."""
+
+    function: Callable[..., Any]
+    name: str
+
+    def run(self) -> Any:
+        return self.function(**self.maps[0])
 
 
-def as_scipy(array: sparray, format: str = "csr") -> Any:
-    """Return a canonical copy with the same explicit zeros, which SciPy is free to change."""
-    converted = array.asformat(format) if array.ndim == 2 else array.tocoo()
-    return converted.to_scipy(copy=True)
+def as_scipy(function: str, what: str, value: Any, format: str = "csr") -> Any:
+    """Return a canonical copy of a sparse matrix, which SciPy is free to change.
+
+    Explicit zeros stay, except for False. Padding does not.
+    """
+    array = gate.borrow(function, what, value)
+    with relabel_errors(function):
+        converted = array.asformat(format) if array.ndim == 2 else array.tocoo()
+        copy = converted.astype(accumulator(array.dtype), copy=False).to_scipy(copy=True)
+    if copy.dtype == bool:
+        copy.eliminate_zeros()
+    return copy
 
 
 def as_ours(result: Any) -> Any:
@@ -29,23 +45,21 @@ def as_ours(result: Any) -> Any:
 
 
 def borrow(
-    module: str, function: Callable[..., Any], prepare: Prepare, finish: Callable[[Any], Any]
+    module: str, function: Callable[..., Any], answer: Callable[[Call], Any]
 ) -> Callable[..., Any]:
-    """Return `function` for `module`, with its signature and docstring."""
-    name, names = function.__name__, list(inspect.signature(function).parameters)
+    """Return `function` for `module`, with its signature and docstring. `answer` runs a call."""
+    signature = inspect.signature(function)
+    defaults = {name: p.default for name, p in signature.parameters.items()}
 
     @functools.wraps(function)
     def adapted(*args: Any, **options: Any) -> Any:
-        given = dict(zip(names, args, strict=False)) | options
-
-        def convert(key: str, value: Any) -> Any:
-            if not is_sparse(value):
-                return value
-            with relabel_errors(name):
-                return prepare(key, asarray(value), given)
-
-        converted = *map(convert, names, args), *args[len(names) :]
-        return finish(function(*converted, **{key: convert(key, x) for key, x in options.items()}))
+        try:
+            signature.bind(*args, **options)
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}: {error}") from None
+        call = Call(dict(zip(defaults, args, strict=False)) | options, defaults)
+        call.function, call.name = function, function.__name__
+        return as_ours(answer(call))
 
     adapted.__module__ = module
     return adapted

@@ -10,7 +10,8 @@ import numpy as np
 from sptensor._arguments.messages import warn
 from sptensor._arguments.shapes import as_size
 from sptensor._typing import Array
-from sptensor.linalg._operands import NOT_FINITE, System, sweep
+from sptensor.linalg._scaling import shifted, sweep
+from sptensor.linalg._system import PROGRESS, System, norm
 
 
 def gmres(
@@ -48,9 +49,9 @@ def gmres(
     Returns
     -------
     x : ndarray
-        The last iterate, of shape ``(n,)``.
+        As for `cg`.
     info : int
-        0 if it has converged, -1 if NaN or infinity arose, and otherwise `maxiter`.
+        0 if it has converged, -1 if NaN or infinity arose, and otherwise ``max(maxiter, 1)``.
 
     Examples
     --------
@@ -69,37 +70,37 @@ def gmres(
     if not length:
         raise ValueError("gmres: 'restart' is 0, but must be 1 or more")
     system = System("gmres", A, b, x0, M, rtol, atol, maxiter)
-    if not system.b_norm:
-        return system.b, 0
     x, arnoldi, target = system.x, _Arnoldi(system), system.target
+    residual = system.residual(arnoldi.work) if system.b_norm else 0
+    if not residual > target:
+        return system.conclude(arnoldi.work, residual)
     # A cycle sees only the preconditioned residual, so its target is adapted between cycles.
     factor, iterations = 1.0, 0
-    inner_target = system.norm(system.preconditioned(arnoldi.work, system.b))
+    scaled_b = system.scaled_b().astype(system.dtype, copy=False)
+    inner_target = norm(system.preconditioned(arnoldi.scratch, scaled_b))
     inner_target *= min(factor, target / system.b_norm)
-    if (info := system.verdict(system.residual(arnoldi.work, is_first=True))) is not None:
-        return x, info
-    for _ in range(system.maxiter):
-        estimate = 0.0
-        for estimate in arnoldi.cycle(min(length, system.size)):
-            if not math.isfinite(estimate):
-                return x, NOT_FINITE
+    M_exponent = system.precondition.exponent if system.precondition else 0
+    for _ in system.steps:
+        estimate, previous = 0.0, residual
+        for scaled in arnoldi.cycle(min(length, system.size)):
+            if not math.isfinite(estimate := shifted(scaled, system.exponent - system.b_exponent)):
+                return system.conclude(arnoldi.work, math.nan)
             iterations += 1
             if callback is not None and mode != "x":
-                callback(estimate / system.b_norm)
+                callback(shifted(estimate / system.b_norm, M_exponent))
             if estimate <= inner_target or (mode == "legacy" and iterations == system.maxiter):
                 break
         sweep([(x, [(1, x), *arnoldi.correction()])])
-        if not math.isfinite(residual := system.residual(arnoldi.work)):
-            return x, NOT_FINITE
+        if math.isnan(residual := system.residual(arnoldi.work)):
+            break
         if callback is not None and mode == "x":
             callback(x.view())
-        if residual <= target:
-            return x, 0
-        if arnoldi.is_exhausted or (mode == "legacy" and iterations == system.maxiter):
+        is_stuck = arnoldi.is_exhausted and residual >= PROGRESS * previous
+        if residual <= target or is_stuck or (mode == "legacy" and iterations == system.maxiter):
             break
         factor = max(arnoldi.eps, factor / 4) if estimate <= inner_target else min(1, 1.5 * factor)
         inner_target = estimate * min(factor, target / residual)
-    return x, system.maxiter
+    return system.conclude(arnoldi.work, residual)
 
 
 class _Arnoldi:
@@ -116,15 +117,17 @@ class _Arnoldi:
         self.columns: list[list[Any]] = []
         self.right_side: list[Any] = []
         self.is_exhausted = False
+        self.longest = 0.0  # The largest norm of a product in this cycle.
 
     def cycle(self, length: int) -> Iterator[float]:
         """Start from the residual in `work`, and yield its preconditioned norm after each step."""
         system, basis = self.system, self.basis
         w = system.preconditioned(self.scratch, self.work)
-        size = system.norm(w)
+        size = norm(w)
         self.columns, self.right_side, self.is_exhausted = [], [size], not size
         overlaps: list[list[Any]] = []
         rotations: list[tuple[float, Any]] = []
+        self.longest = 0.0
         for step in range(length):
             if self.is_exhausted:
                 return
@@ -143,6 +146,7 @@ class _Arnoldi:
             terms = [(-h, u) for h, u in zip(column, basis, strict=False)]
             size = math.sqrt(sweep([(w, [(1, w), *terms])], [(w, w)])[0].real)
             self.is_exhausted = size <= self.eps * math.sqrt(square.real) < math.inf
+            self.longest = max(self.longest, math.sqrt(square.real))
             yield self._rotate(column, 0 if self.is_exhausted else size, rotations)
 
     def _rotate(self, column: list[Any], below: float, rotations: list[tuple[float, Any]]) -> float:
@@ -152,7 +156,11 @@ class _Arnoldi:
             column[k : k + 2] = c * upper + s * lower, c * lower - s.conjugate() * upper
         modulus = math.hypot(column[-1].real, column[-1].imag)
         radius, phase = math.hypot(modulus, below), column[-1] / modulus if modulus else 1
-        c, s = (modulus / radius, phase * (below / radius)) if radius else (1, 0)
+        if radius <= self.eps * self.longest < math.inf:
+            # The matrix is singular on this space, and the step would only magnify rounding.
+            self.is_exhausted = True
+            return float(abs(self.right_side[-1]))
+        c, s = modulus / radius, phase * (below / radius)
         column[-1] = phase * radius
         rotations.append((c, s))
         self.columns.append(column)
@@ -164,6 +172,7 @@ class _Arnoldi:
         """Return the weight of each basis vector in the cycle's update, by back substitution."""
         weights = self.right_side[:-1]
         for k, column in reversed(list(enumerate(self.columns))):
-            weights[k] = weight = weights[k] / column[k] if column[k] else 0
+            weights[k] = weight = weights[k] / column[k]
             weights[:k] = [y - weight * h for y, h in zip(weights[:k], column, strict=False)]
-        return list(zip(weights, self.basis, strict=False))
+        unit = self.system.unit
+        return [(weight * unit, v) for weight, v in zip(weights, self.basis, strict=False)]

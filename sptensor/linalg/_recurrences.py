@@ -3,12 +3,16 @@
 import cmath
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sptensor._typing import Array
-from sptensor.linalg._operands import NOT_FINITE, OMEGA_BREAKDOWN, RHO_BREAKDOWN, System, sweep
+from sptensor.linalg._scaling import sweep
+from sptensor.linalg._system import NOT_FINITE, OMEGA_BREAKDOWN, RHO_BREAKDOWN, System
+
+Callback = Callable[[Array], object]
 
 
 def cg(
@@ -20,12 +24,12 @@ def cg(
     atol: float = 0.0,
     maxiter: int | None = None,
     M: Any = None,
-    callback: Callable[[Array], object] | None = None,
+    callback: Callback | None = None,
 ) -> tuple[Array, int]:
     """Solve ``A @ x = b`` by conjugate gradients, for a Hermitian positive definite `A`.
 
-    The arguments and the stopping rule are SciPy's. The vector updates and inner products are fused
-    and threaded, call no BLAS, and give the same bits on any number of threads.
+    The arguments are SciPy's. The vector updates and inner products are fused and threaded,
+    call no BLAS, and give the same bits on any number of threads.
 
     Parameters
     ----------
@@ -36,7 +40,8 @@ def cg(
     x0 : array_like or "Mb", optional
         The first guess, by default zero. "Mb" means ``M @ b``.
     rtol, atol : float, default: 1e-5 and 0
-        The iteration ends when ``norm(b - A @ x) < max(rtol * norm(b), atol)``.
+        It has converged when ``norm(b - A @ x) <= max(rtol * norm(b), atol)``. If the method's own
+        estimate meets that and the true residual does not, it restarts for as long as that helps.
     maxiter : int, optional
         The most iterations, by default ``10 * n``.
     M : sparse array, array_like, LinearOperator or callable, optional
@@ -47,10 +52,10 @@ def cg(
     Returns
     -------
     x : ndarray
-        The last iterate, of shape ``(n,)``.
+        The solution, of shape ``(n,)``. Its residual is never larger than the first guess's.
     info : int
-        0 if it has converged, or else `maxiter` if that was reached. It is -1 if NaN or infinity
-        arose, and -10 or -11 if the method broke down by a division by zero.
+        0 if it has converged. It is -1 if NaN or infinity arose, -10 or -11 if the method broke
+        down by a division by zero, and otherwise ``max(maxiter, 1)``.
 
     Examples
     --------
@@ -59,30 +64,33 @@ def cg(
     (array([1., 2.]), 0)
     """
     system = System("cg", A, b, x0, M, rtol, atol, maxiter)
-    if not system.b_norm:
-        return system.b, 0
-    x, (r, p, q) = system.x, (system.vector() for _ in range(3))
-    residual = system.residual(r, is_first=True)
-    square, previous = residual * residual, None
-    for _ in range(system.maxiter):
-        if (info := system.verdict(math.sqrt(square.real))) is not None:
-            return x, info
+    return system.solve(partial(_cg, system, callback))
+
+
+def _cg(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
+    x, p, q = system.x, system.vector(), system.vector()
+    (square,), previous = sweep((), [(r, r)]), None
+    for _ in system.steps:
         z = system.preconditioned(q, r)
         rho = square if z is r else sweep((), [(r, z)])[0]
         if not rho:
-            return x, RHO_BREAKDOWN
+            return RHO_BREAKDOWN
         sweep([(p, [(1, z)] if previous is None else [(1, z), (rho / previous, p)])])
         system.multiply(q, p)
         (curvature,) = sweep((), [(p, q)])
         if not curvature:
-            return x, OMEGA_BREAKDOWN
+            return OMEGA_BREAKDOWN
         alpha, previous = rho / curvature, rho
         if not cmath.isfinite(alpha) or not cmath.isfinite(curvature):
-            return x, NOT_FINITE
-        (square,) = sweep([(x, [(1, x), (alpha, p)]), (r, [(1, r), (-alpha, q)])], [(r, r)])
+            return NOT_FINITE
+        (square,) = sweep(
+            [(x, [(1, x), (alpha * system.unit, p)]), (r, [(1, r), (-alpha, q)])], [(r, r)]
+        )
         if callback:
             callback(x.view())
-    return x, system.maxiter
+        if math.sqrt(square.real) <= goal:
+            break
+    return None
 
 
 def bicgstab(
@@ -94,7 +102,7 @@ def bicgstab(
     atol: float = 0.0,
     maxiter: int | None = None,
     M: Any = None,
-    callback: Callable[[Array], object] | None = None,
+    callback: Callback | None = None,
 ) -> tuple[Array, int]:
     """Solve ``A @ x = b`` by the stabilised biconjugate gradient method (BiCGSTAB).
 
@@ -106,7 +114,7 @@ def bicgstab(
     Returns
     -------
     x : ndarray
-        The last iterate, of shape ``(n,)``.
+        As for `cg`.
     info : int
         As for `cg`.
 
@@ -117,48 +125,50 @@ def bicgstab(
     (array([1., 2.]), 0)
     """
     system = System("bicgstab", A, b, x0, M, rtol, atol, maxiter)
-    if not system.b_norm:
-        return system.b, 0
-    x, (r, shadow, p, v, t) = system.x, (system.vector() for _ in range(5))
+    return system.solve(partial(_bicgstab, system, callback))
+
+
+def _bicgstab(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
+    x, (shadow, p, v, t) = system.x, (system.vector() for _ in range(4))
     scratch = [system.vector() if system.precondition else r for _ in range(2)]
+    (rho,) = sweep([(shadow, [(1, r)]), (p, [(1, r)])], [(r, r)])
     tiny = float(np.finfo(system.dtype).eps) ** 2
-    system.residual(r, is_first=True)
-    (square,) = sweep([(shadow, [(1, r)])], [(r, r)])
-    rho, previous, alpha, omega = square, None, 0, 0
-    for _ in range(system.maxiter):
-        if (info := system.verdict(math.sqrt(square.real))) is not None:
-            return x, info
-        if math.hypot(rho.real, rho.imag) < tiny:
-            return x, RHO_BREAKDOWN
-        if previous is None:
-            sweep([(p, [(1, r)])])
-        elif math.hypot(omega.real, omega.imag) < tiny:
-            return x, OMEGA_BREAKDOWN
-        else:
-            beta = rho / previous * (alpha / omega)
-            sweep([(p, [(1, r), (beta, p), (-beta * omega, v)])])
+    least_rho = tiny * rho.real
+    for _ in system.steps:
         direction = system.preconditioned(scratch[0], p)
         system.multiply(v, direction)
         (projection,) = sweep((), [(shadow, v)])
         if not projection:
-            return x, OMEGA_BREAKDOWN
-        alpha, previous = rho / projection, rho
+            return OMEGA_BREAKDOWN
+        alpha, previous, unit = rho / projection, rho, system.unit
         (square,) = sweep([(r, [(1, r), (-alpha, v)])], [(r, r)])
-        if (info := system.verdict(math.sqrt(square.real))) is not None:
-            if not info:
-                sweep([(x, [(1, x), (alpha, direction)])])
-            return x, info
+        if not math.isfinite(size := math.sqrt(square.real)):
+            return NOT_FINITE
+        if size <= goal:
+            sweep([(x, [(1, x), (alpha * unit, direction)])])
+            break
         correction = system.preconditioned(scratch[1], r)
         system.multiply(t, correction)
         along, length = sweep((), [(t, r), (t, t)])
         if not length:
-            return x, OMEGA_BREAKDOWN
-        if not cmath.isfinite(omega := along / length):
-            return x, NOT_FINITE
+            return OMEGA_BREAKDOWN
+        if not cmath.isfinite(omega := along / length) or not cmath.isfinite(length):
+            return NOT_FINITE
         square, rho = sweep(
-            [(x, [(1, x), (alpha, direction), (omega, correction)]), (r, [(1, r), (-omega, t)])],
+            [
+                (x, [(1, x), (alpha * unit, direction), (omega * unit, correction)]),
+                (r, [(1, r), (-omega, t)]),
+            ],
             [(r, r), (shadow, r)],
         )
         if callback:
             callback(x.view())
-    return x, system.maxiter
+        if math.sqrt(square.real) <= goal:
+            break
+        if math.hypot(rho.real, rho.imag) < least_rho:
+            return RHO_BREAKDOWN
+        if math.hypot(omega.real, omega.imag) * math.sqrt(length.real) <= tiny * size:
+            return OMEGA_BREAKDOWN
+        beta = rho / previous * (alpha / omega)
+        sweep([(p, [(1, r), (beta, p), (-beta * omega, v)])])
+    return None

@@ -123,7 +123,12 @@ def test_not_finite_is_reported_at_once(name, where, bad):
     a, b = problem(name)
     M, x0 = st.eye_array(len(b)), np.ones(len(b))
     {"A": a.data, "b": b, "M": M.data, "x0": x0}[where][5] = bad
-    assert solve(name, a, b, x0, M=M, maxiter=10**15)[1] == -1
+    x, info = solve(name, a, b, x0, M=M, maxiter=10**15)
+    if bad == 1e308 and (where == "b" or (where, name) == ("M", "cg")):  # Nothing overflows.
+        assert info == 0
+        assert abs(a @ x - b).max() < 1e-4 * abs(b).max()
+    else:
+        assert info == -1
 
 
 @every_solver

@@ -1,0 +1,92 @@
+"""One of our matrices as a LinearOperator. Importing this needs SciPy."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+from sptensor._arrays.base import sparray
+from sptensor._arrays.gate import is_sparse
+from sptensor._core.dtypes import accumulator
+from sptensor._typing import DType
+from sptensor.linalg._operands import as_operator, for_products, inexact
+
+
+class Operator(LinearOperator):  # type: ignore[misc]
+    """What `aslinearoperator` returns. It keeps only `A`, so that it follows changes to that."""
+
+    def __init__(self, A: sparray) -> None:
+        if A.ndim != 2:
+            raise ValueError(f"aslinearoperator: 'A' has shape {A.shape}, but must be a matrix")
+        super().__init__(accumulator(A.dtype), A.shape)
+        self.A = A
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from sptensor import linalg
+
+        return linalg.aslinearoperator, (self.A,)
+
+    def _matmat(self, x: Any) -> Any:
+        return self.A.astype(self.dtype, copy=False) @ x
+
+    def _rmatmat(self, x: Any) -> Any:
+        return (self.A.T.astype(self.dtype, copy=False) @ x.conj()).conj()
+
+    _matvec, _rmatvec = _matmat, _rmatmat
+
+    def _adjoint(self) -> "Operator":
+        return Operator(self.A.conj(copy=False).T)
+
+    def _transpose(self) -> "Operator":
+        return Operator(self.A.T)
+
+    # SciPy's own methods would try to make a sparse operand of ours dense.
+
+    def dot(self, x: Any) -> Any:
+        return self._matmat(x) if is_sparse(x) else super().dot(x)
+
+    def matmat(self, X: Any) -> Any:
+        return self._matmat(X) if is_sparse(X) else super().matmat(X)
+
+    def rmatmat(self, X: Any) -> Any:
+        return self._rmatmat(X) if is_sparse(X) else super().rmatmat(X)
+
+    def __matmul__(self, x: Any) -> Any:
+        return self._matmat(x) if is_sparse(x) else super().__matmul__(x)
+
+    def __rmatmul__(self, x: Any) -> Any:
+        return self.T._matmat(x.T).T if is_sparse(x) else super().__rmatmul__(x)
+
+
+class _Converted(LinearOperator):  # type: ignore[misc]
+    """An operator for one call of a solver, which converts the matrix once for each dtype."""
+
+    def __init__(self, function: str, array: sparray) -> None:
+        super().__init__(inexact(array.dtype), array.shape)
+        self.function, self.array = function, array
+        self.known: dict[tuple[DType, bool], sparray] = {}
+
+    def _matrix(self, dtype: DType, is_adjoint: bool) -> sparray:
+        if (dtype, is_adjoint) not in self.known:
+            self.known[dtype, is_adjoint] = (
+                self._matrix(dtype, False).conj(copy=False).T
+                if is_adjoint
+                else for_products(self.function, self.array, np.result_type(self.dtype, dtype))
+            )
+        return self.known[dtype, is_adjoint]
+
+    def _matmat(self, x: Any) -> Any:
+        return self._matrix(x.dtype, False) @ np.asarray(x)
+
+    def _rmatmat(self, x: Any) -> Any:
+        return self._matrix(x.dtype, True) @ np.asarray(x)
+
+    _matvec, _rmatvec = _matmat, _rmatmat
+
+
+def for_iteration(function: str, what: str, value: Any) -> Any:
+    """Return any kind of matrix as a LinearOperator, which must not outlive the call."""
+    matrix = as_operator(function, what, value)
+    if len(matrix.shape) != 2:
+        raise ValueError(f"{function}: {what} has shape {matrix.shape}, but must be a matrix")
+    return _Converted(function, matrix) if isinstance(matrix, sparray) else aslinearoperator(matrix)

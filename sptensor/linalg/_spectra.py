@@ -1,0 +1,85 @@
+"""SciPy's eigenvalue and singular value solvers, whose tolerances assume a matrix near 1."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import ArpackNoConvergence
+
+from sptensor._arguments.values import as_values
+from sptensor._interop.borrow import Call
+from sptensor.linalg._operands import inexact
+from sptensor.linalg._operator import for_iteration
+
+# A matrix within so many powers of two from 1 is left as it is.
+_WINDOW = 6
+
+
+def _exponent(call: Call, key: str) -> int:
+    """Return the scale of a matrix, from its product with a vector that has no pattern."""
+    if not hasattr(call.get(key), "shape"):
+        return 0
+    matrix = for_iteration(call.name, f"'{key}'", call[key])
+    dtype = inexact(matrix.dtype)
+    with np.errstate(all="ignore"):
+        sizes = abs(matrix.matvec(np.sin(np.arange(1, matrix.shape[1] + 1) ** 2.0).astype(dtype)))
+    if not np.isfinite(sizes).all():
+        raise ValueError(f"{call.name}: '{key}' holds NaN or infinity, or its product overflows")
+    if not sizes.any():
+        return 0
+    # A few huge rows, as penalties give, must not make all the others tiny.
+    largest, typical = sizes.max(), np.median(sizes[sizes > 0])
+    return math.frexp(largest if largest < 1 else max(typical, 1))[1]
+
+
+def _check_start(call: Call) -> None:
+    """ARPACK takes the length of `v0` on trust."""
+    if call["v0"] is None:
+        return
+    v0, shape = as_values(call.name, "'v0'", call["v0"]), np.shape(call["A"])
+    if call.name != "svds" and shape and v0.size != shape[0]:
+        raise ValueError(f"{call.name}: 'v0' has shape {v0.shape}, but 'A' has {shape[0]} rows")
+    if not np.isfinite(v0).all():
+        raise ValueError(f"{call.name}: 'v0' holds NaN or infinity")
+
+
+def _scale(call: Call) -> float:
+    """Bring `A` near `B` or `M`, or near 1, and return what it was divided by."""
+    exponent = _exponent(call, "A") - _exponent(call, "B" if call.name == "lobpcg" else "M")
+    # The tolerance of `lobpcg` is absolute, so only its default can be too loose.
+    if abs(exponent) <= _WINDOW or (call.name == "lobpcg" and (call["tol"] or exponent > 0)):
+        return 1
+    dtype = inexact(getattr(call["A"], "dtype", None))
+    limit = np.finfo(dtype).maxexp - 2
+    unit = 2.0 ** max(-limit, min(exponent, limit))
+    as_real = np.finfo(dtype).dtype.type
+    is_matrix = hasattr(call["A"], "ndim") and not hasattr(call["A"], "matvec")
+    A = call["A"] if is_matrix else for_iteration(call.name, "'A'", call["A"])
+    call["A"] = A * as_real(1 / unit)
+    if call.get("sigma") is not None:
+        call["sigma"] /= unit
+    if call.get("OPinv") is not None:
+        call["OPinv"] = for_iteration(call.name, "'OPinv'", call["OPinv"]) * as_real(unit)
+    return unit
+
+
+def solve_spectrum(call: Call) -> Any:
+    if call.name == "lobpcg":  # SciPy works in these arrays.
+        call.update({key: call[key].copy() for key in "XY" if isinstance(call[key], np.ndarray)})
+    else:
+        _check_start(call)
+    if (unit := _scale(call) if hasattr(call["A"], "shape") else 1) == 1:
+        return call.run()
+    try:
+        result = call.run()
+    except ArpackNoConvergence as error:
+        error.eigenvalues = error.eigenvalues * unit
+        raise
+    if not isinstance(result, tuple):
+        return result * unit
+    if call.name == "svds":
+        return result[0], result[1] * unit, result[2]
+    values, vectors, *histories = result
+    if call.get("mode") == "buckling" and call["sigma"] is not None:
+        vectors /= math.sqrt(unit)  # These have unit length in the inner product of `A`.
+    return values * unit, vectors, *([step * unit for step in steps] for steps in histories)
