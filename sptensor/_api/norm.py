@@ -103,13 +103,15 @@ def _extreme(magnitudes: Any, sign: float, axes: tuple[int, ...], keepdims: bool
 
 def _vector_norm(array: sparray, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     """Powers may overflow or vanish although the norm does not. Then take them of ratios."""
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
+        result = _unscaled_norm(array, order, axes, keepdims)
     if order in (0, 1, np.inf, -np.inf) or not array.nnz:
-        return _unscaled_norm(array, order, axes, keepdims)
-    magnitudes = np.abs(array._storage.data)
-    largest, least = magnitudes.max(initial=0), magnitudes.min(initial=np.inf)
-    least = least or magnitudes.min(initial=np.inf, where=magnitudes > 0)
-    if not _has_extreme_powers(least, largest, order):
-        return _unscaled_norm(array, order, axes, keepdims)
+        return result
+    if not isinstance(result, sparray) and _has_moderate_powers(result, order):
+        return result
+    stored = np.abs(array._storage.data)
+    if _has_moderate_powers(stored[stored != 0], order):
+        return result
     entries = scalar_entries(array._storage)
     lines = ReductionGroups("norm", entries, axes)
     labels = np.zeros(len(entries.data), np.int32) if lines.labels is None else lines.labels
@@ -123,14 +125,14 @@ def _vector_norm(array: sparray, order: Any, axes: tuple[int, ...], keepdims: bo
         norms = np.where(is_ordinary, scales * sums ** (1 / order), np.maximum(scales, 0))
         if order < 0:  # One unstored zero makes the norm zero.
             norms[(lines.stored() < float(lines.length)) & (norms == norms)] = 0
-        result = wrap_result(lines.result(norms.astype(largest.dtype)))
+        result = wrap_result(lines.result(norms.astype(stored.dtype)))
     return result.reshape(keepdims_shape(array.shape, axes)) if keepdims else result
 
 
-def _has_extreme_powers(least: Any, largest: Any, order: float) -> bool:
-    """Whether powers of these magnitudes come near the limits of their dtype."""
-    limit = np.finfo(largest.dtype).maxexp / 2 / max(abs(order), 1)
-    return not (least >= 2.0**-limit and largest <= 2.0**limit)
+def _has_moderate_powers(magnitudes: Any, order: float) -> bool:
+    """Whether the powers of these magnitudes stay far from the limits of their dtype."""
+    limit = 2.0 ** (np.finfo(magnitudes.dtype).maxexp / 2 / max(abs(order), 1))
+    return bool(magnitudes.min(initial=1) >= 1 / limit and magnitudes.max(initial=1) <= limit)
 
 
 def _unscaled_norm(array: sparray, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:

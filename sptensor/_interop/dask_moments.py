@@ -28,7 +28,8 @@ class MomentCounts:
     __array_priority__ = 2.0
 
     def astype(self, dtype: Any) -> "MomentCounts":
-        return replace(self, counts=self.counts.astype(dtype))
+        """Dask asks for int64, in which the count of a huge array would wrap. Floats do not."""
+        return self
 
     def __rtruediv__(self, total: Any) -> "_Means":
         return _Means(self.skip_nan)

@@ -29,6 +29,7 @@ from sptensor._core.dtypes import kind
 from sptensor._interop import numpy_rearranging, numpy_statistics
 from sptensor._ops.construct import validate
 from sptensor._ops.elementwise import broadcast
+from sptensor._ops.products.einsum.labels import split_arguments
 from sptensor._ops.reduce import sums
 from sptensor._structure.coalesce import coalesce
 
@@ -236,9 +237,8 @@ def _dot(a: Any, b: Any) -> Any:
     return a @ b if b.ndim <= 2 else products.tensordot(a, b, (-1, -2))
 
 
-def _einsum(
-    subscripts: str, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
-) -> Any:
+def _einsum(*args: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
+    subscripts, operands = split_arguments("einsum", *args)
     if dtype is not None:
         operands = tuple(
             x.astype(dtype, copy=False)

@@ -81,9 +81,8 @@ def average(
             weights = weights.transpose(tuple(np.argsort(axes))).reshape(
                 keepdims_shape(array.shape, others)
             )
-        dtype = np.result_type(
-            array.dtype, weights.dtype, 1.0 if kind(array.dtype) in "fc" else float
-        )
+        least = () if kind(array.dtype) in "fc" else (float,)
+        dtype = np.result_type(array.dtype, weights.dtype, *least)
         total = weights.sum(axes, dtype, keepdims=keepdims)
         total = total.toarray() if isinstance(total, sparray) else total
         if not total.all():

@@ -65,8 +65,9 @@ def save_npz(
     <csr_array: shape=(2, 2), dtype=float16, nnz=1, device=cpu>
     """
     _check_binary("save_npz", file)
-    fill = matrix.fill_value if foreign.is_array_api(matrix) else None
-    if fill is not None:
+    fill, signs = None, dict[str, Array]()
+    if foreign.is_array_api(matrix):
+        fill, signs = matrix.fill_value, matrix.__getstate__() or {}
         matrix = wrap(matrix._entries("save_npz"))
     given = matrix if isinstance(matrix, sparray) else None
     if given is not None and given.format in ("bsr", "dia"):
@@ -93,6 +94,7 @@ def save_npz(
         members["sptensor_format"] = [np.array(given.format, "S")]
     if fill is not None:
         members["fill_value"] = [np.array(fill.item())]
+        members |= {name: [zeros.astype(type(fill.item()))] for name, zeros in signs.items()}
     members |= _index_members(array)
     with streams.open_stream("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
         write_archive("save_npz", stream, members, compressed, progress)
@@ -168,7 +170,10 @@ def load_with_fill(function: str, archive: Archive) -> Any:
         contents.to_storage(function) if isinstance(contents, Blocks | Diagonals) else contents
     )
     fill = read_scalar(archive, "fill_value") if "fill_value" in archive else None
-    return import_module("sptensor.array_api").Array(wrap(storage), fill)
+    array = import_module("sptensor.array_api").Array(wrap(storage), fill)
+    if "unstored" in archive:
+        array.__setstate__({"unstored": archive.read("unstored")})
+    return array
 
 
 def load_file(

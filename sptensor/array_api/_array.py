@@ -412,14 +412,22 @@ class Array(NDArrayOperatorsMixin):
         return format(self.item(), spec) if spec else repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = wrap(self._entries("pickle")), self._fill.item()
-        return Array, arguments, self._zeros and {"unstored": self._zeros.toarray()}
+        return Array, (wrap(self._entries("pickle")), self._fill.item()), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Dense] | None:
+        if self._zeros is None:
+            return None
+        unstored = self._zeros.toarray()
+        unstored.flat[_fills.differs(unstored.ravel(), self._fill, signed=False)] = self._fill
+        return {"unstored": unstored}
 
     def __setstate__(self, state: dict[str, Dense]) -> None:
         unstored = as_values("Array", "the unstored elements", state["unstored"], self.dtype)
         if unstored.ndim != self.ndim or not can_broadcast(unstored.shape, self._shape):
             raise ValueError(f"Array: the shape {unstored.shape} does not fit {self._shape}")
-        self._zeros = listed(unstored)
+        if _fills.differs(unstored.ravel(), self._fill, signed=False).any():
+            raise ValueError(f"Array: an unstored element is not the fill value {self._fill}")
+        self._zeros = listed(unstored) if self.ndim else None
 
     def __copy__(self) -> Array:
         return HANDLERS[np.copy](self)

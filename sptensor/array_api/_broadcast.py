@@ -142,15 +142,17 @@ class _Broadcast:
     ) -> Array:
         """Operand k has unstored zeros of both signs. Store them only if they give other values."""
         before, x, after = operands[:k], operands[k], operands[k + 1 :]
-        cases = [
-            self.result([*before, new(x._stored, own), *after]) for own in with_each_sign(x._fill)
-        ]
+        signed = np.array(with_each_sign(x._fill))
+        cases = [self.result([*before, new(x._stored, own), *after]) for own in signed]
         fills = np.array([case._fill for case in cases])
         if _fills.differs(fills, fills[0], signed=False).any():
             return self.result([*before, storing_all_but(self.function, x, x._fill), *after])
-        has_signs = _fills.differs(fills, fills[0]).any() or any(case._zeros for case in cases)
         pattern = self._union([own._stored for own in (*whole, *cases)], shape)
-        return self._on_pattern(pattern, operands, fills[0], has_signs)
+        if any(case._zeros for case in cases):
+            return self._on_pattern(pattern, operands, fills[0], has_signs=True)
+        if fills.dtype == x.dtype and fills.tobytes() == signed.tobytes():  # As in 2 * x.
+            return new(self._evaluate(pattern, operands), x._fill, zeros=x._zeros)
+        return self._on_pattern(pattern, operands, fills[0], _fills.differs(fills, fills[0]).any())
 
     def _on_pattern(
         self, pattern: Coordinates, operands: Sequence[Any], fill: Any, has_signs: Any

@@ -10,7 +10,7 @@ import numpy as np
 from sptensor._arguments.shapes import as_axis, as_shape, is_integer
 from sptensor._core.dtypes import kind
 from sptensor.array_api import _reductions
-from sptensor.array_api._array import HANDLERS, Array, convert, to_dense
+from sptensor.array_api._array import HANDLERS, Array, convert
 from sptensor.array_api._creation import asarray
 from sptensor.array_api._docstrings import handles
 from sptensor.array_api._indexing import diagonal, nonzero
@@ -72,8 +72,8 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         if not is_integer(axis) or weights.shape != (a.shape[axis],):
             raise ValueError(f"average: 'weights' has shape {weights.shape}, and 'a' {a.shape}")
         weights = moveaxis(weights[(..., *[None] * (a.ndim - 1))], 0, axis)
-    least = 1.0 if kind(a.dtype) in "fc" else float
-    weights = weights.astype(np.result_type(a.dtype, weights.dtype, least), copy=False)
+    least = () if kind(a.dtype) in "fc" else (float,)
+    weights = weights.astype(np.result_type(a.dtype, weights.dtype, *least), copy=False)
     total = _reductions.sum(weights, axis, keepdims=keepdims)
     if not _reductions.all(total):
         raise ZeroDivisionError("average: the weights sum to zero")
@@ -81,7 +81,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 
 @handles(np.unravel_index)
-def _unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     sizes = as_shape("unravel_index", "'shape'", shape)
     if indices.dtype.kind not in "iu":
         raise TypeError(f"unravel_index: the indices must be integers, not {indices.dtype}")
@@ -90,14 +90,9 @@ def _unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     rest, found = indices.astype(np.intp), []
     for size in reversed(sizes):
         rest, index = divmod(rest, size)
-        found.append(index)
+        # As in NumPy, one index gives scalars. xarray and Dask go on to subscript with them.
+        found.append(index if index.ndim else index.fill_value)
     return tuple(reversed(found))
-
-
-@handles(np.ravel_multi_index)
-def _ravel_multi_index(multi_index: Any, dims: Any, **options: Any) -> Array:
-    indices = [to_dense("ravel_multi_index", index) for index in multi_index]
-    return convert("ravel_multi_index", np.ravel_multi_index(indices, dims, **options))
 
 
 HANDLERS |= {

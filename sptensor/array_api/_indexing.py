@@ -94,15 +94,19 @@ def select(x: Array, key: Any) -> Array:
     zeros = x._zeros and _selected_zeros(x._zeros, subscript)
     if not x.nnz:
         return new(constant(x._fill, shape)._stored, x._fill, shape, zeros)
-    if subscript.fancy_indices:
-        entries = x._entries(_GET)
-    elif entries.shape != x.shape:
+    if entries.shape != x.shape:
         # Along a broadcast axis, one slice stands for all.
         lazy = [axis for axis, size in enumerate(entries.shape) if size == 1]
         ones = {subscript.result_axes.get(axis) for axis in lazy}
         sizes = tuple(1 if k in ones else size for k, size in enumerate(shape))
-        spans = subscript.spans | dict.fromkeys(lazy, range(1))
-        subscript = subscript._replace(shape=sizes, spans=spans)
+        spans = {k: range(1) if k in lazy else span for k, span in subscript.spans.items()}
+        fancy_indices = [
+            own._replace(
+                indices=[at * (k not in lazy) for k, at in zip(own.axes, own.indices, strict=True)]
+            )
+            for own in subscript.fancy_indices
+        ]
+        subscript = subscript._replace(shape=sizes, spans=spans, fancy_indices=fancy_indices)
     return unshared(x, getitem.from_coordinates(_GET, entries, subscript), shape, zeros)
 
 

@@ -38,11 +38,20 @@ class Lines:
     That last element of a result is its fill value.
     """
 
-    def __init__(self, function: str, x: Any, axis: Any, keepdims: bool = False) -> None:
+    def __init__(
+        self, function: str, x: Any, axis: Any, keepdims: bool = False, in_full: bool = False
+    ) -> None:
+        """Along a broadcast axis one slice stands for all, but with `in_full` not within a line."""
         x = convert(function, x)
         self.function, self.keepdims, self.dtype, self.fill = function, keepdims, x.dtype, x._fill
         self.axes = as_axes(function, "'axis'", axis, x.ndim)
-        self.entries, self.zeros = x._entries(function), x._zeros
+        own = list(x._stored.shape)
+        for k in self.axes if in_full else ():
+            own[k] = x.shape[k]
+        self.shape = tuple(size for k, size in enumerate(x.shape) if k not in self.axes)
+        # How many times over each line holds the elements that are counted here.
+        self.copies = math.prod(x.shape[k] for k in self.axes if own[k] != x.shape[k])
+        self.entries, self.zeros = new(x._compact, x._fill, tuple(own))._entries(function), x._zeros
         self.values = self.entries.data
         self.groups = ReductionGroups(function, self.entries, self.axes)
         self.length = self.groups.length
@@ -168,4 +177,6 @@ class Lines:
             array = new(
                 Coordinates(data, coords, groups.shape, CANONICAL), results[-1], zeros=zeros
             )
+        if array.shape != self.shape:
+            array = new(array._stored, array._fill, self.shape, array._zeros)
         return expand_dims(array, self.axes) if self.keepdims else array

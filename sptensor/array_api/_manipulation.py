@@ -35,7 +35,7 @@ from sptensor.array_api._zeros import Coords, Zeros, deferred
 
 @standard(np.broadcast_to)
 def broadcast_to(x: Any, /, shape: Any) -> Array:
-    """Broadcast to a shape. Element-wise work on the result does not store the copies.
+    """Broadcast to a shape. Element-wise work, sums and extremes do not store the copies.
 
     >>> xp.broadcast_to(x, (10**9, 2, 3)).nnz
     3000000000

@@ -58,7 +58,8 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 
 @handles(np.einsum)
-def einsum(subscripts: str, *operands: Any, optimize: Any = False, dtype: Any = None) -> Array:
+def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Array:
+    subscripts, operands = labelling.split_arguments("einsum", *args)
     dtype = optional_dtype("einsum", dtype)
     labelling.check_optimize("einsum", optimize, len(operands))
     arrays = [x if dtype is None else x.astype(dtype) for x in _operands("einsum", *operands)]

@@ -89,12 +89,15 @@ def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     wide = TOTAL_DTYPES[kind(lines.dtype)]
     if kind(wide) in "fc":
         totals = _float_sums(lines, lines.values, wide)
+        totals = totals if lines.copies == 1 else _scaled(totals, float(lines.copies))
     else:
         totals = lines.total("sum", wide, lines.values)
         if lines.fill != 0:
             totals += lines.unstored_wrapped.view(wide) * wide.type(lines.fill)
-        if lines.length >= MIN_CHECKED_LENGTH and (dtype is None or lines.dtype == wide):
-            estimates = _float_sums(lines, lines.values, _DOUBLE)
+        totals *= np.uint64(lines.copies % 2**64).astype(wide)
+        is_long = lines.length * lines.copies >= MIN_CHECKED_LENGTH
+        if is_long and (dtype is None or lines.dtype == wide):
+            estimates = _float_sums(lines, lines.values, _DOUBLE) * float(lines.copies)
             check_not_wrapped("sum", totals[lines.existing], estimates[lines.existing])
     return lines.result(totals, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
 
@@ -108,7 +111,8 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     array([4, 3, 2])
     """
     x = _cast_first("prod", x, dtype)
-    lines = Lines("prod", storing_all_but("prod", x, x._fill) if x._zeros else x, axis, keepdims)
+    x = storing_all_but("prod", x, x._fill) if x._zeros else x
+    lines = Lines("prod", x, axis, keepdims, in_full=True)
     wide = TOTAL_DTYPES[kind(lines.dtype)]
     if kind(wide) in "fc":
         products = _float_products(lines, accumulator(lines.dtype))
@@ -204,7 +208,7 @@ def _variance(
     if found.fills is not None:
         each = np.abs(found.wide.type(lines.fill) - found.means) ** 2
         squares += np.where(found.fills > 0, found.fills * each, 0)
-    freedom = found.counts - float(correction or ddof)
+    freedom = found.counts - float(correction or ddof) / lines.copies
     variances = squares / np.maximum(freedom, 0)
     if function.startswith("nan") and kind(lines.dtype) in "fc":
         variances[freedom <= 0] = np.nan

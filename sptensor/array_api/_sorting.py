@@ -48,7 +48,7 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
     x, axis = (ravel(x), 0) if axis is None else (x, as_axis("sort", "'axis'", axis, x.ndim))
     if descending:
         return flip(sort(flip(x, axis), axis), axis)
-    lines = Lines("sort", x, axis)
+    lines = Lines("sort", x, axis, in_full=True)
     order, starts, split = _sorted(lines)
     labels, values, *coords = (
         take(k, order) for k in (lines.labels, lines.values, *lines.entries.coords)
@@ -59,8 +59,8 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
     zeros = None
     if x._zeros:  # Equal zeros may come in any order, so a line's all take the sign of its first.
         firsts = expand_dims(lines.result(lines.fills(), of_fills=True), axis)
-        zeros = elements_of(firsts)
-    return new(Coordinates(values, coords, x.shape), x._fill, zeros=zeros)
+        zeros = elements_of(new(firsts._stored, firsts._fill, zeros=firsts._zeros))
+    return new(Coordinates(values, coords, lines.entries.shape), x._fill, x.shape, zeros)
 
 
 @standard(np.argsort)
@@ -86,7 +86,7 @@ class _Ranked:
     """The sorted lines of an array, and how many elements of each count."""
 
     def __init__(self, function: str, x: Any, axis: Any, keepdims: bool) -> None:
-        self.lines = lines = Lines(function, x, axis, keepdims)
+        self.lines = lines = Lines(function, x, axis, keepdims, in_full=True)
         check_real(function, lines.dtype)
         order, self.starts, self.split = _sorted(lines)
         self.values = np.concatenate([take(lines.values, order), np.array([lines.fill])])

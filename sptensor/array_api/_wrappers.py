@@ -15,9 +15,12 @@ from sptensor.array_api._array import ON_FIRST_USE, Array, constant, convert
 from sptensor.array_api._fills import differs
 
 
-def _count_elements(x: Array, axis: Any = None, dtype: Any = float, keepdims: bool = False) -> Any:
+def _count_elements(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
     axes = as_axes("mean", "'axis'", axis, x.ndim)
-    count = np.array(float(math.prod(x.shape[k] for k in axes))).astype(dtype)[()]
+    length = math.prod(x.shape[k] for k in axes)
+    if dtype is None and length >= 2**63:  # Dask gives no dtype for a moment, and casts to int64.
+        raise OverflowError(f"var: Dask counts the {length} elements in int64, which is too small")
+    count = np.array(float(length)).astype(float if dtype is None else dtype)[()]
     shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
     return constant(count, tuple(shape))
 

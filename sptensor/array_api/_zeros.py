@@ -26,7 +26,10 @@ Coords = Sequence[Dense]
 
 
 class Zeros(NamedTuple):
-    """The elements that an array does not store. Each equals the fill, but for signs of zero."""
+    """The elements that an array does not store. Each equals the fill, but for signs of zero.
+
+    Where the array has an entry, the function may give any value.
+    """
 
     function: Callable[[Coords], Any]
     # It broadcasts to the array's shape, and has size 1 along the axes that make no difference.

@@ -128,6 +128,15 @@ def test_stored_forms_keep_the_fill(restore, shape, fill):
     assert x.fill_value.tobytes() == np.array(fill).tobytes()
 
 
+@pytest.mark.parametrize("restore", [copy.copy, copy.deepcopy, through_npz])
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.complex64])
+def test_stored_forms_keep_the_signs_of_zeros(restore, dtype):
+    dense, w = DENSE.astype(dtype), np.array([-1, 1, -1]).astype(dtype)
+    assert restore(xp.asarray(dense) * w).toarray().tobytes() == (dense * w).tobytes()
+    outer = xp.asarray(dense[1, :, None]) * xp.asarray(np.tile(dense[1], 3))
+    assert restore(outer).toarray().tobytes() == outer.toarray().tobytes()
+
+
 def test_fixtures():
     check(st.load_npz(FIXTURES / "gaps.npz"), GAPS)
     check(pickle.loads((FIXTURES / "gaps.pickle").read_bytes()), GAPS)
@@ -267,6 +276,8 @@ def test_ufunc_methods_and_options():
         (lambda x: x[2], IndexError, "axis 0 has size 2"),
         (lambda x: x[:0].max(axis=0), ValueError, "no elements"),
         (lambda x: np.isclose(x, 1, [1, 2, 3]), TypeError, "must be scalars"),
+        (lambda x: x.__setstate__({"unstored": DENSE}), ValueError, "not the fill"),
+        (lambda x: x.__setstate__({"unstored": np.zeros((3, 3))}), ValueError, "does not fit"),
         (lambda x: x @ x, ValueError, "do not match"),
         (lambda x: bool(x), ValueError, "one element"),
         (lambda x: x.astype(int).__itruediv__(2), TypeError, "'out' is int64"),

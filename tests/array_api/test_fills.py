@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -61,6 +62,7 @@ def test_products_are_as_accurate_as_dense_ones(seed, fills):
         lambda x: x @ np.ones(2, x.dtype),
         lambda x: np.ones(2, x.dtype) @ x.T,
         lambda x: np.einsum("ij->i", x),
+        lambda x: np.einsum(x, [0, 1], np.ones(2, x.dtype), [1], [0]),
         lambda x: np.einsum("ij,j,i->i", x, *np.ones((2, 2), x.dtype)),
     ],
 )
@@ -91,6 +93,13 @@ def test_one_special_entry_costs_no_more_than_its_row(special):
     tracemalloc.stop()
     check(result, a.toarray() @ b, 1e-12)
     assert peak < 8 * a.nnz * b.shape[1]
+
+
+@pytest.mark.parametrize("make", [st.csr_array, xp.asarray])
+def test_einsum_in_sublist_form_with_a_dtype(make):
+    dense = np.int8([[100, 0], [0, 100]])
+    found = np.einsum(make(dense), [0, 1], make(dense), [1, 2], [2, 0], dtype=np.dtype("f8"))
+    check(found, 1e4 * np.eye(2))
 
 
 def test_special_terms_are_counted_on_any_shape():
@@ -125,6 +134,10 @@ def test_signs_cost_nothing_until_they_show():
     x = xp.asarray(st.eye_array(n)) * w
     y = np.concatenate([x * w[:, None], -x]).T.reshape(-1)
     w[:] = 1
+    padded = np.pad(-x[:9, :9], n)
+    for _ in range(150):
+        padded = padded * 1.0
+    assert padded.nnz == 9
     x[:, 2 : n // 2] = 0
     assert (y.nnz, y.sum().item(), x.nnz) == (2 * n, n, n // 2 + 2)
     assert (1 / y[1:3]).toarray().tolist() == [-np.inf, np.inf]
@@ -233,6 +246,32 @@ def test_assignment_copies(key):
 def test_cost_does_not_follow_an_axis(call, make):
     result = call(make(st.coo_array(([3.0], ([N // 2 + 1], [4])), (N, 9))))
     assert getattr(result, "nnz", result.size) <= 9
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, (0, 2)])
+@pytest.mark.parametrize("dtype", ["i1", "u8", "f8"])
+@pytest.mark.parametrize(
+    "function",
+    [np.sum, np.prod, np.mean, partial(np.nanvar, ddof=2), np.max, np.all, np.median],
+)
+def test_reducing_a_broadcast_array(function, dtype, axis):
+    dense = np.broadcast_to(np.array([[1, 2, 0], [1, 1, 1]], dtype)[:, None], (2, 4, 3))
+    check(function(xp.asarray(dense, fill_value=1), axis), function(dense, axis), 1e-15)
+
+
+def test_reducing_does_not_store_the_copies():
+    x = xp.broadcast_to(xp.asarray([0, 2, 3]), (N, 3))
+    check(x.sum(0), np.array([0, 2 * N, 3 * N]))
+    assert (x.argmax(1)[-1].item(), np.sort(-x)[-1, 0].item()) == (2, -3)
+    with pytest.raises(OverflowError):
+        xp.count_nonzero(xp.broadcast_to(x, (N, N, 3)))
+
+
+def test_picking_from_a_broadcast_array():
+    x = xp.broadcast_to(xp.asarray([0, 2, 3]), (N, 3))
+    check(x[[1, -1]], np.array([[0, 2, 3]] * 2))
+    check(x[[1, -1], [2, 0]], np.array([3, 0]))
+    check(x[:, [2, 2, 0]][7], np.array([3, 3, 0]))
 
 
 def test_a_mask_of_nearly_all_rows():

@@ -160,7 +160,7 @@ def check_step(name, x, dense, seed):
         signs = (np.signbit(a[expected == 0]) for a in (result.toarray(), expected))
         np.testing.assert_array_equal(*signs, err_msg=name)
     np.testing.assert_array_equal(x.toarray(), dense)
-    assert not np.shares_memory(result.data, x.data)
+    assert not np.shares_memory(result._stored.data, x._stored.data)
     is_usable = expected.ndim and 0 < expected.size < 500 and name not in INEXACT
     return (
         (result, result.toarray())
@@ -191,9 +191,10 @@ def test_chain(fill, seed, names):
         x, dense = check_step(name, x, dense, seed + number)
 
 
+@pytest.mark.parametrize("first", ["signs signs", "signs broadcast"])
 @pytest.mark.parametrize("name", STEPS)
-def test_one_step_with_zeros_of_both_signs(name):
-    for seed in range(8):
+def test_one_step_with_zeros_of_both_signs(name, first):
+    for seed in range(4):
         x, dense = start(seed, 0.0)
-        for number, step in enumerate(["signs", "signs", name]):
+        for number, step in enumerate([*first.split(), name]):
             x, dense = check_step(step, x, dense, seed + number)

@@ -135,6 +135,16 @@ def test_positions_along_several_dimensions(fill, name, dims, chunked):
         xr.testing.assert_identical(positions.as_numpy(), expected[dim])
 
 
+def test_the_position_of_the_greatest_element_selects_it():
+    a = labelled(xp.asarray(dense_with(0)))
+    assert a.isel(a.argmax(...)).item() == dense_with(0).max()
+
+
+def test_dask_does_not_wrap_a_count():
+    with pytest.raises(OverflowError, match="int64"):
+        da.from_array(xp.ones((2**40, 2**40)), -1).var().compute(scheduler="sync")
+
+
 def test_chunks_become_numpy_on_request():
     dense = dense_with(np.nan)
     a = labelled(xp.asarray(dense, fill_value=np.nan)).chunk(t=2)

@@ -192,6 +192,12 @@ def test_moments_cost_the_entries(name, kept):
     assert np.count_nonzero(got) == 1
 
 
+@pytest.mark.parametrize("chunks", [-1, 2**31])
+def test_a_variance_of_more_elements_than_int64_counts(chunks):
+    a = st.coo_array(([2.0**32], ([0], [0])), (2**32, 2**32))
+    assert da.from_array(a, chunks).var().compute(scheduler="sync") == pytest.approx(1)
+
+
 def test_tokens_follow_what_is_stored():
     def variants():
         data, at = np.array([1, 2], "i2"), ([0, 1], [1, 0])

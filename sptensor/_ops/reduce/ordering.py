@@ -53,8 +53,9 @@ def argsort(values: Array, lines: Array | None = None, line_count: int = 1) -> A
 
 def search(table: Array, wanted: Any, side: Any = "left") -> Array:
     """As `np.searchsorted`, with at least one axis in the result."""
-    flat, found = np.ravel(wanted), np.empty(np.size(wanted), np.intp)
-    table = table.astype(np.result_type(table, wanted), copy=False)
+    dtype = accumulator(np.result_type(table, wanted))  # ml_dtypes 0.5 misplaces NaN.
+    table, flat = table.astype(dtype, copy=False), np.ravel(wanted).astype(dtype, copy=False)
+    found = np.empty(len(flat), np.intp)
     # In a large table, nearly every step of a search misses the cache unless they come in order.
     order = argsort(flat) if min(len(table), len(flat)) > UNINTERRUPTED_BLOCK_SIZE else None
     for part in blocks(len(flat)):
