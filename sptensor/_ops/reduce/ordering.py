@@ -32,11 +32,14 @@ def _digits(values: Array) -> list[Array]:
         values = values + 0  # -0.0 becomes 0.0.
         values[np.isnan(values)] = np.nan  # Every NaN gets the same bits.
         values = values.view(f"i{values.itemsize}")
-        values ^= (values >> 8 * values.itemsize - 1) & np.iinfo(values.dtype).max
+        flips = np.right_shift(values, 8 * values.itemsize - 1)
+        values ^= np.bitwise_and(flips, np.iinfo(values.dtype).max, out=flips)
     offset = 0 if category in "bu" else 1 << _DIGIT_BITS - 1
     if values.itemsize < 8:
         return [np.add(values, offset, dtype=np.int64)]
-    high, low = values >> _DIGIT_BITS, values & (1 << _DIGIT_BITS) - 1
+    # Python looks for signals after a call, but not after an operator.
+    high = np.right_shift(values, _DIGIT_BITS)
+    low = np.bitwise_and(values, (1 << _DIGIT_BITS) - 1)
     high += offset
     return [high.view(np.int64), low.view(np.int64)]
 
