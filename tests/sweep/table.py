@@ -28,7 +28,7 @@ class Row:
     ask for `a_stored`, the mask of its stored positions.
     """
 
-    names: str  # As `surface.py` spells them, with spaces between. ".sum" is a method of `formats`.
+    names: str  # Such as "linalg.cg numpy.sum". ".sum" is that method of each class in `formats`.
     call: Callable
     reference: Callable
     options: dict[str, list] = field(default_factory=dict)  # A np.dtype is tried in each spelling.
