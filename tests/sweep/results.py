@@ -126,7 +126,7 @@ def _agree(got, expected, ulps):
         return kind != "b" and np.array_equal(got, expected)  # A bool's byte must be 0 or 1.
     x, y = (array.astype("c16" if kind == "c" else "f8").ravel() for array in (got, expected))
     if not ulps:
-        return np.array_equal(x.view("f8"), y.view("f8"), equal_nan=True)
+        return np.array_equal(x, y, equal_nan=True)
     eps, least = _precision(got.dtype)
     is_close = abs(x - y) <= ulps * (eps * abs(y) + least)
     is_alike = ~np.isfinite(x) if kind == "c" else (x == y) | (np.isnan(x) & np.isnan(y))
