@@ -73,7 +73,6 @@ def scatters(rng):
     st.scatter_reduce(index, values.astype("f2"), "sum")
     st.scatter_reduce(index, values[:, :3].astype("f4"), "mean")
     st.scatter_add(np.zeros((30, 20), "f2"), index, values.astype("f2"))
-    tier.axis_reduce.add_rows_by_label(np.zeros((30, 20)), values, index)
     for width in 1, 20:
         rows = np.ones((1, 500, width))
         scatter_bins.scatter_by_bins("sum", np.zeros((1, 30, width)), index, rows, None, 2)

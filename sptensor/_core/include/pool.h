@@ -111,7 +111,7 @@ class Pool {
 
  private:
   static constexpr int MAX_CALLERS = 64;
-  // Kernels keep their blocks on the stack, and the radix sort recurses with 16 kB a level.
+  // Kernels need under 128 kB. The rest is for sanitizers and thread-local storage.
   static constexpr size_t STACK_BYTES = 1 << 20;
   // glibc reserves this much address space for each thread that calls malloc.
   static constexpr size_t ARENA_BYTES = 1 << 26;

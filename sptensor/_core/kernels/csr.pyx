@@ -24,7 +24,7 @@ import numpy as np
 
 from sptensor._core.runtime.pages import empty
 
-cdef object INT64 = np.dtype(np.int64)
+cdef object INT64 = np.dtype(np.int64), zeros = np.zeros
 
 cdef enum:
     SEARCHES = 16  # Binary searches are interleaved in batches, so their cache misses overlap.
@@ -260,13 +260,14 @@ def try_small_to_dense(storage):
     if code not in (dtypes.FLOAT32, dtypes.FLOAT64) or <double>rows * width > SMALL_DENSE_SIZE:
         return None
     indices, indptr = storage.indices, storage.indptr
-    if indices.itemsize != 4 or indptr.itemsize != 4:
+    if code_in(indices) == dtypes.INT64 or code_in(indptr) == dtypes.INT64:
         return None
-    cdef const char* values = bytes_of(data, code, len(indices))
-    cdef int32_t* index = <int32_t*>index_bytes(indices)
-    cdef int32_t* pointers = <int32_t*>index_bytes(indptr)
-    check_indptr(indptr, len(indices), rows)
-    out = np.zeros((rows, width), data.dtype)
+    cdef Py_ssize_t count = len(data)
+    cdef const char* values = bytes_of(data, code, count)
+    cdef int32_t* index = <int32_t*>bytes_of(indices, dtypes.INT32, count)
+    cdef int32_t* pointers = <int32_t*>bytes_of(indptr)
+    check_indptr(indptr, count, rows)
+    out = zeros(shape, data.dtype)
     if code == dtypes.FLOAT64:
         add_rows(<double*>bytes_of(out), values, index, pointers, rows, width)
     elif code == dtypes.FLOAT32:

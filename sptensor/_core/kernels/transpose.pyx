@@ -9,8 +9,9 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
+from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport (
-    ANY, Indices, as_indices, bytes_of, check_indptr, check_length, index_bytes, require,
+    ANY, Indices, as_indices, bytes_of, check_indptr, check_length, code_in, require,
 )
 from sptensor._core.runtime.threads cimport Job, share, workers
 from sptensor._core.tuning cimport (
@@ -126,12 +127,14 @@ def try_transpose(data, indices, indptr, Py_ssize_t length):
     cdef Py_ssize_t tasks = 1, cursors = length, k
     cdef Py_ssize_t affordable = min(2 * count + 1024, <Py_ssize_t>INT32_MAX)
     require(length >= (count > 0), "a minor axis that holds the entries")
-    if max(rows + 1, length) > affordable or indices.itemsize != 4 or indptr.itemsize != 4:
+    cdef bint is_wide = code_in(indices) == dtypes.INT64 or code_in(indptr) == dtypes.INT64
+    if is_wide or max(rows + 1, length) > affordable:
         return None
     cdef Work job = Work.__new__(Work)
     cdef Indices pointers
     job.data, job.size = bytes_of(data, ANY, count), data.itemsize
-    job.indices, job.indptr = <int32_t*>index_bytes(indices, count), <int32_t*>bytes_of(indptr)
+    job.indices = <int32_t*>bytes_of(indices, dtypes.INT32, count)
+    job.indptr = <int32_t*>bytes_of(indptr)
     check_length(count, job.indptr[rows])
     if count > SMALL_ENTRIES:
         if not looks_banded(job.indices, count, length):

@@ -78,6 +78,9 @@ def sum_by_merging(function: str, storage: AnyStorage, axes: Axes, dtype: DType 
 
 
 def divide(sums: Array, divisors: int | float | Array) -> Array:
+    if type(divisors) is int and divisors > 0 and sums.dtype is _DOUBLE:
+        sums /= float(divisors)  # Nothing can warn, and silencing would cost more than dividing.
+        return sums
     # Real and imaginary parts separately: in complex division, one infinite part spoils both.
     parts = sums.view(_DOUBLE).reshape(len(sums), sums.itemsize // 8)
     with np.errstate(all="ignore"):
@@ -164,7 +167,8 @@ def _two_pass(
     means = divide(groups.total("sum", wide, values=values), groups.length)
     squares = groups.total("squares", wide, centres=means, values=values).real
     unstored = float(groups.length) - stored
-    variances = squares + np.where(unstored, unstored * (means * means.conj()).real, 0)
+    norms = means * means if wide is _DOUBLE else (means * means.conj()).real
+    variances = squares + np.where(unstored, unstored * norms, 0)
     variances /= max(float(groups.length) - ddof, 0)
     return means, variances
 

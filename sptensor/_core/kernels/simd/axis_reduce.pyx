@@ -15,11 +15,8 @@ from sptensor._core.buffers cimport (
 )
 from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport complex128
-from sptensor._core.intrinsics cimport prefetch
 from sptensor._core.runtime.threads cimport Job, share, task_count, workers
-from sptensor._core.tuning cimport (
-    POLL_STEPS, label_total_ns, row_total_ns, segment_total_ns,
-)
+from sptensor._core.tuning cimport POLL_STEPS, label_total_ns, segment_total_ns
 
 
 cdef extern from "axis_reduce.h" namespace "sptensor" nogil:
@@ -66,7 +63,7 @@ cdef class Work(Job):
     cdef Py_ssize_t count, width, size, groups, partial_size, tasks
     cdef Code code, total_code
     cdef Reduction op
-    cdef bint by_owner, failed
+    cdef bint failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.total_code == dtypes.FLOAT64:
@@ -190,23 +187,6 @@ cdef inline void fold_rows(
             column += count
 
 
-cdef void add_own_rows(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
-    """Add the rows whose label is `task` modulo the number of tasks, which is a power of two."""
-    cdef Py_ssize_t own[BLOCK]
-    cdef Py_ssize_t start = 0, stop, entry, label, count, k
-    while start < job.count and not job.is_cancelled():
-        stop, count = min(start + BLOCK, job.count), 0
-        for entry in range(start, stop):  # A branch here would be mispredicted.
-            label = job.labels.at(entry)
-            own[count] = entry
-            count += (label >= 0) & (label & (job.tasks - 1) == task)
-        for k in range(count):
-            prefetch(job.values + own[k] * job.width * job.size)
-        for k in range(count):
-            fold_rows(totals, ADD, job, own[k], own[k] + 1)
-        start = stop
-
-
 cdef inline void fold(total_t* totals, Reduction op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t start = share(job.count, task, job.tasks)
     cdef Py_ssize_t stop = share(job.count, task + 1, job.tasks), end
@@ -226,9 +206,7 @@ cdef inline void fold(total_t* totals, Reduction op, Work job, Py_ssize_t task) 
 
 
 cdef void choose_op(total_t* totals, Work job, Py_ssize_t task) noexcept nogil:
-    if job.by_owner:
-        add_own_rows(totals, job, task)
-    elif job.op == ADD:
+    if job.op == ADD:
         fold(totals, ADD, job, task)
     elif job.op == MINIMUM:
         fold(totals, MINIMUM, job, task)
@@ -268,14 +246,6 @@ cdef int dtypes_held_by(Code total) noexcept:
     return COMPLEX if total == dtypes.COMPLEX128 else 0
 
 
-cdef int set_labels(Work job, labels, Py_ssize_t size, Py_ssize_t totals) except -1:
-    require(size > 0, "values that are not empty")
-    job.labels = as_indices(labels, job.count)
-    job.width = size // job.count
-    job.groups = totals // job.width
-    return 0
-
-
 def by_segment(str op, totals, values, runs, centres=None):
     """totals[r] = op(totals[r], *values[runs[r]:runs[r + 1]]), for scalar values
 
@@ -302,18 +272,9 @@ def by_label(str op, partials, values, labels, centres=None):
     job.runs = as_indices(None)
     job.tasks, job.partial_size = partials.shape
     size = min(job.partial_size, centres.size) if job.op == SQUARES else job.partial_size
-    set_labels(job, labels, values.size, size)
-    require(job.tasks > 0, "at least one partial")
+    require(job.tasks > 0 and values.size > 0, "partials and values that are not empty")
+    job.labels = as_indices(labels, job.count)
+    job.width = values.size // job.count
+    job.groups = size // job.width
     job.run(job.tasks, workers(label_total_ns(values.size)))
-    require(not job.failed, "a total for each label")
-
-
-def add_rows_by_label(totals, values, labels):
-    """totals[labels[k]] += values[k] in input order, leaving out rows whose label is negative."""
-    cdef Work job = job_for("sum", totals, values, None)
-    set_labels(job, labels, values.size, totals.size)
-    job.by_owner = True
-    threads = min(workers(row_total_ns(values.size)), len(totals), job.width // 8 + 1)
-    job.tasks = 1 << int(threads).bit_length() - 1
-    job.run(job.tasks)
     require(not job.failed, "a total for each label")

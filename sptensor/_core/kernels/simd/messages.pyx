@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t
 
 from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport (
-    FLOATING_DTYPES, Indices, Rows, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
+    FLOATING_DTYPES, Indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in,
     require,
 )
 from sptensor._core.dtypes cimport Code

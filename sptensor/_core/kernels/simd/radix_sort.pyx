@@ -142,17 +142,6 @@ cdef class Digits(Job):
             else:
                 add_axis(keys, <uint32_t*>self.axes[axis] + start, offset, count, not axis, base)
 
-    cdef bint has_counters(self, const uint64_t* keys, Py_ssize_t count) noexcept nogil:
-        """Whether the table has a column for each key's digit. With no branch, this vectorises."""
-        cdef uint64_t last = self.table.shape[1] - 1, signs = 0
-        cdef int shift = self.shift
-        cdef Py_ssize_t k
-        for k in range(count):
-            signs |= (keys[k] >> shift) | (last - (keys[k] >> shift))
-        if signs >> 63:
-            self.failed = True
-        return not signs >> 63
-
     cdef int run_chunks(self) except -1:
         self.run(self.table.shape[0])
         return require(not self.failed, "a counter for each digit")
@@ -174,22 +163,26 @@ cdef class Histogram(Digits):
         cdef int64_t* counts = self.load_counters(chunk, copy)
         cdef Py_ssize_t start = share(self.length, chunk, self.table.shape[0]), count, k
         cdef Py_ssize_t stop = share(self.length, chunk + 1, self.table.shape[0])
-        cdef Py_ssize_t steps = 0, quarter
+        cdef Py_ssize_t steps = 0, quarter, part
+        cdef uint64_t columns = self.table.shape[1], digit
         cdef int shift = self.shift
         memset(counts, 0, self.table.shape[1] * sizeof(int64_t))
         while start < stop and not should_stop(self, &steps, BLOCK):
             count = min(<Py_ssize_t>BLOCK, stop - start)
             self.pack(keys, start, count, shift)
-            if not self.has_counters(keys, count):
-                return
             # Equal neighbours would wait for each other's increments, so four parts take turns.
             quarter = count >> 2
             for k in range(quarter):
-                counts[keys[k] >> shift] += 1
-                counts[keys[k + quarter] >> shift] += 1
-                counts[keys[k + 2 * quarter] >> shift] += 1
-                counts[keys[k + 3 * quarter] >> shift] += 1
+                for part in range(4):
+                    digit = keys[k + part * quarter] >> shift
+                    if digit >= columns:
+                        self.failed = True
+                        return
+                    counts[digit] += 1
             for k in range(4 * quarter, count):
+                if keys[k] >> shift >= columns:
+                    self.failed = True
+                    return
                 counts[keys[k] >> shift] += 1
             start += count
         self.store_counters(chunk, counts)
@@ -332,14 +325,17 @@ cdef void partition_chunk(
     cdef int64_t* cursors = job.load_counters(chunk, copy)
     cdef key_t mask = <key_t>job.mask
     cdef int shift = job.shift, repeats
+    cdef uint32_t largest = 0
     while start < stop and not should_stop(job, &steps, BLOCK):
         count = min(<Py_ssize_t>BLOCK, stop - start)
         job.pack(keys, start, count, 0)
-        if not job.has_counters(keys, count):
-            return
         for k in range(count):
             parts[k] = <int32_t>(keys[k] >> shift)
             kept[k] = <key_t>keys[k] & mask
+            largest = max(largest, <uint32_t>parts[k])
+        if largest >= job.table.shape[1]:
+            job.failed = True
+            return
         if job.has_values:
             items = <const item_t*>&job.values[0, start, 0]
         elif item_t is uint32_t or item_t is uint64_t:
@@ -426,6 +422,10 @@ cdef inline bint try_short_rank_sort(
         to_keys[slot] = keys[k]
         to_items[slot] = items[k]
     return True
+
+
+cdef inline bint is_short(Py_ssize_t count, int bits) noexcept nogil:
+    return count <= MAX_RANK_SORT and bits + POSITION_BITS <= 63
 
 
 cdef inline void sort_short_run(
@@ -518,8 +518,8 @@ cdef bint radix_pass(
     bint into_spare,
     Split* split,
 ) noexcept nogil:
-    """Finish the run, or return True with its parts in the spare arrays, as `split` says."""
-    cdef Py_ssize_t* cursors = split.next
+    """Finish the run, or return True if long parts are left in the spare arrays, as in `split`."""
+    cdef Py_ssize_t cursors[1 << RADIX_BITS]
     cdef Py_ssize_t k, slot, start = 0, size
     cdef key_t varying = 0, mask, key
     if count > POLL_STEPS // 64 and job.is_cancelled():
@@ -566,11 +566,25 @@ cdef bint radix_pass(
         if not into_spare:
             copy_run(keys, items, spare_keys, spare_items, count)
         return False
-    split.end, split.bits = cursors + (1 << digit), bits - digit
-    return True
+    cdef bint has_long_parts = False
+    start, bits = 0, bits - digit
+    for k in range(1 << digit):
+        size = cursors[k] - start
+        if not is_short(size, bits):
+            has_long_parts = True
+        elif size:
+            sort_short_run(
+                spare_keys + start, spare_items + start, keys + start, items + start,
+                size, floor, bits, not into_spare,
+            )
+        start += size
+    if has_long_parts:
+        memcpy(split.next, cursors, sizeof(Py_ssize_t) << digit)
+        split.end, split.bits = split.next + (1 << digit), bits
+    return has_long_parts
 
 
-cdef inline void sort_run(
+cdef void sort_long_run(
     Job job,
     key_t* keys,
     item_t* items,
@@ -579,43 +593,33 @@ cdef inline void sort_run(
     Py_ssize_t* counters,
     Py_ssize_t count,
     int floor,
-    int bits,
 ) noexcept nogil:
-    """Sort in place by the `bits` bits above `floor`. Recursion would need a large stack."""
+    """Sort in place by the bits above `floor`. Recursion would need a large stack."""
     cdef Split splits[MAX_DEPTH + 1]
-    cdef Split* split
+    cdef Split* split = splits
     cdef Py_ssize_t start = 0
-    cdef int depth = 0
-    while True:
-        # The parts at an odd depth lie in the spare arrays, so the two have swapped names.
-        if count <= MAX_RANK_SORT and bits + POSITION_BITS <= 63:
-            sort_short_run(
-                keys + start, items + start, spare_keys + start, spare_items + start,
-                count, floor, bits, depth & 1,
-            )
-            start += count
+    split.start, split.next = 0, counters
+    cdef int depth = radix_pass(
+        job, keys, items, spare_keys, spare_items, count, floor, False, split
+    )
+    while depth:
+        split = &splits[depth - 1]
+        if split.next == split.end:
+            keys, spare_keys, items, spare_items = spare_keys, keys, spare_items, items
+            depth -= 1
+            continue
+        count = split.start + split.next[0] - start
+        split.next += 1
+        splits[depth].start, splits[depth].next = start, split.end
+        if count and not is_short(count, split.bits) and radix_pass(
+            job, spare_keys + start, spare_items + start, keys + start, items + start,
+            count, floor, depth & 1, &splits[depth],
+        ):
+            # The two pairs of arrays swap names, so that the parts are again in the spare ones.
+            keys, spare_keys, items, spare_items = spare_keys, keys, spare_items, items
+            depth += 1
         else:
-            splits[depth].start = start
-            splits[depth].next = splits[depth - 1].end if depth else counters
-            if radix_pass(
-                job, keys + start, items + start, spare_keys + start, spare_items + start,
-                count, floor, depth & 1, &splits[depth],
-            ):
-                depth += 1
-                keys, spare_keys, items, spare_items = spare_keys, keys, spare_items, items
-            else:
-                start += count
-        count = 0
-        while not count:
-            if not depth:
-                return
-            split = &splits[depth - 1]
-            if split.next == split.end:
-                depth -= 1
-                keys, spare_keys, items, spare_items = spare_keys, keys, spare_items, items
-            else:
-                count, bits = split.start + split.next[0] - start, split.bits
-                split.next += 1
+            start += count
 
 
 cdef class SortBuckets(Job):
@@ -651,6 +655,7 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
     cdef Py_ssize_t last = job.starts.first_row(task + 1, job.firsts.shape[0] - 1)
     cdef Py_ssize_t largest = 1, repeats = 0, bucket, start, count, k
     cdef key_t* keys
+    cdef item_t* items
     # Sized by this task's buckets, so that all threads together hold no more than the input.
     for bucket in range(first, last):
         largest = max(largest, job.starts.at(bucket + 1) - job.starts.at(bucket))
@@ -666,11 +671,14 @@ cdef void sort_task(key_t* _key, item_t* _item, SortBuckets job, Py_ssize_t task
         if not count:
             continue
         keys = <key_t*>&job.keys[0, start, 0]
+        items = <item_t*>&job.items[0, start, 0]
         if count > 1 and job.bits > 0:
-            sort_run(
-                job, keys, <item_t*>&job.items[0, start, 0], spare_keys, spare_items, counters,
-                count, job.floor, job.bits,
-            )
+            if is_short(count, job.bits):
+                sort_short_run(
+                    keys, items, spare_keys, spare_items, count, job.floor, job.bits, False
+                )
+            else:
+                sort_long_run(job, keys, items, spare_keys, spare_items, counters, count, job.floor)
         for k in range(1, count if job.distinct else 0):
             repeats += keys[k] == keys[k - 1]
     job.firsts[task + 1] = job.starts.at(last) - job.starts.at(first) - repeats
