@@ -17,6 +17,8 @@ from sptensor._typing import Array
 
 _INT32_MAX = 2**31 - 1
 _NO_NODE = -9999
+# Whole weights up to this cannot make the bidding in a matching last long.
+_MAX_BID = 2**20
 _BIPARTITE = {"maximum_bipartite_matching", "min_weight_full_bipartite_matching", "structural_rank"}
 # These take a dense graph for what it is, or refuse it.
 _NOT_CONVERTED = {
@@ -59,8 +61,10 @@ def _as_graph(call: Call, key: str) -> Any:
         raise ValueError(f"{name}: {what} has shape {graph.shape}, but must be {kind}")
     if not scipy.sparse.issparse(graph):
         return graph
-    if name in _STRUCTURAL or call.get("unweighted"):
+    if name in _STRUCTURAL:
         graph.data = np.ones(graph.nnz)
+    elif call.get("unweighted"):
+        graph.data = np.where(np.isfinite(graph.data), 1, np.inf)
     elif graph.dtype.kind == "c" and name != "laplacian":
         raise TypeError(f"{name}: {what} has dtype {graph.dtype}, but weights must be real")
     if max(graph.nnz, *graph.shape) <= _INT32_MAX:  # Some functions take no other width.
@@ -173,6 +177,23 @@ def _maximum_flow(call: Call, graph: Any) -> Any:
     return result
 
 
+def structural_rank(matrix: Any) -> np.int64:
+    """Return the size of a maximum matching, as a flow. SciPy's search can take exponential time."""
+    rows, columns = matrix.shape
+    if np.count_nonzero(matrix.diagonal()) == min(rows, columns):
+        return np.int64(min(rows, columns))
+    edges, source, sink = matrix.tocoo(), rows + columns, rows + columns + 1
+    tails = np.concatenate([edges.row, np.full(rows, source), rows + np.arange(columns)])
+    heads = np.concatenate([rows + edges.col, np.arange(rows), np.full(columns, sink)])
+    ends = tails.astype(np.int32), heads.astype(np.int32)
+    network = scipy.sparse.csr_array((np.ones(len(tails), np.int32), ends), (sink + 1, sink + 1))
+    return np.int64(csgraph.maximum_flow(network, source, sink).flow_value)
+
+
+def _structural_rank(call: Call, graph: Any) -> Any:
+    return structural_rank(graph) if scipy.sparse.issparse(graph) else call.run()
+
+
 def _min_weight_matching(call: Call, graph: Any) -> Any:
     if not scipy.sparse.issparse(graph):
         return call.run()
@@ -182,9 +203,13 @@ def _min_weight_matching(call: Call, graph: Any) -> Any:
             f"{call.name}: the graph has the weight {wrong[0]}, so no matching is best"
         )
     # Sums of weights must stay finite.
-    excess = math.frexp(abs(costs[costs < math.inf]).max(initial=0))[1] - 960
-    if excess > 0:
+    sizes = abs(costs[costs < math.inf])
+    if (excess := math.frexp(largest := sizes.max(initial=0))[1] - 960) > 0:
         graph.data = np.ldexp(graph.data, -excess)
+    # On a square matrix, two rows outbid each other by the differences of their weights. That never
+    # ends if those are lost to rounding. With an empty column more, SciPy skips that phase.
+    if graph.shape[0] == graph.shape[1] and (largest > _MAX_BID or (sizes % 1).any()):
+        graph.resize(graph.shape[0], graph.shape[1] + 1)
     return call.run()
 
 
@@ -237,6 +262,7 @@ _GUARDS: dict[str, Callable[[Call, Any], Any]] = {
     "laplacian": _laplacian,
     "maximum_flow": _maximum_flow,
     "min_weight_full_bipartite_matching": _min_weight_matching,
+    "structural_rank": _structural_rank,
 }
 
 

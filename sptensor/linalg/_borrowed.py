@@ -12,7 +12,7 @@ from sptensor._interop.borrow import Call, as_scipy, borrow
 from sptensor.linalg._operands import inexact
 from sptensor.linalg._operator import Operator, for_iteration
 from sptensor.linalg._spectra import solve_spectrum
-from sptensor.linalg._superlu import SuperLU, check_options
+from sptensor.linalg._superlu import SuperLU, check_options, check_pattern
 from sptensor.linalg._verified import solve_least_squares, solve_square
 
 _MODULE = "sptensor.linalg"
@@ -20,8 +20,9 @@ _SQUARE = {"bicg", "cgs", "gcrotmk", "lgmres", "minres", "qmr", "tfqmr"}
 _SPECTRAL = {"eigs", "eigsh", "lobpcg", "svds"}
 # These only multiply by their matrices.
 _ITERATIVE = {*_SPECTRAL, "funm_multiply_krylov", "onenormest"}
+_FACTORISING = {"eigs", "eigsh", "factorized", "inv", "splu", "spsolve"}
 # These warn of any other format, or convert it.
-_BY_COLUMNS = {"eigs", "eigsh", "expm", "factorized", "inv", "spilu", "splu", "spsolve"}
+_BY_COLUMNS = {*_FACTORISING, "expm", "spilu"}
 # On integers SciPy would let these wrap, or work in single precision. The rest keep the dtype.
 _INEXACT = {*_BY_COLUMNS, "expm_multiply", "spsolve_triangular"}
 
@@ -47,8 +48,12 @@ def _answer(call: Call) -> Any:
         with relabel_errors(call.name):
             return Operator(asarray(call["A"]))
     call.update({key: _prepare(call, key) for key in call.maps[0] if is_sparse(call[key])})
+    if call.name in _FACTORISING:
+        check_pattern(call)
     if call.name in _SPECTRAL:
         return solve_spectrum(call)
+    if call.name == "spbandwidth" and getattr(call["A"], "nnz", None) == 0:
+        return 0, 0  # SciPy takes the minimum of nothing.
     check_options(call)
     result = call.run()
     return SuperLU(result) if isinstance(result, linalg.SuperLU) else result

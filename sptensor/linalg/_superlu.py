@@ -1,10 +1,14 @@
-"""SciPy's sparse LU factorisation, and the options that SuperLU does not check itself."""
+"""SciPy's sparse LU factorisation, and the input that SuperLU does not check itself."""
 
 import math
 from typing import Any
 
+import numpy as np
+import scipy.sparse
+
 from sptensor._arguments.shapes import as_size
 from sptensor._interop.borrow import Call, as_ours
+from sptensor._interop.graphs import structural_rank
 
 # SuperLU's other choices need arrays that SciPy never gives it. They are in the order of its enums.
 _CHOICES = {
@@ -49,6 +53,35 @@ def check_options(call: Call) -> None:
         call[name] = _checked(call.name, name, call[name])
     if options := call.get("options"):
         call["options"] = {key: _checked(call.name, key, x) for key, x in dict(options).items()}
+
+
+def _lacks_pivots(matrix: Any) -> bool:
+    """Whether the pattern alone makes a matrix singular. SuperLU then writes out of bounds."""
+    is_square = scipy.sparse.issparse(matrix) and matrix.shape == (matrix.shape[0],) * 2
+    return bool(is_square and structural_rank(matrix) < matrix.shape[0])
+
+
+def check_pattern(call: Call) -> None:
+    """Report such a matrix as SciPy reports any other singular one."""
+    A = call["A"]
+    if call.name in ("eigs", "eigsh"):
+        sigma, M = call["sigma"], call["M"]
+        if sigma is None:
+            A = M if call["Minv"] is None else None
+        elif call["OPinv"] is not None or not scipy.sparse.issparse(A) or A.ndim != 2:
+            return
+        elif M is None or (scipy.sparse.issparse(M) and M.shape == A.shape):
+            A = A - sigma * (scipy.sparse.eye_array(*A.shape) if M is None else M)
+        else:
+            return
+    elif not scipy.sparse.issparse(A) and np.ndim(A) == 2:
+        call["A"] = A = scipy.sparse.csc_array(A)
+    if not _lacks_pivots(A):
+        return
+    if call.name != "spsolve" or scipy.sparse.issparse(call["b"]):
+        raise RuntimeError(f"{call.name}: the factor is exactly singular, by its pattern alone")
+    # It warns, and gives NaN. A diagonal of stored zeros has that effect safely.
+    call["A"] = scipy.sparse.eye_array(A.shape[0], dtype=A.dtype, format="csc") * 0
 
 
 class SuperLU:

@@ -187,6 +187,20 @@ def test_what_would_crash_scipy_is_refused(code, message):
         eval(code, globals(), {"a": st.csr_array(second_difference(9))})
 
 
+def test_singular_pattern_never_reaches_superlu(capfd):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        dense = (rng.random((25, 25)) < 0.1) * rng.random((25, 25))
+        dense[:3] = np.eye(25)[0]
+        for call in L.splu, lambda a: L.eigs(a, 1, sigma=0):
+            with pytest.raises(RuntimeError, match="by its pattern"):
+                call(st.csr_array(dense))
+        with pytest.warns(sla.MatrixRankWarning):
+            assert np.isnan(L.spsolve(dense, np.ones(25))).all()
+    assert capfd.readouterr() == ("", "")
+    assert L.spsolve(st.csr_array([[0, 2], [4, 0]]), [2, 4]).tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("format", ["csr", "coo", "dia"])
 def test_operator(format):
     dense = np.triu(np.arange(9).reshape(3, 3) * (1 + 2j))

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.linalg import block_diag
+from scipy.optimize import linear_sum_assignment
 
 import sptensor as st
 
@@ -97,6 +99,20 @@ def test_large_capacities():
 def test_matching_needs_comparable_weights(bad):
     with pytest.raises(ValueError, match="no matching is best"):
         G.min_weight_full_bipartite_matching(st.csr_array([[1, bad], [2, 3]]))
+
+
+def test_matching_ends_on_weights_that_round():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        costs = rng.choice([0.1, 0.2, 0.3, 0.7, 0.6, 0.9, 1.1], (5, 5))
+        found = G.min_weight_full_bipartite_matching(st.csr_array(costs))
+        assert costs[found].sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum())
+
+
+def test_structural_rank_with_many_dead_ends():
+    ladder = np.vstack([np.eye(80) + np.kron(np.eye(40, k=1), np.ones((2, 2))), np.eye(80)[0]])
+    chain = np.vstack([(np.eye(43) + np.eye(43, k=1))[:-1], np.eye(43)[0]])
+    assert G.structural_rank(st.csr_array(block_diag(ladder, chain, np.zeros((1, 3))))) == 123
 
 
 def test_laplacian_does_not_wrap():
