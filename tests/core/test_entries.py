@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import itertools
+import os
 import re
 import sys
 from collections import defaultdict
@@ -334,6 +335,7 @@ def test_a_kernel_with_no_loop_for_half_types_refuses_them(entry, recorded):
         replay(mapped(lambda _, x: x.astype("f2") if x.dtype.kind == "f" else x, history))
 
 
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="it pads every frame")
 @pytest.mark.parametrize("count", [1, 3])
 def test_every_kernel_fits_in_the_default_stack_of_musl(count):
     done = run_python(f"""

@@ -91,7 +91,7 @@ def divide(sums: Array, divisors: int | float | Array) -> Array:
 def _may_have_overflowed(results: Array, values: Array) -> bool:
     return (
         values.dtype in (_DOUBLE, TOTAL_DTYPES["c"])
-        and np.count_nonzero(np.isfinite(results)) < len(results)
+        and int(np.count_nonzero(np.isfinite(results))) < len(results)
         and values.size > 0
         and any_exceeds(values.view(_DOUBLE), _HUGE)
     )
