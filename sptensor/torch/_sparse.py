@@ -25,6 +25,7 @@ from sptensor._interop.torch import (
 from sptensor._interop.torch_operators import untraced, untraced_property
 from sptensor._ops.construct import foreign, parse, tensors
 from sptensor._ops.products.pattern import Pattern
+from sptensor._structure.filters import filter_entries
 from sptensor._typing import AnyStorage, Shape
 from sptensor.torch import _memos
 from sptensor.torch._arguments import array_views
@@ -38,7 +39,7 @@ class Unpacked(NamedTuple):
     indices: list[Tensor]
     data: Tensor
     shape: Shape
-    # Whether it is known to have no duplicates. This is found on request, and if their sum may wrap.
+    # Whether it is known to have no duplicates. That is found on request, or if they may wrap.
     is_merged: bool
 
     @property
@@ -97,14 +98,21 @@ def _unpack_tensor(function: str, what: str, a: Tensor, needs_data: bool, needs_
     if needs_data and is_coo and not a.is_coalesced() and is_differentiated(a):
         # Only merged values have a gradient. Validating came first, as merging could hide a fault.
         return _unpack_tensor(function, what, a.coalesce(), True, needs_order)
+    # The zeros in blocks are padding. A sum keeps them if they are to get a gradient.
+    is_padded = a.layout in (torch.sparse_bsr, torch.sparse_bsc) and needs_data
+    kept, stored_shape = None, storage.data.shape
     with outside_transforms():
+        if is_padded and (needs_order or not is_differentiated(a)):
+            is_entry = storage.backend.nonzero_rows(storage.data)
+            storage, kept = filter_entries(storage, is_entry), tensors.from_array(is_entry)
         format, indices, data, shape = _as_tensors(storage, is_lasting=False)
     if needs_data:
         # torch.func fails to wrap a CSR tensor that the function only captured, so bypass it.
         with nullcontext() if is_transformed(a) else outside_transforms():
             stored = a._values() if is_coo and not a.is_coalesced() else a.values()
             # A copy, because torch.compile fails on a view of a sparse tensor.
-            data = stored.reshape(data.shape).clone()
+            data = stored.reshape(stored_shape)
+            data = data.clone() if kept is None else data[kept]
     return Unpacked(format, indices, data, shape, needs_order and storage.order == CANONICAL)
 
 

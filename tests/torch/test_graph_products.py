@@ -209,3 +209,10 @@ def test_what_is_saved_follows_the_array_and_ends_with_it():
     st.torch.scatter(st.ScatterPlan([0, 1]), x)
     del a
     assert len(memos) == before
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_the_padding_of_a_tensor_is_no_entry(reduce, requires_grad):
+    a = torch.diag(torch.tensor([1.0, 2.0])).to_sparse_bsr((2, 2)).requires_grad_(requires_grad)
+    assert st.torch.spmm(a, torch.tensor([-3.0, -4.0]), reduce=reduce).tolist() == [-3, -8]
