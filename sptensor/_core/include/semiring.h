@@ -80,6 +80,10 @@ SPTENSOR_INLINE T integer_term(const Algebra& p, T a, T b, int spare_bits) {
   using Exact = std::conditional_t<std::is_signed_v<T>, __int128_t, __uint128_t>;
   const T low = std::numeric_limits<T>::min() >> spare_bits;
   const T high = std::numeric_limits<T>::max() >> spare_bits, infinity = ADD == MIN ? high : low;
+  if constexpr (MULTIPLY == SUM) {  // Numbers in the inner half of the range need no care.
+    const uint64_t offset = low / 2, span = uint64_t(high / 2) - offset;
+    if (SPTENSOR_LIKELY(((a - offset) | (b - offset)) <= span)) return a + b;
+  }
   // The least unsigned integer is zero, which has to remain a number.
   const bool is_infinite = (infinity != 0) & ((a == infinity) | (b == infinity));
   const T x = is_infinite ? infinity : a, y = is_infinite ? T(MULTIPLY == PROD) : b;
@@ -226,7 +230,7 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
       }
     }
     if (width == 1) {
-      *out = element(p, start, stop, dense);
+      *out = element(p, start, stop, dense, 1);
       return;
     }
     std::fill_n(out, width, identity);
@@ -245,11 +249,14 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
   }
 
   // The left matrix's entries from `start` to `stop`, times the dense column that begins at `x`.
-  static SPTENSOR_INLINE S element(const Algebra& p, ptrdiff_t start, ptrdiff_t stop, const T* x) {
+  static SPTENSOR_INLINE S element(
+      const Algebra& p, ptrdiff_t start, ptrdiff_t stop, const T* x, ptrdiff_t stride) {
     const T* const left = values_of<T>(p.left);
+    const IndexArray index = p.left.indices;
+    const int spare = p.spare_bits;
     S total = read_as<S>(p.identity);
     for (ptrdiff_t k = start; k < stop; ++k) {
-      total = fold(p, total, left[k], x[p.left.indices[k] * p.columns], p.spare_bits);
+      total = fold(p, total, left[k], x[index[k] * stride], spare);
     }
     return total;
   }
@@ -266,7 +273,7 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
     if (start == stop) return 0;
     if (has_mask && !p.complements) {
       for (; mask < mask_end; touched[count++] = *mask++) {
-        sums[*mask] = element(p, start, stop, reinterpret_cast<T*>(p.dense) + *mask);
+        sums[*mask] = element(p, start, stop, reinterpret_cast<T*>(p.dense) + *mask, p.columns);
       }
       return count;
     }

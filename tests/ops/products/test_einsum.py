@@ -291,3 +291,10 @@ def test_sublists(einsum, sublists):
 def test_bad_sublist(sublist, error):
     with pytest.raises(error, match=r"einsum: .*argument #2"):
         st.einsum(st.eye_array(2), sublist)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_a_sum_over_a_sparse_axis_does_not_stall(dtype):
+    a = st.csr_array(np.array([[2**24, 1, 1]], dtype))
+    assert st.einsum("ij->i", a).data.tolist() == [2**24 + 2]
+    assert st.einsum("ij,j->i", a, np.ones(3, dtype)).tolist() == [2**24 + 2]

@@ -52,6 +52,10 @@ def contract(
         if len(terms) > 1:
             terms = [term.without_tail(sizes) for term in terms]
         term = _Evaluation(function, output, sizes, sparse, bool(factors)).run(terms, factors)
+        is_summed = len(terms) == 1 and not terms[0].coords.keys() <= {*output}
+        if is_summed and term.coords and not term.tail and term.data.dtype.char in "fF":
+            # The sum is left to merging duplicates, which would stall in single precision.
+            term = term._replace(data=term.data.astype(np.promote_types(term.data.dtype, "f8")))
         if sparse and factors:
             # Which axes are dense must not depend on the order of the steps.
             given_sparse = labels_of(terms)
