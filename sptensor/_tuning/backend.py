@@ -155,8 +155,9 @@ MIN_COLUMN_PIECE_BYTES = 64
 # Sums in 64 bits
 
 # Adding to a table of all the sums takes one thread, but spares sorting the index. That pays for
-# single values, and for rows of up to this many while the table stays in the cache.
+# single values. While the table stays in the cache, it pays for narrow rows or few threads too.
 MAX_TABLE_ROW_WIDTH = 16
+MAX_TABLE_THREADS = 2
 MAX_TABLE_BYTES = 1 << 24
 
 # On a GPU, a sum this small is one launch in which each output element reads the whole index. These

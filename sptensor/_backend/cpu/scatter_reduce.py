@@ -12,6 +12,7 @@ from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.cpu.scatter_rows import scatter_rows
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.runtime import threads
 from sptensor._core.runtime.tier import argminmax, totals
 from sptensor._core.scalars import store
 from sptensor._core.storage import index_dtype
@@ -19,6 +20,7 @@ from sptensor._tuning.backend import (
     MAX_ROWS_PER_ENTRY,
     MAX_TABLE_BYTES,
     MAX_TABLE_ROW_WIDTH,
+    MAX_TABLE_THREADS,
     MIN_PARALLEL_CLEAR_BYTES,
     PAGE_BYTES,
 )
@@ -73,6 +75,13 @@ def _group_sizes(index: ScatterIndex, size: int) -> Array:
     return counts
 
 
+def _prefers_table(count: int, size: int, width: int) -> bool:
+    """Whether to add to all the sums in input order, and not group the rows. The bits agree."""
+    if size > count or (width > 1 and 8 * size * width > MAX_TABLE_BYTES):
+        return False
+    return width <= MAX_TABLE_ROW_WIDTH or threads.available() <= MAX_TABLE_THREADS
+
+
 def _sums(index: ScatterIndex, values: Array, size: int, averages: bool = False) -> Array:
     """Return each group's sum, or the mean of floats, added in 64 bits and rounded once."""
     dtype = result_dtype("sum", values.dtype)
@@ -88,8 +97,7 @@ def _sums(index: ScatterIndex, values: Array, size: int, averages: bool = False)
     out = allocate.zeros(index.function, shape, result_dtype("sum", parts.dtype))
     if not parts.size:
         return out.view(dtype)
-    is_narrow = shape[2] <= MAX_TABLE_ROW_WIDTH and 8 * out.size <= MAX_TABLE_BYTES
-    if len(parts) == 1 and size <= len(index.index) and (is_narrow or shape[2] == 1):
+    if len(parts) == 1 and _prefers_table(len(index.index), size, shape[2]):
         table = out if out.itemsize == 8 else allocate.zeros(index.function, shape, np.dtype("f8"))
         counts = _group_sizes(index, size) if averages else None
         totals.by_table(out, table, parts, index.index, counts)

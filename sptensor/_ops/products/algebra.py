@@ -215,7 +215,7 @@ def _sparse_product(
         left, right = _transposed(right), _transposed(left)
         pattern = None if pattern is None else _transposed(pattern)
     product: AnyStorage
-    are_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    are_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and right.size > 0
     if are_dense and name == "plus_times" and kind(dtype) == "f" and right.shape[1] < 2**31:
         product = _from_factors(function, left, right, dtype, pattern, keep)
     else:

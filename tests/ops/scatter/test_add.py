@@ -33,7 +33,7 @@ def test_matches_add_at_bit_for_bit(any_threads, dtype, prepare, tail):
 @pytest.mark.parametrize("pattern", ["uniform", "skewed", "sorted", "one row"])
 @pytest.mark.parametrize(("size", "width"), [(300_000, 1), (70_000, 5), (80_000, 40)])
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
-def test_large_inputs_of_each_kind(any_threads, pattern, size, width, dtype):
+def test_large_inputs_of_each_kind(on_each_thread_count, pattern, size, width, dtype):
     rng, count = np.random.default_rng(0), 90_000
     index = {
         "uniform": rng.integers(0, size, count),
@@ -43,7 +43,8 @@ def test_large_inputs_of_each_kind(any_threads, pattern, size, width, dtype):
     }[pattern]
     out, values = random_values((size, width), dtype), random_values((count, width), dtype, 1)
     expected = added_at(out, index, values)
-    assert_same_bits(st.scatter_add(out, index, values), expected)
+    for got in on_each_thread_count(lambda: st.scatter_add(out.copy(), index, values)):
+        assert_same_bits(got, expected)
 
 
 @given(
