@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sptensor._arguments.values import optional_dtype
-from sptensor._arrays.gate import as_element_operand, wrap_result
+from sptensor._arrays.gate import element_result
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core.dtypes import kind
 from sptensor._ops.construct.operands import is_operand
@@ -21,8 +21,7 @@ def _binary(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
             f"{ufunc.__name__}: argument #1 'other' must be an array or a number, "
             f"not {type(other).__name__}"
         )
-    operand = as_element_operand(ufunc.__name__, other, array)
-    return wrap_result(ufuncs.binary(ufunc.__name__, ufunc, array._storage, operand))
+    return element_result(ufunc, array, other)
 
 
 def _unary(ufunc: np.ufunc, array: ArrayBase) -> AnyStorage:

@@ -13,7 +13,9 @@ from sptensor._backend.devices import all_on_cpu, open_call
 from sptensor._core.checks import Arg, check_size
 from sptensor._core.storage import Storage, require_cpu
 from sptensor._ops.construct import foreign, parse
+from sptensor._ops.construct.frames import from_columns, has_sparse_columns
 from sptensor._ops.construct.operands import as_operand, is_operand
+from sptensor._ops.elementwise import broadcast, ufuncs
 from sptensor._ops.products import algebra, matmul
 from sptensor._structure import convert
 from sptensor._structure.promote import cast_storage
@@ -93,6 +95,17 @@ def as_element_operand(function: str, value: Any, array: ArrayBase) -> Any:
     return other[()] if isinstance(other, np.ndarray) and not other.ndim else other
 
 
+def element_result(ufunc: np.ufunc, array: ArrayBase, other: Any, reflected: bool = False) -> Any:
+    """Return ufunc(array, other), or if `reflected` ufunc(other, array), as users get it."""
+    name, storage = ufunc.__name__, array._storage
+    if ufunc is np.multiply and hasattr(other, "columns") and has_sparse_columns(other):
+        factors = from_columns(name, "the other operand", other, None)
+        return wrap(broadcast.at_entries(name, ufunc, require_cpu(name, storage), factors))
+    other = as_element_operand(name, other, array)
+    x, y = (other, storage) if reflected else (storage, other)
+    return wrap_result(ufuncs.binary(name, ufunc, x, y))
+
+
 def operand(function: str, what: object, value: Any) -> Operand:
     """Convert one argument of a function that has no GPU kernel to storage or a dense array."""
     return as_operand(function, what, unwrap(value))
@@ -128,6 +141,11 @@ def call_on_device(
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
     """Return a @ b on any device, as users get it."""
+    if hasattr(a, "columns") or hasattr(b, "columns"):  # Quick, for what is not a frame.
+        x, y = (borrow(function, "a frame", v) if has_sparse_columns(v) else v for v in (a, b))
+        if x is not a or y is not b:  # As in SciPy, the result is dense. The frame need not be.
+            result = matrix_product(function, x, y, out)
+            return cast("sparray", result).toarray() if isinstance(result, ArrayBase) else result
     # BSR and DIA have products of their own.
     for array, name, other in (a, "_try_times_dense", b), (b, "_try_dense_times", a):
         own = getattr(array, name, None) if out is None and isinstance(array, ArrayBase) else None

@@ -9,6 +9,7 @@ import numpy as np
 from sptensor._arrays.gate import (
     PYTHON_NUMBERS,
     as_element_operand,
+    element_result,
     is_element_operand,
     wrap_result,
 )
@@ -22,10 +23,11 @@ from sptensor._structure.coalesce import coalesce
 def _operator(ufunc: np.ufunc, array: ArrayBase, other: Any, reflected: bool = False) -> Any:
     """Return ufunc(array, other), or NotImplemented to defer to the other operand."""
     name, storage = ufunc.__name__, array._storage
-    if not needs_no_conversion(storage, other) or not other.ndim:
+    is_number = type(other) in PYTHON_NUMBERS
+    if not (is_number or (needs_no_conversion(storage, other) and other.ndim)):
         if not is_element_operand(other):
             return NotImplemented
-        other = as_element_operand(name, other, array)
+        return element_result(ufunc, array, other, reflected)
     if reflected:
         return wrap_result(ufuncs.binary(name, ufunc, other, storage))
     return wrap_result(ufuncs.binary(name, ufunc, storage, other))

@@ -12,7 +12,7 @@ from sptensor._api.conversion import asarray
 from sptensor._api.norm import norm
 from sptensor._arguments.messages import dense_advice
 from sptensor._arguments.shapes import as_axis
-from sptensor._arguments.values import optional_dtype
+from sptensor._arguments.values import as_values, is_python_value, optional_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import (
     as_element_operand,
@@ -193,6 +193,9 @@ def _elementwise(function: Function) -> Function:
 
 
 def _nan_to_num(x: sparray, copy: bool = True, *args: Any, **options: Any) -> sparray:
+    if isinstance(x, sparray) and kind(x.dtype) in "fc":
+        numbers = list(filter(is_python_value, (*args, *options.values())))
+        as_values("nan_to_num", "a replacement", numbers, x.dtype)
     return _elementwise(np.nan_to_num)(x, True, *args, **options, out=None if copy else x)
 
 
@@ -243,7 +246,7 @@ def _einsum(*args: Any, out: Any = None, dtype: Any = None, optimize: Any = Fals
         operands = tuple(
             x.astype(dtype, copy=False)
             if isinstance(x, sparray)
-            else np.asarray(x, optional_dtype("einsum", dtype))
+            else as_values("einsum", "an operand", x, optional_dtype("einsum", dtype))
             for x in operands
         )
     result = products.einsum(subscripts, *operands, optimize=optimize)

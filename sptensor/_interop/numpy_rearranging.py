@@ -13,6 +13,7 @@ from sptensor._api.stacking import concatenate
 from sptensor._arguments.indices import as_integers
 from sptensor._arguments.messages import dense_advice
 from sptensor._arguments.shapes import as_axes, as_axis, as_integer, as_shape, as_size
+from sptensor._arguments.values import as_array
 from sptensor._arrays.base import sparray
 from sptensor._arrays.coo import coo_array
 from sptensor._arrays.gate import as_cpu_storage
@@ -205,7 +206,10 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 def outer(a: Any, b: Any) -> Any:
-    first, second = (x.ravel() if isinstance(x, sparray) else np.ravel(x) for x in (a, b))
+    first, second = (
+        (x if isinstance(x, sparray) else as_array("outer", "an operand", x)).ravel()
+        for x in (a, b)
+    )
     return first[:, None] * second[None]
 
 

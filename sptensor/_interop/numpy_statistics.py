@@ -11,7 +11,7 @@ from sptensor._api.products import matmul
 from sptensor._api.stacking import concatenate
 from sptensor._arguments.messages import dense_advice, warn
 from sptensor._arguments.shapes import as_axes
-from sptensor._arguments.values import optional_dtype
+from sptensor._arguments.values import as_array, optional_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import cpu_storage, operand
 from sptensor._arrays.holder import wrap
@@ -70,7 +70,8 @@ def average(
         result = array.mean(axis, keepdims=keepdims)
         total = result.dtype.type(math.prod(array.shape[k] for k in axes))
     else:
-        weights = weights if isinstance(weights, sparray) else np.asarray(weights)
+        if not isinstance(weights, sparray):
+            weights = as_array("average", "'weights'", weights)
         if weights.shape != array.shape:
             if axis is None or weights.shape != tuple(array.shape[k] for k in axes):
                 raise (TypeError if axis is None else ValueError)(
@@ -175,7 +176,7 @@ def cov(
     weights = None
     for given in fweights, aweights:
         if given is not None:
-            given = np.asarray(given, float)
+            given = as_array("cov", "an array of weights", given).astype(float, copy=False)
             if given.shape != (count,) or not (given >= 0).all():
                 raise ValueError(f"cov: weights must be {count} numbers, of which none is negative")
             weights = given if weights is None else weights * given

@@ -59,12 +59,10 @@ WAYS = {
     "update": update,
 }
 
-pytestmark = [
-    pytest.mark.parametrize("format", FORMATS + FURTHER_FORMATS),
-    pytest.mark.parametrize("way", WAYS),
-]
+pytestmark = pytest.mark.parametrize("format", FORMATS + FURTHER_FORMATS)
 
 
+@pytest.mark.parametrize("way", WAYS)
 def test_too_large_is_refused(format, way):
     for dtype, number in TOO_LARGE:
         a = st.asarray(np.ones((2, 2), dtype), format=format)
@@ -73,8 +71,24 @@ def test_too_large_is_refused(format, way):
         assert a.sum() == 4
 
 
+@pytest.mark.parametrize("way", WAYS)
 def test_what_rounds_into_range_is_stored(format, way):
     for number, expected in (65519, 65504), (-np.inf, -np.inf), (np.nan, np.nan), (1e-9, 0):
         a = st.asarray(np.ones((2, 2), "f2"), format=format)
         result = WAYS[way](a, number)
         np.testing.assert_equal((a if result is None else result).item(0, 0), float(expected))
+
+
+@pytest.mark.parametrize(("dtype", "number"), [("u1", 300), ("u1", -1), ("f2", 70000)])
+def test_where_does_not_wrap_a_number(format, dtype, number):
+    a = st.asarray(np.eye(2, dtype=dtype), format=format)
+    for choices in (number, a), (a.toarray(), number):
+        with pytest.raises(OverflowError, match=f"which {np.dtype(dtype)} cannot hold"):
+            np.where(a != 0, *choices)
+
+
+def test_nan_is_not_replaced_by_too_large_a_number(format):
+    a = st.asarray([[np.nan, 0]], dtype="f2", format=format)
+    with pytest.raises(OverflowError, match="which float16 cannot hold"):
+        np.nan_to_num(a, nan=70000)
+    assert np.nan_to_num(a, nan=7, posinf=None).item(0, 0) == 7

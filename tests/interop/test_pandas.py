@@ -19,6 +19,7 @@ TABLES = {
     "mixed": pd.DataFrame(
         {"a": SparseArray([0, 1, 0, 0, 7]), "b": COLUMN, "c": SparseArray(COLUMN, fill_value=2.5)}
     ),
+    "NaN entry": pd.DataFrame({k: SparseArray(np.roll(COLUMN, k), fill_value=0) for k in (0, 1)}),
     "no rows": pd.DataFrame({"a": SparseArray(np.zeros(0), fill_value=0)}),
 }
 
@@ -44,3 +45,18 @@ def test_columns_are_not_made_dense(format, monkeypatch):
     a = st.asarray(np.ones((5, 3), bool), format=format)
     a[:] = table
     np.testing.assert_array_equal(a.toarray(), expected)
+
+
+@pytest.mark.parametrize("format", FORMATS + FURTHER_FORMATS)
+@pytest.mark.parametrize("name", ["dummies", "NaN entry"])
+def test_a_frame_as_an_operand_is_not_made_dense(format, name, monkeypatch):
+    table = TABLES[name]
+    dense = np.asarray(table)
+    a = st.asarray(np.arange(dense.size).reshape(dense.shape) % 3, format=format)
+    monkeypatch.setattr(pd.DataFrame, "__array__", None)
+    monkeypatch.setattr(SparseArray, "__array__", None)
+    np.testing.assert_array_equal(a.T @ table, a.T @ dense, strict=True)
+    np.testing.assert_array_equal(st.matmul(table, a.T), dense @ a.T, strict=True)
+    for result, expected in (a * table, a * dense), (a[:1].multiply(table), a[:1] * dense):
+        assert (result.format, result.dtype) == (expected.format, expected.dtype)
+        np.testing.assert_array_equal(result.toarray(), expected.toarray())

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.messages import dense_advice
+from sptensor._arguments.values import is_python_value
 from sptensor._backend.cpu.allocate import check_fits
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.dense import to_dense
 from sptensor._backend.cpu.groups import run_labels
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import kind
+from sptensor._core.scalars import store_all
 from sptensor._core.storage import Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty, union
 from sptensor._structure.broadcast import broadcast_dense_rows, broadcast_to, common_shape
@@ -128,6 +130,9 @@ def _pair_entries(
 
 def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     """np.where of storages, dense arrays and scalars."""
+    if numbers := [value for value in (x, y) if is_python_value(value)]:  # NumPy would wrap them.
+        dtype = np.result_type(*(v.data if isinstance(v, AnyStorage) else v for v in (x, y)))
+        store_all(function, "a choice", numbers, dtype)
     operands = condition, x, y
     shape = common_shape(function, *(getattr(value, "shape", ()) for value in operands))
     sparse = [isinstance(value, AnyStorage) for value in operands]
@@ -157,6 +162,13 @@ def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     return drop_zeros(
         pattern.with_data(np.where(*(_values_at_pattern(v, pattern) for v in operands)))
     )
+
+
+def at_entries(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -> Coordinates:
+    """Return ufunc(a, b) at the positions that `a` stores, as if `b` were dense."""
+    shape = common_shape(function, a.shape, b.shape)
+    entries = scalar_entries(broadcast_to(function, coalesce(a), shape))
+    return entries.with_data(evaluate(ufunc, entries.data, _values_at_pattern(b, entries)))
 
 
 def _nonzero_pattern(storage: AnyStorage) -> Coordinates:
