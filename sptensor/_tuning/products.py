@@ -236,6 +236,8 @@ SCORE_TERM_NANOSECONDS = 0.03
 MAX_SCORED_ROWS = 256
 # A mask that keeps less than one element in so many is computed by a dot product for each.
 MIN_ELEMENTS_PER_SAMPLE = 8
+# So are this few rows, which do not repay transposing the right factor.
+MAX_SAMPLED_ROWS = 2
 
 # Dense products of sparse operands
 

@@ -33,7 +33,11 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
 from sptensor._structure.lookup import locate
 from sptensor._structure.promote import cast_storage, result_dtype
-from sptensor._tuning.products import MIN_ELEMENTS_PER_SAMPLE, ROWS_PER_ENTRY_TO_GATHER
+from sptensor._tuning.products import (
+    MAX_SAMPLED_ROWS,
+    MIN_ELEMENTS_PER_SAMPLE,
+    ROWS_PER_ENTRY_TO_GATHER,
+)
 from sptensor._tuning.structure import affords_pointers, affords_table
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
@@ -234,18 +238,18 @@ def _from_factors(
 ) -> Compressed:
     """Return what is kept of the ordinary product of two dense matrices of floats."""
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-    pattern = None if mask is None else _mask_for(function, mask, None, None)
-    if (
-        pattern is None
-        or keep.complement
-        or MIN_ELEMENTS_PER_SAMPLE * len(pattern.data) > len(a) * b.shape[1]
-    ):
-        return semiring.product(function, "plus_times", a, b, keep._replace(mask=pattern))
-    # Compute only the mask's few elements. A product with the identity then filters them.
+    keep = keep._replace(mask=None if mask is None else _mask_for(function, mask, None, None))
+    shape = len(a), b.shape[1]
+    pattern: Any = None if keep.complement else keep.mask
+    if pattern is None or MIN_ELEMENTS_PER_SAMPLE * len(pattern.data) > shape[0] * shape[1]:
+        if len(a) > MAX_SAMPLED_ROWS or not b.flags.f_contiguous:
+            return semiring.product(function, "plus_times", a, b, keep)
+        pattern = _all_stored(function, np.ones(shape, bool))
+    # Take a dot product for each of these few elements. A product with the identity filters them.
     samples = pattern.with_data(pattern.backend.sddmm(function, pattern, a, b, dtype))
     steps = np.arange(len(a) + 1)
     eye = Compressed("csr", np.ones(len(a), dtype), steps[:-1], steps, (len(a), len(a)), CANONICAL)
-    return semiring.product(function, "plus_times", eye, samples, keep._replace(mask=pattern))
+    return semiring.product(function, "plus_times", eye, samples, keep)
 
 
 def _by_rows(

@@ -213,6 +213,7 @@ def test_dense_factors(dtype, order, options, any_threads):
     if "topk" in options:
         b[0, b[0] == 0] = 1  # The reference cannot rank NaN.
     assert_product(a, b, **options | masks)
+    assert_product(a[0], b, **options | {key: mask.tocsr()[0] for key, mask in masks.items()})
 
 
 def test_nan_is_the_largest_score():
