@@ -178,7 +178,7 @@ def _maximum_flow(call: Call, graph: Any) -> Any:
 
 
 def structural_rank(matrix: Any) -> np.int64:
-    """Return the size of a maximum matching, as a flow. SciPy's search can take exponential time."""
+    """Find a maximum matching as a flow, since SciPy's own search can take exponential time."""
     rows, columns = matrix.shape
     if np.count_nonzero(matrix.diagonal()) == min(rows, columns):
         return np.int64(min(rows, columns))

@@ -57,7 +57,7 @@ def _scale(call: Call) -> float:
     A = call["A"] if is_matrix else for_iteration(call.name, "'A'", call["A"])
     call["A"] = A * as_real(1 / unit)
     if call.get("sigma") is not None:
-        call["sigma"] /= unit
+        call["sigma"] = call["sigma"] / unit
     if call.get("OPinv") is not None:
         call["OPinv"] = for_iteration(call.name, "'OPinv'", call["OPinv"]) * as_real(unit)
     return unit

@@ -66,7 +66,8 @@ def _as_system(call: Call) -> System:
     if call["maxiter"] is None and call.name in ("minres", "tfqmr"):
         size = as_operator(call.name, "argument #1 'A'", A).shape[-1]
         call["maxiter"] = 5 * size if call.name == "minres" else min(10 * size, 10_000)
-    return System(call.name, *(call.get(key, None if key == "M" else 0) for key in _SHARED))
+    arguments: list[Any] = [call.get(key, None if key == "M" else 0) for key in _SHARED]
+    return System(call.name, *arguments)
 
 
 def solve_square(call: Call) -> tuple[Array, int]:
@@ -115,7 +116,7 @@ def solve_square(call: Call) -> tuple[Array, int]:
         try:
             correction, info = call.function(A, r.copy(), **options)
         except _Stop as stop:
-            return stop.args[0]  # type: ignore[no-any-return]
+            return stop.args[0]
         correct(correction)
         return info if info < 0 else None
 
@@ -144,9 +145,9 @@ def solve_least_squares(call: Call) -> tuple[Any, ...]:
     start = 0 if x0 is None else x0.copy()
     x, stop, count, *estimates = call.run()
     if name == "lsqr":
-        units = b_unit, b_unit, A_unit, 1, A_unit * b_unit, x_unit, 1 / A_unit / A_unit
+        units = [b_unit, b_unit, A_unit, 1, A_unit * b_unit, x_unit, 1 / A_unit / A_unit]
     else:
-        units = b_unit, A_unit * b_unit, A_unit, 1, x_unit  # type: ignore[assignment]
+        units = [b_unit, A_unit * b_unit, A_unit, 1, x_unit]
     if stop in (0, 1, 2) and b.any() and not _is_solution(call, x, x - start, estimates[2]):
         stop = _UNCONVERGED
     with np.errstate(over="ignore", invalid="ignore"):

@@ -26,7 +26,8 @@ a * row; column[:, None] * a; wide * a; a * tall; a * b; a * 2; 2.5 * a; a * 1j;
 a * np.float32(3); a.multiply(row); a.multiply(column[:, None]); a.multiply(np.matrix(row))
 a.multiply(dense); a.multiply(b); a.multiply(other); a.multiply(row * np.inf); a.multiply(True)
 a / 4; a / 0; a / row; a + b; a - b; a + other; a - other; a - a; a + dense; a + 0; a + 1; a + tall
-a.maximum(b); a.minimum(other); a.maximum(0); a.minimum(1); a.maximum(1); a.minimum(0.5)
+a.maximum(b); a.minimum(b)
+a.minimum(other); a.maximum(0); a.minimum(1); a.maximum(1); a.minimum(0.5)
 a != b; a < b; a > other; a == b; a <= b; a > 0; a >= 1; a < 0; a <= -1; a == 1; a != 0; a == 0
 a > 300; a > np.nan; a > 1j; a > dense; a != tall; a == None
 -a; abs(a); a.power(2); a.power(3); a.power(0.5); a.power(-1); a.power(0); a.power(2, "f8")
