@@ -5,6 +5,7 @@ import scipy.linalg
 import scipy.sparse.linalg
 from support.samples import DTYPES, wide
 from sweep.inputs import CASES
+from sweep.results import densified
 from sweep.table import Table
 
 import sptensor as st
@@ -148,13 +149,20 @@ function(
 )
 
 
+def only(norm, keepdims):
+    norm = np.asarray(densified(norm), "f8")
+    assert norm.shape == (1, 1) * keepdims
+    return norm.reshape(())
+
+
 for order in "fro", 1, -1, np.inf, 2:
     function(
         "norm",
-        lambda m, order=order: np.float64(L.norm(m, order)),
+        lambda m, keepdims, order=order: only(L.norm(m, order, keepdims=keepdims), keepdims),
         lambda m, order=order: np.linalg.norm(m / abs(m).max(), order) * abs(m).max(),
         lambda m: "f8",
         dtypes=[dtype for dtype in DTYPES if dtype.isbuiltin == 1 and dtype != "f2"],
+        keepdims=BOTH,
     )
 
 
