@@ -15,8 +15,10 @@ from support.samples import COMPLEX32, DTYPES, assert_same_bits, wide
 
 HOST_KERNELS = os.environ.get("SPTENSOR_HOST_KERNELS")
 # The entries of the binding that take arrays.
-LAUNCHES = """add_atomically cast compare_neighbours dot_rows extremes flatten fold mark_nonzero
-search select sort take unflatten""".split()
+LAUNCHES = [
+    *("add_atomically", "cast", "compare_neighbours", "dot_rows", "extremes", "flatten", "fold"),
+    *("mark_nonzero", "search", "select", "sort", "take", "unflatten"),
+]
 
 every_gpu_dtype = pytest.mark.parametrize(
     "dtype", [dtype for dtype in DTYPES if dtype not in COMPLEX32], ids=str
