@@ -374,8 +374,9 @@ def test_tensors_on_a_gpu(real_gpu, torch, format, dtype):
         pytest.skip("PyTorch has no CUDA")
     a = exact_array((5, 6), 40, dtype, format).coalesce()
     there = real_gpu.put(a)
-    tensor = there.to_torch()
+    tensor = there.to_torch(copy=False)
     assert (str(tensor.device), values_of(tensor).data_ptr()) == (there.device, there.data.data.ptr)
+    assert values_of(there.to_torch()).data_ptr() != there.data.data.ptr
     assert st.array_equal(tensor.cpu(), a)
     assert st.array_equal(st.asarray(tensor, device="cpu"), a)
     real_gpu.assert_matches(st.asarray(tensor), a)
