@@ -9,6 +9,7 @@ from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, round_to
 from sptensor._backend.cpu.entries import sum_runs
 from sptensor._backend.cpu.groups import split_long_rows
+from sptensor._core.buffers import check_length
 from sptensor._core.dtypes import accumulator
 from sptensor._core.runtime.tier import mttkrp, spmm
 from sptensor._core.runtime.tier import sddmm as sddmm_kernels
@@ -29,6 +30,8 @@ from sptensor._typing import AnyStorage, Array, DType, Shape
 
 def sddmm(function: str, pattern: AnyStorage, a: Array, b: Array, dtype: DType) -> Array:
     """Return the element of a @ b at each of the pattern's entries."""
+    check_length(len(a), pattern.shape[0])
+    check_length(b.shape[1], pattern.shape[1])
     rows, columns = to_coordinates(pattern).coords
     sides = [(a, rows), (b.T, columns)]
     (left, rows), (right, columns) = sides[::-1] if pattern.format == "csc" else sides
@@ -108,6 +111,7 @@ def aligned_rows(matrix: Array) -> Array:
 
 
 def csr_times_dense(out: Array, a: Compressed, b: Array) -> None:
+    check_length(len(b), a.minor_size)
     max_row = max(MIN_ROW_PIECE_SIZE, len(a.data) // MAX_ROW_PIECES)
     if b.ndim > 1 or not spmm.spmm(out, a.data, a.indices, a.indptr, b, max_row):
         sum_rows(out, a.data, [a.indices], a.indptr, [b])

@@ -71,21 +71,29 @@ void sum_runs(const T*, Summation s, IndexArray runs, IndexArray order, IndexArr
   }
 }
 
-// table[index[k]] += values[k] for k in [start, stop), where the table holds Sum<T>
+// table[index[k]] += values[k] for k in [start, stop), where the table holds Sum<T>.
+// Returns false if an index is not among its `rows`.
 template <class T, class I>
-void add_to_table(
-    const T*, Summation s, char* table, const I* index, ptrdiff_t start, ptrdiff_t stop) {
+bool add_to_table(const T*, Summation s, char* table, size_t rows, const I* index, ptrdiff_t start,
+    ptrdiff_t stop) {
   constexpr ptrdiff_t AHEAD = 16;
   Sum<T>* const sums = reinterpret_cast<Sum<T>*>(table);
   const T* const values = reinterpret_cast<const T*>(s.values);
   if (s.width == 1) {
-    for (ptrdiff_t k = start; k < stop; ++k) sums[index[k]] += Sum<T>(widen(values[k]));
-    return;
+    for (ptrdiff_t k = start; k < stop; ++k) {
+      const size_t row = index[k];
+      if (row >= rows) return false;
+      sums[row] += Sum<T>(widen(values[k]));
+    }
+    return true;
   }
   for (ptrdiff_t k = start; k < stop; ++k) {
     if (k + AHEAD < stop) prefetch(sums + index[k + AHEAD] * s.width);
-    add_terms(sums + index[k] * s.width, values + k * s.width, s.width);
+    const size_t row = index[k];
+    if (row >= rows) return false;
+    add_terms(sums + row * s.width, values + k * s.width, s.width);
   }
+  return true;
 }
 
 // out[r] = table[r], or for a mean table[r] / counts[r], for r in [first, last)

@@ -63,6 +63,7 @@ cdef class Gather(Conversion):
     """Merges the sorted rows that make up each row of blocks."""
 
     cdef vector[Py_ssize_t] cursors
+    cdef bint failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t rows = self.block_indptr.length - 1, row
@@ -83,7 +84,7 @@ cdef class Gather(Conversion):
                 at, stop = cursors[r], self.indptr.at(top + r + 1)
                 while at < stop:
                     column = self.indices.at(at)
-                    if column - left >= width:
+                    if <size_t>(column - left) >= <size_t>width:
                         least = column if least < 0 else min(least, column)
                         break
                     if block != NULL:
@@ -96,12 +97,17 @@ cdef class Gather(Conversion):
                 break
             left = least - least % width
             if self.blocks != NULL:
+                if k >= self.block_indices.length:
+                    self.failed = True
+                    return
                 block = self.blocks + k * height * width * size
                 memset(block, 0, height * width * size)
                 self.block_indices.put(k, left // width)
             k += 1
         if self.blocks == NULL:
             self.block_indptr.put(row + 1, k)
+        elif k != self.block_indptr.at(row + 1):
+            self.failed = True
 
 
 def gather(csr, bsr, blocksize):
@@ -128,3 +134,4 @@ def gather(csr, bsr, blocksize):
     job.tasks = min(task_count(merge_ns(job.indices.length)), rows)
     job.cursors.resize(job.tasks * (job.height + 16))  # The gaps prevent false sharing.
     job.run(job.tasks)
+    require(not job.failed, "the blocks that were counted")

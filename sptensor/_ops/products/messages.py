@@ -10,6 +10,7 @@ import numpy as np
 
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.products import empty_aligned
+from sptensor._core.buffers import check_length
 from sptensor._core.runtime.tier import messages
 from sptensor._core.storage import Compressed, Coordinates, require_cpu
 from sptensor._ops.products.pattern import Pattern
@@ -32,6 +33,7 @@ def _each_head(
 
 
 def _reduce(op: str, pattern: Pattern, out: Array, values: Array, dense: Array) -> Array:
+    check_length(len(dense), pattern.storage.shape[1])
     by_rows = pattern.order((0,)), pattern.index(1, (0,)), pattern.indptr(0)
     messages.reduce_messages(op, out, values, *by_rows, dense)
     return out
@@ -63,6 +65,8 @@ def sample(function: str, pattern: Pattern, left: Array, right: Array) -> Array:
     if left.ndim == 3 and not _has_kernel(left):
         out = backend.empty(function, shape, left.dtype)
         return _each_head(pattern, out, lambda *x: sample(function, pattern, *x), left, right)
+    check_length(len(left), pattern.storage.shape[0])
+    check_length(len(right), pattern.storage.shape[1])
     rows, columns = pattern.index(0), pattern.index(1)
     if pattern.major == 1:
         left, rows, right, columns = right, columns, left, rows

@@ -74,7 +74,7 @@ cdef void kernel(number* _tag, Work job, Py_ssize_t task) noexcept nogil:
                         positions[c] = job.source(k)
                 elif job.op == MIN:
                     update_best(MIN, best, positions, row, job.source(k), width)
-                else:
+                elif job.op == MAX:
                     update_best(MAX, best, positions, row, job.source(k), width)
             memcpy(&job.out[slab, job.targets.at(run), 8 * column], positions, 8 * width)
         column += width

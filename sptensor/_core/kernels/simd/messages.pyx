@@ -45,14 +45,14 @@ cdef class Reduce(Job):
     cdef Messages messages
     cdef Indices indptr
     cdef Py_ssize_t tasks
-    cdef bint is_double
+    cdef Code code
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t first = self.indptr.first_row(task, self.tasks)
         cdef Py_ssize_t last = self.indptr.first_row(task + 1, self.tasks)
-        if self.is_double:
+        if self.code == dtypes.FLOAT64:
             pass_messages(<double*>NULL, self.messages, first, last)
-        else:
+        elif self.code == dtypes.FLOAT32:
             pass_messages(<float*>NULL, self.messages, first, last)
 
 
@@ -67,7 +67,7 @@ def reduce_messages(str op, out, weights, order, indices, indptr, dense):
     cdef Py_ssize_t row_bytes = dense.nbytes // len(dense), count = len(indices), rows
     job.messages.sign = ("argmin", "sum", "argmax").index(op) - 1
     job.messages.heads, job.messages.features = dense.shape[1:]
-    job.indptr, job.is_double = as_indptr(indptr, count), code == dtypes.FLOAT64
+    job.indptr, job.code = as_indptr(indptr, count), code
     rows = job.indptr.length - 1
     require(row_bytes > 0, "features that are not empty")
     check_length(count if order is None else len(order), count)
@@ -92,11 +92,13 @@ cdef class Sample(Job):
     cdef char* right
     cdef IndexArray rows, columns
     cdef Py_ssize_t count, heads, features, tasks
-    cdef bint is_double
+    cdef Code code
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        if self.is_double:
+        if self.code == dtypes.FLOAT64:
             sample(<double*>self.out, self, task, self.features)
+        elif self.code != dtypes.FLOAT32:
+            return
         elif SPECIALISED and self.features == 8:
             sample(<float*>self.out, self, task, 8)
         elif SPECIALISED and self.features == 16:
@@ -130,7 +132,7 @@ def sample_heads(out, left, rows, right, columns):
     """out[k, h] = left[rows[k], h] @ right[columns[k], h]. It is quickest if `rows` ascend."""
     cdef Sample job = Sample.__new__(Sample)
     cdef Code code = code_in(left, FLOATING_DTYPES)
-    job.count, job.is_double = len(rows), code == dtypes.FLOAT64
+    job.count, job.code = len(rows), code
     job.heads, job.features = left.shape[1:]
     require(left.size > 0, "features that are not empty")
     job.out, job.left = bytes_to_fill(out, code, job.count * job.heads), bytes_of(left)
@@ -147,12 +149,13 @@ cdef class Select(Job):
     cdef IndexArray columns
     cdef Part wanted
     cdef Py_ssize_t count, rows, dense_rows, heads, features, tasks
-    cdef bint is_double, failed
+    cdef Code code
+    cdef bint failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        if self.is_double:
+        if self.code == dtypes.FLOAT64:
             select(<double*>self.parts[<int>OUT], self, task)
-        else:
+        elif self.code == dtypes.FLOAT32:
             select(<float*>self.parts[<int>OUT], self, task)
 
 
@@ -220,7 +223,7 @@ def select_messages(int wanted, weights, dense, out, positions, columns):
     cdef Code code = code_in(out, FLOATING_DTYPES)
     require(WEIGHTS <= wanted <= OUT, "0, 1 or 2 for the wanted array")
     bytes_to_fill((weights, dense, out)[wanted])
-    job.wanted, job.count, job.is_double = <Part>wanted, len(columns), code == dtypes.FLOAT64
+    job.wanted, job.count, job.code = <Part>wanted, len(columns), code
     job.rows, job.heads, job.features = out.shape
     job.dense_rows = len(dense)
     job.parts[0] = bytes_of(weights, code, job.count * job.heads)

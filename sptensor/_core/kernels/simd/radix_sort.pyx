@@ -142,10 +142,6 @@ cdef class Digits(Job):
             else:
                 add_axis(keys, <uint32_t*>self.axes[axis] + start, offset, count, not axis, base)
 
-    cdef int run_chunks(self) except -1:
-        self.run(self.table.shape[0])
-        return require(not self.failed, "a counter for each digit")
-
     cdef int64_t* load_counters(self, Py_ssize_t chunk, int64_t* copy) noexcept nogil:
         if self.table.shape[1] > MAX_PRIVATE_COUNTERS:
             return &self.table[chunk, 0]
@@ -196,7 +192,8 @@ def histogram(counts, coords, bits, base, shift):
     """
     cdef Histogram job = Histogram.__new__(Histogram)
     job.prepare(coords, bits, base, shift, counts)
-    job.run_chunks()
+    job.run(job.table.shape[0])
+    require(not job.failed, "a counter for each digit")
 
 
 def prefix_sum(starts, counts):
@@ -266,23 +263,27 @@ cdef inline void copy_run(
     memcpy(to_items, items, count * sizeof(item_t))
 
 
-cdef inline void place_entries(
-    key_t* to_keys, item_t* to_items, int64_t* cursors,
+cdef inline bint place_entries(
+    key_t* to_keys, item_t* to_items, size_t room, int64_t* cursors,
     const key_t* keys, const item_t* items, const int32_t* parts, Py_ssize_t count,
 ) noexcept nogil:
+    """Return False if a cursor leaves the `room`."""
     cdef Py_ssize_t k, slot
     for k in range(count):
         slot = cursors[parts[k]]
+        if <size_t>slot >= room:
+            return False
         cursors[parts[k]] = slot + 1
         # The hardware prefetcher cannot follow hundreds of streams of writes.
         prefetch(<char*>(to_keys + slot) + 64)
         prefetch(<char*>(to_items + slot) + 64)
         to_keys[slot] = keys[k]
         memcpy(to_items + slot, items + k, sizeof(item_t))
+    return True
 
 
-cdef inline void place_runs(
-    key_t* to_keys, item_t* to_items, int64_t* cursors,
+cdef inline bint place_runs(
+    key_t* to_keys, item_t* to_items, size_t room, int64_t* cursors,
     const key_t* keys, const item_t* items, const int32_t* parts, Py_ssize_t count,
 ) noexcept nogil:
     """The same where parts come in runs, which move four entries at a time."""
@@ -295,6 +296,10 @@ cdef inline void place_runs(
     while k < count:
         part = parts[k]
         slot = cursors[part]
+        if <size_t>slot >= room or <size_t>(slot + count - k) > room:  # The run may not fit.
+            return place_entries(
+                to_keys, to_items, room, cursors, keys + k, items + k, parts + k, count - k
+            )
         prefetch(<char*>(to_keys + slot) + 64)
         prefetch(<char*>(to_items + slot) + 64)
         while True:
@@ -307,6 +312,7 @@ cdef inline void place_runs(
             if ends[k - 1]:
                 break
         cursors[part] = slot
+    return True
 
 
 cdef void partition_chunk(
@@ -344,10 +350,13 @@ cdef void partition_chunk(
         repeats = 0
         for k in range(min(count, 64) - 1):
             repeats += parts[k] == parts[k + 1]
-        if repeats < 48:
-            place_entries(out_keys, out_items, cursors, &kept[0], items, parts, count)
-        else:
-            place_runs(out_keys, out_items, cursors, &kept[0], items, parts, count)
+        if not (
+            place_entries(out_keys, out_items, job.length, cursors, &kept[0], items, parts, count)
+            if repeats < 48
+            else place_runs(out_keys, out_items, job.length, cursors, &kept[0], items, parts, count)
+        ):
+            job.failed = True
+            return
         start += count
 
 
@@ -367,8 +376,16 @@ def partition(keys, items, cursors, coords, bits, base, shift, values):
         job.values = as_rows(values, ANY, job.length)
     else:
         index_bytes(items)
+    require(shift <= 8 * job.keys.shape[2], "keys that hold the bits below the digit")
     job.mask = low_bits(shift)
-    job.run_chunks()
+    # The last chunk's cursors are ahead of the first's by the entries of the chunks before it.
+    cdef Py_ssize_t chunks = job.table.shape[0], part
+    cdef uint64_t ahead = 0
+    for part in range(job.table.shape[1] if chunks > 1 else 0):
+        ahead += <uint64_t>job.table[chunks - 1, part] - <uint64_t>job.table[0, part]
+    require(ahead == <uint64_t>share(job.length, chunks - 1, chunks), "cursors for each chunk")
+    job.run(chunks)
+    require(not job.failed, "a cursor within the keys for each digit")
 
 
 cdef inline int bit_length(uint64_t x) noexcept nogil:
@@ -731,6 +748,7 @@ cdef void offset_positions(index_t* out, Selection* selection, Py_ssize_t offset
 cdef struct Cursor:
     # The next of the sorted keys, of the result's entries and of its rows.
     Py_ssize_t key, entry, row
+    Py_ssize_t end  # Of this task's entries.
     uint64_t previous
 
 
@@ -746,7 +764,8 @@ cdef Py_ssize_t point_at_rows(
     while count and <Py_ssize_t>(keys[count - 1] >> offset) + 1 == stop:
         count -= 1
     for k in range(count):
-        indptr[(keys[k] >> offset) + 1] = <index_t>(start + k + 1)
+        # The bound matters only if the keys are not sorted.
+        indptr[min((keys[k] >> offset) + 1, <uint64_t>stop - 1)] = <index_t>(start + k + 1)
     for k in range(at.row, stop):
         indptr[k] = start = max(start, indptr[k])
     return stop
@@ -763,8 +782,8 @@ cdef class Unpack(Job):
     cdef int offsets[64]
     cdef uint64_t masks[64]
     cdef int axis_count, shift, row_offset
-    cdef uint64_t base
-    cdef bint has_origins
+    cdef uint64_t base, rows
+    cdef bint has_origins, failed
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         if self.keys.shape[2] == 4:
@@ -784,7 +803,12 @@ cdef class Unpack(Job):
         if bucket == self.starts.length - 1:
             return self.indptr.length
         cdef uint64_t key = self.origin(bucket)
-        return min(<Py_ssize_t>((key - 1) >> self.row_offset) + 1, self.indptr.length)
+        return min(((key - 1) >> self.row_offset) + 1, <uint64_t>self.indptr.length)
+
+    cdef inline bint has_room(self, Cursor* at, Py_ssize_t count) noexcept nogil:
+        if count > at.end - at.entry:
+            self.failed = True
+        return not self.failed
 
     cdef void write_distinct(
         self, Cursor* at, const uint64_t* keys, Py_ssize_t count
@@ -797,6 +821,8 @@ cdef class Unpack(Job):
         for k in range(1, count):
             mask[k] = keys[k] != keys[k - 1]
         read_mask(&selection, mask, count)
+        if not self.has_room(at, selection.count):
+            return
         if selection.count < count:
             take_selected(<char*>&distinct[0], <const char*>keys, 8, &selection)
         if self.runs.is_wide:
@@ -809,7 +835,10 @@ cdef class Unpack(Job):
     cdef void write(self, Cursor* at, const uint64_t* keys, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t entry = at.entry
         cdef int axis
-        if not count:
+        if not (count and self.has_room(at, count)):
+            return
+        if self.indptr.given and keys[count - 1] >> self.row_offset >= self.rows:
+            self.failed = True
             return
         for axis in range(self.axis_count):
             if self.is_wide[axis]:
@@ -838,7 +867,7 @@ cdef void unpack_task(key_t* _key, Unpack job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t count = 0, bucket, stop, size, k
     cdef const key_t* keys = <const key_t*>&job.keys[0, 0, 0]
     cdef uint64_t origin
-    cdef Cursor at = Cursor(begin, job.firsts[task], job.row_from(first), 0)
+    cdef Cursor at = Cursor(begin, job.firsts[task], job.row_from(first), job.firsts[task + 1], 0)
     for bucket in range(first, last):
         stop, origin = job.starts.at(bucket + 1), job.origin(bucket)
         while start < stop:
@@ -855,6 +884,8 @@ cdef void unpack_task(key_t* _key, Unpack job, Py_ssize_t task) noexcept nogil:
             else:
                 job.write(&at, block, count)
             count = 0
+    if at.entry != at.end:
+        job.failed = True
     for k in range(at.row, job.row_from(last)):
         job.indptr.put(k, at.entry)
 
@@ -875,7 +906,10 @@ def unpack_keys(
     bytes_of(firsts, dtypes.INT64)
     require(len(firsts) > 1, "at least one task")
     job.firsts = firsts
-    cdef Py_ssize_t total = job.firsts[len(firsts) - 1]
+    cdef Py_ssize_t tasks = len(firsts) - 1, total = job.firsts[tasks], task
+    check_length(job.firsts[0], 0)
+    for task in range(tasks):
+        require(job.firsts[task] <= job.firsts[task + 1], "tasks in ascending order")
     job.row_offset = offset - bits[0]
     for index, count in zip(coords, bits):
         offset -= count
@@ -889,6 +923,7 @@ def unpack_keys(
             job.masks[job.axis_count] = low_bits(count)
             job.axis_count += 1
     job.indptr = indices_to_fill(indptr)
+    job.rows = max(job.indptr.length - 1, 0)
     job.runs = indices_to_fill(runs, 0 if runs is None else total + 1)
     job.keys = as_keys(keys, total if runs is None else ANY)
     job.starts = as_indptr(starts, job.keys.shape[1])
@@ -899,4 +934,5 @@ def unpack_keys(
     job.origins = origins
     job.base = base
     job.shift = shift
-    job.run(len(firsts) - 1)
+    job.run(tasks)
+    require(not job.failed, "the entries that each task counted, and a row for each key")

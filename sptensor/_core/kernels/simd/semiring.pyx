@@ -147,6 +147,7 @@ cdef class Work(Job):
         if threshold is not None:
             self.product.threshold = bytes_of(threshold, self.code, 1)
         require(0 <= topk <= self.product.columns, "a topk of at most the columns")
+        require(self.code != dtypes.COMPLEX128 or not topk and threshold is None, "values to order")
         self.product.complements, self.product.topk = complements, topk
         self.product.drops_zeros = drops_zeros
 

@@ -27,8 +27,9 @@ cdef extern from "totals.h" namespace "sptensor" nogil:
         const T* tag, Summation s, IndexArray runs, IndexArray order, IndexArray targets,
         Py_ssize_t first, Py_ssize_t last, bool averages,
     )
-    void add_to_table[T, I](
-        const T* tag, Summation s, char* table, const I* index, Py_ssize_t start, Py_ssize_t stop
+    bool add_to_table[T, I](
+        const T* tag, Summation s, char* table, size_t rows, const I* index, Py_ssize_t start,
+        Py_ssize_t stop,
     )
     void round_table[T](
         const T* tag, Summation s, char* table, IndexArray counts, Py_ssize_t first, Py_ssize_t last
@@ -65,6 +66,7 @@ cdef class Work(Job):
     # By a table.
     cdef char* table
     cdef IndexArray index, counts
+    cdef bint failed
 
     def __cinit__(self, out, values, bint averages):
         self.code = code_in(values, FLOATS if averages else FLOATS | SIGNED | UNSIGNED)
@@ -110,10 +112,13 @@ cdef void sum_in_table(narrow_t* tag, Work job) noexcept nogil:
     cdef Py_ssize_t step = POLL_STEPS // s.width + 1, start = 0, stop
     while start < job.count and not job.is_cancelled():
         stop = min(start + step, job.count)
-        if job.index.is_wide:
-            add_to_table(tag, s, job.table, <int64_t*>job.index.start, start, stop)
-        else:
-            add_to_table(tag, s, job.table, <int32_t*>job.index.start, start, stop)
+        if not (
+            add_to_table(tag, s, job.table, job.rows, <int64_t*>job.index.start, start, stop)
+            if job.index.is_wide
+            else add_to_table(tag, s, job.table, job.rows, <int32_t*>job.index.start, start, stop)
+        ):
+            job.failed = True
+            return
         start = stop
     round_table(tag, s, job.table, job.counts, 0, job.rows)
 
@@ -155,8 +160,8 @@ def by_runs(out, values, runs, order, targets, bint averages):
 def by_table(out, table, values, index, counts):
     """out[0, r] = sum(values[0, index == r]) for one slab, divided by counts[r] if those are given
 
-    The index is in range. `table` is zeroed scratch of the size of `out`: float64 for floats, and
-    otherwise it may be `out` itself.
+    `table` is zeroed scratch of the size of `out`: float64 for floats, and otherwise it may be
+    `out` itself.
     """
     cdef Work job = Work(out, values, counts is not None)
     check_length(job.slabs, 1)
@@ -166,3 +171,4 @@ def by_table(out, table, values, index, counts):
         index_bytes(counts, job.rows)
     job.index, job.counts = as_index_array(index), as_index_array(counts)
     job.run(1)
+    require(not job.failed, "a row of the result for each index")
