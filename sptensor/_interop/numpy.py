@@ -199,11 +199,25 @@ def _nan_to_num(x: sparray, copy: bool = True, *args: Any, **options: Any) -> sp
     return _elementwise(np.nan_to_num)(x, True, *args, **options, out=None if copy else x)
 
 
+def _without_nan(function: str, a: sparray, replacement: float) -> sparray:
+    if kind(a.dtype) not in "fc":
+        return a
+    storage, value = coalesce(cpu_storage(function, a)), a.dtype.type(replacement)
+    return wrap(storage.with_data(np.where(np.isnan(storage.data), value, storage.data)))
+
+
 def _nansum(a: sparray, *args: Any, **options: Any) -> Any:
-    if kind(a.dtype) in "fc":
-        storage = coalesce(cpu_storage("nansum", a))
-        a = wrap(storage.with_data(np.where(np.isnan(storage.data), a.dtype.type(0), storage.data)))
-    return a.sum(*args, **options)
+    return _without_nan("nansum", a, 0).sum(*args, **options)
+
+
+def _nan_arg_reduction(name: str, loser: float) -> Function:
+    def find(a: sparray, axis: Any = None, *args: Any, **options: Any) -> Any:
+        index = _arg_reduction(name)(_without_nan(f"nan{name}", a, loser), axis, *args, **options)
+        if np.isnan(a).all(axis).any():
+            raise ValueError(f"nan{name}: a line holds only NaN")
+        return index
+
+    return find
 
 
 def _nanmean(
@@ -294,6 +308,8 @@ NUMPY_FUNCTIONS.update(
         np.matrix_transpose: lambda x: x.mT,
         np.moveaxis: axes.moveaxis,
         np.nan_to_num: _nan_to_num,
+        np.nanargmax: _nan_arg_reduction("argmax", -np.inf),
+        np.nanargmin: _nan_arg_reduction("argmin", np.inf),
         np.nanmean: _nanmean,
         np.nansum: _nansum,
         np.ndim: lambda a: a.ndim,

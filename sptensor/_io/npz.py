@@ -94,7 +94,7 @@ def save_npz(
         members["sptensor_format"] = [np.array(given.format, "S")]
     if fill is not None:
         members["fill_value"] = [np.array(fill.item())]
-        members |= {name: [zeros.astype(type(fill.item()))] for name, zeros in signs.items()}
+        members |= {name: [own] for name, own in signs.items()}
     members |= _index_members(array)
     with streams.open_stream("save_npz", streams.with_suffix(file, ".npz"), "write") as stream:
         write_archive("save_npz", stream, members, compressed, progress)
@@ -171,8 +171,8 @@ def load_with_fill(function: str, archive: Archive) -> Any:
     )
     fill = read_scalar(archive, "fill_value") if "fill_value" in archive else None
     array = import_module("sptensor.array_api").Array(wrap(storage), fill)
-    if "unstored" in archive:
-        array.__setstate__({"unstored": archive.read("unstored")})
+    if "signs" in archive:
+        array.__setstate__({"signs": archive.read("signs")})
     return array
 
 

@@ -81,6 +81,10 @@ FILL_SAMPLE_SIZE = 1024
 # The signs of unstored zeros are worked out once they depend on more operations than this. Each
 # takes up to five frames of Python's stack, which holds 1,000.
 MAX_DEFERRED_STEPS = 100
+# They are worked out only if there are at most so many, and so many more for each entry. At a byte
+# each, they then take no more room in a file than the entries of a float64 matrix, and 64 kB.
+MAX_LISTED_SIGNS = 1 << 16
+MAX_LISTED_SIGNS_PER_ENTRY = 16
 # The slowest steps that NumPy takes for us, such as binary searches, cost 0.1 s for this many.
 UNINTERRUPTED_BLOCK_SIZE = 1 << 16
 # A float sum this much smaller than its fills' part has cancelled, and is added again in order.

@@ -18,6 +18,7 @@ from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.holder import unwrap, wrap
 from sptensor._backend.cpu.arrays import copy_array, take
 from sptensor._backend.cpu.groups import group_coordinates
+from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, require_cpu, to_coordinates
 from sptensor._ops.construct import foreign, frames, parse
@@ -28,10 +29,11 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.empty import empty_storage
 from sptensor._structure.filters import filter_entries
+from sptensor._tuning.operations import MAX_DEFERRED_STEPS
 from sptensor._typing import AnyStorage, DType, Shape
 from sptensor._typing import Array as Dense
 from sptensor.array_api import _fills
-from sptensor.array_api._zeros import Coords, Zeros, listed
+from sptensor.array_api._zeros import Coords, Zeros, from_signs, listed, lost, to_signs
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # What stands in for each function of NumPy and of `operator`. The other modules fill this in.
@@ -417,20 +419,26 @@ class Array(NDArrayOperatorsMixin):
     def __getstate__(self) -> dict[str, Dense] | None:
         if self._zeros is None:
             return None
-        unstored = self._zeros.toarray()
-        unstored.flat[_fills.differs(unstored.ravel(), self._fill, signed=False)] = self._fill
-        return {"unstored": unstored}
+        if not self._zeros.can_list(self.nnz):
+            return {"signs": np.empty(0, np.uint8)}
+        return {"signs": to_signs(self._zeros.toarray())}
 
     def __setstate__(self, state: dict[str, Dense]) -> None:
-        unstored = as_values("Array", "the unstored elements", state["unstored"], self.dtype)
-        if unstored.ndim != self.ndim or not can_broadcast(unstored.shape, self._shape):
-            raise ValueError(f"Array: the shape {unstored.shape} does not fit {self._shape}")
-        if _fills.differs(unstored.ravel(), self._fill, signed=False).any():
-            raise ValueError(f"Array: an unstored element is not the fill value {self._fill}")
-        self._zeros = listed(unstored) if self.ndim else None
+        signs = state["signs"]
+        if signs.dtype != np.uint8 or kind(self.dtype) not in "fc" or self.size < 2:
+            raise ValueError(f"Array: 'signs' of {signs.dtype} do not belong to {self}")
+        if not signs.size:
+            self._zeros = lost(self._fill, self._shape)
+        elif signs.ndim == self.ndim and can_broadcast(signs.shape, self._shape):
+            self._zeros = listed(from_signs(signs, self._fill))
+        else:
+            raise ValueError(f"Array: 'signs' has shape {signs.shape}, and the array {self._shape}")
 
     def __copy__(self) -> Array:
         return HANDLERS[np.copy](self)
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.__copy__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Dense:
         if self._shape and self.size:
@@ -486,6 +494,9 @@ def new(
         fill, zeros = zeros.toarray().flat[0], None
     elif len(zeros.shape) < len(shape):
         zeros = zeros.moved((1,) * (len(shape) - len(zeros.shape)) + zeros.shape, list)
+    if zeros and zeros.steps > MAX_DEFERRED_STEPS:
+        can_list = zeros.can_list(len(stored.data))
+        zeros = listed(zeros.toarray()) if can_list else lost(fill, zeros.shape)
     if not len(stored.data) and stored.shape != shape:
         stored = to_coordinates(empty_storage("", "coo", shape, stored.data.dtype))
     for _ in range(len(shape) - len(stored.shape)):

@@ -32,7 +32,7 @@ from sptensor.array_api._array import (
     new,
     storing_all_but,
 )
-from sptensor.array_api._zeros import Coords, Zeros, deferred, with_each_sign
+from sptensor.array_api._zeros import Coords, Zeros, with_each_sign
 
 Formula = Callable[..., Dense]
 
@@ -145,6 +145,11 @@ class _Broadcast:
         signed = np.array(with_each_sign(x._fill))
         cases = [self.result([*before, new(x._stored, own), *after]) for own in signed]
         fills = np.array([case._fill for case in cases])
+        if x._zeros.are_lost and not all(_are_equal(cases[0], case) for case in cases[1:]):
+            raise ValueError(
+                f"{self.function}: the result depends on the signs of unstored zeros, which were "
+                "too many to keep; add 0.0 to the array to make them all positive"
+            )
         if _fills.differs(fills, fills[0], signed=False).any():
             return self.result([*before, storing_all_but(self.function, x, x._fill), *after])
         pattern = self._union([own._stored for own in (*whole, *cases)], shape)
@@ -178,7 +183,7 @@ class _Broadcast:
             return self._evaluate(Coordinates(np.empty(len(coords[0])), coords, own), kept).data
 
         steps = sum(x._zeros.steps for x in kept if isinstance(x, Array) and x._zeros)
-        return deferred(at, own, steps + 1)
+        return Zeros(at, own, steps + 1)
 
     def _fill(self, operands: Sequence[Any]) -> Any:
         # As vectors, the fills go through the same loop of NumPy's as the entries.
@@ -225,18 +230,14 @@ def _pruned(entries: Coordinates, fill: Any, signed: bool = True) -> Coordinates
     return filter_entries(entries, _fills.differs(entries.data, fill, signed))
 
 
+def _are_equal(a: Array, b: Array) -> bool:
+    unequal = apply("", lambda x, y: (x != y) & ((x == x) | (y == y)), a, b)
+    return not (unequal._stored.data.any() or (unequal._fill and unequal.nnz < unequal.size))
+
+
 def _with_commonest_fill(x: Array) -> Array:
     """In x / x.sum(axis), for one, the fills give NaN but most unstored elements are zero."""
     return from_dense(x.toarray()) if 2 * x.nnz > x.size else x
-
-
-def elements_of(x: Array) -> Zeros:
-    """Return the zeros that `x`, which holds nothing else and never changes, broadcasts to."""
-
-    def at(coords: Coords) -> Dense:
-        return _values_at(x, Coordinates(np.empty(len(coords[0])), coords, x.shape))
-
-    return deferred(at, x.shape, x._unstored.steps + 1)
 
 
 def _values_at(x: Any, pattern: Coordinates) -> Dense:

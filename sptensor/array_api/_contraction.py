@@ -173,7 +173,7 @@ class _Sums(NamedTuple):
         ]
         total, counts = self.of_finite_reals(finite), self.shortened(operands)
         special = counts.of_special_terms(operands, lambda v: np.ones(v.shape, np.int8))
-        infinite = counts.of_special_terms(operands, lambda v: (abs(v) > 0).astype(np.int8))
+        infinite = counts.of_special_terms(operands, lambda v: ((v > 0) | (v < 0)).astype(np.int8))
         signs = counts.of_special_terms(operands, lambda v: (v > 0).astype(np.int8) - (v < 0))
 
         def formula(special: Any, infinite: Any, signs: Any) -> Any:
@@ -257,7 +257,8 @@ class _Sums(NamedTuple):
         inputs = [kept, *(self.inputs[k] for k in rest)]
         sizes = {label: self.sizes[label] for labels in inputs for label in labels}
         sums = _Sums(self.function, inputs, self.output, sizes)
-        return sums.of_finite_reals([first, *(operands[k] for k in rest)])
+        # The first pair's result may have overflowed.
+        return sums.of_reals([first, *(operands[k] for k in rest)])
 
 
 def _summands(x: Any, dtype: DType) -> Iterator[Any]:

@@ -19,7 +19,7 @@ from sptensor.array_api._array import (
 )
 from sptensor.array_api._docstrings import standard
 from sptensor.array_api._manipulation import broadcast_arrays, reshape
-from sptensor.array_api._zeros import Coords, deferred
+from sptensor.array_api._zeros import Coords, Zeros
 
 
 @standard()
@@ -204,9 +204,7 @@ def _triangle(function: str, x: Any, k: int, upper: bool) -> Array:
         offsets = coords[-1] - coords[-2]
         return np.where(offsets >= k if upper else offsets <= k, zeros.at(coords), zero)
 
-    return new(
-        entries, zero, zeros=deferred(at, (*zeros.shape[:-2], *x.shape[-2:]), zeros.steps + 1)
-    )
+    return new(entries, zero, zeros=Zeros(at, (*zeros.shape[:-2], *x.shape[-2:]), zeros.steps + 1))
 
 
 @standard(np.tril)

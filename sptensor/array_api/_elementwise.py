@@ -13,7 +13,7 @@ from sptensor.array_api._array import Array, check_device, convert, new
 from sptensor.array_api._broadcast import apply, as_operand
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._fills import parts_of
-from sptensor.array_api._zeros import deferred
+from sptensor.array_api._zeros import Zeros
 
 
 def from_ufunc(name: str) -> Callable[..., Array]:
@@ -133,7 +133,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: object = None) -
         data, fill = entries.data.astype(dtype), np.array([x._fill]).astype(dtype)[0]
     cast = None
     if (zeros := x._zeros) and kind(dtype) in "fc":
-        cast = deferred(lambda at: zeros.at(at).astype(dtype), zeros.shape, zeros.steps + 1)
+        cast = Zeros(lambda at: zeros.at(at).astype(dtype), zeros.shape, zeros.steps + 1)
     return new(entries.with_data(data), fill, x.shape, zeros if dtype == x.dtype else cast)
 
 

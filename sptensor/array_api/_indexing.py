@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import as_axis
+from sptensor._arguments.shapes import as_axis, as_integer
 from sptensor._arguments.values import as_values
 from sptensor._arrays.holder import unwrap
 from sptensor._backend.cpu import arrays
@@ -36,9 +36,9 @@ from sptensor.array_api._array import (
 )
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, where
-from sptensor.array_api._fills import entries_of_dense
+from sptensor.array_api._fills import differs, entries_of_dense
 from sptensor.array_api._manipulation import along, broadcast_to, ravel, reshape
-from sptensor.array_api._zeros import Coords, Zeros, deferred
+from sptensor.array_api._zeros import Coords, Zeros
 
 _GET, _SET = "Array[key]", "Array[key] = value"
 
@@ -68,6 +68,15 @@ def _is_mostly_true(key: Any) -> bool:
     )
 
 
+def _mostly_true_mask(x: Array, key: Any) -> tuple[Array, int] | None:
+    """Return the mask and its axis, if the key is only such a mask."""
+    keys = key if isinstance(key, tuple) else (key,)
+    axis = len(keys) - 1
+    if 0 <= axis < x.ndim and _is_mostly_true(keys[axis]) and all(map(_is_colon, keys[:axis])):
+        return keys[axis], axis
+    return None
+
+
 def _is_whole_mask(x: Array, key: Any) -> bool:
     return isinstance(key, Array) and key.dtype == bool and key.shape == x.shape != ()
 
@@ -81,9 +90,9 @@ def select(x: Array, key: Any) -> Array:
         return constant(x._unstored.at(at)[0] if found < 0 else entries.data[found])
     if _is_whole_mask(x, key) and key._fill:
         return delete(x, ravel(~key))
-    keys = key if isinstance(key, tuple) else (key,)
-    if 0 < len(keys) <= x.ndim and _is_mostly_true(keys[-1]) and all(map(_is_colon, keys[:-1])):
-        return delete(x, ~keys[-1], len(keys) - 1)
+    if masked := _mostly_true_mask(x, key):
+        mask, axis = masked
+        return delete(x, ~mask, axis)
     if isinstance(key, Array) and key.dtype == bool and not key.size and key.ndim <= x.ndim:
         # For NumPy, an empty axis of a mask matches an axis of any size.
         key = constant(np.False_, tuple(n or x.shape[k] for k, n in enumerate(key.shape)))
@@ -149,6 +158,14 @@ def assigned(x: Array, key: Any, value: Any) -> Array:
         value = from_dense(as_values(_SET, "the value", value, x.dtype))
     if _is_whole_mask(x, key) and not value.ndim:
         return where(key, value, x)
+    is_fill = not value.ndim and not differs(np.array([value._fill]), x._fill, signed=False)[0]
+    if is_fill and (masked := _mostly_true_mask(x, key)):
+        mask, axis = masked
+        if len(mask) != x.shape[axis]:
+            raise IndexError(
+                f"{_SET}: the mask has {len(mask)} elements, but axis {axis} has {x.shape[axis]}"
+            )
+        return where(mask[(..., *[None] * (x.ndim - axis - 1))], value, x)
     subscript = _subscript(_SET, x, key)
     extra = value.shape[: max(value.ndim - len(subscript.shape), 0)]
     if extra and math.prod(extra) == 1:
@@ -208,7 +225,7 @@ def _assigned_zeros(x: Array, subscript: Subscript, given: Zeros) -> Zeros:
         out[inside] = given.at([index[inside] for index in places])
         return out
 
-    return deferred(at, sizes, 1 + old.steps + given.steps)
+    return Zeros(at, sizes, 1 + old.steps + given.steps)
 
 
 @standard(np.take)
@@ -265,6 +282,7 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     first, second = (as_axis("diagonal", "an axis", axis, x.ndim) for axis in (axis1, axis2))
     if first == second:
         raise ValueError("diagonal: 'axis1' and 'axis2' must differ")
+    offset = as_integer("diagonal", "'offset'", offset)
     entries = diagonal_entries(x._entries("diagonal"), offset, first, second)
     order = np.argsort([*(k for k in range(x.ndim) if k not in (first, second)), first, second])
 

@@ -30,7 +30,7 @@ from sptensor.array_api._array import (
 )
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype
-from sptensor.array_api._zeros import Coords, Zeros, deferred
+from sptensor.array_api._zeros import Coords, Zeros
 
 
 @standard(np.broadcast_to)
@@ -308,7 +308,7 @@ def _joined_zeros(blocks: Sequence[Array], axis: int) -> Zeros:
 
     shape = [max(sizes) for sizes in zip(*(x.shape for x in parts if x.shape), strict=True)]
     shape[axis] = int(starts[-1])
-    return deferred(at, tuple(shape), 1 + max(x.steps for x in parts))
+    return Zeros(at, tuple(shape), 1 + max(x.steps for x in parts))
 
 
 @standard(np.stack)

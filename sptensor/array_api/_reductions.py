@@ -18,11 +18,12 @@ from sptensor._ops.reduce.sums import TOTAL_DTYPES, divide, double_dtype, sum_dt
 from sptensor._tuning.operations import CANCELLATION_RATIO
 from sptensor._typing import Array as Dense
 from sptensor._typing import DType
-from sptensor.array_api._array import Array, convert, from_dense, storing_all_but, to_dense
+from sptensor.array_api._array import Array, convert, from_dense, new, storing_all_but, to_dense
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import along, broadcast_to, concat, ravel
+from sptensor.array_api._zeros import Zeros, listed, lost
 
 _DOUBLE = np.dtype(np.float64)
 # Integer results wrap as NumPy's do. But 64 bits were chosen to hold the sum of any dense array of
@@ -111,7 +112,8 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     array([4, 3, 2])
     """
     x = _cast_first("prod", x, dtype)
-    x = storing_all_but("prod", x, x._fill) if x._zeros else x
+    if x._zeros:
+        return _prod_of_signed_zeros(x, x._zeros, axis, keepdims)
     lines = Lines("prod", x, axis, keepdims, in_full=True)
     wide = TOTAL_DTYPES[kind(lines.dtype)]
     if kind(wide) in "fc":
@@ -127,6 +129,24 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
             estimates = _float_products(lines, _DOUBLE)
             check_not_wrapped("prod", products[lines.existing], estimates[lines.existing])
     return lines.result(products, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
+
+
+def _prod_of_signed_zeros(x: Array, zeros: Zeros, axis: Any, keepdims: bool) -> Array:
+    """Multiply with the fill for every unstored zero, and then put the signs right."""
+    entries, is_real = x._compact, kind(x.dtype) == "f"
+    if not is_real and zeros._replace(shape=x.shape).can_list(len(entries.data)):
+        return prod(storing_all_but("prod", x, x._fill), axis, keepdims=keepdims)
+    result = prod(new(entries, x._fill, x.shape), axis, keepdims=keepdims)
+    if not is_real or not zeros.can_list(len(entries.data)):
+        stored, fill = result._stored, result._fill
+        return new(stored, fill, result.shape, lost(fill, stored.shape))
+    # Each zero of the other sign negates its line. Where there is an entry, that is done twice.
+    flips = np.signbit(zeros.toarray()) != np.signbit(x._fill)
+    covered = entries.with_data(listed(flips).at(entries.coords).copy())
+    for marks in broadcast_to(from_dense(flips), x.shape), new(covered, np.False_, x.shape):
+        is_odd = sum(marks, axis, np.uint8, keepdims=keepdims) % 2
+        result = result * (1 - 2 * astype(is_odd, np.int8)).astype(x.dtype)
+    return result
 
 
 def _float_products(lines: Lines, dtype: DType) -> Dense:

@@ -131,7 +131,7 @@ def unique(
     return convert("unique", distinct(_some_copy_of_each(x), equal_nan)[0])
 
 
-@standard(np.isin)
+@standard()
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
     """Return whether each element of `x1` is among those of `x2`.
 
@@ -150,6 +150,19 @@ def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
         return (known.take(search(known, values), mode="clip") == values) != invert
 
     return apply("isin", formula, x1)
+
+
+@handles(np.isin)
+def _isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Array:
+    """`assume_unique` and `kind` only choose among NumPy's algorithms."""
+    return isin(element, test_elements, invert=invert)
 
 
 @standard(np.searchsorted)

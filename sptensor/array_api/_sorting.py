@@ -14,12 +14,12 @@ from sptensor._ops.reduce.selection import METHODS, check_real
 from sptensor._typing import Array as Dense
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
-from sptensor.array_api._broadcast import elements_of
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._fills import differs
 from sptensor.array_api._lines import Lines
-from sptensor.array_api._manipulation import expand_dims, flip, ravel, reshape, stack
+from sptensor.array_api._manipulation import flip, ravel, reshape, stack
+from sptensor.array_api._zeros import listed, lost
 
 _INT64 = np.dtype(np.int64)
 
@@ -56,10 +56,15 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
     ranks = np.arange(len(order)) - take(starts, labels)
     ranks += np.where(ranks < take(split, labels), 0, take(lines.unstored_wrapped, labels))
     coords[axis] = ranks.astype(coords[axis].dtype)
-    zeros = None
-    if x._zeros:  # Equal zeros may come in any order, so a line's all take the sign of its first.
-        firsts = expand_dims(lines.result(lines.fills(), of_fills=True), axis)
-        zeros = elements_of(new(firsts._stored, firsts._fill, zeros=firsts._zeros))
+    zeros = x._zeros
+    if zeros and zeros.shape[axis] > 1:  # The zeros move, and the entries that are zero among them.
+        if zeros._replace(shape=x.shape).can_list(len(values)):
+            dense = x.toarray()
+            dense = np.take_along_axis(dense, argsort(dense, axis).toarray(), axis)
+            dense = dense[tuple(map(slice, lines.entries.shape))]
+            values, zeros = dense[tuple(coords)], listed(dense)
+        else:
+            zeros = lost(x._fill, lines.entries.shape)
     return new(Coordinates(values, coords, lines.entries.shape), x._fill, x.shape, zeros)
 
 

@@ -3,6 +3,9 @@
 Zero times a negative number is -0.0, so in ``x * w`` whole columns are not quite the fill value.
 Storing them would make the array dense, and ignoring the sign would change ``1 / (x * w)``. So such
 an array keeps a function that gives its unstored elements, and calls it only where a sign can show.
+
+A function cannot be saved, nor nested without end. There the signs are listed instead, or if they
+far outnumber the entries, marked as lost. An element-wise call that would show a lost sign raises.
 """
 
 import math
@@ -17,7 +20,7 @@ from sptensor._backend.cpu.dense import unflatten
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import coordinate_dtype
 from sptensor._ops.reduce.ordering import blocks
-from sptensor._tuning.operations import MAX_DEFERRED_STEPS
+from sptensor._tuning.operations import MAX_LISTED_SIGNS, MAX_LISTED_SIGNS_PER_ENTRY
 from sptensor._typing import Array as Dense
 from sptensor._typing import Shape
 from sptensor.array_api._fills import parts_of
@@ -34,8 +37,18 @@ class Zeros(NamedTuple):
     function: Callable[[Coords], Any]
     # It broadcasts to the array's shape, and has size 1 along the axes that make no difference.
     shape: Shape
-    # How many deferred operations one call goes through.
-    steps: int = 0
+    # How many deferred operations one call goes through. It is infinite if the signs are lost, and
+    # so also for all that depends on them.
+    steps: float = 0
+
+    @property
+    def are_lost(self) -> bool:
+        return self.steps == math.inf
+
+    def can_list(self, nnz: int) -> bool:
+        """Whether the signs are known, and few enough beside so many entries."""
+        limit = MAX_LISTED_SIGNS + MAX_LISTED_SIGNS_PER_ENTRY * nnz
+        return not self.are_lost and math.prod(self.shape) <= limit
 
     def at(self, coords: Coords) -> Dense:
         """Return the elements at positions of the array. With no axes there is one position."""
@@ -57,7 +70,7 @@ class Zeros(NamedTuple):
 
     def moved(self, shape: Shape, source: Callable[[Coords], Coords]) -> "Zeros":
         """Return those of a rearranged array, whose positions come from ``source(coords)``."""
-        return deferred(lambda coords: self.at(source(coords)), shape, self.steps + 1)
+        return Zeros(lambda coords: self.at(source(coords)), shape, self.steps + 1)
 
 
 def listed(elements: Any) -> Zeros:
@@ -65,10 +78,24 @@ def listed(elements: Any) -> Zeros:
     return Zeros(lambda coords: elements[tuple(coords)], elements.shape)
 
 
-def deferred(function: Callable[[Coords], Any], shape: Shape, steps: int) -> Zeros:
-    """Return zeros that depend on others. A long chain of them is cut by evaluating it."""
-    zeros = Zeros(function, shape, steps)
-    return listed(zeros.toarray()) if steps > MAX_DEFERRED_STEPS and 0 not in shape else zeros
+def lost(fill: Any, shape: Shape) -> Zeros:
+    """Return zeros of unknown signs, which read as the fill."""
+    return Zeros(lambda _: fill, shape, math.inf)
+
+
+def to_signs(elements: Dense) -> Dense:
+    """Return a byte for each element: 1 for a negative real part, plus 2 for an imaginary one."""
+    real, imag = (np.signbit(part).view(np.uint8) for part in parts_of(elements))
+    return real | imag << 1
+
+
+def from_signs(signs: Dense, fill: Any) -> Dense:
+    """Return copies of the fill, whose parts that are zero take their signs from `to_signs`."""
+    elements = np.full(signs.shape, fill, fill.dtype)
+    for bit, part in enumerate(parts_of(elements)):
+        if not part.any():
+            part[...] = np.where(signs >> bit & 1, -0.0, 0.0)
+    return elements
 
 
 def with_each_sign(fill: Any) -> list[Any]:

@@ -137,6 +137,38 @@ def test_stored_forms_keep_the_signs_of_zeros(restore, dtype):
     assert restore(outer).toarray().tobytes() == outer.toarray().tobytes()
 
 
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+def test_fixtures_with_signs(suffix):
+    def load(name):
+        path = FIXTURES.with_name("array-api-2") / f"{name}.{suffix}"
+        return st.load_npz(path) if suffix == "npz" else pickle.loads(path.read_bytes())
+
+    expected = DENSE * np.array([-1, 1j, -1 - 1j])
+    assert load("signs").toarray().tobytes() == expected.tobytes()
+    check(load("lost-signs")[:2, :3], DENSE * -DENSE[1])
+    with pytest.raises(ValueError, match="signs of unstored zeros"):
+        1 / load("lost-signs")
+
+
+@pytest.mark.parametrize("restore", [lambda x: pickle.loads(pickle.dumps(x)), through_npz])
+@pytest.mark.parametrize("n", [1000, 2**40])
+def test_stored_size_follows_the_entries(restore, n):
+    x = xp.asarray(st.coo_array(([2.0, -3], ([0, 0], [1, 2])), (n, n)))
+    x = x * x[0] - (x * x[0]).T
+    found = restore(x)
+    assert len(pickle.dumps(x)) < 1000
+    check(found[:3, :3], x[:3, :3].toarray())
+    check(1 / (found + 0.0)[:3, :3], (1 / (x[:3, :3] + 0.0)).toarray())
+    for shows_signs in (
+        np.signbit,
+        lambda y: 1 / (2 * y).T[:3, :3],
+        lambda y: np.copysign(np.roll(x, 1, 0), y),
+    ):
+        with pytest.raises(ValueError, match="signs of unstored zeros"):
+            shows_signs(found)
+    check(np.signbit(copy.deepcopy(x)[:3, :3]), np.signbit(x[:3, :3].toarray()))
+
+
 def test_fixtures():
     check(st.load_npz(FIXTURES / "gaps.npz"), GAPS)
     check(pickle.loads((FIXTURES / "gaps.pickle").read_bytes()), GAPS)
@@ -276,8 +308,8 @@ def test_ufunc_methods_and_options():
         (lambda x: x[2], IndexError, "axis 0 has size 2"),
         (lambda x: x[:0].max(axis=0), ValueError, "no elements"),
         (lambda x: np.isclose(x, 1, [1, 2, 3]), TypeError, "must be scalars"),
-        (lambda x: x.__setstate__({"unstored": DENSE}), ValueError, "not the fill"),
-        (lambda x: x.__setstate__({"unstored": np.zeros((3, 3))}), ValueError, "does not fit"),
+        (lambda x: x.__setstate__({"signs": DENSE}), ValueError, "do not belong"),
+        (lambda x: x.__setstate__({"signs": np.zeros((3, 3), "u1")}), ValueError, "has shape"),
         (lambda x: x @ x, ValueError, "do not match"),
         (lambda x: bool(x), ValueError, "one element"),
         (lambda x: x.astype(int).__itruediv__(2), TypeError, "'out' is int64"),

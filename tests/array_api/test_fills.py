@@ -152,6 +152,57 @@ def test_a_long_chain_of_signs():
     assert pickle.loads(pickle.dumps(x)).toarray().tobytes() == (np.eye(3) * w).tobytes()
 
 
+@pytest.mark.parametrize(
+    ("step", "count"), [(lambda y: y.T, 120), (lambda y: (y + y.T) / 2, 12), (np.sort, 1)]
+)
+def test_signs_never_make_an_array_dense(step, count):
+    x = xp.asarray(st.coo_array(([2.0, -3], ([0, 0], [1, 2])), (N, N)))
+    x = x * x[0]
+    assert x.prod(1).nnz == 0
+    for _ in range(count):
+        x = step(x)
+    assert (x.nnz <= 4, x.sum().item()) == (True, 13)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize(
+    ("function", "size", "dtype"),
+    [(np.prod, 301, "f4"), (partial(np.sort, stable=True), 71, "f8")],
+)
+def test_products_and_sorts_keep_the_signs(function, size, dtype, axis):
+    dense, w = np.eye(size, k=1, dtype=dtype), np.resize([-1, 2, 1], size).astype(dtype)
+    found = function(xp.asarray(dense) * w, axis=axis)
+    assert found.toarray().tobytes() == function(dense * w, axis=axis).tobytes()
+    assert found.nnz <= size
+
+
+def test_an_overflow_between_three_operands():
+    x, y = xp.full(3, 1e308), xp.asarray([3.0, 1, 1], fill_value=1)
+    check(np.einsum("i,i,i->i", x, y, x), np.full(3, np.inf))
+
+
+def test_the_least_integer_times_infinity():
+    check(xp.asarray(np.int8([-128, 1])) @ np.array([-np.inf, 1]), np.float64(np.inf))
+
+
+def test_numpys_spellings():
+    dense = np.arange(9).reshape(3, 3)
+    x = xp.asarray(dense, fill_value=1)
+    check(np.trace(x, np.int8(1)), np.trace(dense, 1))
+    check(np.isin(x, [1, 4], True, True, kind="sort"), ~np.isin(dense, [1, 4]))
+
+
+@pytest.mark.parametrize("make", [st.coo_array, st.csc_array, xp.asarray])
+@pytest.mark.parametrize("function", [np.nanargmin, np.nanargmax])
+def test_positions_that_skip_nan(function, make):
+    dense = np.array([[np.nan, 0, 2], [np.nan, -1, np.nan]])
+    for axis in None, 1:
+        found = xp.asarray(function(make(dense), axis, keepdims=True))
+        check(found, function(dense, axis, keepdims=True))
+    with pytest.raises(ValueError, match="only NaN"):
+        function(make(dense), 0)
+
+
 @pytest.mark.parametrize("function", [np.max, np.min, np.sort])
 def test_an_extreme_is_a_zero_of_its_own_line(function):
     dense, w = np.zeros((3, 4)), np.array([-1.0, 1, -1, 1])
@@ -278,6 +329,10 @@ def test_a_mask_of_nearly_all_rows():
     x = xp.asarray(st.coo_array(([3.0, 5], ([7, N - 1], [4, 2])), (N, 9)))
     assert x[x[:, 4] == 0][N - 2, 2].item() == 5
     check(np.delete(x, x[:, 4] == 0, 0), 3 * np.eye(1, 9, 4))
+    with pytest.raises(IndexError, match="axis 0 has"):
+        x[x[1:, 4] == 0] = 0
+    x[x[:, 4] == 0] = 0
+    assert (x.nnz, x[7, 4].item()) == (1, 3)
 
 
 @pytest.mark.parametrize("fill", [0, 2])

@@ -171,6 +171,7 @@ for names, reference in ("min max nanmin nanmax", extreme), ("argmin argmax", pl
         **EXTREMES,
     )
 NUMPYS = ["min", "max", "amin", "amax", "nanmin", "nanmax", "argmin", "argmax"]
+NUMPYS += ["nanargmin", "nanargmax"]
 row(
     " ".join(f"numpy.{name}" for name in NUMPYS),
     lambda a, name, axis: getattr(np, name)(a, axis),
