@@ -1,7 +1,7 @@
 """The graph algorithms of `scipy.sparse.csgraph`, for sptensor's arrays.
 
 Every public name of SciPy's module is here, with SciPy's signature and docstring. A function checks
-its arguments, and gives SciPy a copy of the graph in CSR format. There duplicates are summed, and
+its arguments, and works on a copy of the graph in CSR format. There duplicates are summed, and
 explicit zeros stay edges unless they are False or padding. Sparse results are sptensor's arrays.
 This module needs SciPy.
 """

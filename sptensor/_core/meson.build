@@ -91,6 +91,7 @@ kernel_modules = [
   'kernels/csr',
   'kernels/gather',
   'kernels/indices',
+  'kernels/matching',
   'kernels/spgemm',
   'kernels/transpose',
   'runtime/numpy_loops',

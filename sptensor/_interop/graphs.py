@@ -8,17 +8,17 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
+from sptensor._arguments.messages import warn
 from sptensor._arguments.shapes import as_size
 from sptensor._arguments.values import as_values
 from sptensor._arrays.gate import is_sparse
 from sptensor._core.dtypes import accumulator
+from sptensor._core.kernels import matching
 from sptensor._interop.borrow import Call, as_ours, as_scipy
 from sptensor._typing import Array
 
 _INT32_MAX = 2**31 - 1
 _NO_NODE = -9999
-# Whole weights up to this cannot make the bidding in a matching last long.
-_MAX_BID = 2**20
 _BIPARTITE = {"maximum_bipartite_matching", "min_weight_full_bipartite_matching", "structural_rank"}
 # These take a dense graph for what it is, or refuse it.
 _NOT_CONVERTED = {
@@ -148,8 +148,8 @@ def _undirected(graph: Any) -> Any:
 
 
 def _along_tree(call: Call, graph: Any) -> Any:
-    """SciPy takes an undirected edge of weight 0 as infinite, so it gets the least weight."""
-    if call["directed"] or graph.data.all():
+    """SciPy loses an undirected edge of weight 0 from a tree, so it gets the least weight."""
+    if call.get("directed") or graph.data.all():
         return call.run()
     least = np.finfo(float).smallest_subnormal
     graph.data = np.where(graph.data == 0, least, graph.data)
@@ -177,17 +177,26 @@ def _maximum_flow(call: Call, graph: Any) -> Any:
     return result
 
 
+def _match(graph: Any) -> tuple[Array, Array]:
+    """SciPy's search enters dead ends again and again, which can take exponential time."""
+    partners, owners = (np.empty(size, graph.indices.dtype) for size in graph.shape)
+    matching.match(partners, owners, graph.indices, graph.indptr)
+    return partners, owners
+
+
+def _maximum_matching(call: Call, graph: Any) -> Any:
+    if not scipy.sparse.issparse(graph):
+        return call.run()
+    if (side := call["perm_type"]) not in ("row", "column"):
+        raise ValueError(f"{call.name}: 'perm_type' is {side!r}, but must be 'row' or 'column'")
+    return _match(graph)[int(side == "row")]
+
+
 def structural_rank(matrix: Any) -> np.int64:
-    """Find a maximum matching as a flow, since SciPy's own search can take exponential time."""
-    rows, columns = matrix.shape
-    if np.count_nonzero(matrix.diagonal()) == min(rows, columns):
-        return np.int64(min(rows, columns))
-    edges, source, sink = matrix.tocoo(), rows + columns, rows + columns + 1
-    tails = np.concatenate([edges.row, np.full(rows, source), rows + np.arange(columns)])
-    heads = np.concatenate([rows + edges.col, np.arange(rows), np.full(columns, sink)])
-    ends = tails.astype(np.int32), heads.astype(np.int32)
-    network = scipy.sparse.csr_array((np.ones(len(tails), np.int32), ends), (sink + 1, sink + 1))
-    return np.int64(csgraph.maximum_flow(network, source, sink).flow_value)
+    if np.count_nonzero(matrix.diagonal()) == min(matrix.shape):
+        return np.int64(min(matrix.shape))
+    partners, _ = _match(matrix.T if matrix.format == "csc" else matrix.tocsr())
+    return np.int64(np.count_nonzero(partners >= 0))
 
 
 def _structural_rank(call: Call, graph: Any) -> Any:
@@ -195,22 +204,28 @@ def _structural_rank(call: Call, graph: Any) -> Any:
 
 
 def _min_weight_matching(call: Call, graph: Any) -> Any:
+    """In SciPy's method two rows can outbid each other for ever, by ever so little."""
     if not scipy.sparse.issparse(graph):
         return call.run()
+    is_tall = graph.shape[0] > graph.shape[1]
+    graph = graph.T.tocsr() if is_tall else graph
     costs = graph.data.astype(float) * (-1 if call["maximize"] else 1)
     if (wrong := graph.data[~(costs > -math.inf)]).size:
         raise ValueError(
             f"{call.name}: the graph has the weight {wrong[0]}, so no matching is best"
         )
+    if not costs.all():
+        warn(f"{call.name}: explicit zero weights count as no edges", UserWarning)
+        costs[costs == 0] = math.inf
     # Sums of weights must stay finite.
-    sizes = abs(costs[costs < math.inf])
-    if (excess := math.frexp(largest := sizes.max(initial=0))[1] - 960) > 0:
-        graph.data = np.ldexp(graph.data, -excess)
-    # On a square matrix, two rows outbid each other by the differences of their weights. That never
-    # ends if those are lost to rounding. With an empty column more, SciPy skips that phase.
-    if graph.shape[0] == graph.shape[1] and (largest > _MAX_BID or (sizes % 1).any()):
-        graph.resize(graph.shape[0], graph.shape[1] + 1)
-    return call.run()
+    if (excess := math.frexp(abs(costs).max(initial=0, where=costs < math.inf))[1] - 960) > 0:
+        costs = np.ldexp(costs, -excess)
+    partners = np.empty(graph.shape[0], graph.indices.dtype)
+    if not matching.assign(partners, costs, graph.indices, graph.indptr, graph.shape[1]):
+        raise ValueError(f"{call.name}: no full matching exists")
+    if is_tall:
+        return np.sort(partners), np.argsort(partners)
+    return np.arange(len(partners)), partners
 
 
 def _laplacian(call: Call, graph: Any) -> Any:
@@ -260,7 +275,9 @@ _GUARDS: dict[str, Callable[[Call, Any], Any]] = {
         _along_tree,
     ),
     "laplacian": _laplacian,
+    "maximum_bipartite_matching": _maximum_matching,
     "maximum_flow": _maximum_flow,
+    "minimum_spanning_tree": _along_tree,
     "min_weight_full_bipartite_matching": _min_weight_matching,
     "structural_rank": _structural_rank,
 }

@@ -60,7 +60,7 @@ ANY_LENGTH = """
 # Axes that only the values in another buffer bound. Reading all of those would cost as much as
 # the kernel, so they are validated once, when an array is made.
 TRUSTED_LENGTH = """
-    spgemm.Work.__init__:right.2[0]
+    spgemm.Work.__init__:right.2[0] matching.match:owners[0]
     csr.RowLengths.__init__:indptr[0] csr.find_entries:indptr[0] gather.gather:values[0]
     messages.reduce_messages:dense[0] messages.sample_heads:left[0] messages.sample_heads:right[0]
     mttkrp.mttkrp:matrices.0[0] mttkrp.mttkrp:matrices.1[0]

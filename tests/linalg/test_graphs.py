@@ -83,6 +83,7 @@ def test_undirected_edge_of_weight_zero():
     graph = st.csr_array(([0.0, 2], [1, 2], [0, 1, 2, 2]), shape=(3, 3))
     distances, predecessors = G.dijkstra(graph, False, return_predecessors=True)
     assert G.breadth_first_tree(graph, 0, False).data.tolist() == [0, 2]
+    assert G.minimum_spanning_tree(graph).data.tolist() == [0, 2]
     np.testing.assert_array_equal(G.construct_dist_matrix(graph, predecessors, False), distances)
 
 
@@ -101,6 +102,12 @@ def test_matching_needs_comparable_weights(bad):
         G.min_weight_full_bipartite_matching(st.csr_array([[1, bad], [2, 3]]))
 
 
+def test_matching_drops_zeros_and_infinities():
+    graph = st.csr_array(([0.0, 5, 1, np.inf], [0, 1, 0, 1], [0, 2, 4]))
+    with pytest.warns(UserWarning, match="zero"):
+        assert G.min_weight_full_bipartite_matching(graph)[1].tolist() == [1, 0]
+
+
 def test_matching_ends_on_weights_that_round():
     rng = np.random.default_rng(0)
     for _ in range(300):
@@ -109,10 +116,43 @@ def test_matching_ends_on_weights_that_round():
         assert costs[found].sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum())
 
 
-def test_structural_rank_with_many_dead_ends():
+@pytest.mark.parametrize("shape", [(1, 1), (12, 12), (9, 14), (14, 9), (60, 60)])
+@pytest.mark.parametrize("weights", [[1], [1, 2, 3], [-0.1, 0.2, 0.3, 1e-9], np.sin(range(1, 999))])
+@pytest.mark.parametrize("maximize", [False, True])
+def test_matching_is_best(shape, weights, maximize):
+    rng = np.random.default_rng(0)
+    for density in np.geomspace(0.05, 1, 20):
+        dense = rng.choice(weights, shape) * (rng.random(shape) < density)
+        graph = st.csr_array(dense)
+        if G.structural_rank(graph) < min(shape):
+            with pytest.raises(ValueError, match="no full matching"):
+                G.min_weight_full_bipartite_matching(graph, maximize)
+            continue
+        costs = np.where(dense, -dense if maximize else dense, np.inf)
+        rows, columns = G.min_weight_full_bipartite_matching(graph, maximize)
+        assert (np.diff(rows) > 0).all()
+        assert len(set(columns)) == min(shape)
+        best = costs[linear_sum_assignment(costs)].sum()
+        assert costs[rows, columns].sum() == pytest.approx(best, abs=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (40, 40), (30, 50), (50, 30)])
+@pytest.mark.parametrize("side", ["row", "column"])
+def test_maximum_matching_is_scipys(shape, side):
+    rng = np.random.default_rng(0)
+    for density in np.linspace(0, 0.2, 40):
+        graph = sp.csr_array(rng.random(shape) < density)
+        expected = sp.csgraph.maximum_bipartite_matching(graph, side)
+        np.testing.assert_array_equal(G.maximum_bipartite_matching(graph, side), expected)
+
+
+def test_matchings_with_many_dead_ends():
     ladder = np.vstack([np.eye(80) + np.kron(np.eye(40, k=1), np.ones((2, 2))), np.eye(80)[0]])
     chain = np.vstack([(np.eye(43) + np.eye(43, k=1))[:-1], np.eye(43)[0]])
-    assert G.structural_rank(st.csr_array(block_diag(ladder, chain, np.zeros((1, 3))))) == 123
+    graph = st.csr_array(block_diag(ladder, chain, np.zeros((1, 3))))
+    assert G.structural_rank(graph) == (G.maximum_bipartite_matching(graph) >= 0).sum() == 123
+    with pytest.raises(ValueError, match="no full matching"):
+        G.min_weight_full_bipartite_matching(graph)
 
 
 def test_laplacian_does_not_wrap():

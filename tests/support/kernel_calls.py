@@ -9,6 +9,7 @@ import numpy as np
 import sptensor as st
 from sptensor._backend.cpu import allocate, arrays, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
+from sptensor._core.kernels import matching
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
 from sptensor._ops.products import messages
@@ -23,6 +24,7 @@ def reach_every_kernel():
         call(coo, coo.tocsr(), rng)
     scatters(rng)
     long_vectors(rng)
+    matchings(coo.tocsr())
 
 
 def structure(coo, csr, rng):
@@ -84,6 +86,13 @@ def long_vectors(rng):
     ufuncs.evaluate(np.add, x, x), ufuncs.reduce_all(np.maximum, x)
     ufuncs.evaluate(np.add, x, x[:2], runs=np.array([0, 5, len(x)]))
     allocate.fill(arrays.copy_array(x), 0)
+
+
+def matchings(csr):
+    # SciPy is optional, so these are called from below `csgraph`.
+    partners, owners = np.empty((2, 40), np.int32)
+    matching.match(partners, owners, csr.indices, csr.indptr)
+    matching.assign(partners, csr.data, csr.indices, csr.indptr, 40)
 
 
 def text(coo, _csr, _rng):

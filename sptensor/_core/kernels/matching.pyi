@@ -1,0 +1,14 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def assign(
+    out: NDArray[Any],
+    costs: NDArray[Any],
+    indices: NDArray[Any],
+    indptr: NDArray[Any],
+    columns: int,
+) -> bool: ...
+def match(
+    partners: NDArray[Any], owners: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any]
+) -> None: ...
