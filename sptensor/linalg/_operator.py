@@ -12,7 +12,69 @@ from sptensor._typing import DType
 from sptensor.linalg._operands import as_operator, for_products, inexact
 
 
-class Operator(LinearOperator):  # type: ignore[misc]
+class _TakesSparse(LinearOperator):  # type: ignore[misc]
+    """SciPy's own methods would try to make a sparse operand of ours dense."""
+
+    def dot(self, x: Any) -> Any:
+        return self._matmat(x) if is_sparse(x) else _wrapped(super().dot(x))
+
+    def matmat(self, X: Any) -> Any:
+        return self._matmat(X) if is_sparse(X) else super().matmat(X)
+
+    def rmatmat(self, X: Any) -> Any:
+        return self._rmatmat(X) if is_sparse(X) else super().rmatmat(X)
+
+    def __matmul__(self, x: Any) -> Any:
+        return self._matmat(x) if is_sparse(x) else _wrapped(super().__matmul__(x))
+
+    def __rmatmul__(self, x: Any) -> Any:
+        return self.T._matmat(x.T).T if is_sparse(x) else super().__rmatmul__(x)
+
+    def __rmul__(self, x: Any) -> Any:
+        return _wrapped(super().__rmul__(x))
+
+    def __truediv__(self, x: Any) -> Any:
+        return _wrapped(super().__truediv__(x))
+
+    def __add__(self, x: Any) -> Any:
+        return _wrapped(super().__add__(x))
+
+    def __neg__(self) -> Any:
+        return _wrapped(super().__neg__())
+
+
+class _Composite(_TakesSparse):
+    """One of SciPy's multiples, sums or products of operators, which passes its operand on."""
+
+    def __init__(self, inner: Any) -> None:
+        super().__init__(inner.dtype, inner.shape)
+        self.inner, self.args = inner, inner.args
+
+    def _matvec(self, x: Any) -> Any:
+        return self.inner._matvec(x)
+
+    def _rmatvec(self, x: Any) -> Any:
+        return self.inner._rmatvec(x)
+
+    def _matmat(self, x: Any) -> Any:
+        return self.inner._matmat(x)
+
+    def _rmatmat(self, x: Any) -> Any:
+        return self.inner._rmatmat(x)
+
+    def _adjoint(self) -> Any:
+        return _wrapped(self.inner.H)
+
+    def _transpose(self) -> Any:
+        return _wrapped(self.inner.T)
+
+
+def _wrapped(result: Any) -> Any:
+    is_scipys = isinstance(result, LinearOperator) and not isinstance(result, _TakesSparse)
+    return _Composite(result) if is_scipys and hasattr(result, "args") else result
+
+
+class Operator(_TakesSparse):
     """What `aslinearoperator` returns. It keeps only `A`, so that it follows changes to that."""
 
     def __init__(self, A: sparray) -> None:
@@ -39,23 +101,6 @@ class Operator(LinearOperator):  # type: ignore[misc]
 
     def _transpose(self) -> "Operator":
         return Operator(self.A.T)
-
-    # SciPy's own methods would try to make a sparse operand of ours dense.
-
-    def dot(self, x: Any) -> Any:
-        return self._matmat(x) if is_sparse(x) else super().dot(x)
-
-    def matmat(self, X: Any) -> Any:
-        return self._matmat(X) if is_sparse(X) else super().matmat(X)
-
-    def rmatmat(self, X: Any) -> Any:
-        return self._rmatmat(X) if is_sparse(X) else super().rmatmat(X)
-
-    def __matmul__(self, x: Any) -> Any:
-        return self._matmat(x) if is_sparse(x) else super().__matmul__(x)
-
-    def __rmatmul__(self, x: Any) -> Any:
-        return self.T._matmat(x.T).T if is_sparse(x) else super().__rmatmul__(x)
 
 
 class _Converted(LinearOperator):  # type: ignore[misc]

@@ -110,3 +110,17 @@ def test_malformed_scipy_array_is_refused():
 def test_search_starts_at_a_node(start):
     with pytest.raises(IndexError, match=f"depth_first_tree: 'i_start' is {start}"):
         st.csgraph.depth_first_tree(st.csr_array(D), start)
+
+
+@pytest.mark.parametrize(
+    "code", ["2j * a", "a * 2", "a / 4", "-a", "a + a.T", "a - 3 * a", "a @ a.T", "(2j * a @ a).T"]
+)
+def test_composite_operators_take_sparse_operands(code):
+    dense = np.array([[1, 2j, 0], [0, 3, 4], [5, 0, 6]])
+    x, expected = st.csr_array(dense.T), eval(code, {"a": dense})
+    operator = eval(code, {"a": st.linalg.aslinearoperator(st.csr_array(dense))})
+    np.testing.assert_allclose((operator @ x).toarray(), expected @ dense.T)
+    np.testing.assert_allclose((x @ operator).toarray(), dense.T @ expected)
+    np.testing.assert_allclose((operator.H @ x).toarray(), expected.conj().T @ dense.T)
+    np.testing.assert_allclose(operator.rmatvec(dense[0]), expected.conj().T @ dense[0])
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(operator)) @ dense[0], expected @ dense[0])
