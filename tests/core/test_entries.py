@@ -20,8 +20,12 @@ from support.samples import DTYPES, run_python
 
 import sptensor as st
 from sptensor import _core
+from sptensor._backend.cpu import products
+from sptensor._core.kernels import blocks, spgemm
 from sptensor._core.kernels.csr import try_small_to_dense
 from sptensor._core.runtime import threads, tier
+from sptensor._ops.products import messages, spmm
+from sptensor._ops.products.pattern import Pattern
 
 # Modules, classes and entries that touch no array's memory, or only through NumPy's own calls.
 TAKE_NO_BUFFER = """
@@ -55,19 +59,16 @@ ANY_LENGTH = """
     scatter_product.add_partials:out[1] scatter_product.add_partials:partials[2]
     spmm.is_scattered:indptr[0] structured.dia_times_dense:data[1]
     structured.dia_times_dense:dense[0] structured.dia_times_dense:out[0]
-    densify.diagonal:indptr[0] spgemm.Work.__init__:left.2[0]
+    densify.diagonal:indptr[0]
 """
-# Axes that only the values in another buffer bound. Reading all of those would cost as much as
-# the kernel, so they are validated once, when an array is made.
+# Axes that are only read, at the indices in another buffer. Checking all of those would cost as
+# much as the kernel, so they are validated once, when an array is made. No output belongs here.
 TRUSTED_LENGTH = """
-    spgemm.Work.__init__:right.2[0] matching.match:owners[0]
+    matching.match:owners[0]
     csr.RowLengths.__init__:indptr[0] csr.find_entries:indptr[0] gather.gather:values[0]
     messages.reduce_messages:dense[0] messages.sample_heads:left[0] messages.sample_heads:right[0]
     mttkrp.mttkrp:matrices.0[0] mttkrp.mttkrp:matrices.1[0]
-    radix_sort.partition:cursors[0] radix_sort.unpack_keys:firsts[0]
-    radix_sort.unpack_keys:indptr[0] scatter_product.scatter_product:dense[0]
-    scatter_product.scatter_product:out[1] sddmm.sddmm:left[0] sddmm.sddmm:right[0]
-    spmm.spmm:dense[0]
+    sddmm.sddmm:left[0] sddmm.sddmm:right[0] spmm.spmm:dense[0]
 """
 
 
@@ -300,6 +301,75 @@ def test_spoiled_storage_is_refused(part, spoil):
     setattr(storage, part, spoil(parts[part]))
     with pytest.raises((TypeError, ValueError), match="a kernel"):
         try_small_to_dense(storage)
+
+
+def guarded(size, dtype):
+    """Return a vector, and the zeros that follow it in memory."""
+    memory = np.zeros(size + 999, dtype)
+    return memory[:size], memory[size:]
+
+
+@pytest.mark.parametrize("run", [1, 100])
+@pytest.mark.parametrize("cursors", [[0, 101], [200, 100], [-1, 100]])
+def test_partition_stays_within_its_output(run, cursors):
+    index = np.arange(200) // run % 2
+    (keys, _), (items, beyond) = guarded(200, "u4"), guarded(200, "f8")
+    with pytest.raises(ValueError, match="a cursor within the keys"):
+        tier.radix_sort.partition(keys, items, np.array([cursors]), [index], [1], 0, 0, index + 1.0)
+    assert not beyond.any()
+
+
+@pytest.mark.parametrize(
+    ("firsts", "rows", "has_runs"),
+    [([0, 3], 4, True), ([0, 5], 4, True), ([0, 9, 4], 4, False), ([0, 4], 2, False)],
+)
+def test_unpacking_stays_within_its_output(firsts, rows, has_runs):
+    keys, starts, total = np.array([1, 5, 9, 13], "u4"), np.array([0, 4]), firsts[-1]
+    columns, indptr, runs = (guarded(size, "i4") for size in (total, rows + 1, total + 1))
+    outputs = [None, columns[0]], indptr[0], runs[0] if has_runs else None
+    with pytest.raises(ValueError, match="a kernel needs"):
+        tier.radix_sort.unpack_keys(*outputs, keys, starts, np.array(firsts), [2, 2], 0, 4, None)
+    assert not any(beyond.any() for _, beyond in (columns, indptr, runs))
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("target", [-1, 2])
+def test_a_table_of_totals_refuses_an_index_outside_it(width, target):
+    out, values = np.zeros((1, 2, width), "i8"), np.ones((1, 1, width), "i4")
+    with pytest.raises(ValueError, match="a row of the result for each index"):
+        tier.totals.by_table(out, out, values, np.array([target]), None)
+
+
+def test_blocks_that_were_not_counted_are_refused():
+    a, (data, beyond) = st.csr_array(np.ones((2, 6))), guarded(4, "f8")
+    bsr = data.reshape(1, 2, 2), np.zeros(1, "i4"), np.array([0, 1])
+    with pytest.raises(ValueError, match="the blocks that were counted"):
+        blocks.gather((a.data, a.indices, a.indptr), bsr, (2, 2))
+    assert not beyond.any()
+
+
+def test_a_hash_table_too_small_for_a_row_is_refused():
+    row = np.ones(50), np.arange(50), np.array([0, 50])
+    job = spgemm.Work((np.ones(1), np.array([0]), np.array([0, 1])), row, (1, 1, 99))
+    with pytest.raises(ValueError, match="room for each row"):
+        job.count(1, 1, True, True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, x: spmm.times_dense(np.empty((4, 2)), a, x[1:]),
+        lambda a, x: products.csr_times_dense(np.empty((4, 2)), a, x[1:]),
+        lambda a, x: products.sddmm("f", a, x[1:], x.T, x.dtype),
+        lambda a, x: products.sddmm("f", a, x, x[1:].T, x.dtype),
+        lambda a, x: messages.times_dense("f", Pattern(a, {}, (0, 1)), a.data, x[1:, None]),
+        lambda a, x: messages.sample("f", Pattern(a, {}, (0, 1)), x[1:, None], x[:, None]),
+        lambda a, x: messages.sample("f", Pattern(a, {}, (0, 1)), x[:, None], x[1:, None]),
+    ],
+)
+def test_a_dense_operand_with_too_few_rows_is_refused(call):
+    with pytest.raises(ValueError, match="a length of 3, but needs 4"):
+        call(st.csr_array(np.ones((4, 4)))._storage, np.ones((4, 2)))
 
 
 @pytest.mark.parametrize("op", ["sum", "max", "nanmax", "squares"])

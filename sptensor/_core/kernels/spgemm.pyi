@@ -7,7 +7,10 @@ class Work:
     total: int
     heaviest: int
     def __init__(
-        self, left: tuple[NDArray[Any], ...], right: tuple[NDArray[Any], ...], columns: int
+        self,
+        left: tuple[NDArray[Any], ...],
+        right: tuple[NDArray[Any], ...],
+        shape: tuple[int, ...],
     ) -> None: ...
     def count(self, threads: int, longest: int, is_hashed: bool, is_sorted: bool) -> int: ...
     def fill(

@@ -130,7 +130,7 @@ cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept:
 cdef class Work(Job):
     """The product of two CSR matrices, each given as (data, indices, indptr).
 
-    They have one dtype, which is not a half type, and the right one has `columns`. Making the job
+    They have one dtype, which is not a half type. `shape` is (rows, inner, columns). Making the job
     finds each row's `multiplications`, their `total` and the `heaviest`. Then `count` and `fill`.
     """
 
@@ -151,16 +151,16 @@ cdef class Work(Job):
     cdef Code code
     cdef Phase phase
 
-    def __init__(self, tuple left, tuple right, Py_ssize_t columns):
+    def __init__(self, tuple left, tuple right, tuple shape):
         self.arrays = [left, right]
         cdef Code code = code_in(left[0], ~HALF_DTYPES)
         self.code, self.itemsize = without_sign(code), left[0].itemsize
         self.product.left = as_csr(left[0], left[1], left[2], code)
         self.product.right = as_csr(right[0], right[1], right[2], code)
-        self.product.columns, self.counted = columns, -1
+        self.product.columns, self.counted = shape[2], -1
         self.left_indptr = as_indices(left[2])
-        self.rows = check_indptr(left[2], self.product.left.entries)
-        check_indptr(right[2], self.product.right.entries)
+        self.rows = check_indptr(left[2], self.product.left.entries, shape[0])
+        check_indptr(right[2], self.product.right.entries, shape[1])
         self.multiplications = pages.empty(self.rows, INT64)
         self.product.multiplications = <int64_t*>bytes_of(self.multiplications)
         self.product.shifts = <int8_t*>self.allocate(self.rows, False)
@@ -182,6 +182,10 @@ cdef class Work(Job):
         `longest` bounds the entries of a hashed row, and no row may then be heavy. If the right
         matrix `is_sorted`, threads may share a row.
         """
+        require(threads > 0, "some threads")
+        if is_hashed:
+            require(self.heaviest < self.product.columns, "no heavy row in a hash table")
+            require(longest >= min(self.heaviest, self.product.right.entries), "room for each row")
         self.product.is_hashed = is_hashed
         self.product.longest = longest if is_hashed else min(self.heaviest, self.product.columns)
         self.cut_into_pieces(threads, is_sorted)

@@ -73,7 +73,7 @@ def _job(
     right: Any
     if isinstance(b, Compressed):
         right = _narrow_parts(b, wide)
-        terms = spgemm.Work(left, right, columns).multiplications
+        terms = spgemm.Work(left, right, (*a.shape, columns)).multiplications
         before = np.zeros(len(terms) + 1, np.int64)
         np.cumsum(terms + (1 + columns // 8 if is_dense else 1), out=before[1:])
         scale = 1

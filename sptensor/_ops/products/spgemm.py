@@ -83,4 +83,4 @@ def _measured(a: Compressed, b: Compressed, dtype: DType) -> spgemm.Work:
     """Return the job for a @ b in this dtype, which has counted its multiplications."""
     left = a.data.astype(dtype, copy=False), a.indices, a.indptr
     right = left if b is a else (b.data.astype(dtype, copy=False), b.indices, b.indptr)
-    return spgemm.Work(left, right, b.shape[1])
+    return spgemm.Work(left, right, (*a.shape, b.shape[1]))

@@ -21,6 +21,7 @@ from sptensor._backend.cpu.products import (
     sum_rows,
     times_whole_rows,
 )
+from sptensor._core.buffers import check_length
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import UNSORTED
 from sptensor._core.runtime import pages, threads
@@ -67,7 +68,7 @@ def try_matrix_times_dense(function: str, a: AnyStorage, b: Any) -> Array | None
             return out
         if a.format == "coo" and b.dtype.char in "fd" and not is_sorted(first):
             out = pages.empty(shape[0], b.dtype, True)
-            scatter_product.scatter_product(out, a.data, first, b, columns=second)
+            scatter_product.scatter_product(out, a.data, first, b, shape, columns=second)
             return out
     out = allocate.empty(function, (shape[0], *b.shape[1:]), b.dtype)
     times_dense(out, a, b)
@@ -76,6 +77,7 @@ def try_matrix_times_dense(function: str, a: AnyStorage, b: Any) -> Array | None
 
 def times_dense(out: Array, a: AnyStorage, b: Array) -> None:
     """out[:] = a @ b, where `out` is contiguous, and `a` has its dtype and no dense tail."""
+    check_length(len(b), a.shape[1])
     if not out.size:
         return
     if not len(a.data):
@@ -137,7 +139,7 @@ def _coo_times_dense(out: Array, a: Coordinates, b: Array) -> None:
     prefers_scatter = b[0].nbytes < MIN_ROW_BYTES_TO_SORT or partials >= MIN_PARTIALS_TO_SKIP_SORT
     if prefers_scatter and not is_sorted(rows):
         misses = out.nbytes > MAX_CACHED_VECTOR_BYTES
-        _scatter_product(out, partials, a.data, rows, b, columns=columns, prefetches=misses)
+        _scatter_product(out, partials, a, rows, b, columns=columns, prefetches=misses)
         return
     indptr, order = argsort_with_indptr(rows, len(out))
     data, columns = (x if order is None else take(x, order) for x in (a.data, columns))
@@ -149,7 +151,7 @@ def _csc_times_dense(out: Array, a: Compressed, b: Array) -> None:
     if b.size == len(b) or out.nbytes <= CACHED_RESULT_BYTES:
         partials = spmm_partials(count, len(out), out.size)
         misses = out.nbytes > MAX_CACHED_VECTOR_BYTES and spmm.is_scattered(a.indices, a.indptr)
-        _scatter_product(out, partials, a.data, a.indices, b, indptr=a.indptr, prefetches=misses)
+        _scatter_product(out, partials, a, a.indices, b, indptr=a.indptr, prefetches=misses)
         return
     work, is_ordered = spmm_nanoseconds(count, b[0].nbytes), a.order != UNSORTED
     workers, ranges = threads.workers(work), 1
@@ -167,15 +169,15 @@ def _csc_times_dense(out: Array, a: Compressed, b: Array) -> None:
     elif is_ordered:
         ranges = csc_spmm_ranges(work, workers, partials, columns, bands)
     cuts, band = balanced_cuts(a.indices, ranges) if ranges > 1 else None, len(out) // bands + 1
-    _scatter_product(out, partials, a.data, a.indices, b, indptr=a.indptr, cuts=cuts, band=band)
+    _scatter_product(out, partials, a, a.indices, b, indptr=a.indptr, cuts=cuts, band=band)
 
 
 def _scatter_product(
-    out: Array, partials: int, data: Array, rows: Array, b: Array, **options: Any
+    out: Array, partials: int, a: AnyStorage, rows: Array, b: Array, **options: Any
 ) -> None:
     """Set `out` to the sum of each entry's product, added to its row through the partials."""
     wide = accumulator(out.dtype)
-    data, b = data.astype(wide, copy=False), b.astype(wide, copy=False)
+    data, b = a.data.astype(wide, copy=False), b.astype(wide, copy=False)
     total = out if wide == out.dtype else np.empty(out.shape, wide)
     is_direct = partials == 1
     if b.ndim == 2 and is_worth_aligning(len(data), len(out), b):
@@ -186,7 +188,7 @@ def _scatter_product(
     sums = total if is_direct else _empty_partials(partials, len(out), b)
     if partials == 1:
         allocate.fill(sums, 0)
-    scatter_product.scatter_product(sums, data, rows, b, **options)
+    scatter_product.scatter_product(sums, data, rows, b, a.shape, **options)
     if not is_direct:
         scatter_product.add_partials(total, sums)
     if total is not out:

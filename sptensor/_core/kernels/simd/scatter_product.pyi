@@ -7,6 +7,7 @@ def scatter_product(
     data: NDArray[Any],
     rows: NDArray[Any],
     dense: NDArray[Any],
+    shape: tuple[int, ...],
     *,
     columns: NDArray[Any] | None = None,
     indptr: NDArray[Any] | None = None,

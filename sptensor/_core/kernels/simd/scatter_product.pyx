@@ -308,9 +308,10 @@ cdef Rows as_partials(array, Code code):
 
 
 def scatter_product(
-    out, data, rows, dense, *, columns=None, indptr=None, cuts=None, band=None, prefetches=False
+    out, data, rows, dense, tuple shape, *,
+    columns=None, indptr=None, cuts=None, band=None, prefetches=False,
 ):
-    """out[s, rows[k]] += data[k] * dense[columns[k]] for each k in turn
+    """out[s, rows[k]] += data[k] * dense[columns[k]] for each k in turn, in a matrix of `shape`
 
     If `out` has several partial results s, they are cleared first, share the entries evenly and run
     in parallel. Give either `columns`, with the dtype of `rows`, or `indptr`. With `indptr`, sorted
@@ -321,11 +322,13 @@ def scatter_product(
     """
     cdef Work job = Work.__new__(Work)
     cdef Code code = code_in(data, ~HALF_DTYPES)
+    cdef Py_ssize_t k
     job.rows = as_indices(rows)
     bytes_of(data, code, job.rows.length)
     bytes_of(dense, code)
-    job.data, job.dense = as_rows(data), as_rows(dense, code, ANY, ANY, 1)
+    job.data, job.dense = as_rows(data), as_rows(dense, code, shape[1], ANY, 1)
     job.out = as_partials(out, code)
+    check_length(job.out.shape[1], shape[0])
     check_length(job.out.shape[2], job.dense.shape[2])
     require((columns is None) != (indptr is None), "either columns or an indptr")
     if indptr is None:
@@ -335,7 +338,8 @@ def scatter_product(
     job.columns, job.indptr, job.cuts = as_indices(columns), as_indices(indptr), as_indices(cuts)
     if job.cuts.length:
         require(job.indptr.given and dense.size > len(dense), "an indptr and a matrix for cuts")
-        check_indptr(cuts, job.out.shape[1])
+        for k in range(check_indptr(cuts, job.out.shape[1])):
+            require(job.cuts.at(k) <= job.cuts.at(k + 1), "ascending cuts")
     job.band = band or job.out.shape[1]
     require(job.band > 0, "a positive band")
     job.code = without_sign(code)
