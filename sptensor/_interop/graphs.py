@@ -180,7 +180,7 @@ def _maximum_flow(call: Call, graph: Any) -> Any:
 def _match(graph: Any) -> tuple[Array, Array]:
     """SciPy's search enters dead ends again and again, which can take exponential time."""
     partners, owners = (np.empty(size, graph.indices.dtype) for size in graph.shape)
-    matching.match(partners, owners, graph.indices, graph.indptr)
+    matching.match(partners, owners, graph.indices, graph.indptr, graph.shape[1])
     return partners, owners
 
 

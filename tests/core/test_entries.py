@@ -64,7 +64,6 @@ ANY_LENGTH = """
 # Axes that are only read, at the indices in another buffer. Checking all of those would cost as
 # much as the kernel, so they are validated once, when an array is made. No output belongs here.
 TRUSTED_LENGTH = """
-    matching.match:owners[0]
     csr.RowLengths.__init__:indptr[0] csr.find_entries:indptr[0] gather.gather:values[0]
     messages.reduce_messages:dense[0] messages.sample_heads:left[0] messages.sample_heads:right[0]
     mttkrp.mttkrp:matrices.0[0] mttkrp.mttkrp:matrices.1[0]

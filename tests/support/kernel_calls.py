@@ -91,7 +91,7 @@ def long_vectors(rng):
 def matchings(csr):
     # SciPy is optional, so these are called from below `csgraph`.
     partners, owners = np.empty((2, 40), np.int32)
-    matching.match(partners, owners, csr.indices, csr.indptr)
+    matching.match(partners, owners, csr.indices, csr.indptr, 40)
     matching.assign(partners, csr.data, csr.indices, csr.indptr, 40)
 
 

@@ -10,5 +10,9 @@ def assign(
     columns: int,
 ) -> bool: ...
 def match(
-    partners: NDArray[Any], owners: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any]
+    partners: NDArray[Any],
+    owners: NDArray[Any],
+    indices: NDArray[Any],
+    indptr: NDArray[Any],
+    columns: int,
 ) -> None: ...

@@ -85,10 +85,10 @@ cdef class HopcroftKarp(Job):
         self.levels[row] = UNSEEN
 
 
-def match(partners, owners, indices, indptr):
+def match(partners, owners, indices, indptr, Py_ssize_t columns):
     """Write each row's column and each column's row in a maximum matching, or -1 for none."""
     cdef HopcroftKarp job = HopcroftKarp.__new__(HopcroftKarp)
-    job.partners, job.owners = indices_to_fill(partners), indices_to_fill(owners)
+    job.partners, job.owners = indices_to_fill(partners), indices_to_fill(owners, columns)
     cdef Py_ssize_t rows = job.partners.length
     job.indices = as_indices(indices)
     job.indptr = as_indptr(indptr, job.indices.length, rows)
