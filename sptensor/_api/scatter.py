@@ -245,20 +245,22 @@ def scatter_reduce(
         return call.backend.scatter_reduce(op, targets, array, rows, axis, fill)
 
 
-def scatter_softmax(index: Any, values: Any, *, size: int | None = None) -> Array:
-    """Return the softmax of `values` over each group of rows that share an index.
+def scatter_softmax(index: Any, values: Any, *, size: int | None = None, axis: int = 0) -> Array:
+    """Return the softmax of `values` over each group of slices that share an index.
 
-    Each column is treated separately. A group's maximum is subtracted before the exponential, so
-    large values do not overflow, and the result is accurate for groups of any size.
+    Each position on the other axes is treated separately. A group's maximum is subtracted before
+    the exponential, so large values do not overflow. The result is accurate for groups of any size.
 
     Parameters
     ----------
     index : 1-D array_like of int, or ScatterPlan
-        The group of each row of `values`, counted from 0, in any order.
+        The group of each slice of `values` along `axis`, counted from 0, in any order.
     values : array_like
-        Real scores on the CPU: one row for each index, with any further axes.
+        Real scores on the CPU.
     size : int, optional
         The number of groups. By default, the largest index plus one, or a plan's size.
+    axis : int, default: 0
+        The axis of `values` that `index` labels.
 
     Returns
     -------
@@ -281,14 +283,16 @@ def scatter_softmax(index: Any, values: Any, *, size: int | None = None) -> Arra
     --------
     >>> scatter_softmax([0, 1, 0], [1000.0, -3.0, 1000.0])
     array([0.5, 1. , 0.5])
+    >>> scatter_softmax([0, 1, 0], [[2.0, 7.0, 2.0]], axis=1)
+    array([[0.5, 1. , 0.5]])
     """
     function = "scatter_softmax"
     call = _open_call(function, index, values)
     if not call.backend.HAS_SOFTMAX:
         raise no_kernel(function)
-    targets, array, _ = index_and_values(call, _unwrap_plan(index), values)
+    targets, array, axis = index_and_values(call, _unwrap_plan(index), values, axis, 4)
     if kind(array.dtype) == "c":
         raise TypeError(f"{function}: argument #2 'values' must be real, but is {array.dtype}")
     rows = row_count(targets, size, 3)
     targets.check(rows)
-    return softmax(targets, array, rows)
+    return softmax(targets, array.swapaxes(0, axis), rows).swapaxes(0, axis)

@@ -93,21 +93,23 @@ def scatter(
 
 
 def scatter_softmax(
-    index: Tensor | ScatterPlan, values: Tensor, *, size: int | None = None
+    index: Tensor | ScatterPlan, values: Tensor, *, size: int | None = None, axis: int = 0
 ) -> Tensor:
-    """Return the softmax of `values` over each group of rows that share an index, with gradients.
+    """Return the softmax of `values` over each group of slices that share an index, with gradients.
 
-    Each column is treated separately. Large values do not overflow, and the result and its
-    derivatives are accurate for groups of any size.
+    Each position on the other axes is treated separately. Large values do not overflow, and the
+    result and its derivatives are accurate for groups of any size.
 
     Parameters
     ----------
     index : 1-D Tensor of int, or sptensor.ScatterPlan
-        The group of each row of `values`, counted from 0.
+        The group of each slice of `values` along `axis`, counted from 0.
     values : Tensor
-        Scores of a real floating-point dtype, on the same device: one row for each index.
+        Scores of a real floating-point dtype, on the same device.
     size : int, optional
         The number of groups. By default, the largest index plus one.
+    axis : int, default: 0
+        The axis of `values` that `index` labels.
 
     Returns
     -------
@@ -137,7 +139,10 @@ def scatter_softmax(
         raise TypeError(
             f"{function}: argument #2 'values' must be real floats, but is {values.dtype}"
         )
-    return _softmax(index, values, size)
+    axis = as_axis(function, "argument #4 'axis'", axis, max(values.ndim, 1))
+    if not axis:
+        return _softmax(index, values, size)
+    return _softmax(index, values.transpose(0, axis), size).transpose(0, axis)
 
 
 def _plan_tensors(plan: ScatterPlan) -> tuple[Tensor, int, bool]:

@@ -130,8 +130,11 @@ def softmax(index, values):
 
 row(
     "scatter_softmax",
-    lambda index, values: st.scatter_softmax(index, values, size=SIZE),
+    lambda index, values, axis: st.scatter_softmax(
+        index, values.swapaxes(0, axis), size=SIZE, axis=axis
+    ).swapaxes(0, axis),
     softmax,
+    axis=[0, -1],
     **DENSE,
     raises=TypeError,
     ulps=4,

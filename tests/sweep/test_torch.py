@@ -68,8 +68,11 @@ row(
 )
 row(
     "torch.scatter_softmax",
-    lambda s, values, plan: st.torch.scatter_softmax(index_for(s, plan), values, size=SIZE),
+    lambda s, values, plan, axis: st.torch.scatter_softmax(
+        index_for(s, plan), values.movedim(0, axis), size=SIZE, axis=axis
+    ).movedim(axis, 0),
     softmax,
+    axis=[0, -1],
     raises=TypeError,
     **GROUPS,
 )

@@ -17,12 +17,13 @@ def take_index(call: Call, what: str, index: Any, any_rank: bool = False) -> Sca
 
 
 def index_and_values(
-    call: Call, index: Any, values: Any, axis: object = 0
+    call: Call, index: Any, values: Any, axis: object = 0, axis_position: int = 5
 ) -> tuple[ScatterIndex, Any, int]:
     """Return the index, the values and their axis, for a scatter into a new array."""
     function, targets = call.function, take_index(call, "argument #1 'index'", index)
     array = values if isinstance(values, Storage) else call.values("argument #2 'values'", values)
-    along = as_axis(function, "argument #5 'axis'", axis, len(array.shape)) if array.shape else 0
+    what = f"argument #{axis_position} 'axis'"
+    along = as_axis(function, what, axis, len(array.shape)) if array.shape else 0
     if array.shape[along : along + 1] != targets.index.shape:
         raise ValueError(
             f"{function}: argument #1 'index' has length {len(targets.index)}, so argument #2 "
