@@ -15,6 +15,9 @@ from sptensor._typing import Array
 
 # With no more entries and rows, choosing a route would take as long as a product with a vector.
 MAX_SMALL_PRODUCT = 1 << 13
+# How often a matrix is taken to be multiplied. Checking that a product is finite adds 9% with five
+# entries to a row, and finding once that the matrix has no duplicates spares that.
+EXPECTED_PRODUCTS = 16
 # A broadcast operand with no more elements is copied, and so treated exactly as any other.
 LARGE_BROADCAST = 1 << 18
 # SpMM also copies a larger one, up to this multiple of the entries and the result together.
@@ -186,6 +189,9 @@ MIN_USES_TO_MERGE = 256
 # More multiplications take seconds, so duplicates are merged and the result's size is bounded
 # before they start.
 LONG_PRODUCT = 1 << 30
+# Added one by one in float32, this many terms may lose 0.4%, and 2**24 stop adding up. A product
+# with a longer row on its left is added in float64.
+MAX_SINGLE_PRECISION_TERMS = 1 << 18
 # Set low, because sharing out the rows costs as much as a small product.
 MULTIPLICATION_NANOSECONDS = 0.5
 # A dense accumulator, with a slot for every column, is quicker than a hash table until clearing it

@@ -15,6 +15,7 @@ from sptensor._core.runtime.threads import uninterrupted
 from sptensor._core.scalars import store
 from sptensor._core.storage import Compressed, Coordinates, Storage, index_dtype, require_cpu
 from sptensor._ops.products.by_rows import times_dense_by_rows
+from sptensor._ops.products.duplicates import operands_to_retry
 from sptensor._ops.products.einsum import labels
 from sptensor._ops.products.renumber import renumbered
 from sptensor._ops.products.spgemm import times_sparse
@@ -33,7 +34,9 @@ def contract(
     """Run the general contraction, whose modules are too slow to import with the package."""
     import sptensor._ops.products.einsum.contract as general
 
-    return general.contract(function, operands, contraction, sparse)
+    result = general.contract(function, operands, contraction, sparse)
+    merged = operands_to_retry(operands, result)
+    return result if merged is None else general.contract(function, merged, contraction, sparse)
 
 
 def result_shape(function: str, a: Shape, b: Shape) -> Shape:
@@ -64,6 +67,8 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
     result = None
     if are_matrices:
         result = _matrix_product(function, a, b, shape, dtype, out)
+        if result is not None and (merged := operands_to_retry((a, b), result)):
+            result = _matrix_product(function, merged[0], merged[1], shape, dtype, out)
     if result is None:
         result = contract(function, [a, b], labels.for_matmul(len(a.shape), len(b.shape)), sparse)
     if out is None:

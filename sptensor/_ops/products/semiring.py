@@ -12,13 +12,15 @@ from sptensor._arguments.values import is_contiguous
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import as_contiguous, cast_indices, overlaps, round_to
 from sptensor._backend.cpu.scatter_reduce import identity
-from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.dtypes import kind
 from sptensor._core.kernels import spgemm
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime import threads
 from sptensor._core.runtime.tier import semiring as kernel
 from sptensor._core.storage import Compressed, index_dtype
+from sptensor._ops.products.spgemm import would_stall
 from sptensor._ops.reduce.selection import ordered_dtype
+from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import drop_zeros, filter_entries
 from sptensor._tuning.products import (
     LONG_PRODUCT,
@@ -54,6 +56,13 @@ def _kernel_dtype(dtype: DType) -> DType:
     return ordered_dtype(dtype)
 
 
+def _term_dtype(semiring: str, a: Compressed) -> DType:
+    """Return the dtype in which the kernel forms the terms of a product with `a` on the left."""
+    wide = _kernel_dtype(a.data.dtype)
+    is_sum = semiring == "plus_times" and kind(a.data.dtype) == "f"
+    return np.dtype(np.float64) if is_sum and would_stall(a, wide) else wide
+
+
 def _parts(matrix: Compressed, dtype: DType) -> tuple[Array, ...]:
     return matrix.data.astype(dtype, copy=False), matrix.indices, matrix.indptr
 
@@ -64,11 +73,10 @@ def _narrow_parts(matrix: Compressed, dtype: DType) -> tuple[Array, ...]:
 
 
 def _job(
-    semiring: str, a: Compressed, b: Compressed | Array, sums: DType, is_dense: bool
+    semiring: str, a: Compressed, b: Compressed | Array, wide: DType, sums: DType, is_dense: bool
 ) -> tuple[kernel.Work, Array]:
     """Return the job, cut into pieces of similar work, and each row's multiplications."""
     dtype, columns = a.data.dtype, b.shape[1]
-    wide = _kernel_dtype(dtype)
     left = _parts(a, wide)
     right: Any
     if isinstance(b, Compressed):
@@ -121,7 +129,9 @@ def fill_dense(
 ) -> None:
     """out[:] = a @ b for canonical operands of one dtype. float32 may be summed into float64."""
     dtype = a.data.dtype
-    sums = out.dtype if dtype.char + out.dtype.char == "fd" else _kernel_dtype(dtype)
+    adds_in_double = dtype.char + out.dtype.char == "fd"
+    wide = dtype if adds_in_double else _term_dtype(semiring, a)
+    sums = out.dtype if adds_in_double else wide
     inputs = [
         a.data,
         *a.index_arrays,
@@ -132,7 +142,7 @@ def fill_dense(
     if not out.size:
         return
     result = out if is_direct else allocate.empty("matmul", out.shape, sums)
-    job, _ = _job(semiring, a, b, sums, is_dense=True)
+    job, _ = _job(semiring, a, b, wide, sums, is_dense=True)
     with threads.uninterrupted():
         job.fill_dense(result, is_symmetric)
         _check_terms(job, semiring, dtype)
@@ -152,9 +162,8 @@ def _mirror(matrix: Array) -> None:
         np.copyto(tile, tile.T, where=is_below[: len(tile), : len(tile)])
 
 
-def _as_threshold(threshold: Any, dtype: DType) -> Array | None:
-    """Return a bound in the kernel's dtype that the same values of `dtype` exceed."""
-    wide = _kernel_dtype(dtype)
+def _as_threshold(threshold: Any, dtype: DType, wide: DType) -> Array | None:
+    """Return a bound in the kernel's dtype, `wide`, that the same values of `dtype` exceed."""
     if threshold is None or (wide.kind != "f" and threshold < np.iinfo(wide).min):
         return None
     if wide.kind != "f":
@@ -174,14 +183,15 @@ def product(
     """
     shape, mask = (a.shape[0], b.shape[1]), keep.mask
     dtype = a.data.dtype if isinstance(a, Compressed) else a.dtype
-    wide, threshold = _kernel_dtype(dtype), _as_threshold(keep.threshold, dtype)
+    wide = _term_dtype(semiring, a) if isinstance(a, Compressed) else _kernel_dtype(dtype)
+    threshold = _as_threshold(keep.threshold, dtype, wide)
     is_selected = mask is not None and not keep.complement
     # A filtered result is gathered as it is computed. A whole one is counted first.
     is_filtered = (
         is_selected or threshold is not None or keep.topk is not None or isinstance(b, np.ndarray)
     )
     if isinstance(a, Compressed):
-        job, terms = _job(semiring, a, b, wide, is_dense=False)
+        job, terms = _job(semiring, a, b, wide, wide, is_dense=False)
         if not is_filtered and terms.sum() > LONG_PRODUCT:
             least = (terms // np.maximum(np.diff(a.indptr), 1)).sum()
             least -= len(mask.data if mask else ())
@@ -205,10 +215,14 @@ def product(
     indptr = cast_indices(lengths, index_dtype(count))
     if count:
         job.fill(data, indices, indptr)
+    if keep.complement and job.overflows():
+        # The term may lie under the mask. Form only those at the other positions.
+        others = coalesce(product(function, "max_min", a, b, Filters(mask, complement=True)))
+        return product(function, semiring, a, b, keep._replace(mask=others, complement=False))
     _check_terms(job, semiring, dtype)
     order = CANONICAL if is_selected or isinstance(b, np.ndarray) else None
     result = Compressed("csr", round_to(data, dtype), indices, indptr, shape, order)
-    is_rounded = accumulator(dtype) != dtype or dtype == np.complex64
+    is_rounded = kind(dtype) in "fc" and wide != dtype
     if threshold is not None and is_rounded:
         result = filter_entries(result, result.data.astype(wide) > threshold)
     return drop_zeros(result) if drops_zeros and (is_rounded or not is_filtered) else result

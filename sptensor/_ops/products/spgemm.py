@@ -19,6 +19,7 @@ from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.products import (
     LONG_PRODUCT,
     MAX_COLUMNS_PER_ROW_ENTRY,
+    MAX_SINGLE_PRECISION_TERMS,
     MIN_KEPT_SHARE,
     MIN_USES_TO_MERGE,
     MULTIPLICATION_NANOSECONDS,
@@ -38,8 +39,11 @@ def times_sparse(
     a, b = to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
-    entry_bytes = wide.itemsize + b.indices.itemsize
     job = _measured(a, b, wide)
+    if job.heaviest > MAX_SINGLE_PRECISION_TERMS and not scipy_order and would_stall(a, wide):
+        wide = np.promote_types(wide, np.float64)
+        job = _measured(a, b, wide)
+    entry_bytes = wide.itemsize + b.indices.itemsize
     is_long = job.total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT)
     if is_long and not scipy_order:
         first = coalesce(a)
@@ -77,6 +81,12 @@ def times_sparse(
     indices = indices.astype(coordinate_dtype(shape[1:]), copy=False)
     result = Compressed("csr", round_to(data, dtype), indices, indptr, shape)
     return result if wide == dtype or keep_zeros else drop_zeros(result)
+
+
+def would_stall(a: Compressed, sums: DType) -> bool:
+    """Whether a row of `a` is too long for its terms to be added one by one in this dtype."""
+    limit = MAX_SINGLE_PRECISION_TERMS
+    return sums.char in "fF" and len(a.data) > limit and bool(np.diff(a.indptr).max() > limit)
 
 
 def _measured(a: Compressed, b: Compressed, dtype: DType) -> spgemm.Work:

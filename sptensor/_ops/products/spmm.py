@@ -23,16 +23,18 @@ from sptensor._backend.cpu.products import (
 )
 from sptensor._core.buffers import check_length
 from sptensor._core.dtypes import accumulator
-from sptensor._core.kernels.indices import UNSORTED
+from sptensor._core.kernels.indices import CANONICAL, UNSORTED
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import scatter_product, spmm
 from sptensor._core.storage import Compressed, Coordinates
 from sptensor._ops.construct.operands import needs_no_conversion
+from sptensor._ops.products.duplicates import merged_to_retry
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import to_compressed
 from sptensor._tuning.operations import CACHE_LINE_BYTES
 from sptensor._tuning.products import (
     CACHED_RESULT_BYTES,
+    EXPECTED_PRODUCTS,
     LARGE_BROADCAST,
     MAX_BROADCAST_COPY_RATIO,
     MAX_CACHED_VECTOR_BYTES,
@@ -59,19 +61,24 @@ def try_matrix_times_dense(function: str, a: AnyStorage, b: Any) -> Array | None
     if not needs_no_conversion(a, b) or len(shape) != 2 or not 0 < b.ndim < 3 or len(b) != shape[1]:
         return None
     is_small = 0 < len(a.data) <= MAX_SMALL_PRODUCT and shape[0] <= MAX_SMALL_PRODUCT
+    out = None
     if b.ndim == 1 and is_small and is_contiguous(b):
         # No row is long enough to be split, and one partial is enough.
         first, second = a.index_arrays
         if a.format == "csr":
             out = pages.empty(shape[0], b.dtype)
             spmm.spmm(out, a.data, first, second, b)
-            return out
-        if a.format == "coo" and b.dtype.char in "fd" and not is_sorted(first):
+        elif a.format == "coo" and b.dtype.char in "fd" and not is_sorted(first):
             out = pages.empty(shape[0], b.dtype, True)
             scatter_product.scatter_product(out, a.data, first, b, shape, columns=second)
-            return out
-    out = allocate.empty(function, (shape[0], *b.shape[1:]), b.dtype)
-    times_dense(out, a, b)
+    if out is None:
+        out = allocate.empty(function, (shape[0], *b.shape[1:]), b.dtype)
+        times_dense(out, a, b)
+    if a.known_order != CANONICAL:
+        # CSC is often a new transpose, which would forget its order after this product.
+        merged = merged_to_retry(a, out, 1 if a.format == "csc" else EXPECTED_PRODUCTS)
+        if merged is not None:
+            times_dense(out, merged, b)
     return out
 
 

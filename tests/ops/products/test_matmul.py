@@ -336,3 +336,53 @@ def test_sampled_matmul_of_unrolled_and_prefetched_rows(dtype, width, columns):
 def test_bad_sampled_matmul(pattern, a, error):
     with pytest.raises(error, match=r"^sampled_matmul: "):
         st.sampled_matmul(pattern, a, np.ones((4, 3)))
+
+
+PRODUCTS = {
+    "a @ x": lambda a, x: a @ x,
+    "a @ vector": lambda a, x: a @ x[:, 0],
+    "x @ a": lambda a, x: x.T @ a.T,
+    "a @ sparse": lambda a, x: a @ st.csr_array(x),
+    "sparse @ a": lambda a, x: st.csr_array(x.T) @ a.T,
+    "a @ sparse vector": lambda a, x: a @ st.coo_array(x[:, 0]),
+    "out": lambda a, x: st.matmul(a, x, out=np.empty((1, 1), x.dtype)),
+    "out is x": lambda a, x: st.matmul(a, x, out=x[:1]),
+    "topk": lambda a, x: st.matmul(a, x, topk=1),
+    "einsum": lambda a, x: st.einsum("ij,jk->", a, x),
+}
+
+
+def only_element(result):
+    return (result.toarray() if st.issparse(result) else result).item()
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("parts", "factor", "expected"), [([2, -1], np.inf, np.inf), ([2.0**127, -(2.0**127)], 8, 0)]
+)
+def test_duplicates_count_as_their_sum_where_a_term_is_not_finite(
+    name, format, parts, factor, expected
+):
+    a = st.csr_array((np.array(parts, "f4"), [0, 0], [0, 2]), shape=(1, 1)).asformat(format)
+    assert only_element(PRODUCTS[name](a, np.full((1, 1), factor, "f4"))) == expected
+    assert a.nnz == 2
+
+
+@pytest.mark.parametrize(
+    "multiply",
+    [
+        lambda a, x: a @ st.csc_array(x),
+        lambda a, x: st.matmul(a, st.csc_array(x), out=np.empty((1, 1), "f4")),
+        lambda a, x: st.matmul(a, st.csc_array(x), mask=[[True]]),
+        lambda a, x: st.matmul(a, x, threshold=0.1),
+        lambda a, x: st.einsum("ij,ji->", a, st.coo_array(x)),
+        lambda a, x: st.einsum("ij,kl->", a, st.coo_array(x[:1])),
+    ],
+)
+def test_a_long_sum_in_single_precision_does_not_stall(multiply):
+    row = np.ones((1, 2**18 + 1), "f4")
+    row[0, 0] = 2**24
+    result = multiply(st.csr_array(row), np.ones_like(row).T)
+    assert result.dtype == np.float32
+    assert only_element(result) == 2**24 + 2**18

@@ -349,3 +349,13 @@ def test_threshold_beyond_the_dtype(threshold):
 def test_refused(options, error, message):
     with pytest.raises(error, match=f"matmul: .*{message}"):
         st.matmul(**{"a": st.eye_array(2), "b": st.eye_array(2), **options})
+
+
+@pytest.mark.parametrize("form", [st.csr_array, np.asarray])
+def test_a_term_that_a_complemented_mask_hides_may_overflow(form):
+    a = np.array([[100, 1], [1, -1]], np.int8)
+    operands, options = (st.csr_array(a), form(a)), {"semiring": "max_plus", "complement": True}
+    result = st.matmul(*operands, mask=[[1, 0], [0, 0]], **options)
+    assert result.toarray().tolist() == [[0, 101], [101, 2]]
+    with pytest.raises(OverflowError):
+        st.matmul(*operands, mask=[[0, 1], [0, 0]], **options)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sptensor._backend.cpu.arrays import as_contiguous, take
+from sptensor._backend.cpu.arrays import as_contiguous, round_to, take
 from sptensor._backend.cpu.dense import flat_index, to_dense, unflatten
 from sptensor._backend.cpu.entries import true_positions
 from sptensor._backend.cpu.groups import group_coordinates, run_labels
@@ -15,7 +15,7 @@ from sptensor._ops.products.einsum.labels import Labels
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
-from sptensor._tuning.products import MAX_KEYS_PER_ENTRY
+from sptensor._tuning.products import MAX_KEYS_PER_ENTRY, MAX_SINGLE_PRECISION_TERMS
 from sptensor._typing import Array
 
 Sizes = dict[int, int]
@@ -186,8 +186,14 @@ def join(
 
     a_keys, b_keys, inner = shared_keys(a, b, sizes)
     rows, columns = number(a.coords, left, len(a.data)), number(b.coords, right, len(b.data))
-    first = Coordinates(a.data, (rows.numbers, a_keys), (rows.count, inner))
-    second = Coordinates(b.data, (b_keys, columns.numbers), (inner, columns.count))
+    dtype = wide = a.data.dtype
+    for term, kept in (a, {*left, *b.coords}), (b, {*right, *a.coords}):
+        # A label of one term alone is summed by merging duplicates, one by one.
+        if len(term.data) > MAX_SINGLE_PRECISION_TERMS and not term.coords.keys() <= kept:
+            wide = np.promote_types(dtype, "f8") if dtype.char in "fF" else dtype
+    x, y = a.data.astype(wide, copy=False), b.data.astype(wide, copy=False)
+    first = Coordinates(x, (rows.numbers, a_keys), (rows.count, inner))
+    second = Coordinates(y, (b_keys, columns.numbers), (inner, columns.count))
     product = to_coordinates(times_sparse(function, first, second, keep_zeros))
     coords = rows.positions(product.coords[0]) + columns.positions(product.coords[1])
-    return Term(dict(zip(left + right, coords, strict=True)), product.data, ())
+    return Term(dict(zip(left + right, coords, strict=True)), round_to(product.data, dtype), ())
