@@ -265,10 +265,6 @@ cdef inline double label_total_ns(double elements) noexcept:
     return elements
 
 
-cdef inline double row_total_ns(double elements) noexcept:
-    return 0.1 * elements
-
-
 cdef inline double spmm_ns(double entries, double row_bytes, bint is_stencil) noexcept:
     return entries * ((0.3 if is_stencil else 0.8) + 0.03 * row_bytes)
 
