@@ -111,5 +111,8 @@ class _structured_array(_converted_array):
         out = allocate.empty(function, (rows, *dense.shape[1:]), dtype)
         dense = as_contiguous(dense.astype(dtype, copy=False))
         has_nan = layout.times_dense(out, dense, *transposes)
-        # The NaN may be padding times NaN or infinity. The general product has no padding.
-        return None if has_nan and not np.isfinite(dense).all() else out
+        if not has_nan:
+            return out
+        # It may come from padding times NaN or infinity, or from duplicates that overflow. The
+        # general product has no padding, and merges those.
+        return out if np.isfinite(dense).all() and layout.merged(function) is layout else None

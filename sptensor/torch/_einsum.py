@@ -18,7 +18,7 @@ from sptensor._core.storage import Coordinates, coordinate_dtype, no_kernel
 from sptensor._interop.torch_operators import define, product_rule
 from sptensor._ops.construct import tensors
 from sptensor._ops.products.einsum import labels
-from sptensor._ops.products.einsum.contract import contract
+from sptensor._ops.products.matmul import contract
 from sptensor._ops.products.pattern import Pattern
 from sptensor._typing import Array, Shape
 from sptensor.torch._arguments import check_dense, check_shape, kernel_call, value_arrays

@@ -4,15 +4,19 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sptensor._arrays.gate import matrix_product
+from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.checks import Arg, check_dim_range
 from sptensor._interop.torch_operators import define, product_rule
 from sptensor._ops.construct import tensors
 from sptensor._ops.products import messages
+from sptensor._ops.products.duplicates import is_finite
 from sptensor._ops.products.matmul import result_shape
+from sptensor._structure.coalesce import coalesce
 from sptensor.torch._arguments import (
     check_dense,
     check_reduction,
@@ -198,10 +202,18 @@ def _product_kernel(
         data, dense = value_arrays(
             call, values=(values, (pattern.count, *heads)), b=(b, (len(b), *heads, b.shape[-1]))
         )
-        if is_lasting or heads:
-            return tensors.from_array(messages.times_dense("spmm", pattern, data, dense))
-        # For one product, a sort may not pay.
-        return tensors.from_array(matrix_product("spmm", pattern.storage.with_data(data), dense))
+        storage = pattern.storage
+        if not (is_lasting or heads):  # For one product, a sort may not pay.
+            return tensors.from_array(matrix_product("spmm", storage.with_data(data), dense))
+        out = messages.times_dense("spmm", pattern, data, dense)
+        # A pattern that lasts looks for duplicates once, and so saves reading each product.
+        is_suspect = b.is_cpu and (not is_lasting or pattern.has_duplicates())
+        if is_suspect and not is_finite(out) and pattern.has_duplicates():
+            for head in np.ndindex(*heads):
+                at = (slice(None), *head)
+                matrix = coalesce(storage.with_data(as_contiguous(data[at])))
+                out[at] = matrix_product("spmm", matrix, dense[at])
+        return tensors.from_array(out)
 
 
 def _product_shape(

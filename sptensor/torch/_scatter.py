@@ -142,6 +142,11 @@ def scatter_softmax(
     axis = as_axis(function, "argument #4 'axis'", axis, max(values.ndim, 1))
     if not axis:
         return _softmax(index, values, size)
+    if index.shape != values.shape[axis : axis + 1]:
+        raise ValueError(
+            f"{function}: argument #1 'index' has shape {tuple(index.shape)}, but must label axis "
+            f"{axis} of argument #2 'values', which has shape {tuple(values.shape)}"
+        )
     return _softmax(index, values.transpose(0, axis), size).transpose(0, axis)
 
 

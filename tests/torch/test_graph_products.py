@@ -216,3 +216,20 @@ def test_what_is_saved_follows_the_array_and_ends_with_it():
 def test_the_padding_of_a_tensor_is_no_entry(reduce, requires_grad):
     a = torch.diag(torch.tensor([1.0, 2.0])).to_sparse_bsr((2, 2)).requires_grad_(requires_grad)
     assert st.torch.spmm(a, torch.tensor([-3.0, -4.0]), reduce=reduce).tolist() == [-3, -8]
+
+
+@every_format
+@pytest.mark.parametrize("heads", [(), (2,)])
+def test_duplicates_that_meet_infinity_count_as_their_sum(format, heads):
+    a = st.csr_array(([2.0, -1.0], [0, 0], [0, 2])).asformat(format)
+    values = torch.tensor(a.data).reshape(2, *[1] * len(heads)).expand(2, *heads)
+    b = torch.tensor([np.inf, 3.0], dtype=values.dtype).expand(1, *heads, 2)
+    assert torch.equal(st.torch.spmm(a, b, values=values), b)
+    assert torch.equal(st.torch.einsum("ij,j...->i...", a, b), b)
+
+
+def test_softmax_along_another_axis():
+    index, values = torch.tensor([0, 1, 0]), torch.rand(2, 3, dtype=torch.float64).requires_grad_()
+    assert torch.autograd.gradcheck(lambda v: st.torch.scatter_softmax(index, v, axis=1), values)
+    with pytest.raises(ValueError, match=r"axis 1 .* shape \(3, 2\)"):
+        st.torch.scatter_softmax(index, values.T, axis=1)

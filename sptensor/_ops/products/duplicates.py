@@ -14,6 +14,10 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, Array, Operand
 
 
+def is_finite(values: Array) -> bool:
+    return bool(np.count_nonzero(evaluate(np.isfinite, values.ravel("K"))) == values.size)
+
+
 def merged_to_retry(operand: AnyStorage, product: Array, reuses: int = 1) -> AnyStorage | None:
     """Return the operand merged, if its duplicates may have spoiled these values of a product.
 
@@ -25,7 +29,7 @@ def merged_to_retry(operand: AnyStorage, product: Array, reuses: int = 1) -> Any
     # Finding the order reads the indices, but only once, where each product would be read anew.
     if len(operand.data) <= reuses * product.size and operand.order == CANONICAL:
         return None
-    if np.count_nonzero(evaluate(np.isfinite, product.ravel("K"))) == product.size:
+    if is_finite(product):
         return None
     merged = coalesce(operand)
     return merged if len(merged.data) < len(operand.data) else None

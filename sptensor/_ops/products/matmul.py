@@ -191,6 +191,7 @@ def scaled(function: str, a: AnyStorage, number: Any) -> AnyStorage:
     dtype = np.result_type(a.data.dtype, number)
     a = cast_storage(a, dtype)
     factor = store(function, "argument #1 'other'", number, dtype)
+    a = a if np.isfinite(factor) else coalesce(a)
     return a.with_data(a.backend.evaluate(np.multiply, a.data, factor))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sptensor._core.kernels.indices import UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
+from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, Array
 
 Axes = tuple[int, ...]
@@ -85,6 +86,12 @@ class Pattern:
             return None, self.backend.compress_rows(coords[0], sizes[0]) if len(by) == 1 else None
         entries = self.backend.sort_entries(coords, sizes, distinct=False, compress=len(by) == 1)
         return entries.items, entries.indptr
+
+    def has_duplicates(self) -> bool:
+        def find() -> bool:
+            return len(coalesce(self.storage.with_data(self.index(0))).data) < self.count
+
+        return bool(self._kept("duplicates", (), find))
 
     def first_entries(self) -> Array:
         """Return for each entry the number of the first one at its position."""

@@ -386,3 +386,13 @@ def test_a_long_sum_in_single_precision_does_not_stall(multiply):
     result = multiply(st.csr_array(row), np.ones_like(row).T)
     assert result.dtype == np.float32
     assert only_element(result) == 2**24 + 2**18
+
+
+def test_duplicates_times_an_infinite_scalar():
+    a = st.coo_array(([2.0, -1.0], ([0, 0],)))
+    assert a.dot(np.inf).toarray().tolist() == [np.inf]
+
+
+def test_duplicate_blocks_whose_terms_overflow():
+    blocks = np.array([2.0**127, -(2.0**127)], "f4").reshape(2, 1, 1)
+    assert st.bsr_array((blocks, [0, 0], [0, 2]), shape=(1, 1)) @ np.full(1, 8, "f4") == 0
