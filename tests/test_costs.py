@@ -195,6 +195,8 @@ OTHERS = {
     "np.std(a)": "variance(a)(d) ** 0.5",
     "a.item(a.argmax())": "d.max()",
     "a.item(int(np.argmin(a)))": "d.min()",
+    "a.item(int(np.nanargmax(a)))": "d.max()",
+    "a.item(int(np.nanargmin(a)))": "d.min()",
     "np.flip(np.flip(a))": "d",
     "np.roll(a, 1, long_axes(a))": "np.roll(d, 1, long_axes(a))",
     "np.pad(a, (1, HUGE))": "np.pad(d, (1, 0))",

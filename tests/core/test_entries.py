@@ -400,8 +400,10 @@ def test_a_reduction_is_right_or_refused_for_each_pair_of_dtypes(op):
 )
 def test_a_kernel_with_no_loop_for_half_types_refuses_them(entry, recorded):
     history = next(iter(recorded[entry].values()))
+    with np.errstate(all="ignore"):  # An output may hold anything.
+        halved = mapped(lambda _, x: x.astype("f2") if x.dtype.kind == "f" else x, history)
     with pytest.raises(TypeError, match="a kernel was given dtype float16"):
-        replay(mapped(lambda _, x: x.astype("f2") if x.dtype.kind == "f" else x, history))
+        replay(halved)
 
 
 @pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="it pads every frame")

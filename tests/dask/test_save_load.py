@@ -47,7 +47,8 @@ def test_every_dtype(tmp_path, dtype):
 
 
 def test_the_dtype_is_that_of_the_chunks(tmp_path):
-    sd.save(tmp_path, sd.from_sparse(st.csr_array(DENSE, dtype="f4"), 2) / 3)
+    x = sd.from_sparse(st.csr_array(DENSE, dtype="f4"), 2)
+    sd.save(tmp_path, x.map_blocks(lambda chunk: chunk / 3, meta=st.zeros((0, 0), "f4")))
     assert sd.load(tmp_path).dtype == np.float64
     assert_holds(sd.load(tmp_path).compute(), DENSE / 3)
 
