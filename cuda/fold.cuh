@@ -41,30 +41,21 @@ template <class Op> struct Fold {
     }
   }
 
-  // The sums over the entries first, first + step, ... before `stop`, in N columns.
-  template <int N>
-  DEVICE Totals<State, N> strided_sum(const In* source, int64_t first, int64_t stop,
-                                      int step) const {
-    constexpr int IN_FLIGHT = 4;
-    Totals<State, N> totals{};
+  // The sum over the entries first, first + step, ... before `stop`, in one column.
+  template <int IN_FLIGHT>
+  DEVICE State strided_sum(const In* source, int64_t first, int64_t stop, int step) const {
+    State total{};
     for (; first < stop; first += IN_FLIGHT * step) {
       const Batch batch{first, stop - 1, step};
       int64_t rows[IN_FLIGHT];
-      In weights[IN_FLIGHT];
-      Pack<In, N> packs[IN_FLIGHT];
+      State terms[IN_FLIGHT];
       get(rows, job.order, batch);
       UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-        weights[i] = weight(batch[i]);
-        packs[i] = Pack<In, N>::read(source + rows[i] * job.values.row_stride);
+        terms[i] = op.term(read(source + rows[i] * job.values.row_stride), weight(batch[i]));
       }
-      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-        UNROLL for (int c = 0; c < N; ++c) {
-          const State next = totals.at[c] + op.term(packs[i].at[c], weights[i]);
-          totals.at[c] = batch.has(i) ? next : totals.at[c];
-        }
-      }
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) total = batch.has(i) ? total + terms[i] : total;
     }
-    return totals;
+    return total;
   }
 
   template <int N> DEVICE void begin(State* states, const Out* target) const {
@@ -149,15 +140,12 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
   using Out = typename Op::Out;
   using Term = typename Op::Term;
   static constexpr int REDUCERS = 32, LOADERS = 256, THREADS = REDUCERS + LOADERS;
-  static constexpr int IN_FLIGHT = sizeof(Term) <= 4 ? 16 : 64 / sizeof(Term);
+  static constexpr int IN_FLIGHT = (sizeof(Term) <= 4 ? 16 : 64 / sizeof(Term)) >> Op::WEIGHTED;
   static constexpr int STAGED = LOADERS * IN_FLIGHT;
   static constexpr int MAX_TILE = sizeof(In) <= 4 ? 8 : 32 / sizeof(In);
-  static constexpr int N = FULL_PACK<Term>;
 
-  // A column's terms lie together, so a reducer reads N at once. A pack of padding after each
-  // column keeps the columns in different banks.
   struct Shared {
-    alignas(16) Term terms[2][STAGED + MAX_TILE * N];
+    Term terms[2][STAGED];
     typename Op::State states[MAX_TILE];
   };
 
@@ -181,11 +169,11 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
     for (int64_t fetched = 0; fetched < length + rows; fetched += rows, half ^= 1) {
       block.phase([&](int thread) {
         if (thread >= REDUCERS && fetched < length) {
-          const int slot = thread - REDUCERS, row = slot >> tiles.bits;
-          const int offset = slot & ((1 << tiles.bits) - 1);
-          const Batch batch{first + fetched + row, first + length - 1, LOADERS >> tiles.bits};
-          stage(shared.terms[half] + offset * (rows + N) + row,
-                element<const In>(job.values, slab, 0, column + smaller(offset, columns - 1)),
+          const int slot = thread - REDUCERS;
+          const int offset = smaller(slot & ((1 << tiles.bits) - 1), columns - 1);
+          const Batch batch{first + fetched + (slot >> tiles.bits), first + length - 1,
+                            LOADERS >> tiles.bits};
+          stage(shared.terms[half] + slot, element<const In>(job.values, slab, 0, column + offset),
                 batch);
         } else if (thread < columns) {
           auto& state = shared.states[thread];
@@ -195,7 +183,7 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
           if (fetched == 0) return this->template begin<1>(&state, target());
           const int64_t done = fetched - rows;
           const int count = int(smaller<int64_t>(rows, length - done));
-          state = fold(state, shared.terms[half ^ 1] + thread * (rows + N), done, count);
+          state = fold(state, shared.terms[half ^ 1] + thread, done, count);
           if (fetched >= length) *target() = this->op.end(state, job, first, length);
         }
       });
@@ -210,21 +198,18 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
       const In x = read(source + rows[i] * this->job.values.row_stride);
       fetched[i] = this->op.term(x, this->weight(batch[i]));
     }
-    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * batch.step] = fetched[i];
+    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * LOADERS] = fetched[i];
   }
 
   template <class State>
   DEVICE State fold(State state, const Term* terms, int64_t done, int count) const {
-    constexpr int PACKS = N < 4 ? 8 : 32 / N;
     int k = 0;
-    for (; k + PACKS * N <= count; k += PACKS * N) {
-      Pack<Term, N> packs[PACKS];
-      UNROLL for (int i = 0; i < PACKS; ++i) packs[i] = Pack<Term, N>::load(terms + k + i * N);
-      UNROLL for (int i = 0; i < PACKS * N; ++i) {
-        state = this->op.step(state, packs[i / N].at[i % N], done + k + i);
+    for (; k + IN_FLIGHT <= count; k += IN_FLIGHT) {
+      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+        state = this->op.step(state, terms[(k + i) << tiles.bits], done + k + i);
       }
     }
-    for (; k < count; ++k) state = this->op.step(state, terms[k], done + k);
+    for (; k < count; ++k) state = this->op.step(state, terms[k << tiles.bits], done + k);
     return state;
   }
 };
@@ -250,9 +235,7 @@ sp_status fold(const sp_fold_job& job, Op op, void* scratch, sp_stream stream) {
              : for_each_item(items, stream, FoldShortRuns<Op, 1>{work}));
 
   if constexpr (Op::ANY_ORDER) {
-    // The tile sets the tree too, so it is that of whole packs even where they cannot be loaded.
-    const int bits = Tiles(job.width % N ? job.width : job.width / N, MAX_TREE_TILE).bits;
-    return packed ? sum_long_runs<N>(work, bits, stream) : sum_long_runs<1>(work, bits, stream);
+    return sum_long_runs(work, stream);
   } else {
     const Tiles tiles(job.width, FoldLongRuns<Op>::MAX_TILE);
     return work.long_runs.finish(job.count, job.slabs * tiles.count, stream,

@@ -24,6 +24,8 @@ int team_bits(int64_t length, int share) {
 
 // CSR-vector: a team of threads for each row.
 template <class T> struct MatvecShortRows : Fold<Dot<T>> {
+  static constexpr int IN_FLIGHT = 4;
+
   int lane_bits;
 
   DEVICE void operator()(int64_t item) const {
@@ -37,7 +39,7 @@ template <class T> struct MatvecShortRows : Fold<Dot<T>> {
     }
     const T* const x = static_cast<const T*>(job.values.data);
     const auto total = team_sum(lanes, lane, [&](int own) {
-      return this->template strided_sum<1>(x, first + own, stop, lanes).at[0];
+      return this->template strided_sum<IN_FLIGHT>(x, first + own, stop, lanes);
     });
     if (lane == 0) *element<T>(job.out, 0, row, 0) = narrow<T>(total);
   }
@@ -50,7 +52,7 @@ template <class T> sp_status matvec(const sp_fold_job& job, void* scratch, sp_st
   const Fold<Dot<T>> work{job, {}, {static_cast<unsigned long long*>(scratch), limit}};
   TRY(work.long_runs.clear(job.count, stream));
   TRY(for_each_item(job.run_count << bits, stream, MatvecShortRows<T>{work, bits}));
-  return sum_long_runs<1>(work, 0, stream);
+  return sum_long_runs(work, stream);
 }
 
 template <class T, int N> struct DotRows {
