@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from sptensor._arrays.gate import matrix_product
-from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.checks import Arg, check_dim_range
 from sptensor._interop.torch_operators import define, product_rule
 from sptensor._ops.construct import tensors
@@ -207,11 +206,11 @@ def _product_kernel(
             return tensors.from_array(matrix_product("spmm", storage.with_data(data), dense))
         out = messages.times_dense("spmm", pattern, data, dense)
         # A pattern that lasts looks for duplicates once, and so saves reading each product.
-        is_suspect = b.is_cpu and (not is_lasting or pattern.has_duplicates())
+        is_suspect = not is_lasting or pattern.has_duplicates()
         if is_suspect and not is_finite(out) and pattern.has_duplicates():
             for head in np.ndindex(*heads):
                 at = (slice(None), *head)
-                matrix = coalesce(storage.with_data(as_contiguous(data[at])))
+                matrix = coalesce(storage.with_data(storage.backend.as_contiguous(data[at])))
                 out[at] = matrix_product("spmm", matrix, dense[at])
         return tensors.from_array(out)
 

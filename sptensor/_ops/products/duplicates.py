@@ -10,12 +10,17 @@ import numpy as np
 
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.storage import backend_of
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, Array, Operand
 
 
 def is_finite(values: Array) -> bool:
-    return bool(np.count_nonzero(evaluate(np.isfinite, values.ravel("K"))) == values.size)
+    if isinstance(values, np.ndarray):
+        return bool(np.count_nonzero(evaluate(np.isfinite, values.ravel("K"))) == values.size)
+    backend = backend_of(values)
+    finite = backend.evaluate(np.isfinite, values)
+    return not backend.any_exceeds(backend.evaluate(np.logical_not, finite), 0)
 
 
 def merged_to_retry(operand: AnyStorage, product: Array, reuses: int = 1) -> AnyStorage | None:
@@ -27,7 +32,9 @@ def merged_to_retry(operand: AnyStorage, product: Array, reuses: int = 1) -> Any
     if product.dtype.kind in "biu" or operand.data.dtype != product.dtype:
         return None
     # Finding the order reads the indices, but only once, where each product would be read anew.
-    if len(operand.data) <= reuses * product.size and operand.order == CANONICAL:
+    # On a GPU, each of those reads would also make the host wait.
+    is_cheaper = not isinstance(product, np.ndarray) or len(operand.data) <= reuses * product.size
+    if is_cheaper and operand.order == CANONICAL:
         return None
     if is_finite(product):
         return None
@@ -36,13 +43,11 @@ def merged_to_retry(operand: AnyStorage, product: Array, reuses: int = 1) -> Any
 
 
 def operands_to_retry(operands: Sequence[Operand], product: Operand) -> list[Operand] | None:
-    """As `merged_to_retry` for all the operands, but not on a GPU, where the host would wait."""
+    """As `merged_to_retry` for all the operands."""
     values = product.data if isinstance(product, AnyStorage) else product
-    if not isinstance(values, np.ndarray):
-        return None
     retried = None
     for k, x in enumerate(operands):
-        if isinstance(x, np.ndarray) or x.known_order == CANONICAL:
+        if not isinstance(x, AnyStorage) or x.known_order == CANONICAL:
             continue
         if (merged := merged_to_retry(x, values)) is not None:
             retried = retried or list(operands)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as some
-from support.gpus import every_gpu_dtype, skewed_index
+from support.gpus import calls_of, every_gpu_dtype, skewed_index
 from support.samples import (
     FORMATS,
     assert_equals,
@@ -79,6 +79,19 @@ def test_unstored_entries_take_no_part(gpu, tail):
     a, b = st.csr_array([[0, 2.0], [0, 0]]), np.full((2, *tail), np.nan)
     b[1] = np.inf
     gpu.assert_matches(gpu.put(a) @ gpu.put(b), a @ b)
+
+
+@pytest.mark.parametrize("tail", [(), (4,)], ids=str)
+def test_duplicates_are_merged_before_they_meet_infinity(gpu, tail):
+    a, b = st.csr_array(([2.0, -1.0], [0, 0], [0, 2])), np.full((1, *tail), np.inf)
+    gpu.assert_matches(gpu.put(a) @ gpu.put(b), b)
+    gpu.assert_matches(gpu.put(b.T) @ gpu.put(a.T), b.T)
+
+
+def test_a_canonical_matrix_makes_the_host_wait_once_at_most(host_gpu):
+    a, x = host_gpu.put((st.csr_array(([2.0, 1.0], [0, 1], [0, 2])), np.ones(2)))
+    a @ x
+    assert calls_of(lambda: a @ x) == ["allocate", "fold"]
 
 
 @every_gpu_dtype

@@ -73,6 +73,14 @@ def test_batched_tensors_come_in(gpu, device, layout):
     assert gpu.get(st.asarray(tensor)).toarray().tolist() == dense.tolist()
 
 
+@pytest.mark.parametrize("heads", [(), (2,)], ids=str)
+def test_duplicates_are_merged_before_they_meet_infinity(gpu, device, heads):
+    a = gpu.put(st.csr_array(([2.0, -1.0], [0, 0], [0, 2])))
+    values = torch.tensor([2.0, -1.0], device=device).view(2, *[1] * len(heads)).repeat(1, *heads)
+    b = torch.full((1, *heads, 3), torch.inf, device=device)
+    assert st.torch.spmm(a, b, values=values).tolist() == b.tolist()
+
+
 def test_einsum_is_refused(gpu, device):
     with pytest.raises(NotImplementedError, match=r'einsum: .*to_device\("cpu"\)'):
         st.torch.einsum("ij,j", gpu.put(st.eye_array(2)), torch.ones(2, device=device))
@@ -80,9 +88,9 @@ def test_einsum_is_refused(gpu, device):
 
 @every_format
 def test_a_second_step_neither_waits_nor_sorts(host_gpu, device, format):
-    a = host_gpu.put(random_array((40, 30), 2000, format=format))
-    plan = st.ScatterPlan(np.arange(2000) % 7, device=host_gpu.name)
-    w, b = (torch.ones(*shape, requires_grad=True) for shape in ((2000,), (30, 4)))
+    a = host_gpu.put(random_array((40, 30), 2000, format=format).coalesce())
+    plan = st.ScatterPlan(np.arange(a.nnz) % 7, device=host_gpu.name)
+    w, b = (torch.ones(*shape, requires_grad=True) for shape in ((a.nnz,), (30, 4)))
 
     def step():
         scores = st.torch.sampled_matmul(a, st.torch.spmm(a, b, values=w), b.T)
@@ -94,7 +102,10 @@ def test_a_second_step_neither_waits_nor_sorts(host_gpu, device, format):
 
 def test_a_sparse_tensor_is_validated_only_on_the_way_forward(host_gpu, device):
     a, b = torch.eye(3).to_sparse_csr().requires_grad_(), torch.ones(3, 2, requires_grad=True)
-    assert "extremes" not in calls_of(st.torch.spmm(a, b).sum().backward)
+    calls = calls_of(st.torch.spmm(a, b).sum().backward)
+    # The one pass that remains reads the order, to rule out duplicates, and checks no bound.
+    assert calls.count("extremes") == 1
+    assert "compare_neighbours" in calls[: calls.index("extremes")][-2:]
 
 
 def test_a_small_scatter_is_one_check_and_one_kernel(host_gpu, device):
