@@ -118,9 +118,8 @@ def _add_method(
         if packs and (len(args) > 1 or (name == "reshape" and not args)):
             args = (args,)
         if isinstance(function, np.ufunc):
-            return (
-                function(self) if self.dtype != bool else astype(self, bool)
-            )  # As ndarray.conj does.
+            # A bool array stays bool, as with ndarray.conj.
+            return function(self) if self.dtype != bool else astype(self, bool)
         return _call_function(function, (), (self, *args), options)
 
     method.__name__, method.__qualname__ = name, f"Array.{name}"

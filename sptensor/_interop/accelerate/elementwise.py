@@ -85,9 +85,8 @@ def _require_scalar(other: object) -> None:
     if isinstance(other, np.generic):
         require_dtype(other.dtype)
     elif type(other) is int:
-        require(
-            -(2**63) <= other < 2**63
-        )  # NumPy makes objects of larger ones, which SciPy refuses.
+        # NumPy makes objects of larger ones, which SciPy refuses.
+        require(-(2**63) <= other < 2**63)
     else:
         require(type(other) in (bool, float, complex))
 
