@@ -251,13 +251,24 @@ def bits(buffers):
     return [array.tobytes() for array in buffers.values()]
 
 
+def outcome(entry, result, buffers):
+    """The bits that a call leaves, but for its scratch, which depends on what each thread took."""
+    scratch = "buffers", "scratch"
+    kept = {path: x for path, x in buffers.items() if parameter(entry, path) not in scratch}
+    return bits(buffers_of(result)) + bits(kept)
+
+
+def parameter(entry, path):
+    return ENTRIES[entry][path[1]] if path[0] == 1 else path[1]
+
+
 def is_refused(entry, history, path, spoil, expected=None):
     """Whether the call raises, declines as a fast path may, or leaves the `expected` buffers."""
     with contextlib.suppress(TypeError, ValueError, BufferError):
         result, buffers = replay(history, path, spoil)
         if ".try_" in entry and (result is None or result is False):
             return True
-        return expected is not None and bits(buffers_of(result)) + bits(buffers) == expected
+        return expected is not None and outcome(entry, result, buffers) == expected
     return True
 
 
@@ -267,9 +278,9 @@ def test_each_spoiled_buffer_is_refused(entry, recorded):
     accepted = set()
     for history in recorded[entry].values():
         result, after = replay(history)
-        expected = bits(buffers_of(result)) + bits(after)
+        expected = outcome(entry, result, after)
         for path, array in buffers_of(history[-1]).items():
-            name = f"{entry}:{ENTRIES[entry][path[1]] if path[0] == 1 else path[1]}"
+            name = f"{entry}:{parameter(entry, path)}"
             name += "".join(f".{k}" for k in path[2:])
             spoilers = {"unknown dtype": of_unknown_dtype}
             if name not in ANY_DTYPE.split():

@@ -73,7 +73,8 @@ def scatters(rng):
     for op in "sum", "max", "argmax":
         st.scatter_reduce(index, values, op), st.scatter_reduce(st.ScatterPlan(index), values, op)
     st.scatter_reduce(index, values.astype("f2"), "sum")
-    st.scatter_reduce(index, values[:, :3].astype("f4"), "mean")
+    for step in 1, 30:  # With more groups than values, no thread count takes a table.
+        st.scatter_reduce(index * step, values[:, :3].astype("f4"), "mean")
     st.scatter_add(np.zeros((30, 20), "f2"), index, values.astype("f2"))
     for width in 1, 20:
         rows = np.ones((1, 500, width))
