@@ -58,11 +58,12 @@ from sptensor._interop.accelerate.switch import accelerate
 from sptensor._interop.plot import spy
 
 if _TYPE_CHECKING:
-    from sptensor._io.any_file import list_arrays, read, write
-    from sptensor._io.edges import read_edges
-    from sptensor._io.matrix_market import mminfo, mmread, mmwrite
-    from sptensor._io.npz import load_npz, save_npz
-    from sptensor._io.tns import read_tns, write_tns
+    from sptensor._io.containers.npz import load_npz, save_npz
+    from sptensor._io.reading import list_arrays, read
+    from sptensor._io.text.edges import read_edges
+    from sptensor._io.text.matrix_market import mminfo, mmread, mmwrite
+    from sptensor._io.text.tns import read_tns, write_tns
+    from sptensor._io.writing import write
 
 __all__ = [
     "AssemblyPlan",
@@ -138,17 +139,17 @@ __all__ = [
 
 # The file formats would add a quarter to the time of importing, so they wait for their first use.
 _IO_MODULES = {
-    "list_arrays": "any_file",
-    "load_npz": "npz",
-    "mminfo": "matrix_market",
-    "mmread": "matrix_market",
-    "mmwrite": "matrix_market",
-    "read": "any_file",
-    "read_edges": "edges",
-    "read_tns": "tns",
-    "save_npz": "npz",
-    "write": "any_file",
-    "write_tns": "tns",
+    "list_arrays": "reading",
+    "load_npz": "containers.npz",
+    "mminfo": "text.matrix_market",
+    "mmread": "text.matrix_market",
+    "mmwrite": "text.matrix_market",
+    "read": "reading",
+    "read_edges": "text.edges",
+    "read_tns": "text.tns",
+    "save_npz": "containers.npz",
+    "write": "writing",
+    "write_tns": "text.tns",
 }
 
 

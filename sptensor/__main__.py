@@ -14,10 +14,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 import sptensor as st
-from sptensor._io.any_file import check_target
+from sptensor._io.access.streams import suffixes
 from sptensor._io.sources import format_by_name
-from sptensor._io.streams import suffixes
-from sptensor._io.tns import HEADERS
+from sptensor._io.text.tns import HEADERS
+from sptensor._io.writing import check_target
 
 # The options of each text format that has any.
 _READERS: dict[str | None, tuple[Any, tuple[str, ...]]] = {

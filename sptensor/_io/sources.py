@@ -6,16 +6,17 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 from sptensor._arrays.holder import wrap
-from sptensor._io import hdf5, matlab, streams
-from sptensor._io.archive import read_archive
-from sptensor._io.edge_parser import read_numbered
-from sptensor._io.matrix_market import read_matrix
-from sptensor._io.matrix_market_header import at_banner
-from sptensor._io.members import Member, loaded_member
-from sptensor._io.npz_members import NpzMembers
-from sptensor._io.text_reader import read_lines
-from sptensor._io.tns import read_tensor
-from sptensor._io.trees import TreeMembers
+from sptensor._io.access import streams
+from sptensor._io.containers import hdf5, matlab
+from sptensor._io.containers.archive import read_archive
+from sptensor._io.containers.members import Member, loaded_member
+from sptensor._io.containers.npz_members import NpzMembers
+from sptensor._io.containers.trees import TreeMembers
+from sptensor._io.text.edge_parser import read_numbered
+from sptensor._io.text.matrix_market import read_matrix
+from sptensor._io.text.matrix_market_header import at_banner
+from sptensor._io.text.reader import read_lines
+from sptensor._io.text.tns import read_tensor
 
 _SUFFIXES = {
     "Matrix Market": (".mtx", ".mm"),
@@ -126,7 +127,7 @@ def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitSt
         opened = read_archive(function, stream, False, False)
         return NpzMembers(stack.enter_context(opened), progress)
     if found == "Zarr":
-        from sptensor._io import zarr
+        from sptensor._io.containers import zarr
 
         return TreeMembers(stack.enter_context(zarr.open_tree(source)))
     if found == "HDF5":

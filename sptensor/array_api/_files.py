@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sptensor._io import npz, streams
+from sptensor._io.access import streams
+from sptensor._io.containers import npz
 from sptensor.array_api._array import Array, convert
 
 

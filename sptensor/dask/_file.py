@@ -9,7 +9,7 @@ import numpy as np
 
 from sptensor._api.creation import zeros
 from sptensor._arrays.base import sparray
-from sptensor._io.any_file import check_name
+from sptensor._io.access.arguments import check_name
 from sptensor._io.sources import choose, naming_the_file, open_members
 from sptensor.dask._folder import Folder, as_path
 from sptensor.dask._graphs import array_from_tasks, chunk_grid, dask

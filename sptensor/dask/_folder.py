@@ -13,9 +13,9 @@ from sptensor._api.creation import zeros
 from sptensor._arguments.values import as_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
-from sptensor._io.arguments import sparse_storage
-from sptensor._io.npz import load_npz, save_npz
-from sptensor._io.streams import path_of
+from sptensor._io.access.arguments import sparse_storage
+from sptensor._io.access.streams import path_of
+from sptensor._io.containers.npz import load_npz, save_npz
 from sptensor._typing import Shape
 from sptensor.dask import _manifest
 from sptensor.dask._graphs import array_from_tasks, chunk_grid, da, dask, known_chunks

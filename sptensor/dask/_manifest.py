@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sptensor._arguments.shapes import as_shape
 from sptensor._core.dtypes import dtype_by_name
-from sptensor._io.atomic import atomic_write
+from sptensor._io.access.atomic import atomic_write
 from sptensor._typing import Shape
 
 NAME = "sptensor.json"

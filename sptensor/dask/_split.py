@@ -6,7 +6,7 @@ from typing import Any
 
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
-from sptensor._io.arguments import sparse_storage
+from sptensor._io.access.arguments import sparse_storage
 from sptensor._typing import DType, Shape
 from sptensor.dask._graphs import Chunks, array_from_tasks, as_chunks, chunk_grid, da, dask
 

@@ -12,7 +12,7 @@ from support.samples import BFLOAT16, assert_same_bits, random_array
 from support.text_files import as_file, assert_same_entries, buffers_of, market, written
 
 import sptensor as st
-from sptensor._io.text_reader import MAX_LINE_BYTES
+from sptensor._io.text.reader import MAX_LINE_BYTES
 
 # Many files here hold a vector of whole numbers, which could also be an edge list.
 pytestmark = pytest.mark.filterwarnings("ignore:read_tns.*if they are edges:UserWarning")

@@ -8,7 +8,7 @@ import pytest
 from support.samples import exact_array
 
 import sptensor as st
-from sptensor._io import hdf5, members
+from sptensor._io.containers import hdf5, members
 
 h5py = pytest.importorskip("h5py")
 A = exact_array((40, 30), 600, "f4", "csr").coalesce()

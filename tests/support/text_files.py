@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 import sptensor as st
-from sptensor._io import text_reader
+from sptensor._io.text import reader
 from support.samples import assert_same_bits, assert_sound
 
 
@@ -30,7 +30,7 @@ def written(write, *args, **options):
 @contextmanager
 def buffers_of(size):
     """Let even a tiny file take many blocks."""
-    with mock.patch.multiple(text_reader, _FIRST_BUFFER=size, _LARGEST_BUFFER=size):
+    with mock.patch.multiple(reader, _FIRST_BUFFER=size, _LARGEST_BUFFER=size):
         yield
 
 

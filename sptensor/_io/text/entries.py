@@ -12,7 +12,7 @@ from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._core.text import parser
 from sptensor._core.text.columns import Column
-from sptensor._io.text_reader import Lines, quoted
+from sptensor._io.text.reader import Lines, quoted
 from sptensor._typing import DType, Shape
 
 

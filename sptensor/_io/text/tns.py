@@ -12,12 +12,12 @@ from sptensor._arrays.coo import coo_array
 from sptensor._arrays.holder import wrap
 from sptensor._core.storage import Coordinates
 from sptensor._core.text.parser import MAX_AXES, whole_number
-from sptensor._io import matrix_market, matrix_market_header
-from sptensor._io.arguments import sparse_storage
-from sptensor._io.entries import Entries, EntryLayout, check_rank, read_sizes
-from sptensor._io.streams import File
-from sptensor._io.text_reader import Lines, quoted, read_lines
-from sptensor._io.text_writer import comment_lines, printable_entries, write_entries
+from sptensor._io.access.arguments import sparse_storage
+from sptensor._io.access.streams import File
+from sptensor._io.text import matrix_market, matrix_market_header
+from sptensor._io.text.entries import Entries, EntryLayout, check_rank, read_sizes
+from sptensor._io.text.reader import Lines, quoted, read_lines
+from sptensor._io.text.writer import comment_lines, printable_entries, write_entries
 from sptensor._typing import Array, DType, Shape
 
 HEADERS = ("parti", "toolbox")

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from typing import IO, Any, TypeAlias
 
-from sptensor._io.atomic import atomic_write
+from sptensor._io.access.atomic import atomic_write
 
 File: TypeAlias = str | bytes | os.PathLike[Any] | IO[Any]
 

@@ -14,9 +14,10 @@ from sptensor._arrays.dia import dia_array
 from sptensor._arrays.holder import wrap, wrap_as
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import dtype_by_name, supported_dtype
-from sptensor._io import gcxs, streams
-from sptensor._io.archive import Archive, read_archive, write_archive
-from sptensor._io.arguments import sparse_storage
+from sptensor._io.access import streams
+from sptensor._io.access.arguments import sparse_storage
+from sptensor._io.containers import gcxs
+from sptensor._io.containers.archive import Archive, read_archive, write_archive
 from sptensor._ops.construct import foreign, validate
 from sptensor._ops.layouts import bsr, dia
 from sptensor._ops.layouts.bsr import Blocks

@@ -11,10 +11,9 @@ import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._core.runtime import threads
-from sptensor._io import streams
-from sptensor._io.archive import MAX_DEFLATE_RATIO
-from sptensor._io.members import Dataset
-from sptensor._io.progress import progress_bar
+from sptensor._io.access import streams
+from sptensor._io.containers.archive import MAX_DEFLATE_RATIO
+from sptensor._io.containers.members import Dataset
 from sptensor._typing import Array
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -144,22 +143,3 @@ class Tree:
 def open_tree(source: streams.File) -> Iterator[Tree]:
     with require("h5py", "hdf5").File(streams.path_of(source) or source, "r") as file:
         yield Tree(file)
-
-
-def write_tree(function: str, path: str, nodes: Mapping[str, Any], progress: bool) -> None:
-    """Write each node, which is its attributes and either an array or None for a group."""
-    h5py = require("h5py", "hdf5")
-    total = sum(array.nbytes for _, array in nodes.values() if array is not None)
-    with (
-        streams.open_stream(function, path, "write") as stream,
-        progress_bar(function, progress, total, "B") as advance,
-        h5py.File(stream, "w") as file,
-    ):
-        for name, (attributes, array) in nodes.items():
-            if array is None:
-                node = file.require_group(name or "/")
-            else:
-                dtype = h5py.string_dtype() if array.dtype == object else array.dtype
-                node = file.create_dataset(name, data=array, dtype=dtype)
-                advance(array.nbytes)
-            node.attrs.update(attributes)

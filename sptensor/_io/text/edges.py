@@ -8,11 +8,11 @@ import numpy as np
 from sptensor._arguments.shapes import as_shape
 from sptensor._arrays.holder import wrap
 from sptensor._core.storage import Coordinates
-from sptensor._io.edge_parser import read_labelled, read_numbered
-from sptensor._io.streams import File
-from sptensor._io.symmetry import with_mirror_images
-from sptensor._io.text_reader import Lines, read_lines
-from sptensor._io.tns import as_base
+from sptensor._io.access.streams import File
+from sptensor._io.text.edge_parser import read_labelled, read_numbered
+from sptensor._io.text.reader import Lines, read_lines
+from sptensor._io.text.symmetry import with_mirror_images
+from sptensor._io.text.tns import as_base
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import Array
 

@@ -15,7 +15,7 @@ from sptensor._backend.cpu.dense import from_dense
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import supported_dtype
 from sptensor._core.runtime import pages
-from sptensor._io.progress import Advance, progress_bar
+from sptensor._io.access.progress import Advance, progress_bar
 from sptensor._ops.construct import validate
 from sptensor._typing import Array, DType, Shape
 

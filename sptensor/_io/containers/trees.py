@@ -6,8 +6,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sptensor._io import binsparse
-from sptensor._io.members import Dataset, Member, compressed_member, dense_member, shape_from
+from sptensor._io.containers import binsparse
+from sptensor._io.containers.members import (
+    Dataset,
+    Member,
+    compressed_member,
+    dense_member,
+    shape_from,
+)
 from sptensor._typing import Array
 
 _PARTS = ("data", "indices", "indptr")

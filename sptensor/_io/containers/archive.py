@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sptensor._core.runtime import pages
-from sptensor._io.progress import Advance, progress_bar
+from sptensor._io.access.progress import Advance, progress_bar
 from sptensor._typing import Array
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import csv
 import re
 from typing import NamedTuple
 
-from sptensor._io import matrix_market_header
-from sptensor._io.text_reader import Lines, quoted, tokens_before_comment
+from sptensor._io.text import matrix_market_header
+from sptensor._io.text.reader import Lines, quoted, tokens_before_comment
 
 _NUMBER = re.compile(rb"[+-]?(\d[\d.,]*|\.\d+)([eEdD][+-]?\d+)?|[+-]?(inf(inity)?|nan)", re.I)
 # The names by which a header row is told from an edge between text ids.

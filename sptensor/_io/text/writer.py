@@ -11,9 +11,9 @@ from sptensor._core.dtypes import kind
 from sptensor._core.runtime import pages
 from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._core.text.printer import Printer
-from sptensor._io import streams
-from sptensor._io.progress import progress_bar
-from sptensor._io.text_reader import MAX_LINE_BYTES
+from sptensor._io.access import streams
+from sptensor._io.access.progress import progress_bar
+from sptensor._io.text.reader import MAX_LINE_BYTES
 from sptensor._structure import coalesce, convert
 from sptensor._typing import AnyStorage, Array, DType
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from sptensor._core.runtime import pages, threads
 from sptensor._core.text import files, parser
-from sptensor._io import streams
-from sptensor._io.progress import Advance, progress_bar
+from sptensor._io.access import streams
+from sptensor._io.access.progress import Advance, progress_bar
 
 MAX_LINE_BYTES = 1 << 20
 

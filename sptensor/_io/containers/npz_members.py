@@ -3,9 +3,10 @@
 from typing import Any
 
 from sptensor._arrays.base import sparray
-from sptensor._io import npz
-from sptensor._io.archive import Archive
-from sptensor._io.members import (
+from sptensor._io.access.progress import Advance, progress_bar
+from sptensor._io.containers import npz
+from sptensor._io.containers.archive import Archive
+from sptensor._io.containers.members import (
     Dataset,
     Member,
     compressed_member,
@@ -13,7 +14,6 @@ from sptensor._io.members import (
     loaded_member,
     shape_from,
 )
-from sptensor._io.progress import Advance, progress_bar
 from sptensor._typing import Array
 
 _PARTS = ("data", "indices", "indptr")

@@ -7,7 +7,7 @@ from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.entries import true_positions
 from sptensor._core.kernels import gather
 from sptensor._core.storage import Coordinates
-from sptensor._io.entries import Entries
+from sptensor._io.text.entries import Entries
 from sptensor._structure import coalesce, filters
 from sptensor._typing import Array
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._arrays.holder import wrap
-from sptensor._io import matlab_elements, streams
-from sptensor._io.members import Member, loaded_member
+from sptensor._io.access import streams
+from sptensor._io.containers import matlab_elements
+from sptensor._io.containers.members import Member, loaded_member
 from sptensor._ops.construct import export, foreign, parse
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import to_compressed

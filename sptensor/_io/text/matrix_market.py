@@ -11,13 +11,14 @@ from sptensor._arrays.holder import wrap
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.dense import from_dense
 from sptensor._core.storage import Coordinates
-from sptensor._io import streams, symmetry
-from sptensor._io.arguments import sparse_storage
-from sptensor._io.entries import Entries, EntryLayout
-from sptensor._io.matrix_market_header import FIELDS, Header, read_header
-from sptensor._io.symmetry import SYMMETRIES, can_declare, has_symmetry, lower_triangle
-from sptensor._io.text_reader import Lines, read_lines
-from sptensor._io.text_writer import (
+from sptensor._io.access import streams
+from sptensor._io.access.arguments import sparse_storage
+from sptensor._io.text import symmetry
+from sptensor._io.text.entries import Entries, EntryLayout
+from sptensor._io.text.matrix_market_header import FIELDS, Header, read_header
+from sptensor._io.text.reader import Lines, read_lines
+from sptensor._io.text.symmetry import SYMMETRIES, can_declare, has_symmetry, lower_triangle
+from sptensor._io.text.writer import (
     comment_lines,
     printable_entries,
     printed_dtype,

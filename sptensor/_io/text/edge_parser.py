@@ -10,9 +10,9 @@ import numpy as np
 
 from sptensor._backend.cpu.groups import group, run_labels
 from sptensor._core.storage import Coordinates, coordinate_dtype
-from sptensor._io.edge_dialect import Dialect, read_dialect
-from sptensor._io.entries import Entries, EntryLayout
-from sptensor._io.text_reader import Lines, quoted
+from sptensor._io.text.edge_dialect import Dialect, read_dialect
+from sptensor._io.text.entries import Entries, EntryLayout
+from sptensor._io.text.reader import Lines, quoted
 from sptensor._typing import Array, Shape
 
 _DOUBLE = np.dtype(np.float64)

@@ -12,8 +12,8 @@ from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates, to_coordinates
-from sptensor._io import symmetry
-from sptensor._io.members import (
+from sptensor._io.access.progress import progress_bar
+from sptensor._io.containers.members import (
     ArrayInfo,
     Dataset,
     Member,
@@ -21,7 +21,7 @@ from sptensor._io.members import (
     shape_from,
     sparsified,
 )
-from sptensor._io.progress import progress_bar
+from sptensor._io.text import symmetry
 from sptensor._ops.construct import validate
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import convert

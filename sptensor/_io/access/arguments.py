@@ -1,4 +1,4 @@
-"""Converting the array argument of a function that writes a file."""
+"""Checking the arguments of the functions that read and write files."""
 
 from typing import Any
 
@@ -13,3 +13,10 @@ def sparse_storage(function: str, what: str, value: Any) -> AnyStorage:
     storage = parse.borrow(function, what, unwrap(value))
     require_cpu(function, storage)
     return storage
+
+
+def check_name(function: str, position: int, name: object) -> None:
+    if not isinstance(name, str | None):
+        raise TypeError(
+            f"{function}: argument #{position} 'name' must be a str, not {type(name).__name__}"
+        )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sptensor._io.entries import check_rank, read_sizes
-from sptensor._io.symmetry import SYMMETRIES
-from sptensor._io.text_reader import Lines, quoted, split
+from sptensor._io.text.entries import check_rank, read_sizes
+from sptensor._io.text.reader import Lines, quoted, split
+from sptensor._io.text.symmetry import SYMMETRIES
 from sptensor._typing import DType, Shape
 
 FIELDS: dict[str, DType] = {

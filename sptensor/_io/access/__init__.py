@@ -1,0 +1,1 @@
+"""What every format shares: paths and streams, atomic writes, progress bars and arguments."""

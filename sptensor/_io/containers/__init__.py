@@ -1,0 +1,1 @@
+"""Binary formats, which hold named arrays."""

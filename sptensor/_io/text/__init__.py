@@ -1,0 +1,1 @@
+"""Text formats, with an entry on each line."""
