@@ -60,11 +60,11 @@ def _binary_format(stream: Any) -> str | None:
     if streams.is_text(stream) or not getattr(stream, "seekable", bool)():
         return None
     start = stream.tell()
-    head = stream.read(512 + len(hdf5.SIGNATURE))
+    head = stream.read(7)
+    is_zip = head[:4] == b"PK\3\4"
+    is_hdf5 = not is_zip and hdf5.has_signature(stream, start)  # MATLAB puts its header first.
     stream.seek(start)
-    if hdf5.SIGNATURE in (head[:8], head[512:]):  # MATLAB puts its own header first.
-        return "HDF5"
-    return "zip" if head[:4] == b"PK\3\4" else "MATLAB" if head[:7] == b"MATLAB " else None
+    return "zip" if is_zip else "HDF5" if is_hdf5 else "MATLAB" if head == b"MATLAB " else None
 
 
 def _read_text(function: str, source: Any, format: str | None, progress: bool) -> Member:
@@ -143,25 +143,56 @@ def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitSt
     return _Loaded({"": _read_text(function, stream if is_pipe else source, named, progress)})
 
 
+def _survey(members: Members) -> tuple[dict[str, Member], dict[str, Exception]]:
+    """Return the members, and the errors of those that cannot be read. If none can, raise."""
+    held, errors = {}, {}
+    for name in members.names():
+        try:
+            if found := members.find(name):
+                held[name] = found
+        except (ImportError, MemoryError, Warning):
+            raise
+        except Exception as error:
+            errors[name] = error
+    if errors and not held:
+        raise next(iter(errors.values()))
+    return held, errors
+
+
 def all_members(members: Members) -> dict[str, Member]:
-    return {name: found for name in members.names() if (found := members.find(name))}
+    """Return the members that can be read. Asking for another by its name gives the cause."""
+    return _survey(members)[0]
 
 
-def choose(members: Members, name: str | None) -> Member:
+def choose_name(members: Members, name: str | None) -> tuple[str, Member]:
     """Return the named member, or else AnnData's X, the only array or the only sparse one."""
-    is_anndata = isinstance(members, TreeMembers) and members.is_anndata()
-    if found := members.find(("X" if is_anndata else "") if name is None else name):
-        return found
-    held = all_members(members)
-    sparse = [member for member in held.values() if member.info.format != "dense"]
-    if name is None and len(sparse) == 1:
-        return sparse[0]
+    tree = members if isinstance(members, TreeMembers) else None
+    is_anndata = name is None and tree is not None and tree.is_anndata()
+    wanted = ("X" if is_anndata else "") if name is None else name
+    if found := members.find(wanted):
+        return wanted, found
+    held, errors = _survey(members)
+    # A member that cannot be read may be the one that is meant.
+    sparse = [key for key, member in held.items() if member.info.format != "dense"]
+    sparse += [key for key in errors if not (tree and tree.is_dense(key))]
+    # Without X, AnnData's only sparse member is often a graph beside dense counts.
+    is_ambiguous = is_anndata and len(held) + len(errors) > 1
+    if name is None and len(sparse) == 1 and not is_ambiguous:
+        if sparse[0] in errors:
+            raise errors[sparse[0]]
+        return sparse[0], held[sparse[0]]
     listed = [f"{key!r} ({member.info.format})" for key, member in held.items()]
+    listed += [f"{key!r} (unreadable)" for key in errors]
     listed[_MAX_NAMES_SHOWN:] = ["and more"] if len(listed) > _MAX_NAMES_SHOWN else []
     if name is not None:
         problem = f"it has no member {name!r}"
     else:
-        problem = f"it has {len(sparse) or 'no'} sparse members{', so give a name' * bool(held)}"
+        lacking = "no 'X'" if is_anndata else f"{len(sparse) or 'no'} sparse members"
+        problem = f"it has {lacking}{', so give a name' * bool(held)}"
     if [*held] == [""]:
         raise ValueError(f"{problem}, only one array that has no name")
     raise ValueError(f"{problem}; it holds {', '.join(listed) or 'no matrix'}")
+
+
+def choose(members: Members, name: str | None) -> Member:
+    return choose_name(members, name)[1]

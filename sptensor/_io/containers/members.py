@@ -60,8 +60,8 @@ def sparsified(dense: Array) -> sparray:
 class Dataset:
     """A dense array in a file. Its rows are stored in chunks of `chunk`, each read whole."""
 
-    def __init__(self, name: str, shape: Shape, dtype: DType, chunk: int | None) -> None:
-        if dtype.kind not in "biufc":
+    def __init__(self, name: str, shape: Shape, dtype: DType, chunk: int | None, is_text: bool = False) -> None:
+        if dtype.kind not in "biufc" and not is_text:
             raise ValueError(f"{name!r} holds {dtype}, not numbers")
         self.name, self.shape, self.dtype = name, shape, dtype
         self.row_bytes = math.prod(shape[1:]) * dtype.itemsize
@@ -121,6 +121,22 @@ class Dataset:
 def positions_in(starts: Array, stops: Array) -> Array:
     lengths = stops - starts
     return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+
+def as_strings(name: str, stored: Array, field: str | int | None) -> Array:
+    """Return a vector of str or of UTF-8 bytes, or such a field of a table, as StringDType."""
+    if field is not None:
+        fields = stored.dtype.names or ()
+        if field not in (*fields, *range(len(fields))):
+            raise ValueError(f"{name!r} has no field {field!r}")
+        stored = stored[field if isinstance(field, str) else fields[field]]
+    items = stored.tolist()
+    if stored.ndim != 1 or not {*map(type, items)} <= {str, bytes}:
+        raise ValueError(f"{name!r} holds {stored.dtype} of shape {stored.shape}, not a vector of text")
+    try:
+        return np.array([x.decode() if type(x) is bytes else x for x in items], "T")
+    except UnicodeError as error:
+        raise ValueError(f"{name!r} holds text that is not UTF-8 ({error})") from None
 
 
 def shape_from(name: str, sizes: Any, rank: int | None = 2) -> Shape:

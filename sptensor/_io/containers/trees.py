@@ -32,6 +32,9 @@ class Tree(Protocol):
 
     def dataset(self, path: str) -> Dataset: ...
 
+    def strings(self, path: str, field: str | int | None = None) -> Array:
+        """Return a vector of text as StringDType, or a table's `field`, by name or position."""
+
 
 def _text(attribute: Any) -> str:
     value = np.asarray(attribute).item()
@@ -43,12 +46,23 @@ class TreeMembers:
         self._tree = tree
 
     def is_anndata(self) -> bool:
-        return self._tree.attributes("obs") is not None
+        try:
+            return self._tree.attributes("obs") is not None
+        except Exception:  # It is there, but is damaged or a link.
+            return True
+
+    def is_dense(self, path: str) -> bool:
+        return bool(self._rank(path))
+
+    def _rank(self, path: str) -> int | None:
+        try:
+            return self._tree.rank(path)
+        except Exception:  # `find` raises it again, for this member alone.
+            return None
 
     def names(self) -> list[str]:
         """Return the paths that may be members. Dense arrays count only as matrices."""
-        paths = (path for path in self._tree.paths() if not path.startswith("#subsystem#"))
-        return [path for path in paths if self._tree.rank(path) in (None, 2)]
+        return [path for path in self._tree.paths() if self._rank(path) in (None, 2)]
 
     def find(self, name: str) -> Member | None:
         tree, path = self._tree, name.strip("/")

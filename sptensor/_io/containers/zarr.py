@@ -15,15 +15,15 @@ import numpy as np
 from sptensor._arguments.extras import require
 from sptensor._io.access import streams
 from sptensor._io.containers.hdf5 import MAX_RATIO
-from sptensor._io.containers.members import Dataset
+from sptensor._io.containers.members import Dataset, as_strings
 from sptensor._typing import Array
 
 _NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
 
 
 class _Dataset(Dataset):
-    def __init__(self, name: str, node: Any, chunk_sizes: Callable[[], list[int]]) -> None:
-        super().__init__(name, node.shape, node.dtype, node.chunks[0] if node.ndim else 1)
+    def __init__(self, name: str, node: Any, chunk_sizes: Callable[[], list[int]], is_text: bool) -> None:
+        super().__init__(name, node.shape, node.dtype, node.chunks[0] if node.ndim else 1, is_text)
         self._node, self._chunk_sizes, self._is_checked = node, chunk_sizes, False
 
     def check(self) -> None:
@@ -89,6 +89,16 @@ class Tree:
     def dataset(self, path: str) -> Dataset:
         if not self.rank(path):
             raise ValueError(f"it has no dataset of numbers at {path!r}")
+        return self._dataset(path, False)
+
+    def strings(self, path: str, field: str | int | None = None) -> Array:
+        if self.rank(path) is None:
+            raise ValueError(f"it has no dataset {path!r}")
+        dataset = self._dataset(path, True)
+        dataset.check()
+        return as_strings(path, np.asarray(dataset._node[...]), field)
+
+    def _dataset(self, path: str, is_text: bool) -> _Dataset:
         metadata = self._metadata(path) or {}
         codecs = [metadata.get(name) for name in ("codecs", "compressor", "filters")]
         if "pickle" in json.dumps(codecs):
@@ -100,7 +110,7 @@ class Tree:
             return [size for name, size in files if name[-1].isdigit()]
 
         node = zarr.open_array(self._store, path=key, mode="r", zarr_format=metadata["zarr_format"])
-        return _Dataset(path, node, chunk_sizes)
+        return _Dataset(path, node, chunk_sizes, is_text)
 
 
 def _folder_tree(folder: str) -> Tree:
