@@ -14,7 +14,7 @@ every_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 def read(tokens, dtype):
     lines = (f"{number} {token}" for number, token in enumerate(tokens, 1))
-    return st.read_tns(as_file("\n".join(lines)), dtype=dtype).data
+    return st.read_tns(as_file("\n".join(lines)), shape=(2**31,), dtype=dtype).data
 
 
 def floats_of_every_exponent(dtype):

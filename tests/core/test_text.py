@@ -14,9 +14,6 @@ from support.text_files import as_file, assert_same_entries, buffers_of, market,
 import sptensor as st
 from sptensor._io.text.reader import MAX_LINE_BYTES
 
-# Many files here hold a vector of whole numbers, which could also be an edge list.
-pytestmark = pytest.mark.filterwarnings("ignore:read_tns.*if they are edges:UserWarning")
-
 CLEAN = market("coordinate real general", "% a", "3 4 3", "1 1 1.5", "3 4 -2", "2 2 7e-3")
 EXPECTED = st.coo_array(([1.5, -2, 7e-3], ([0, 2, 1], [0, 3, 1])))
 BANNER, REST = CLEAN.split("\n", 1)
@@ -109,11 +106,13 @@ def test_not_a_number_of_the_field(token, field, cause):
         value_of(token, field)
 
 
-@pytest.mark.parametrize(("token", "dtype"), [("-1E310", "f8"), ("-1e39", "f4"), ("-65520", "f2")])
-def test_too_large_a_number_is_infinite_with_a_warning(token, dtype):
-    with pytest.warns(RuntimeWarning, match="line 2: a number is too large"):
-        a = st.read_tns(as_file(f"1 1\n2 {token}\n3 3\n"), dtype=dtype)
-    assert a.data.tolist() == [1, -np.inf, 3]
+@pytest.mark.parametrize(
+    ("token", "dtype"),
+    [("-1E310", "f8"), ("-1e39", "f4"), ("-65520", "f2"), ("1e39", BFLOAT16), ("1-1e39j", "c8")],
+)
+def test_too_large_a_number_is_refused(token, dtype):
+    with pytest.raises(ValueError, match=f"line 2: the value '{token}' is out of range for"):
+        st.read_tns(as_file(f"1 1\n2 {token}\n3 3\n"), dtype=dtype)
 
 
 @pytest.mark.parametrize(
@@ -125,13 +124,16 @@ def test_too_large_a_number_is_infinite_with_a_warning(token, dtype):
     ],
 )
 def test_a_narrow_float_does_not_round_to_a_tie_first(token, dtype, expected):
-    assert st.read_tns(as_file(f"1 {token}"), dtype=dtype).item(0) == expected
+    assert st.read_tns(as_file(f"1 {token}"), shape=(1,), dtype=dtype).item(0) == expected
 
 
 @pytest.mark.parametrize("dtype", "bhilBHIL")
 def test_integer_limits(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    assert st.read_tns(as_file(f"1 {low}\n2 {high}"), dtype=dtype).data.tolist() == [low, high]
+    assert st.read_tns(as_file(f"1 {low}\n2 {high}"), shape=(2,), dtype=dtype).data.tolist() == [
+        low,
+        high,
+    ]
     for beyond in (low - 1, high + 1):
         with pytest.raises(ValueError, match=f"'{beyond}' is out of range for {np.dtype(dtype)}"):
             st.read_tns(as_file(f"1 {beyond}"), dtype=dtype)
@@ -160,7 +162,7 @@ def test_the_limit_on_a_line(end, before):
     def text(length):
         return as_file("1 1\n" * before + "1" + " " * (length - 2) + "2" + end)
 
-    assert st.read_tns(text(MAX_LINE_BYTES)).data[-1] == 2
+    assert st.read_tns(text(MAX_LINE_BYTES), shape=(1,)).data[-1] == 2
     with pytest.raises(ValueError, match=f"line {before + 1}: .* limit of 1048576 bytes"):
         st.read_tns(text(MAX_LINE_BYTES + 1))
 

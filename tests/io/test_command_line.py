@@ -77,7 +77,7 @@ def test_options_for_tensors(tmp_path):
         ("convert in.mtx out.npz --header=parti", 1, "--header is only for"),
         ("convert in.mtx no/out.npz", 1, "'no/out.npz'"),
         ("convert zero.tns out.mtx --base=0", 1, "1 or 2 dimensions"),
-        ("info huge.tns", 0, "read as infinite"),
+        ("info huge.tns", 1, "line 1: the value '1e999' is out of range for float64"),
     ],
 )
 def test_a_problem_is_one_line(capsys, arguments, status, message):

@@ -149,10 +149,10 @@ def test_links_and_permissions_are_kept(tmp_path):
     assert path.stat().st_mode == other.stat().st_mode
     path.chmod(0o660)
     link.symlink_to(path)
-    st.write_tns(link, [2])
+    st.write_tns(link, [[2]])
     assert (link.is_symlink(), path.read_text(), path.stat().st_mode & 0o777) == (
         True,
-        "1 2\n",
+        "1 1 2\n",
         0o660,
     )
 
@@ -166,9 +166,9 @@ def test_pipes():
 @posix_only
 def test_a_descriptor_keeps_its_file(tmp_path):
     with (tmp_path / "a").open("w+") as file:
-        st.write_tns(f"/dev/fd/{file.fileno()}", [5])
+        st.write_tns(f"/dev/fd/{file.fileno()}", [[5]])
         file.seek(0)
-        assert file.read() == "1 5\n"
+        assert file.read() == "1 1 5\n"
 
 
 @pytest.mark.parametrize("name", ["a.mtx", "a.tns.gz", "a.npz"])

@@ -1,4 +1,6 @@
 import io
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,8 +37,10 @@ def test_dialects(header, shape, dtype):
 def test_base_and_shape():
     a = read("0 1 5\n", base=0, shape=(3, 2))
     assert a.toarray().tolist() == [[0, 5], [0, 0], [0, 0]]
-    assert written(st.write_tns, a, base=0) == b"0 1 5\n"
-    assert read(written(st.write_tns, a)).shape == (1, 2)
+    assert written(st.write_tns, a, base=0) == b"# sptensor shape=3,2 base=0\n0 1 5\n"
+    assert read(written(st.write_tns, a), shape=(1, 9)).shape == (1, 9)
+    assert read("1 2\n1 3\n2 3\n", shape=(2,)).toarray().tolist() == [5, 3]
+    assert read("1 2\n2 3.5\n").toarray().tolist() == [2, 3.5]
     assert_holds(read("# none", shape=(2, 3)), np.zeros((2, 3)))
 
 
@@ -47,6 +51,22 @@ def test_base_and_shape():
 def test_what_is_written(header, start):
     text = written(st.write_tns, read(BODY), header=header, comment="a\n1 1 1 1")
     assert text.decode() == f"#a\n#1 1 1 1\n{start}{BODY}"
+
+
+@pytest.mark.parametrize(("header", "base"), [(None, 1), (None, 0), ("toolbox", 0), ("parti", 1)])
+@pytest.mark.parametrize("comment", [None, " sptensor shape=9,9 base=0"])
+@pytest.mark.parametrize(
+    "dense",
+    [np.pad([[2]], [(1, 2), (1, 3)]), np.eye(2), np.zeros((2, 3)), np.zeros((0, 0)), [4, 7]],
+)
+def test_the_shape_and_the_base_are_kept(dense, header, base, comment):
+    text = written(st.write_tns, dense, header=header, base=base, comment=comment)
+    assert_holds(read(text), np.array(dense, float))
+
+
+def test_a_declaration_that_was_stored():
+    a = st.read_tns(Path(__file__).parents[1] / "fixtures" / "tns-1" / "declared.tns")
+    assert_same_entries(a, st.coo_array(([2.5], ([1], [2])), (4, 5)))
 
 
 @every_dtype
@@ -74,13 +94,14 @@ def test_indices_widen_when_they_must(buffer, last):
 
 
 @pytest.mark.parametrize("buffer", [8, 1000])
-@pytest.mark.filterwarnings("ignore:.*call read_edges")
 def test_an_integer_is_never_rounded_unasked(buffer):
     large, many = 2**60 + 1, "1 7.0\n" * 5
+    vector = partial(read, shape=(2,))
     with buffers_of(buffer):
-        assert read(f"{many}2 {large}\n").data.tolist() == [7] * 5 + [large]
-        assert read(f"{many}2 {large - 1}\n").dtype == np.float64
-        assert read(f"2 {large}\n", dtype=float).data.tolist() == [2**60]
+        assert vector(f"{many}2 {large}\n").data.tolist() == [7] * 5 + [large]
+        assert vector(f"{many}2 {large - 1}\n").dtype == np.float64
+        assert vector(f"2 {large}\n", dtype=float).data.tolist() == [2**60]
+        assert vector(f"2 -00{2**70}\n").data.tolist() == [-(2**70)]
         for text in (f"1 .5\n{many}2 {large}\n", f"1 1\n{many}2 {large}\n{many}1 .5\n"):
             with pytest.raises(ValueError, match=f"line 7: .* round the value '{large}'.*dtype="):
                 read(text)
@@ -90,6 +111,13 @@ def test_an_integer_is_never_rounded_unasked(buffer):
     ("text", "options", "message"),
     [
         ("", {}, "no entries; pass shape="),
+        ("# a\n1 2\n1 3\n2 3\n", {}, "line 2: .* call read_edges .* pass shape="),
+        (f"1 1 1\n1 2 {2**64 + 1}\n", {}, "line 2: float64 would round"),
+        (f"1 1 {10**30}\n", {}, "line 1: float64 would round"),
+        (market("coordinate complex general", "1 1 1", "1 1 0 1e999"), {}, "line 3: .*'1e999'"),
+        ("# sptensor shape=2,2 base=1\n3 1 1\n", {}, "line 2: .* axis 0 has size 2"),
+        ("# sptensor shape=2,2 base=0\n", {"base": 1}, "line 1: 'base' is 1, but the file"),
+        (f"# sptensor shape={2**63} base=1\n", {}, "line 1: no axis can be longer"),
         ("1 1 1\n1 0 1\n", {}, "line 2: the index '0' .* pass base=0"),
         ("1 -1 1\n", {"base": 0}, "line 1: .* start at 0$"),
         (f"{2**63} 1\n", {}, "line 1: .* 2\\*\\*63 - 1"),

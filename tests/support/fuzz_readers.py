@@ -6,7 +6,6 @@ An input's first byte chooses the reader, and its second the size of the buffer.
 import io
 import re
 import sys
-import warnings
 from contextlib import nullcontext
 from fractions import Fraction
 from functools import partial
@@ -80,7 +79,7 @@ def python_number(token, dtype):
         return None
     digits, exponent = parts[1].decode(), max(-9999, min(int(parts[2] or 0), 9999))
     if dtype == "f8":
-        return float(f"{digits}e{exponent}")
+        return None if np.isinf(number := float(f"{digits}e{exponent}")) else number
     exact = Fraction(digits) * Fraction(10) ** exponent
     return int(exact) if exact.denominator == 1 and -(2**63) <= exact < 2**63 else None
 
@@ -88,7 +87,7 @@ def python_number(token, dtype):
 def check_number(text, buffer):
     token = re.sub(rb"[ \t\r\n]", b"", text)
     for dtype in ("f8", "i8"):
-        result = outcome(lambda file, d=dtype: st.read_tns(file, dtype=d), b"1 1\n1 " + token)
+        result = outcome(partial(st.read_tns, shape=(1,), dtype=dtype), b"1 1\n1 " + token)
         expected = python_number(token, dtype)
         if expected is None:
             assert "line 2" in result
@@ -132,9 +131,7 @@ def check(data):
     """Return the array that the input gives, or None if it is refused as it should be."""
     if len(data) < 2:
         return None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*( is read as infinite|call read_edges)")
-        return CHECKS[data[0] % len(CHECKS)](data[2:], 4 + data[1])
+    return CHECKS[data[0] % len(CHECKS)](data[2:], 4 + data[1])
 
 
 def seeds():

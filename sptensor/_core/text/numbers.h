@@ -115,12 +115,16 @@ template <class Real> Fault convert_real(const char* first, const char* last, Re
   return large ? OUT_OF_RANGE : NO_FAULT;
 }
 
-// Whether the token is a 64-bit integer, spelled as one, that a double cannot hold.
+// Whether the token is an integer, spelled as one, that a double would round.
 inline bool is_rounded(const char* first, const char* last) {
-  uint64_t magnitude = 0;
-  const auto result = std::from_chars(first + is_sign(*first), last, magnitude);
-  if (result.ptr != last || !magnitude) return false;
-  return magnitude >> trailing_zeros(magnitude) >> std::numeric_limits<double>::digits;
+  first += is_sign(*first);
+  while (*first == '0') ++first;
+  double value;
+  if (!std::all_of(first, last, [](char c) { return is_digit(c); })) return false;
+  if (first == last || convert_real(first, last, value)) return false;
+  char exact[std::numeric_limits<double>::max_exponent10 + 1];
+  char* const stop = std::to_chars(exact, std::end(exact), value, std::chars_format::fixed, 0).ptr;
+  return !std::equal(first, last, exact, stop);
 }
 
 // The readers below move `at` to the end of its token.

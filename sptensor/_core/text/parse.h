@@ -9,9 +9,8 @@ namespace sptensor {
 
 struct Outcome {
   Fault fault;
-  int field;             // Which token of its line is at fault.
-  const char* token;     // The one at fault, or else where the next line starts.
-  const char* overflow;  // The first token that became infinite, if any.
+  int field;          // Which token of its line is at fault.
+  const char* token;  // The one at fault, or else where the next line starts.
 };
 
 template <class Half> Fault store_half(char* out, double value, Fault fault) {
@@ -65,10 +64,9 @@ template <class Index, int Rank>
 Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t row, size_t stop) {
   const Table table = shared;  // Stores to the arrays cannot change a copy.
   const int rank = Rank < 0 ? table.rank : Rank;
-  const char* overflow = nullptr;
   const auto fail = [](Fault fault, int field, const char* token) {
     const bool missing = ends_line(*token) || starts_comment(*token);
-    return Outcome{missing ? TOO_FEW : fault, field, token, nullptr};
+    return Outcome{missing ? TOO_FEW : fault, field, token};
   };
   for (; row < stop; ++row) {
     at = next_entry(at, end);
@@ -120,10 +118,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
           };
           fault = store_real(table.precision, out, read);
         }
-        if (SPTENSOR_UNLIKELY(fault != NO_FAULT)) {
-          if (fault != OUT_OF_RANGE) return fail(fault, field, token);
-          if (!overflow) overflow = token;
-        }
+        if (SPTENSOR_UNLIKELY(fault != NO_FAULT)) return fail(fault, field, token);
         if (table.notation != PAIR || field > rank) break;
       }
     }
@@ -134,7 +129,7 @@ Outcome parse_rows(const Table& shared, const char* at, const char* end, size_t 
     }
     ++at;
   }
-  return {NO_FAULT, 0, at, overflow};
+  return {NO_FAULT, 0, at};
 }
 
 // The same, by the fast path where it can. Each time that fails early, it is left out for longer.
@@ -142,7 +137,6 @@ template <int Rank>
 Outcome parse_lines(const Table& table, const char* at, const char* end, size_t row, size_t stop) {
   if (!takes_plain_lines(table)) return parse_rows<int32_t, Rank>(table, at, end, row, stop);
   const char* const first = at;
-  const char* overflow = nullptr;
   // Narrow masks are quicker, if nearly all lines fit.
   const size_t mean_length = (end - at) / std::max<size_t>(stop - row, 1);
   const auto parse_plain = mean_length < 24   ? parse_plain_lines<Rank, 32>
@@ -156,9 +150,8 @@ Outcome parse_lines(const Table& table, const char* at, const char* end, size_t 
     const Outcome outcome = parse_rows<int32_t, Rank>(table, at, end, next, row);
     if (outcome.fault) return outcome;
     at = outcome.token;
-    overflow = overflow ? overflow : outcome.overflow;
   }
-  return {NO_FAULT, 0, at, overflow};
+  return {NO_FAULT, 0, at};
 }
 
 inline Outcome parse(const Table& table, const char* at, const char* end, size_t row, size_t stop) {

@@ -50,7 +50,6 @@ cdef extern from "parse.h" namespace "sptensor" nogil:
         Fault fault
         int field
         const char* token
-        const char* overflow
 
     bint ends_line(char c)
     Py_ssize_t whole_lines(const char* text, Py_ssize_t size, Py_ssize_t longest)
@@ -169,8 +168,7 @@ cdef class Block(Job):
         """Fill the last rows of the columns. Each value takes `tokens` tokens.
 
         Return None, or the first fault as (cause, token's place in its line, offset in the text).
-        With `keep_integers`, an integer that a double would round is a fault. The cause
-        "infinite", for a number too large for its dtype, comes only when all rows are filled.
+        With `keep_integers`, an integer that a double would round is a fault.
         """
         cdef Table* table = &self.table
         cdef const char* start = <const char*>&self.text[0]
@@ -188,7 +186,4 @@ cdef class Block(Job):
             if piece.outcome.fault != NO_FAULT:
                 cause = FAULTS[<int>piece.outcome.fault]
                 return cause, piece.outcome.field, piece.outcome.token - start
-        for piece in self.pieces:
-            if piece.outcome.overflow != NULL:
-                return "infinite", table.rank, piece.outcome.overflow - start
         return None

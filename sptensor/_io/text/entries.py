@@ -1,7 +1,6 @@
 """Parsing the lines after a text file's header into indices and values."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._core.text import parser
 from sptensor._core.text.columns import Column
 from sptensor._io.text.reader import Lines, quoted
-from sptensor._typing import DType, Shape
+from sptensor._typing import Array, DType, Shape
 
 
 @dataclass
@@ -57,6 +56,10 @@ def check_rank(lines: Lines, rank: int, number: int) -> None:
         raise lines.error(f"the rank is {rank}, but must be from 1 to {parser.MAX_AXES}", number)
 
 
+def smallest_shape(coords: Sequence[Array]) -> Shape:
+    return tuple(int(reduce_all(np.maximum, x)) + 1 if len(x) else 0 for x in coords)
+
+
 class Entries:
     """All the remaining lines of a file, in a column for each axis and one for the values."""
 
@@ -67,7 +70,6 @@ class Entries:
         self.values = Column(np.float64 if layout.dtype is None else layout.dtype)
         # Set once the values have switched to int64: the error to raise if a non-integer follows.
         self._mixed_values_error: ValueError | None = None
-        self._overflow_warning: str | None = None
         for block in lines.blocks():
             self._parse_block(block)
         if layout.count not in (None, self.values.length):
@@ -76,8 +78,6 @@ class Entries:
                 f"but the file has {self.values.length}",
                 layout.count_line,
             )
-        if self._overflow_warning:
-            warnings.warn(self._overflow_warning, RuntimeWarning, stacklevel=4)
 
     def resize(self, length: int) -> None:
         # The widest first, since each takes the largest block that an earlier file has left.
@@ -86,9 +86,7 @@ class Entries:
 
     def finish(self) -> Coordinates:
         coords = [column.finish() for column in self.coords]
-        shape = self._layout.shape or tuple(
-            int(reduce_all(np.maximum, x)) + 1 if len(x) else 0 for x in coords
-        )
+        shape = self._layout.shape or smallest_shape(coords)
         return Coordinates(self.values.finish(), coords, shape)
 
     def _parse_block(self, block: parser.Block) -> None:
@@ -106,9 +104,6 @@ class Entries:
             if failure is None:
                 return
             cause, field, offset = failure
-            if cause == "infinite":
-                self._overflow_warning = self._overflow_warning or str(self._error(*failure))
-                return
             # If the only problem is too narrow a dtype, widen it and parse the block again.
             self.resize(done)
             if cause == "rounded":
@@ -174,9 +169,8 @@ class Entries:
     def _value_message(self, cause: str, token: bytes) -> str:
         value, dtype = f"the value {quoted(token)}", self.values.dtype
         if cause == "rounded":
-            return f"float64 would round {value}, and int64 cannot hold every value; pass dtype="
-        if cause == "infinite":
-            return f"a number is too large for {dtype}, and is read as infinite"
+            advice = "; pass dtype=" * self._layout.suggest_options
+            return f"float64 would round {value}, and int64 cannot hold every value{advice}"
         if cause == "not whole":
             return f"{value} is not an integer"
         if cause == "out of range":

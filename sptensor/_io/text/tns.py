@@ -1,12 +1,12 @@
 """FROSTT's .tns files, and the headers that ParTI and the Tensor Toolbox add to them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from sptensor._arguments.messages import warn
-from sptensor._arguments.shapes import as_integer, as_shape
+from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_integer, as_shape
 from sptensor._arguments.values import as_dtype
 from sptensor._arrays.coo import coo_array
 from sptensor._arrays.holder import wrap
@@ -15,12 +15,17 @@ from sptensor._core.text.parser import MAX_AXES, whole_number
 from sptensor._io.access.arguments import sparse_storage
 from sptensor._io.access.streams import File
 from sptensor._io.text import matrix_market, matrix_market_header
-from sptensor._io.text.entries import Entries, EntryLayout, check_rank, read_sizes
+from sptensor._io.text.entries import Entries, EntryLayout, check_rank, read_sizes, smallest_shape
 from sptensor._io.text.reader import Lines, quoted, read_lines
 from sptensor._io.text.writer import comment_lines, printable_entries, write_entries
 from sptensor._typing import Array, DType, Shape
 
 HEADERS = ("parti", "toolbox")
+
+# A first line that keeps what the entries cannot tell. To other programs it is a comment.
+DECLARATION = re.compile(
+    rb"# sptensor shape=(\d{1,19}(?:,\d{1,19})*) base=([01])\s*$", re.MULTILINE
+)
 
 _BASES = {b"indices-start-at-zero": 0, b"indices-start-at-one": 1}
 _OTHER_TOOLBOX_TYPES = {
@@ -50,11 +55,11 @@ def read_tns(
         A path that ends in .gz, .bz2 or .xz is decompressed. A file object may be binary or text,
         and is left open.
     shape : tuple of int, optional
-        The shape of the result. By default the header's, or else the smallest that holds the
-        entries.
+        The shape of the result. By default the one that the header or `write_tns`'s comment
+        gives, or else the smallest that holds the entries.
     base : {1, 0}, optional
         The index of the first element along each axis. It is never guessed: by default it is 1,
-        unless the header says "sptensor indices-start-at-zero", as SparTen's may.
+        unless that comment says 0, or the header "sptensor indices-start-at-zero".
     dtype : dtype, optional
         The dtype of the result. By default float64, or int64 if all the values are integers and
         float64 would round one. Complex values, written as in ``1.5-2j``, need a complex dtype.
@@ -70,13 +75,8 @@ def read_tns(
     ------
     ValueError
         If the file is malformed, or contradicts `shape` or `base`. The message gives the file, the
-        line and the cause.
-
-    Warns
-    -----
-    UserWarning
-        If the file could be an edge list: it has no header and two columns of whole numbers, and
-        `shape` is not given.
+        line and the cause. Two columns of whole numbers could be an edge list, so they are
+        refused unless the file or `shape` gives the vector's length.
 
     See Also
     --------
@@ -102,10 +102,13 @@ def read_tns(
 def read_tensor(
     lines: Lines, shape: Shape | None, base: int | None, dtype: DType | None
 ) -> Coordinates:
+    declared = DECLARATION.match(lines.peek() or b"")
     header = (
         matrix_market_header.read_header(lines) if matrix_market_header.at_banner(lines) else None
     )
     if header is None:
+        if declared and not _at_header(lines):
+            shape, base = _declared_options(lines, declared, shape, base)
         base = _stated_base(lines, base)
         layout = _read_layout(lines, shape)
     elif header.format == "coordinate":
@@ -119,12 +122,12 @@ def read_tensor(
     layout.base, layout.suggest_options = 1 if base is None else base, True
     if header is None:
         layout.dtype = dtype
-        entries = Entries(lines, layout).finish()
+        first, entries = lines.number, Entries(lines, layout).finish()
         if layout.shape is None and layout.rank == 1 and _could_be_ids(entries.data):
-            warn(
-                f"{lines.prefix}: its two columns of whole numbers are read as the indices and "
-                "values of a vector; if they are edges, call read_edges, and if not, pass shape=",
-                UserWarning,
+            raise lines.error(
+                "two columns of whole numbers may be edges, or a vector's indices and values; "
+                "call read_edges for edges, or for a vector pass shape= to read_tns",
+                first,
             )
         return entries
     if dtype is not None and dtype != layout.dtype:
@@ -143,6 +146,19 @@ def _could_be_ids(values: Array) -> bool:
     return bool((np.isfinite(doubles) & (doubles == abs(doubles.real).round())).all())
 
 
+def _declared_options(
+    lines: Lines, declared: re.Match[bytes], shape: Shape | None, base: int | None
+) -> tuple[Shape, int]:
+    """Return the shape and base of a declaration. The caller may ask for another shape."""
+    sizes, stated = tuple(map(int, declared[1].split(b","))), int(declared[2])
+    check_rank(lines, len(sizes), 1)
+    if max(sizes) > MAX_AXIS_SIZE:
+        raise lines.error("no axis can be longer than 2**63 - 1", 1)
+    if base not in (None, stated):
+        raise lines.error(f"'base' is {base}, but the file says that indices start at {stated}", 1)
+    return shape or sizes, stated
+
+
 def _stated_base(lines: Lines, base: int | None) -> int | None:
     """Return the base that the first line gives after "sptensor", or else the caller's."""
     tokens = [token.lower() for token in lines.tokens()]
@@ -159,10 +175,15 @@ def _stated_base(lines: Lines, base: int | None) -> int | None:
     return stated
 
 
-def _read_layout(lines: Lines, shape: Shape | None) -> EntryLayout:
-    """Read the header if there is one. It starts with "sptensor" or a line of one token."""
+def _at_header(lines: Lines) -> bool:
     tokens = lines.tokens()
-    if not tokens or (len(tokens) > 1 and tokens[0].lower() != b"sptensor"):
+    return len(tokens) == 1 or (len(tokens) > 1 and tokens[0].lower() == b"sptensor")
+
+
+def _read_layout(lines: Lines, shape: Shape | None) -> EntryLayout:
+    """Read the header if there is one."""
+    tokens = lines.tokens()
+    if not _at_header(lines):
         if shape is not None:
             return EntryLayout(len(shape), shape, None)
         if not tokens:
@@ -211,8 +232,9 @@ def write_tns(
         An array with 1 to 64 axes, on the CPU. Each element of a dense tail gets its own line.
     header : {None, "parti", "toolbox"}, optional
         "parti" writes the rank and the shape. "toolbox" writes "sptensor", the rank, the shape and
-        the number of entries. None writes no header, as in FROSTT's files, and so does not record
-        empty slices at the end of an axis.
+        the number of entries. None writes no header, as in FROSTT's files. If the entries alone
+        would not tell the shape or the base, a first comment does, as in
+        ``# sptensor shape=4,5 base=1``.
     base : {1, 0}, default: 1
         The index of the first element along each axis.
     comment : str, optional
@@ -243,10 +265,29 @@ def write_tns(
     _check_shape("write_tns", "argument #2 'a'", storage.shape)
     entries = printable_entries(storage)
     sizes = [str(len(entries.shape)), " ".join(map(str, entries.shape))]
-    if header is not None:
-        lines += sizes if header == "parti" else ["sptensor", *sizes, str(len(entries.data))]
+    if header == "parti":
+        lines += sizes
+    elif header == "toolbox":
+        lines += [
+            "sptensor" + " indices-start-at-zero" * (not base),
+            *sizes,
+            str(len(entries.data)),
+        ]
+    elif _needs_declaration(entries, base, lines):
+        lines.insert(0, f"# sptensor shape={','.join(map(str, entries.shape))} base={base}")
     write_entries(
         "write_tns", target, lines, entries.coords, entries.data, progress, base=base, joined=True
+    )
+
+
+def _needs_declaration(entries: Coordinates, base: int, comments: list[str]) -> bool:
+    """Whether the file would be misread without. Not every program's reader skips comments."""
+    return (
+        base == 0
+        or len(entries.shape) == 1
+        or not len(entries.data)
+        or smallest_shape(entries.coords) != entries.shape
+        or any(DECLARATION.match(line.encode()) for line in comments[:1])
     )
 
 
