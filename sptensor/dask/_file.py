@@ -10,6 +10,7 @@ import numpy as np
 from sptensor._api.creation import zeros
 from sptensor._arrays.base import sparray
 from sptensor._io.access.arguments import check_name
+from sptensor._io.containers.npz_members import NpzMembers
 from sptensor._io.sources import choose, naming_the_file, open_members
 from sptensor.dask._folder import Folder, as_path
 from sptensor.dask._graphs import array_from_tasks, chunk_grid, dask
@@ -61,16 +62,21 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
     with open_members("read", path) as members, naming_the_file("read", path):
         member = choose(members, name)
         whole = None if member.load_part else member.load(False)
+        count = member.most_entries() if member.most_entries else member.info.nnz
     if whole is not None:
         return from_sparse(whole, chunks)
-    shape, dtype, format, count = member.info
+    shape, dtype, format, _ = member.info
     format = format if format != "dense" else "csr" if len(shape) == 2 else "coo"
     stored_bytes = count * (dtype.itemsize + 4)
     sizes = chunks_by_stored_bytes("read", "'chunks'", chunks, shape, dtype, format, stored_bytes)
     key = f"read-sparse-{dask.base.tokenize(path, name, stamp, sizes)}"
     bounds = product(*(pairwise(accumulate(lengths, initial=0)) for lengths in sizes))
-    tasks = {
-        (key, *position): (partial(_read_chunk, path, name, stamp, ranges),)
+    read_chunk = partial(_read_chunk, path, name, stamp)
+    # Reading no rows of an .npz member verifies all that has no checksums for its parts.
+    first = [f"verify-{key}"] if isinstance(members, NpzMembers) else []
+    tasks: dict[Any, Any] = {x: (partial(read_chunk, ((0, 0),) * len(shape)),) for x in first}
+    tasks |= {
+        (key, *position): (partial(read_chunk, ranges), *first)
         for (position, _), ranges in zip(chunk_grid(sizes), bounds, strict=True)
     }
     return array_from_tasks(key, tasks, sizes, zeros((0,) * len(shape), dtype, format=format))
@@ -82,9 +88,15 @@ def _stamp(path: str) -> tuple[int, int]:
 
 
 def _read_chunk(
-    path: str, name: str | None, stamp: tuple[int, int], ranges: tuple[tuple[int, int], ...]
+    path: str,
+    name: str | None,
+    stamp: tuple[int, int],
+    ranges: tuple[tuple[int, int], ...],
+    verified: object = None,
 ) -> sparray:
     with open_members("read", path) as members, naming_the_file("read", path):
+        if isinstance(members, NpzMembers):
+            members.is_verified = verified is not None
         member = choose(members, name)
         if _stamp(path) != stamp or member.load_part is None:
             raise ValueError("it has changed since it was opened")

@@ -8,7 +8,7 @@ import pytest
 from support.samples import exact_array
 
 import sptensor as st
-from sptensor._io.containers import hdf5, members
+from sptensor._io.containers import datasets, hdf5
 
 h5py = pytest.importorskip("h5py")
 A = exact_array((40, 30), 600, "f4", "csr").coalesce()
@@ -42,7 +42,7 @@ def make(tmp_path):
 @pytest.mark.parametrize("order", "<>")
 def test_filters_and_steps(make, monkeypatch, any_threads, options, order):
     monkeypatch.setattr(hdf5, "_MIN_BYTES_PER_THREAD", 1)
-    monkeypatch.setattr(members, "_STEP_BYTES", 200)
+    monkeypatch.setattr(datasets, "_STEP_BYTES", 200)
     parts = {name: x.astype(x.dtype.newbyteorder(order)) for name, x in PARTS.items()}
     path = make(parts=parts, **options)
     for rows in None, slice(3, 31), [39, 2, 3, 5, 20]:
@@ -251,7 +251,7 @@ def test_damaged_zarr(tmp_path):
             lambda: (path / "X/data/0").symlink_to((path / "X/data/0").rename(outside)),
             "not followed",
         ),
-        (lambda: edit(shape=[2**40]), "cannot hold"),
+        (lambda: edit(shape=[2**40]), "is missing"),
         (lambda: edit(chunks=[2**40]), "cannot hold"),
         (lambda: edit(filters=[{"id": "pickle"}]), "never unpickled"),
     ]:

@@ -27,6 +27,9 @@ _ZIP64_FIELD_BYTES = 20
 # An extra field for padding, which readers skip: its header ID, its length and the alignment.
 _ALIGNMENT_FIELD = struct.Struct("<HHH")
 _ALIGNMENT = 64
+# An extra field in the directory that lets a part of a stored member be verified: its header ID, its
+# length and a block size. The member's running CRC-32 follows, at the start of each block of data.
+_BLOCKS_FIELD, _BLOCKS_ID, _MAX_BLOCKS = struct.Struct("<HHQ"), 0x7073, 4096
 
 
 @contextmanager
@@ -60,10 +63,18 @@ def write_archive(
                 header["shape"] = (len(parts), *parts[0].shape)
             with archive.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
+                crcs = []
                 for part in parts:
                     for chunk in _chunks(part):
+                        # zipfile's own saves a second pass. A wrong one only makes reading slower.
+                        crcs.append(getattr(member, "_crc", 0))
                         member.write(chunk)
                         advance(len(chunk))
+            if not isinstance(entry, str) and len(parts) == 1 < len(crcs):
+                stride = -(-len(crcs) // _MAX_BLOCKS)
+                table = np.array(crcs[::stride], "<u4").tobytes()
+                field = _BLOCKS_FIELD.pack(_BLOCKS_ID, 8 + len(table), stride * _CHUNK_BYTES)
+                entry.extra += field + table
 
 
 def _aligned_entry(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
@@ -82,6 +93,33 @@ def _chunks(array: Array) -> Iterator[memoryview]:
     contents = array.reshape(-1).view(np.uint8).data
     for start in range(0, len(contents), _CHUNK_BYTES):
         yield contents[start : start + _CHUNK_BYTES]
+
+
+def _block_crcs(entry: zipfile.ZipInfo) -> tuple[int, list[int]]:
+    """Return the size of a stored member's blocks, or 0, and its running CRC-32 at their bounds."""
+    extra = entry.extra
+    while len(extra) >= _BLOCKS_FIELD.size and not entry.compress_type:
+        code, length, block = _BLOCKS_FIELD.unpack_from(extra)
+        if code == _BLOCKS_ID and not length % 4:
+            return block, [*np.frombuffer(extra[12 : 4 + length], "<u4").tolist(), entry.CRC]
+        extra = extra[4 + length :]
+    return 0, []
+
+
+def check_directory(archive: zipfile.ZipFile) -> None:
+    """Raise if damage to a zip's directory, which has no checksum, hides a member."""
+    assert archive.fp is not None
+    for entry in archive.filelist:
+        archive.fp.seek(max(entry.header_offset, 0))
+        header = archive.fp.read(_LOCAL_HEADER.size)
+        name = entry.orig_filename.encode("utf-8" if entry.flag_bits & 0x800 else "cp437")
+        # A length that is too large makes an entry swallow those after it.
+        if b"PK\1\2" in entry.comment or (
+            len(header) == _LOCAL_HEADER.size
+            and header.startswith(b"PK\3\4")
+            and archive.fp.read(_LOCAL_HEADER.unpack(header)[0]) != name
+        ):
+            raise ValueError(f"it is damaged: its directory is wrong at {entry.filename[:80]!r}")
 
 
 class Archive:
@@ -136,6 +174,34 @@ class Archive:
         start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)), file.tell())
         return file, start + entry.file_size - size
 
+    def has_block_crcs(self, name: str) -> bool:
+        return bool(_block_crcs(self._entries[name])[0])
+
+    def blocks_match(self, name: str, size: int, starts: Array, stops: Array) -> bool:
+        """Verify a member's header, and the blocks that hold these ranges of its `size` bytes."""
+        import zlib
+
+        block, crcs = _block_crcs(entry := self._entries[name])
+        if not block or block > size or len(crcs) != -(-size // block) + 1:
+            return False
+        file, offset = self.bytes_of(name, size)
+        file.seek(offset + size - entry.file_size)
+        if zlib.crc32(file.read(entry.file_size - size)) != crcs[0]:
+            return False
+        bounds = zip((starts // block).tolist(), (-(-stops // block)).tolist(), strict=True)
+        for k in sorted({k for first, last in bounds for k in range(first, last)}):
+            file.seek(offset + k * block)
+            if zlib.crc32(file.read(min(block, size - k * block)), crcs[k]) != crcs[k + 1]:
+                return False
+        return True
+
+    def verify(self, name: str, stream: Any = None) -> None:
+        """Verify a whole member, by reading to the end of its open `stream` if it is compressed."""
+        entry = self._checked_entry(name)
+        stream = stream if stream and entry.compress_type else self._archive.open(entry)
+        while stream.read(_CHUNK_BYTES):
+            pass
+
     def _checked_entry(self, name: str) -> zipfile.ZipInfo:
         import zipfile
 
@@ -185,6 +251,7 @@ def read_archive(function: str, stream: Any, mapped: bool, progress: bool) -> It
     try:
         size = stream.seek(0, io.SEEK_END)
         with zipfile.ZipFile(stream) as archive:
+            check_directory(archive)
             total = sum(entry.file_size for entry in archive.filelist)
             mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
             with progress_bar(function, progress, total, "B") as advance:

@@ -1,7 +1,7 @@
 """HDF5 files as trees of groups and datasets, through h5py. Only hard links are followed."""
 
 import io
-import math
+import itertools
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,14 +14,15 @@ from sptensor._arguments.extras import require
 from sptensor._core.runtime import threads
 from sptensor._io.access import streams
 from sptensor._io.containers.archive import MAX_DEFLATE_RATIO
-from sptensor._io.containers.members import Dataset, as_strings
+from sptensor._io.containers.chunk_headers import decoded_size
+from sptensor._io.containers.datasets import ALL_CHUNKS, MAX_RATIO, Box, Dataset, as_strings
 from sptensor._typing import Array
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-# The highest ratio of Zstandard, which is above that of the other usual filters.
-MAX_RATIO = 1 << 15
 
 _DEFLATE, _SHUFFLE, _FLETCHER32, _LZF = 1, 2, 3, 32000
+# The filters of hdf5plugin that trust the sizes in a chunk.
+_TRUSTING = {32001: "blosc", 32004: "hdf5-lz4", 32008: "bitshuffle", 32015: "zstd"}
 _MIN_BYTES_PER_THREAD = 1 << 17
 
 
@@ -33,39 +34,102 @@ class _Dataset(Dataset):
             self._stored_dtype = np.dtype(
                 [(part, f"f{dtype.itemsize // 2}") for part in ("real", "imag")]
             )
-        super().__init__(name, node.shape or (), dtype, node.chunks and node.chunks[0], is_text)
-        self._node, self._file_size, self._is_checked = node, file_size, False
+        super().__init__(name, node.shape or (), dtype, node.chunks, is_text)
+        self._node, self._file_size = node, file_size
         self._layout = node.id.get_create_plist()
         self._filters = [self._layout.get_filter(k)[0] for k in range(self._layout.get_nfilters())]
 
-    def check(self) -> None:
-        if self._is_checked or not self.nbytes:
-            return
+    @property
+    def fill(self) -> Any:
+        if self._layout.get_fill_time() == require("h5py", "hdf5").h5d.FILL_TIME_NEVER:
+            return np.zeros((), self.dtype)
+        return self._as_dtype(self._node.fillvalue)
+
+    def _as_dtype(self, stored: Any) -> Array:
+        values = np.asarray(stored, self._stored_dtype)
+        return values if values.dtype == self.dtype else values.view(self.dtype)
+
+    def survey(self) -> tuple[int, int]:
         node, ratio = self._node, MAX_RATIO
         if node.is_virtual or self._layout.get_external_count():
             raise ValueError(f"{self.name!r} is kept in another file, which is not followed")
         if {*self._filters} <= {_DEFLATE, _SHUFFLE, _FLETCHER32, _LZF}:
             ratio = MAX_DEFLATE_RATIO if self._filters else 1
         stored = min(node.id.get_storage_size(), self._file_size)
-        chunk_bytes = math.prod(node.chunks or [0]) * self.dtype.itemsize
-        self.check_backing(max(self.nbytes, chunk_bytes), ratio * stored)
-        # HDF5 would give zeros for what was never written.
-        chunks = node.id.get_num_chunks() if node.chunks else stored * self.shape[0]
-        if len(self.shape) == 1 and chunks * self.chunk < self.shape[0]:
-            raise ValueError(f"{self.name!r} was not written in full")
-        self._is_checked = True
+        count = node.id.get_num_chunks() if node.chunks else self.chunk_count * bool(stored)
+        if count < self.chunk_count and node.attrs.get(ALL_CHUNKS):
+            raise ValueError(f"it is damaged: a chunk of {self.name!r} is missing")
+        return count, ratio * stored
+
+    def written_corners(self) -> Any:
+        corners: list[Any] = []
+        if self._node.chunks:
+            self._node.id.chunk_iter(lambda chunk: corners.append(chunk.chunk_offset))
+        return corners
+
+    @contextmanager
+    def _decoding(self, box: Box) -> Iterator[None]:
+        """Check the chunks that HDF5 is about to decode, and name a filter that it lacks."""
+        if self._filters and self._filters[-1] in _TRUSTING:
+            self._check_headers(box)
+        try:
+            yield
+        except OSError:
+            for k, code in enumerate(self._filters):
+                if not require("h5py", "hdf5").h5z.filter_avail(code):
+                    title = self._layout.get_filter(k)[3].decode("latin-1").partition(";")[0]
+                    raise ValueError(
+                        f"{self.name!r} needs the HDF5 filter {code} ({title or 'unnamed'}), which "
+                        "is not loaded; install hdf5plugin, and import it before reading"
+                    ) from None
+            raise
+
+    def _check_headers(self, box: Box) -> None:
+        codec, last = _TRUSTING[self._filters[-1]], len(self._filters) - 1
+        if codec == "bitshuffle" and not any(self._layout.get_filter(last)[2][4:5]):
+            return  # It only shuffles, and adds no header.
+        is_exact = {*self._filters[:-1]} <= {_SHUFFLE} and not self.dtype.hasobject
+        box += tuple(slice(0, size) for size in self.shape[len(box) :])
+        axes = (
+            range(x.start - x.start % n, x.stop, n) for x, n in zip(box, self.chunks, strict=True)
+        )
+        for corner in itertools.product(*axes):
+            if self.lacks_chunks() and not self._node.id.get_chunk_info_by_coord(corner).size:
+                continue
+            skipped, raw = self._node.id.read_direct_chunk(corner)
+            is_edge = any(map(int.__gt__, map(int.__add__, corner, self.chunks), self.shape))
+            if skipped >> last & 1 or (is_edge and len(raw) == self.chunk_bytes):
+                continue  # It is not filtered.
+            size = decoded_size(self.name, codec, raw, self.dtype.itemsize)
+            if is_exact and size != self.chunk_bytes and (size or codec != "zstd"):
+                raise ValueError(f"it is damaged: a chunk of {self.name!r} claims {size} bytes")
+
+    def read_box(self, box: Box) -> Array:
+        with self._decoding(box):
+            return self._as_dtype(self._node[box])
 
     def read_into(self, out: Array, start: int) -> None:
-        node, h5t = self._node, require("h5py", "hdf5").h5t
-        is_inflated_here = (
+        node, stop = self._node, start + len(out)
+        if self.dtype.kind not in "biufc":
+            return super().read_into(out, start)
+        if self.lacks_chunks():
+            out[...] = self.fill  # HDF5 may be set never to fill.
+        elif (
             self._filters in ([_DEFLATE], [_SHUFFLE, _DEFLATE])
             and out.ndim == 1
             and out.dtype.kind in "iuf"
-            and node.id.get_type() == h5t.py_create(out.dtype)
-        )
-        if not is_inflated_here:
-            node.read_direct(out.view(self._stored_dtype), np.s_[start : start + len(out)])
-            return
+            and node.id.get_type() == require("h5py", "hdf5").h5t.py_create(out.dtype)
+        ):
+            # A partial chunk at the end may be unfiltered, which only HDF5 can tell.
+            edge = max(min(stop, self.shape[0] - self.shape[0] % self.chunk), start)
+            if start < edge:
+                self._inflate_in_threads(out[: edge - start], start)
+            out, start = out[edge - start :], edge
+        if start < stop:
+            with self._decoding((slice(start, stop),)):
+                node.read_direct(out.view(self._stored_dtype), np.s_[start:stop])
+
+    def _inflate_in_threads(self, out: Array, start: int) -> None:
         # HDF5 inflates on one thread. zlib releases the GIL.
         firsts = range(start - start % self.chunk, start + len(out), self.chunk)
         count = min(threads.available(), len(firsts), out.nbytes // _MIN_BYTES_PER_THREAD + 1)
@@ -93,7 +157,7 @@ class _Dataset(Dataset):
             if _DEFLATE in applied:
                 raw = zlib.decompress(raw, bufsize=self.chunk * size)
             if len(raw) != self.chunk * size:
-                raise ValueError(f"a chunk of {self.name!r} has {len(raw)} bytes")
+                raise ValueError(f"it is damaged: a chunk of {self.name!r} has {len(raw)} bytes")
             part = out[max(first - start, 0) : first - start + self.chunk]
             used = slice(max(start - first, 0), max(start - first, 0) + len(part))
             if _SHUFFLE not in applied:
@@ -120,7 +184,8 @@ class Tree:
                 # A struct array's fields are references that have no class of their own.
                 fields = {name: self._linked(node, name) for name in node}
                 if fields and all(
-                    isinstance(x, self._h5py.Dataset) and "MATLAB_class" not in x.attrs
+                    isinstance(x, self._h5py.Dataset)
+                    and "MATLAB_class" not in x.attrs
                     and self._h5py.check_ref_dtype(x.dtype)
                     for x in fields.values()
                 ):
@@ -145,7 +210,9 @@ class Tree:
         elif (items := self._references(node)) is None:
             return self._linked(node, name)
         else:
-            item = items[int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(items) else None
+            item = (
+                items[int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(items) else None
+            )
         return self._file[item] if isinstance(item, self._h5py.Reference) else item
 
     def _names(self, node: Any) -> list[str]:
@@ -170,7 +237,9 @@ class Tree:
             parent, prefix, name = waiting.pop()
             # A damaged node is listed all the same, and gives its error when it is asked for.
             with suppress(OSError, KeyError, RuntimeError, TypeError, ValueError):
-                link = parent.get(name, getlink=True) if isinstance(parent, self._h5py.Group) else None
+                link = (
+                    parent.get(name, getlink=True) if isinstance(parent, self._h5py.Group) else None
+                )
                 if isinstance(link, self._h5py.SoftLink | self._h5py.ExternalLink):
                     continue
                 if not isinstance(node := self._child(parent, name), dict):
@@ -198,8 +267,7 @@ class Tree:
         return _Dataset(path, node, self._file.id.get_filesize(), is_text)
 
     def _whole(self, path: str, node: Any) -> Array:
-        self._dataset(path, node, True).check()
-        return np.asarray(node[()])
+        return self._dataset(path, node, True).read_objects()
 
     def dataset(self, path: str) -> Dataset:
         return self._dataset(path, self._node(path), False)

@@ -1,5 +1,6 @@
 """The arrays in an .npz file: the one that `load_npz` gives, or several under prefixes."""
 
+from contextlib import suppress
 from typing import Any
 
 from sptensor._arrays.base import sparray
@@ -20,16 +21,23 @@ _PARTS = ("data", "indices", "indptr")
 
 
 class _Dataset(Dataset):
-    def __init__(self, archive: Archive, name: str) -> None:
+    def __init__(self, archive: Archive, name: str, is_verified: bool) -> None:
         shape, _, dtype = archive.header(name)
         super().__init__(name, shape, dtype, None)
         self._archive, self._opened = archive, list[Any]()
+        # Blocks are cheap to verify, so they always are.
+        self._is_verified = is_verified and not archive.has_block_crcs(name)
 
     def read_ranges(self, starts: Array, stops: Array, advance: Advance) -> Array:
-        if (stops - starts).sum() < self.shape[0]:
-            return super().read_ranges(starts, stops, advance)
-        advance(self.nbytes)
-        return self._archive.read(self.name)  # This verifies the checksum.
+        if (stops - starts).sum() == self.shape[0]:
+            advance(self.nbytes)
+            return self._archive.read(self.name)  # This verifies the checksum.
+        out = super().read_ranges(starts, stops, advance)
+        ranges = (x[starts < stops] * self.row_bytes for x in (starts, stops))
+        if not (self._is_verified or self._archive.blocks_match(self.name, self.nbytes, *ranges)):
+            self._archive.verify(self.name, *self._opened[:1])
+            self._is_verified = True
+        return out
 
     def read_into(self, out: Array, start: int) -> None:
         self._opened = self._opened or [*self._archive.bytes_of(self.name, self.nbytes)]
@@ -42,13 +50,22 @@ class _Dataset(Dataset):
 class NpzMembers:
     def __init__(self, archive: Archive, progress: bool) -> None:
         self._archive, self._progress = archive, progress
+        # Set by a caller that reads many parts, and has had the whole members verified once.
+        self.is_verified = False
         self._is_single = "format" in archive or "fill_value" in archive
         # As in "adj_indptr" and "adj_matrix.indptr".
         prefixes = [name.removesuffix("indptr") for name in archive if name.endswith("indptr")]
         self._prefixes = {prefix.rstrip("_./"): prefix for prefix in prefixes}
 
     def names(self) -> list[str]:
-        return [""] if self._is_single else [*self._prefixes, *self._archive]
+        if self._is_single:
+            return [""]
+        names = [*self._prefixes]
+        for name in self._archive:
+            with suppress(Exception):  # Python objects or damage, which `find` reports.
+                self._archive.header(name)
+                names.append(name)
+        return names
 
     def find(self, name: str) -> Member | None:
         archive = self._archive
@@ -56,16 +73,15 @@ class NpzMembers:
             return None if name else self._single()
         if name in self._prefixes:
             return self._compressed(self._prefixes[name])
-        try:
-            shape, is_fortran, dtype = archive.header(name)
-        except ValueError:
+        if name not in archive:
             return None
+        shape, is_fortran, dtype = archive.header(name)
         if len(shape) != 2 or dtype.kind not in "biufc":
             return None
         return (
             loaded_member(archive.read(name))
             if is_fortran
-            else dense_member(_Dataset(archive, name))
+            else dense_member(_Dataset(archive, name, self.is_verified))
         )
 
     def _single(self) -> Member:
@@ -88,7 +104,9 @@ class NpzMembers:
 
     def _compressed(self, prefix: str) -> Member:
         archive = self._archive
-        data, indices, indptr = (_Dataset(archive, prefix + part) for part in _PARTS)
+        data, indices, indptr = (
+            _Dataset(archive, prefix + part, self.is_verified) for part in _PARTS
+        )
         shape = shape_from(f"'{prefix}shape'", archive.read(f"{prefix}shape"))
         # Such files are CSR by custom, so a square matrix is taken to be.
         format = "csc" if shape[0] != indptr.length() - 1 == shape[1] else "csr"

@@ -1,58 +1,44 @@
 """Zarr stores of formats 2 and 3, in a folder or a zip file, as trees of groups and datasets."""
 
 import json
-import math
 import os
 import posixpath
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._io.access import streams
-from sptensor._io.containers.hdf5 import MAX_RATIO
-from sptensor._io.containers.members import Dataset, as_strings
+from sptensor._io.containers.archive import check_directory
+from sptensor._io.containers.datasets import ALL_CHUNKS, Dataset, as_strings
+from sptensor._io.containers.zarr_chunks import ZarrDataset
 from sptensor._typing import Array
 
 _NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
 
 
-class _Dataset(Dataset):
-    def __init__(self, name: str, node: Any, chunk_sizes: Callable[[], list[int]], is_text: bool) -> None:
-        super().__init__(name, node.shape, node.dtype, node.chunks[0] if node.ndim else 1, is_text)
-        self._node, self._chunk_sizes, self._is_checked = node, chunk_sizes, False
-
-    def check(self) -> None:
-        if self._is_checked:
-            return
-        node, sizes = self._node, self._chunk_sizes()
-        chunk_bytes = math.prod(node.chunks) * self.dtype.itemsize
-        self.check_backing(max(self.nbytes, chunk_bytes), MAX_RATIO * sum(sizes))
-        self._is_checked = True
-
-    def lacks_chunks(self) -> bool:
-        node = self._node
-        return len(self._chunk_sizes()) * (node.shards or node.chunks)[0] < self.shape[0]
-
-    def read_into(self, out: Array, start: int) -> None:
-        out[...] = self._node[start : start + len(out)]
-
-
 class Tree:
-    """`files(prefix)` gives the size of each file under a node, and `read(key)` a file or None."""
+    """`files(prefix)` gives the size of each file under a node, and `open(key)` a file or None."""
 
     def __init__(
         self,
         store: Any,
         root: str,
         files: Callable[[str], dict[str, int]],
-        read: Callable[[str], bytes | None],
+        open: Callable[[str], IO[bytes] | None],
     ) -> None:
-        self._store, self._root, self._files, self._read = store, root, files, read
+        self._store, self._root, self._files, self._open = store, root, files, open
+
+    def _read(self, key: str) -> bytes | None:
+        if (file := self._open(key)) is None:
+            return None
+        with file:
+            return file.read()
 
     def _key(self, *parts: str) -> str:
         return "/".join(filter(None, (self._root, *parts)))
@@ -94,23 +80,44 @@ class Tree:
     def strings(self, path: str, field: str | int | None = None) -> Array:
         if self.rank(path) is None:
             raise ValueError(f"it has no dataset {path!r}")
-        dataset = self._dataset(path, True)
-        dataset.check()
-        return as_strings(path, np.asarray(dataset._node[...]), field)
+        return as_strings(path, self._dataset(path, True).read_objects(), field)
 
-    def _dataset(self, path: str, is_text: bool) -> _Dataset:
+    def _holds_every_chunk(self, path: str) -> bool:
+        if (self.attributes(path) or {}).get(ALL_CHUNKS):
+            return True
+        # sptensor once wrote every chunk without the mark. Unlike anndata it wrote no "uns", and
+        # began a group's attributes with the encoding.
+        has = [
+            self._read(self._key(x)) is not None
+            for x in ("varp/.zgroup", "uns/.zgroup", ".zmetadata")
+        ]
+        return (
+            has == [True, False, False]
+            and [*(self.attributes(posixpath.dirname(path)) or ())][:1] == ["encoding-type"]
+            and (self.attributes("obs") or {}).get("column-order") == []
+            and ALL_CHUNKS not in (self.attributes("obs/_index") or [ALL_CHUNKS])
+        )
+
+    def _dataset(self, path: str, is_text: bool) -> Dataset:
         metadata = self._metadata(path) or {}
         codecs = [metadata.get(name) for name in ("codecs", "compressor", "filters")]
         if "pickle" in json.dumps(codecs):
             raise ValueError(f"{path!r} holds Python objects, which are never unpickled")
         zarr, key = require("zarr", "zarr"), self._key(path)
-
-        def chunk_sizes() -> list[int]:
-            files = self._files(key).items()
-            return [size for name, size in files if name[-1].isdigit()]
-
-        node = zarr.open_array(self._store, path=key, mode="r", zarr_format=metadata["zarr_format"])
-        return _Dataset(path, node, chunk_sizes, is_text)
+        try:
+            node = zarr.open_array(
+                self._store, path=key, mode="r", zarr_format=metadata["zarr_format"]
+            )
+        except (ValueError, KeyError) as error:  # Such as for a codec that is not installed.
+            raise ValueError(f"Zarr cannot open {path!r}: {error}") from None
+        return ZarrDataset(
+            path,
+            node,
+            is_text,
+            lambda: {x.removeprefix(f"{key}/"): size for x, size in self._files(key).items()},
+            lambda name: self._open(self._key(path, name)),
+            partial(self._holds_every_chunk, path),
+        )
 
 
 def _folder_tree(folder: str) -> Tree:
@@ -123,15 +130,29 @@ def _folder_tree(folder: str) -> Tree:
             )
         return path
 
-    def files(prefix: str) -> dict[str, int]:
-        walk = os.walk(inside(root / prefix))
-        paths = [inside(Path(at, name)) for at, folders, names in walk for name in folders + names]
-        return {str(x.relative_to(root)): x.stat().st_size for x in paths if x.is_file()}
+    def files(prefix: str, is_array: bool | None = None) -> dict[str, int]:
+        """A link out of the store is an error only for the array that holds it."""
+        if is_array is None:
+            is_array = bool(prefix or tree.rank(""))
+        sizes = {}
+        with os.scandir(inside(root / prefix)) as entries:
+            for entry in entries:
+                key = posixpath.join(prefix, entry.name)
+                if entry.is_symlink() and is_array and inside(root / key).is_dir():
+                    raise ValueError(f"{key!r} is a link to a folder, which is not followed")
+                if entry.is_file():
+                    sizes[key] = entry.stat().st_size
+                elif entry.is_dir(follow_symlinks=False) and (
+                    is_array or os.access(entry, os.R_OK)
+                ):
+                    sizes |= files(key, is_array)
+        return sizes
 
-    def read(key: str) -> bytes | None:
-        return inside(root / key).read_bytes() if (root / key).is_file() else None
+    def open(key: str) -> IO[bytes] | None:
+        return inside(root / key).open("rb") if (root / key).is_file() else None
 
-    return Tree(require("zarr", "zarr").storage.LocalStore(root, read_only=True), "", files, read)
+    tree = Tree(require("zarr", "zarr").storage.LocalStore(root, read_only=True), "", files, open)
+    return tree
 
 
 def is_store(folder: str) -> bool:
@@ -148,6 +169,7 @@ def open_tree(source: streams.File) -> Iterator[Tree]:
         yield _folder_tree(path)
         return
     with zipfile.ZipFile(path) as archive:
+        check_directory(archive)
         sizes = {x.filename: x.compress_size for x in archive.filelist if not x.is_dir()}
         if sum(sizes.values()) > os.path.getsize(path):
             raise ValueError("its members claim more bytes than the file holds")
@@ -160,5 +182,7 @@ def open_tree(source: streams.File) -> Iterator[Tree]:
 
         # A zipped folder has the folder's name in front.
         root = min(map(posixpath.dirname, nodes), key=len)
-        with require("zarr", "zarr").storage.ZipStore(path, mode="r") as store:
-            yield Tree(store, root, files, lambda key: archive.read(key) if key in sizes else None)
+        # A ZipStore opens on first use, and cannot be closed before that.
+        opening = require("zarr", "zarr").storage.ZipStore.open(path, mode="r")
+        with require("zarr.core.sync", "zarr").sync(opening) as store:
+            yield Tree(store, root, files, lambda key: archive.open(key) if key in sizes else None)
