@@ -60,7 +60,7 @@ from sptensor._interop.plot import spy
 if _TYPE_CHECKING:
     from sptensor._io.containers.npz import load_npz, save_npz
     from sptensor._io.reading import list_arrays, read
-    from sptensor._io.text.edges import read_edges
+    from sptensor._io.tables.edges import read_edges
     from sptensor._io.text.matrix_market import mminfo, mmread, mmwrite
     from sptensor._io.text.tns import read_tns, write_tns
     from sptensor._io.writing import write
@@ -145,7 +145,7 @@ _IO_MODULES = {
     "mmread": "text.matrix_market",
     "mmwrite": "text.matrix_market",
     "read": "reading",
-    "read_edges": "text.edges",
+    "read_edges": "tables.edges",
     "read_tns": "text.tns",
     "save_npz": "containers.npz",
     "write": "writing",

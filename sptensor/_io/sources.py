@@ -12,7 +12,7 @@ from sptensor._io.containers.archive import read_archive
 from sptensor._io.containers.members import Member, loaded_member
 from sptensor._io.containers.npz_members import NpzMembers
 from sptensor._io.containers.trees import TreeMembers
-from sptensor._io.text.edge_parser import read_numbered
+from sptensor._io.tables.edges import read_graph
 from sptensor._io.text.matrix_market import read_matrix
 from sptensor._io.text.matrix_market_header import at_banner
 from sptensor._io.text.reader import read_lines
@@ -75,7 +75,7 @@ def _read_text(function: str, source: Any, format: str | None, progress: bool) -
         if format == "tns" or lines.tokens()[:1] == [b"sptensor"]:
             return loaded_member(wrap(read_tensor(lines, None, None, None)))
         if format == "edges":
-            return loaded_member(wrap(read_numbered(lines)))
+            return loaded_member(wrap(read_graph(lines)[0]))
     raise ValueError(
         "neither its name nor its contents give its format; try read_edges or read_tns"
     )

@@ -1,5 +1,7 @@
 import gzip
+import importlib.util
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -7,17 +9,27 @@ from support.text_files import as_file, assert_same_entries, buffers_of
 
 import sptensor as st
 
+needs_arrow = pytest.mark.skipif(not importlib.util.find_spec("pyarrow"), reason="needs pyarrow")
 WEIGHTED = st.coo_array(([0.5, -2, 7], ([0, 30, 0], [4, 1, 4])), shape=(31, 31))
-VARIANTS = [
+PLAIN = [
     "0 4 0.5\n30 1 -2\n0 4 7\n",
     "# Nodes: 4, Edges: 3\n# From\tTo\n0\t4\t0.5\n30\t\t1\t-2\n0\t4\t7",
-    "% asym weighted\n% 3 31 31\n0 4\t.5 \n\n 30  1 -2 # a, b\n0 4 7e0\n",
+    "% a comment\n0 4\t.5 \n\n 30  1 -2 # a, b\n0 4 7e0\n",
     "\ufeffsource,target,weight\r\n0,4,0.5\r\n30,1,-2\r\n,,\r\n0,4,7\r\n",
     "sep=;\nvon;nach;Länge in m\r0;4;0.5\r30;1;-2\r0;4;7\r",
     '"From node","To node","w"\n"0","4","0.5"\n"30","1","-2"\n"0","4","7"\n',
     "0, 4, 0.5,\n30 , 1 , -2,\n0,4,7,,\n",
     "u v w\n0.0 4.0 0.5\n3e1 1 -2\n0 4 7\n",
     "0,\t4,\t0.5\n30,\t1,\t-2\n0,\t4,\t7\n".encode("utf-16"),
+    ",,\nfrom,to,km\n0,4,0.5\n30,1,-2\n0,4,7\n",
+    "0 4 {'weight': 0.5}\n30 1 {'a': 'b, c', 'weight': -2}\n0 4 {'weight': np.int64(7), 'z': 1}\n",
+]
+REARRANGED = [
+    "source,weight,target\n0,0.5,4\n30,-2,1\n0,7,4\n",
+    "# weight target source\n0.5 4 0\n-2 1 30\n# gone\n7 4 0\n",
+    ",source,target,value\n0,0,4,0.5\n1,30,1,-2\n\n2,0,4,7\n,,,\n",
+    "Source,Target,Type,Id,Weight\n0,4,Directed,0,0.5\n30,1,Directed,1,-2\n0,4,Directed,2,7\n",
+    "userId;movieId;rating;timestamp\n0;4;0.5;9\n30; 1; -2; 9\n0;4;7;9",
 ]
 
 
@@ -25,57 +37,143 @@ def read(text, **options):
     return st.read_edges(as_file(text), **options)
 
 
-@pytest.mark.parametrize("text", VARIANTS)
+def edges_of(text, **options):
+    a, ids = read(text, relabel=True, **options)
+    return [*zip(ids[a.row].tolist(), ids[a.col].tolist(), a.data.tolist(), strict=True)]
+
+
+@pytest.mark.parametrize("text", PLAIN)
 @pytest.mark.parametrize("buffer", [8, 1 << 16])
-def test_variants_read_like_the_clean_file(text, buffer):
+def test_plain_numbers_need_no_arrow(text, buffer, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     with buffers_of(buffer):
         assert_same_entries(read(text), WEIGHTED)
-        a, ids = read(text, relabel=True)
-    assert (ids.dtype, ids.tolist()) == (np.int64, [0, 1, 4, 30])
-    np.testing.assert_array_equal(a.toarray(), WEIGHTED.toarray()[np.ix_(ids, ids)])
+
+
+@needs_arrow
+@pytest.mark.parametrize("text", REARRANGED)
+def test_a_header_is_followed(text):
+    assert_same_entries(read(text), WEIGHTED)
+
+
+@needs_arrow
+@pytest.mark.parametrize("text", [*(PLAIN[k] for k in (0, 3, 4, 5, 8, 9, 10)), *REARRANGED])
+def test_relabelled_numbers(text):
+    assert edges_of(text) == [(0, 4, 0.5), (30, 1, -2), (0, 4, 7)]
+
+
+@needs_arrow
+def test_integer_ids_are_sorted_as_numbers(monkeypatch):
+    a, ids = read("# FromNodeId\tToNodeId\r\n70\t9\r\n\r\n9\t100000000000\r\n", relabel=True)
+    assert (ids.dtype, ids.tolist()) == (np.int64, [9, 70, 10**11])
+    assert a.toarray().tolist() == [[0, 0, 1], [1, 0, 0], [0, 0, 0]]
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r"sptensor\[tables\]"):
+        read("a b\nb a\n", relabel=True)
+
+
+@needs_arrow
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("b a\na b\n", {}, [("b", "a", 1), ("a", "b", 1)]),
+        ("Source,Target\nRoute 66, é\n", {}, [("Route 66", "é", 1)]),
+        ('x;y;w\n" a; ""b""";#c;2\n# note\n\n', {}, [(' a; "b"', "#c", 2)]),
+        ('"a b"  c\t3\n c "a  b" 4 \n', {}, [("a b", "c", 3), ("c", "a  b", 4)]),
+        ("007 7\n", {}, [("007", "7", 1)]),
+        ("1E2 7\n100 7\n", {}, [("1E2", "7", 1), ("100", "7", 1)]),
+        ("+1 1.0\n0x1 1\n", {"header": False}, [("+1", "1.0", 1), ("0x1", "1", 1)]),
+        ("-5 3 1.05\n", {}, [(-5, 3, 1.05)]),
+        (f"{2**62} 9\n", {}, [(2**62, 9, 1)]),
+        (f"{2**64} 9\n", {}, [(str(2**64), "9", 1)]),
+        ("NA,null,1\nnan,N/A,2\n", {}, [("NA", "null", 1), ("nan", "N/A", 2)]),
+        ("ann,bo\n#python,ann\n", {}, [("ann", "bo", 1), ("#python", "ann", 1)]),
+        ("1,2\n%5,1\n", {}, [("1", "2", 1), ("%5", "1", 1)]),
+        ("#python,ann\nann,bo\n", {"header": False}, [("#python", "ann", 1), ("ann", "bo", 1)]),
+        ("#note\n#a,b,c\nsource,target\nx,y\n", {}, [("x", "y", 1)]),
+        ("Depot,Gate # 5\n", {}, [("Depot", "Gate # 5", 1)]),
+        ("Bus Line 4\tHarbour\t2\n", {}, [("Bus Line 4", "Harbour", 2)]),
+        ("a;b,c\nc,d\n", {}, [("a;b", "c", 1), ("c", "d", 1)]),
+        ("Doe, J\tRoe, K\n", {}, [("Doe, J", "Roe, K", 1)]),
+        ("root a\n1 2\n", {"header": False}, [("root", "a", 1), ("1", "2", 1)]),
+        ("left,right\n10,9\n", {"header": True}, [(10, 9, 1)]),
+        ("user_id,product_id\nann,pen\n", {}, [("ann", "pen", 1)]),
+        ("My friends\nann,bo\n", {"header": True}, [("ann", "bo", 1)]),
+        ("city,other city,km\nRome,Bern,690\n", {}, [("Rome", "Bern", 690)]),
+        ("a b {}\nb c {'weight': 2.5}\n", {}, [("a", "b", 1), ("b", "c", 2.5)]),
+        ("id,u,v\n0,a,b\n", {}, [("a", "b", 1)]),
+        ("Title\nx,y,z\na,3,b\n", {"columns": ["z", "x", "y"]}, [("b", "a", 3)]),
+        ("a,3,b\nc,4,d\n", {"columns": (2, 0, 1)}, [("b", "a", 3), ("d", "c", 4)]),
+        ("a\t\tb\nb\t\tc\n", {"columns": np.array([0, 2])}, [("a", "b", 1), ("b", "c", 1)]),
+        ("sep=|\na|b\n", {}, [("a", "b", 1)]),
+        ("source,target\n", {}, []),
+        ("# nothing\n", {}, []),
+    ],
+)
+def test_ids_are_text(text, options, expected):
+    assert edges_of(text, **options) == expected
+
+
+@needs_arrow
+def test_many_text_ids():
+    rng = np.random.default_rng(0)
+    ends, weights = rng.integers(100, 999, (2, 100_000)), rng.random(100_000)
+    text = "".join(f"n{i},n{j},{w}\n" for i, j, w in zip(*ends, weights, strict=True))
+    a, ids = read(text, relabel=True)
+    assert ids.tolist() == sorted(ids.tolist())
+    np.testing.assert_array_equal(np.strings.lstrip(ids, "n").astype(int)[[*a.coords],], ends)
+    assert a.data.tolist() == weights.tolist()
+    for row, message in ("a,b,x", "the value 'x'"), ("a,b", "expected 3 columns"):
+        with pytest.raises(ValueError, match=f"line 100002: {message}"):
+            read(f"{text}\n{row}", relabel=True)
 
 
 @pytest.mark.parametrize(
-    ("text", "ids", "dense"),
+    ("text", "options", "dense"),
     [
-        ("b a\na b\n", ["a", "b"], [[0, 1], [1, 0]]),
-        ("Source,Target\nRoute 66, é\n", ["Route 66", "é"], [[0, 1], [0, 0]]),
-        ('x;y;w\n"a; ""b""";#c;2\n# note\n\n', ["#c", 'a; "b"'], [[0, 0], [2, 0]]),
-        ("New York\tLA\t\t3\n", ["LA", "New York"], [[0, 0], [3, 0]]),
-        ("007 7\n", ["007", "7"], [[0, 1], [0, 0]]),
-        ("-5 3 1.05\n", [-5, 3], [[0, 1.05], [0, 0]]),
-        (f"{2**62} 9\n", [9, 2**62], [[0, 0], [1, 0]]),
-        ("left,right\n10,9\n", [9, 10], [[0, 0], [1, 0]]),
-        ("# nothing\n", [], []),
+        ("% sym unweighted\n% 2 3 3\n1 2\n2 3\n", {}, [[0, 1, 0], [1, 0, 1], [0, 1, 0]]),
+        ("% sym unweighted\n1 2\n2 1\n", {"base": 1, "symmetric": True}, [[0, 1], [1, 0]]),
+        ("% sym unweighted\n1 2\n", {"symmetric": False}, [[0, 1], [0, 0]]),
+        ("% sym positive\n1 2\n2 1\n1 1\n", {}, [[1, 2], [2, 0]]),
+        ("% asym posweighted\r\n% 1 3 3\r\n1 2\t5 \r\n", {}, [[0, 5, 0], [0, 0, 0], [0, 0, 0]]),
+        ("% asym unweighted\n% 2 1 2\n1 2\n1 3\n", {}, [[0, 1, 1], [0, 0, 0], [0, 0, 0]]),
+        ("% bip unweighted\n% 1 1 3\n1 2\n", {}, [[0, 1, 0]]),
+        ("% bip unweighted\n1 2\n", {}, [[0, 1]]),
+        ("# Undirected graph: a.txt\n# FromNodeId\tToNodeId\n0\t1\n", {}, [[0, 1], [1, 0]]),
+        ("0 1 {}\n", {}, [[0, 1], [0, 0]]),
+        ("0 1 9007199254740993\n", {"symmetric": True}, [[0, 2**53 + 1], [2**53 + 1, 0]]),
+        ("1 2\n", {"base": 1, "shape": (1, 3)}, [[0, 1, 0]]),
+        ("0,1,2\n0,1,5\n", {"header": True}, [[0, 5], [0, 0]]),
+        *(
+            pytest.param(*case, marks=needs_arrow)
+            for case in [
+                ("% asym positive\n1 2 3 1700000000\n", {}, [[0, 3], [0, 0]]),
+                ("Source,Target,Type\n0,1,Undirected\n", {}, [[0, 1], [1, 0]]),
+                ("target,source\n0,1\n", {}, [[0, 0], [1, 0]]),
+                ("0,1,\n", {"columns": (0, 1)}, [[0, 1], [0, 0]]),
+                ("0 1 3 9\n#gone\n", {"columns": (1, 0, 3)}, [[0, 0], [9, 0]]),
+            ]
+        ),
     ],
 )
-def test_relabel(text, ids, dense):
-    a, found = read(text, relabel=True)
-    assert (found.tolist(), a.toarray().tolist()) == (ids, dense)
+def test_what_a_file_declares(text, options, dense):
+    assert read(text, **options).toarray().tolist() == dense
 
 
-def test_many_text_ids():
-    rng = np.random.default_rng(0)
-    ends, weights = rng.integers(100, 999, (2, 10_000)), rng.random(10_000)
-    text = "".join(f"n{i},n{j},{w}\n" for i, j, w in zip(*ends, weights, strict=True))
-    a, ids = read(text, relabel=True)
-    assert [[int(name[1:]) for name in ids[index]] for index in a.coords] == ends.tolist()
-    assert a.data.tolist() == weights.tolist()
-    with pytest.raises(ValueError, match="line 10002: the weight 'x'"):
-        read(text + "\na,b,x", relabel=True)
+@needs_arrow
+def test_a_bipartite_graph_has_ids_for_each_side():
+    a, (rows, columns) = read("% bip unweighted\n% 2 9 9\n5 7\n5 2\n", relabel=True)
+    assert (a.toarray().tolist(), rows.tolist(), columns.tolist()) == ([[1, 1]], [5], [2, 7])
 
 
-def test_shape_base_and_files(tmp_path):
-    assert read("1 2\n", base=1, shape=(1, 3)).toarray().tolist() == [[0, 1, 0]]
-    assert (read("").shape, read("a b\n").shape, read(f"0 {2**40}").shape[0]) == (
-        (0, 0),
-        (0, 0),
-        2**40 + 1,
-    )
-    for name in ("a.tsv.gz", "out.graph.gz"):
-        (tmp_path / name).write_bytes(gzip.compress(VARIANTS[1].encode()))
-        assert_same_entries(st.read(tmp_path / name), WEIGHTED)
-    assert_same_entries(st.read_edges(io.StringIO(VARIANTS[3])), WEIGHTED)
+def test_shapes_and_files(tmp_path):
+    assert read("").shape == read("source target\n").shape == (0, 0)
+    assert read(f"0 {2**40}").shape == (2**40 + 1,) * 2
+    (tmp_path / "a.tsv.gz").write_bytes(gzip.compress(PLAIN[1].encode()))
+    assert_same_entries(st.read(tmp_path / "a.tsv.gz"), WEIGHTED)
+    (tmp_path / "out.path").write_text("% sym unweighted\n% 1 2 2\n1 2\n")
+    assert st.read(tmp_path / "out.path").toarray().tolist() == [[0, 1], [1, 0]]
+    assert_same_entries(st.read_edges(io.StringIO(PLAIN[3])), WEIGHTED)
 
 
 def test_symmetric_counts_each_edge_once():
@@ -87,32 +185,40 @@ def test_symmetric_counts_each_edge_once():
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("1 2 1 1700000000\n", {}, "line 1: .*further columns are not read"),
-        ("1,2,3\n1,2,3,4\n", {}, "line 2: .*further columns are not read"),
-        ("a b 1\na b 1 2\n", {"relabel": True}, "line 2: .*further columns"),
-        ("1 2\n1 2 3\n", {}, "line 2: expected two ids, as on the first line"),
-        ("1 2 3\n1 2\n", {}, "line 2: expected two ids and a weight"),
-        ("1\n", {}, "line 1: expected two ids"),
+        ("1 2 1 1700000000\n", {}, "line 1: .*pass columns="),
+        ("a,b,c\n1,2,3\n", {}, "line 1: .*pass columns="),
+        ("from,to,time\n1,2,3\n", {}, "pass columns="),
+        ("x,u,v\n1,2,3\n", {}, "pass columns="),
+        ("source,weight\n1,2\n", {}, "pass columns="),
+        ('"from" "to"\n"1" 5 6\n', {}, "pass columns="),
+        ("0,1,\n1,2,\n", {}, "pass columns="),
+        ("0 1\n", {"columns": (0, 2)}, "pass columns="),
+        ("a,b\n0,1\n", {"columns": ("a", "c")}, r"no header has the columns \['a', 'c'\]"),
+        ("a,b,a\n0,1,2\n", {"columns": ("a", "b")}, "several columns are named 'a'"),
+        ("source,target,weight\n0,1,\n", {}, "line 2: .*too few fields"),
+        ("1,2,3\n1,2,3,4\n", {}, "line 2: .*too many fields"),
+        ("1 2\n1 2 3\n", {}, "line 2: .*too many fields"),
+        ("1 2 3\n1 2\n", {}, "line 2: .*too few fields"),
+        ("1\n", {}, "line 1: .*too few fields"),
         ("1,2\n3,,4\n", {}, "line 2: a field is empty"),
         ("1;2\n;3;4\n", {}, "line 2: a field is empty"),
-        ("a,b\n,c\n", {"relabel": True}, "line 2: a field is empty"),
         ("1;2;0,5\n", {}, "'0,5' is not a number; numbers take a decimal point"),
         ("1 2 0,5\n", {}, "decimal point"),
-        ("a b 0,5\n", {"relabel": True}, "decimal point"),
+        ("1 2 1e999\n", {}, "line 1: .*'1e999'"),
+        ("0 1 0.5\n1 2 9007199254740993\n", {}, "line 2: float64 would round"),
         ("1 x\n", {}, "line 1: the id 'x' .*relabel=True"),
+        ("a b\n", {}, "line 1: the id 'a' .*relabel=True"),
         ("a b\nc d\n", {}, "line 2: the id 'c' .*relabel=True"),
         ("1 -2\n", {}, "the id '-2'"),
         ("0 1\n", {"base": 1}, "indices start at 1"),
         ("0 5\n", {"shape": (5, 5)}, "axis 1 has size 5"),
-        (",source,target\n0,5,6\n", {}, "line 1: .*no row numbers"),
-        ("id,from,to\n0,5,6\n", {"relabel": True}, "no row numbers"),
-        ('"from" "to"\n"1" 5 6\n', {}, "no row numbers"),
-        ("target,source\n5,6\n", {}, "in that order"),
+        ("% sym unweighted\n% 2 3 3\n1 2\n", {}, "line 2: the header calls for 2"),
+        ("% bip unweighted\n1 1\n", {"symmetric": True}, "symmetric graph"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 0\n", {}, "mmread reads"),
-        (b"a \xe9\n", {"relabel": True}, "is not UTF-8"),
-        ("a b 1\nb a 2\n", {"relabel": True, "symmetric": True}, "from 'b' to 'a' weighs 2.0"),
         ("", {"shape": (1, 2), "symmetric": True}, "must be a square"),
-        ("", {"relabel": True, "base": 1}, "numbers the ids itself"),
+        ("", {"relabel": True, "base": 1}, "numbers the ids"),
+        ("", {"columns": (0, 0)}, "2 or 3 distinct"),
+        ("", {"columns": (0, -1)}, "positions start at 0"),
     ],
 )
 def test_a_fault_is_named(text, options, message):
@@ -120,9 +226,39 @@ def test_a_fault_is_named(text, options, message):
         read(text, **options)
 
 
-def test_read_tns_warns_of_an_edge_list():
-    with pytest.warns(UserWarning, match="call read_edges"):
-        assert st.read_tns(as_file("1 2\n3 4\n")).shape == (3,)
-    assert (
-        st.read_tns(as_file("1 2\n3 4\n"), shape=(3,)).nnz == st.read_tns(as_file("1 2\n3 4.5")).nnz
-    )
+@needs_arrow
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("root a\n1 2\n", "header=False"),
+        ("customer,book\nann,Dune\n", "header=True"),
+        ("customer,book\nann,Dune\ncustomer,book\n", "header=True"),
+        ("u v\nv w\n", "header=False"),
+        ("source,target\na,b\nsource,target\n", "header=True"),
+        ("#python,ann\nann,bo\n", "header=False"),
+        ("My best friends\nann bo\n", "line 1: .*header=True"),
+        ("a,b\n# 1 fan,a\n", "line 2: .*comment or a row"),
+        ("a b 1\na b 1 2\n", "line 2: expected 3 columns"),
+        ("a,b\n,a\n", "line 2: a field is empty"),
+        ("a,b,n/a\nb,c,1\n", "line 1: the value 'n/a'"),
+        ("a,b,1\n\nb,c,#N/A\n", "line 3: '#N/A' is not a number"),
+        ("from,to,weight\na,b,\n", "line 2: a field is empty"),
+        ("id,u,v\n1,a,b\n2,,\n", "line 3: a field is empty"),
+        ("a b 0,5\n", "decimal point"),
+        ('a,b\nb,"c\nc,d\n', "line 2: a quote is never closed"),
+        ('a,b\nb,"c\nc,"d\n', "line 2: .*a quote is not closed"),
+        (b"a b\na \xe9\n", "line 2: it is not UTF-8"),
+        ("% sym weighted\na b 1\nb a 2\n", "from 'b' to 'a' weighs 2.0"),
+        ("% sym weighted\n% 3 2 2\na b 1\n", "line 2: the header calls for 3"),
+        ("Source,Target,Type\na,b,Directed\nb,c,Undirected\n", "pass symmetric="),
+    ],
+)
+def test_a_fault_among_text_ids_is_named(text, message):
+    with pytest.raises(ValueError, match=f"^read_edges: .*{message}"):
+        read(text, relabel=True)
+
+
+@pytest.mark.parametrize("options", [{"header": 0}, {"columns": ("a", 1)}])
+def test_an_option_of_the_wrong_type(options):
+    with pytest.raises(TypeError, match=next(iter(options))):
+        read("0 1\n", **options)

@@ -88,6 +88,10 @@ class Lines:
             )
         return line
 
+    def ahead(self) -> bytes:
+        """Return the lines that are buffered, from the current one on, without moving."""
+        return b"" if self.peek() is None else bytes(self._buffer[self._start : self._stop])
+
     def skip(self) -> None:
         """Move past the line that `peek` returned."""
         self._start = self._match(self._start).end()
@@ -120,6 +124,15 @@ class Lines:
             self._start = self._stop
             self.number += parts[-1].count(b"\n")
         return b"".join(parts)
+
+    def unread(self, text: bytes, number: int) -> None:
+        """Put whole lines before the remaining ones. The first of them is line `number`."""
+        kept = bytes(self._buffer[self._start : self._filled])
+        self._stop += len(text) - self._start
+        self._start, self._filled, self.number = 0, len(text) + len(kept), number
+        if self._filled + _SPARE_BYTES > len(self._buffer):
+            self._buffer = pages.empty(self._filled + _SPARE_BYTES, np.uint8).data
+        self._buffer[: self._filled] = text + kept
 
     def locate(self, offset: int) -> tuple[int, list[bytes]]:
         """Return the number and the tokens of the line at an offset in the current block."""

@@ -1,0 +1,160 @@
+"""What the first lines of an edge list say: its separator, its columns and its kind of graph."""
+
+import re
+from typing import Any
+
+from sptensor._io.tables import delimited
+from sptensor._io.tables.delimited import COMMENT, TEXT_COMMENT, Dialect, split_row
+from sptensor._io.text.reader import Lines, quoted
+
+ASK_HEADER = "pass header=True if the first row is a header or title, or header=False for an edge"
+
+_NUMBER = re.compile(r"[+-]?([\d.,]+([ed][+-]?\d+)?|inf(inity)?|nan)", re.I)
+# The kind of graph and of weights, and then perhaps the numbers of edges, rows and columns.
+_KONECT = re.compile(rb"% *(sym|asym|bip)\b[ \t]*(\w*).*(?:\n% *(\d+)[ \t]+(\d+)[ \t]+(\d+))?")
+_DICTIONARY = rb"(?<=[ \t,;])\{(?=['}])"
+_ROLES = {
+    "source": r"(source|src|from|head|user)(node)?(id)?|(node|vertex|id|gene|protein)[1a]|u",
+    "target": r"(target|dst|dest|to|tail|item|product|movie)(node)?(id)?"
+    r"|(node|vertex|id|gene|protein)[2b]|v",
+    "weight": r"(edge)?weights?|w|val|value|count|score|rating",
+    "ignored": r"|(edge)?id|index|unnamed0|type|label|timeset",
+    "doubtful": r".*(time|date|year|relation).*|ts",
+}
+
+
+class Header:
+    """Reading it moves `lines` to the first edge. `columns` is all names or all positions."""
+
+    dialect, columns, width = Dialect(b" ", 2), tuple(range(2)), 2  # `width` omits empty columns.
+    has_names = False
+    type_column: tuple[int, ...] = ()  # Gephi's, which says whether each edge is directed.
+    doubtful: tuple[str, ...] = ()  # Fields of the first row that may be ids or not.
+
+    def __init__(self, lines: Lines, columns: Any, header: bool | None, takes_text: bool) -> None:
+        head: list[bytes] = []
+        rows: dict[int, bytes] = {}  # Those that are no comments, by their numbers.
+        while len(rows) < delimited.MAX_TITLE_LINES and (line := lines.peek()) is not None:
+            if re.match(rb"(?i)\s*%[% \t]*matrixmarket", line):
+                raise lines.error("this is a Matrix Market file, which mmread reads")
+            head.append(line)
+            comment = TEXT_COMMENT if takes_text and not _KONECT.match(head[0]) else COMMENT
+            if not re.match(comment + rb'|[ \t,;"]*$|sep=.$', line):
+                line = re.sub(rb"^([\d\s.,;eE+-]+)[ \t][#%].*", rb"\1", line)
+                rows[lines.number] = _weights_for_dictionaries(line)
+            lines.skip()
+        lines.unread(text := b"\n".join([*head, b""]), 1)
+        if re.search(_DICTIONARY, text):
+            lines.unread(_weights_for_dictionaries(lines.rest()), 1)
+        self.konect = konect = _KONECT.match(text)
+        self.is_undirected = bool(re.match(rb"% *sym\b|# *Undirected graph\b", text))
+        self.is_bipartite = bool(konect and konect[1] == b"bip")
+        self.is_multigraph = bool(konect and re.match(b"positive|multi|dynamic", konect[2]))
+        if columns and isinstance(columns[0], str):
+            self.dialect, self.columns = delimited.find_header(lines, columns)
+            self.width = self.dialect.width
+        elif rows:
+            declared = re.fullmatch(rb"sep=([,;\t |])", head[0])  # As Excel writes it.
+            separator = declared[1] if declared else _separator([*rows.values()], bool(columns))
+            self.dialect = Dialect(separator, 2, b'"' in text)
+            self._read_rows(lines, rows, columns, header, takes_text)
+
+    def _read_rows(
+        self, lines: Lines, texts: dict[int, bytes], columns: Any, told: Any, takes_text: bool
+    ) -> None:
+        separator, above = self.dialect.separator, b""
+        rows = [split_row(text, separator) for text in texts.values()]
+        # A first line such as "#note" is a comment after all, if it has no row's shape.
+        start = [x[0][:1] in ("#", "%") and len(x) != len(rows[-1]) for x in rows].index(False)
+        rows, number, header = rows[start:], [*texts][start], told
+        if told is None:
+            header, self.doubtful = _is_header(rows, columns or (0, 1, 2), takes_text)
+        if self.doubtful and not header and _filled(rows[0]) != _filled(rows[1]):
+            raise lines.error(f"the next row has another number of fields; {ASK_HEADER}", number)
+        while lines.number < number + header:
+            above = lines.peek() or b""
+            lines.skip()
+        # NumPy and SNAP put the names in a comment.
+        names, edges = split_row(above.lstrip(b"#% "), separator), rows[header:] or rows
+        count = max(len(edges[0]), 2)
+        names = names if header or (_has_ends(names) and len(names) == count) else []
+        width = max(_filled(edges[0]), 2, _filled(names) if len(names) == count else 0)
+        if not columns and _filled(names) == width:
+            columns = _columns_by_names(names[:width], [] if told else edges)
+        elif not columns:
+            # R's header has no name for its row names. An empty third field may be a lost weight.
+            is_unclear = _filled(names) == 2 or (width == 2 < count and separator != b"\t")
+            columns = (0, 1, 2)[:width] if self.konect or not (is_unclear or width > 3) else None
+        if not columns or max(columns) >= count:
+            raise lines.error(
+                f"it is unclear which fields of {quoted(texts[number])} are the source, the target "
+                "and any weight; pass columns= with their names, or their positions from 0",
+                number,
+            )
+        self.dialect = self.dialect._replace(width=count)
+        self.columns, self.width, self.has_names = columns, width, header
+        for k, (name, value) in enumerate(zip(names, edges[0], strict=False)):
+            if name.lower() == "type" and value.lower() in ("directed", "undirected"):
+                self.type_column = (k,)
+
+
+def _roles(names: list[str]) -> list[str | None]:
+    words = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+    return [next((k for k, x in _ROLES.items() if re.fullmatch(x, word)), None) for word in words]
+
+
+def _has_ends(names: list[str]) -> bool:
+    return _roles(names).count("source") == _roles(names).count("target") == 1
+
+
+def _filled(fields: list[str]) -> int:
+    return max((k + 1 for k, field in enumerate(fields) if field), default=0)
+
+
+def _separator(rows: list[bytes], keeps_tabs: bool) -> bytes:
+    """Return the mark that the most rows have."""
+    bare = [re.sub(rb'"[^"]*"|(?<=[,;])\t', b"x", row).strip() for row in rows]
+    # Between numbers a tab is like a space, and "a b 0,5" has a decimal comma.
+    spaced = rb"[\d.eE+ %b-]*|[^\s,;]+ [^\s,;]+ -?\d+,\d+" % (b"" if keeps_tabs else rb"\t")
+    if all(re.fullmatch(spaced, row) for row in bare):
+        return b" "
+    return max(delimited.SEPARATORS, key=lambda mark: sum(mark in row for row in bare))
+
+
+def _weights_for_dictionaries(text: bytes) -> bytes:
+    """Replace each of networkx's dictionaries with its weight, which is 1 by default."""
+    weight = rb"(?:[^{}\r\n]*?, )?'weight': (?:np\.\w+\()?([^,)}\r\n]+)[^\r\n]*"
+    text = re.sub(_DICTIONARY + weight, rb"\1", text)
+    return re.sub(_DICTIONARY + rb"(?![^\r\n]*'weight':)[^\r\n]*\}(?![^\r\n])", b"1", text)
+
+
+def _is_header(rows: list[list[str]], columns: Any, takes_text: bool) -> tuple[bool, Any]:
+    """Return whether the first row seems a header, and its fields that leave this in doubt."""
+    first, second = ([row[k] for k in columns if k < _filled(row)] for row in (rows * 2)[:2])
+    numbers, below = ([bool(_NUMBER.fullmatch(x)) for x in row] for row in (first, second))
+    if _has_ends(rows[0]) and not any(numbers):
+        return True, first * (_filled(rows[0]) == 2)
+    if len(rows) == 1 or not takes_text:
+        return len(rows) > 1 and not any(numbers), ()
+    if rows[0][0].startswith(("#", "%")):
+        return False, rows[0][:1]
+    if len(first) == 3 == len(second):  # In an edge, only a missing weight would be no number.
+        return not any(numbers) and not re.fullmatch(r"(?i)n/?a|null|none|#.*|\W*", first[2]), ()
+    return False, () if any(numbers) and numbers == below else first
+
+
+def _columns_by_names(names: list[str], rows: list[list[str]]) -> tuple[int, ...] | None:
+    """Return the positions that a header settles, if it does."""
+    roles, ends = _roles(names), (0, 1)
+    neutral = (None, "ignored", "doubtful") if len(names) == 2 else (None,)
+    if _has_ends(names):
+        ends = roles.index("source"), roles.index("target")
+    elif roles[0] not in ("source", *neutral) or roles[1] not in ("target", *neutral):
+        return None
+    if roles.count("weight") == 1:
+        return (*ends, roles.index("weight"))
+    others = [k for k, role in enumerate(roles) if k not in ends and role != "ignored"]
+    # Of three unknown columns of whole numbers, any two might be the ids.
+    is_evident = _has_ends(names) or not "".join(map("".join, rows)).isdigit()
+    is_weight = others == [2] and roles[2] != "doubtful" and is_evident
+    return (*ends, *others) if is_weight or not others else None
