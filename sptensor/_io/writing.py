@@ -1,44 +1,75 @@
 """Writing an array to a file of any format."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from sptensor._core.dtypes import accumulator
 from sptensor._core.storage import Coordinates
+from sptensor._io import label_text
 from sptensor._io.access import streams
 from sptensor._io.access.arguments import check_name, sparse_storage
-from sptensor._io.containers import anndata, binsparse, hdf5_writer, matlab
+from sptensor._io.access.lock import one_writer
+from sptensor._io.containers import anndata, binsparse, hdf5_writer, matlab_writer
 from sptensor._io.containers.npz import save_npz
+from sptensor._io.containers.trees import TreeMembers
+from sptensor._io.sources import open_members
 from sptensor._io.text.matrix_market import mmwrite
 from sptensor._io.text.tns import write_tns
-from sptensor._structure.convert import sparsify_tail
+from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import sparsify_tail, to_compressed
 from sptensor._structure.promote import cast_storage
+from sptensor._typing import AnyStorage, Array
 
 _BINSPARSE_SUFFIXES = (".h5", ".hdf5", ".bsp")
 _ANNDATA_SUFFIXES = (".h5ad", ".zarr", ".zarr.zip")
 
 
-def write(target: Any, a: Any, name: str | None = None, *, progress: bool = False) -> None:
-    """Write a sparse array as a new file, in the format that the suffix names.
+def write(
+    target: Any,
+    a: Any,
+    name: str | None = None,
+    *,
+    labels: Any = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> None:
+    """Write a sparse array to a file, in the format that the suffix names.
+
+    If the file exists and can hold several members, this one is added or replaced and all else is
+    kept. Either way the write is atomic.
 
     Parameters
     ----------
     target : path
-        It is replaced atomically, whatever it held. The suffixes are .h5ad, .zarr and .zarr.zip for
-        AnnData; .h5, .hdf5 and .bsp for Binsparse; .mat for MATLAB's version 5; .npz; and .mtx and
-        .tns, which may be followed by .gz, .bz2 or .xz.
+        The suffixes are .h5ad, .zarr and .zarr.zip for AnnData; .h5, .hdf5 and .bsp for Binsparse;
+        .mat for MATLAB; .npz; and .mtx and .tns, which may be followed by .gz, .bz2 or .xz. A new
+        file has Zarr's format 2 or MATLAB's version 5, and an old one keeps its own.
     a : sparse array or array_like
         The array, on the CPU. AnnData and MATLAB take a matrix, and Binsparse also a vector. These
         three merge duplicates and widen half types, and MATLAB holds only doubles and bools.
     name : str, optional
         For AnnData, "X" by default or a key such as "layers/counts". For MATLAB the variable, by
-        default "A". For Binsparse a group, by default the root.
+        default "A". For Binsparse a group, by default the root. For an .npz file that already has
+        named members, the prefix of a CSR matrix, as "adj" is in "adj_indptr".
+    labels : tuple, optional
+        For each axis, a sequence of names or None. Only AnnData has a place for them, where they
+        are the names of obs and var, and default to "0", "1" and so on. Numbers and dates become
+        text. In an existing file they must equal its names, unless those are the default.
+    overwrite : bool, default: False
+        Whether to start a new file, and so drop everything that `target` holds.
     progress : bool, default: False
         Whether to show a progress bar, which needs tqdm.
 
     Raises
     ------
     ValueError
-        If the suffix is unknown, or the format cannot hold the array or the name.
+        If the suffix is unknown, the format cannot hold the array, the name or the labels, or the
+        array cannot join what the file holds. The file is then unchanged.
 
     See Also
     --------
@@ -54,13 +85,28 @@ def write(target: Any, a: Any, name: str | None = None, *, progress: bool = Fals
     <coo_array: shape=(3, 3), dtype=float64, nnz=3, device=cpu>
     """
     path = check_target(target, name)
+    if not isinstance(overwrite, bool | np.bool_):
+        raise TypeError(f"write: 'overwrite' must be a bool, not {type(overwrite).__name__}")
+    is_unlabelled = isinstance(labels, tuple | list) and all(x is None for x in labels)
+    if labels is not None and not is_unlabelled and not holds_labels(path):
+        raise ValueError(
+            f"write: {path} has no place for 'labels'; only .h5ad, .zarr and .zarr.zip have"
+        )
     suffix = streams.suffixes(path)[0]
     if suffix == ".tns":
         write_tns(path, a, header="parti", progress=progress)  # The header keeps the shape.
-    elif suffix in (".mtx", ".npz"):
-        (mmwrite if suffix == ".mtx" else save_npz)(path, a, progress=progress)
+    elif suffix == ".mtx":
+        mmwrite(path, a, progress=progress)
     else:
-        _write_named(path, a, name, progress)
+        with one_writer(path):
+            adds = not overwrite and _has_contents(path)
+            with _advising_overwrite(path, adds):
+                _write_member(path, a, name, labels, adds, progress)
+
+
+def holds_labels(path: str) -> bool:
+    """Whether `write` can store labels in a file of this name."""
+    return path.lower().rstrip("/").endswith(_ANNDATA_SUFFIXES)
 
 
 def check_target(target: Any, name: str | None) -> str:
@@ -76,31 +122,88 @@ def check_target(target: Any, name: str | None) -> str:
             f"write: {path}: the name must end in .h5ad, .zarr, .zarr.zip, .h5, .mat or .npz, or "
             "in .mtx or .tns and perhaps .gz, .bz2 or .xz"
         )
-    if name:
+    if name and suffix != ".npz":
         raise ValueError(f"write: argument #3 'name' is {name!r}, but a {suffix} file has no names")
     return path
 
 
-def _write_named(path: str, a: Any, name: str | None, progress: bool) -> None:
-    lowered, storage = path.lower(), sparse_storage("write", "argument #2 'a'", a)
-    is_binsparse, rank = lowered.endswith(_BINSPARSE_SUFFIXES), len(storage.shape)
+def _has_contents(path: str) -> bool:
+    """An empty file or folder, as `tempfile` makes, is as good as none."""
+    if os.path.isdir(path):
+        return path.lower().endswith(".zarr") and bool(os.listdir(path))
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+@contextmanager
+def _advising_overwrite(path: str, adds: bool) -> Iterator[None]:
+    """Name the old file and the way out, in whatever error its contents cause."""
+    try:
+        yield
+    except (ImportError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        if not adds or str(error).startswith("write: ") or getattr(error, "errno", None):
+            raise
+        cause = str(error)
+        if type(error) is not ValueError:
+            cause = f"it is damaged, or is not what its suffix says ({cause or repr(error)})"
+        raise ValueError(
+            f"write: {path}: {cause}. It is unchanged; overwrite=True starts a new file, and drops "
+            "all that this one holds"
+        ) from None
+
+
+def _write_member(
+    path: str, a: Any, name: str | None, labels: Any, adds: bool, progress: bool
+) -> None:
+    lowered = path.lower()
+    if lowered.endswith(".npz"):
+        if adds:
+            from sptensor._io.containers import npz_writer
+
+            return npz_writer.add(path, a, name, partial(_as_csr, path, a), progress)
+        if name:
+            raise ValueError(
+                f"write: argument #3 'name' is {name!r}, but a new .npz file has no names"
+            )
+        return save_npz(path, a, progress=progress)
+    storage = _as_matrix(path, a)
+    if lowered.endswith(".mat"):
+        return matlab_writer.write(path, storage, name or "A", adds, progress)
+    if lowered.endswith(_BINSPARSE_SUFFIXES):
+        plan = binsparse.plan(storage, (name or "").strip("/"))
+    else:
+        names = label_text.as_text(labels, storage.shape)
+        plan = anndata.plan(storage, name or "X", names, partial(_stored_names, path))
+    if lowered.endswith((".zarr", ".zip")):
+        from sptensor._io.containers import zarr_writer
+
+        return zarr_writer.write_tree(path, plan, adds, progress)
+    return hdf5_writer.write_tree(path, plan, adds, progress)
+
+
+def _stored_names(path: str, axis: str) -> Array:
+    with open_members("write", path) as members:
+        assert isinstance(members, TreeMembers)
+        return np.array(
+            members._tree.strings(f"{axis}/{(members._tree.attributes(axis) or {})['_index']}"),
+            object,
+        )
+
+
+def _as_csr(path: str, a: Any) -> AnyStorage:
+    return coalesce(to_compressed("write", _as_matrix(path, a), "csr"))
+
+
+def _as_matrix(path: str, a: Any) -> AnyStorage:
+    """Return storage with scalar entries, and a dtype that other programs have."""
+    storage = sparse_storage("write", "argument #2 'a'", a)
+    is_binsparse, rank = path.lower().endswith(_BINSPARSE_SUFFIXES), len(storage.shape)
     if rank != 2 and not (rank == 1 and is_binsparse):
         raise ValueError(
             f"write: argument #2 'a' has shape {storage.shape}, but {path} can hold only a "
-            f"matrix{' or a vector' * is_binsparse}; .npz and .tns hold any"
+            f"matrix{' or a vector' * is_binsparse}; .tns and an .npz of one array hold any"
         )
     if isinstance(storage, Coordinates):
         storage = sparsify_tail(storage, rank)
-    storage = cast_storage(storage, accumulator(storage.data.dtype))
-    if lowered.endswith(".mat"):
-        matlab.write(path, storage, name or "A")
-    elif is_binsparse:
-        hdf5_writer.write_tree(
-            "write", path, binsparse.nodes(storage, (name or "").strip("/")), progress
-        )
-    elif lowered.endswith(".h5ad"):
-        hdf5_writer.write_tree("write", path, anndata.nodes(storage, name or "X"), progress)
-    else:
-        from sptensor._io.containers import zarr_writer
-
-        zarr_writer.write_tree("write", path, anndata.nodes(storage, name or "X"), progress)
+    return cast_storage(storage, accumulator(storage.data.dtype))

@@ -135,7 +135,7 @@ def test_binsparse_is_written_by_the_specification(tmp_path):
     st.write(tmp_path / "a.h5", st.coo_array(([1j, 2, 3], ([4, 1, 4],))), "v")
     with h5py.File(tmp_path / "a.h5") as file:
         assert json.loads(file["v"].attrs["binsparse"])["binsparse"] == {
-            "version": "0.1",
+            "version": "0.1.0",
             "format": "CVEC",
             "shape": [5],
             "number_of_stored_values": 2,
@@ -220,7 +220,7 @@ def test_with_anndata(tmp_path, suffix):
     read = anndata.read_h5ad if suffix == ".h5ad" else anndata.read_zarr
     st.write(path, A.T, "layers/counts")
     st.testing.assert_equal(read(path).layers["counts"], A.T)
-    st.write(path, A.tocoo())
+    st.write(path, A.tocoo(), overwrite=True)
     theirs = read(path)
     st.testing.assert_equal(theirs.X, A)
     theirs.layers["counts"], theirs.X = A.tocsc().to_scipy(), 2 * A.toarray()

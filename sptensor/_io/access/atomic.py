@@ -6,16 +6,39 @@ The contents reach the disk before the name does, so that also holds after a pow
 import errno
 import os
 import stat
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from sptensor._io.access.permissions import copy_access
+
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def _hidden_name(path: str) -> str:
+def _hidden_name(path: str, ending: str = "") -> str:
     folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name[:40]}.{os.urandom(8).hex()}.tmp")
+    return os.path.join(folder, f".{name[:40]}.{ending or os.urandom(8).hex() + '.tmp'}")
+
+
+def _create(path: str, model: str | None) -> BinaryIO:
+    """Open a new file that has the access of `model`, or else the default."""
+    mode = 0o600 if model else 0o666
+    file = open(path, "x+b", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    try:
+        if model:
+            copy_access(model, path)
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
+def _check_writable(path: str) -> None:
+    """Renaming needs no right to the old file, but one that is read-only is meant to stay."""
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
 
 def _sync_file(file: BinaryIO) -> None:
@@ -48,18 +71,11 @@ def atomic_write(path: str) -> Iterator[BinaryIO]:
         with open(path, "wb") as file:
             yield file
         return
-    if mode is not None and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-
+    _check_writable(path)
     destination = os.path.realpath(path)
     folder, temporary = os.path.dirname(destination), _hidden_name(destination)
-    permissions = 0o666 if mode is None else stat.S_IMODE(mode)
     try:
-        with open(
-            temporary, "x+b", opener=lambda file_path, flags: os.open(file_path, flags, permissions)
-        ) as file:
-            if mode is not None:
-                os.chmod(temporary, permissions)  # The umask may have cleared some bits.
+        with _create(temporary, None if mode is None else destination) as file:
             yield file
             _sync_file(file)
         os.replace(temporary, destination)
@@ -72,30 +88,100 @@ def atomic_write(path: str) -> Iterator[BinaryIO]:
         raise
 
 
-def atomic_folder(path: str, files: Mapping[str, memoryview]) -> None:
-    """Put a folder of these files at `path`. An old one is moved aside, then deleted."""
-    import shutil
-
+def atomic_folder(
+    path: str, files: Mapping[str, bytes], keeps: Callable[[str], bool] | None = None
+) -> None:
+    """Put a folder of these files at `path`, with whatever it `keeps` of the old one."""
+    _check_writable(path)
     destination = os.path.realpath(path)
-    new, old = _hidden_name(destination), _hidden_name(destination)
+    new, is_replaced = _hidden_name(destination), os.path.exists(destination)
     try:
-        os.mkdir(new)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    try:
-        for name, contents in files.items():
-            os.makedirs(os.path.dirname(os.path.join(new, name)), exist_ok=True)
-            with open(os.path.join(new, name), "xb") as file:
+        os.mkdir(new, 0o700 if is_replaced else 0o777)
+        folders = [""]
+        if keeps:
+            folders += _link_all(destination, new, "", lambda key: key not in files and keeps(key))
+        for key, contents in files.items():
+            parents = [key[:at] for at, letter in enumerate(key) if letter == "/"]
+            for parent in (x for x in parents if not os.path.isdir(os.path.join(new, x))):
+                os.mkdir(os.path.join(new, parent))
+                folders.append(parent)
+            model = _model(destination, key, os.path.isfile) if is_replaced else None
+            with _create(os.path.join(new, key), model) as file:
                 file.write(contents)
                 _sync_file(file)
-        for folder, _, _ in os.walk(new):
-            _sync_folder(folder)
-        with suppress(FileNotFoundError):
-            os.rename(destination, old)
-        os.rename(new, destination)
+        for key in reversed(folders):  # The top one stays private until the rest are right.
+            if is_replaced:
+                model = _model(destination, key, os.path.isdir)
+                copy_access(model or destination, os.path.join(new, key))
+            _sync_folder(os.path.join(new, key))
+        (_exchange if is_replaced else os.rename)(new, destination)
         _sync_folder(os.path.dirname(destination))
+    except OSError as error:
+        if error.errno and (error.filename or new).startswith(new):
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
     finally:
-        if os.path.exists(old) and not os.path.exists(destination):
-            os.rename(old, destination)
-        for leftover in (new, old):
-            shutil.rmtree(leftover, ignore_errors=True)
+        _delete(new)
+
+
+def _link_all(old: str, new: str, prefix: str, keeps: Callable[[str], bool]) -> list[str]:
+    """Fill `new` with hard links to the files of `old`, and return the folders that this made."""
+    import shutil
+
+    folders = []
+    for key in filter(keeps, (prefix + name for name in os.listdir(os.path.join(old, prefix)))):
+        source, target = os.path.join(old, key), os.path.join(new, key)
+        if os.path.islink(source):
+            os.symlink(os.readlink(source), target)
+        elif os.path.isdir(source):
+            os.mkdir(target)
+            folders += [key, *_link_all(old, new, f"{key}/", keeps)]
+        else:
+            try:
+                os.link(source, target)
+            except OSError:  # The file system has none, or the file is someone else's.
+                with open(source, "rb") as original, _create(target, source) as file:
+                    shutil.copyfileobj(original, file)
+                    _sync_file(file)
+    return folders
+
+
+def _model(old: str, key: str, is_alike: Callable[[str], bool]) -> str | None:
+    """Return the file or folder of `old` whose access `key` gets: its namesake, or the nearest."""
+    path = os.path.join(old, key)
+    while not is_alike(path) and path != old:
+        path = os.path.dirname(path)
+        if not is_alike(path) and os.path.isdir(path):
+            with os.scandir(path) as entries:
+                beside = [x.path for x in entries if x.is_file(follow_symlinks=False)]
+            path = min(beside, default=path)
+    return path if is_alike(path) else None
+
+
+def _exchange(new: str, old: str) -> None:
+    """Swap two names: in one step where Linux can, and otherwise by way of a third."""
+    import ctypes
+
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    names = _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(old)
+    if rename and rename(*names, _RENAME_EXCHANGE) == 0:
+        return
+    aside = _hidden_name(old)
+    try:
+        os.rename(old, aside)
+        os.rename(new, old)
+    finally:
+        if os.path.exists(aside):
+            os.rename(aside, new if os.path.exists(old) else old)
+
+
+def _delete(path: str) -> None:
+    """Delete a file or folder as far as we may, with any read-only folders in it."""
+    with suppress(OSError):
+        if os.path.islink(path) or not os.path.isdir(path):
+            return os.unlink(path)
+        with suppress(OSError):
+            os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            _delete(os.path.join(path, name))
+        os.rmdir(path)

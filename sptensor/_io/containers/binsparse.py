@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sptensor._arrays.holder import wrap
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._io.access.progress import progress_bar
+from sptensor._io.containers.edits import Edit, Find, Node, Plan, check_replaceable
 from sptensor._io.containers.members import (
     ArrayInfo,
     Dataset,
@@ -27,9 +29,10 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import convert
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
-_VERSION = "0.1"
+_VERSION = "0.1.0"
 _DENSE = ("DVEC", "DMAT", "DMATR", "DMATC")
 _SPARSE = ("CVEC", "CSR", "CSC", "DCSR", "DCSC", "COO", "COOR", "COOC")
+_PARTS = ("values", "fill_value", "indices_0", "indices_1", "pointers_to_1")
 _BY_COLUMNS = ("DMATC", "CSC", "DCSC", "COOC")
 _VALUE_TYPE = re.compile(
     r"(iso\[)?(complex\[(?=float))?(u?int(?:8|16|32|64)|float(?:32|64)|bint8)\]*"
@@ -152,8 +155,10 @@ def _mirrored(storage: AnyStorage, structure: object) -> Coordinates:
     return symmetry.with_mirror_images(entries, name)
 
 
-def nodes(storage: AnyStorage, name: str) -> dict[str, Any]:
-    """Return the groups and datasets for a matrix or vector with scalar entries."""
+def plan(storage: AnyStorage, name: str) -> Plan:
+    """Plan a group for a matrix or vector with scalar entries. The root's name is empty."""
+    if name and ({"", ".", ".."} & {*name.split("/")} or "\0" in name):
+        raise ValueError(f"write: argument #3 'name' is {name!r}, which no group can have")
     storage = coalesce(to_coordinates(storage) if len(storage.shape) == 1 else storage)
     layout = {"csr": "CSR", "csc": "CSC", "coo": "COOR"}[storage.format]
     parts = ("indices_0", "indices_1") if layout == "COOR" else ("indices_1", "pointers_to_1")
@@ -170,5 +175,38 @@ def nodes(storage: AnyStorage, name: str) -> dict[str, Any]:
         "number_of_stored_values": len(data),
         "data_types": types,
     }
+    # Unlike a string of variable length, this one lies under the checksum of its group's header.
     group = {"binsparse": np.bytes_(json.dumps({"binsparse": fields}))}, None
-    return {name: group, **{f"{name}/{part}": ({}, array) for part, array in arrays.items()}}
+    added = {name: group, **{f"{name}/{part}": ({}, array) for part, array in arrays.items()}}
+    return lambda find: Edit(_replaced(find, name), added)
+
+
+def _replaced(find: Find, name: str) -> list[str]:
+    """Return what must make way for the group."""
+    if (root := find("")) is None:
+        return []
+    if root.text("encoding-type") == "anndata":
+        raise ValueError("it is an AnnData file, so its name must end in .h5ad to add to it")
+    if any({"barcodes", "indptr"} <= {*children} for children in _grandchildren(find, root)):
+        raise ValueError("it is a 10x file, whose readers expect nothing else in it")
+    if (node := find(name)) is None:
+        return []
+    parts = [f"{name}/{part}" for part in _PARTS if part in node.children]
+    if "binsparse" in node.attributes:
+        # The group may hold other members, and attributes. Under another name it stays as it is.
+        parts = [part for part in parts if (x := find(part)) and x.shape is not None]
+        if node.is_shared:
+            check_replaceable(name, node, _PARTS)
+        return [name] if node.is_shared else parts
+    if name:
+        check_replaceable(name, node)
+        return [name]
+    if parts:
+        raise ValueError(f"it has {parts[0][1:]!r} for something else, so give a name")
+    return []
+
+
+def _grandchildren(find: Find, root: Node) -> Iterator[list[str]]:
+    for name in root.children:
+        with suppress(ValueError):  # It is a link.
+            yield node.children if (node := find(name)) else []

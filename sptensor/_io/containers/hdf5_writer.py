@@ -1,27 +1,95 @@
-"""Writing groups and datasets to an HDF5 file, through h5py."""
+"""Writing groups and datasets to a new HDF5 file, or to a copy of an old one, through h5py."""
 
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from sptensor._arguments.extras import require
-from sptensor._io.access import streams
+from sptensor._io.access.atomic import atomic_write
+from sptensor._io.access.lock import exclude_hdf5_writers
 from sptensor._io.access.progress import progress_bar
+from sptensor._io.containers.edits import Edit, Node, Plan
+from sptensor._io.containers.hdf5_repack import repack_if_wasteful
+from sptensor._typing import Array
+
+# The format of HDF5 1.10 is the first with checksums on all of its headers and chunk indexes.
+_CHECKSUMMED = ("v110", "latest")
+_CHUNK_BYTES = 1 << 17
 
 
-def write_tree(function: str, path: str, nodes: Mapping[str, Any], progress: bool) -> None:
-    """Write each node, which is its attributes and either an array or None for a group."""
+def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: bool = False) -> None:
     h5py = require("h5py", "hdf5")
-    total = sum(array.nbytes for _, array in nodes.values() if array is not None)
-    with (
-        streams.open_stream(function, path, "write") as stream,
-        progress_bar(function, progress, total, "B") as advance,
-        h5py.File(stream, "w") as file,
-    ):
-        for name, (attributes, array) in nodes.items():
+    libver = None if is_matlab else _CHECKSUMMED  # MATLAB before R2021b has HDF5 1.8.
+    # Without a cache of chunks, a full disk is an error at once, and not as the file is closed.
+    options = {"libver": libver, "rdcc_nbytes": 0}
+    if not adds:
+        with atomic_write(path) as new, h5py.File(new, "w", **options) as file:
+            _apply(file, plan(lambda _: None), progress)
+        return
+    if not h5py.is_hdf5(path):
+        open(path, "rb").close()
+        raise ValueError("it is not an HDF5 file")
+    with open(path, "rb") as old:
+        exclude_hdf5_writers(old)
+        with h5py.File(old, "r") as file:
+            edit = plan(partial(_find, file))
+        # A copy of the bytes keeps what HDF5's own copying would not, such as references.
+        with atomic_write(path) as new:
+            size = _copy(old, new)
+            with h5py.File(new, "r+", **options) as file:
+                _apply(file, edit, progress)
+                freed = file.id.get_freespace()
+            if edit.removed:
+                repack_if_wasteful(new, size, freed, libver)
+
+
+def _copy(old: BinaryIO, new: BinaryIO) -> int:
+    import shutil
+
+    old.seek(0)
+    shutil.copyfileobj(old, new, 1 << 20)
+    return new.tell()
+
+
+def _find(file: Any, path: str) -> Node | None:
+    h5py, node = require("h5py", "hdf5"), file
+    for name in filter(None, path.split("/")):
+        if not isinstance(node, h5py.Group):
+            raise ValueError(f"{node.name[1:]!r} is not a group")
+        if (link := node.get(name, getlink=True)) is None:
+            return None
+        if not isinstance(link, h5py.HardLink):
+            raise ValueError(f"{name!r} is a link to {link.path!r}, which is not followed")
+        node = node[name]
+    if isinstance(node, h5py.Group):
+        return Node(node.attrs, None, [*node], h5py.h5o.get_info(node.id).rc > 1)
+    return Node(node.attrs, getattr(node, "shape", None) or (), [])
+
+
+def _apply(file: Any, edit: Edit, progress: bool) -> None:
+    for name in edit.removed:
+        del file[name]
+    with progress_bar("write", progress, edit.nbytes, "B") as advance:
+        for name, (attributes, array) in edit.added.items():
             if array is None:
                 node = file.require_group(name or "/")
             else:
-                dtype = h5py.string_dtype() if array.dtype == object else array.dtype
-                node = file.create_dataset(name, data=array, dtype=dtype)
+                node = _create_dataset(file, name, array)
                 advance(array.nbytes)
             node.attrs.update(attributes)
+
+
+def _create_dataset(file: Any, name: str, array: Array) -> Any:
+    if array.dtype == object:
+        # Fletcher-32 covers only strings of one length, so they are padded if that is affordable.
+        encoded, string = [x.encode() for x in array], require("h5py", "hdf5").string_dtype
+        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        width = int(lengths.max(initial=1))
+        if width * len(array) > 16 * lengths.sum() + (1 << 24):
+            return file.create_dataset(name, data=array, dtype=string())
+        array = np.array(encoded, string(length=width))
+    if not len(array):
+        return file.create_dataset(name, data=array)
+    count = -(-array.nbytes // _CHUNK_BYTES)  # Chunks are stored whole, so they are made even.
+    return file.create_dataset(name, data=array, chunks=(-(-len(array) // count),), fletcher32=True)

@@ -4,6 +4,7 @@ SciPy's reader trusts their type codes and counts, and so crashes on some damage
 """
 
 import math
+import struct
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from sptensor._core.checks import Arg
 from sptensor._ops.construct import validate
 from sptensor._typing import Array
 
-_HEADER_BYTES, _MATRIX, _COMPRESSED = 128, 14, 15
+HEADER_BYTES, _MATRIX, _COMPRESSED = 128, 14, 15
 _TYPES = {
     1: "i1",
     2: "u1",
@@ -29,7 +30,7 @@ _TYPES = {
     12: "i8",
     13: "u8",
 }
-_CELL, _STRUCT, _SPARSE = 1, 2, 5
+_CELL, _STRUCT, _SPARSE, _OPAQUE = 1, 2, 5, 17
 _CLASSES = dict(
     enumerate(["f8", "f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], _SPARSE)
 )
@@ -59,12 +60,50 @@ class _Element(NamedTuple):
             rest = rest[end:]
 
 
+def byte_order(contents: bytes) -> str:
+    order = {b"IM": "<", b"MI": ">"}.get(contents[HEADER_BYTES - 2 : HEADER_BYTES])
+    if order is None:
+        raise ValueError("it is damaged, or is not a MAT-file: its header gives no byte order")
+    return order
+
+
+def variables(contents: bytes) -> Iterator[tuple[str, bool, int]]:
+    """Yield each variable's name, whether it is a matrix of numbers, and where it ends."""
+    order, end = byte_order(contents), HEADER_BYTES
+    for element in _Element(0, memoryview(contents)[end:], order).children():
+        size, head = len(element.data), element.data
+        end += 8 + size + (element.type != _COMPRESSED) * (-size % 8)
+        if element.type == _COMPRESSED:
+            head = memoryview(zlib.decompressobj().decompress(head[: 1 << 16], 1 << 12)[8:])
+        elif element.type != _MATRIX:
+            raise ValueError(f"it is damaged: a variable has the type {element.type}")
+        parts = _Element(0, head, order).children()
+        kind = next(parts).numbers()[0] & 0xFF
+        rank = 0 if kind == _OPAQUE else len(next(parts).numbers())  # An object has no sizes.
+        yield bytes(next(parts).data).decode("latin-1"), kind in _CLASSES and rank == 2, end
+
+
+def sparse_variable(name: str, matrix: Any, order: str) -> list[bytes]:
+    """Return the pieces of the element for a CSC matrix of bools, doubles or complex doubles."""
+    data, kind = matrix.data, matrix.data.dtype.kind
+    flags = _SPARSE | {"b": _LOGICAL, "c": _COMPLEX}.get(kind, 0)
+    values = [(2, data)] if kind == "b" else [(9, data.real), (9, data.imag)][: 1 + (kind == "c")]
+    fields = [(6, [flags, max(len(data), 1)]), (5, matrix.shape), (1, [*name.encode()])]
+    pieces: list[Any] = []
+    for type, numbers in [*fields, (5, matrix.indices), (5, matrix.indptr), *values]:
+        array = np.ascontiguousarray(numbers, order + _TYPES[type]).view(np.uint8)
+        pieces += struct.pack(f"{order}II", type, len(array)), array, bytes(-len(array) % 8)
+    pieces.insert(0, struct.pack(f"{order}II", _MATRIX, sum(map(len, pieces))))
+    # Level 0 adds zlib's checksum at the cost of a copy. Level 1 is ten times as slow.
+    packer = zlib.compressobj(0)
+    pieces = [*map(packer.compress, pieces), packer.flush()]
+    return [struct.pack(f"{order}II", _COMPRESSED, sum(map(len, pieces))), *pieces]
+
+
 def matrices(contents: bytes) -> Iterator[tuple[str, Any]]:
     """Yield the sparse and dense matrices, with those in structs and cells, by their paths."""
-    order = {b"IM": "<", b"MI": ">"}.get(contents[_HEADER_BYTES - 2 : _HEADER_BYTES])
-    if order is None:
-        raise ValueError("it is damaged: its header gives no byte order")
-    for element in _Element(0, memoryview(contents)[_HEADER_BYTES:], order).children():
+    order = byte_order(contents)
+    for element in _Element(0, memoryview(contents)[HEADER_BYTES:], order).children():
         if element.type == _COMPRESSED:
             (element,) = _Element(0, memoryview(zlib.decompress(element.data)), order).children()
         yield from _within(element, "")

@@ -1,0 +1,83 @@
+"""Rebuilding an HDF5 file without its unused space, which HDF5 forgets when a file is closed."""
+
+import math
+import os
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from sptensor._arguments.extras import require
+
+
+def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any) -> None:
+    """Repack after much has been freed, and whenever small leaks may have added a quarter."""
+    import shutil
+    import tempfile
+
+    h5py, size = require("h5py", "hdf5"), stream.seek(0, os.SEEK_END)
+    if freed < size // 4 and int(math.log(size, 1.25)) <= int(math.log(old_size, 1.25)):
+        return
+    with tempfile.TemporaryFile(dir=os.path.dirname(stream.name)) as packed:
+        with h5py.File(stream, "r") as old:
+            block = old.userblock_size
+            is_ordered = bool(old["/"].id.get_create_plist().get_link_creation_order())
+            options = {"libver": libver, "userblock_size": block, "track_order": is_ordered}
+            try:
+                with h5py.File(packed, "w", **options) as new:
+                    _copy_objects(old, new)
+            except (ValueError, TypeError, KeyError, RuntimeError, OSError):
+                return  # It has something that cannot be copied exactly, so it keeps its holes.
+        packed.seek(block)
+        stream.seek(block)
+        shutil.copyfileobj(packed, stream, 1 << 20)
+        stream.truncate()
+
+
+def _copy_objects(old: Any, new: Any) -> None:
+    h5py = require("h5py", "hdf5")
+    h5a, h5o = h5py.h5a, h5py.h5o
+    names = ["/"]
+    old.visit(names.append)
+    by_address = {h5o.get_info(old[name].id).addr: name for name in names}
+    if h5o.get_info(old["/"].id).rc > 1:
+        raise ValueError("the root has a second name")
+
+    def repointed(value: Any) -> Any:
+        """HDF5 does not carry references over, so each is made anew."""
+        if isinstance(value, h5py.RegionReference):
+            raise TypeError("a reference to a region")
+        if isinstance(value, h5py.Reference) and value:
+            return new[by_address[h5o.get_info(old[value].id).addr]].ref
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            for field in value.dtype.names:
+                repointed(value[field])
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            for at in np.ndindex(value.shape):
+                value[at] = repointed(value[at])
+        return value
+
+    def has_references(item: Any) -> bool:
+        return bool(item.get_type().detect_class(h5py.h5t.REFERENCE))
+
+    # Objects with several names stay single only within one call, which cannot target the root.
+    holder = os.urandom(8).hex()
+    h5o.copy(old.id, b"/", new.id, holder.encode())
+    for name in old:
+        new.move(f"{holder}/{name}", name)
+    del new[holder]
+    for key in old.attrs:
+        source = old.attrs.get_id(key)
+        target = h5a.create(new["/"].id, source.name, source.get_type().copy(), source.get_space())
+        if source.shape is not None:
+            values = np.empty(source.shape, source.dtype)
+            layout = None if values.dtype.hasobject else source.get_type()
+            source.read(values, layout)
+            target.write(values, layout)
+    for name in names:
+        node = old[name]
+        if isinstance(node, h5py.Dataset) and has_references(node.id) and node.size:
+            new[name][...] = repointed(node[...])
+        for key in node.attrs:
+            if has_references(source := node.attrs.get_id(key)) and source.shape is not None:
+                source.read(values := np.empty(source.shape, source.dtype))
+                new[name].attrs.get_id(key).write(repointed(values))
