@@ -59,7 +59,7 @@ from sptensor._interop.plot import spy
 
 if _TYPE_CHECKING:
     from sptensor._io.containers.npz import load_npz, save_npz
-    from sptensor._io.reading import list_arrays, read
+    from sptensor._io.reading import list_arrays, read, read_labels
     from sptensor._io.tables.edges import read_edges
     from sptensor._io.text.matrix_market import mminfo, mmread, mmwrite
     from sptensor._io.text.tns import read_tns, write_tns
@@ -110,6 +110,7 @@ __all__ = [
     "random_array",
     "read",
     "read_edges",
+    "read_labels",
     "read_tns",
     "safely_cast_index_arrays",
     "sampled_matmul",
@@ -146,6 +147,7 @@ _IO_MODULES = {
     "mmwrite": "text.matrix_market",
     "read": "reading",
     "read_edges": "tables.edges",
+    "read_labels": "reading",
     "read_tns": "text.tns",
     "save_npz": "containers.npz",
     "write": "writing",

@@ -409,7 +409,7 @@ EXEMPT = """
     scatter_softmax sparse_to_dense matmul einsum tensordot sampled_matmul dot matvec rmatvec matmat
     rmatmat to_scipy to_torch base data device maxprint nbytes sparse_ndim can_cast common_type
     isrealobj result_type arange array asanyarray diag_indices_from tril_indices_from
-    triu_indices_from read write list_arrays read_edges
+    triu_indices_from read write list_arrays read_edges read_labels
 """
 
 

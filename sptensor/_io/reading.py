@@ -1,4 +1,4 @@
-"""Reading an array from a file of any format."""
+"""Reading an array, or its labels, from a file of any format."""
 
 from typing import Any
 
@@ -9,7 +9,8 @@ from sptensor._arrays.base import sparray
 from sptensor._io.access import streams
 from sptensor._io.access.arguments import check_name
 from sptensor._io.containers.members import ArrayInfo, Member
-from sptensor._io.sources import all_members, choose, naming_the_file, open_members
+from sptensor._io.labels import labels_of
+from sptensor._io.sources import all_members, choose, choose_name, naming_the_file, open_members
 from sptensor._typing import Array
 
 
@@ -18,8 +19,9 @@ def read(
 ) -> sparray:
     """Read and validate a sparse array from a file of any format that sptensor knows.
 
-    Those are AnnData's .h5ad and Zarr stores, 10x's .h5, MATLAB's .mat, Binsparse, .npz, Matrix
-    Market, .tns and edge lists. HDF5 needs h5py, Zarr needs zarr, and MATLAB's version 4 SciPy.
+    Those are AnnData's .h5ad and Zarr stores, 10x's .h5 and folders, MATLAB's .mat, Binsparse,
+    .npz, Matrix Market, .tns, svmlight and edge lists. HDF5 needs h5py, Zarr needs zarr, and
+    MATLAB's version 4 SciPy.
 
     Parameters
     ----------
@@ -28,7 +30,7 @@ def read(
         object is left open.
     name : str, optional
         The member to read, such as "layers/counts". By default AnnData's "X", or else the only
-        sparse member.
+        sparse member. svmlight has the matrix "X", the default, and the targets "y".
     rows : slice or array_like, optional
         Read ``a[rows]``, for positions or a mask. Of a CSR or dense member in HDF5, Zarr or .npz,
         only what those rows need is read. Other members are read whole first.
@@ -51,6 +53,7 @@ def read(
     See Also
     --------
     list_arrays : Say what a file holds.
+    read_labels : Read the names of the rows and columns.
     write : Write such a file.
     read_edges, read_tns, load_npz : One format each, with more options.
     sptensor.dask.read : Open a file that is larger than memory.
@@ -143,3 +146,48 @@ def list_arrays(source: streams.File) -> dict[str, ArrayInfo]:
     """
     with open_members("list_arrays", source) as members, naming_the_file("list_arrays", source):
         return {name: member.info for name, member in all_members(members).items()}
+
+
+def read_labels(source: streams.File, name: str | None = None) -> tuple[Array | None, ...]:
+    """Read the names along each axis of the array that `read` gives.
+
+    AnnData's are its ``obs_names`` and ``var_names``, or ``raw.var_names`` for "raw/X". 10x's are
+    the features' symbols, which may repeat, and the barcodes. The matrix of such a file is not
+    read. Other formats have no names.
+
+    Parameters
+    ----------
+    source : path or file object
+        A file or folder of any format that `read` takes.
+    name : str, optional
+        The member, as in `read`.
+
+    Returns
+    -------
+    tuple
+        For each axis, a NumPy array of ``StringDType``, or None if the file has no names for it, as
+        for the columns of "obsm/X_pca".
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or has no such member, or a name is missing.
+
+    See Also
+    --------
+    read : Read the array.
+    write : Store an array with its labels.
+
+    Examples
+    --------
+    >>> import h5py, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write(f"{folder}/a.h5ad", csr_array([[1, 0]]), labels=(["cell"], ["CD4", "CD8A"]))
+    ...     cells, genes = read_labels(f"{folder}/a.h5ad")
+    >>> genes.tolist()
+    ['CD4', 'CD8A']
+    """
+    check_name("read_labels", 2, name)
+    with open_members("read_labels", source) as members, naming_the_file("read_labels", source):
+        name, member = choose_name(members, name)
+        return labels_of(members, name, member.info.shape)

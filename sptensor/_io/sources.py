@@ -1,5 +1,6 @@
 """Telling a file's format, and finding the arrays in it."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,17 +12,20 @@ from sptensor._io.containers import hdf5, matlab
 from sptensor._io.containers.archive import read_archive
 from sptensor._io.containers.members import Member, loaded_member
 from sptensor._io.containers.npz_members import NpzMembers
+from sptensor._io.containers.tenx_folder import TenxFolder
 from sptensor._io.containers.trees import TreeMembers
 from sptensor._io.tables.edges import read_graph
+from sptensor._io.text import svmlight
 from sptensor._io.text.matrix_market import read_matrix
 from sptensor._io.text.matrix_market_header import at_banner
-from sptensor._io.text.reader import read_lines
-from sptensor._io.text.tns import read_tensor
+from sptensor._io.text.reader import Lines, read_lines
+from sptensor._io.text.tns import DECLARATION, read_tensor
 
 _SUFFIXES = {
     "Matrix Market": (".mtx", ".mm"),
     "tns": (".tns", ".ttx"),
     "edges": (".txt", ".csv", ".tsv", ".edges", ".edgelist", ".el"),
+    "svmlight": (".svm", ".svmlight", ".libsvm"),
     "HDF5": (".h5ad", ".h5", ".hdf5", ".bsp"),
     "zip": (".npz", ".zip"),
     "MATLAB": (".mat",),
@@ -67,15 +71,20 @@ def _binary_format(stream: Any) -> str | None:
     return "zip" if is_zip else "HDF5" if is_hdf5 else "MATLAB" if head == b"MATLAB " else None
 
 
-def _read_text(function: str, source: Any, format: str | None, progress: bool) -> Member:
+def _read_text(function: str, source: Any, format: str | None, progress: bool) -> dict[str, Any]:
     with read_lines(function, source, progress) as lines:
-        has_banner = at_banner(lines)
+        head = lines.ahead()
+        # A copy, since the readers need the comments that looking at it skips.
+        start = Lines(lines.prefix, io.BytesIO(head), lambda _: None, False)
+        has_banner = at_banner(start)
         if format == "Matrix Market" or (has_banner and format != "tns"):
-            return loaded_member(read_matrix(lines))
-        if format == "tns" or lines.tokens()[:1] == [b"sptensor"]:
-            return loaded_member(wrap(read_tensor(lines, None, None, None)))
+            return {"": read_matrix(lines)}
+        if format == "tns" or start.tokens()[:1] == [b"sptensor"] or DECLARATION.match(head):
+            return {"": wrap(read_tensor(lines, None, None, None))}
+        if format == "svmlight" or svmlight.SIGNATURE.search(head):
+            return svmlight.read_arrays(lines)
         if format == "edges":
-            return loaded_member(wrap(read_graph(lines)[0]))
+            return {"": wrap(read_graph(lines)[0])}
     raise ValueError(
         "neither its name nor its contents give its format; try read_edges or read_tns"
     )
@@ -129,6 +138,10 @@ def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitSt
     if found == "Zarr":
         from sptensor._io.containers import zarr
 
+        if stream is None and not zarr.is_store(path := streams.name_of(source)):
+            if not (folder := TenxFolder(function, path)).names():
+                raise ValueError("it is a folder, but not a Zarr store, and has no matrix.mtx")
+            return folder
         return TreeMembers(stack.enter_context(zarr.open_tree(source)))
     if found == "HDF5":
         return TreeMembers(stack.enter_context(hdf5.open_tree(source)))
@@ -140,7 +153,8 @@ def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitSt
         )
     # A pipe can be opened only once.
     is_pipe = streams.path_of(source) and not stream.seekable()
-    return _Loaded({"": _read_text(function, stream if is_pipe else source, named, progress)})
+    arrays = _read_text(function, stream if is_pipe else source, named, progress)
+    return _Loaded({name: loaded_member(array) for name, array in arrays.items()})
 
 
 def _survey(members: Members) -> tuple[dict[str, Member], dict[str, Exception]]:

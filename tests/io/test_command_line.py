@@ -19,6 +19,8 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "dense.mtx").write_text(market("array integer general", "1 2", 0, 5))
     (tmp_path / "zero.tns").write_text("0 0 1 7\n")
     (tmp_path / "huge.tns").write_text("1 1e999\n")
+    (tmp_path / "pairs.tns").write_text("1 2\n")
+    (tmp_path / "quote.tns").write_text("1 base=\n")
     for name in ("in.csv", "in.dat"):
         (tmp_path / name).write_text("a,b,2\n")
     parts = {"data": [1.0], "indices": [0], "indptr": [0, 1], "shape": [1, 2]}
@@ -51,8 +53,35 @@ def test_members_and_edges(capsys):
     assert main(["info", "many.npz"]) == main(["info", "many.npz", "--name=b"]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[1:3] == ["b: shape (1, 2), float64, csr, 1 entries", "shape: (1, 2)"]
-    assert main(["convert", "in.csv", "out.mat", "--relabel", "--symmetric", "--out-name=G"]) == 0
+    pytest.importorskip("pyarrow")
+    options = ["--relabel", "--drop-labels", "--symmetric", "--out-name=G"]
+    assert main(["convert", "in.csv", "out.mat", *options]) == 0
     assert st.read("out.mat", "G").toarray().tolist() == [[0, 2], [2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("w,b,a\n5,1,0\n", "--columns=a,b,w", [[0, 5], [0, 0]]),
+        ("5,1,0\n", "--columns=2,1,0 --no-header", [[0, 5], [0, 0]]),
+        ("7,8\n0,1\n", "--has-header", [[0, 1], [0, 0]]),
+        ("% sym unweighted\n1 2\n", "--no-symmetric", [[0, 1], [0, 0]]),
+        ("1 2:5\n-1\n", "", [[0, 5], [0, 0]]),
+        ("1 2:5\n-1\n", "--name=y", [1, -1]),
+    ],
+)
+def test_options_for_text(tmp_path, text, options, expected):
+    pytest.importorskip("pyarrow")
+    (tmp_path / "in.txt").write_text(text)
+    assert main(["convert", "in.txt", "out.npz", *options.split()]) == 0
+    assert st.load_npz("out.npz").toarray().tolist() == expected
+
+
+@pytest.mark.parametrize("dense", [np.pad([[2]], [(0, 3), (0, 4)]), np.zeros((2, 3)), [4, 7]])
+def test_a_tns_output_keeps_the_shape(dense):
+    st.write("in.npz", dense)
+    assert main(["convert", "in.npz", "out.tns"]) == 0
+    st.testing.assert_equal(st.read("out.tns"), np.array(dense, float))
 
 
 def test_options_for_tensors(tmp_path):
@@ -71,6 +100,9 @@ def test_options_for_tensors(tmp_path):
         ("info in.dat", 1, "in.dat: neither its name nor its contents"),
         ("info in.csv --dtype=f4", 1, "--dtype is only for a .tns input"),
         ("info in.csv", 1, "pass --relabel"),
+        ("info in.mtx --no-header", 1, "--no-header is only for an edge list"),
+        ("info pairs.tns", 1, "for a vector pass --shape="),
+        ("info quote.tns", 1, "the value 'base=' is"),
         ("info in.mtx --name=X", 1, "--name is only for a file with members"),
         ("convert many.npz out.mtx", 1, "so give --name; it holds 'a' (csr), 'b' (csr)"),
         ("convert in.mtx out.npz.gz", 1, "out.npz.gz: the name must end in"),

@@ -169,4 +169,14 @@ for suffix, (extra, held) in CONTAINERS.items():
         raises=ValueError,
     )
 
+
+def label_counts(a, progress):
+    pytest.importorskip("h5py")
+    with tempfile.TemporaryDirectory() as folder:
+        st.write(path := f"{folder}/a.h5ad", a, progress=progress)
+        return tuple(map(len, st.read_labels(path)))
+
+
+row("read_labels", label_counts, lambda a: a.shape, formats=["csr"], dtypes=["f4"])
+
 test_row = row.test()

@@ -45,6 +45,10 @@ class TreeMembers:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
 
+    @property
+    def tree(self) -> Tree:
+        return self._tree
+
     def is_anndata(self) -> bool:
         try:
             return self._tree.attributes("obs") is not None
