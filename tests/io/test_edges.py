@@ -1,5 +1,4 @@
 import gzip
-import importlib.util
 import io
 import sys
 
@@ -9,7 +8,6 @@ from support.text_files import as_file, assert_same_entries, buffers_of
 
 import sptensor as st
 
-needs_arrow = pytest.mark.skipif(not importlib.util.find_spec("pyarrow"), reason="needs pyarrow")
 WEIGHTED = st.coo_array(([0.5, -2, 7], ([0, 30, 0], [4, 1, 4])), shape=(31, 31))
 PLAIN = [
     "0 4 0.5\n30 1 -2\n0 4 7\n",
@@ -21,7 +19,7 @@ PLAIN = [
     "0, 4, 0.5,\n30 , 1 , -2,\n0,4,7,,\n",
     "u v w\n0.0 4.0 0.5\n3e1 1 -2\n0 4 7\n",
     "0,\t4,\t0.5\n30,\t1,\t-2\n0,\t4,\t7\n".encode("utf-16"),
-    ",,\nfrom,to,km\n0,4,0.5\n30,1,-2\n0,4,7\n",
+    "Roads,,\n,,\nfrom,to,km\n0,4,0.5\n30,1,-2\n0,4,7\n",
     "0 4 {'weight': 0.5}\n30 1 {'a': 'b, c', 'weight': -2}\n0 4 {'weight': np.int64(7), 'z': 1}\n",
 ]
 REARRANGED = [
@@ -50,19 +48,16 @@ def test_plain_numbers_need_no_arrow(text, buffer, monkeypatch):
         assert_same_entries(read(text), WEIGHTED)
 
 
-@needs_arrow
 @pytest.mark.parametrize("text", REARRANGED)
 def test_a_header_is_followed(text):
     assert_same_entries(read(text), WEIGHTED)
 
 
-@needs_arrow
 @pytest.mark.parametrize("text", [*(PLAIN[k] for k in (0, 3, 4, 5, 8, 9, 10)), *REARRANGED])
 def test_relabelled_numbers(text):
     assert edges_of(text) == [(0, 4, 0.5), (30, 1, -2), (0, 4, 7)]
 
 
-@needs_arrow
 def test_integer_ids_are_sorted_as_numbers(monkeypatch):
     a, ids = read("# FromNodeId\tToNodeId\r\n70\t9\r\n\r\n9\t100000000000\r\n", relabel=True)
     assert (ids.dtype, ids.tolist()) == (np.int64, [9, 70, 10**11])
@@ -72,7 +67,6 @@ def test_integer_ids_are_sorted_as_numbers(monkeypatch):
         read("a b\nb a\n", relabel=True)
 
 
-@needs_arrow
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [
@@ -114,7 +108,6 @@ def test_ids_are_text(text, options, expected):
     assert edges_of(text, **options) == expected
 
 
-@needs_arrow
 def test_many_text_ids():
     rng = np.random.default_rng(0)
     ends, weights = rng.integers(100, 999, (2, 100_000)), rng.random(100_000)
@@ -144,23 +137,17 @@ def test_many_text_ids():
         ("0 1 9007199254740993\n", {"symmetric": True}, [[0, 2**53 + 1], [2**53 + 1, 0]]),
         ("1 2\n", {"base": 1, "shape": (1, 3)}, [[0, 1, 0]]),
         ("0,1,2\n0,1,5\n", {"header": True}, [[0, 5], [0, 0]]),
-        *(
-            pytest.param(*case, marks=needs_arrow)
-            for case in [
-                ("% asym positive\n1 2 3 1700000000\n", {}, [[0, 3], [0, 0]]),
-                ("Source,Target,Type\n0,1,Undirected\n", {}, [[0, 1], [1, 0]]),
-                ("target,source\n0,1\n", {}, [[0, 0], [1, 0]]),
-                ("0,1,\n", {"columns": (0, 1)}, [[0, 1], [0, 0]]),
-                ("0 1 3 9\n#gone\n", {"columns": (1, 0, 3)}, [[0, 0], [9, 0]]),
-            ]
-        ),
+        ("% asym positive\n1 2 3 1700000000\n", {}, [[0, 3], [0, 0]]),
+        ("Source,Target,Type\n0,1,Undirected\n", {}, [[0, 1], [1, 0]]),
+        ("target,source\n0,1\n", {}, [[0, 0], [1, 0]]),
+        ("0,1,\n", {"columns": (0, 1)}, [[0, 1], [0, 0]]),
+        ("0 1 3 9\n#gone\n", {"columns": (1, 0, 3)}, [[0, 0], [9, 0]]),
     ],
 )
 def test_what_a_file_declares(text, options, dense):
     assert read(text, **options).toarray().tolist() == dense
 
 
-@needs_arrow
 def test_a_bipartite_graph_has_ids_for_each_side():
     a, (rows, columns) = read("% bip unweighted\n% 2 9 9\n5 7\n5 2\n", relabel=True)
     assert (a.toarray().tolist(), rows.tolist(), columns.tolist()) == ([[1, 1]], [5], [2, 7])
@@ -226,7 +213,6 @@ def test_a_fault_is_named(text, options, message):
         read(text, **options)
 
 
-@needs_arrow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -109,10 +109,11 @@ row(
 )
 
 
-def edges(square, symmetric, relabel, progress):
-    lines = [f"{i} {j} {float(x)}\n" for i, j, x in zip(*st.find(st.triu(square)), strict=True)]
-    options = {} if relabel else {"shape": square.shape}
-    text = io.StringIO("".join(lines))
+def edges(square, symmetric, relabel, progress, header, columns):
+    rows = [*zip(*st.find(st.triu(square)), strict=True)]
+    lines = [f"{float(x)} {i} {j}\n" if columns else f"{i} {j} {float(x)}\n" for i, j, x in rows]
+    text = io.StringIO("".join(["a b c\n"] * bool(header) + lines))
+    options = {"header": header, "columns": columns, "shape": None if relabel else square.shape}
     return st.read_edges(text, symmetric=symmetric, relabel=relabel, progress=progress, **options)
 
 
@@ -127,7 +128,9 @@ row(
     "read_edges",
     edges,
     graph,
-    symmetric=[False, True],
+    symmetric=[False, True, None],
+    header=[False, True, None],
+    columns=[None, (1, 2, 0)],
     relabel=[False, True],
     formats=["coo"],
     dtypes=["i1", "f8"],

@@ -100,9 +100,11 @@ class Columns:
     ) -> None:
         self._arrow, self._compute = (require(f"pyarrow{x}", "tables") for x in ("", ".compute"))
         self._lines, self._dialect, self._first = lines, dialect, lines.number
-        self._comment = comment
         # An unclosed quote would swallow the empty row that is added here.
         text = lines.rest() + b"\n"
+        self._comment, self._has_quotes = comment, b'"' in text
+        if dialect.separator == b" " and not self._has_quotes:
+            text = text.replace(b"\t", b" ").replace(b" \n", b"\n")  # The usual padding, quickly.
         if comment and (b"#" in text or b"%" in text):
             text = re.sub(rb"(?<![^\r\n])%b[^\r\n]*" % comment, self._drop_comment, text)
         text, table = self._split(text, wanted)
@@ -111,7 +113,7 @@ class Columns:
         is_row = ~is_empty.all(0)
         if is_row[-1]:
             raise self.error("a quote is never closed", len(table) - 1)
-        if comment and b'"' in text:
+        if comment and self._has_quotes:
             for column in table.columns:
                 self._refuse(column, r"[\r\n]", "runs past its line, since a quote is not closed")
         if not is_row[:-1].all() and table.num_columns < dialect.width:
@@ -147,7 +149,7 @@ class Columns:
             ),
             arrow_csv.ParseOptions(
                 delimiter=self._dialect.separator.decode(),
-                newlines_in_values=b'"' in text,
+                newlines_in_values=self._has_quotes,
                 ignore_empty_lines=False,
             ),
             arrow_csv.ConvertOptions(
@@ -201,10 +203,12 @@ class Columns:
     def numbers(self, positions: Sequence[int], layout: EntryLayout) -> Entries:
         """Parse columns as if they were all that the file holds."""
         columns = [self._columns[k] for k in positions]
-        for column in columns:  # The parser would take these for a comment or another field.
-            self._refuse(column, r"[#%\s]", "is not a number")
         rows = self._compute.binary_join_element_wise(*columns, "\n", " ", null_handling="replace")
-        self._lines.unread(b"".join(map(_bytes_of, rows.chunks)), self._first)
+        text = b"".join(map(_bytes_of, rows.chunks))
+        if self._has_quotes or b"#" in text or b"%" in text:
+            for column in columns:  # The parser would take these for a comment or a line's end.
+                self._refuse(column, r"[#%\s]", "is not a number")
+        self._lines.unread(text, self._first)
         return Entries(self._lines, layout)
 
     def values(self, k: int, integers: bool = True) -> Array:

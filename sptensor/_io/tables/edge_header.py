@@ -64,8 +64,11 @@ class Header:
     ) -> None:
         separator, above = self.dialect.separator, b""
         rows = [split_row(text, separator) for text in texts.values()]
-        # A first line such as "#note" is a comment after all, if it has no row's shape.
-        start = [x[0][:1] in ("#", "%") and len(x) != len(rows[-1]) for x in rows].index(False)
+        # Skip titles above the usual names, and lines such as "#note" that have no row's shape.
+        named = next((k for k, row in enumerate(rows[:5]) if _has_ends(row)), 0)
+        is_title = told is not False and _filled(rows[named]) not in map(_filled, rows[:named])
+        is_note = [row[0][:1] in ("#", "%") and len(row) != len(rows[-1]) for row in rows]
+        start = max(named * is_title, is_note.index(False))
         rows, number, header = rows[start:], [*texts][start], told
         if told is None:
             header, self.doubtful = _is_header(rows, columns or (0, 1, 2), takes_text)
