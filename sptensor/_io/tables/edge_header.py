@@ -1,6 +1,7 @@
 """What the first lines of an edge list say: its separator, its columns and its kind of graph."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from sptensor._io.tables import delimited
@@ -12,6 +13,7 @@ ASK_HEADER = "pass header=True if the first row is a header or title, or header=
 _NUMBER = re.compile(r"[+-]?([\d.,]+([ed][+-]?\d+)?|inf(inity)?|nan)", re.I)
 # The kind of graph and of weights, and then perhaps the numbers of edges, rows and columns.
 _KONECT = re.compile(rb"% *(sym|asym|bip)\b[ \t]*(\w*).*(?:\n% *(\d+)[ \t]+(\d+)[ \t]+(\d+))?")
+_END_COMMENT = rb"^([\d\s.,;eE+-]+)[ \t][#%].*"
 _DICTIONARY = rb"(?<=[ \t,;])\{(?=['}])"
 _ROLES = {
     "source": r"(source|src|from|head|user)(node)?(id)?|(node|vertex|id|gene|protein)[1a]|u",
@@ -40,12 +42,12 @@ class Header:
             head.append(line)
             comment = TEXT_COMMENT if takes_text and not _KONECT.match(head[0]) else COMMENT
             if not re.match(comment + rb'|[ \t,;"]*$|sep=.$', line):
-                line = re.sub(rb"^([\d\s.,;eE+-]+)[ \t][#%].*", rb"\1", line)
-                rows[lines.number] = _weights_for_dictionaries(line)
+                rows[lines.number] = line if takes_text else re.sub(_END_COMMENT, rb"\1", line)
             lines.skip()
         lines.unread(text := b"\n".join([*head, b""]), 1)
-        if re.search(_DICTIONARY, text):
+        if rows and all(re.search(rb"[ \t,;].*%b.*\}$" % _DICTIONARY, x) for x in rows.values()):
             lines.unread(_weights_for_dictionaries(lines.rest()), 1)
+            rows = {number: _weights_for_dictionaries(row) for number, row in rows.items()}
         self.konect = konect = _KONECT.match(text)
         self.is_undirected = bool(re.match(rb"% *sym\b|# *Undirected graph\b", text))
         self.is_bipartite = bool(konect and konect[1] == b"bip")
@@ -115,13 +117,19 @@ def _filled(fields: list[str]) -> int:
 
 
 def _separator(rows: list[bytes], keeps_tabs: bool) -> bytes:
-    """Return the mark that the most rows have."""
+    """Return the mark that splits the most rows into the same number of fields."""
     bare = [re.sub(rb'"[^"]*"|(?<=[,;])\t', b"x", row).strip() for row in rows]
     # Between numbers a tab is like a space, and "a b 0,5" has a decimal comma.
     spaced = rb"[\d.eE+ %b-]*|[^\s,;]+ [^\s,;]+ -?\d+,\d+" % (b"" if keeps_tabs else rb"\t")
     if all(re.fullmatch(spaced, row) for row in bare):
         return b" "
-    return max(delimited.SEPARATORS, key=lambda mark: sum(mark in row for row in bare))
+    counts = Counter(
+        (mark, len(row.rstrip(mark).split(None if mark == b" " else mark)))
+        for mark in delimited.SEPARATORS
+        for row in bare
+        if mark in row
+    )
+    return max(counts, key=counts.__getitem__, default=[b" "])[0]
 
 
 def _weights_for_dictionaries(text: bytes) -> bytes:
