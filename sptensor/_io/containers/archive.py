@@ -27,7 +27,7 @@ _ZIP64_FIELD_BYTES = 20
 # An extra field for padding, which readers skip: its header ID, its length and the alignment.
 _ALIGNMENT_FIELD = struct.Struct("<HHH")
 _ALIGNMENT = 64
-# An extra field in the directory that lets a part of a stored member be verified: its header ID, its
+# An extra field in the directory that lets part of a stored member be verified: its header ID, its
 # length and a block size. The member's running CRC-32 follows, at the start of each block of data.
 _BLOCKS_FIELD, _BLOCKS_ID, _MAX_BLOCKS = struct.Struct("<HHQ"), 0x7073, 4096
 

@@ -23,6 +23,10 @@ def _declared_sizes(codec: str, chunk: memoryview, itemsize: int) -> tuple[int, 
     if codec == "blosc":
         decoded, _, stored = struct.unpack_from("<III", chunk, 4)
         return stored, decoded
+    if codec == "bzip2":  # It declares nothing, and HDF5's filter waits for ever for a lost end.
+        import bz2
+
+        return 0, len(bz2.decompress(chunk))
     if codec.startswith("vlen-"):  # A count, and then each item after its length.
         return 4 + 4 * first, 0
     if codec == "zstd" and first == _ZSTD_MAGIC:
