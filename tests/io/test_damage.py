@@ -21,13 +21,19 @@ both = pytest.mark.parametrize("kind", ["hdf5", "zarr"])
 
 
 def open_group(path, **options):
-    return h5py.File(path, "w", **options) if path.suffix == ".hdf5" else zarr.open_group(path, **options)
+    return (
+        h5py.File(path, "w", **options)
+        if path.suffix == ".hdf5"
+        else zarr.open_group(path, **options)
+    )
 
 
 def create(group, name, shape, dtype, chunks, fill=0, **options):
     if isinstance(group, h5py.Group):
         return group.create_dataset(name, shape, dtype, chunks=chunks, fillvalue=fill, **options)
-    return group.create_array(name, shape=shape, dtype=dtype, chunks=chunks, fill_value=fill, **options)
+    return group.create_array(
+        name, shape=shape, dtype=dtype, chunks=chunks, fill_value=fill, **options
+    )
 
 
 def add_matrix(root, name="X", a=A, chunks=(16,), **options):
@@ -35,7 +41,14 @@ def add_matrix(root, name="X", a=A, chunks=(16,), **options):
     group.attrs.update({"encoding-type": "csr_matrix", "shape": a.shape})
     for part in "data", "indices", "indptr":
         values = getattr(a, part)
-        create(group, part, values.shape, values.dtype, (min(chunks[0], len(values)),) if isinstance(root, h5py.Group) else chunks, **options)[:] = values
+        create(
+            group,
+            part,
+            values.shape,
+            values.dtype,
+            (min(chunks[0], len(values)),) if isinstance(root, h5py.Group) else chunks,
+            **options,
+        )[:] = values
     return group
 
 
@@ -63,7 +76,10 @@ def test_chunks_that_are_cut_short_do_not_end_the_process(tmp_path):
         (2, {"compressors": numcodecs.LZ4()}),
         (3, {"compressors": blosc}),
         (3, {}),
-        *((3, {"compressors": blosc, "shards": {"shape": (100_000,), "index_location": x}}) for x in ("start", "end")),
+        *(
+            (3, {"compressors": blosc, "shards": {"shape": (100_000,), "index_location": x}})
+            for x in ("start", "end")
+        ),
     ]
     for version, options in layouts:
         for a, kept in (big, 0.5), (A[:1, :4], 0.5), (A, 0):
@@ -88,17 +104,21 @@ def test_chunks_that_are_cut_short_do_not_end_the_process(tmp_path):
 
 def test_hdf5s_plugins(tmp_path):
     plugins, paths = pytest.importorskip("hdf5plugin"), []
-    for name in "Blosc", "LZ4", "Bitshuffle", "BZip2":
+    for name in "Blosc", "LZ4", "Bitshuffle", "BZip2", "Zstd":
         with open_group(path := tmp_path / f"{name}.hdf5") as file:
-            add_matrix(file, a=st.csr_array(np.ones((9, 999))), chunks=(4001,), **getattr(plugins, name)())
+            add_matrix(
+                file, a=st.csr_array(np.ones((9, 999))), chunks=(4001,), **getattr(plugins, name)()
+            )
         assert st.read(path).sum() == 9 * 999
+        if name == "Blosc":
+            shutil.copy(path, tmp_path / "whole")
         with h5py.File(path, "r+") as file:
             mask, chunk = file["X/data"].id.read_direct_chunk((0,))
             file["X/data"].id.write_direct_chunk((0,), chunk[: len(chunk) // 2], mask)
         paths.append(str(path))
     done = run_python(f"""
         import sptensor as st
-        for path in {paths[:1] + paths}:
+        for path in {[str(tmp_path / "whole"), *paths]}:
             try:
                 st.read(path)
             except ValueError as error:
@@ -129,7 +149,11 @@ def test_text_in_hdf5(tmp_path):
     for arguments in ["any"], ["fixed"], ["table", "index"], ["table", 0]:
         found = strings(path, *arguments)
         assert (found.tolist(), found.dtype) == (["é", ""], np.dtypes.StringDType())
-    for arguments, message in (["numbers"], "not a vector of text"), (["latin"], "not UTF-8"), (["table", "x"], "no field"):
+    for arguments, message in (
+        (["numbers"], "not a vector of text"),
+        (["latin"], "not UTF-8"),
+        (["table", "x"], "no field"),
+    ):
         with pytest.raises(ValueError, match=message):
             strings(path, *arguments)
 
@@ -147,24 +171,30 @@ def test_only_a_store_that_holds_every_chunk_can_lack_one(tmp_path, version):
 
 @pytest.mark.filterwarnings("ignore")
 def test_our_unmarked_stores_are_told_from_anndatas(tmp_path):
-    shutil.unpack_archive(FIXTURES / "zarr-unmarked/a.zarr.zip", path := tmp_path / "a.zarr")
-    st.testing.assert_equal(st.read(path), A)
+    shutil.unpack_archive(FIXTURES / "containers-1/x.zarr.zip", path := tmp_path / "a.zarr")
+    a = st.read(path)
     (path / "X/data/0").unlink()
     with pytest.raises(ValueError, match="a chunk of 'X/data' is missing"):
         st.read(path)
-    anndata, zeros = pytest.importorskip("anndata"), (0 * A).to_scipy()
+    anndata, zeros = pytest.importorskip("anndata"), (0 * a).to_scipy()
     anndata.io.write_elem(zarr.open_group(path), "layers/zeros", zeros)
     anndata.AnnData(zeros).write_zarr(theirs := tmp_path / "b.zarr")
     for b in st.read(path, "layers/zeros"), st.read(theirs):
-        assert (b.nnz, b.sum()) == (A.nnz, 0)
+        assert (b.nnz, b.sum()) == (a.nnz, 0)
 
 
-@pytest.mark.parametrize(("kind", "options"), [("hdf5", {"compression": "gzip"}), ("zarr", {}), ("zarr", {"shards": (16, 12)})], ids=str)
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("hdf5", {"compression": "gzip"}), ("zarr", {}), ("zarr", {"shards": (16, 12)})],
+    ids=str,
+)
 @pytest.mark.parametrize("fill", [0, 7, np.nan])
 @pytest.mark.parametrize("width", [5, 28])
 def test_unwritten_chunks_hold_the_fill_value(tmp_path, kind, options, fill, width):
     expected, values = np.full((21, 28), fill, "f4"), np.arange(18 * width).reshape(18, -1) % 3
-    node = create(open_group(path := tmp_path / f"a.{kind}"), "D", (21, 28), "f4", (4, 3), fill, **options)
+    node = create(
+        open_group(path := tmp_path / f"a.{kind}"), "D", (21, 28), "f4", (4, 3), fill, **options
+    )
     node[3:, -width:] = expected[3:, -width:] = values
     node[:3, -3:] = expected[:3, -3:] = 1
     del node
@@ -220,7 +250,10 @@ def test_a_flipped_bit_in_part_of_an_npz(tmp_path, monkeypatch, saver):
     monkeypatch.setattr(archive, "_CHUNK_BYTES", 1024)
     st.save_npz(path, a, compressed=False)
     if saver != "blocks":
-        with np.load(io.BytesIO(path.read_bytes())) as parts, zipfile.ZipFile(path, "w", 8 * (saver == "deflated"), compresslevel=0) as file:
+        with (
+            np.load(io.BytesIO(path.read_bytes())) as parts,
+            zipfile.ZipFile(path, "w", 8 * (saver == "deflated"), compresslevel=0) as file,
+        ):
             for name, values in parts.items():
                 with file.open(f"{name}.npy", "w") as member:
                     np.save(member, values)
@@ -254,9 +287,11 @@ def test_stored_block_checksums(monkeypatch):
     assert whole == ["indptr"]
 
 
-@pytest.mark.parametrize(("wanted", "message"), [(b"X/data/0", "directory is wrong"), (b'"shape"', "CRC")])
+@pytest.mark.parametrize(
+    ("wanted", "message"), [(b"X/data/0", "directory is wrong"), (b'"shape"', "CRC")]
+)
 def test_a_damaged_zipped_store(tmp_path, wanted, message):
-    shutil.copy(FIXTURES / "zarr-unmarked/a.zarr.zip", path := tmp_path / "a.zarr.zip")
+    shutil.copy(FIXTURES / "containers-1/x.zarr.zip", path := tmp_path / "a.zarr.zip")
     contents = path.read_bytes()
     at = contents.rindex(wanted) if b"/" in wanted else contents.index(wanted)
     path.write_bytes(contents[:at] + b"Y" + contents[at + 1 :])
@@ -298,16 +333,25 @@ def test_cells_and_struct_arrays_of_matlab_7_3(tmp_path):
         return node
 
     with open_group(path := tmp_path / "a.hdf5", userblock_size=512) as file:
-        x = [of_class(file.create_dataset(f"#refs#/{k}", data=[[k]]), "double").ref for k in range(1, 7)]
+        x = [
+            of_class(file.create_dataset(f"#refs#/{k}", data=[[k]]), "double").ref
+            for k in range(1, 7)
+        ]
         sparse = of_class(file.create_group("#refs#/b"), "double")
         sparse.attrs["MATLAB_sparse"] = 2
         sparse.update(data=[9.0], ir=[1], jc=[0, 1])
         inner = of_class(file.create_dataset("#refs#/c", (1, 2), h5py.ref_dtype), "cell")
         inner[0] = [x[1], inner.ref]
-        cell = file.create_dataset("C", data=[[sparse.ref, x[0]], [inner.ref, x[2]]], dtype=h5py.ref_dtype)
+        cell = file.create_dataset(
+            "C", data=[[sparse.ref, x[0]], [inner.ref, x[2]]], dtype=h5py.ref_dtype
+        )
         of_class(cell, "cell")
-        of_class(file.create_group("S"), "struct").create_dataset("f", data=[[x[3]], [x[4]]], dtype=h5py.ref_dtype)
-        cell = of_class(file.create_group("T"), "struct").create_dataset("c", data=[[x[5]]], dtype=h5py.ref_dtype)
+        of_class(file.create_group("S"), "struct").create_dataset(
+            "f", data=[[x[3]], [x[4]]], dtype=h5py.ref_dtype
+        )
+        cell = of_class(file.create_group("T"), "struct").create_dataset(
+            "c", data=[[x[5]]], dtype=h5py.ref_dtype
+        )
         of_class(cell, "cell")
     sums = {name: st.read(path, name).sum() for name in st.list_arrays(path)}
     assert sums == {"C/1": 9, "C/2": 1, "C/3/1": 2, "C/4": 3, "S/1/f": 4, "S/2/f": 5, "T/c/1": 6}

@@ -32,7 +32,15 @@ def _declared_sizes(codec: str, chunk: memoryview, itemsize: int) -> tuple[int, 
     if codec == "zstd" and first == _ZSTD_MAGIC:
         (flags,) = struct.unpack_from("B", chunk, 4)
         start = 6 - (flags >> 5 & 1) + (0, 1, 2, 4)[flags & 3]
-        return 0, int.from_bytes(chunk[start : start + (0, 0, 4, 8)[flags >> 6]], "little")
+        end = start + (flags >> 5 & 1, 2, 4, 8)[flags >> 6]
+        decoded = int.from_bytes(chunk[start:end], "little") if flags >> 7 else 0
+        while (
+            True
+        ):  # Each block starts with 24 bits: whether it is the last, its type and its size.
+            low, high = struct.unpack_from("<BH", chunk, end)
+            end += 3 + (1 if low >> 1 & 3 == 1 else high << 5 | low >> 3)
+            if low & 1:
+                return end, decoded
     if codec in ("hdf5-lz4", "bitshuffle"):  # Two sizes, and then each block after its length.
         decoded, block = struct.unpack_from(">QI", chunk)
         # Bitshuffle packs elements in eights, and copies the rest.
