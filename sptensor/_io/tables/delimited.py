@@ -104,7 +104,8 @@ class Columns:
         text = lines.rest() + b"\n"
         self._comment, self._has_quotes = comment, b'"' in text
         if dialect.separator == b" " and not self._has_quotes:
-            text = text.replace(b"\t", b" ").replace(b" \n", b"\n")  # The usual padding, quickly.
+            text = text.replace(b"\t", b" ")  # This and KONECT's last blanks are quick to remove.
+            text = text.replace(b" \n", b"\n") if b" \n" in text[:1000] else text
         if comment and (b"#" in text or b"%" in text):
             text = re.sub(rb"(?<![^\r\n])%b[^\r\n]*" % comment, self._drop_comment, text)
         text, table = self._split(text, wanted)
@@ -166,7 +167,7 @@ class Columns:
         with suppress(self._arrow.ArrowInvalid):
             table = self._parse(text, wanted, threads.available() > 1)
             if separator == b" ":
-                if b"\t" not in text and not any(x.null_count > 1 for x in table.columns):
+                if b"\t" not in text and len({x.null_count for x in table.columns}) == 1:
                     return text, table
             elif not any(
                 blank != separator and blank in text and not trim(x, blank).equals(x)

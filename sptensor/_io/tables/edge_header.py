@@ -45,7 +45,7 @@ class Header:
                 rows[lines.number] = line if takes_text else re.sub(_END_COMMENT, rb"\1", line)
             lines.skip()
         lines.unread(text := b"\n".join([*head, b""]), 1)
-        if rows and all(re.search(rb"[ \t,;].*%b.*\}$" % _DICTIONARY, x) for x in rows.values()):
+        if rows and all(re.search(rb"[ \t,;].+%b.*\}$" % _DICTIONARY, x) for x in rows.values()):
             lines.unread(_weights_for_dictionaries(lines.rest()), 1)
             rows = {number: _weights_for_dictionaries(row) for number, row in rows.items()}
         self.konect = konect = _KONECT.match(text)

@@ -117,12 +117,11 @@ class Lines:
             self.number += block.lines
 
     def rest(self) -> bytes:
-        """Return all the remaining lines."""
+        """Return all the remaining lines, without counting them."""
         parts = []
         while self._start < self._stop or self._refill():
             parts.append(bytes(self._buffer[self._start : self._stop]))
             self._start = self._stop
-            self.number += parts[-1].count(b"\n")
         return b"".join(parts)
 
     def unread(self, text: bytes, number: int) -> None:
