@@ -43,14 +43,14 @@ class Members(Protocol):
 class _Loaded:
     """The members of a format that can only be read whole."""
 
-    def __init__(self, members: dict[str, Member]) -> None:
-        self._members = members
+    def __init__(self, members: dict[str, Member], default: str = "") -> None:
+        self._members, self._default = members, default
 
     def names(self) -> list[str]:
         return [*self._members]
 
     def find(self, name: str) -> Member | None:
-        return self._members.get(name.strip("/"))
+        return self._members.get(name.strip("/") or self._default)
 
 
 def format_by_name(source: object) -> str | None:
@@ -154,7 +154,8 @@ def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitSt
     # A pipe can be opened only once.
     is_pipe = streams.path_of(source) and not stream.seekable()
     arrays = _read_text(function, stream if is_pipe else source, named, progress)
-    return _Loaded({name: loaded_member(array) for name, array in arrays.items()})
+    members = {name: loaded_member(array) for name, array in arrays.items()}
+    return _Loaded(members, default=next(iter(members)))
 
 
 def _survey(members: Members) -> tuple[dict[str, Member], dict[str, Exception]]:

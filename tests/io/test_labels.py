@@ -137,7 +137,7 @@ def test_10x_folder(tmp_path, prefix, features, suffix):
     [
         "CD4\nNA",
         '"a"\t"CD4"\r\n"b"\t"NA"\r\n\t\r\n',
-        "\ufeffCD4\nNA\n\n",
+        "\ufeffCD4\nNA\n \n\n",
         "CD4\rNA".encode("utf-16"),
     ],
 )
@@ -159,6 +159,7 @@ def test_several_samples_in_a_folder(tmp_path):
     [
         ({}, "not a Zarr store, and has no matrix.mtx"),
         (FOLDER | {"barcodes.tsv": "x\na\nb\nc\n"}, "4 names for axis 1"),
+        (FOLDER | {"features.tsv": "a,CD4\nb,NA\n"}, "features.tsv: .* separated by tabs"),
         (FOLDER | {"barcodes.tsv": b"\xe9\n"}, "barcodes.tsv: it is not UTF-8"),
         ({"matrix.mtx": FOLDER["matrix.mtx"], "a_genes.tsv": "", "b_genes.tsv": ""}, "2 files of"),
     ],

@@ -43,7 +43,7 @@ def test_scikit_learn_agrees(tmp_path, zero_based, multilabel, has_queries):
     options = {"zero_based": zero_based, "multilabel": multilabel, "query_id": queries}
     datasets.dump_svmlight_file(x, y, path, **options)
     with buffers_of(64):
-        for name, expected in {"X": x, "y": y, "qid": queries}.items():
+        for name, expected in {None: x, "y": y, "qid": queries}.items():
             if expected is not None:
                 st.testing.assert_equal(st.read(path, name), expected)
     if not multilabel:

@@ -65,6 +65,9 @@ class TenxFolder:
                 text = lines.rest().decode()
             except UnicodeDecodeError as error:
                 raise ValueError(f"{lines.prefix}: it is not UTF-8 ({error})") from None
-        rows = filter(any, csv.reader(io.StringIO(text, newline=""), delimiter="\t"))
+        table = csv.reader(io.StringIO(text, newline=""), delimiter="\t")
+        rows = [row for row in table if "".join(row).strip()]
+        if rows and all(len(row) == 1 and re.search("[,;]", row[0]) for row in rows):
+            raise ValueError(f"{lines.prefix}: its fields must be separated by tabs")
         # A feature's symbol follows its id, if it has both.
         return np.array([row[: 1 + (role == "features")][-1] for row in rows], "T")

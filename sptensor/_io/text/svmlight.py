@@ -106,7 +106,7 @@ def _read_fields(lines: Lines, fields: list[bytes], layout: EntryLayout) -> Entr
     text = b"\n".join([*fields, b""])
     if (layout.rank or b":" in text) and (empty := _EMPTY_FIELD.search(text)):
         raise lines.error("a label or a qid is empty", text.count(b"\n", 0, empty.start()) + 1)
-    text = text.replace(b",", b"\r") if layout.rank else text.replace(b"qid:", b"")
+    text = text.replace(b",", b"\r") if layout.rank else text.replace(b"qid:", b" ")
     return Entries(_Fields(lines.prefix, text), layout)
 
 
