@@ -111,7 +111,7 @@ class Columns:
         text, table = self._split(text, wanted)
         self._columns = {k: table[str(k)][:-1] for k in wanted}
         is_empty = np.stack([column.is_null().to_numpy() for column in table.columns])
-        is_row = ~is_empty.all(0)
+        is_row: Array = ~np.asarray(is_empty.all(0))
         if is_row[-1]:
             raise self.error("a quote is never closed", len(table) - 1)
         if comment and self._has_quotes:
