@@ -17,6 +17,7 @@ from sptensor._io.access.lock import one_writer
 from sptensor._io.containers import anndata, binsparse, hdf5_writer, matlab_writer
 from sptensor._io.containers.npz import save_npz
 from sptensor._io.containers.trees import TreeMembers
+from sptensor._io.labels import frame_index
 from sptensor._io.sources import open_members
 from sptensor._io.text.matrix_market import mmwrite
 from sptensor._io.text.tns import write_tns
@@ -142,9 +143,10 @@ def _advising_overwrite(path: str, adds: bool) -> Iterator[None]:
     except (ImportError, MemoryError, Warning):
         raise
     except Exception as error:
-        if not adds or str(error).startswith("write: ") or getattr(error, "errno", None):
+        cause = str(error).removeprefix(f"write: {path}: ")
+        is_about_arguments = cause.startswith(("write: ", "save_npz: "))
+        if not adds or is_about_arguments or getattr(error, "errno", None):
             raise
-        cause = str(error)
         if type(error) is not ValueError:
             cause = f"it is damaged, or is not what its suffix says ({cause or repr(error)})"
         raise ValueError(
@@ -185,10 +187,7 @@ def _write_member(
 def _stored_names(path: str, axis: str) -> Array:
     with open_members("write", path) as members:
         assert isinstance(members, TreeMembers)
-        return np.array(
-            members._tree.strings(f"{axis}/{(members._tree.attributes(axis) or {})['_index']}"),
-            object,
-        )
+        return np.array(frame_index(members.tree, axis), object)
 
 
 def _as_csr(path: str, a: Any) -> AnyStorage:

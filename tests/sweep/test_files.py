@@ -138,9 +138,9 @@ row(
 )
 
 
-def through_file(a, suffix, progress):
+def through_file(a, suffix, overwrite, progress):
     with tempfile.TemporaryDirectory() as folder:
-        st.write(path := f"{folder}/a.{suffix}", a, progress=progress)
+        st.write(path := f"{folder}/a.{suffix}", a, overwrite=overwrite, progress=progress)
         return [info.shape for info in st.list_arrays(path).values()], st.read(
             path, progress=progress
         )
@@ -164,10 +164,11 @@ CONTAINERS = {
 for suffix, (extra, held) in CONTAINERS.items():
     row(
         "write read list_arrays",
-        lambda a, progress, suffix=suffix, extra=extra: (
-            pytest.importorskip(extra) and through_file(a, suffix, progress)
+        lambda a, overwrite, progress, suffix=suffix, extra=extra: (
+            pytest.importorskip(extra) and through_file(a, suffix, overwrite, progress)
         ),
         lambda a, held=held: ([a.shape], held(a)),
+        overwrite=[False, True],
         formats=MATRICES,
         raises=ValueError,
     )

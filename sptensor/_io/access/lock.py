@@ -37,6 +37,9 @@ def one_writer(path: str) -> Iterator[None]:
 
     The lock is on a file beside it, since HDF5's readers lock the file itself.
     """
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        yield  # A pipe or a device is written directly.
+        return
     folder, name = os.path.split(os.path.realpath(path))
     name = os.path.join(folder, f".{name[:60]}.lock")
     while True:

@@ -9,14 +9,14 @@ import numpy as np
 from sptensor._arguments.extras import require
 
 
-def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any) -> None:
+def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any) -> bool:
     """Repack after much has been freed, and whenever small leaks may have added a quarter."""
     import shutil
     import tempfile
 
     h5py, size = require("h5py", "hdf5"), stream.seek(0, os.SEEK_END)
     if freed < size // 4 and int(math.log(size, 1.25)) <= int(math.log(old_size, 1.25)):
-        return
+        return False
     with tempfile.TemporaryFile(dir=os.path.dirname(stream.name)) as packed:
         with h5py.File(stream, "r") as old:
             block = old.userblock_size
@@ -26,11 +26,12 @@ def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any)
                 with h5py.File(packed, "w", **options) as new:
                     _copy_objects(old, new)
             except (ValueError, TypeError, KeyError, RuntimeError, OSError):
-                return  # It has something that cannot be copied exactly, so it keeps its holes.
+                return False  # Something cannot be copied exactly, so the holes stay.
         packed.seek(block)
         stream.seek(block)
         shutil.copyfileobj(packed, stream, 1 << 20)
         stream.truncate()
+    return True
 
 
 def _copy_objects(old: Any, new: Any) -> None:
@@ -59,12 +60,6 @@ def _copy_objects(old: Any, new: Any) -> None:
     def has_references(item: Any) -> bool:
         return bool(item.get_type().detect_class(h5py.h5t.REFERENCE))
 
-    # Objects with several names stay single only within one call, which cannot target the root.
-    holder = os.urandom(8).hex()
-    h5o.copy(old.id, b"/", new.id, holder.encode())
-    for name in old:
-        new.move(f"{holder}/{name}", name)
-    del new[holder]
     for key in old.attrs:
         source = old.attrs.get_id(key)
         target = h5a.create(new["/"].id, source.name, source.get_type().copy(), source.get_space())
@@ -73,6 +68,12 @@ def _copy_objects(old: Any, new: Any) -> None:
             layout = None if values.dtype.hasobject else source.get_type()
             source.read(values, layout)
             target.write(values, layout)
+    # Objects with several names stay single only within one call, which cannot target the root.
+    holder = os.urandom(8).hex()
+    h5o.copy(old.id, b"/", new.id, holder.encode())
+    for name in old:
+        new.move(f"{holder}/{name}", name)
+    del new[holder]
     for name in names:
         node = old[name]
         if isinstance(node, h5py.Dataset) and has_references(node.id) and node.size:

@@ -1,5 +1,6 @@
 """Writing groups and datasets to a new HDF5 file, or to a copy of an old one, through h5py."""
 
+import struct
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -20,12 +21,16 @@ _CHUNK_BYTES = 1 << 17
 
 def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: bool = False) -> None:
     h5py = require("h5py", "hdf5")
-    libver = None if is_matlab else _CHECKSUMMED  # MATLAB before R2021b has HDF5 1.8.
+    libver = None if is_matlab else _CHECKSUMMED  # Older MATLAB has HDF5 1.8.
     # Without a cache of chunks, a full disk is an error at once, and not as the file is closed.
     options = {"libver": libver, "rdcc_nbytes": 0}
     if not adds:
-        with atomic_write(path) as new, h5py.File(new, "w", **options) as file:
-            _apply(file, plan(lambda _: None), progress)
+        with atomic_write(path) as new:
+            with h5py.File(new, "w", **options) as file:
+                _apply(file, plan(lambda _: None), progress)
+                has_heap = _load_heap(file)
+            if has_heap:
+                _fill_heap(new)
         return
     if not h5py.is_hdf5(path):
         open(path, "rb").close()
@@ -38,10 +43,35 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
         with atomic_write(path) as new:
             size = _copy(old, new)
             with h5py.File(new, "r+", **options) as file:
+                has_heap = _load_heap(file)
                 _apply(file, edit, progress)
                 freed = file.id.get_freespace()
-            if edit.removed:
-                repack_if_wasteful(new, size, freed, libver)
+            if edit.removed and repack_if_wasteful(new, size, freed, libver) and has_heap:
+                _fill_heap(new)
+
+
+def _load_heap(file: Any) -> bool:
+    """Whether AnnData's root has text in a heap. Once that is read, HDF5 adds new text to it."""
+    return isinstance(file.attrs.get("encoding-type"), str)
+
+
+def _fill_heap(stream: BinaryIO) -> None:
+    """Fill the free end of the heap that a file starts with, which has no checksum, with ones.
+
+    A damaged length sends HDF5 there. It loops for ever over zeros, but refuses ones.
+    """
+    stream.seek(0)
+    head = stream.read(1 << 17)
+    if (start := head.find(b"GCOL\1")) < 0:
+        return
+    at, end = start + 16, start + struct.unpack_from("<Q", head, start + 8)[0]
+    while at + 16 <= end <= len(head):
+        number, size = struct.unpack_from("<H6xQ", head, at)
+        if number == 0:
+            stream.seek(at + 16)
+            stream.write(b"\xff" * (end - at - 16))
+            return
+        at += 16 + size + -size % 8
 
 
 def _copy(old: BinaryIO, new: BinaryIO) -> int:

@@ -94,7 +94,7 @@ def sparse_variable(name: str, matrix: Any, order: str) -> list[bytes]:
         array = np.ascontiguousarray(numbers, order + _TYPES[type]).view(np.uint8)
         pieces += struct.pack(f"{order}II", type, len(array)), array, bytes(-len(array) % 8)
     pieces.insert(0, struct.pack(f"{order}II", _MATRIX, sum(map(len, pieces))))
-    # Level 0 adds zlib's checksum at the cost of a copy. Level 1 is ten times as slow.
+    # Level 0 adds zlib's checksum at the cost of a copy. Level 1 is 30 times as slow.
     packer = zlib.compressobj(0)
     pieces = [*map(packer.compress, pieces), packer.flush()]
     return [struct.pack(f"{order}II", _COMPRESSED, sum(map(len, pieces))), *pieces]

@@ -73,7 +73,7 @@ def _zip_store(archive: zipfile.ZipFile) -> tuple[_Store, str]:
 
 
 def write_tree(path: str, plan: Plan, adds: bool, progress: bool) -> None:
-    """A new store has format 2, which every release of anndata opens."""
+    """A new store has format 2, which more programs open."""
     is_zipped = path.lower().endswith(".zip")
     if not is_zipped and os.path.isdir(path) and not is_store(path) and os.listdir(path):
         raise FileExistsError(f"write: {path} is not a Zarr store, so it is not replaced")
@@ -109,7 +109,7 @@ def _encode(edit: Edit, format: int, progress: bool) -> dict[str, bytes]:
     """Return the files of the added nodes."""
     zarr, files = require("zarr", "zarr"), dict[str, Any]()
     # Zstandard has a checksum of its own, so format 2 needs no codec that readers may lack.
-    zstd = {"level": -1, "checksum": True}
+    zstd = {"level": 1, "checksum": True}
     codecs = [zarr.codecs.ZstdCodec(**zstd), zarr.codecs.Crc32cCodec()]
     with progress_bar("write", progress, edit.nbytes, "B") as advance:
         for path, (attributes, array) in edit.added.items():
