@@ -61,6 +61,8 @@ if _TYPE_CHECKING:
     from sptensor._io.containers.npz import load_npz, save_npz
     from sptensor._io.reading import list_arrays, read, read_labels
     from sptensor._io.tables.edges import read_edges
+    from sptensor._io.tables.reading import from_table
+    from sptensor._io.tables.writing import to_table
     from sptensor._io.text.matrix_market import mminfo, mmread, mmwrite
     from sptensor._io.text.tns import read_tns, write_tns
     from sptensor._io.writing import write
@@ -90,6 +92,7 @@ __all__ = [
     "expand_dims",
     "eye_array",
     "find",
+    "from_table",
     "get_index_dtype",
     "get_num_threads",
     "hstack",
@@ -129,6 +132,7 @@ __all__ = [
     "swapaxes",
     "tensordot",
     "testing",
+    "to_table",
     "topk",
     "tril",
     "triu",
@@ -140,6 +144,7 @@ __all__ = [
 
 # The file formats would add a quarter to the time of importing, so they wait for their first use.
 _IO_MODULES = {
+    "from_table": "tables.reading",
     "list_arrays": "reading",
     "load_npz": "containers.npz",
     "mminfo": "text.matrix_market",
@@ -150,6 +155,7 @@ _IO_MODULES = {
     "read_labels": "reading",
     "read_tns": "text.tns",
     "save_npz": "containers.npz",
+    "to_table": "tables.writing",
     "write": "writing",
     "write_tns": "text.tns",
 }

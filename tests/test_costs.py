@@ -431,6 +431,19 @@ def test_further_formats(kind, code):
         assert_same_corner(np.linalg.norm(converted), np.linalg.norm(dense))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_tables(kind):
+    pytest.importorskip("pyarrow")
+    a, dense = sample(kind)
+    names = [f"axis {axis}" for axis in range(a.ndim)]
+    labels = [range(size) for size in dense.shape]
+    # Arrow reserves its address space at the first call.
+    st.from_table(st.to_table(dense, names=names), names)
+    with capped():
+        back, _ = st.from_table(st.to_table(a, names=names), names, "value", labels=labels)
+    assert_same_corner(back, dense)
+
+
 def test_outer_diag_and_cov():
     (a, dense), (wide, corner) = sample("coo vector"), sample("csr")
     with capped():

@@ -13,7 +13,7 @@ import sptensor as st
 
 ROOT = Path(__file__).parents[1]
 CLASSES = (st.csr_array, st.coo_array, st.bsr_array, st.dia_array, st.dok_array, st.lil_array)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "docs/guides/tables.md"]
 TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
     page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
 }
