@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 from typing import Any
 
@@ -116,8 +117,8 @@ def _info(args: argparse.Namespace) -> None:
             open_members("read", args.source, args.progress) as members,
             naming_the_file("read", args.source),
         ):
-            held = all_members(members) if args.name is None else {}
-            if len(held) > 1:
+            held, is_all = all_members("info", members) if args.name is None else ({}, True)
+            if len(held) > 1 or not is_all:
                 for name, member in held.items():
                     shape, dtype, format, entries = member.info
                     print(f"{name}: shape {shape}, {dtype}, {format}, {entries} entries")
@@ -138,6 +139,13 @@ def _convert(args: argparse.Namespace) -> None:
     if args.tns_header and not is_tns:
         raise ValueError("--header is only for a .tns output")
     target = check_target(args.target, args.out_name)
+    # Whoever copies a layer into an existing AnnData seldom means it to take the place of X.
+    adds = holds_labels(target) and os.path.exists(target) and not args.overwrite
+    if adds and not args.out_name and "/" in (args.name or "").strip("/"):
+        raise ValueError(
+            f"{target} exists, so say where {args.name!r} goes: --out-name {args.name} keeps its "
+            "name, and --out-name X replaces X"
+        )
     if (array := _read_text(args)) is None:
         array, labels = _read_member(args, target)
     elif args.relabel:
@@ -162,7 +170,7 @@ def _read_member(args: argparse.Namespace, target: str) -> tuple[Any, Labels | N
             array = member.load(args.progress)
             # 10x has a row for each gene. AnnData has one for each cell, except in varm.
             by_genes = (args.out_name or "").startswith("varm/")
-            if holds_labels(target) and is_tenx(members, name.strip("/")) and not by_genes:
+            if holds_labels(target) and is_tenx(members, name) and not by_genes:
                 return array.T, labels and labels[::-1]
     return array, labels
 

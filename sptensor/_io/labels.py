@@ -41,8 +41,7 @@ def labels_of(members: Members, name: str, shape: Shape) -> Labels:
     if isinstance(members, TenxFolder):
         found = [members.labels(name, role) for role in ("features", "barcodes")]
     elif isinstance(members, TreeMembers):
-        path = name.strip("/")
-        found = (_tenx_labels if is_tenx(members, path) else _anndata_labels)(members.tree, path)
+        found = (_tenx_labels if is_tenx(members, name) else _anndata_labels)(members.tree, name)
     labels = tuple(found + [None] * len(shape))[: len(shape)]
     for axis, names in enumerate(labels):
         if names is not None and len(names) != shape[axis]:

@@ -125,7 +125,7 @@ def list_arrays(source: streams.File) -> dict[str, ArrayInfo]:
     dict
         For each name that `read` takes, a named tuple of ``shape``, ``dtype``, ``format`` and
         ``nnz``. The format is "dense" for a dense matrix. The only array of a format that has no
-        names is under "".
+        names is under "". A member that cannot be read is left out, with a warning of the cause.
 
     Raises
     ------
@@ -145,7 +145,8 @@ def list_arrays(source: streams.File) -> dict[str, ArrayInfo]:
     {'adj': ArrayInfo(shape=(2, 2), dtype=dtype('float64'), format='csr', nnz=1)}
     """
     with open_members("list_arrays", source) as members, naming_the_file("list_arrays", source):
-        return {name: member.info for name, member in all_members(members).items()}
+        held, _ = all_members("list_arrays", members)
+    return {name: member.info for name, member in held.items()}
 
 
 def read_labels(source: streams.File, name: str | None = None) -> tuple[Array | None, ...]:

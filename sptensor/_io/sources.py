@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
@@ -50,7 +51,7 @@ class _Loaded:
         return [*self._members]
 
     def find(self, name: str) -> Member | None:
-        return self._members.get(name.strip("/") or self._default)
+        return self._members.get(name or self._default)
 
 
 def format_by_name(source: object) -> str | None:
@@ -127,6 +128,8 @@ def open_members(function: str, source: Any, progress: bool = False) -> Iterator
 
 def _open(function: str, source: Any, stream: Any, progress: bool, stack: ExitStack) -> Members:
     found, named = "Zarr" if stream is None else _binary_format(stream), format_by_name(source)
+    if found and stream is not None:
+        stack.callback(stream.seek, stream.tell())  # So that another member can be read next.
     if found == "zip":
         import zipfile
 
@@ -174,9 +177,13 @@ def _survey(members: Members) -> tuple[dict[str, Member], dict[str, Exception]]:
     return held, errors
 
 
-def all_members(members: Members) -> dict[str, Member]:
-    """Return the members that can be read. Asking for another by its name gives the cause."""
-    return _survey(members)[0]
+def all_members(function: str, members: Members) -> tuple[dict[str, Member], bool]:
+    """Return the members that can be read and whether that is all. Warn of each of the others."""
+    held, errors = _survey(members)
+    for name, error in errors.items():
+        cause = str(error).removeprefix("read: ")
+        warnings.warn(f"{function}: {name!r} cannot be read: {cause}", stacklevel=3)
+    return held, not errors
 
 
 def choose_name(members: Members, name: str | None) -> tuple[str, Member]:
@@ -184,6 +191,7 @@ def choose_name(members: Members, name: str | None) -> tuple[str, Member]:
     tree = members if isinstance(members, TreeMembers) else None
     is_anndata = name is None and tree is not None and tree.is_anndata()
     wanted = ("X" if is_anndata else "") if name is None else name
+    wanted = "/".join(filter(None, wanted.split("/")))
     if found := members.find(wanted):
         return wanted, found
     held, errors = _survey(members)

@@ -11,7 +11,7 @@ from sptensor._api.creation import zeros
 from sptensor._arrays.base import sparray
 from sptensor._io.access.arguments import check_name
 from sptensor._io.containers.npz_members import NpzMembers
-from sptensor._io.sources import choose, naming_the_file, open_members
+from sptensor._io.sources import choose, choose_name, naming_the_file, open_members
 from sptensor.dask._folder import Folder, as_path
 from sptensor.dask._graphs import array_from_tasks, chunk_grid, dask
 from sptensor.dask._split import chunks_by_stored_bytes, from_sparse
@@ -58,9 +58,9 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
     """
     check_name("read", 2, name)
     path = as_path("read", source, "source")
-    stamp = _stamp(path)
     with open_members("read", path) as members, naming_the_file("read", path):
-        member = choose(members, name)
+        name, member = choose_name(members, name)
+        stamp = _stamp(path, name)
         whole = None if member.load_part else member.load(False)
         count = member.most_entries() if member.most_entries else member.info.nnz
     if whole is not None:
@@ -82,14 +82,16 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
     return array_from_tasks(key, tasks, sizes, zeros((0,) * len(shape), dtype, format=format))
 
 
-def _stamp(path: str) -> tuple[int, int]:
-    status = os.stat(path)
+def _stamp(path: str, name: str) -> tuple[int, int]:
+    # Replacing a member of a Zarr store need not change the store's own folder.
+    member = os.path.join(path, name)
+    status = os.stat(member if os.path.isdir(member) else path)
     return status.st_size, status.st_mtime_ns
 
 
 def _read_chunk(
     path: str,
-    name: str | None,
+    name: str,
     stamp: tuple[int, int],
     ranges: tuple[tuple[int, int], ...],
     verified: object = None,
@@ -98,7 +100,7 @@ def _read_chunk(
         if isinstance(members, NpzMembers):
             members.is_verified = verified is not None
         member = choose(members, name)
-        if _stamp(path) != stamp or member.load_part is None:
+        if _stamp(path, name) != stamp or member.load_part is None:
             raise ValueError("it has changed since it was opened")
         major = int(member.info.format == "csc")
         start, stop = ranges[major]

@@ -1,7 +1,10 @@
 """Telling damaged containers from valid ones, and saying what is wrong."""
 
 import io
+import os
 import shutil
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -311,7 +314,10 @@ def test_an_unreadable_member_leaves_the_others(tmp_path, kind):
         create(root, "torn", (2, 2), "f4", (2, 2))
         (path / "torn/zarr.json").write_text("{")
     del root
-    assert [*st.list_arrays(path)] == ["good"]
+    with pytest.warns(UserWarning, match="cannot be read") as caught:
+        assert [*st.list_arrays(path)] == ["good"]
+    assert "'bad/indices'" in str(caught[0].message)
+    assert caught[0].filename == __file__
     st.testing.assert_equal(st.read(path, "good"), A)
     for name, message in ("bad", "'bad/indices'"), (None, r"give a name.*'bad' \(unreadable\)"):
         with pytest.raises(ValueError, match=message):
@@ -355,3 +361,49 @@ def test_cells_and_struct_arrays_of_matlab_7_3(tmp_path):
         of_class(cell, "cell")
     sums = {name: st.read(path, name).sum() for name in st.list_arrays(path)}
     assert sums == {"C/1": 9, "C/2": 1, "C/3/1": 2, "C/4": 3, "S/1/f": 4, "S/2/f": 5, "T/c/1": 6}
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_short_lzf_chunk_is_refused(tmp_path, shuffle):
+    with open_group(path := tmp_path / "a.hdf5") as file:
+        options = {"chunks": DENSE.shape, "compression": "lzf", "shuffle": shuffle}
+        chunk = file.create_dataset("a", data=DENSE, **options).id.read_direct_chunk((0, 0))[1]
+    st.testing.assert_equal(st.read(path, "a"), A)
+    for length in range(len(chunk) - 20, len(chunk)):
+        with h5py.File(path, "r+") as file:
+            del file["a"]
+            file.create_dataset("a", DENSE.shape, "f8", **options).id.write_direct_chunk(
+                (0, 0), chunk[:length]
+            )
+        with pytest.raises(ValueError, match="damaged"):
+            st.read(path, "a")
+
+
+def test_a_damaged_heap_does_not_hang(tmp_path):
+    with open_group(path := tmp_path / "a.hdf5") as file:
+        add_matrix(file)
+    contents = bytearray(path.read_bytes())
+    contents[contents.index(b"GCOL") + 25] ^= 1  # The first text now ends among zeros.
+    path.write_bytes(contents)
+    program = [sys.executable, "-m", "sptensor", "info", str(path)]
+    assert b"heap of text" in subprocess.run(program, capture_output=True, timeout=60).stderr
+
+
+def test_a_file_that_h5py_is_writing_reads(tmp_path):
+    with open_group(path := tmp_path / "a.hdf5") as file:
+        add_matrix(file)
+        st.testing.assert_equal(st.read(path), A)
+
+
+def test_dask_notices_a_replaced_member_of_a_store(tmp_path):
+    pytest.importorskip("dask.array")
+    import sptensor.dask
+
+    root = open_group(path := tmp_path / "a.zarr")
+    add_matrix(root, "layers/a")
+    os.utime(path / "layers/a", (0, 0))
+    lazy = sptensor.dask.read(path)
+    del root["layers/a"]
+    add_matrix(root, "layers/a", 2 * A)
+    with pytest.raises(ValueError, match="has changed"):
+        lazy.compute()

@@ -237,3 +237,29 @@ def test_convert_adds_a_member_unless_it_overwrites(capsys):
     assert labels("a.h5ad", "layers/twice") == (CELLS, GENES)
     assert convert("other.npz a.h5ad --overwrite") == 0
     assert [*st.list_arrays("a.h5ad")] == ["X"]
+
+
+def test_one_file_object_gives_the_matrix_and_then_its_labels():
+    pytest.importorskip("h5py")
+    st.write("a.h5ad", COUNTS, "layers/a", labels=(CELLS, GENES))
+    with open("a.h5ad", "rb") as file:
+        assert st.read(file).shape == COUNTS.shape
+        assert st.read_labels(file, "/layers//a")[0].tolist() == CELLS
+
+
+def test_peaks_name_the_rows_of_an_atac_folder(tmp_path):
+    (tmp_path / "matrix.mtx").write_text(FOLDER["matrix.mtx"])
+    (tmp_path / "peaks.bed").write_text("# id=a\nchr1\t10\t20\nchrX\t5\t9\n")
+    assert st.read_labels(tmp_path)[0].tolist() == ["chr1:10-20", "chrX:5-9"]
+
+
+def test_converting_a_layer_does_not_replace_x(capsys):
+    pytest.importorskip("h5py")
+    st.write("a.h5ad", 2 * COUNTS, "layers/a")
+    st.write("b.h5ad", COUNTS)
+    command = ["convert", "a.h5ad", "b.h5ad", "--name", "layers/a"]
+    assert main(command) == 1
+    assert "--out-name layers/a" in capsys.readouterr().err
+    assert main([*command, "--out-name", "layers/a"]) == 0
+    np.testing.assert_array_equal(st.read("b.h5ad").toarray(), COUNTS)
+    np.testing.assert_array_equal(st.read("b.h5ad", "layers/a").toarray(), 2 * COUNTS)

@@ -4,8 +4,8 @@ import io
 import itertools
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sptensor._io.access import streams
 from sptensor._io.containers.archive import MAX_DEFLATE_RATIO
 from sptensor._io.containers.chunk_headers import decoded_size
 from sptensor._io.containers.datasets import ALL_CHUNKS, MAX_RATIO, Box, Dataset, as_strings
+from sptensor._io.containers.hdf5_checks import CheckedStream, LzfChecker
 from sptensor._typing import Array
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -72,6 +73,10 @@ class _Dataset(Dataset):
         """Check the chunks that HDF5 is about to decode, and name a filter that it lacks."""
         if self._filters and self._filters[-1] in _TRUSTING:
             self._check_headers(box)
+        elif self._filters[-1:] == [_LZF] and self._has_one_codec():
+            for raw in self._filtered_chunks(box):
+                if not self._lzf.is_whole(raw):
+                    raise ValueError(f"it is damaged: a chunk of {self.name!r} has a wrong length")
         try:
             yield
         except OSError:
@@ -88,7 +93,22 @@ class _Dataset(Dataset):
         codec, last = _TRUSTING[self._filters[-1]], len(self._filters) - 1
         if codec == "bitshuffle" and not any(self._layout.get_filter(last)[2][4:5]):
             return  # It only shuffles, and adds no header.
-        is_exact = {*self._filters[:-1]} <= {_SHUFFLE} and not self.dtype.hasobject
+        for raw in self._filtered_chunks(box):
+            size = decoded_size(self.name, codec, raw, self.dtype.itemsize)
+            if self._has_one_codec() and size != self.chunk_bytes and (size or codec != "zstd"):
+                raise ValueError(f"it is damaged: a chunk of {self.name!r} claims {size} bytes")
+
+    @cached_property
+    def _lzf(self) -> LzfChecker:
+        return LzfChecker(self.chunk_bytes)
+
+    def _has_one_codec(self) -> bool:
+        """Whether undoing the last filter must give `chunk_bytes` bytes."""
+        return {*self._filters[:-1]} <= {_SHUFFLE} and not self.dtype.hasobject
+
+    def _filtered_chunks(self, box: Box) -> Iterator[bytes]:
+        """Yield the stored chunks in a box that went through the last filter."""
+        last = len(self._filters) - 1
         box += tuple(slice(0, size) for size in self.shape[len(box) :])
         axes = (
             range(x.start - x.start % n, x.stop, n) for x, n in zip(box, self.chunks, strict=True)
@@ -98,11 +118,8 @@ class _Dataset(Dataset):
                 continue
             skipped, raw = self._node.id.read_direct_chunk(corner)
             is_edge = any(map(int.__gt__, map(int.__add__, corner, self.chunks), self.shape))
-            if skipped >> last & 1 or (is_edge and len(raw) == self.chunk_bytes):
-                continue  # It is not filtered.
-            size = decoded_size(self.name, codec, raw, self.dtype.itemsize)
-            if is_exact and size != self.chunk_bytes and (size or codec != "zstd"):
-                raise ValueError(f"it is damaged: a chunk of {self.name!r} claims {size} bytes")
+            if not (skipped >> last & 1 or (is_edge and len(raw) == self.chunk_bytes)):
+                yield raw
 
     def read_box(self, box: Box) -> Array:
         with self._decoding(box):
@@ -226,8 +243,8 @@ class Tree:
     def _node(self, path: str) -> Any:
         node = self._file
         for name in filter(None, path.split("/")):
-            if (node := self._child(node, name)) is None:
-                break
+            if name == "." or (node := self._child(node, name)) is None:
+                return None
         return node
 
     def paths(self) -> list[str]:
@@ -289,5 +306,10 @@ def has_signature(stream: Any, start: int) -> bool:
 
 @contextmanager
 def open_tree(source: streams.File) -> Iterator[Tree]:
-    with require("h5py", "hdf5").File(streams.path_of(source) or source, "r") as file:
-        yield Tree(file)
+    h5py = require("h5py", "hdf5")
+    with ExitStack() as stack:
+        if (path := streams.path_of(source)) is not None:
+            # This takes HDF5's lock, and saves what this process may have written to the file.
+            stack.enter_context(h5py.File(path, "r")).flush()
+            source = stack.enter_context(open(path, "rb"))
+        yield Tree(stack.enter_context(h5py.File(CheckedStream(source), "r")))

@@ -15,7 +15,9 @@ from sptensor._io.text.reader import read_lines
 from sptensor._typing import Array
 
 # GEO puts the sample's name in front. Hidden files are such as macOS adds to an archive.
-_FILE = re.compile(r"(?!\.)(.*?)[-_.]?(matrix\.mtx|(?:features|genes|barcodes)\.tsv)(?:\.gz)?")
+_FILE = re.compile(
+    r"(?!\.)(.*?)[-_.]?(matrix\.mtx|(?:features|genes|barcodes)\.tsv|peaks\.bed)(?:\.gz)?"
+)
 
 
 class TenxFolder:
@@ -24,8 +26,11 @@ class TenxFolder:
     def __init__(self, function: str, folder: str) -> None:
         self._function = function
         self._paths: dict[str, dict[str, str]] = {"matrix": {}, "features": {}, "barcodes": {}}
-        for match in filter(None, map(_FILE.fullmatch, sorted(os.listdir(folder)))):
-            role = match[2][:-4].replace("genes", "features")
+        matches = [*filter(None, map(_FILE.fullmatch, sorted(os.listdir(folder))))]
+        # Cell Ranger ATAC has peaks in place of features.
+        has_features = any(match[2] in ("features.tsv", "genes.tsv") for match in matches)
+        for match in (x for x in matches if not (has_features and x[2] == "peaks.bed")):
+            role = re.sub("genes|peaks", "features", match[2][:-4])
             self._paths[role].setdefault(match[1], os.path.join(folder, match[0]))
 
     def names(self) -> list[str]:
@@ -69,5 +74,7 @@ class TenxFolder:
         rows = [row for row in table if "".join(row).strip()]
         if rows and all(len(row) == 1 and re.search("[,;]", row[0]) for row in rows):
             raise ValueError(f"{lines.prefix}: its fields must be separated by tabs")
+        if path.removesuffix(".gz").endswith(".bed"):  # Named as in 10x's .h5, "chr1:10-20".
+            return np.array([f"{x[0]}:{'-'.join(x[1:3])}" for x in rows if x[0][:1] != "#"], "T")
         # A feature's symbol follows its id, if it has both.
         return np.array([row[: 1 + (role == "features")][-1] for row in rows], "T")
