@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,10 @@ from sptensor._typing import Array
 # The likelier a mark is to occur inside a field, the later it comes. A space means any blanks.
 SEPARATORS = (b"\t", b";", b",", b" ")
 MAX_TITLE_LINES = 100
+# What a spreadsheet saves for a formula that failed, such as #N/A or #REF!. It is no comment.
+_FAILED_CELL = rb"#(?=N/A|(?:REF|VALUE|NUM|DIV/0)!|NAME\?)"
 # A text id may start with a comment's mark, as "#python" does. There a blank must follow the mark.
-COMMENT, TEXT_COMMENT = rb'[ \t]*+"?[#%]', rb"[ \t]*+[#%]++(?![^ \t\r\n])"
+COMMENT, TEXT_COMMENT = rb'[ \t]*+"?(?!%b)[#%%]' % _FAILED_CELL, rb"[ \t]*+[#%]++(?![^ \t\r\n])"
 # It takes the place of an empty field's separator, so that the parser stops there.
 _EMPTY = b"\x7f"
 
@@ -35,7 +38,7 @@ class Dialect(NamedTuple):
 def split_row(line: bytes, separator: bytes) -> list[str]:
     """Return the fields of one line, as far as the csv module's limit on a field."""
     text = _without_padding(line[: csv.field_size_limit()] + b"\n", separator)
-    return next(csv.reader([text.decode(errors="replace")], delimiter=separator.decode()))
+    return next(csv.reader([text.decode(errors="replace")], delimiter=separator.decode())) or [""]
 
 
 def _without_padding(text: bytes, separator: bytes) -> bytes:
@@ -48,17 +51,23 @@ def _without_padding(text: bytes, separator: bytes) -> bytes:
     return re.sub(rb'(?<!%b)%b*+((?:"[^"]*")++)|%b' % (inside, blank, padding), rb"\1", text)
 
 
-def find_header(lines: Lines, names: Sequence[str]) -> tuple[Dialect, tuple[int, ...]]:
-    """Move past the first line that has these names, and return the position of each."""
+def find_header(lines: Lines, names: Sequence[str]) -> tuple[Dialect, tuple[int, ...], list[str]]:
+    """Move past the first line that has these names. Return their positions and all its names."""
     seen: list[bytes] = []
     while len(seen) < MAX_TITLE_LINES and (line := lines.peek()) is not None:
         lines.skip()
-        for text in (line, line.lstrip(b"#% ")):
-            for separator in (b",", *SEPARATORS):
-                if {*names} <= {*(fields := split_row(text, separator))}:
-                    for name in (name for name in names if fields.count(name) > 1):
-                        raise lines.error(f"several columns are named {name!r}", lines.number - 1)
-                    return Dialect(separator, len(fields)), (*map(fields.index, names),)
+        # NumPy and SNAP put the names in a comment.
+        for text, separator in product((line.lstrip(b"#% "), line), (b",", *SEPARATORS, b"|")):
+            fields = split_row(text, separator)
+            if not {*names} <= {*fields}:
+                continue
+            # A comment may use the names in a sentence.
+            below = lines.peek() if separator == b" " and re.match(COMMENT, line) else None
+            if below and len(split_row(below, separator)) != len(fields):
+                break
+            for name in (name for name in names if fields.count(name) > 1):
+                raise lines.error(f"several columns are named {name!r}", lines.number - 1)
+            return Dialect(separator, len(fields)), (*map(fields.index, names),), fields
         seen.append(line)
     first = next((line for line in seen if line and line[:1] not in b"#%"), b"")
     raise ValueError(
@@ -79,6 +88,7 @@ def parse_numbers(lines: Lines, dialect: Dialect, layout: EntryLayout) -> Coordi
 
 def _with_blanks(separator: bytes, text: bytes) -> bytes:
     """Turn separators and quotes into blanks, which are all that the parser knows."""
+    text = re.sub(_FAILED_CELL, _EMPTY, text) if b"#" in text else text
     codes = np.frombuffer(text, np.uint8)
     if separator:
         is_separator = codes == ord(separator)
@@ -118,7 +128,8 @@ class Columns:
             for column in table.columns:
                 self._refuse(column, r"[\r\n]", "runs past its line, since a quote is not closed")
         if not is_row[:-1].all() and table.num_columns < dialect.width:
-            every = self._parse(text, range(dialect.width), False).columns
+            # Columns that are not wanted may have any encoding.
+            every = self._parse(text, range(dialect.width), False, "binary").columns
             is_row = np.any([column.is_valid().to_numpy() for column in every], 0)
         for row in np.flatnonzero(is_row & is_empty.any(0))[:1]:
             column = int(table.column_names[is_empty[:, row].argmax()])
@@ -141,7 +152,9 @@ class Columns:
     def error(self, cause: str, row: Any) -> ValueError:
         return self._lines.error(cause, self._first + int(row))
 
-    def _parse(self, text: bytes, wanted: Sequence[int], use_threads: bool) -> Any:
+    def _parse(
+        self, text: bytes, wanted: Sequence[int], use_threads: bool, type: str = "string"
+    ) -> Any:
         arrow_csv, names = require("pyarrow.csv", "tables"), [*map(str, range(self._dialect.width))]
         return arrow_csv.read_csv(
             self._arrow.BufferReader(text),
@@ -154,7 +167,7 @@ class Columns:
                 ignore_empty_lines=False,
             ),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, self._arrow.string()),
+                column_types=dict.fromkeys(names, type),
                 include_columns=[names[k] for k in sorted({*wanted})],
                 null_values=[""],
                 strings_can_be_null=True,
@@ -241,7 +254,7 @@ def read_columns(function: str, source: File, ids: Sequence[Any], numbers: Seque
     """Return the named columns of a CSV file as an Arrow table: the ids, then the numbers."""
     names = [*map(str, (*ids, *numbers))]
     with read_lines(function, source) as lines:
-        dialect, positions = find_header(lines, names)
+        dialect, positions, _ = find_header(lines, names)
         table = Columns(lines, dialect, positions)
         columns = [table.ids(k, dates=True)[0] for k in positions[: len(ids)]]
         columns += map(table.values, positions[len(ids) :])

@@ -10,13 +10,8 @@ from sptensor._arrays.holder import wrap
 from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._io.access.arguments import as_columns, as_flag
 from sptensor._io.access.streams import File
-from sptensor._io.tables.delimited import (
-    COMMENT,
-    TEXT_COMMENT,
-    Columns,
-    explain_value,
-    parse_numbers,
-)
+from sptensor._io.tables import delimited
+from sptensor._io.tables.delimited import COMMENT, TEXT_COMMENT, Columns
 from sptensor._io.tables.edge_header import ASK_HEADER, Header
 from sptensor._io.tables.encode import encode
 from sptensor._io.text.entries import EntryLayout
@@ -52,7 +47,8 @@ def read_edges(
         The source, the target and any weight, by name or by position from 0. By default, those
         that the header names in a usual way, or else the only two or three.
     header : bool, optional
-        Whether the first row is a header or a title, rather than an edge.
+        Whether the first row is a header or a title, rather than an edge. A row of
+        numbers, such as the ``0,1,2`` that pandas writes for unnamed columns, needs True.
     shape : tuple of two int, optional
         By default what KONECT's header says, or else the smallest square that holds every id.
     base : {0, 1}, optional
@@ -126,7 +122,7 @@ def read_graph(
         if header.is_bipartite or len({*sizes}) == 1:
             layout.shape = shape or as_shape(lines.prefix, "the header's shape", sizes)
     if not relabel and header.columns == (*range(header.width),):
-        entries, ids = parse_numbers(lines, header.dialect, layout), None
+        entries, ids = delimited.parse_numbers(lines, header.dialect, layout), None
     else:
         wanted = (*header.columns, *header.type_column)
         table = Columns(lines, header.dialect, wanted, TEXT_COMMENT if relabel else COMMENT)
@@ -150,9 +146,8 @@ def read_graph(
     return entries, ids
 
 
-def _relabelled(
-    lines: Lines, table: Columns, header: Header, count: int | None
-) -> tuple[Coordinates, Any]:
+def _relabelled(lines: Lines, table: Columns, header: Header, count: int | None) -> tuple[Any, Any]:
+    """Return the entries, and the ids that their rows and columns stand for."""
     ends, weights = table.ids(*header.columns[:2]), header.columns[2:]
     data = table.values(weights[0], integers=False) if weights else np.ones(len(ends[0]))
     if count not in (None, len(data)):
@@ -193,4 +188,4 @@ def _merge_directions(lines: Lines, entries: Coordinates, ids: Any, base: int) -
 def _explain(cause: str, field: int, tokens: list[bytes]) -> str | None:
     if field < 2 and cause[:3] != "too" and not tokens[field].isdigit():
         return f"the id {quoted(tokens[field])} is no index; pass relabel=True to take any ids"
-    return explain_value(cause, field, tokens)
+    return delimited.explain_value(cause, field, tokens)
