@@ -212,6 +212,7 @@ def test_symmetric_counts_each_edge_once():
         ("1;2\n;3;4\n", {}, "line 2: a field is empty"),
         ("1;2;0,5\n", {}, "'0,5' is not a number; numbers take a decimal point"),
         ("1 2 0,5\n", {}, "decimal point"),
+        ("1;2;3\n4;1 000;\n", {}, "line 2: the id '1_000'"),
         ("1 2 1e999\n", {}, "line 1: .*'1e999'"),
         ("0 1 0.5\n1 2 9007199254740993\n", {}, "line 2: float64 would round"),
         ("1 x\n", {}, "line 1: the id 'x' .*relabel=True"),

@@ -89,6 +89,8 @@ def parse_numbers(lines: Lines, dialect: Dialect, layout: EntryLayout) -> Coordi
 def _with_blanks(separator: bytes, text: bytes) -> bytes:
     """Turn separators and quotes into blanks, which are all that the parser knows."""
     text = re.sub(_FAILED_CELL, _EMPTY, text) if b"#" in text else text
+    if separator and b" " in text:  # "1 000" must not become two fields.
+        text = re.sub(rb" (?<=\d )(?=\d)", b"_", text)
     codes = np.frombuffer(text, np.uint8)
     if separator:
         is_separator = codes == ord(separator)
