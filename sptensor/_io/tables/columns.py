@@ -9,8 +9,8 @@ import numpy as np
 
 from sptensor._arguments.values import as_array, as_values
 from sptensor._core.storage import index_dtype
-from sptensor._io.tables.arrow import arrow, explaining
-from sptensor._tuning.tables import ID_SAMPLE_ROWS, MIN_USES_PER_OBJECT
+from sptensor._io.tables.arrow import arrow, explaining, in_threads
+from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_SAMPLE_ROWS, MAX_DISTINCT_SHARE, MIN_USES_PER_OBJECT
 from sptensor._typing import Array
 
 
@@ -77,6 +77,15 @@ def _from_objects(objects: Array) -> Any:
             # Gigabytes of text would come in chunks, which cannot be a dictionary.
             if isinstance(distinct := _inferred(objects[rows]), pa.Array):
                 return pa.DictionaryArray.from_arrays(encoded.indices, distinct, safe=False)
+        if is_text((sample := _inferred(objects[:ID_SAMPLE_ROWS])).type):
+            # Converting holds the GIL, so other threads can hash the blocks before it meanwhile.
+            hashes = not is_varied(pa.chunked_array([sample]))
+            blocks = in_threads(
+                lambda x: _inferred(x).dictionary_encode() if hashes else _inferred(x),
+                np.array_split(objects, range(ID_BLOCK_ROWS, count, ID_BLOCK_ROWS)),
+            )
+            if len({block.type for block in blocks}) == 1:
+                return pa.chunked_array(blocks)
     return _inferred(objects)
 
 
@@ -104,6 +113,17 @@ def decoded(column: Any) -> Any:
         return pa.chunked_array(chunks) if chunks else pa.chunked_array([], column.type.value_type)
     wider = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
     return column.cast(wider[str(column.type)]) if str(column.type) in wider else column
+
+
+def sample_of(column: Any) -> Any:
+    """Return consecutive rows, since ids that come in runs stay in cache however many they are."""
+    sample = column.slice(max(len(column) - ID_SAMPLE_ROWS, 0) // 2, ID_SAMPLE_ROWS)
+    return (sample.cast("large_string") if is_text(sample.type) else sample).combine_chunks()
+
+
+def is_varied(column: Any) -> bool:
+    """Whether a column has so many ids that one hash table for them would miss the cache."""
+    return len(sample_of(column).unique()) > MAX_DISTINCT_SHARE * ID_SAMPLE_ROWS
 
 
 def first_missing(column: Any) -> int | None:

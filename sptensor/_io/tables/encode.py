@@ -1,33 +1,21 @@
 """Numbering ids by their place among the sorted distinct ones.
 
-Arrow hashes on one thread, and slows down tenfold once its table outgrows the cache. So a column is
-split into pieces that are hashed on their own, and their dictionaries are then merged.
+Arrow hashes on one thread, and slows down tenfold once its table outgrows the cache. So a column of
+few ids is hashed in blocks of rows, and one of many ids in parts that each have a range of them.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from sptensor._backend.cpu.arrays import take
 from sptensor._core.kernels.gather import gather
 from sptensor._core.storage import index_dtype
 from sptensor._io.tables.arrow import arrow, in_threads
-from sptensor._io.tables.columns import as_labels, decoded, is_text
-from sptensor._tuning.tables import (
-    ID_BLOCK_ROWS,
-    ID_PARTS,
-    ID_SAMPLE_ROWS,
-    MAX_DISTINCT_SHARE,
-    MIN_ID_SPLIT_ROWS,
-)
+from sptensor._io.tables.columns import as_labels, decoded, is_text, is_varied, sample_of
+from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_PARTS, MIN_ID_SPLIT_ROWS
 from sptensor._typing import Array
-
-
-class _Piece(NamedTuple):
-    """Some rows of a column, whose codes so far are positions in this dictionary."""
-
-    rows: slice
-    dictionary: Any
 
 
 def encode(columns: Sequence[Any]) -> tuple[list[Array], Array]:
@@ -40,17 +28,18 @@ def encode(columns: Sequence[Any]) -> tuple[list[Array], Array]:
 def factorize(column: Any) -> tuple[Array, Any]:
     """Return the codes of a ChunkedArray without nulls, and an Arrow array of its sorted ids."""
     pa, _ = arrow()
-    codes = np.empty(len(column), index_dtype(len(column)))
-    if not len(column):
-        type = getattr(column.type, "value_type", column.type)
-        return codes, comparable(pa.chunked_array([], type)).combine_chunks()
-    if pa.types.is_dictionary(column.type):
-        return codes, _merged(codes, _categories(codes, column))
-    if len(column) <= ID_SAMPLE_ROWS or _is_varied(column):
-        return codes, _by_value(codes, column)
-    blocks = [slice(start, start + ID_BLOCK_ROWS) for start in range(0, len(column), ID_BLOCK_ROWS)]
-    pieces = in_threads(lambda rows: _Piece(rows, _hashed(codes[rows], column[rows])), blocks)
-    return codes, _merged(codes, pieces)
+    if pa.types.is_dictionary(column.type) and len(column):
+        pieces = in_threads(_used_categories, [*filter(len, column.chunks)], len(column))
+    elif len(column) <= ID_BLOCK_ROWS or is_varied(column if is_text(column.type) else comparable(column)):
+        return _by_ranges(column)
+    else:
+        pieces = in_threads(_hashed, _blocks(column))
+    ranks, ids = _by_ranges(pa.chunked_array([dictionary for _, dictionary in pieces]))
+    codes, row, first = np.empty(len(column), ranks.dtype), 0, 0
+    for indices, dictionary in pieces:
+        gather(codes[row : (row := row + len(indices))], ranks[first:], indices)
+        first += len(dictionary)
+    return codes, ids
 
 
 def comparable(column: Any) -> Any:
@@ -65,119 +54,85 @@ def comparable(column: Any) -> Any:
     return column.cast(pa.string()) if pa.types.is_null(column.type) else column
 
 
-def _hashed(codes: Array, column: Any) -> Any:
-    """Fill in the codes with one hash table, and return the sorted ids."""
-    _, pc = arrow()
-    chunks = comparable(column).dictionary_encode().chunks
-    dictionary = chunks[-1].dictionary
-    order = pc.sort_indices(dictionary)
-    ranks = np.empty(len(order), codes.dtype)
-    ranks[order.to_numpy()] = np.arange(len(order))
-    for rows, chunk in _spans(chunks):
-        gather(codes[rows], ranks, chunk.indices.to_numpy())
-    return dictionary.take(order)
+def _blocks(column: Any) -> list[Any]:
+    return [column.slice(start, ID_BLOCK_ROWS) for start in range(0, len(column), ID_BLOCK_ROWS)]
 
 
-def _spans(chunks: Sequence[Any]) -> Iterator[tuple[slice, Any]]:
-    """Yield each chunk that is not empty, after the rows that it holds."""
-    start = 0
-    for chunk in filter(len, chunks):
-        yield slice(start, start := start + len(chunk)), chunk
+def _hashed(column: Any) -> tuple[Array, Any]:
+    """Return codes and ids, in the order in which the ids first occur."""
+    pa, _ = arrow()
+    column = comparable(column)
+    if not len(column):
+        return np.empty(0, np.int32), pa.array([], column.type)
+    chunks = column.dictionary_encode().chunks
+    return pa.chunked_array([chunk.indices for chunk in chunks]).to_numpy(), chunks[-1].dictionary
 
 
-def _categories(codes: Array, column: Any) -> list[_Piece]:
-    """Return a piece for each chunk of a dictionary column, with only the categories in use."""
-    pieces = []
-    for rows, chunk in _spans(column.chunks):
-        indices, dictionary = chunk.indices.to_numpy(), comparable(chunk.dictionary)
-        if len(indices) < len(dictionary):
-            used, codes[rows] = np.unique(indices, return_inverse=True)
-        else:
-            is_used = np.zeros(len(dictionary), bool)
-            is_used[indices] = True
-            used = np.flatnonzero(is_used)
-            codes[rows] = indices if is_used.all() else is_used.cumsum(dtype="i4")[indices] - 1
-        pieces.append(_Piece(rows, dictionary.take(used)))
-    return pieces
+def _used_categories(chunk: Any) -> tuple[Array, Any]:
+    """The same for an array of categories, in any order but without those that no row has."""
+    indices, dictionary = chunk.indices.to_numpy(), chunk.dictionary
+    if len(indices) < len(dictionary):  # Slices of a column each have all of its categories.
+        used, indices = np.unique(indices, return_inverse=True)
+        return indices, decoded(dictionary).take(used)
+    indices = indices.astype(index_dtype(len(dictionary)), copy=False)
+    is_used = np.zeros(len(dictionary), bool)
+    is_used[indices] = True
+    if not is_used.all():
+        indices = take(is_used.cumsum(dtype=indices.dtype) - 1, indices)
+    return indices, decoded(dictionary).filter(is_used)
 
 
-def _merged(codes: Array, pieces: list[_Piece]) -> Any:
-    """Turn the codes of each piece into those of the whole column, and return its sorted ids."""
-    dictionaries = [piece.dictionary for piece in pieces]
-    column = arrow()[0].chunked_array(dictionaries)
-    ranks = np.empty(len(column), codes.dtype)
-    ids = _by_value(ranks, column)
-    for (rows, _), (own, _) in zip(pieces, _spans(dictionaries), strict=True):
-        for start in range(rows.start, min(rows.stop, len(codes)), ID_BLOCK_ROWS):
-            block = codes[start : min(start + ID_BLOCK_ROWS, rows.stop)]
-            gather(block, ranks[own], block.copy())
-    return ids
+def _sorted(codes: Array, ids: Any) -> tuple[Array, Any]:
+    order = arrow()[1].sort_indices(ids)
+    ranks = np.empty(len(ids), codes.dtype)
+    ranks[order.to_numpy()] = np.arange(len(ids))
+    return take(ranks, codes), ids.take(order)
 
 
-def _sample(column: Any) -> Any:
-    """Return consecutive rows, since ids that come in runs stay in cache however many they are."""
-    return comparable(column.slice((len(column) - ID_SAMPLE_ROWS) // 2, ID_SAMPLE_ROWS))
-
-
-def _is_varied(column: Any) -> bool:
-    return len(_sample(column).unique()) > MAX_DISTINCT_SHARE * ID_SAMPLE_ROWS
-
-
-def _by_value(codes: Array, column: Any) -> Any:
-    """The same as `_hashed`, but long text is split by the two bytes after its usual prefix."""
+def _by_ranges(column: Any) -> tuple[Array, Any]:
+    """Return codes and sorted ids. Long text is split by the two bytes after its usual prefix."""
     pa, pc = arrow()
     if len(column) < MIN_ID_SPLIT_ROWS or not is_text(column.type):
-        return _hashed(codes, column)
-    sample = pa.concat_arrays(_sample(column).chunks)
+        return _sorted(*_hashed(column))
+    sample = sample_of(column)
     least, most = (x.as_py().encode() for x in pc.min_max(sample).values())
     prefix = next((k for k, byte in enumerate(least) if byte != most[k]), len(least))
     # Each part gets a range of those bytes, with about an equal share of the sample.
     shares = np.bincount(_two_bytes(sample, prefix), minlength=1 << 16).cumsum() / len(sample)
     part_of = (shares * (ID_PARTS - 1)).astype(np.uint8)
 
-    def split(start: int) -> tuple[Array, Any, list[Array]]:
-        block = decoded(column.slice(start, ID_BLOCK_ROWS))
-        block = (
-            block.chunk(0) if block.num_chunks == 1 else block.cast("large_string").combine_chunks()
-        )
-        parts = part_of.take(_two_bytes(block, prefix))
+    def split(block: Any) -> tuple[Any, list[Array]]:
+        block = block.cast(pa.large_string())
+        text = block.chunk(0) if block.num_chunks == 1 else block.combine_chunks()
+        parts = take(part_of, _two_bytes(text, prefix))
         order = parts.argsort(kind="stable").astype(np.int32)
-        ends = parts.take(order).searchsorted(np.arange(1, ID_PARTS, dtype=np.uint8))
-        return codes[start : start + ID_BLOCK_ROWS], block, np.split(order, ends)
+        ends = take(parts, order).searchsorted(np.arange(1, ID_PARTS, dtype=np.uint8))
+        return text, np.split(order, ends)
 
-    blocks = in_threads(split, range(0, len(column), ID_BLOCK_ROWS))
-
-    def hash_part(part: int) -> Any:
-        text = pa.chunked_array([x.take(rows[part]).cast("large_string") for _, x, rows in blocks])
-        own = np.empty(len(text), np.int32)
-        return own, _hashed(own, text) if len(text) else text.combine_chunks()
-
-    owns, dictionaries = zip(*in_threads(hash_part, range(ID_PARTS)), strict=True)
-    ids = pa.concat_arrays(dictionaries)
-    ranks = np.arange(len(ids), dtype=codes.dtype)
-    if pc.greater(ids[:-1], ids[1:]).true_count:  # Some ids lack the prefix.
-        order = pc.sort_indices(ids)
-        ranks[order.to_numpy()], ids = ranks.copy(), ids.take(order)
-    firsts = np.cumsum([0, *map(len, dictionaries)])
-    done = np.cumsum([[0] * ID_PARTS, *([*map(len, picks)] for _, _, picks in blocks)], axis=0)
+    def number(part: int) -> tuple[Array, Any]:
+        return _sorted(*_hashed(pa.chunked_array([x.take(rows[part]) for x, rows in blocks])))
 
     def place(k: int) -> None:
-        out, _, picks = blocks[k]
-        for part, rows in enumerate(picks):
-            out[rows] = ranks[firsts[part] :].take(owns[part][slice(*done[k : k + 2, part])])
+        out = codes[k * ID_BLOCK_ROWS :]
+        for part, rows in enumerate(blocks[k][1]):
+            out[rows] = own_codes[part][slice(*done[k : k + 2, part])] + firsts[part]
 
+    blocks = in_threads(split, _blocks(column))
+    own_codes, own_ids = zip(*in_threads(number, range(ID_PARTS)), strict=True)
+    codes, ids = np.empty(len(column), index_dtype(len(column))), pa.concat_arrays(own_ids)
+    firsts = np.cumsum([0, *map(len, own_ids)], dtype=codes.dtype)
+    done = np.cumsum([[0] * ID_PARTS, *([*map(len, rows)] for _, rows in blocks)], axis=0)
     in_threads(place, range(len(blocks)))
-    return ids
+    # The parts are in order, unless some ids lack the prefix.
+    return _sorted(codes, ids) if pc.greater(ids[:-1], ids[1:]).true_count else (codes, ids)
 
 
 def _two_bytes(text: Any, position: int) -> Array:
-    """Return two bytes of each string as a number. Those beyond its end count as zero."""
+    """Return two bytes of each large_string as a number. Those beyond its end count as zero."""
     _, offsets, data = text.buffers()
-    offsets = np.frombuffer(offsets, "i8" if str(text.type) == "large_string" else "i4")
-    offsets = offsets[text.offset : text.offset + len(text) + 1]
+    offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
     data, lengths = np.frombuffer(data or b"\0", np.uint8), np.diff(offsets)
-    keys = np.zeros(len(text), np.int32)
-    for at in position, position + 1:
-        keys <<= 8
-        keys |= data.take(offsets[:-1] + at, mode="clip") * (lengths > at)
-    return keys
+    first, second = (
+        data.take(offsets[:-1] + at, mode="clip") * (lengths > at) for at in (position, position + 1)
+    )
+    return first.astype(np.int32) << 8 | second

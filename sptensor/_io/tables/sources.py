@@ -7,8 +7,9 @@ from typing import Any
 from sptensor._arguments.extras import require
 from sptensor._io.access.streams import path_of
 from sptensor._io.tables.arrow import arrow, explaining, in_threads
-from sptensor._io.tables.columns import is_from
+from sptensor._io.tables.columns import is_from, is_text, is_varied
 from sptensor._io.tables.delimited import read_columns
+from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_SAMPLE_ROWS
 
 
 def is_csv(table: Any) -> bool:
@@ -72,16 +73,30 @@ def _from_parquet(function: str, path: str, names: list[Any]) -> list[Any]:
     """Read a file, or the files below a folder in the order of their names."""
     datasets = require("pyarrow.dataset", "tables")
     os.stat(path)  # Python's error for a missing path names the cause.
-    with explaining(f"{function}: {path}", ValueError):
-        dataset = datasets.dataset(
+
+    def open_with(dictionaries: list[str]) -> Any:
+        return datasets.dataset(
             os.path.abspath(path),
-            format=datasets.ParquetFileFormat(pre_buffer=False, page_checksum_verification=True),
+            format=datasets.ParquetFileFormat(
+                dictionary_columns=dictionaries, pre_buffer=False, page_checksum_verification=True
+            ),
             filesystem=require("pyarrow.fs", "tables").LocalFileSystem(),
             partitioning="hive" if os.path.isdir(path) else None,
         )
+
+    def read(group: Any, rows: int = ID_BLOCK_ROWS) -> Any:
+        return group.scanner(dataset.schema, columns=wanted, batch_size=rows, use_threads=False)
+
+    with explaining(f"{function}: {path}", ValueError):
+        dataset = open_with([])
         _positions(function, names, dataset.schema.names)
-
-        def read(name: str) -> Any:
-            return dataset.to_table({name: datasets.field(name)}, use_threads=False).column(0)
-
-        return in_threads(read, names)
+        wanted = {name: datasets.field(name) for name in names}
+        groups = [group for file in dataset.get_fragments() for group in file.split_by_row_group()]
+        if not groups:
+            return [dataset.schema.empty_table()[name] for name in names]
+        # Parquet stores text with few ids as a dictionary, which then need not be hashed again.
+        head = read(groups[0], ID_SAMPLE_ROWS).head(ID_SAMPLE_ROWS)
+        dataset = open_with([x for x in wanted if is_text(head[x].type) and not is_varied(head[x])])
+        groups = [group for file in dataset.get_fragments() for group in file.split_by_row_group()]
+        table = arrow()[0].concat_tables(in_threads(lambda x: read(x).to_table(), groups))
+    return [table[name] for name in names]

@@ -1,6 +1,7 @@
 """`from_table` against plain Python, on the tables of every library."""
 
 import datetime as dt
+import itertools
 import re
 from collections import defaultdict
 from decimal import Decimal
@@ -179,10 +180,9 @@ def test_time_zones():
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    sizes = {"ID_SAMPLE_ROWS": 64, "MIN_ID_SPLIT_ROWS": 100, "ID_BLOCK_ROWS": 700}
-    for name, size in sizes.items():
-        monkeypatch.setattr(f"sptensor._io.tables.encode.{name}", size)
-    monkeypatch.setattr("sptensor._io.tables.columns.ID_SAMPLE_ROWS", 256)
+    sizes = {"ID_SAMPLE_ROWS": 128, "MIN_ID_SPLIT_ROWS": 200, "ID_BLOCK_ROWS": 700}
+    for module, name in itertools.product(("arrow", "columns", "encode", "sources"), sizes):
+        monkeypatch.setattr(f"sptensor._io.tables.{module}.{name}", sizes[name], raising=False)
 
 
 @pytest.mark.usefixtures("small_pieces", "any_threads")
@@ -192,7 +192,7 @@ def small_pieces(monkeypatch):
     [int, "user{}".format, lambda k: "é\0"[k % 2] * (k % 3) + str(k)[1:], "{}".format],
     ids=["int", "prefix", "short", "digits"],
 )
-def test_long_columns(distinct, name):
+def test_long_columns(tmp_path, distinct, name):
     numbers = np.random.default_rng(0).integers(0, distinct, 2000).tolist()
     pool = {k: name(k) for k in numbers}
     ids = [pool[k] for k in numbers]
@@ -201,6 +201,9 @@ def test_long_columns(distinct, name):
         assert_counts(pa.array(ids, pa.string_view()), ids)
         assert_counts(pa.array(["x", *ids], pa.large_string())[1:], ids)
     assert_counts(ids, ids)
+    assert_counts(pa.array(ids).to_pylist(), ids)  # No two rows share an object.
+    pq.write_table(pa.table({"id": ids}), tmp_path / "a.parquet", row_group_size=900)
+    assert entries(*st.from_table(tmp_path / "a.parquet", "id")) == grouped([ids], [1] * 2000)
     chunks = [pa.array(ids[start : start + 300]) for start in range(0, 2000, 300)]
     assert_counts(pa.chunked_array(chunks), ids)
     assert_counts(pa.chunked_array([chunk.dictionary_encode() for chunk in chunks]), ids)
