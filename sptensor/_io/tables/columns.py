@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping, Set
+from collections.abc import KeysView, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,20 @@ def is_text(type: Any) -> bool:
     return str(type) in ("string", "large_string", "string_view")
 
 
+def column_positions(function: str, names: list[Any], known: list[Any]) -> list[int]:
+    for name in names:
+        if (count := known.count(name)) > 1:
+            raise ValueError(f"{function}: the table has {count} columns named {name!r}")
+        if not count:
+            listed = ", ".join(map(repr, known[:20])) + ", ..." * (len(known) > 20)
+            raise ValueError(f"{function}: the table has no column {name!r}, only [{listed}]")
+    return [*map(known.index, names)]
+
+
 def as_column(function: str, what: str, value: Any) -> Any:
     """Return a ChunkedArray, which may share memory with `value`."""
     pa, _ = arrow()
+    value = [*value] if isinstance(value, KeysView) else value
     if isinstance(value, str | bytes | Set | Mapping) or not hasattr(value, "__len__"):
         raise TypeError(f"{function}: {what} must be a sequence, not {type(value).__name__}")
     with explaining(f"{function}: {what} cannot be converted to one Arrow type", TypeError):
@@ -98,7 +109,8 @@ def _inferred(objects: Array) -> Any:
         array = pa.array(objects, pa.uint64(), from_pandas=True)
     if is_text(array.type) or array.null_count:
         return array
-    if pa.types.is_timestamp(array.type) or len({*map(type, objects)}) > 1:
+    has_clock = pa.types.is_temporal(array.type) and not pa.types.is_date(array.type)
+    if has_clock or len({*map(type, objects)}) > 1:
         for given, held in zip(objects, array.to_pylist(), strict=True):
             if given != held:
                 raise pa.ArrowInvalid(f"{given!r} would become {held!r}")
@@ -110,7 +122,7 @@ def decoded(column: Any) -> Any:
     pa, _ = arrow()
     if pa.types.is_dictionary(column.type):
         chunks = [decoded(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
-        return pa.chunked_array(chunks) if chunks else pa.chunked_array([], column.type.value_type)
+        return pa.chunked_array(chunks or [decoded(pa.array([], column.type.value_type))])
     wider = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
     return column.cast(wider[str(column.type)]) if str(column.type) in wider else column
 

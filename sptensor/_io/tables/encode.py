@@ -104,9 +104,9 @@ def _by_ranges(column: Any) -> tuple[Array, Any]:
     def split(block: Any) -> tuple[Any, list[Array]]:
         block = block.cast(pa.large_string())
         text = block.chunk(0) if block.num_chunks == 1 else block.combine_chunks()
-        parts = take(part_of, _two_bytes(text, prefix))
+        parts = part_of.take(_two_bytes(text, prefix))
         order = parts.argsort(kind="stable").astype(np.int32)
-        ends = take(parts, order).searchsorted(np.arange(1, ID_PARTS, dtype=np.uint8))
+        ends = parts.take(order).searchsorted(np.arange(1, ID_PARTS, dtype=np.uint8))
         return text, np.split(order, ends)
 
     def number(part: int) -> tuple[Array, Any]:

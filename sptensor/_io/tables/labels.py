@@ -63,18 +63,20 @@ def find(ids: Any, labels: Any) -> Array:
             cast = given.astype(known.dtype)
             is_exact = (cast == given) & (cast.astype(given.dtype) == given)
         ids, labels = (pa.array(x.view("i8") if x.dtype.kind in "Mm" else x) for x in (cast, known))
-    elif _kind(ids.type) in ("large_string", "large_binary"):
+    elif _kind(ids.type) in ("large_string", "large_binary", "time64[ns]"):
         ids, labels = ids.cast(_kind(ids.type)), labels.cast(_kind(ids.type))
     return np.where(is_exact, pc.index_in(ids, value_set=labels).fill_null(-1).to_numpy(), -1)
 
 
 def _kind(type: Any) -> str:
-    """Name the family of types whose values can be equal."""
+    """Name the family of types whose values can be equal, where possible by its widest type."""
     types = arrow()[0].types
     if types.is_integer(type) or types.is_floating(type):
         return "number"
     if types.is_date(type) or types.is_timestamp(type):
         return "date"
+    if types.is_time(type):
+        return "time64[ns]"
     if is_text(type) or "binary" in str(type):
         return "large_string" if is_text(type) else "large_binary"
     return str(type).partition("[")[0].partition("(")[0]

@@ -48,9 +48,8 @@ def from_table(
     ----------
     table : table, dict or path
         A pandas, Polars or Arrow table, anything with Arrow's stream interface, or a dict of
-        columns. A named level of pandas' index counts as a column. A folder, or a path that ends in
-        ``.parquet``, ``.parq`` or ``.pq``, is read as Parquet, and any other file as CSV with a
-        header. Only the columns that are named are read.
+        columns. A named level of pandas' index counts as a column. A path is that of a Parquet
+        file, a folder of them, or a CSV file with a header. Only the named columns are converted.
     coords : column name, or list of them
         The column of ids for each axis: text, categories, dates, times, numbers or bools. Integers
         are ids like any other, not positions.

@@ -328,6 +328,7 @@ def test_missing_ids(make):
         ([1, 0], np.array([2**64 - 1, 1, 0], "u8")),
         ([1.0, -0.0], range(2, -1, -1)),
         ([1, 0], [0.5, 1, -0.0]),
+        (pa.array([3600, 0], pa.time32("s")), [dt.time(2), dt.time(1), dt.time(0)]),
         (np.array([1, 0], "M8[D]").astype("M8[ns]"), np.array([2, 1, 0], "M8[D]")),
         (np.array([1, 0], "M8[D]"), np.array([1, 86400, 0], "M8[s]")),
     ],
@@ -408,9 +409,27 @@ def test_pandas_refusals():
     assert st.from_table(table, "b")[1][0].tolist() == [3]
     with pytest.raises(ValueError, match="2 columns named 'a'"):
         st.from_table(table, "a")
+    with pytest.raises(TypeError, match="would become"):
+        st.from_table({"i": [pd.Timedelta(1), pd.Timedelta(2)]}, "i")
     for ids in pd.period_range("2024", periods=2, freq="M"), pd.cut([1, 2], 2):
         with pytest.raises(TypeError, match="ids must be text, dates or numbers"):
             st.from_table({"i": ids}, "i")
+
+
+def test_folder_names_stay_as_they_are(tmp_path):
+    pq.write_to_dataset(pa.table({"i": ["007", "7"], "j": [5, 5], "x": [1, 2]}), tmp_path, [*"ij"])
+    assert entries(*st.from_table(tmp_path, [*"ij"], "x")) == {("007", 5): 1, ("7", 5): 2}
+
+
+def test_files_of_different_types(tmp_path):
+    first = {"i": ["a"], "j": [7], "x": np.float32([1])}
+    second = {"i": pa.array(["b"], pa.large_string()), "j": ["007"], "x": [0.1]}
+    pq.write_table(pa.table(first), tmp_path / "first")
+    pq.write_table(pa.table(second), tmp_path / "second")
+    assert entries(*st.from_table(tmp_path, "i", "x")) == {("a",): 1, ("b",): 0.1}
+    assert entries(*st.from_table(tmp_path / "second", "j")) == {("007",): 1}
+    with pytest.raises(ValueError, match="Field j has incompatible types"):
+        st.from_table(tmp_path, "j")
 
 
 def test_bad_parquet_files(tmp_path):
