@@ -139,12 +139,13 @@ def _convert(args: argparse.Namespace) -> None:
     if args.tns_header and not is_tns:
         raise ValueError("--header is only for a .tns output")
     target = check_target(args.target, args.out_name)
-    # Whoever copies a layer into an existing AnnData seldom means it to take the place of X.
-    adds = holds_labels(target) and os.path.exists(target) and not args.overwrite
-    if adds and not args.out_name and "/" in (args.name or "").strip("/"):
+    # Whoever copies a named member into an existing file seldom means it to replace the default.
+    default = "X" if holds_labels(target) else "A" if target.lower().endswith(".mat") else None
+    adds = default and os.path.exists(target) and not args.overwrite
+    if adds and not args.out_name and args.name not in (None, default):
         raise ValueError(
-            f"{target} exists, so say where {args.name!r} goes: --out-name {args.name} keeps its "
-            "name, and --out-name X replaces X"
+            f"{target} exists, so say with --out-name where {args.name!r} goes; --out-name "
+            f"{default} replaces {default}"
         )
     if (array := _read_text(args)) is None:
         array, labels = _read_member(args, target)

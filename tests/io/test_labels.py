@@ -253,13 +253,16 @@ def test_peaks_name_the_rows_of_an_atac_folder(tmp_path):
     assert st.read_labels(tmp_path)[0].tolist() == ["chr1:10-20", "chrX:5-9"]
 
 
-def test_converting_a_layer_does_not_replace_x(capsys):
+@pytest.mark.parametrize(
+    ("kind", "default", "name"), [("h5ad", "X", "layers/a"), ("mat", "A", "B")]
+)
+def test_converting_a_named_member_does_not_replace_another(capsys, kind, default, name):
     pytest.importorskip("h5py")
-    st.write("a.h5ad", 2 * COUNTS, "layers/a")
-    st.write("b.h5ad", COUNTS)
-    command = ["convert", "a.h5ad", "b.h5ad", "--name", "layers/a"]
+    st.write(f"a.{kind}", 2 * COUNTS, name)
+    st.write(target := f"b.{kind}", COUNTS)
+    command = ["convert", f"a.{kind}", target, "--name", name]
     assert main(command) == 1
-    assert "--out-name layers/a" in capsys.readouterr().err
-    assert main([*command, "--out-name", "layers/a"]) == 0
-    np.testing.assert_array_equal(st.read("b.h5ad").toarray(), COUNTS)
-    np.testing.assert_array_equal(st.read("b.h5ad", "layers/a").toarray(), 2 * COUNTS)
+    assert "--out-name" in capsys.readouterr().err
+    assert main([*command, "--out-name", name]) == 0
+    np.testing.assert_array_equal(st.read(target, default).toarray(), COUNTS)
+    np.testing.assert_array_equal(st.read(target, name).toarray(), 2 * COUNTS)

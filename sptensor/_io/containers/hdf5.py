@@ -13,6 +13,7 @@ import numpy as np
 from sptensor._arguments.extras import require
 from sptensor._core.runtime import threads
 from sptensor._io.access import streams
+from sptensor._io.containers import hdf5_text
 from sptensor._io.containers.archive import MAX_DEFLATE_RATIO
 from sptensor._io.containers.chunk_headers import decoded_size
 from sptensor._io.containers.datasets import ALL_CHUNKS, MAX_RATIO, Box, Dataset, as_strings
@@ -290,7 +291,8 @@ class Tree:
         return self._dataset(path, self._node(path), False)
 
     def strings(self, path: str, field: str | int | None = None) -> Array:
-        return as_strings(path, self._whole(path, self._node(path)), field)
+        node = self._node(path)
+        return as_strings(path, hdf5_text.verified(node, self._whole(path, node)), field)
 
 
 def has_signature(stream: Any, start: int) -> bool:
