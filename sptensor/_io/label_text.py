@@ -29,6 +29,11 @@ def as_text(labels: Any, shape: Shape) -> list[Array | None]:
     ]
 
 
+def is_storable(text: str) -> bool:
+    """Files hold UTF-8, and a NUL would end the text early."""
+    return "\0" not in text and text.encode(errors="replace").decode() == text
+
+
 def _axis_text(what: str, names: Any, length: int) -> Array:
     # NumPy would turn a NaN in a list of strings into "nan".
     array = np.asarray(names, None if hasattr(names, "__array__") else object)
@@ -39,11 +44,8 @@ def _axis_text(what: str, names: Any, length: int) -> Array:
     is_masked = isinstance(names, np.ma.MaskedArray)
     items = [*names] if is_masked else [*array] if array.dtype.kind in "Mmf" else array.tolist()
     texts = [x if type(x) is str else _text(what, at, x) for at, x in enumerate(items)]
-    joined = "".join(texts)
-    if "\0" in joined or joined.encode(errors="replace").decode() != joined:
-        at = next(
-            k for k, x in enumerate(texts) if "\0" in x or x.encode(errors="replace").decode() != x
-        )
+    if not is_storable("".join(texts)):
+        at = [*map(is_storable, texts)].index(False)
         raise ValueError(f"{what} has {texts[at]!r} at position {at}, with a NUL or invalid UTF-8")
     return np.array(texts, object)
 

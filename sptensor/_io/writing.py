@@ -113,6 +113,8 @@ def holds_labels(path: str) -> bool:
 def check_target(target: Any, name: str | None) -> str:
     """Return the path of a file that `write` can make."""
     check_name("write", 3, name)
+    if name and not label_text.is_storable(name):
+        raise ValueError(f"write: argument #3 'name' is {name!r}, with a NUL or invalid UTF-8")
     if (path := streams.path_of(target)) is None:
         raise TypeError(f"write: argument #1 'target' must be a path, not {type(target).__name__}")
     path, (suffix, compression) = path.rstrip("/"), streams.suffixes(path)

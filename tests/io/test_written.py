@@ -43,11 +43,45 @@ def test_kinds_of_labels(tmp_path, names, expected):
         assert [[*data(file[x]).index] for x in ("obs", "var")] == [expected, [*"012"]]
 
 
-def test_one_long_label_does_not_pad_the_others(tmp_path):
-    names = ["x" * 100_000, *map(str, range(999))]
-    st.write(path := tmp_path / "a.h5ad", st.eye_array(1000), labels=(names, None))
-    assert path.stat().st_size < 1_000_000
+@pytest.mark.parametrize("history", ["new", "labelled later", "repacked"])
+def test_labels_have_variable_length_and_a_checksum(tmp_path, history):
+    path, names = tmp_path / "a.h5ad", ["x" * 5000, *(f"cell{k}" for k in range(299))]
+    if history != "new":
+        st.write(path, np.ones((300, 300)) if history == "repacked" else np.eye(300))
+    if history == "repacked":
+        st.write(path, np.eye(300), "layers/a", labels=(names, None))
+    st.write(path, np.eye(300), "layers/a" if history == "labelled later" else "X", labels=(names, None))
+    with h5py.File(path) as file:
+        assert h5py.check_string_dtype(file["obs/_index"].dtype) == ("utf-8", None)
     assert st.read_labels(path)[0].tolist() == names
+    path.write_bytes(path.read_bytes().replace(b"cell298", b"cell299"))
+    with pytest.raises(ValueError, match="'obs/_index' fails its checksum"):
+        st.read_labels(path)
+
+
+@pytest.mark.parametrize("at", [0, 1, slice(None)])
+def test_labels_that_h5py_rewrote_are_not_damaged(tmp_path, at):
+    st.write(path := tmp_path / "a.h5ad", A, labels=(names := np.array(["a", "b"]), None))
+    for text in "cd":
+        with h5py.File(path, "r+") as file:
+            file["obs/_index"][at] = names[at] = text
+        assert st.read_labels(path)[0].tolist() == names.tolist()
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\udc80", "adj_"])
+def test_names_that_would_not_come_back(tmp_path, name):
+    np.savez(path := tmp_path / "a.npz", weights=[1])
+    with pytest.raises(ValueError, match=r"^write: argument #3 'name'"):
+        st.write(path, A, name)
+
+
+def test_all_parts_of_a_binsparse_tensor_are_replaced(tmp_path):
+    st.write(path := tmp_path / "a.h5", A)
+    with h5py.File(path, "r+") as file:
+        file["indices_2"] = file[b"not UTF-8: \xff"] = [0]
+    st.write(path, A)
+    with h5py.File(path) as file:
+        assert {*file} == {"indices_1", "pointers_to_1", "values", b"not UTF-8: \xff"}
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def plan(
     """Check the arguments. `stored_names(axis)` reads an old file's "obs" or "var" names."""
     place, *key = name.split("/")
     is_valid = place in _AXES and len(key) == (place != "X") and not {*key} & {*_NO_KEYS}
-    if not is_valid or {"\0", "\\"} & {*name}:
+    if not is_valid or "\\" in name:
         raise ValueError(
             f"write: argument #3 'name' is {name!r}, but must be 'X', or as in 'layers/counts' a "
             f"key in one of {', '.join(_GROUPS)}"

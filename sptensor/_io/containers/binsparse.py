@@ -32,7 +32,7 @@ from sptensor._typing import AnyStorage, Array, DType, Shape
 _VERSION = "0.1.0"
 _DENSE = ("DVEC", "DMAT", "DMATR", "DMATC")
 _SPARSE = ("CVEC", "CSR", "CSC", "DCSR", "DCSC", "COO", "COOR", "COOC")
-_PARTS = ("values", "fill_value", "indices_0", "indices_1", "pointers_to_1")
+_PART = re.compile(r"values|fill_value|(indices|pointers_to)_\d+")
 _BY_COLUMNS = ("DMATC", "CSC", "DCSC", "COOC")
 _VALUE_TYPE = re.compile(
     r"(iso\[)?(complex\[(?=float))?(u?int(?:8|16|32|64)|float(?:32|64)|bint8)\]*"
@@ -157,7 +157,7 @@ def _mirrored(storage: AnyStorage, structure: object) -> Coordinates:
 
 def plan(storage: AnyStorage, name: str) -> Plan:
     """Plan a group for a matrix or vector with scalar entries. The root's name is empty."""
-    if name and ({"", ".", ".."} & {*name.split("/")} or "\0" in name):
+    if name and ({"", ".", ".."} & {*name.split("/")}):
         raise ValueError(f"write: argument #3 'name' is {name!r}, which no group can have")
     storage = coalesce(to_coordinates(storage) if len(storage.shape) == 1 else storage)
     layout = {"csr": "CSR", "csc": "CSC", "coo": "COOR"}[storage.format]
@@ -191,12 +191,13 @@ def _replaced(find: Find, name: str) -> list[str]:
         raise ValueError("it is a 10x file, whose readers expect nothing else in it")
     if (node := find(name)) is None:
         return []
-    parts = [f"{name}/{part}" for part in _PARTS if part in node.children]
+    own = [*filter(_PART.fullmatch, node.children)]
+    parts = [f"{name}/{part}" for part in own]
     if "binsparse" in node.attributes:
         # The group may hold other members, and attributes. Under another name it stays as it is.
         parts = [part for part in parts if (x := find(part)) and x.shape is not None]
         if node.is_shared:
-            check_replaceable(name, node, _PARTS)
+            check_replaceable(name, node, own)
         return [name] if node.is_shared else parts
     if name:
         check_replaceable(name, node)

@@ -1,15 +1,13 @@
 """Writing groups and datasets to a new HDF5 file, or to a copy of an old one, through h5py."""
 
-import struct
 from functools import partial
 from typing import Any, BinaryIO
-
-import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._io.access.atomic import atomic_write
 from sptensor._io.access.lock import exclude_hdf5_writers
 from sptensor._io.access.progress import progress_bar
+from sptensor._io.containers import hdf5_text
 from sptensor._io.containers.edits import Edit, Node, Plan
 from sptensor._io.containers.hdf5_repack import repack_if_wasteful
 from sptensor._typing import Array
@@ -27,10 +25,9 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
     if not adds:
         with atomic_write(path) as new:
             with h5py.File(new, "w", **options) as file:
-                _apply(file, plan(lambda _: None), progress)
+                heaps = _apply(file, plan(lambda _: None), progress)
                 has_heap = _load_heap(file)
-            if has_heap:
-                _fill_heap(new)
+            hdf5_text.fill_heaps(new, heaps + _first_heap(new) * has_heap)
         return
     if not h5py.is_hdf5(path):
         open(path, "rb").close()
@@ -44,10 +41,11 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
             size = _copy(old, new)
             with h5py.File(new, "r+", **options) as file:
                 has_heap = _load_heap(file)
-                _apply(file, edit, progress)
+                heaps = _apply(file, edit, progress)
                 freed = file.id.get_freespace()
-            if edit.removed and repack_if_wasteful(new, size, freed, libver) and has_heap:
-                _fill_heap(new)
+            if edit.removed and (moved := repack_if_wasteful(new, size, freed, libver)) is not None:
+                heaps = moved + _first_heap(new) * has_heap
+            hdf5_text.fill_heaps(new, heaps)
 
 
 def _load_heap(file: Any) -> bool:
@@ -55,23 +53,11 @@ def _load_heap(file: Any) -> bool:
     return isinstance(file.attrs.get("encoding-type"), str)
 
 
-def _fill_heap(stream: BinaryIO) -> None:
-    """Fill the free end of the heap that a file starts with, which has no checksum, with ones.
-
-    A damaged length sends HDF5 there. It loops for ever over zeros, but refuses ones.
-    """
+def _first_heap(stream: BinaryIO) -> list[int]:
+    """Find the heap of the root's attributes, in a file where they were written first."""
     stream.seek(0)
-    head = stream.read(1 << 17)
-    if (start := head.find(b"GCOL\1")) < 0:
-        return
-    at, end = start + 16, start + struct.unpack_from("<Q", head, start + 8)[0]
-    while at + 16 <= end <= len(head):
-        number, size = struct.unpack_from("<H6xQ", head, at)
-        if number == 0:
-            stream.seek(at + 16)
-            stream.write(b"\xff" * (end - at - 16))
-            return
-        at += 16 + size + -size % 8
+    start = stream.read(1 << 17).find(hdf5_text.HEAP_SIGNATURE)
+    return [start] if start >= 0 else []
 
 
 def _copy(old: BinaryIO, new: BinaryIO) -> int:
@@ -93,11 +79,14 @@ def _find(file: Any, path: str) -> Node | None:
             raise ValueError(f"{name!r} is a link to {link.path!r}, which is not followed")
         node = node[name]
     if isinstance(node, h5py.Group):
-        return Node(node.attrs, None, [*node], h5py.h5o.get_info(node.id).rc > 1)
+        names = [x if isinstance(x, str) else x.decode(errors="replace") for x in node]
+        return Node(node.attrs, None, names, h5py.h5o.get_info(node.id).rc > 1)
     return Node(node.attrs, getattr(node, "shape", None) or (), [])
 
 
-def _apply(file: Any, edit: Edit, progress: bool) -> None:
+def _apply(file: Any, edit: Edit, progress: bool) -> list[int]:
+    """Return where the heaps start that hold the added text."""
+    heaps = []
     for name in edit.removed:
         del file[name]
     with progress_bar("write", progress, edit.nbytes, "B") as advance:
@@ -106,20 +95,19 @@ def _apply(file: Any, edit: Edit, progress: bool) -> None:
                 node = file.require_group(name or "/")
             else:
                 node = _create_dataset(file, name, array)
+                if array.dtype == object and len(array):
+                    heaps += hdf5_text.seal(node, map(str.encode, array))
                 advance(array.nbytes)
             node.attrs.update(attributes)
+    return heaps
 
 
 def _create_dataset(file: Any, name: str, array: Array) -> Any:
-    if array.dtype == object:
-        # Fletcher-32 covers only strings of one length, so they are padded if that is affordable.
-        encoded, string = [x.encode() for x in array], require("h5py", "hdf5").string_dtype
-        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
-        width = int(lengths.max(initial=1))
-        if width * len(array) > 16 * lengths.sum() + (1 << 24):
-            return file.create_dataset(name, data=array, dtype=string())
-        array = np.array(encoded, string(length=width))
-    if not len(array):
-        return file.create_dataset(name, data=array)
-    count = -(-array.nbytes // _CHUNK_BYTES)  # Chunks are stored whole, so they are made even.
-    return file.create_dataset(name, data=array, chunks=(-(-len(array) // count),), fletcher32=True)
+    is_text = array.dtype == object
+    options: dict[str, Any] = {"dtype": require("h5py", "hdf5").string_dtype()} if is_text else {}
+    if len(array):
+        count = -(-array.nbytes // _CHUNK_BYTES)  # Chunks are stored whole, so they are made even.
+        options["chunks"] = (-(-len(array) // count),)
+        # HDF5 refuses Fletcher-32 on strings of variable length, but gzip has a checksum too.
+        options |= {"compression": 1} if is_text else {"fletcher32": True}
+    return file.create_dataset(name, data=array, **options)

@@ -26,8 +26,14 @@ def add(path: str, a: Any, name: str | None, as_csr: Callable[[], Any], progress
     is_single = bool({"format", "fill_value"} & held and {"data", "shape"} <= held and indices)
     prefixes = [x.removesuffix("indptr") for x in sorted(held) if x.endswith("indptr")]
     prefix = next((x for x in prefixes if x.rstrip("_./") == (name or "")), None)
-    if name and (is_single or {"format", "fill_value"} & held):
-        raise ValueError(f"it holds one array and has no names, so {name!r} cannot be added")
+    # These errors are about the name, and overwrite=True would not help.
+    if name and (marks := {"format", "fill_value"} & held):
+        raise ValueError(
+            f"write: argument #3 'name' is {name!r}, but {path} has no names: its member "
+            f"{min(marks)!r} marks it as one array"
+        )
+    if name and name[-1] in "_./":
+        raise ValueError(f"write: argument #3 'name' is {name!r}, but cannot end in '_', '.' or '/'")
     if not name and not is_single and prefix is None and held:
         raise ValueError(f"it holds other members, such as {min(held)!r}, so give a name")
     if is_single or not (held or name):
