@@ -337,7 +337,8 @@ def test_npz_of_one_array_with_extras(tmp_path):
     st.testing.assert_equal(scipy.sparse.load_npz(path), B)
     with np.load(path) as file:
         assert (file["genes"].tolist(), "indptr" in file) == (["a", "b"], False)
-    assert_refused(path, "has no names", A, "adj")
+    with pytest.raises(ValueError, match=r"has no names: .* marks it as one array$"):
+        st.write(path, A, "adj")
 
 
 @pytest.mark.parametrize("suffix", ["h5ad", "mat", "npz"])

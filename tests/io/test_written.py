@@ -50,7 +50,9 @@ def test_labels_have_variable_length_and_a_checksum(tmp_path, history):
         st.write(path, np.ones((300, 300)) if history == "repacked" else np.eye(300))
     if history == "repacked":
         st.write(path, np.eye(300), "layers/a", labels=(names, None))
-    st.write(path, np.eye(300), "layers/a" if history == "labelled later" else "X", labels=(names, None))
+    st.write(
+        path, np.eye(300), "layers/a" if history == "labelled later" else "X", labels=(names, None)
+    )
     with h5py.File(path) as file:
         assert h5py.check_string_dtype(file["obs/_index"].dtype) == ("utf-8", None)
     assert st.read_labels(path)[0].tolist() == names

@@ -10,7 +10,9 @@ from sptensor._arguments.extras import require
 from sptensor._io.containers import hdf5_text
 
 
-def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any) -> list[int] | None:
+def repack_if_wasteful(
+    stream: BinaryIO, old_size: int, freed: int, libver: Any
+) -> list[int] | None:
     """Repack after much has been freed, and whenever small leaks may have added a quarter.
 
     Return where the heaps of our labels now start, or None if the file stays as it is.

@@ -33,7 +33,9 @@ def add(path: str, a: Any, name: str | None, as_csr: Callable[[], Any], progress
             f"{min(marks)!r} marks it as one array"
         )
     if name and name[-1] in "_./":
-        raise ValueError(f"write: argument #3 'name' is {name!r}, but cannot end in '_', '.' or '/'")
+        raise ValueError(
+            f"write: argument #3 'name' is {name!r}, but cannot end in '_', '.' or '/'"
+        )
     if not name and not is_single and prefix is None and held:
         raise ValueError(f"it holds other members, such as {min(held)!r}, so give a name")
     if is_single or not (held or name):
