@@ -1,8 +1,8 @@
 """Guarding HDF5's strings of variable length, which AnnData requires, against damage.
 
-Such a dataset holds pointers into heaps of text. Gzip's checksum covers the pointers. The heaps have
-none, so an attribute holds a CRC-32 of the text. It holds one of the pointers too: a program that
-rewrites a string also moves it, and the attribute then no longer applies.
+Such a dataset holds pointers into heaps of text. Gzip's checksum covers the pointers. The heaps
+have none, so an attribute holds a CRC-32 of the text. It holds one of the pointers too: a program
+that rewrites a string also moves it, and the attribute then no longer applies.
 """
 
 import struct
