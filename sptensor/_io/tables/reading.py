@@ -96,6 +96,10 @@ def from_table(
     unused ones, pass them in `labels`. Times with a zone become ``datetime64`` in UTC, and a time
     without one that is compared with them is taken as UTC.
 
+    In a CSV file, a column of ids becomes integers or dates only if each would be written back as it
+    is. Otherwise it is text, so that "007" and "7" differ, and "NA" is an id. Blanks around a field
+    are dropped. Values take a decimal point, whatever the separator.
+
     Examples
     --------
     >>> import pyarrow as pa
@@ -142,19 +146,19 @@ def from_table(
     if count > ID_BLOCK_ROWS:  # Arrow would hold its freed scratch while the entries are sorted.
         arrow()[0].default_memory_pool().release_unused()
 
-    # Sort straight into CSR or CSC, with the values, or else the rows' numbers, carried along.
+    # Sort straight into CSR or CSC. `items` are the sorted values if the sort chose to carry them,
+    # and otherwise the rows' numbers, which the message about repeated ids needs.
     compress = format in ("csr", "csc") and len(shape) == 2 and count > 0
     step = -1 if compress and format == "csc" else 1
     codes = [index.astype(coordinate_dtype(shape), copy=False) for index in codes[::step]]
-    carried = None if duplicates == "error" else numbers
-    indptr, runs, items = None, None, np.empty(0, np.int32) if carried is None else carried
+    indptr, runs, items, carried = None, None, np.empty(0, np.int32), False
     if count:
-        codes, indptr, runs, items, _ = sort_entries(
-            codes, shape[::step], carried, distinct=True, compress=compress
+        codes, indptr, runs, items, carried = sort_entries(
+            codes, shape[::step], None if duplicates == "error" else numbers, distinct=True, compress=compress
         )
     runs = np.arange(count + 1, dtype=index_dtype(count)) if runs is None else runs
     if numbers is not None:
-        numbers = take(numbers, items) if carried is None else items
+        numbers = items if carried else take(numbers, items)
     data = merge(duplicates, numbers, runs)
     storage: AnyStorage = (
         Coordinates(data, codes, shape, CANONICAL)
@@ -177,7 +181,7 @@ def from_table(
         raise OverflowError(
             f"{_FUNCTION}: the sum of column {values!r} for {ids_of(at)} does not fit {data.dtype}"
         )
-    del numbers, carried, items, runs
+    del numbers, items, runs
     array = wrap_as(_FUNCTION, storage, format)
     with explaining(f"{_FUNCTION}: the labels have no NumPy form", ValueError):
         return array, tuple(map(as_labels, ids))

@@ -11,6 +11,7 @@ import pytest
 from support.samples import DTYPES, assert_sound
 
 import sptensor as st
+from sptensor._tuning.backend import MIN_CLUSTERED_SORT_SIZE
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -269,6 +270,16 @@ def test_repeated_ids_are_an_error(format):
         st.from_table(table, ["u", "i"], "x", duplicates="error", format=format)
     a, labels = st.from_table(table, ["u", "x"], "i", duplicates="error", format=format)
     assert entries(a, labels) == grouped([table["u"], table["x"]], table["i"])
+
+
+@pytest.mark.parametrize("format", ["coo", "csr", "csc"])
+def test_many_rows_with_few_ids(format):
+    # For such rows the sort returns their numbers in place of their values.
+    ids = np.random.default_rng(0).integers(0, 5, (3, MIN_CLUSTERED_SORT_SIZE))
+    expected = np.zeros((5, 5), np.int64)
+    np.add.at(expected, (ids[0], ids[1]), ids[2])
+    a, _ = st.from_table(dict(enumerate(ids)), [0, 1], 2, format=format)
+    np.testing.assert_array_equal(a.toarray(), expected)
 
 
 def test_a_shape_beyond_int64():
