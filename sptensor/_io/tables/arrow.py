@@ -16,7 +16,9 @@ def arrow() -> tuple[ModuleType, ModuleType]:
     return require("pyarrow", "tables"), require("pyarrow.compute", "tables")
 
 
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any], rows: float = math.inf) -> list[Any]:
+def in_threads(
+    function: Callable[[Any], Any], items: Sequence[Any], rows: float = math.inf
+) -> list[Any]:
     """Map a function that releases the GIL. pyarrow's own pool would ignore our thread count."""
     count = min(threads.available(), len(items))
     if count < 2 or rows <= ID_SAMPLE_ROWS:

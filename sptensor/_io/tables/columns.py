@@ -10,7 +10,12 @@ import numpy as np
 from sptensor._arguments.values import as_array, as_values
 from sptensor._core.storage import index_dtype
 from sptensor._io.tables.arrow import arrow, explaining, in_threads
-from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_SAMPLE_ROWS, MAX_DISTINCT_SHARE, MIN_USES_PER_OBJECT
+from sptensor._tuning.tables import (
+    ID_BLOCK_ROWS,
+    ID_SAMPLE_ROWS,
+    MAX_DISTINCT_SHARE,
+    MIN_USES_PER_OBJECT,
+)
 from sptensor._typing import Array
 
 

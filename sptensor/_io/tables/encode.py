@@ -30,7 +30,9 @@ def factorize(column: Any) -> tuple[Array, Any]:
     pa, _ = arrow()
     if pa.types.is_dictionary(column.type) and len(column):
         pieces = in_threads(_used_categories, [*filter(len, column.chunks)], len(column))
-    elif len(column) <= ID_BLOCK_ROWS or is_varied(column if is_text(column.type) else comparable(column)):
+    elif len(column) <= ID_BLOCK_ROWS or is_varied(
+        column if is_text(column.type) else comparable(column)
+    ):
         return _by_ranges(column)
     else:
         pieces = in_threads(_hashed, _blocks(column))
@@ -133,6 +135,7 @@ def _two_bytes(text: Any, position: int) -> Array:
     offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
     data, lengths = np.frombuffer(data or b"\0", np.uint8), np.diff(offsets)
     first, second = (
-        data.take(offsets[:-1] + at, mode="clip") * (lengths > at) for at in (position, position + 1)
+        data.take(offsets[:-1] + at, mode="clip") * (lengths > at)
+        for at in (position, position + 1)
     )
     return first.astype(np.int32) << 8 | second

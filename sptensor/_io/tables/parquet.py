@@ -54,7 +54,9 @@ def read_parquet(function: str, path: str, names: list[Any]) -> list[Any]:
         few = [name for name in few if name in files[0].physical_schema.names]
         category = pa.dictionary(pa.int32(), pa.string())
         schema = pa.schema([x.with_type(category) if x.name in few else x for x in schema])
-        groups = [x for file in open_with(keys, few).get_fragments() for x in file.split_by_row_group()]
+        groups = [
+            x for file in open_with(keys, few).get_fragments() for x in file.split_by_row_group()
+        ]
         tables = in_threads(lambda x: scan(x, schema, ID_BLOCK_ROWS).to_table(), groups)
         table = pa.concat_tables(tables or [head])
     return [table[name] for name in names]

@@ -55,5 +55,3 @@ def pick_columns(function: str, table: Any, ids: list[Any], numbers: list[Any]) 
         f"{function}: argument #1 'table' must be a pandas, Polars or Arrow table, a dict of "
         f"columns, or the path of a CSV or Parquet file, not {type(table).__name__}"
     )
-
-

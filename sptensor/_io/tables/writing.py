@@ -69,7 +69,9 @@ def to_table(a: Any, labels: Any = None, *, names: Sequence[str] | None = None) 
                 f"{size}"
             )
     entries = scalar_entries(storage)
-    columns = in_threads(lambda k: _ids(entries.coords[k], given[k]), range(len(given)), len(entries.data))
+    columns = in_threads(
+        lambda k: _ids(entries.coords[k], given[k]), range(len(given)), len(entries.data)
+    )
     return pa.table([*columns, _values(entries.data)], names)
 
 
