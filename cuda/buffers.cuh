@@ -8,8 +8,8 @@
 #endif
 #include "sptensor_cuda.h"
 
-#define TRY(call)                                        \
-  do {                                                   \
+#define TRY(call)                                       \
+  do {                                                  \
     if (const sp_status status = (call)) return status; \
   } while (false)
 
@@ -55,11 +55,21 @@ template <int N> DEVICE void get(int64_t (&out)[N], sp_indices index, Batch batc
 }
 
 template <int BYTES> struct WordOf;
-template <> struct WordOf<1> { using type = uint8_t; };
-template <> struct WordOf<2> { using type = uint16_t; };
-template <> struct WordOf<4> { using type = uint32_t; };
-template <> struct WordOf<8> { using type = uint64_t; };
-template <> struct WordOf<16> { using type = uint4; };
+template <> struct WordOf<1> {
+  using type = uint8_t;
+};
+template <> struct WordOf<2> {
+  using type = uint16_t;
+};
+template <> struct WordOf<4> {
+  using type = uint32_t;
+};
+template <> struct WordOf<8> {
+  using type = uint64_t;
+};
+template <> struct WordOf<16> {
+  using type = uint4;
+};
 
 // Consecutive elements, for one vectorised load or store.
 template <class T, int N> struct Pack {

@@ -44,7 +44,7 @@ sp_status fold_extreme(const sp_fold_job& job, void* scratch, sp_stream stream) 
   return with_type(job.values.dtype, [&](auto tag) {
     using T = typename decltype(tag)::type;
     return is_arg ? fold(job, FirstExtreme<T>{{}, is_min}, scratch, stream)
-                   : fold(job, Extreme<T>{{}, is_min}, scratch, stream);
+                  : fold(job, Extreme<T>{{}, is_min}, scratch, stream);
   });
 }
 

@@ -1,8 +1,8 @@
 // Segmented reduction in input order: each element of the result adds its terms one at a time.
 //
 // An operation gives the types In, Term, State and Out, and the functions begin(), step(state,
-// term, k), where k counts from the start of the run, and end(state, job, first, length). If it is a
-// sum that may be taken in ANY_ORDER, its long runs go to tree_sum.cuh.
+// term, k), where k counts from the start of the run, and end(state, job, first, length). If it is
+// a sum that may be taken in ANY_ORDER, its long runs go to tree_sum.cuh.
 #pragma once
 
 #include "tree_sum.cuh"

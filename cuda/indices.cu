@@ -10,7 +10,9 @@ constexpr unsigned long long SIGN = 1ull << 63;
 
 template <class T> struct Extremes {
   static constexpr int THREADS = 256, IN_FLIGHT = 8, MAX_BLOCKS = 1024;
-  struct Shared { T minimum[THREADS], maximum[THREADS]; };
+  struct Shared {
+    T minimum[THREADS], maximum[THREADS];
+  };
 
   unsigned long long* results;
   int32_t* narrowed;
@@ -82,45 +84,47 @@ sp_status sp_extremes(int64_t extremes[2], int32_t* narrowed, const void* values
 
 sp_status sp_flatten(sp_indices out, sp_indices major, sp_indices minor, int64_t size,
                      int64_t count, sp_stream stream) {
-  return for_each_item(count, stream, LAMBDA(int64_t k) {
-    put(out, k, get(major, k) * size + get(minor, k));
-  });
+  return for_each_item(
+      count, stream, LAMBDA(int64_t k) { put(out, k, get(major, k) * size + get(minor, k)); });
 }
 
 sp_status sp_unflatten(sp_indices major, sp_indices minor, sp_indices flat, int64_t size,
                        int64_t count, sp_stream stream) {
-  return for_each_item(count, stream, LAMBDA(int64_t k) {
-    const uint64_t offset = get(flat, k), quotient = offset / uint64_t(size);
-    put(major, k, quotient);
-    put(minor, k, offset - quotient * size);
-  });
+  return for_each_item(
+      count, stream, LAMBDA(int64_t k) {
+        const uint64_t offset = get(flat, k), quotient = offset / uint64_t(size);
+        put(major, k, quotient);
+        put(minor, k, offset - quotient * size);
+      });
 }
 
 sp_status sp_search(sp_indices out, sp_indices keys, int64_t length, sp_indices needles,
                     int64_t offset, int64_t count, sp_stream stream) {
-  return for_each_item(count, stream, LAMBDA(int64_t k) {
-    const int64_t needle = offset + get(needles, k);
-    int64_t low = 0, high = length;
-    while (low < high) {
-      const int64_t middle = (low + high) >> 1;
-      if (get(keys, middle) < needle) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    put(out, k, low);
-  });
+  return for_each_item(
+      count, stream, LAMBDA(int64_t k) {
+        const int64_t needle = offset + get(needles, k);
+        int64_t low = 0, high = length;
+        while (low < high) {
+          const int64_t middle = (low + high) >> 1;
+          if (get(keys, middle) < needle) {
+            low = middle + 1;
+          } else {
+            high = middle;
+          }
+        }
+        put(out, k, low);
+      });
 }
 
 sp_status sp_compare_neighbours(int8_t* trend, sp_indices index, int refine, int64_t count,
                                 sp_stream stream) {
-  return for_each_item(count + 1, stream, LAMBDA(int64_t k) {
-    if (k == 0 || k == count) {
-      trend[k] = 1;
-    } else if (!refine || trend[k] == 0) {
-      const int64_t before = get(index, k - 1), here = get(index, k);
-      trend[k] = int8_t((here > before) - (here < before));
-    }
-  });
+  return for_each_item(
+      count + 1, stream, LAMBDA(int64_t k) {
+        if (k == 0 || k == count) {
+          trend[k] = 1;
+        } else if (!refine || trend[k] == 0) {
+          const int64_t before = get(index, k - 1), here = get(index, k);
+          trend[k] = int8_t((here > before) - (here < before));
+        }
+      });
 }

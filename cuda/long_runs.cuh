@@ -13,7 +13,9 @@ struct LongRuns {
   static constexpr int64_t PIECE = 4096;
   static constexpr int64_t MAX_BLOCKS = 2048;
 
-  struct Item { int64_t run, piece; };
+  struct Item {
+    int64_t run, piece;
+  };
 
   // The number of items, followed by the items in any order.
   unsigned long long* list;

@@ -10,8 +10,12 @@
 
 namespace sptensor {
 
-struct Bool { uint8_t byte; };
-template <class Real> struct alignas(2 * sizeof(Real)) Complex { Real re, im; };
+struct Bool {
+  uint8_t byte;
+};
+template <class Real> struct alignas(2 * sizeof(Real)) Complex {
+  Real re, im;
+};
 
 template <class T> constexpr bool is_complex = false;
 template <class Real> constexpr bool is_complex<Complex<Real>> = true;
@@ -47,8 +51,9 @@ DEVICE float widen(__half x) { return __half2float(x); }
 DEVICE float widen(__nv_bfloat16 x) { return __bfloat162float(x); }
 
 template <class T>
-using Wide = std::conditional_t<
-    is_half<T>, float, std::conditional_t<std::is_unsigned_v<T> && sizeof(T) < 4, uint32_t, T>>;
+using Wide =
+    std::conditional_t<is_half<T>, float,
+                       std::conditional_t<std::is_unsigned_v<T> && sizeof(T) < 4, uint32_t, T>>;
 
 // Round to nearest, or wrap.
 template <class T, class W> DEVICE T narrow(W x) {
@@ -64,17 +69,23 @@ template <class T, class W> DEVICE T narrow(W x) {
   }
 }
 
-template <class T> struct Tag { using type = T; };
+template <class T> struct Tag {
+  using type = T;
+};
 
 // Call work(Tag<T>) with the type of a dtype, taking signed integers as unsigned: their sums and
 // products have the same bits.
 template <class Work> sp_status with_wrapping_type(sp_dtype dtype, Work work) {
   switch (dtype) {
     case SP_BOOL: return work(Tag<Bool>{});
-    case SP_UINT8: case SP_INT8: return work(Tag<uint8_t>{});
-    case SP_UINT16: case SP_INT16: return work(Tag<uint16_t>{});
-    case SP_UINT32: case SP_INT32: return work(Tag<uint32_t>{});
-    case SP_UINT64: case SP_INT64: return work(Tag<uint64_t>{});
+    case SP_UINT8:
+    case SP_INT8: return work(Tag<uint8_t>{});
+    case SP_UINT16:
+    case SP_INT16: return work(Tag<uint16_t>{});
+    case SP_UINT32:
+    case SP_INT32: return work(Tag<uint32_t>{});
+    case SP_UINT64:
+    case SP_INT64: return work(Tag<uint64_t>{});
     case SP_FLOAT16: return work(Tag<__half>{});
     case SP_BFLOAT16: return work(Tag<__nv_bfloat16>{});
     case SP_FLOAT32: return work(Tag<float>{});

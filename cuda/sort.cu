@@ -45,10 +45,10 @@ sp_status sort_pairs(void* sorted, void* order, const void* keys, const void* it
     TRY(for_each_item(count, stream, Iota<Item>{static_cast<Item*>(scratch)}));
     items = scratch;
   }
-  TRY(DeviceRadixSort::SortPairs(
-      parts.rest, parts.rest_bytes, static_cast<const Key*>(keys), static_cast<Key*>(sorted),
-      static_cast<const Item*>(items), static_cast<Item*>(order), Count(count), 0, bits,
-      cudaStream_t(stream)));
+  TRY(DeviceRadixSort::SortPairs(parts.rest, parts.rest_bytes, static_cast<const Key*>(keys),
+                                 static_cast<Key*>(sorted), static_cast<const Item*>(items),
+                                 static_cast<Item*>(order), Count(count), 0, bits,
+                                 cudaStream_t(stream)));
   *scratch_bytes = parts.own + parts.rest_bytes;
   return cudaSuccess;
 }
@@ -75,8 +75,10 @@ sp_status sp_sort(sp_indices sorted, sp_indices order, sp_indices keys, const vo
     return cudaErrorInvalidValue;
   }
   auto sort = order.wide ? sort_pairs<uint32_t, uint64_t> : sort_pairs<uint32_t, uint32_t>;
-  if (keys.wide) sort = order.wide ? sort_pairs<uint64_t, uint64_t> : sort_pairs<uint64_t, uint32_t>;
-  return sort(sorted.data, order.data, keys.data, items, bits, count, scratch, scratch_bytes, stream);
+  if (keys.wide)
+    sort = order.wide ? sort_pairs<uint64_t, uint64_t> : sort_pairs<uint64_t, uint32_t>;
+  return sort(sorted.data, order.data, keys.data, items, bits, count, scratch, scratch_bytes,
+              stream);
 }
 
 sp_status sp_select(sp_indices positions, int64_t* found, const int8_t* flags, int64_t count,

@@ -19,8 +19,21 @@ typedef void* sp_stream;
 
 /* In the order of sptensor's DTYPES. */
 typedef enum {
-  SP_BOOL, SP_UINT8, SP_UINT16, SP_UINT32, SP_UINT64, SP_INT8, SP_INT16, SP_INT32, SP_INT64,
-  SP_FLOAT16, SP_BFLOAT16, SP_FLOAT32, SP_FLOAT64, SP_COMPLEX64, SP_COMPLEX128
+  SP_BOOL,
+  SP_UINT8,
+  SP_UINT16,
+  SP_UINT32,
+  SP_UINT64,
+  SP_INT8,
+  SP_INT16,
+  SP_INT32,
+  SP_INT64,
+  SP_FLOAT16,
+  SP_BFLOAT16,
+  SP_FLOAT32,
+  SP_FLOAT64,
+  SP_COMPLEX64,
+  SP_COMPLEX128
 } sp_dtype;
 
 /* A vector of int64 if `wide`, or else of int32. With no `data` it reads as 0, 1, 2, ... */
@@ -41,7 +54,8 @@ typedef struct {
 sp_status sp_device_count(int* count);
 /* As 1000 * major + 10 * minor. The driver's is 0 if there is none. */
 sp_status sp_versions(int* runtime, int* driver);
-/* Launch an empty kernel and wait for it, to learn whether this build runs on the current device. */
+/* Launch an empty kernel and wait for it, to learn whether this build runs on the current device.
+ */
 sp_status sp_probe(sp_stream stream);
 const char* sp_describe(sp_status status);
 int sp_is_out_of_memory(sp_status status);
@@ -102,7 +116,15 @@ sp_status sp_mark_nonzero(int8_t* flags, const void* rows, sp_dtype dtype, int64
 /* Reductions */
 
 typedef enum {
-  SP_SUM, SP_PROD, SP_MEAN, SP_MIN, SP_MAX, SP_ARGMIN, SP_ARGMAX, SP_DOT, SP_TOTAL
+  SP_SUM,
+  SP_PROD,
+  SP_MEAN,
+  SP_MIN,
+  SP_MAX,
+  SP_ARGMIN,
+  SP_ARGMAX,
+  SP_DOT,
+  SP_TOTAL
 } sp_op;
 
 typedef enum {

@@ -49,8 +49,7 @@ template <class T> struct Product : Operation<T> {
   DEVICE static Wide<T> step(Wide<T> total, T x, int64_t) { return total * widen(x); }
 };
 
-template <class T>
-sp_status fold_into(const sp_fold_job& job, void* scratch, sp_stream stream) {
+template <class T> sp_status fold_into(const sp_fold_job& job, void* scratch, sp_stream stream) {
   const sp_dtype from = job.values.dtype;
   if (from == job.out.dtype) {
     if (job.op == SP_SUM) {
@@ -107,7 +106,8 @@ using namespace sptensor;
 int64_t sp_fold_scratch_bytes(const sp_fold_job* job) {
   if (job->count <= LongRuns::LEAST_LIMIT || job->labels.data) return 0;
   const bool is_tree = job->op == SP_DOT || job->op == SP_TOTAL || job->op == SP_MEAN;
-  return LongRuns::bytes(job->count) + is_tree * piece_sum_bytes(job->count, job->slabs * job->width);
+  return LongRuns::bytes(job->count) +
+         is_tree * piece_sum_bytes(job->count, job->slabs * job->width);
 }
 
 sp_status sp_fold(const sp_fold_job* job, void* scratch, sp_stream stream) {
@@ -115,11 +115,15 @@ sp_status sp_fold(const sp_fold_job* job, void* scratch, sp_stream stream) {
     return cudaErrorInvalidValue;
   }
   switch (job->op) {
-    case SP_SUM: case SP_PROD: return fold_sum(*job, scratch, stream);
-    case SP_TOTAL: case SP_MEAN: return fold_total(*job, scratch, stream);
+    case SP_SUM:
+    case SP_PROD: return fold_sum(*job, scratch, stream);
+    case SP_TOTAL:
+    case SP_MEAN: return fold_total(*job, scratch, stream);
     case SP_DOT: return fold_dot(*job, scratch, stream);
-    case SP_MIN: case SP_MAX: case SP_ARGMIN: case SP_ARGMAX:
-      return fold_extreme(*job, scratch, stream);
+    case SP_MIN:
+    case SP_MAX:
+    case SP_ARGMIN:
+    case SP_ARGMAX: return fold_extreme(*job, scratch, stream);
   }
   return cudaErrorInvalidValue;
 }
@@ -132,8 +136,10 @@ sp_status sp_add_atomically(sp_slabs out, sp_slabs values, sp_indices index, int
   switch (out.dtype) {
     case SP_FLOAT64: break;
     case SP_FLOAT32: add = packed ? add_all<float, 4> : add_all<float>; break;
-    case SP_UINT32: case SP_INT32: add = add_all<uint32_t>; break;
-    case SP_UINT64: case SP_INT64: add = add_all<uint64_t>; break;
+    case SP_UINT32:
+    case SP_INT32: add = add_all<uint32_t>; break;
+    case SP_UINT64:
+    case SP_INT64: add = add_all<uint64_t>; break;
     default: return cudaErrorInvalidValue;
   }
   return add(out, values, index, slabs, width, count, stream);

@@ -22,7 +22,9 @@ template <class Work> struct TreeSum : Work {
   static constexpr int THREADS = 256, IN_FLIGHT = 4, MAX_TILE = 32;
   static constexpr int64_t PIECE = LongRuns::PIECE;
 
-  struct Shared { State totals[THREADS]; };
+  struct Shared {
+    State totals[THREADS];
+  };
 
   Tiles tiles;
   State* piece_sums;
@@ -84,7 +86,8 @@ template <class Work> struct TreeSum : Work {
 template <class Work> sp_status sum_long_runs(const Work& work, sp_stream stream) {
   const sp_fold_job& job = work.job;
   if (job.count <= work.long_runs.limit) return cudaSuccess;
-  char* const after_list = reinterpret_cast<char*>(work.long_runs.list) + LongRuns::bytes(job.count);
+  char* const after_list =
+      reinterpret_cast<char*>(work.long_runs.list) + LongRuns::bytes(job.count);
   TreeSum<Work> body{work, Tiles(job.width, TreeSum<Work>::MAX_TILE),
                      reinterpret_cast<typename Work::State*>(after_list), false};
   TRY(work.long_runs.finish(job.count, job.slabs * body.tiles.count, stream, body));

@@ -102,8 +102,10 @@ template <class T> DEVICE void set(void* out, int64_t k, T x) { static_cast<T*>(
 DEVICE void store(void* out, sp_dtype dtype, int64_t k, Number x) {
   switch (dtype) {
     case SP_BOOL: return set(out, k, uint8_t(x.is_nonzero()));
-    case SP_UINT8: case SP_INT8: return set(out, k, uint8_t(x.as_int32()));
-    case SP_UINT16: case SP_INT16: return set(out, k, uint16_t(x.as_int32()));
+    case SP_UINT8:
+    case SP_INT8: return set(out, k, uint8_t(x.as_int32()));
+    case SP_UINT16:
+    case SP_INT16: return set(out, k, uint16_t(x.as_int32()));
     case SP_INT32: return set(out, k, x.as_int32());
     case SP_UINT32: return set(out, k, uint32_t(x.as_int64()));
     case SP_INT64: return set(out, k, x.as_int64());
@@ -132,17 +134,18 @@ sp_status sp_take(void* out, const void* rows, sp_indices order, int64_t row_byt
 sp_status sp_cast(void* out, sp_dtype to, const void* values, sp_dtype from, int64_t count,
                   sp_stream stream) {
   if (!is_known(to) || !is_known(from)) return cudaErrorInvalidValue;
-  return for_each_item(count, stream, LAMBDA(int64_t k) {
-    store(out, to, k, load(values, from, k));
-  });
+  return for_each_item(
+      count, stream, LAMBDA(int64_t k) { store(out, to, k, load(values, from, k)); });
 }
 
 sp_status sp_mark_nonzero(int8_t* flags, const void* rows, sp_dtype dtype, int64_t width,
                           int64_t count, sp_stream stream) {
   if (!is_known(dtype)) return cudaErrorInvalidValue;
-  return for_each_item(count, stream, LAMBDA(int64_t k) {
-    bool any = false;
-    for (int64_t c = 0; c < width && !any; ++c) any = load(rows, dtype, k * width + c).is_nonzero();
-    flags[k] = any;
-  });
+  return for_each_item(
+      count, stream, LAMBDA(int64_t k) {
+        bool any = false;
+        for (int64_t c = 0; c < width && !any; ++c)
+          any = load(rows, dtype, k * width + c).is_nonzero();
+        flags[k] = any;
+      });
 }

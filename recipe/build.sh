@@ -7,6 +7,6 @@ export CXXFLAGS=${CXXFLAGS//-O2/}
 export CUDA_PATH=$BUILD_PREFIX
 
 "$PYTHON" -m pip install . -v --no-deps --no-build-isolation \
-  -Csetup-args=-Dopenmp=enabled \
+  -Csetup-args=-Dthreads=enabled \
   -Csetup-args=-Dcuda="$CUDA" \
   ${GPU_ARCHITECTURES:+-Csetup-args=-Dgpu_architectures="$GPU_ARCHITECTURES"}

@@ -1,7 +1,7 @@
 fs = import('fs')
 cython = find_program('cython', version: '>=3.1.2')
 threads = declare_dependency(
-  compile_args: '-DSPTENSOR_THREADS=' + get_option('openmp').allowed().to_string('1', '0'),
+  compile_args: '-DSPTENSOR_THREADS=' + get_option('threads').allowed().to_string('1', '0'),
   dependencies: dependency('threads'),
 )
 numpy_headers = run_command(

@@ -53,8 +53,8 @@ SPTENSOR_INLINE void fold_into(Reduction op, W* total, const T* x, const W* cent
 
 // Join `count` adjacent values to a total. Eight partial totals hide the latency of addition.
 template <class W>
-SPTENSOR_INLINE void fold_span(
-    Reduction op, W* total, const W* x, ptrdiff_t count, const W* centre) {
+SPTENSOR_INLINE void fold_span(Reduction op, W* total, const W* x, ptrdiff_t count,
+                               const W* centre) {
   ptrdiff_t k = 0;
   W sum = *total;
   if (count >= 16) {

@@ -9,7 +9,8 @@ namespace sptensor {
 // as many rows from `first` to `last` as fill whole tiles. Returns the first row that is left.
 template <class T>
 ptrdiff_t multiply_diagonals(T* out, const char* const* values, const char* const* x,
-    ptrdiff_t count, ptrdiff_t first, ptrdiff_t last, ptrdiff_t bytes_ahead) {
+                             ptrdiff_t count, ptrdiff_t first, ptrdiff_t last,
+                             ptrdiff_t bytes_ahead) {
   constexpr int N = lanes<T>, vectors = 4;
   for (; first + vectors * N <= last; first += vectors * N) {
     Vector<T, N> sums[vectors]{};

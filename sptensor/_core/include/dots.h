@@ -69,7 +69,8 @@ SPTENSOR_INLINE void add_four_scaled(T* out, const Index* index, const T* values
 // out[row] = the sum of values[k] * x[index[k]] over its entries, while rows have N entries.
 template <int N, class T>
 SPTENSOR_INLINE ptrdiff_t multiply_equal_rows(T* out, const T* values, const int32_t* index,
-    const int32_t* indptr, const T* x, ptrdiff_t row, ptrdiff_t last) {
+                                              const int32_t* indptr, const T* x, ptrdiff_t row,
+                                              ptrdiff_t last) {
   for (ptrdiff_t k = indptr[row]; row < last && indptr[row + 1] == k + N; k += N) {
     prefetch_movable(values + k + SPMV_ENTRIES_AHEAD);
     prefetch_movable(index + k + SPMV_ENTRIES_AHEAD);
@@ -88,14 +89,21 @@ SPTENSOR_INLINE ptrdiff_t multiply_equal_rows(T* out, const T* values, const int
 // first row that is too long, or `last`.
 template <class T>
 ptrdiff_t multiply_short_rows(T* out, const T* values, const int32_t* index, const int32_t* indptr,
-    const T* x, ptrdiff_t row, ptrdiff_t last) {
+                              const T* x, ptrdiff_t row, ptrdiff_t last) {
 #define SPTENSOR_ROWS_OF(n) \
   case n: row = multiply_equal_rows<n>(out, values, index, indptr, x, row, last); break;
   while (row < last) {
     switch (indptr[row + 1] - indptr[row]) {
-      SPTENSOR_ROWS_OF(0) SPTENSOR_ROWS_OF(1) SPTENSOR_ROWS_OF(2) SPTENSOR_ROWS_OF(3)
-      SPTENSOR_ROWS_OF(4) SPTENSOR_ROWS_OF(5) SPTENSOR_ROWS_OF(6) SPTENSOR_ROWS_OF(7)
-      SPTENSOR_ROWS_OF(8) SPTENSOR_ROWS_OF(MAX_STENCIL_ROW)
+      SPTENSOR_ROWS_OF(0)
+      SPTENSOR_ROWS_OF(1)
+      SPTENSOR_ROWS_OF(2)
+      SPTENSOR_ROWS_OF(3)
+      SPTENSOR_ROWS_OF(4)
+      SPTENSOR_ROWS_OF(5)
+      SPTENSOR_ROWS_OF(6)
+      SPTENSOR_ROWS_OF(7)
+      SPTENSOR_ROWS_OF(8)
+      SPTENSOR_ROWS_OF(MAX_STENCIL_ROW)
       default: return row;
     }
   }

@@ -11,10 +11,18 @@
 
 namespace sptensor {
 
-struct boolean { uint8_t byte; };
-struct float16 { uint16_t bits; };
-struct bfloat16 { uint16_t bits; };
-template <class Real> struct Complex { Real re, im; };
+struct boolean {
+  uint8_t byte;
+};
+struct float16 {
+  uint16_t bits;
+};
+struct bfloat16 {
+  uint16_t bits;
+};
+template <class Real> struct Complex {
+  Real re, im;
+};
 using complex32 = Complex<float16>;
 using complex64 = Complex<float>;
 using complex128 = Complex<double>;

@@ -68,9 +68,7 @@ inline void trim_mapped(Region& region, size_t size) {
   if (mremap(region.start, region.size, size, 0) != MAP_FAILED) region.size = size;
 }
 
-inline void unmap(Region region) {
-  munmap(region.lead, region.start - region.lead + region.size);
-}
+inline void unmap(Region region) { munmap(region.lead, region.start - region.lead + region.size); }
 #else
 constexpr bool CAN_REMAP = false;
 inline Region map_huge_pages(size_t, const Region*) { return {}; }

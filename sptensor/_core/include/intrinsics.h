@@ -50,7 +50,9 @@ constexpr int vector_registers = 16;
 template <class T, int N> struct VectorOf {
   typedef T type __attribute__((vector_size(N * sizeof(T))));
 };
-template <class T> struct VectorOf<T, 1> { using type = T; };
+template <class T> struct VectorOf<T, 1> {
+  using type = T;
+};
 template <class T, int N> using Vector = typename VectorOf<T, N>::type;
 
 // Convert each lane.
@@ -152,7 +154,7 @@ SPTENSOR_INLINE Vector<short, 8> pack_small(Vector<int, 4> a, Vector<int, 4> b) 
   return __builtin_ia32_packssdw128(a, b);
 #else
   const Vector<int, 8> both{a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]};
-  return convert_lanes<Vector<short, 8>>(both);
+  return convert_lanes<Vector<short, 8> >(both);
 #endif
 }
 

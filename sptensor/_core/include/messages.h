@@ -41,7 +41,7 @@ template <class T, int N, int V> class MessageTile {
       prefetch(later + column[V - 1] + N - 1);
       if (m.order.start) prefetch(weights + m.order[k + m.ahead] * m.heads + head[0]);
     }
-    const T *const own = weights + m.position(k) * m.heads;
+    const T* const own = weights + m.position(k) * m.heads;
     const T* const row = dense + m.indices[k] * width;
 #pragma GCC unroll 8
     for (int v = 0; v < V; ++v) step(v, own[head[v]], load<N>(row + column[v]));
@@ -50,7 +50,8 @@ template <class T, int N, int V> class MessageTile {
   SPTENSOR_INLINE void sum(T* out, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t end) const {
     Lanes sums[V] = {};
     for (ptrdiff_t k = start; k < stop; ++k) {
-      each(k, end, [&](int v, T weight, Lanes x) { sums[v] = scale_add<T, N>(sums[v], weight, x); });
+      each(k, end,
+           [&](int v, T weight, Lanes x) { sums[v] = scale_add<T, N>(sums[v], weight, x); });
     }
 #pragma GCC unroll 8
     for (int v = 0; v < V; ++v) store<N>(out + column[v], sums[v]);

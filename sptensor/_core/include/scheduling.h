@@ -179,8 +179,8 @@ inline int idle_cores(int unknown) {
   if (file < 0) return unknown;
   char text[128] = {};
   int runnable;
-  const bool found = read(file, text, sizeof text - 1) > 0 &&
-                     std::sscanf(text, "%*s %*s %*s %d/", &runnable) == 1;
+  const bool found =
+      read(file, text, sizeof text - 1) > 0 && std::sscanf(text, "%*s %*s %*s %d/", &runnable) == 1;
   close(file);
   return found ? online - runnable : unknown;
 }

@@ -22,8 +22,8 @@ template <class T> class Candidates {
     keys.resize(3 * (count + 1));
     keep_top(keys.data(), values.data(), columns.data(), count, p.topk);
     values.resize(count), columns.resize(count);
-    floor = *std::min_element(
-        values.begin(), values.end(), [](T a, T b) { return key_of(a) < key_of(b); });
+    floor = *std::min_element(values.begin(), values.end(),
+                              [](T a, T b) { return key_of(a) < key_of(b); });
   }
 
  public:

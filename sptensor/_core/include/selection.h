@@ -63,7 +63,7 @@ inline Key select_key(Key* keys, ptrdiff_t count, ptrdiff_t rank) {
 // Write the ascending positions of the `wanted` largest of more keys than that. Ties go to the
 // lowest `index`, or position if that is null. `positions` and `scratch` have room for all.
 inline void top_positions(ptrdiff_t* positions, Key* scratch, const Key* keys, ptrdiff_t count,
-    ptrdiff_t wanted, const int32_t* index) {
+                          ptrdiff_t wanted, const int32_t* index) {
   // Each of `wanted` groups has a key at or above the least of their maxima, so few others matter.
   Key floor = ~MAX_KEY;
   if (const ptrdiff_t size = count / wanted; size >= 4) {
@@ -97,7 +97,7 @@ inline void top_positions(ptrdiff_t* positions, Key* scratch, const Key* keys, p
 // MAX_KEY if a value is NaN.
 template <class T>
 void order_statistics(Key* ranks, ptrdiff_t wanted, Key* keys, const T* values, ptrdiff_t count,
-    ptrdiff_t zeros) {
+                      ptrdiff_t zeros) {
   ptrdiff_t negatives = 0, nans = 0;
   for (ptrdiff_t k = 0; k < count; ++k) {
     negatives += std::is_signed_v<T> && key_of(values[k]) < 0;

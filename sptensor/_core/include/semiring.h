@@ -249,8 +249,8 @@ template <class T, Op ADD, Op MULTIPLY, class S = T> struct Ring {
   }
 
   // The left matrix's entries from `start` to `stop`, times the dense column that begins at `x`.
-  static SPTENSOR_INLINE S element(
-      const Algebra& p, ptrdiff_t start, ptrdiff_t stop, const T* x, ptrdiff_t stride) {
+  static SPTENSOR_INLINE S element(const Algebra& p, ptrdiff_t start, ptrdiff_t stop, const T* x,
+                                   ptrdiff_t stride) {
     const T* const left = values_of<T>(p.left);
     const IndexArray index = p.left.indices;
     const int spare = p.spare_bits;
@@ -330,7 +330,7 @@ void keep_top(Key* keys, T* values, int32_t* index, ptrdiff_t& count, ptrdiff_t 
 // and note their lengths.
 template <class T>
 void emit_rows(const Algebra& p, Accumulate accumulate, Accumulator& own, Batch& batch,
-    ptrdiff_t first, ptrdiff_t last) {
+               ptrdiff_t first, ptrdiff_t last) {
   const T identity = read_as<T>(p.identity);
   T* const sums = reinterpret_cast<T*>(own.sums.get());
   uint8_t* const seen = own.seen.get();
@@ -372,7 +372,7 @@ enum Step { COUNT_ROWS, EMIT_ROWS, SPREAD_ROWS, TIMES_DENSE };
 // Returns false if there is no memory.
 template <class T, Op ADD, Op MULTIPLY>
 bool run_ring(Step step, const Algebra& p, Accumulator& own, Batch& batch, ptrdiff_t first,
-    ptrdiff_t last) try {
+              ptrdiff_t last) try {
   using R = Ring<T, ADD, MULTIPLY>;
   if (step == SPREAD_ROWS) return R::spread(p, first, last), true;
   if (step == TIMES_DENSE) {
@@ -397,7 +397,7 @@ bool run_ring(Step step, const Algebra& p, Accumulator& own, Batch& batch, ptrdi
 
 template <class T>
 bool run_rows(const T*, Semiring semiring, Step step, const Algebra& p, Accumulator& own,
-    Batch& batch, ptrdiff_t first, ptrdiff_t last) {
+              Batch& batch, ptrdiff_t first, ptrdiff_t last) {
   auto run = run_ring<T, SUM, PROD>;
   if constexpr (!is_complex<T>) {
     if (semiring == MIN_PLUS) run = run_ring<T, MIN, SUM>;

@@ -2,8 +2,8 @@
 //
 // Every sum adds its terms in the order of the left row. A row's entries come out in the order in
 // which they were first reached, except that those of a heavy row ascend. SciPy's order, which can
-// be asked for, is the reverse of the first in every row. No order depends on the accumulator, or on
-// how the result is cut into pieces.
+// be asked for, is the reverse of the first in every row. No order depends on the accumulator, or
+// on how the result is cut into pieces.
 #pragma once
 
 #include <algorithm>
@@ -123,7 +123,7 @@ inline Load measure_rows(const Product p, int8_t* known, ptrdiff_t first, ptrdif
 // The right matrix's rows ascend. Stepping through their cache lines lets the hardware prefetch,
 // where a binary search would wait for each miss.
 inline void find_cuts(const Product p, const Piece* ranges, ptrdiff_t count, ptrdiff_t first,
-    ptrdiff_t last, Watch& watch) {
+                      ptrdiff_t last, Watch& watch) {
   constexpr ptrdiff_t step = 16;
   const ptrdiff_t begin = p.left.indptr[ranges->first];
   for (ptrdiff_t k = first; k < last; ++k) {
@@ -148,8 +148,8 @@ inline void find_cuts(const Product p, const Piece* ranges, ptrdiff_t count, ptr
 // Call visit(weight, column, value) for each term weight * value of a row. With MAY_BE_CUT, only
 // for those in the piece's columns.
 template <class T, class Index, bool MAY_BE_CUT, class Visit>
-SPTENSOR_INLINE void for_each_term(
-    const Product& p, const Piece& piece, ptrdiff_t row, Watch& watch, Visit visit) {
+SPTENSOR_INLINE void for_each_term(const Product& p, const Piece& piece, ptrdiff_t row,
+                                   Watch& watch, Visit visit) {
   const Index* const columns = static_cast<const Index*>(p.right.indices.start);
   const T* const values = reinterpret_cast<const T*>(p.right.data);
   const bool is_cut = MAY_BE_CUT && piece.starts;
@@ -188,9 +188,9 @@ ptrdiff_t count_rows(const Product p, Workspace& workspace, const Piece piece, W
     if (p.shifts[row] == NO_SHIFT || row == piece.first) {
       const Marks marks(workspace, p.most_entries(row));
       count = 0;
-      for_each_term<NoValue, Index, true>(p, piece, row, watch, SPTENSOR_TERM(, column, ) {
-        count += marks.mark(marks.slot_of(column));
-      });
+      for_each_term<NoValue, Index, true>(
+          p, piece, row, watch,
+          SPTENSOR_TERM(, column, ) { count += marks.mark(marks.slot_of(column)); });
     }
     total += count;
   }
@@ -198,11 +198,12 @@ ptrdiff_t count_rows(const Product p, Workspace& workspace, const Piece piece, W
   return total;
 }
 
-inline ptrdiff_t count_piece(
-    const Product& p, Workspace& workspace, const Piece& piece, Watch& watch) {
-  const auto count = p.right.indices.is_wide
-      ? p.is_hashed ? count_rows<int64_t, HashMarks> : count_rows<int64_t, StampMarks>
-      : p.is_hashed ? count_rows<int32_t, HashMarks> : count_rows<int32_t, StampMarks>;
+inline ptrdiff_t count_piece(const Product& p, Workspace& workspace, const Piece& piece,
+                             Watch& watch) {
+  const auto count = p.right.indices.is_wide ? p.is_hashed ? count_rows<int64_t, HashMarks>
+                                                           : count_rows<int64_t, StampMarks>
+                     : p.is_hashed           ? count_rows<int32_t, HashMarks>
+                                             : count_rows<int32_t, StampMarks>;
   return count(p, workspace, piece, watch);
 }
 
@@ -229,8 +230,8 @@ SPTENSOR_INLINE void reverse_entries(const Product& p, ptrdiff_t start, ptrdiff_
 }
 
 template <class T, class Index, class Marks>
-ptrdiff_t fill_rows(
-    const Product p, Workspace& workspace, const Piece piece, Watch& shared, ptrdiff_t at) {
+ptrdiff_t fill_rows(const Product p, Workspace& workspace, const Piece piece, Watch& shared,
+                    ptrdiff_t at) {
   T* const sums = reinterpret_cast<T*>(workspace.sums);
   ptrdiff_t* const touched = workspace.touched;
   const auto add = SPTENSOR_TERM(weight, slot, value) {
@@ -242,22 +243,24 @@ ptrdiff_t fill_rows(
       const Marks marks(workspace, p.most_entries(row));
       ptrdiff_t count = 0;
       const auto list = [&](const auto& own) __attribute__((always_inline)) {
-        for_each_term<T, Index, false>(p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
-          const ptrdiff_t slot = own.slot_of(column);
-          touched[count] = slot;
-          count += own.mark(slot);
-          add(weight, slot, value);
-        });
+        for_each_term<T, Index, false>(
+            p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
+              const ptrdiff_t slot = own.slot_of(column);
+              touched[count] = slot;
+              count += own.mark(slot);
+              add(weight, slot, value);
+            });
       };
       if (!Marks::is_dense || !p.is_heavy(row)) {
         list(marks);
       } else if (p.has_scipy_order) {
         list(StampMarks(workspace, 0));  // SumMarks could list more slots than there are columns.
       } else {
-        for_each_term<T, Index, true>(p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
-          marks.mark(column);
-          add(weight, column, value);
-        });
+        for_each_term<T, Index, true>(
+            p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
+              marks.mark(column);
+              add(weight, column, value);
+            });
         for (ptrdiff_t column = piece.low; column < piece.high; ++column) {
           touched[count] = column;
           count += marks.has(column);
@@ -282,21 +285,22 @@ ptrdiff_t fill_rows(
 // term goes is found once, and several rows are then summed together, one in each SIMD lane.
 template <class T, class Index>
 ptrdiff_t fill_run(const Product p, Workspace& workspace, const Piece run, int shift, Watch& watch,
-    ptrdiff_t at) {
+                   ptrdiff_t at) {
   static_assert(MAX_RUN_TERMS <= UINT16_MAX);
   uint16_t slots[MAX_RUN_TERMS], *slot = slots;
   ptrdiff_t* const columns = workspace.touched;
   uint32_t* const stamps = workspace.stamps;
   const uint32_t base = workspace.new_stamps(p.multiplications[run.first]);
   uint32_t count = 0;
-  for_each_term<NoValue, Index, false>(p, run, run.first, watch, SPTENSOR_TERM(, column, ) {
-    const uint32_t stamp = stamps[column], is_new = stamp < base;
-    const uint32_t own = (count & -is_new) | ((stamp - base) & (is_new - 1));
-    stamps[column] = base + own;
-    *slot++ = own;
-    columns[count] = column;
-    count += is_new;
-  });
+  for_each_term<NoValue, Index, false>(
+      p, run, run.first, watch, SPTENSOR_TERM(, column, ) {
+        const uint32_t stamp = stamps[column], is_new = stamp < base;
+        const uint32_t own = (count & -is_new) | ((stamp - base) & (is_new - 1));
+        stamps[column] = base + own;
+        *slot++ = own;
+        columns[count] = column;
+        count += is_new;
+      });
 
   // Vectors of 16 bytes, which every tier has.
   constexpr int N = 16 / sizeof(T), vectors = SPGEMM_LANES / N;
@@ -362,8 +366,8 @@ inline Piece first_run(const Product& p, Piece piece) {
 }
 
 template <class T, class Index>
-ptrdiff_t fill_rows_and_runs(
-    const Product& p, Workspace& workspace, const Piece& piece, Watch& watch) {
+ptrdiff_t fill_rows_and_runs(const Product& p, Workspace& workspace, const Piece& piece,
+                             Watch& watch) {
   const auto fill = p.is_hashed     ? fill_rows<T, Index, HashMarks>
                     : p.keeps_zeros ? fill_rows<T, Index, StampMarks>
                                     : fill_rows<T, Index, SumMarks<T>>;

@@ -5,8 +5,12 @@
 
 namespace sptensor {
 
-template <class T> struct PartOf { using type = T; };
-template <class Real> struct PartOf<Complex<Real>> { using type = Real; };
+template <class T> struct PartOf {
+  using type = T;
+};
+template <class Real> struct PartOf<Complex<Real>> {
+  using type = Real;
+};
 // Complex rows are handled as real rows of twice the width.
 template <class T> using Part = typename PartOf<T>::type;
 

@@ -51,7 +51,7 @@ SPTENSOR_INLINE void round_sums(RoundedSum<T>* out, Sum<T>* sums, ptrdiff_t widt
 // out[targets[r]] = sum(values[order[runs[r]:runs[r + 1]]]), or the mean, for r in [first, last)
 template <class T>
 void sum_runs(const T*, Summation s, IndexArray runs, IndexArray order, IndexArray targets,
-    ptrdiff_t first, ptrdiff_t last, bool averages) {
+              ptrdiff_t first, ptrdiff_t last, bool averages) {
   constexpr ptrdiff_t BLOCK = 512;
   Sum<T> sums[BLOCK];
   for (ptrdiff_t column = 0; column < s.width; column += BLOCK) {
@@ -75,7 +75,7 @@ void sum_runs(const T*, Summation s, IndexArray runs, IndexArray order, IndexArr
 // Returns false if an index is not among its `rows`.
 template <class T, class I>
 bool add_to_table(const T*, Summation s, char* table, size_t rows, const I* index, ptrdiff_t start,
-    ptrdiff_t stop) {
+                  ptrdiff_t stop) {
   constexpr ptrdiff_t AHEAD = 16;
   Sum<T>* const sums = reinterpret_cast<Sum<T>*>(table);
   const T* const values = reinterpret_cast<const T*>(s.values);
@@ -98,8 +98,8 @@ bool add_to_table(const T*, Summation s, char* table, size_t rows, const I* inde
 
 // out[r] = table[r], or for a mean table[r] / counts[r], for r in [first, last)
 template <class T>
-void round_table(
-    const T*, Summation s, char* table, IndexArray counts, ptrdiff_t first, ptrdiff_t last) {
+void round_table(const T*, Summation s, char* table, IndexArray counts, ptrdiff_t first,
+                 ptrdiff_t last) {
   Sum<T>* const sums = reinterpret_cast<Sum<T>*>(table);
   auto* const out = reinterpret_cast<RoundedSum<T>*>(s.out);
   if (!counts.start) {

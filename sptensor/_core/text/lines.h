@@ -31,9 +31,7 @@ SPTENSOR_INLINE const char* token_end(const char* at) {
 }
 
 // The eight bytes from `at`, with the first one lowest.
-SPTENSOR_INLINE uint64_t load_word(const char* at) {
-  return little_endian(read_as<uint64_t>(at));
-}
+SPTENSOR_INLINE uint64_t load_word(const char* at) { return little_endian(read_as<uint64_t>(at)); }
 
 constexpr uint64_t each_byte(uint8_t byte) { return 0x0101010101010101ull * byte; }
 
@@ -81,7 +79,9 @@ inline ptrdiff_t whole_lines(const char* text, ptrdiff_t size, ptrdiff_t longest
   }
 }
 
-struct LineCounts { ptrdiff_t lines, entries; };
+struct LineCounts {
+  ptrdiff_t lines, entries;
+};
 
 // Counts lines, and those that are neither blank nor comments.
 inline LineCounts count_lines(const char* at, const char* end) {

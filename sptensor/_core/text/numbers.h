@@ -12,7 +12,10 @@ namespace sptensor {
 
 enum Fault { NO_FAULT, TOO_FEW, TOO_MANY, NOT_A_NUMBER, NOT_WHOLE, OUT_OF_RANGE, ROUNDED };
 
-struct Integer { uint64_t magnitude; bool negative; };
+struct Integer {
+  uint64_t magnitude;
+  bool negative;
+};
 
 SPTENSOR_INLINE bool is_sign(char c) { return (c == '+') | (c == '-'); }
 // Fortran marks the exponent of a double with D.

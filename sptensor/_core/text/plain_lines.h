@@ -74,9 +74,9 @@ SPTENSOR_INLINE bool read_fraction(const char* at, const char* last, uint64_t no
   const size_t is_exponent = ((*stop | 0x20) == 'e') & (length - 1 < 8) &
                              (unsigned(trailing_zeros(non_digits >> (places + marks))) == length);
   if (SPTENSOR_UNLIKELY(scaled > is_exponent || places > MAX_DIGITS)) return false;
-  const auto numbers = numbers_of(
-      TwoWords{digits_before(last, length), digits_before(stop, places, MAX_DIGITS)},
-      digits_before<TwoWords>(stop, places));
+  const auto numbers =
+      numbers_of(TwoWords{digits_before(last, length), digits_before(stop, places, MAX_DIGITS)},
+                 digits_before<TwoWords>(stop, places));
   // Nineteen significant digits fit.
   if (SPTENSOR_UNLIKELY(count + places > 19) && (whole || numbers[1] >= 1000)) return false;
   const uint64_t digits = whole * DIGIT_WEIGHTS[places] + unsigned(numbers[1]) * DIGIT_WEIGHTS[16] +
