@@ -1,6 +1,7 @@
 """Labels that the user gives: checking them, and finding ids among them."""
 
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,18 @@ def find(ids: Any, labels: Any) -> Array:
     elif _kind(ids.type) in ("large_string", "large_binary", "time64[ns]"):
         ids, labels = ids.cast(_kind(ids.type)), labels.cast(_kind(ids.type))
     return np.where(is_exact, pc.index_in(ids, value_set=labels).fill_null(-1).to_numpy(), -1)
+
+
+def find_written(ids: Any, labels: Any) -> Array:
+    """The same for the ids of a CSV file, whose type is only a guess from how they are written."""
+    pa, _ = arrow()
+    if not is_text(ids.type) and not is_text(labels.type):
+        return find(ids, labels)
+    # "1.0" is the float 1, but "007" is not the integer 7.
+    if not is_text(labels.type) and not pa.types.is_integer(labels.type):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return find(ids.cast(labels.type), labels)
+    return find(ids.cast("large_string"), labels.cast("large_string"))
 
 
 def _kind(type: Any) -> str:

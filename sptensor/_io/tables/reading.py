@@ -23,7 +23,7 @@ from sptensor._io.tables.arrow import arrow, explaining
 from sptensor._io.tables.columns import as_column, as_labels, as_numbers, first_missing, is_text
 from sptensor._io.tables.duplicates import RULES, first_overflow, first_repeat, merge
 from sptensor._io.tables.encode import factorize
-from sptensor._io.tables.labels import distinct_labels, find, label_columns, shown
+from sptensor._io.tables.labels import distinct_labels, find, find_written, label_columns, shown
 from sptensor._io.tables.sources import is_csv, pick_columns
 from sptensor._tuning.tables import ID_BLOCK_ROWS
 from sptensor._typing import AnyStorage, Array
@@ -243,9 +243,7 @@ def _line_up(
     _check_id_type(what := f"labels[{axis}]", labels)
     with explaining(f"{_FUNCTION}: {what} cannot be compared with column {name!r}", TypeError):
         labels = distinct_labels(_FUNCTION, what, labels) if len(labels) else ids[:0]
-        # The same ids are text in one CSV file, and integers in another that has only digits.
-        as_text = is_untyped and (is_text(ids.type) or is_text(labels.type))
-        positions = find(*(x.cast("large_string") if as_text else x for x in (ids, labels)))
+        positions = (find_written if is_untyped else find)(ids, labels)
     renumbered = take(positions.astype(coordinate_dtype([len(labels)])), codes)
     if (positions < 0).any():
         row = renumbered.argmin()

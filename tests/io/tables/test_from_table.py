@@ -369,6 +369,23 @@ def test_an_id_outside_the_labels(ids, labels, shown):
         st.from_table({"i": ids}, "i", labels=[labels])
 
 
+@pytest.mark.parametrize("dtype", ["M8[D]", "M8[7D]", "M8[10s]", "M8[M]", "m8[D]", "m8[h]", "m8[5ms]"])
+@pytest.mark.parametrize("make", [np.array, list])
+def test_units_of_time(dtype, make):
+    ids = np.array([2, -1, 2], dtype)
+    a, (labels,) = st.from_table({"id": make(ids)}, "id")
+    np.testing.assert_array_equal(labels, ids[1:])
+    assert a.toarray().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "labels", [[2.5, 1.0], [True, False], [dt.datetime(2024, 1, 2, 10), dt.datetime(2023, 1, 2)]]
+)
+def test_csv_ids_take_the_type_of_the_labels(tmp_path, labels):
+    path = csv(pa.table({"id": [labels[1], *labels]}), tmp_path)
+    assert st.from_table(path, "id", labels=[labels])[0].toarray().tolist() == [1, 2]
+
+
 def test_two_csv_files_line_up(tmp_path):
     (tmp_path / "a.csv").write_text("id\n7\n007\nx\n")
     (tmp_path / "b.csv").write_text("id\n7\n")
