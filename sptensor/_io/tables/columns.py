@@ -71,7 +71,11 @@ def _convert(function: str, what: str, value: Any) -> Any:
     array = as_array(function, what, value)
     if array.ndim != 1:
         raise ValueError(f"{function}: {what} must have one dimension, but has {array.ndim}")
-    if array.dtype == object and len(array) and isinstance(array[0], np.datetime64 | np.timedelta64):
+    if (
+        array.dtype == object
+        and len(array)
+        and isinstance(array[0], np.datetime64 | np.timedelta64)
+    ):
         if len({*map(type, array)}) == 1:  # Arrow fails on these scalars for some units.
             array = np.array([*array])
     if array.dtype.kind in "OSTU":
@@ -80,7 +84,9 @@ def _convert(function: str, what: str, value: Any) -> Any:
         # Arrow has no unit above the second but a date's day, and would read "10s" as "s".
         unit = np.datetime_data(array.dtype)[0]
         coarsest = "D" if array.dtype.kind == "M" else "s"
-        unit = {"Y": "D", "M": "D", "W": coarsest, "D": coarsest, "h": "s", "m": "s"}.get(unit, unit)
+        unit = {"Y": "D", "M": "D", "W": coarsest, "D": coarsest, "h": "s", "m": "s"}.get(
+            unit, unit
+        )
         if unit != "generic" and np.can_cast(array.dtype, dtype := f"{array.dtype.kind}8[{unit}]"):
             array = array.astype(dtype, copy=False)
     return pa.array(array.astype(array.dtype.newbyteorder("="), copy=False), from_pandas=True)

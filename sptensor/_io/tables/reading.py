@@ -154,7 +154,11 @@ def from_table(
     indptr, runs, items, carried = None, None, np.empty(0, np.int32), False
     if count:
         codes, indptr, runs, items, carried = sort_entries(
-            codes, shape[::step], None if duplicates == "error" else numbers, distinct=True, compress=compress
+            codes,
+            shape[::step],
+            None if duplicates == "error" else numbers,
+            distinct=True,
+            compress=compress,
         )
     runs = np.arange(count + 1, dtype=index_dtype(count)) if runs is None else runs
     if numbers is not None:

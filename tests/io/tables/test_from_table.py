@@ -369,7 +369,9 @@ def test_an_id_outside_the_labels(ids, labels, shown):
         st.from_table({"i": ids}, "i", labels=[labels])
 
 
-@pytest.mark.parametrize("dtype", ["M8[D]", "M8[7D]", "M8[10s]", "M8[M]", "m8[D]", "m8[h]", "m8[5ms]"])
+@pytest.mark.parametrize(
+    "dtype", ["M8[D]", "M8[7D]", "M8[10s]", "M8[M]", "m8[D]", "m8[h]", "m8[5ms]"]
+)
 @pytest.mark.parametrize("make", [np.array, list])
 def test_units_of_time(dtype, make):
     ids = np.array([2, -1, 2], dtype)
