@@ -71,13 +71,9 @@ def _convert(function: str, what: str, value: Any) -> Any:
     array = as_array(function, what, value)
     if array.ndim != 1:
         raise ValueError(f"{function}: {what} must have one dimension, but has {array.ndim}")
-    if (
-        array.dtype == object
-        and len(array)
-        and isinstance(array[0], np.datetime64 | np.timedelta64)
-    ):
-        if len({*map(type, array)}) == 1:  # Arrow fails on these scalars for some units.
-            array = np.array([*array])
+    first = type(array[0]) if array.dtype == object and len(array) else None
+    if first in (np.datetime64, np.timedelta64) and {*map(type, array)} == {first}:
+        array = np.array([*array])  # Arrow fails on these scalars for some units.
     if array.dtype.kind in "OSTU":
         return _from_objects(np.ascontiguousarray(array, object))
     if array.dtype.kind in "Mm":

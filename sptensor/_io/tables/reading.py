@@ -96,9 +96,9 @@ def from_table(
     unused ones, pass them in `labels`. Times with a zone become ``datetime64`` in UTC, and a time
     without one that is compared with them is taken as UTC.
 
-    In a CSV file, a column of ids becomes integers or dates only if each would be written back as it
-    is. Otherwise it is text, so that "007" and "7" differ, and "NA" is an id. Blanks around a field
-    are dropped. Values take a decimal point, whatever the separator.
+    In a CSV file, a column of ids becomes integers or dates only if each would be written back as
+    it is. Otherwise it is text, so that "007" and "7" differ, and "NA" is an id. Blanks around a
+    field are dropped. Values take a decimal point, whatever the separator.
 
     Examples
     --------
