@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sptensor._backend.protocol import Backend
 
 _T = TypeVar("_T")
+_PerAxis = TypeVar("_PerAxis", bound=Sequence[Any])
 
 UNKNOWN_GPU: int
 
@@ -18,6 +19,7 @@ class Storage:
     format: str
     shape: tuple[int, ...]
     data: NDArray[Any]
+    major_axis: int | None
     known_order: int | None
     backend: Backend
     @property
@@ -32,6 +34,16 @@ class Storage:
     def sparse_shape(self) -> tuple[int, ...]: ...
     @property
     def index_arrays(self) -> tuple[NDArray[Any], ...]: ...
+    def major_first(self, per_axis: _PerAxis) -> _PerAxis: ...
+    def indices_along(self, axis: int) -> NDArray[Any]: ...
+    def constructor_tuple(self, data: Any, index_arrays: Iterable[Any]) -> tuple[Any, ...]: ...
+    def with_arrays(
+        self,
+        data: NDArray[Any],
+        index_arrays: Iterable[NDArray[Any]],
+        shape: tuple[int, ...],
+        order: int | None = None,
+    ) -> Self: ...
     def with_data(self, data: NDArray[Any]) -> Self: ...
     def copy(self) -> Self: ...
     def unshared(self, source: Storage) -> Self: ...
@@ -62,6 +74,8 @@ class Compressed(Storage):
     ) -> None: ...
     @property
     def major_size(self) -> int: ...
+    @property
+    def minor_axis(self) -> int: ...
     @property
     def minor_size(self) -> int: ...
 

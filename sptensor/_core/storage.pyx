@@ -59,6 +59,8 @@ cdef class Storage:
     cdef readonly str format
     cdef readonly tuple shape
     cdef readonly object data
+    # The axis that `indptr` runs along: 0 for a CSR matrix, 1 for CSC, None for COO and 1-D CSR.
+    cdef readonly object major_axis
     # Threads may race to set this. It only ever holds None or a small int, which are never freed.
     cdef readonly object known_order
     cdef readonly object backend
@@ -95,6 +97,10 @@ cdef class Storage:
             return None
         return self.data if 0 < len(self.data) <= SMALL_ENTRIES else None
 
+    def major_first(self, per_axis):
+        """Reverse a sequence with an item for each axis if this is CSC. It is its own inverse."""
+        return per_axis[::-1] if self.major_axis == 1 else per_axis
+
     def copy(self):
         return self.unshared(self)
 
@@ -125,6 +131,18 @@ cdef class Coordinates(Storage):
     def find_order(self):
         return self.backend.order_of(self.coords, len(self.data))
 
+    def indices_along(self, axis):
+        """Return each entry's index along a sparse axis."""
+        return self.coords[axis]
+
+    def constructor_tuple(self, data, index_arrays):
+        """Arrange these as the constructor of this format takes them, ours or SciPy's."""
+        return data, tuple(index_arrays)
+
+    def with_arrays(self, data, index_arrays, shape, order=None):
+        """Return storage of this format around other arrays."""
+        return Coordinates(data, index_arrays, shape, order)
+
     def with_data(self, data):
         return Coordinates(data, self.coords, self.shape, self.known_order, self.permuted)
 
@@ -146,6 +164,8 @@ cdef class Compressed(Storage):
     def __init__(self, format, data, indices, indptr, tuple shape, order=None):
         self.format = "csc" if format == "csc" else "csr"  # It may be of a subclass of str.
         self.shape = shape
+        if len(shape) == 2:
+            self.major_axis = int(format == "csc")
         self.hold(data)
         self.indices = indices if self.on_gpu else seal(indices)
         self.indptr = indptr if self.on_gpu else seal(indptr)
@@ -164,11 +184,28 @@ cdef class Compressed(Storage):
         return len(self.indptr) - 1
 
     @property
+    def minor_axis(self):
+        """The axis that `indices` refer to."""
+        return int(self.major_axis == 0)
+
+    @property
     def minor_size(self):
-        return self.shape[0 if self.format == "csc" else len(self.shape) - 1]
+        return self.shape[self.major_axis == 0]
 
     def find_order(self):
         return self.backend.order_of((self.indices,), len(self.data), self.indptr)
+
+    def indices_along(self, axis):
+        if axis != self.major_axis:
+            return self.indices
+        return self.backend.expand_indptr(self.indptr, len(self.data), coordinate_dtype(self.shape))
+
+    def constructor_tuple(self, data, index_arrays):
+        return data, *index_arrays
+
+    def with_arrays(self, data, index_arrays, shape, order=None):
+        indices, indptr = index_arrays
+        return Compressed(self.format, data, indices, indptr, shape, order)
 
     def with_data(self, data):
         return Compressed(

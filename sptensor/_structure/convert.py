@@ -7,7 +7,7 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty
 from sptensor._structure.coalesce import coalesce, sorted_values
-from sptensor._typing import AnyStorage
+from sptensor._typing import AnyStorage, S
 
 _TRANSPOSED_FORMAT = {"csr": "csc", "csc": "csr"}
 
@@ -69,17 +69,18 @@ def _compress(function: str, storage: AnyStorage, format: str) -> Compressed:
     return Compressed(format, data, entries.coords[0], entries.indptr, shape, order)
 
 
-def sparsify_tail(storage: Coordinates, sparse_ndim: int) -> Coordinates:
-    """Make the first axes of the dense tail sparse, with an entry for each of their elements."""
-    extra = sparse_ndim - len(storage.coords)
+def sparsify_tail(storage: S, sparse_ndim: int) -> S:
+    """Make the first axes of any dense tail sparse, with an entry for each of their elements."""
+    extra = sparse_ndim - len(storage.sparse_shape)
     if extra <= 0:
         return storage
+    assert isinstance(storage, Coordinates)
     block = storage.data.shape[: extra + 1]
     dtype = coordinate_dtype(storage.shape[:sparse_ndim])
     coords = storage.backend.tail_coords(storage, block, dtype)
     data = storage.data.reshape(len(coords[0]), *storage.shape[sparse_ndim:])
     order = CANONICAL if storage.known_order == CANONICAL else None
-    return Coordinates(data, coords, storage.shape, order)
+    return storage.with_arrays(data, coords, storage.shape, order)
 
 
 def scalar_entries(storage: AnyStorage) -> Coordinates:
@@ -89,7 +90,7 @@ def scalar_entries(storage: AnyStorage) -> Coordinates:
 
 def merged_scalars(storage: AnyStorage) -> AnyStorage:
     """The same, but CSR and CSC keep their format."""
-    return coalesce(storage) if isinstance(storage, Compressed) else scalar_entries(storage)
+    return coalesce(sparsify_tail(storage, len(storage.shape)))
 
 
 def transpose(storage: AnyStorage, axes: tuple[int, ...]) -> AnyStorage:
