@@ -146,14 +146,14 @@ def test_a_flipped_bit_is_never_read_as_data(tmp_path, suffix):
 
 
 def test_a_damaged_length_of_text_does_not_hang_hdf5(tmp_path):
-    for a in st.eye_array(3000), A:  # The second write repacks.
-        st.write(path := tmp_path / "a.h5ad", a)
-    st.write(path, A, "layers/b")
+    st.write(path := tmp_path / "a.h5ad", A)
     damaged = bytearray(path.read_bytes())
     damaged[damaged.rindex(b"csr_matrix") - 7] ^= 1
     path.write_bytes(damaged)
-    done = run_python(f"import sptensor as st; st.read({str(path)!r}, 'layers/b')")
+    done = run_python(f"import sptensor as st; st.read({str(path)!r})")
     assert "ValueError: read: " in done.stderr
+    done = run_python(f"import sptensor as st; st.write({str(path)!r}, [[1, 2, 3]] * 2)")
+    assert "ValueError: write: " in done.stderr
 
 
 @pytest.mark.parametrize("a", [A, A.tocsc() * 1j, A.tocoo() != 0, A[0], 0 * A[:0]], ids=repr)

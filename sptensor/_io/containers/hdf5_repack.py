@@ -8,39 +8,34 @@ import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._io.containers import hdf5_text
+from sptensor._io.containers.hdf5_checks import CheckedStream
 
 
-def repack_if_wasteful(
-    stream: BinaryIO, old_size: int, freed: int, libver: Any
-) -> list[int] | None:
-    """Repack after much has been freed, and whenever small leaks may have added a quarter.
-
-    Return where the heaps of our labels now start, or None if the file stays as it is.
-    """
+def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any) -> None:
+    """Repack after much has been freed, and whenever small leaks may have added a quarter."""
     import shutil
     import tempfile
 
     h5py, size = require("h5py", "hdf5"), stream.seek(0, os.SEEK_END)
     if freed < size // 4 and int(math.log(size, 1.25)) <= int(math.log(old_size, 1.25)):
-        return None
+        return
     with tempfile.TemporaryFile(dir=os.path.dirname(stream.name)) as packed:
-        with h5py.File(stream, "r") as old:
+        with h5py.File(CheckedStream(stream), "r") as old:
             block = old.userblock_size
             is_ordered = bool(old["/"].id.get_create_plist().get_link_creation_order())
             options = {"libver": libver, "userblock_size": block, "track_order": is_ordered}
             try:
                 with h5py.File(packed, "w", **options) as new:
-                    heaps = _copy_objects(old, new)
+                    _copy_objects(old, new)
             except (ValueError, TypeError, KeyError, RuntimeError, OSError):
-                return None  # Something cannot be copied exactly, so the holes stay.
+                return  # Something cannot be copied exactly, so the holes stay.
         packed.seek(block)
         stream.seek(block)
         shutil.copyfileobj(packed, stream, 1 << 20)
         stream.truncate()
-    return heaps
 
 
-def _copy_objects(old: Any, new: Any) -> list[int]:
+def _copy_objects(old: Any, new: Any) -> None:
     h5py = require("h5py", "hdf5")
     h5a, h5o = h5py.h5a, h5py.h5o
     names = ["/"]
@@ -80,15 +75,13 @@ def _copy_objects(old: Any, new: Any) -> list[int]:
     for name in old:
         new.move(f"{holder}/{name}", name)
     del new[holder]
-    heaps = []
     for name in names:
         node = old[name]
         if hdf5_text.is_sealed(node):  # Its text has moved.
-            heaps += hdf5_text.seal(new[name], hdf5_text.verified(node, node[...]))
+            hdf5_text.seal(new[name], hdf5_text.verified(node, node[...]))
         if isinstance(node, h5py.Dataset) and has_references(node.id) and node.size:
             new[name][...] = repointed(node[...])
         for key in node.attrs:
             if has_references(source := node.attrs.get_id(key)) and source.shape is not None:
                 source.read(values := np.empty(source.shape, source.dtype))
                 new[name].attrs.get_id(key).write(repointed(values))
-    return heaps

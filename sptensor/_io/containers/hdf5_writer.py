@@ -9,6 +9,7 @@ from sptensor._io.access.lock import exclude_hdf5_writers
 from sptensor._io.access.progress import progress_bar
 from sptensor._io.containers import hdf5_text
 from sptensor._io.containers.edits import Edit, Node, Plan
+from sptensor._io.containers.hdf5_checks import CheckedStream
 from sptensor._io.containers.hdf5_repack import repack_if_wasteful
 from sptensor._typing import Array
 
@@ -23,41 +24,32 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
     # Without a cache of chunks, a full disk is an error at once, and not as the file is closed.
     options = {"libver": libver, "rdcc_nbytes": 0}
     if not adds:
-        with atomic_write(path) as new:
-            with h5py.File(new, "w", **options) as file:
-                heaps = _apply(file, plan(lambda _: None), progress)
-                has_heap = _load_heap(file)
-            hdf5_text.fill_heaps(new, heaps + _first_heap(new) * has_heap)
+        with atomic_write(path) as new, h5py.File(new, "w", **options) as file:
+            _apply(file, plan(lambda _: None), progress)
         return
     if not h5py.is_hdf5(path):
         open(path, "rb").close()
         raise ValueError("it is not an HDF5 file")
     with open(path, "rb") as old:
         exclude_hdf5_writers(old)
-        with h5py.File(old, "r") as file:
+        with h5py.File(CheckedStream(old), "r") as file:
             edit = plan(partial(_find, file))
         # A copy of the bytes keeps what HDF5's own copying would not, such as references.
         with atomic_write(path) as new:
             size = _copy(old, new)
-            with h5py.File(new, "r+", **options) as file:
-                has_heap = _load_heap(file)
-                heaps = _apply(file, edit, progress)
+            with h5py.File(_WritableStream(new), "r+", **options) as file:
+                # HDF5 adds text to a heap that it has loaded, and otherwise starts another.
+                file.attrs.get("encoding-type")
+                _apply(file, edit, progress)
                 freed = file.id.get_freespace()
-            if edit.removed and (moved := repack_if_wasteful(new, size, freed, libver)) is not None:
-                heaps = moved + _first_heap(new) * has_heap
-            hdf5_text.fill_heaps(new, heaps)
+            if edit.removed:
+                repack_if_wasteful(new, size, freed, libver)
 
 
-def _load_heap(file: Any) -> bool:
-    """Whether AnnData's root has text in a heap. Once that is read, HDF5 adds new text to it."""
-    return isinstance(file.attrs.get("encoding-type"), str)
-
-
-def _first_heap(stream: BinaryIO) -> list[int]:
-    """Find the heap of the root's attributes, in a file where they were written first."""
-    stream.seek(0)
-    start = stream.read(1 << 17).find(hdf5_text.HEAP_SIGNATURE)
-    return [start] if start >= 0 else []
+class _WritableStream(CheckedStream):
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(stream)
+        self.write, self.truncate, self.flush = stream.write, stream.truncate, stream.flush
 
 
 def _copy(old: BinaryIO, new: BinaryIO) -> int:
@@ -84,9 +76,7 @@ def _find(file: Any, path: str) -> Node | None:
     return Node(node.attrs, getattr(node, "shape", None) or (), [])
 
 
-def _apply(file: Any, edit: Edit, progress: bool) -> list[int]:
-    """Return where the heaps start that hold the added text."""
-    heaps = []
+def _apply(file: Any, edit: Edit, progress: bool) -> None:
     for name in edit.removed:
         del file[name]
     with progress_bar("write", progress, edit.nbytes, "B") as advance:
@@ -96,10 +86,9 @@ def _apply(file: Any, edit: Edit, progress: bool) -> list[int]:
             else:
                 node = _create_dataset(file, name, array)
                 if array.dtype == object and len(array):
-                    heaps += hdf5_text.seal(node, map(str.encode, array))
+                    hdf5_text.seal(node, map(str.encode, array))
                 advance(array.nbytes)
             node.attrs.update(attributes)
-    return heaps
 
 
 def _create_dataset(file: Any, name: str, array: Array) -> Any:
