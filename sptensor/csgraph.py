@@ -4,6 +4,23 @@ Every public name of SciPy's module is here, with SciPy's signature and docstrin
 its arguments, and works on a copy of the graph in CSR format. There duplicates are summed, and
 explicit zeros stay edges unless they are False or padding. Sparse results are sptensor's arrays.
 This module needs SciPy.
+
+In a dense graph, every finite element other than zero is an edge.
+``min_weight_full_bipartite_matching`` drops explicit zeros with a warning. It,
+``maximum_bipartite_matching`` and ``structural_rank`` run sptensor's own kernels, since SciPy's can
+take exponential time, and it may choose another of several equally good matchings.
+
+Input that would crash SciPy's code, hang it or mislead it raises an error:
+
+- a node that is out of range, or not a whole number;
+- complex weights, wherever weights are read, except in ``laplacian``;
+- a negative weight in Dijkstra's algorithm, for which there are ``johnson`` and ``bellman_ford``;
+- negative weights in the other shortest paths, if the sizes of the weights span about 290 powers of
+  ten;
+- predecessors with a cycle, in ``reconstruct_path`` and ``construct_dist_matrix``;
+- a negative capacity in ``maximum_flow``, or a flow that may not fit in int32;
+- NaN or an infinitely good weight in ``min_weight_full_bipartite_matching``;
+- degrees that the integer dtype of ``laplacian`` cannot hold. Bool and unsigned graphs give int64.
 """
 
 import inspect as _inspect

@@ -91,6 +91,21 @@ def asarray(
     --------
     coo_array, csr_array, csc_array : Also build an array from values and indices.
 
+    Notes
+    -----
+    All of SciPy's formats are taken, as arrays or matrices; all of PyTorch's layouts, of which
+    batched and hybrid ones become COO; and pydata/sparse's COO, GCXS and DOK. A tensor with a
+    gradient or a tangent to lose is refused. So is a fill value other than zero, which needs a
+    `sptensor.array_api.Array`. The zeros in blocks and diagonals do not become entries.
+
+    pandas' sparse frames and Series are read without being made dense. Their elements are kept, so
+    a fill value such as NaN becomes entries. As an operand, a frame gives the result that a dense
+    one would, and ``a @ frame`` and ``a * frame`` read only its entries.
+
+    Operators take the same arrays on either side, without copying their values. But a few never
+    defer to sptensor, so convert their left operand first: ``*`` of SciPy's matrix classes, ``+=``
+    of its LIL, and ``@`` and the in-place operators of pydata/sparse.
+
     Examples
     --------
     >>> a = asarray([[0, 3], [0, 0]], format="csr")

@@ -43,6 +43,11 @@ def topk(a: Any, k: int, *, axis: int = -1, largest: bool = True) -> sparray:
     --------
     matmul : Its `topk` does the same to a product, without forming all of it.
 
+    Notes
+    -----
+    Threads share the lines, as in `~sparray.median` and `~sparray.quantile`, so a single line has
+    one thread.
+
     Examples
     --------
     >>> topk(csr_array([[3, 1, 3, 5], [0, -2, 0, 0]]), 2).toarray()

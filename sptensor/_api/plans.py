@@ -52,7 +52,7 @@ class ScatterPlan:
 
     Notes
     -----
-    A plan saves most for rows of 256 bytes or more, for a result that does not fit in the cache,
+    A plan saves most for rows of 128 bytes or more, for a result that does not fit in the cache,
     and for "argmin" and "argmax". It can be pickled.
 
     Examples

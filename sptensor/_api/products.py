@@ -85,6 +85,22 @@ def matmul(
     The result has the same bits on any number of threads. The order of addition depends on the
     formats, so CSR and CSC may round differently.
 
+    Two sparse matrices give COO only if the result would need over ``2**24`` pointers and over 16
+    for each entry, and no operand has those pointers already. Their product is counted before it is
+    filled, so its indices widen as needed and too large a result is a MemoryError. Single precision
+    is added in double if a row of `a` has over ``2**18`` entries. A large broadcast operand is not
+    written out, so its sums may round differently from those of a full copy.
+
+    With `mask`, `threshold` or `topk`, the whole product is never held, even of two dense factors.
+    Scratch is a copy of the result and perhaps of the operands, and for each thread up to 50 bytes
+    for each column. A sparse vector on the left of CSR, or on the right of CSC, costs only the rows
+    or columns that it touches.
+
+    In every semiring, all elements of a dense operand take part, and NaN wins a minimum or a
+    maximum. Integers wrap only in "plus_times". Elsewhere a term that overflows towards the
+    identity is infinite, and one that overflows the other way is an error. Unsigned integers have
+    no minus infinity, so their 0 is always a number.
+
     Examples
     --------
     >>> a = csr_array([[0, 2], [3, 0]])
@@ -186,6 +202,9 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     vectors (``ijk,j,k->i``), a tensor times a matrix (``ijk,kr->ijr``), the matricised tensor times
     Khatri-Rao product or MTTKRP (``ijk,jr,kr->ir``), and a sampled product (``ij,ir,jr->ij``).
     Other contractions go in steps, cheapest first.
+
+    No step calls BLAS. Dense factors that overlap only in part, as in ``ijk,jrs,kst->irt``, go
+    through `numpy.einsum` a few entries at a time, on one thread.
 
     Examples
     --------

@@ -148,6 +148,17 @@ def scatter_add(
     sparse_to_dense : Add into a new array of zeros.
     ScatterPlan : Prepare an index that is used many times.
 
+    Notes
+    -----
+    The values of one row are added one after another. If a single row gets most of them, more
+    threads help only by sharing its columns. A Python number that an integer `out` cannot hold is
+    refused.
+
+    Scratch is at most 16 bytes for each index and about 0.5 MB for each thread, plus a
+    single-precision accumulator for half types. Beyond that, values are copied if they must be cast
+    or their rows are not contiguous, and so are the touched rows of an `out` that is unaligned,
+    big-endian or strided on several axes.
+
     Examples
     --------
     >>> scatter_add(np.zeros((2, 3)), [0, 2, 0], [1, 2, 4], axis=1)
@@ -218,6 +229,10 @@ def scatter_reduce(
     Sums, means and variances are added in 64 bits and rounded once, so they are accurate for groups
     of any size. For the dtype and bits of ``np.add.at``, use `sparse_to_dense`. Results have the
     same bits on any number of threads.
+
+    Complex numbers are ordered as in NumPy. Sparse `values` must be on the CPU, and the result has
+    their format. The cost then follows the entries, except with "argmin", "argmax" or a nonzero
+    `fill`, whose results have few zeros.
 
     Examples
     --------

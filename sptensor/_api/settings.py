@@ -31,6 +31,19 @@ def set_num_threads(n: int | None) -> None:
     --------
     get_num_threads : The count that applies now.
 
+    Notes
+    -----
+    The quota, which is rounded up, and ``OMP_NUM_THREADS`` are read at import. If the system
+    refuses to start a thread, the work runs on fewer.
+
+    With ``OMP_PROC_BIND`` or ``OMP_PLACES``, importing PyTorch or scikit-learn pins the main thread
+    to OpenMP's first place. That thread stays pinned, but sptensor uses the cores of all the
+    places, unless `n` is 1. Any other affinity is taken as your own choice, and workers follow it.
+
+    threadpoolctl, from version 3.2, lists sptensor under ``user_api="openmp"``, although no OpenMP
+    library is loaded. The order of imports does not matter. sptensor never imports threadpoolctl
+    itself, because that sets ``KMP_DUPLICATE_LIB_OK`` in the environment.
+
     Examples
     --------
     >>> set_num_threads(1)

@@ -98,6 +98,37 @@ class sparray(
     Reading never changes an array, so threads may share one. On a GPU, a method that has no GPU
     kernel raises NotImplementedError; call ``to_device("cpu")`` first.
 
+    **Element-wise results.** A function of one array keeps its format, and so does arithmetic with
+    a number. Two sparse arrays give CSC if the left one is CSC, otherwise CSR, and COO beyond two
+    axes; so do comparisons, `maximum` and `minimum` with a number. COO stands in for CSR or CSC
+    where they would lose a dense tail, or need over ``2**24`` pointers for few entries. With a
+    dense array, ``*``, ``&``, ``np.logical_and`` and ``/`` by it give COO. Between two sparse
+    arrays, NaN or infinity times an unstored zero is NaN.
+
+    **In place.** ``*=`` and ``/=`` by a number, and assignment to stored elements, write to the
+    values where they are, so arrays that share them see it. Read-only values are copied first, as
+    are duplicates that must be merged. On integers, ``/=`` by a number is a TypeError. Other
+    augmented assignments make a new array. The methods that change the structure put new buffers in
+    place and never write into yours, and a refused call changes nothing.
+
+    **Selections** have values of their own. One from CSR or CSC keeps the format if it keeps the
+    rank, and is otherwise COO. As in SciPy, a vector picked from such a matrix by two index arrays,
+    or by a full mask, is dense. Iteration goes over the first axis.
+
+    **Assignment** takes a number, a dense array or a sparse one. Zeros add no entries, and
+    assigning them costs only what is stored, however large the selection. CSR, CSC and dense tails
+    keep the entries that become zero, until `eliminate_zeros`. A value from ``np.broadcast_to``
+    costs its distinct elements and the entries that they make. A Python number that the dtype
+    cannot hold is refused, also in ``np.where``, ``np.nan_to_num`` and lists given with `dtype`. A
+    float in range is truncated or rounded, and arrays are cast as NumPy casts them.
+
+    **Inputs** may be strided, Fortran-ordered, unaligned or big-endian, but are shared only if they
+    are contiguous, aligned and already of the stored dtype.
+
+    **Pickles** hold the public class and its constructor's arguments, so loading validates them and
+    later releases can open them. Attributes that you set are kept, by ``copy.deepcopy`` too, and a
+    subclass's own ``__init__`` is not called again.
+
     Examples
     --------
     >>> a = csr_array([[1, 0, 2], [0, 0, 4]])

@@ -54,6 +54,14 @@ class bsr_array(_structured_array):
     full, as in finite elements with several unknowns at each node. The zeros in a block are only
     padding: no operation takes them for entries, though `nnz` counts them.
 
+    That product is for float32, float64, complex64 and complex128, with a NumPy operand that the
+    array's dtype can hold. Scaling, functions of one operand, transposing and adding two BSR arrays
+    need no conversion to CSR either.
+
+    The format is kept by `copy`, `astype`, `T`, arithmetic with a scalar, functions of one operand,
+    and ``+``, ``-``, ``*`` and ``@`` with a sparse array. Any other result has the format that it
+    would have for CSR.
+
     Examples
     --------
     >>> a = bsr_array(([[[1, 2], [3, 4]]], [1], [0, 1]), shape=(2, 4))

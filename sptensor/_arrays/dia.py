@@ -58,6 +58,14 @@ class dia_array(_structured_array):
     ``a @ dense`` reads no indices, so this is the fastest format for a stencil on a regular grid.
     The zeros are only padding: no operation takes them for entries, though `nnz` counts them.
 
+    That product and ``dense @ a`` are for float32, float64, complex64 and complex128, with a NumPy
+    operand that the array's dtype can hold. Scaling, functions of one operand, transposing and
+    adding two DIA arrays need no conversion to CSR either.
+
+    The format is kept by `copy`, `astype`, `T`, arithmetic with a scalar, functions of one operand,
+    ``+``, ``-``, ``*`` and ``@`` with DIA, and ``*`` and ``/`` with a dense array. Any other result
+    has the format that it would have for CSR.
+
     Examples
     --------
     >>> dia_array(([[1, 2, 3], [4, 5, 6]], [0, 1]), shape=(3, 3)).toarray()

@@ -73,6 +73,10 @@ class dok_array(_builder_array):
     insertion, and takes ``in`` and ``del``. Any other operation converts the whole array, so call
     `tocsr` or `tocoo` once it is filled.
 
+    A selection takes time in its size or in `nnz`, whichever is less. The format is kept by `copy`,
+    `astype`, `T`, arithmetic with a scalar, ``+``, negation, and selections of the same rank. Any
+    other result has the format that it would have for CSR.
+
     Examples
     --------
     >>> a = dok_array((10, 10, 10))

@@ -45,6 +45,9 @@ class lil_array(_builder_array):
     A subscript takes time in the length of the rows that it selects. Assigning zero removes an
     entry. Any other operation converts the whole array, so call `tocsr` once it is filled.
 
+    The format is kept by `copy`, `astype`, `T`, arithmetic with a scalar, and selections and
+    `reshape` that leave two axes. Any other result has the format that it would have for CSR.
+
     Examples
     --------
     >>> a = lil_array((2, 3))

@@ -1,6 +1,75 @@
 """Sparse arrays with any fill value, and the array API standard, version 2025.12.
 
 Every operation on an `Array` gives NumPy's answer on the dense equivalent, as an `Array`.
+
+**Cost** follows the entries that go in and come out, on any shape. ``full``, ``ones`` and ``zeros``
+store nothing. A product with a fill ``c`` is expanded: ``(S + c) @ B`` is ``S @ B`` plus a term of
+rank one. The terms that cancel are added exactly, so the result is as accurate as the dense one,
+for a few times the work of a product with zero fills. NaN and infinity cost only the results that
+they reach. With a fill other than zero, ``einsum`` of three or more float operands stores each
+pair's result. Index arrays cost their whole length. These may store every element:
+
+- ``arange``, ``linspace``, ``argsort``, ``cumulative_sum``, ``cumulative_prod`` and export through
+  DLPack.
+- ``nonzero``, ``tril`` and ``triu``, if the fill value is not zero.
+- The ``unique_*`` functions if the fill value is NaN, since the standard counts each NaN apart.
+  ``np.unique`` does not.
+- Parts that differ from the fill value: a row added to every row, the smaller side of a ``concat``
+  of two fill values, padding or an assigned block of another value.
+- The matrix norms of order -2 and "nuc", and of order 2 unless the fill value is zero.
+
+**Differences from NumPy.**
+
+- There are no views. A result has values of its own, unless ``copy`` allows sharing them.
+  Assignment and ``+=`` rebuild the entries, and change no other array.
+- There are no floating-point warnings, and sums are taken in double precision. A norm does not
+  overflow or vanish where only its squares would.
+- Integers wrap, but a count, sum or product of ``2**31`` or more elements that does not fit raises
+  OverflowError.
+- A Python number that the dtype cannot hold is refused, also in ``where``, ``pad`` and
+  ``initial=``.
+- Arrays hold numbers, on the CPU. ``order="F"`` raises TypeError, as does a function with no sparse
+  form here, such as ``np.linalg.svd``. ``np.asarray(x)`` raises, unless ``x`` has no axes or no
+  elements.
+
+**Signs of zeros.** Zero times a negative number is -0.0. So that ``x * w`` stays sparse, the array
+remembers how to find its negative zeros, and stores them only when a result depends on them, as in
+``1 / (x * w)``. Pickles, files, ``sort``, ``prod`` and chains of over 100 operations need a list of
+those signs, along the axes where they vary. It may hold 65,536 signs and 16 more for each entry.
+Beyond that they are given up: the zeros read as the fill value, and an element-wise function that
+depends on their signs raises ValueError. ``x + 0.0`` makes all zeros positive. In ``coords``,
+``data``, ``to_pydata`` and `sptensor.asarray`, all unstored zeros take the sign of the fill value.
+
+**xarray.** With a fill of NaN, a ``DataArray`` stays sparse through ``where``, ``fillna``,
+``count``, ``notnull``, ``shift``, ``weighted``, ``reindex``, outer joins, ``concat``, ``groupby``,
+``rolling`` and the reductions. An `Array` may also be a chunk of ``dask.array``.
+
+- ``to_series`` leaves out the elements that equal a fill of NaN or zero, and with any other fill
+  lists them all.
+- ``from_series(series, sparse=True)`` makes an array of pydata/sparse. Convert it with
+  ``a.copy(data=asarray(a.data))``.
+- ``.values`` raises TypeError, so use ``to_numpy()`` or ``as_numpy()``. xarray also needs a NumPy
+  array for ``idxmax``, ``idxmin``, ``interp``, ``interpolate_na``, ``differentiate``, ``polyfit``,
+  ``to_dataframe``, a group's ``first`` and ``last``, selection by points, and the mask of
+  ``where(drop=True)``.
+- Once an `Array` exists, ``DataArray.to_series``, ``NamedArray.to_numpy`` and
+  ``xarray.core.indexing.create_mask`` are wrapped, since they have no hooks. Other arrays pass
+  through.
+- A ``DataArray`` also holds a `~sptensor.coo_array`, under SciPy's rules. It stays sparse through
+  ``isel``, ``sel``, arithmetic, ``transpose``, ``concat``, ``dot``, ``sum`` and ``mean``. What
+  needs NaN as a fill raises or gives a dense array, ``var`` and ``std`` of floats need
+  ``skipna=False``, and ``.data.toarray()`` takes the place of ``as_numpy()``.
+
+**The standard** is implemented without its ``fft`` and ``linalg`` extensions. Of its own suite,
+array-api-tests at 55fcc60, 1,244 tests pass and at most 21 fail::
+
+    ARRAY_API_TESTS_MODULE=sptensor.array_api ARRAY_API_TESTS_VERSION=2025.12 \\
+        pytest array_api_tests --disable-extension fft linalg -k "not linalg- and not fft-"
+
+Twenty get NumPy's answer: 18 for floor division with an infinite operand, and two for the sign of a
+zero in complex ``tanh`` and ``expm1``. The other expects DLPack export without a copy. For complex
+infinities and NaN, this module's ``expm1`` follows the standard, and ``np.expm1`` gives NumPy's
+answer.
 """
 
 from typing import Any as _Any

@@ -51,6 +51,24 @@ def save(folder: Folder, x: Any, compressed: bool = True) -> None:
     --------
     load : Open such a folder.
 
+    Notes
+    -----
+    This writes a new subfolder, replaces ``sptensor.json``, and only then deletes the old
+    subfolder. A killed save leaves a ``chunks-*`` subfolder that ``sptensor.json`` does not name,
+    which you may delete.
+
+    **Format version 1.** Every later release opens it, and a release refuses a version newer than
+    its own. The chunk at place (2, 0) is the file ``2.0.npz`` of `sptensor.save_npz`, and with no
+    axes it is ``0.npz``. ``sptensor.json`` is an object with these members:
+
+    - ``version``: 1.
+    - ``directory``: the subfolder, ``chunks-`` and 16 hexadecimal digits.
+    - ``format``: "coo", "csr" or "csc"; "coo" also if the chunks differ.
+    - ``dtype``: the name of every chunk's dtype.
+    - ``chunks``: for each axis, a list of the chunks' sizes.
+    - ``checksums``: for each chunk in C order, the CRC-32 of its members' CRC-32s, taken in the
+      archive's order as little-endian 32-bit integers.
+
     Examples
     --------
     >>> import os, tempfile, sptensor

@@ -3,6 +3,34 @@
 `cg`, `bicgstab`, `gmres` and `norm` are sptensor's own. Every other public name of SciPy's module
 is here too, with SciPy's signature and docstring, and needs SciPy. Its iterative methods run on
 sptensor's products, and its factorisations get a copy of the matrix.
+
+That copy has float64 in place of integers, except in ``matrix_power``. `norm` needs SciPy only for
+the spectral norm of a matrix with over 64 rows and columns.
+
+**Convergence.** `cg`, `bicgstab`, `gmres`, ``bicg``, ``cgs``, ``qmr``, ``tfqmr``, ``minres``,
+``lgmres`` and ``gcrotmk`` return ``x`` and ``info``, which is:
+
+- 0 if ``norm(b - A @ x) <= max(rtol * norm(b), atol)``, computed anew from ``x``, and for a stored
+  matrix in double precision;
+- positive if ``maxiter`` was reached, or the residual stopped falling;
+- -1 if NaN or infinity arose, or ``tfqmr`` broke down;
+- -10 to -15 if the method broke down by a division by zero.
+
+The residual of ``x`` is never larger than that of the first guess. If the last iterate is worse
+than an earlier one that was checked, ``x`` is the best point on the line between the two. A
+``callback`` sees the iterates themselves. The steps do not depend on the scale of ``A``, ``b`` or
+``M``.
+
+``lsqr`` and ``lsmr`` work in double precision and at any scale. They give ``istop`` 0, 1 or 2 only
+if the true residual passes their tests, and otherwise 7. ``eigs``, ``eigsh``, ``svds`` and
+``lobpcg`` scale a matrix that is too small or too large for their default tolerances.
+
+**Input** that would crash SciPy's code, hang it or mislead it raises an error:
+
+- a matrix with NaN or infinity, or a ``v0`` of the wrong length, in those six functions;
+- a matrix whose pattern is singular, in ``splu``, ``factorized``, ``inv``, and ``eigs`` or
+  ``eigsh`` when they factorise. ``spsolve`` warns and gives NaN, as for any singular matrix;
+- a ``fill_factor`` below 1, and SuperLU's options for the caller's own permutations or factors.
 """
 
 from importlib import import_module as _import_module

@@ -1,4 +1,9 @@
-"""The kernels of the best SIMD tier that this processor runs, or of the one asked for."""
+"""The kernels of the best SIMD tier that this processor runs, or of the one asked for.
+
+There is no AVX-512 tier. On a Zen 4, 64-byte vectors made products and row sums up to 1.3 times as
+fast on rows of 1 kB, but some narrow ones nearly twice as slow, and gained nothing on average. On
+an Emerald Rapids Xeon they did not speed up the product with a dense matrix either.
+"""
 
 import os
 from importlib import import_module

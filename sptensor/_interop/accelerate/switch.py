@@ -137,6 +137,36 @@ def accelerate() -> Acceleration:
     ``%load_ext sptensor`` in IPython. Workers that multiprocessing or joblib start meanwhile are
     accelerated for as long as they live.
 
+    These methods are taken over, for two-dimensional arrays and ``*_matrix`` objects. SciPy builds
+    others from them, such as ``dot``, ``todense`` and ``asformat``.
+
+    - Products with a dense or sparse operand on either side.
+    - The constructors, from a dense matrix or, for CSR and CSC, from ``(data, (row, col))``.
+    - ``tocsr``, ``tocsc``, ``tocoo``, ``toarray``, ``copy``, ``sum_duplicates``, ``sort_indices``
+      and ``eliminate_zeros``.
+    - Of two sparse operands: ``+``, ``-``, ``multiply``, ``maximum``, ``minimum``, ``!=``, ``<``
+      and ``>``.
+    - ``multiply`` by a scalar, a dense row or a column; with a scalar also ``/``, ``power``,
+      ``maximum``, ``minimum`` and comparisons.
+    - Functions of one operand, such as ``abs``, ``sqrt`` and ``log1p``.
+    - ``sum`` and ``mean``; along an axis also ``min``, ``max``, ``nanmin``, ``nanmax``, ``argmin``,
+      ``argmax``, ``count_nonzero`` and ``getnnz``.
+    - Selecting rows, columns or both from CSR and CSC, by slices, masks or integers.
+
+    The kernels read SciPy's own buffers. Only int64 indices that would fit in int32 are copied, for
+    work other than sums and products with dense arrays. SciPy's own method still answers:
+
+    - a call on fewer than about 16,000 entries, or 130,000 for a product with a vector;
+    - long double and strided buffers;
+    - subclasses, except for a product with a dense array that they leave to SciPy;
+    - a call whose order of entries comes from SciPy's own way of working: element-wise work on two
+      arrays with unsorted indices or duplicates, sorting duplicates, and repeated indices on the
+      uncompressed axis;
+    - a sum or product of two ``*_matrix`` objects with int64 indices;
+    - anything that SciPy refuses or warns about;
+    - a malformed array, on which SciPy may crash as it would have anyway. Nothing is remembered
+      between calls, so every call checks the indices that it will use as addresses.
+
     Examples
     --------
     >>> import scipy.sparse
