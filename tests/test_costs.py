@@ -9,7 +9,6 @@ import copy  # noqa: F401
 import io
 import os
 import pickle  # noqa: F401
-import re
 import sys
 import tracemalloc
 import warnings
@@ -219,6 +218,18 @@ OTHERS = {
     "st.topk(a, 9, axis=0)": "d",
     "st.find(a)[-1]": "d[d != 0]",
     "st.permute_dims(a)": "d.T",
+    "st.moveaxis(st.swapaxes(st.stack([a]), 0, -1), 0, -2)[..., 0]": "d",
+    "st.squeeze(st.expand_dims(st.broadcast_to(a, a.shape), 0))": "d",
+    "st.hstack([st.vstack([a[None]])])": "d[None]",
+    "(a / 32).arcsin() + (a / 32).arctanh()": "np.arcsin(d / 32) + np.arctanh(d / 32)",
+    "abs(a).sqrt().log1p()": "np.log1p(abs(d) ** 0.5)",
+    "a.item(int(np.argmax(a)))": "d.max()",
+    "np.linalg.norm(a)": "np.linalg.norm(d)",
+    "np.shape(a) == a.shape and np.size(a) == a.size": "True",
+    "np.tensordot(a, a, a.ndim) + st.tensordot(a, a, a.ndim) + a.tensordot(a, a.ndim)": (
+        "3 * (d * d).sum()"
+    ),
+    "np.einsum('...,...', a, a) + st.einsum('...,...', a, a)": "2 * d * d",
     "np.ravel(a[(np.s_[:3],) * a.ndim])": "d[(np.s_[:3],) * d.ndim].ravel()",
     "st.zeros(a.shape, format=a.format)": "0 * d",
     "np.empty_like(a)": "0 * d",
@@ -233,6 +244,7 @@ OTHERS = {
 }
 OTHERS_ON_MATRICES = {
     "st.matrix_transpose(a)": "d.mT",
+    "st.tril(a) + st.triu(a, 1)": "d",
     **{f"changed(a, 'setdiag', 0, {k})": f"with_diagonal(d, 0, {k})" for k in (-1, 0, 2)},
     "changed(a, 'setdiag', np.broadcast_to(np.int8(0), HUGE))": "with_diagonal(d, 0)",
     "changed(a, 'setdiag', st.zeros(HUGE), -1)": "with_diagonal(d, 0, -1)",
@@ -401,28 +413,17 @@ def test_a_broadcast_array_is_read_once():
     assert (a.nnz, a[1, 9, 999], a[0, 3, 0]) == (4000, 2, 1)
 
 
-# These take no sparse array, only describe one, or have tests of their cost elsewhere. The test
-# below looks for every public name in this file, so naming one here excuses it.
-EXEMPT = """
-    AssemblyPlan ScatterPlan SparseEfficiencyWarning __version__ checks sparray issparse csc_array
-    get_num_threads set_num_threads show_config mminfo spy sparse_tensor scatter_add scatter_reduce
-    scatter_softmax sparse_to_dense matmul einsum tensordot sampled_matmul dot matvec rmatvec matmat
-    rmatmat to_scipy to_torch base data device maxprint nbytes sparse_ndim can_cast common_type
-    isrealobj result_type arange array asanyarray diag_indices_from tril_indices_from
-    triu_indices_from read write list_arrays read_edges read_labels
-"""
+FURTHER_FORMATS = [
+    *(("csr", f"a.{method}()") for method in ("tocsr", "tobsr", "todia", "todok", "tolil")),
+    *(("csr", f"st.{name}(a)") for name in ("csr_array", "bsr_array", "lil_array")),
+    *(("square", f"st.{name}(a)") for name in ("dia_array", "dok_array")),
+    *(("csc", code) for code in ("a.tocsc()", "st.csc_array(a)")),
+    ("cube", "a.todok()"),
+]
 
 
 @pytest.mark.filterwarnings("error::sptensor.SparseWarning")
-@pytest.mark.parametrize(
-    ("kind", "code"),
-    [
-        *(("csr", f"a.{method}()") for method in ("tobsr", "todia", "todok", "tolil")),
-        *(("csr", f"st.{name}(a)") for name in ("bsr_array", "lil_array")),
-        *(("square", f"st.{name}(a)") for name in ("dia_array", "dok_array")),
-        ("cube", "a.todok()"),
-    ],
-)
+@pytest.mark.parametrize(("kind", "code"), FURTHER_FORMATS)
 def test_further_formats(kind, code):
     a, dense = sample(kind)
     with capped():
@@ -466,8 +467,54 @@ def test_norms_and_index_dtypes():
         assert st.get_index_dtype(st.safely_cast_index_arrays(a)) is np.int32
 
 
-def test_every_operation_has_a_case():
-    with open(__file__) as source:
-        words = set(re.findall(r"\w+", source.read()))
-    methods = [name for name in dir(st.sparray) if not name.startswith("_")]
-    assert {*st.__all__, *methods, *(function.__name__ for function in NUMPY_FUNCTIONS)} <= words
+class Recording:
+    """Stands in for a module, and notes each thing that is taken from it."""
+
+    def __init__(self, module, used):
+        self._module, self._used = module, used
+
+    def __getattr__(self, name):
+        value = getattr(self._module, name)
+        if tracemalloc.is_tracing():  # Only what runs under the cap counts.
+            self._used.add(f"{self._module.__name__}.{name}")
+        return Recording(value, self._used) if value is LINALG else value
+
+
+LINALG = np.linalg
+# These take no sparse array, only describe one, or have tests of their cost elsewhere.
+EXEMPT = {
+    "sptensor": """AssemblyPlan ScatterPlan SparseEfficiencyWarning SparseWarning __version__ checks
+        accelerate get_num_threads set_num_threads show_config sparray sparse_tensor spy matmul
+        sampled_matmul scatter_add scatter_reduce scatter_softmax sparse_to_dense mminfo read write
+        list_arrays read_edges read_labels""",
+    "sparray": "base dot matmat matvec rmatmat rmatvec to_scipy to_torch todense",
+    "numpy": """arange array asanyarray asarray can_cast common_type isrealobj result_type dot
+        linalg.matmul diag_indices_from tril_indices_from triu_indices_from""",
+}
+
+
+def test_every_operation_has_a_case(monkeypatch):
+    used = set()
+
+    def noting(a, name):
+        if tracemalloc.is_tracing():
+            used.add(f"sparray.{name}")
+        return object.__getattribute__(a, name)
+
+    public = {f"sptensor.{name}" for name in st.__all__}
+    public |= {f"sparray.{name}" for name in dir(st.sparray) if not name.startswith("_")}
+    public |= {f"{function.__module__}.{function.__name__}" for function in NUMPY_FUNCTIONS}
+    monkeypatch.setattr(st.sparray, "__getattribute__", noting, raising=False)
+    for alias in "np", "st":
+        monkeypatch.setitem(globals(), alias, Recording(globals()[alias], used))
+    for code in *LIKE_NUMPY, *OTHERS, *LIKE_NUMPY_ON_MATRICES, *OTHERS_ON_MATRICES:
+        check("csr", code, (OTHERS | OTHERS_ON_MATRICES).get(code))
+    test_blocks_and_files_with_long_axes("csr")
+    test_patterns_with_long_axes()
+    test_outer_diag_and_cov()
+    test_norms_and_index_dtypes()
+    test_tables("csr")
+    for kind, code in FURTHER_FORMATS:
+        test_further_formats(kind, code)
+    exempt = {f"{owner}.{name}" for owner, names in EXEMPT.items() for name in names.split()}
+    assert public - used == exempt
