@@ -1,4 +1,4 @@
-"""Print the table of docs/features.md, by trying each feature in each library."""
+"""Print the table of docs/differences.md, by trying each feature in each library."""
 
 import warnings
 

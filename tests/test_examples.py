@@ -13,24 +13,22 @@ import sptensor as st
 
 ROOT = Path(__file__).parents[1]
 CLASSES = (st.csr_array, st.coo_array, st.bsr_array, st.dia_array, st.dok_array, st.lil_array)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "docs/guides/tables.md"]
-TEXTS = {name: getattr(st, name).__doc__ or "" for name in st.__all__} | {
-    page.name: page.read_text().replace("\n```", "\n\n```") for page in PAGES
-}
-TEXTS |= {
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+DOCSTRINGS = {name: getattr(st, name).__doc__ or "" for name in st.__all__}
+DOCSTRINGS |= {
     f"{owner.__name__}.{name}": getattr(owner, name).__doc__ or ""
     for owner in (st.sparray, st.ScatterPlan, st.AssemblyPlan, st.checks, st.cuda, st.testing)
     for name in getattr(owner, "__all__", dir(owner))
     if not name.startswith("_")
 }
-TEXTS |= {
+DOCSTRINGS |= {
     f"{owner.__name__}.{name}": text
     for owner in CLASSES
     for name in dir(owner)
     if not name.startswith("_")
-    and (text := getattr(owner, name).__doc__ or "") != TEXTS.get(f"sparray.{name}")
+    and (text := getattr(owner, name).__doc__ or "") != DOCSTRINGS.get(f"sparray.{name}")
 }
-TEXTS |= {
+DOCSTRINGS |= {
     f"linalg.{name}": getattr(st.linalg, name).__doc__
     for name in ("SuperLU", "bicgstab", "cg", "gmres", "norm")
 }
@@ -41,6 +39,22 @@ sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*
 def run(name, *arguments):
     with mock.patch("sys.argv", [name, *map(str, arguments)]):
         return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def run_doctest(name, text, names):
+    """Check a text's examples, given these names, and return the names that they leave."""
+    for package in re.findall(r">>> (?:import|from) (\w+)", text):
+        pytest.importorskip(package)
+    example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
+    assert doctest.DocTestRunner().run(example, clear_globs=False).failed == 0
+    return example.globs
+
+
+def run_page(page, until=None):
+    """Check a page, which must import what it uses. `until` is a heading at which to stop."""
+    text = (ROOT / page).read_text()
+    text = text[: text.index(until)] if until else text
+    return run_doctest(page, text.replace("\n```", "\n\n```"), {})
 
 
 def test_quickstart(capsys):
@@ -64,61 +78,39 @@ def test_quickstart_on_a_bad_file(tmp_path):
         run("quickstart", tmp_path / "my.mtx")
 
 
-def test_pagerank():
-    found = run("pagerank")
-    rank, source, target = found["rank"], found["source"], found["target"]
+def test_the_guide_to_graphs():
+    found = run_page("docs/guides/graphs.md", until="## Graph networks")
+    roads, rank = found["roads"], found["rank"]
+    source, target = roads.nonzero()
     followed = 0.85 * np.bincount(target, rank[source] / np.bincount(source)[source], len(rank))
     np.testing.assert_allclose(rank, followed + (1 - followed.sum()) / len(rank), atol=1e-9)
-
-
-def test_poisson():
-    assert max(run("poisson")["errors"]) < 1e-3
-
-
-def test_shortest_paths():
-    found = run("shortest_paths")
-    roads = found["roads"]
     np.testing.assert_allclose(found["distance"], st.csgraph.dijkstra(roads, indices=0))
     assert (found["hops"] == st.csgraph.dijkstra(roads, indices=0, unweighted=True)).all()
     links = (roads != 0).astype(int)
     assert found["triangles"] == (links @ links @ links).trace() // 6 > 0
 
 
-def test_text_similarity():
-    found = run("text_similarity")
-    assert found["agreement"] > 0.95
+def test_the_guide_to_text():
+    found = run_page("docs/guides/text.md")
     assert found["neighbours"].count_nonzero(axis=1).max() == 5
+    assert not (found["suggested"] * found["bought"]).count_nonzero()
 
 
-def test_single_cell():
-    found = run("single_cell")
-    assert sorted(found["markers"].indices) == list(range(40))
+def test_the_guide_to_single_cells():
+    found = run_page("docs/guides/single-cell.md")
     first = found["expression"][found["cluster"] == 0].toarray()
     np.testing.assert_allclose(found["medians"][0].toarray(), np.median(first, axis=0))
 
 
-def test_recommender():
-    found = run("recommender")
-    assert found["found"] > 0.9
-    assert not (found["suggested"] * found["bought"]).count_nonzero()
-
-
-def test_labelled_tensor():
-    pytest.importorskip("xarray")
-    found = run("labelled_tensor")
-    assert list(found["suspects"].index) == [(6, 345 * 7, 345)]
-    assert found["jumps"].data.nnz == 27 * 2000
+def test_the_guide_to_tensors():
+    found = run_page("docs/guides/tensors.md", until="## Missing values")
+    model = np.einsum("ir,jr,kr->ijk", *found["factors"], optimize=True)
+    np.testing.assert_allclose(model, found["tensor"].toarray(), atol=1e-6)
 
 
 def test_the_reference_lists_every_name():
     listed = re.findall(r"^   (\w+)$", (ROOT / "docs" / "api.rst").read_text(), re.MULTILINE)
     assert set(st.__all__) - set(listed) == {"__version__"}
-
-
-def test_cp_decomposition():
-    found = run("cp_decomposition")
-    model = np.einsum("ir,jr,kr->ijk", *found["factors"], optimize=True)
-    np.testing.assert_allclose(model, found["tensor"].toarray(), atol=1e-6)
 
 
 @sparse_tensors_warn
@@ -140,11 +132,13 @@ def test_graph_network_on_a_file(tmp_path):
 
 
 @sparse_tensors_warn
-@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if ">>>" in text])
-def test_documented_example(name):
-    for package in re.findall(r">>> (?:import|from) (\w+)", TEXTS[name]):
-        pytest.importorskip(package)
+@pytest.mark.parametrize("name", [name for name, text in DOCSTRINGS.items() if ">>>" in text])
+def test_docstring(name):
     names = {"np": np, "st": st, **vars(st.checks), **vars(st.cuda), **vars(st.testing)}
     names |= {name: getattr(st, name) for name in st.__all__}
-    example = doctest.DocTestParser().get_doctest(TEXTS[name], names, name, None, 0)
-    assert doctest.DocTestRunner().run(example).failed == 0
+    run_doctest(name, DOCSTRINGS[name], names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if ">>>" in (ROOT / page).read_text()])
+def test_page(page):
+    run_page(page)

@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/choosing.md, from what each format really stores."""
+"""Draw the pictures of docs/formats.md, from what each format really stores."""
 
 from pathlib import Path
 
