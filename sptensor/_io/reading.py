@@ -58,6 +58,54 @@ def read(
     read_edges, read_tns, load_npz : One format each, with more options.
     sptensor.dask.read : Open a file that is larger than memory.
 
+    Notes
+    -----
+    **Formats.** These are read besides the ones that have a function of their own:
+
+    - AnnData in its old and new encodings, in HDF5 or in Zarr 2 or 3, which may be zipped.
+    - 10x's .h5 of versions 2 and 3, as CSC, and its folders with ``matrix.mtx`` or
+      ``matrix.mtx.gz``, as COO. Both are features by barcodes. A prefix, as in GEO's
+      ``GSM1_matrix.mtx.gz``, is the member's name.
+    - MATLAB 4 to 7.3. A struct's field is named as in "Problem/A", and a cell's item as in "C/1".
+    - Binsparse 0.1 in HDF5: the predefined formats, with structure and iso values, and no fill but
+      zero.
+    - .npz with members such as ``adj_indptr``, whose prefix is the name. It is CSR, unless only CSC
+      fits the shape.
+    - Edge lists named .txt, .csv, .tsv, .edges, .edgelist, .el or ``out.*``.
+    - svmlight, named .svm, .svmlight or .libsvm, or told by its contents.
+
+    AnnData without "X" needs a `name`, unless it holds just one matrix. For HDF5 filters such as
+    Blosc, import hdf5plugin first. With `rows`, an .npz file that is compressed, or that another
+    library saved, is still read through once for its checksum.
+
+    **svmlight** is held in memory whole. It has the member "qid" if there are query ids. If any
+    line has several labels or none, "y" is a matrix with a one in column k for the label k. Empty
+    columns at the end are not recorded, and `~sparray.resize` restores them. Indices start at 1,
+    unless the file holds an index 0 or scikit-learn's comment ``# Column indices are zero-based``.
+    scikit-learn counts from 0 by default, but writes that comment only if it is given a
+    ``comment``. A file whose first column is empty then reads one column to the left, as in
+    scikit-learn's own reader, so dump with ``zero_based=False`` or a comment.
+
+    **Text** follows these rules, in `mmread`, `read_tns` and `read_edges` too:
+
+    - Lines end in LF, CRLF or CR, and hold up to 1,048,576 bytes. Blank lines and indents are
+      ignored, and spaces or tabs separate tokens. A token that starts with ``%`` or ``#`` begins a
+      comment.
+    - The encoding is ASCII, UTF-8, or UTF-16 with a byte-order mark. Comments may hold other bytes.
+    - Reals are correctly rounded, half types by way of float64. ``+1.5``, ``.01``, ``12.``,
+      ``2.5D+02``, ``inf`` and ``nan`` are read. One too large for the dtype is refused, and one too
+      small rounds to zero.
+    - Integers and indices are exact, in any spelling such as ``3e+05``. A fraction, or a value that
+      the dtype cannot hold, is refused.
+    - The rank is from 1 to 64. Arrays grow with the entries found, so a false count in a header
+      costs no memory.
+
+    **Damage.** Every checksum of what is read is verified. A chunk that was never written holds the
+    fill value, and costs nothing in a dense array of zeros. But it is an error if one is missing
+    from sparse indices in HDF5 or from a store that sptensor wrote, or if fill values would take
+    over 256 MB and 16 times what was written. Links to other files and HDF5's soft links are not
+    followed.
+
     Examples
     --------
     >>> import tempfile
@@ -178,6 +226,12 @@ def read_labels(source: streams.File, name: str | None = None) -> tuple[Array | 
     --------
     read : Read the array.
     write : Store an array with its labels.
+
+    Notes
+    -----
+    "X" and the layers have the names of obs for rows and of var for columns. Members of obsm and
+    varm have them for rows alone, and those of obsp and varp for both axes. 10x's ATAC features are
+    peaks, such as "chr1:10-20".
 
     Examples
     --------

@@ -77,6 +77,39 @@ def write(
     read : Read such a file.
     mmwrite, write_tns, save_npz : One format each, with more options.
 
+    Notes
+    -----
+    **Adding a member** copies the file, or hard-links the files of a Zarr folder. Threads and
+    processes that write to one container take turns, if the file system has locks. These are
+    refused:
+
+    - a file that is damaged or is not what its suffix says, and a `name` that holds something other
+      than a matrix or passes through a link;
+    - in AnnData, a shape that does not fit obs and var, unless only the replaced matrix used that
+      axis, and the encoding before anndata 0.7;
+    - an .h5 file that is 10x's or AnnData's;
+    - in .npz, a `name` if it holds one unnamed array, and no `name` if it holds named ones.
+
+    **Atomic writes.** Here and in the other writers, a path is written as a hidden file or folder
+    beside it, which takes its place when it is complete and flushed with ``fsync``. A failure
+    leaves at most a stray ``.NAME.*.tmp`` and ``.NAME.lock``. Symbolic links are followed, other
+    hard links keep the old contents, and pipes and devices are written directly. The mode, group
+    and Linux ACLs stay, as does the owner if root writes. If you are not in the file's group it
+    moves to yours, and nobody gains a right by that. Linux exchanges two Zarr folders in one step,
+    and elsewhere the path is absent between two renames. A folder that is not a Zarr store is never
+    replaced.
+
+    **Checksums.**
+
+    - HDF5 has Fletcher-32 on data, and the checksummed headers of HDF5 1.10, which readers
+      therefore need. AnnData's text attributes and MATLAB 7.3's headers are not covered.
+    - Labels in HDF5 have the attribute ``sptensor_crc32``, with a CRC-32 of their pointers into
+      HDF5's heaps, and one of their text joined by NULs. The second is ignored once another program
+      has changed the pointers, as rewriting a label does.
+    - Zarr has Zstandard's checksum on each chunk, and in format 3 also CRC-32C. The attribute
+      ``sptensor_all_chunks`` says that no chunk is left out. A folder's JSON is not covered.
+    - MATLAB 5 has Adler-32, and version 4 has none. Zip files have CRC-32.
+
     Examples
     --------
     >>> import tempfile

@@ -57,6 +57,30 @@ def save_npz(
     load_npz : Load such a file. Every later release of sptensor can.
     mmwrite, write_tns : Text formats.
 
+    Notes
+    -----
+    **Format version 1** is a zip archive of .npy members, stored or deflated:
+
+    - ``sptensor_version``: 1.
+    - ``format``: "coo", "csr", "csc", "bsr" or "dia", as bytes. It has the prefix ``sptensor_``
+      where SciPy cannot hold the array, as with a fill value other than zero.
+    - ``dtype``, only with that prefix: the dtype's name, as bytes.
+    - ``sptensor_format``, only for BSR, DIA, DOK and LIL: the format to restore, as bytes.
+    - ``shape``: int64 sizes, the dense tail included.
+    - ``data``: values of shape ``(nnz, *tail)``, or the blocks or diagonals. bfloat16 is stored as
+      uint16, and complex32 as uint32 with the real part in the low half.
+    - ``indices`` and ``indptr`` for CSR, CSC and BSR; ``offsets`` for DIA; ``row`` and ``col`` for
+      COO with two sparse axes; ``coords`` of shape ``(sparse_ndim, nnz)`` for any other COO.
+    - ``fill_value``, only for a `sptensor.array_api.Array`: one number.
+    - ``signs``, only for an Array whose unstored zeros differ in sign: uint8 that broadcasts to its
+      shape, with bit 0 set for a negative real part and bit 1 for an imaginary one. It is empty if
+      they were too many to list.
+    - ``_is_array``: True, so that SciPy gives an array and not a matrix.
+
+    Stored members start at multiples of 64 bytes. A large one has the extra field 0x7073 in the
+    zip's directory, so that a part can be verified: a block size as uint64, then as uint32 the
+    member's running CRC-32 at the start of each block of its data.
+
     Examples
     --------
     >>> import io
@@ -147,6 +171,11 @@ def load_npz(
     See Also
     --------
     save_npz : Write such a file.
+
+    Notes
+    -----
+    Long double is refused. `sptensor.array_api.load_npz` takes any fill value. Under `mmap_mode`,
+    members that another library left unaligned, or stored at another width, are copied.
 
     Examples
     --------

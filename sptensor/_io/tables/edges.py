@@ -80,6 +80,24 @@ def read_edges(
     --------
     from_table : Label each axis on its own, as for users and items.
 
+    Notes
+    -----
+    The separator is the one that splits most of the first hundred rows alike, unless a first line
+    such as ``sep=|`` sets it. Blanks around a field are dropped unless they are inside quotes.
+
+    - KONECT's ``% sym``, ``% asym`` or ``% bip`` gives the symmetry, the shape and the number of
+      edges. A column of times is left out.
+    - Usual names in a header are such as "source", "to", "user_id" and "weight".
+    - networkx's ``{'weight': 2.5}`` gives that weight, and ``{}`` gives 1.
+    - A spreadsheet's ``#N/A`` or ``#REF!`` between commas or semicolons is refused, not skipped as
+      a comment.
+    - With text ids, a first row that may be a header, such as ``a,b``, is taken for an edge if one
+      of its ids comes again. Otherwise `header` must be given.
+
+    With `relabel`, ids are text: ``007`` is not ``7``, and ``#python`` is no comment. A comment is
+    then a whole line that starts with ``#`` or ``%`` and a blank. The file must be UTF-8 or UTF-16,
+    and is held in memory.
+
     Examples
     --------
     >>> import io

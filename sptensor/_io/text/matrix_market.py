@@ -113,6 +113,11 @@ def mmread(source: streams.File, *, spmatrix: bool = False, progress: bool = Fal
     mminfo : Read only the header.
     mmwrite : Write such a file.
 
+    Notes
+    -----
+    A "vector" is 1-D, and taco's "tensor" has any rank. A file with a symmetry may hold each entry
+    on either side of the diagonal. `read` gives the rules for text.
+
     Examples
     --------
     >>> import io
@@ -226,6 +231,11 @@ def mmwrite(
     mmread : Read such a file.
     write_tns : A text format for any rank.
     save_npz : A binary format that also keeps the format and the dtype.
+
+    Notes
+    -----
+    Bools are written as integers. Narrow dtypes are widened exactly to 64 bits, after their
+    duplicates are merged. The payload of a NaN is not kept.
 
     Examples
     --------
