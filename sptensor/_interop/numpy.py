@@ -1,4 +1,4 @@
-"""NumPy's functions on our arrays, for `__array_function__`. An unlisted one is a TypeError."""
+"""NumPy's functions on a `sparray`, for `__array_function__`. An unlisted one is a TypeError."""
 
 import inspect
 from collections.abc import Callable
@@ -11,9 +11,10 @@ from sptensor._api.compare import array_equal
 from sptensor._api.conversion import asarray
 from sptensor._api.norm import norm
 from sptensor._arguments.messages import dense_advice
-from sptensor._arguments.shapes import as_axis
+from sptensor._arguments.shapes import as_integer, as_shape
 from sptensor._arguments.values import as_values, is_python_value, optional_dtype
 from sptensor._arrays.base import sparray
+from sptensor._arrays.coo import coo_array
 from sptensor._arrays.gate import (
     as_element_operand,
     cpu_storage,
@@ -26,20 +27,20 @@ from sptensor._arrays.holder import wrap
 from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 from sptensor._arrays.reductions import reduce_axes
 from sptensor._core.dtypes import kind
-from sptensor._interop import numpy_rearranging, numpy_statistics
+from sptensor._interop import numpy_composites, numpy_statistics
+from sptensor._interop.numpy_composites import COMPOSITES, PATTERNED_MODES
 from sptensor._ops.construct import validate
 from sptensor._ops.elementwise import broadcast
 from sptensor._ops.products.einsum.labels import split_arguments
 from sptensor._ops.reduce import sums
 from sptensor._structure.coalesce import coalesce
+from sptensor._structure.convert import scalar_entries
 
 Function = Callable[..., Any]
 
 _METHODS = ["all", "any", "astype", "count_nonzero", "max", "mean", "min"]
 _METHODS += ["nanmax", "nanmin", "nonzero", "ravel", "squeeze", "std", "sum", "trace"]
 _METHODS += ["transpose", "var"]
-_REARRANGING = "argwhere array_split delete diag diff flip outer pad repeat roll split tile"
-_STATISTICS = "allclose average cov median percentile prod quantile unique"
 
 
 # NumPy's keywords that we may lack, with their defaults. Passing the default is allowed.
@@ -85,24 +86,13 @@ def _with_out(function: Function) -> Function:
 
 
 def _arg_reduction(name: str) -> Function:
-    """Return `argmin` or `argmax` as a NumPy integer where it fits, because Dask subscripts it."""
+    """Wrap `argmin` or `argmax` to give a NumPy integer where it fits, which Dask subscripts."""
 
     def find(*args: Any, **options: Any) -> Any:
         index = _method(name)(*args, **options)
         return np.int64(index) if type(index) is int and index < 2**63 else index
 
     return find
-
-
-def _on_dtypes(function: Function) -> Function:
-    """Wrap a function that reads only the dtypes of its arguments."""
-    return lambda *args, **options: function(
-        *(np.empty(0, x.dtype) if isinstance(x, sparray) else x for x in args), **options
-    )
-
-
-def _size(a: sparray, axis: int | None = None) -> int:
-    return a.size if axis is None else a.shape[as_axis("size", "'axis'", axis, a.ndim)]
 
 
 def _reshape(
@@ -116,19 +106,43 @@ def _reshape(
     return a.reshape(newshape if shape is None else shape, order=order, copy=copy)
 
 
-def _rollaxis(a: sparray, axis: int, start: int = 0) -> sparray:
-    axis, start = as_axis("rollaxis", "'axis'", axis, a.ndim), start + a.ndim * (start < 0)
-    return axes.moveaxis(a, axis, start - (axis < start))
+def _pad(
+    array: sparray,
+    pad_width: Any,
+    mode: str = "constant",
+    constant_values: Any = 0,
+    reflect_type: str = "even",
+) -> sparray:
+    is_known = mode in ("constant", *PATTERNED_MODES) and reflect_type == "even"
+    if not is_known or np.any(constant_values):
+        raise TypeError(
+            "pad: a sparse array can be padded with zeros, or in the modes 'edge', 'reflect', "
+            f"'symmetric' and 'wrap'; {dense_advice(array.shape, array.dtype)}"
+        )
+    return numpy_composites.pad_axes(
+        array.tocoo(copy=True),  # CSR would need a pointer for each new row.
+        pad_width,
+        mode,
+        lambda axis, end, shape: creation.zeros(shape, array.dtype),
+    ).tocoo()
 
 
-def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    array = asarray(a).reshape(-1) if axis is None else asarray(a)
-    return array[(slice(None),) * as_axis("take", "'axis'", axis or 0, array.ndim) + (indices,)]
+def _delete(arr: Any, obj: Any, axis: Any = None) -> sparray:
+    array, axis = numpy_composites.with_axis("delete", asarray(arr), axis)
+    entries = scalar_entries(cpu_storage("delete", array))
+    result = wrap(numpy_composites.delete_slices(entries, axis, obj)[0].unshared(array._storage))
+    return result.asformat(array.format if array.format in ("csr", "csc") else None)
 
 
-def _hstack(tup: Any, *, dtype: Any = None) -> sparray:
-    arrays = [x if x.ndim else x.reshape(1) for x in map(asarray, tup)]
-    return stacking.concatenate(arrays, int(arrays[0].ndim > 1), dtype=dtype)
+def _diag(v: sparray, k: int = 0) -> Any:
+    if v.ndim == 2:
+        return v.diagonal(k)
+    if v.ndim != 1:
+        raise ValueError(f"diag: the array must have one or two axes, but the shape is {v.shape}")
+    entries, offset = scalar_entries(v.tocoo(copy=True)._storage), as_integer("diag", "'k'", k)
+    shape = as_shape("diag", "the result's shape", (len(v) + abs(offset),) * 2)
+    index = entries.coords[0].astype(np.int64)
+    return coo_array((entries.data, (index + max(-offset, 0), index + max(offset, 0))), shape)
 
 
 def _triangle(function: Function) -> Function:
@@ -280,9 +294,9 @@ NUMPY_FUNCTIONS.update(
     }
     | {f: _elementwise(f) for f in (np.around, np.round, np.clip)}
     | {f: _creation_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
-    | {getattr(np, name): getattr(numpy_rearranging, name) for name in _REARRANGING.split()}
-    | {getattr(np, name): getattr(numpy_statistics, name) for name in _STATISTICS.split()}
+    | COMPOSITES
     | {
+        np.allclose: numpy_statistics.allclose,
         np.amax: _method("max"),
         np.amin: _method("min"),
         np.argmax: _arg_reduction("argmax"),
@@ -291,46 +305,42 @@ NUMPY_FUNCTIONS.update(
         np.broadcast_to: lambda array, shape, subok=False: axes.broadcast_to(array, shape),
         np.concatenate: _with_out(stacking.concatenate),
         np.copy: lambda a, order="K", subok=False: a.copy(),
+        np.cov: numpy_statistics.cov,
+        np.delete: _delete,
+        np.diag: _diag,
         np.diagonal: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2),
         np.dot: _with_out(_dot),
         np.einsum: _einsum,
         np.empty_like: _zeros_like,
         np.expand_dims: axes.expand_dims,
         np.full_like: _full_like,
-        np.hstack: _hstack,
         np.imag: lambda val: val.imag,
         np.kron: stacking.kron,
         np.linalg.matmul: np.matmul,
-        np.linalg.matrix_norm: lambda x, keepdims=False, ord="fro": norm(
-            x, ord, (-2, -1), keepdims
-        ),
         np.linalg.norm: norm,
         np.matrix_transpose: lambda x: x.mT,
+        np.median: numpy_statistics.median,
         np.moveaxis: axes.moveaxis,
         np.nan_to_num: _nan_to_num,
         np.nanargmax: _nan_arg_reduction("argmax", -np.inf),
         np.nanargmin: _nan_arg_reduction("argmin", np.inf),
         np.nanmean: _nanmean,
         np.nansum: _nansum,
-        np.ndim: lambda a: a.ndim,
+        np.pad: _pad,
+        np.prod: numpy_statistics.prod,
+        np.quantile: numpy_statistics.quantile,
         np.real: lambda val: val.real,
         np.reshape: _reshape,
-        np.rollaxis: _rollaxis,
-        np.shape: lambda a: a.shape,
-        np.size: _size,
         np.stack: _with_out(stacking.stack),
         np.swapaxes: axes.swapaxes,
-        np.take: _with_out(_take),
+        np.take: _with_out(numpy_composites.take),
         np.tensordot: products.tensordot,
         np.tril: _triangle(creation.tril),
         np.triu: _triangle(creation.triu),
+        np.unique: numpy_statistics.unique,
         np.vstack: stacking.vstack,
         np.where: _where,
         np.zeros_like: _zeros_like,
     }
 )
 NUMPY_FUNCTIONS.update({f: _dropping_defaults(ours) for f, ours in NUMPY_FUNCTIONS.items()})
-NUMPY_FUNCTIONS.update(
-    (f, _on_dtypes(f))
-    for f in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
-)

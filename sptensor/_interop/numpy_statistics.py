@@ -10,12 +10,11 @@ from sptensor._api.conversion import asarray
 from sptensor._api.products import matmul
 from sptensor._api.stacking import concatenate
 from sptensor._arguments.messages import dense_advice, warn
-from sptensor._arguments.shapes import as_axes
 from sptensor._arguments.values import as_array, optional_dtype
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import cpu_storage, operand
 from sptensor._arrays.holder import wrap
-from sptensor._arrays.reductions import keepdims_shape, reduce_axes
+from sptensor._arrays.reductions import reduce_axes
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.storage import require_cpu
 from sptensor._ops.reduce import sums
@@ -43,10 +42,6 @@ def quantile(
     return asarray(a).quantile(q, axis, out, method=method, keepdims=keepdims)
 
 
-def percentile(a: Any, q: Any, *args: Any, **options: Any) -> Any:
-    return quantile(a, q / 100 if np.isscalar(q) else np.divide(q, 100), *args, **options)  # type: ignore[operator]
-
-
 def prod(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
@@ -59,38 +54,6 @@ def prod(
         keepdims,
         lambda x, axes: sums.product("prod", x, axes, wanted),
     )
-
-
-def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
-) -> Any:
-    array = asarray(a)
-    axes = as_axes("average", "'axis'", axis, array.ndim)
-    if weights is None:
-        result = array.mean(axis, keepdims=keepdims)
-        total = result.dtype.type(math.prod(array.shape[k] for k in axes))
-    else:
-        if not isinstance(weights, sparray):
-            weights = as_array("average", "'weights'", weights)
-        if weights.shape != array.shape:
-            if axis is None or weights.shape != tuple(array.shape[k] for k in axes):
-                raise (TypeError if axis is None else ValueError)(
-                    f"average: 'weights' has shape {weights.shape}, which is neither the array's, "
-                    f"{array.shape}, nor that of 'axis'"
-                )
-            others = tuple(k for k in range(array.ndim) if k not in axes)
-            weights = weights.transpose(tuple(np.argsort(axes))).reshape(
-                keepdims_shape(array.shape, others)
-            )
-        least = () if kind(array.dtype) in "fc" else (float,)
-        dtype = np.result_type(array.dtype, weights.dtype, *least)
-        total = weights.sum(axes, dtype, keepdims=keepdims)
-        total = total.toarray() if isinstance(total, sparray) else total
-        if not total.all():
-            raise ZeroDivisionError("average: the weights sum to zero")
-        weighted = (array.astype(dtype) * weights).sum(axes, keepdims=keepdims)
-        result = (weighted / total).astype(dtype, copy=False)
-    return (result, np.broadcast_to(total, result.shape).copy()[()]) if returned else result
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:

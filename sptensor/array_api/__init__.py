@@ -97,7 +97,7 @@ from numpy import (
     uint64,
 )
 
-from sptensor.array_api import _derived, _norms, _numpy, _wrappers  # noqa: F401
+from sptensor.array_api import _norms, _numpy, _wrappers  # noqa: F401
 from sptensor.array_api._array import HANDLERS as _HANDLERS
 from sptensor.array_api._array import Array
 from sptensor.array_api._creation import (
@@ -118,6 +118,7 @@ from sptensor.array_api._creation import (
     zeros,
     zeros_like,
 )
+from sptensor.array_api._derived import diff
 from sptensor.array_api._dtypes import (
     __array_namespace_info__,
     can_cast,
@@ -154,7 +155,6 @@ from sptensor.array_api._reductions import (
     count_nonzero,
     cumulative_prod,
     cumulative_sum,
-    diff,
     max,
     mean,
     min,

@@ -2,20 +2,30 @@
 
 import math
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import as_axis, as_shape, is_integer
-from sptensor._core.dtypes import kind
+from sptensor._arguments.shapes import as_shape
+from sptensor._interop import numpy_composites as composites
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import HANDLERS, Array, convert
 from sptensor.array_api._creation import asarray
-from sptensor.array_api._docstrings import handles
+from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._indexing import diagonal, nonzero
-from sptensor.array_api._manipulation import along, concat, flip, moveaxis, ravel, reshape, stack
+from sptensor.array_api._manipulation import concat, flip, ravel, reshape
 from sptensor.array_api._products import tensordot, vecdot
+
+
+@standard()
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    """Return the differences of neighbours along an axis.
+
+    >>> xp.diff(x).toarray()
+    array([[ 2, -2],
+           [-3,  1]])
+    """
+    return composites.diff(convert("diff", x), n, axis, prepend, append)
 
 
 def _at_least(ndim: int, x: Any) -> Array:
@@ -23,28 +33,9 @@ def _at_least(ndim: int, x: Any) -> Array:
     return x[(*[None] * max(ndim - x.ndim, 0), ...)]
 
 
-def _joined(ndim: int, axis: int, arrays: Any) -> Array:
-    blocks = [_at_least(ndim, x) for x in arrays]
-    return concat(blocks, min(axis, blocks[0].ndim - 1))
-
-
-@handles(np.array_split)
-def _array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    axis, cuts = as_axis("split", "'axis'", axis, x.ndim), indices_or_sections
-    if is_integer(cuts):
-        if cuts < 1:
-            raise ValueError(f"split: there must be at least one section, not {cuts}")
-        size, longer = divmod(x.shape[axis], cuts)
-        cuts = [k * size + min(k, longer) for k in range(1, cuts)]
-    return [x[along(axis, slice(*ends))] for ends in pairwise([0, *cuts, None])]
-
-
-@handles(np.split)
-def _split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    parts = _array_split(x, indices_or_sections, axis)
-    if is_integer(indices_or_sections) and parts[0].shape[axis] != parts[-1].shape[axis]:
-        raise ValueError(f"split: {x.shape[axis]} elements do not make {len(parts)} equal sections")
-    return parts
+@handles(np.vstack)
+def _vstack(tup: Any, *, dtype: Any = None) -> Array:
+    return concat([_at_least(2, x) for x in tup], dtype=dtype)
 
 
 @handles(np.kron)
@@ -63,23 +54,6 @@ def _equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
     return bool(_reductions.all((a == b) | ((a != a) & (b != b)) if equal_nan else a == b))
 
 
-@handles(np.average)
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
-    if weights is None:
-        return _reductions.mean(a, axis, keepdims=keepdims)
-    a, weights = convert("average", a), convert("average", weights)
-    if weights.shape != a.shape:
-        if not is_integer(axis) or weights.shape != (a.shape[axis],):
-            raise ValueError(f"average: 'weights' has shape {weights.shape}, and 'a' {a.shape}")
-        weights = moveaxis(weights[(..., *[None] * (a.ndim - 1))], 0, axis)
-    least = () if kind(a.dtype) in "fc" else (float,)
-    weights = weights.astype(np.result_type(a.dtype, weights.dtype, *least), copy=False)
-    total = _reductions.sum(weights, axis, keepdims=keepdims)
-    if not _reductions.all(total):
-        raise ZeroDivisionError("average: the weights sum to zero")
-    return _reductions.sum(a * weights, axis, keepdims=keepdims) / total
-
-
 @handles(np.unravel_index)
 def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     sizes = as_shape("unravel_index", "'shape'", shape)
@@ -95,26 +69,18 @@ def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     return tuple(reversed(found))
 
 
-HANDLERS |= {
+HANDLERS |= composites.COMPOSITES | {
     np.asarray: asarray,
     np.asanyarray: asarray,
-    np.shape: lambda x: x.shape,
-    np.ndim: lambda x: x.ndim,
-    np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
-    np.iscomplexobj: lambda x: np.iscomplexobj(x.fill_value),
-    np.isrealobj: lambda x: np.isrealobj(x.fill_value),
     np.allclose: lambda *args, **options: bool(_reductions.all(np.isclose(*args, **options))),
     np.ptp: lambda x, *args, **options: np.max(x, *args, **options) - np.min(x, *args, **options),
     np.trace: lambda x, *args, **options: _reductions.sum(diagonal(x, *args, **options), -1),
     np.inner: lambda a, b: tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else a * b,
     np.vdot: lambda a, b: vecdot(ravel(a), ravel(b)),
     np.flatnonzero: lambda x: nonzero(ravel(x))[0],
-    np.argwhere: lambda x: stack(nonzero(x), 1),
     np.flipud: partial(flip, axis=0),
     np.fliplr: partial(flip, axis=1),
     np.atleast_1d: partial(_at_least, 1),
     np.atleast_2d: partial(_at_least, 2),
     np.append: lambda a, values, axis=None: concat([a, values], axis),
-    np.vstack: partial(_joined, 2, 0),
-    np.hstack: partial(_joined, 1, 1),
 }

@@ -28,7 +28,7 @@ def _dtype_of(x: Any) -> Any:
     return x.dtype if hasattr(x, "shape") and not isinstance(x, type | np.dtype) else x
 
 
-@standard(np.can_cast, returns="bool")
+@standard(returns="bool")
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Return whether one dtype holds every value of another.
 
@@ -38,7 +38,7 @@ def can_cast(from_: Any, to: Any, /) -> bool:
     return np.can_cast(_dtype_of(from_), to)
 
 
-@standard(np.result_type, returns="dtype")
+@standard(returns="dtype")
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """Return the dtype to which these are promoted.
 

@@ -13,6 +13,7 @@ from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates
+from sptensor._structure.filters import filter_entries
 from sptensor._tuning.operations import FILL_SAMPLE_SIZE
 from sptensor._typing import Array as Dense
 from sptensor._typing import DType
@@ -50,6 +51,11 @@ def differs(values: Dense, fill: Any, signed: bool = True) -> Dense:
         return evaluate(np.not_equal, values.view(bits), np.array(fill).view(bits)[()])
     with np.errstate(invalid="ignore"):
         return evaluate(np.not_equal, values, fill)
+
+
+def without_fill(entries: Coordinates, fill: Any, signed: bool = True) -> Coordinates:
+    """Drop the entries that do not differ from the fill."""
+    return filter_entries(entries, differs(entries.data, fill, signed))
 
 
 def commonest(values: Dense) -> Any:

@@ -14,7 +14,7 @@ from sptensor._backend.cpu.dense import flat_index, unflatten
 from sptensor._backend.cpu.groups import group_coordinates
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates
-from sptensor._interop.numpy_rearranging import without_slices
+from sptensor._interop import numpy_composites as composites
 from sptensor._ops.indexing import getitem, setitem
 from sptensor._ops.indexing.diagonals import diagonal_entries
 from sptensor._ops.indexing.parse import Subscript, as_position, as_subscript
@@ -37,7 +37,7 @@ from sptensor.array_api._array import (
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, where
 from sptensor.array_api._fills import differs, entries_of_dense
-from sptensor.array_api._manipulation import along, broadcast_to, ravel, reshape
+from sptensor.array_api._manipulation import broadcast_to, ravel, reshape
 from sptensor.array_api._zeros import Coords, Zeros
 
 _GET, _SET = "Array[key]", "Array[key] = value"
@@ -139,13 +139,14 @@ def _selected_zeros(zeros: Zeros, subscript: Subscript) -> Zeros:
 
 @handles(np.delete)
 def delete(x: Any, obj: Any, axis: Any = None) -> Array:
-    x = ravel(x) if axis is None else convert("delete", x)
-    axis = as_axis("delete", "'axis'", axis or 0, x.ndim)
+    x, axis = composites.with_axis("delete", convert("delete", x), axis)
     if _is_mostly_true(obj):
-        return x[along(axis, ~obj)]
-    entries, source = without_slices(x._entries("delete"), axis, _as_item(obj))
+        return composites.along(x, axis, ~obj)
+    if isinstance(obj, Array) and obj._fill:
+        obj = obj.toarray()
+    entries, old_index = composites.delete_slices(x._entries("delete"), axis, obj)
     return rearranged(
-        x, entries, entries.shape, lambda at: [*at[:axis], source(at[axis]), *at[axis + 1 :]]
+        x, entries, entries.shape, lambda at: [*at[:axis], old_index(at[axis]), *at[axis + 1 :]]
     )
 
 
@@ -228,7 +229,7 @@ def _assigned_zeros(x: Array, subscript: Subscript, given: Zeros) -> Zeros:
     return Zeros(at, sizes, 1 + old.steps + given.steps)
 
 
-@standard(np.take)
+@standard()
 def take(x: Any, indices: Any, /, axis: Any = None) -> Array:
     """Return the slices at some positions along an axis.
 
@@ -236,10 +237,7 @@ def take(x: Any, indices: Any, /, axis: Any = None) -> Array:
     array([[0, 0],
            [1, 3]])
     """
-    x = convert("take", x)
-    x, axis = (ravel(x), 0) if axis is None else (x, as_axis("take", "'axis'", axis, x.ndim))
-    index = to_dense("take", indices)
-    return x[along(axis, index.astype(np.intp) if index.dtype == bool or not index.size else index)]
+    return composites.take(convert("take", x), indices, axis)
 
 
 @standard(np.take_along_axis)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.shapes import as_axes, as_axis, as_integer, as_shape, is_integer
+from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer
 from sptensor._arguments.values import as_values, optional_dtype
 from sptensor._core.storage import Coordinates, to_coordinates
-from sptensor._interop.numpy_rearranging import PATTERNED_MODES, pad_by_pattern
+from sptensor._interop import numpy_composites as composites
 from sptensor._ops.shape import reshape as reshaping
 from sptensor._ops.shape.concatenate import join
 from sptensor._structure.broadcast import can_broadcast, common_shape
@@ -179,7 +179,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     return x[(*(0 if k in axes else slice(None) for k in range(x.ndim)), ...)]
 
 
-@standard(np.flip)
+@standard()
 def flip(x: Any, /, axis: Any = None) -> Array:
     """Reverse the elements along axes.
 
@@ -187,12 +187,10 @@ def flip(x: Any, /, axis: Any = None) -> Array:
     array([[0, 2, 0],
            [1, 0, 3]])
     """
-    x = convert("flip", x)
-    axes = as_axes("flip", "'axis'", axis, x.ndim)
-    return x[(*(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)), ...)]
+    return composites.flip(convert("flip", x), axis)
 
 
-@standard(np.roll)
+@standard()
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     """Move the elements along axes, and bring those that fall off back at the start.
 
@@ -200,33 +198,10 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     array([[0, 0, 2],
            [1, 3, 0]])
     """
-    x = convert("roll", x)
-    if axis is None:
-        return reshape(roll(ravel(x), shift, 0), x.shape)
-    entries, shape, shifts = x._compact, x._stored.shape, [0] * x.ndim
-    for places, given in np.broadcast(np.asarray(shift, object), axis):
-        shifts[as_axis("roll", "'axis'", given, x.ndim)] += as_integer("roll", "'shift'", places)
-
-    def rolled(coords: Coords, sign: int = -1) -> Coords:
-        return [_rolled(*own, sign) for own in zip(coords, shape, shifts, strict=True)]
-
-    entries = Coordinates(entries.data, rolled(entries.coords, 1), shape)
-    return unshared(x, entries, x.shape, x._zeros and x._zeros.moved(x._zeros.shape, rolled))
+    return composites.roll(convert("roll", x), shift, axis)
 
 
-def _rolled(index: Dense, size: int, shift: int, sign: int) -> Dense:
-    if not (back := -sign * shift % max(size, 1)):
-        return index
-    moved = index - np.int64(back)  # Subtracting cannot overflow, as adding could.
-    return np.where(moved < 0, moved + size, moved).astype(index.dtype)
-
-
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """Return the key that applies `index` to one axis."""
-    return (*[slice(None)] * axis, index)
-
-
-@standard(np.repeat)
+@standard()
 def repeat(x: Any, repeats: Any, /, axis: Any = None) -> Array:
     """Repeat each element along an axis.
 
@@ -234,18 +209,10 @@ def repeat(x: Any, repeats: Any, /, axis: Any = None) -> Array:
     array([[0, 0, 2, 2, 0, 0],
            [3, 3, 0, 0, 1, 1]])
     """
-    x = convert("repeat", x)
-    x, axis = (ravel(x), 0) if axis is None else (x, as_axis("repeat", "'axis'", axis, x.ndim))
-    counts = to_dense("repeat", repeats)
-    if counts.size != 1:
-        counts = counts.astype(np.int64, casting="same_kind")
-        return x[along(axis, np.repeat(np.arange(x.shape[axis]), counts))]
-    count, (size, *after) = counts.item(), x.shape[axis:]
-    copies = broadcast_to(expand_dims(x, axis + 1), (*x.shape[:axis], size, count, *after))
-    return reshape(copies, (*x.shape[:axis], size * count, *after))
+    return composites.repeat(convert("repeat", x), repeats, axis)
 
 
-@standard(np.tile)
+@standard()
 def tile(x: Any, repetitions: Any, /) -> Array:
     """Repeat the whole array along each axis.
 
@@ -253,13 +220,7 @@ def tile(x: Any, repetitions: Any, /) -> Array:
     array([[0, 2, 0, 0, 2, 0],
            [3, 0, 1, 3, 0, 1]])
     """
-    x, counts = convert("tile", x), as_shape("tile", "'repetitions'", repetitions)
-    ndim = max(x.ndim, len(counts))
-    counts, sizes = ((1,) * (ndim - len(own)) + own for own in (counts, x.shape))
-    pairs = list(zip(counts, sizes, strict=True))
-    spaced = reshape(x, [n for size in sizes for n in (1, size)])
-    copies = broadcast_to(spaced, [n for pair in pairs for n in pair])
-    return reshape(copies, [count * size for count, size in pairs])
+    return composites.tile(convert("tile", x), repetitions)
 
 
 @standard(np.concatenate)
@@ -335,23 +296,17 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 @handles(np.pad)
 def pad(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
     x = convert("pad", x)
-    widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
     if mode == "constant":
         given = as_values("pad", "'constant_values'", options.pop("constant_values", 0), x.dtype)
         values = np.broadcast_to(given, (x.ndim, 2))
-    elif mode not in PATTERNED_MODES:
+    elif mode not in composites.PATTERNED_MODES:
         raise ValueError(f"pad: the mode {mode!r} needs a dense array")
     if any(value not in (None, "even") for value in options.values()):
         raise TypeError(f"pad: the mode {mode!r} does not take {list(options)}")
-    for axis, own in enumerate(widths):
-        as_shape("pad", "'pad_width'", own)
-        if any(own) and mode == "constant":
-            shapes = [(*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in own]
-            before, after = map(constant, values[axis], shapes)
-            x = concat([before, x, after], axis)
-        elif any(own):
-            x = pad_by_pattern(x, axis, own, mode)
-    return x if np.any(widths) else astype(x, x.dtype)
+    result = composites.pad_axes(
+        x, pad_width, mode, lambda axis, end, shape: constant(values[axis, end], shape)
+    )
+    return x.copy() if result is x else result
 
 
 @handles(np.lib.stride_tricks.sliding_window_view)
@@ -363,5 +318,5 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, **_: Any) -
         count = x.shape[k] - width + 1
         if count < 1:
             raise ValueError(f"sliding_window_view: the window {width} exceeds axis {k}")
-        x = stack([x[along(k, slice(start, start + count))] for start in range(width)], -1)
+        x = stack([composites.along(x, k, slice(n, n + count)) for n in range(width)], -1)
     return x

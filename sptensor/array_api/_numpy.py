@@ -26,7 +26,7 @@ _METHODS: dict[tuple[np.ufunc, str], Callable[..., Array]] = {
     (np.add, "accumulate"): _reductions.cumulative_sum,
     (np.multiply, "accumulate"): _reductions.cumulative_prod,
 }
-_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "reps": "repetitions"}
+_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 # NumPy's options that mean nothing here while they have one of these values.
 _IDLE = {
     "out": (None,),

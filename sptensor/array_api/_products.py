@@ -10,7 +10,7 @@ from sptensor._ops.products.einsum import labels as labelling
 from sptensor.array_api._array import Array, convert, is_sparse, to_dense
 from sptensor.array_api._contraction import contract
 from sptensor.array_api._docstrings import handles, standard
-from sptensor.array_api._manipulation import moveaxis, ravel
+from sptensor.array_api._manipulation import moveaxis
 
 
 def _operands(function: str, *values: Any) -> list[Any]:
@@ -71,8 +71,3 @@ def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Array:
 def dot(a: Any, b: Any) -> Array:
     a, b = _operands("dot", a, b)
     return tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else convert("dot", a) * b
-
-
-@handles(np.outer)
-def outer(a: Any, b: Any) -> Array:
-    return ravel(a)[:, None] * ravel(b)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.messages import relabel_errors
-from sptensor._arguments.shapes import as_axis, as_size
+from sptensor._arguments.shapes import as_axis
 from sptensor._arguments.values import optional_dtype
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.scatter_reduce import identity
@@ -22,7 +22,7 @@ from sptensor.array_api._array import Array, convert, from_dense, new, storing_a
 from sptensor.array_api._docstrings import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._lines import Lines
-from sptensor.array_api._manipulation import along, broadcast_to, concat, ravel
+from sptensor.array_api._manipulation import broadcast_to, ravel
 from sptensor.array_api._zeros import Zeros, listed, lost
 
 _DOUBLE = np.dtype(np.float64)
@@ -388,28 +388,6 @@ def cumulative_prod(
            [4, 4, 8]])
     """
     return _cumulative("cumulative_prod", np.multiply, x, axis, dtype, include_initial)
-
-
-@standard(np.diff)
-def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
-    """Return the differences of neighbours along an axis.
-
-    >>> xp.diff(x).toarray()
-    array([[ 2, -2],
-           [-3,  1]])
-    """
-    x = convert("diff", x)
-    axis, n = as_axis("diff", "'axis'", axis, x.ndim), as_size("diff", "'n'", n)
-    edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    parts = [convert("diff", part) for part in (prepend, x, append) if part is not None]
-    if n and len(parts) > 1:
-        x = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
-    if not n or not x.shape[axis]:
-        return astype(x, x.dtype)
-    for _ in range(builtins.min(n, x.shape[axis])):
-        later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
-        x = later != earlier if x.dtype == bool else later - earlier
-    return x
 
 
 def _running(cumulative: Any, x: Any, axis: Any = None, dtype: Any = None) -> Array:

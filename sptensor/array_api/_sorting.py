@@ -9,6 +9,7 @@ from sptensor._arguments.shapes import as_axis
 from sptensor._backend.cpu.arrays import take
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.storage import Coordinates
+from sptensor._interop.numpy_composites import as_fractions
 from sptensor._ops.reduce import ordering
 from sptensor._ops.reduce.selection import METHODS, check_real
 from sptensor._typing import Array as Dense
@@ -90,7 +91,7 @@ def argsort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any 
 class _Ranked:
     """The sorted lines of an array, and how many elements of each count."""
 
-    def __init__(self, function: str, x: Any, axis: Any, keepdims: bool) -> None:
+    def __init__(self, function: str, x: Any, axis: Any, keepdims: bool, skip_nan: bool) -> None:
         self.lines = lines = Lines(function, x, axis, keepdims, in_full=True)
         check_real(function, lines.dtype)
         order, self.starts, self.split = _sorted(lines)
@@ -101,7 +102,7 @@ class _Ranked:
         fills = 0.0 if lines.fill != lines.fill else lines.unstored
         self.counts = stored + fills
         self.undefined = self.counts == 0
-        if not function.startswith("nan"):
+        if not skip_nan:
             self.undefined |= (stored < lines.stored) | (fills < lines.unstored)
 
     def at(self, ranks: Dense) -> Dense:
@@ -132,13 +133,16 @@ class _Ranked:
 
 
 @np.errstate(all="ignore")
-def _median(function: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return _Ranked(function, x, axis, keepdims).quantile(0.5, "midpoint")
+def _median(
+    function: str, skip_nan: bool, x: Any, axis: Any = None, *, keepdims: bool = False
+) -> Array:
+    return _Ranked(function, x, axis, keepdims, skip_nan).quantile(0.5, "midpoint")
 
 
 @np.errstate(all="ignore")
 def _quantile(
     function: str,
+    skip_nan: bool,
     x: Any,
     q: Any,
     axis: Any = None,
@@ -146,16 +150,15 @@ def _quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Array:
-    whole = 100 if function.endswith("percentile") else 1
-    fractions = to_dense(function, q) / whole
+    fractions = to_dense(function, q) / 1  # Integers become floats.
     if not ((fractions >= 0) & (fractions <= 1)).all() or not fractions.size:
-        raise ValueError(f"{function}: 'q' must hold numbers from 0 to {whole}")
+        raise ValueError(f"{function}: 'q' must hold numbers from 0 to 1")
     if method not in METHODS:
         raise ValueError(f"{function}: 'method' is {method!r}, but must be one of {METHODS}")
     x = convert(function, x)
     if method in ("linear", "midpoint") and type(q) not in (int, float) and kind(x.dtype) == "f":
         x = astype(x, np.result_type(x.dtype, fractions.dtype), copy=False)  # As NumPy promotes.
-    ranked = _Ranked(function, x, axis, keepdims)
+    ranked = _Ranked(function, x, axis, keepdims, skip_nan)
     results = [ranked.quantile(float(fraction), method) for fraction in fractions.flat]
     return reshape(stack(results), fractions.shape + results[0].shape)
 
@@ -204,9 +207,14 @@ def _nan_position(op: str, x: Any, axis: Any = None, *, keepdims: bool = False) 
     return _position(op, without_nan(f"nanarg{op}", x, loser), axis, keepdims)
 
 
-for _name in ("median", "nanmedian"):
-    handles(getattr(np, _name))(partial(_median, _name))
-for _name in ("quantile", "nanquantile", "percentile", "nanpercentile"):
-    handles(getattr(np, _name))(partial(_quantile, _name))
+@handles(np.nanpercentile)
+def _nanpercentile(a: Any, q: Any, *args: Any, **options: Any) -> Array:
+    return _quantile("nanpercentile", True, a, as_fractions("nanpercentile", q), *args, **options)
+
+
+handles(np.median)(partial(_median, "median", False))
+handles(np.nanmedian)(partial(_median, "nanmedian", True))
+handles(np.quantile)(partial(_quantile, "quantile", False))
+handles(np.nanquantile)(partial(_quantile, "nanquantile", True))
 handles(np.nanargmin)(partial(_nan_position, "min"))
 handles(np.nanargmax)(partial(_nan_position, "max"))

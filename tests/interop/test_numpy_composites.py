@@ -5,6 +5,7 @@ import pytest
 from support.samples import assert_sound, dense_of, exact_array
 
 import sptensor as st
+import sptensor.array_api as xp
 
 CALLS = """
 np.flip(a); np.flip(a, 0); np.flip(t, (0, -1)); np.roll(a, 3); np.roll(a, -1, 1); np.roll(a, 0, 0)
@@ -68,6 +69,70 @@ def test_like_dense(code, format, dtype):
     dense = {name: dense_of(x) for name, x in sparse.items()}
     names = {"np": np, "d": dense["a"], "w": np.arange(1.0, 25).reshape(4, 6)}
     assert_alike(eval(code, names | sparse), eval(code, names | dense))
+
+
+# A sparray and an Array share these bodies. `z` has no axes, and `k` holds integers.
+FOR_BOTH_CLASSES = """
+np.delete(a, k, 1); np.delete(a, k > 0, 1); np.delete(a, k[0], 1)
+np.take(a, [True, False, True], 0); np.tile(a, reps=2); np.repeat(a, [True, False, True], 0)
+np.repeat(a, k, 1); np.repeat(a[:0], [], 0); np.flip(m=a); np.argwhere(z); np.argwhere(0 * z)
+np.split(a, np.array(3)); np.split(a, k[:2]); np.average(a, 0, returned=True); np.rollaxis(a, 1)
+np.average(a, 1, k, True); np.average(a, (1, 0), a.T * a.T); np.hstack([a, a], dtype="f4")
+np.vstack([a, k], dtype="f4"); np.pad(a, 2, "reflect", reflect_type="even"); np.diff(a, 0)
+np.percentile(a, [10, 90], 1)
+"""
+both_classes = pytest.mark.parametrize("make", [st.asarray, xp.asarray])
+DENSE = {
+    "a": np.array([[0.0, 2, 0, 1], [3, 0, -1, 0], [1, 1, 0, 0]]),
+    "k": np.array([1, 0, 2, 0]),
+    "z": np.array(3.0),
+}
+
+
+def evaluate(code, make):
+    return eval(code, {"np": np} | {name: make(x) for name, x in DENSE.items()})
+
+
+def as_dense(x):
+    if isinstance(x, list | tuple):
+        return list(map(as_dense, x))
+    return np.asarray(x.toarray() if hasattr(x, "toarray") else x)
+
+
+@both_classes
+@pytest.mark.parametrize(
+    "code", [x for line in FOR_BOTH_CLASSES.strip().splitlines() for x in line.split("; ")]
+)
+def test_both_classes_give_numpys_answer(code, make):
+    assert_alike(as_dense(evaluate(code, make)), as_dense(evaluate(code, np.asarray)))
+
+
+@both_classes
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("np.delete(a, True, 0)", ValueError),
+        ("np.delete(a, None, 0)", IndexError),
+        ("np.delete(a, ..., 0)", IndexError),
+        ("np.average(a, weights=[1, 2])", TypeError),
+        ("np.size(a, 5)", np.exceptions.AxisError),
+        ("np.percentile(a, 150)", ValueError),
+        ("np.linalg.norm(a[:0], -np.inf, 0)", ValueError),
+        ("np.linalg.norm(a[:, :0], -1)", ValueError),
+    ],
+)
+def test_both_classes_raise_numpys_error(code, error, make):
+    with pytest.raises(error):
+        evaluate(code, make)
+
+
+@both_classes
+def test_norms_of_nothing_and_of_nan(make):
+    empty = make(np.zeros((0, 2)))
+    assert as_dense(np.linalg.norm(empty, np.inf, 0)).tolist() == [0, 0]
+    assert as_dense(np.linalg.norm(empty, -1, 0)).tolist() == [np.inf, np.inf]
+    assert as_dense(np.linalg.norm(empty, np.inf)) == 0
+    assert as_dense(np.linalg.norm(make(np.array([np.nan, 0, 1])), 0)) == 2
 
 
 def test_complex_covariance():

@@ -259,7 +259,6 @@ def norms(a, ord, axis, keepdims):
 
 
 def vector_norm(a, ord, axis, keepdims):
-    refuse(ValueError, ord == np.inf and a.shape[axis] == 0)  # As in SciPy.
     return rounded(norms(a, ord, axis, keepdims), real_dtype(widened(a).dtype))
 
 
@@ -282,7 +281,6 @@ row(
     "numpy.linalg.norm",
     lambda a, **options: np.linalg.norm(a, **options),
     vector_norm,
-    raises=ValueError,
     ord=[1, 2, np.inf],
     axis=[0, -1],
     keepdims=[False, True],
