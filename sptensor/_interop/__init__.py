@@ -1,5 +1,5 @@
-"""Support for other libraries, and the only place that relies on their internals.
+"""Support for other libraries.
 
-Each module says what it relies on and why no public interface will do. `tests/interop/` has a test
-of each such assumption, which fails when the library changes.
+A module that relies on a library's internals says which, and why no public interface will do.
+`tests/interop/` has a test of each such assumption, which fails when the library changes.
 """

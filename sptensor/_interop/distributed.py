@@ -6,12 +6,13 @@ cannot be buffers, because NumPy would take the buffer for the dense array. So t
 the private function that each shard passes through first.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sptensor._arrays.base import sparray
-from sptensor._interop.import_hook import after_import
+from sptensor._interop.import_hook import after_import, on_first_read
 
 
 def _patch_shard_size(shuffle: Any) -> None:
@@ -28,4 +29,7 @@ def _patch_shard_size(shuffle: Any) -> None:
     shuffle._handle_datetime = as_buffer
 
 
-after_import("distributed.shuffle._core", _patch_shard_size)
+# A worker reads each shard's `base` before it sends it, so that is the first use of our arrays.
+on_first_read(
+    sparray, "base", partial(after_import, "distributed.shuffle._core", _patch_shard_size)
+)

@@ -17,10 +17,7 @@ _pending: dict[str, list[Callable[[Any], None]]] = {}
 
 
 def after_import(name: str, hook: Callable[[Any], None]) -> None:
-    """Call ``hook(module)`` once: now if the module is imported, or else right after its import.
-
-    A module can have only one hook.
-    """
+    """Call ``hook(module)`` once: now if the module is imported, or else after its import."""
     if sys.modules.get(name) is not None:
         hook(import_module(name))  # This waits if another thread is still importing the module.
         return

@@ -1,8 +1,7 @@
 """Questions about a tensor that need PyTorch's private functions. This does not import PyTorch.
 
 `torch.func` has no public test for its wrappers, and no public way to suspend a transform; its
-`debug_unwrap` is documented as undefined inside one. `forward_ad.unpack_dual` is public, but takes
-several times as long as the private names, and every tensor argument is checked.
+`debug_unwrap` is documented as undefined inside one.
 """
 
 import sys
@@ -11,12 +10,15 @@ from typing import Any
 from sptensor._ops.construct.tensors import DERIVATIVE_CHECKS
 
 
-def has_tangent(tensor: Any) -> bool:
-    """Whether `tensor` is a dual tensor of forward-mode differentiation."""
+def has_tangent(tensor: Any, level: int | None = 0) -> bool:
+    """Whether `tensor` is a dual tensor of forward-mode differentiation.
+
+    A compiled graph does not record the current level. Elsewhere, None for that level is quicker.
+    """
     torch = sys.modules["torch"]
-    # Sparse tensors have no tangents. Level 0 is explicit because a compiled graph does not
-    # record the current level.
-    return tensor.layout == torch.strided and torch._unpack_dual(tensor, 0)[1] is not None
+    if tensor.layout != torch.strided:
+        return False
+    return torch.autograd.forward_ad.unpack_dual(tensor, level=level).tangent is not None
 
 
 def is_transformed(tensor: Any) -> bool:
@@ -31,8 +33,7 @@ def _check_detached(function: str, what: object, tensor: Any) -> None:
             f"{function}: {what} is inside a torch.func transform, which cannot follow this "
             "function; use sptensor.torch"
         )
-    in_forward_mode = sys.modules["torch"].autograd.forward_ad._current_level >= 0
-    if tensor.requires_grad or (in_forward_mode and has_tangent(tensor)):
+    if tensor.requires_grad or has_tangent(tensor, level=None):
         problem = "requires a gradient" if tensor.requires_grad else "has a tangent"
         raise ValueError(
             f"{function}: {what} {problem}, which would be lost; "

@@ -90,8 +90,6 @@ def define(
     torch.library.register_vmap(
         f"sptensor::{name}", partial(_vmap_rule, operator, batched), lib=_LIBRARY
     )
-    if "Tensor[]" in schema:
-        _LIBRARY.impl(name, partial(_older_vmap_rule, batched), "Batched")
     return operator
 
 
@@ -103,16 +101,16 @@ def _autograd_kernel(operator: Any, function: Any, keys: Any, *args: Any) -> Any
         return output
     if isinstance(args[-1], list):
         args = (*args[:-1], *args[-1])
-    needs_grad = torch.is_grad_enabled() and torch._C._any_requires_grad(*args)
-    if not needs_grad and not any(map(_is_dual, args)):
+    tensors = [arg for arg in args if isinstance(arg, Tensor)]
+    needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    if not needs_grad and not any(map(_is_dual, tensors)):
         return output
     with enable_single_level_autograd_function():
         return function.apply(*args, [output])  # In a list, so that it does not count as an input.
 
 
-def _is_dual(arg: object) -> bool:
-    inexact = isinstance(arg, Tensor) and (arg.is_floating_point() or arg.is_complex())
-    return inexact and has_tangent(arg)
+def _is_dual(tensor: Tensor) -> bool:
+    return (tensor.is_floating_point() or tensor.is_complex()) and has_tangent(tensor)
 
 
 def _autograd_function(name: str, save: Any, backward: Any, tangent: Any) -> type:
@@ -134,7 +132,7 @@ def _autograd_function(name: str, save: Any, backward: Any, tangent: Any) -> typ
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # PyTorch turns forward mode off here, which would lose the tangents of outer levels.
         with forward_ad._set_fwd_grad_enabled(True):
-            primals = [torch._unpack_dual(saved, 0)[0] for saved in ctx.saved_tensors]
+            primals = [forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
             return tangent(ctx, primals, *tangents[:-1])
 
     methods = {"forward": forward, "backward": vjp, "jvp": jvp}
@@ -151,16 +149,3 @@ def _vmap_rule(operator: Operator, batched: Any, info: Any, dims: Any, *args: An
         for item in range(info.batch_size)
     ]
     return torch.stack(results), 0
-
-
-def _older_vmap_rule(batched: Any, *args: Any) -> Tensor:
-    """Serve ``autograd.grad(is_grads_batched=True)``, whose own loop takes no list of tensors."""
-    level = torch._C._vmapmode_increment_nesting() - 1
-    torch._C._vmapmode_decrement_nesting()
-    items = [torch._remove_batch_dim(x, level, 1, 0) for x in args[-1]]
-    if any(map(torch._C._functorch.is_legacy_batchedtensor, items)):
-        raise NotImplementedError("einsum: to nest batches of gradients, use torch.func.vmap")
-    size = max(map(len, items))
-    items = [x.expand(size, *x.shape[1:]) for x in items]
-    result, dim = batched([[0] * len(items)], *args[:-1], items)
-    return torch._add_batch_dim(result.movedim(dim, 0).contiguous(), 0, level)

@@ -1,6 +1,7 @@
 """What `_interop` assumes about Dask and distributed. A failure means that one has changed."""
 
 import inspect
+import sys
 from unittest import mock
 
 import numpy as np
@@ -132,6 +133,8 @@ def test_shards_are_measured_as_buffers_after_the_function_that_we_wrap(monkeypa
     advice = "distributed measures shards in a new way; update or delete _interop/distributed.py"
     assert "_mean_shard_size(" in inspect.getsource(shuffle.ShuffleRun.send), advice
     assert hasattr(shuffle, "_handle_datetime"), advice
+    assert "shard.base" in inspect.getsource(sys.modules["distributed.shuffle._rechunk"]), advice
+    assert A.base is None
     assert shuffle._mean_shard_size([(0, A)]) == A.data.nbytes, advice
     assert shuffle._mean_shard_size([(0, np.zeros(3, "M8[s]"))]) == 24
     monkeypatch.setattr(shuffle, "_handle_datetime", lambda shard: shard)
@@ -146,7 +149,9 @@ def test_the_finder_leaves_once_every_library_is_imported_after_us():
     done = run_python("""
         import sys; sys.modules["sparse"] = None
         import sptensor as st, distributed, dask.array, threadpoolctl
-        assert distributed.shuffle._core._mean_shard_size([st.eye_array(2)]) == 16
+        shuffle, a = distributed.shuffle._core, st.eye_array(2)
+        assert shuffle._handle_datetime.__module__ == shuffle.__name__  # Not before the first use.
+        assert a.base is None and shuffle._mean_shard_size([a]) == 16
         assert not any("sptensor" in type(finder).__module__ for finder in sys.meta_path)
     """)
     assert done.returncode == 0, done.stderr

@@ -24,21 +24,13 @@ pytestmark = [
         ("torch", "_C._AutoDispatchBelowAutograd"),
         ("torch", "_C._DisableFuncTorch"),
         ("torch", "_C._after_autograd_keyset"),
-        ("torch", "_C._any_requires_grad"),
         ("torch", "_C._functorch.get_unwrapped"),
         ("torch", "_C._functorch.is_batchedtensor"),
         ("torch", "_C._functorch.is_functorch_wrapped_tensor"),
-        ("torch", "_C._functorch.is_legacy_batchedtensor"),
-        ("torch", "_C._vmapmode_decrement_nesting"),
-        ("torch", "_C._vmapmode_increment_nesting"),
-        ("torch", "_add_batch_dim"),
-        ("torch", "_remove_batch_dim"),
-        ("torch", "_unpack_dual"),
         ("torch", "Tensor._base"),
         ("torch", "Tensor._indices"),
         ("torch", "Tensor._values"),
         ("torch._functorch.utils", "enable_single_level_autograd_function"),
-        ("torch.autograd.forward_ad", "_current_level"),
         ("torch.autograd.forward_ad", "_set_fwd_grad_enabled"),
         ("torch.autograd.function", "_SingleLevelFunction"),
     ],
@@ -52,9 +44,8 @@ def test_private_name_exists(module, name):
 
 def test_forward_mode_has_only_level_zero():
     x = torch.ones(2)
-    assert forward_ad._current_level < 0
-    with forward_ad.dual_level():
-        assert forward_ad._current_level == 0
+    with forward_ad.dual_level() as level:
+        assert level == 0
         assert interop.has_tangent(forward_ad.make_dual(x, x))
         assert not interop.has_tangent(x)
         # If levels can nest, has_tangent and the operators' jvp must look beyond level 0.

@@ -124,15 +124,14 @@ function(
     in_double,
     **MODERATE,
 )
-if hasattr(scipy.sparse.linalg, "funm_multiply_krylov"):
-    function(
-        "funm_multiply_krylov",
-        lambda m: L.funm_multiply_krylov(scipy.linalg.expm, m, RHS.astype("f8")),
-        lambda m: scipy.linalg.expm(m) @ RHS,
-        in_double,
-        dtypes=DTYPES[1:],
-        **MODERATE,
-    )
+function(
+    "funm_multiply_krylov",
+    lambda m: L.funm_multiply_krylov(scipy.linalg.expm, m, RHS.astype("f8")),
+    lambda m: scipy.linalg.expm(m) @ RHS,
+    in_double,
+    dtypes=DTYPES[1:],
+    **MODERATE,
+)
 function(
     "matrix_power",
     lambda m: L.matrix_power(m, 2),

@@ -160,8 +160,10 @@ def test_transforms(name, transform):
 @every_case
 def test_gradcheck(name):
     ours, _, x = case(name)
-    options = {"check_batched_grad": True, "fast_mode": True}
-    forward = {"check_forward_ad": True, "check_batched_forward_grad": True}
+    # These batches use PyTorch's legacy vmap, which takes no list of tensors.
+    batches = "einsum" not in name
+    options = {"check_batched_grad": batches, "fast_mode": True}
+    forward = {"check_forward_ad": True, "check_batched_forward_grad": batches}
     assert torch.autograd.gradcheck(ours, x.requires_grad_(), **forward, **options)
     assert torch.autograd.gradgradcheck(ours, x, check_fwd_over_rev=True, **options)
 

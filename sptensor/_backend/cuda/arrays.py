@@ -62,8 +62,6 @@ def synchronize() -> None:
 def check_dtype(function: str, dtype: DType) -> None:
     if dtype.itemsize == 4 and kind(dtype) == "c":
         raise TypeError(f"{function}: {dtype} cannot go on a GPU, as CuPy has no such dtype")
-    if dtype.type.__name__ == "bfloat16" and np.lib.NumpyVersion(np.__version__) < "2.1.2":
-        raise TypeError(f"{function}: CuPy has bfloat16 only with NumPy 2.1.2 or later")
 
 
 def scratch(size: int) -> GpuArray:

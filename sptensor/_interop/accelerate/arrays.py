@@ -14,12 +14,9 @@ from sptensor._core.kernels.indices import UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
-SCIPY = tuple(map(int, scipy.__version__.split(".")[:2]))
-
 ARGUMENTS = "these arguments"
 MALFORMED = "a malformed array"
 NO_GAIN = "nothing to gain"
-OLD_SCIPY = "this version of SciPy answers differently"
 WARNS = "SciPy may warn or raise"
 
 _SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLfdFD"))

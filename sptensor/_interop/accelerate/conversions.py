@@ -18,7 +18,6 @@ from sptensor._interop.accelerate.arrays import (
     ARGUMENTS,
     MALFORMED,
     NO_GAIN,
-    SCIPY,
     WARNS,
     as_scipy,
     assemble,
@@ -117,7 +116,7 @@ def tocoo(a: Any, copy: Any) -> Any:
     coords = expand_indptr(storage.indptr, len(data), minor.dtype), minor
     by_rows = a.format == "csr"
     result = assemble(class_like(a, "coo"), data, coords if by_rows else coords[::-1], a.shape)
-    result.has_canonical_format = SCIPY >= (1, 17) and by_rows and a.has_canonical_format
+    result.has_canonical_format = by_rows and a.has_canonical_format
     return result
 
 

@@ -12,8 +12,6 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     NO_GAIN,
-    OLD_SCIPY,
-    SCIPY,
     WARNS,
     as_scipy,
     borrow,
@@ -133,9 +131,6 @@ def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
 
 def compare(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     """Handle a comparison, a maximum or a minimum."""
-    require(SCIPY != (1, 16) or a.format != "csc", OLD_SCIPY)  # It gives CSR.
-    if SCIPY < (1, 16) and ufunc in (np.maximum, np.minimum):
-        require(issparse(other), OLD_SCIPY)  # It promotes, and keeps zeros.
     return (binary if issparse(other) else _with_scalar)(ufunc, a, other)
 
 
@@ -148,7 +143,6 @@ def multiply(a: Any, other: Any) -> Any:
     rows, columns = a.shape
     require(rows > 1 and columns > 1 and other.shape in ((columns,), (1, columns), (rows, 1)))
     require_dtype(other.dtype)
-    require(SCIPY >= (1, 17) or a.format != "coo", OLD_SCIPY)  # It does not merge.
     a = a.tocsr() if a.format == "coo" else a
     storage, factors = view(a), as_contiguous(np.asarray(other).reshape(-1))
     assert isinstance(storage, Compressed)

@@ -12,7 +12,6 @@ from sptensor._core.storage import Coordinates, index_dtype
 from sptensor._interop.accelerate.arrays import (
     MALFORMED,
     NO_GAIN,
-    SCIPY,
     WARNS,
     as_dense,
     assemble,
@@ -56,10 +55,8 @@ def _total(a: Any, axis: Any, dtype: Any, out: Any, own: DType, averages: bool) 
     require(out is None and (dtype is None or dtype is own or dtype is own.type))
     if axis is None:
         storage = view(a)
-        # From 1.16, SciPy's sum would first merge duplicates, in place.
-        require(
-            averages or SCIPY < (1, 16) or a.has_canonical_format, "duplicates or unsorted indices"
-        )
+        # SciPy's sum would first merge duplicates, in place.
+        require(averages or a.has_canonical_format, "duplicates or unsorted indices")
         groups = ReductionGroups("", storage, (0, 1))
     else:
         groups = _groups(a, _as_axis(axis))

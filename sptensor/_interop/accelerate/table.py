@@ -16,7 +16,7 @@ from sptensor._interop.accelerate.arrays import ARGUMENTS
 
 Handler = Callable[..., Any]
 
-OLDEST_SCIPY = "1.15.0"
+OLDEST_SCIPY = "1.17.0"
 
 _ALL = tuple(f"{x}_{kind}" for x in ("csr", "csc", "coo") for kind in ("array", "matrix"))
 _CSR, _CSC, _COO = _ALL[:2], _ALL[2:4], _ALL[4:]

@@ -115,7 +115,7 @@ def test_a_method_that_is_not_recognised_is_left_alone():
 
 
 def test_an_old_scipy_is_left_alone():
-    with mock.patch("scipy.__version__", "1.14.1"), pytest.warns(RuntimeWarning, match="1.14.1"):
+    with mock.patch("scipy.__version__", "1.16.3"), pytest.warns(RuntimeWarning, match="1.16.3"):
         acceleration = st.accelerate()
     with acceleration:
         assert not is_on()
