@@ -46,12 +46,12 @@ from sptensor._api.stacking import (
 )
 from sptensor._arguments.messages import SparseEfficiencyWarning, SparseWarning
 from sptensor._arrays.base import sparray
-from sptensor._arrays.bsr import bsr_array
 from sptensor._arrays.compressed import csc_array, csr_array
+from sptensor._arrays.converted.bsr import bsr_array
+from sptensor._arrays.converted.dia import dia_array
+from sptensor._arrays.converted.dok import dok_array
+from sptensor._arrays.converted.lil import lil_array
 from sptensor._arrays.coo import coo_array
-from sptensor._arrays.dia import dia_array
-from sptensor._arrays.dok import dok_array
-from sptensor._arrays.lil import lil_array
 from sptensor._interop import hooks as _hooks  # noqa: F401
 from sptensor._interop.accelerate import switch as _switch
 from sptensor._interop.accelerate.switch import accelerate

@@ -5,16 +5,14 @@ from typing import Any
 from sptensor._arguments.shapes import as_axes, as_axis, as_size
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import as_cpu_storage
-from sptensor._arrays.holder import wrap_as
+from sptensor._arrays.holder import wrap
 from sptensor._ops.reduce import normalize as norms
 from sptensor._ops.reduce import selection
 from sptensor._typing import AnyStorage
 
 
 def _like(function: str, a: Any, result: AnyStorage) -> sparray:
-    if isinstance(a, sparray) and a.format == "bsr":
-        return a._from_layout(a._layout.like(function, result))  # type: ignore[attr-defined]
-    return wrap_as(function, result, a.format if isinstance(a, sparray) else None)
+    return a._like(function, result) if isinstance(a, sparray) else wrap(result)
 
 
 def topk(a: Any, k: int, *, axis: int = -1, largest: bool = True) -> sparray:

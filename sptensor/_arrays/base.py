@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from sptensor._arrays.conversion import Conversion
 from sptensor._arrays.display import Display
-from sptensor._arrays.elementwise import Elementwise
 from sptensor._arrays.holder import FORMAT_CLASSES, unwrap
 from sptensor._arrays.indexing import Indexing
 from sptensor._arrays.minmax import MinMax
@@ -41,7 +40,6 @@ class _Format:
 class sparray(
     Conversion,
     Display,
-    Elementwise,
     Indexing,
     MinMax,
     Operators,
@@ -267,8 +265,7 @@ class sparray(
         >>> a.coalesce().data, a.data
         (array([2, 5]), array([1, 2, 4]))
         """
-        storage = self._storage
-        return self._with_storage(coalesce.coalesce(storage).unshared(storage))
+        return self._map_values("cast", lambda x: coalesce.coalesce(x).unshared(x))
 
     def eliminate_zeros(self) -> None:
         """Drop the entries whose stored value is zero, in place.

@@ -21,12 +21,12 @@ from sptensor._typing import AnyStorage, Array
 
 if TYPE_CHECKING:
     from sptensor._arrays.base import sparray
-    from sptensor._arrays.bsr import bsr_array
     from sptensor._arrays.compressed import csc_array, csr_array
+    from sptensor._arrays.converted.bsr import bsr_array
+    from sptensor._arrays.converted.dia import dia_array
+    from sptensor._arrays.converted.dok import dok_array
+    from sptensor._arrays.converted.lil import lil_array
     from sptensor._arrays.coo import coo_array
-    from sptensor._arrays.dia import dia_array
-    from sptensor._arrays.dok import dok_array
-    from sptensor._arrays.lil import lil_array
 
 
 def _to_format(function: str, array: Conversion, format: str, copy: bool) -> Any:
@@ -37,12 +37,6 @@ def _to_format(function: str, array: Conversion, format: str, copy: bool) -> Any
         return wrap_as(function, storage, format)  # These share nothing.
     result = convert.convert(function, storage, format)
     return wrap(result.unshared(storage) if copy else result)
-
-
-def _constructor_parts(storage: AnyStorage) -> tuple[Any, ...]:
-    """Return ``(data, coords)`` or ``(data, indices, indptr)``, as the constructor takes them."""
-    indices = tuple(index.view() for index in storage.index_arrays)
-    return storage.data.view(), *((indices,) if storage.format == "coo" else indices)
 
 
 class Conversion(ArrayBase):
@@ -108,8 +102,12 @@ class Conversion(ArrayBase):
             return self.copy() if copy else self
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"astype: cannot cast {self.dtype} to {dtype} by the rule {casting!r}")
-        result = cast_storage(self._storage, dtype)
-        return self._with_storage(result.unshared(self._storage) if copy else result)
+
+        def cast(storage: AnyStorage) -> AnyStorage:
+            result = cast_storage(storage, dtype)
+            return result.unshared(storage) if copy else result
+
+        return self._map_values("cast", cast)
 
     def to_device(self, device: object) -> Self:
         """Return the array on the given device.
@@ -388,7 +386,7 @@ class Conversion(ArrayBase):
         if order not in (None, "C", "F", "c", "f"):
             raise ValueError(f"toarray: argument #1 'order' is {order!r}, but must be 'C' or 'F'")
         if out is None:
-            fortran = order in ("F", "f") if order else self.format == "csc"
+            fortran = order in ("F", "f") if order else storage.major_axis == 1
             return storage.backend.to_dense(storage, fortran)
         if order is not None:
             raise ValueError("toarray: give argument #1 'order' or argument #2 'out', not both")
@@ -452,9 +450,9 @@ class Conversion(ArrayBase):
         ValueError: check_format: ... holds 7 at position 1, but axis 0 has size 3
         """
         storage = self._storage
-        rebuilt = parse.build(
-            "check_format", self.format, _constructor_parts(storage), storage.shape, None, False
-        )
+        views = [index.view() for index in storage.index_arrays]
+        parts = storage.constructor_tuple(storage.data.view(), views)
+        rebuilt = parse.build("check_format", self.format, parts, storage.shape, None, False)
         if storage.known_order not in (None, rebuilt.order):
             raise ValueError("check_format: the indices have changed since the array was made")
 

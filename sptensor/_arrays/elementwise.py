@@ -5,33 +5,37 @@ from typing import Any, Self
 import numpy as np
 
 from sptensor._arguments.values import optional_dtype
-from sptensor._arrays.gate import element_result
-from sptensor._arrays.holder import ArrayBase, unwrap, wrap
+from sptensor._arrays.gate import as_element_operand, can_be_operand, wrap_result
+from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._core.dtypes import kind
-from sptensor._ops.construct.operands import is_operand
 from sptensor._ops.elementwise import ufuncs
 from sptensor._structure.promote import cast_storage
-from sptensor._typing import AnyStorage
 
 
-def _binary(ufunc: np.ufunc, array: ArrayBase, other: Any) -> Any:
+def _checked(function: str, other: Any) -> Any:
     # Unlike an operator, a method cannot return NotImplemented to defer to the other operand.
-    if isinstance(other, (str, bytes)) or not is_operand(unwrap(other)):
+    if isinstance(other, (str, bytes)) or not can_be_operand(other):
         raise TypeError(
-            f"{ufunc.__name__}: argument #1 'other' must be an array or a number, "
+            f"{function}: argument #1 'other' must be an array or a number, "
             f"not {type(other).__name__}"
         )
-    return element_result(ufunc, array, other)
-
-
-def _unary(ufunc: np.ufunc, array: ArrayBase) -> AnyStorage:
-    return ufuncs.unary(ufunc.__name__, ufunc, array._storage)[0]
+    return other
 
 
 class Elementwise(ArrayBase):
     """The element-wise methods that have names; the operators are in `Operators`."""
 
     __slots__ = ()
+
+    def _unary(self, ufunc: np.ufunc) -> Self:
+        return self._map_values("unary", lambda x: ufuncs.unary(ufunc.__name__, ufunc, x)[0])
+
+    def _binary(self, ufunc: np.ufunc, other: Any, reflected: bool = False) -> Any:
+        """Return ufunc(self, other), or if `reflected` ufunc(other, self), as users get it."""
+        name, storage = ufunc.__name__, self._storage
+        operand = as_element_operand(name, other, self, ufunc is np.multiply)
+        x, y = (operand, storage) if reflected else (storage, operand)
+        return self._finish(name, wrap_result(ufuncs.binary(name, ufunc, x, y)), other)
 
     def multiply(self, other: Any) -> Any:
         """Return the element-wise product with an array or a number, as ``*`` does.
@@ -69,7 +73,7 @@ class Elementwise(ArrayBase):
         array([[ 10,   0,  20],
                [  0,   0, 400]])
         """
-        return _binary(np.multiply, self, other)
+        return self._binary(np.multiply, _checked("multiply", other))
 
     def maximum(self, other: Any) -> Any:
         """Return the element-wise maximum of this array and an array or a number.
@@ -107,7 +111,7 @@ class Elementwise(ArrayBase):
         >>> a.maximum(csr_array([3, 0, 0])).toarray()
         array([3, 0, 0])
         """
-        return _binary(np.maximum, self, other)
+        return self._binary(np.maximum, _checked("maximum", other))
 
     def minimum(self, other: Any) -> Any:
         """Return the element-wise minimum of this array and an array or a number.
@@ -145,7 +149,7 @@ class Elementwise(ArrayBase):
         >>> a.minimum(csr_array([3, 0, 0])).toarray()
         array([ 1,  0, -2])
         """
-        return _binary(np.minimum, self, other)
+        return self._binary(np.minimum, _checked("minimum", other))
 
     def power(self, n: Any, dtype: Any = None) -> Any:
         """Return each element raised to a power, as ``**`` does.
@@ -181,7 +185,7 @@ class Elementwise(ArrayBase):
         """
         dtype = optional_dtype("power", dtype)
         base: Any = self if dtype is None else wrap(cast_storage(self._storage, dtype))
-        return base**n
+        return self._finish("power", base**n, n)
 
     @property
     def real(self) -> Self:
@@ -194,7 +198,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([1 + 2j, 0, 3j]).real.toarray()
         array([1., 0., 0.])
         """
-        return self._with_storage(ufuncs.complex_part(self._storage, imaginary=False))
+        return self._map_values("unary", lambda x: ufuncs.complex_part(x, imaginary=False))
 
     @property
     def imag(self) -> Self:
@@ -207,11 +211,11 @@ class Elementwise(ArrayBase):
         >>> csr_array([1 + 2j, 0, 3j]).imag.toarray()
         array([2., 0., 3.])
         """
-        return self._with_storage(ufuncs.complex_part(self._storage, imaginary=True))
+        return self._map_values("unary", lambda x: ufuncs.complex_part(x, imaginary=True))
 
     def _conjugate(self, copy: bool) -> Self:
         if kind(self.dtype) == "c":
-            return self._with_storage(ufuncs.unary("conjugate", np.conjugate, self._storage)[0])
+            return self._unary(np.conjugate)
         return self.real if copy else self
 
     def conjugate(self, copy: bool = True) -> Self:
@@ -273,7 +277,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 1.0]).arcsin().toarray()
         array([0.        , 1.57079633])
         """
-        return self._with_storage(_unary(np.arcsin, self))
+        return self._unary(np.arcsin)
 
     def arcsinh(self) -> Self:
         """Return the inverse hyperbolic sine of each element.
@@ -290,7 +294,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 1.0]).arcsinh().toarray()
         array([0.        , 0.88137359])
         """
-        return self._with_storage(_unary(np.arcsinh, self))
+        return self._unary(np.arcsinh)
 
     def arctan(self) -> Self:
         """Return the inverse tangent of each element, in radians.
@@ -307,7 +311,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 1.0]).arctan().toarray()
         array([0.        , 0.78539816])
         """
-        return self._with_storage(_unary(np.arctan, self))
+        return self._unary(np.arctan)
 
     def arctanh(self) -> Self:
         """Return the inverse hyperbolic tangent of each element.
@@ -324,7 +328,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 0.5]).arctanh().toarray()
         array([0.        , 0.54930614])
         """
-        return self._with_storage(_unary(np.arctanh, self))
+        return self._unary(np.arctanh)
 
     def ceil(self) -> Self:
         """Return each element rounded up to a whole number.
@@ -341,7 +345,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([1.2, 0, -1.7]).ceil().toarray()
         array([ 2.,  0., -1.])
         """
-        return self._with_storage(_unary(np.ceil, self))
+        return self._unary(np.ceil)
 
     def deg2rad(self) -> Self:
         """Return each element converted from degrees to radians.
@@ -358,7 +362,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0, 180]).deg2rad().toarray()
         array([0.        , 3.14159265])
         """
-        return self._with_storage(_unary(np.deg2rad, self))
+        return self._unary(np.deg2rad)
 
     def expm1(self) -> Self:
         """Return ``exp(x) - 1`` of each element.
@@ -375,7 +379,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 1.0]).expm1().toarray()
         array([0.        , 1.71828183])
         """
-        return self._with_storage(_unary(np.expm1, self))
+        return self._unary(np.expm1)
 
     def floor(self) -> Self:
         """Return each element rounded down to a whole number.
@@ -392,7 +396,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([1.7, 0, -1.2]).floor().toarray()
         array([ 1.,  0., -2.])
         """
-        return self._with_storage(_unary(np.floor, self))
+        return self._unary(np.floor)
 
     def log1p(self) -> Self:
         """Return ``log(1 + x)`` of each element.
@@ -409,7 +413,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0, np.e - 1]).log1p().toarray()
         array([0., 1.])
         """
-        return self._with_storage(_unary(np.log1p, self))
+        return self._unary(np.log1p)
 
     def rad2deg(self) -> Self:
         """Return each element converted from radians to degrees.
@@ -426,7 +430,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0, np.pi]).rad2deg().toarray()
         array([  0., 180.])
         """
-        return self._with_storage(_unary(np.rad2deg, self))
+        return self._unary(np.rad2deg)
 
     def rint(self) -> Self:
         """Return each element rounded to the nearest whole number, with ties to even.
@@ -443,7 +447,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([1.5, 0, 2.5]).rint().toarray()
         array([2., 0., 2.])
         """
-        return self._with_storage(_unary(np.rint, self))
+        return self._unary(np.rint)
 
     def sign(self) -> Self:
         """Return the sign of each element: -1, 0 or 1.
@@ -460,7 +464,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([5, 0, -3]).sign().toarray()
         array([ 1,  0, -1])
         """
-        return self._with_storage(_unary(np.sign, self))
+        return self._unary(np.sign)
 
     def sin(self) -> Self:
         """Return the sine of each element, taken in radians.
@@ -477,7 +481,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0, np.pi / 2]).sin().toarray()
         array([0., 1.])
         """
-        return self._with_storage(_unary(np.sin, self))
+        return self._unary(np.sin)
 
     def sinh(self) -> Self:
         """Return the hyperbolic sine of each element.
@@ -494,7 +498,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 1.0]).sinh().toarray()
         array([0.        , 1.17520119])
         """
-        return self._with_storage(_unary(np.sinh, self))
+        return self._unary(np.sinh)
 
     def sqrt(self) -> Self:
         """Return the square root of each element.
@@ -511,7 +515,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([4, 0, 9]).sqrt().toarray()
         array([2., 0., 3.])
         """
-        return self._with_storage(_unary(np.sqrt, self))
+        return self._unary(np.sqrt)
 
     def tan(self) -> Self:
         """Return the tangent of each element, taken in radians.
@@ -528,7 +532,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0, np.pi / 4]).tan().toarray()
         array([0., 1.])
         """
-        return self._with_storage(_unary(np.tan, self))
+        return self._unary(np.tan)
 
     def tanh(self) -> Self:
         """Return the hyperbolic tangent of each element.
@@ -545,7 +549,7 @@ class Elementwise(ArrayBase):
         >>> csr_array([0.0, 1.0]).tanh().toarray()
         array([0.        , 0.76159416])
         """
-        return self._with_storage(_unary(np.tanh, self))
+        return self._unary(np.tanh)
 
     def trunc(self) -> Self:
         """Return each element rounded toward zero to a whole number.
@@ -562,4 +566,4 @@ class Elementwise(ArrayBase):
         >>> csr_array([1.7, 0, -1.7]).trunc().toarray()
         array([ 1.,  0., -1.])
         """
-        return self._with_storage(_unary(np.trunc, self))
+        return self._unary(np.trunc)

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from sptensor._arguments.formats import STORAGE_FORMATS
 from sptensor._arguments.values import check_writable
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._backend.devices import all_on_cpu, open_call
 from sptensor._core.checks import Arg, check_size
-from sptensor._core.storage import Storage, require_cpu
+from sptensor._core.storage import Storage, gpu_of, no_kernel, require_cpu
 from sptensor._ops.construct import foreign, parse
-from sptensor._ops.construct.frames import from_columns, has_sparse_columns
 from sptensor._ops.construct.operands import as_operand, is_operand
-from sptensor._ops.elementwise import broadcast, ufuncs
 from sptensor._ops.products import algebra, matmul
 from sptensor._structure import convert
 from sptensor._structure.promote import cast_storage
@@ -60,13 +59,20 @@ def write_to_out(function: str, result: Operand, out: Any, casting: Any = "unsaf
     if not np.can_cast(dtype, out.dtype, casting):
         raise TypeError(f"{function}: the result has dtype {dtype}, but 'out' has {out.dtype}")
     if isinstance(out, ArrayBase):
-        target = cpu_storage(function, out)
-        storage = cast_storage(parse.from_array(function, "the result", result), target.data.dtype)
-        is_storage = out.format == target.format
-        out._storage = convert.convert(function, storage, out.format) if is_storage else storage
+        if out.device != "cpu":
+            raise no_kernel(function)
+        storage = cast_storage(parse.from_array(function, "the result", result), out.dtype)
+        if out.format in STORAGE_FORMATS:  # The others convert what is assigned.
+            storage = convert.convert(function, storage, out.format)
+        out._storage = storage
     else:
         out[...] = result if isinstance(result, np.ndarray) else result.backend.to_dense(result)
     return out
+
+
+def can_be_operand(value: Any) -> bool:
+    """Whether `value` is an array of any kind or a number."""
+    return isinstance(value, ArrayBase) or is_operand(value)
 
 
 def is_element_operand(value: Any) -> bool:
@@ -80,7 +86,9 @@ def is_element_operand(value: Any) -> bool:
     )
 
 
-def as_element_operand(function: str, value: Any, array: ArrayBase) -> Any:
+def as_element_operand(
+    function: str, value: Any, array: ArrayBase, reads_frames: bool = False
+) -> Any:
     """Convert the other operand of `array` to storage, a dense array with axes, or a scalar.
 
     On a GPU, it must be a scalar or `array` itself.
@@ -88,22 +96,10 @@ def as_element_operand(function: str, value: Any, array: ArrayBase) -> Any:
     if value is array or type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
         return unwrap(value)
     other = unwrap(value)
-    if isinstance(other, Storage) and type(other.data) is type(array._storage.data) is np.ndarray:
-        return other
-    all_on_cpu(function, Arg(array._storage, "self", 0), Arg(other, "other", 1))
-    other = as_operand(function, "the other operand", other)
+    if gpu_of(other) is not None or array.device != "cpu":
+        all_on_cpu(function, Arg(array._storage, "self", 0), Arg(other, "other", 1))
+    other = as_operand(function, "the other operand", other, None, reads_frames)
     return other[()] if isinstance(other, np.ndarray) and not other.ndim else other
-
-
-def element_result(ufunc: np.ufunc, array: ArrayBase, other: Any, reflected: bool = False) -> Any:
-    """Return ufunc(array, other), or if `reflected` ufunc(other, array), as users get it."""
-    name, storage = ufunc.__name__, array._storage
-    if ufunc is np.multiply and hasattr(other, "columns") and has_sparse_columns(other):
-        factors = from_columns(name, "the other operand", other, None)
-        return wrap(broadcast.at_entries(name, ufunc, require_cpu(name, storage), factors))
-    other = as_element_operand(name, other, array)
-    x, y = (other, storage) if reflected else (storage, other)
-    return wrap_result(ufuncs.binary(name, ufunc, x, y))
 
 
 def operand(function: str, what: object, value: Any) -> Operand:
@@ -119,7 +115,11 @@ def cpu_operands(function: str, *args: Arg) -> list[Operand]:
 
 
 def call_on_device(
-    function: str, operation: Callable[..., Operand], *args: Arg, out: Arg | None = None
+    function: str,
+    operation: Callable[..., Operand],
+    *args: Arg,
+    out: Arg | None = None,
+    reads_frames: bool = False,
 ) -> Any:
     """Call ``operation(function, *operands)`` on the operands' device, and wrap the result.
 
@@ -127,7 +127,7 @@ def call_on_device(
     arrays, and after them any `out`.
     """
     with open_call(function, *args) if out is None else open_call(function, *args, out) as call:
-        operands = [as_operand(function, arg, arg.value, call) for arg in args]
+        operands = [as_operand(function, arg, arg.value, call, reads_frames) for arg in args]
         if out is not None:
             operation(function, *operands, call.writable(out))
             return out.value
@@ -141,21 +141,20 @@ def call_on_device(
 
 def matrix_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
     """Return a @ b on any device, as users get it."""
-    if hasattr(a, "columns") or hasattr(b, "columns"):  # Quick, for what is not a frame.
-        x, y = (borrow(function, "a frame", v) if has_sparse_columns(v) else v for v in (a, b))
-        if x is not a or y is not b:  # As in SciPy, the result is dense. The frame need not be.
-            result = matrix_product(function, x, y, out)
-            return cast("sparray", result).toarray() if isinstance(result, ArrayBase) else result
-    # BSR and DIA have products of their own.
-    for array, name, other in (a, "_try_times_dense", b), (b, "_try_dense_times", a):
-        own = getattr(array, name, None) if out is None and isinstance(array, ArrayBase) else None
-        if own and (result := own(function, other)) is not None:
+    if out is None:
+        if isinstance(a, ArrayBase) and (result := a._try_times_dense(function, b)) is not None:
             return result
+        if isinstance(b, ArrayBase) and (result := b._try_dense_times(function, a)) is not None:
+            return result
+    return general_product(function, a, b, out)
+
+
+def general_product(function: str, a: Any, b: Any, out: Any = None) -> Any:
+    """As `matrix_product`, once the formats' direct routes have been tried."""
     args = Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2)
     target = None if out is None else Arg(out, "out", 3)
-    return call_on_device(
-        function, matmul.matmul if out is None else algebra.matmul_into, *args, out=target
-    )
+    product = matmul.matmul if out is None else algebra.matmul_into
+    return call_on_device(function, product, *args, out=target, reads_frames=True)
 
 
 def wrap_result(result: Operand) -> Any:

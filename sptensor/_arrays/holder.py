@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sptensor._arguments.formats import STORAGE_FORMATS
 from sptensor._arguments.shapes import as_size
+from sptensor._ops.products.spmm import try_matrix_times_dense
 from sptensor._structure.convert import convert
-from sptensor._typing import AnyStorage, DType, Shape
+from sptensor._typing import AnyStorage, Array, DType, Shape
 
 if TYPE_CHECKING:
     from sptensor._arrays.base import sparray
@@ -170,9 +172,31 @@ class ArrayBase:
         array._storage = storage
         return array
 
+    # The formats in `converted/` override the methods below.
+
     def _as_entries(self) -> AnyStorage:
         """Return storage in the array's own order of entries, in whichever format is cheapest."""
         return self._storage
+
+    def _like(self, function: str, storage: AnyStorage) -> sparray:
+        """Return the elements of `storage` in this array's format."""
+        return wrap_as(function, storage, self.format)
+
+    def _finish(self, operation: str, result: Any, other: Any = None) -> Any:
+        """Return the result of an operation with `other` in the format that users get."""
+        return result
+
+    def _map_values(self, operation: str, change: Callable[[AnyStorage], AnyStorage]) -> Self:
+        """Apply an element-wise operation that maps zero to zero."""
+        return self._with_storage(change(self._storage))
+
+    def _try_times_dense(self, function: str, dense: Any) -> Array | None:
+        """Return self @ dense if the format has a direct route for it, and otherwise None."""
+        return try_matrix_times_dense(function, self._storage, dense)
+
+    def _try_dense_times(self, function: str, dense: Any) -> Array | None:
+        """The same for dense @ self."""
+        return None
 
 
 def wrap(storage: AnyStorage) -> sparray:

@@ -37,7 +37,7 @@ def _reduce(array: Pickling, out_of_band: bool) -> tuple[Any, ...]:
         indices = [_Call(np.array, index) for index in indices]
         if data.dtype.isbuiltin == 2:  # ml_dtypes' types lack the buffer protocol.
             data = _Call(np.ndarray.view, data.view(f"u{data.itemsize}"), data.dtype)
-    parts = (data, tuple(indices)) if original.format == "coo" else (data, *indices)
+    parts = storage.constructor_tuple(data, indices)
     constructor = constructor_on(original.device, base)
     return constructor, (parts, original.shape, None, False), *([] if state is None else [state])
 

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sptensor._arrays.gate import call_on_device, cpu_operands, matrix_product, wrap_result
+from sptensor._arrays.gate import (
+    call_on_device,
+    can_be_operand,
+    cpu_operands,
+    general_product,
+    matrix_product,
+    wrap_result,
+)
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core.checks import Arg
 from sptensor._ops.construct import foreign
-from sptensor._ops.construct.operands import is_operand
 from sptensor._ops.products import matmul
-from sptensor._ops.products.spmm import try_matrix_times_dense
+from sptensor._typing import Operand
 
 
 def _operands(array: ArrayBase, other: Any, name: str) -> tuple[Arg, Arg]:
     return Arg(array._storage, "self", 0), Arg(unwrap(other), name, 1)
+
+
+def _product(
+    function: str, operation: Callable[..., Operand], array: ArrayBase, other: Any, name: str
+) -> Any:
+    """Return array @ other for a method whose argument has this `name`."""
+    if (result := array._try_times_dense(function, other)) is not None:
+        return result
+    result = call_on_device(function, operation, *_operands(array, other, name))
+    return array._finish("matmul", result, other)
 
 
 class Products(ArrayBase):
@@ -25,18 +42,18 @@ class Products(ArrayBase):
     __slots__ = ()
 
     def __matmul__(self, other: Any) -> Any:
-        if (result := try_matrix_times_dense("matmul", self._storage, other)) is not None:
+        if (result := self._try_times_dense("matmul", other)) is not None:
             return result
         # Defer to a Dask array, which stays lazy. Converting it to an operand would compute it.
         # An array with a fill value has its own rules.
-        if foreign.is_lazy(other) or foreign.is_array_api(other) or not is_operand(unwrap(other)):
+        if foreign.is_lazy(other) or foreign.is_array_api(other) or not can_be_operand(other):
             return NotImplemented
-        return matrix_product("matmul", self, other)
+        return self._finish("matmul", general_product("matmul", self, other), other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        if not is_operand(unwrap(other)):
+        if not can_be_operand(other):
             return NotImplemented
-        return matrix_product("matmul", other, self)
+        return self._finish("matmul", matrix_product("matmul", other, self), other)
 
     def dot(self, other: Any) -> Any:
         """Return the dot product with another array, as `numpy.dot` defines it.
@@ -79,8 +96,8 @@ class Products(ArrayBase):
                [ 8, 16]])
         """
         if np.isscalar(other):
-            return wrap(matmul.scaled("dot", self._storage, other))
-        return call_on_device("dot", matmul.dot, *_operands(self, other, "other"))
+            return self._finish("matmul", wrap(matmul.scaled("dot", self._storage, other)), other)
+        return _product("dot", matmul.dot, self, other, "other")
 
     def tensordot(self, other: Any, axes: Any = 2) -> Any:
         """Return the tensor contraction with another array over the given axes.
@@ -144,9 +161,7 @@ class Products(ArrayBase):
         >>> csr_array([[1, 0, 2], [0, 0, 4]]).matvec([1, 1, 1])
         array([3, 4])
         """
-        if (result := try_matrix_times_dense("matvec", self._storage, x)) is not None:
-            return result
-        return call_on_device("matvec", matmul.matmul, *_operands(self, x, "x"))
+        return _product("matvec", matmul.matmul, self, x, "x")
 
     def matmat(self, x: Any) -> Any:
         """Return the matrix product ``self @ x``.
@@ -173,9 +188,7 @@ class Products(ArrayBase):
         array([[1, 2],
                [6, 8]])
         """
-        if (result := try_matrix_times_dense("matmat", self._storage, x)) is not None:
-            return result
-        return call_on_device("matmat", matmul.matmul, *_operands(self, x, "x"))
+        return _product("matmat", matmul.matmul, self, x, "x")
 
     def rmatvec(self, x: Any) -> Any:
         """Return the adjoint matrix-vector product ``self.conj().T @ x``.

@@ -89,7 +89,7 @@ class Shaping(ArrayBase):
             if sorted(order) != list(range(ndim)):
                 raise ValueError(f"transpose: {what} is {axes}, not an order of {ndim} axes")
         result = convert.transpose(storage, order)
-        return wrap(result.unshared(storage) if copy else result)
+        return self._finish("transpose", wrap(result.unshared(storage) if copy else result))
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = False) -> sparray:
         """Return an array with the same elements in another shape.
@@ -138,9 +138,9 @@ class Shaping(ArrayBase):
             "reshape", "the new shape", _shape_argument("reshape", shape), storage.shape
         )
         result = reshape.reshape("reshape", storage, new_shape, order == "F")
-        if copy:
-            return wrap(result.unshared(storage))
-        return cast("sparray", self) if result is storage else wrap(result)
+        if result is storage and not copy:
+            return cast("sparray", self)
+        return self._finish("reshape", wrap(result.unshared(storage) if copy else result))
 
     def ravel(self, order: str = "C") -> sparray:
         """Return the array flattened to one axis.
@@ -244,9 +244,9 @@ class Shaping(ArrayBase):
         >>> csr_array([[1, 0, 2], [0, 0, 4]]).T
         <csc_array: shape=(3, 2), dtype=int64, nnz=3, device=cpu>
         """
-        if len(self._storage.shape) == 2:
-            return wrap(convert.transpose(self._storage, (1, 0)))
-        return self.transpose()
+        storage = self._storage
+        axes = tuple(range(len(storage.shape)))[::-1]
+        return self._finish("transpose", wrap(convert.transpose(storage, axes)))
 
     @property
     def mT(self) -> sparray:

@@ -10,7 +10,7 @@ from hypothesis import strategies as hs
 from support.samples import assert_equals, every_dtype, random_values, small_integers
 
 import sptensor as st
-from sptensor._ops.layouts import builders
+from sptensor._arrays.converted import builder_layouts
 
 
 def lil_in_lists(*args, **options):
@@ -31,7 +31,7 @@ KEYS = [
 
 @pytest.fixture(params=[0, 1000], ids=["filtered", "listed"])
 def either_route(request, monkeypatch):
-    for layout in builders.Dictionary, builders.ByRows:
+    for layout in builder_layouts.Dictionary, builder_layouts.ByRows:
         monkeypatch.setattr(layout, "prefers_listing", lambda _, count: count <= request.param)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import operator
 import pickle
 from pathlib import Path
 
@@ -207,3 +208,51 @@ def test_safely_cast_index_arrays(format):
         st.safely_cast_index_arrays(st.eye_array(400, k=-200, format=format), np.int8, "SuperLU")
     with pytest.raises(TypeError, match="with no index arrays"):
         st.safely_cast_index_arrays(st.lil_array(D))
+
+
+CALLS = {
+    "a @ wider vector": lambda a: a @ np.ones(4),
+    "a @ list": lambda a: a @ [1, 2, 3, 4],
+    "a @ sparse": lambda a: a @ st.csr_array(D),
+    "dense @ a": lambda a: D @ a,
+    "matmul": lambda a: st.matmul(a, D),
+    "dot": lambda a: a.dot(D),
+    "matvec": lambda a: a.matvec(D[0]),
+    "rmatvec": lambda a: a.rmatvec(D[0]),
+    "a + sparse": lambda a: a + st.csr_array(D),
+    "sparse - a": lambda a: st.csr_array(D) - a,
+    "a * dense": lambda a: a * D,
+    "a * list": lambda a: a.multiply([1, 2, 3, 4]),
+    "a / scalar": lambda a: a / np.float32(2),
+    "a *= scalar": lambda a: a.__imul__(np.array(2)),
+    "a > scalar": lambda a: a > 1,
+    "power": lambda a: a.power(2),
+    "power with a dtype": lambda a: a.power(3, float),
+    "ufunc": lambda a: np.maximum(a, D),
+    "astype": lambda a: a.astype(int),
+    "reshape": lambda a: a.reshape(2, 8),
+    "T": lambda a: a.T,
+    "subscript": lambda a: a[1:, ::2],
+    "setdiag": lambda a: a.setdiag(1),
+    "along an axis": lambda a: a.max(axis=0),
+    **{
+        name: operator.methodcaller(name)
+        for name in (
+            *("sum", "mean", "std", "max", "argmin", "any", "count_nonzero", "median", "trace"),
+            *("diagonal", "nonzero", "sin", "conj", "coalesce", "toarray", "tocsc", "__neg__"),
+        )
+    },
+}
+
+
+@every_further_format
+@pytest.mark.parametrize("call", CALLS)
+def test_a_call_converts_at_most_once(format, call, monkeypatch):
+    a, conversions = make(format, D, dtype="f4"), []
+    layout = type(a._layout)
+    to_storage = layout.to_storage
+    monkeypatch.setattr(
+        layout, "to_storage", lambda *args: conversions.append(args) or to_storage(*args)
+    )
+    CALLS[call](a)
+    assert len(conversions) <= 1

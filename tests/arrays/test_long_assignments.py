@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import sptensor as st
-from sptensor._ops.layouts import builders
+from sptensor._arrays.converted import builder_layouts
 
 pytestmark = pytest.mark.parametrize("format", ["dok", "lil"])
 
 
 @pytest.fixture(autouse=True)
 def _all_are_long(monkeypatch):
-    monkeypatch.setattr(builders, "MAX_UNINTERRUPTED_WRITES", 0)
+    monkeypatch.setattr(builder_layouts, "MAX_UNINTERRUPTED_WRITES", 0)
 
 
 @pytest.mark.parametrize("size", [4, 100])

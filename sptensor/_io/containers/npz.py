@@ -9,8 +9,11 @@ import numpy as np
 from sptensor._arguments.formats import STORAGE_FORMATS, check_format_name
 from sptensor._arguments.shapes import as_shape
 from sptensor._arrays.base import sparray
-from sptensor._arrays.bsr import bsr_array
-from sptensor._arrays.dia import dia_array
+from sptensor._arrays.converted import bsr_layout, dia_layout
+from sptensor._arrays.converted.bsr import bsr_array
+from sptensor._arrays.converted.bsr_layout import Blocks
+from sptensor._arrays.converted.dia import dia_array
+from sptensor._arrays.converted.dia_layout import Diagonals
 from sptensor._arrays.holder import wrap, wrap_as
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import dtype_by_name, supported_dtype
@@ -19,9 +22,6 @@ from sptensor._io.access.arguments import sparse_storage
 from sptensor._io.containers import gcxs
 from sptensor._io.containers.archive import Archive, read_archive, write_archive
 from sptensor._ops.construct import foreign, validate
-from sptensor._ops.layouts import bsr, dia
-from sptensor._ops.layouts.bsr import Blocks
-from sptensor._ops.layouts.dia import Diagonals
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
@@ -262,9 +262,11 @@ def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
         indices, indptr = index("indices"), index("indptr")
         return validate.compressed(function, format, data, indices, indptr, shape, copy=False)
     if format == "bsr":
-        return bsr.from_parts(function, data, index("indices"), index("indptr"), shape, copy=False)
+        return bsr_layout.from_parts(
+            function, data, index("indices"), index("indptr"), shape, copy=False
+        )
     if format == "dia":
-        return dia.from_parts(function, data, index("offsets"), shape, copy=False)
+        return dia_layout.from_parts(function, data, index("offsets"), shape, copy=False)
     if format == "gcxs" and len(shape) > 1:
         axes = archive.read("compressed_axes")
         return gcxs.from_gcxs(function, values, index("indices"), index("indptr"), shape, axes)

@@ -44,7 +44,7 @@ def to_scipy(original: AnyStorage, copy: bool | None) -> Any:
     else:
         storage = coalesce(storage)
     data, indices = exported_values(storage, original, copy), exported_indices(storage, copy)
-    parts = (data, tuple(indices)) if storage.format == "coo" else (data, *indices)
+    parts = storage.constructor_tuple(data, indices)
     result = getattr(sparse, f"{storage.format}_array")(parts, shape=storage.shape)
     result.has_canonical_format = storage.order == CANONICAL
     return result

@@ -12,6 +12,10 @@ from sptensor._structure.filters import drop_zeros
 from sptensor._typing import Array, DType
 
 
+class FrameEntries(Coordinates):
+    """The nonzero elements of a frame. As an operand, it gives the result of a dense array."""
+
+
 def has_sparse_columns(value: Any) -> bool:
     """Whether `value` is a sparse Series or array of pandas, or a frame with such a column."""
     if type(value) is np.ndarray or (pandas := sys.modules.get("pandas")) is None:

@@ -20,6 +20,7 @@ from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import kind, supported_dtype
 from sptensor._core.runtime.threads import uninterrupted
 from sptensor._core.storage import Compressed, Coordinates, require_cpu, to_coordinates
+from sptensor._ops.construct.frames import FrameEntries
 from sptensor._ops.elementwise import broadcast, duplicates
 from sptensor._ops.elementwise.broadcast import ZERO_ABSORBING
 from sptensor._structure import convert, union
@@ -108,13 +109,15 @@ def scale_in_place(ufunc: np.ufunc, storage: AnyStorage, scalar: Any) -> AnyStor
 
 def binary(function: str, ufunc: np.ufunc, x: Any, y: Any) -> Operand:
     """Each operand is storage, a dense array with an axis, or a scalar. At least one is storage."""
-    x_is_sparse = isinstance(x, AnyStorage)
+    x_is_sparse = isinstance(x, AnyStorage) and type(x) is not FrameEntries
     storage, other = (x, y) if x_is_sparse else (y, x)
     if not isinstance(other, (Coordinates, Compressed, np.ndarray)):
         return _with_scalar(function, ufunc, storage, other, x_is_sparse)
     require_cpu(function, storage)
     if isinstance(other, np.ndarray):
         return _with_dense(function, ufunc, storage, other, x_is_sparse)
+    if isinstance(other, FrameEntries):  # Only multiplication asks for these.
+        return broadcast.at_entries(function, ufunc, storage, other)
     return _with_sparse(function, ufunc, x, y)
 
 

@@ -14,6 +14,7 @@ from sptensor._core.dtypes import kind
 from sptensor._core.runtime.threads import uninterrupted
 from sptensor._core.scalars import store
 from sptensor._core.storage import Compressed, Coordinates, Storage, index_dtype, require_cpu
+from sptensor._ops.construct.frames import FrameEntries
 from sptensor._ops.products.by_rows import times_dense_by_rows
 from sptensor._ops.products.duplicates import operands_to_retry
 from sptensor._ops.products.einsum import labels
@@ -71,6 +72,8 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
             result = _matrix_product(function, merged[0], merged[1], shape, dtype, out)
     if result is None:
         result = contract(function, [a, b], labels.for_matmul(len(a.shape), len(b.shape)), sparse)
+    if isinstance(result, Storage) and FrameEntries in (type(a), type(b)):
+        result = result.backend.to_dense(result)
     if out is None:
         return result
     if result is not out:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import copyreg
-import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -16,36 +15,32 @@ from sptensor._arrays.holder import FORMAT_CLASSES, ArrayBase, unwrap, wrap
 from sptensor._core.checks import device_name
 from sptensor._core.storage import to_coordinates
 from sptensor._ops.construct import parse
-from sptensor._ops.layouts.protocol import Layout
-from sptensor._typing import AnyStorage, DType, Shape
+from sptensor._typing import AnyStorage, Array, DType, Shape
 
-# Whether an operation keeps the array's format, given the array and the other operand.
-Rule = Callable[[sparray, Any], bool]
-
-# The methods that go through `_operate`, under the name of their ufunc if they have just one.
-_OPERATIONS = {
-    "add": "__add__ __radd__ __iadd__",
-    "subtract": "__sub__ __rsub__ __isub__",
-    "multiply": "__mul__ __rmul__ multiply",
-    "divide": "__truediv__",
-    "power": "__pow__ power",
-    "matmul": "__matmul__ __rmatmul__ dot matvec matmat",
-    "negative": "__neg__",
-    "unary": "__abs__ __invert__ __pos__ __round__ arcsin arcsinh arctan arctanh ceil conj "
-    "conjugate deg2rad expm1 floor imag log1p rad2deg real rint sign sin sinh sqrt tan tanh trunc",
-    "cast": "astype coalesce",
-    "transpose": "T transpose",
-    "reshape": "reshape",
-    "sum": "sum",
-}
+ARITHMETIC = ("add", "subtract", "multiply", "divide", "matmul")
 
 
-def always(array: sparray, other: Any) -> bool:
-    return True
+class Layout(Protocol):
+    """The contents of an array in one of these formats."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def nnz(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def copy(self) -> Layout: ...
+    def to_storage(self, function: str) -> AnyStorage:
+        """Return storage with values of its own: CSR, unless only COO can hold the shape."""
+
+    def like(self, function: str, storage: AnyStorage) -> Layout:
+        """Return the elements of `storage` in a layout of this kind."""
 
 
-def with_scalar(array: sparray, other: Any) -> bool:
-    return np.isscalar(other) or (isinstance(other, np.ndarray) and not other.ndim)
+def is_scalar(value: Any) -> bool:
+    return np.isscalar(value) or (isinstance(value, np.ndarray) and not value.ndim)
 
 
 def check_cpu(function: str, format: str, device: object) -> None:
@@ -57,15 +52,13 @@ def check_cpu(function: str, format: str, device: object) -> None:
 
 
 class _converted_array(sparray):
-    """An array that holds a layout, and makes storage whenever an inherited method asks for it."""
+    """An array that holds a layout. Reading `_storage` converts it, and assigning converts back.
+
+    Every inherited method therefore works, and converts once, since it reads `_storage` once.
+    """
 
     __slots__ = ()
 
-    # As in SciPy, the results of these operations are converted back.
-    _KEEPS: ClassVar[Mapping[str, Rule]] = {
-        **dict.fromkeys(["add", "subtract", "multiply", "divide", "matmul"], with_scalar),
-        **dict.fromkeys(["cast", "transpose"], always),
-    }
     # The slot that other arrays use for their storage.
     _layout: Any = vars(ArrayBase)["_storage"]
     # Makes the layout from the function's name and storage.
@@ -119,39 +112,35 @@ class _converted_array(sparray):
     def _with_storage(self, storage: AnyStorage) -> Any:
         return wrap(storage)
 
-    def _operate(self, operation: str, name: str, *args: Any, **options: Any) -> Any:
-        """Run the inherited method or property `name`."""
-        member = getattr(sparray, name)
-        result = getattr(member, "fget", member)(self, *args, **options)
-        return self._kept(operation, result, args[0] if args else options.get("other"))
+    def _like(self, function: str, storage: AnyStorage) -> Self:
+        return self._from_layout(self._layout.like(function, storage))
 
-    def _kept(self, operation: str, result: Any, other: Any) -> Any:
-        """Return the result in this array's format, if the operation keeps that."""
-        is_alike = isinstance(result, sparray) and result is not self and result.ndim == self.ndim
-        if is_alike and operation in self._KEEPS and self._KEEPS[operation](self, other):
-            return self._from_layout(self._layout.like(operation, result._storage))
-        return result
+    def _keeps_format(self, operation: str, other: Any) -> bool:
+        """Whether the result of an operation is converted back, which follows SciPy.
+
+        `operation` is the name of a ufunc of two operands, "negative", "unary" for any other ufunc,
+        "cast", "transpose" or "reshape".
+        """
+        return operation in ("cast", "transpose") or (operation in ARITHMETIC and is_scalar(other))
+
+    def _finish(self, operation: str, result: Any, other: Any = None) -> Any:
+        if not isinstance(result, sparray) or result.format == self.format:
+            return result
+        keeps = result.ndim == self.ndim and self._keeps_format(operation, other)
+        return self._like(operation, result._storage) if keeps else result
+
+    def _map_values(self, operation: str, change: Callable[[AnyStorage], AnyStorage]) -> Self:
+        return self._finish(operation, super()._map_values(operation, change))
+
+    def _try_times_dense(self, function: str, dense: Any) -> Array | None:
+        return None
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         result = super().__array_ufunc__(ufunc, method, *inputs, **options)
         if method != "__call__" or "out" in options:
             return result
-        name = ufunc.__name__
-        operation = "unary" if ufunc.nin == 1 and name not in _OPERATIONS else name
-        return self._kept(operation, result, inputs[-1] if inputs[0] is self else inputs[0])
-
-    def _in_place(self, name: str, other: Any) -> Any:
-        scaled = wrap(self._storage)
-        if getattr(scaled, name)(other) is NotImplemented:
-            return NotImplemented
-        self._storage = scaled._storage
-        return self
-
-    def __imul__(self, other: Any) -> Any:
-        return self._in_place("__imul__", other)
-
-    def __itruediv__(self, other: Any) -> Any:
-        return self._in_place("__itruediv__", other)
+        operation = "unary" if ufunc.nin == 1 and ufunc is not np.negative else ufunc.__name__
+        return self._finish(operation, result, inputs[-1] if inputs[0] is self else inputs[0])
 
     def _parts(self) -> Any:
         """Return the constructor's first argument for an equal array."""
@@ -226,17 +215,4 @@ def inherit_docstrings(cls: type) -> None:
             member.__doc__ = getattr(getattr(sparray, name, None), "__doc__", None)
 
 
-def _through_operate(operation: str, name: str) -> Any:
-    inherited = getattr(sparray, name)
-
-    @functools.wraps(getattr(inherited, "fget", inherited))
-    def method(self: _converted_array, *args: Any, **options: Any) -> Any:
-        return self._operate(operation, name, *args, **options)
-
-    return property(method) if isinstance(inherited, property) else method
-
-
 inherit_docstrings(_converted_array)
-for _operation, _names in _OPERATIONS.items():
-    for _name in _names.split():
-        setattr(_converted_array, _name, _through_operate(_operation, _name))

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from sptensor._arguments.messages import SparseEfficiencyWarning, warn
 from sptensor._arguments.shapes import is_shape
-from sptensor._arrays.base import sparray
-from sptensor._arrays.converted import Rule, check_cpu
-from sptensor._arrays.structured import _structured_array, values_of
+from sptensor._arrays.converted import dia_layout
+from sptensor._arrays.converted.base import ARITHMETIC, check_cpu
+from sptensor._arrays.converted.structured import _structured_array, values_of
 from sptensor._core.checks import Arg
 from sptensor._ops.construct import foreign, parse
-from sptensor._ops.layouts import dia
+from sptensor._ops.elementwise import ufuncs
 from sptensor._typing import AnyStorage, Array
 
 _MANY_DIAGONALS = 100  # SciPy warns above this.
-
-
-def _unless_another_format(array: sparray, other: Any) -> bool:
-    return getattr(other, "format", "dia") == "dia"
 
 
 class dia_array(_structured_array):
@@ -78,13 +74,7 @@ class dia_array(_structured_array):
     __slots__ = ()
 
     format = "dia"
-    _KEEPS: ClassVar[Mapping[str, Rule]] = {
-        **_structured_array._KEEPS,
-        **dict.fromkeys(
-            ["add", "subtract", "multiply", "divide", "matmul"], _unless_another_format
-        ),
-    }
-    _layout: dia.Diagonals
+    _layout: dia_layout.Diagonals
 
     def __init__(
         self,
@@ -108,26 +98,31 @@ class dia_array(_structured_array):
             if sizes is None:
                 raise ValueError(f"{function}: (data, offsets) needs argument #2 'shape'")
             data, offsets = Arg(arg1[0], "data", 1), Arg(arg1[1], "offsets", 1)
-            self._layout = dia.from_parts(function, data, offsets, sizes, dtype, copy)
+            self._layout = dia_layout.from_parts(function, data, offsets, sizes, dtype, copy)
         else:
             self._layout = self._from_storage(function, self._parse(arg1, sizes, dtype, device))
         if maxprint is not None:
             self.maxprint = maxprint
 
     @staticmethod
-    def _from_storage(function: str, storage: AnyStorage) -> dia.Diagonals:
-        layout = dia.from_storage(function, storage)
+    def _from_storage(function: str, storage: AnyStorage) -> dia_layout.Diagonals:
+        layout = dia_layout.from_storage(function, storage)
         if (count := len(layout.offsets)) > _MANY_DIAGONALS:
             message = f"{function}: the dia format stores all of {count} diagonals; csr would not"
             warn(message, SparseEfficiencyWarning)
         return layout
+
+    def _keeps_format(self, operation: str, other: Any) -> bool:
+        if operation in ARITHMETIC:
+            return getattr(other, "format", "dia") == "dia"
+        return super()._keeps_format(operation, other)
 
     def _parts(self) -> tuple[Array, Array]:
         return self.data, self.offsets
 
     def _set_parts(self, name: str, data: Any, offsets: Any) -> None:
         parts = Arg(data, "data", 0), Arg(offsets, "offsets", 0)
-        self._layout = dia.from_parts(f"dia_array.{name}", *parts, self.shape)
+        self._layout = dia_layout.from_parts(f"dia_array.{name}", *parts, self.shape)
 
     @property
     def data(self) -> Array:
@@ -166,12 +161,13 @@ class dia_array(_structured_array):
         )
         return None if product is None else product.T
 
-    def _try_add(self, name: str, other: dia.Diagonals) -> Any:
-        first, second = (
-            self._layout.aligned_with(name, other),
-            other.aligned_with(name, self._layout),
+    def _try_add(self, ufunc: np.ufunc, other: dia_layout.Diagonals) -> Any:
+        name = ufunc.__name__
+        first = self._layout.aligned_with(name, other)
+        second = other.aligned_with(name, self._layout)
+        return self._try_on_values(
+            first, lambda x: ufuncs.binary(name, ufunc, x, values_of(second))
         )
-        return self._try_on_values(first, name, values_of(second))
 
     def sum_duplicates(self) -> None:
         pass

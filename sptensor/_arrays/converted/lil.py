@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from sptensor._arguments.shapes import as_integer
-from sptensor._arrays.builders import _builder_array
-from sptensor._arrays.converted import Rule, always
+from sptensor._arrays.converted.builder_layouts import Lists, Rows
+from sptensor._arrays.converted.builders import _builder_array
 from sptensor._ops.indexing.parse import checked_integer
-from sptensor._ops.layouts.builders import Lists, Rows
 from sptensor._typing import Array
 
 _MOVING = threading.RLock()
@@ -62,9 +60,11 @@ class lil_array(_builder_array):
     __slots__ = ()
 
     format = "lil"
-    _KEEPS: ClassVar[Mapping[str, Rule]] = {**_builder_array._KEEPS, "reshape": always}
     _layout: Rows | Lists
     _from_storage = staticmethod(Rows.like)
+
+    def _keeps_format(self, operation: str, other: Any) -> bool:
+        return operation == "reshape" or super()._keeps_format(operation, other)
 
     def _lists(self) -> Lists:
         """Move the entries to Python's lists, where they stay, since users may edit those."""

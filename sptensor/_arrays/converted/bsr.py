@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
 
 from sptensor._arguments.shapes import is_shape
 from sptensor._arrays.base import sparray
-from sptensor._arrays.converted import Rule, check_cpu, with_scalar
+from sptensor._arrays.converted import bsr_layout
+from sptensor._arrays.converted.base import check_cpu
+from sptensor._arrays.converted.structured import _structured_array
 from sptensor._arrays.holder import wrap
-from sptensor._arrays.structured import _structured_array
 from sptensor._core.checks import Arg
 from sptensor._core.kernels.indices import UNSORTED
 from sptensor._ops.construct import foreign, parse
-from sptensor._ops.layouts import bsr
 from sptensor._typing import Array, Shape
-
-
-def _unless_dense(array: sparray, other: Any) -> bool:
-    return isinstance(other, sparray) or with_scalar(array, other)
 
 
 class bsr_array(_structured_array):
@@ -74,12 +72,8 @@ class bsr_array(_structured_array):
     __slots__ = ()
 
     format = "bsr"
-    _KEEPS: ClassVar[Mapping[str, Rule]] = {
-        **_structured_array._KEEPS,
-        **dict.fromkeys(["add", "subtract", "multiply", "matmul"], _unless_dense),
-    }
-    _layout: bsr.Blocks
-    _from_storage = staticmethod(bsr.from_storage)
+    _layout: bsr_layout.Blocks
+    _from_storage = staticmethod(bsr_layout.from_storage)
 
     def __init__(
         self,
@@ -95,7 +89,7 @@ class bsr_array(_structured_array):
         function = type(self).__name__
         check_cpu(function, self.format, device)
         sizes, dtype, copy = parse.keywords(function, shape, dtype, copy)
-        wanted = bsr.as_blocksize(function, blocksize)
+        wanted = bsr_layout.as_blocksize(function, blocksize)
         ours = isinstance(arg1, bsr_array)
         parts = arg1._parts() if ours else foreign.block_parts(function, "argument #1", arg1)
         if parts is not None and wanted in (None, parts[0].shape[1:]):
@@ -105,29 +99,36 @@ class bsr_array(_structured_array):
             arg1, sizes = parts, tuple(arg1.shape)
         if isinstance(arg1, tuple) and len(arg1) == 3 and not is_shape(arg1):
             data, indices, indptr = map(Arg, arg1, ("data", "indices", "indptr"), (1, 1, 1))
-            self._layout = bsr.from_parts(function, data, indices, indptr, sizes, dtype, copy)
+            self._layout = bsr_layout.from_parts(
+                function, data, indices, indptr, sizes, dtype, copy
+            )
             if wanted not in (None, self.blocksize):
                 raise ValueError(
                     f"{function}: 'blocksize' is {wanted}, but the blocks are {self.blocksize}"
                 )
         else:
             storage = self._parse(arg1, sizes, dtype, device)
-            self._layout = bsr.from_storage(function, storage, wanted)
+            self._layout = bsr_layout.from_storage(function, storage, wanted)
         if maxprint is not None:
             self.maxprint = maxprint
+
+    def _keeps_format(self, operation: str, other: Any) -> bool:
+        if operation in ("add", "subtract", "multiply", "matmul") and isinstance(other, sparray):
+            return True
+        return super()._keeps_format(operation, other)
 
     def _parts(self) -> tuple[Array, Array, Array]:
         return self.data, self.indices, self.indptr
 
-    def _try_add(self, name: str, other: bsr.Blocks) -> Any:
+    def _try_add(self, ufunc: np.ufunc, other: bsr_layout.Blocks) -> Any:
         if other.blocksize != self.blocksize:
             return None
-        first, second = (wrap(x.as_entries(name)) for x in (self._layout, other))
-        return self._from_layout(bsr.from_entries(getattr(first, name)(second)._storage))
+        first, second = (wrap(x.as_entries(ufunc.__name__)) for x in (self._layout, other))
+        return self._from_layout(bsr_layout.from_entries(first._binary(ufunc, second)._storage))
 
     def _set_parts(self, name: str, *parts: Any) -> None:
         data, indices, indptr = map(Arg, parts, ("data", "indices", "indptr"), (0, 0, 0))
-        layout = bsr.from_parts(f"bsr_array.{name}", data, indices, indptr, self.shape)
+        layout = bsr_layout.from_parts(f"bsr_array.{name}", data, indices, indptr, self.shape)
         self._layout = layout if name == "data" else layout.with_data(data.value)
 
     @property

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from sptensor._arrays.converted import _converted_array
+from sptensor._arrays.converted import builder_layouts
+from sptensor._arrays.converted.base import _converted_array
 from sptensor._arrays.gate import wrap_result
 from sptensor._arrays.holder import unwrap
 from sptensor._core.builders import get_item, set_item
 from sptensor._core.storage import Storage
 from sptensor._ops.indexing import setitem
 from sptensor._ops.indexing.parse import Subscript, as_subscript
-from sptensor._ops.layouts import builders
 
 
 class _builder_array(_converted_array):
@@ -26,9 +26,9 @@ class _builder_array(_converted_array):
 
     def _select(self, key: Any) -> Any:
         function = "__getitem__"
-        result = builders.select(function, self._layout, self._subscript(function, key))
+        result = builder_layouts.select(function, self._layout, self._subscript(function, key))
         if isinstance(result, Storage) and len(result.shape) == self.ndim:
-            return self._from_layout(self._layout.like(function, result))
+            return self._like(function, result)
         return wrap_result(result)
 
     def _assign(self, key: Any, value: Any) -> None:
@@ -36,5 +36,5 @@ class _builder_array(_converted_array):
         subscript = self._subscript(function, key)
         assigned = setitem.as_assigned(function, "argument #2 'value'", unwrap(value), self.dtype)
         layout = self._layout
-        if (result := builders.assign(function, layout, subscript, assigned)) is not layout:
+        if (result := builder_layouts.assign(function, layout, subscript, assigned)) is not layout:
             self._layout = result

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from sptensor._arguments.values import as_values
-from sptensor._arrays.builders import _builder_array
-from sptensor._arrays.converted import Rule, always
+from sptensor._arrays.converted.builder_layouts import Dictionary
+from sptensor._arrays.converted.builders import _builder_array
 from sptensor._core.storage import Coordinates
 from sptensor._ops.indexing.parse import as_position
-from sptensor._ops.layouts.builders import Dictionary
 from sptensor._typing import Array
 
 _MISSING: Any = object()
@@ -89,12 +88,11 @@ class dok_array(_builder_array):
     __slots__ = ()
 
     format = "dok"
-    _KEEPS: ClassVar[Mapping[str, Rule]] = {
-        **_builder_array._KEEPS,
-        **dict.fromkeys(["add", "negative"], always),
-    }
     _layout: Dictionary
     _from_storage = staticmethod(Dictionary.like)
+
+    def _keeps_format(self, operation: str, other: Any) -> bool:
+        return operation in ("add", "negative") or super()._keeps_format(operation, other)
 
     def _as_entries(self) -> Coordinates:
         return self._layout.to_coordinates()
