@@ -22,6 +22,9 @@ cython_flags = [
   '-Xinitializedcheck=False',
   '-Xwraparound=False',
 ]
+if get_option('b_coverage')
+  cython_flags += '--line-directives' # So that gcov counts the lines of the Cython source.
+endif
 cpp_flags = [
   '-I' + meson.current_source_dir() / 'include',
   '-isystem' + numpy_headers,
