@@ -108,7 +108,12 @@ class Columns:
     """
 
     def __init__(
-        self, lines: Lines, dialect: Dialect, wanted: Sequence[int], comment: bytes | None = None
+        self,
+        lines: Lines,
+        dialect: Dialect,
+        wanted: Sequence[int],
+        comment: bytes | None = None,
+        names: Sequence[str] = (),
     ) -> None:
         self._arrow, self._compute = (require(f"pyarrow{x}", "tables") for x in ("", ".compute"))
         self._lines, self._dialect, self._first = lines, dialect, lines.number
@@ -135,7 +140,8 @@ class Columns:
             is_row = np.any([column.is_valid().to_numpy() for column in every], 0)
         for row in np.flatnonzero(is_row & is_empty.any(0))[:1]:
             column = int(table.column_names[is_empty[:, row].argmax()])
-            raise self.error(f"a field is empty, in the column at position {column}", row)
+            name = f"{names[wanted.index(column)]!r}" if names else f"at position {column}"
+            raise self.error(f"a field is empty, in the column {name}", row)
 
     def _drop_comment(self, match: re.Match[bytes]) -> bytes:
         separator, width, _ = self._dialect
@@ -257,7 +263,7 @@ def read_columns(function: str, source: File, ids: Sequence[Any], numbers: Seque
     names = [*map(str, (*ids, *numbers))]
     with read_lines(function, source) as lines:
         dialect, positions, _ = find_header(lines, names)
-        table = Columns(lines, dialect, positions)
+        table = Columns(lines, dialect, positions, names=names)
         columns = [table.ids(k, dates=True)[0] for k in positions[: len(ids)]]
         columns += map(table.values, positions[len(ids) :])
     return require("pyarrow", "tables").table(columns, names)
