@@ -58,7 +58,7 @@ from sptensor._interop.accelerate.switch import accelerate
 from sptensor._interop.plot import spy
 
 if _TYPE_CHECKING:
-    from sptensor._io.containers.npz import load_npz, save_npz
+    from sptensor._io.containers.npz import save_npz
     from sptensor._io.reading import list_arrays, read, read_labels
     from sptensor._io.tables.edges import read_edges
     from sptensor._io.tables.reading import from_table
@@ -66,6 +66,7 @@ if _TYPE_CHECKING:
     from sptensor._io.text.matrix_market import mminfo, mmread, mmwrite
     from sptensor._io.text.tns import read_tns, write_tns
     from sptensor._io.writing import write
+    from sptensor._load_npz import load_npz
 
 __all__ = [
     "AssemblyPlan",
@@ -144,20 +145,20 @@ __all__ = [
 
 # The file formats would add a quarter to the time of importing, so they wait for their first use.
 _IO_MODULES = {
-    "from_table": "tables.reading",
-    "list_arrays": "reading",
-    "load_npz": "containers.npz",
-    "mminfo": "text.matrix_market",
-    "mmread": "text.matrix_market",
-    "mmwrite": "text.matrix_market",
-    "read": "reading",
-    "read_edges": "tables.edges",
-    "read_labels": "reading",
-    "read_tns": "text.tns",
-    "save_npz": "containers.npz",
-    "to_table": "tables.writing",
-    "write": "writing",
-    "write_tns": "text.tns",
+    "from_table": "_io.tables.reading",
+    "list_arrays": "_io.reading",
+    "load_npz": "_load_npz",
+    "mminfo": "_io.text.matrix_market",
+    "mmread": "_io.text.matrix_market",
+    "mmwrite": "_io.text.matrix_market",
+    "read": "_io.reading",
+    "read_edges": "_io.tables.edges",
+    "read_labels": "_io.reading",
+    "read_tns": "_io.text.tns",
+    "save_npz": "_io.containers.npz",
+    "to_table": "_io.tables.writing",
+    "write": "_io.writing",
+    "write_tns": "_io.text.tns",
 }
 
 
@@ -167,7 +168,7 @@ def __dir__() -> list[str]:
 
 def __getattr__(name: str) -> _Any:
     if name in _IO_MODULES:
-        module = _importlib.import_module(f"{__name__}._io.{_IO_MODULES[name]}")
+        module = _importlib.import_module(f"{__name__}.{_IO_MODULES[name]}")
         return globals().setdefault(name, getattr(module, name))
     if name in ("load_ipython_extension", "unload_ipython_extension"):  # For IPython alone.
         return getattr(_switch, name)

@@ -98,7 +98,6 @@ from numpy import (
 )
 
 from sptensor.array_api import _norms, _numpy, _wrappers  # noqa: F401
-from sptensor.array_api._array import HANDLERS as _HANDLERS
 from sptensor.array_api._array import Array
 from sptensor.array_api._creation import (
     arange,
@@ -118,6 +117,7 @@ from sptensor.array_api._creation import (
     zeros,
     zeros_like,
 )
+from sptensor.array_api._declare import HANDLERS as _HANDLERS
 from sptensor.array_api._derived import diff
 from sptensor.array_api._dtypes import (
     __array_namespace_info__,
@@ -128,6 +128,7 @@ from sptensor.array_api._dtypes import (
     result_type,
 )
 from sptensor.array_api._elementwise import astype, clip, expm1, imag, real, round, where
+from sptensor.array_api._elementwise import from_ufunc as _from_ufunc
 from sptensor.array_api._files import load_npz, save_npz
 from sptensor.array_api._indexing import nonzero, take, take_along_axis
 from sptensor.array_api._manipulation import (
@@ -172,72 +173,72 @@ from sptensor.array_api._sets import (
     unique_values,
 )
 from sptensor.array_api._sorting import argmax, argmin, argsort, sort
-from sptensor.array_api._ufuncs import (
-    abs,
-    acos,
-    acosh,
-    add,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    bitwise_and,
-    bitwise_invert,
-    bitwise_left_shift,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-    ceil,
-    conj,
-    copysign,
-    cos,
-    cosh,
-    divide,
-    equal,
-    exp,
-    floor,
-    floor_divide,
-    greater,
-    greater_equal,
-    hypot,
-    isfinite,
-    isinf,
-    isnan,
-    less,
-    less_equal,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    nextafter,
-    not_equal,
-    positive,
-    pow,
-    reciprocal,
-    remainder,
-    sign,
-    signbit,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    subtract,
-    tan,
-    tanh,
-    trunc,
-)
 
 __array_api_version__ = "2025.12"
+
+# NumPy has these as ufuncs of the same names.
+abs = _from_ufunc("abs")
+acos = _from_ufunc("acos")
+acosh = _from_ufunc("acosh")
+add = _from_ufunc("add")
+asin = _from_ufunc("asin")
+asinh = _from_ufunc("asinh")
+atan = _from_ufunc("atan")
+atan2 = _from_ufunc("atan2")
+atanh = _from_ufunc("atanh")
+bitwise_and = _from_ufunc("bitwise_and")
+bitwise_left_shift = _from_ufunc("bitwise_left_shift")
+bitwise_invert = _from_ufunc("bitwise_invert")
+bitwise_or = _from_ufunc("bitwise_or")
+bitwise_right_shift = _from_ufunc("bitwise_right_shift")
+bitwise_xor = _from_ufunc("bitwise_xor")
+ceil = _from_ufunc("ceil")
+conj = _from_ufunc("conj")
+copysign = _from_ufunc("copysign")
+cos = _from_ufunc("cos")
+cosh = _from_ufunc("cosh")
+divide = _from_ufunc("divide")
+equal = _from_ufunc("equal")
+exp = _from_ufunc("exp")
+floor = _from_ufunc("floor")
+floor_divide = _from_ufunc("floor_divide")
+greater = _from_ufunc("greater")
+greater_equal = _from_ufunc("greater_equal")
+hypot = _from_ufunc("hypot")
+isfinite = _from_ufunc("isfinite")
+isinf = _from_ufunc("isinf")
+isnan = _from_ufunc("isnan")
+less = _from_ufunc("less")
+less_equal = _from_ufunc("less_equal")
+log = _from_ufunc("log")
+log1p = _from_ufunc("log1p")
+log2 = _from_ufunc("log2")
+log10 = _from_ufunc("log10")
+logaddexp = _from_ufunc("logaddexp")
+logical_and = _from_ufunc("logical_and")
+logical_not = _from_ufunc("logical_not")
+logical_or = _from_ufunc("logical_or")
+logical_xor = _from_ufunc("logical_xor")
+maximum = _from_ufunc("maximum")
+minimum = _from_ufunc("minimum")
+multiply = _from_ufunc("multiply")
+negative = _from_ufunc("negative")
+nextafter = _from_ufunc("nextafter")
+not_equal = _from_ufunc("not_equal")
+positive = _from_ufunc("positive")
+pow = _from_ufunc("pow")
+reciprocal = _from_ufunc("reciprocal")
+remainder = _from_ufunc("remainder")
+sign = _from_ufunc("sign")
+signbit = _from_ufunc("signbit")
+sin = _from_ufunc("sin")
+sinh = _from_ufunc("sinh")
+square = _from_ufunc("square")
+sqrt = _from_ufunc("sqrt")
+subtract = _from_ufunc("subtract")
+tan = _from_ufunc("tan")
+tanh = _from_ufunc("tanh")
+trunc = _from_ufunc("trunc")
 
 
 __all__ = [

@@ -28,19 +28,19 @@ from sptensor._structure.broadcast import broadcast_to, can_broadcast
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.empty import empty_storage
-from sptensor._structure.filters import filter_entries
 from sptensor._tuning.operations import MAX_DEFERRED_STEPS
 from sptensor._typing import AnyStorage, DType, Shape
 from sptensor._typing import Array as Dense
 from sptensor.array_api import _fills
-from sptensor.array_api._zeros import Coords, Zeros, from_signs, listed, lost, to_signs
+from sptensor.array_api._declare import HANDLERS, document_properties
+from sptensor.array_api._zeros import Coords, SignedZeros, from_signs, to_signs
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-# What stands in for each function of NumPy and of `operator`. The other modules fill this in.
-HANDLERS: dict[Any, Callable[..., Any]] = {}
+# Called, once, when the first Array is made.
 ON_FIRST_USE: list[Callable[[], None]] = []
 
 
+@document_properties
 class Array(NDArrayOperatorsMixin):
     """A sparse array whose unstored elements all have one value, the fill value.
 
@@ -72,15 +72,16 @@ class Array(NDArrayOperatorsMixin):
     __array_priority__ = 12.0  # Dask picks the chunk type with the highest.
     __hash__ = None  # type: ignore[assignment]
 
-    # Scalar entries without duplicates. An axis of size 1 here stands for any size in `_shape`,
-    # so that a mask of rows costs no more than the rows. With no axes there is only the fill.
+    # Scalar entries without duplicates, which broadcast to `_shape`: an axis of size 1 here stands
+    # for any size there. An array with no axes has no entries, and its element is the fill.
     _stored: Coordinates
-    # For a caller's unsorted entries, whose values are shared: sorted coordinates and the order.
+    # `_stored` is sorted, unless it shares the values of a caller's unsorted array. Then this holds
+    # the sorted coordinates, and the permutation that sorts the values.
     _sorting: tuple[list[Dense], Dense] | None
     _shape: Shape
     _fill: Any
-    # The unstored elements, if their zeros differ in sign. They vary only along axes of `_stored`.
-    _zeros: Zeros | None
+    # Set if the unstored zeros differ in sign, which they do only along axes of `_stored`.
+    _zeros: SignedZeros | None
 
     def __init__(self, x: Any, fill_value: Any = None, dtype: Any = None) -> None:
         self._assign(convert("Array", x, fill_value, optional_dtype("Array", dtype), copy=None))
@@ -90,12 +91,13 @@ class Array(NDArrayOperatorsMixin):
         self._shape, self._fill, self._zeros = other._shape, other._fill, other._zeros
 
     @property
-    def _unstored(self) -> Zeros:
-        return self._zeros or listed(self._fill)
+    def _unstored(self) -> SignedZeros:
+        """The unstored elements, whether or not their signs differ."""
+        return self._zeros or SignedZeros.from_table(self._fill)
 
     @property
     def _compact(self) -> Coordinates:
-        """The entries in canonical order, without their broadcast copies."""
+        """The entries in canonical order, not yet broadcast to the shape."""
         stored = self._stored
         if self._sorting is None:
             return stored
@@ -103,7 +105,7 @@ class Array(NDArrayOperatorsMixin):
         return Coordinates(take(stored.data, order), coords, stored.shape, CANONICAL)
 
     def _entries(self, function: str) -> Coordinates:
-        """Return every entry, in canonical order."""
+        """Return the entries in canonical order, broadcast to the shape."""
         return coalesce(to_coordinates(broadcast_to(function, self._compact, self._shape)))
 
     def _exposed(self) -> Any:
@@ -116,10 +118,7 @@ class Array(NDArrayOperatorsMixin):
     def shape(self) -> Shape:
         """The size of each axis.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).shape
+        >>> x.shape
         (1, 3)
         """
         return self._shape
@@ -128,10 +127,7 @@ class Array(NDArrayOperatorsMixin):
     def ndim(self) -> int:
         """The number of axes.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).ndim
+        >>> x.ndim
         2
         """
         return len(self._shape)
@@ -140,10 +136,7 @@ class Array(NDArrayOperatorsMixin):
     def size(self) -> int:
         """The number of elements, stored or not.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).size
+        >>> x.size
         3
         """
         return math.prod(self._shape)
@@ -152,10 +145,7 @@ class Array(NDArrayOperatorsMixin):
     def dtype(self) -> DType:
         """The dtype of the elements.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).dtype
+        >>> x.dtype
         dtype('int64')
         """
         return self._stored.data.dtype
@@ -164,10 +154,7 @@ class Array(NDArrayOperatorsMixin):
     def device(self) -> str:
         """The device, which is always "cpu".
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).device
+        >>> x.device
         'cpu'
         """
         return "cpu"
@@ -176,10 +163,7 @@ class Array(NDArrayOperatorsMixin):
     def fill_value(self) -> Any:
         """The value of every unstored element. An array with no axes stores nothing.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).fill_value
+        >>> x.fill_value
         np.int64(1)
         """
         return self._fill
@@ -188,10 +172,7 @@ class Array(NDArrayOperatorsMixin):
     def nnz(self) -> int:
         """The number of stored entries. Some may equal the fill value.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).nnz
+        >>> x.nnz
         1
         """
         return len(self._stored.data) * self.size // max(math.prod(self._stored.shape), 1)
@@ -200,10 +181,7 @@ class Array(NDArrayOperatorsMixin):
     def nbytes(self) -> int:
         """The number of bytes in the values and the coordinates.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).nbytes
+        >>> x.nbytes
         16
         """
         return wrap(self._stored).nbytes
@@ -212,10 +190,7 @@ class Array(NDArrayOperatorsMixin):
     def coords(self) -> tuple[Dense, ...]:
         """For each axis, the read-only index of each stored entry. No position is repeated.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).coords[1]
+        >>> x.coords[1]
         array([2], dtype=int32)
         """
         return tuple(self._exposed().coords)
@@ -224,10 +199,7 @@ class Array(NDArrayOperatorsMixin):
     def data(self) -> Dense:
         """The value of each stored entry.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).data
+        >>> x.data
         array([5])
         """
         return self._exposed().data
@@ -236,10 +208,7 @@ class Array(NDArrayOperatorsMixin):
     def T(self) -> Array:
         """The array with its axes reversed.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).T.shape
+        >>> x.T.shape
         (3, 1)
         """
         return HANDLERS[np.transpose](self)
@@ -248,10 +217,7 @@ class Array(NDArrayOperatorsMixin):
     def mT(self) -> Array:
         """The array with its last two axes exchanged.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).mT.shape
+        >>> x.mT.shape
         (3, 1)
         """
         return HANDLERS[np.matrix_transpose](self)
@@ -260,10 +226,7 @@ class Array(NDArrayOperatorsMixin):
     def real(self) -> Array:
         """The real parts.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).real.toarray()
+        >>> x.real.toarray()
         array([[1, 1, 5]])
         """
         return HANDLERS[np.real](self)
@@ -272,10 +235,7 @@ class Array(NDArrayOperatorsMixin):
     def imag(self) -> Array:
         """The imaginary parts.
 
-        Examples
-        --------
-        >>> import sptensor.array_api as xp
-        >>> xp.asarray([[1, 1, 5]], fill_value=1).imag.toarray()
+        >>> x.imag.toarray()
         array([[0, 0, 0]])
         """
         return HANDLERS[np.imag](self)
@@ -296,7 +256,7 @@ class Array(NDArrayOperatorsMixin):
         """
         entries = self._stored if self._stored.shape == self._shape else self._entries("toarray")
         return _fills.filled(
-            "toarray", entries, self._zeros.toarray() if self._zeros else self._fill
+            "toarray", entries, self._zeros.to_table() if self._zeros else self._fill
         )
 
     todense = to_numpy = toarray  # The names that pydata/sparse and xarray use.
@@ -361,16 +321,15 @@ class Array(NDArrayOperatorsMixin):
         >>> xp.sum(xp.ones((10**6, 10**6))).item()
         1000000000000.0
         """
-        return self._only("item").item()
+        return self._only("item", ValueError).item()
 
-    def _only(self, function: str) -> Any:
+    def _only(self, function: str, error: type[Exception] = TypeError) -> Any:
         if self.size != 1:
-            error = ValueError if function in ("item", "bool") else TypeError
             raise error(f"{function}: the array must have one element, but has shape {self._shape}")
         return self._stored.data[0] if len(self._stored.data) else self._fill
 
     def __bool__(self) -> bool:
-        return bool(self._only("bool"))
+        return bool(self._only("bool", ValueError))
 
     def __int__(self) -> int:
         return int(self._only("int").item())
@@ -417,20 +376,21 @@ class Array(NDArrayOperatorsMixin):
         return Array, (wrap(self._entries("pickle")), self._fill.item()), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Dense] | None:
+        """Return the signs of the unstored zeros, for pickles and files. Empty ones mean lost."""
         if self._zeros is None:
             return None
-        if not self._zeros.can_list(self.nnz):
+        if not self._zeros.fit_table(self.nnz):
             return {"signs": np.empty(0, np.uint8)}
-        return {"signs": to_signs(self._zeros.toarray())}
+        return {"signs": to_signs(self._zeros.to_table())}
 
     def __setstate__(self, state: dict[str, Dense]) -> None:
         signs = state["signs"]
         if signs.dtype != np.uint8 or kind(self.dtype) not in "fc" or self.size < 2:
             raise ValueError(f"Array: 'signs' of {signs.dtype} do not belong to {self}")
         if not signs.size:
-            self._zeros = lost(self._fill, self._shape)
+            self._zeros = SignedZeros.lost(self._fill, self._shape)
         elif signs.ndim == self.ndim and can_broadcast(signs.shape, self._shape):
-            self._zeros = listed(from_signs(signs, self._fill))
+            self._zeros = SignedZeros.from_table(from_signs(signs, self._fill))
         else:
             raise ValueError(f"Array: 'signs' has shape {signs.shape}, and the array {self._shape}")
 
@@ -481,22 +441,17 @@ def check_device(function: str, device: object) -> None:
 
 
 def new(
-    entries: AnyStorage, fill: Any, shape: Shape | None = None, zeros: Zeros | None = None
+    entries: AnyStorage, fill: Any, shape: Shape | None = None, zeros: SignedZeros | None = None
 ) -> Array:
     """Return an array of trusted entries, broadcast to `shape`. The fill has their dtype."""
     stored = coalesce(sparsify_tail(to_coordinates(entries), len(entries.shape)))
     shape = stored.shape if shape is None else shape
     if len(stored.data) and (not stored.shape or 0 in shape):
         return constant(stored.data[0] if not stored.shape else fill, shape)
-    if zeros is None or 0 in shape:
-        zeros = None
-    elif math.prod(shape) == 1:
-        fill, zeros = zeros.toarray().flat[0], None
-    elif len(zeros.shape) < len(shape):
-        zeros = zeros.moved((1,) * (len(shape) - len(zeros.shape)) + zeros.shape, list)
-    if zeros and zeros.steps > MAX_DEFERRED_STEPS:
-        can_list = zeros.can_list(len(stored.data))
-        zeros = listed(zeros.toarray()) if can_list else lost(fill, zeros.shape)
+    if zeros and math.prod(shape) == 1:
+        fill = zeros.to_table().flat[0]
+    if zeros:
+        zeros = _fitted(zeros, fill, shape, len(stored.data)) if math.prod(shape) > 1 else None
     if not len(stored.data) and stored.shape != shape:
         stored = to_coordinates(empty_storage("", "coo", shape, stored.data.dtype))
     for _ in range(len(shape) - len(stored.shape)):
@@ -509,7 +464,20 @@ def new(
     return array
 
 
-def unshared(x: Array, entries: AnyStorage, shape: Shape, zeros: Zeros | None) -> Array:
+def _fitted(zeros: SignedZeros, fill: Any, shape: Shape, nnz: int) -> SignedZeros:
+    """Give the zeros as many axes as the array, and keep their function from nesting too deep."""
+    if len(zeros.shape) < len(shape):
+        zeros = zeros.rearranged((1,) * (len(shape) - len(zeros.shape)) + zeros.shape, list)
+    if zeros.depth <= MAX_DEFERRED_STEPS:
+        return zeros
+    return (
+        SignedZeros.from_table(zeros.to_table())
+        if zeros.fit_table(nnz)
+        else SignedZeros.lost(fill, zeros.shape)
+    )
+
+
+def unshared(x: Array, entries: AnyStorage, shape: Shape, zeros: SignedZeros | None) -> Array:
     """As `new` with the fill of `x`, and with a copy of the values if they are still its own."""
     result = new(entries, x._fill, shape, zeros)
     if np.may_share_memory(result._stored.data, x._stored.data):
@@ -521,7 +489,7 @@ def rearranged(
     x: Array, entries: AnyStorage, shape: Shape, source: Callable[[Coords], Coords]
 ) -> Array:
     """Return the array whose element at `coords` is that of `x` at ``source(coords)``."""
-    return unshared(x, entries, shape, x._zeros and x._zeros.moved(shape, source))
+    return unshared(x, entries, shape, x._zeros and x._zeros.rearranged(shape, source))
 
 
 def constant(fill: Any, shape: Shape = ()) -> Array:
@@ -539,28 +507,28 @@ def from_dense(dense: Any, fill: Any = None) -> Array:
 
 
 def with_fill(function: str, x: Array, fill: Any) -> Array:
-    """Return the same elements with another fill, which stores every element of the old one."""
+    """Return the same elements with another fill. Those that had the old one become entries."""
     if not x.size:
         return constant(fill, x.shape)
     own = np.array([x._fill])
-    if not _fills.differs(own, fill, signed=False)[0]:
+    if not _fills.differs(own, fill, signed=False)[0]:  # Equal, but maybe for the sign of zero.
         if x._zeros is None and not _fills.differs(own, fill)[0]:
             return new(x._compact, fill, x.shape)
-        if x.size > 1:  # Only the signs of zeros differ, so nothing more need be stored.
+        if x.size > 1:
             return new(x._compact, fill, x.shape, x._unstored)
     return storing_all_but(function, x, fill)
 
 
 def storing_all_but(function: str, x: Array, fill: Any) -> Array:
-    """Return the same elements, and store each that is not `fill` to the bit. It has an axis."""
+    """Store every element whose bits are not those of `fill`. With no axes, `x` gets one."""
     shape, entries = x.shape or (1,), x._compact
-    missing = _fills.entries_of_dense(np.atleast_1d(x._unstored.toarray()), fill)
+    missing = _fills.entries_of_dense(np.atleast_1d(x._unstored.to_table()), fill)
     if not len(entries.data):
         return new(missing, fill, shape)
     if len(entries.data) < math.prod(entries.shape):
         missing = coalesce(to_coordinates(broadcast_to(function, missing, entries.shape)))
         entries = union.overlay(missing, entries)
-    return new(filter_entries(entries, _fills.differs(entries.data, fill)), fill, shape)
+    return new(_fills.without_fill(entries, fill), fill, shape)
 
 
 def is_sparse(x: object) -> bool:
@@ -608,7 +576,7 @@ def _entries_and_fill(function: str, x: Any, copy: bool | None) -> tuple[AnyStor
 
 
 def _sharing(entries: Coordinates, fill: Any) -> Array:
-    """As `new`, but the values are shared even if they are not sorted."""
+    """As `new`, but unsorted entries without duplicates stay in place, and share their values."""
     entries = sparsify_tail(entries, len(entries.shape))
     if not entries.shape or entries.order == CANONICAL:
         return new(entries, fill)

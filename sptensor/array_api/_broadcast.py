@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -18,11 +18,9 @@ from sptensor._structure import union
 from sptensor._structure.broadcast import broadcast_dense_rows, broadcast_to, common_shape
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.empty import empty_storage
-from sptensor._structure.filters import filter_entries
 from sptensor._structure.lookup import locate
 from sptensor._typing import Array as Dense
 from sptensor._typing import Shape
-from sptensor.array_api import _fills
 from sptensor.array_api._array import (
     Array,
     constant,
@@ -32,7 +30,8 @@ from sptensor.array_api._array import (
     new,
     storing_all_but,
 )
-from sptensor.array_api._zeros import Coords, Zeros, with_each_sign
+from sptensor.array_api._fills import differs, without_fill
+from sptensor.array_api._zeros import Coords, SignedZeros, with_each_sign
 
 Formula = Callable[..., Dense]
 
@@ -48,26 +47,28 @@ def apply(function: str, formula: Formula, *inputs: Any) -> Array:
     """Return formula(*inputs), for a formula that takes vectors of one length and scalars."""
     operands = [as_operand(function, value) for value in inputs]
     shape = common_shape(function, *(getattr(x, "shape", ()) for x in operands))
-    if function in ("pow", "power"):
-        operands[1] = _without_idle_negative(operands[1])
-    operands = [_reduced(x, len(shape), 0 in shape) for x in operands]
+    operands = [_compacted(x, len(shape), 0 in shape) for x in operands]
     with np.errstate(all="ignore"):
         result = _Broadcast(function, formula).result(operands)
     supported_dtype(function, "the result", result.dtype)
     if result.shape == shape or result._zeros:
         return new(result._stored, result._fill, shape, result._zeros)
-    return new(_pruned(result._stored, result._fill), result._fill, shape)
+    return new(without_fill(result._stored, result._fill), result._fill, shape)
 
 
-def _without_idle_negative(x: Any) -> Any:
-    """NumPy refuses negative powers of integers, but an unused fill is no element."""
-    if isinstance(x, Array) and x.dtype.kind == "i" and x._fill < 0 and x.nnz == x.size:
-        return new(x._compact, x.dtype.type(0), x.shape)
-    return x
+def apply_ufunc(function: str, ufunc: np.ufunc, *inputs: Any, **options: Any) -> Array:
+    """As `apply`, for a ufunc with one output."""
+    if ufunc is np.power:
+        # NumPy refuses negative powers of integers, even for a fill that no element has.
+        base, x = inputs[0], as_operand(function, inputs[1])
+        if isinstance(x, Array) and x.dtype.kind == "i" and x._fill < 0 and x.nnz == x.size:
+            x = new(x._compact, x.dtype.type(0), x.shape)
+        inputs = base, x
+    return apply(function, partial(ufunc, **options) if options else ufunc, *inputs)
 
 
-def _reduced(x: Any, ndim: int, is_empty: bool) -> Any:
-    """Return a scalar if all elements are alike, or else `ndim` axes without broadcast copies."""
+def _compacted(x: Any, ndim: int, is_empty: bool) -> Any:
+    """Undo any broadcasting. Return a scalar if that leaves one value, and else `ndim` axes."""
     if isinstance(x, Array):
         if is_empty:
             return x._fill
@@ -83,6 +84,7 @@ def _reduced(x: Any, ndim: int, is_empty: bool) -> Any:
 
 
 def _without_entries(x: Array, ndim: int) -> Any:
+    """Return the unstored elements: the fill, or if their signs differ, an Array of `ndim` axes."""
     if x._zeros is None:
         return x._fill
     shape = (1,) * (ndim - x.ndim) + x._zeros.shape
@@ -98,7 +100,11 @@ def _fill_of(x: Any) -> Any:
 
 
 class _Broadcast:
-    """One call. Its operands are scalars, or arrays with one number of axes."""
+    """One element-wise call. Its operands are scalars, or arrays with the same number of axes.
+
+    Each case finds a *pattern*, outside which the result is one fill value, and evaluates the
+    formula on the pattern alone. An Array is *whole* if it has the result's shape.
+    """
 
     def __init__(self, function: str, formula: Formula) -> None:
         self.function, self.formula = function, formula
@@ -111,36 +117,49 @@ class _Broadcast:
         whole = [x for x in varying if isinstance(x, Array) and x.shape == shape]
         for k, x in enumerate(operands):
             if isinstance(x, Array) and x._zeros:
-                return self._for_either_sign(operands, k, whole, shape)
-        if len(whole) == len(varying):
+                return self._with_signed_zeros(operands, k, whole, shape)
+        if len(whole) == len(varying):  # As in x + y.
             fill = self._fill(operands)
             entries = self._evaluate(self._union([x._stored for x in whole], shape), operands)
-            return new(entries if len(whole) == 1 else _pruned(entries, fill), fill)
-        if whole:
-            # The background is the result wherever the operands of the full shape store nothing.
+            return new(entries if len(whole) == 1 else without_fill(entries, fill), fill)
+        if whole:  # As in x * row. Where x stores nothing, the result is this background.
             rest = [x._fill if any(x is own for own in whole) else x for x in operands]
             background = _with_commonest_fill(self.result(rest))
-            fill = background._fill
-            own, repeated, has_signs = whole, [background._stored], bool(background._zeros)
-        elif math.prod(shape) <= sum(x.nnz if isinstance(x, Array) else x.size for x in varying):
+            parts, fill = [background._stored], background._fill
+            return self._on_union(whole, parts, operands, fill, shape, bool(background._zeros))
+        # As in column * row. It is computed densely if the result is no larger than the operands.
+        if math.prod(shape) <= sum(x.nnz if isinstance(x, Array) else x.size for x in varying):
             dense = (x.toarray() if isinstance(x, Array) else x for x in operands)
             return from_dense(np.asarray(self.formula(*dense)))
-        else:
-            operands = [from_dense(x) if isinstance(x, np.ndarray) else x for x in operands]
-            fill = self._fill(operands)
-            own, repeated, has_signs = [], list(self._outer_patterns(operands, fill)), False
-        patterns = [_pruned(entries, fill, signed=False) for entries in repeated]
+        operands = [from_dense(x) if isinstance(x, np.ndarray) else x for x in operands]
+        fill = self._fill(operands)
+        return self._on_union([], list(self._outer_patterns(operands, fill)), operands, fill, shape)
+
+    def _on_union(
+        self,
+        whole: Sequence[Array],
+        parts: Sequence[Coordinates],
+        operands: Sequence[Any],
+        fill: Any,
+        shape: Shape,
+        has_signs: bool = False,
+    ) -> Array:
+        """Evaluate where a whole operand has entries, and where `parts` of the result broadcast to.
+
+        An entry of a part that differs from the fill only in the sign of zero is not stored.
+        """
+        patterns = [without_fill(part, fill, signed=False) for part in parts]
         has_signs |= any(
-            len(_pruned(entries, fill).data) > len(pattern.data)
-            for entries, pattern in zip(repeated, patterns, strict=True)
+            len(without_fill(part, fill).data) > len(pattern.data)
+            for part, pattern in zip(parts, patterns, strict=True)
         )
-        pattern = self._union([*(x._stored for x in own), *patterns], shape)
+        pattern = self._union([*(x._stored for x in whole), *patterns], shape)
         return self._on_pattern(pattern, operands, fill, has_signs)
 
-    def _for_either_sign(
+    def _with_signed_zeros(
         self, operands: Sequence[Any], k: int, whole: Sequence[Array], shape: Shape
     ) -> Array:
-        """Operand k has unstored zeros of both signs. Store them only if they give other values."""
+        """Operand k has unstored zeros of both signs. Try each sign as its fill, and compare."""
         before, x, after = operands[:k], operands[k], operands[k + 1 :]
         signed = np.array(with_each_sign(x._fill))
         cases = [self.result([*before, new(x._stored, own), *after]) for own in signed]
@@ -150,26 +169,27 @@ class _Broadcast:
                 f"{self.function}: the result depends on the signs of unstored zeros, which were "
                 "too many to keep; add 0.0 to the array to make them all positive"
             )
-        if _fills.differs(fills, fills[0], signed=False).any():
+        if differs(fills, fills[0], signed=False).any():  # As in 1 / x: the signs must be stored.
             return self.result([*before, storing_all_but(self.function, x, x._fill), *after])
         pattern = self._union([own._stored for own in (*whole, *cases)], shape)
-        if any(case._zeros for case in cases):
+        if any(case._zeros for case in cases):  # As in x * row, which brings signs of its own.
             return self._on_pattern(pattern, operands, fills[0], has_signs=True)
         if fills.dtype == x.dtype and fills.tobytes() == signed.tobytes():  # As in 2 * x.
             return new(self._evaluate(pattern, operands), x._fill, zeros=x._zeros)
-        return self._on_pattern(pattern, operands, fills[0], _fills.differs(fills, fills[0]).any())
+        # -x still has zeros of both signs, and abs(x) does not.
+        return self._on_pattern(pattern, operands, fills[0], differs(fills, fills[0]).any())
 
     def _on_pattern(
         self, pattern: Coordinates, operands: Sequence[Any], fill: Any, has_signs: Any
     ) -> Array:
-        """Return the result, which off the pattern is the fill or else differs in signs of zero."""
+        """Return the result. Off the pattern it is `fill`, or with `has_signs`, equal to that."""
         entries = self._evaluate(pattern, operands)
         if has_signs:
-            return new(entries, fill, zeros=self._zeros(operands, pattern.shape))
-        return new(_pruned(entries, fill), fill)
+            return new(entries, fill, zeros=self._deferred_zeros(operands, pattern.shape))
+        return new(without_fill(entries, fill), fill)
 
-    def _zeros(self, operands: Sequence[Any], shape: Shape) -> Zeros:
-        """Keep what it takes to compute the elements off the pattern later."""
+    def _deferred_zeros(self, operands: Sequence[Any], shape: Shape) -> SignedZeros:
+        """Defer the formula off the pattern. Whole operands have no entries there to keep."""
 
         def keep(x: Any) -> Any:
             if isinstance(x, Array) and x.shape == shape:
@@ -182,22 +202,22 @@ class _Broadcast:
         def at(coords: Coords) -> Dense:
             return self._evaluate(Coordinates(np.empty(len(coords[0])), coords, own), kept).data
 
-        steps = sum(x._zeros.steps for x in kept if isinstance(x, Array) and x._zeros)
-        return Zeros(at, own, steps + 1)
+        depth = sum(x._zeros.depth for x in kept if isinstance(x, Array) and x._zeros)
+        return SignedZeros(at, own, depth + 1)
 
     def _fill(self, operands: Sequence[Any]) -> Any:
-        # As vectors, the fills go through the same loop of NumPy's as the entries.
+        # The fills are passed as vectors, since NumPy's scalar loops may round differently.
         fills = [np.array([x]) if isinstance(x, np.generic) else x for x in map(_fill_of, operands)]
         return np.asarray(self.formula(*fills)).reshape(-1)[0]
 
     def _outer_patterns(self, operands: Sequence[Any], fill: Any) -> Iterator[Coordinates]:
-        """For each set of operands, yield where their entries meet and do not give the fill."""
+        """For each subset of the Arrays, yield the results where all of those have an entry."""
         sparse = [k for k, x in enumerate(operands) if isinstance(x, Array)]
         for count in range(1, len(sparse) + 1):
             for chosen in combinations(sparse, count):
                 met = reduce(self._intersection, [_marks(operands[k]._stored) for k in chosen])
                 own = [x if k in chosen else _fill_of(x) for k, x in enumerate(operands)]
-                yield _pruned(self._evaluate(scalar_entries(met), own), fill)
+                yield without_fill(self._evaluate(scalar_entries(met), own), fill)
 
     def _intersection(self, a: Coordinates, b: Coordinates) -> Coordinates:
         shape = common_shape(self.function, a.shape, b.shape)
@@ -223,11 +243,8 @@ class _Broadcast:
 
 
 def _marks(entries: Coordinates) -> Coordinates:
+    """Return the pattern alone, with True for every value."""
     return entries.with_data(np.ones(len(entries.data), bool))
-
-
-def _pruned(entries: Coordinates, fill: Any, signed: bool = True) -> Coordinates:
-    return filter_entries(entries, _fills.differs(entries.data, fill, signed))
 
 
 def _are_equal(a: Array, b: Array) -> bool:
@@ -236,11 +253,15 @@ def _are_equal(a: Array, b: Array) -> bool:
 
 
 def _with_commonest_fill(x: Array) -> Array:
-    """In x / x.sum(axis), for one, the fills give NaN but most unstored elements are zero."""
+    """Choose a better fill if most elements are stored.
+
+    In ``x / x.sum(axis)``, for example, the fills give 0 / 0, but most unstored elements give 0.
+    """
     return from_dense(x.toarray()) if 2 * x.nnz > x.size else x
 
 
 def _values_at(x: Any, pattern: Coordinates) -> Dense:
+    """Return the elements of a dense array or an Array, broadcast, at a pattern's positions."""
     count = len(pattern.data)
     if not count:
         return np.empty(0, x.dtype)
@@ -250,7 +271,7 @@ def _values_at(x: Any, pattern: Coordinates) -> Dense:
     if entries.shape == pattern.shape and union.same_pattern(entries, pattern):
         return entries.data
     found = locate(entries, positions_in(entries, pattern), count)
-    found += 1
+    found += 1  # Now 0 stands for the fill.
     values = take(np.concatenate([np.array([x._fill]), entries.data]), found)
     if x._zeros:
         missing = np.flatnonzero(found == 0)

@@ -1,8 +1,12 @@
-"""Sums of products, in which unstored elements take part but cost nothing.
+"""Contractions of arrays with any fill value, in time that follows their entries.
 
-With a fill c, an array is S + c for a zero-fill S, and a product of such sums expands. Its terms
-cancel, which does no harm only in exact arithmetic. So everything here comes down to whole numbers:
-floats are cut into slices of a few digits, and the terms that are not finite are counted.
+An array with the fill c is S + c, where S has a zero fill. A product of such sums expands to
+contractions of zero-fill arrays, which the ordinary kernels compute. The expanded terms can cancel,
+which is harmless only in exact arithmetic. So each dtype is reduced to whole numbers:
+
+- Complex numbers are multiplied out, as real and imaginary parts.
+- NaN and infinity are set aside, and the terms that they reach are counted.
+- Finite floats are split into slices of so few bits that their sums are exact in a double.
 """
 
 import math
@@ -15,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sptensor._arguments.values import unbroadcast
-from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.dtypes import kind
+from sptensor._ops.products.duplicates import is_finite
 from sptensor._ops.products.einsum import contract as zero_filled
 from sptensor._ops.products.einsum.labels import Contraction, Labels, sizes_of
 from sptensor._ops.reduce.sums import TOTAL_DTYPES
@@ -45,7 +49,7 @@ def contract(function: str, operands: Sequence[Any], contraction: Contraction) -
         return constant(dtype.type(0), shape)
     sums = _Sums(function, *contraction, sizes)
     operands = [x if isinstance(x, Array) else unbroadcast(x) for x in operands]
-    if not any(map(_has_fill, operands)) and all(map(_is_finite, operands)):
+    if not any(map(_has_fill, operands)) and all(map(_has_finite_elements, operands)):
         total = sums.of_whole_numbers(operands, dtype)
     elif kind(dtype) == "b":
         total = sums.shortened(operands).of_whole_numbers(operands, _INT64)
@@ -74,11 +78,10 @@ def _values(x: Any) -> Dense:
     return x._stored.data if isinstance(x, Array) else x
 
 
-def _is_finite(x: Any) -> bool:
+def _has_finite_elements(x: Any) -> bool:
     if kind(x.dtype) not in "fc":
         return True
-    is_finite = evaluate(np.isfinite, _values(x).reshape(-1)).all()
-    return bool(is_finite and (not isinstance(x, Array) or np.isfinite(x._fill)))
+    return is_finite(_values(x)) and (not isinstance(x, Array) or bool(np.isfinite(x._fill)))
 
 
 def _mapped(formula: Callable[[Dense], Any], x: Any) -> Any:
@@ -115,19 +118,22 @@ class _Sums(NamedTuple):
         return math.prod(n for label, n in self.sizes.items() if label not in self.output)
 
     def shortened(self, operands: Sequence[Any]) -> "_Sums":
-        """Count fewer of the terms that only fills make. That leaves every kind of term."""
+        """Shorten the summed axes, so that counts of terms fit in int64.
+
+        Only products of fills are dropped, and never all of them, so no count becomes zero.
+        """
         limit = 1 + sum(_values(x).size for x in operands)
         sizes = {k: n if k in self.output else min(n, limit) for k, n in self.sizes.items()}
         return self._replace(sizes=sizes)
 
     def of_whole_numbers(self, operands: Sequence[Any], dtype: DType) -> Array:
-        """Expand the product. If no operand has a fill, the numbers may be any finite ones."""
+        """Expand the product of the sums S + c. Floats need not be whole if every c is zero."""
         choices = [list(_summands(x, dtype)) for x in operands]
         terms = [self._term(chosen, dtype) for chosen in product(*choices)]
         return terms[0] if len(terms) == 1 else _sum(terms, dtype)
 
     def _term(self, chosen: Sequence[Any], dtype: DType) -> Array:
-        """Contract one summand of each operand."""
+        """Contract one summand, S or c, of each operand. Axes of size 1 are left out of it."""
         arrays, inputs, scalars = [], [], []
         for x, labels in zip(chosen, self.inputs, strict=True):
             own = {axis: labels[axis] for axis, size in enumerate(x.shape) if size > 1}
@@ -138,6 +144,7 @@ class _Sums(NamedTuple):
             else:
                 scalars.append((x if is_dense else x.data).flat[0])
         varying, zero = {label for labels in inputs for label in labels}, dtype.type(0)
+        # Summing over an axis along which nothing varies multiplies by its size.
         copies = math.prod(n for k, n in self.sizes.items() if k not in {*varying, *self.output})
         if kind(dtype) in "fc":
             count: Any = np.float64(copies)
@@ -160,18 +167,19 @@ class _Sums(NamedTuple):
         totals = [constant(np.float64(0))] * 2
         for chosen in product((0, 1), repeat=len(parts)):
             term = self.of_reals([pair[k] for pair, k in zip(parts, chosen, strict=True)])
-            is_negative, part = divmod(sum(chosen) % 4, 2)
+            is_negative, part = divmod(sum(chosen) % 4, 2)  # The power of i.
             totals[part] = totals[part] - term if is_negative else totals[part] + term
         return apply(self.function, _as_complex, *totals)
 
     def of_reals(self, operands: Sequence[Any]) -> Array:
         """A sum is NaN if a term is, or if its infinite terms differ in sign."""
-        if all(map(_is_finite, operands)):
+        if all(map(_has_finite_elements, operands)):
             return self.of_finite_reals(operands)
         finite = [
             _mapped(lambda v: np.where(np.isfinite(v), v, v.dtype.type(0)), x) for x in operands
         ]
         total, counts = self.of_finite_reals(finite), self.shortened(operands)
+        # Count the terms that are not finite, and the infinite ones, and sum the latter's signs.
         special = counts.of_special_terms(operands, lambda v: np.ones(v.shape, np.int8))
         infinite = counts.of_special_terms(operands, lambda v: ((v > 0) | (v < 0)).astype(np.int8))
         signs = counts.of_special_terms(operands, lambda v: (v > 0).astype(np.int8) - (v < 0))
@@ -197,7 +205,7 @@ class _Sums(NamedTuple):
         return _sum((self.of_whole_numbers(list(with_first(k)), _INT64) for k in firsts), _INT64)
 
     def of_finite_reals(self, operands: Sequence[Any]) -> Array:
-        """Add the terms of two entries, of an entry and a fill, and of two fills, each apart."""
+        """Sum separately the products of two entries, of an entry and a fill, and of two fills."""
         if not any(map(_has_fill, operands)):
             return self.of_whole_numbers(operands, _DOUBLE)
         if len(operands) == 1:
@@ -227,7 +235,8 @@ class _Sums(NamedTuple):
             k for k, size in zip(labels, shape, strict=True) if size > 1 and k not in self.output
         }
         copies = self.length // math.prod(self.sizes[label] for label in own)
-        # With more terms than even this allows, nearly all are fills, and little cancels.
+        # A sum of n slices needs log2(n) spare bits. If under 8 would be left, nearly all terms are
+        # fills, and little cancels.
         bits = max(_MANTISSA_BITS - min(self.length, rest.size * copies).bit_length(), 8)
         while largest := np.abs(rest).max(initial=0):
             exponent = math.frexp(largest)[1] - bits
@@ -262,7 +271,7 @@ class _Sums(NamedTuple):
 
 
 def _summands(x: Any, dtype: DType) -> Iterator[Any]:
-    """Yield the nonzero ones of S and c, or else the dense array."""
+    """Write an Array as S + c, and yield those of the two that are not zero. Yield a dense `x`."""
     if not isinstance(x, Array):
         yield x.astype(dtype, copy=False)
         return

@@ -17,9 +17,8 @@ from sptensor.array_api._array import (
     new,
     with_fill,
 )
-from sptensor.array_api._docstrings import standard
+from sptensor.array_api._declare import standard
 from sptensor.array_api._manipulation import broadcast_arrays, reshape
-from sptensor.array_api._zeros import Coords, Zeros
 
 
 @standard()
@@ -105,6 +104,8 @@ def full_like(
 
 
 def _constant_pair(name: str, value: float) -> tuple[Any, Any]:
+    """Return a function such as `ones`, and its `ones_like`."""
+
     def shaped(shape: Any, dtype: Any = None, *, device: object = None) -> Array:
         return _full(name, shape, value, dtype, device)
 
@@ -196,15 +197,8 @@ def _triangle(function: str, x: Any, k: int, upper: bool) -> Array:
         raise ValueError(f"{function}: the array must have two axes, but has shape {x.shape}")
     zero = x.dtype.type(0)
     x = with_fill(function, x, zero)
-    entries, zeros = triangle(function, x._entries(function), k, upper, "coo"), x._zeros
-    if zeros is None:
-        return new(entries, zero)
-
-    def at(coords: Coords) -> Any:
-        offsets = coords[-1] - coords[-2]
-        return np.where(offsets >= k if upper else offsets <= k, zeros.at(coords), zero)
-
-    return new(entries, zero, zeros=Zeros(at, (*zeros.shape[:-2], *x.shape[-2:]), zeros.steps + 1))
+    entries = triangle(function, x._entries(function), k, upper, "coo")
+    return new(entries, zero, zeros=x._zeros and x._zeros.triangle(x.shape, k, upper, zero))
 
 
 @standard(np.tril)

@@ -9,9 +9,9 @@ import numpy as np
 from sptensor._arguments.shapes import as_shape
 from sptensor._interop import numpy_composites as composites
 from sptensor.array_api import _reductions
-from sptensor.array_api._array import HANDLERS, Array, convert
+from sptensor.array_api._array import Array, convert
 from sptensor.array_api._creation import asarray
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._declare import HANDLERS, handles, standard
 from sptensor.array_api._indexing import diagonal, nonzero
 from sptensor.array_api._manipulation import concat, flip, ravel, reshape
 from sptensor.array_api._products import tensordot, vecdot

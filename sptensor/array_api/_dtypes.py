@@ -9,7 +9,7 @@ from sptensor._arguments.values import as_dtype
 from sptensor._core.dtypes import kind as kind_of
 from sptensor._typing import DType
 from sptensor.array_api._array import check_device
-from sptensor.array_api._docstrings import standard
+from sptensor.array_api._declare import standard
 
 _KINDS = {
     "bool": "b",

@@ -10,10 +10,9 @@ from sptensor._arguments.values import as_dtype, as_values, is_python_value
 from sptensor._backend.cpu.arrays import round_decimals
 from sptensor._core.dtypes import kind
 from sptensor.array_api._array import Array, check_device, convert, new
-from sptensor.array_api._broadcast import apply, as_operand
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._broadcast import apply, apply_ufunc, as_operand
+from sptensor.array_api._declare import handles, standard
 from sptensor.array_api._fills import parts_of
-from sptensor.array_api._zeros import Zeros
 
 
 def from_ufunc(name: str) -> Callable[..., Array]:
@@ -21,10 +20,10 @@ def from_ufunc(name: str) -> Callable[..., Array]:
     ufunc = getattr(np, name)
 
     def unary(x: Any, /) -> Array:
-        return apply(name, ufunc, x)
+        return apply_ufunc(name, ufunc, x)
 
     def binary(x1: Any, x2: Any, /) -> Array:
-        return apply(name, ufunc, x1, x2)
+        return apply_ufunc(name, ufunc, x1, x2)
 
     function: Any = unary if ufunc.nin == 1 else binary
     function.__name__ = function.__qualname__ = name
@@ -131,10 +130,10 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: object = None) -
     entries = x._compact
     with np.errstate(all="ignore"):
         data, fill = entries.data.astype(dtype), np.array([x._fill]).astype(dtype)[0]
-    cast = None
-    if (zeros := x._zeros) and kind(dtype) in "fc":
-        cast = Zeros(lambda at: zeros.at(at).astype(dtype), zeros.shape, zeros.steps + 1)
-    return new(entries.with_data(data), fill, x.shape, zeros if dtype == x.dtype else cast)
+    zeros = x._zeros if kind(dtype) in "fc" else None
+    if zeros and dtype != x.dtype:
+        zeros = zeros.cast(dtype)
+    return new(entries.with_data(data), fill, x.shape, zeros)
 
 
 @handles(np.copy)
@@ -150,12 +149,12 @@ def without_nan(function: str, x: Any, replacement: Any) -> Array:
     return apply(function, lambda values: np.where(np.isnan(values), value, values), x)
 
 
-def _from_function(function: Any, inputs: int) -> None:
-    """Stand in for an element-wise function of NumPy's that is no ufunc."""
+def _handle_like_ufunc(function: Any, inputs: int = 1, scalar_options: bool = True) -> None:
+    """Stand in for a function of NumPy's that is element-wise in its first `inputs` arguments."""
 
     @handles(function)
     def handler(*args: Any, **options: Any) -> Array:
-        if function is not np.digitize and any(map(np.ndim, (*args[inputs:], *options.values()))):
+        if scalar_options and any(map(np.ndim, (*args[inputs:], *options.values()))):
             raise TypeError(f"{function.__name__}: the further arguments must be scalars")
 
         def formula(*values: Any) -> Any:
@@ -165,7 +164,7 @@ def _from_function(function: Any, inputs: int) -> None:
 
 
 for _name in ("angle", "fix", "i0", "iscomplex", "isneginf", "isposinf", "isreal", "nan_to_num"):
-    _from_function(getattr(np, _name), 1)
-_from_function(np.sinc, 1)
-_from_function(np.digitize, 1)
-_from_function(np.isclose, 2)
+    _handle_like_ufunc(getattr(np, _name))
+_handle_like_ufunc(np.sinc)
+_handle_like_ufunc(np.digitize, scalar_options=False)
+_handle_like_ufunc(np.isclose, inputs=2)

@@ -4,6 +4,7 @@ from typing import Any
 
 from sptensor._io.access import streams
 from sptensor._io.containers import npz
+from sptensor._io.containers.archive import Archive
 from sptensor.array_api._array import Array, convert
 
 
@@ -50,4 +51,12 @@ def load_npz(file: streams.File) -> Array:
     >>> xp.load_npz(io.BytesIO(file.getvalue()))
     <Array: shape=(2,), dtype=float64, nnz=1, fill_value=nan>
     """
-    return npz.load_file(file, npz.load_with_fill)
+    return npz.load_file(file, load_array)
+
+
+def load_array(function: str, archive: Archive) -> Array:
+    entries, fill, signs = npz.load_with_fill(function, archive)
+    array = Array(entries, fill)
+    if signs is not None:
+        array.__setstate__({"signs": signs})
+    return array

@@ -10,10 +10,6 @@ from sptensor._arguments.shapes import as_axis, as_integer
 from sptensor._arguments.values import as_values
 from sptensor._arrays.holder import unwrap
 from sptensor._backend.cpu import arrays
-from sptensor._backend.cpu.dense import flat_index, unflatten
-from sptensor._backend.cpu.groups import group_coordinates
-from sptensor._core.kernels.indices import CANONICAL
-from sptensor._core.storage import Coordinates
 from sptensor._interop import numpy_composites as composites
 from sptensor._ops.indexing import getitem, setitem
 from sptensor._ops.indexing.diagonals import diagonal_entries
@@ -21,7 +17,7 @@ from sptensor._ops.indexing.parse import Subscript, as_position, as_subscript
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.filters import drop_zeros
 from sptensor._structure.lookup import locate
-from sptensor._typing import Array as Dense
+from sptensor._typing import Shape
 from sptensor.array_api._array import (
     Array,
     constant,
@@ -34,16 +30,17 @@ from sptensor.array_api._array import (
     unshared,
     with_fill,
 )
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._declare import handles, standard
 from sptensor.array_api._elementwise import astype, where
 from sptensor.array_api._fills import differs, entries_of_dense
 from sptensor.array_api._manipulation import broadcast_to, ravel, reshape
-from sptensor.array_api._zeros import Coords, Zeros
+from sptensor.array_api._zeros import Coords
 
 _GET, _SET = "Array[key]", "Array[key] = value"
 
 
 def _as_item(item: Any) -> Any:
+    """Convert one item of a key. A mask with the fill False stays sparse."""
     if not isinstance(item, Array):
         return unwrap(item)
     is_sparse_mask = item.dtype == bool and item.ndim and not item._fill
@@ -60,6 +57,7 @@ def _is_colon(key: Any) -> bool:
 
 
 def _is_mostly_true(key: Any) -> bool:
+    """Whether `key` is a vector mask with the fill True, whose positions are too many to list."""
     return (
         isinstance(key, Array)
         and key.dtype == bool
@@ -69,7 +67,7 @@ def _is_mostly_true(key: Any) -> bool:
 
 
 def _mostly_true_mask(x: Array, key: Any) -> tuple[Array, int] | None:
-    """Return the mask and its axis, if the key is only such a mask."""
+    """Return the mask and its axis, if the key is a mostly true mask after only colons."""
     keys = key if isinstance(key, tuple) else (key,)
     axis = len(keys) - 1
     if 0 <= axis < x.ndim and _is_mostly_true(keys[axis]) and all(map(_is_colon, keys[:axis])):
@@ -88,6 +86,7 @@ def select(x: Array, key: Any) -> Array:
         at = [np.array([k % n]) for k, n in zip(position, entries.shape, strict=True)]
         found = locate(entries, at, 1)[0]
         return constant(x._unstored.at(at)[0] if found < 0 else entries.data[found])
+    # To select by a mask with the fill True is to delete by its opposite, which is sparse.
     if _is_whole_mask(x, key) and key._fill:
         return delete(x, ravel(~key))
     if masked := _mostly_true_mask(x, key):
@@ -100,41 +99,27 @@ def select(x: Array, key: Any) -> Array:
     shape = subscript.shape
     if 0 in shape:
         return constant(x._fill, shape)
-    zeros = x._zeros and _selected_zeros(x._zeros, subscript)
+    zeros = x._zeros and x._zeros.selected(subscript)
     if not x.nnz:
         return new(constant(x._fill, shape)._stored, x._fill, shape, zeros)
     if entries.shape != x.shape:
-        # Along a broadcast axis, one slice stands for all.
-        lazy = [axis for axis, size in enumerate(entries.shape) if size == 1]
-        ones = {subscript.result_axes.get(axis) for axis in lazy}
-        sizes = tuple(1 if k in ones else size for k, size in enumerate(shape))
-        spans = {k: range(1) if k in lazy else span for k, span in subscript.spans.items()}
-        fancy_indices = [
-            own._replace(
-                indices=[at * (k not in lazy) for k, at in zip(own.axes, own.indices, strict=True)]
-            )
-            for own in subscript.fancy_indices
-        ]
-        subscript = subscript._replace(shape=sizes, spans=spans, fancy_indices=fancy_indices)
+        subscript = _for_compact(subscript, entries.shape)
     return unshared(x, getitem.from_coordinates(_GET, entries, subscript), shape, zeros)
 
 
-def _selected_zeros(zeros: Zeros, subscript: Subscript) -> Zeros:
-    shape, spans, result_axes, fancy_indices, _ = subscript
-
-    def source(coords: Coords) -> Coords:
-        count, found = len(coords[0]) if coords else 1, {}
-        for axis, span in spans.items():
-            steps = coords[result_axes[axis]] if len(span) > 1 else np.zeros(count, int)
-            found[axis] = span.start + steps.astype(np.int64) * (span.step if span[1:] else 1)
-        for axes, indices, own in fancy_indices:
-            points = flat_index([coords[k] for k in own], [shape[k] for k in own], count)
-            found |= {axis: index[points] for axis, index in zip(axes, indices, strict=True)}
-        return [found[axis] for axis in sorted(found)]
-
-    varying = {k for axis, k in result_axes.items() if zeros.shape[axis] > 1}
-    varying.update(k for fancy in fancy_indices for k in fancy.result_axes)
-    return zeros.moved(tuple(n if k in varying else 1 for k, n in enumerate(shape)), source)
+def _for_compact(subscript: Subscript, compact_shape: Shape) -> Subscript:
+    """Adapt a subscript to entries that broadcast: along an axis of size 1, it takes index 0."""
+    single = [axis for axis, size in enumerate(compact_shape) if size == 1]
+    ones = {subscript.result_axes.get(axis) for axis in single}
+    sizes = tuple(1 if k in ones else size for k, size in enumerate(subscript.shape))
+    spans = {k: range(1) if k in single else span for k, span in subscript.spans.items()}
+    fancy_indices = [
+        own._replace(
+            indices=[at * (k not in single) for k, at in zip(own.axes, own.indices, strict=True)]
+        )
+        for own in subscript.fancy_indices
+    ]
+    return subscript._replace(shape=sizes, spans=spans, fancy_indices=fancy_indices)
 
 
 @handles(np.delete)
@@ -180,13 +165,14 @@ def assigned(x: Array, key: Any, value: Any) -> Array:
     old, zeros = x._entries(_SET), x._zeros
     value = with_fill(_SET, value if value.ndim else whole, x._fill)
     given = value._entries(_SET)
+    # If zeros differ in sign, those of a large selection are deferred, and a small one is stored.
     if (zeros or value._zeros) and whole.size > len(old.data):
-        zeros = _assigned_zeros(x, subscript, value._unstored)
-    elif zeros or value._zeros:  # Storing the whole selection costs no more than the rebuilding.
+        zeros = x._unstored.assigned(x.shape, subscript, value._unstored)
+    elif zeros or value._zeros:
         given = entries_of_dense(np.ones(value.shape, bool), False).with_data(
             value.toarray().ravel()
         )
-    # Assignment drops zeros, so it is given the entries' numbers in place of their values.
+    # `assign` drops zeros, which here are ordinary values. So it is given each value's index.
     values = np.concatenate([np.array([x._fill]), old.data, given.data])
     numbers = np.arange(len(values))
     old, given = (
@@ -195,38 +181,6 @@ def assigned(x: Array, key: Any, value: Any) -> Array:
     )
     merged = drop_zeros(scalar_entries(setitem.assign(_SET, old, subscript, given)))
     return new(merged.with_data(arrays.take(values, merged.data)), x._fill, zeros=zeros)
-
-
-def _assigned_zeros(x: Array, subscript: Subscript, given: Zeros) -> Zeros:
-    """Return the zeros of `x`, with `given` in the selection."""
-    shape, spans, result_axes, fancy_indices, _ = subscript
-    old, sizes = x._unstored, x.shape
-
-    def at(coords: Coords) -> Dense:
-        count = len(coords[0])
-        inside, places = np.ones(count, bool), [np.zeros(count, int)] * len(shape)
-        for axis, span in spans.items():
-            steps, rest = np.divmod(
-                coords[axis] - np.int64(span.start), span.step if span[1:] else 1
-            )
-            inside &= (rest == 0) & (steps >= 0) & (steps < len(span))
-            if axis in result_axes:
-                places[result_axes[axis]] = steps
-        for axes, indices, own in fancy_indices:
-            extent = tuple(sizes[axis] for axis in axes)
-            points, runs, order = group_coordinates(indices, extent)
-            last = runs[1:] - 1 if order is None else order[runs[1:] - 1]  # The last one wins.
-            found = locate(
-                Coordinates(last, points, extent, CANONICAL), [coords[k] for k in axes], count
-            )
-            inside &= found >= 0
-            for k, index in zip(own, unflatten(last[found], [shape[k] for k in own]), strict=True):
-                places[k] = index
-        out = old.at(coords).copy()
-        out[inside] = given.at([index[inside] for index in places])
-        return out
-
-    return Zeros(at, sizes, 1 + old.steps + given.steps)
 
 
 @standard()
@@ -257,13 +211,6 @@ def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Array:
     return x[tuple(key)]
 
 
-def nonzero_coords(function: str, x: Array) -> tuple[Dense, ...]:
-    if not x.ndim:
-        raise ValueError(f"{function}: the array must have an axis")
-    mask = with_fill(function, astype(x, bool, copy=False), np.False_)
-    return drop_zeros(mask._entries(function)).coords
-
-
 @standard(np.nonzero, returns="tuple of Array")
 def nonzero(x: Any, /) -> tuple[Array, ...]:
     """Return, for each axis, the indices of the nonzero elements.
@@ -271,7 +218,10 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
     >>> xp.nonzero(x)[1].toarray()
     array([1, 0, 2])
     """
-    coords = nonzero_coords("nonzero", convert("nonzero", x))
+    mask = astype(convert("nonzero", x), bool, copy=False)
+    if not mask.ndim:
+        raise ValueError("nonzero: the array must have an axis")
+    coords = drop_zeros(with_fill("nonzero", mask, np.False_)._entries("nonzero")).coords
     return tuple(convert("nonzero", index.astype(np.int64)) for index in coords)
 
 

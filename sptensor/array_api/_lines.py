@@ -26,22 +26,23 @@ from sptensor.array_api._manipulation import expand_dims
 from sptensor.array_api._zeros import Coords
 
 
-def _with_first(axes: tuple[int, ...], ndim: int, kept: Coords) -> list[Dense]:
-    """Return where the lines at the `kept` coordinates begin."""
+def _first_elements(axes: tuple[int, ...], ndim: int, kept: Coords) -> list[Dense]:
+    """Return the coordinates of each line's first element: `kept`, with 0 on the reduced axes."""
     own, first = iter(kept), np.zeros(len(kept[0]) if kept else 1, np.int32)
     return [first if axis in axes else next(own) for axis in range(ndim)]
 
 
 class Lines:
-    """Each vector here has an element for each line, and a last one for a line with no entries.
+    """An array grouped for a reduction. A *line* is the elements that go into one result.
 
-    That last element of a result is its fill value.
+    Vectors of counts and results have an element for each of the `groups`, and one more at the end
+    that stands for all other lines, which have no entries. In a result, that is the fill value.
     """
 
     def __init__(
         self, function: str, x: Any, axis: Any, keepdims: bool = False, in_full: bool = False
     ) -> None:
-        """Along a broadcast axis one slice stands for all, but with `in_full` not within a line."""
+        """Broadcast axes stay at size 1, except that `in_full` expands those that are reduced."""
         x = convert(function, x)
         self.function, self.keepdims, self.dtype, self.fill = function, keepdims, x.dtype, x._fill
         self.axes = as_axes(function, "'axis'", axis, x.ndim)
@@ -49,7 +50,7 @@ class Lines:
         for k in self.axes if in_full else ():
             own[k] = x.shape[k]
         self.shape = tuple(size for k, size in enumerate(x.shape) if k not in self.axes)
-        # How many times over each line holds the elements that are counted here.
+        # Broadcasting repeats each line's `length` elements this many times.
         self.copies = math.prod(x.shape[k] for k in self.axes if own[k] != x.shape[k])
         self.entries, self.zeros = new(x._compact, x._fill, tuple(own))._entries(function), x._zeros
         self.values = self.entries.data
@@ -64,12 +65,12 @@ class Lines:
 
     @cached_property
     def unstored_wrapped(self) -> Dense:
-        """The same as an integer that gives the right sums, which wrap around."""
+        """The same modulo 2**64, which is exact for integer sums, since those wrap around too."""
         return (np.uint64(self.length % 2**64) - self.stored.view(np.uint64)).view(np.int64)
 
     @property
     def existing(self) -> slice:
-        """The elements of a vector that stand for some line. The last may stand for none."""
+        """The part of a vector that belongs to real lines: without its last, if all have groups."""
         return slice(None if math.prod(self.groups.shape) > self.groups.count else -1)
 
     @cached_property
@@ -122,7 +123,7 @@ class Lines:
             return self.fill
         groups, rest = self.groups, self.first_gaps[:-1]
         kept = groups.distinct or unflatten(np.arange(groups.count), groups.shape)
-        coords = _with_first(self.axes, len(self.entries.shape), kept)
+        coords = _first_elements(self.axes, len(self.entries.shape), kept)
         for axis in sorted(self.axes, reverse=True):
             rest, coords[axis] = np.divmod(rest, self.entries.shape[axis])
         return np.append(self.zeros.at(coords), self.fill)
@@ -157,7 +158,11 @@ class Lines:
         return mask if mask.any() else None
 
     def result(self, results: Dense, dtype: DType | None = None, of_fills: bool = False) -> Array:
-        """Return the array of results. With `of_fills`, an empty line's is its first element."""
+        """Return a vector of results as an Array.
+
+        `of_fills` says that the result of a line with no entries is its first element, as in `max`,
+        so that it has that zero's sign.
+        """
         results, groups = round_to(results, dtype or results.dtype), self.groups
         if not groups.shape:
             array = constant(results[0])
@@ -166,8 +171,8 @@ class Lines:
             if of_fills and self.zeros:
                 kept, sizes = self.stored[:-1] > 0, enumerate(self.zeros.shape)
                 shape = tuple(size for axis, size in sizes if axis not in self.axes)
-                first = partial(_with_first, self.axes, len(self.entries.shape))
-                zeros = self.zeros.moved(shape, first)
+                first = partial(_first_elements, self.axes, len(self.entries.shape))
+                zeros = self.zeros.rearranged(shape, first)
             if groups.distinct is None:
                 (data,), _ = compress([results[:-1]], kept)
                 coords = unflatten(true_positions(kept), groups.shape)

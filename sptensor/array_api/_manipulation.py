@@ -14,7 +14,6 @@ from sptensor._ops.shape import reshape as reshaping
 from sptensor._ops.shape.concatenate import join
 from sptensor._structure.broadcast import can_broadcast, common_shape
 from sptensor._structure.convert import transpose
-from sptensor._typing import Array as Dense
 from sptensor._typing import Shape
 from sptensor.array_api._array import (
     Array,
@@ -28,9 +27,9 @@ from sptensor.array_api._array import (
     unshared,
     with_fill,
 )
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._declare import handles, standard
 from sptensor.array_api._elementwise import astype
-from sptensor.array_api._zeros import Coords, Zeros
+from sptensor.array_api._zeros import Coords, concatenated
 
 
 @standard(np.broadcast_to)
@@ -87,7 +86,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
         return to_coordinates(reshaping.reshape("reshape", points, old)).coords
 
     if copy is False:
-        return new(entries, x._fill, shape, x._zeros and x._zeros.moved(shape, source))
+        return new(entries, x._fill, shape, x._zeros and x._zeros.rearranged(shape, source))
     return rearranged(x, entries, shape, source)
 
 
@@ -111,7 +110,7 @@ def permute_dims(x: Any, /, axes: Any = None) -> Array:
         raise ValueError(f"permute_dims: 'axes' is {axes}, but the array has {x.ndim} dimensions")
     if zeros := x._zeros:
         sizes = tuple(zeros.shape[axis] for axis in order)
-        zeros = zeros.moved(sizes, lambda coords: [coords[k] for k in np.argsort(order)])
+        zeros = zeros.rearranged(sizes, lambda coords: [coords[k] for k in np.argsort(order)])
     return unshared(x, transpose(x._compact, order), tuple(x.shape[axis] for axis in order), zeros)
 
 
@@ -242,34 +241,17 @@ def concat(arrays: Sequence[Any], /, axis: Any = 0, *, dtype: Any = None) -> Arr
     axis = as_axis("concat", "'axis'", axis, blocks[0].ndim)
     dtype = optional_dtype("concat", dtype) or np.result_type(*(x.dtype for x in blocks))
     blocks = [astype(x, dtype, copy=False) for x in blocks]
+    # Fills are compared as bytes, so that NaN equals NaN and -0.0 differs from 0.0.
     covered: Counter[bytes] = Counter()
     for x in blocks:
         covered[np.array(x._fill).tobytes()] += x.size - x.nnz
     fill = np.frombuffer(covered.most_common(1)[0][0], dtype)[0]
     blocks = [with_fill("concat", x, fill) for x in blocks]
     entries = join("concat", [x._entries("concat") for x in blocks], axis)
-    has_signs = any(x._zeros for x in blocks)
-    return new(entries, fill, zeros=_joined_zeros(blocks, axis) if has_signs else None)
-
-
-def _joined_zeros(blocks: Sequence[Array], axis: int) -> Zeros:
-    parts, dtype = [x._unstored for x in blocks], blocks[0].dtype
-    starts = np.cumsum([0, *(x.shape[axis] for x in blocks)])
-
-    def at(coords: Coords) -> Dense:
-        numbers, out = (
-            starts.searchsorted(coords[axis], "right") - 1,
-            np.empty(len(coords[0]), dtype),
-        )
-        for k in np.unique(numbers):
-            own = [index[numbers == k] for index in coords]
-            own[axis] = own[axis] - starts[k]
-            out[numbers == k] = parts[k].at(own)
-        return out
-
-    shape = [max(sizes) for sizes in zip(*(x.shape for x in parts if x.shape), strict=True)]
-    shape[axis] = int(starts[-1])
-    return Zeros(at, tuple(shape), 1 + max(x.steps for x in parts))
+    if not any(x._zeros for x in blocks):
+        return new(entries, fill)
+    parts, sizes = [x._unstored for x in blocks], [x.shape[axis] for x in blocks]
+    return new(entries, fill, zeros=concatenated(parts, sizes, axis, dtype))
 
 
 @standard(np.stack)

@@ -8,7 +8,8 @@ import numpy as np
 from sptensor._arguments.values import as_values
 from sptensor._core.dtypes import kind
 from sptensor.array_api import _elementwise, _reductions
-from sptensor.array_api._array import HANDLERS, Array, constant, convert
+from sptensor.array_api._array import Array, constant, convert
+from sptensor.array_api._declare import HANDLERS
 from sptensor.array_api._manipulation import broadcast_to
 
 
@@ -33,6 +34,7 @@ def _fold(
     initial: Any = None,
     **options: Any,
 ) -> Array:
+    """Call `plain`, a reduction by `ufunc`, with the masked elements replaced by its identity."""
     x = convert(function, x)
     if where is not True:
         neutral = initial if ufunc.identity is None else ufunc.identity
@@ -51,6 +53,7 @@ def _fold(
 
 def _moment(
     plain: Any,
+    skipping_nan: Any,
     function: str,
     x: Any,
     axis: Any = None,
@@ -58,19 +61,21 @@ def _moment(
     where: Any = True,
     **options: Any,
 ) -> Array:
-    """Skip what is masked as if it were NaN, and then let the array's own NaN count."""
+    """Masked elements become NaN, which `skipping_nan`, the NaN-aware form of `plain`, omits."""
     if where is True:
         return plain(x, axis, *args, **options)
     x = convert(function, x)
     mask, x = _as_mask(function, where, x), x if kind(x.dtype) in "fc" else x.astype(float)
     gaps = _elementwise.where(mask, x, x.dtype.type(np.nan))
-    if function.startswith("nan"):
-        return plain(gaps, axis, *args, **options)
-    result = HANDLERS[getattr(np, f"nan{function}")](gaps, axis, *args, **options)
+    result = skipping_nan(gaps, axis, *args, **options)
+    if plain is skipping_nan:
+        return result
+    # The array's own NaN were skipped too, but must reach the result.
     has_nan = _reductions.any(mask & (x != x), axis, keepdims=options.get("keepdims", False))
     return _elementwise.where(has_nan, result.dtype.type(np.nan), result)
 
 
+# The functions that reduce by each ufunc. The first is also the ufunc's `reduce` method.
 FOLDS: dict[np.ufunc, tuple[Any, ...]] = {
     np.add: (np.sum, np.nansum),
     np.multiply: (np.prod, np.nanprod),
@@ -87,6 +92,7 @@ HANDLERS |= {
     for function in functions
 }
 HANDLERS |= {
-    function: partial(_moment, HANDLERS[function], function.__name__)
-    for function in (np.mean, np.var, np.std, np.nanmean, np.nanvar, np.nanstd)
+    function: partial(_moment, HANDLERS[function], HANDLERS[nan_form], function.__name__)
+    for plain, nan_form in ((np.mean, np.nanmean), (np.var, np.nanvar), (np.std, np.nanstd))
+    for function in (plain, nan_form)
 }

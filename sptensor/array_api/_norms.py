@@ -9,7 +9,7 @@ from sptensor._arguments.shapes import as_axes
 from sptensor._ops.reduce import norms
 from sptensor._ops.reduce.sums import double_dtype, variance_dtype
 from sptensor.array_api._array import Array, convert, new
-from sptensor.array_api._docstrings import handles
+from sptensor.array_api._declare import handles
 from sptensor.array_api._elementwise import astype
 from sptensor.array_api._fills import without_fill
 from sptensor.array_api._manipulation import expand_dims

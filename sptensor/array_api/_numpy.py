@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from sptensor._arrays.base import sparray
 from sptensor._ops.construct import foreign, operands
 from sptensor.array_api import _manipulation, _products, _reductions
-from sptensor.array_api._array import HANDLERS, Array, convert
-from sptensor.array_api._broadcast import apply
-from sptensor.array_api._docstrings import handles
+from sptensor.array_api._array import Array, convert
+from sptensor.array_api._broadcast import apply, apply_ufunc
+from sptensor.array_api._declare import HANDLERS, handles
 from sptensor.array_api._elementwise import astype, where
 from sptensor.array_api._indexing import nonzero
 from sptensor.array_api._masked import FOLDS
@@ -26,9 +25,10 @@ _METHODS: dict[tuple[np.ufunc, str], Callable[..., Array]] = {
     (np.add, "accumulate"): _reductions.cumulative_sum,
     (np.multiply, "accumulate"): _reductions.cumulative_prod,
 }
+# NumPy's names for arguments that the standard calls otherwise.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
-# NumPy's options that mean nothing here while they have one of these values.
-_IDLE = {
+# NumPy's options that are dropped if they have one of these values, which change nothing here.
+_IGNORED = {
     "out": (None,),
     "order": ("C", "K", "A", None),
     "subok": (True, False),
@@ -39,13 +39,13 @@ _IDLE = {
 }
 
 
-def _is_known(value: Any) -> bool:
+def _is_operand(value: Any) -> bool:
     if isinstance(value, Array | sparray):
         return True
     return not foreign.overrides_ufuncs(value) and operands.is_operand(value)
 
 
-def _written(function: str, out: Any, result: Array, casting: Any = "same_kind") -> Any:
+def _write_to_out(function: str, out: Any, result: Array, casting: Any = "same_kind") -> Any:
     if out is None:
         return result
     if not np.can_cast(result.dtype, out.dtype, casting):
@@ -55,12 +55,12 @@ def _written(function: str, out: Any, result: Array, casting: Any = "same_kind")
     return out
 
 
-def _in_use(options: dict[str, Any]) -> dict[str, Any]:
+def _without_ignored(options: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in options.items()
         if value is not np._NoValue
-        and not (isinstance(value, str | bool | None) and value in _IDLE.get(name, ()))
+        and not (isinstance(value, str | bool | None) and value in _IGNORED.get(name, ()))
     }
 
 
@@ -68,8 +68,9 @@ def _in_use(options: dict[str, Any]) -> dict[str, Any]:
 def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     name, outs = ufunc.__name__, options.pop("out", (None,) * ufunc.nout)
     if ufunc in (np.equal, np.not_equal) and any(isinstance(x, str | None) for x in inputs):
-        inputs = [np.nan if isinstance(x, str | None) else x for x in inputs]  # It equals nothing.
-    if not all(_is_known(x) for x in (*inputs, *outs) if x is not None):
+        # A string or None equals no number, and neither does NaN.
+        inputs = [np.nan if isinstance(x, str | None) else x for x in inputs]
+    if not all(_is_operand(x) for x in (*inputs, *outs) if x is not None):
         return NotImplemented
     casting = options.get("casting", "same_kind")
     mask = True if method == "reduce" else options.pop("where", True)
@@ -84,14 +85,14 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
     elif ufunc.signature:
         results = [_GENERALIZED[ufunc](*inputs, **options)]
     elif ufunc.nout == 1:
-        results = [apply(name, partial(ufunc, **options) if options else ufunc, *inputs)]
+        results = [apply_ufunc(name, ufunc, *inputs, **options)]
     else:
         formulas = [lambda *x, k=k: ufunc(*x, **options)[k] for k in range(ufunc.nout)]
         results = [apply(name, formula, *inputs) for formula in formulas]
     pairs = list(zip(outs, results, strict=True))
     if mask is not True:
         pairs = [(out, x if out is None else where(mask, x, out)) for out, x in pairs]
-    written = [_written(name, out, result, casting) for out, result in pairs]
+    written = [_write_to_out(name, out, result, casting) for out, result in pairs]
     return written[0] if len(written) == 1 else tuple(written)
 
 
@@ -104,15 +105,19 @@ def _call_function(function: Any, types: Any, args: Any, options: dict[str, Any]
         return nonzero(*args)
     if function not in HANDLERS:
         return NotImplemented
-    options = {_RENAMED.get(name, name): value for name, value in _in_use(options).items()}
+    options = {_RENAMED.get(name, name): value for name, value in _without_ignored(options).items()}
     out = options.pop("out", None)
-    return _written(function.__name__, out, HANDLERS[function](*args, **options))
+    return _write_to_out(function.__name__, out, HANDLERS[function](*args, **options))
 
 
 def _add_method(
     name: str, function: Any, example: str, packs: bool = False, part: str = ""
 ) -> None:
-    """Give Array a method that calls a function of NumPy's. `packs` takes (2, 3) as 2, 3."""
+    """Give Array a method that calls a function of NumPy's.
+
+    With `packs`, the method also takes a tuple as separate arguments, as ``x.reshape(2, 3)`` does.
+    `example` holds the arguments for its docstring, and `part` a subscript for their result.
+    """
 
     def method(self: Array, *args: Any, **options: Any) -> Any:
         if packs and (len(args) > 1 or (name == "reshape" and not args)):

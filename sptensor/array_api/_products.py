@@ -9,7 +9,7 @@ from sptensor._core.dtypes import kind
 from sptensor._ops.products.einsum import labels as labelling
 from sptensor.array_api._array import Array, convert, is_sparse, to_dense
 from sptensor.array_api._contraction import contract
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._declare import handles, standard
 from sptensor.array_api._manipulation import moveaxis
 
 

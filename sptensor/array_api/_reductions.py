@@ -19,11 +19,11 @@ from sptensor._tuning.operations import CANCELLATION_RATIO
 from sptensor._typing import Array as Dense
 from sptensor._typing import DType
 from sptensor.array_api._array import Array, convert, from_dense, new, storing_all_but, to_dense
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._declare import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import broadcast_to, ravel
-from sptensor.array_api._zeros import Zeros, listed, lost
+from sptensor.array_api._zeros import SignedZeros
 
 _DOUBLE = np.dtype(np.float64)
 # Integer results wrap as NumPy's do. But 64 bits were chosen to hold the sum of any dense array of
@@ -131,18 +131,18 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return lines.result(products, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
 
 
-def _prod_of_signed_zeros(x: Array, zeros: Zeros, axis: Any, keepdims: bool) -> Array:
+def _prod_of_signed_zeros(x: Array, zeros: SignedZeros, axis: Any, keepdims: bool) -> Array:
     """Multiply with the fill for every unstored zero, and then put the signs right."""
     entries, is_real = x._compact, kind(x.dtype) == "f"
-    if not is_real and zeros._replace(shape=x.shape).can_list(len(entries.data)):
+    if not is_real and zeros.fit_table(len(entries.data), x.shape):
         return prod(storing_all_but("prod", x, x._fill), axis, keepdims=keepdims)
     result = prod(new(entries, x._fill, x.shape), axis, keepdims=keepdims)
-    if not is_real or not zeros.can_list(len(entries.data)):
+    if not is_real or not zeros.fit_table(len(entries.data)):
         stored, fill = result._stored, result._fill
-        return new(stored, fill, result.shape, lost(fill, stored.shape))
+        return new(stored, fill, result.shape, SignedZeros.lost(fill, stored.shape))
     # Each zero of the other sign negates its line. Where there is an entry, that is done twice.
-    flips = np.signbit(zeros.toarray()) != np.signbit(x._fill)
-    covered = entries.with_data(listed(flips).at(entries.coords).copy())
+    flips = np.signbit(zeros.to_table()) != np.signbit(x._fill)
+    covered = entries.with_data(SignedZeros.from_table(flips).at(entries.coords).copy())
     for marks in broadcast_to(from_dense(flips), x.shape), new(covered, np.False_, x.shape):
         is_odd = sum(marks, axis, np.uint8, keepdims=keepdims) % 2
         result = result * (1 - 2 * astype(is_odd, np.int8)).astype(x.dtype)

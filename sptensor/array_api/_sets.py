@@ -7,12 +7,11 @@ import numpy as np
 from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.groups import run_labels
 from sptensor._ops.reduce.ordering import blocks, distinct, search
-from sptensor._structure.filters import filter_entries
 from sptensor._typing import Array as Dense
 from sptensor.array_api._array import Array, convert, new, with_fill
 from sptensor.array_api._broadcast import apply
-from sptensor.array_api._docstrings import handles, standard
-from sptensor.array_api._fills import differs
+from sptensor.array_api._declare import handles, standard
+from sptensor.array_api._fills import without_fill
 from sptensor.array_api._manipulation import ravel, reshape
 
 
@@ -34,7 +33,10 @@ class UniqueInverseResult(NamedTuple):
 
 
 def _with_one_fill(function: str, vector: Array) -> tuple[Dense, Dense, int | None]:
-    """Return the values and positions of the entries and the first fill, and where that is."""
+    """List the entries, with the first unstored element among them, as (values, positions).
+
+    Also return that element's position, or None if every element is stored.
+    """
     entries = vector._entries(function)
     values, positions = entries.data, entries.coords[0].astype(np.int64)
     if len(values) == vector.size:
@@ -43,7 +45,8 @@ def _with_one_fill(function: str, vector: Array) -> tuple[Dense, Dense, int | No
     return np.insert(values, gap, vector._fill), np.insert(positions, gap, gap), gap
 
 
-def _some_copy_of_each(x: Array) -> Dense:
+def _values_in_use(x: Array) -> Dense:
+    """Return the stored values, and the fill if some element has it."""
     entries = x._compact
     has_fill = x.nnz < x.size
     return np.concatenate([entries.data, np.full(int(has_fill), x._fill)])
@@ -128,7 +131,7 @@ def unique(
     if any(wanted[1:]) or (x._fill != x._fill and not equal_nan):
         found = [a for a, flag in zip(_unique("unique", x, equal_nan), wanted, strict=True) if flag]
         return tuple(found) if len(found) > 1 else found[0]
-    return convert("unique", distinct(_some_copy_of_each(x), equal_nan)[0])
+    return convert("unique", distinct(_values_in_use(x), equal_nan)[0])
 
 
 @standard()
@@ -138,7 +141,7 @@ def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
     >>> xp.isin(x, [0, 1])
     <Array: shape=(2, 3), dtype=bool, nnz=3, fill_value=True>
     """
-    x1, known = convert("isin", x1), _some_copy_of_each(convert("isin", x2))
+    x1, known = convert("isin", x1), _values_in_use(convert("isin", x2))
     if x1.dtype.kind in "iu" and known.dtype.kind in "iu":  # Promoting these could round them.
         limits = np.iinfo(x1.dtype)
         known = known[(known >= limits.min) & (known <= limits.max)].astype(x1.dtype)
@@ -177,8 +180,7 @@ def searchsorted(x1: Any, x2: Any, /, side: Any = "left", sorter: Any = None) ->
     if x1.ndim != 1:
         raise ValueError(f"searchsorted: 'x1' must be a vector, but has shape {x1.shape}")
     x1 = x1 if sorter is None else x1[sorter]
-    entries = x1._entries("searchsorted")
-    pruned = new(filter_entries(entries, differs(entries.data, x1._fill, False)), x1._fill)
+    pruned = new(without_fill(x1._entries("searchsorted"), x1._fill, signed=False), x1._fill)
     values, positions, _ = _with_one_fill("searchsorted", pruned)
     positions = np.append(positions, x1.size)
     return apply("searchsorted", lambda wanted: positions[search(values, wanted, side)], x2)

@@ -15,21 +15,21 @@ from sptensor._ops.reduce.selection import METHODS, check_real
 from sptensor._typing import Array as Dense
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
-from sptensor.array_api._docstrings import handles, standard
+from sptensor.array_api._declare import handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._fills import differs
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import flip, ravel, reshape, stack
-from sptensor.array_api._zeros import listed, lost
+from sptensor.array_api._zeros import SignedZeros
 
 _INT64 = np.dtype(np.int64)
 
 
 @np.errstate(invalid="ignore")
 def _sorted(lines: Lines) -> tuple[Dense, Dense, Dense]:
-    """Return the entries in the order of their lines and values, and each line's start and split.
+    """Return the permutation that sorts the entries by line and value, and each line's start in it.
 
-    The split is the number of its entries that come before its fills.
+    Also return each line's *split*: the number of its entries that sort before its fills.
     """
     values = lines.values.astype(accumulator(lines.dtype), copy=False)
     fill = np.array([lines.fill]).astype(values.dtype)
@@ -58,14 +58,15 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
     ranks += np.where(ranks < take(split, labels), 0, take(lines.unstored_wrapped, labels))
     coords[axis] = ranks.astype(coords[axis].dtype)
     zeros = x._zeros
-    if zeros and zeros.shape[axis] > 1:  # The zeros move, and the entries that are zero among them.
-        if zeros._replace(shape=x.shape).can_list(len(values)):
+    if zeros and zeros.shape[axis] > 1:
+        # -0.0 and 0.0 keep their order, stored or not. Only a dense sort can follow their signs.
+        if zeros.fit_table(len(values), x.shape):
             dense = x.toarray()
             dense = np.take_along_axis(dense, argsort(dense, axis).toarray(), axis)
             dense = dense[tuple(map(slice, lines.entries.shape))]
-            values, zeros = dense[tuple(coords)], listed(dense)
+            values, zeros = dense[tuple(coords)], SignedZeros.from_table(dense)
         else:
-            zeros = lost(x._fill, lines.entries.shape)
+            zeros = SignedZeros.lost(x._fill, lines.entries.shape)
     return new(Coordinates(values, coords, lines.entries.shape), x._fill, x.shape, zeros)
 
 
@@ -89,7 +90,11 @@ def argsort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any 
 
 
 class _Ranked:
-    """The sorted lines of an array, and how many elements of each count."""
+    """The sorted lines of an array, for order statistics.
+
+    A line is its first `split` entries, its fills, its other entries, and last its `nans`. `counts`
+    leaves out NaN. A line is `undefined` if its result is NaN. The last of `values` is the fill.
+    """
 
     def __init__(self, function: str, x: Any, axis: Any, keepdims: bool, skip_nan: bool) -> None:
         self.lines = lines = Lines(function, x, axis, keepdims, in_full=True)
@@ -106,7 +111,7 @@ class _Ranked:
             self.undefined |= (stored < lines.stored) | (fills < lines.unstored)
 
     def at(self, ranks: Dense) -> Dense:
-        """Return an element of each line. The ranks are floats, since int64 may be too small."""
+        """Return the element of each line at a rank, which is a float, as int64 may not hold it."""
         from_end = np.maximum(self.counts - ranks, 1) + self.nans
         after = self.lines.stored - self.split
         index = np.where(from_end <= after, self.starts + self.lines.stored - from_end, -1)
@@ -164,6 +169,7 @@ def _quantile(
 
 
 def _position(op: str, x: Any, axis: Any, keepdims: bool) -> Array:
+    """Return the first entry that is its line's extreme, or the first fill if that is sooner."""
     function = f"arg{op}"
     x = convert(function, x)
     if axis is None:

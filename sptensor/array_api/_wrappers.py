@@ -10,12 +10,12 @@ import numpy as np
 from sptensor._arguments.shapes import as_axes
 from sptensor._interop.import_hook import after_import
 from sptensor._ops.construct.foreign import is_lazy
-from sptensor._structure.filters import filter_entries
 from sptensor.array_api._array import ON_FIRST_USE, Array, constant, convert
-from sptensor.array_api._fills import differs
+from sptensor.array_api._fills import without_fill
 
 
 def _count_elements(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+    """Dask's `numel`: the number of elements that go into each result of a reduction."""
     axes = as_axes("mean", "'axis'", axis, x.ndim)
     length = math.prod(x.shape[k] for k in axes)
     if dtype is None and length >= 2**63:  # Dask gives no dtype for a moment, and casts to int64.
@@ -37,8 +37,7 @@ def _has_our_chunks(data: Any) -> bool:
 def _stored_series(labelled: Any) -> Any:
     """Return the elements that are not the fill, which is NaN or zero."""
     pandas, x = import_module("pandas"), labelled.data
-    entries = x._entries("to_series")
-    entries = filter_entries(entries, differs(entries.data, x.fill_value, signed=False))
+    entries = without_fill(x._entries("to_series"), x.fill_value, signed=False)
     indexes = [
         labelled.get_index(dim)[at] for dim, at in zip(labelled.dims, entries.coords, strict=True)
     ]

@@ -15,7 +15,7 @@ from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap
 from sptensor._io.access.arguments import sparse_storage
 from sptensor._io.access.streams import path_of
-from sptensor._io.containers.npz import load_npz, save_npz
+from sptensor._io.containers.npz import load_array, load_file, save_npz
 from sptensor._typing import Shape
 from sptensor.dask import _manifest
 from sptensor.dask._graphs import array_from_tasks, chunk_grid, da, dask, known_chunks
@@ -201,7 +201,7 @@ def _write_chunk(chunk: Any, path: str, shape: Shape, compressed: bool) -> tuple
 def _read_chunk(path: str, shape: Shape, dtype: str, checksum: int) -> sparray:
     try:
         with open(path, "rb") as file:
-            chunk, found = load_npz(file), _checksum(file)
+            chunk, found = load_file(file, load_array), _checksum(file)
     except FileNotFoundError:
         raise ValueError(
             f"load: the chunk {path} is missing: the folder was saved over since it was loaded, "

@@ -1,7 +1,6 @@
 """.npz files in SciPy's layout, extended for the arrays that SciPy cannot hold."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -138,72 +137,19 @@ def _index_members(array: Any) -> dict[str, list[Array]]:
     return {"coords": [coords[0][None] if coords else np.empty((0, array.nnz), np.int32)]}
 
 
-def load_npz(
-    file: streams.File, *, mmap_mode: str | None = None, progress: bool = False
-) -> sparray:
-    """Load and validate an array saved by sptensor, SciPy or pydata/sparse.
-
-    Nothing is ever unpickled.
-
-    Parameters
-    ----------
-    file : path or binary file object
-        The .npz file. A file object is left open.
-    mmap_mode : {None, "r"}, optional
-        "r" memory-maps an uncompressed file, given by its path, so the values are read-only. The
-        indices are still read once to validate them, but checksums are not verified. The file must
-        not be changed in place while the array is in use; saving over its path is safe.
-    progress : bool, default: False
-        Whether to show a progress bar, which needs tqdm.
-
-    Returns
-    -------
-    sparray
-        The array, in the format that was saved. BSR and DIA that SciPy saved become CSR, and
-        pydata/sparse's GCXS becomes COO.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, holds no valid sparse array, has a fill value other than zero, has
-        a newer format version than this release reads, or is compressed and `mmap_mode` is "r".
-
-    See Also
-    --------
-    save_npz : Write such a file.
-
-    Notes
-    -----
-    Long double is refused. `sptensor.array_api.load_npz` takes any fill value. Under `mmap_mode`,
-    members that another library left unaligned, or stored at another width, are copied.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save_npz(f"{folder}/eye.npz", eye_array(3), compressed=False)
-    ...     load_npz(f"{folder}/eye.npz", mmap_mode="r")
-    <csr_array: shape=(3, 3), dtype=float64, nnz=3, device=cpu>
-    """
-    return load_file(file, _load_as_saved, mmap_mode, progress)
+def has_fill(archive: Archive) -> bool:
+    """Whether the file was saved from an Array of `sptensor.array_api`."""
+    return "fill_value" in archive and "sptensor_version" in archive
 
 
-def _load_as_saved(function: str, archive: Archive) -> Any:
-    is_array_api = "fill_value" in archive and "sptensor_version" in archive
-    return (load_with_fill if is_array_api else load_array)(function, archive)
-
-
-def load_with_fill(function: str, archive: Archive) -> Any:
-    """Return an Array of sptensor.array_api."""
+def load_with_fill(function: str, archive: Archive) -> tuple[sparray, Any, Array | None]:
+    """Return the entries, and if the file has them, the fill value and the signs of its zeros."""
     contents = _load(function, archive)
     storage = (
         contents.to_storage(function) if isinstance(contents, Blocks | Diagonals) else contents
     )
     fill = read_scalar(archive, "fill_value") if "fill_value" in archive else None
-    array = import_module("sptensor.array_api").Array(wrap(storage), fill)
-    if "signs" in archive:
-        array.__setstate__({"signs": archive.read("signs")})
-    return array
+    return wrap(storage), fill, archive.read("signs") if "signs" in archive else None
 
 
 def load_file(

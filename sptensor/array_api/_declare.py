@@ -1,14 +1,18 @@
-"""Declaring the namespace's functions. They share their parameters, so each is described once."""
+"""Declaring a function: which of NumPy's it stands in for, and its docstring from a template."""
 
 import inspect
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sptensor.array_api._array import HANDLERS
-
 F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
 
+# What stands in for each function of NumPy and of `operator`. `Array` calls its operations through
+# this table, since the modules that define them import the class.
+HANDLERS: dict[Any, Callable[..., Any]] = {}
+
+_SETUP = ">>> import sptensor.array_api as xp\n"
 _DESCRIBED = {
     "x x1 x2 obj condition": ("Array or array_like", "An input."),
     "arrays *arrays": ("Arrays", "The inputs."),
@@ -53,7 +57,7 @@ def standard(*numpys: Any, returns: str = "Array") -> Callable[[F], F]:
         parameters = inspect.signature(function).parameters.values()
         names = [_STARS.get(p.kind, "") + p.name for p in parameters]  # type: ignore[call-overload]
         listed = "".join("{} : {}\n    {}\n".format(name, *_PARAMETERS[name]) for name in names)
-        setup = ">>> import sptensor.array_api as xp\n"
+        setup = _SETUP
         if re.search(r"\bx\b", example) and not example.startswith("x ="):
             setup += ">>> x = xp.asarray([[0, 2, 0], [3, 0, 1]])\n"
         function.__doc__ = (
@@ -66,6 +70,16 @@ def standard(*numpys: Any, returns: str = "Array") -> Callable[[F], F]:
         return handles(*numpys)(function)
 
     return declare
+
+
+def document_properties(cls: C) -> C:
+    """Expand each public property's docstring of a summary and an example on `x`."""
+    for name, member in vars(cls).items():
+        if isinstance(member, property) and not name.startswith("_"):
+            summary, _, example = inspect.cleandoc(member.__doc__ or "").partition(">>> ")
+            setup = f"{_SETUP}>>> x = xp.asarray([[1, 1, 5]], fill_value=1)\n"
+            member.__doc__ = f"{summary}Examples\n--------\n{setup}>>> {example}"
+    return cls
 
 
 def handles(*numpys: Any) -> Callable[[F], F]:
