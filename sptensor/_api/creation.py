@@ -11,6 +11,7 @@ from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.base import sparray
 from sptensor._arrays.converted import dia_layout
 from sptensor._arrays.converted.dia import dia_array
+from sptensor._arrays.docstrings import from_template
 from sptensor._arrays.gate import as_cpu_storage
 from sptensor._arrays.holder import wrap_as
 from sptensor._backend.cpu.arrays import as_contiguous, cast_indices, copy_array
@@ -29,6 +30,24 @@ from sptensor._typing import Array, DType, Shape
 _FLOAT64 = np.dtype(np.float64)
 # The default `dtype` of `diags_array`, for which None has another meaning.
 _INTEGERS_AS_FLOATS: Any = object()
+
+_TRIANGLE_DOC = """
+Parameters
+----------
+A : sparse array or array_like
+    An array with at least one axis. A vector counts as one row, and keeps its shape.
+k : int, default: 0
+    The offset of the $end diagonal to keep: 0 for the main one, positive above it and
+    negative below it.
+format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
+    The format of the result, by default COO whatever the format of `A`.
+
+Returns
+-------
+sparray
+    A copy with the shape and dtype of `A`, holding the entries with ``column - row $sign k``.
+    Explicit zeros are kept, and so are duplicates unless the change of format sums them.
+"""
 
 
 def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object = None) -> sparray:
@@ -290,24 +309,11 @@ def _triangle(function: str, array: Any, k: int, format: str | None, upper: bool
     return wrap_as(function, kept, format)
 
 
+@from_template(_TRIANGLE_DOC, end="highest", sign="<=")
 def tril(A: Any, k: int = 0, format: str | None = None) -> sparray:
     """Return the entries on and below a diagonal of the last two axes.
 
-    Parameters
-    ----------
-    A : sparse array or array_like
-        An array with at least one axis. A vector counts as one row, and keeps its shape.
-    k : int, default: 0
-        The offset of the highest diagonal to keep: 0 for the main one, positive above it and
-        negative below it.
-    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
-        The format of the result, by default COO whatever the format of `A`.
-
-    Returns
-    -------
-    sparray
-        A copy with the shape and dtype of `A`, holding the entries with ``column - row <= k``.
-        Explicit zeros are kept, and so are duplicates unless the change of format sums them.
+    $template
 
     See Also
     --------
@@ -325,24 +331,11 @@ def tril(A: Any, k: int = 0, format: str | None = None) -> sparray:
     return _triangle("tril", A, k, format, upper=False)
 
 
+@from_template(_TRIANGLE_DOC, end="lowest", sign=">=")
 def triu(A: Any, k: int = 0, format: str | None = None) -> sparray:
     """Return the entries on and above a diagonal of the last two axes.
 
-    Parameters
-    ----------
-    A : sparse array or array_like
-        An array with at least one axis. A vector counts as one row, and keeps its shape.
-    k : int, default: 0
-        The offset of the lowest diagonal to keep: 0 for the main one, positive above it and
-        negative below it.
-    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
-        The format of the result, by default COO whatever the format of `A`.
-
-    Returns
-    -------
-    sparray
-        A copy with the shape and dtype of `A`, holding the entries with ``column - row >= k``.
-        Explicit zeros are kept, and so are duplicates unless the change of format sums them.
+    $template
 
     See Also
     --------

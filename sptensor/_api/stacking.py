@@ -11,6 +11,7 @@ from sptensor._arguments.formats import STORAGE_FORMATS, storage_format
 from sptensor._arguments.shapes import as_axis, as_shape
 from sptensor._arguments.values import as_values, is_python_value, optional_dtype
 from sptensor._arrays.base import sparray
+from sptensor._arrays.docstrings import from_template
 from sptensor._arrays.gate import as_cpu_storage, cpu_storage
 from sptensor._arrays.holder import unwrap, wrap, wrap_as
 from sptensor._backend.cpu.dense import from_dense
@@ -23,6 +24,24 @@ from sptensor._ops.shape.reshape import as_matrix, reshape, with_axis
 from sptensor._structure.promote import result_dtype
 from sptensor._tuning.operations import MANY_BLOCKS, SMALL_BLOCK_ENTRIES
 from sptensor._typing import AnyStorage, DType, Operand
+
+_STACK_DOC = """
+format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
+    The format of the result. By default CSR or CSC if all the blocks have that format, and
+    otherwise COO.
+dtype : dtype, optional
+    The dtype of the result, by default the common dtype of the blocks.
+
+Returns
+-------
+sparray
+    A new array with the elements of each block in turn.
+
+Raises
+------
+ValueError
+    If there are no blocks, or their shapes do not match.
+"""
 
 
 def _as_block(function: str, what: str, value: Any, count: int, dtype: DType | None) -> Operand:
@@ -168,6 +187,7 @@ def _stack_matrices(
     )
 
 
+@from_template(_STACK_DOC)
 def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
     """Join arrays vertically, along axis 0.
 
@@ -175,21 +195,7 @@ def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     ----------
     blocks : sequence of sparse array or array_like
         At least one array. Their shapes may differ only along axis 0. A vector counts as one row.
-    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
-        The format of the result. By default CSR or CSC if all the blocks have that format, and
-        otherwise COO.
-    dtype : dtype, optional
-        The dtype of the result, by default the common dtype of the blocks.
-
-    Returns
-    -------
-    sparray
-        A new array with the rows of each block in turn.
-
-    Raises
-    ------
-    ValueError
-        If there are no blocks, or their shapes do not match.
+    $template
 
     See Also
     --------
@@ -211,6 +217,7 @@ def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     return _stack_matrices("vstack", blocks, 0, format, dtype)
 
 
+@from_template(_STACK_DOC)
 def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> sparray:
     """Join arrays horizontally, along axis 1.
 
@@ -219,21 +226,7 @@ def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) 
     blocks : sequence of sparse array or array_like
         At least one array. Their shapes may differ only along axis 1. A vector counts as one row,
         so vectors give a matrix of one row.
-    format : {"coo", "csr", "csc", "bsr", "dia", "dok", "lil"}, optional
-        The format of the result. By default CSR or CSC if all the blocks have that format, and
-        otherwise COO.
-    dtype : dtype, optional
-        The dtype of the result, by default the common dtype of the blocks.
-
-    Returns
-    -------
-    sparray
-        A new array with the columns of each block in turn.
-
-    Raises
-    ------
-    ValueError
-        If there are no blocks, or their shapes do not match.
+    $template
 
     See Also
     --------

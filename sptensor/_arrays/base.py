@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from sptensor._arrays.conversion import Conversion
 from sptensor._arrays.display import Display
+from sptensor._arrays.docstrings import CONSTRUCTOR_DOC, from_template
 from sptensor._arrays.holder import FORMAT_CLASSES, unwrap
 from sptensor._arrays.indexing import Indexing
 from sptensor._arrays.minmax import MinMax
@@ -37,6 +38,7 @@ class _Format:
         raise AttributeError("'format' cannot be set; call asformat()")
 
 
+@from_template(CONSTRUCTOR_DOC)
 class sparray(
     Conversion,
     Display,
@@ -59,21 +61,7 @@ class sparray(
     ----------
     arg1 : array_like, sparse array or tuple
         The contents, in one of the forms that the subclass lists.
-    shape : tuple of int, optional
-        The size of each axis. By default, it is the shape of the given array, or the smallest that
-        holds the given indices.
-    dtype : dtype, optional
-        The dtype of the values, by default that of the input. The given values are cast before any
-        duplicates are added.
-    copy : bool, optional
-        None, the default, shares `data` and copies the indices. It shares nothing with another
-        library's sparse array, nor with CSR or CSC parts that are not canonical, which SciPy sorts
-        in place. True shares nothing. False shares all that it can, and the caller must then not
-        change the indices.
-    device : str or int, optional
-        "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
-    maxprint : int, optional
-        How many entries `str` shows. The default is 10.
+    $template
 
     See Also
     --------

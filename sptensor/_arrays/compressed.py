@@ -8,6 +8,7 @@ import numpy as np
 from sptensor._arguments.shapes import as_shape
 from sptensor._arguments.values import as_values, is_python_value
 from sptensor._arrays.base import sparray
+from sptensor._arrays.docstrings import CONSTRUCTOR_DOC, from_template
 from sptensor._arrays.gate import cpu_storage
 from sptensor._core.checks import Arg, check_same_dtype
 from sptensor._core.kernels.indices import UNSORTED
@@ -229,6 +230,7 @@ class _compressed_array(sparray):
         self._storage = pattern.with_data(np.zeros(len(pattern.data), self.dtype))
 
 
+@from_template(CONSTRUCTOR_DOC)
 class csr_array(_compressed_array):
     """A sparse vector or matrix in compressed sparse row (CSR) format.
 
@@ -244,21 +246,7 @@ class csr_array(_compressed_array):
         - ``(data, indices, indptr)``, where row ``i`` has the values
           ``data[indptr[i]:indptr[i + 1]]`` in the columns given by the same slice of `indices`.
           They may be unsorted or hold duplicates, and are kept as given.
-    shape : tuple of int, optional
-        The size of each axis. By default, it is the shape of the given array, or the smallest that
-        holds the given indices.
-    dtype : dtype, optional
-        The dtype of the values, by default that of the input. The given values are cast before any
-        duplicates are added.
-    copy : bool, optional
-        None, the default, shares `data` and copies the indices. It shares nothing with another
-        library's sparse array, nor with CSR or CSC parts that are not canonical, which SciPy sorts
-        in place. True shares nothing. False shares all that it can, and the caller must then not
-        change the indices.
-    device : str or int, optional
-        "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
-    maxprint : int, optional
-        How many entries `str` shows. The default is 10.
+    $template
 
     Raises
     ------
@@ -294,6 +282,7 @@ class csr_array(_compressed_array):
     format = "csr"
 
 
+@from_template(CONSTRUCTOR_DOC)
 class csc_array(_compressed_array):
     """A sparse matrix in compressed sparse column (CSC) format.
 
@@ -309,21 +298,7 @@ class csc_array(_compressed_array):
         - ``(data, indices, indptr)``, where column ``j`` has the values
           ``data[indptr[j]:indptr[j + 1]]`` in the rows given by the same slice of `indices`. They
           may be unsorted or hold duplicates, and are kept as given.
-    shape : tuple of int, optional
-        The size of each axis. By default, it is the shape of the given array, or the smallest that
-        holds the given indices.
-    dtype : dtype, optional
-        The dtype of the values, by default that of the input. The given values are cast before any
-        duplicates are added.
-    copy : bool, optional
-        None, the default, shares `data` and copies the indices. It shares nothing with another
-        library's sparse array, nor with CSR or CSC parts that are not canonical, which SciPy sorts
-        in place. True shares nothing. False shares all that it can, and the caller must then not
-        change the indices.
-    device : str or int, optional
-        "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
-    maxprint : int, optional
-        How many entries `str` shows. The default is 10.
+    $template
 
     Raises
     ------

@@ -10,6 +10,7 @@ import numpy as np
 from sptensor._arguments import formats
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.values import as_dtype
+from sptensor._arrays.docstrings import from_template
 from sptensor._arrays.gate import cpu_storage
 from sptensor._arrays.holder import FORMAT_CLASSES, ArrayBase, wrap, wrap_as
 from sptensor._backend import devices, transfer
@@ -27,6 +28,44 @@ if TYPE_CHECKING:
     from sptensor._arrays.converted.dok import dok_array
     from sptensor._arrays.converted.lil import lil_array
     from sptensor._arrays.coo import coo_array
+
+_COMPRESS_DOC = """
+Parameters
+----------
+copy : bool, default False
+    If True, the result shares no memory with this array.
+
+Returns
+-------
+${format}_array
+    This array itself if it is $own and `copy` is False. Otherwise the values are new.
+
+Raises
+------
+ValueError
+    If the array does not have $axes axes.
+
+Notes
+-----
+Converting from COO sorts the entries and adds up duplicates, and each element of a dense
+tail becomes an entry. Converting from $other keeps duplicates. Explicit zeros always stay.
+Time and memory grow with the number of entries plus the number of $lines.
+"""
+
+_DENSE_DOC = """
+Parameters
+----------
+order : {"C", "F"}, optional
+    The memory layout of the result. The default is "F" for CSC and "C" otherwise.
+out : ndarray, optional
+    An array of the same shape and dtype to overwrite, in any layout. It cannot be combined
+    with `order`.
+
+Returns
+-------
+ndarray
+    `out`, or a new array of the same shape and dtype. On a GPU it is a CuPy array.
+"""
 
 
 def _to_format(function: str, array: Conversion, format: str, copy: bool) -> Any:
@@ -196,29 +235,13 @@ class Conversion(ArrayBase):
         """
         return _to_format("tocoo", self, "coo", self.format != "coo" if copy is None else copy)
 
+    @from_template(
+        _COMPRESS_DOC, format="csr", own="CSR", other="CSC", axes="one or two", lines="rows"
+    )
     def tocsr(self, copy: bool = False) -> csr_array:
         """Return the array in compressed sparse row (CSR) format.
 
-        Parameters
-        ----------
-        copy : bool, default False
-            If True, the result shares no memory with this array.
-
-        Returns
-        -------
-        csr_array
-            This array itself if it is CSR and `copy` is False. Otherwise the values are new.
-
-        Raises
-        ------
-        ValueError
-            If the array does not have one or two axes.
-
-        Notes
-        -----
-        Converting from COO sorts the entries and adds up duplicates, and each element of a dense
-        tail becomes an entry. Converting from CSC keeps duplicates. Explicit zeros always stay.
-        Time and memory grow with the number of entries plus the number of rows.
+        $template
 
         Examples
         --------
@@ -229,29 +252,11 @@ class Conversion(ArrayBase):
         """
         return _to_format("tocsr", self, "csr", copy)
 
+    @from_template(_COMPRESS_DOC, format="csc", own="CSC", other="CSR", axes="two", lines="columns")
     def tocsc(self, copy: bool = False) -> csc_array:
         """Return the array in compressed sparse column (CSC) format.
 
-        Parameters
-        ----------
-        copy : bool, default False
-            If True, the result shares no memory with this array.
-
-        Returns
-        -------
-        csc_array
-            This array itself if it is CSC and `copy` is False. Otherwise the values are new.
-
-        Raises
-        ------
-        ValueError
-            If the array does not have two axes.
-
-        Notes
-        -----
-        Converting from COO sorts the entries and adds up duplicates, and each element of a dense
-        tail becomes an entry. Converting from CSR keeps duplicates. Explicit zeros always stay.
-        Time and memory grow with the number of entries plus the number of columns.
+        $template
 
         Examples
         --------
@@ -347,21 +352,11 @@ class Conversion(ArrayBase):
         """
         return _to_format("tolil", self, "lil", copy)
 
+    @from_template(_DENSE_DOC)
     def toarray(self, order: str | None = None, out: Array | None = None) -> Array:
         """Return the dense equivalent of the array.
 
-        Parameters
-        ----------
-        order : {"C", "F"}, optional
-            The memory layout of the result. The default is "F" for CSC and "C" otherwise.
-        out : ndarray, optional
-            An array of the same shape and dtype to overwrite, in any layout. It cannot be combined
-            with `order`.
-
-        Returns
-        -------
-        ndarray
-            `out`, or a new array of the same shape and dtype. On a GPU it is a CuPy array.
+        $template
 
         Raises
         ------
@@ -398,21 +393,11 @@ class Conversion(ArrayBase):
             call.backend.overwrite(target.value, storage)
         return out
 
+    @from_template(_DENSE_DOC)
     def todense(self, order: str | None = None, out: Array | None = None) -> Array:
         """Return the dense equivalent of the array; another name for `toarray`.
 
-        Parameters
-        ----------
-        order : {"C", "F"}, optional
-            The memory layout of the result. The default is "F" for CSC and "C" otherwise.
-        out : ndarray, optional
-            An array of the same shape and dtype to overwrite, in any layout. It cannot be combined
-            with `order`.
-
-        Returns
-        -------
-        ndarray
-            `out`, or a new array of the same shape and dtype. On a GPU it is a CuPy array.
+        $template
 
         Examples
         --------

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arrays.base import sparray
+from sptensor._arrays.docstrings import CONSTRUCTOR_DOC, from_template
 from sptensor._arrays.gate import cpu_storage
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates
@@ -12,6 +13,7 @@ from sptensor._ops.construct import validate
 from sptensor._typing import Array
 
 
+@from_template(CONSTRUCTOR_DOC)
 class coo_array(sparray):
     """A sparse array of any rank that stores the coordinates of each entry.
 
@@ -25,21 +27,7 @@ class coo_array(sparray):
         - a shape, as a tuple of integers, for an empty array that is float64 by default;
         - ``(data, coords)``, where `coords` is a tuple of index arrays or one array of shape
           ``(sparse_ndim, nnz)``. Indices may be floats if they are exactly whole.
-    shape : tuple of int, optional
-        The size of each axis. By default, it is the shape of the given array, or the smallest that
-        holds the given indices.
-    dtype : dtype, optional
-        The dtype of the values, by default that of the input. The given values are cast before any
-        duplicates are added.
-    copy : bool, optional
-        None, the default, shares `data` and copies the indices. It shares nothing with another
-        library's sparse array, nor with CSR or CSC parts that are not canonical, which SciPy sorts
-        in place. True shares nothing. False shares all that it can, and the caller must then not
-        change the indices.
-    device : str or int, optional
-        "cpu", "cuda", "cuda:1" or a GPU's number. By default, the device of the inputs.
-    maxprint : int, optional
-        How many entries `str` shows. The default is 10.
+    $template
 
     Raises
     ------

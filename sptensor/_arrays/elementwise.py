@@ -1,15 +1,75 @@
 """Element-wise methods."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from sptensor._arguments.values import optional_dtype
+from sptensor._arrays.docstrings import T, from_template
 from sptensor._arrays.gate import as_element_operand, can_be_operand, wrap_result
 from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._core.dtypes import kind
 from sptensor._ops.elementwise import ufuncs
 from sptensor._structure.promote import cast_storage
+
+_EXTREME_DOC = """
+Unstored elements count as zero, and NaN in either operand gives NaN.
+
+Parameters
+----------
+other : scalar, array_like or sparse array
+    The values to compare with. Shapes broadcast and dtypes promote as in NumPy.
+
+Returns
+-------
+sparse array or ndarray
+    Dense if `other` is a dense array. A sparse array, or a scalar that keeps zeros, gives
+    CSC if this array is CSC, and otherwise CSR. COO is used beyond two axes, with a dense
+    tail, or where `indptr` would be far larger than the entries.
+
+Warns
+-----
+SparseEfficiencyWarning
+    If `other` is a $sign scalar or NaN. The result then has an entry for every element
+    that was zero, and keeps this array's format.
+"""
+
+_CONJUGATE_DOC = """
+Parameters
+----------
+copy : bool, default True
+    If False and the dtype is not complex, return this array itself. In every other case the
+    result has values of its own.
+
+Returns
+-------
+sparse array
+    An array of the same format and dtype.
+"""
+
+_UNARY_DOC = """
+Return $what.
+
+Duplicates are added up first.$note
+
+Returns
+-------
+sparse array
+    A new array of the same format, with the dtype that `numpy.$name` gives.
+
+Examples
+--------
+>>> csr_array($given).$name().toarray()
+array($result)
+"""
+_ZEROS_STAY = "Values that round to zero stay as explicit zeros."
+
+
+def _unary_doc(what: str, given: str, result: str, note: str = "") -> Callable[[T], T]:
+    return from_template(
+        _UNARY_DOC, what=what, given=given, result=result, note=note and f" {note}"
+    )
 
 
 def _checked(function: str, other: Any) -> Any:
@@ -75,28 +135,11 @@ class Elementwise(ArrayBase):
         """
         return self._binary(np.multiply, _checked("multiply", other))
 
+    @from_template(_EXTREME_DOC, sign="positive")
     def maximum(self, other: Any) -> Any:
         """Return the element-wise maximum of this array and an array or a number.
 
-        Unstored elements count as zero, and NaN in either operand gives NaN.
-
-        Parameters
-        ----------
-        other : scalar, array_like or sparse array
-            The values to compare with. Shapes broadcast and dtypes promote as in NumPy.
-
-        Returns
-        -------
-        sparse array or ndarray
-            Dense if `other` is a dense array. A sparse array, or a scalar that keeps zeros, gives
-            CSC if this array is CSC, and otherwise CSR. COO is used beyond two axes, with a dense
-            tail, or where `indptr` would be far larger than the entries.
-
-        Warns
-        -----
-        SparseEfficiencyWarning
-            If `other` is a positive scalar or NaN. The result then has an entry for every element
-            that was zero, and keeps this array's format.
+        $template
 
         See Also
         --------
@@ -113,28 +156,11 @@ class Elementwise(ArrayBase):
         """
         return self._binary(np.maximum, _checked("maximum", other))
 
+    @from_template(_EXTREME_DOC, sign="negative")
     def minimum(self, other: Any) -> Any:
         """Return the element-wise minimum of this array and an array or a number.
 
-        Unstored elements count as zero, and NaN in either operand gives NaN.
-
-        Parameters
-        ----------
-        other : scalar, array_like or sparse array
-            The values to compare with. Shapes broadcast and dtypes promote as in NumPy.
-
-        Returns
-        -------
-        sparse array or ndarray
-            Dense if `other` is a dense array. A sparse array, or a scalar that keeps zeros, gives
-            CSC if this array is CSC, and otherwise CSR. COO is used beyond two axes, with a dense
-            tail, or where `indptr` would be far larger than the entries.
-
-        Warns
-        -----
-        SparseEfficiencyWarning
-            If `other` is a negative scalar or NaN. The result then has an entry for every element
-            that was zero, and keeps this array's format.
+        $template
 
         See Also
         --------
@@ -218,21 +244,13 @@ class Elementwise(ArrayBase):
             return self._unary(np.conjugate)
         return self.real if copy else self
 
+    @from_template(_CONJUGATE_DOC)
     def conjugate(self, copy: bool = True) -> Self:
         """Return the complex conjugate of each element.
 
         `conj` is a shorter name for this method.
 
-        Parameters
-        ----------
-        copy : bool, default True
-            If False and the dtype is not complex, return this array itself. In every other case the
-            result has values of its own.
-
-        Returns
-        -------
-        sparse array
-            An array of the same format and dtype.
+        $template
 
         Examples
         --------
@@ -241,19 +259,11 @@ class Elementwise(ArrayBase):
         """
         return self._conjugate(copy)
 
+    @from_template(_CONJUGATE_DOC)
     def conj(self, copy: bool = True) -> Self:
         """Return the complex conjugate of each element; another name for `conjugate`.
 
-        Parameters
-        ----------
-        copy : bool, default True
-            If False and the dtype is not complex, return this array itself. In every other case the
-            result has values of its own.
-
-        Returns
-        -------
-        sparse array
-            An array of the same format and dtype.
+        $template
 
         Examples
         --------
@@ -262,308 +272,130 @@ class Elementwise(ArrayBase):
         """
         return self._conjugate(copy)
 
+    @_unary_doc(
+        "the inverse sine of each element, in radians",
+        "[0.0, 1.0]",
+        "[0.        , 1.57079633]",
+        "Real values outside [-1, 1] give NaN.",
+    )
     def arcsin(self) -> Self:
-        """Return the inverse sine of each element, in radians.
-
-        Real values outside [-1, 1] give NaN. Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.arcsin` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 1.0]).arcsin().toarray()
-        array([0.        , 1.57079633])
-        """
         return self._unary(np.arcsin)
 
+    @_unary_doc(
+        "the inverse hyperbolic sine of each element", "[0.0, 1.0]", "[0.        , 0.88137359]"
+    )
     def arcsinh(self) -> Self:
-        """Return the inverse hyperbolic sine of each element.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.arcsinh` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 1.0]).arcsinh().toarray()
-        array([0.        , 0.88137359])
-        """
         return self._unary(np.arcsinh)
 
+    @_unary_doc(
+        "the inverse tangent of each element, in radians", "[0.0, 1.0]", "[0.        , 0.78539816]"
+    )
     def arctan(self) -> Self:
-        """Return the inverse tangent of each element, in radians.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.arctan` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 1.0]).arctan().toarray()
-        array([0.        , 0.78539816])
-        """
         return self._unary(np.arctan)
 
+    @_unary_doc(
+        "the inverse hyperbolic tangent of each element",
+        "[0.0, 0.5]",
+        "[0.        , 0.54930614]",
+        "Real values outside [-1, 1] give NaN.",
+    )
     def arctanh(self) -> Self:
-        """Return the inverse hyperbolic tangent of each element.
-
-        Real values outside [-1, 1] give NaN. Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.arctanh` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 0.5]).arctanh().toarray()
-        array([0.        , 0.54930614])
-        """
         return self._unary(np.arctanh)
 
+    @_unary_doc(
+        "each element rounded up to a whole number",
+        "[1.2, 0, -1.7]",
+        "[ 2.,  0., -1.]",
+        _ZEROS_STAY,
+    )
     def ceil(self) -> Self:
-        """Return each element rounded up to a whole number.
-
-        Duplicates are added up first. Values that round to zero stay as explicit zeros.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.ceil` gives.
-
-        Examples
-        --------
-        >>> csr_array([1.2, 0, -1.7]).ceil().toarray()
-        array([ 2.,  0., -1.])
-        """
         return self._unary(np.ceil)
 
+    @_unary_doc(
+        "each element converted from degrees to radians", "[0, 180]", "[0.        , 3.14159265]"
+    )
     def deg2rad(self) -> Self:
-        """Return each element converted from degrees to radians.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.deg2rad` gives.
-
-        Examples
-        --------
-        >>> csr_array([0, 180]).deg2rad().toarray()
-        array([0.        , 3.14159265])
-        """
         return self._unary(np.deg2rad)
 
+    @_unary_doc(
+        "``exp(x) - 1`` of each element",
+        "[0.0, 1.0]",
+        "[0.        , 1.71828183]",
+        "Unlike ``exp`` it keeps zeros, and it is accurate near zero.",
+    )
     def expm1(self) -> Self:
-        """Return ``exp(x) - 1`` of each element.
-
-        Unlike ``exp`` it keeps zeros, and it is accurate near zero. Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.expm1` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 1.0]).expm1().toarray()
-        array([0.        , 1.71828183])
-        """
         return self._unary(np.expm1)
 
+    @_unary_doc(
+        "each element rounded down to a whole number",
+        "[1.7, 0, -1.2]",
+        "[ 1.,  0., -2.]",
+        _ZEROS_STAY,
+    )
     def floor(self) -> Self:
-        """Return each element rounded down to a whole number.
-
-        Duplicates are added up first. Values that round to zero stay as explicit zeros.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.floor` gives.
-
-        Examples
-        --------
-        >>> csr_array([1.7, 0, -1.2]).floor().toarray()
-        array([ 1.,  0., -2.])
-        """
         return self._unary(np.floor)
 
+    @_unary_doc(
+        "``log(1 + x)`` of each element",
+        "[0, np.e - 1]",
+        "[0., 1.]",
+        "Unlike ``log`` it keeps zeros, and it is accurate near zero.",
+    )
     def log1p(self) -> Self:
-        """Return ``log(1 + x)`` of each element.
-
-        Unlike ``log`` it keeps zeros, and it is accurate near zero. Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.log1p` gives.
-
-        Examples
-        --------
-        >>> csr_array([0, np.e - 1]).log1p().toarray()
-        array([0., 1.])
-        """
         return self._unary(np.log1p)
 
+    @_unary_doc("each element converted from radians to degrees", "[0, np.pi]", "[  0., 180.]")
     def rad2deg(self) -> Self:
-        """Return each element converted from radians to degrees.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.rad2deg` gives.
-
-        Examples
-        --------
-        >>> csr_array([0, np.pi]).rad2deg().toarray()
-        array([  0., 180.])
-        """
         return self._unary(np.rad2deg)
 
+    @_unary_doc(
+        "each element rounded to the nearest whole number, with ties to even",
+        "[1.5, 0, 2.5]",
+        "[2., 0., 2.]",
+        _ZEROS_STAY,
+    )
     def rint(self) -> Self:
-        """Return each element rounded to the nearest whole number, with ties to even.
-
-        Duplicates are added up first. Values that round to zero stay as explicit zeros.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.rint` gives.
-
-        Examples
-        --------
-        >>> csr_array([1.5, 0, 2.5]).rint().toarray()
-        array([2., 0., 2.])
-        """
         return self._unary(np.rint)
 
+    @_unary_doc(
+        "the sign of each element: -1, 0 or 1",
+        "[5, 0, -3]",
+        "[ 1,  0, -1]",
+        "A nonzero complex value gives ``x / abs(x)``.",
+    )
     def sign(self) -> Self:
-        """Return the sign of each element: -1, 0 or 1.
-
-        A nonzero complex value gives ``x / abs(x)``. Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.sign` gives.
-
-        Examples
-        --------
-        >>> csr_array([5, 0, -3]).sign().toarray()
-        array([ 1,  0, -1])
-        """
         return self._unary(np.sign)
 
+    @_unary_doc("the sine of each element, taken in radians", "[0, np.pi / 2]", "[0., 1.]")
     def sin(self) -> Self:
-        """Return the sine of each element, taken in radians.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.sin` gives.
-
-        Examples
-        --------
-        >>> csr_array([0, np.pi / 2]).sin().toarray()
-        array([0., 1.])
-        """
         return self._unary(np.sin)
 
+    @_unary_doc("the hyperbolic sine of each element", "[0.0, 1.0]", "[0.        , 1.17520119]")
     def sinh(self) -> Self:
-        """Return the hyperbolic sine of each element.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.sinh` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 1.0]).sinh().toarray()
-        array([0.        , 1.17520119])
-        """
         return self._unary(np.sinh)
 
+    @_unary_doc(
+        "the square root of each element",
+        "[4, 0, 9]",
+        "[2., 0., 3.]",
+        "Negative real values give NaN.",
+    )
     def sqrt(self) -> Self:
-        """Return the square root of each element.
-
-        Negative real values give NaN. Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.sqrt` gives.
-
-        Examples
-        --------
-        >>> csr_array([4, 0, 9]).sqrt().toarray()
-        array([2., 0., 3.])
-        """
         return self._unary(np.sqrt)
 
+    @_unary_doc("the tangent of each element, taken in radians", "[0, np.pi / 4]", "[0., 1.]")
     def tan(self) -> Self:
-        """Return the tangent of each element, taken in radians.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.tan` gives.
-
-        Examples
-        --------
-        >>> csr_array([0, np.pi / 4]).tan().toarray()
-        array([0., 1.])
-        """
         return self._unary(np.tan)
 
+    @_unary_doc("the hyperbolic tangent of each element", "[0.0, 1.0]", "[0.        , 0.76159416]")
     def tanh(self) -> Self:
-        """Return the hyperbolic tangent of each element.
-
-        Duplicates are added up first.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.tanh` gives.
-
-        Examples
-        --------
-        >>> csr_array([0.0, 1.0]).tanh().toarray()
-        array([0.        , 0.76159416])
-        """
         return self._unary(np.tanh)
 
+    @_unary_doc(
+        "each element rounded toward zero to a whole number",
+        "[1.7, 0, -1.7]",
+        "[ 1.,  0., -1.]",
+        _ZEROS_STAY,
+    )
     def trunc(self) -> Self:
-        """Return each element rounded toward zero to a whole number.
-
-        Duplicates are added up first. Values that round to zero stay as explicit zeros.
-
-        Returns
-        -------
-        sparse array
-            A new array of the same format, with the dtype that `numpy.trunc` gives.
-
-        Examples
-        --------
-        >>> csr_array([1.7, 0, -1.7]).trunc().toarray()
-        array([ 1.,  0., -1.])
-        """
         return self._unary(np.trunc)

@@ -6,10 +6,66 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arrays.docstrings import from_template
 from sptensor._arrays.holder import ArrayBase
 from sptensor._arrays.reductions import reduce_axes
 from sptensor._ops.reduce import minmax
 from sptensor._typing import AnyStorage, Operand
+
+_EXTREME_DOC = """
+Parameters
+----------
+axis : int or tuple of int, optional
+    The axes to reduce. Negative ones count from the end. By default, all axes.
+out : ndarray or sparse array, optional
+    An array of the result's shape to overwrite and return. It keeps its dtype and format.
+explicit : bool, default False
+    Consider only the stored entries, explicit zeros included. Where nothing is stored, the
+    result is zero.
+keepdims : bool, default False
+    Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+Returns
+-------
+scalar, ndarray or coo_array
+    A `coo_array` if an axis remains. Otherwise a NumPy scalar, or with `keepdims` a dense
+    array of one element. The dtype is this array's.
+
+Raises
+------
+ValueError
+    If a reduced axis has size 0.
+"""
+
+_ARG_DOC = """
+Unstored elements count as zero, and duplicates are added up first. Of equal elements the
+first is chosen, and as in NumPy, NaN is chosen before any number.
+
+Parameters
+----------
+axis : int or tuple of int, optional
+    The axes to reduce. Negative ones count from the end. By default, all axes.
+out : ndarray or sparse array, optional
+    An array of the result's shape to overwrite and return. It keeps its dtype and format.
+explicit : bool, default False
+    Consider only the stored entries, explicit zeros included. Where a row or other slice
+    has none, its index is 0.
+keepdims : bool, default False
+    Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+Returns
+-------
+int or ndarray
+    A Python int if every axis is reduced, and otherwise a dense int64 array. Over several
+    axes, the index is an offset into those axes flattened in C order, which
+    `numpy.unravel_index` turns into coordinates.
+
+Raises
+------
+ValueError
+    If a reduced axis has size 0, or if `explicit` is set, every axis is reduced and nothing
+    is stored.
+"""
 
 
 def _extreme(op: str, array: ArrayBase, axis: Any, out: Any, explicit: bool, keepdims: bool) -> Any:
@@ -41,6 +97,7 @@ class MinMax(ArrayBase):
 
     __slots__ = ()
 
+    @from_template(_EXTREME_DOC)
     def min(
         self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
     ) -> Any:
@@ -49,28 +106,7 @@ class MinMax(ArrayBase):
         Unstored elements count as zero, and duplicates are added up first. If any element is NaN,
         so is its minimum.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        explicit : bool, default False
-            Consider only the stored entries, explicit zeros included. Where nothing is stored, the
-            result is zero.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A `coo_array` if an axis remains. Otherwise a NumPy scalar, or with `keepdims` a dense
-            array of one element. The dtype is this array's.
-
-        Raises
-        ------
-        ValueError
-            If a reduced axis has size 0.
+        $template
 
         See Also
         --------
@@ -90,6 +126,7 @@ class MinMax(ArrayBase):
         """
         return _extreme("min", self, axis, out, explicit, keepdims)
 
+    @from_template(_EXTREME_DOC)
     def max(
         self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
     ) -> Any:
@@ -98,28 +135,7 @@ class MinMax(ArrayBase):
         Unstored elements count as zero, and duplicates are added up first. If any element is NaN,
         so is its maximum.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        explicit : bool, default False
-            Consider only the stored entries, explicit zeros included. Where nothing is stored, the
-            result is zero.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A `coo_array` if an axis remains. Otherwise a NumPy scalar, or with `keepdims` a dense
-            array of one element. The dtype is this array's.
-
-        Raises
-        ------
-        ValueError
-            If a reduced axis has size 0.
+        $template
 
         See Also
         --------
@@ -139,6 +155,7 @@ class MinMax(ArrayBase):
         """
         return _extreme("max", self, axis, out, explicit, keepdims)
 
+    @from_template(_EXTREME_DOC)
     def nanmin(
         self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
     ) -> Any:
@@ -147,28 +164,7 @@ class MinMax(ArrayBase):
         Unstored elements count as zero, and duplicates are added up first. The result is NaN only
         where every element considered is NaN.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        explicit : bool, default False
-            Consider only the stored entries, explicit zeros included. Where nothing is stored, the
-            result is zero.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A `coo_array` if an axis remains. Otherwise a NumPy scalar, or with `keepdims` a dense
-            array of one element. The dtype is this array's.
-
-        Raises
-        ------
-        ValueError
-            If a reduced axis has size 0.
+        $template
 
         See Also
         --------
@@ -182,6 +178,7 @@ class MinMax(ArrayBase):
         """
         return _extreme("nanmin", self, axis, out, explicit, keepdims)
 
+    @from_template(_EXTREME_DOC)
     def nanmax(
         self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
     ) -> Any:
@@ -190,28 +187,7 @@ class MinMax(ArrayBase):
         Unstored elements count as zero, and duplicates are added up first. The result is NaN only
         where every element considered is NaN.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        explicit : bool, default False
-            Consider only the stored entries, explicit zeros included. Where nothing is stored, the
-            result is zero.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A `coo_array` if an axis remains. Otherwise a NumPy scalar, or with `keepdims` a dense
-            array of one element. The dtype is this array's.
-
-        Raises
-        ------
-        ValueError
-            If a reduced axis has size 0.
+        $template
 
         See Also
         --------
@@ -225,38 +201,13 @@ class MinMax(ArrayBase):
         """
         return _extreme("nanmax", self, axis, out, explicit, keepdims)
 
+    @from_template(_ARG_DOC)
     def argmin(
         self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
     ) -> Any:
         """Return the index of the minimum over the given axes.
 
-        Unstored elements count as zero, and duplicates are added up first. Of equal elements the
-        first is chosen, and as in NumPy, NaN is chosen before any number.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        explicit : bool, default False
-            Consider only the stored entries, explicit zeros included. Where a row or other slice
-            has none, its index is 0.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        int or ndarray
-            A Python int if every axis is reduced, and otherwise a dense int64 array. Over several
-            axes, the index is an offset into those axes flattened in C order, which
-            `numpy.unravel_index` turns into coordinates.
-
-        Raises
-        ------
-        ValueError
-            If a reduced axis has size 0, or if `explicit` is set, every axis is reduced and nothing
-            is stored.
+        $template
 
         See Also
         --------
@@ -274,38 +225,13 @@ class MinMax(ArrayBase):
         """
         return _arg_reduction("min", self, axis, out, explicit, keepdims)
 
+    @from_template(_ARG_DOC)
     def argmax(
         self, axis: Any = None, out: Any = None, *, explicit: bool = False, keepdims: bool = False
     ) -> Any:
         """Return the index of the maximum over the given axes.
 
-        Unstored elements count as zero, and duplicates are added up first. Of equal elements the
-        first is chosen, and as in NumPy, NaN is chosen before any number.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        explicit : bool, default False
-            Consider only the stored entries, explicit zeros included. Where a row or other slice
-            has none, its index is 0.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        int or ndarray
-            A Python int if every axis is reduced, and otherwise a dense int64 array. Over several
-            axes, the index is an offset into those axes flattened in C order, which
-            `numpy.unravel_index` turns into coordinates.
-
-        Raises
-        ------
-        ValueError
-            If a reduced axis has size 0, or if `explicit` is set, every axis is reduced and nothing
-            is stored.
+        $template
 
         See Also
         --------

@@ -9,6 +9,7 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_axes
 from sptensor._arguments.values import optional_dtype
+from sptensor._arrays.docstrings import from_template
 from sptensor._arrays.gate import write_to_out
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core.kernels.compress import count_nonzero
@@ -20,6 +21,50 @@ from sptensor._typing import AnyStorage, DType, Operand, Shape
 
 # Adding an int to this gives an np.int64 in less time than calling that class.
 _NO_ELEMENTS = np.int64(0)
+
+_VARIANCE_DOC = """
+Parameters
+----------
+axis : int or tuple of int, optional
+    The axes to reduce. Negative ones count from the end. By default, all axes.
+dtype : dtype, optional
+    The dtype that the result is cast to. By default, bool and integers give float64, floats
+    keep their dtype, and complex dtypes give that of their real part.
+out : ndarray or sparse array, optional
+    An array of the result's shape to overwrite and return. It keeps its dtype and format.
+ddof : float, default 0
+    The divisor is the number of elements minus `ddof`. Use 1 for a sample.
+keepdims : bool, default False
+    Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+Returns
+-------
+scalar, ndarray or coo_array
+    A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+    if more remain. Axes kept by `keepdims` do not count as remaining.
+
+Warns
+-----
+RuntimeWarning
+    If the reduced axes have no more than `ddof` elements.
+"""
+
+_TRUTH_DOC = """
+Parameters
+----------
+axis : int or tuple of int, optional
+    The axes to reduce. Negative ones count from the end. By default, all axes.
+out : ndarray or sparse array, optional
+    An array of the result's shape to overwrite and return. It keeps its dtype and format.
+keepdims : bool, default False
+    Keep the reduced axes with size 1, so that the result broadcasts against this array.
+
+Returns
+-------
+scalar, ndarray or coo_array
+    A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
+    if more remain. Axes kept by `keepdims` do not count as remaining. The dtype is bool.
+"""
 
 
 def keepdims_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
@@ -198,6 +243,7 @@ class Reductions(ArrayBase):
             "mean", self, axis, out, keepdims, lambda x, axes: sums.mean("mean", x, axes, dtype)
         )
 
+    @from_template(_VARIANCE_DOC)
     def var(
         self,
         axis: Any = None,
@@ -209,30 +255,7 @@ class Reductions(ArrayBase):
     ) -> Any:
         """Return the variance of the elements over the given axes, unstored zeros included.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        dtype : dtype, optional
-            The dtype that the result is cast to. By default, bool and integers give float64, floats
-            keep their dtype, and complex dtypes give that of their real part.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        ddof : float, default 0
-            The divisor is the number of elements minus `ddof`. Use 1 for a sample.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
-            if more remain. Axes kept by `keepdims` do not count as remaining.
-
-        Warns
-        -----
-        RuntimeWarning
-            If the reduced axes have no more than `ddof` elements.
+        $template
 
         See Also
         --------
@@ -254,6 +277,7 @@ class Reductions(ArrayBase):
         """
         return _variance("var", self, axis, dtype, out, ddof, keepdims, root=False)
 
+    @from_template(_VARIANCE_DOC)
     def std(
         self,
         axis: Any = None,
@@ -265,30 +289,7 @@ class Reductions(ArrayBase):
     ) -> Any:
         """Return the standard deviation over the given axes, unstored zeros included.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        dtype : dtype, optional
-            The dtype that the result is cast to. By default, bool and integers give float64, floats
-            keep their dtype, and complex dtypes give that of their real part.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        ddof : float, default 0
-            The divisor is the number of elements minus `ddof`. Use 1 for a sample.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
-            if more remain. Axes kept by `keepdims` do not count as remaining.
-
-        Warns
-        -----
-        RuntimeWarning
-            If the reduced axes have no more than `ddof` elements.
+        $template
 
         See Also
         --------
@@ -339,25 +340,13 @@ class Reductions(ArrayBase):
             return _NO_ELEMENTS + count_nonzero(data)
         return reduce_axes("count_nonzero", self, axis, None, keepdims, sums.count_nonzero_along)
 
+    @from_template(_TRUTH_DOC)
     def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
         """Return whether any element is nonzero over the given axes.
 
         Duplicates are added up first. NaN is nonzero.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
-            if more remain. Axes kept by `keepdims` do not count as remaining. The dtype is bool.
+        $template
 
         See Also
         --------
@@ -370,26 +359,14 @@ class Reductions(ArrayBase):
         """
         return reduce_axes("any", self, axis, out, keepdims, sums.any_along)
 
+    @from_template(_TRUTH_DOC)
     def all(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
         """Return whether every element is nonzero over the given axes.
 
         Unstored elements are zero, so one of them makes the answer False. Duplicates are added up
         first. NaN is nonzero.
 
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce. Negative ones count from the end. By default, all axes.
-        out : ndarray or sparse array, optional
-            An array of the result's shape to overwrite and return. It keeps its dtype and format.
-        keepdims : bool, default False
-            Keep the reduced axes with size 1, so that the result broadcasts against this array.
-
-        Returns
-        -------
-        scalar, ndarray or coo_array
-            A NumPy scalar if every axis is reduced, a dense array if one remains, and a `coo_array`
-            if more remain. Axes kept by `keepdims` do not count as remaining. The dtype is bool.
+        $template
 
         See Also
         --------
