@@ -13,7 +13,6 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     void prefetch_far_row(const void* row, Py_ssize_t bytes)
     void prefetch_once(const void* address)
     void prefetch_row(const void* row, Py_ssize_t bytes)
-    void prefetch_row(const void* row, Py_ssize_t bytes, bint far)
     void copy_streaming(void* to, const void* source, size_t bytes)
 
     T load_relaxed[T](const T* x)

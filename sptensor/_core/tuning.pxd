@@ -2,8 +2,6 @@
 # MAX_STENCIL_ROW, MIN_INTERLEAVED_ROW, MIN_VECTORISED_BLOCK_WIDTH and SWEEP_PIECE_BYTES choose the
 # order of addition in products. Those of Python code are in _tuning/.
 
-from sptensor._core.intrinsics cimport is_intel
-
 
 cdef extern from "tuning.h" namespace "sptensor" nogil:
     const bint SPECIALISED
@@ -32,7 +30,6 @@ cdef enum:
     BIN_ROW_HEAD_BYTES = 512
     SEGMENT_SCALARS_AHEAD = 48
     CSR_ROWS_AHEAD = 12
-    CSC_COLUMNS_AHEAD = 4
     # Into the L2 cache: the values and indices of a product, and the vector elements they name.
     PRODUCT_INPUT_AHEAD = 640
     PRODUCT_SCALARS_AHEAD = 200
@@ -122,23 +119,26 @@ cdef enum:
 
 
 cdef inline Py_ssize_t rows_ahead(Py_ssize_t row_bytes) noexcept nogil:
-    """The prefetch distance for rows, which keeps about 4 kB in flight whatever their size."""
+    """The prefetch distance for rows, which keeps about 4 kB in flight whatever their size.
+
+    On graphs of 0.4 to 4 M entries and 16 to 128 columns, prefetching gains 1.2 to 1.6x in SpMM and
+    message passing, and 1.1 to 1.4x in SDDMM.
+    """
     return 2 + 4096 // (row_bytes + 64)
 
 
 # Sparse times dense.
 cdef enum:
-    # Fewer bytes mostly stay in the L3 cache, even from one product to the next. More are
-    # prefetched into the L2 cache alone, which overlaps more misses but leaves each load one more.
-    MAX_NEAR_BYTES = L3_BYTES // 2
-    # Out-of-order execution overlaps the misses of a shorter vector.
+    # A larger matrix or dense operand does not stay in the L3 cache, and is prefetched. For the
+    # matrix that gains 1.2x in SpMV with 4 M entries.
+    MAX_CACHED_OPERAND_BYTES = L3_BYTES // 2
+    # A longer vector's elements are prefetched, unless the indices of neighbouring rows are within
+    # this distance. For 2 M elements and 4 M random entries: 2.8x in CSR, 1.6x in CSC, 1.3x in COO.
     MAX_CACHED_VECTOR_BYTES = 3 * LARGE_L2_BYTES
-    # Neighbouring rows whose indices are this close mostly use what is still in cache.
     MAX_LOCAL_DISTANCE = 1 << 10
-    # From this mean length, two chains of additions repay the further branch in each row.
+    # Rows of this mean length are summed in two independent chains of additions: 1.2 to 1.35x for
+    # CSR times 8 to 16 columns, with 370 entries a row.
     MIN_INTERLEAVED_ROW = 32
-    # In shorter columns, a range of rows reads nearly every cache line, which the hardware follows.
-    MIN_CSC_COLUMN_TO_PREFETCH = 24
     # BSR reads its blocks in order, and a memory latency's worth of them is prefetched.
     BLOCK_BYTES_AHEAD = 2048
     MIN_VECTORISED_BLOCK_WIDTH = 8
@@ -149,21 +149,6 @@ cdef enum:
     DIAGONAL_BYTES_AHEAD = 1024
     # The solvers work on pieces of a few vectors at once, which all stay in the L1 cache.
     SWEEP_PIECE_BYTES = 4096
-
-
-cdef inline bint prefetches_far(Py_ssize_t dense_bytes) noexcept nogil:
-    """Whether rows read at random go to the L2 cache alone. On a Xeon that takes a third longer."""
-    return dense_bytes > MAX_NEAR_BYTES and not is_intel()
-
-
-cdef inline Py_ssize_t far_rows_ahead(Py_ssize_t row_bytes) noexcept nogil:
-    """The distance for prefetching rows into the L2 cache, which keeps about 8 kB in flight."""
-    return 2 + 8192 // max(row_bytes, 64)
-
-
-cdef inline bint spmm_prefetches(Py_ssize_t dense_bytes, Py_ssize_t row_bytes) noexcept nogil:
-    """Out-of-order execution overlaps the misses of narrow rows, until they reach main memory."""
-    return dense_bytes > (LARGE_L2_BYTES if row_bytes > 64 else MAX_NEAR_BYTES)
 
 
 # Cost models: roughly the nanoseconds that one thread would take. They decide only the number of

@@ -15,7 +15,6 @@ from sptensor._ops.construct import tensors
 from sptensor._ops.products import messages
 from sptensor._ops.products.duplicates import is_finite
 from sptensor._ops.products.matmul import result_shape
-from sptensor._structure.coalesce import coalesce
 from sptensor.torch._arguments import (
     check_dense,
     check_reduction,
@@ -205,12 +204,13 @@ def _product_kernel(
         if not (is_lasting or heads):  # For one product, a sort may not pay.
             return tensors.from_array(matrix_product("spmm", storage.with_data(data), dense))
         out = messages.times_dense("spmm", pattern, data, dense)
-        # A pattern that lasts looks for duplicates once, and so saves reading each product.
+        # The general product handles duplicates that meet an infinity (see `as_if_merged`). A
+        # pattern that lasts looks for duplicates once, and so saves reading each product.
         is_suspect = not is_lasting or pattern.has_duplicates()
         if is_suspect and not is_finite(out) and pattern.has_duplicates():
             for head in np.ndindex(*heads):
                 at = (slice(None), *head)
-                matrix = coalesce(storage.with_data(storage.backend.as_contiguous(data[at])))
+                matrix = storage.with_data(storage.backend.as_contiguous(data[at]))
                 out[at] = matrix_product("spmm", matrix, dense[at])
         return tensors.from_array(out)
 

@@ -24,14 +24,14 @@ from sptensor._backend.cpu import products
 from sptensor._core.kernels import blocks, spgemm
 from sptensor._core.kernels.csr import try_small_to_dense
 from sptensor._core.runtime import threads, tier
-from sptensor._ops.products import messages, spmm
+from sptensor._ops.products import messages
 from sptensor._ops.products.pattern import Pattern
 
 # Modules, classes and entries that touch no array's memory, or only through NumPy's own calls.
 TAKE_NO_BUFFER = """
     buffers checks cpu dtypes interceptor memoryviews pages storage threads
     columns numpy_loops.Loop numpy_loops.find_loop parser.whole_number parser.Block.parse
-    merge_path.set_chunk_size spmm.set_takes_eight spgemm.Work.count semiring.Work.overflows
+    merge_path.set_chunk_size spgemm.Work.count semiring.Work.overflows
     builders.get_item builders.set_item builders.Builder.__init__ builders.HashTable.__init__
     builders.HashTable.find builders.HashTable.entries scalars.store scalars.store_all
 """
@@ -368,7 +368,7 @@ def test_a_hash_table_too_small_for_a_row_is_refused():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda a, x: spmm.times_dense(np.empty((4, 2)), a, x[1:]),
+        lambda a, x: products.times_dense("f", a, x[1:]),
         lambda a, x: products.csr_times_dense(np.empty((4, 2)), a, x[1:]),
         lambda a, x: products.sddmm("f", a, x[1:], x.T, x.dtype),
         lambda a, x: products.sddmm("f", a, x, x[1:].T, x.dtype),

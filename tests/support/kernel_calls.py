@@ -54,7 +54,7 @@ def multiplications(coo, csr, rng):
     st.matmul(matrix, matrix.T, topk=3)
     cube = st.random_array((6, 40, 40), density=0.1, rng=rng)
     st.einsum("ijk,jr,kr->ir", cube, matrix, matrix)
-    products.aligned_rows(matrix), tier.spmm.is_scattered(csr.indices, csr.indptr)
+    products._padded(matrix, 2**20, 1), tier.spmm.is_scattered(csr.indices, csr.indptr)
     tier.scatter_product.add_partials(np.empty((4, 3)), np.ones((2, 4, 3)))
     vectors = rng.random((4, 9))
     tier.sweep.sweep([(vectors[0], [(2.0, vectors[1])])], [(vectors[2], vectors[3])])

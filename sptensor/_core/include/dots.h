@@ -148,12 +148,12 @@ template <class T> class GatheredDot {
   }
 
   // Reads four entries and adds the first `count`, so that a row's end costs no branch. The count
-  // is from -4 to 8, and four give the same bits as in `add_four`.
+  // is from 0 to 4.
   template <class Index>
   SPTENSOR_INLINE void add_first(ptrdiff_t count, const T* values, const Index* index, const T* x) {
-    static constexpr Bits masks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    static constexpr Bits masks[8] = {-1, -1, -1, -1};
     for (int h = 0; h < halves; ++h) {
-      const auto mask = load<N>(masks + 8 - count + h * N);
+      const auto mask = load<N>(masks + 4 - count + h * N);
       const auto kept = [mask](V v) { return V(Vector<Bits, N>(v) & mask); };
       const V weights = kept(load<N>(values + h * N));
       sums[h] = multiply_add<T>(sums[h], weights, kept(gather(x, index + h * N)));

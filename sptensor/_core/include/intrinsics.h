@@ -200,11 +200,6 @@ SPTENSOR_INLINE void prefetch_far_row(const void* row, ptrdiff_t bytes) {
   prefetch_far(static_cast<const char*>(row) + bytes - 1);
 }
 
-SPTENSOR_INLINE void prefetch_row(const void* row, ptrdiff_t bytes, bool far) {
-  if (far) prefetch_far_row(row, bytes);
-  else prefetch_row(row, bytes);
-}
-
 // Non-temporal stores
 
 // memcpy past the caches, which saves reading the lines that it overwrites. Only for x86-64: other

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.products import times_dense
 from sptensor._core.kernels.compress import count_nonzero
-from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate import elementwise
 from sptensor._interop.accelerate.arrays import (
@@ -22,20 +21,8 @@ from sptensor._interop.accelerate.arrays import (
     view,
 )
 from sptensor._ops.products.spgemm import times_sparse
-from sptensor._ops.products.spmm import times_dense
 from sptensor._structure.convert import transpose
-from sptensor._tuning.products import is_worth_merging
-from sptensor._typing import AnyStorage, Array
-
-
-def _has_same_terms(a: AnyStorage, columns: int) -> bool:
-    """Whether we multiply a dense matrix by just the values that SciPy does.
-
-    Its COO product skips stored zeros, and ours may merge duplicates first.
-    """
-    if a.format == "coo" and count_nonzero(a.data) < len(a.data):
-        return False
-    return not is_worth_merging(len(a.data), columns * a.data.itemsize) or a.order == CANONICAL
+from sptensor._typing import Array
 
 
 def _times_dense(a: Any, dense: Any, reflected: bool) -> Array:
@@ -48,10 +35,11 @@ def _times_dense(a: Any, dense: Any, reflected: bool) -> Array:
     require(storage.shape[0] > 1 or a.format != "coo")
     dtype = np.result_type(storage.data.dtype, require_dtype(b.dtype))
     storage = promoted(checked(storage, narrow=False), dtype)
-    if b.size > len(b) and dtype.kind in "fc":
-        require(_has_same_terms(storage, b.shape[1]) or np.isfinite(b).all(), "NaN or infinity")
-    out = allocate.empty("matmul", (storage.shape[0], *b.shape[1:]), dtype)
-    times_dense(out, storage, b)
+    if a.format == "coo" and b.size > len(b) and dtype.kind in "fc":
+        # SciPy's COO product with a matrix skips stored zeros.
+        has_zeros = count_nonzero(storage.data) < len(storage.data)
+        require(not has_zeros or np.isfinite(b).all(), "NaN or infinity")
+    out = times_dense("matmul", storage, b)
     result = out.T if reflected else out
     return as_dense(a, result) if type(dense) is np.matrix else result
 

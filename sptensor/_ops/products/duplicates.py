@@ -4,15 +4,19 @@ Kernels multiply each duplicate separately. That is right until a term is not fi
 and -1 times infinity give NaN, where their sum gives infinity. Only then are they merged first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sptensor._backend.cpu.ufuncs import evaluate
 from sptensor._core.kernels.indices import CANONICAL
-from sptensor._core.storage import backend_of
+from sptensor._core.storage import Storage, backend_of
 from sptensor._structure.coalesce import coalesce
+from sptensor._tuning.products import EXPECTED_PRODUCTS
 from sptensor._typing import AnyStorage, Array, Operand
+
+Product = TypeVar("Product", bound=Operand)
 
 
 def is_finite(values: Array) -> bool:
@@ -23,33 +27,33 @@ def is_finite(values: Array) -> bool:
     return not backend.any_exceeds(backend.evaluate(np.logical_not, finite), 0)
 
 
-def merged_to_retry(operand: AnyStorage, product: Array, reuses: int = 1) -> AnyStorage | None:
-    """Return the operand merged, if its duplicates may have spoiled these values of a product.
+def as_if_merged(multiply: Callable[..., Product], *operands: Any) -> Product:
+    """Return multiply(*operands), done again with duplicates merged if they may have spoiled it.
 
-    The operand is not known to be canonical, and is expected in `reuses` such products.
+    Operands that are not sparse storage are passed on as they are.
     """
-    # An operand of another dtype was merged when it was cast.
-    if product.dtype.kind in "biu" or operand.data.dtype != product.dtype:
-        return None
-    # Finding the order reads the indices, but only once, where each product would be read anew.
-    # On a GPU, each of those reads would also make the host wait.
-    is_cheaper = not isinstance(product, np.ndarray) or len(operand.data) <= reuses * product.size
-    if is_cheaper and operand.order == CANONICAL:
-        return None
-    if is_finite(product):
-        return None
-    merged = coalesce(operand)
-    return merged if len(merged.data) < len(operand.data) else None
-
-
-def operands_to_retry(operands: Sequence[Operand], product: Operand) -> list[Operand] | None:
-    """As `merged_to_retry` for all the operands."""
-    values = product.data if isinstance(product, AnyStorage) else product
-    retried = None
+    product = multiply(*operands)
+    values: Any = product.data if isinstance(product, Storage) else product
+    merged = None
     for k, x in enumerate(operands):
-        if not isinstance(x, AnyStorage) or x.known_order == CANONICAL:
-            continue
-        if (merged := merged_to_retry(x, values)) is not None:
-            retried = retried or list(operands)
-            retried[k] = merged
-    return retried
+        if isinstance(x, AnyStorage) and _may_have_spoiled(x, values):
+            canonical = coalesce(x)
+            if len(canonical.data) < len(x.data):
+                merged = merged or list(operands)
+                merged[k] = canonical
+    return product if merged is None else multiply(*merged)
+
+
+def _may_have_spoiled(operand: AnyStorage, product: Array) -> bool:
+    """Whether the operand may have duplicates, and these values of its product are not finite."""
+    if operand.known_order == CANONICAL or product.dtype.kind in "biu":
+        return False
+    if operand.data.dtype != product.dtype:
+        return False  # It was merged when it was cast.
+    # The storage remembers its order, so that test is made once, and the other for each product.
+    # CSC is often a temporary transpose. On a GPU, each test of a product makes the host wait.
+    reuses = 1 if operand.format == "csc" else EXPECTED_PRODUCTS
+    order_is_cheaper = (
+        not isinstance(product, np.ndarray) or len(operand.data) <= reuses * product.size
+    )
+    return not (order_is_cheaper and operand.order == CANONICAL) and not is_finite(product)

@@ -1,28 +1,23 @@
 """`@`, `dot` and `tensordot`: their shapes, their result formats and the choice of algorithm."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.values import is_contiguous
-from sptensor._backend.cpu import allocate
-from sptensor._backend.cpu.arrays import overlaps
 from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._core.dtypes import kind
-from sptensor._core.runtime.threads import uninterrupted
 from sptensor._core.scalars import store
-from sptensor._core.storage import Compressed, Coordinates, Storage, index_dtype, require_cpu
+from sptensor._core.storage import Compressed, Coordinates, Storage, require_cpu
 from sptensor._ops.construct.frames import FrameEntries
-from sptensor._ops.products.by_rows import times_dense_by_rows
-from sptensor._ops.products.duplicates import operands_to_retry
+from sptensor._ops.products.duplicates import as_if_merged
 from sptensor._ops.products.einsum import labels
 from sptensor._ops.products.renumber import renumbered
 from sptensor._ops.products.spgemm import times_sparse
-from sptensor._ops.products.spmm import times_dense
+from sptensor._ops.products.spmm import as_matrix, times_dense
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
+from sptensor._structure.convert import to_compressed, transpose
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import CHEAP_POINTERS
 from sptensor._tuning.structure import MAX_POINTERS_PER_ENTRY, affords_pointers
@@ -35,9 +30,7 @@ def contract(
     """Run the general contraction, whose modules are too slow to import with the package."""
     import sptensor._ops.products.einsum.contract as general
 
-    result = general.contract(function, operands, contraction, sparse)
-    merged = operands_to_retry(operands, result)
-    return result if merged is None else general.contract(function, merged, contraction, sparse)
+    return as_if_merged(lambda *xs: general.contract(function, xs, contraction, sparse), *operands)
 
 
 def result_shape(function: str, a: Shape, b: Shape) -> Shape:
@@ -65,12 +58,12 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
         arg = Arg(out, "out", 3)
         check_size(function, arg, shape)
         check_dtype(function, arg, dtype)
-    result = None
-    if are_matrices:
-        result = _matrix_product(function, a, b, shape, dtype, out)
-        if result is not None and (merged := operands_to_retry((a, b), result)):
-            result = _matrix_product(function, merged[0], merged[1], shape, dtype, out)
-    if result is None:
+    result: Operand
+    if is_spmm:
+        result = as_if_merged(partial(_mixed_product, function, shape, dtype, out), a, b)
+    elif are_matrices and sparse:
+        result = as_if_merged(partial(_sparse_product, function, shape, dtype), a, b)
+    else:
         result = contract(function, [a, b], labels.for_matmul(len(a.shape), len(b.shape)), sparse)
     if isinstance(result, Storage) and FrameEntries in (type(a), type(b)):
         result = result.backend.to_dense(result)
@@ -81,25 +74,27 @@ def matmul(function: str, a: Operand, b: Operand, out: Array | None = None) -> O
     return out
 
 
-def _matrix_product(
-    function: str, a: Operand, b: Operand, shape: Shape, dtype: DType, out: Array | None
-) -> Operand | None:
-    """Multiply vectors or matrices by SpMM or SpGEMM. Return None if neither applies."""
-    if not isinstance(a, Storage):
-        if not isinstance(b, Storage):
-            return None
-        transposed = transpose(b, (1, 0)) if len(b.shape) == 2 else b
-        target = None if out is None else out.T
-        result = _sparse_times_dense(
-            function, cast_storage(transposed, dtype), a.T, shape[::-1], target
-        )
-        return out if result is target else result.T
-    if not isinstance(b, Storage):
-        return _sparse_times_dense(function, cast_storage(a, dtype), b, shape, out)
+def _mixed_product(
+    function: str, shape: Shape, dtype: DType, out: Array | None, a: Any, b: Any
+) -> Array:
+    """Multiply a sparse and a dense operand, in either order, by SpMM."""
+    if isinstance(a, AnyStorage):
+        return times_dense(function, cast_storage(a, dtype), b, shape, out)
+    # a @ b is (b.T @ a.T).T
+    transposed = cast_storage(transpose(b, (1, 0)) if len(b.shape) == 2 else b, dtype)
+    target = None if out is None else out.T
+    result = times_dense(function, transposed, a.T, shape[::-1], target)
+    return out if out is not None and result is target else result.T
+
+
+def _sparse_product(
+    function: str, shape: Shape, dtype: DType, a: AnyStorage, b: AnyStorage
+) -> Operand:
+    """Multiply two sparse matrices, or a matrix and a vector, by SpGEMM."""
     if len(b.shape) == 1 and a.format == "csc":
         return coalesce(_vector_times_rows(function, b, transpose(a, (1, 0)), dtype))
     if len(b.shape) == 1:
-        return None
+        return contract(function, [a, b], labels.for_matmul(2, 1), True)
     if len(a.shape) == 1 and b.format == "csr":
         return _vector_times_rows(function, a, b, dtype)
     a, b = cast_storage(a, dtype), cast_storage(b, dtype)
@@ -117,7 +112,7 @@ def _matrix_product(
     if format == "csc":
         left, right = (transpose(to_compressed(function, x, "csc"), (1, 0)) for x in (b, a))
         return transpose(times_sparse(function, left, right), (1, 0))
-    product = times_sparse(function, _as_matrix(a), b)
+    product = times_sparse(function, as_matrix(a), b)
     if len(shape) == 2:
         return product
     return Coordinates(product.data, [product.indices], shape)
@@ -125,7 +120,7 @@ def _matrix_product(
 
 def _vector_times_rows(function: str, a: AnyStorage, b: AnyStorage, dtype: DType) -> Coordinates:
     """Multiply a vector by CSR, at the cost of the rows that it touches."""
-    vector = _as_matrix(cast_storage(a, dtype))
+    vector = as_matrix(cast_storage(a, dtype))
     assert isinstance(vector, Compressed)
     if b.data.dtype != dtype:
         used, indices = np.unique(vector.indices, return_inverse=True)
@@ -142,36 +137,6 @@ def _new_pointers(storage: AnyStorage, format: str) -> int:
     if storage.format == format or len(storage.shape) == 1:
         return 0
     return storage.shape[format == "csc"]
-
-
-def _as_matrix(storage: AnyStorage) -> AnyStorage:
-    """Return the storage as a matrix with no dense tail. A vector becomes one row."""
-    if isinstance(storage, Coordinates):
-        storage = sparsify_tail(storage, len(storage.shape))
-    if len(storage.shape) == 2:
-        return storage
-    indices, count = storage.index_arrays[0], len(storage.data)
-    indptr = np.array([0, count], index_dtype(count))
-    return Compressed("csr", storage.data, indices, indptr, (1, *storage.shape))
-
-
-def _sparse_times_dense(
-    function: str, a: AnyStorage, b: Array, shape: Shape, out: Array | None
-) -> Array:
-    """Return a @ b, in `out` if a kernel can write there."""
-    if not a.backend.MULTIPLIES_ANY_FORMAT:
-        return times_dense_by_rows(function, a, b, shape, out)
-    guard: AbstractContextManager[None] = uninterrupted()
-    if (
-        out is None
-        or not (is_contiguous(out) and out.dtype.isnative)
-        or overlaps(out, (b, a.data, *a.index_arrays))
-    ):
-        out, guard = allocate.empty(function, shape, a.data.dtype), nullcontext()
-    matrix = _as_matrix(a)
-    with guard:
-        times_dense(out.reshape(matrix.shape[0], *b.shape[1:]), matrix, b)
-    return out
 
 
 def tensordot(function: str, a: Operand, b: Operand, axes: Any) -> Operand:

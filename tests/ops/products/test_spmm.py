@@ -8,7 +8,6 @@ from support.samples import assert_equals, assert_same_bits, random_values, smal
 import sptensor as st
 from sptensor._backend.cpu import products
 from sptensor._core.runtime.tier import spmm
-from sptensor._ops.products import spmm as routes
 from sptensor._tuning import products as tuning
 
 
@@ -60,33 +59,13 @@ def test_long_rows_times_padded_rows(any_threads, dtype, width):
     on_each_thread_count(lambda: a @ b)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i2", "f2", "f4", "f8", "c8"])
-@pytest.mark.parametrize("width", [33, 64, 70, 130])
-def test_slabs_change_no_bit(any_threads, monkeypatch, dtype, width):
-    monkeypatch.setattr(products, "SLABS_PAY", True)
-    a = with_row_lengths(np.arange(2000) % 31, 5000, dtype, random_values)
-    b = random_values((5000, width), dtype)
-    expected = a @ b
-    monkeypatch.setattr(tuning, "_MIN_BYTES_FOR_SLABS", 0)
-    monkeypatch.setattr(tuning, "_MIN_ROWS_FOR_SLABS", 0)
-    assert tuning.is_worth_slabs(a.nnz, 2000, b)
-    assert spmm.is_scattered(a.indices, a.indptr)
-    assert_same_bits(a @ b, expected)
-
-
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_both_steps_of_spmv_give_the_same_bits(dtype):
+def test_spmv_ignores_what_it_reads_past_a_row(dtype):
     a = with_row_lengths(np.arange(500) % 23, 300, dtype, random_values)
     x = random_values(300, dtype)
     # Neither may leak into the row before it, whose last step reads it.
     a.data[a.indptr[100]], x[7] = np.inf, np.nan
-    former = spmm.set_takes_eight(True)
-    by_eight = a @ x
-    spmm.set_takes_eight(False)
-    by_four = a @ x
-    spmm.set_takes_eight(former)
-    assert_same_bits(by_eight, by_four)
-    np.testing.assert_allclose(by_four, by_scipy(a, x), rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(a @ x, by_scipy(a, x), rtol=1e-4, atol=1e-4)
 
 
 def test_a_band_is_not_scattered():
@@ -100,7 +79,7 @@ def test_partials_divided_into_ranges(any_threads, rows, width):
     b = random_values((900, width), "f4")
     product = on_each_thread_count(lambda: a @ b)
     assert product.nbytes > tuning.CACHED_RESULT_BYTES
-    assert tuning.csc_spmm_partials(a.nnz, 900, product, True) > 1
+    assert products._partial_count(a.nnz, product) > 1
     np.testing.assert_allclose(product, by_scipy(a, b), atol=1e-3)
 
 
@@ -110,9 +89,11 @@ def test_partials_divided_into_ranges(any_threads, rows, width):
 def test_csc_routes_add_in_one_order(any_threads, monkeypatch, dtype, width, length):
     a = with_row_lengths([length] * 60, 200, dtype, random_values).coalesce().T
     b, results = random_values((60, width), dtype), []
-    monkeypatch.setattr(routes, "CACHED_RESULT_BYTES", 0)
-    for route in ("serial", "ranges", "transpose"):
-        monkeypatch.setattr(routes, "csc_spmm_route", lambda *_, route=route: route)
+    monkeypatch.setattr(tuning, "CACHED_RESULT_BYTES", 1)
+    # One thread, ranges of rows, and converting to CSR.
+    for search, transpose in (np.inf, np.inf), (1e-9, np.inf), (1, -np.inf):
+        monkeypatch.setattr(tuning, "SEARCH_NS", search)
+        monkeypatch.setattr(tuning, "TRANSPOSE_NS", transpose)
         results.append(a @ b)
         assert_same_bits(results[-1], results[0])
 

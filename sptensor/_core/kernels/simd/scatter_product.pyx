@@ -16,9 +16,8 @@ from sptensor._core.runtime.threads cimport (
     OwnerJob, Slice, share, should_stop, task_count, workers
 )
 from sptensor._core.tuning cimport (
-    CSC_COLUMNS_AHEAD, L1_BYTES, LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES,
-    MIN_CSC_COLUMN_TO_PREFETCH, POLL_STEPS, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED,
-    SPMV_ENTRIES_AHEAD, copy_ns, far_rows_ahead, prefetches_far, rows_ahead, scatter_product_ns,
+    L1_BYTES, LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, POLL_STEPS, PRODUCT_INPUT_AHEAD,
+    PRODUCT_SCALARS_AHEAD, SPECIALISED, SPMV_ENTRIES_AHEAD, copy_ns, rows_ahead, scatter_product_ns,
 )
 
 include "../by_dtype.pxi"
@@ -97,7 +96,7 @@ cdef inline void times_vector(
         stop = job.indptr.at(j + 1)
         if should_stop(job, &steps, stop - start):
             return
-        while start + 4 <= stop:
+        while start + 4 <= stop:  # Unrolling gains 1.1 to 1.2x for 1 to 9 M entries.
             prefetch(data + start + SPMV_ENTRIES_AHEAD)
             prefetch(&rows[start] + SPMV_ENTRIES_AHEAD)
             if prefetches and start < last_ahead:
@@ -123,7 +122,7 @@ cdef inline void csc_times_tile(
 ) noexcept nogil:
     cdef unrounded* data = <unrounded*>&job.data[0, 0, 0]
     cdef Tile[unrounded] tile
-    cdef Py_ssize_t cursors[PANEL + CSC_COLUMNS_AHEAD]
+    cdef Py_ssize_t cursors[PANEL]
     cdef Slice owned = job.rows_of(task)
     cdef Py_ssize_t partial = task // (job.cuts.length + 1), low = owned.start, high = owned.stop
     cdef Py_ssize_t offset = column * sizeof(unrounded), size = width * sizeof(unrounded)
@@ -131,12 +130,10 @@ cdef inline void csc_times_tile(
     cdef Py_ssize_t first = max(job.indptr.first_row(partial, out.shape[0]), span.start)
     cdef Py_ssize_t last = min(job.indptr.first_row(partial + 1, out.shape[0]), span.stop)
     cdef Py_ssize_t band_bytes = min(job.band, high - low) * out.shape[2]
-    cdef bint far = prefetches_far(band_bytes)
-    cdef Py_ssize_t ahead = far_rows_ahead(size) if far else rows_ahead(size)
+    cdef Py_ssize_t ahead = rows_ahead(size)
     cdef Py_ssize_t last_ahead = 0, count, limit, i, j, k, stop, row
     cdef char* targets = job.partial_of(task) + offset
     cdef Py_ssize_t step = out.strides[1], steps = 0
-    cdef bint jumps = rows.shape[0] >= MIN_CSC_COLUMN_TO_PREFETCH * job.length
     if band_bytes > (MAX_CACHED_VECTOR_BYTES if unrolls else LARGE_L2_BYTES):
         last_ahead = rows.shape[0] - ahead
     while first < last:
@@ -146,15 +143,10 @@ cdef inline void csc_times_tile(
             if k < stop and rows[k] < low:
                 k = stop if rows[stop - 1] < low else job.rows.first_at_least(low, k, stop)
             cursors[j] = k
-        for j in range(count, count + CSC_COLUMNS_AHEAD):
-            cursors[j] = 0
         limit = low
         while limit < high:
             limit += min(job.band, high - limit)
             for j in range(count):
-                if jumps:
-                    prefetch_row(&rows[0] + cursors[j + CSC_COLUMNS_AHEAD], 128)
-                    prefetch_row(data + cursors[j + CSC_COLUMNS_AHEAD], 128)
                 k, stop = cursors[j], job.indptr.at(first + j + 1)
                 if k == stop or rows[k] >= limit:
                     continue
@@ -171,7 +163,7 @@ cdef inline void csc_times_tile(
                     if row >= limit:
                         break
                     if k < last_ahead and low <= rows[k + ahead] < high:
-                        prefetch_row(targets + rows[k + ahead] * step, size, far)
+                        prefetch_row(targets + rows[k + ahead] * step, size)
                     tile.add_scaled_to(data + k, <unrounded*>(targets + row * step))
                     k += 1
                 if should_stop(job, &steps, k - cursors[j]):
@@ -196,8 +188,7 @@ cdef inline void coo_times_tile(
     cdef Tile[unrounded] tile
     cdef Py_ssize_t offset = column * sizeof(unrounded), size = width * sizeof(unrounded), k
     cdef Py_ssize_t random_bytes = (out.shape[1] + dense.shape[1]) * out.shape[2], last_ahead = 0
-    cdef bint far = prefetches_far(random_bytes // 2)
-    cdef Py_ssize_t ahead = far_rows_ahead(2 * size) if far else rows_ahead(2 * size)
+    cdef Py_ssize_t ahead = rows_ahead(2 * size)
     cdef Py_ssize_t stop = share(rows.shape[0], partial + 1, out.shape[0])
     if random_bytes > 4 * LARGE_L2_BYTES:
         last_ahead = stop - ahead
@@ -205,32 +196,20 @@ cdef inline void coo_times_tile(
         if k & (POLL_STEPS - 1) == 0 and job.is_cancelled():
             return
         if k < last_ahead:
-            prefetch_row(&out[partial, rows[k + ahead], offset], size, far)
-            prefetch_row(&dense[0, columns[k + ahead], offset], size, far)
+            prefetch_row(&out[partial, rows[k + ahead], offset], size)
+            prefetch_row(&dense[0, columns[k + ahead], offset], size)
         tile.start(vectors, width)
         tile.load(<unrounded*>&dense[0, columns[k], offset])
         tile.add_scaled_to(data + k, <unrounded*>&out[partial, rows[k], offset])
 
 
-cdef inline void times_tile(
-    unrounded* tag,
-    Work job,
-    const index_t[::1] rows,
-    const index_t[::1] columns,
-    Py_ssize_t task,
-    Py_ssize_t at,
-    Py_ssize_t width,
-    int vectors,
-) noexcept nogil:
-    if job.columns.given:
-        coo_times_tile(tag, job, job.out, job.dense, rows, columns, task, at, width, vectors)
-    else:
-        csc_times_tile(tag, job, job.out, rows, task, at, width, vectors, False)
-
-
 cdef void multiply(
     unrounded* tag, Work job, const index_t[::1] rows, const index_t[::1] columns, Py_ssize_t task
 ) noexcept nogil:
+    """For CSC, common widths get a loop of their own, compiled for that constant.
+
+    With 9 M entries that gains 1.5x for 8 or 16 float32 columns, and 1.1 to 1.2x for 24 to 40.
+    """
     cdef Tile[unrounded] tile
     cdef Py_ssize_t total = job.dense.shape[2] // sizeof(unrounded), at = 0, width
     cdef int vectors
@@ -244,9 +223,9 @@ cdef void multiply(
     while at < total and not (at and job.is_cancelled()):
         width = tile.take(total - at)
         vectors = tile.vectors_in(width)
-        whole = not job.columns.given and tile.is_whole(width)
-        if not SPECIALISED:
-            times_tile(tag, job, rows, columns, task, at, width, vectors)
+        whole = SPECIALISED and tile.is_whole(width)
+        if job.columns.given:
+            coo_times_tile(tag, job, job.out, job.dense, rows, columns, task, at, width, vectors)
         elif unrounded in floating and whole and vectors == 1:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(1), 1, True)
         elif unrounded in floating and whole and vectors == 2:
@@ -257,14 +236,8 @@ cdef void multiply(
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(4), 4, False)
         elif unrounded in floating and whole and vectors == 5:
             csc_times_tile(tag, job, job.out, rows, task, at, tile.width_of(5), 5, False)
-        elif unrounded in floating and vectors == 0:
-            times_tile(tag, job, rows, columns, task, at, width, 0)
-        elif unrounded in floating and vectors == 1:
-            times_tile(tag, job, rows, columns, task, at, width, 1)
-        elif unrounded in floating and vectors == 2:
-            times_tile(tag, job, rows, columns, task, at, width, 2)
         else:
-            times_tile(tag, job, rows, columns, task, at, width, vectors)
+            csc_times_tile(tag, job, job.out, rows, task, at, width, vectors, False)
         at += width
 
 

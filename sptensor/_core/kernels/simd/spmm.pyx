@@ -12,13 +12,12 @@ from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport (
     GatheredDot, Tile, Total, add_product, multiply_short_rows, number, prefetch_four, summand,
 )
-from sptensor._core.intrinsics cimport is_intel, prefetch, prefetch_far, prefetch_row
+from sptensor._core.intrinsics cimport prefetch_far, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    LARGE_L2_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE, MAX_STENCIL_ROW,
-    MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED,
-    SPMV_ENTRIES_AHEAD, far_rows_ahead, gather_ns, prefetches_far, rows_ahead, spmm_ns,
-    spmm_prefetches,
+    LARGE_L2_BYTES, MAX_CACHED_OPERAND_BYTES, MAX_CACHED_VECTOR_BYTES, MAX_LOCAL_DISTANCE,
+    MAX_STENCIL_ROW, MIN_INTERLEAVED_ROW, PRODUCT_INPUT_AHEAD, PRODUCT_SCALARS_AHEAD, SPECIALISED,
+    gather_ns, rows_ahead, spmm_ns,
 )
 
 include "../by_dtype.pxi"
@@ -26,20 +25,10 @@ include "../by_dtype.pxi"
 cdef enum:
     PADDED_DOUBLES = 1 << 10  # The size of the buffer for the sums of padded rows.
 
-# Some rows of the result, from `column` on, and where their sums go.
+# Rows `first` to `last` of the result, from `column` on. Their sums are stored `step` bytes apart.
 cdef struct Block:
     Py_ssize_t first, last, column, step
     char* sums
-
-# Longer steps spare SpMV mispredicted row ends, and cost it loads past them. That gains on Intel.
-cdef bint takes_eight = is_intel()
-
-
-def set_takes_eight(bint value):
-    """Let tests run both loops of SpMV on any processor. Returns the former choice."""
-    global takes_eight
-    former, takes_eight = takes_eight, value
-    return former
 
 
 cdef class Work(Job):
@@ -48,7 +37,7 @@ cdef class Work(Job):
     cdef Indices indices, indptr
     cdef Py_ssize_t tasks
     cdef Code code
-    cdef bint prefetches_entries, prefetches_dense, is_far, is_stencil, interleaves
+    cdef bint prefetches_entries, prefetches_dense, is_stencil, interleaves
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         kernel_for(self.code, self, task)
@@ -104,35 +93,10 @@ cdef inline void dot_each_row(
         out[row] = dot.sum()
 
 
-cdef void dot_each_row_by_eight(
-    floating* out, Work job, const index_t* indices, Py_ssize_t first, Py_ssize_t last
-) noexcept nogil:
-    """The same sums, to the bit."""
-    cdef floating* data = <floating*>&job.data[0, 0, 0]
-    cdef floating* x = <floating*>&job.dense[0, 0, 0]
-    cdef GatheredDot[floating] dot
-    cdef Py_ssize_t row, k, stop = job.indptr.at(first)
-    for row in range(first, last):
-        k = stop
-        stop = job.indptr.at(row + 1)
-        dot.clear()
-        while True:
-            prefetch(data + k + SPMV_ENTRIES_AHEAD)
-            prefetch(indices + k + SPMV_ENTRIES_AHEAD)
-            if k + 8 >= stop:
-                break
-            dot.add_four(data + k, indices + k, x)
-            dot.add_four(data + k + 4, indices + k + 4, x)
-            k += 8
-        dot.add_first(stop - k, data + k, indices + k, x)
-        dot.add_first(stop - k - 4, data + k + 4, indices + k + 4, x)
-        out[row] = dot.sum()
-
-
 cdef inline Py_ssize_t rows_followed_by(
     Work job, Py_ssize_t entries, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """The end of the rows from `first` to `last` that have so many more entries after them."""
+    """The end of the rows in [first, last) whose loops may read `entries` past their last entry."""
     if job.indptr.at(last) + entries <= job.indices.length:
         return last
     return job.indptr.first_at_least(job.indices.length - entries + 1, first + 1, last + 1) - 1
@@ -141,15 +105,16 @@ cdef inline Py_ssize_t rows_followed_by(
 cdef void times_real_vector(
     floating* out, Work job, const index_t* indices, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """SpMV several entries at a time. It reads past a row, so eight more entries must follow."""
+    """SpMV by four entries at a time: 1.3 to 1.5x for 3 to 9 M entries, at 20 to 370 a row.
+
+    It reads past the end of a row, so four more entries must follow.
+    """
     cdef Py_ssize_t end
     if job.prefetches_dense:
         end = rows_followed_by(job, PRODUCT_SCALARS_AHEAD + 4, first, last)
         dot_each_row(out, job, indices, first, end, True, True)
         first = end
-    if takes_eight:
-        dot_each_row_by_eight(out, job, indices, first, last)
-    elif job.prefetches_entries:
+    if job.prefetches_entries:
         dot_each_row(out, job, indices, first, last, True, False)
     else:
         dot_each_row(out, job, indices, first, last, False, False)
@@ -167,26 +132,22 @@ cdef inline void times_columns(
     cdef summand* data = <summand*>&job.data[0, 0, 0]
     cdef const char* dense = <const char*>&job.dense[0, 0, block.column * sizeof(summand)]
     cdef Tile[summand] tile, odd
-    cdef bint far = job.is_far
     cdef Py_ssize_t size = width * sizeof(summand), step = job.dense.strides[1], row, j, k
-    cdef Py_ssize_t ahead = far_rows_ahead(size) if far else rows_ahead(size)
+    cdef Py_ssize_t ahead = rows_ahead(size)
     cdef Py_ssize_t last_ahead = indices.shape[0] - ahead if job.prefetches_dense else 0
-    cdef Py_ssize_t last_near = 0 if far else last_ahead, last_far = last_ahead if far else 0
     cdef Py_ssize_t stop = job.indptr.at(block.first)
     for row in range(block.first, block.last):
         k = stop
         stop = job.indptr.at(row + 1)
         tile.start(vectors, width)
-        if far and vectors > 2:
-            prefetch_row(block.sums + 4 * block.step, size, True)
         if interleaves:
             odd.start(vectors, width)
             while k + 4 <= stop:
                 prefetch_far(data + k + PRODUCT_INPUT_AHEAD)
                 prefetch_far(&indices[k] + PRODUCT_INPUT_AHEAD)
-                if k + 4 <= last_far:
+                if k + 4 <= last_ahead:
                     for j in range(4):
-                        prefetch_row(dense + indices[k + j + ahead] * step, size, True)
+                        prefetch_row(dense + indices[k + j + ahead] * step, size)
                 for j in range(0, 4, 2):
                     tile.add_scaled(data + k + j, <summand*>(dense + indices[k + j] * step))
                     odd.add_scaled(data + k + j + 1, <summand*>(dense + indices[k + j + 1] * step))
@@ -194,10 +155,8 @@ cdef inline void times_columns(
             odd.store(<summand*>block.sums)
             tile.add(<summand*>block.sums)
         for j in range(k, stop):
-            if vectors >= 2 and j < last_near:
+            if j < last_ahead:
                 prefetch_row(dense + indices[j + ahead] * step, size)
-            elif j < last_far:
-                prefetch_row(dense + indices[j + ahead] * step, size, True)
             tile.add_scaled(data + j, <summand*>(dense + indices[j] * step))
         tile.store(<summand*>block.sums)
         block.sums += block.step
@@ -206,6 +165,11 @@ cdef inline void times_columns(
 cdef void times_tile(
     summand* tag, Work job, const index_t[::1] index, Block block, Py_ssize_t width
 ) noexcept nogil:
+    """Common widths get a loop of their own, compiled for that constant.
+
+    That gains 1.7x for 2, 3, 24 and 40 columns and a mesh of 3 M entries, and 1.4x for 4 and 8
+    columns and a graph of 0.4 M.
+    """
     cdef Tile[summand] tile
     cdef int vectors = tile.vectors_in(width)
     if not SPECIALISED:
@@ -218,8 +182,6 @@ cdef void times_tile(
         times_columns(tag, job, index, block, 2, tile.vectors_in(2), False)
     elif summand in floating and width == 3:
         times_columns(tag, job, index, block, 3, tile.vectors_in(3), False)
-    elif summand in floating and width == tile.width_of(2):
-        times_columns(tag, job, index, block, tile.width_of(2), 2, False)
     elif summand in floating and width == tile.width_of(3):
         times_columns(tag, job, index, block, tile.width_of(3), 3, False)
     elif summand in floating and width == tile.width_of(5):
@@ -275,7 +237,7 @@ cdef void multiply(
         times_matrix(tag, job, indices, first, last)
         return
     if summand is float or summand is double:
-        end = rows_followed_by(job, 8, first, last)
+        end = rows_followed_by(job, 4, first, last)
         while job.is_stencil and first < end:
             first = multiply_short_rows(
                 <summand*>&job.out[0, 0, 0], <summand*>&job.data[0, 0, 0], &job.indices.narrow[0],
@@ -312,6 +274,7 @@ cdef bint looks_like_a_stencil(Indices indptr) noexcept:
 
 
 cdef bint looks_scattered(Indices indices, Indices indptr) noexcept:
+    """Whether most of a sample of rows have their middle index far from that of the next row."""
     cdef Py_ssize_t rows = indptr.length - 2, votes = 0, start, middle, stop, row, k
     for k in range(32 if rows > 0 else 0):
         row = k * 2654435761LL % rows
@@ -323,14 +286,14 @@ cdef bint looks_scattered(Indices indices, Indices indptr) noexcept:
 
 
 def is_scattered(indices, indptr):
-    """Whether most of a sample of rows have their middle index far from that of the next row."""
+    """Whether neighbouring rows mostly use distant columns, unlike those of a band or a mesh."""
     return looks_scattered(as_indices(indices), as_indptr(indptr, len(indices)))
 
 
 cdef bint has_longer_row(
     Indices indptr, Py_ssize_t length, Py_ssize_t first, Py_ssize_t last
 ) noexcept:
-    """Search in strides that should have about half of `length` entries, and inside fuller ones."""
+    """Whether a row has over `length` entries. Blocks of rows with no more in all are skipped."""
     cdef Py_ssize_t entries = indptr.at(last) - indptr.at(first), stride, stop
     if entries <= length or last - first == 1:
         return entries > length
@@ -378,14 +341,14 @@ def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=
         job.is_stencil = (
             not (job.indices.is_wide or job.indptr.is_wide) and looks_like_a_stencil(job.indptr)
         )
-        job.prefetches_entries = entries * (row_bytes + 4) > 2 * LARGE_L2_BYTES
+        job.prefetches_entries = entries * (row_bytes + 4) > MAX_CACHED_OPERAND_BYTES
         if dense_bytes > MAX_CACHED_VECTOR_BYTES and looks_scattered(job.indices, job.indptr):
             job.prefetches_dense, job.is_stencil = True, False
     else:
-        job.prefetches_dense = spmm_prefetches(dense_bytes, row_bytes) and (
-            row_bytes > 64 or looks_scattered(job.indices, job.indptr)
+        # Out-of-order execution overlaps the misses of narrow rows, until they reach main memory.
+        job.prefetches_dense = dense_bytes > LARGE_L2_BYTES if row_bytes > 64 else (
+            dense_bytes > MAX_CACHED_OPERAND_BYTES and looks_scattered(job.indices, job.indptr)
         )
-        job.is_far = job.prefetches_dense and prefetches_far(dense_bytes)
         job.interleaves = not in_order and entries >= MIN_INTERLEAVED_ROW * job.out.shape[1]
     job.tasks = task_count(spmm_ns(entries + job.indptr.length, row_bytes, job.is_stencil))
     job.run(job.tasks)
@@ -399,10 +362,7 @@ cdef class Pad(Job):
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t count = self.out.shape[1], size = self.rows.shape[2], row
-        cdef Py_ssize_t ahead = far_rows_ahead(size) * self.rows.strides[1]
         for row in range(share(count, task, self.tasks), share(count, task + 1, self.tasks)):
-            if self.rows.strides[1] > size:
-                prefetch_row(&self.rows[0, row, 0] + ahead, size, True)
             if size < self.out.shape[2]:
                 memset(&self.out[0, row, self.out.shape[2] - 32], 0, 32)
             memcpy(&self.out[0, row, 0], &self.rows[0, row, 0], size)
