@@ -31,7 +31,8 @@ from sptensor._ops.products.pattern import Pattern
 TAKE_NO_BUFFER = """
     buffers checks cpu dtypes interceptor memoryviews pages storage threads
     columns numpy_loops.Loop numpy_loops.find_loop parser.whole_number parser.Block.parse
-    merge_path.set_chunk_size spgemm.Work.count semiring.Work.overflows
+    merge_path.set_chunk_size spgemm.Work.count spgemm.Work.overflows
+    dense_semiring.Work.count dense_semiring.Work.overflows
     builders.get_item builders.set_item builders.Builder.__init__ builders.HashTable.__init__
     builders.HashTable.find builders.HashTable.entries scalars.store scalars.store_all
 """
@@ -42,14 +43,14 @@ ANY_DTYPE = """
     argminmax.arg_reduce_segments:values blocks.gather:csr.0 builders.RowLists.__init__:data
     builders.SortedRows.__init__:data compress.count_nonzero:values printer.Printer.__init__:values
     radix_sort.sort_buckets:items scalars.load:array transpose.try_transpose:data
-    semiring.Work.restrict:mask.0
 """
 # Axes for which a shorter length is just another call, with less to do or fewer tasks.
 ANY_LENGTH = """
     binning.partition:buffers[0] binning.partition:buffers[1] binning.partition:index[0]
     scatter.fill:out[0] scatter.scatter:cuts[0] scatter.scatter:out[0] scatter.scatter:out[1]
     scatter.scatter_bins:buffers[0] scatter.scatter_bins:buffers[1] scatter.scatter_bins:pieces[0]
-    scatter.scatter_bins:starts[0] selection.ranked:ranks[1] semiring.Work.__init__:cuts[0]
+    scatter.scatter_bins:starts[0] selection.ranked:ranks[1]
+    dense_semiring.Work.__init__:cuts[0]
     builders.Builder.take:positions[0] builders.RowLists.flatten:numbers[0]
     builders.SortedRows.flatten:numbers[0] csr.RowLengths.__init__:major[0]
     densify.diagonal:out[0] indices.fill_indptr:indptr[0] indices.fill_indptr:rows[0]

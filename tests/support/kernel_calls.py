@@ -51,7 +51,7 @@ def multiplications(coo, csr, rng):
     csr @ csr, st.sampled_matmul(csr, matrix, matrix.T)
     st.matmul(csr, csr, semiring="min_plus"), st.matmul(csr, matrix, semiring="max_times")
     st.matmul(csr, csr, mask=st.tril(csr), threshold=0.5, topk=3)
-    st.matmul(matrix, matrix.T, topk=3)
+    st.matmul(matrix, matrix.T, topk=3), st.matmul(csr, csr, out=np.empty(csr.shape, csr.dtype))
     cube = st.random_array((6, 40, 40), density=0.1, rng=rng)
     st.einsum("ijk,jr,kr->ir", cube, matrix, matrix)
     products._padded(matrix, 2**20, 1), tier.spmm.is_scattered(csr.indices, csr.indptr)

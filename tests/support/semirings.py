@@ -1,6 +1,16 @@
-"""The reference for the terms of a minimum or a maximum of integers."""
+"""The semirings in NumPy's terms, as a reference."""
 
 import numpy as np
+
+# Each one's addition and multiplication.
+SEMIRINGS = {
+    "plus_times": (np.add, np.multiply),
+    "min_plus": (np.minimum, np.add),
+    "max_plus": (np.maximum, np.add),
+    "max_times": (np.maximum, np.multiply),
+    "max_min": (np.maximum, np.minimum),
+    "or_and": (np.logical_or, np.logical_and),
+}
 
 
 def integer_terms(multiply, x, y, infinity, has_term):

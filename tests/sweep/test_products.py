@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 from support.samples import wide
-from support.semirings import integer_terms
+from support.semirings import SEMIRINGS, integer_terms
 from sweep.inputs import ANY_RANK
 from sweep.references import can_hold, cast, kind, refuse, rounded, widened
 from sweep.table import Table
@@ -105,16 +105,6 @@ row(
     },
     name=["matvec", "matmat", "rmatvec", "rmatmat"],
 )
-
-SEMIRINGS = {
-    "plus_times": (np.add, np.multiply),
-    "min_plus": (np.minimum, np.add),
-    "max_plus": (np.maximum, np.add),
-    "max_times": (np.maximum, np.multiply),
-    "max_min": (np.maximum, np.minimum),
-    "or_and": (np.logical_or, np.logical_and),
-}
-
 
 def infinity(add, dtype):
     """What a line without terms gives."""

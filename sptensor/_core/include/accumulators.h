@@ -10,7 +10,7 @@
 
 namespace sptensor {
 
-// One thread's memory. The sums are zero between rows.
+// One thread's memory. Between rows, the sums are the identity of the semiring's addition.
 struct Workspace {
   uint32_t* stamps;
   int64_t* keys;

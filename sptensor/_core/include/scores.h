@@ -4,7 +4,7 @@
 // registers. Each element adds its terms in order, so its bits do not depend on its tile or thread.
 #pragma once
 
-#include "semiring.h"
+#include "dense_semiring.h"
 #include "tile.h"
 
 namespace sptensor {
@@ -19,11 +19,8 @@ template <class T> class Candidates {
   void prune(std::vector<Key>& keys) {
     ptrdiff_t count = values.size();
     if (!p.topk || count <= p.topk) return;
-    keys.resize(3 * (count + 1));
-    keep_top(keys.data(), values.data(), columns.data(), count, p.topk);
-    values.resize(count), columns.resize(count);
-    floor = *std::min_element(values.begin(), values.end(),
-                              [](T a, T b) { return key_of(a) < key_of(b); });
+    floor = keep_top(values.data(), columns.data(), count, p.topk, keys);
+    values.resize(p.topk), columns.resize(p.topk);
   }
 
  public:
@@ -31,7 +28,7 @@ template <class T> class Candidates {
 
   Candidates(const Algebra& p, ptrdiff_t row)
       : p(p), floor(p.threshold ? read_as<T>(p.threshold) : std::numeric_limits<T>::quiet_NaN()) {
-    if (!p.mask.indptr.start) return;
+    if (!p.has_mask()) return;
     mask = columns_of(p.mask) + p.mask.indptr[row], mask_end = mask + p.mask.length(row);
   }
 
@@ -42,7 +39,7 @@ template <class T> class Candidates {
       passed[found] = k, found += !(x <= floor) & (x != 0) & (!p.threshold | (x == x));
     }
     for (const int* k = passed; k < passed + found; ++k) {
-      if (p.mask.indptr.start) {
+      if (p.has_mask()) {
         while (mask < mask_end && *mask < column + *k) ++mask;
         if ((mask < mask_end && *mask == column + *k) == p.complements) continue;
       }
@@ -51,11 +48,9 @@ template <class T> class Candidates {
     if (ptrdiff_t(values.size()) >= 2 * p.topk) prune(keys);
   }
 
-  // Returns how many entries there are.
-  ptrdiff_t move_to(Batch& batch, std::vector<Key>& keys) {
+  void move_to(Batch& batch, std::vector<Key>& keys) {
     prune(keys);
-    batch.append(values.data(), columns.data(), values.size());
-    return values.size();
+    batch.add_row(values.data(), columns.data(), values.size());
   }
 };
 
@@ -65,7 +60,7 @@ template <class T> struct Scores {
   using V = Vector<T, N>;
 
   // panel[k, c] = right[k, column + c], with zeros beyond the last column
-  static void pack(T* panel, const Algebra& p, ptrdiff_t column, ptrdiff_t width) {
+  static void pack(T* panel, const DenseProduct& p, ptrdiff_t column, ptrdiff_t width) {
     const T* const right = reinterpret_cast<T*>(p.dense);
     const ptrdiff_t inner = p.inner;
     if (width < COLUMNS) std::fill_n(panel, inner * COLUMNS, T{});
@@ -106,9 +101,9 @@ template <class T> struct Scores {
     return lane_bits(read_as<Bytes>(bytes) | read_as<Bytes>(bytes + sizeof passes - 16));
   }
 
-  static void filter(const Algebra& p, Batch& batch, ptrdiff_t first, ptrdiff_t last) {
+  static void filter(const DenseProduct& p, Batch& batch, ptrdiff_t first, ptrdiff_t last) {
     std::vector<Candidates<T>> kept;
-    for (ptrdiff_t row = first; row < last; ++row) kept.emplace_back(p, row);
+    for (ptrdiff_t row = first; row < last; ++row) kept.emplace_back(p.algebra, row);
     std::vector<Key> keys;
     std::vector<V> storage(2 * p.inner);
     T* const panel = reinterpret_cast<T*>(storage.data());
@@ -129,15 +124,14 @@ template <class T> struct Scores {
         }
       }
     }
-    for (ptrdiff_t row = first; row < last; ++row) {
-      p.result.indptr.put(row + 1, kept[row - first].move_to(batch, keys));
-    }
+    for (Candidates<T>& row : kept) row.move_to(batch, keys);
   }
 };
 
-// Filter rows into `batch` and note their lengths. Returns false if there is no memory.
+// Filter rows into `batch`. Returns false if there is no memory.
 template <class T>
-bool filter_scores(const T*, const Algebra& p, Batch& batch, ptrdiff_t first, ptrdiff_t last) try {
+bool filter_scores(const T*, const DenseProduct& p, Batch& batch, ptrdiff_t first,
+                   ptrdiff_t last) try {
   if (first < last) Scores<T>::filter(p, batch, first, last);
   return true;
 } catch (const std::bad_alloc&) {

@@ -1,26 +1,22 @@
-// The rows of CSR times CSR, by Gustavson's algorithm. kernels/spgemm.pyx shares them out.
+// CSR times CSR over a semiring, by Gustavson's algorithm. kernels/spgemm.pyx shares out the rows.
 //
 // Every sum adds its terms in the order of the left row. A row's entries come out in the order in
-// which they were first reached, except that those of a heavy row ascend. SciPy's order, which can
-// be asked for, is the reverse of the first in every row. No order depends on the accumulator, or
-// on how the result is cut into pieces.
+// which they were first reached, except that they ascend in a heavy row or within a mask. SciPy's
+// order, which can be asked for, is the reverse of the first in every row. No order depends on the
+// accumulator, or on how the result is cut into pieces.
+//
+// Masks, filters and other semirings than plus-times need canonical operands, int32 indices on the
+// right, and the dense accumulator.
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "accumulators.h"
-#include "index_array.h"
-#include "tuning.h"
+#include "dots.h"
+#include "semiring.h"
 
 namespace sptensor {
-
-struct Csr {
-  char* data;
-  IndexArray indices, indptr;
-  ptrdiff_t entries;
-
-  SPTENSOR_INLINE ptrdiff_t length(ptrdiff_t row) const { return indptr[row + 1] - indptr[row]; }
-};
 
 // A row's shift is 0 or 1 if it has the terms of the row before, that many columns further on.
 // Nodes with several unknowns give the first, and stencils and banded matrices the second.
@@ -28,13 +24,14 @@ constexpr int8_t NO_SHIFT = -1;
 
 struct Product {
   Csr left, right, result;
+  const Algebra* algebra;
   ptrdiff_t columns;
   int64_t* multiplications;  // For each row, as is the next.
   int8_t* shifts;
   ptrdiff_t longest;  // No row reaches more columns.
   bool is_hashed, keeps_zeros, has_scipy_order;
 
-  // Sweeping every column then costs less than listing those that are reached.
+  // A heavy row finds its entries by a scan of all columns, which costs less than listing them.
   SPTENSOR_INLINE bool is_heavy(ptrdiff_t row) const { return multiplications[row] >= columns; }
   SPTENSOR_INLINE ptrdiff_t most_entries(ptrdiff_t row) const {
     return multiplications[row] < longest ? multiplications[row] : longest;
@@ -145,11 +142,11 @@ inline void find_cuts(const Product p, const Piece* ranges, ptrdiff_t count, ptr
 
 // The terms of a row
 
-// Call visit(weight, column, value) for each term weight * value of a row. With MAY_BE_CUT, only
-// for those in the piece's columns.
+// Call visit(weight, start, stop) for each entry of a left row, with the span of the right row that
+// it multiplies. With MAY_BE_CUT, that is only the part in the piece's columns.
 template <class T, class Index, bool MAY_BE_CUT, class Visit>
-SPTENSOR_INLINE void for_each_term(const Product& p, const Piece& piece, ptrdiff_t row,
-                                   Watch& watch, Visit visit) {
+SPTENSOR_INLINE void for_each_right_row(const Product& p, const Piece& piece, ptrdiff_t row,
+                                        Watch& watch, Visit visit) {
   const Index* const columns = static_cast<const Index*>(p.right.indices.start);
   const T* const values = reinterpret_cast<const T*>(p.right.data);
   const bool is_cut = MAY_BE_CUT && piece.starts;
@@ -165,10 +162,21 @@ SPTENSOR_INLINE void for_each_term(const Product& p, const Piece& piece, ptrdiff
     const ptrdiff_t start = is_cut ? piece.starts[k - begin] : p.right.indptr[inner];
     const ptrdiff_t stop = is_cut ? piece.stops[k - begin] : p.right.indptr[inner + 1];
     if (watch.should_stop(stop - start)) return;
-    const T weight = reinterpret_cast<const T*>(p.left.data)[k];
+    visit(values_of<T>(p.left)[k], start, stop);
+  }
+}
+
+// Call visit(weight, column, value) for each term weight * value of a row.
+template <class T, class Index, bool MAY_BE_CUT, class Visit>
+SPTENSOR_INLINE void for_each_term(const Product& p, const Piece& piece, ptrdiff_t row,
+                                   Watch& watch, Visit visit) {
+  const Index* const columns = static_cast<const Index*>(p.right.indices.start);
+  const T* const values = values_of<T>(p.right);
+  const auto visit_row = [&](T weight, auto start, auto stop) __attribute__((always_inline)) {
 #pragma GCC unroll 4
     for (ptrdiff_t j = start; j < stop; ++j) visit(weight, columns[j], values[j]);
-  }
+  };
+  for_each_right_row<T, Index, MAY_BE_CUT>(p, piece, row, watch, visit_row);
 }
 
 // The element type of a pass that reads only the indices.
@@ -176,6 +184,16 @@ struct NoValue {};
 
 #define SPTENSOR_TERM(weight, column, value) \
   [&](auto weight, ptrdiff_t column, auto value) __attribute__((always_inline))
+
+// Mark the columns of a row of the mask, if there is one. A complemented mask needs little more:
+// columns that count as reached already are never listed.
+template <class Marks>
+SPTENSOR_INLINE void mark_mask(const Algebra& algebra, ptrdiff_t row, const Marks& marks) {
+  if (!algebra.has_mask()) return;
+  for (ptrdiff_t m = algebra.mask.indptr[row], end = algebra.mask.indptr[row + 1]; m < end; ++m) {
+    marks.mark(columns_of(algebra.mask)[m]);
+  }
+}
 
 // The symbolic phase
 
@@ -185,8 +203,9 @@ ptrdiff_t count_rows(const Product p, Workspace& workspace, const Piece piece, W
   ptrdiff_t total = 0, count = 0;
   for (ptrdiff_t row = piece.first; row < piece.last && !watch.has_stopped; ++row) {
     if (!p.multiplications[row]) continue;
-    if (p.shifts[row] == NO_SHIFT || row == piece.first) {
+    if (p.shifts[row] == NO_SHIFT || row == piece.first || p.algebra->has_mask()) {
       const Marks marks(workspace, p.most_entries(row));
+      mark_mask(*p.algebra, row, marks);
       count = 0;
       for_each_term<NoValue, Index, true>(
           p, piece, row, watch,
@@ -209,13 +228,10 @@ inline ptrdiff_t count_piece(const Product& p, Workspace& workspace, const Piece
 
 // The numeric phase. Entries are written from position `at`, and their end is returned.
 
-template <class T, class W> SPTENSOR_INLINE W add_term(W total, W weight, W value) {
-  return combine<T>(SUM, total, combine<T>(PROD, weight, value));
-}
-
 template <class T, class Index>
-SPTENSOR_INLINE ptrdiff_t write_entry(const Product& p, ptrdiff_t at, ptrdiff_t column, T sum) {
-  if (SPTENSOR_UNLIKELY(!(widen(sum) != Wide<T>{})) && !p.keeps_zeros) return at;
+SPTENSOR_INLINE ptrdiff_t write_entry(const Product& p, ptrdiff_t at, ptrdiff_t column, T sum,
+                                      bool is_kept = false) {
+  if (!is_kept && SPTENSOR_UNLIKELY(!(widen(sum) != Wide<T>{})) && !p.keeps_zeros) return at;
   static_cast<Index*>(p.result.indices.start)[at] = Index(column);
   reinterpret_cast<T*>(p.result.data)[at] = sum;
   return at + 1;
@@ -229,18 +245,69 @@ SPTENSOR_INLINE void reverse_entries(const Product& p, ptrdiff_t start, ptrdiff_
   std::reverse(values + start, values + stop);
 }
 
-template <class T, class Index, class Marks>
+// Sum only those terms of a row that lie within the mask. List their columns in `touched`, and
+// return how many they are.
+template <class R, class T = typename R::Value>
+SPTENSOR_INLINE ptrdiff_t sum_within_mask(const Product& p, Workspace& workspace, ptrdiff_t row,
+                                          Watch& watch) {
+  const Algebra& algebra = *p.algebra;
+  const int32_t *const mask = columns_of(algebra.mask) + algebra.mask.indptr[row],
+                *const columns = columns_of(p.right);
+  const ptrdiff_t masked = algebra.mask.length(row);
+  if (!masked) return 0;
+  T* const sums = reinterpret_cast<T*>(workspace.sums);
+  uint32_t* const stamps = workspace.stamps;
+  ptrdiff_t* const touched = workspace.touched;
+  const uint32_t allowed = workspace.new_stamps(2), reached = allowed + 1;
+  const int spare = algebra.spare_bits;
+  for (ptrdiff_t m = 0; m < masked; ++m) stamps[mask[m]] = allowed;
+  const auto visit = [&](T weight, auto start, auto stop) __attribute__((always_inline)) {
+    // List the hits without a branch: search for the mask's few columns, or else test each term.
+    ptrdiff_t hits = 0;
+    if (stop - start > MIN_TERMS_PER_SEARCH * masked) {
+      const int32_t* at = columns + start;
+      for (ptrdiff_t m = 0; m < masked; ++m) {
+        at = std::lower_bound(at, columns + stop - 1, mask[m]);
+        touched[hits] = at - columns, hits += *at == mask[m];
+      }
+    } else {
+      for (auto j = start; j < stop; ++j) touched[hits] = j, hits += stamps[columns[j]] >= allowed;
+    }
+    for (const ptrdiff_t* j = touched; j < touched + hits; ++j) {
+      const int32_t column = columns[*j];
+      stamps[column] = reached;
+      sums[column] = R::fold(algebra, sums[column], weight, values_of<T>(p.right)[*j], spare);
+    }
+  };
+  for_each_right_row<T, int32_t, false>(p, {}, row, watch, visit);
+  ptrdiff_t count = 0;
+  for (ptrdiff_t m = 0; m < masked; ++m) {
+    touched[count] = mask[m], count += stamps[mask[m]] == reached;
+  }
+  return count;
+}
+
+// With a `filter`, the result is that filter's room for one row.
+template <class R, class Index, class Marks>
 ptrdiff_t fill_rows(const Product p, Workspace& workspace, const Piece piece, Watch& shared,
-                    ptrdiff_t at) {
+                    ptrdiff_t at, RowFilter* filter) {
+  using T = typename R::Value;
+  constexpr bool takes_mask =
+      has_filters<T> && std::is_same_v<Marks, StampMarks> && sizeof(Index) == 4;
+  const Algebra& algebra = *p.algebra;
+  const bool has_mask = takes_mask && algebra.has_mask();
+  const int spare = algebra.spare_bits;
+  const T empty_sum = R::add == SUM ? T{} : algebra.empty_sum<T>();
   T* const sums = reinterpret_cast<T*>(workspace.sums);
   ptrdiff_t* const touched = workspace.touched;
   const auto add = SPTENSOR_TERM(weight, slot, value) {
-    narrow(sums + slot, add_term<T>(widen(sums[slot]), widen(weight), widen(value)));
+    sums[slot] = R::fold(algebra, sums[slot], weight, value, spare);
   };
   Watch watch = shared;
   for (ptrdiff_t row = piece.first; row < piece.last && !watch.has_stopped; ++row) {
     if (p.multiplications[row]) {
       const Marks marks(workspace, p.most_entries(row));
+      const bool is_heavy = Marks::is_dense && !has_mask && p.is_heavy(row);
       ptrdiff_t count = 0;
       const auto list = [&](const auto& own) __attribute__((always_inline)) {
         for_each_term<T, Index, false>(
@@ -251,11 +318,9 @@ ptrdiff_t fill_rows(const Product p, Workspace& workspace, const Piece piece, Wa
               add(weight, slot, value);
             });
       };
-      if (!Marks::is_dense || !p.is_heavy(row)) {
-        list(marks);
-      } else if (p.has_scipy_order) {
-        list(StampMarks(workspace, 0));  // SumMarks could list more slots than there are columns.
-      } else {
+      if (has_mask && !algebra.complements) {
+        count = sum_within_mask<R>(p, workspace, row, watch);
+      } else if (is_heavy && !p.has_scipy_order) {
         for_each_term<T, Index, true>(
             p, piece, row, watch, SPTENSOR_TERM(weight, column, value) {
               marks.mark(column);
@@ -265,17 +330,27 @@ ptrdiff_t fill_rows(const Product p, Workspace& workspace, const Piece piece, Wa
           touched[count] = column;
           count += marks.has(column);
         }
+      } else if (is_heavy && std::is_same_v<Marks, SumMarks<T>>) {
+        list(StampMarks(workspace, 0));  // SumMarks could list more slots than there are columns.
+      } else {
+        if (has_mask) mark_mask(algebra, row, marks);
+        list(marks);
+        // Discard the sums under a complemented mask.
+        for (ptrdiff_t m = 0; has_mask && m < algebra.mask.length(row); ++m) {
+          sums[columns_of(algebra.mask)[algebra.mask.indptr[row] + m]] = empty_sum;
+        }
       }
       const ptrdiff_t start = at;
       for (ptrdiff_t k = 0; k < count; ++k) {
         const ptrdiff_t slot = touched[k];
         const T sum = sums[slot];
-        sums[slot] = T{};
-        at = write_entry<T, Index>(p, at, marks.column_of(slot), sum);
+        sums[slot] = empty_sum;
+        at = write_entry<T, Index>(p, at, marks.column_of(slot), sum, R::add != SUM);
       }
-      if (p.has_scipy_order) reverse_entries<T, Index>(p, start, at);
+      if (R::add == SUM && p.has_scipy_order) reverse_entries<T, Index>(p, start, at);
     }
-    if (piece.high == p.columns) p.result.indptr.put(row + 1, at);
+    if (filter) filter->finish(std::exchange(at, 0));
+    else if (piece.high == p.columns) p.result.indptr.put(row + 1, at);
   }
   shared = watch;
   return at;
@@ -329,7 +404,7 @@ ptrdiff_t fill_run(const Product p, Workspace& workspace, const Piece run, int s
         V totals[vectors];
         for (int v = 0; v < vectors; ++v) {
           const V terms_of_rows = gather(values + j + v * N * step, step);
-          totals[v] = add_term<T>(read_as<V>(sum + v * N), weights[v], terms_of_rows);
+          totals[v] = read_as<V>(sum + v * N) + weights[v] * terms_of_rows;
         }
         for (int v = 0; v < vectors; ++v) std::memcpy(sum + v * N, &totals[v], sizeof(V));
       }
@@ -365,33 +440,109 @@ inline Piece first_run(const Product& p, Piece piece) {
   return piece;
 }
 
-template <class T, class Index>
+template <class R, class Index>
 ptrdiff_t fill_rows_and_runs(const Product& p, Workspace& workspace, const Piece& piece,
-                             Watch& watch) {
-  const auto fill = p.is_hashed     ? fill_rows<T, Index, HashMarks>
-                    : p.keeps_zeros ? fill_rows<T, Index, StampMarks>
-                                    : fill_rows<T, Index, SumMarks<T>>;
+                             Watch& watch, RowFilter* filter) {
+  using T = typename R::Value;
+  const bool has_mask = p.algebra->has_mask();
+  const auto fill = p.is_hashed                 ? fill_rows<R, Index, HashMarks>
+                    : p.keeps_zeros || has_mask ? fill_rows<R, Index, StampMarks>
+                                                : fill_rows<R, Index, SumMarks<T>>;
   ptrdiff_t at = piece.start;
   Piece rest = piece;
   if constexpr (std::is_floating_point_v<T>) {
-    while (!p.is_hashed && !watch.has_stopped) {
+    while (!p.is_hashed && !has_mask && !filter && !watch.has_stopped) {
       const Piece run = first_run(p, rest);
       if (run.first == run.last) break;
       rest.last = run.first;
-      at = fill(p, workspace, rest, watch, at);
+      at = fill(p, workspace, rest, watch, at, nullptr);
       at = fill_run<T, Index>(p, workspace, run, p.shifts[run.first + 1], watch, at);
       rest.first = run.last, rest.last = piece.last;
     }
   }
-  return fill(p, workspace, rest, watch, at);
+  return fill(p, workspace, rest, watch, at, filter);
 }
 
-// Returns the number of entries kept.
+template <class T> void clear_sums(T*, const Product& p, Workspace& workspace, ptrdiff_t count) {
+  std::fill_n(reinterpret_cast<T*>(workspace.sums), count, p.algebra->empty_sum<T>());
+}
+
+// Fill a piece of the result, and return the number of entries kept.
 template <class T>
-ptrdiff_t fill_piece(T*, const Product& p, Workspace& workspace, const Piece& piece, Watch& watch) {
-  const auto fill =
-      p.right.indices.is_wide ? fill_rows_and_runs<T, int64_t> : fill_rows_and_runs<T, int32_t>;
-  return fill(p, workspace, piece, watch) - piece.start;
+ptrdiff_t fill_piece(T*, const Product& p, Workspace& workspace, const Piece& piece, Watch& watch,
+                     RowFilter* filter = nullptr) {
+  const ptrdiff_t end = with_ring<T>(p.algebra->semiring, [&](auto ring) {
+    using R = decltype(ring);
+    if constexpr (R::add != SUM) {
+      return fill_rows<R, int32_t, StampMarks>(p, workspace, piece, watch, piece.start, filter);
+    } else if (p.right.indices.is_wide) {
+      return fill_rows_and_runs<R, int64_t>(p, workspace, piece, watch, filter);
+    } else {
+      return fill_rows_and_runs<R, int32_t>(p, workspace, piece, watch, filter);
+    }
+  });
+  return end - piece.start;
+}
+
+// Filter a piece, whose `start` is 0, into `batch`. Returns its entries, or -1 if memory runs out.
+template <class T>
+ptrdiff_t filter_piece(T* tag, Product p, Workspace& workspace, const Piece& piece, Watch& watch,
+                       Batch& batch) try {
+  if constexpr (has_filters<T>) {
+    RowFilter filter(tag, *p.algebra, batch, p.longest);
+    p.result.data = filter.values.get(), p.result.indices = {filter.columns.get(), false};
+    fill_piece(tag, p, workspace, piece, watch, &filter);
+  }
+  return batch.columns.size();
+} catch (const std::bad_alloc&) {
+  return -1;
+}
+
+// A dense result, whose rows are their own accumulators
+
+// If it `is_upper`, the elements left of the diagonal get no terms.
+template <class R> void fill_dense_rows(R, const Product& p, const Piece& piece, bool is_upper) {
+  using T = typename R::Value;
+  using S = typename R::Sum;
+  const Algebra& algebra = *p.algebra;
+  const T *const left = values_of<T>(p.left), *const right = values_of<T>(p.right);
+  const int32_t* const index = columns_of(p.right);
+  const int spare = algebra.spare_bits;
+  for (ptrdiff_t row = piece.first; row < piece.last; ++row) {
+    S* const out = values_of<S>(p.result) + row * p.columns;
+    std::fill_n(out, p.columns, algebra.empty_sum<S>());
+    for (ptrdiff_t k = p.left.indptr[row], end = p.left.indptr[row + 1]; k < end; ++k) {
+      const T a = left[k];
+      const ptrdiff_t start = p.right.indptr[p.left.indices[k]];
+      ptrdiff_t q = p.right.indptr[p.left.indices[k] + 1];
+      // Backwards, so that the upper triangle needs no search.
+      const int32_t low = is_upper ? int32_t(row) : 0;
+      if (k + 2 < end) {
+        const ptrdiff_t ahead = p.right.indptr[p.left.indices[k + 2] + 1] - 32;
+        prefetch_row(index + ahead, 128), prefetch_row(right + ahead, 32 * sizeof(T));
+      }
+      for (; q - 4 >= start && index[q - 4] >= low; q -= 4) {
+        const auto [c, d] = load_pair(index + q - 2);
+        const auto [e, f] = load_pair(index + q - 4);
+        out[d] = R::fold(algebra, out[d], a, right[q - 1], spare);
+        out[c] = R::fold(algebra, out[c], a, right[q - 2], spare);
+        out[f] = R::fold(algebra, out[f], a, right[q - 3], spare);
+        out[e] = R::fold(algebra, out[e], a, right[q - 4], spare);
+      }
+      while (--q >= start && index[q] >= low) {
+        out[index[q]] = R::fold(algebra, out[index[q]], a, right[q], spare);
+      }
+    }
+  }
+}
+
+template <class T>
+void fill_dense_piece(T*, const Product& p, const Piece& piece, bool is_upper, bool in_double) {
+  const auto fill = [&](auto ring) { fill_dense_rows(ring, p, piece, is_upper); };
+  if constexpr (has_filters<T>) {
+    if (in_double) fill(Ring<float, SUM, PROD, double>{});
+    else with_ring<T>(p.algebra->semiring, fill);
+  }
 }
 
 }  // namespace sptensor

@@ -28,6 +28,8 @@ constexpr int SPGEMM_LANES = 4, MAX_RUN_TERMS = 1 << 13;
 
 // A masked product searches a right row for the mask's columns if it has so many times more.
 constexpr int MIN_TERMS_PER_SEARCH = 48;
+// Top-k selects again each time that it has seen so many times more of a row.
+constexpr ptrdiff_t TOPK_GROWTH = 8;
 
 // Single precision adds this many messages accurately.
 constexpr ptrdiff_t MESSAGE_BLOCK = 256;

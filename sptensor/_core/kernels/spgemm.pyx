@@ -1,31 +1,18 @@
 """SpGEMM, CSR times CSR: cutting the result into pieces, and sharing those among threads.
 
 The rows are first measured. The symbolic phase then counts each piece's entries, and the numeric
-phase fills them in. include/spgemm.h does the work on one piece.
+phase fills them in. The size of a filtered product is known only once it is computed, so its pieces
+go into batches, which are then collected. include/spgemm.h does the work on one piece.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, UINT32_MAX, int8_t, int64_t, uint32_t
-from libc.string cimport memmove, memset
-from libcpp cimport bool
-from libcpp.atomic cimport atomic
-from libcpp.vector cimport vector
+from libc.stdint cimport UINT32_MAX, int8_t, int64_t, uint32_t
+from libc.string cimport memmove
 
-from sptensor._core.buffers cimport (
-    HALF_DTYPES,
-    Indices,
-    as_indices,
-    bytes_of,
-    bytes_to_fill,
-    check_indptr,
-    code_in,
-    index_bytes,
-    require,
-)
-from sptensor._core.dtypes cimport Code, without_sign
+from sptensor._core.buffers cimport HALF_DTYPES, Indices, as_indices
+from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport number, unrounded
-from sptensor._core.index_array cimport IndexArray, as_index_array
-from sptensor._core.runtime.threads cimport Job, share, task_count, workers
+from sptensor._core.runtime.threads cimport share, task_count, workers
 from sptensor._core.tuning cimport (
     MIN_TERMS_FOR_SPARE_RANGE,
     MIN_TERMS_PER_RANGE,
@@ -41,20 +28,16 @@ import numpy as np
 from sptensor._core.runtime import pages
 
 include "by_dtype.pxi"
+include "semiring.pxi"
 
 
 cdef extern from "spgemm.h" namespace "sptensor" nogil:
     const int SPGEMM_LANES
     const int MAX_RUN_TERMS
 
-    cppclass Csr:
-        char* data
-        IndexArray indices, indptr
-        Py_ssize_t entries
-        Py_ssize_t length(Py_ssize_t row)
-
     cppclass Product:
         Csr left, right, result
+        Algebra* algebra
         Py_ssize_t columns, longest
         int64_t* multiplications
         int8_t* shifts
@@ -88,7 +71,12 @@ cdef extern from "spgemm.h" namespace "sptensor" nogil:
         Product p, Piece* ranges, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last, Watch& watch
     )
     Py_ssize_t count_piece(Product& p, Workspace& workspace, Piece& piece, Watch& watch)
+    void clear_sums[T](T* tag, Product& p, Workspace& workspace, Py_ssize_t count)
     Py_ssize_t fill_piece[T](T* tag, Product& p, Workspace& workspace, Piece& piece, Watch& watch)
+    Py_ssize_t filter_piece[T](
+        T* tag, Product& p, Workspace& workspace, Piece& piece, Watch& watch, Batch& batch
+    )
+    void fill_dense_piece[T](T* tag, Product& p, Piece& piece, bool is_upper, bool in_double)
 
 
 cdef enum Phase:
@@ -96,25 +84,15 @@ cdef enum Phase:
     CUT
     COUNT
     FILL
+    FILTER
+    COLLECT
+    FILL_DENSE
 
 # A row that is cut into `ranges` pieces, from this one on.
 cdef struct CutRow:
     Py_ssize_t piece, ranges
 
 cdef object INT8 = np.dtype(np.int8), INT64 = np.dtype(np.int64)
-
-
-cdef Csr as_csr(data, indices, indptr, Code code) except *:
-    cdef Csr matrix
-    matrix.data, matrix.entries = bytes_of(data, code, len(data)), len(data)
-    index_bytes(indices, matrix.entries)
-    matrix.indices = as_index_array(indices)
-    matrix.indptr = as_index_array(indptr)
-    return matrix
-
-
-cdef bool is_cancelled(void* job) noexcept nogil:
-    return (<Job>job).is_cancelled()
 
 
 cdef inline Watch watch_for(Job job) noexcept nogil:
@@ -130,19 +108,24 @@ cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept:
 cdef class Work(Job):
     """The product of two CSR matrices, each given as (data, indices, indptr).
 
-    They have one dtype, which is not a half type. `shape` is (rows, inner, columns). Making the job
-    finds each row's `multiplications`, their `total` and the `heaviest`. Then `count` and `fill`.
+    They have one dtype, which is not a half type. `shape` is (rows, inner, columns). `algebra`,
+    which `read_algebra` describes, is None for the ordinary product. Making the job finds each
+    row's `multiplications`, their `total` and the `heaviest`. Then call `count` and `fill`, or else
+    `fill_dense`.
     """
 
     cdef readonly object multiplications
     cdef readonly int64_t total, heaviest
+    cdef bint is_filtered, is_upper, in_double, lacks_memory
+    cdef Algebra algebra
     cdef Product product
     cdef list arrays  # These own the memory behind the pointers.
     cdef Indices left_indptr
     cdef int8_t* known_shifts
-    cdef Py_ssize_t rows, itemsize, tasks, block_rows, sums_bytes
+    cdef Py_ssize_t rows, itemsize, tasks, block_rows, sums
     cdef vector[Load] blocks
     cdef vector[Piece] pieces
+    cdef vector[Batch] batches
     cdef vector[CutRow] cut_rows
     cdef vector[Py_ssize_t] queue
     cdef atomic[Py_ssize_t] taken
@@ -151,10 +134,18 @@ cdef class Work(Job):
     cdef Code code
     cdef Phase phase
 
-    def __init__(self, tuple left, tuple right, tuple shape):
-        self.arrays = [left, right]
+    def __init__(self, tuple left, tuple right, tuple shape, tuple algebra=None):
+        self.arrays = [left, right, algebra]
         cdef Code code = code_in(left[0], ~HALF_DTYPES)
-        self.code, self.itemsize = without_sign(code), left[0].itemsize
+        self.code, self.itemsize, self.product.algebra = code, left[0].itemsize, &self.algebra
+        if algebra is not None:
+            read_algebra(self.algebra, algebra, left[0], shape)
+            bytes_of(right[1], dtypes.INT32)
+            self.is_filtered = (
+                self.algebra.keeps_only_mask()
+                or self.algebra.topk > 0
+                or self.algebra.threshold != NULL
+            )
         self.product.left = as_csr(left[0], left[1], left[2], code)
         self.product.right = as_csr(right[0], right[1], right[2], code)
         self.product.columns, self.counted = shape[2], -1
@@ -177,45 +168,63 @@ cdef class Work(Job):
             self.heaviest = max(self.heaviest, load.heaviest)
 
     def count(self, Py_ssize_t threads, Py_ssize_t longest, bint is_hashed, bint is_sorted):
-        """Return the number of entries in the result, zeros included.
+        """Return the number of entries in the result. Zeros count, unless it `is_filtered`.
 
         `longest` bounds the entries of a hashed row, and no row may then be heavy. If the right
         matrix `is_sorted`, threads may share a row.
         """
-        require(threads > 0, "some threads")
         if is_hashed:
+            require(self.algebra.identity == NULL, "the ordinary product for a hash table")
             require(self.heaviest < self.product.columns, "no heavy row in a hash table")
             require(longest >= min(self.heaviest, self.product.right.entries), "room for each row")
         self.product.is_hashed = is_hashed
         self.product.longest = longest if is_hashed else min(self.heaviest, self.product.columns)
-        self.cut_into_pieces(threads, is_sorted)
+        cdef bint needs_whole_rows = self.is_filtered or self.algebra.has_mask()
+        self.cut_into_pieces(threads, is_sorted and not needs_whole_rows, 1)
         if not self.cut_rows.empty():
             self.phase, self.tasks = CUT, threads * SPGEMM_PIECES_PER_THREAD
             self.run(self.tasks, threads)
         self.allocate_workspaces(min(threads, <Py_ssize_t>self.pieces.size()))
-        self.run_phase(COUNT)
+        self.batches.resize(self.pieces.size() if self.is_filtered else 0)
+        self.run_phase(FILTER if self.is_filtered else COUNT)
+        if self.lacks_memory:
+            raise MemoryError("matmul: no room for the result")
         self.counted = 0
         for k in range(self.pieces.size()):
             self.pieces[k].start = self.counted
             self.counted += self.pieces[k].size
         return self.counted
 
-    def fill(self, data, indices, indptr, bint keep_zeros, bint scipy_order=False):
+    def fill(self, data, indices, indptr, bint keep_zeros=False, bint scipy_order=False):
         """Fill the result, whose indices are as wide as the right matrix's. Return its entries."""
-        require(self.counted >= 0, "the entries to be counted before they are filled")
         require(not scipy_order or self.cut_rows.empty(), "whole rows for SciPy's order")
-        cdef Code code = code_in(self.arrays[0][0])
-        bytes_to_fill(data, code, self.counted)
-        bytes_to_fill(indices, code_in(self.arrays[1][1]), self.counted)
-        bytes_to_fill(indptr, code_in(indptr), self.rows + 1)
-        self.product.result = as_csr(data, indices, indptr, code)
-        require(self.product.result.indptr.is_wide or self.counted <= INT32_MAX, "a wide indptr")
-        self.product.result.indptr.put(0, 0)
+        cdef bint is_wide = self.product.right.indices.is_wide
+        self.product.result = as_result(
+            data, indices, indptr, self.code, is_wide, self.rows, self.counted
+        )
         self.product.keeps_zeros, self.product.has_scipy_order = keep_zeros, scipy_order
-        self.run_phase(FILL)
+        self.run_phase(COLLECT if self.is_filtered else FILL)
         with nogil:
             self.close_gaps()
         return self.product.result.indptr[self.rows]
+
+    def fill_dense(self, out, Py_ssize_t threads, bint is_upper):
+        """Write the whole product, or its upper triangle. float32 may be summed in float64."""
+        require(self.algebra.identity != NULL, "an algebra for a dense result")
+        self.in_double = self.code == dtypes.FLOAT32 and code_in(out) == dtypes.FLOAT64
+        cdef Code code = dtypes.FLOAT64 if self.in_double else self.code
+        self.product.result.data = bytes_to_fill(out, code, self.rows * self.product.columns)
+        if self.in_double:
+            require(self.algebra.semiring == PLUS_TIMES, "plus_times for wider sums")
+            self.algebra.identity = NULL
+        self.cut_into_pieces(threads, False, 1 + self.product.columns // 8)
+        self.workspaces.resize(threads)
+        self.is_upper = is_upper
+        self.run_phase(FILL_DENSE)
+
+    def overflows(self):
+        """Whether an integer term has left its dtype's range, other than towards the identity."""
+        return self.algebra.overflows.load()
 
     cdef char* allocate(self, Py_ssize_t size, bint zeroed) except NULL:
         self.arrays.append(pages.empty(size, INT8, zeroed))
@@ -228,10 +237,10 @@ cdef class Work(Job):
             slots = sums = keys = 4 << (<object>self.product.longest).bit_length()
         else:
             sums = max(slots, SPGEMM_LANES * min(self.product.longest, MAX_RUN_TERMS))
-        self.sums_bytes = padded(sums * self.itemsize)
+        self.sums = sums
         cdef Py_ssize_t keys_at = padded(slots * sizeof(uint32_t))
         cdef Py_ssize_t sums_at = keys_at + padded(keys * sizeof(int64_t))
-        cdef Py_ssize_t touched_at = sums_at + self.sums_bytes
+        cdef Py_ssize_t touched_at = sums_at + padded(sums * self.itemsize)
         cdef Py_ssize_t size = touched_at + padded((self.product.longest + 1) * sizeof(ptrdiff_t))
         cdef char* memory = <char*>padded(<Py_ssize_t>self.allocate(threads * size + 128, False))
         for _ in range(threads):
@@ -247,11 +256,15 @@ cdef class Work(Job):
     cdef inline Py_ssize_t block_from(self, Py_ssize_t row) noexcept nogil:
         return (row + self.block_rows - 1) // self.block_rows
 
-    cdef int cut_into_pieces(self, Py_ssize_t threads, bint is_sorted) except -1:
-        """Make pieces of similar work. A row with more than that is alone, and is queued first."""
+    cdef int cut_into_pieces(self, Py_ssize_t threads, bint may_cut, int64_t row_cost) except -1:
+        """Make pieces of similar work. A row with more than that is alone, and is queued first.
+
+        Besides its multiplications, each row costs as much as `row_cost` of them.
+        """
+        require(threads > 0 and self.pieces.empty(), "some threads, and a job that has not run")
         cdef Py_ssize_t first = 0, row = 0, stop, k
-        cdef int64_t load = 0, work
-        cdef int64_t enough = (self.total + self.rows) // (threads * SPGEMM_PIECES_PER_THREAD) + 1
+        cdef int64_t load = 0, work, cost = self.total + row_cost * self.rows
+        cdef int64_t enough = cost // (threads * SPGEMM_PIECES_PER_THREAD) + 1
         cdef vector[Py_ssize_t] others
         while threads > 1 and row < self.rows:
             # Whole blocks are passed over where they are light, since this loop is serial.
@@ -259,10 +272,10 @@ cdef class Work(Job):
             work = self.blocks[row // self.block_rows].total
             if row % self.block_rows or work > enough:
                 stop, work = row + 1, self.product.multiplications[row]
-            load += work + stop - row
+            load += work + row_cost * (stop - row)
             if work > enough:
                 self.add_rows(others, first, row)
-                self.add_ranges(row, self.range_count(row, threads) if is_sorted else 1)
+                self.add_ranges(row, self.range_count(row, threads) if may_cut else 1)
                 first, load = stop, 0
             elif load >= enough:
                 self.add_rows(others, first, stop)
@@ -360,19 +373,31 @@ cdef class Work(Job):
 
 
 cdef void kernel(number* tag, Work job, Py_ssize_t thread) noexcept nogil:
-    """Count or fill pieces until none is left."""
+    """Take pieces through the current phase until none is left."""
     cdef Workspace workspace = job.workspaces[thread]
     cdef Watch watch = watch_for(job)
-    cdef size_t turn = job.taken.fetch_add(1)
+    cdef size_t turn = job.taken.fetch_add(1), k
     cdef Piece* piece
     if number in unrounded:
-        if job.phase == FILL and turn < job.queue.size():
-            memset(workspace.sums, 0, job.sums_bytes)
+        if job.phase in (FILL, FILTER) and turn < job.queue.size():
+            clear_sums(tag, job.product, workspace, job.sums)
         while turn < job.queue.size() and not watch.has_stopped:
-            piece = &job.pieces[job.queue[turn]]
+            k = job.queue[turn]
+            piece = &job.pieces[k]
             if job.phase == COUNT:
                 piece.size = count_piece(job.product, workspace, piece[0], watch)
-            else:
+            elif job.phase == FILL:
                 piece.size = fill_piece(tag, job.product, workspace, piece[0], watch)
+            elif job.phase == FILTER:
+                piece.size = filter_piece(
+                    tag, job.product, workspace, piece[0], watch, job.batches[k]
+                )
+                if piece.size < 0:
+                    job.lacks_memory = watch.has_stopped = True
+                    job.taken.store(job.queue.size())
+            elif job.phase == COLLECT:
+                job.batches[k].move_to(job.product.result, job.itemsize, piece.first, piece.start)
+            elif job.phase == FILL_DENSE:
+                fill_dense_piece(tag, job.product, piece[0], job.is_upper, job.in_double)
             turn = job.taken.fetch_add(1)
     job.workspaces[thread] = workspace

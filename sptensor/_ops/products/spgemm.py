@@ -1,12 +1,15 @@
 """A sparse matrix times a sparse matrix (SpGEMM), by Gustavson's row-wise algorithm.
 
 A symbolic pass counts the entries of each piece of the result, and a numeric pass fills them in.
+`semiring.py` runs the same kernel with other semirings, masks and filters.
 """
+
+from typing import Any
 
 import numpy as np
 
 from sptensor._backend.cpu import allocate
-from sptensor._backend.cpu.arrays import round_to
+from sptensor._backend.cpu.arrays import cast_indices, round_to
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels import spgemm
 from sptensor._core.kernels.indices import UNSORTED
@@ -25,7 +28,7 @@ from sptensor._tuning.products import (
     MULTIPLICATION_NANOSECONDS,
     SMALL_ACCUMULATOR_COLUMNS,
 )
-from sptensor._typing import AnyStorage, DType
+from sptensor._typing import AnyStorage, Array, DType
 
 
 def times_sparse(
@@ -39,24 +42,20 @@ def times_sparse(
     a, b = to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
-    job = _measured(a, b, wide)
+    job = measured(a, b, wide)
     if job.heaviest > MAX_SINGLE_PRECISION_TERMS and not scipy_order and would_stall(a, wide):
         wide = np.promote_types(wide, np.float64)
-        job = _measured(a, b, wide)
-    entry_bytes = wide.itemsize + b.indices.itemsize
+        job = measured(a, b, wide)
     is_long = job.total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT)
     if is_long and not scipy_order:
         first = coalesce(a)
         second = first if b is a else coalesce(b)
         if len(first.data) < len(a.data) or len(second.data) < len(b.data):
             a, b = first, second
-            job = _measured(a, b, wide)
+            job = measured(a, b, wide)
     total, heaviest = job.total, job.heaviest
-    if total > LONG_PRODUCT and not scipy_order:
-        # The symbolic pass could take hours to find that the result does not fit. `b` has no
-        # duplicates, so a result row is at least as long as the average row of `b` added to it.
-        least = job.multiplications // np.maximum(np.diff(a.indptr), 1)
-        allocate.check_fits(function, int(least.sum()), entry_bytes)
+    if not scipy_order:
+        check_result_may_fit(function, job, a, wide.itemsize + b.indices.itemsize)
     if not total:
         return empty.empty_compressed(function, "csr", shape, dtype)
 
@@ -68,16 +67,9 @@ def times_sparse(
     )
     may_cut_rows = workers > 1 and heaviest >= shape[1] and not scipy_order and b.order != UNSORTED
     count = job.count(workers, longest, is_hashed, may_cut_rows)
-    allocate.check_fits(function, count, entry_bytes)
-    data = allocate.empty(function, (count,), wide)
-    indices = allocate.empty(function, (count,), b.indices.dtype)
-    indptr = allocate.empty(function, (shape[0] + 1,), index_dtype(count))
-    kept = job.fill(data, indices, indptr, keep_zeros, scipy_order)
-    if kept < count:
-        data, indices = data[:kept], pages.seal(indices)[:kept]
-        indptr = indptr.astype(index_dtype(kept), copy=False)
-    if kept < MIN_KEPT_SHARE * count:
-        data, indices = data.copy(), indices.copy()
+    data, indices, indptr = filled(
+        function, job, count, shape[0], wide, b.indices.dtype, keep_zeros, scipy_order
+    )
     indices = indices.astype(coordinate_dtype(shape[1:]), copy=False)
     result = Compressed("csr", round_to(data, dtype), indices, indptr, shape)
     return result if wide == dtype or keep_zeros else drop_zeros(result)
@@ -89,8 +81,41 @@ def would_stall(a: Compressed, sums: DType) -> bool:
     return sums.char in "fF" and len(a.data) > limit and bool(np.diff(a.indptr).max() > limit)
 
 
-def _measured(a: Compressed, b: Compressed, dtype: DType) -> spgemm.Work:
+def measured(
+    a: Compressed, b: Compressed, dtype: DType, algebra: tuple[Any, ...] | None = None
+) -> spgemm.Work:
     """Return the job for a @ b in this dtype, which has counted its multiplications."""
     left = a.data.astype(dtype, copy=False), a.indices, a.indptr
-    right = left if b is a else (b.data.astype(dtype, copy=False), b.indices, b.indptr)
-    return spgemm.Work(left, right, (*a.shape, b.shape[1]))
+    values = left[0] if b is a else b.data.astype(dtype, copy=False)
+    indices = b.indices if algebra is None else cast_indices(b.indices, np.dtype(np.int32))
+    return spgemm.Work(left, (values, indices, b.indptr), (*a.shape, b.shape[1]), algebra)
+
+
+def check_result_may_fit(
+    function: str, job: spgemm.Work, a: Compressed, entry_bytes: int, masked: int = 0
+) -> None:
+    """Raise MemoryError now, where the symbolic pass could take hours to find the same.
+
+    The right operand has no duplicates, so a row of the result is at least as long as the average
+    row that is added to it. Up to `masked` of the entries may be left out.
+    """
+    if job.total > LONG_PRODUCT:
+        least = job.multiplications // np.maximum(np.diff(a.indptr), 1)
+        allocate.check_fits(function, int(least.sum()) - masked, entry_bytes)
+
+
+def filled(
+    function: str, job: Any, count: int, rows: int, dtype: DType, index: DType, *options: bool
+) -> tuple[Array, Array, Array]:
+    """Return the data, indices and indptr of a job that has counted at most `count` entries."""
+    allocate.check_fits(function, count, dtype.itemsize + index.itemsize)
+    data = allocate.empty(function, (count,), dtype)
+    indices = allocate.empty(function, (count,), index)
+    indptr = allocate.empty(function, (rows + 1,), index_dtype(count))
+    kept = job.fill(data, indices, indptr, *options)
+    if kept < count:
+        data, indices = data[:kept], pages.seal(indices)[:kept]
+        indptr = indptr.astype(index_dtype(kept), copy=False)
+    if kept < MIN_KEPT_SHARE * count:
+        data, indices = data.copy(), indices.copy()
+    return data, indices, indptr

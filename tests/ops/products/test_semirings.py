@@ -19,19 +19,11 @@ from support.samples import (
     small_integers,
     wide,
 )
-from support.semirings import integer_terms
+from support.semirings import SEMIRINGS, integer_terms
 
 import sptensor as st
 
-RINGS = {
-    "plus_times": (np.add, np.multiply),
-    "min_plus": (np.minimum, np.add),
-    "max_plus": (np.maximum, np.add),
-    "max_times": (np.maximum, np.multiply),
-    "max_min": (np.maximum, np.minimum),
-    "or_and": (np.logical_or, np.logical_and),
-}
-every_ring = pytest.mark.parametrize("semiring", RINGS)
+every_ring = pytest.mark.parametrize("semiring", SEMIRINGS)
 
 
 def stored(x):
@@ -58,7 +50,7 @@ def identity(add, dtype):
 
 def reference(a, b, semiring, mask=None, complement=False, topk=None, threshold=None):
     """The values, with the identity where there is no entry, and which positions have one."""
-    add, multiply = RINGS[semiring]
+    add, multiply = SEMIRINGS[semiring]
     x, y = (dense_of(v) if st.issparse(v) else v for v in (a, b))
     dtype = np.dtype(bool) if semiring == "or_and" else np.result_type(x, y)
     shape, rows = (*a.shape[:-1], *b.shape[1:]), np.prod(a.shape[:-1], dtype=int)
