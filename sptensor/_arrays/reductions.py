@@ -14,7 +14,7 @@ from sptensor._arrays.gate import write_to_out
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import no_kernel, require_cpu
-from sptensor._ops.reduce import sums
+from sptensor._ops.reduce import moments, sums
 from sptensor._ops.shape.reshape import reshape
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, DType, Operand, Shape
@@ -118,7 +118,7 @@ def _variance(
     dtype = optional_dtype(function, dtype)
 
     def reduce(storage: AnyStorage, axes: tuple[int, ...]) -> Operand:
-        return sums.variance(function, storage, axes, dtype, ddof, root)
+        return moments.variance(function, storage, axes, dtype, ddof, root)
 
     return reduce_axes(function, array, axis, out, keepdims, reduce)
 

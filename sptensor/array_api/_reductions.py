@@ -9,10 +9,10 @@ import numpy as np
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_axis
 from sptensor._arguments.values import optional_dtype
-from sptensor._backend.cpu.arrays import take
 from sptensor._backend.cpu.scatter_reduce import identity
 from sptensor._core.dtypes import accumulator, kind
-from sptensor._ops.reduce.groups import EXTREMES
+from sptensor._ops.reduce.groups import EXTREMES, GroupedValues
+from sptensor._ops.reduce.moments import variances
 from sptensor._ops.reduce.ordering import blocks
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, divide, double_dtype, sum_dtype, variance_dtype
 from sptensor._tuning.operations import CANCELLATION_RATIO
@@ -170,28 +170,27 @@ def _float_products(lines: Lines, dtype: DType) -> Dense:
     return products
 
 
-class _Means:
-    """The mean of each line, and the elements that count towards it."""
-
-    def __init__(self, lines: Lines, skip_nan: bool) -> None:
-        self.wide, values, stored = double_dtype(lines.dtype), lines.values, lines.stored
-        self.skipped = lines.nan_entries() if skip_nan else None
-        if self.skipped is not None:
-            values = np.where(self.skipped, lines.dtype.type(0), values)
-            stored = stored - lines.count(self.skipped)
-        self.fills = None if skip_nan and lines.fill != lines.fill else lines.unstored
-        sums = _float_sums(lines, values, self.wide, self.fills is not None)
-        self.counts = stored if self.fills is None else stored + self.fills
-        self.means = divide(sums, self.counts)
-
-
 @np.errstate(all="ignore")
 def _mean(
-    function: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+    function: str,
+    x: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    skip_nan: bool = False,
 ) -> Array:
     lines = Lines(function, x, axis, keepdims)
+    values, counts = lines.values, lines.stored
+    if skip_nan and (skipped := lines.nan_entries()) is not None:
+        values, counts = (
+            np.where(skipped, lines.dtype.type(0), values),
+            counts - lines.count(skipped),
+        )
+    with_fills = not (skip_nan and lines.fill != lines.fill)
+    sums = _float_sums(lines, values, double_dtype(lines.dtype), with_fills)
+    means = divide(sums, counts + lines.unstored if with_fills else counts)
     own = lines.dtype if kind(lines.dtype) in "fc" else _DOUBLE
-    means = _Means(lines, function == "nanmean").means
     return lines.result(means, optional_dtype(function, dtype) or own)
 
 
@@ -205,7 +204,6 @@ def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return _mean("mean", x, axis, dtype, keepdims=keepdims)
 
 
-@np.errstate(all="ignore")
 def _variance(
     function: str,
     x: Any,
@@ -215,24 +213,17 @@ def _variance(
     correction: float = 0.0,
     ddof: float = 0,
     keepdims: bool = False,
+    root: bool = False,
+    skip_nan: bool = False,
 ) -> Array:
-    """Return the variance or its root, by the two-pass algorithm."""
     if correction and ddof:
         raise ValueError(f"{function}: give 'correction' or 'ddof', but not both")
     lines = Lines(function, x, axis, keepdims)
-    found = _Means(lines, function.startswith("nan"))
-    deviations = lines.values.astype(found.wide, copy=False) - take(found.means, lines.labels)
-    if found.skipped is not None:
-        deviations[found.skipped] = 0
-    squares = lines.total("sum", _DOUBLE, np.abs(deviations) ** 2)
-    if found.fills is not None:
-        each = np.abs(found.wide.type(lines.fill) - found.means) ** 2
-        squares += np.where(found.fills > 0, found.fills * each, 0)
-    freedom = found.counts - float(correction or ddof) / lines.copies
-    variances = squares / np.maximum(freedom, 0)
-    if function.startswith("nan") and kind(lines.dtype) in "fc":
-        variances[freedom <= 0] = np.nan
-    results = np.sqrt(variances) if function.endswith("std") else variances
+    labels, runs = lines.groups.labels, lines.groups.runs
+    runs = None if runs is None else np.append(runs, runs[-1])  # The last line has no entries.
+    groups = GroupedValues(function, lines.values, len(lines.stored), labels, runs)
+    ddof = float(correction or ddof) / lines.copies
+    results = variances(groups, lines.length, ddof, root, lines.fill, skip_nan)
     return lines.result(results, optional_dtype(function, dtype) or variance_dtype(lines.dtype))
 
 
@@ -271,7 +262,9 @@ def std(
     >>> xp.std(x, axis=0).toarray()
     array([1.5, 1. , 0.5])
     """
-    return _variance("std", x, axis, dtype, correction=correction, ddof=ddof, keepdims=keepdims)
+    return _variance(
+        "std", x, axis, dtype, correction=correction, ddof=ddof, keepdims=keepdims, root=True
+    )
 
 
 @np.errstate(all="ignore")
@@ -404,8 +397,8 @@ _skipping_nan(np.nansum, sum, 0)
 _skipping_nan(np.nanprod, prod, 1)
 _skipping_nan(np.nancumsum, handles(np.cumsum)(partial(_running, cumulative_sum)), 0)
 _skipping_nan(np.nancumprod, handles(np.cumprod)(partial(_running, cumulative_prod)), 1)
-handles(np.nanmean)(partial(_mean, "nanmean"))
-handles(np.nanvar)(partial(_variance, "nanvar"))
-handles(np.nanstd)(partial(_variance, "nanstd"))
+handles(np.nanmean)(partial(_mean, "nanmean", skip_nan=True))
+handles(np.nanvar)(partial(_variance, "nanvar", skip_nan=True))
+handles(np.nanstd)(partial(_variance, "nanstd", root=True, skip_nan=True))
 handles(np.nanmin)(partial(_extreme, "nanmin"))
 handles(np.nanmax)(partial(_extreme, "nanmax"))

@@ -106,6 +106,7 @@ row(
     name=["matvec", "matmat", "rmatvec", "rmatmat"],
 )
 
+
 def infinity(add, dtype):
     """What a line without terms gives."""
     if add in (np.add, np.logical_or):

@@ -23,60 +23,23 @@ from sptensor._typing import AnyStorage, Array, DType, Operand
 EXTREMES = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
 
 
-class ReductionGroups:
-    """A reduction over `axes`, with `length` elements to each group, and the `shape` that is left.
+class GroupedValues:
+    """Values in `count` groups. The values are a vector, or a matrix whose columns stay apart.
 
-    A group is a position along the sparse axes that stay, and has the dense axes that stay as its
-    tail. Groups with no entry may be left out, unless `all_groups` is set.
-
-    Either `runs` holds the bounds of each group's consecutive values, or `labels` holds the group
-    of each value. If empty groups are left out, `distinct` holds the coordinates of the others.
+    Either `labels` holds the group of each value or row, or `runs` holds the bounds of each group's
+    consecutive values. A *total* is the result for one group and column.
     """
 
     def __init__(
-        self, function: str, storage: AnyStorage, axes: tuple[int, ...], all_groups: bool = False
+        self,
+        function: str,
+        values: Array,
+        count: int,
+        labels: Array | None = None,
+        runs: Array | None = None,
     ) -> None:
-        shape, values = storage.shape, storage.data
-        sparse = len(shape) + 1 - values.ndim
-        kept = [axis for axis in range(sparse) if axis not in axes]
-        self.function, self.sizes = function, [shape[axis] for axis in kept]
-        self.shape = tuple([size for axis, size in enumerate(shape) if axis not in axes])
-        self.length = math.prod([shape[axis] for axis in axes])
-        self.tail, self.count = self.shape[len(kept) :], math.prod(self.sizes)
-        self.labels: Array | None = None
-        self.runs: Array | None = None
-        self.distinct: list[Array] | None = None
-        if not self.shape:
-            values = values.reshape(-1)
-            self.runs = np.array([0, len(values)])
-        elif isinstance(storage, Compressed) and len(kept) == 1 == len(shape) - 1:
-            if kept[0] == (storage.format == "csc"):
-                self.runs = storage.indptr
-            else:
-                self._label([storage.indices], len(values), all_groups)
-        else:
-            coords = to_coordinates(storage).coords
-            self._label([coords[axis] for axis in kept], len(values), all_groups)
-        if values.ndim > 1:
-            values = self._as_rows(values, [axis - sparse + 1 for axis in axes if axis >= sparse])
-        self.values = values
-
-    def _label(self, coords: list[Array], entries: int, all_groups: bool) -> None:
-        if all_groups or affords_table(self.count, entries):
-            check_fits(self.function, self.count, 8)
-            self.labels = flat_index(coords, self.sizes, entries)
-        else:
-            self.distinct, runs, order = group_coordinates(coords, self.sizes)
-            self.labels, self.count = run_labels(runs, order), len(runs) - 1
-
-    def _as_rows(self, data: Array, reduced: list[int]) -> Array:
-        """Make an entry of each element along the dense axes that are reduced."""
-        assert self.labels is not None
-        per_entry = math.prod(data.shape[axis] for axis in reduced)
-        if per_entry != 1:
-            self.labels = repeated(self.function, self.labels, per_entry)
-        moved = as_contiguous(np.moveaxis(data, reduced, range(1, len(reduced) + 1)))
-        return moved.reshape(len(data) * per_entry, math.prod(self.tail))
+        self.function, self.values, self.count = function, values, count
+        self.labels, self.runs, self.tail = labels, runs, values.shape[1:]
 
     def total(
         self,
@@ -129,17 +92,71 @@ class ReductionGroups:
         labels = self.labels if self.runs is None else run_labels(self.runs)
         return totals.reshape(self.count, *self.values.shape[1:])[labels]
 
-    def rescaled(self, values: Array) -> tuple[Array, Array]:
+    def rescaled(self, values: Array, floor: Any = 0) -> tuple[Array, Array]:
         """Divide by powers of two, which is exact, so that each group's largest number is near 1.
 
         Sums and squares of the new values stay in range. Also return each total's exponent.
+        `floor` is the magnitude of a further number in each group.
         """
         parts = values.view(values.real.dtype).reshape(*values.shape, -1)
         sizes = np.where(np.isfinite(parts), np.abs(parts), 0).max(axis=-1)
-        exponents = np.frexp(self.total("max", np.dtype(np.float64), values=sizes))[1]
+        exponents = np.frexp(self.total("max", np.dtype(np.float64), values=sizes).clip(floor))[1]
         with np.errstate(under="ignore"):
             parts = np.ldexp(parts, -self.spread(exponents)[..., None])
         return parts.view(values.dtype).reshape(values.shape), exponents
+
+
+class ReductionGroups(GroupedValues):
+    """A reduction over `axes`, with `length` elements to each group, and the `shape` that is left.
+
+    A group is a position along the sparse axes that stay, and has the dense axes that stay as its
+    tail. Groups with no entry may be left out, unless `all_groups` is set. `distinct` then
+    holds the coordinates of the others.
+    """
+
+    def __init__(
+        self, function: str, storage: AnyStorage, axes: tuple[int, ...], all_groups: bool = False
+    ) -> None:
+        shape, values = storage.shape, storage.data
+        sparse = len(shape) + 1 - values.ndim
+        kept = [axis for axis in range(sparse) if axis not in axes]
+        self.function, self.sizes = function, [shape[axis] for axis in kept]
+        self.shape = tuple([size for axis, size in enumerate(shape) if axis not in axes])
+        self.length = math.prod([shape[axis] for axis in axes])
+        self.tail, self.count = self.shape[len(kept) :], math.prod(self.sizes)
+        self.labels = self.runs = None
+        self.distinct: list[Array] | None = None
+        if not self.shape:
+            values = values.reshape(-1)
+            self.runs = np.array([0, len(values)])
+        elif isinstance(storage, Compressed) and len(kept) == 1 == len(shape) - 1:
+            if kept[0] == (storage.format == "csc"):
+                self.runs = storage.indptr
+            else:
+                self._label([storage.indices], len(values), all_groups)
+        else:
+            coords = to_coordinates(storage).coords
+            self._label([coords[axis] for axis in kept], len(values), all_groups)
+        if values.ndim > 1:
+            values = self._as_rows(values, [axis - sparse + 1 for axis in axes if axis >= sparse])
+        self.values = values
+
+    def _label(self, coords: list[Array], entries: int, all_groups: bool) -> None:
+        if all_groups or affords_table(self.count, entries):
+            check_fits(self.function, self.count, 8)
+            self.labels = flat_index(coords, self.sizes, entries)
+        else:
+            self.distinct, runs, order = group_coordinates(coords, self.sizes)
+            self.labels, self.count = run_labels(runs, order), len(runs) - 1
+
+    def _as_rows(self, data: Array, reduced: list[int]) -> Array:
+        """Make an entry of each element along the dense axes that are reduced."""
+        assert self.labels is not None
+        per_entry = math.prod(data.shape[axis] for axis in reduced)
+        if per_entry != 1:
+            self.labels = repeated(self.function, self.labels, per_entry)
+        moved = as_contiguous(np.moveaxis(data, reduced, range(1, len(reduced) + 1)))
+        return moved.reshape(len(data) * per_entry, math.prod(self.tail))
 
     def dense(self, results: Array) -> Array:
         if self.distinct is None:

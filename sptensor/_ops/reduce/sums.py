@@ -1,4 +1,4 @@
-"""Sums, products, means, variances and counts of nonzeros over axes."""
+"""Sums, products, means and counts of nonzeros over axes."""
 
 import math
 from collections.abc import Callable
@@ -24,8 +24,8 @@ Axes = tuple[int, ...]
 
 _INT64, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
 TOTAL_DTYPES = {"b": _INT64, "i": _INT64, "u": np.dtype("u8"), "f": _DOUBLE, "c": np.dtype("c16")}
-# Between these magnitudes, no sum of doubles or of their squares overflows or loses digits.
-_TINY, _HUGE = 2.0**-400, 2.0**400
+# Up to this magnitude, no sum of doubles or of their squares overflows.
+_HUGE = 2.0**400
 
 
 def _merge_for_sum(storage: AnyStorage, dtype: DType) -> AnyStorage:
@@ -88,7 +88,7 @@ def divide(sums: Array, divisors: int | float | Array) -> Array:
     return sums
 
 
-def _may_have_overflowed(results: Array, values: Array) -> bool:
+def may_have_overflowed(results: Array, values: Array) -> bool:
     return (
         values.dtype in (_DOUBLE, TOTAL_DTYPES["c"])
         and int(np.count_nonzero(np.isfinite(results))) < len(results)
@@ -97,18 +97,18 @@ def _may_have_overflowed(results: Array, values: Array) -> bool:
     )
 
 
-def group_means(groups: ReductionGroups, values: Array, counts: float | Array) -> Array:
+def _group_means(groups: ReductionGroups, values: Array, counts: float | Array) -> Array:
     """Return each group's sum over its count, even if the sum is too large for a double."""
     wide = double_dtype(values.dtype)
     means = divide(groups.total("sum", wide, values=values), counts)
-    if not _may_have_overflowed(means, values):
+    if not may_have_overflowed(means, values):
         return means
     small = divide(values.flatten(), _HUGE).reshape(values.shape)
     again = divide(groups.total("sum", wide, values=small), counts / _HUGE)
     return np.where(np.isfinite(means), means, again)
 
 
-def _warn_if_too_few(function: str, storage: AnyStorage, axes: Axes, ddof: float = 0) -> bool:
+def warn_if_too_few(function: str, storage: AnyStorage, axes: Axes, ddof: float = 0) -> bool:
     """Whether every group has too few elements, and so gives NaN even with nothing stored."""
     empty = math.prod([storage.shape[axis] for axis in axes]) <= ddof
     if empty:
@@ -122,55 +122,17 @@ def mean(
     input_dtype = storage.data.dtype
     wide = double_dtype(input_dtype)
     storage = coalesce(storage) if skip_nan else _merge_for_sum(storage, wide)
-    groups = ReductionGroups(function, storage, axes, _warn_if_too_few(function, storage, axes))
+    groups = ReductionGroups(function, storage, axes, warn_if_too_few(function, storage, axes))
     if skip_nan:
         missing = np.isnan(groups.values)
         counts = float(groups.length) - groups.total("sum", _DOUBLE, values=missing)
         known = np.where(missing, np.zeros((), input_dtype), groups.values)
-        means = group_means(groups, known, counts)
+        means = _group_means(groups, known, counts)
     else:
-        means = group_means(groups, groups.values, groups.length)
+        means = _group_means(groups, groups.values, groups.length)
     return groups.result(
         round_to(means, dtype or (input_dtype if kind(input_dtype) in "fc" else wide))
     )
-
-
-def variance(
-    function: str, storage: AnyStorage, axes: Axes, dtype: DType | None, ddof: float, root: bool
-) -> Operand:
-    """Return the variance, or its `root`."""
-    groups = ReductionGroups(
-        function, coalesce(storage), axes, _warn_if_too_few(function, storage, axes, ddof)
-    )
-    values, stored = groups.values, groups.stored()
-    with np.errstate(all="ignore"):
-        means, variances = _two_pass(groups, values, stored, ddof)
-        results = np.sqrt(variances) if root else variances
-        if _may_have_overflowed(variances, values) or (
-            root
-            and values.dtype == means.dtype
-            and np.count_nonzero(stored[results < _TINY])
-            and np.count_nonzero(stored[results + np.abs(means) < _TINY])
-        ):
-            values, exponents = groups.rescaled(values)
-            variances = _two_pass(groups, values, stored, ddof)[1]
-            results = np.sqrt(variances) if root else variances
-            results = np.ldexp(results, exponents if root else 2 * exponents)
-    return groups.result(round_to(results, dtype or variance_dtype(values.dtype)))
-
-
-def _two_pass(
-    groups: ReductionGroups, values: Array, stored: Array, ddof: float
-) -> tuple[Array, Array]:
-    """Return the means and the variances, by the two-pass algorithm."""
-    wide = double_dtype(values.dtype)
-    means = divide(groups.total("sum", wide, values=values), groups.length)
-    squares = groups.total("squares", wide, centres=means, values=values).real
-    unstored = float(groups.length) - stored
-    norms = means * means if wide is _DOUBLE else (means * means.conj()).real
-    variances = squares + np.where(unstored, unstored * norms, 0)
-    variances /= max(float(groups.length) - ddof, 0)
-    return means, variances
 
 
 def product(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:

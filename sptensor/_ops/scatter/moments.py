@@ -8,11 +8,12 @@ import numpy as np
 from sptensor._backend.cpu.arrays import as_contiguous, round_to, take
 from sptensor._backend.cpu.groups import argsort_with_indptr
 from sptensor._backend.cpu.scatter_index import ScatterIndex
-from sptensor._backend.cpu.scatter_reduce import scatter_reduce
 from sptensor._core.dtypes import kind
 from sptensor._core.scalars import store
 from sptensor._ops.reduce import selection
-from sptensor._ops.reduce.sums import double_dtype, variance_dtype
+from sptensor._ops.reduce.groups import GroupedValues
+from sptensor._ops.reduce.moments import variances
+from sptensor._ops.reduce.sums import variance_dtype
 from sptensor._typing import Array, DType
 
 OPS = ("var", "median")
@@ -41,11 +42,13 @@ def reduce(op: str, index: ScatterIndex, values: Array, size: int, axis: int, fi
     dtype = result_dtype(index.function, op, values.dtype)
     fill = store(index.function, "argument #6 'fill'", fill, dtype)
     if op == "var":
-        wide = values.astype(double_dtype(values.dtype), order="C")
-        with np.errstate(all="ignore"):
-            wide -= scatter_reduce("mean", index, wide, size, axis, 0).take(index.index, axis)
-            squares = np.square(wide if wide.dtype == _DOUBLE else np.abs(wide))
-        return round_to(scatter_reduce("mean", index, squares, size, axis, fill), dtype)
+        slices = as_contiguous(np.moveaxis(values, axis, 0))
+        rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
+        groups = GroupedValues(index.function, rows, size, labels=as_contiguous(index.index))
+        lengths = groups.stored()
+        out = round_to(variances(groups, lengths), dtype)
+        out[lengths == 0] = fill
+        return as_contiguous(np.moveaxis(out.reshape(size, *slices.shape[1:]), 0, axis))
     runs, order = argsort_with_indptr(index.index, size)
     used = np.flatnonzero(np.diff(runs))
     lines = np.moveaxis(values if order is None else values.take(order, axis), axis, -1)

@@ -20,6 +20,8 @@ from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._ops.indexing import setitem
 from sptensor._ops.indexing.parse import as_subscript
 from sptensor._ops.products import semiring
+from sptensor._ops.reduce.groups import GroupedValues
+from sptensor._ops.reduce.moments import variances
 from sptensor._ops.reduce.sums import divide, double_dtype
 from sptensor._ops.scatter import moments
 from sptensor._ops.scatter.add import add_at
@@ -119,13 +121,13 @@ class _Cells:
         values = self.values
         if op == "median":
             return moments.medians(values, self.runs, self.lengths)
-        if op in ("mean", "var"):
-            values = values.astype(double_dtype(values.dtype))
-            means = divide(self.stored("sum", values), self.lengths)
-            if op == "mean":
-                return means
-            squares = self.stored("sum", abs(values - take(means, self.labels)) ** 2)
-            return (squares + np.where(self.zeros, self.zeros * abs(means) ** 2, 0)) / self.lengths
+        if op == "var":
+            groups = GroupedValues(self.index.function, values, len(self.lengths), runs=self.runs)
+            return variances(groups, self.lengths)
+        if op == "mean":
+            return divide(
+                self.stored("sum", values.astype(double_dtype(values.dtype))), self.lengths
+            )
         found = self.stored(op, values)
         if op == "sum":
             return found
