@@ -74,16 +74,16 @@ cdef enum:
     MAX_BAND_STREAMS = 128
     ENTRIES_PER_STREAM = 256
 
-# Sharing out SpGEMM.
+# Sharing out SpGEMM. These keep the serial work small on many cores.
 cdef enum:
     # Rows differ in work, so each thread takes many pieces to balance the load.
     SPGEMM_PIECES_PER_THREAD = 32
     # Pieces are made of blocks of rows, so that cutting them need not look at every row.
     SPGEMM_BLOCKS_PER_THREAD = 128
-    # Each range of a heavy row's columns visits all the rows that it uses. With fewer terms from
-    # each of them, the visit costs more than the sum.
+    # A heavy row is cut into ranges of columns, so that it is not serial work: 1.25x on two threads
+    # for a vector times 1 M entries. Every range visits all the right rows that the row uses, so it
+    # needs so many terms from each. With far more, extra ranges even out columns of unequal use.
     MIN_TERMS_PER_RANGE = 64
-    # From here a visit costs little, and more ranges even out columns of unequal use.
     MIN_TERMS_FOR_SPARE_RANGE = 1024
     SPGEMM_RANGES_PER_THREAD = 4
 

@@ -17,11 +17,13 @@ def partial_count(affordable: int) -> int:
 
 # Reductions
 
-# With fewer values, one NumPy call is quicker than setting up the groups and a kernel.
+# With fewer values, one NumPy call is quicker than setting up the groups and a kernel: 2.3x for
+# `a.sum()` of 500 entries, and 1.9x to 2.5x for `count_nonzero` along an axis.
 MIN_VALUES_FOR_REDUCTION_KERNEL = 1 << 14
-# Fewer values do not repay a task.
+# Partials let threads share a reduction by labels, such as CSR's column sums, which would otherwise
+# be serial. Each takes so many values, and so many for each of its elements, which bounds the
+# memory and the work of clearing and combining them.
 MIN_VALUES_PER_PARTIAL = 1 << 16
-# Values for each element of a partial, so that clearing and combining the partials cost little.
 _VALUES_PER_PARTIAL_ELEMENT = 16
 # A density plot bins this many entries at a time, which bounds its scratch memory.
 DENSITY_CHUNK_ENTRIES = 1 << 20

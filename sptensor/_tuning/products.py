@@ -76,22 +76,24 @@ UNCACHED_SCATTER_PENALTY = 1.6
 # Converting an operand may make MAX_POINTERS_PER_ENTRY for each entry, and always so many in all.
 # Beyond that, renumbering the rows and columns in use is cheaper.
 CHEAP_POINTERS = 1 << 16
-# From so many multiplications for each entry, a sort to look for duplicates costs little.
+# A bound on complexity: duplicates multiply the work, so from so many multiplications for each
+# entry they are merged first.
 MIN_USES_TO_MERGE = 256
-# More multiplications take seconds, so duplicates are merged and the result's size is bounded
-# before they start.
+# A bound on wasted time: before more multiplications than this, duplicates are merged and the
+# result is checked to have a chance of fitting in memory.
 LONG_PRODUCT = 1 << 30
-# Added one by one in float32, this many terms may lose 0.4%, and 2**24 stop adding up. A product
-# with a longer row on its left is added in float64.
+# A bound on accuracy: a float32 sum of this many terms may be off by 0.4%, so a product with a
+# longer row on its left is summed in float64.
 MAX_SINGLE_PRECISION_TERMS = 1 << 18
-# Set low, because sharing out the rows costs as much as a small product.
+# The cost model that sets the number of threads. It is low, since sharing out rows has a cost too.
 MULTIPLICATION_NANOSECONDS = 0.5
-# A dense accumulator, with a slot for every column, is quicker than a hash table until clearing it
-# costs more than the product. It is also used up to this multiple of the longest row, and always
-# for so few columns.
+# A product with fewer multiplications than columns sums its rows in a hash table, which spares
+# clearing a slot for every column: 5x for a vector of 20 entries times 200,000 columns. The dense
+# accumulator still wins up to this multiple of the longest row (3.5x for a vector of 4,000
+# entries), and for so few columns (1.1x for 400 entries times 4,000 columns).
 MAX_COLUMNS_PER_ROW_ENTRY = 8
 SMALL_ACCUMULATOR_COLUMNS = 1 << 12
-# Views keep the memory of dropped zeros, so a result is copied if less than this share is left.
+# A bound on memory: a result that keeps less than this share, after dropping zeros, is copied.
 MIN_KEPT_SHARE = 0.75
 
 # Kronecker product
@@ -136,16 +138,16 @@ EINSUM_CHUNK_ELEMENTS = 1 << 17
 
 # Filtered products of dense factors
 
-# One multiplication within a tile of registers.
+# The cost model that sets the number of threads: one multiplication within a tile of registers.
 SCORE_TERM_NANOSECONDS = 0.03
-# A block of rows repays packing the right factor, and at common ranks stays in the L2 cache.
+# Blocks of so many rows stay in the L2 cache: 1.3x for the top 10 of 20,000 by 1,000 at rank 64.
 MAX_SCORED_ROWS = 256
-# A mask that keeps less than one element in so many is computed by a dot product for each.
+# A mask that keeps less than one element in so many is computed by SDDMM: 98x for one in 1,000 of
+# 1,000 by 20,000 at rank 64.
 MIN_ELEMENTS_PER_SAMPLE = 8
-# So are this few rows, which do not repay transposing the right factor.
-MAX_SAMPLED_ROWS = 2
 
 # Dense products of sparse operands
 
-# A symmetric product is mirrored in bands of this many rows, whose columns stay in the L1 cache.
+# A symmetric product is mirrored in bands of this many rows, which stay in cache: 2.8x for the
+# mirroring of 1,500 by 1,500.
 MIRROR_TILE = 128

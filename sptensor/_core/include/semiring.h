@@ -164,7 +164,7 @@ class RowFilter {
   const Algebra& p;
   Batch& batch;
   std::vector<Key> keys;
-  void (RowFilter::*const typed_finish)(ptrdiff_t);
+  void (RowFilter::* const typed_finish)(ptrdiff_t);
 
   template <class T> void finish_as(ptrdiff_t count) {
     T* const row = reinterpret_cast<T*>(values.get());
@@ -187,7 +187,8 @@ class RowFilter {
       for (ptrdiff_t start = 0, stop; start < count; start = stop) {
         stop = p.topk ? std::min(count, TOPK_GROWTH * std::max(start, p.topk)) : count;
         keep(start, stop, [=](T x) { return exceeds(x) & !(x < least); });
-        if (p.topk && kept > p.topk) least = keep_top(row, index, kept, p.topk, keys), kept = p.topk;
+        if (p.topk && kept > p.topk)
+          least = keep_top(row, index, kept, p.topk, keys), kept = p.topk;
       }
     } else {
       keep(0, count, [](T) { return true; });

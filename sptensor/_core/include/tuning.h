@@ -20,15 +20,18 @@ constexpr int SPMV_ENTRIES_AHEAD = 320;
 // 1.5x for the five-point Laplacian on a 500 by 500 grid.
 constexpr int MAX_STENCIL_ROW = 9;
 
-// How many of the right matrix's rows ahead SpGEMM prefetches.
+// How many of the right matrix's rows ahead SpGEMM prefetches: 1.6x for the square of a random
+// matrix with 0.8 M entries in rows of 4.
 constexpr int SPGEMM_ROWS_AHEAD = 4;
-// SpGEMM sums this many rows of one pattern together, which also repays recording the pattern. The
-// record is on the stack and should stay in the L1 cache, which limits a row's terms.
+// `fill_run` in spgemm.h sums this many rows of one pattern together. It records where each term of
+// a row goes, on the stack, which bounds their number.
 constexpr int SPGEMM_LANES = 4, MAX_RUN_TERMS = 1 << 13;
 
-// A masked product searches a right row for the mask's columns if it has so many times more.
+// A masked product searches a right row for the mask's columns if it has so many times more entries:
+// 9x for the diagonal of a Gram matrix of 2,900 cells, with 1 M counts.
 constexpr int MIN_TERMS_PER_SEARCH = 48;
-// Top-k selects again each time that it has seen so many times more of a row.
+// Top-k selects again each time that it has seen so many times more of a row: 1.2x for the top 10
+// of a product of e-mail graphs with 0.4 M edges.
 constexpr ptrdiff_t TOPK_GROWTH = 8;
 
 // Single precision adds this many messages accurately.

@@ -10,7 +10,7 @@ from libc.stdint cimport UINT32_MAX, int8_t, int64_t, uint32_t
 from libc.string cimport memmove
 
 from sptensor._core.buffers cimport HALF_DTYPES, Indices, as_indices
-from sptensor._core.dtypes cimport Code
+from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport number, unrounded
 from sptensor._core.runtime.threads cimport share, task_count, workers
 from sptensor._core.tuning cimport (
@@ -131,13 +131,15 @@ cdef class Work(Job):
     cdef atomic[Py_ssize_t] taken
     cdef vector[Workspace] workspaces
     cdef Py_ssize_t counted  # The entries of the result, or -1 before `count`.
-    cdef Code code
+    cdef Code code, kernel_code
     cdef Phase phase
 
     def __init__(self, tuple left, tuple right, tuple shape, tuple algebra=None):
         self.arrays = [left, right, algebra]
         cdef Code code = code_in(left[0], ~HALF_DTYPES)
         self.code, self.itemsize, self.product.algebra = code, left[0].itemsize, &self.algebra
+        # Of the signed types only int64 is ever compared, by a semiring or a filter.
+        self.kernel_code = code if code == dtypes.INT64 else without_sign(code)
         if algebra is not None:
             read_algebra(self.algebra, algebra, left[0], shape)
             bytes_of(right[1], dtypes.INT32)
@@ -231,7 +233,7 @@ cdef class Work(Job):
         return bytes_of(self.arrays[len(self.arrays) - 1])
 
     cdef int allocate_workspaces(self, Py_ssize_t threads) except -1:
-        """A thread clears its own, and only if it gets a piece."""
+        """Allocate each thread's accumulator. The thread clears it, and only if it gets a piece."""
         cdef Py_ssize_t slots = self.product.columns, sums, keys = 0
         if self.product.is_hashed:
             slots = sums = keys = 4 << (<object>self.product.longest).bit_length()
@@ -267,7 +269,7 @@ cdef class Work(Job):
         cdef int64_t enough = cost // (threads * SPGEMM_PIECES_PER_THREAD) + 1
         cdef vector[Py_ssize_t] others
         while threads > 1 and row < self.rows:
-            # Whole blocks are passed over where they are light, since this loop is serial.
+            # This loop is serial, so it steps over a whole block of rows unless that has much work.
             stop = min(row + self.block_rows, self.rows)
             work = self.blocks[row // self.block_rows].total
             if row % self.block_rows or work > enough:
@@ -287,7 +289,7 @@ cdef class Work(Job):
         return 0
 
     cdef Py_ssize_t range_count(self, Py_ssize_t row, Py_ssize_t threads) noexcept:
-        """Into how many ranges of columns to cut a row. Each visits all the rows that it uses."""
+        """Return into how many ranges of columns to cut a heavy row, so that threads share it."""
         cdef int64_t work = self.product.multiplications[row]
         cdef int64_t terms = work // self.product.left.length(row)
         cdef int64_t wanted = work // (self.total // threads + 1) + 1
@@ -332,7 +334,7 @@ cdef class Work(Job):
         elif self.phase == CUT:
             self.cut(task)
         else:
-            kernel_for(self.code, self, task)
+            kernel_for(self.kernel_code, self, task)
 
     cdef void measure(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t start = self.block_from(self.left_indptr.first_row(task, self.tasks))
@@ -355,7 +357,7 @@ cdef class Work(Job):
             )
 
     cdef void close_gaps(self) noexcept nogil:
-        """Move the pieces together, where they have dropped zeros."""
+        """Close the gaps that pieces leave behind them when they drop zeros."""
         cdef Csr result = self.product.result
         cdef char* indices = <char*>result.indices.start
         cdef Py_ssize_t size = self.itemsize, width = 8 if result.indices.is_wide else 4
@@ -378,7 +380,7 @@ cdef void kernel(number* tag, Work job, Py_ssize_t thread) noexcept nogil:
     cdef Watch watch = watch_for(job)
     cdef size_t turn = job.taken.fetch_add(1), k
     cdef Piece* piece
-    if number in unrounded:
+    if number in unrounded or number is int64_t:
         if job.phase in (FILL, FILTER) and turn < job.queue.size():
             clear_sums(tag, job.product, workspace, job.sums)
         while turn < job.queue.size() and not watch.has_stopped:

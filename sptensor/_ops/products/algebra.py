@@ -1,7 +1,7 @@
 """`matmul` with a semiring, a mask, a threshold, top-k, or a dense `out` for sparse operands.
 
 Operands of any format and size become matrices that `semiring.py` takes. Where an axis is far
-longer than its entries, only the positions in use are numbered, so that cost follows the entries.
+longer than the number of entries, its unused positions are left out, so that cost follows entries.
 """
 
 import numbers
@@ -34,7 +34,6 @@ from sptensor._structure.convert import sparsify_tail, to_compressed, transpose
 from sptensor._structure.lookup import locate
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import (
-    MAX_SAMPLED_ROWS,
     MIN_ELEMENTS_PER_SAMPLE,
     ROWS_PER_ENTRY_TO_GATHER,
 )
@@ -132,7 +131,7 @@ def _as_matrix(function: str, x: Operand, is_column: bool = False) -> Operand:
     """Return a matrix with no dense tail. A vector becomes a row or a column."""
     if isinstance(x, np.ndarray):
         matrix: Operand = np.atleast_2d(x)
-    elif isinstance(x, Compressed) and len(x.shape) == 2:
+    elif x.major_axis is not None:
         matrix = x
     else:
         matrix = as_matrix(function, sparsify_tail(to_coordinates(x), len(x.shape)))
@@ -152,9 +151,8 @@ def _all_stored(function: str, x: Operand) -> AnyStorage:
 
 
 def _has_pointers(matrix: AnyStorage, axis: int) -> bool:
-    """Whether pointers or slots along this axis cost no more than the matrix does already."""
-    is_major = isinstance(matrix, Compressed) and axis == (matrix.format == "csc")
-    return is_major or affords_table(matrix.shape[axis], len(matrix.data))
+    """Whether an indptr along this axis exists already, or is small beside the entries."""
+    return axis == matrix.major_axis or affords_table(matrix.shape[axis], len(matrix.data))
 
 
 def _without_unused_terms(function: str, a: AnyStorage, b: Right) -> tuple[AnyStorage, Right]:
@@ -211,7 +209,7 @@ def _sparse_product(
 ) -> AnyStorage:
     shape = (*a.shape[:-1], *b.shape[1:])
     left, right = _as_matrix(function, a), _as_matrix(function, b, is_column=True)
-    is_csc = isinstance(a, Compressed) and a.format == "csc" and len(shape) == 2
+    is_csc = isinstance(a, Storage) and a.major_axis == 1 and len(shape) == 2
     # A vector is computed as one row. CSC is computed by columns, unless `topk` needs the rows.
     flips = len(b.shape) == 1 or (is_csc and keep.topk is None)
     pattern = None if mask is None else _as_matrix(function, mask, len(b.shape) == 1)
@@ -242,10 +240,11 @@ def _from_factors(
     shape = len(a), b.shape[1]
     pattern: Any = None if keep.complement else keep.mask
     if pattern is None or MIN_ELEMENTS_PER_SAMPLE * len(pattern.data) > shape[0] * shape[1]:
-        if len(a) > MAX_SAMPLED_ROWS or not b.flags.f_contiguous:
+        # One row does not repay packing a transposed `b`: 1.26x for 20,000 vectors of rank 64.
+        if len(a) > 1 or not b.flags.f_contiguous:
             return semiring.product(function, "plus_times", a, b, keep)
         pattern = _all_stored(function, np.ones(shape, bool))
-    # Take a dot product for each of these few elements. A product with the identity filters them.
+    # SDDMM computes these few elements. Multiplying them by the identity then applies the filters.
     samples = pattern.with_data(pattern.backend.sddmm(function, pattern, a, b, dtype))
     steps = np.arange(len(a) + 1)
     eye = Compressed("csr", np.ones(len(a), dtype), steps[:-1], steps, (len(a), len(a)), CANONICAL)
@@ -289,14 +288,15 @@ def _by_rows(
 def _mask_for(
     function: str, mask: Operand, rows: Array | None, columns: Array | None
 ) -> Compressed:
-    """Return the mask's pattern on the rows and columns that are numbered."""
+    """Return the mask's pattern on these rows and columns. None stands for all."""
     if isinstance(mask, np.ndarray):
         mask = mask if rows is None else mask[rows]
         return to_compressed(
             function, from_dense(mask if columns is None else mask[:, columns]), "csr"
         )
     if mask.shape[0] == 1 and columns is not None and rows is None:
-        # A search costs less than a pass, as for the growing set of visited nodes in a BFS.
+        # Look up the columns in use, so that the cost does not follow the mask's size. In a
+        # breadth-first search, the mask is every node visited so far.
         entries = coalesce(mask)
         found = locate(entries, [np.zeros_like(columns), columns], len(columns))
         is_marked = found >= 0

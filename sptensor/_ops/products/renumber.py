@@ -1,4 +1,4 @@
-"""Numbering only the rows or columns of a matrix that a product uses."""
+"""Dropping the rows or columns of a matrix that a product does not use, and renumbering the rest."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sptensor._typing import AnyStorage, Array
 def renumbered(function: str, matrix: AnyStorage, axis: int, used: Array) -> AnyStorage:
     """Keep the rows or columns whose ascending indices are `used`."""
     shape = (len(used), matrix.shape[1]) if axis == 0 else (matrix.shape[0], len(used))
-    if isinstance(matrix, Compressed) and axis == (matrix.format == "csc"):
+    if isinstance(matrix, Compressed) and axis == matrix.major_axis:
         parts, indptr = take_major(function, [matrix.data, matrix.indices], matrix.indptr, used)
         return Compressed(
             matrix.format, parts[0], parts[1], indptr, shape, matrix.known_order or None
@@ -25,4 +25,4 @@ def renumbered(function: str, matrix: AnyStorage, axis: int, used: Array) -> Any
 
 
 def used_indices(matrix: AnyStorage, axis: int) -> Array:
-    return np.unique(to_coordinates(matrix).coords[axis])
+    return np.unique(matrix.indices_along(axis))

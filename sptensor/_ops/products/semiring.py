@@ -61,7 +61,7 @@ def _term_dtype(semiring: str, a: Compressed) -> DType:
     """Return the dtype in which the kernel forms the terms of a product with `a` on the left."""
     wide = _kernel_dtype(a.data.dtype)
     is_sum = semiring == "plus_times" and kind(a.data.dtype) == "f"
-    return np.dtype(np.float64) if is_sum and spgemm.would_stall(a, wide) else wide
+    return np.dtype(np.float64) if is_sum and spgemm.needs_double(a, wide) else wide
 
 
 def _algebra(

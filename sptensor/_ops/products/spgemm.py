@@ -43,7 +43,7 @@ def times_sparse(
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
     wide = accumulator(dtype)
     job = measured(a, b, wide)
-    if job.heaviest > MAX_SINGLE_PRECISION_TERMS and not scipy_order and would_stall(a, wide):
+    if job.heaviest > MAX_SINGLE_PRECISION_TERMS and not scipy_order and needs_double(a, wide):
         wide = np.promote_types(wide, np.float64)
         job = measured(a, b, wide)
     is_long = job.total > min(MIN_USES_TO_MERGE * (len(a.data) + len(b.data)), LONG_PRODUCT)
@@ -75,8 +75,8 @@ def times_sparse(
     return result if wide == dtype or keep_zeros else drop_zeros(result)
 
 
-def would_stall(a: Compressed, sums: DType) -> bool:
-    """Whether a row of `a` is too long for its terms to be added one by one in this dtype."""
+def needs_double(a: Compressed, sums: DType) -> bool:
+    """Whether a row of `a` has so many terms that summing them in this dtype is inaccurate."""
     limit = MAX_SINGLE_PRECISION_TERMS
     return sums.char in "fF" and len(a.data) > limit and bool(np.diff(a.indptr).max() > limit)
 

@@ -13,7 +13,7 @@ from sptensor._backend.cpu.entries import nonzero_rows, true_positions
 from sptensor._backend.cpu.groups import group_coordinates, run_labels, split_long_rows
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.tier import axis_reduce
-from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
+from sptensor._core.storage import Coordinates, coordinate_dtype
 from sptensor._structure.broadcast import repeated
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.operations import CACHE_LINE_BYTES, MIN_VALUES_PER_PARTIAL, reduction_partials
@@ -129,14 +129,10 @@ class ReductionGroups(GroupedValues):
         if not self.shape:
             values = values.reshape(-1)
             self.runs = np.array([0, len(values)])
-        elif isinstance(storage, Compressed) and len(kept) == 1 == len(shape) - 1:
-            if kept[0] == (storage.format == "csc"):
-                self.runs = storage.indptr
-            else:
-                self._label([storage.indices], len(values), all_groups)
+        elif kept == [storage.major_axis]:
+            self.runs = storage.index_arrays[1]
         else:
-            coords = to_coordinates(storage).coords
-            self._label([coords[axis] for axis in kept], len(values), all_groups)
+            self._label([storage.indices_along(axis) for axis in kept], len(values), all_groups)
         if values.ndim > 1:
             values = self._as_rows(values, [axis - sparse + 1 for axis in axes if axis >= sparse])
         self.values = values

@@ -10,7 +10,7 @@ from sptensor._backend.cpu.arrays import round_to
 from sptensor._backend.cpu.ufuncs import any_exceeds, is_nonzero
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.kernels.compress import count_nonzero
-from sptensor._core.storage import Compressed, Coordinates, to_coordinates
+from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._ops.reduce.selection import lines_of
 from sptensor._structure.coalesce import coalesce
@@ -176,17 +176,14 @@ def _from_counts(
     if len(axes) == len(storage.shape):
         counts = np.array(nonzeros, _INT64)
     elif (
-        isinstance(storage, Compressed)
+        storage.major_axis is not None
         and nonzeros == len(storage.data) < MIN_VALUES_FOR_REDUCTION_KERNEL
         and len(axes) == 1
-        and storage.shape[1 - axes[0]] < 2**31
+        and (size := storage.shape[1 - axes[0]]) < 2**31
     ):
-        along_minor, indptr = axes[0] == (storage.format == "csr"), storage.indptr
-        counts = (
-            indptr[1:] - indptr[:-1]
-            if along_minor
-            else np.bincount(storage.indices, None, storage.minor_size)
-        )
+        indices, indptr = storage.index_arrays
+        is_by_index = axes[0] == storage.major_axis
+        counts = np.bincount(indices, None, size) if is_by_index else indptr[1:] - indptr[:-1]
     else:
         groups = ReductionGroups(function, storage, axes, all_groups)
         counts = (
