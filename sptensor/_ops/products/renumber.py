@@ -1,4 +1,4 @@
-"""Dropping the rows or columns of a matrix that a product does not use, and renumbering the rest."""
+"""Dropping the rows or columns that a product does not use, and renumbering the rest."""
 
 import numpy as np
 
