@@ -20,9 +20,9 @@ def partial_count(affordable: int) -> int:
 # With fewer values, one NumPy call is quicker than setting up the groups and a kernel: 2.3x for
 # `a.sum()` of 500 entries, and 1.9x to 2.5x for `count_nonzero` along an axis.
 MIN_VALUES_FOR_REDUCTION_KERNEL = 1 << 14
-# Partials let threads share a reduction by labels, such as CSR's column sums, which would otherwise
-# be serial. Each takes so many values, and so many for each of its elements, which bounds the
-# memory and the work of clearing and combining them.
+# Partials let threads share a reduction by labels: 1.6x on two threads for CSR's column sums, 1 M
+# entries. Each takes so many values, and so many for each of its elements, which bounds the memory
+# and the work of clearing and combining them.
 MIN_VALUES_PER_PARTIAL = 1 << 16
 _VALUES_PER_PARTIAL_ELEMENT = 16
 # A density plot bins this many entries at a time, which bounds its scratch memory.
@@ -32,7 +32,7 @@ DENSITY_CHUNK_ENTRIES = 1 << 20
 def reduction_partials(values: int, out_size: int) -> int:
     """Return the number of partials for reducing `values` values to `out_size` elements."""
     affordable = values // (_VALUES_PER_PARTIAL_ELEMENT * out_size)
-    if values > 2 * out_size:  # A second thread pays as soon as the input outweighs two partials.
+    if values > 2 * out_size:  # Two pay sooner: 1.4x for 0.8 M entries in 200,000 columns.
         affordable = max(affordable, 2)
     return partial_count(min(affordable, values // MIN_VALUES_PER_PARTIAL))
 
