@@ -36,8 +36,7 @@ def _moment_sums(
     two. The third result holds those exponents, or is None.
     """
     values, stored, wide = groups.values, groups.stored(), double_dtype(groups.values.dtype)
-    counts = lengths if isinstance(lengths, np.ndarray) else float(lengths)
-    copies, skipped = counts - stored, None
+    counts, copies, skipped = lengths, 1.0 * lengths - stored, None  # Lengths may exceed int64.
     if skip_nan and fill != fill:
         counts, copies, fill = stored, 0 * copies, 0
     if skip_nan and kind(values.dtype) in "fc" and (is_nan := np.isnan(values)).any():
@@ -88,7 +87,7 @@ def variances(
     `lengths` is a number, or an array with one for each total. The result is float64.
     """
     sums, counts, exponents = _moment_sums(groups, lengths, 2, fill, skip_nan)
-    freedom = np.maximum(counts - ddof, 0)
+    freedom = np.maximum(counts - float(ddof), 0)
     results = sums / freedom
     if skip_nan and kind(groups.values.dtype) in "fc":  # NumPy's nanvar gives no infinity here.
         results = np.where(freedom, results, np.nan)
