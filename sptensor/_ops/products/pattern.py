@@ -14,10 +14,10 @@ Axes = tuple[int, ...]
 
 
 class Pattern:
-    """Validated storage, whose values are ignored, and a `memo` of what has been derived from it.
+    """Validated storage, whose values are ignored, with a cache of its sorts and indices, `memo`.
 
-    The memo calls the axes by their `names`, so a transpose can share it. It never refers to the
-    storage's own arrays, and so does not keep them alive.
+    The cache's keys use the axes' `names`, not their numbers, so a transpose can share it. It holds
+    none of the storage's own arrays, and so does not keep them alive.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class Pattern:
         self.major = int(storage.format == "csc") if isinstance(storage, Compressed) else None
         self._memo, self._names = memo, names
 
-    def _kept(self, what: str, axes: Axes, make: Callable[[], Any]) -> Any:
+    def _cached(self, what: str, axes: Axes, make: Callable[[], Any]) -> Any:
         key = what, *[self._names[axis] for axis in axes]
         if key not in self._memo:
             self._memo[key] = make()
@@ -37,7 +37,7 @@ class Pattern:
         """Return each entry's position along `axis`, after a stable sort by some axes."""
         storage = self.storage
         if (order := self.order(by)) is not None:
-            return self._kept(
+            return self._cached(
                 "index", (axis, *by), lambda: self.backend.take(self.index(axis), order)
             )
         if isinstance(storage, Coordinates):
@@ -45,22 +45,22 @@ class Pattern:
         if axis != self.major:
             return storage.indices
         parts = storage.indptr, self.count, coordinate_dtype(storage.shape)
-        return self._kept("index", (axis,), lambda: self.backend.expand_indptr(*parts))
+        return self._cached("index", (axis,), lambda: self.backend.expand_indptr(*parts))
 
     def order(self, by: Axes) -> Array | None:
         """Return the entries' numbers after a stable sort by these axes, or None if none moves."""
         if by in ((), (self.major,)):
             return None
-        return self._kept("sort", by, lambda: self._sort(by))[0]
+        return self._cached("sort", by, lambda: self._sort(by))[0]
 
     def indptr(self, axis: int) -> Array:
         """Return where each position along `axis` starts, after a sort by it."""
         if axis == self.major:
             return self.storage.index_arrays[1]
-        return self._kept("sort", (axis,), lambda: self._sort((axis,)))[1]
+        return self._cached("sort", (axis,), lambda: self._sort((axis,)))[1]
 
     def values(self, given: Array, by: Axes) -> Array:
-        """Return a vector of values after a sort. Comparing with the last ones beats a gather."""
+        """Return `given` in the order of a sort, from the cache if it equals the last call's."""
         if (order := self.order(by)) is None:
             return given
         if not isinstance(given, np.ndarray) or given.itemsize > 8:
@@ -91,7 +91,7 @@ class Pattern:
         def find() -> bool:
             return len(coalesce(self.storage.with_data(self.index(0))).data) < self.count
 
-        return bool(self._kept("duplicates", (), find))
+        return bool(self._cached("duplicates", (), find))
 
     def first_entries(self) -> Array:
         """Return for each entry the number of the first one at its position."""
@@ -108,4 +108,4 @@ class Pattern:
             inverse = backend.sort_entries([order], [self.count], distinct=False).items
             return backend.take(firsts, inverse)
 
-        return self._kept("first", (), find)
+        return self._cached("first", (), find)

@@ -146,7 +146,7 @@ class ReductionGroups(GroupedValues):
             self.labels, self.count = run_labels(runs, order), len(runs) - 1
 
     def _as_rows(self, data: Array, reduced: list[int]) -> Array:
-        """Make an entry of each element along the dense axes that are reduced."""
+        """Return the values as a matrix, with a row for each position along the reduced axes."""
         assert self.labels is not None
         per_entry = math.prod(data.shape[axis] for axis in reduced)
         if per_entry != 1:

@@ -66,7 +66,8 @@ def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand
             best = reduce_all(ufunc, np.array([best, zero]))
         return np.asarray(best)
     groups, wide = ReductionGroups(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
-    # Counting each group's entries serves only to find the groups that have no unstored zero.
+    # Starting from zero stands for the unstored zeros. That needs no count of each group's entries,
+    # if no group can be full, or if zero would change no result anyway.
     if not explicit and (data.size < length or not _may_lose_to_zero(op, data)):
         return groups.sparse(groups.total(op, wide).astype(data.dtype, copy=False))
     results, stored = groups.total(op, wide, identity(op, wide)), groups.stored()
@@ -101,7 +102,7 @@ def arg_minmax_flat(function: str, op: str, storage: AnyStorage, explicit: bool)
         offset = offset * size + int(index[chosen])
     if explicit or count == length or not _zero_wins(op, data[chosen], 1, 0):
         return offset
-    # Entry k of sorted entries is at offset k, until the first gap.
+    # Find the first unstored element: up to there, entry k of the sorted entries is at offset k.
     packed = unflatten(np.arange(count), entries.shape)
     gap = int(np.count_nonzero(np.logical_and.reduce(np.equal(packed, entries.coords))))
     return gap if _zero_wins(op, data[chosen], offset, gap) else offset

@@ -28,7 +28,7 @@ def normalize(function: str, storage: AnyStorage, norm: str, axes: tuple[int, ..
         limits = np.finfo(values.dtype)
         is_extreme = (norms > limits.max) | (norms < np.sqrt(limits.tiny / limits.eps))
         if groups.stored()[is_extreme].any() and _norms(groups, values, "max")[is_extreme].any():
-            # The norms may have overflowed or underflowed, and the result has no scale.
+            # The norms may have overflowed or underflowed. Scaling a line changes no result.
             values = groups.rescaled(values)[0]
             norms = _norms(groups, values, norm)
         values = _divided(groups, values, norms)

@@ -128,7 +128,8 @@ def quantiles(
         return [groups.result(nans.copy()) for _ in q.flat]
     with relabel_errors(function):
         values, runs, _ = lines_of(groups)
-    # Zeros beyond the entries' number change nothing, and leaving them out keeps ranks in int64.
+    # Ranks must fit int64, so a huge line is shortened by leaving out zeros. The entries can only
+    # sort into its first and last len(values) places, and every rank between those is a zero.
     middle = len(values) + 1
     shortened = min(length, 2 * middle + 1)
     neighbours = [_neighbours(length, float(fraction), method) for fraction in q.flat]

@@ -61,7 +61,7 @@ def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -
 
 
 def sum_by_merging(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
-    """Sum on a backend with only `sum_to_vector`, or else drop the axes and merge duplicates."""
+    """Sum on a GPU: by its `sum_to_vector`, or else by dropping the axes and merging duplicates."""
     backend, dtype = storage.backend, dtype or sum_dtype(storage.data.dtype)
     kept = [axis for axis in range(len(storage.shape)) if axis not in axes]
     if len(kept) <= 1 and backend.sum_to_vector:
