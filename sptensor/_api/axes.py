@@ -98,11 +98,16 @@ def swapaxes(A: Any, axis1: int, axis2: int) -> sparray:
     (4, 3, 2)
     """
     array = _as_array("swapaxes", A)
-    first = as_axis("swapaxes", "argument #2 'axis1'", axis1, array.ndim)
-    second = as_axis("swapaxes", "argument #3 'axis2'", axis2, array.ndim)
-    axes = list(range(array.ndim))
+    return _permute(array, swapped_order(array.ndim, axis1, axis2), copy=True)
+
+
+def swapped_order(ndim: int, axis1: Any, axis2: Any) -> list[int]:
+    """Return the order of axes that `swapaxes` gives."""
+    first = as_axis("swapaxes", "argument #2 'axis1'", axis1, ndim)
+    second = as_axis("swapaxes", "argument #3 'axis2'", axis2, ndim)
+    axes = list(range(ndim))
     axes[first], axes[second] = second, first
-    return _permute(array, axes, copy=True)
+    return axes
 
 
 def matrix_transpose(A: Any) -> sparray:
@@ -159,15 +164,20 @@ def moveaxis(a: Any, source: Any, destination: Any) -> sparray:
     (3, 4, 2)
     """
     array = _as_array("moveaxis", a)
-    sources = as_axes("moveaxis", "argument #2 'source'", source, array.ndim)
-    destinations = as_axes("moveaxis", "argument #3 'destination'", destination, array.ndim)
+    return array.transpose(moved_order(array.ndim, source, destination))
+
+
+def moved_order(ndim: int, source: Any, destination: Any) -> list[int]:
+    """Return the order of axes that `moveaxis` gives."""
+    sources = as_axes("moveaxis", "argument #2 'source'", source, ndim)
+    destinations = as_axes("moveaxis", "argument #3 'destination'", destination, ndim)
     if len(sources) != len(destinations):
         raise ValueError(
             f"moveaxis: 'source' has {len(sources)} axes, but 'destination' has {len(destinations)}"
         )
     moved = dict(zip(destinations, sources, strict=True))
-    rest = (k for k in range(array.ndim) if k not in sources)
-    return array.transpose([moved[k] if k in moved else next(rest) for k in range(array.ndim)])
+    rest = (k for k in range(ndim) if k not in sources)
+    return [moved[k] if k in moved else next(rest) for k in range(ndim)]
 
 
 def expand_dims(A: Any, /, axis: Any = 0) -> sparray:

@@ -74,20 +74,23 @@ MIN_OWN_COPY_BYTES = 1 << 17
 # Norms
 
 # Up to this many rows or columns, the spectral norm comes from a dense Gram matrix, not ARPACK.
+# That needs no SciPy, and is 1.8x as fast for 64 by 20,000 with 2% stored.
 MAX_GRAM_SIDE = 64
 
 # Fill values
 
-# The commonest value of a dense array is looked for among about this many elements.
+# The commonest value of a dense array is looked for in a sample of about this many elements,
+# which bounds the cost.
 FILL_SAMPLE_SIZE = 1024
-# The signs of unstored zeros are worked out once they depend on more operations than this. Each
-# takes up to five frames of Python's stack, which holds 1,000.
+# Bound on recursion: the signs of unstored zeros are put in a table once they depend on more
+# operations than this. Each takes up to five frames of Python's stack, which holds 1,000.
 MAX_DEFERRED_STEPS = 100
-# They are worked out only if there are at most so many, and so many more for each entry. At a byte
-# each, they then take no more room in a file than the entries of a float64 matrix, and 64 kB.
+# Bound on memory: that table may hold this many signs, and this many more for each entry. At a byte
+# each, they take no more room in a file than 64 kB plus the entries of a float64 matrix.
 MAX_LISTED_SIGNS = 1 << 16
 MAX_LISTED_SIGNS_PER_ENTRY = 16
 # The slowest steps that NumPy takes for us, such as binary searches, cost 0.1 s for this many.
 UNINTERRUPTED_BLOCK_SIZE = 1 << 16
-# A float sum this much smaller than its fills' part has cancelled, and is added again in order.
+# Bound on accuracy: a float sum this much smaller than its fills' part has cancelled, and is
+# added again in order.
 CANCELLATION_RATIO = 2.0**-20

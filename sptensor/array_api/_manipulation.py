@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._api.axes import moved_order, swapped_order
 from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer
 from sptensor._arguments.values import as_values, optional_dtype
 from sptensor._core.storage import Coordinates, to_coordinates
@@ -122,22 +123,12 @@ def moveaxis(x: Any, source: Any, destination: Any, /) -> Array:
     (3, 2)
     """
     x = convert("moveaxis", x)
-    sources = as_axes("moveaxis", "'source'", source, x.ndim)
-    targets = as_axes("moveaxis", "'destination'", destination, x.ndim)
-    if len(sources) != len(targets):
-        raise ValueError("moveaxis: 'source' and 'destination' must have as many axes")
-    order = [axis for axis in range(x.ndim) if axis not in sources]
-    for target, axis in sorted(zip(targets, sources, strict=True)):
-        order.insert(target, axis)
-    return permute_dims(x, order)
+    return permute_dims(x, moved_order(x.ndim, source, destination))
 
 
 @handles(np.swapaxes)
 def swapaxes(x: Any, axis1: int, axis2: int) -> Array:
-    order = list(range(x.ndim))
-    first, second = (as_axis("swapaxes", "an axis", axis, x.ndim) for axis in (axis1, axis2))
-    order[first], order[second] = second, first
-    return permute_dims(x, order)
+    return permute_dims(x, swapped_order(x.ndim, axis1, axis2))
 
 
 @standard(np.matrix_transpose)

@@ -1,4 +1,4 @@
-"""Sums, products, means, variances and extremes, in which the fill counts as often as it stands."""
+"""Sums, products, means, variances and extremes. Unstored elements count as the fill value."""
 
 import builtins
 from functools import partial
@@ -26,18 +26,19 @@ from sptensor.array_api._manipulation import broadcast_to, ravel
 from sptensor.array_api._zeros import SignedZeros
 
 _DOUBLE = np.dtype(np.float64)
-# Integer results wrap as NumPy's do. But 64 bits were chosen to hold the sum of any dense array of
-# narrower integers, and with this many terms that promise ends, so wrapping raises instead.
+# Integer results wrap as NumPy's do. But NumPy sums narrow integers in 64 bits so that they never
+# wrap, and only a sparse array has enough elements to defeat that. From this many on, it raises.
 MIN_CHECKED_LENGTH = 2**31
 
 
 def _times(value: Any, counts: Dense, dtype: DType) -> Dense:
-    """Return the sums of so many copies of a float. None of an infinite one make zero."""
+    """Return ``counts * value``, part by part. A count of zero gives zero, even for infinity."""
     parts = np.array([value], dtype).view(_DOUBLE)
     return np.where(counts[:, None] > 0, counts[:, None] * parts, 0).view(dtype)[:, 0]
 
 
 def _float_sums(lines: Lines, values: Dense, wide: DType, with_fills: bool = True) -> Dense:
+    """Return the sum of each line: that of its entries, plus the fill times its count."""
     sums = lines.total("sum", wide, values)
     if not with_fills or lines.fill == 0:
         return sums
@@ -53,7 +54,8 @@ def _float_sums(lines: Lines, values: Dense, wide: DType, with_fills: bool = Tru
         )
         return _scaled(lines.in_order(np.add, own, lambda n: [_times(fill, n, wide)]), 1 / scale)
 
-    # With the fills added last, the entries' own sum may overflow, or drown those that are left.
+    # Adding the fills last can cancel or overflow where NumPy's order would not. Such lines are
+    # added again from first element to last, and for an overflow, scaled down.
     if (cancelled := abs(sums) < CANCELLATION_RATIO * abs(fills)).any():
         sums[cancelled] = in_order(1)[cancelled]
     if (overflowed := ~np.isfinite(sums) & (lines.stored > 0)).any():
@@ -62,11 +64,12 @@ def _float_sums(lines: Lines, values: Dense, wide: DType, with_fills: bool = Tru
 
 
 def _scaled(values: Dense, factor: float) -> Dense:
+    """Multiply real and imaginary parts separately, so that an infinite one spoils no other."""
     return (values.view(_DOUBLE) * factor).view(values.dtype)
 
 
 def check_not_wrapped(function: str, results: Any, estimates: Any) -> None:
-    """Compare integer results with the same ones in floats. Wrapping takes them far apart."""
+    """Raise if integer results are far from `estimates`, the same results computed in floats."""
     if np.any(abs(estimates - results) > 2.0 ** (8 * results.dtype.itemsize - 1)):
         raise OverflowError(
             f"{function}: the result is too large for {results.dtype}; cast to float64 first"
@@ -120,7 +123,7 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
         products = _float_products(lines, accumulator(lines.dtype))
     else:
         fill = wide.type(lines.fill)
-        # Beyond 2**62, the powers of an integer repeat.
+        # Modulo 2**64, high powers of an integer repeat with a period that divides 2**62.
         exponents = builtins.min(lines.length, 2**62 + lines.length % 2**62) - lines.stored
         products = fill ** exponents.astype(wide)
         for part in blocks(len(lines.values)):
@@ -132,7 +135,7 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 
 
 def _prod_of_signed_zeros(x: Array, zeros: SignedZeros, axis: Any, keepdims: bool) -> Array:
-    """Multiply with the fill for every unstored zero, and then put the signs right."""
+    """Multiply as if every unstored zero were the fill, and then correct the signs."""
     entries, is_real = x._compact, kind(x.dtype) == "f"
     if not is_real and zeros.fit_table(len(entries.data), x.shape):
         return prod(storing_all_but("prod", x, x._fill), axis, keepdims=keepdims)
@@ -140,7 +143,8 @@ def _prod_of_signed_zeros(x: Array, zeros: SignedZeros, axis: Any, keepdims: boo
     if not is_real or not zeros.fit_table(len(entries.data)):
         stored, fill = result._stored, result._fill
         return new(stored, fill, result.shape, SignedZeros.lost(fill, stored.shape))
-    # Each zero of the other sign negates its line. Where there is an entry, that is done twice.
+    # Each zero of the other sign negates its line's product. The table also has signs at the
+    # positions of entries, which are undone by counting them a second time.
     flips = np.signbit(zeros.to_table()) != np.signbit(x._fill)
     covered = entries.with_data(SignedZeros.from_table(flips).at(entries.coords).copy())
     for marks in broadcast_to(from_dense(flips), x.shape), new(covered, np.False_, x.shape):
@@ -156,7 +160,8 @@ def _float_products(lines: Lines, dtype: DType) -> Dense:
     def copies(counts: Dense) -> list[Dense]:
         if not 0 < abs(fill) < np.inf or fill == 1:
             return [(fill**counts).astype(dtype)]
-        # A power may leave the range of floats although the product does not. A quarter cannot.
+        # fill**count may overflow or underflow although the line's product does not. So it is
+        # applied as four smaller factors.
         quarters = np.floor(counts / 4)
         power, rest = fill**quarters, counts - 4 * quarters
         powers = [np.where(rest > k, power * fill, power) for k in range(3)] + [power]
@@ -305,6 +310,7 @@ def max(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 
 def _has(function: str, value: bool, x: Any, axis: Any, keepdims: bool) -> tuple[Lines, Dense]:
+    """Return the lines, and which of them have an element whose truth is `value`."""
     lines = Lines(function, _cast_first(function, x, bool), axis, keepdims)
     among_entries = lines.count(lines.values == value) > 0
     return lines, among_entries | ((lines.unstored > 0) & (lines.fill == value))
