@@ -18,7 +18,50 @@ from sptensor._structure import coalesce, convert
 from sptensor._typing import Array
 
 
-class _compressed_array(sparray):
+class _array_with_indptr(sparray):
+    """What CSR, CSC and BSR share."""
+
+    __slots__ = ()
+
+    @property
+    def has_sorted_indices(self) -> bool:
+        """Whether `indices` is in ascending order within each row (for CSC, column).
+
+        Duplicates are allowed. For BSR, these are the rows of blocks. The flag is computed from the
+        indices, so assignment cannot change it: assigning True raises ValueError unless they are
+        sorted, and assigning False does nothing.
+
+        Examples
+        --------
+        >>> csr_array(([1, 2], [2, 0], [0, 2])).has_sorted_indices
+        False
+        """
+        return self._order() != UNSORTED
+
+    @has_sorted_indices.setter
+    def has_sorted_indices(self, value: bool) -> None:
+        if value and not self.has_sorted_indices:
+            raise ValueError("has_sorted_indices: the indices are unsorted; call sort_indices()")
+
+    def prune(self) -> None:
+        """Do nothing; this method exists for compatibility with SciPy.
+
+        SciPy's trims unused space after the last entry. Here there never is any.
+
+        See Also
+        --------
+        eliminate_zeros : Drop explicit zeros.
+
+        Examples
+        --------
+        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
+        >>> a.prune()
+        >>> len(a.data) == a.nnz
+        True
+        """
+
+
+class _compressed_array(_array_with_indptr):
     """The properties and methods that CSR and CSC share."""
 
     __slots__ = ()
@@ -68,26 +111,6 @@ class _compressed_array(sparray):
         pattern = validate.compressed(function, self.format, *parts, self.shape)
         self._storage = pattern.with_data(data.value)
 
-    @property
-    def has_sorted_indices(self) -> bool:
-        """Whether `indices` is in ascending order within each row (for CSC, column).
-
-        Duplicates are allowed. The flag is computed from the indices, so assignment cannot change
-        it: assigning True raises ValueError unless they are sorted, and assigning False does
-        nothing.
-
-        Examples
-        --------
-        >>> csr_array(([1, 2], [2, 0], [0, 2])).has_sorted_indices
-        False
-        """
-        return self._storage.order != UNSORTED
-
-    @has_sorted_indices.setter
-    def has_sorted_indices(self, value: bool) -> None:
-        if value and not self.has_sorted_indices:
-            raise ValueError("has_sorted_indices: the indices are unsorted; call sort_indices()")
-
     def sort_indices(self) -> None:
         """Sort the entries of each row (for CSC, column) by index, in place.
 
@@ -128,24 +151,6 @@ class _compressed_array(sparray):
         """
         storage = self._storage
         return self._with_storage(coalesce.sort_indices(storage).unshared(storage))
-
-    def prune(self) -> None:
-        """Do nothing; this method exists for compatibility with SciPy.
-
-        SciPy's trims unused space after the last entry. Here, `data` and `indices` always have
-        exactly `nnz` items.
-
-        See Also
-        --------
-        eliminate_zeros : Drop explicit zeros.
-
-        Examples
-        --------
-        >>> a = csr_array([[1, 0, 2], [0, 0, 4]])
-        >>> a.prune()
-        >>> len(a.data) == a.nnz
-        True
-        """
 
     def set_members(self, data: Any, indices: Any, indptr: Any, shape: Sequence[int]) -> None:
         """Replace the values, the index arrays and the shape together, in place.

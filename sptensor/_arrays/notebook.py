@@ -9,17 +9,17 @@ import numpy as np
 
 from sptensor._arrays.holder import ArrayBase
 from sptensor._ops.reduce import density
-from sptensor._typing import Array
+from sptensor._typing import AnyStorage, Array
 
 _LONG_SIDE, _MIN_SIDE, _CELL_SIDE = 192, 24, 3  # In pixels.
 _CELL_STYLE = "text-align:left;padding:2px 8px"
 
 
-def _density_image(array: ArrayBase) -> str:
+def _density_image(storage: AnyStorage) -> str:
     """Return an ``<img>`` element that shades each block of the array by its number of entries."""
-    sides = density.sides(array.shape)
+    sides = density.sides(storage.shape)
     height, width = (max(_LONG_SIDE * size // max(sides), _MIN_SIDE) for size in sides)
-    counts, _ = density.binned(array._storage, (height // _CELL_SIDE, width // _CELL_SIDE))
+    counts, _ = density.binned(storage, (height // _CELL_SIDE, width // _CELL_SIDE))
     return (
         f'<img alt="where the entries are" width="{width}" height="{height}" '
         f'style="height:{height}px;image-rendering:pixelated;border:1px solid #999" '
@@ -57,6 +57,7 @@ def _encode_png(pixels: Array) -> bytes:
 
 
 def summary(array: ArrayBase) -> str:
+    storage = array._storage
     tail = {"dense axes": array.dense_ndim} if array.dense_ndim else {}
     properties = {
         "shape": array.shape,
@@ -65,7 +66,7 @@ def summary(array: ArrayBase) -> str:
         "format": array.format,
         "device": array.device,
         "entries": f"{array.nnz:,}",
-        "density": f"{100 * array._storage.data.size / max(array.size, 1):.3g}%",
+        "density": f"{100 * storage.data.size / max(array.size, 1):.3g}%",
         "bytes": f"{array.nbytes:,}",
     }
     rows = "".join(
@@ -78,5 +79,5 @@ def summary(array: ArrayBase) -> str:
         '<table style="color:inherit">'
         f'<caption style="{_CELL_STYLE};caption-side:top">'
         f"{escape(type(array).__name__)}</caption>"
-        f"{rows}</table>{_density_image(array)}</div>"
+        f"{rows}</table>{_density_image(storage)}</div>"
     )

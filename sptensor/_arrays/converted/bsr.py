@@ -9,17 +9,17 @@ import numpy as np
 
 from sptensor._arguments.shapes import is_shape
 from sptensor._arrays.base import sparray
+from sptensor._arrays.compressed import _array_with_indptr
 from sptensor._arrays.converted import bsr_layout
 from sptensor._arrays.converted.base import check_cpu
 from sptensor._arrays.converted.structured import _structured_array
 from sptensor._arrays.holder import wrap
 from sptensor._core.checks import Arg
-from sptensor._core.kernels.indices import UNSORTED
 from sptensor._ops.construct import foreign, parse
 from sptensor._typing import Array, Shape
 
 
-class bsr_array(_structured_array):
+class bsr_array(_structured_array, _array_with_indptr):
     """A sparse matrix of dense blocks, in block sparse row (BSR) format.
 
     Parameters
@@ -187,22 +187,6 @@ class bsr_array(_structured_array):
         """
         return self._layout.blocksize
 
-    @property
-    def has_sorted_indices(self) -> bool:
-        """Whether `indices` is in ascending order within each row of blocks.
-
-        Examples
-        --------
-        >>> bsr_array((np.ones((2, 2, 2)), [1, 0], [0, 2])).has_sorted_indices
-        False
-        """
-        return self._layout.grid.order != UNSORTED
-
-    @has_sorted_indices.setter
-    def has_sorted_indices(self, value: bool) -> None:
-        if value and not self.has_sorted_indices:
-            raise ValueError("has_sorted_indices: the indices are unsorted; call sort_indices()")
-
     def sort_indices(self) -> None:
         """Sort the blocks of each row by index, in place.
 
@@ -232,14 +216,6 @@ class bsr_array(_structured_array):
         result = self.copy()
         result.sort_indices()
         return result
-
-    def prune(self) -> None:
-        """Do nothing; this method exists for compatibility with SciPy.
-
-        Examples
-        --------
-        >>> bsr_array((2, 2)).prune()
-        """
 
     def _order(self) -> int:
         return self._layout.grid.order

@@ -92,7 +92,7 @@ class Blocks:
         return Blocks(grid.with_data(as_contiguous(grid.data.swapaxes(1, 2))))
 
     def _rearranged(self, move: Callable[[Compressed], Compressed]) -> Compressed:
-        """Move the blocks' numbers, since the kernels of CSR take only scalar values."""
+        """Apply `move` to the blocks' positions and then gather, as CSR kernels move scalars."""
         count = len(self.data)
         moved = move(self.grid.with_data(np.arange(count, dtype=index_dtype(count))))
         return moved.with_data(take(self.data, moved.data))

@@ -71,9 +71,11 @@ class Dictionary(HashTable):
         return entries
 
     def entries_near(self, function: str, subscript: Subscript) -> Coordinates:
+        """Return some entries, among them all that the subscript selects."""
         return self.to_coordinates()
 
     def prefers_listing(self, count: int) -> bool:
+        """Whether looking up `count` positions one by one is cheaper than filtering the entries."""
         return count <= max(MAX_LISTED_POSITIONS, self.nnz)
 
 
@@ -187,6 +189,7 @@ def assign(function: str, builder: Builder, subscript: Subscript, value: Operand
 def _put(
     builder: Builder, positions: Array, values: Array, removed: Array | None = None
 ) -> Builder:
+    """Write in place, or to a copy if that takes so long that Ctrl-C must be able to stop it."""
     writes = len(positions) + (0 if removed is None else len(removed))
     is_new = (
         writes > MAX_UNINTERRUPTED_WRITES
