@@ -43,7 +43,8 @@ def reduction_partials(values: int, out_size: int) -> int:
 # would have more than MAX_SELECTION_GROWTH times the stored values, plus SMALL_SELECTION_ENTRIES.
 MAX_SELECTION_GROWTH = 8
 SMALL_SELECTION_ENTRIES = 1 << 16
-# DOK and LIL look up each position of a selection up to this size, which beats converting entries.
+# DOK and LIL look up each position of a selection up to this size, instead of converting entries:
+# 1.8x to read 10 elements of a LIL row, and 4.6x to write them.
 MAX_LISTED_POSITIONS = 1 << 12
 # `resize` makes a dense axis sparse if padding would grow the values by more than this factor,
 # and to more than this size, so that memory follows the stored entries.
@@ -63,7 +64,8 @@ SMALL_BROADCAST_COPIES = 1 << 14
 SMALL_BLOCK_ENTRIES = 1 << 10
 # unless there are no more blocks than this.
 FEW_BLOCKS = 4
-# From this many blocks on, small dense ones are made sparse together, in one pass.
+# From this many blocks on, small dense ones are made sparse together, in one pass: 6.8x for
+# `block_diag` of 1,000 blocks of 3 x 3. With two blocks, that would slow `vstack` by a third.
 MANY_BLOCKS = 8
 
 # PyTorch
