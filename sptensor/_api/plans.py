@@ -181,7 +181,7 @@ class AssemblyPlan:
         self._runs: Array | None = None
         self._order: Array | None = None
         if len(axes[0]):
-            axes, _, self._runs, self._order, _ = backend.sort_entries(axes, sizes, distinct=True)
+            axes, _, self._runs, self._order = backend.argsort_entries(axes, sizes, distinct=True)
         # The result's indices, cached by format. The values are empty placeholders, except in CSC,
         # where they are the permutation from COO's order of entries.
         no_values = backend.to_device_of(np.empty((len(axes[0]), 0)), axes[0])

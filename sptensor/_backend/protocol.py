@@ -17,7 +17,7 @@ from sptensor._typing import AnyStorage, Array, DType, Shape
 
 if TYPE_CHECKING:
     from sptensor._backend.cpu.scatter_index import ScatterIndex
-    from sptensor._backend.cpu.sort import SortedEntries
+    from sptensor._backend.cpu.sort import Duplicates, EntryOrder, SortedEntries
 
 # (function, storage, axis): the dense sum over all other axes, or over all of them for None.
 VectorSum = Callable[[str, AnyStorage, int | None], Array]
@@ -134,20 +134,35 @@ class Backend(Protocol):
     ) -> int:
         """Return UNSORTED, SORTED or CANONICAL."""
 
+    def argsort_entries(
+        self,
+        coords: Sequence[Array],
+        sizes: Sequence[int],
+        *,
+        distinct: bool,
+        compress: bool = False,
+    ) -> EntryOrder:
+        """Find the stable order of one or more entries by position."""
+
     def sort_entries(
         self,
         coords: Sequence[Array],
         sizes: Sequence[int],
-        values: Array | None = None,
+        values: Array,
         *,
-        distinct: bool,
+        duplicates: Duplicates,
         compress: bool = False,
         last_is_sorted: bool = False,
     ) -> SortedEntries:
-        """Sort entries by position, with a stable radix sort. There must be at least one."""
+        """Sort one or more entries by position, stably, into new arrays.
+
+        Duplicates stay apart ("keep"), share a position but keep their values ("group"), or are
+        added up ("sum"). Only "group" gives `runs`. `compress` turns the first axis into `indptr`.
+        `last_is_sorted` promises that entries which tie on the other axes are already in order.
+        """
 
     def distinct_positions(self, coords: Sequence[Array]) -> tuple[list[Array], Array | None]:
-        """Return each position of sorted entries once, and their `SortedEntries.runs`."""
+        """Return each position of sorted entries once, and their `EntryOrder.runs`."""
 
     def sum_runs(self, values: Array, runs: Array | None, order: Array | None) -> Array:
         """Return a new array with the sum of each run of values[order]."""

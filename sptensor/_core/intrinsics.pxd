@@ -9,7 +9,6 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
 
     void prefetch(const void* address)
     void prefetch_far(const void* address)
-    void prefetch_far_lines(const void* start, Py_ssize_t bytes)
     void prefetch_far_row(const void* row, Py_ssize_t bytes)
     void prefetch_once(const void* address)
     void prefetch_row(const void* row, Py_ssize_t bytes)
@@ -19,5 +18,4 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     void store_release[T](T* x, T value)
     bint compare_and_swap[T](T* x, T expected, T value)
 
-    bint is_intel()
     bint runs_x86_64_v3()

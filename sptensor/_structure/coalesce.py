@@ -5,8 +5,6 @@ from typing import cast
 
 import numpy as np
 
-from sptensor._backend.cpu.sort import SortedEntries
-from sptensor._backend.protocol import Backend
 from sptensor._core.kernels.indices import CANONICAL, SORTED, UNSORTED
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._tuning.structure import (
@@ -15,15 +13,6 @@ from sptensor._tuning.structure import (
     MAX_UNCOALESCED_RESULT_SIZE,
 )
 from sptensor._typing import Array, S
-
-
-def sorted_values(backend: Backend, entries: SortedEntries, values: Array) -> Array:
-    """Return the values in the order of a sort, with any duplicates that the sort found summed."""
-    if not entries.carried:
-        return backend.sum_runs(values, entries.runs, entries.items)
-    if entries.runs is None:
-        return entries.items
-    return backend.sum_runs(entries.items, entries.runs, None)
 
 
 def major_indices(storage: Compressed, sizes: Sequence[int]) -> Array:
@@ -42,10 +31,11 @@ def _sort_compressed(storage: Compressed, distinct: bool) -> Compressed:
         return restored
     sizes = storage.major_size, storage.minor_size
     coords = major_indices(storage, sizes[:1]), storage.indices
-    entries = backend.sort_entries(coords, sizes, storage.data, distinct=distinct, compress=True)
+    entries = backend.sort_entries(
+        coords, sizes, storage.data, duplicates="sum" if distinct else "keep", compress=True
+    )
     assert entries.indptr is not None
-    data = sorted_values(backend, entries, storage.data)
-    order = CANONICAL if distinct else None
+    data, order = entries.values, CANONICAL if distinct else None
     return Compressed(storage.format, data, entries.coords[0], entries.indptr, storage.shape, order)
 
 
@@ -73,10 +63,10 @@ def coalesce(storage: S) -> S:
             storage.coords,
             storage.sparse_shape,
             storage.data,
-            distinct=not storage.permuted,
+            duplicates="keep" if storage.permuted else "sum",
             last_is_sorted=storage.permuted,
         )
-        coords, data = entries.coords, sorted_values(backend, entries, storage.data)
+        coords, data = entries.coords, entries.values
     return cast(S, Coordinates(data, coords, storage.shape, CANONICAL))
 
 

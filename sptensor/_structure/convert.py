@@ -6,7 +6,7 @@ from sptensor._backend.transfer import to_device
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, to_coordinates
 from sptensor._structure import empty
-from sptensor._structure.coalesce import coalesce, sorted_values
+from sptensor._structure.coalesce import coalesce
 from sptensor._typing import AnyStorage, S
 
 _TRANSPOSED_FORMAT = {"csr": "csc", "csc": "csr"}
@@ -59,14 +59,13 @@ def _compress(function: str, storage: AnyStorage, format: str) -> Compressed:
         flat.coords,
         flat.shape,
         flat.data,
-        distinct=from_coo,
+        duplicates="sum" if from_coo else "keep",
         compress=True,
         last_is_sorted=was_canonical or not from_coo,
     )
     assert entries.indptr is not None
     order = CANONICAL if from_coo or storage.known_order == CANONICAL else None
-    data = sorted_values(backend, entries, flat.data)
-    return Compressed(format, data, entries.coords[0], entries.indptr, shape, order)
+    return Compressed(format, entries.values, entries.coords[0], entries.indptr, shape, order)
 
 
 def sparsify_tail(storage: S, sparse_ndim: int) -> S:

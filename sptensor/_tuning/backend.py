@@ -4,7 +4,7 @@ Names that end in `_NS` are estimates in nanoseconds, from which the number of t
 Only the section on accuracy and the splitting of long rows can change the bits of a result.
 """
 
-from sptensor._core.runtime.cpu import IS_INTEL, L3_BYTES
+from sptensor._core.runtime.cpu import L3_BYTES
 
 # Memory
 
@@ -43,121 +43,96 @@ MAX_DENSIFY_ROW_LENGTH = 1 << 16
 
 # For each entry, in the partitioning pass and again in sorting the buckets.
 SORT_PASS_NS = 10
-# NumPy sorts fewer entries than this in the time that the radix sort takes to set up.
+# NumPy sorts fewer entries in the time that the radix sort takes to set up: 2.3x for 200.
 MIN_RADIX_SORT_SIZE = 1 << 9
-# A bucket of 2**13 entries and its scratch copy fit in the L2 cache.
-BUCKET_BITS = 13
-# Up to 2**7 write streams cost nothing, so buckets shrink to near the L1 cache's size until then.
-SMALL_BUCKET_BITS = 11
-FREE_DIGIT_BITS = 7
-# More than 2**10 write streams thrash the caches and the TLB.
+# Buckets of about 2**11 entries are sorted near the L1 cache. More than 2**10 buckets would thrash
+# the caches and the TLB while they are written.
+BUCKET_BITS = 11
 MAX_DIGIT_BITS = 10
-# Buckets for each thread beyond the first, so that uneven buckets still balance the load.
+# For many cores: buckets for each thread beyond the first, so that uneven ones still balance.
 BUCKETS_PER_THREAD = 8
-# The digit may grow by this many bits if the rest of the key then fits in 32 bits.
-MAX_EXTRA_DIGIT_BITS = 2
-# If the entries span at most one bucket in 8, the histogram is taken again over that range alone.
-# A digit of under 4 bits has too few buckets to tell.
+# If the entries span at most one bucket in 8, the histogram is taken again over that range alone:
+# 1.6x for 2 M entries in the first 20,000 of 2**26 rows.
 REFINE_BUCKET_RATIO = 8
-MIN_REFINE_DIGIT_BITS = 4
-# A bucket with over a quarter of a thread's share would hold up the others, so all threads
-# partition it again, unless it is too small to repay that.
+# All threads partition a bucket again if it has over a quarter of a thread's share, and is not
+# small: 1.6x on two threads for 2 M entries whose rows follow Zipf's law.
 HEAVY_BUCKETS_PER_THREAD = 4
 MIN_HEAVY_BUCKET_SIZE = 1 << 15
-# Smaller input does not repay checking whether it is already grouped by row.
-MIN_ROW_SORT_SIZE = 1 << 11
-
-# Input is clustered if a few windows of it have over 6 entries for each distinct row. Such input
-# writes to few buckets at a time, so it can afford a bucket for each row.
+# Large input is clustered if a few windows of it have over 6 entries for each distinct row. It
+# writes to few buckets at a time, so each row gets its own, as long as the threads' counters stay
+# few beside the entries: 1.17x for the 2 M entries of a hexahedral mesh, and 1.3x for a tensor of
+# as many that is sorted by its first axis.
+MIN_CLUSTERED_SORT_SIZE = 1 << 18
 CLUSTER_WINDOWS = 4
 CLUSTER_WINDOW_SIZE = 1024
 MIN_CLUSTER_ENTRIES_PER_ROW = 6
-# Smaller input does not repay the sampling.
-MIN_CLUSTERED_SORT_SIZE = 32 << BUCKET_BITS
-# Each thread has a counter for each bucket, and the counters must stay few beside the entries.
 MIN_ENTRIES_PER_COUNTER = 16
 
 # Grouping and load balancing
 
 # About 2**10 evenly spaced entries estimate the distribution of an index.
 INDEX_SAMPLE_BITS = 10
-# A long row would hold up one thread, so it is cut into pieces. These fix the order of addition,
-# and so must not depend on the number of threads.
+# For many cores: a long row would hold up one thread, so it is cut into pieces. These fix the order
+# of addition, and so must not depend on the number of threads.
 MIN_ROW_PIECE_SIZE = 1 << 14
 MAX_ROW_PIECES = 1 << 9
 # With fewer than two pieces' worth of entries, no row is worth cutting.
 MAX_UNSPLIT_ENTRIES = 2 * MIN_ROW_PIECE_SIZE
-# Up to this many rows per entry, a slot for every row is cheaper than finding the rows in use.
+# A bound on memory: with more rows per entry, only the rows in use get a slot.
 MAX_ROWS_PER_ENTRY = 4
 
-# Scatter: a segmented reduction, which reads the values at random, or a pass in input order
+# The routes of a scatter
 
-# Narrower rows are too slow to read at random, even if the index is already grouped.
-MIN_SEGMENTED_ROW_BYTES = 128
-# Output rows that take more than this miss the cache when they are updated in input order.
-MAX_CACHED_OUTPUT_BYTES = L3_BYTES
-# If one sampled index in 4 is a repeat, a few hot rows get most updates and stay in the cache.
-HOT_ROW_SAMPLE_RATIO = 4
-# On a Xeon, updating rows beyond the L2 caches is so slow that sorting the index first pays, for
-# wide rows that each get a few entries.
-GROUPING_PAYS = IS_INTEL
-MIN_GROUPED_OUTPUT_BYTES = 1 << 22
-MIN_GROUPED_ROW_BYTES = 256
-MIN_GROUPED_ENTRIES_PER_ROW = 2
-
-# Scatter in input order, where each thread owns a range of the output rows
-
-# For each entry, and for each byte of its values.
+# For each entry, for each byte of its values, and for the first touch of a page of the output.
 SCATTER_ENTRY_NS = 1
 SCATTER_BYTE_NS = 0.06
-# The first touch of a page of the output costs far more than an addition does.
 PAGE_FAULT_NS = 300
-# A sorted index splits at no cost, so it gets several tasks per thread for load balancing.
+# For many cores: a sorted index splits at no cost, so each thread gets several tasks.
 SORTED_TASKS_PER_THREAD = 4
-# A few threads can each scan the whole index for their own rows. More would repeat too much work.
-MAX_SCANNING_THREADS = 4
-# Scanning pays once the bytes per entry, times the threads, reach this.
-MIN_SCAN_BYTES = 64
+# With a plan, rows this wide are read at random and reduced group by group: 1.75x for 1 M rows of
+# 64 float32 into 100,000.
+MIN_SEGMENTED_ROW_BYTES = 128
+# Bins pay once the output, times the threads, exceeds the cache: 1.8x on two threads for 8 M
+# float64 into as many, and 4.4x for 1 M rows of 64 float16 into 400,000.
+MAX_CACHED_OUTPUT_BYTES = L3_BYTES
+# They do not if one sampled index in 4 is a repeat, since the hot rows then stay in the cache. One
+# pass gains 1.5x on one thread for 500,000 rows of 64 float32 that follow Zipf's law.
+HOT_ROW_SAMPLE_RATIO = 4
+# For many cores: bins are up to 3.5 times the work of one pass, but all threads share it.
+MIN_BINNING_THREADS = 5
+# Setting up the bins takes about this long.
+MIN_BINNED_NS = 300_000
 
 # Scatter by bins (propagation blocking)
 
-# A shorter scatter does not repay setting up the bins.
-MIN_BINNED_NS = 300_000
-# Each chunk of the index has a counter for every 2**16 rows, and those must stay few.
+# A bound on memory: each chunk of the index has a counter for every 2**16 rows.
 MAX_BINNED_ROWS = 1 << 31
-# Rows of values up to this size are copied into the bins. Wider ones are read where they lie.
+# Rows of values up to this size are copied into the bins, and not read at random afterwards: 1.6x
+# for 2 M rows of 3 float32.
 MAX_CARRIED_ROW_BYTES = 32
-# Carrying triples the work on an output that is in cache, so it needs this many threads to pay.
-MIN_CARRYING_THREADS = 8
-# On fewer it pays only for narrower rows, once the output times the threads exceeds this.
-MIN_CARRIED_OUTPUT_BYTES = 24 << 20
-# A bin's totals stay in the L2 cache, unless that makes over 2**10 bins, whose entries would
-# come in runs too short to prefetch.
+# A chunk is partitioned within the L2 cache, and a bin's totals stay there too, unless that makes
+# over 2**10 bins, whose entries would come in runs too short to prefetch.
+BIN_CHUNK_BYTES = 5 << 17
 BIN_BYTES = 1 << 18
 MAX_BIN_BITS = 10
-# Up to this many, so that uneven bins still balance the load.
-BINS_PER_THREAD = 16
-# A chunk is partitioned within the L2 cache.
-BIN_CHUNK_BYTES = 5 << 17
-# The entries of one round take this many times the output's size, which each round passes over.
+# Bounds on memory. Values are carried in rounds, each of which passes over the output. A round's
+# scratch is 4 times the output or 64 MB, within the 16 bytes an index that `scatter_add` promises.
 BIN_ROUND_RATIO = 4
-# Rounds do not go below this size, since each makes the threads wait for one another twice.
 MIN_BIN_ROUND_BYTES = 1 << 26
-# With the counters, this keeps within the 16 bytes for each index that the manual promises.
 MAX_BIN_SCRATCH_PER_ENTRY = 14
-# A bin this small is folded in a copy: its first and last cache lines are its neighbours' too.
+# For many cores: each thread gets several bins, so that uneven ones still balance. A small bin is
+# folded in a copy, to avoid false sharing with its neighbours. A bin with over about half of a
+# thread's share of the entries is split by rows, and such a row into whole cache lines.
+BINS_PER_THREAD = 16
 MAX_PRIVATE_BIN_BYTES = 1 << 13
-# A bin or a row is split if it has over about half of one thread's share of the entries.
 HOT_PIECES_PER_THREAD = 2
-# A row is split into whole cache lines.
 MIN_COLUMN_PIECE_BYTES = 64
 
 # Sums in 64 bits
 
-# Adding to a table of all the sums takes one thread, but spares sorting the index. That pays for
-# single values. While the table stays in the cache, it pays for narrow rows or few threads too.
+# Adding to a table of all the sums takes one thread, but spares sorting the index: 4.8x for 2 M
+# float32 into 10,000. Narrow rows gain too while the table stays in the cache: 1.7x for 8 columns.
 MAX_TABLE_ROW_WIDTH = 16
-MAX_TABLE_THREADS = 2
 MAX_TABLE_BYTES = 1 << 24
 
 # On a GPU, a sum this small is one launch in which each output element reads the whole index. These

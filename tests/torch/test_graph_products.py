@@ -191,7 +191,13 @@ def test_a_second_step_neither_validates_nor_sorts(monkeypatch, format):
         return torch.autograd.grad(st.torch.scatter(plan, y, "mean").sum(), x)
 
     first = step()
-    for name in ("sort_entries", "checked_index", "checked_indptr", "expand_indptr"):
+    for name in [
+        "sort_entries",
+        "argsort_entries",
+        "checked_index",
+        "checked_indptr",
+        "expand_indptr",
+    ]:
         monkeypatch.delattr(st._backend.CPU, name)
     monkeypatch.delattr(st._backend.cpu.scatter_reduce, "group")
     torch.testing.assert_close(step(), first, rtol=0, atol=0)

@@ -35,7 +35,12 @@ from sptensor._backend.cpu.products import csr_times_dense, sddmm
 from sptensor._backend.cpu.scatter_add import scatter_add
 from sptensor._backend.cpu.scatter_index import as_scatter_index
 from sptensor._backend.cpu.scatter_reduce import scatter_reduce, scatter_sum
-from sptensor._backend.cpu.sort import compress_rows, distinct_positions, sort_entries
+from sptensor._backend.cpu.sort import (
+    argsort_entries,
+    compress_rows,
+    distinct_positions,
+    sort_entries,
+)
 from sptensor._backend.cpu.ufuncs import any_exceeds, copy_strided, evaluate
 from sptensor._backend.protocol import VectorSum
 from sptensor._core.kernels.indices import order_of
@@ -45,6 +50,7 @@ __all__ = [
     "MULTIPLIES_ANY_FORMAT",
     "SHARES_WITH_SCIPY",
     "any_exceeds",
+    "argsort_entries",
     "as_contiguous",
     "as_integers",
     "as_scatter_index",

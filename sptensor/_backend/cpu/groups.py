@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sptensor._backend.cpu.sort import compress_rows, distinct_positions, sort_entries
+from sptensor._backend.cpu.sort import argsort_entries, compress_rows, distinct_positions
 from sptensor._core.kernels.indices import UNSORTED, expand_indptr, find_row_splits, order_of
 from sptensor._core.runtime import pages
 from sptensor._core.storage import index_dtype
@@ -67,7 +67,7 @@ def group_coordinates(
     if order_of(tuple(coords), count) != UNSORTED:
         distinct, runs = distinct_positions(coords)
     else:
-        distinct, _, runs, order, _ = sort_entries(coords, sizes, distinct=True)
+        distinct, _, runs, order = argsort_entries(coords, sizes, distinct=True)
     return distinct, np.arange(count + 1, dtype=index_dtype(count)) if runs is None else runs, order
 
 
@@ -83,9 +83,9 @@ def argsort_with_indptr(index: Array, size: int) -> tuple[Array, Array | None]:
     if len(index) < MIN_RADIX_SORT_SIZE:
         order = index.argsort(kind="stable").astype(np.int32)
         return compress_rows(index[order], size), order
-    entries = sort_entries([index], [size], distinct=False, compress=True)
+    entries = argsort_entries([index], [size], distinct=False, compress=True)
     assert entries.indptr is not None
-    return entries.indptr, entries.items
+    return entries.indptr, entries.order
 
 
 def run_labels(runs: Array, order: Array | None = None) -> Array:

@@ -204,11 +204,10 @@ def _csc_to_csr(a: Compressed) -> tuple[Array, Array, Array]:
         return csr.data, csr.indices, csr.indptr
     coords = to_coordinates(a).coords
     by_row = sort_entries(
-        coords, a.shape, a.data, distinct=False, compress=True, last_is_sorted=True
+        coords, a.shape, a.data, duplicates="keep", compress=True, last_is_sorted=True
     )
     assert by_row.indptr is not None
-    data = by_row.items if by_row.carried else take(a.data, by_row.items)
-    return data, by_row.coords[0], by_row.indptr
+    return by_row.values, by_row.coords[0], by_row.indptr
 
 
 def _partial_count(entries: int, out: Array) -> int:

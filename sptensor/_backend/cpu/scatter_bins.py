@@ -56,7 +56,7 @@ def scatter_by_bins(
     step = _round_length(count, item_bytes, size * total_bytes) if carries else count
 
     pieces = _pieces(np.minimum(np.arange(bins + 1) << shift, size), row_bytes)
-    # Bins that share a huge page are kept apart in time, or several threads would fault it in.
+    # Interleave distant bins, or several threads would wait for the fault of one huge page.
     pieces = pieces[np.argsort(np.arange(bins) % -(-bins // workers), kind="stable")]
     if workers > 1 and not carries:
         pieces = _split_hot_bins(pieces, sorted_sample(index).clip(0, size - 1), shift, workers)
@@ -119,8 +119,8 @@ def _pieces(edges: Array, row_bytes: int) -> Array:
 def _split_hot_bins(pieces: Array, sample: Array, shift: int, workers: int) -> Array:
     """Split the bins that would hold up a thread by rows, and such single rows by columns.
 
-    The marks divide the entries evenly, so a bin or a row is hot if it has several of them. The new
-    pieces come first.
+    `marks` are evenly spaced quantiles of the index, so a bin or a row is hot if it has several of
+    them. The new pieces come first.
     """
     marks = sample[:: max(len(sample) // (HOT_PIECES_PER_THREAD * workers), 1)].astype(np.int64)
     marked_bins = marks >> shift

@@ -1,33 +1,30 @@
 """Reducing rows of values into rows of a dense array, by whichever route is fastest.
 
-Every route updates each output row in input order, so all give the same bits. Arrays have the
-layouts that the kernels take: (row,), (row, column) or (batch, row, column).
+There are three routes. Each updates an output row in input order, so all give the same bits.
+
+- One pass over the values. Threads share it only if there are batches, or the index is sorted.
+- By bins (`scatter_bins`), for many threads or an output that exceeds the cache.
+- A segmented reduction, for the groups of a plan.
+
+Arrays have the layouts that the kernels take: (row,), (row, column) or (batch, row, column).
 """
 
 import numpy as np
 
 from sptensor._arguments.indices import checked_copy
-from sptensor._backend.cpu.groups import Groups, balanced_cuts, group, is_sorted, sorted_sample
+from sptensor._backend.cpu.groups import Groups, group, is_sorted, sorted_sample
 from sptensor._backend.cpu.scatter_bins import scatter_by_bins
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import all_below
 from sptensor._core.runtime import pages, threads
 from sptensor._core.runtime.tier import scatter, segments
 from sptensor._tuning.backend import (
-    GROUPING_PAYS,
     HOT_ROW_SAMPLE_RATIO,
     MAX_BINNED_ROWS,
     MAX_CACHED_OUTPUT_BYTES,
-    MAX_CARRIED_ROW_BYTES,
-    MAX_SCANNING_THREADS,
     MIN_BINNED_NS,
-    MIN_CARRIED_OUTPUT_BYTES,
-    MIN_CARRYING_THREADS,
-    MIN_GROUPED_ENTRIES_PER_ROW,
-    MIN_GROUPED_OUTPUT_BYTES,
-    MIN_GROUPED_ROW_BYTES,
+    MIN_BINNING_THREADS,
     MIN_PARALLEL_CLEAR_BYTES,
-    MIN_SCAN_BYTES,
     MIN_SEGMENTED_ROW_BYTES,
     PAGE_BYTES,
     PAGE_FAULT_NS,
@@ -71,7 +68,7 @@ def scatter_rows(
     faults = min(count, out.nbytes // PAGE_BYTES)
     nanoseconds = count * (SCATTER_ENTRY_NS + SCATTER_BYTE_NS * row_bytes) + PAGE_FAULT_NS * faults
     workers = threads.workers(nanoseconds)
-    if nanoseconds >= MIN_BINNED_NS and _prefers_bins(out, index, row_bytes, is_half, workers):
+    if nanoseconds >= MIN_BINNED_NS and _prefers_bins(out, index, is_half, workers):
         row = None if initial is None else _row_of(initial, out)
         return scatter_by_bins(op, _as_batches(out), index, _as_batches(values), row, workers)
     totals = out
@@ -80,8 +77,7 @@ def scatter_rows(
             out.astype(sum_dtype, "C") if initial is None else pages.empty(out.shape, sum_dtype)
         )
     _fill(totals, initial)
-    entry_bytes = row_bytes + PAGE_BYTES * faults // count
-    in_range = _scatter_in_order(op, totals, index, values, entry_bytes, workers)
+    in_range = _scatter_in_order(op, totals, index, values, workers)
     if is_half:
         with np.errstate(over="ignore", invalid="ignore"):
             out[...] = totals
@@ -109,67 +105,43 @@ def _fill(out: Array, number: Number | None) -> None:
         scatter.fill(out.reshape(-1), np.full(1, number, out.dtype))
 
 
-def _misses_cache(out: Array, index: Array, is_half: bool, cache_bytes: int) -> bool:
-    """Whether updating the output in input order would mostly miss a cache of this size."""
-    if min(out.shape[out.ndim == 3], len(index)) * _row_bytes(out) << is_half <= cache_bytes:
-        return False
+def _touched_bytes(out: Array, index: Array) -> int:
+    """Return the most that the totals of the rows in use can take."""
+    elements = min(out.shape[out.ndim == 3], len(index)) * (out.shape[-1] if out.ndim > 1 else 1)
+    return elements * accumulator(out.dtype).itemsize
+
+
+def _has_hot_rows(index: Array) -> bool:
     sample = sorted_sample(index)
-    return int(np.count_nonzero(sample[1:] == sample[:-1])) < len(sample) // HOT_ROW_SAMPLE_RATIO
+    return int(np.count_nonzero(sample[1:] == sample[:-1])) >= len(sample) // HOT_ROW_SAMPLE_RATIO
 
 
 def _prefers_segments(out: Array, index: Array, is_half: bool, groups: Groups | None) -> bool:
     """Whether to visit the output rows in order and the values at random, not the reverse."""
-    size, row_bytes = out.shape[out.ndim == 3], _row_bytes(out)
-    if is_half and size > len(index):
+    if is_half and out.shape[out.ndim == 3] > len(index):
         return True  # An accumulator for all of `out` would cost more than the values.
-    if groups is None:
-        return (
-            GROUPING_PAYS
-            and row_bytes >= MIN_GROUPED_ROW_BYTES
-            and len(index) >= MIN_GROUPED_ENTRIES_PER_ROW * size
-            and _misses_cache(out, index, is_half, MIN_GROUPED_OUTPUT_BYTES)
-        )
-    if row_bytes < MIN_SEGMENTED_ROW_BYTES:
+    if groups is None or _row_bytes(out) < MIN_SEGMENTED_ROW_BYTES:
         return False
-    if min(size, len(index)) * row_bytes << is_half <= MAX_CACHED_OUTPUT_BYTES:
-        return True
-    return _misses_cache(out, index, is_half, MAX_CACHED_OUTPUT_BYTES)
+    # A hot row would hold up one thread, whereas bins can share out its columns.
+    return _touched_bytes(out, index) <= MAX_CACHED_OUTPUT_BYTES or not _has_hot_rows(index)
 
 
-def _prefers_bins(out: Array, index: Array, row_bytes: int, is_half: bool, workers: int) -> bool:
+def _prefers_bins(out: Array, index: Array, is_half: bool, workers: int) -> bool:
     """Whether partitioning the entries pays, by its use of the cache or of more threads."""
     size, batches = out.shape[out.ndim == 3], len(out) if out.ndim == 3 else 1
     if size > MAX_BINNED_ROWS or batches >= max(workers, 2):
         return False
-    if workers >= MIN_CARRYING_THREADS or (
-        workers > MAX_SCANNING_THREADS and row_bytes > MAX_CARRIED_ROW_BYTES
+    if workers < MIN_BINNING_THREADS and (
+        _touched_bytes(out, index) * workers <= MAX_CACHED_OUTPUT_BYTES or _has_hot_rows(index)
     ):
-        return is_half or not is_sorted(index)
-    if is_half:
-        # Only one bin at a time then needs totals in single precision.
-        return row_bytes >= MIN_SEGMENTED_ROW_BYTES and _misses_cache(
-            out, index, is_half, MAX_CACHED_OUTPUT_BYTES
-        )
-    return (
-        row_bytes < MAX_CARRIED_ROW_BYTES
-        and _misses_cache(out, index, is_half, MIN_CARRIED_OUTPUT_BYTES // workers)
-        and not is_sorted(index)
-    )
+        return False
+    # For half types, bins also spare a single-precision copy of the whole output.
+    return is_half or not is_sorted(index)
 
 
-def _scatter_in_order(
-    op: str, out: Array, index: Array, values: Array, entry_bytes: int, workers: int
-) -> bool:
-    """Read the values in order, with each thread owning a range of the output rows."""
-    if workers == 1 or (out.ndim == 3 and len(out) >= workers):
+def _scatter_in_order(op: str, out: Array, index: Array, values: Array, workers: int) -> bool:
+    if workers == 1 or (out.ndim == 3 and len(out) >= workers) or not is_sorted(index):
         return scatter.scatter(op, out, index, values)
-    if is_sorted(index):
-        tasks, count = SORTED_TASKS_PER_THREAD * workers, len(index)
-        firsts = index[np.arange(tasks) * count // tasks]
-        starts = np.append(np.searchsorted(index, firsts), count)
-        return scatter.scatter(op, out, index, values, starts)
-    workers = min(workers, MAX_SCANNING_THREADS)
-    if workers * entry_bytes < MIN_SCAN_BYTES:
-        return scatter.scatter(op, out, index, values)
-    cuts = np.maximum(balanced_cuts(index, workers), 1)
-    return scatter.scatter(op, out, index, values, cuts=cuts)
+    tasks, count = SORTED_TASKS_PER_THREAD * workers, len(index)
+    firsts = index[np.arange(tasks) * count // tasks]
+    return scatter.scatter(op, out, index, values, np.append(np.searchsorted(index, firsts), count))

@@ -6,14 +6,15 @@ unpacked. If a matrix's entries are already grouped by row, its rows are the buc
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sptensor._backend.cpu.allocate import new_indptr
 from sptensor._backend.cpu.arrays import as_rows, copy_array, take
-from sptensor._backend.cpu.entries import true_positions
+from sptensor._backend.cpu.entries import sum_runs, true_positions
 from sptensor._core.kernels import gather
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.kernels.indices import (
@@ -33,18 +34,13 @@ from sptensor._tuning.backend import (
     BUCKETS_PER_THREAD,
     CLUSTER_WINDOW_SIZE,
     CLUSTER_WINDOWS,
-    FREE_DIGIT_BITS,
     HEAVY_BUCKETS_PER_THREAD,
     MAX_DIGIT_BITS,
-    MAX_EXTRA_DIGIT_BITS,
     MIN_CLUSTER_ENTRIES_PER_ROW,
     MIN_CLUSTERED_SORT_SIZE,
     MIN_ENTRIES_PER_COUNTER,
     MIN_HEAVY_BUCKET_SIZE,
-    MIN_REFINE_DIGIT_BITS,
-    MIN_ROW_SORT_SIZE,
     REFINE_BUCKET_RATIO,
-    SMALL_BUCKET_BITS,
     SORT_PASS_NS,
 )
 from sptensor._typing import Array, DType
@@ -53,18 +49,37 @@ from sptensor._typing import Array, DType
 _CARRIED_SIZES = (1, 2, 4, 8, 16)
 _BOOL, _UINT32, _UINT64 = map(np.dtype, (bool, np.uint32, np.uint64))
 
+_Sorted = tuple[list[Array], Array | None, Array | None, Array]
+Duplicates = Literal["keep", "group", "sum"]
 
-class SortedEntries(NamedTuple):
-    """Entries in row-major order."""
+
+class EntryOrder(NamedTuple):
+    """The positions of entries in row-major order, and the permutation that sorts the entries."""
 
     # With `indptr`, only the second axis. With `runs`, each position once.
     coords: list[Array]
     indptr: Array | None
-    # The j-th position belongs to entries runs[j] up to runs[j + 1]. None if all are distinct.
+    # The j-th position belongs to entries order[runs[j]:runs[j + 1]]. None if all are distinct.
     runs: Array | None
-    # The values, if the sort `carried` them. Otherwise, the original position of each entry.
-    items: Array
-    carried: bool
+    order: Array
+
+
+class SortedEntries(NamedTuple):
+    """The same with the values, already in that order, in place of the permutation."""
+
+    coords: list[Array]
+    indptr: Array | None
+    runs: Array | None
+    values: Array
+
+
+class _Split(NamedTuple):
+    """What is known about the input, from which follows how to split it into buckets."""
+
+    by_row: bool = False
+    clustered: bool = False
+    # The low bits of the key, by which entries that tie on the others are already in order.
+    sorted_bits: int = 0
 
 
 class _Buckets(NamedTuple):
@@ -80,40 +95,68 @@ class _Buckets(NamedTuple):
     origins: Array | None = None
 
 
+def argsort_entries(
+    coords: Sequence[Array], sizes: Sequence[int], *, distinct: bool, compress: bool = False
+) -> EntryOrder:
+    """Find the stable order of entries by position. There must be at least one entry and axis."""
+    return EntryOrder(*_sort(coords, sizes, _choose_split(coords, sizes), None, distinct, compress))
+
+
 def sort_entries(
     coords: Sequence[Array],
     sizes: Sequence[int],
-    values: Array | None = None,
+    values: Array,
     *,
-    distinct: bool,
+    duplicates: Duplicates,
     compress: bool = False,
     last_is_sorted: bool = False,
 ) -> SortedEntries:
-    """Sort entries by position. There must be at least one entry and one axis.
+    """Sort entries by position, as `protocol.Backend.sort_entries` describes."""
+    split = _choose_split(coords, sizes, last_is_sorted)
+    sort = partial(_sort, coords, sizes, split, distinct=duplicates != "keep", compress=compress)
+    # Moving the values with their keys gains 1.3x for 2 M random entries. Clustered ones can be
+    # gathered afterwards, in cache.
+    if values.nbytes // len(values) in _CARRIED_SIZES and not split.clustered:
+        (axes, indptr, runs, values), order = sort(values), None
+    else:
+        axes, indptr, runs, order = sort(None)
+    if duplicates == "sum" and runs is not None:
+        return SortedEntries(axes, indptr, None, sum_runs(values, runs, order))
+    return SortedEntries(axes, indptr, runs, values if order is None else take(values, order))
 
-    `values` move with their keys if that is faster than gathering them afterwards.
-    `last_is_sorted` promises that entries which tie on the other axes are already in order.
-    """
+
+def _choose_split(
+    coords: Sequence[Array], sizes: Sequence[int], last_is_sorted: bool = False
+) -> _Split:
+    if not last_is_sorted and _is_grouped_by_row(coords, sizes):
+        return _Split(by_row=True)
+    sorted_bits = (sizes[-1] - 1).bit_length() if last_is_sorted else 0
+    return _Split(clustered=_is_clustered(coords), sorted_bits=sorted_bits)
+
+
+def _sort(
+    coords: Sequence[Array],
+    sizes: Sequence[int],
+    split: _Split,
+    values: Array | None,
+    distinct: bool,
+    compress: bool,
+) -> _Sorted:
+    """Return the fields of `SortedEntries`, or without `values` those of `EntryOrder`."""
     count, bits = len(coords[0]), [(size - 1).bit_length() for size in sizes]
-    if values is not None and values.nbytes // count not in _CARRIED_SIZES:
-        values = None
     if sum(bits) > 64:
         return _sort_by_several_keys(coords, sizes, bits, values, distinct, compress)
-    sorted_bits = bits[-1] if last_is_sorted else 0
-    by_row = not last_is_sorted and _is_grouped_by_row(coords, sizes)
+    by_row, clustered, sorted_bits = split
     if by_row:
         buckets = _Buckets(copy_array(coords[1]), compress_rows(coords[0], sizes[0]), 0, bits[1])
         items = _positions(count) if values is None else copy_array(values)
     else:
-        clustered = count >= MIN_CLUSTERED_SORT_SIZE and len(bits) > 1 and _is_clustered(coords[0])
-        values = None if clustered else values
         buckets, (items,) = _partition(coords, sizes, bits, [values], sorted_bits, clustered)
     buckets, firsts = _sort_buckets(buckets, items, sorted_bits, distinct)
     if by_row and compress and firsts[-1] == count and buckets.origins is None:
         indices = buckets.keys.astype(coordinate_dtype(sizes[1:]), copy=False)
-        return SortedEntries([indices], buckets.starts, None, items, values is not None)
-    axes, indptr, runs = _unpack(buckets, firsts, sizes, bits, compress)
-    return SortedEntries(axes, indptr, runs, items, values is not None)
+        return [indices], buckets.starts, None, items
+    return (*_unpack(buckets, firsts, sizes, bits, compress), items)
 
 
 def compress_rows(rows: Array, row_count: int) -> Array:
@@ -129,15 +172,21 @@ def _positions(count: int) -> Array:
 
 
 def _is_grouped_by_row(coords: Sequence[Array], sizes: Sequence[int]) -> bool:
-    """Whether a matrix's rows are in order, and of a size to be the buckets."""
+    """Whether a matrix's rows are in order, and of a size to be the buckets.
+
+    Skipping the partition then gains 1.5x for 50,000 entries, though little for millions.
+    """
     count, rows = len(coords[0]), sizes[0]
-    if len(coords) != 2 or not max(MIN_ROW_SORT_SIZE, rows) <= count <= rows << BUCKET_BITS:
+    if len(coords) != 2 or not rows <= count <= rows << BUCKET_BITS:
         return False
     return order_of((coords[0],), count) != UNSORTED
 
 
-def _is_clustered(index: Array) -> bool:
+def _is_clustered(coords: Sequence[Array]) -> bool:
     """Whether neighbouring entries keep to a few rows, as those of a mesh's elements do."""
+    index = coords[0]
+    if len(coords) == 1 or len(index) < MIN_CLUSTERED_SORT_SIZE:
+        return False
     usable = len(index) // CLUSTER_WINDOWS * CLUSTER_WINDOWS
     windows = index[:usable].reshape(CLUSTER_WINDOWS, -1)[:, :CLUSTER_WINDOW_SIZE]
     row_changes = int(np.count_nonzero(np.diff(np.sort(windows))))
@@ -154,18 +203,11 @@ def _count_buckets(
 ) -> tuple[Array, Array, int, int]:
     """Choose the digit, (key - base) >> shift. Return (cursors by chunk, starts, base, shift)."""
     count, width = len(coords[0]), sum(bits)
-    digit = max(
-        count.bit_length() - BUCKET_BITS,
-        min(count.bit_length() - SMALL_BUCKET_BITS, FREE_DIGIT_BITS),
-        (BUCKETS_PER_THREAD * (chunks - 1)).bit_length(),
-        1,
-    )
-    digit = min(digit, MAX_DIGIT_BITS)
+    for_cache, for_balance = count >> BUCKET_BITS, BUCKETS_PER_THREAD * (chunks - 1)
+    digit = min(max(for_cache, for_balance, 1).bit_length(), MAX_DIGIT_BITS)
     if clustered:
         # Few buckets are written at a time, so each row can have its own.
         digit = max(digit, min(bits[0], (count // (MIN_ENTRIES_PER_COUNTER * chunks)).bit_length()))
-    elif digit < width - 32 <= min(digit + MAX_EXTRA_DIGIT_BITS, MAX_DIGIT_BITS):
-        digit = width - 32  # The rest of each key then fits in 32 bits.
 
     base, span = 0, sizes[0] << (width - bits[0])
     while True:
@@ -174,8 +216,7 @@ def _count_buckets(
         starts = np.empty(table.shape[1] + 1, np.int64)
         radix_sort.histogram(table, coords, bits, base, shift)
         first, last = radix_sort.prefix_sum(starts, table)
-        is_final = shift == sorted_bits or digit < MIN_REFINE_DIGIT_BITS or clustered
-        if is_final or REFINE_BUCKET_RATIO * (last - first) > 1 << digit:
+        if shift == sorted_bits or clustered or REFINE_BUCKET_RATIO * (last - first) > 1 << digit:
             return table, starts, base, shift
         # The keys span a small part of their range, so repeat the histogram over that part.
         base, span = base + (first << shift), (last - first) << shift
@@ -256,7 +297,7 @@ def _sort_buckets(
 def _unpack(
     buckets: _Buckets, firsts: Array, sizes: Sequence[int], bits: list[int], compress: bool
 ) -> tuple[list[Array], Array | None, Array | None]:
-    """Return the `coords`, `indptr` and `runs` of `SortedEntries`."""
+    """Return the `coords`, `indptr` and `runs` of `EntryOrder`."""
     keys, starts, base, shift, origins = buckets
     count, total, runs = len(keys), int(firsts[-1]), None
     if total < count:
@@ -282,7 +323,7 @@ def _sort_by_several_keys(
     values: Array | None,
     distinct: bool,
     compress: bool,
-) -> SortedEntries:
+) -> _Sorted:
     """Sort by as many axes as fit in a key, and then each run of ties by the next ones.
 
     The other axes and the values move into the first key's buckets, so they are gathered in cache.
@@ -314,7 +355,7 @@ def _sort_by_several_keys(
     indptr = compress_rows(axes.pop(0), sizes[0]) if compress else None
     dtype = coordinate_dtype(sizes[compress:])
     axes = [axis.astype(dtype, copy=False) for axis in axes]
-    return SortedEntries(axes, indptr, runs, items, values is not None)
+    return axes, indptr, runs, items
 
 
 def _mark_runs(coords: Sequence[Array], count: int) -> Array:
@@ -331,6 +372,6 @@ def _runs_of(starts_run: Array) -> Array | None:
 
 
 def distinct_positions(coords: Sequence[Array]) -> tuple[list[Array], Array | None]:
-    """Return each position of sorted entries once, and their `SortedEntries.runs`."""
+    """Return each position of sorted entries once, and their `EntryOrder.runs`."""
     runs = _runs_of(_mark_runs(coords, len(coords[0])))
     return [index if runs is None else take(index, runs[:-1]) for index in coords], runs

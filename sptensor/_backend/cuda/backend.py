@@ -32,7 +32,7 @@ from sptensor._backend.cuda.products import csr_times_dense, sddmm
 from sptensor._backend.cuda.scatter import scatter_add, scatter_reduce, scatter_sum
 from sptensor._backend.cuda.scatter_index import as_scatter_index
 from sptensor._backend.cuda.segments import sum_runs
-from sptensor._backend.cuda.sort import distinct_positions, sort_entries
+from sptensor._backend.cuda.sort import argsort_entries, distinct_positions, sort_entries
 from sptensor._backend.cuda.totals import sum_to_vector as _sum_to_vector
 from sptensor._backend.cuda.ufuncs import any_exceeds, evaluate, round_decimals
 from sptensor._backend.protocol import VectorSum
@@ -42,6 +42,7 @@ __all__ = [
     "MULTIPLIES_ANY_FORMAT",
     "SHARES_WITH_SCIPY",
     "any_exceeds",
+    "argsort_entries",
     "as_contiguous",
     "as_integers",
     "as_scatter_index",

@@ -6,7 +6,7 @@ import numpy as np
 
 from sptensor._backend.cuda import arrays, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device
-from sptensor._backend.cuda.segments import as_batches, reduce_segments
+from sptensor._backend.cuda.segments import Runs, as_batches, reduce_segments
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._typing import AnyStorage, DType, Shape
@@ -44,7 +44,7 @@ def _add_entries(out: GpuArray, storage: AnyStorage, reverse: bool) -> None:
     else:
         index = arrays.empty("toarray", entries.data.shape[:1], np.dtype(np.int32), zeroed=True)
     distinct = storage.known_order == CANONICAL
-    runs = sort.Runs(index, None, None) if distinct else sort.group(index, math.prod(sizes))
+    runs = Runs(index, None, None) if distinct else sort.group(index, math.prod(sizes))
     target = as_batches(out, start, start + len(sizes))
     reduce_segments("sum", "fresh", target, as_batches(data, start, start + 1), runs)
 

@@ -2,8 +2,7 @@
 
 from sptensor._backend.cuda import arrays, binding
 from sptensor._backend.cuda.arrays import GpuArray
-from sptensor._backend.cuda.segments import as_batches, reduce_segments
-from sptensor._backend.cuda.sort import Runs
+from sptensor._backend.cuda.segments import Runs, as_batches, reduce_segments
 from sptensor._core.storage import Compressed, to_coordinates
 from sptensor._typing import AnyStorage, DType
 

@@ -9,7 +9,7 @@ from sptensor._backend.cpu.scatter_reduce import result_dtype
 from sptensor._backend.cuda import arrays, binding, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray
 from sptensor._backend.cuda.scatter_index import GpuScatterIndex
-from sptensor._backend.cuda.segments import as_batches, reduce_segments
+from sptensor._backend.cuda.segments import Runs, as_batches, reduce_segments
 from sptensor._core.dtypes import kind
 from sptensor._core.scalars import store
 from sptensor._tuning.backend import MAX_GPU_SCAN_STEPS, MAX_GPU_SCANNED_ENTRIES
@@ -21,7 +21,7 @@ def _has_atomics(out: GpuArray, values: GpuArray) -> bool:
     return out.dtype == values.dtype and out.itemsize >= 4 and kind(out.dtype) != "c"
 
 
-def _grouped(op: str, index: GpuArray, size: int, values: GpuArray) -> tuple[sort.Runs, GpuArray]:
+def _grouped(op: str, index: GpuArray, size: int, values: GpuArray) -> tuple[Runs, GpuArray]:
     """Return runs for a checked index that has no plan, and the values to reduce by them."""
     if op.startswith("arg"):
         return sort.group(index, size), values
@@ -29,7 +29,7 @@ def _grouped(op: str, index: GpuArray, size: int, values: GpuArray) -> tuple[sor
         0 < len(index) <= MAX_GPU_SCANNED_ENTRIES and size * values.size <= MAX_GPU_SCAN_STEPS
     )
     if op == "sum" and is_small:
-        return sort.Runs(None, None, None, index), values
+        return Runs(None, None, None, index), values
     return sort.group_values(index, size, values)
 
 

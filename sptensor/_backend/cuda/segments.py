@@ -1,9 +1,22 @@
 """Segmented reduction on a GPU: in input order, but for "dot", "total" and "mean"."""
 
+from typing import NamedTuple
+
 from sptensor._backend.cuda import arrays, binding
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device
 from sptensor._backend.cuda.binding import Batches
-from sptensor._backend.cuda.sort import Runs
+
+
+class Runs(NamedTuple):
+    """Row targets[r] takes the values order[runs[r]:runs[r + 1]]. None stands for 0, 1, 2, ...
+
+    A sum may have `labels` instead: the row of each value, which every thread then reads in full.
+    """
+
+    targets: GpuArray
+    runs: GpuArray
+    order: GpuArray
+    labels: GpuArray = None
 
 
 def as_batches(array: GpuArray, start: int = 0, stop: int = 1) -> Batches:

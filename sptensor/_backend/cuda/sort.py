@@ -2,28 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from sptensor._arguments.shapes import MAX_AXIS_SIZE
-from sptensor._backend.cpu.sort import SortedEntries
+from sptensor._backend.cpu.sort import Duplicates, EntryOrder, SortedEntries
 from sptensor._backend.cuda import arrays, binding, indices
 from sptensor._backend.cuda.arrays import GpuArray, on_its_device, take, uninitialised
+from sptensor._backend.cuda.segments import Runs, sum_runs
 from sptensor._core.storage import coordinate_dtype, index_dtype
 from sptensor._tuning.backend import MAX_ROWS_PER_ENTRY
-
-
-class Runs(NamedTuple):
-    """Row targets[r] takes the values order[runs[r]:runs[r + 1]]. None stands for 0, 1, 2, ...
-
-    A sum may have `labels` instead: the row of each value, which every thread then reads in full.
-    """
-
-    targets: GpuArray
-    runs: GpuArray
-    order: GpuArray
-    labels: GpuArray = None
 
 
 def _sort(
@@ -57,16 +45,15 @@ def distinct_positions(coords: Sequence[GpuArray]) -> tuple[list[GpuArray], GpuA
 
 
 @on_its_device
-def sort_entries(
+def argsort_entries(
     coords: Sequence[GpuArray],
     sizes: Sequence[int],
-    values: GpuArray = None,
     *,
     distinct: bool,
     compress: bool = False,
     last_is_sorted: bool = False,
-) -> SortedEntries:
-    """Sort with CUB's radix sort. The values never move with their keys."""
+) -> EntryOrder:
+    """Find the stable order of entries by position, with CUB's radix sort."""
     runs, dtype = None, coordinate_dtype(sizes)
     if last_is_sorted or math.prod(sizes) > MAX_AXIS_SIZE:
         used = len(sizes) - last_is_sorted
@@ -82,9 +69,26 @@ def sort_entries(
     indptr = None
     if compress:
         indptr, dtype = indices.lower_bound(axes.pop(0), sizes[0] + 1), coordinate_dtype(sizes[1:])
-    return SortedEntries(
-        [arrays.cast_dense(index, dtype) for index in axes], indptr, runs, order, False
+    return EntryOrder([arrays.cast_dense(index, dtype) for index in axes], indptr, runs, order)
+
+
+@on_its_device
+def sort_entries(
+    coords: Sequence[GpuArray],
+    sizes: Sequence[int],
+    values: GpuArray,
+    *,
+    duplicates: Duplicates,
+    compress: bool = False,
+    last_is_sorted: bool = False,
+) -> SortedEntries:
+    distinct = duplicates != "keep"
+    axes, indptr, runs, order = argsort_entries(
+        coords, sizes, distinct=distinct, compress=compress, last_is_sorted=last_is_sorted
     )
+    if duplicates == "sum":
+        return SortedEntries(axes, indptr, None, sum_runs(values, runs, order))
+    return SortedEntries(axes, indptr, runs, take(values, order))
 
 
 @on_its_device

@@ -6,14 +6,14 @@ import numpy as np
 
 from sptensor._backend.cuda import arrays, indices, sort
 from sptensor._backend.cuda.arrays import GpuArray
-from sptensor._backend.cuda.segments import as_batches, reduce_segments
+from sptensor._backend.cuda.segments import Runs, as_batches, reduce_segments
 from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL, SORTED
 from sptensor._core.storage import Compressed
 from sptensor._typing import AnyStorage
 
 
-def _totals(function: str, values: GpuArray, runs: sort.Runs, size: int) -> GpuArray:
+def _totals(function: str, values: GpuArray, runs: Runs, size: int) -> GpuArray:
     shape = (size, *values.shape[1:])
     out = arrays.empty(function, shape, values.dtype, runs.targets is not None)
     reduce_segments("total", "fresh", as_batches(out), as_batches(values), runs)
@@ -22,7 +22,7 @@ def _totals(function: str, values: GpuArray, runs: sort.Runs, size: int) -> GpuA
 
 def _block_totals(function: str, values: GpuArray, blocks: int) -> GpuArray:
     """Sum the rows in so many blocks of equal length."""
-    runs = sort.Runs(None, indices.arange(blocks + 1, len(values) // blocks), None)
+    runs = Runs(None, indices.arange(blocks + 1, len(values) // blocks), None)
     return _totals(function, values, runs, blocks)
 
 
@@ -35,12 +35,12 @@ def _sums_along(function: str, storage: AnyStorage, values: GpuArray, kept: int)
         values = _block_totals(function, values.reshape(-1), len(values))
     if isinstance(storage, Compressed):
         if len(storage.shape) == 2 and kept == (storage.format == "csc"):
-            return _totals(function, values, sort.Runs(None, storage.indptr, None), size)
+            return _totals(function, values, Runs(None, storage.indptr, None), size)
         index = storage.indices
     else:
         index = storage.coords[kept]
         if not kept and storage.known_order in (SORTED, CANONICAL):
-            runs = sort.Runs(None, indices.compress_rows(index, size), None)
+            runs = Runs(None, indices.compress_rows(index, size), None)
             return _totals(function, values, runs, size)
     runs, values = sort.group_values(index, size, values)
     return _totals(function, values, runs, size)

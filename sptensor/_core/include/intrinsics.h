@@ -248,14 +248,6 @@ inline void cpu_relax() {
 #endif
 }
 
-inline bool is_intel() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("intel");
-#else
-  return false;
-#endif
-}
-
 // Whether this build has the x86-64-v3 tier and this processor can run it.
 inline bool runs_x86_64_v3() {
 #ifdef SPTENSOR_HAS_X86_64_V3

@@ -2,7 +2,6 @@ L1_BYTES: int
 L2_BYTES: int
 LARGE_L2_BYTES: int
 L3_BYTES: int
-IS_INTEL: bool
 TIERS: tuple[str, ...]
 BOUNDS_CHECKED: bool
 COMPILER_VERSION: str

@@ -1,7 +1,7 @@
 """What this build holds and this processor can run, and the cache sizes that kernels assume."""
 
 from sptensor._core cimport tuning
-from sptensor._core.intrinsics cimport is_intel, runs_x86_64_v3
+from sptensor._core.intrinsics cimport runs_x86_64_v3
 
 
 cdef extern from *:
@@ -22,7 +22,6 @@ L2_BYTES = tuning.L2_BYTES
 LARGE_L2_BYTES = tuning.LARGE_L2_BYTES
 L3_BYTES = tuning.L3_BYTES
 
-IS_INTEL = is_intel()
 TIERS = ("baseline", "x86-64-v3") if runs_x86_64_v3() else ("baseline",)
 BOUNDS_CHECKED = bounds_checked
 COMPILER_VERSION = compiler_version.decode()

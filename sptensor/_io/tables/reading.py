@@ -9,7 +9,7 @@ from sptensor._arguments.formats import check_compressible, check_format_name
 from sptensor._arrays.base import sparray
 from sptensor._arrays.holder import wrap_as
 from sptensor._backend.cpu.arrays import as_contiguous, take
-from sptensor._backend.cpu.sort import sort_entries
+from sptensor._backend.cpu.sort import argsort_entries, sort_entries
 from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import (
@@ -146,23 +146,21 @@ def from_table(
     if count > ID_BLOCK_ROWS:  # Arrow would hold its freed scratch while the entries are sorted.
         arrow()[0].default_memory_pool().release_unused()
 
-    # Sort straight into CSR or CSC. `items` are the sorted values if the sort chose to carry them,
-    # and otherwise the rows' numbers, which the message about repeated ids needs.
+    # Sort straight into CSR or CSC.
     compress = format in ("csr", "csc") and len(shape) == 2 and count > 0
     step = -1 if compress and format == "csc" else 1
     codes = [index.astype(coordinate_dtype(shape), copy=False) for index in codes[::step]]
-    indptr, runs, items, carried = None, None, np.empty(0, np.int32), False
-    if count:
-        codes, indptr, runs, items, carried = sort_entries(
-            codes,
-            shape[::step],
-            None if duplicates == "error" else numbers,
-            distinct=True,
-            compress=compress,
+    indptr, runs, order = None, None, np.empty(0, np.int32)
+    if count and (numbers is None or duplicates == "error"):  # The error names rows by `order`.
+        codes, indptr, runs, order = argsort_entries(
+            codes, shape[::step], distinct=True, compress=compress
+        )
+        numbers = None if numbers is None else take(numbers, order)
+    elif count and numbers is not None:
+        codes, indptr, runs, numbers = sort_entries(
+            codes, shape[::step], numbers, duplicates="group", compress=compress
         )
     runs = np.arange(count + 1, dtype=index_dtype(count)) if runs is None else runs
-    if numbers is not None:
-        numbers = items if carried else take(numbers, items)
     data = merge(duplicates, numbers, runs)
     storage: AnyStorage = (
         Coordinates(data, codes, shape, CANONICAL)
@@ -175,7 +173,7 @@ def from_table(
         return ", ".join(f"{name}={shown(axis, index[run])}" for name, axis, index in axes)
 
     if duplicates == "error" and len(data) < count:
-        run, first, second = first_repeat(items, runs)
+        run, first, second = first_repeat(order, runs)
         raise ValueError(
             f"{_FUNCTION}: row {first} and row {second} (counted from 0) both have {ids_of(run)}, "
             "and 'duplicates' is 'error'"
@@ -185,7 +183,7 @@ def from_table(
         raise OverflowError(
             f"{_FUNCTION}: the sum of column {values!r} for {ids_of(at)} does not fit {data.dtype}"
         )
-    del numbers, items, runs
+    del numbers, order, runs
     array = wrap_as(_FUNCTION, storage, format)
     with explaining(f"{_FUNCTION}: the labels have no NumPy form", ValueError):
         return array, tuple(map(as_labels, ids))

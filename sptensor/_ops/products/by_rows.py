@@ -29,7 +29,7 @@ def _as_csr(function: str, a: AnyStorage) -> Compressed:
     if len(a.shape) == 1:
         indptr = backend.to_device_of(np.array([0, len(a.data)]), a.data)
         return Compressed("csr", a.data, a.coords[0], indptr, a.shape)
-    by_row = backend.sort_entries(a.coords[:1], a.shape[:1], distinct=False, compress=True)
-    data, columns = (backend.take(x, by_row.items) for x in (a.data, a.coords[1]))
+    by_row = backend.argsort_entries(a.coords[:1], a.shape[:1], distinct=False, compress=True)
+    data, columns = (backend.take(x, by_row.order) for x in (a.data, a.coords[1]))
     assert by_row.indptr is not None
     return Compressed("csr", data, columns, by_row.indptr, a.shape)

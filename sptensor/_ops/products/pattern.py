@@ -84,8 +84,8 @@ class Pattern:
         coords, sizes = self._coords(by)
         if self.backend.order_of(tuple(coords), self.count) != UNSORTED:
             return None, self.backend.compress_rows(coords[0], sizes[0]) if len(by) == 1 else None
-        entries = self.backend.sort_entries(coords, sizes, distinct=False, compress=len(by) == 1)
-        return entries.items, entries.indptr
+        entries = self.backend.argsort_entries(coords, sizes, distinct=False, compress=len(by) == 1)
+        return entries.order, entries.indptr
 
     def has_duplicates(self) -> bool:
         def find() -> bool:
@@ -99,13 +99,13 @@ class Pattern:
         def find() -> Array:
             backend = self.backend
             axes = tuple(range(len(self.storage.sparse_shape)))
-            entries = backend.sort_entries(*self._coords(axes), distinct=True)
-            order, runs = entries.items, entries.runs
+            entries = backend.argsort_entries(*self._coords(axes), distinct=True)
+            order, runs = entries.order, entries.runs
             firsts = order
             if runs is not None:
                 labels = backend.expand_indptr(runs, self.count, runs.dtype)
                 firsts = backend.take(order, backend.take(runs, labels))
-            inverse = backend.sort_entries([order], [self.count], distinct=False).items
+            inverse = backend.argsort_entries([order], [self.count], distinct=False).order
             return backend.take(firsts, inverse)
 
         return self._cached("first", (), find)

@@ -15,7 +15,6 @@ from support.samples import (
 )
 
 import sptensor as st
-from sptensor._backend.cpu import scatter_rows
 
 planned_or_not = pytest.mark.parametrize("prepare", [np.asarray, st.ScatterPlan])
 
@@ -251,9 +250,7 @@ def test_unused_rows_of_a_large_result_are_cleared(any_threads, prepare, dtype):
     assert_same_bits(st.sparse_to_dense(prepare(index), values, 20_100), expected)
 
 
-@pytest.mark.parametrize("grouping_pays", [False, True])
-def test_wide_rows_with_or_without_sorting(any_threads, monkeypatch, grouping_pays):
-    monkeypatch.setattr(scatter_rows, "GROUPING_PAYS", grouping_pays)
+def test_wide_rows(any_threads):
     index = np.random.default_rng(0).integers(0, 9000, 20_000)
     values, out = random_values((20_000, 130), "f4"), random_values((9000, 130), "f4", 1)
     expected = added_at(out, index, values)

@@ -13,16 +13,13 @@ from sptensor._core.dtypes cimport (
     code_for_addition, without_sign,
 )
 from sptensor._core.elements cimport (
-    MAX, MIN, PROD, SUM, Op, fold_row, narrow_row, number, op_named, summand, wide_size, widen_row,
+    PROD, SUM, Op, fold_row, narrow_row, number, op_named, summand, wide_size, widen_row,
 )
-from sptensor._core.intrinsics cimport (
-    prefetch, prefetch_far, prefetch_far_lines, prefetch_far_row, prefetch_once
-)
-from sptensor._core.runtime.threads cimport Job, OwnerJob, share, should_stop, task_count
+from sptensor._core.intrinsics cimport prefetch, prefetch_far, prefetch_far_row, prefetch_once
+from sptensor._core.runtime.threads cimport Job, SlabJob, share, should_stop, task_count
 from sptensor._core.tuning cimport (
-    BIN_BYTES_AHEAD, BIN_ROW_HEAD_BYTES, L2_BYTES, LARGE_L2_BYTES, MAX_SCATTER_ROWS_AHEAD,
-    MAX_SCATTER_SWEEP_STEP, POLL_STEPS, SCATTER_BYTES_AHEAD, SCATTER_INPUT_AHEAD,
-    SCATTER_SWEEP_AHEAD, SCATTER_TARGETS_AHEAD, SPECIALISED, clear_ns, rows_ahead, scatter_ns,
+    L2_BYTES, LARGE_L2_BYTES, MAX_SCATTER_ROWS_AHEAD, POLL_STEPS, SCATTER_BYTES_AHEAD,
+    SCATTER_INPUT_AHEAD, SCATTER_TARGETS_AHEAD, SPECIALISED, clear_ns, rows_ahead, scatter_ns,
 )
 
 include "../by_dtype.pxi"
@@ -45,6 +42,7 @@ cdef struct Window:
     const char* values
     Py_ssize_t total_stride, value_stride, width
     size_t rows
+    # Whether the totals stay in cache. Not prefetching them then gains 1.2x for 2 columns.
     bint cached
 
 
@@ -53,10 +51,10 @@ cdef struct Piece:
     int64_t row, rows, offset, size, is_private
 
 
-cdef class Work(OwnerJob):
+cdef class Work(SlabJob):
     cdef Rows out
     cdef ConstRows values
-    cdef Indices index, starts, cuts
+    cdef Indices index, starts
     cdef Py_ssize_t slab_tasks
     cdef Code code
     cdef Op op
@@ -81,9 +79,9 @@ cdef class Work(OwnerJob):
         self.rounds_to_single = self.code == FLOAT64 and self.out.shape[2] < self.values.shape[2]
         return 0
 
-    cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t slabs = self.out.shape[0], group = self.slab_of(task), slab
-        cdef Py_ssize_t groups = 1 if self.alone else self.slab_tasks
+        cdef Py_ssize_t groups = self.slab_tasks
         for slab in range(share(slabs, group, groups), share(slabs, group + 1, groups)):
             kernel_for(self.code, self, slab * self.parts + self.part_of(task))
 
@@ -104,26 +102,9 @@ cdef class BinnedWork(Work):
 
 
 cdef void enqueue(
-    Queue* queue,
-    Work job,
-    const index_t[::1] index,
-    Py_ssize_t part,
-    Py_ssize_t start,
-    Py_ssize_t stop,
+    Queue* queue, const index_t[::1] index, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef Py_ssize_t length = queue.length, k
-    cdef size_t low, span, target
-    if job.cuts.given and not job.alone:
-        # The last part takes whatever is out of range too, so that it is noticed.
-        low = job.cuts.at(part - 1) if part else 0
-        span = (job.cuts.at(part) if part < job.cuts.length else 0) - low
-        for k in range(start, stop):
-            target = index[k]
-            queue.targets[length] = target
-            queue.sources[length] = k
-            length += target - low < span
-        queue.length = length
-        return
     for k in range(stop - start):
         queue.targets[length + k] = index[start + k]
         queue.sources[length + k] = start + k
@@ -171,20 +152,9 @@ cdef inline bint fold_queue(
     cdef const char* source
     cdef char* target
     cdef number* row
-    # The hardware streams every line in order about three times as fast as software can prefetch
-    # chosen lines. So if the rows lie close together, the gaps between them are fetched too.
-    cdef const char* sweep = window.values + queue.sources[0] * window.value_stride
-    cdef Py_ssize_t span = queue.sources[count - 1] - queue.sources[0] + 1
-    cdef Py_ssize_t step = span * window.value_stride // count
-    cdef bint sweeps = 64 < step <= min(3 * source_size + 64, <Py_ssize_t>MAX_SCATTER_SWEEP_STEP)
-    if job.is_binned and source_size > 2 * BIN_ROW_HEAD_BYTES:
-        source_size = BIN_ROW_HEAD_BYTES
     for k in range(count):
         source = window.values + queue.sources[k + source_ahead] * window.value_stride
-        if sweeps:
-            prefetch_far_lines(sweep + SCATTER_SWEEP_AHEAD, step)
-            sweep += step
-        elif source_size <= 32:
+        if source_size <= 32:
             prefetch_far(source)
         else:
             prefetch_far_row(source, source_size)
@@ -208,11 +178,9 @@ cdef inline bint fold_by_width(
     number* tag, Work job, Window window, const Queue* queue, Py_ssize_t count, Py_ssize_t ahead
 ) noexcept nogil:
     cdef Py_ssize_t width = window.width
-    if number in floating and SPECIALISED and job.op == MAX:
-        return fold_queue(tag, MAX, job, window, queue, count, ahead, width)
     if job.op != SUM:
         return fold_queue(tag, job.op, job, window, queue, count, ahead, width)
-    # Common widths get unrolled: looping over a few columns costs more than adding them.
+    # Common widths are unrolled. In cache, that gains from 1.7x for 2 columns to 1.1x for 32.
     if number in floating and SPECIALISED:
         if width == 2:
             return fold_queue(tag, SUM, job, window, queue, count, ahead, 2)
@@ -226,18 +194,16 @@ cdef inline bint fold_by_width(
             return fold_queue(tag, SUM, job, window, queue, count, ahead, 16)
         if width == 32:
             return fold_queue(tag, SUM, job, window, queue, count, ahead, 32)
-        if width == 64:
-            return fold_queue(tag, SUM, job, window, queue, count, ahead, 64)
     return fold_queue(tag, SUM, job, window, queue, count, ahead, width)
 
 
 cdef bint drain(
     number* tag, Work job, const Window* window, Queue* queue, bint is_last
 ) noexcept nogil:
-    """Fold the queue's entries, but unless they are the last, keep those to prefetch for."""
-    cdef Py_ssize_t reach = BIN_BYTES_AHEAD if job.is_binned else SCATTER_BYTES_AHEAD
+    """Fold the queue's entries, but for the last few, which are only prefetched until `is_last`."""
+    cdef Py_ssize_t row_bytes = window.width * sizeof(number)
     cdef Py_ssize_t ahead = min(
-        2 + reach // (window.width * <Py_ssize_t>sizeof(number)), <Py_ssize_t>MAX_SCATTER_ROWS_AHEAD
+        2 + SCATTER_BYTES_AHEAD // row_bytes, <Py_ssize_t>MAX_SCATTER_ROWS_AHEAD
     )
     cdef Py_ssize_t count = queue.length if is_last else queue.length - ahead, k
     if count <= 0:
@@ -254,12 +220,7 @@ cdef bint drain(
 
 
 cdef bint fold_rows(
-    number* tag,
-    Work job,
-    Py_ssize_t slab,
-    Py_ssize_t part,
-    Py_ssize_t start,
-    Py_ssize_t stop,
+    number* tag, Work job, Py_ssize_t slab, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef Queue queue
     cdef Window window = Window(
@@ -276,9 +237,9 @@ cdef bint fold_rows(
     while start < stop:
         end = min(stop, start + BLOCK)
         if job.index.is_wide:
-            enqueue[int64_t](&queue, job, job.index.wide, part, start, end)
+            enqueue[int64_t](&queue, job.index.wide, start, end)
         else:
-            enqueue[int32_t](&queue, job, job.index.narrow, part, start, end)
+            enqueue[int32_t](&queue, job.index.narrow, start, end)
         start = end
         if not drain(tag, job, &window, &queue, start == stop):
             return False
@@ -317,15 +278,15 @@ cdef inline bint fold_scalars(
 
 cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t slab = job.slab_of(task), part = job.part_of(task)
-    cdef Py_ssize_t start = job.slice_for(task).start, stop = job.slice_for(task).stop, end
+    cdef Py_ssize_t start = 0, stop = job.index.length, end
     cdef bint by_rows = job.values.shape[2] != sizeof(number) or job.rounds_to_single
     cdef bint in_range = True
     if job.starts.given:
         start, stop = job.starts.at(part), job.starts.at(part + 1)
     while in_range and start < stop:
         end = min(start + 64 * POLL_STEPS // (job.values.shape[2] + 64) + BLOCK, stop)
-        if by_rows or (job.cuts.given and not job.alone):
-            in_range = fold_rows(tag, job, slab, part, start, end)
+        if by_rows:
+            in_range = fold_rows(tag, job, slab, start, end)
         elif job.index.is_wide:
             in_range = fold_scalars[number, int64_t](
                 tag, op, job.out, job.values, job.index.wide, slab, start, end
@@ -348,6 +309,7 @@ cdef inline void fold_carried_scalars(
     Py_ssize_t stop,
     Py_ssize_t ahead,
 ) noexcept nogil:
+    """Skip the queue, which gains 1.4x for 4 M float64 values into as many rows."""
     cdef const number* values = <const number*>window.values
     cdef Py_ssize_t stride = window.total_stride, k
     cdef uint16_t key
@@ -400,24 +362,12 @@ cdef void fold_piece(number* tag, BinnedWork job, const Piece* piece, char* buff
     cdef bint widens = itemsize < wide_size(tag) and not job.rounds_to_single
     cdef Py_ssize_t private_size = width * wide_size(tag) if widens else size
     cdef char* out = <char*>&job.out[0, piece.row, piece.offset // sizeof(number) * itemsize]
-    # Whether there are as many entries as `out` has cache lines.
-    cdef bint preloads = stride == size and job.out.shape[1] * size <= 64 * job.keys.shape[0]
-    cdef Window window = Window(
-        out,
-        <const char*>&job.values[0, 0, piece.offset],
-        stride,
-        job.values.strides[1],
-        width,
-        rows,
-        rows * size <= LARGE_L2_BYTES and (job.fills or piece.is_private or preloads),
-    )
+    cdef const char* values = <const char*>&job.values[0, 0, piece.offset]
+    cdef Window window = Window(out, values, stride, job.values.strides[1], width, rows, False)
     if piece.is_private:
         window.totals, window.total_stride = buffer, private_size
     if job.fills:
         fill_rows(out, rows, stride, &job.initial[0, 0, 0], size)
-    elif preloads and rows * size <= LARGE_L2_BYTES:
-        # Most lines are about to be updated, and they arrive faster in order.
-        prefetch_far_row(out, rows * size)
     for row in range(rows if piece.is_private else 0):
         if widens:
             widen_row(buffer + row * private_size, <number*>(out + row * stride), width)
@@ -444,37 +394,26 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
         fold_pieces(tag, <BinnedWork>job, task)
     elif number in summand and job.op == SUM:
         in_range = fold_part(tag, SUM, job, task)
-    elif number in floating and SPECIALISED and job.op == MAX:
-        in_range = fold_part(tag, MAX, job, task)
-    elif number in floating and SPECIALISED and job.op == MIN:
-        in_range = fold_part(tag, MIN, job, task)
     else:
         in_range = fold_part(tag, job.op, job, task)
     if not in_range:
         job.failed = True
 
 
-def scatter(str op, out, index, values, starts=None, cuts=None):
+def scatter(str op, out, index, values, starts=None):
     """out[:, index[k]] = op(out[:, index[k]], values[:, k]) for each k in turn
 
     Both are rows, as `buffers.as_rows` takes them, and neither is empty. `out` has the values'
     accumulator dtype, or for a sum of double-precision values may be single. Slabs run in
-    parallel, and so do parts: either ranges of k that `starts` delimits and that share no target,
-    or ranges of targets divided at the ascending, positive `cuts`, each of which reads all of k.
+    parallel, and so do the ranges of k that `starts` delimits, which must share no target.
     Returns False, with `out` partly written, if an index is out of range.
     """
     cdef Work job = Work.__new__(Work)
     job.prepare(op, out, values, True)
     job.index = as_indices(index, job.values.shape[1])
     job.starts = as_indices(None) if starts is None else as_indptr(starts, job.index.length)
-    require(starts is None or cuts is None, "either starts or cuts")
-    job.cuts = as_indices(cuts)
-    job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
+    job.parts = job.starts.length - 1 if job.starts.given else 1
     job.slab_tasks = job.out.shape[0]
-    job.length = job.index.length
-    if job.cuts.given:
-        job.run_parts(job.slab_tasks * job.parts, job.slab_tasks * job.parts)
-        return not job.failed
     if job.slab_tasks > 1:
         each = scatter_ns(job.index.length, job.values.shape[2])
         job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * each))
