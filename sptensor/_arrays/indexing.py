@@ -15,10 +15,9 @@ from sptensor._arrays.gate import cpu_storage, wrap_result, write_to_out
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
 from sptensor._backend.cpu.arrays import cast_indices
 from sptensor._core import scalars
-from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Compressed, index_dtype, require_cpu, to_coordinates
 from sptensor._ops.indexing import diagonals, scalar, setitem
-from sptensor._ops.indexing.getitem import select, try_block, try_take
+from sptensor._ops.indexing.getitem import select, try_take
 from sptensor._ops.indexing.parse import as_position, as_subscript
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
@@ -37,10 +36,6 @@ def _iter_rows(matrix: Compressed) -> Iterator[sparray]:
         indptr = np.array([0, stop - start], index_dtype(stop - start))
         parts = matrix.data[start:stop].copy(), matrix.indices[start:stop].copy(), indptr
         yield wrap(Compressed("csr", *parts, matrix.shape[1:]))
-
-
-def _has_few_and_no_zeros(storage: AnyStorage) -> bool:
-    return (data := storage.small_values) is not None and count_nonzero(data) == len(data)
 
 
 def _diagonal_arguments(
@@ -64,8 +59,8 @@ class Indexing(ArrayBase):
 
     def __getitem__(self, key: Any) -> Any:
         storage = cpu_storage("__getitem__", self)
-        if (block := try_block(storage, key) or try_take("__getitem__", storage, key)) is not None:
-            return wrap(block)  # 2.0x for two slices, and 3.3x for 10 rows, of 500 entries.
+        if (taken := try_take("__getitem__", storage, key)) is not None:
+            return wrap(taken)
         keys = key if isinstance(key, tuple) else (key,)
         if (position := as_position("__getitem__", keys, storage.shape)) is not None:
             return scalar.read(storage, position)[0]
@@ -190,8 +185,6 @@ class Indexing(ArrayBase):
                 storage = convert.to_compressed("nonzero", storage, "csr")
             else:
                 storage = coalesce(to_coordinates(storage))
-        elif _has_few_and_no_zeros(storage):  # 1.7x for 500 entries.
-            return tuple([index.astype(np.int64) for index in to_coordinates(storage).coords])
         merged = coalesce(storage)
         entries = to_coordinates(storage if len(merged.data) == len(storage.data) else merged)
         nonzeros = drop_zeros(convert.sparsify_tail(entries, len(storage.shape)))
@@ -288,12 +281,7 @@ class Indexing(ArrayBase):
         >>> a.trace(), a.trace(1)
         (np.int64(4), np.int64(6))
         """
-        storage = self._storage
-        if dtype is None and out is None and not keepdims and storage.data.dtype.char == "d":
-            found = diagonals.try_small_diagonal(storage, offset, axis1, axis2)
-            if found is not None:
-                return np.add.reduce(found)  # 1.6x for 500 entries.
-        storage, k, axis1, axis2 = _diagonal_arguments("trace", storage, offset, axis1, axis2)
+        storage, k, axis1, axis2 = _diagonal_arguments("trace", self._storage, offset, axis1, axis2)
         result = diagonals.trace("trace", storage, k, axis1, axis2, optional_dtype("trace", dtype))
         if keepdims:
             shape = [

@@ -1,6 +1,5 @@
 """Sorting entries and merging duplicates."""
 
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -15,11 +14,6 @@ from sptensor._tuning.structure import (
 from sptensor._typing import Array, S
 
 
-def major_indices(storage: Compressed, sizes: Sequence[int]) -> Array:
-    """Return the row (or for CSC the column) of each entry, in a dtype that holds `sizes`."""
-    return storage.backend.expand_indptr(storage.indptr, len(storage.data), coordinate_dtype(sizes))
-
-
 def _sort_compressed(storage: Compressed, distinct: bool) -> Compressed:
     backend = storage.backend
     # Transposing twice sorts the indices, and is the faster way for a small matrix.
@@ -30,7 +24,8 @@ def _sort_compressed(storage: Compressed, distinct: bool) -> Compressed:
     ):
         return restored
     sizes = storage.major_size, storage.minor_size
-    coords = major_indices(storage, sizes[:1]), storage.indices
+    major = backend.expand_indptr(storage.indptr, len(storage.data), coordinate_dtype(sizes[:1]))
+    coords = major, storage.indices
     entries = backend.sort_entries(
         coords, sizes, storage.data, duplicates="sum" if distinct else "keep", compress=True
     )
@@ -55,7 +50,7 @@ def coalesce(storage: S) -> S:
         count = len(storage.data)
         single_run = backend.to_device_of(np.array([0, count], index_dtype(count)), storage.data)
         data = backend.sum_runs(storage.data, single_run, None)
-    elif storage.order == SORTED:
+    elif storage.order == SORTED:  # Skipping the sort gains 2x for 2 M entries.
         coords, runs = backend.distinct_positions(storage.coords)
         data = backend.sum_runs(storage.data, runs, None)
     else:

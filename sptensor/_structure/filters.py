@@ -1,9 +1,7 @@
 """Filtering entries by a mask (stream compaction), which keeps their order."""
 
-from typing import cast
-
 from sptensor._core.kernels.indices import CANONICAL
-from sptensor._core.storage import Compressed, Coordinates
+from sptensor._core.storage import Coordinates
 from sptensor._typing import Array, S
 
 
@@ -15,11 +13,11 @@ def filter_entries(storage: S, mask: Array) -> S:
         (data, *coords), _ = compress((storage.data, *storage.coords), mask)
         if data is storage.data:
             return storage
-        return cast(S, Coordinates(data, coords, storage.shape, order))
+        return storage.with_arrays(data, coords, storage.shape, order)
     (data, indices), indptr = compress((storage.data, storage.indices), mask, storage.indptr)
     if data is storage.data or indptr is None:
         return storage
-    return cast(S, Compressed(storage.format, data, indices, indptr, storage.shape, order))
+    return storage.with_arrays(data, (indices, indptr), storage.shape, order)
 
 
 def drop_zeros(storage: S) -> S:

@@ -14,10 +14,7 @@ from sptensor._core.kernels.csr import RowLengths, find_entries, gather_major
 from sptensor._core.runtime import pages
 from sptensor._core.storage import Compressed, Coordinates, index_dtype
 from sptensor._structure.coalesce import coalesce
-from sptensor._tuning.structure import (
-    MAX_TABLE_SLOTS_PER_ENTRY,
-    affords_table,
-)
+from sptensor._tuning.structure import MAX_TABLE_SLOTS_PER_ENTRY, affords_table
 from sptensor._typing import AnyStorage, Array, Shape
 
 
@@ -57,7 +54,7 @@ def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array
         return take(table, flat_index(positions, sizes, count))
     found = pages.empty(count, dtype)
     if isinstance(storage, Compressed) and len(sizes) == 2:
-        major, minor = positions[::-1] if storage.format == "csc" else positions
+        major, minor = storage.major_first(positions)
         find_entries(found, [storage.indices], [minor], storage.indptr, major)
     else:
         find_entries(found, storage.index_arrays[: len(sizes)], positions)

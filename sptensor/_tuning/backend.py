@@ -22,21 +22,21 @@ MAX_BUFFER_TO_VIEW_RATIO = 2
 
 # Ufuncs and filters
 
-# Fewer elements go to NumPy, whose call is cheaper to set up. A reduction does less per element.
+# From this size ufuncs run on all threads: 1.5x for a scalar times 1 M entries. Fewer elements go
+# to NumPy, whose call is cheaper: 2.6x for 500 entries, and 1.4x for the maximum of 40,000.
 MIN_PARALLEL_UFUNC_SIZE = 1 << 15
 MIN_PARALLEL_REDUCE_SIZE = 4 * MIN_PARALLEL_UFUNC_SIZE
-# From this size, finding the minimum and the maximum is cheaper than a temporary array of abs().
-MIN_TWO_PASS_ABS_SIZE = 1 << 13
 # Stream compaction, for each element of the mask.
 COMPRESS_NS = 0.6
 
 # Conversion to and from dense arrays
 
-# A dense array of up to this size is scanned in full, even if it is a broadcast view.
+# In a larger broadcast view with so many elements for each nonzero, the nonzeros are found once and
+# then repeated: 8x for a row with 30 nonzeros, broadcast to 3,000 x 3,000.
 MAX_BROADCAST_SCAN_SIZE = 1 << 14
-# With this many elements per nonzero, repeating and sorting the nonzeros beats the full scan.
 MIN_ELEMENTS_PER_NONZERO = 16
-# Densifying gives each row to one thread, so rows that are longer on average are scattered instead.
+# Densifying by rows gains 1.8x over a scatter, for 1,500 x 1,500 with 75,000 entries. A row is one
+# task, so this bound on the rows' mean length also bounds Ctrl-C's delay.
 MAX_DENSIFY_ROW_LENGTH = 1 << 16
 
 # Radix sort

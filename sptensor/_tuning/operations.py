@@ -39,31 +39,30 @@ def reduction_partials(values: int, out_size: int) -> int:
 
 # Indexing
 
-# Repeated fancy indices multiply duplicates. The duplicates are merged first if the selection
-# would have more than MAX_SELECTION_GROWTH times the stored values, plus SMALL_SELECTION_ENTRIES.
+# A bound on memory. Repeated fancy indices multiply duplicates, so those are merged first if the
+# selection would exceed MAX_SELECTION_GROWTH times the stored values, plus SMALL_SELECTION_ENTRIES.
 MAX_SELECTION_GROWTH = 8
 SMALL_SELECTION_ENTRIES = 1 << 16
 # DOK and LIL look up each position of a selection up to this size, instead of converting entries:
 # 1.8x to read 10 elements of a LIL row, and 4.6x to write them.
 MAX_LISTED_POSITIONS = 1 << 12
-# `resize` makes a dense axis sparse if padding would grow the values by more than this factor,
-# and to more than this size, so that memory follows the stored entries.
+# A bound on memory. `resize` makes a dense axis sparse if padding would grow the values by more
+# than this factor, and to more than this size.
 MAX_PADDING_GROWTH = 16
 MAX_PADDED_VALUES = 1 << 24
 
 # Element-wise operations
 
-# Copying sparse operands out to their broadcast shape is quicker than pairing their entries, up to
-# this many copies for each value that is needed anyway, and always for so few copies in all.
+# Copying sparse operands out to their broadcast shape is quicker than pairing their entries: 1.6x
+# for CSR with 1 M entries plus a row of 20, and 1.4x for 100 x 100 plus a full row. As a bound on
+# memory, it may make so many copies for each value that is needed anyway, or so few in all.
 MAX_BROADCAST_GROWTH = 4
 SMALL_BROADCAST_COPIES = 1 << 14
 
 # Concatenation
 
-# Blocks with fewer entries cost less in one pass over all of them than in a pass each,
+# Blocks with fewer entries are handled together, in one pass: 2.2x for stacking 1,000 CSR rows.
 SMALL_BLOCK_ENTRIES = 1 << 10
-# unless there are no more blocks than this.
-FEW_BLOCKS = 4
 # From this many blocks on, small dense ones are made sparse together, in one pass: 6.8x for
 # `block_diag` of 1,000 blocks of 3 x 3. With two blocks, that would slow `vstack` by a third.
 MANY_BLOCKS = 8
@@ -91,7 +90,7 @@ MAX_DEFERRED_STEPS = 100
 # each, they take no more room in a file than 64 kB plus the entries of a float64 matrix.
 MAX_LISTED_SIGNS = 1 << 16
 MAX_LISTED_SIGNS_PER_ENTRY = 16
-# The slowest steps that NumPy takes for us, such as binary searches, cost 0.1 s for this many.
+# A bound on Ctrl-C's delay: NumPy's slowest calls, such as binary searches, take 0.1 s for so many.
 UNINTERRUPTED_BLOCK_SIZE = 1 << 16
 # Bound on accuracy: a float sum this much smaller than its fills' part has cancelled, and is
 # added again in order.

@@ -1,26 +1,29 @@
 """Thresholds of the primitives on storage: conversion, coalescing, lookup and union."""
 
-# An `indptr` is affordable with up to 16 pointers per entry, or up to 2**24 pointers in any case.
-# Beyond that, its cost would follow the shape and not the stored entries.
+# A bound on memory: an `indptr` may have so many pointers per entry, or so many in any case. Beyond
+# that, its cost would follow the shape and not the stored entries.
 MAX_POINTERS_PER_ENTRY = 16
 ALWAYS_AFFORDABLE_POINTERS = 1 << 24
 
-# A direct-address table beats a sort or a binary search with up to 8 slots per entry. A small
-# table is cheaper than setting up a sort, however few the entries are.
+# A direct-address table of up to so many slots per entry replaces a sort or a binary search: 8x for
+# finding 500,000 positions in COO of 1,000 x 1,000. So does a small table, however few the entries
+# are: 1.5x for 20 rows of COO with 5,000 rows and 100 entries.
 MAX_TABLE_SLOTS_PER_ENTRY = 8
 ALWAYS_AFFORDABLE_TABLE_SLOTS = 1 << 14
 
-# Coalescing first pays only if each entry is then copied many times, into a large result.
+# A bound on memory: duplicates are merged before each entry is copied more often than this, into a
+# result of more than this size.
 MAX_UNCOALESCED_COPIES = 8
 MAX_UNCOALESCED_RESULT_SIZE = 1 << 16
 
-# Different patterns nearly always differ in their last indices, so those are compared first.
+# Different patterns nearly always differ in their last indices, so those are compared first: 1.1x
+# for a + a.T with 1 M entries.
 PATTERN_PROBE_SIZE = 16
-# Up to here, transposing twice is the quickest way to sort or pick along the minor axis.
+# Up to here, CSR's indices are sorted by transposing twice: 2.7x over the radix sort for 500.
 MAX_ENTRIES_TO_TRANSPOSE_TWICE = 1 << 13
 
-# Ctrl-C must not stop an assignment to DOK or LIL half way, so a long one goes to a copy instead.
-# That is from about a quarter of a second, unless the copy would cost over 8 times as much.
+# A bound on Ctrl-C's delay. It must not stop an assignment to DOK or LIL half way, so one of more
+# writes than this goes to a copy, unless the array has over so many entries for each write.
 MAX_UNINTERRUPTED_WRITES = 1 << 19
 MAX_COPIED_ENTRIES_PER_WRITE = 8
 

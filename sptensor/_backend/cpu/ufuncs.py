@@ -8,11 +8,7 @@ import numpy as np
 from sptensor._arguments.values import is_contiguous
 from sptensor._core.dtypes import dtype_code
 from sptensor._core.runtime import numpy_loops, pages
-from sptensor._tuning.backend import (
-    MIN_PARALLEL_REDUCE_SIZE,
-    MIN_PARALLEL_UFUNC_SIZE,
-    MIN_TWO_PASS_ABS_SIZE,
-)
+from sptensor._tuning.backend import MIN_PARALLEL_REDUCE_SIZE, MIN_PARALLEL_UFUNC_SIZE
 from sptensor._typing import Array, DType
 
 
@@ -37,8 +33,9 @@ def evaluate(
 ) -> Array:
     """Return ufunc(*inputs), for scalars and arrays of one shape with at least one axis.
 
-    The second input may be a contiguous vector, which is either indexed by `index` or has an item
-    for each of the `runs`. `out` is contiguous, and either is an input or overlaps no input.
+    The second input may instead be a contiguous vector `y`. With `index` it stands for y[index],
+    and with the pointers `runs` for np.repeat(y, np.diff(runs)). `out` is contiguous, and either is
+    an input or overlaps no input.
     """
     first = inputs[0] if getattr(inputs[0], "ndim", 0) else inputs[1]
     if (
@@ -109,8 +106,6 @@ def is_nonzero(values: Array) -> Array:
 
 def any_exceeds(values: Array, limit: float) -> bool:
     """Whether any magnitude is above `limit`. NaN is ignored."""
-    if values.size < MIN_TWO_PASS_ABS_SIZE:
-        return float(reduce_all(np.fmax, np.abs(values))) > limit
     return float(reduce_all(np.fmax, values)) > limit or float(reduce_all(np.fmin, values)) < -limit
 
 

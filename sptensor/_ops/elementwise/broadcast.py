@@ -74,7 +74,7 @@ def combine(
     alone: tuple[Coordinates, Coordinates],
     shape: Shape,
 ) -> Coordinates:
-    """Return the nonzero elements of ufunc(a, b). Only `alone`, from `unpaired`, is broadcast."""
+    """Return the nonzero elements of ufunc(a, b). `alone` is what `unpaired` gives for them."""
     result = at_overlaps(function, ufunc, a, b, shape)
     for entries in alone:
         if len(entries.data):
@@ -130,7 +130,8 @@ def _pair_entries(
 
 def where(function: str, condition: Any, x: Any, y: Any) -> Operand:
     """np.where of storages, dense arrays and scalars."""
-    if numbers := [value for value in (x, y) if is_python_value(value)]:  # NumPy would wrap them.
+    # Python numbers are checked, since NumPy would let one that is too large wrap around.
+    if numbers := [value for value in (x, y) if is_python_value(value)]:
         dtype = np.result_type(*(v.data if isinstance(v, AnyStorage) else v for v in (x, y)))
         store_all(function, "a choice", numbers, dtype)
     operands = condition, x, y

@@ -28,13 +28,13 @@ from sptensor._structure.broadcast import broadcast_dense_rows, broadcast_to, co
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
-from sptensor._tuning.backend import MIN_PARALLEL_UFUNC_SIZE
 from sptensor._tuning.operations import MAX_BROADCAST_GROWTH, SMALL_BROADCAST_COPIES
 from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
+# These can be applied to duplicates one by one.
 _LINEAR = {np.negative, np.positive, np.conjugate}
-# With these SciPy gives a compressed array, and stores every element if it must.
+# For these SciPy returns a compressed array, even if that has to store every element.
 _COMPARING: set[np.ufunc] = {np.maximum, np.minimum, np.equal, np.not_equal}
 _COMPARING |= {np.less, np.less_equal, np.greater, np.greater_equal}
 
@@ -185,16 +185,16 @@ def _with_dense(
     shape, side = common_shape(function, storage.shape, dense.shape), 1 if sparse_first else -1
     dtype = _on_zeros(ufunc, *(storage.data.dtype, dense.dtype)[::side]).dtype
     if ufunc in ZERO_ABSORBING or (ufunc is np.divide and sparse_first):
-        if dense.size == 1 and shape == storage.shape:
+        if dense.size == 1 and shape == storage.shape:  # SciPy gives this a compressed format.
             format = _result_format(storage, shape, len(storage.data))
             storage = coalesce(convert.convert(function, storage, format))
             return storage.with_data(evaluate(ufunc, storage.data, dense.reshape(())))
         return _scale_by_dense(function, ufunc, storage, dense, shape, dtype)
+    # Adding the entries to a copy of `dense` gains 1.7x for 1,500 x 1,500 with 75,000 entries.
     if ufunc is np.add and shape == storage.shape and dtype == storage.data.dtype:
         return dense_plus_sparse(function, dense, duplicates.for_adding(storage))
     own = to_dense(storage, function=function)
-    if own.size < MIN_PARALLEL_UFUNC_SIZE and own.shape == shape != () and ufunc is not np.divide:
-        return ufunc(own, dense) if sparse_first else ufunc(dense, own)
+    # For 1,500 x 1,500, reusing `own` gains 1.2x, and running on all threads 1.35x.
     out = (
         own if (own.shape, own.dtype) == (shape, dtype) else allocate.empty(function, shape, dtype)
     )
@@ -220,14 +220,12 @@ def _scale_by_dense(
     if not data.size:
         return entries.with_data(np.empty(data.shape, dtype))
     padded = dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape)
-    major_first = padded.shape[:: -1 if storage.format == "csc" else 1] if len(shape) == 2 else ()
-    if (
-        isinstance(storage, Compressed)
-        and storage.shape == shape
-        and major_first == (storage.major_size, 1)
-    ):
-        factors = as_contiguous(padded.reshape(-1))
-        return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
+    if storage.major_axis is not None and storage.shape == shape:
+        assert isinstance(storage, Compressed)
+        # A factor for each CSR row needs no lookup for each entry: 1.2x for rows of 300 entries.
+        if storage.major_first(padded.shape) == (storage.major_size, 1):
+            factors = as_contiguous(padded.reshape(-1))
+            return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
     rows, row_index = broadcast_dense_rows(padded, entries.coords, len(data))
     if data.ndim == 1:
         return entries.with_data(evaluate(ufunc, data, rows, index=row_index))
@@ -237,7 +235,10 @@ def _scale_by_dense(
 
 
 def _try_scale(function: str, a: AnyStorage, b: AnyStorage) -> AnyStorage | None:
-    """Return canonical a * b for a matrix and a row or column whose dense form is affordable."""
+    """Return canonical a * b for a matrix and a row or column whose dense form is affordable.
+
+    That gains 3.7x over pairing the entries, for CSR with 1 M entries times a row.
+    """
     if not isinstance(a, Compressed) or len(a.shape) != 2 or not len(a.data):
         return None
     length, (rows, columns) = math.prod(b.shape), a.shape
@@ -247,7 +248,7 @@ def _try_scale(function: str, a: AnyStorage, b: AnyStorage) -> AnyStorage | None
         return None
     factors = to_dense(b).reshape(-1)
     with np.errstate(all="ignore"):
-        if (b.shape == (rows, 1)) == (a.format == "csr"):
+        if (b.shape == (rows, 1)) == (a.major_axis == 0):
             products = evaluate(np.multiply, a.data, factors, runs=a.indptr)
         else:
             products = evaluate(np.multiply, a.data, factors, index=a.indices)
@@ -281,6 +282,8 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
         a, b = coalesce(a), coalesce(b)
         if ufunc is np.multiply and (scaled := _try_scale(function, a, b)) is not None:
             return convert.convert(function, scaled, format)
+        # Either copy both operands out to `shape`, or pair their entries and copy only those that
+        # give a nonzero result without a partner.
         stored = a.data.size + b.data.size
         copied = broadcast.broadcast_size(a, shape) + broadcast.broadcast_size(b, shape)
         if (

@@ -38,7 +38,7 @@ def resize(function: str, storage: AnyStorage, shape: Shape) -> AnyStorage:
             indptr = allocate.empty(function, (major + 1,), indptr.dtype)
             indptr[: storage.major_size] = storage.indptr[:-1]
             indptr[storage.major_size :] = len(data)
-        dtype = coordinate_dtype([shape[0 if storage.format == "csc" else -1]])
+        dtype = coordinate_dtype([shape[storage.minor_axis]])
         indices = storage.indices.astype(dtype, copy=False)
         return Compressed(storage.format, data, indices, indptr, shape, order)
     sparse = len(storage.coords)

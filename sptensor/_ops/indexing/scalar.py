@@ -33,9 +33,7 @@ def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
 
 
 def _major_and_minor(storage: Compressed, position: Position) -> Position:
-    if len(position) == 1:
-        return 0, position[0]
-    return position[::-1] if storage.format == "csc" else position
+    return (0, *position) if len(position) == 1 else storage.major_first(position)
 
 
 def _values_at(storage: AnyStorage, position: Position) -> Array:
