@@ -27,6 +27,7 @@ cdef enum:
     SCATTER_BYTES_AHEAD = 12288
     MAX_SCATTER_ROWS_AHEAD = 128
     SEGMENT_SCALARS_AHEAD = 48
+    # 1.4x for taking a third of 500,000 CSR rows of 5 entries.
     CSR_ROWS_AHEAD = 12
     # Into the L2 cache: the values and indices of a product, and the vector elements they name.
     PRODUCT_INPUT_AHEAD = 640
@@ -41,27 +42,28 @@ cdef enum:
     # Larger bins would not stay in cache until they are folded, so they are written with
     # non-temporal stores: 1.9x for 4 M float64 values into as many rows.
     MAX_CACHED_BINS_BYTES = 1 << 22
-    # Up to here, a pass over the entries or a counting sort is done before the general path would
-    # be set up.
+    # Up to so many entries, a call's overhead outweighs its work, and small-call fast paths apply.
     SMALL_ENTRIES = 1 << 13
-    # A dense result of up to this size is too small for threads or huge pages.
+    # A dense result of up to this size skips the general kernel's setup: 2x for 100 x 100 with 500
+    # entries, where `toarray` would otherwise be slower than SciPy's.
     SMALL_DENSE_SIZE = 1 << 15
-    # Up to here, scanning a sorted row beats a binary search.
+    # `diagonal` scans a sorted row up to this length, which gains 1.3x for 5 entries. Binary search
+    # gains 2x for 200.
     MAX_LINEAR_SEARCH = 32
     # Up to here, rank sort replaces further passes of radix sort: 2x on the whole sort of 2 M
     # random entries. It must not exceed 128.
     MAX_RANK_SORT = 96
     # The counters of a digit this wide fit in the L1 cache.
     RADIX_BITS = 11
-    # A shorter merge does not repay the search that divides it into streams.
+    # A merge of this many keys is cut into interleaved streams: 1.3x for adding two CSR matrices
+    # of 2.5 M entries.
     MIN_STREAMED_KEYS = 128
-    # With fewer keys to a row, merging row by row costs less than marking each key with its row.
-    MIN_STREAMED_ROW = 6
-    # The values of this many steps of a merge are prefetched together, in about 16 cache lines.
+    # The values for so many steps of a merge are prefetched together: 1.1x for 4 M entries.
     MERGE_PREFETCH_STEPS = 32
 
-# Transposing a banded matrix. Windows of its entries are sampled. The caches follow so many streams
-# of writes, where entries about this close in the result count as one.
+# A banded matrix is transposed by one counting sort: 2.3x over the radix sort for a 5-point stencil
+# of 490,000 rows, but 1.9x slower for 3 M random entries. It counts as banded if sampled windows of
+# entries each write to at most MAX_BAND_STREAMS regions of the result, of ENTRIES_PER_STREAM each.
 cdef enum:
     BAND_WINDOWS = 4
     BAND_WINDOW_SIZE = 1 << 10
@@ -157,56 +159,20 @@ cdef inline double copy_ns(double size) noexcept:
     return 0.05 * size
 
 
-cdef inline double transpose_ns(double elements) noexcept:
-    return 0.6 * elements
-
-
-cdef inline double counting_sort_ns(double entries) noexcept:
-    return 0.7 * entries
-
-
 cdef inline double gather_ns(double rows, double row_bytes) noexcept:
     return rows * (1.5 + 0.1 * row_bytes)
 
 
-cdef inline double index_scan_ns(double indices) noexcept:
-    return 0.4 * indices
-
-
-cdef inline double ravel_ns(double entries) noexcept:
-    return 0.6 * entries
-
-
-cdef inline double range_test_ns(double entries) noexcept:
-    return 0.3 * entries
-
-
-cdef inline double expand_indptr_ns(double entries, double rows) noexcept:
-    return 0.3 * entries + 2 * rows
-
-
-cdef inline double fill_indptr_ns(double entries, double rows) noexcept:
-    return 0.2 * entries + 5 * rows
+cdef inline double scan_ns(double elements) noexcept:
+    return 0.5 * elements
 
 
 cdef inline double csr_pass_ns(double entries, double rows) noexcept:
     return entries + rows
 
 
-cdef inline double gather_major_ns(double size, double rows) noexcept:
-    return 0.1 * size + 8 * rows
-
-
 cdef inline double search_ns(double searches) noexcept:
     return 15 * searches
-
-
-cdef inline double diagonal_scan_ns(double entries, double rows) noexcept:
-    return 0.5 * entries + 5 * rows
-
-
-cdef inline double densify_ns(double entries, double dense_bytes) noexcept:
-    return entries + clear_ns(dense_bytes)
 
 
 cdef inline double ufunc_ns(double elements) noexcept:

@@ -11,7 +11,7 @@ from functools import partial
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from types import BuiltinFunctionType, MethodDescriptorType, SimpleNamespace
+from types import BuiltinFunctionType, MethodDescriptorType
 
 import numpy as np
 import pytest
@@ -22,7 +22,6 @@ import sptensor as st
 from sptensor import _core
 from sptensor._backend.cpu import products
 from sptensor._core.kernels import blocks, spgemm
-from sptensor._core.kernels.csr import try_small_to_dense
 from sptensor._core.runtime import threads, tier
 from sptensor._ops.products import messages
 from sptensor._ops.products.pattern import Pattern
@@ -36,13 +35,12 @@ TAKE_NO_BUFFER = """
     builders.get_item builders.set_item builders.Builder.__init__ builders.HashTable.__init__
     builders.HashTable.find builders.HashTable.entries scalars.store scalars.store_all
 """
-# This one takes its buffers inside a storage object, and has a test of its own.
-TESTED_APART = "csr.try_small_to_dense"
 # Buffers whose dtype the others do not settle.
 ANY_DTYPE = """
     argminmax.arg_reduce_segments:values blocks.gather:csr.0 builders.RowLists.__init__:data
     builders.SortedRows.__init__:data compress.count_nonzero:values printer.Printer.__init__:values
     radix_sort.sort_buckets:items scalars.load:array transpose.try_transpose:data
+    csr.try_small_to_dense:data
 """
 # Axes for which a shorter length is just another call, with less to do or fewer tasks.
 ANY_LENGTH = """
@@ -96,7 +94,7 @@ def parameters(stub, *names):
 
 def find_entries():
     """Return the functions and classes by name, and the parameters of each entry."""
-    callables, entries, exempt = {}, {}, {*TAKE_NO_BUFFER.split(), TESTED_APART}
+    callables, entries, exempt = {}, {}, set(TAKE_NO_BUFFER.split())
     for prefix, module, stub in compiled_modules():
         for name, value in vars(module).items():
             label = f"{prefix}.{name}"
@@ -300,18 +298,6 @@ def test_each_spoiled_buffer_is_refused(entry, recorded):
             if array.size > 1 and not is_refused(entry, history, path, strided, expected):
                 accepted.add(f"{name} strided")
     assert not accepted, ", ".join(sorted(accepted))
-
-
-@pytest.mark.parametrize("part", ["small_values", "indices", "indptr"])
-@pytest.mark.parametrize("spoil", [of_unknown_dtype, partial(shortened, 0), strided, unaligned])
-def test_spoiled_storage_is_refused(part, spoil):
-    a = st.csr_array(np.ones((3, 3)))
-    parts = {"small_values": a.data, "indices": a.indices, "indptr": a.indptr}
-    storage = SimpleNamespace(format="csr", shape=a.shape, **parts)
-    assert try_small_to_dense(storage).all()
-    setattr(storage, part, spoil(parts[part]))
-    with pytest.raises((TypeError, ValueError), match="a kernel"):
-        try_small_to_dense(storage)
 
 
 def guarded(size, dtype):

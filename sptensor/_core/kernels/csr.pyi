@@ -3,8 +3,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sptensor._core.storage import Compressed, Coordinates
-
 class RowLengths:
     total: int
     def __init__(self, indptr: NDArray[Any], major: NDArray[Any]) -> None: ...
@@ -30,4 +28,6 @@ def from_diagonals(
     indptr: NDArray[Any],
     bands: Sequence[tuple[int, int, NDArray[Any]]],
 ) -> None: ...
-def try_small_to_dense(storage: Coordinates | Compressed) -> NDArray[Any] | None: ...
+def try_small_to_dense(
+    data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], rows: int, width: int
+) -> NDArray[Any] | None: ...

@@ -14,10 +14,10 @@ from sptensor._core.buffers cimport (
     columns_of, index_bytes, index_t, indices_to_fill, require,
 )
 from sptensor._core.dtypes cimport Code
-from sptensor._core.intrinsics cimport prefetch, prefetch_row
+from sptensor._core.intrinsics cimport prefetch
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport (
-    CSR_ROWS_AHEAD, SMALL_DENSE_SIZE, csr_pass_ns, gather_major_ns, gather_ns, search_ns,
+    CSR_ROWS_AHEAD, SMALL_DENSE_SIZE, csr_pass_ns, gather_ns, search_ns,
 )
 
 import numpy as np
@@ -27,7 +27,9 @@ from sptensor._core.runtime.pages import empty
 cdef object INT64 = np.dtype(np.int64), zeros = np.zeros
 
 cdef enum:
-    SEARCHES = 16  # Binary searches are interleaved in batches, so their cache misses overlap.
+    # Binary searches are interleaved in batches, so that their cache misses overlap: 2.4x for
+    # 100,000 positions in CSR with 3 M entries.
+    SEARCHES = 16
 
 
 cdef class RowLengths(Job):
@@ -84,42 +86,19 @@ cdef class GatherMajor(Job):
     cdef Py_ssize_t tasks
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t first = self.new_indptr.first_row(task, self.tasks), total_bytes
+        cdef Py_ssize_t first = self.new_indptr.first_row(task, self.tasks)
         cdef Py_ssize_t last = self.new_indptr.first_row(task + 1, self.tasks)
+        cdef Py_ssize_t k, source, target, length
         cdef Column column
         for column in self.columns:
-            total_bytes = (self.new_indptr.at(last) - self.new_indptr.at(first)) * column.size
-            if total_bytes <= 8 * (last - first):
-                self.copy(column, first, last, 16)
-            elif total_bytes <= 44 * (last - first):
-                self.copy(column, first, last, 64)
-            else:
-                self.copy(column, first, last, 128)
-
-    cdef inline void copy(
-        self, Column column, Py_ssize_t first, Py_ssize_t last, Py_ssize_t short_bytes
-    ) noexcept nogil:
-        cdef Py_ssize_t size = column.size, k, source, target, length
-        cdef Py_ssize_t source_end = self.indptr.at(self.indptr.length - 1) * size - short_bytes
-        cdef Py_ssize_t target_end = self.new_indptr.at(last) * size - short_bytes
-        for k in range(first, last):
-            if k + CSR_ROWS_AHEAD < last:
-                source = self.indptr.at(self.major.at(k + CSR_ROWS_AHEAD)) * size
-                prefetch(column.items + source)
-                prefetch(column.items + source + 64)
-                if short_bytes == 128:
-                    # The hardware prefetcher would detect a long row only when it is half done.
-                    source = self.indptr.at(self.major.at(k + 1)) * size
-                    length = (self.new_indptr.at(k + 2) - self.new_indptr.at(k + 1)) * size
-                    if length > 128:
-                        prefetch_row(column.items + source, min(length, 2048))
-            source = self.indptr.at(self.major.at(k)) * size
-            target = self.new_indptr.at(k) * size
-            length = self.new_indptr.at(k + 1) * size - target
-            # Overrunning a short row avoids a call to memcpy. Later rows overwrite the excess.
-            if length <= short_bytes and source <= source_end and target <= target_end:
-                memcpy(column.out + target, column.items + source, short_bytes)
-            else:
+            for k in range(first, last):
+                if k + CSR_ROWS_AHEAD < last:
+                    source = self.indptr.at(self.major.at(k + CSR_ROWS_AHEAD)) * column.size
+                    prefetch(column.items + source)
+                    prefetch(column.items + source + 64)
+                source = self.indptr.at(self.major.at(k)) * column.size
+                target = self.new_indptr.at(k) * column.size
+                length = self.new_indptr.at(k + 1) * column.size - target
                 memcpy(column.out + target, column.items + source, length)
 
 
@@ -132,7 +111,8 @@ def gather_major(outs, arrays, new_indptr, indptr, major):
     job.columns = columns_of(
         outs, arrays, job.new_indptr.at(job.major.length), job.indptr.at(job.indptr.length - 1)
     )
-    job.tasks = task_count(gather_major_ns(sum([out.nbytes for out in outs]), job.major.length))
+    cdef double size = sum([out.nbytes for out in outs])
+    job.tasks = task_count(gather_ns(job.major.length, size / max(job.major.length, 1)))
     job.run(job.tasks)
 
 
@@ -250,16 +230,11 @@ cdef void add_rows(
             out[row * width + indices[k]] += (<cython.floating*>data)[k]
 
 
-def try_small_to_dense(storage):
-    """Return the dense form of a small CSR matrix of floats, and None for any other array."""
-    data, shape = storage.small_values, storage.shape
-    if data is None or storage.format != "csr" or len(shape) != 2:
-        return None
+def try_small_to_dense(data, indices, indptr, Py_ssize_t rows, Py_ssize_t width):
+    """Return the dense form of a small CSR matrix of floats, and None for any other."""
     cdef Code code = code_in(data)
-    cdef Py_ssize_t rows = shape[0], width = shape[1]
     if code not in (dtypes.FLOAT32, dtypes.FLOAT64) or <double>rows * width > SMALL_DENSE_SIZE:
         return None
-    indices, indptr = storage.indices, storage.indptr
     if code_in(indices) == dtypes.INT64 or code_in(indptr) == dtypes.INT64:
         return None
     cdef Py_ssize_t count = len(data)
@@ -267,7 +242,7 @@ def try_small_to_dense(storage):
     cdef int32_t* index = <int32_t*>bytes_of(indices, dtypes.INT32, count)
     cdef int32_t* pointers = <int32_t*>bytes_of(indptr)
     check_indptr(indptr, count, rows)
-    out = zeros(shape, data.dtype)
+    out = zeros((rows, width), data.dtype)
     if code == dtypes.FLOAT64:
         add_rows(<double*>bytes_of(out), values, index, pointers, rows, width)
     elif code == dtypes.FLOAT32:
@@ -324,7 +299,8 @@ cdef inline void fill(FromDiagonals job, Py_ssize_t task, Py_ssize_t size) noexc
     for band in job.bands:
         done += min(max(row, band.top), band.bottom) - band.top
     while row < last:
-        # Up to `stop` the rows meet the same bands, and so form a grid that stays in cache.
+        # The rows up to `stop` all cross the same `width` bands. They are filled band by band, so
+        # there are few enough of them to stay in cache.
         stop, width, slot = min(row + 256, last), 0, 0
         for band in job.bands:
             width += band.top <= row < band.bottom

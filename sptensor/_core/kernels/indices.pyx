@@ -10,7 +10,7 @@ from sptensor._core.buffers cimport (
     indices_to_fill, require,
 )
 from sptensor._core.runtime.threads cimport Job, share, task_count
-from sptensor._core.tuning cimport expand_indptr_ns, fill_indptr_ns, index_scan_ns, ravel_ns
+from sptensor._core.tuning cimport csr_pass_ns, scan_ns
 
 ctypedef fused out_t:
     int32_t
@@ -19,7 +19,7 @@ ctypedef fused out_t:
 cdef enum:
     BLOCK = 1024
 
-# Each state implies the ones before it.
+# CANONICAL is sorted with no duplicates, so it implies SORTED.
 UNSORTED, SORTED, CANONICAL = range(3)
 
 
@@ -85,7 +85,7 @@ def all_below(index, int64_t bound, copy=None):
     job.index = as_indices(index)
     job.copy = indices_to_fill(copy, ANY if copy is None else job.index.length)
     job.last = bound - 1
-    job.tasks = task_count(index_scan_ns(job.index.length))
+    job.tasks = task_count(scan_ns(job.index.length))
     job.run(job.tasks)
     return not job.failed
 
@@ -147,11 +147,11 @@ def order_of(tuple coords, Py_ssize_t length, indptr=None):
         job.axes.push_back(index_bytes(index, length))
         job.is_wide.push_back(index.itemsize == 8)
     job.indptr = as_indices(None) if indptr is None else as_indptr(indptr, length)
-    # Most disorder shows in the first block, before any thread is woken.
+    # Unsorted input nearly always fails in the first block, so check that before waking threads.
     job.length, job.tasks = min(length, <Py_ssize_t>BLOCK), 1
     job.work(0)
     if length > BLOCK and not job.descends:
-        job.length, job.tasks = length, task_count(index_scan_ns(length * len(coords)))
+        job.length, job.tasks = length, task_count(scan_ns(length * len(coords)))
         job.run(job.tasks)
     return UNSORTED if job.descends else SORTED if job.ties else CANONICAL
 
@@ -173,7 +173,8 @@ cdef void expand_rows(ExpandIndptr job, index_t[::1] rows, Py_ssize_t task) noex
     cdef Py_ssize_t end = job.indptr.at(last), row, start, stop, k
     for row in range(first, last):
         start, stop = job.indptr.at(row), job.indptr.at(row + 1)
-        # Overrunning a short row avoids a mispredicted branch. Later rows overwrite the excess.
+        # Always writing 16 avoids a mispredicted branch: 3x for rows of 10 entries. Later rows
+        # overwrite the excess.
         if start + 16 <= end:
             for k in range(16):
                 rows[start + k] = <index_t>row
@@ -188,7 +189,7 @@ def expand_indptr(rows, indptr):
     job.rows = indices_to_fill(rows)
     job.indptr = as_indptr(indptr, job.rows.length)
     check_length(job.rows.length, job.indptr.at(job.indptr.length - 1))
-    job.tasks = task_count(expand_indptr_ns(job.rows.length, job.indptr.length))
+    job.tasks = task_count(csr_pass_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
 
 
@@ -201,6 +202,7 @@ cdef class FillIndptr(Job):
         cdef Py_ssize_t length = self.rows.length
         cdef Py_ssize_t k = self.rows.first_at_least(first, 0, length)
         for row in range(first, share(self.indptr.length, task + 1, self.tasks)):
+            # Skipping 16 at a time gains 1.6x for rows of 200 entries.
             while k + 16 < length and self.rows.at(k + 16) < row:
                 k += 16
             while k < length and self.rows.at(k) < row:
@@ -213,7 +215,7 @@ def fill_indptr(indptr, rows):
     cdef FillIndptr job = FillIndptr.__new__(FillIndptr)
     job.indptr = indices_to_fill(indptr)
     job.rows = as_indices(rows)
-    job.tasks = task_count(fill_indptr_ns(job.rows.length, job.indptr.length))
+    job.tasks = task_count(csr_pass_ns(job.rows.length, job.indptr.length))
     job.run(job.tasks)
 
 
@@ -227,7 +229,7 @@ cdef class Ravel(Job):
         if self.major.is_wide or self.minor.is_wide:
             for k in range(start, stop):
                 self.flat.put(k, self.major.at(k) * self.size + self.minor.at(k))
-        elif self.flat.is_wide:
+        elif self.flat.is_wide:  # These loops vectorise: 1.4x for a reshape of 3 M entries.
             ravel_narrow(
                 self.flat.wide, self.major.narrow, self.minor.narrow, self.size, start, stop
             )
@@ -257,7 +259,7 @@ def ravel_indices(flat, major, minor, Py_ssize_t size):
     job.major = as_indices(major, job.flat.length)
     job.minor = as_indices(minor, job.flat.length)
     job.size = size
-    job.tasks = task_count(ravel_ns(job.flat.length))
+    job.tasks = task_count(scan_ns(job.flat.length))
     job.run(job.tasks)
 
 
@@ -286,7 +288,7 @@ def mark_changes(mask, index):
     cdef MarkChanges job = MarkChanges.__new__(MarkChanges)
     job.index = as_indices(index)
     job.mask = <uint8_t*>bytes_to_fill(mask, dtypes.BOOL, job.index.length + 1)
-    job.tasks = task_count(index_scan_ns(job.index.length))
+    job.tasks = task_count(scan_ns(job.index.length))
     job.run(job.tasks)
 
 
@@ -313,7 +315,7 @@ def fill_positions(out):
     """out[:] = arange(len(out))"""
     cdef FillPositions job = FillPositions.__new__(FillPositions)
     job.out = indices_to_fill(out)
-    job.tasks = task_count(index_scan_ns(job.out.length))
+    job.tasks = task_count(scan_ns(job.out.length))
     job.run(job.tasks)
 
 

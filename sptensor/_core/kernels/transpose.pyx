@@ -16,7 +16,7 @@ from sptensor._core.buffers cimport (
 from sptensor._core.runtime.threads cimport Job, share, workers
 from sptensor._core.tuning cimport (
     BAND_WINDOW_SIZE, BAND_WINDOWS, ENTRIES_PER_STREAM, MAX_BAND_STREAMS, SMALL_ENTRIES,
-    counting_sort_ns,
+    csr_pass_ns,
 )
 
 from sptensor._core.runtime.pages import empty
@@ -27,7 +27,8 @@ cdef enum Phase:
     COUNT
     PLACE
 
-# These rows have their entries in the columns from `low` up to `high`, and a cursor for each.
+# One task's rows, from `first` up to `last`. Their entries lie in the columns from `low` up to
+# `high`, and each such column has a cursor: the slot of the result for its next entry.
 cdef struct Run:
     int32_t first, last, low, high
     int32_t* cursors
@@ -139,7 +140,7 @@ def try_transpose(data, indices, indptr, Py_ssize_t length):
     if count > SMALL_ENTRIES:
         if not looks_banded(job.indices, count, length):
             return None
-        tasks = workers(counting_sort_ns(count))
+        tasks = workers(csr_pass_ns(count, rows))
     job.runs.assign(tasks, Run(0, rows, 0, length, NULL))
     if tasks > 1:
         pointers, cursors = as_indices(indptr), 0

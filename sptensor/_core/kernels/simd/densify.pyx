@@ -9,9 +9,7 @@ from sptensor._core.buffers cimport (
 from sptensor._core.dtypes cimport Code, without_sign
 from sptensor._core.elements cimport SUM, Total, number, summand
 from sptensor._core.runtime.threads cimport Job, share, task_count
-from sptensor._core.tuning cimport (
-    L1_BYTES, MAX_LINEAR_SEARCH, densify_ns, diagonal_scan_ns, search_ns,
-)
+from sptensor._core.tuning cimport L1_BYTES, MAX_LINEAR_SEARCH, clear_ns, csr_pass_ns, search_ns
 
 include "../by_dtype.pxi"
 
@@ -113,7 +111,7 @@ def add_to_dense(out, data, indices, indptr, bint clears, before=None):
     job.clears = clears
     if before is not None:
         job.before = bytes_of(before, code_in(out), out.size)
-    job.tasks = min(task_count(densify_ns(job.indices.length, out.nbytes)), job.rows)
+    job.tasks = min(task_count(csr_pass_ns(len(data), job.rows) + clear_ns(out.nbytes)), job.rows)
     job.run(job.tasks)
     require(not job.failed, "a column of the result for each index")
 
@@ -124,7 +122,5 @@ def diagonal(out, data, indices, indptr, Py_ssize_t offset, bint ascends):
     job.rows = out.size
     require(not job.rows or job.rows - job.indptr.length < min(offset, 0), "a row for each element")
     job.is_diagonal, job.offset, job.ascends = True, offset, ascends
-    job.tasks = task_count(
-        search_ns(job.rows) if ascends else diagonal_scan_ns(len(data), job.rows)
-    )
+    job.tasks = task_count(search_ns(job.rows) if ascends else csr_pass_ns(len(data), job.rows))
     job.run(job.tasks)

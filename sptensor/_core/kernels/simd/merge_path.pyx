@@ -1,5 +1,6 @@
 """The union of two canonical patterns, with a ufunc's value at each position, by merge path.
 
+An entry's indices are packed into one 64-bit key, and its *slot* is its place in the merged order.
 Binary searches along the merge path cut the entries into chunks that stay in cache. A task merges
 a chunk in its own buffer, and holds it until all earlier chunks have been counted, which gives its
 offset in the result. Meanwhile it merges the next chunk. If it runs out of buffers, all tasks
@@ -24,9 +25,7 @@ from sptensor._core.kernels.compress cimport (
 )
 from sptensor._core.runtime.numpy_loops cimport Loop
 from sptensor._core.runtime.threads cimport Job, should_stop, workers
-from sptensor._core.tuning cimport (
-    MERGE_PREFETCH_STEPS, MIN_STREAMED_KEYS, MIN_STREAMED_ROW, merge_ns,
-)
+from sptensor._core.tuning cimport MERGE_PREFETCH_STEPS, MIN_STREAMED_KEYS, merge_ns
 
 import numpy as np
 
@@ -37,7 +36,8 @@ cdef enum:
     CHUNK = 4096
     MAX_HELD = 3
     STREAMS = 4
-    GAP = STREAMS  # Between the two operands' keys, for a sentinel and each stream's slot of it.
+    # Room between the two operands' keys: for a sentinel, and the slots that the streams give it.
+    GAP = STREAMS
     STREAM_KEYS = CHUNK // STREAMS + 16
     # Above an index of up to this many bits, a key has room to say which row of a chunk it is in.
     ROW_SHIFT = 50
@@ -151,7 +151,7 @@ cdef Side as_operand(tuple operand, bits, Py_ssize_t pointers):
 cdef inline void pack_narrow(
     uint64_t* keys, const Axis* axes, int ndim, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    """Pack two or three axes in one pass, so that their reads overlap."""
+    """Pack two or three axes in one pass, so that their reads overlap: 1.1x for three axes."""
     cdef const uint32_t* first = <uint32_t*>axes[0].index + start
     cdef const uint32_t* second = <uint32_t*>axes[1].index + start
     cdef const uint32_t* last = <uint32_t*>axes[ndim - 1].index + start
@@ -218,12 +218,14 @@ cdef struct Scratch:
     Py_ssize_t number, count, first_row, last_row
 
 
-# A task's buffers. The first `held` hold merged chunks that are not yet written. The chunks before
-# number `summed` have `start` entries in all. Chunk `next` follows its latest, and begins at
-# `reached`.
 cdef struct TaskState:
+    # The first `held` buffers have chunks that are merged but not yet written.
     Scratch* scratch[MAX_HELD]
-    Py_ssize_t held, summed, start, next
+    Py_ssize_t held
+    # The chunks before number `summed` have `start` entries in all.
+    Py_ssize_t summed, start
+    # The task's last chunk ended at `reached`, which is where chunk number `next` begins.
+    Py_ssize_t next
     Cut reached
 
 
@@ -281,7 +283,7 @@ cdef void merge_in_lockstep(Scratch* s, Point* at, size_t start, size_t stop) no
 cdef size_t merge_in_streams(
     Scratch* s, Point first, Point last, const char* x, const char* y, size_t size
 ) noexcept nogil:
-    """Merge several streams in lockstep, since each step of one waits for its previous step.
+    """Cut a merge into several streams and interleave them, as each step waits for the one before.
 
     Meanwhile prefetch the values `x` and `y`, of `size` bytes each.
     """
@@ -388,7 +390,7 @@ cdef class Work(Job):
         cdef bint has_rows = self.out.indptr.given
         self.a.pack(s.inputs, first.a, last.a - first.a)
         self.b.pack(s.inputs + at.j, first.b, last.b - first.b)
-        if length < max(<Py_ssize_t>MIN_STREAMED_KEYS, MIN_STREAMED_ROW * rows) or (
+        if length < max(<Py_ssize_t>MIN_STREAMED_KEYS, rows) or (
             has_rows and self.out.axes[0].bits > ROW_SHIFT
         ):
             for row in range(first.row + 1, last.row + 1):

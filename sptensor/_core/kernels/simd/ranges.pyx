@@ -12,7 +12,7 @@ from sptensor._core.buffers cimport (
     ANY, Indices, as_indices, bytes_to_fill, check_length, indices_to_fill,
 )
 from sptensor._core.runtime.threads cimport Job, share, task_count
-from sptensor._core.tuning cimport range_test_ns
+from sptensor._core.tuning cimport scan_ns
 
 ctypedef fused word_t:
     uint32_t
@@ -80,7 +80,7 @@ cdef Work job_for(index, positions, span):
     job.inverse = <uint64_t>step
     for _ in range(5):
         job.inverse *= 2 - <uint64_t>step * job.inverse
-    job.tasks = task_count(range_test_ns(job.index.length))
+    job.tasks = task_count(scan_ns(job.index.length))
     return job
 
 
