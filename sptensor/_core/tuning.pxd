@@ -85,25 +85,24 @@ cdef enum:
 
 # Memory.
 cdef enum:
-    # From here malloc may return a freed block to the system, and its pages then fault again.
+    # From here malloc may return a freed block to the system, and its pages then fault again. So
+    # such blocks are cached: 1.3x for COO to CSR, 6 M entries. The other two bound the memory held.
     MIN_CACHED_BYTES = 1 << 17
-    # A last huge page that would have more than this unused is left in small pages.
-    MAX_HUGE_PAGE_WASTE = 1 << 19
-    # From here a growing array is mapped, so that it gets huge pages and is never copied again.
-    MIN_MAPPED_BYTES = 1 << 19
-    # The cache of freed blocks holds one call's temporaries, without hoarding memory.
     MAX_CACHED_BLOCKS = 32
     MAX_CACHED_BYTES = 1 << 27
+    # Aligned huge pages gain 1.4x for CSR to CSC, 8 M entries. This bounds the memory that an
+    # array's last one may leave unused.
+    MAX_HUGE_PAGE_WASTE = 1 << 19
+    # From here a growing array grows by mremap: 1.3x for mmread, 2 M entries.
+    MIN_MAPPED_BYTES = 1 << 19
 
 # Threads. Times are in nanoseconds.
 cdef enum:
     # Less work than this does not repay waking a thread.
     GRAIN_NS = 12_000
-    # The least work for a thread that has to take its core from another, such as one of BLAS's.
+    # The same for a thread that finds no idle core. Beside a spinning process, this gains 1.3x for
+    # scatter_add of 20,000 rows of 8, which would otherwise be slower than on one thread.
     SHARED_GRAIN_NS = 150_000
-    # The same where even the caller has to share a core. Less than about a time slice then gains
-    # nothing, and upsets the scheduling of the threads that BLAS waits for.
-    CROWDED_GRAIN_NS = 1_500_000
     # With many tasks to each thread, one that starts late or runs slowly holds nobody up.
     TASKS_PER_THREAD = 16
     # Ctrl-C is noticed between tasks, which cache misses can make far slower than this estimate.

@@ -67,11 +67,6 @@ SMALL_BLOCK_ENTRIES = 1 << 10
 # `block_diag` of 1,000 blocks of 3 x 3. With two blocks, that would slow `vstack` by a third.
 MANY_BLOCKS = 8
 
-# PyTorch
-
-# Smaller tensors are left to clone(). For larger ones it wakes PyTorch's threads, which then spin.
-MIN_OWN_COPY_BYTES = 1 << 17
-
 # Norms
 
 # Up to this many rows or columns, the spectral norm comes from a dense Gram matrix, not ARPACK.

@@ -9,7 +9,6 @@ from sptensor._backend.cpu.arrays import copy_array
 from sptensor._interop.torch import is_differentiated, is_stored_values
 from sptensor._interop.torch_operators import Operator, define
 from sptensor._ops.construct import tensors
-from sptensor._tuning.operations import MIN_OWN_COPY_BYTES
 
 
 def _copy_kernel(tensor: Tensor) -> Tensor:
@@ -18,7 +17,7 @@ def _copy_kernel(tensor: Tensor) -> Tensor:
     return tensors.from_array(copy_array(tensors.memory_of("copy", "an operand", tensor.detach())))
 
 
-# A compiled graph would drop clone(), and after it PyTorch's threads would spin during a product.
+# An operator of our own, because torch.compile would optimise clone() away.
 _copy: Operator = define(
     "copy",
     _copy_kernel,
@@ -44,18 +43,18 @@ def promoted(values: Tensor | None, factors: Sequence[Tensor]) -> list[Tensor]:
         if x.dtype != dtype:
             x = x.to(dtype)
         elif torch.is_grad_enabled():
-            x = _guarded(x, values is not None and k == 0, operands[:k] + operands[k + 1 :])
+            is_values, others = values is not None and k == 0, operands[:k] + operands[k + 1 :]
+            x = _copy(x) if _needs_copy(x, is_values, others) else x
         results.append(x)
     return results
 
 
-def _guarded(x: Tensor, is_values: bool, others: list[Tensor]) -> Tensor:
+def _needs_copy(x: Tensor, is_values: bool, others: list[Tensor]) -> bool:
+    """Whether `x` may share memory with a sparse array, and a gradient may need it later."""
     if torch.compiler.is_compiling():
-        return _copy(x) if is_values and not x.requires_grad else x
+        return is_values and not x.requires_grad
     may_be_shared = is_stored_values(x) or (is_values and x.grad_fn is None)
-    if not (may_be_shared and any(map(is_differentiated, others))):
-        return x
-    return _copy(x) if x.numel() * x.itemsize >= MIN_OWN_COPY_BYTES else x.clone()
+    return may_be_shared and any(map(is_differentiated, others))
 
 
 def at_least_float32(values: Tensor) -> Tensor:

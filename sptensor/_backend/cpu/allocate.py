@@ -41,7 +41,7 @@ def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Ar
 
 
 def check_fits(function: str, count: int, entry_bytes: int) -> None:
-    """Try allocating a result in one piece, since overcommit may grant its arrays one by one."""
+    """Raise MemoryError if a result is too large. Overcommit might grant each array alone."""
     try:
         if count * max(entry_bytes, 1) > MAX_UNPROBED_BYTES:
             np.empty(count * max(entry_bytes, 1), np.uint8)

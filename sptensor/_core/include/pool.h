@@ -44,7 +44,7 @@ class Pool {
     return std::min(wanted, worker_count.load());
   }
 
-  // How many workers could run without taking a core from another thread, as lately seen.
+  // How many workers could run without taking a core from another thread. The count is cached.
   int spare_cores() {
     const int64_t now = nanoseconds();
     if (now >= next_count) {
@@ -115,10 +115,12 @@ class Pool {
   static constexpr size_t STACK_BYTES = 1 << 20;
   // glibc reserves this much address space for each thread that calls malloc.
   static constexpr size_t ARENA_BYTES = 1 << 26;
+  // A flag in `unfinished`, which asks whoever finishes the last task to wake the caller.
   static constexpr ptrdiff_t CALLER_SLEEPS = ptrdiff_t{1} << 62;
 
   // `seats` is how many more workers may join the call, and `tasks` how many tasks are unclaimed.
   // They share a word, so that one compare-and-swap takes a seat and a task of the same call.
+  // `serial` tells a call from the slot's next one.
   struct Offer {
     uint64_t serial : 14, seats : 10, tasks : 40;
   };
@@ -141,7 +143,6 @@ class Pool {
     pthread_t thread;
     Semaphore woken;
     std::atomic<size_t> affinity;  // The hash of the affinity that it was last given.
-    std::atomic<const Slot*> seat;
   };
 
   Slot slots[MAX_CALLERS];
@@ -174,47 +175,13 @@ class Pool {
     return -1;
   }
 
+  // Wait for the tasks that workers have begun: spin at first, and then sleep.
   void await(Slot& slot, const Tasks& tasks, unsigned first_generation) {
-    // A worker that is preempted in mid-task is moved to the caller's core, which would be idle.
-    Worker* straggler = nullptr;
     const int64_t deadline = nanoseconds() + CALLER_SPIN_NS;
-    for (int k = 0; !straggler && spin(slot) && nanoseconds() < deadline; ++k) {
-      straggler = preempted_worker(slot, k);
-    }
-    if (straggler) {
-      move(*straggler, Affinity::on_this_core());
-      // Asleep, the caller might be woken on the core that the worker has just lost.
-      yield_while([&] { return slot.unfinished && nanoseconds() < deadline + CALLER_SPIN_NS; });
-    }
-    if (slot.unfinished.fetch_or(CALLER_SLEEPS)) {
-      while (generation == first_generation && !slot.finished.wait_for(CALLER_WAKE_NS)) {
-        tasks.poll(tasks.context);
-      }
-    }
-    if (straggler && generation == first_generation) move(*straggler, Affinity::off_this_core());
-  }
-
-  // Wait for a moment. Returns whether tasks are still unfinished.
-  static bool spin(const Slot& slot) {
-    const int64_t deadline = nanoseconds() + SHORT_SPIN_NS;
     while (slot.unfinished && nanoseconds() < deadline) cpu_relax();
-    return slot.unfinished;
-  }
-
-  // Look at one of the workers in this call, from the `first` on. Return it if it is not running.
-  Worker* preempted_worker(const Slot& slot, int first) {
-    for (int k = 0, count = worker_count; k < count; ++k) {
-      Worker& worker = workers[(first + k) % count];
-      if (worker.seat != &slot) continue;
-      const int64_t ran = running_time(worker.thread);
-      return spin(slot) && running_time(worker.thread) == ran ? &worker : nullptr;
-    }
-    return nullptr;
-  }
-
-  static void move(Worker& worker, const Affinity& affinity) {
-    if (worker.affinity.exchange(affinity.hash) != affinity.hash) {
-      affinity.apply_to(worker.thread);
+    if (!slot.unfinished.fetch_or(CALLER_SLEEPS)) return;
+    while (generation == first_generation && !slot.finished.wait_for(CALLER_WAKE_NS)) {
+      tasks.poll(tasks.context);
     }
   }
 
@@ -230,8 +197,11 @@ class Pool {
   bool wake(int number, const Affinity* affinity = nullptr) {
     if (!asleep[number] || !asleep[number].exchange(false)) return false;
     ++searching;
-    if (affinity) move(workers[number], *affinity);
-    workers[number].woken.post();
+    Worker& worker = workers[number];
+    if (affinity && worker.affinity.exchange(affinity->hash) != affinity->hash) {
+      affinity->apply_to(worker.thread);
+    }
+    worker.woken.post();
     return true;
   }
 
@@ -242,7 +212,7 @@ class Pool {
   }
 
   // Take a seat, and do tasks of that call until it has none left. Returns whether there were any.
-  bool help(Worker& worker, Slot& slot) {
+  bool help(Slot& slot) {
     Offer offer = slot.offer;
     bool seated = false;
     uint64_t serial = 0;
@@ -252,7 +222,6 @@ class Pool {
       if (!seated) {
         seated = true;
         serial = offer.serial;
-        worker.seat = &slot;
         --searching;
         wake_workers(slot.affinity);
         std::fesetenv(&slot.rounding);  // Or the bits would depend on which thread took a task.
@@ -261,20 +230,18 @@ class Pool {
       if (slot.unfinished.fetch_sub(1) == (CALLER_SLEEPS | 1)) slot.finished.post();
       offer = slot.offer;
     }
-    if (!seated) return false;
-    worker.seat = nullptr;
-    ++searching;
-    return true;
+    if (seated) ++searching;
+    return seated;
   }
 
   void serve(int worker) {
     while (true) {
       workers[worker].woken.wait();
-      // Yielding instead would lose the core for a whole time slice to any thread that spins.
+      // Spin, as yielding would lose the core for a whole time slice to any other busy thread.
       int64_t busy_until = nanoseconds();
       do {
         for (int k = 0; k < slots_used; ++k) {
-          if (help(workers[worker], slots[k])) busy_until = nanoseconds();
+          if (help(slots[k])) busy_until = nanoseconds();
         }
         cpu_relax();
       } while (!stopping &&
@@ -282,13 +249,13 @@ class Pool {
       if (stopping) break;
       asleep[worker] = true;
       --searching;
-      // A call that came just now may have counted on this worker.
+      // A call that came just now saw this worker searching, and so may have woken no other.
       if (stopping || open_seats()) wake(worker);
     }
     --searching;
   }
 
-  // Under an address-space limit, workers may take only half of what arrays could use.
+  // Under an address-space limit, workers may take at most half of what is left.
   static bool has_room_for(int count) {
     const size_t size = 2 * (STACK_BYTES + ARENA_BYTES) * count;
     void* const probe = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -313,7 +280,6 @@ class Pool {
     Worker& worker = workers[number];
     worker.pool = this;
     worker.affinity = 0;
-    worker.seat = nullptr;
     const bool started = !pthread_create(&worker.thread, &attributes, main, &worker);
     asleep[number] = started;
     pthread_sigmask(SIG_SETMASK, &former, nullptr);

@@ -1,10 +1,9 @@
-// What the pool needs of the system's scheduler: sleeping, waking, and who runs on which core.
+// What the pool needs of the system's scheduler: semaphores, CPU affinity and the load.
 #pragma once
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -62,15 +61,16 @@ class Semaphore {
 };
 
 #ifdef __linux__
-// With OMP_PROC_BIND, an OpenMP runtime pins the main thread to the first of its *places*, which
-// it has made from the cores of the process. If `pinned` is that place, add them all to `cores`.
+// With OMP_PROC_BIND, an OpenMP runtime splits the process's cores into places, and pins the main
+// thread to the first. Our workers would inherit that one place. So if `pinned` is the first place
+// of `library`, add all its places to `cores`.
 inline void add_openmp_places(cpu_set_t& cores, const cpu_set_t& pinned, void* library) {
   const auto places = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_places"));
   const auto size_of = reinterpret_cast<int (*)(int)>(dlsym(library, "omp_get_place_num_procs"));
   const auto list = reinterpret_cast<void (*)(int, int*)>(dlsym(library, "omp_get_place_proc_ids"));
   if (!places || !size_of || !list) return;
-  // GNU's runtime starts when it is loaded. A question would start LLVM's or Intel's, so those are
-  // asked only if the thread is down to the hyperthreads of one core.
+  // GNU's runtime is initialised on loading. A query would initialise LLVM's or Intel's, so those
+  // are queried only if the thread looks pinned already: to the hyperthreads of one core.
   if (dlsym(library, "__kmpc_fork_call") && CPU_COUNT(&pinned) > 2) return;
   cpu_set_t found{};
   for (int place = 0, count = places(); place < count; ++place) {
@@ -82,7 +82,8 @@ inline void add_openmp_places(cpu_set_t& cores, const cpu_set_t& pinned, void* l
   CPU_OR(&cores, &cores, &found);
 }
 
-// Each wheel may have its own runtime, and one that was loaded later has only the first place.
+// The cores from before OpenMP pinned this thread. Every loaded runtime is asked, since each wheel
+// may bundle one, and those loaded after the pinning know only the first place.
 inline cpu_set_t unpinned(const cpu_set_t& pinned) {
   std::vector<std::string> paths;
   const auto note = [](dl_phdr_info* library, size_t, void* paths) {
@@ -109,7 +110,7 @@ inline cpu_set_t unpinned(const cpu_set_t& pinned) {
   return cores;
 }
 
-// The calling thread's affinity, or what that was before OpenMP pinned it. Null if it is too large.
+// The calling thread's affinity, or what that was before OpenMP pinned it. Null above 1024 cores.
 inline const cpu_set_t* callers_cores() {
   static thread_local cpu_set_t last, cores;
   cpu_set_t now;
@@ -131,25 +132,18 @@ inline int usable_cores() {
 
 // CPU affinity: the cores that a worker may run on.
 struct Affinity {
-  size_t hash = 0;
+  size_t hash = 0;  // Of `cores`, for comparing atomically. Zero if they are unknown.
 #ifdef __linux__
   cpu_set_t cores;
 
   // The calling thread's cores, except the one that it is on. When no core is idle, as while BLAS's
   // threads spin, Linux would wake a worker on the caller's core, where the two would take turns.
+  // This gains 1.5x for SpMV on 2 M entries beside a spinning process.
   static Affinity off_this_core() {
     const cpu_set_t* const allowed = callers_cores();
     if (!allowed) return {};
     cpu_set_t cores = *allowed;
     if (CPU_COUNT(&cores) > 1) CPU_CLR(sched_getcpu(), &cores);
-    return of(cores);
-  }
-  static Affinity on_this_core() {
-    cpu_set_t cores{};
-    CPU_SET(sched_getcpu(), &cores);
-    return of(cores);
-  }
-  static Affinity of(const cpu_set_t& cores) {
     const std::string_view bytes(reinterpret_cast<const char*>(&cores), sizeof cores);
     return {std::hash<std::string_view>()(bytes), cores};
   }
@@ -158,21 +152,11 @@ struct Affinity {
   }
 #else
   static Affinity off_this_core() { return {}; }
-  static Affinity on_this_core() { return {}; }
   void apply_to(pthread_t) const {}
 #endif
 };
 
-// How long a thread has run. Where the system does not say, every thread seems to be running.
-inline int64_t running_time([[maybe_unused]] pthread_t thread) {
-  clockid_t clock = CLOCK_MONOTONIC;
-#ifdef __linux__
-  pthread_getcpuclockid(thread, &clock);
-#endif
-  return nanoseconds(clock);
-}
-
-// The machine's cores less its runnable threads at this moment, or `unknown`.
+// The machine's cores less its runnable threads, which /proc/loadavg counts, or else `unknown`.
 inline int idle_cores(int unknown) {
   static const int online = int(sysconf(_SC_NPROCESSORS_ONLN));
   const int file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
@@ -183,48 +167,6 @@ inline int idle_cores(int unknown) {
       read(file, text, sizeof text - 1) > 0 && std::sscanf(text, "%*s %*s %*s %d/", &runnable) == 1;
   close(file);
   return found ? online - runnable : unknown;
-}
-
-// How long the calling thread has run, and how often another has taken its core.
-struct Usage {
-  int64_t microseconds = 0;
-  long preemptions = 0;
-
-  static Usage so_far() {
-#ifdef RUSAGE_THREAD
-    if (rusage now; !getrusage(RUSAGE_THREAD, &now)) {
-      const int64_t seconds = now.ru_utime.tv_sec + now.ru_stime.tv_sec;
-      return {seconds * 1'000'000 + now.ru_utime.tv_usec + now.ru_stime.tv_usec, now.ru_nivcsw};
-    }
-#endif
-    return {};
-  }
-};
-
-inline thread_local Usage usage_at_last_check;
-
-// Whether the calling thread has lately had to share its core. It is then preempted every few
-// milliseconds, and otherwise hardly ever.
-inline bool is_crowded() {
-  constexpr long PREEMPTIONS = 4;
-  constexpr int64_t WINDOW_US = 40'000;
-  static thread_local bool crowded = false;
-  const Usage now = Usage::so_far();
-  const int64_t span = now.microseconds - usage_at_last_check.microseconds;
-  const long preemptions = now.preemptions - usage_at_last_check.preemptions;
-  const bool forked = span < 0 || preemptions < 0;  // A child counts from zero.
-  if (forked || span >= WINDOW_US || preemptions >= PREEMPTIONS) {
-    crowded = !forked && preemptions * WINDOW_US >= PREEMPTIONS * span;
-    usage_at_last_check = now;
-  }
-  return crowded;
-}
-
-// Yield to other threads. Linux counts that as preemption, though it is no sign of contention.
-template <class Condition> void yield_while(Condition holds) {
-  const long before = Usage::so_far().preemptions;
-  while (holds()) sched_yield();
-  usage_at_last_check.preemptions += Usage::so_far().preemptions - before;
 }
 
 inline bool on_main_thread() {

@@ -37,8 +37,8 @@ constexpr ptrdiff_t TOPK_GROWTH = 8;
 // Single precision adds this many messages accurately.
 constexpr ptrdiff_t MESSAGE_BLOCK = 256;
 
-// A worker spins to bridge the Python code between two kernels, but only briefly where another
-// thread is waiting for its core.
+// An idle worker spins through the Python code between two kernels, but only briefly if no core is
+// spare. The long spin is for many cores, where waking the workers takes a chain of wake-ups.
 constexpr int64_t SHORT_SPIN_NS = 20'000, LONG_SPIN_NS = 200'000;
 // A caller spins for its workers' last tasks for up to half the longest task, and then sleeps.
 constexpr int64_t CALLER_SPIN_NS = 1'000'000;

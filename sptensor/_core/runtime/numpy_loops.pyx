@@ -56,8 +56,8 @@ cnp.import_array()
 cnp.import_umath()
 
 cdef enum:
-    BLOCK = 1024
-    OVERRUN = 16
+    BLOCK = 1024  # The elements in one call of a loop.
+    OVERRUN = 16  # `repeat` may write this many items past the end of a run.
     REDUCE_BLOCK = 1 << 15
 
 
@@ -104,6 +104,7 @@ cdef inline void repeat(
     char* out, const char* items, Indices runs, Py_ssize_t run, Py_ssize_t start, Py_ssize_t stop,
     Py_ssize_t size,
 ) noexcept nogil:
+    """out[:] = np.repeat(items, np.diff(runs))[start:stop], where `start` lies in run `run`"""
     cdef uint64_t item[2]
     cdef Py_ssize_t done = 0, end, k
     while start + done < stop:
@@ -151,7 +152,7 @@ cdef class Apply(Job):
         cdef uint64_t buffer[2 * (BLOCK + OVERRUN)]
         cdef Py_ssize_t blocks = (self.length + BLOCK - 1) // BLOCK, block, start, stop, steps = 0
         feclearexcept(FE_ALL_EXCEPT)
-        # Whole blocks, so that an element's place in NumPy's vectors does not depend on threads.
+        # Whole blocks, since NumPy's SIMD body and scalar tail may round an element differently.
         for block in range(share(blocks, task, self.tasks), share(blocks, task + 1, self.tasks)):
             if should_stop(self, &steps, BLOCK):
                 break

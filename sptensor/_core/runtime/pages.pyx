@@ -1,7 +1,7 @@
 """Large arrays, on huge pages and from a cache, through NumPy's allocator API (NEP 49).
 
-Touching fresh memory costs over ten times as much in small pages as in huge ones, and often more
-than the kernel that fills it. NumPy asks for huge pages only from 4 MB, and does not align to them.
+Page faults on fresh memory often cost more than the kernel that fills it. Huge pages take fewer,
+but NumPy asks for them only from 4 MB, and does not align to them. The gains are in tuning.pxd.
 
 Our handler is current only while one array is made. That array owns its data like any other: NumPy
 resizes and frees it through the handler, and reports it to tracemalloc.
@@ -13,7 +13,6 @@ from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, strcpy
-from libcpp.atomic cimport atomic
 
 from sptensor._core.tuning cimport (
     MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, MIN_CACHED_BYTES, MIN_MAPPED_BYTES
@@ -82,13 +81,9 @@ cdef struct Block:
     Region region
     size_t used
     bint mapped
-    size_t time  # When it was last allocated or freed, on the `clock`.
 
 cdef enum:
     HEADER_BYTES = 64  # It keeps malloc's alignment.
-
-
-cdef atomic[size_t] clock
 
 
 cdef inline Block* block_of(void* data) noexcept nogil:
@@ -96,7 +91,7 @@ cdef inline Block* block_of(void* data) noexcept nogil:
 
 
 cdef void* new_block(Region region, size_t used, bint mapped) noexcept nogil:
-    block_of(region.start)[0] = Block(region, used, mapped, clock.fetch_add(1))
+    block_of(region.start)[0] = Block(region, used, mapped)
     return region.start
 
 
@@ -143,6 +138,7 @@ cdef Block* take_and_unlock(int slot) noexcept nogil:
 
 
 cdef Block* take_fitting(size_t size) noexcept nogil:
+    """Remove the newest cached block that holds `size` bytes with little to spare."""
     lock_cache()
     cdef int slot = cached_count - 1
     cdef size_t most = size + (size + min(size, HUGE_PAGE)) // 8
@@ -203,7 +199,7 @@ cdef void* resize_mapped(Block* block, size_t size) noexcept nogil:
 
 
 cdef void* allocate_mapped(size_t size) noexcept nogil:
-    """Memory for an array that is growing, and so can use a cached block of any size."""
+    """Memory for a growing array. Reusing a cached block gains 1.2x for a repeated mmread."""
     cdef Block* cached = take_largest_mapped()
     cdef Region region
     if cached == NULL:
@@ -260,15 +256,8 @@ cdef void handle_free(void* _context, void* data, size_t _size) noexcept nogil:
         return
     lock_cache()
     while cached_count == MAX_CACHED_BLOCKS or cached_bytes + size > MAX_CACHED_BYTES:
-        # A block that was freed during this one's life probably belongs to the same call. Evicting
-        # it would leave a loop that needs more than the cache holds with no block to reuse.
-        if cache[0].time > block.time:
-            unlock_cache()
-            release(block)
-            return
         release(take_and_unlock(0))
         lock_cache()
-    block.time = clock.fetch_add(1)
     cache[cached_count] = block
     cached_count += 1
     cached_bytes += size
@@ -289,7 +278,7 @@ pthread_atfork(lock_cache, unlock_cache, unlock_cache)
 
 
 cdef object with_our_handler(make, shape, dtype):
-    """Return make(shape, dtype). A handler that the program has set keeps its place."""
+    """Return make(shape, dtype). If the program has set a handler of its own, use that."""
     current = PyDataMem_GetHandler()
     if <PyObject*>current != PyDataMem_DefaultHandler:
         return make(shape, dtype)
@@ -304,7 +293,7 @@ def empty(shape, dtype, bint zeroed=False):
     """Like np.empty or np.zeros."""
     cdef cnp.npy_intp length
     first = shape[0] if type(shape) is tuple and len(shape) == 1 else shape
-    # Small vectors are most of what is asked for, and NumPy's parsing would double their cost.
+    # Small vectors skip NumPy's argument parsing: 1.2x for CSR to CSC, 1,000 entries.
     if type(first) is int and 0 <= first < MIN_CACHED_BYTES and isinstance(dtype, cnp.dtype):
         length = first
         if length * (<cnp.dtype>dtype).itemsize < MIN_CACHED_BYTES:

@@ -5,9 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX
 
 from sptensor._core.intrinsics cimport compare_and_swap, load_relaxed, store_release
-from sptensor._core.tuning cimport (
-    CROWDED_GRAIN_NS, GRAIN_NS, MAX_TASK_NS, POLL_NS, SHARED_GRAIN_NS, TASKS_PER_THREAD
-)
+from sptensor._core.tuning cimport GRAIN_NS, MAX_TASK_NS, POLL_NS, SHARED_GRAIN_NS, TASKS_PER_THREAD
 
 import os
 import threading
@@ -32,7 +30,6 @@ cdef extern from "pool.h" namespace "sptensor" nogil:
 
     int64_t nanoseconds()
     int usable_cores()
-    bint is_crowded()
     bint on_main_thread()
 
 
@@ -125,10 +122,9 @@ cpdef Py_ssize_t workers(double nanoseconds) except -1:
     if trace is not None:
         return wanted
     cdef Py_ssize_t threads = 1 + pool.ensure_workers(wanted - 1)
-    if threads == 1 or splits_everything() or threads <= 1 + pool.spare_cores():
+    if threads == 1 or splits_everything():
         return threads
-    cdef double least = CROWDED_GRAIN_NS if is_crowded() else SHARED_GRAIN_NS
-    return min(max(<Py_ssize_t>(nanoseconds / least), 1 + pool.spare_cores()), threads)
+    return min(max(<Py_ssize_t>(nanoseconds / SHARED_GRAIN_NS), 1 + pool.spare_cores()), threads)
 
 
 cpdef Py_ssize_t task_count(double nanoseconds) except -1:
@@ -221,7 +217,7 @@ cdef class Job:
         self.cancelled.store(self.interruption is not None)
 
     cdef int run(self, Py_ssize_t tasks, Py_ssize_t threads=0) except -1:
-        """Do the tasks. Give `threads`, from `workers`, unless `tasks` already limits them."""
+        """Do the tasks. They get at most `threads` threads, by default one each."""
         cdef Tasks offered = Tasks(<void*>self, do_task, poll, tasks)
         cdef int helpers = 0
         if trace is not None:
@@ -286,7 +282,7 @@ cdef class OwnerJob(SlabJob):
                 part = self.take_part()
 
     cdef void start_alone(self) noexcept nogil:
-        """Work in doubling slices, so that a worker is noticed soon but looked for rarely."""
+        """Do all parts until a worker joins. Slices double, so that checks for one thin out."""
         cdef Py_ssize_t start = 0, step = self.length // (64 * SLICES) + 1, stop
         while start < self.length and not self.is_cancelled():
             stop = min(start + step, self.length)
@@ -299,7 +295,7 @@ cdef class OwnerJob(SlabJob):
     cdef Py_ssize_t take_part(self) noexcept nogil:
         """Return the free part that is furthest behind, or -1.
 
-        With more parts than threads, a slow thread then holds up none for long.
+        The parts then advance together, even if one thread is slow.
         """
         cdef Py_ssize_t best, least, start, part
         while True:
@@ -308,7 +304,7 @@ cdef class OwnerJob(SlabJob):
                 start = load_relaxed(&self.progress[part])
                 if start < least:
                     best, least = part, start
-            # A part that is being worked on looks finished.
+            # Claim the part by marking it finished. Its true progress is stored after the slice.
             if best < 0 or compare_and_swap(&self.progress[best], least, self.length):
                 return best
 
