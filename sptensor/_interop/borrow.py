@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from sptensor._api.conversion import asarray
@@ -14,19 +14,28 @@ from sptensor._ops.construct import foreign
 
 
 class Call(ChainMap[str, Any]):
-    """A call of one of SciPy's functions: its arguments by name, in front of their defaults."""
+    """A call of one of SciPy's functions: a mapping of its arguments, with their defaults."""
 
     function: Callable[..., Any]
     name: str
 
+    @property
+    def given(self) -> MutableMapping[str, Any]:
+        """The arguments that were passed or have been set since."""
+        return self.maps[0]
+
+    @property
+    def first_parameter(self) -> str:
+        return next(iter(self.maps[1]))
+
     def run(self) -> Any:
-        return self.function(**self.maps[0])
+        return self.function(**self.given)
 
 
 def as_scipy(function: str, what: str, value: Any, format: str = "csr") -> Any:
     """Return a canonical copy of a sparse matrix, which SciPy is free to change.
 
-    Explicit zeros stay, except for False. Padding does not.
+    Explicit zeros stay, except for False. The padding of BSR and DIA is dropped.
     """
     array = gate.borrow(function, what, value)
     with relabel_errors(function):
@@ -47,7 +56,7 @@ def as_ours(result: Any) -> Any:
 def borrow(
     module: str, function: Callable[..., Any], answer: Callable[[Call], Any]
 ) -> Callable[..., Any]:
-    """Return `function` for `module`, with its signature and docstring. `answer` runs a call."""
+    """Return a function of `module` that looks like SciPy's, and hands each call to `answer`."""
     signature = inspect.signature(function)
     defaults = {name: p.default for name, p in signature.parameters.items()}
 

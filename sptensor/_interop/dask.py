@@ -76,5 +76,5 @@ def register(dask_array: Any) -> None:
     dispatch.nannumel_lookup.register(sparray, partial(_numel, skip_nan=True))
     dispatch.concatenate_lookup.register(MomentCounts, _concatenate_moment_counts)
     dispatch.concatenate_lookup.register(_BroadcastCounts, _concatenate_counts)
-    # Whatever becomes the sample chunk of a Dask array is first asked for a sample of its own.
+    # Dask reads `_meta` from any chunk that it builds an array from, so this is the first use.
     on_first_read(sparray, "_meta", partial(wrap_blockwise, dask_array.core))

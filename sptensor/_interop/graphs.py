@@ -1,4 +1,4 @@
-"""Calls of `scipy.sparse.csgraph`, kept from the input on which it crashes, hangs or errs."""
+"""Guards for `scipy.sparse.csgraph`, against input on which it crashes, hangs or is wrong."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from sptensor._typing import Array
 _INT32_MAX = 2**31 - 1
 _NO_NODE = -9999
 _BIPARTITE = {"maximum_bipartite_matching", "min_weight_full_bipartite_matching", "structural_rank"}
-# These take a dense graph for what it is, or refuse it.
+# These use a dense argument as it is, or refuse it. For the others we convert it to CSR.
 _NOT_CONVERTED = {
     *_BIPARTITE,
     *(
@@ -91,7 +91,7 @@ def _check_predecessors(call: Call, count: int) -> None:
     if given.shape != shape:
         raise ValueError(f"{call.name}: 'predecessors' has shape {given.shape}, but needs {shape}")
     call["predecessors"] = ancestors = np.where(given < 0, np.int32(_NO_NODE), given)
-    # Pointer jumping: after log2(count) rounds every walk has passed its root, unless it circles.
+    # Pointer jumping: after log2(count) rounds every walk has passed its root, or is a cycle.
     ancestors = np.atleast_2d(np.where(ancestors < 0, np.int32(count), ancestors))
     if len(shape) == 2:
         np.fill_diagonal(ancestors, count)  # A path from a node ends there.
@@ -111,8 +111,8 @@ def _shortest_paths(call: Call, graph: Any) -> Any:
         try:
             return call.run()
         except csgraph.NegativeCycleError:
-            # There is none: SciPy's test of an undirected graph trips over rounding.
-            call[next(iter(call.maps[1]))] = _undirected(graph)
+            # No weight is negative, so this is rounding error in SciPy's undirected search.
+            call[call.first_parameter] = _undirected(graph)
             call["directed"] = True
             return call.run()
     if name == "dijkstra" or call.get("method") == "D":
@@ -123,8 +123,8 @@ def _shortest_paths(call: Call, graph: Any) -> Any:
     loops = np.flatnonzero(graph.diagonal() < 0)  # SciPy's Floyd-Warshall overwrites them.
     if loops.size and name != "yen" and call.get("indices") is None:
         raise csgraph.NegativeCycleError(f"{name}: node {loops[0]} has a negative loop")
-    # SciPy overlooks a cycle above -1e-15, and may then circle it for ever. So the weights are
-    # scaled up until every sum of them is a whole number.
+    # SciPy misses a negative cycle of weight above -1e-15, and may then loop for ever. So scale
+    # the weights by a power of two, until every sum of them is a whole number.
     weights = weights.astype(float)
     sizes = abs(weights[(weights != 0) & (weights < math.inf)])
     exponent = max(53 - math.frexp(sizes.min())[1], 0)
@@ -148,7 +148,7 @@ def _undirected(graph: Any) -> Any:
 
 
 def _along_tree(call: Call, graph: Any) -> Any:
-    """SciPy loses an undirected edge of weight 0 from a tree, so it gets the least weight."""
+    """SciPy drops undirected edges of weight 0 from a tree, so they get a tiny weight meanwhile."""
     if call.get("directed") or graph.data.all():
         return call.run()
     least = np.finfo(float).smallest_subnormal
@@ -178,7 +178,7 @@ def _maximum_flow(call: Call, graph: Any) -> Any:
 
 
 def _match(graph: Any) -> tuple[Array, Array]:
-    """SciPy's search enters dead ends again and again, which can take exponential time."""
+    """Return a maximum matching. SciPy's search revisits dead ends, in exponential time."""
     partners, owners = (np.empty(size, graph.indices.dtype) for size in graph.shape)
     matching.match(partners, owners, graph.indices, graph.indptr, graph.shape[1])
     return partners, owners
@@ -204,7 +204,7 @@ def _structural_rank(call: Call, graph: Any) -> Any:
 
 
 def _min_weight_matching(call: Call, graph: Any) -> Any:
-    """In SciPy's method two rows can outbid each other for ever, by ever so little."""
+    """Use our own kernel, as SciPy's LAPJVsp may loop for ever on nearly equal costs."""
     if not scipy.sparse.issparse(graph):
         return call.run()
     is_tall = graph.shape[0] > graph.shape[1]
@@ -288,7 +288,7 @@ def answer(call: Call) -> Any:
         return _masked_from_dense(call)
     if call.name == "csgraph_from_masked":
         return call.run()
-    key = next(iter(call.maps[1]))
+    key = call.first_parameter
     call[key] = graph = _as_graph(call, key)
     count = graph.shape[0]
     for key, error in ("i_start", IndexError), ("source", ValueError), ("sink", ValueError):

@@ -29,7 +29,7 @@ def after_import(name: str, hook: Callable[[Any], None]) -> None:
 def on_first_read(cls: type, name: str, hook: Callable[[], None]) -> None:
     """Call `hook` once, when another library first looks for an attribute of an instance.
 
-    That shows that the library has met our arrays. An import alone must change nothing in it.
+    This delays a patch until that library handles our arrays: an import must change nothing in it.
     """
     lock = threading.Lock()
 

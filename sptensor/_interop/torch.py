@@ -13,7 +13,7 @@ from sptensor._ops.construct.tensors import DERIVATIVE_CHECKS
 def has_tangent(tensor: Any, level: int | None = 0) -> bool:
     """Whether `tensor` is a dual tensor of forward-mode differentiation.
 
-    A compiled graph does not record the current level. Elsewhere, None for that level is quicker.
+    `level=None` means the current level. That is quicker, but a compiled graph does not track it.
     """
     torch = sys.modules["torch"]
     if tensor.layout != torch.strided:

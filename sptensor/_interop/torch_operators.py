@@ -37,7 +37,8 @@ def untraced(function: F) -> F:
 
 
 def untraced_property(getter: Callable[[Any], Any]) -> property:
-    # Guards tell tensors apart by their ids, so each object's latest answer has to stay alive.
+    """Return a property that torch.compile reads on each call of a graph, and does not trace."""
+    # Dynamo's guards compare tensors by id, so each object's latest answer has to stay alive.
     latest: dict[int, Any] = {}
 
     def read(owner: object) -> Any:
@@ -46,6 +47,7 @@ def untraced_property(getter: Callable[[Any], Any]) -> property:
         answer = latest[id(owner)] = getter(owner)
         return answer
 
+    # PyInstanceMethod_New makes the getter look like one of pybind11's.
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
     return property(signature(("PyInstanceMethod_New", ctypes.pythonapi))(untraced(read)))
 
@@ -77,7 +79,7 @@ def define(
     returns a result and its batch dimension, or None to fall back on a loop over the batch.
 
     An operator that gives integers needs no derivatives. If the last argument is a list of tensors,
-    `save`, `backward` and `tangent` see its items as so many arguments.
+    `save`, `backward` and `tangent` see its items as separate arguments.
     """
     schema = torch.library.infer_schema(kernel, mutates_args=())
     _LIBRARY.define(name + schema, tags=_TAGS)

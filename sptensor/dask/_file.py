@@ -72,7 +72,8 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
     key = f"read-sparse-{dask.base.tokenize(path, name, stamp, sizes)}"
     bounds = product(*(pairwise(accumulate(lengths, initial=0)) for lengths in sizes))
     read_chunk = partial(_read_chunk, path, name, stamp)
-    # Reading no rows of an .npz member verifies all that has no checksums for its parts.
+    # An .npz member may have only a checksum of the whole. One task verifies that, by reading zero
+    # rows, and every chunk's task depends on it.
     first = [f"verify-{key}"] if isinstance(members, NpzMembers) else []
     tasks: dict[Any, Any] = {x: (partial(read_chunk, ((0, 0),) * len(shape)),) for x in first}
     tasks |= {
@@ -83,6 +84,7 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
 
 
 def _stamp(path: str, name: str) -> tuple[int, int]:
+    """Return a size and a time that change when the member is replaced."""
     # Replacing a member of a Zarr store need not change the store's own folder.
     member = os.path.join(path, name)
     status = os.stat(member if os.path.isdir(member) else path)

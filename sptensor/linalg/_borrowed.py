@@ -47,7 +47,7 @@ def _answer(call: Call) -> Any:
     if call.name == "aslinearoperator" and is_sparse(call["A"]):
         with relabel_errors(call.name):
             return Operator(asarray(call["A"]))
-    call.update({key: _prepare(call, key) for key in call.maps[0] if is_sparse(call[key])})
+    call.update({key: _prepare(call, key) for key in call.given if is_sparse(call[key])})
     if call.name in _FACTORISING:
         check_pattern(call)
     if call.name in _SPECTRAL:

@@ -107,7 +107,7 @@ class _Arnoldi:
     """The Arnoldi process, and its least-squares problem, kept triangular by Givens rotations.
 
     It uses the low-synchronisation form of modified Gram-Schmidt (Świrydowicz et al., 2021), which
-    takes all of a step's inner products in one pass, and corrects them by the basis's own.
+    takes a step's inner products in one pass, and corrects them with the basis's Gram matrix.
     """
 
     def __init__(self, system: System) -> None:

@@ -32,7 +32,7 @@ def for_products(function: str, array: sparray, dtype: DType) -> sparray:
 
 def as_operator(function: str, what: str, value: Any) -> Any:
     """Return one of our arrays, a dense matrix, or an object with `shape` and `matvec`."""
-    # That module needs SciPy, and there is no such operator unless it has been imported.
+    # Avoid importing `_operator`, which needs SciPy. If it is not loaded, this is no `Operator`.
     if (module := sys.modules.get("sptensor.linalg._operator")) and type(value) is module.Operator:
         value = value.A
     if is_sparse(value):

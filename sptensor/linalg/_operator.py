@@ -13,7 +13,7 @@ from sptensor.linalg._operands import as_operator, for_products, inexact
 
 
 class _TakesSparse(LinearOperator):  # type: ignore[misc]
-    """SciPy's own methods would try to make a sparse operand of ours dense."""
+    """A LinearOperator that accepts our arrays, which SciPy's methods would try to densify."""
 
     def dot(self, x: Any) -> Any:
         return self._matmat(x) if is_sparse(x) else _wrapped(super().dot(x))
@@ -44,7 +44,7 @@ class _TakesSparse(LinearOperator):  # type: ignore[misc]
 
 
 class _Composite(_TakesSparse):
-    """One of SciPy's multiples, sums or products of operators, which passes its operand on."""
+    """Wraps a multiple, sum or product of operators, so that it accepts our arrays too."""
 
     def __init__(self, inner: Any) -> None:
         super().__init__(inner.dtype, inner.shape)

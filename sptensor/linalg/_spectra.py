@@ -1,4 +1,4 @@
-"""SciPy's eigenvalue and singular value solvers, whose tolerances assume a matrix near 1."""
+"""SciPy's eigenvalue and singular value solvers, whose tolerances assume a norm near 1."""
 
 import math
 from typing import Any
@@ -11,12 +11,12 @@ from sptensor._interop.borrow import Call
 from sptensor.linalg._operands import inexact
 from sptensor.linalg._operator import for_iteration
 
-# A matrix within so many powers of two from 1 is left as it is.
+# A matrix whose scale is between 2**-6 and 2**6 is not rescaled.
 _WINDOW = 6
 
 
 def _exponent(call: Call, key: str) -> int:
-    """Return the scale of a matrix, from its product with a vector that has no pattern."""
+    """Estimate the binary exponent of a matrix's scale, from a fixed pseudo-random probe."""
     if not hasattr(call.get(key), "shape"):
         return 0
     matrix = for_iteration(call.name, f"'{key}'", call[key])
@@ -27,7 +27,7 @@ def _exponent(call: Call, key: str) -> int:
         raise ValueError(f"{call.name}: '{key}' holds NaN or infinity, or its product overflows")
     if not sizes.any():
         return 0
-    # A few huge rows, as penalties give, must not make all the others tiny.
+    # The median ignores a few huge rows, such as the penalty method gives.
     largest, typical = sizes.max(), np.median(sizes[sizes > 0])
     return math.frexp(largest if largest < 1 else max(typical, 1))[1]
 
@@ -44,7 +44,7 @@ def _check_start(call: Call) -> None:
 
 
 def _scale(call: Call) -> float:
-    """Bring `A` near `B` or `M`, or near 1, and return what it was divided by."""
+    """Rescale `A` to the scale of `B` or `M`, or else to 1, and return the divisor."""
     exponent = _exponent(call, "A") - _exponent(call, "B" if call.name == "lobpcg" else "M")
     # The tolerance of `lobpcg` is absolute, so only its default can be too loose.
     if abs(exponent) <= _WINDOW or (call.name == "lobpcg" and (call["tol"] or exponent > 0)):
@@ -64,7 +64,7 @@ def _scale(call: Call) -> float:
 
 
 def solve_spectrum(call: Call) -> Any:
-    if call.name == "lobpcg":  # SciPy works in these arrays.
+    if call.name == "lobpcg":  # SciPy overwrites these arrays.
         call.update({key: call[key].copy() for key in "XY" if isinstance(call[key], np.ndarray)})
     else:
         _check_start(call)

@@ -22,7 +22,7 @@ _OPTION_NAMES = {
     "relax": "Relax",
     "fill_factor": "ILU_FillFactor",
 }
-# SuperLU counts its panels by width, in an array that ends here. The width changes only the speed.
+# A wider panel overruns SuperLU's histogram of panel widths. The width changes only the speed.
 _MAX_PANEL = 20
 
 
@@ -49,20 +49,20 @@ def _checked(function: str, name: str, value: Any) -> Any:
 
 
 def check_options(call: Call) -> None:
-    for name in _OPTION_NAMES.keys() & call.maps[0].keys():
+    for name in _OPTION_NAMES.keys() & call.given.keys():
         call[name] = _checked(call.name, name, call[name])
     if options := call.get("options"):
         call["options"] = {key: _checked(call.name, key, x) for key, x in dict(options).items()}
 
 
 def _lacks_pivots(matrix: Any) -> bool:
-    """Whether the pattern alone makes a matrix singular. SuperLU then writes out of bounds."""
+    """Whether a matrix is structurally singular. SuperLU then writes out of bounds."""
     is_square = scipy.sparse.issparse(matrix) and matrix.shape == (matrix.shape[0],) * 2
     return bool(is_square and structural_rank(matrix) < matrix.shape[0])
 
 
 def check_pattern(call: Call) -> None:
-    """Report such a matrix as SciPy reports any other singular one."""
+    """Report a structurally singular matrix as SciPy reports any other singular one."""
     A = call["A"]
     if call.name in ("eigs", "eigsh"):
         sigma, M = call["sigma"], call["M"]
@@ -80,7 +80,7 @@ def check_pattern(call: Call) -> None:
         return
     if call.name != "spsolve" or scipy.sparse.issparse(call["b"]):
         raise RuntimeError(f"{call.name}: the factor is exactly singular, by its pattern alone")
-    # It warns, and gives NaN. A diagonal of stored zeros has that effect safely.
+    # `spsolve` should warn and return NaN. A diagonal of stored zeros makes it do so safely.
     call["A"] = scipy.sparse.eye_array(A.shape[0], dtype=A.dtype, format="csc") * 0
 
 

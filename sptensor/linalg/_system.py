@@ -1,4 +1,4 @@
-"""A square linear system, and the judging of a solver's iterates by their true residuals."""
+"""A square linear system, and the convergence test on its true residual."""
 
 import math
 import numbers
@@ -21,11 +21,11 @@ from sptensor.linalg._scaling import Apply, Scaled, exponent_of, shifted, sweep
 # The negative values of `info`. The last two are SciPy's.
 NOT_FINITE, RHO_BREAKDOWN, OMEGA_BREAKDOWN = -1, -10, -11
 
-# A residual is better than another only below this share of it. The rest may be rounding.
+# A residual must shrink by this factor to count as progress. A smaller change may be rounding.
 PROGRESS = 1 - 1e-6
 
-# Improves `x`, whose scaled residual it gets, until it estimates that to be within the given norm
-# or has used up the steps. It returns a negative `info` if it cannot go on.
+# A solver's loop. Given the scaled residual and a goal for its norm, it improves `System.x` until
+# its own estimate meets the goal or the steps run out. On a breakdown it returns a negative `info`.
 Method = Callable[[Array, float], int | None]
 
 
@@ -36,10 +36,14 @@ def norm(vector: Array) -> float:
 class System:
     """The arguments that the solvers share, checked and converted.
 
-    `x` is the current solution, in the user's units. A method sees everything else near 1: the
-    residual over ``2**exponent``, and the `Scaled` operators `multiply` and `precondition`. It adds
-    its corrections to `x` times `unit`. `b_norm`, `target` and the norms that `residual` returns
-    are over ``2**b_exponent``. `steps` yields once for each iteration that is left.
+    Only `x`, the current solution, is in the user's units. The rest is scaled to be near 1:
+
+    - The residual vector is divided by ``2**exponent``.
+    - `multiply` and `precondition` are `Scaled` operators.
+    - `b_norm`, `target` and the norms that `residual` returns are divided by ``2**b_exponent``.
+
+    So a method multiplies its corrections by `unit` before adding them to `x`. `steps` yields once
+    for each iteration that is left. `best` is the best iterate yet, and `least` its residual norm.
     """
 
     def __init__(
@@ -81,7 +85,7 @@ class System:
 
         is_sparse = isinstance(matrix, sparray)
         self.A, self.M = for_products(function, matrix, self.dtype) if is_sparse else matrix, M
-        # Within this window, the squares of a product and of its small parts are normal numbers.
+        # With an exponent in this window, the squares in a norm neither overflow nor underflow.
         window = np.finfo(self.dtype).maxexp // 5
         self.multiply = Scaled(self._applying_matrix(self.dtype), window)
         self.precondition = None
@@ -123,7 +127,7 @@ class System:
 
     @cached_property
     def _wide_product(self) -> Apply:
-        """In single precision, rounding could be all that is left of a residual."""
+        """The product in double precision. In single, a small residual would be all rounding."""
         if self.dtype == self.b.dtype:
             return self.multiply.apply
         if isinstance(self.A, sparray | np.ndarray):
@@ -175,7 +179,7 @@ class System:
         return size
 
     def _rounding(self) -> float:
-        """Estimate the error in a residual. A singular matrix lets `x` grow until that is all."""
+        """Estimate a residual's rounding error, which dominates if a singular `A` lets `x` grow."""
         exponent = exponent_of(self.x) + self.multiply.gain - self.b_exponent
         return shifted(8 * math.ulp(1) * math.sqrt(self.size), exponent)
 
@@ -184,9 +188,9 @@ class System:
         r, info, is_restart = self.vector(), None, False
         size, previous = self.residual(r) if self.b_norm else 0, math.inf
         while self.target < size < PROGRESS * previous and length_hint(self.steps):
-            # Its estimate was too low once, so a restart aims lower.
+            # The method's estimate has proved optimistic, so a restart halves the goal.
             info = method(r, shifted(self.target, self.b_exponent - self.exponent - is_restart))
-            # However far the first estimate has drifted, refinement may recover.
+            # Allow one restart even without progress, since iterative refinement may recover.
             previous = size if is_restart or info else math.inf
             size, is_restart = self.residual(r), True
         return self.conclude(r, size, info)

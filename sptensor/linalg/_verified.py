@@ -18,7 +18,7 @@ from sptensor.linalg._scaling import Scaled, exponent_of, shifted, sweep
 from sptensor.linalg._system import NOT_FINITE, System
 
 _SHARED = "A", "b", "x0", "M", "rtol", "atol", "maxiter", "shift"
-# The vectors that these keep for the caller are products with `A` itself. They need no scaling.
+# These hand recycled products with `A` back to the caller, so `A` must stay unscaled.
 _RECYCLING = "gcrotmk", "lgmres"
 # The `istop` of `lsqr` and `lsmr` when they have not converged.
 _UNCONVERGED = 7
@@ -29,7 +29,7 @@ class _Stop(Exception):
 
 
 def _as_operator(system: System, what: str, matrix: Any, scaled: Scaled | None = None) -> Any:
-    """Return a matrix or a function as a LinearOperator near 1, since SciPy's tests assume that."""
+    """Return a matrix or a function as a LinearOperator of norm near 1, as SciPy assumes."""
     scaled = scaled or Scaled(applying(system.function, what, matrix, system.dtype), 0)
     scaled.window = math.inf if system.function in _RECYCLING else 0
 
@@ -73,7 +73,7 @@ def _as_system(call: Call) -> System:
 def solve_square(call: Call) -> tuple[Array, int]:
     """Let SciPy solve for the correction to `x`, at the start and at each restart."""
     system, name, callback = _as_system(call), call.name, call["callback"]
-    options = {key: value for key, value in call.maps[0].items() if key not in _SHARED}
+    options = {key: value for key, value in call.given.items() if key not in _SHARED}
     A, right = _as_operator(system, "'A'", system.A, system.multiply), None
     if name == "qmr":
         for key in "M1", "M2":
@@ -103,7 +103,7 @@ def solve_square(call: Call) -> tuple[Array, int]:
             if callback is not None:
                 correct(correction)
                 callback(system.x.view())
-            # The tests of `minres` are not of the residual. Ours cost a product, and so thin out.
+            # `minres` does not test the residual, so we do, ever more rarely: it costs a product.
             if name == "minres" and (count := count + 1) == next_check:
                 next_check += 1 + count // 8
                 correct(correction)

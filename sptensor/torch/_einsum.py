@@ -26,7 +26,8 @@ from sptensor.torch._promotion import promoted
 from sptensor.torch._reductions import widenable
 from sptensor.torch._sparse import is_sparse, pattern_of, unpack
 
-# The labels of the entries, and the first of those for axes that have no letter.
+# The label of the axis of stored entries, and the code point from which labels are made up for
+# axes without a letter, such as those of an ellipsis.
 _ENTRY, _UNNAMED = "#", 0x4E00
 
 
@@ -102,7 +103,7 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
 
     own, rank = terms[place], len(parts.indices)
     terms = [term for k, term in enumerate(terms) if k != place]
-    # A sparse axis that broadcasts is summed by itself.
+    # A sparse axis of length 1 that broadcasts gets a label of its own, and so is summed out.
     axes = "".join(
         own[k] if parts.shape[k] == sizes[own[k]] else chr(_UNNAMED + k) for k in range(rank)
     )
@@ -132,7 +133,7 @@ def _terms(subscripts: str, *shapes: Shape) -> tuple[str, ...]:
 
 
 def _plain(term: str, x: Tensor, sizes: dict[str, int]) -> tuple[str, Tensor]:
-    """Return a factor that has each label once, at its full size."""
+    """Broadcast a factor to full size, and take the diagonal of each repeated label."""
     x = x.expand([sizes[label] for label in term])
     for label in term:
         while term.count(label) > 1:

@@ -1,4 +1,7 @@
-"""Duplicates, and what `spmm` needs for a mean, minimum or maximum, whose operands have heads."""
+"""Merging duplicates differentiably, and the mean, minimum and maximum of `spmm`.
+
+For these reductions, the values have shape (nnz, heads) and `b` has shape (n, heads, features).
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,6 +40,7 @@ def widenable(parts: Unpacked, values: Tensor) -> Tensor:
 
 
 def _first_entries(parts: Unpacked) -> Tensor:
+    """Return for each entry the number of the first entry at the same position."""
     return _firsts(parts.format, parts.indices, list(parts.shape[: len(parts.indices)]))
 
 
@@ -74,7 +78,7 @@ def extremes(parts: Unpacked, values: Tensor, b: Tensor, op: str) -> Tensor:
     if b.is_cpu and b.is_floating_point() and values.shape[0] < 2**31:
         positions = _find(*parts.matrix, values.detach(), b.detach(), height, op)
         return _select(*parts.matrix, positions, values, b, "out", width).to(dtype)
-    # Without a kernel, every message is written out.
+    # There is no fused kernel for this case, so materialise each entry's product with its row.
     rows, columns = (_index(*parts.matrix, name, height, width) for name in ("rows", "columns"))
     return reduce(rows, values[:, :, None] * gather(columns, b, 0), op, height, 0).to(dtype)
 
@@ -134,7 +138,11 @@ def _select_kernel(
     wanted: str,
     columns: int,
 ) -> Tensor:
-    """Return one of PARTS, given the other two. Each is a derivative of one trilinear form."""
+    """Return one of PARTS, given the other two.
+
+    Once `positions` fixes which entry wins each output, the product is bilinear. So its result and
+    both gradients are the three partial derivatives of one trilinear form.
+    """
     shapes = _part_shapes(first, positions, columns)
     shape = shapes.pop(wanted)
     with kernel_call("spmm", x, y, positions, first, second) as call:

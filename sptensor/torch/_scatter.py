@@ -157,10 +157,9 @@ def _plan_tensors(plan: ScatterPlan) -> tuple[Tensor, int, bool]:
     if "plan" not in memo:
         groups: Any = targets.groups
         backend = backend_of(targets.index)
+        # The memo is dropped when the index array dies, so it must not hold a view of that array.
         if groups.targets is not None and backend.overlaps(groups.targets, [targets.index]):
-            groups = groups._replace(
-                targets=backend.copy_array(groups.targets)
-            )  # Or it never dies.
+            groups = groups._replace(targets=backend.copy_array(groups.targets))
         memo["plan"] = type(targets), groups, targets.size
     return index, targets.size, targets.fixed
 
@@ -169,7 +168,7 @@ ScatterPlan._tensors = untraced_property(_plan_tensors)  # type: ignore[attr-def
 
 
 def _kernel_operands(call: Call, index: Tensor, values: Tensor) -> tuple[Any, Any]:
-    """Return the two as arrays, or the index of a plan as its `ScatterIndex`."""
+    """Return both as arrays. An index that came from a plan becomes its `ScatterIndex` again."""
     given, array = array_views(call, index=index, values=values)
     if plan := (_memos.recall([index], ["plan"]) or {}).get("plan"):
         kind, groups, size = plan

@@ -39,7 +39,8 @@ class Unpacked(NamedTuple):
     indices: list[Tensor]
     data: Tensor
     shape: Shape
-    # Whether it is known to have no duplicates. That is found on request, or if they may wrap.
+    # True if it is known to have no duplicates. That is checked only for `needs_order`, or if
+    # their sum may wrap.
     is_merged: bool
 
     @property
@@ -48,7 +49,7 @@ class Unpacked(NamedTuple):
 
 
 def may_wrap(dtype: torch.dtype) -> bool:
-    """Whether a sum in this dtype can differ from one in int64, being narrow or an OR."""
+    """Whether this is bool or a narrow integer, whose sums can differ from those in int64."""
     return not (dtype.is_floating_point or dtype.is_complex) and dtype.itemsize < 8
 
 
@@ -59,6 +60,7 @@ def transposed(format: str, first: Tensor, second: Tensor) -> Matrix:
 
 
 def _roles(format: str, shape: Sequence[int]) -> Sequence[Hashable]:
+    """Return the memo's role for each index array. A matrix shares them with its transpose."""
     if format == "coo":
         return shape
     major, minor = shape if format == "csr" else shape[::-1]
@@ -153,7 +155,10 @@ def unpack_matrix(
 def pattern_of(
     call: Call, format: str, indices: Sequence[Tensor], shape: Shape
 ) -> tuple[Pattern, bool]:
-    """Return a kernel's validated pattern, and whether its sorts will serve later steps too."""
+    """Return a kernel's validated pattern, and whether it lasts beyond this call.
+
+    That of one of our arrays does, so sorting it pays off in later training steps.
+    """
     function = call.function
     formats.check_format_name(function, "'format'", format, formats.STORAGE_FORMATS)
     arrays = array_views(call, **{f"indices[{k}]": index for k, index in enumerate(indices)})

@@ -14,6 +14,7 @@ from sptensor._core.kernels.indices import UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
+# Common reasons to leave a call to SciPy.
 ARGUMENTS = "these arguments"
 MALFORMED = "a malformed array"
 NO_GAIN = "nothing to gain"
@@ -24,12 +25,13 @@ _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
 def require(condition: object, reason: str = ARGUMENTS) -> None:
+    """Leave the call to SciPy unless `condition` holds. The reason appears in the report."""
     if not condition:
         raise Declined(reason)
 
 
 def require_dtype(dtype: DType) -> DType:
-    # Long long equals long as a dtype, but its scalars have another class.
+    # np.longlong compares equal to int64, but its scalars have a class that our results would lose.
     if dtype not in _SHARED_DTYPES or dtype.char in "qQ":
         raise Declined(f"dtype {dtype}")
     return dtype
@@ -100,6 +102,13 @@ def borrow(a: Any) -> AnyStorage:
     return checked(view(a))
 
 
+def merged_in_place(a: Any) -> Any:
+    """Merge a matrix's duplicates, as many of SciPy's methods do as a side effect."""
+    view(a)  # An array that we cannot handle is declined before it is changed.
+    a.sum_duplicates()
+    return a
+
+
 def promoted(storage: AnyStorage, dtype: DType) -> AnyStorage:
     """Cast the values. SciPy does that before it adds duplicates, where we would merge first."""
     return storage.with_data(storage.data.astype(require_dtype(dtype), copy=False))
@@ -111,8 +120,8 @@ def in_one_format(a: Any, b: Any) -> tuple[Any, Any, Compressed, Compressed]:
     dtype = np.result_type(require_dtype(a.dtype), require_dtype(b.dtype))
     a = a.tocsr() if a.format == "coo" else a
     b = b if type(b) is type(a) else type(a)(b)
-    # A matrix's result is narrowed if its indices fit, and SciPy judges that by spare room too,
-    # which it has not initialised.
+    # The *_matrix classes narrow a result's int64 indices if they fit. That test also reads
+    # uninitialised spare capacity, so we cannot predict its outcome.
     is_narrow = (
         a.indices.dtype == b.indices.dtype == index_dtype(a.data.size + b.data.size) == _INT32
     )
@@ -125,7 +134,7 @@ def in_one_format(a: Any, b: Any) -> tuple[Any, Any, Compressed, Compressed]:
 
 
 def _writable(array: Array) -> Array:
-    """Undo the sealing of an array that we made."""
+    """Make an array of ours writable again. Storage has made its index arrays read-only."""
     for part in (array.base, array):
         if isinstance(part, np.ndarray):
             part.setflags(write=True)

@@ -45,7 +45,7 @@ def _as_dtype(dtype: Any) -> DType:
 
 
 def _casts_silently(values: Array, dtype: Any) -> bool:
-    """Whether SciPy's cast gives no warning, which declining later would repeat."""
+    """Whether SciPy's cast gives no warning. If we cast and then declined, it would come twice."""
     if dtype is None or np.can_cast(values.dtype, dtype := _as_dtype(dtype)):
         return True
     if values.dtype.kind != "f" or dtype.kind != "f":
@@ -81,7 +81,7 @@ def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint:
 
 
 def _require_same_zeros(given: AnyStorage, merged: AnyStorage) -> None:
-    """Our sums of duplicates start from 0.0, and so turn a -0.0 of SciPy's into 0.0."""
+    """Decline if SciPy's sum of duplicates may be -0.0. Ours starts from 0.0, and never is."""
     values, count = given.data, len(merged.data)
     if values.dtype.kind in "fc" and count < len(values):
         parts, sums = (x.view(values.real.dtype) for x in (values, merged.data))
@@ -98,7 +98,7 @@ def to_compressed(format: str, a: Any, copy: Any) -> Any:
     if a.format == "coo":
         _require_same_zeros(storage, converted)
     result = as_scipy(converted, a, bound=len(storage.data))
-    # Only the flags that SciPy sets: it works out the others on demand, after any edit.
+    # Set only the flags that SciPy sets. Any other would go stale if the program edits the indices.
     if a.format != "coo":
         result.has_sorted_indices = True
     elif not trusts_flag:

@@ -17,6 +17,7 @@ from sptensor._interop.accelerate.arrays import (
     borrow,
     checked,
     in_one_format,
+    merged_in_place,
     require,
     require_dtype,
     view,
@@ -46,12 +47,6 @@ def _view_to_copy(a: Any) -> AnyStorage:
     return borrow(a) if a.format == "coo" else view(a)
 
 
-def _merged(a: Any) -> Any:
-    view(a)
-    a.sum_duplicates()  # As SciPy's method does.
-    return a
-
-
 def _map_values(a: Any, ufunc: np.ufunc, *scalar: Any) -> Any:
     storage = _view_to_copy(a)
     values = _evaluate(ufunc, storage.data, *scalar)
@@ -68,22 +63,22 @@ def negative(a: Any) -> Any:
 
 
 def unary(ufunc: np.ufunc, a: Any) -> Any:
-    return _map_values(_merged(a), ufunc)
+    return _map_values(merged_in_place(a), ufunc)
 
 
 def power(a: Any, n: Any, dtype: Any) -> Any:
     require(type(n) in (int, float) and n and dtype is None and a.dtype.kind == "f")
-    # NumPy's ** has these fast paths too.
+    # NumPy's ** uses square and sqrt for these, and pow could differ from them.
     if n in (2, 0.5):
         return unary(np.square if n == 2 else np.sqrt, a)
-    return _map_values(_merged(a), np.power, n)
+    return _map_values(merged_in_place(a), np.power, n)
 
 
 def _require_scalar(other: object) -> None:
     if isinstance(other, np.generic):
         require_dtype(other.dtype)
     elif type(other) is int:
-        # NumPy makes objects of larger ones, which SciPy refuses.
+        # NumPy gives a larger int the object dtype, which SciPy refuses.
         require(-(2**63) <= other < 2**63)
     else:
         require(type(other) in (bool, float, complex))
@@ -106,7 +101,7 @@ def _with_scalar(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     require(a.dtype.kind != "c" and not np.iscomplexobj(other), "complex numbers")
     require(other == other and not _evaluate(ufunc, np.zeros(1), other)[0], WARNS)
     view(a)
-    a = _merged(a.tocsr() if a.format == "coo" else a)
+    a = merged_in_place(a.tocsr() if a.format == "coo" else a)
     storage = view(a)
     result = storage.with_data(_evaluate(ufunc, storage.data, other))
     return as_scipy(filter_entries(result, is_nonzero(result.data)), a)

@@ -43,7 +43,7 @@ def _keys(key: Any) -> tuple[Any, Any]:
     rows, columns = key if type(key) is tuple and len(key) == 2 else (key, _ALL)
     require({type(rows), type(columns)} <= {slice, list, np.ndarray})
     if type(rows) is slice or type(columns) is slice:
-        # With an array on one axis, SciPy may take a stepped slice on the other as points.
+        # Beside an array of rows, SciPy may treat a stepped slice as a second index array.
         require(type(rows) is slice or columns.step is None)
         return rows, columns
     require(
@@ -72,7 +72,7 @@ def getitem(a: Any, key: Any) -> Any:
         isinstance(x, range) and len(x) == a.shape[k] for x, k in ((major, axis), (minor, 1 - axis))
     )
     require(not (keeps_major and keeps_minor), NO_GAIN)
-    # SciPy orders the copies of an entry by a sort that is not stable.
+    # SciPy orders the entries of a repeated index by an unstable sort, which we cannot match.
     require(isinstance(minor, range) or _are_distinct(minor), "repeated indices")
     storage = view(a)
     assert isinstance(storage, Compressed)
@@ -82,9 +82,8 @@ def getitem(a: Any, key: Any) -> Any:
         if keeps_minor and isinstance(major, range):
             checked(storage, narrow=False)  # SciPy's slices drop an index that is out of range.
         if not keeps_minor:
-            # One position would be read as an integer, and give COO.
             own = as_slice(minor) if isinstance(minor, range) else minor
-            if len(minor) == 1:
+            if len(minor) == 1:  # Our indexing would treat this as an integer, and give COO.
                 own = slice(int(minor[0]), int(minor[0]) + 1)
             subscript = as_subscript("", (own, _ALL) if axis else (_ALL, own), shape)
             lines = checked(storage)

@@ -19,6 +19,7 @@ from sptensor._interop.accelerate.arrays import (
     checked,
     class_like,
     is_matrix,
+    merged_in_place,
     own_buffers,
     require,
     require_dtype,
@@ -85,9 +86,7 @@ def getnnz(a: Any, axis: Any) -> Array:
 
 def count_nonzero(a: Any, axis: Any) -> Array:
     require(not _is_within_lines(a, _as_axis(axis)), NO_GAIN)
-    view(a)
-    a.sum_duplicates()  # As SciPy's method does.
-    groups = _groups(a, _as_axis(axis))
+    groups = _groups(merged_in_place(a), _as_axis(axis))
     return groups.dense(groups.total("sum", np.dtype(np.int64), values=is_nonzero(groups.values)))
 
 
@@ -97,10 +96,8 @@ def _for_extremes(a: Any, axis: int, out: Any) -> AnyStorage:
     if _is_within_lines(a, axis):
         a.sum_duplicates()  # As SciPy's method does.
     storage = borrow(a)
-    # SciPy trusts these flags, and so might see duplicates as separate elements.
-    trusts_flag = (
-        a.has_canonical_format if a.format == "coo" or _is_within_lines(a, axis) else False
-    )
+    # If the flag is wrongly set, SciPy treats duplicates as separate elements.
+    trusts_flag = (a.format == "coo" or _is_within_lines(a, axis)) and a.has_canonical_format
     require(not trusts_flag or storage.order == CANONICAL, MALFORMED)
     return coalesce(storage)
 

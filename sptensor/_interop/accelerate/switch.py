@@ -40,7 +40,7 @@ def _start_in_worker() -> _InEachWorker:
 
 
 def _worker_settings() -> dict[str, Any]:
-    """Return what every new process object copies, and carries in its pickle to the worker.
+    """Return the configuration that multiprocessing pickles and sends to each new worker.
 
     This private dictionary is the one place that multiprocessing, joblib and concurrent.futures
     share. An environment variable would also reach programs that know nothing of sptensor.

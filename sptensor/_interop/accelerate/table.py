@@ -114,7 +114,7 @@ def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> Inter
 
 
 def interceptors() -> Iterator[tuple[str, Interceptor | None]]:
-    """Yield each method's full name, and its interceptor or None if it is not as we know it."""
+    """Yield each method's full name, and its interceptor, or None if SciPy's method differs."""
     is_too_old = np.lib.NumpyVersion(scipy.__version__) < OLDEST_SCIPY
     for name, classes, handler in METHODS:
         for owner in classes:
