@@ -33,14 +33,17 @@ def on_first_read(cls: type, name: str, hook: Callable[[], None]) -> None:
     """
     lock = threading.Lock()
 
-    def read(instance: object) -> Any:
-        with lock:
-            if name in vars(cls):
-                hook()
-                delattr(cls, name)
-        return getattr(instance, name)
+    class Watched:
+        def __get__(self, instance: object, owner: type) -> Any:
+            if instance is None:
+                return getattr(super(cls, owner), name, self)  # type: ignore[arg-type]
+            with lock:
+                if name in vars(cls):
+                    hook()
+                    delattr(cls, name)
+            return getattr(instance, name)
 
-    setattr(cls, name, property(read))
+    setattr(cls, name, Watched())
 
 
 def _run_hook(name: str, module: ModuleType) -> None:
