@@ -134,7 +134,8 @@ def _autograd_function(name: str, save: Any, backward: Any, tangent: Any) -> typ
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # PyTorch turns forward mode off here, which would lose the tangents of outer levels.
         with forward_ad._set_fwd_grad_enabled(True):
-            primals = [forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
+            unpack: Any = forward_ad.unpack_dual
+            primals = [unpack(x, level=0).primal for x in ctx.saved_tensors]
             return tangent(ctx, primals, *tangents[:-1])
 
     methods = {"forward": forward, "backward": vjp, "jvp": jvp}
