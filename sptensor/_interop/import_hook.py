@@ -36,7 +36,7 @@ def on_first_read(cls: type, name: str, hook: Callable[[], None]) -> None:
     class Watched:
         def __get__(self, instance: object, owner: type) -> Any:
             if instance is None:
-                return getattr(super(cls, owner), name, self)  # type: ignore[arg-type]
+                return getattr(super(cls, owner), name, self)
             with lock:
                 if name in vars(cls):
                     hook()
