@@ -145,9 +145,6 @@ cdef inline void times_columns(
             while k + 4 <= stop:
                 prefetch_far(data + k + PRODUCT_INPUT_AHEAD)
                 prefetch_far(&indices[k] + PRODUCT_INPUT_AHEAD)
-                if k + 4 <= last_ahead:
-                    for j in range(4):
-                        prefetch_row(dense + indices[k + j + ahead] * step, size)
                 for j in range(0, 4, 2):
                     tile.add_scaled(data + k + j, <summand*>(dense + indices[k + j] * step))
                     odd.add_scaled(data + k + j + 1, <summand*>(dense + indices[k + j + 1] * step))
