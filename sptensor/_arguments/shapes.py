@@ -65,3 +65,11 @@ def as_axes(function: str, what: str, axis: Any, ndim: int) -> tuple[int, ...]:
     if len(set(axes)) < len(axes):
         raise ValueError(f"{function}: {what} is {axis}, which repeats an axis")
     return axes
+
+
+def squeezed_axes(shape: Shape, axis: Any) -> tuple[int, ...]:
+    """Return the axes that `squeeze` removes."""
+    axes = as_axes("squeeze", "'axis'", axis, len(shape))
+    if axis is not None and any(shape[k] != 1 for k in axes):
+        raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {shape}")
+    return tuple(k for k in axes if shape[k] == 1)

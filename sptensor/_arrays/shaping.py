@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from sptensor._arguments.messages import relabel_errors
-from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer
+from sptensor._arguments.shapes import as_axis, as_shape, is_integer, squeezed_axes
 from sptensor._arrays.gate import cpu_storage
 from sptensor._arrays.holder import ArrayBase, wrap
 from sptensor._ops.indexing import resize
@@ -192,13 +192,9 @@ class Shaping(ArrayBase):
         >>> a.squeeze().shape, a.squeeze(axis=0).shape
         ((3,), (3, 1))
         """
-        axes = as_axes("squeeze", "'axis'", axis, self.ndim)
-        if axis is not None and any(self.shape[k] != 1 for k in axes):
-            raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {self.shape}")
+        axes = squeezed_axes(self.shape, axis)
         with relabel_errors("squeeze"):
-            return self.reshape(
-                [size for k, size in enumerate(self.shape) if size != 1 or k not in axes]
-            )
+            return self.reshape([size for k, size in enumerate(self.shape) if k not in axes])
 
     def resize(self, *shape: Any) -> None:
         """Crop or pad the array to another shape, in place.

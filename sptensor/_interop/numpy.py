@@ -220,20 +220,6 @@ def _without_nan(function: str, a: sparray, replacement: float) -> sparray:
     return wrap(storage.with_data(np.where(np.isnan(storage.data), value, storage.data)))
 
 
-def _nansum(a: sparray, *args: Any, **options: Any) -> Any:
-    return _without_nan("nansum", a, 0).sum(*args, **options)
-
-
-def _nan_arg_reduction(name: str, loser: float) -> Function:
-    def find(a: sparray, axis: Any = None, *args: Any, **options: Any) -> Any:
-        index = _arg_reduction(name)(_without_nan(f"nan{name}", a, loser), axis, *args, **options)
-        if np.isnan(a).all(axis).any():
-            raise ValueError(f"nan{name}: a line holds only NaN")
-        return index
-
-    return find
-
-
 def _nanmean(
     a: sparray, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
@@ -295,6 +281,7 @@ NUMPY_FUNCTIONS.update(
     | {f: _elementwise(f) for f in (np.around, np.round, np.clip)}
     | {f: _creation_like(f) for f in (np.arange, np.array, np.asanyarray, np.asarray)}
     | COMPOSITES
+    | numpy_composites.skipping_nan(_without_nan, "sum", "argmin", "argmax")
     | {
         np.allclose: numpy_statistics.allclose,
         np.amax: _method("max"),
@@ -322,10 +309,7 @@ NUMPY_FUNCTIONS.update(
         np.median: numpy_statistics.median,
         np.moveaxis: axes.moveaxis,
         np.nan_to_num: _nan_to_num,
-        np.nanargmax: _nan_arg_reduction("argmax", -np.inf),
-        np.nanargmin: _nan_arg_reduction("argmin", np.inf),
         np.nanmean: _nanmean,
-        np.nansum: _nansum,
         np.pad: _pad,
         np.prod: numpy_statistics.prod,
         np.quantile: numpy_statistics.quantile,

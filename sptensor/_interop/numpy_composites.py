@@ -6,6 +6,7 @@ have, so the class of the operand decides the class, format and fill value of th
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -28,6 +29,8 @@ from sptensor._typing import Array, Shape
 
 # The modes of `np.pad` that copy the array's own slices.
 PATTERNED_MODES = "edge", "reflect", "symmetric", "wrap"
+# For each reduction, a value that has no effect on it.
+_NEUTRAL = {"sum": 0, "cumsum": 0, "prod": 1, "cumprod": 1, "argmin": np.inf, "argmax": -np.inf}
 
 
 def _as_sparse(value: Any, *others: Any) -> Any:
@@ -300,6 +303,19 @@ def average(
         return result
     total = _as_sparse(total, result) if is_array_api(result) else total
     return result, np.broadcast_to(total, result.shape).copy()[()]
+
+
+def skipping_nan(without_nan: Callable[..., Any], *names: str) -> dict[Any, Callable[..., Any]]:
+    """Implement the `nan` forms of reductions. ``without_nan(function, a, value)`` replaces NaN."""
+
+    def reduce(name: str, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
+        numbers = without_nan(f"nan{name}", a, _NEUTRAL[name])
+        result = getattr(np, name)(numbers, axis, *args, **options)
+        if name.startswith("arg") and np.isnan(a).all(axis).any():
+            raise ValueError(f"nan{name}: a line holds only NaN")
+        return result
+
+    return {getattr(np, f"nan{name}"): partial(reduce, name) for name in names}
 
 
 def _on_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._api.axes import moved_order, swapped_order
-from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer
+from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer, squeezed_axes
 from sptensor._arguments.values import as_values, optional_dtype
 from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._interop import numpy_composites as composites
@@ -162,10 +162,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     (3,)
     """
     x = convert("squeeze", x)
-    ones = [k for k, size in enumerate(x.shape) if size == 1]
-    axes = ones if axis is None else as_axes("squeeze", "'axis'", axis, x.ndim)
-    if not set(axes) <= set(ones):
-        raise ValueError(f"squeeze: 'axis' is {axis}, but the shape is {x.shape}")
+    axes = squeezed_axes(x.shape, axis)
     return x[(*(0 if k in axes else slice(None) for k in range(x.ndim)), ...)]
 
 

@@ -11,6 +11,7 @@ from sptensor._arguments.shapes import as_axis
 from sptensor._arguments.values import optional_dtype
 from sptensor._backend.cpu.scatter_reduce import identity
 from sptensor._core.dtypes import accumulator, kind
+from sptensor._interop.numpy_composites import skipping_nan
 from sptensor._ops.reduce.groups import EXTREMES, GroupedValues
 from sptensor._ops.reduce.moments import variances
 from sptensor._ops.reduce.ordering import blocks
@@ -19,7 +20,7 @@ from sptensor._tuning.operations import CANCELLATION_RATIO
 from sptensor._typing import Array as Dense
 from sptensor._typing import DType
 from sptensor.array_api._array import Array, convert, from_dense, new, storing_all_but, to_dense
-from sptensor.array_api._declare import handles, standard
+from sptensor.array_api._declare import HANDLERS, handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import broadcast_to, ravel
@@ -393,16 +394,9 @@ def _running(cumulative: Any, x: Any, axis: Any = None, dtype: Any = None) -> Ar
     return cumulative(ravel(x) if axis is None else x, axis=axis, dtype=dtype)
 
 
-def _skipping_nan(numpys: Any, handler: Any, neutral: int) -> None:
-    @handles(numpys)
-    def skipping(x: Any, *args: Any, **options: Any) -> Array:
-        return handler(without_nan(numpys.__name__, x, neutral), *args, **options)
-
-
-_skipping_nan(np.nansum, sum, 0)
-_skipping_nan(np.nanprod, prod, 1)
-_skipping_nan(np.nancumsum, handles(np.cumsum)(partial(_running, cumulative_sum)), 0)
-_skipping_nan(np.nancumprod, handles(np.cumprod)(partial(_running, cumulative_prod)), 1)
+HANDLERS |= skipping_nan(without_nan, "sum", "cumsum", "prod", "cumprod", "argmin", "argmax")
+handles(np.cumsum)(partial(_running, cumulative_sum))
+handles(np.cumprod)(partial(_running, cumulative_prod))
 handles(np.nanmean)(partial(_mean, "nanmean", skip_nan=True))
 handles(np.nanvar)(partial(_variance, "nanvar", skip_nan=True))
 handles(np.nanstd)(partial(_variance, "nanstd", root=True, skip_nan=True))

@@ -10,13 +10,10 @@ from sptensor._backend.cpu.arrays import take
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.storage import Coordinates
 from sptensor._interop.numpy_composites import as_fractions
-from sptensor._ops.reduce import ordering
-from sptensor._ops.reduce.selection import METHODS, check_real
-from sptensor._typing import Array as Dense
+from sptensor._ops.reduce import ordering, selection
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
 from sptensor.array_api._declare import handles, standard
-from sptensor.array_api._elementwise import astype, without_nan
 from sptensor.array_api._fills import differs
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import flip, ravel, reshape, stack
@@ -25,19 +22,8 @@ from sptensor.array_api._zeros import SignedZeros
 _INT64 = np.dtype(np.int64)
 
 
-@np.errstate(invalid="ignore")
-def _sorted(lines: Lines) -> tuple[Dense, Dense, Dense]:
-    """Return the permutation that sorts the entries by line and value, and each line's start in it.
-
-    Also return each line's *split*: the number of its entries that sort before its fills.
-    """
-    values = lines.values.astype(accumulator(lines.dtype), copy=False)
-    fill = np.array([lines.fill]).astype(values.dtype)
-    order = ordering.argsort(values, lines.labels, len(lines.stored))
-    return order, lines.starts, lines.count(fill.searchsorted(values, "right") == 0)
-
-
 @standard(np.sort)
+@np.errstate(invalid="ignore")
 def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = True) -> Array:
     """Sort along an axis. NaN comes last.
 
@@ -50,11 +36,14 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
     if descending:
         return flip(sort(flip(x, axis), axis), axis)
     lines = Lines("sort", x, axis, in_full=True)
-    order, starts, split = _sorted(lines)
+    keys = lines.values.astype(accumulator(lines.dtype), copy=False)
+    order = ordering.argsort(keys, lines.labels, len(lines.stored))
+    # How many entries of each line sort before its fills.
+    split = lines.count(np.array([lines.fill]).astype(keys.dtype).searchsorted(keys, "right") == 0)
     labels, values, *coords = (
         take(k, order) for k in (lines.labels, lines.values, *lines.entries.coords)
     )
-    ranks = np.arange(len(order)) - take(starts, labels)
+    ranks = np.arange(len(order)) - take(lines.starts, labels)
     ranks += np.where(ranks < take(split, labels), 0, take(lines.unstored_wrapped, labels))
     coords[axis] = ranks.astype(coords[axis].dtype)
     zeros = x._zeros
@@ -89,61 +78,6 @@ def argsort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any 
     return from_dense(np.moveaxis(length - 1 - order[..., ::-1] if descending else order, -1, axis))
 
 
-class _Ranked:
-    """The sorted lines of an array, for order statistics.
-
-    A line is its first `split` entries, its fills, its other entries, and last its `nans`. `counts`
-    leaves out NaN. A line is `undefined` if its result is NaN. The last of `values` is the fill.
-    """
-
-    def __init__(self, function: str, x: Any, axis: Any, keepdims: bool, skip_nan: bool) -> None:
-        self.lines = lines = Lines(function, x, axis, keepdims, in_full=True)
-        check_real(function, lines.dtype)
-        order, self.starts, self.split = _sorted(lines)
-        self.values = np.concatenate([take(lines.values, order), np.array([lines.fill])])
-        mask = lines.nan_entries()
-        self.nans = 0 if mask is None else lines.count(mask)
-        stored = lines.stored - self.nans
-        fills = 0.0 if lines.fill != lines.fill else lines.unstored
-        self.counts = stored + fills
-        self.undefined = self.counts == 0
-        if not skip_nan:
-            self.undefined |= (stored < lines.stored) | (fills < lines.unstored)
-
-    def at(self, ranks: Dense) -> Dense:
-        """Return the element of each line at a rank, which is a float, as int64 may not hold it."""
-        from_end = np.maximum(self.counts - ranks, 1) + self.nans
-        after = self.lines.stored - self.split
-        index = np.where(from_end <= after, self.starts + self.lines.stored - from_end, -1)
-        index = np.where(ranks < self.split, self.starts + ranks, index)
-        return self.values[np.where(self.undefined, -1, index).astype(_INT64)]
-
-    def result(self, results: Dense, keeps_dtype: bool = False) -> Array:
-        dtype = self.lines.dtype
-        if self.undefined.any():
-            results = np.where(self.undefined, np.nan, results)
-        is_own = kind(dtype) == "f" or (keeps_dtype and not self.undefined.any())
-        return self.lines.result(results, dtype if is_own else np.dtype(np.float64))
-
-    def quantile(self, q: float, method: str) -> Array:
-        exact = q * (self.counts - 1)
-        if method in ("lower", "higher", "nearest"):
-            rounding = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method]
-            return self.result(self.at(rounding(exact)), keeps_dtype=True)
-        low = self.at(np.floor(exact)).astype(np.float64)
-        high = self.at(np.ceil(exact)).astype(np.float64)
-        share = exact % 1 if method == "linear" else 0.5
-        between = (low + high) / 2 if method == "midpoint" else low + (high - low) * share
-        return self.result(np.where(low == high, low, between))
-
-
-@np.errstate(all="ignore")
-def _median(
-    function: str, skip_nan: bool, x: Any, axis: Any = None, *, keepdims: bool = False
-) -> Array:
-    return _Ranked(function, x, axis, keepdims, skip_nan).quantile(0.5, "midpoint")
-
-
 @np.errstate(all="ignore")
 def _quantile(
     function: str,
@@ -155,17 +89,32 @@ def _quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Array:
+    lines = Lines(function, x, axis, keepdims, in_full=True)
     fractions = to_dense(function, q) / 1  # Integers become floats.
-    if not ((fractions >= 0) & (fractions <= 1)).all() or not fractions.size:
+    if not fractions.size:
         raise ValueError(f"{function}: 'q' must hold numbers from 0 to 1")
-    if method not in METHODS:
-        raise ValueError(f"{function}: 'method' is {method!r}, but must be one of {METHODS}")
-    x = convert(function, x)
-    if method in ("linear", "midpoint") and type(q) not in (int, float) and kind(x.dtype) == "f":
-        x = astype(x, np.result_type(x.dtype, fractions.dtype), copy=False)  # As NumPy promotes.
-    ranked = _Ranked(function, x, axis, keepdims, skip_nan)
-    results = [ranked.quantile(float(fraction), method) for fraction in fractions.flat]
-    return reshape(stack(results), fractions.shape + results[0].shape)
+    given = q if type(q) in (int, float) else fractions.ravel()
+    _, dtype = selection.as_quantiles(function, given, method, lines.dtype)
+    values, runs, _ = selection.lines_of(lines.groups)
+    runs = np.append(runs, runs[-1])  # The last line has no entries.
+    if skip_nan and (nans := lines.nan_entries()) is not None:
+        values, runs = values[values == values], runs - np.append(0, lines.count(nans).cumsum())
+    fill_is_nan = lines.fill != lines.fill
+    lengths = np.diff(runs) + (0.0 if fill_is_nan else lines.unstored)
+    results = selection.run_quantiles(values, runs, lengths.clip(1), lines.fill, fractions, method)
+    undefined = (lengths == 0) | ((lines.unstored > 0) & (fill_is_nan and not skip_nan))
+    if undefined.any():
+        results = [np.where(undefined, np.nan, result) for result in results]
+        dtype = dtype if kind(dtype) == "f" else np.dtype(np.float64)
+    arrays = [lines.result(result, dtype) for result in results]
+    shape = fractions.shape + arrays[0].shape
+    return reshape(stack(arrays), shape) if fractions.ndim else arrays[0]
+
+
+def _median(
+    function: str, skip_nan: bool, x: Any, axis: Any = None, *, keepdims: bool = False
+) -> Array:
+    return _quantile(function, skip_nan, x, 0.5, axis, keepdims=keepdims)
 
 
 def _position(op: str, x: Any, axis: Any, keepdims: bool) -> Array:
@@ -206,13 +155,6 @@ def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     return _position("max", x, axis, keepdims)
 
 
-def _nan_position(op: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    if _reductions.any(_reductions.all(x != x, axis)):
-        raise ValueError(f"nanarg{op}: a line holds only NaN")
-    loser = np.inf if op == "min" else -np.inf
-    return _position(op, without_nan(f"nanarg{op}", x, loser), axis, keepdims)
-
-
 @handles(np.nanpercentile)
 def _nanpercentile(a: Any, q: Any, *args: Any, **options: Any) -> Array:
     return _quantile("nanpercentile", True, a, as_fractions("nanpercentile", q), *args, **options)
@@ -222,5 +164,3 @@ handles(np.median)(partial(_median, "median", False))
 handles(np.nanmedian)(partial(_median, "nanmedian", True))
 handles(np.quantile)(partial(_quantile, "quantile", False))
 handles(np.nanquantile)(partial(_quantile, "nanquantile", True))
-handles(np.nanargmin)(partial(_nan_position, "min"))
-handles(np.nanargmax)(partial(_nan_position, "max"))

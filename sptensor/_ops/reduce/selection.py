@@ -17,7 +17,14 @@ from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._structure.convert import merged_scalars
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
-METHODS = ("linear", "lower", "higher", "midpoint", "nearest")
+# How each method of `quantile` rounds a position to the one or two ranks that it reads.
+METHODS: dict[str, list[np.ufunc]] = {
+    "linear": [np.floor, np.ceil],
+    "lower": [np.floor],
+    "higher": [np.ceil],
+    "midpoint": [np.floor, np.ceil],
+    "nearest": [np.rint],
+}
 _INT64, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
 _MAX_KEY = 2**63 - 1
 
@@ -87,15 +94,46 @@ def interpolate(low: Array, high: Array, share: Any) -> Array:
     return np.where((share == 0) | (low == high), low, between)
 
 
-def _neighbours(length: int, q: float, method: str) -> tuple[int, int, float]:
-    """Return the ranks on either side of a quantile, and how far it is from the first."""
-    position = (length - 1) * q
-    low = min(math.floor(position), length - 1)
-    high = min(math.ceil(position), length - 1)
-    if method in ("linear", "midpoint"):
-        return low, high, position % 1 if method == "linear" else 0.5
-    rank = {"lower": low, "higher": high, "nearest": min(round(position), high)}[method]
-    return rank, rank, 0
+def _order_statistics_with_fill(
+    values: Array, runs: Array, lengths: Array, ranks: Array, fill: Any
+) -> Array:
+    """As `order_statistics`, but pad with `fill`. Its copies lie together in a sorted run."""
+    if fill == 0 and not np.signbit(fill):
+        return order_statistics(values, runs, lengths, ranks)
+    stored = np.maximum(np.diff(runs), 1, dtype=_INT64)
+    below = np.diff(np.append(0, np.cumsum(values < fill))[runs])[:, None]
+    among_entries = np.where(ranks < below, ranks, ranks - (lengths - np.diff(runs))[:, None])
+    found = order_statistics(values, runs, stored, among_entries.clip(0, stored[:, None] - 1))
+    is_fill = (ranks >= below) & (among_entries < below) & (found == found)
+    return np.where(is_fill, found.dtype.type(fill), found)
+
+
+def run_quantiles(
+    values: Array, runs: Array, lengths: Any, fill: Any, q: Array, method: str
+) -> list[Array]:
+    """Return each quantile of the runs, which are padded with `fill`.
+
+    `lengths` is positive: one for all runs or one for each, in floats, as int64 may be too small.
+    """
+    position = q.reshape(-1, 1).astype(_DOUBLE) * (lengths - 1)
+    ranks = np.concatenate([rounding(position) for rounding in METHODS[method]])
+    # Ranks must fit int64, so a huge run is shortened by leaving out fills. The entries can only
+    # sort into its first and last len(values) places, and every rank between those is a fill.
+    middle = len(values) + 1
+    shortened = np.minimum(lengths, 2 * middle + 1)
+    from_end = np.maximum(lengths - ranks, 1)
+    ranks = np.where(ranks <= middle, ranks, np.maximum(shortened - from_end, middle))
+    table = np.empty((len(runs) - 1, len(ranks)), _INT64)
+    table[...] = ranks.T.astype(_INT64)
+    sizes = np.full(len(table), shortened.astype(_INT64))
+    found = _order_statistics_with_fill(values, runs, sizes, table, fill).T
+    if len(METHODS[method]) == 1:
+        return [row.copy() for row in found]
+    shares = position % 1 if method == "linear" else np.full(len(position), 0.5)
+    return [
+        interpolate(low, high, share) if share.any() else low.copy()
+        for low, high, share in zip(found[: q.size], found[q.size :], shares, strict=True)
+    ]
 
 
 def as_quantiles(function: str, q: Any, method: object, dtype: DType) -> tuple[Array, DType]:
@@ -109,7 +147,8 @@ def as_quantiles(function: str, q: Any, method: object, dtype: DType) -> tuple[A
         raise TypeError(f"{function}: 'q' must be a number or a vector of numbers, not {q!r}")
     if not ((fractions >= 0) & (fractions <= 1)).all():
         raise ValueError(f"{function}: 'q' is {q}, but must be from 0 to 1")
-    if method not in ("linear", "midpoint") or (kind(dtype) == "f" and type(q) in (int, float)):
+    is_weak = type(q) in (int, float) or fractions.dtype == dtype
+    if len(METHODS[method]) == 1 or (kind(dtype) == "f" and is_weak):
         return fractions, dtype
     return fractions, np.result_type(
         accumulator(dtype), fractions.dtype, 1.0 if kind(dtype) == "f" else _DOUBLE
@@ -128,19 +167,5 @@ def quantiles(
         return [groups.result(nans.copy()) for _ in q.flat]
     with relabel_errors(function):
         values, runs, _ = lines_of(groups)
-    # Ranks must fit int64, so a huge line is shortened by leaving out zeros. The entries can only
-    # sort into its first and last len(values) places, and every rank between those is a zero.
-    middle = len(values) + 1
-    shortened = min(length, 2 * middle + 1)
-    neighbours = [_neighbours(length, float(fraction), method) for fraction in q.flat]
-    wanted = [
-        rank if rank <= middle else max(shortened - (length - rank), middle)
-        for low, high, _ in neighbours
-        for rank in (low, high)
-    ]
-    ranks = np.tile(np.array(wanted, _INT64), (len(runs) - 1, 1))
-    found = order_statistics(values, runs, np.full(len(ranks), shortened), ranks).T
-    return [
-        groups.result(round_to(interpolate(low, high, share) if share else low.copy(), dtype))
-        for low, high, (*_, share) in zip(found[::2], found[1::2], neighbours, strict=True)
-    ]
+    results = run_quantiles(values, runs, float(length), 0, q, method)
+    return [groups.result(round_to(result, dtype)) for result in results]
