@@ -56,7 +56,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         result = np.linalg.norm(x, ord, axis, keepdims)
         return result.toarray()[()] if sum(size != 1 for size in result.shape) <= 1 else result
     storage = as_cpu_storage("norm", "argument #1 'x'", x)
-    dtype = accumulator(storage.data.dtype) if kind(storage.data.dtype) in "fc" else np.dtype(float)
+    given = storage.data.dtype
+    dtype: Any = accumulator(given) if kind(given) in "fc" else np.dtype(float)
     array = wrap(cast_storage(coalesce(storage), dtype))
     axes = norms.norm_axes(ord, axis, array.ndim)
     if not norms.needs_singular_values(ord, axes):

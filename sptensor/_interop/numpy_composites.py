@@ -258,7 +258,7 @@ def argwhere(a: Any) -> Any:
 
 def as_fractions(function: str, percentages: Any) -> Any:
     """Divide by 100. A Python number stays one, so that it does not widen the result's dtype."""
-    q = percentages / 100 if np.isscalar(percentages) else np.divide(percentages, 100)  # type: ignore[operator]
+    q: Any = percentages / 100 if np.isscalar(percentages) else np.divide(percentages, 100)  # type: ignore[operator]
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError(f"{function}: 'q' must hold numbers from 0 to 100")
     return q
@@ -346,7 +346,8 @@ COMPOSITES: dict[Any, Callable[..., Any]] = {
     np.split: split,
     np.take: take,
     np.tile: tile,
-} | {
+}
+COMPOSITES |= {
     function: _on_dtypes(function)
     for function in (np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type)
 }
