@@ -254,9 +254,8 @@ template <class R, class T = typename R::Value>
 SPTENSOR_INLINE ptrdiff_t sum_within_mask(const Product& p, Workspace& workspace, ptrdiff_t row,
                                           Watch& watch) {
   const Algebra& algebra = *p.algebra;
-  const int32_t *const mask = columns_of(algebra.mask) + algebra.mask.indptr[row], *const columns =
-                                                                                       columns_of(
-                                                                                           p.right);
+  const int32_t* const mask = columns_of(algebra.mask) + algebra.mask.indptr[row];
+  const int32_t* const columns = columns_of(p.right);
   const ptrdiff_t masked = algebra.mask.length(row);
   if (!masked) return 0;
   T* const sums = reinterpret_cast<T*>(workspace.sums);
