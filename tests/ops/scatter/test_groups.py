@@ -1,5 +1,7 @@
 """Scatter of sparse values, and the variance and median of groups, against dense NumPy."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from support.samples import (
@@ -123,6 +125,20 @@ def test_cost_follows_the_entries(op):
     a = st.csr_array(([1.0, 3], ([0, 1], [2**50, 2**50])), (3, 2**60))
     found = st.scatter_reduce([2**40, 2**40, 0], a, op)
     assert (found.nnz, found[2**40, 2**50]) == (1, getattr(np, op)([1, 3]))
+
+
+def test_empty_groups_take_no_scratch_for_a_variance():
+    values = np.array([[1, 5, 3], [2, 7, 8]], np.float32)
+    tracemalloc.start()
+    try:
+        found = st.scatter_reduce([9, 4, 9], values, "var", size=200_000, axis=1, fill=-1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    expected = np.full((2, 200_000), -1, np.float32)
+    expected[:, [4, 9]] = [[0, 1], [0, 9]]
+    assert_same_bits(found, expected)
+    assert peak < 3 * found.nbytes
 
 
 def test_refused():
