@@ -328,3 +328,4 @@ NUMPY_FUNCTIONS.update(
     }
 )
 NUMPY_FUNCTIONS.update({f: _dropping_defaults(ours) for f, ours in NUMPY_FUNCTIONS.items()})
+NUMPY_FUNCTIONS[np.can_cast] = COMPOSITES[np.can_cast]  # Its `casting` has another default.
