@@ -91,6 +91,9 @@ SCATTER_BYTE_NS = 0.06
 PAGE_FAULT_NS = 300
 # For many cores: a sorted index splits at no cost, so each thread gets several tasks.
 SORTED_TASKS_PER_THREAD = 4
+# A few threads each scan the whole index for their own rows, once the bytes in a row times the
+# threads reach this. On two threads: 1.3x for 16 float32 columns and 1.8x for 512, but 0.9x for 8.
+MIN_SCAN_BYTES = 64
 # With a plan, rows this wide are read at random and reduced group by group: 1.75x for 1 M rows of
 # 64 float32 into 100,000.
 MIN_SEGMENTED_ROW_BYTES = 128

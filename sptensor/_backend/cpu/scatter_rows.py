@@ -2,7 +2,7 @@
 
 There are three routes. Each updates an output row in input order, so all give the same bits.
 
-- One pass over the values. Threads share it only if there are batches, or the index is sorted.
+- One pass over the values. Threads share it by batches, or by ranges of the output rows.
 - By bins (`scatter_bins`), for many threads or an output that exceeds the cache.
 - A segmented reduction, for the groups of a plan.
 
@@ -12,7 +12,7 @@ Arrays have the layouts that the kernels take: (row,), (row, column) or (batch, 
 import numpy as np
 
 from sptensor._arguments.indices import checked_copy
-from sptensor._backend.cpu.groups import Groups, group, is_sorted, sorted_sample
+from sptensor._backend.cpu.groups import Groups, balanced_cuts, group, is_sorted, sorted_sample
 from sptensor._backend.cpu.scatter_bins import scatter_by_bins
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import all_below
@@ -25,6 +25,7 @@ from sptensor._tuning.backend import (
     MIN_BINNED_NS,
     MIN_BINNING_THREADS,
     MIN_PARALLEL_CLEAR_BYTES,
+    MIN_SCAN_BYTES,
     MIN_SEGMENTED_ROW_BYTES,
     PAGE_BYTES,
     PAGE_FAULT_NS,
@@ -140,8 +141,15 @@ def _prefers_bins(out: Array, index: Array, is_half: bool, workers: int) -> bool
 
 
 def _scatter_in_order(op: str, out: Array, index: Array, values: Array, workers: int) -> bool:
-    if workers == 1 or (out.ndim == 3 and len(out) >= workers) or not is_sorted(index):
+    if workers == 1 or (out.ndim == 3 and len(out) >= workers):
         return scatter.scatter(op, out, index, values)
-    tasks, count = SORTED_TASKS_PER_THREAD * workers, len(index)
-    firsts = index[np.arange(tasks) * count // tasks]
-    return scatter.scatter(op, out, index, values, np.append(np.searchsorted(index, firsts), count))
+    if is_sorted(index):
+        tasks, count = SORTED_TASKS_PER_THREAD * workers, len(index)
+        firsts = index[np.arange(tasks) * count // tasks]
+        starts = np.append(np.searchsorted(index, firsts), count)
+        return scatter.scatter(op, out, index, values, starts)
+    workers = min(workers, MIN_BINNING_THREADS - 1)
+    if workers * _row_bytes(values) < MIN_SCAN_BYTES:
+        return scatter.scatter(op, out, index, values)
+    cuts = np.maximum(balanced_cuts(index, workers), 1)
+    return scatter.scatter(op, out, index, values, cuts=cuts)

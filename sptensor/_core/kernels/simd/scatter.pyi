@@ -8,6 +8,7 @@ def scatter(
     index: NDArray[Any],
     values: NDArray[Any],
     starts: NDArray[Any] | None = None,
+    cuts: NDArray[Any] | None = None,
 ) -> bool: ...
 def scatter_bins(
     op: str,

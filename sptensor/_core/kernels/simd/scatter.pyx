@@ -16,7 +16,7 @@ from sptensor._core.elements cimport (
     PROD, SUM, Op, fold_row, narrow_row, number, op_named, summand, wide_size, widen_row,
 )
 from sptensor._core.intrinsics cimport prefetch, prefetch_far, prefetch_far_row, prefetch_once
-from sptensor._core.runtime.threads cimport Job, SlabJob, share, should_stop, task_count
+from sptensor._core.runtime.threads cimport Job, OwnerJob, share, should_stop, task_count
 from sptensor._core.tuning cimport (
     L2_BYTES, LARGE_L2_BYTES, MAX_SCATTER_ROWS_AHEAD, POLL_STEPS, SCATTER_BYTES_AHEAD,
     SCATTER_INPUT_AHEAD, SCATTER_TARGETS_AHEAD, SPECIALISED, clear_ns, rows_ahead, scatter_ns,
@@ -51,10 +51,10 @@ cdef struct Piece:
     int64_t row, rows, offset, size, is_private
 
 
-cdef class Work(SlabJob):
+cdef class Work(OwnerJob):
     cdef Rows out
     cdef ConstRows values
-    cdef Indices index, starts
+    cdef Indices index, starts, cuts
     cdef Py_ssize_t slab_tasks
     cdef Code code
     cdef Op op
@@ -79,9 +79,9 @@ cdef class Work(SlabJob):
         self.rounds_to_single = self.code == FLOAT64 and self.out.shape[2] < self.values.shape[2]
         return 0
 
-    cdef void work(self, Py_ssize_t task) noexcept nogil:
+    cdef void work_on_part(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t slabs = self.out.shape[0], group = self.slab_of(task), slab
-        cdef Py_ssize_t groups = self.slab_tasks
+        cdef Py_ssize_t groups = 1 if self.alone else self.slab_tasks
         for slab in range(share(slabs, group, groups), share(slabs, group + 1, groups)):
             kernel_for(self.code, self, slab * self.parts + self.part_of(task))
 
@@ -102,9 +102,26 @@ cdef class BinnedWork(Work):
 
 
 cdef void enqueue(
-    Queue* queue, const index_t[::1] index, Py_ssize_t start, Py_ssize_t stop
+    Queue* queue,
+    Work job,
+    const index_t[::1] index,
+    Py_ssize_t part,
+    Py_ssize_t start,
+    Py_ssize_t stop,
 ) noexcept nogil:
     cdef Py_ssize_t length = queue.length, k
+    cdef size_t low, span, target
+    if job.cuts.given and not job.alone:
+        # The last part takes whatever is out of range too, so that it is noticed.
+        low = job.cuts.at(part - 1) if part else 0
+        span = (job.cuts.at(part) if part < job.cuts.length else 0) - low
+        for k in range(start, stop):
+            target = index[k]
+            queue.targets[length] = target
+            queue.sources[length] = k
+            length += target - low < span
+        queue.length = length
+        return
     for k in range(stop - start):
         queue.targets[length + k] = index[start + k]
         queue.sources[length + k] = start + k
@@ -220,7 +237,7 @@ cdef bint drain(
 
 
 cdef bint fold_rows(
-    number* tag, Work job, Py_ssize_t slab, Py_ssize_t start, Py_ssize_t stop
+    number* tag, Work job, Py_ssize_t slab, Py_ssize_t part, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef Queue queue
     cdef Window window = Window(
@@ -237,9 +254,9 @@ cdef bint fold_rows(
     while start < stop:
         end = min(stop, start + BLOCK)
         if job.index.is_wide:
-            enqueue[int64_t](&queue, job.index.wide, start, end)
+            enqueue[int64_t](&queue, job, job.index.wide, part, start, end)
         else:
-            enqueue[int32_t](&queue, job.index.narrow, start, end)
+            enqueue[int32_t](&queue, job, job.index.narrow, part, start, end)
         start = end
         if not drain(tag, job, &window, &queue, start == stop):
             return False
@@ -278,15 +295,15 @@ cdef inline bint fold_scalars(
 
 cdef inline bint fold_part(number* tag, Op op, Work job, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t slab = job.slab_of(task), part = job.part_of(task)
-    cdef Py_ssize_t start = 0, stop = job.index.length, end
+    cdef Py_ssize_t start = job.slice_for(task).start, stop = job.slice_for(task).stop, end
     cdef bint by_rows = job.values.shape[2] != sizeof(number) or job.rounds_to_single
     cdef bint in_range = True
     if job.starts.given:
         start, stop = job.starts.at(part), job.starts.at(part + 1)
     while in_range and start < stop:
         end = min(start + 64 * POLL_STEPS // (job.values.shape[2] + 64) + BLOCK, stop)
-        if by_rows:
-            in_range = fold_rows(tag, job, slab, start, end)
+        if by_rows or (job.cuts.given and not job.alone):
+            in_range = fold_rows(tag, job, slab, part, start, end)
         elif job.index.is_wide:
             in_range = fold_scalars[number, int64_t](
                 tag, op, job.out, job.values, job.index.wide, slab, start, end
@@ -400,20 +417,27 @@ cdef void kernel(number* tag, Work job, Py_ssize_t task) noexcept nogil:
         job.failed = True
 
 
-def scatter(str op, out, index, values, starts=None):
+def scatter(str op, out, index, values, starts=None, cuts=None):
     """out[:, index[k]] = op(out[:, index[k]], values[:, k]) for each k in turn
 
     Both are rows, as `buffers.as_rows` takes them, and neither is empty. `out` has the values'
     accumulator dtype, or for a sum of double-precision values may be single. Slabs run in
-    parallel, and so do the ranges of k that `starts` delimits, which must share no target.
+    parallel, and so do parts: either ranges of k that `starts` delimits and that share no target,
+    or ranges of targets divided at the ascending, positive `cuts`, each of which reads all of k.
     Returns False, with `out` partly written, if an index is out of range.
     """
     cdef Work job = Work.__new__(Work)
     job.prepare(op, out, values, True)
     job.index = as_indices(index, job.values.shape[1])
     job.starts = as_indices(None) if starts is None else as_indptr(starts, job.index.length)
-    job.parts = job.starts.length - 1 if job.starts.given else 1
+    require(starts is None or cuts is None, "either starts or cuts")
+    job.cuts = as_indices(cuts)
+    job.parts = job.starts.length - 1 if job.starts.given else job.cuts.length + 1
     job.slab_tasks = job.out.shape[0]
+    job.length = job.index.length
+    if job.cuts.given:
+        job.run_parts(job.slab_tasks * job.parts, job.slab_tasks * job.parts)
+        return not job.failed
     if job.slab_tasks > 1:
         each = scatter_ns(job.index.length, job.values.shape[2])
         job.slab_tasks = min(job.slab_tasks, task_count(job.slab_tasks * each))
