@@ -43,6 +43,9 @@ def on_first_read(cls: type, name: str, hook: Callable[[], None]) -> None:
                     delattr(cls, name)
             return getattr(instance, name)
 
+        def __set__(self, instance: object, value: object) -> None:
+            raise AttributeError(f"{name!r} is read-only")
+
     setattr(cls, name, Watched())
 
 

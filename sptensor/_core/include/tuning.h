@@ -27,8 +27,8 @@ constexpr int SPGEMM_ROWS_AHEAD = 4;
 // a row goes, on the stack, which bounds their number.
 constexpr int SPGEMM_LANES = 4, MAX_RUN_TERMS = 1 << 13;
 
-// A masked product searches a right row for the mask's columns if it has so many times more entries:
-// 9x for the diagonal of a Gram matrix of 2,900 cells, with 1 M counts.
+// A masked product searches a right row for the mask's columns if it has so many times more
+// entries: 9x for the diagonal of a Gram matrix of 2,900 cells, with 1 M counts.
 constexpr int MIN_TERMS_PER_SEARCH = 48;
 // Top-k selects again each time that it has seen so many times more of a row: 1.2x for the top 10
 // of a product of e-mail graphs with 0.4 M edges.
