@@ -10,9 +10,9 @@ import numpy as np
 from sptensor._arguments.formats import STORAGE_FORMATS
 from sptensor._arguments.values import check_writable
 from sptensor._arrays.holder import ArrayBase, unwrap, wrap
-from sptensor._backend.devices import all_on_cpu, open_call
+from sptensor._backend.devices import all_on_cpu, is_device_array, open_call
 from sptensor._core.checks import Arg, check_size
-from sptensor._core.storage import Storage, gpu_of, no_kernel, require_cpu
+from sptensor._core.storage import Storage, no_kernel, require_cpu
 from sptensor._ops.construct import foreign, parse
 from sptensor._ops.construct.operands import as_operand, is_operand
 from sptensor._ops.products import algebra, matmul
@@ -96,7 +96,7 @@ def as_element_operand(
     if value is array or type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
         return unwrap(value)
     other = unwrap(value)
-    if gpu_of(other) is not None or array.device != "cpu":
+    if is_device_array(other) or array.device != "cpu":
         all_on_cpu(function, Arg(array._storage, "self", 0), Arg(other, "other", 1))
     other = as_operand(function, "the other operand", other, None, reads_frames)
     return other[()] if isinstance(other, np.ndarray) and not other.ndim else other
