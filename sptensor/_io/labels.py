@@ -89,7 +89,7 @@ def frame_index(tree: Tree, frame: str) -> Array | None:
         if tree.attributes(categories) is not None:
             positions = tree.dataset(codes).read()
             _check_none_missing(path, positions < 0)
-            return _as_text(tree, categories)[positions]
+            return _as_text(tree, categories).take(positions)  # NumPy 2.0.0 fails to index these.
     return _as_text(tree, path)
 
 

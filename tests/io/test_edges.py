@@ -37,7 +37,7 @@ def read(text, **options):
 
 def edges_of(text, **options):
     a, ids = read(text, relabel=True, **options)
-    return [*zip(ids[a.row].tolist(), ids[a.col].tolist(), a.data.tolist(), strict=True)]
+    return [(ids.item(i), ids.item(j), x) for i, j, x in zip(*a.coords, a.data, strict=True)]
 
 
 @pytest.mark.parametrize("text", PLAIN)
