@@ -385,7 +385,7 @@ def test_a_damaged_heap_does_not_hang(tmp_path):
     contents = bytearray(path.read_bytes())
     contents[contents.index(b"GCOL") + 25] ^= 1  # The first text now ends among zeros.
     path.write_bytes(contents)
-    program = [sys.executable, "-m", "sptensor", "info", str(path)]
+    program = [sys.executable, "-P", "-m", "sptensor", "info", str(path)]
     assert b"heap of text" in subprocess.run(program, capture_output=True, timeout=60).stderr
 
 
