@@ -202,6 +202,8 @@ def test_symmetric_counts_each_edge_once():
         ("source target weight\n0 1 \n", {}, "line 1: .*pass columns="),
         ("# a b\n0 1 5\n", {"columns": ("a", "b")}, "no header has the columns"),
         ("0,1\n#N/A,2\n", {}, "line 2: a field is empty"),
+        ("0\t1\n#N/A\t2\n", {}, "line 2: a field is empty"),
+        ("0 1\n" * 200 + "#REF! 2\n", {}, "line 201: a field is empty"),
         ("0,1,x\n#REF!,2,y\n", {"columns": (0, 1)}, "line 2: '#REF!' is not a number"),
         pytest.param(" " * 200_000 + "a b\n", {}, "line 1: the id 'a'", id="long indent"),
         ("1,2,3\n1,2,3,4\n", {}, "line 2: .*too many fields"),

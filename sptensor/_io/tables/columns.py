@@ -85,6 +85,9 @@ def _convert(function: str, what: str, value: Any) -> Any:
         )
         if unit != "generic" and np.can_cast(array.dtype, dtype := f"{array.dtype.kind}8[{unit}]"):
             array = array.astype(dtype, copy=False)
+        # Arrow counts days in 32 bits, and would let a larger number wrap.
+        if unit == "D" and (abs(array[~np.isnat(array)].view(np.int64)) >= 2**31).any():
+            raise ValueError(f"{function}: {what} has a date over 2**31 - 1 days from 1970")
     return pa.array(array.astype(array.dtype.newbyteorder("="), copy=False), from_pandas=True)
 
 

@@ -77,8 +77,7 @@ def find_header(lines: Lines, names: Sequence[str]) -> tuple[Dialect, tuple[int,
 
 def parse_numbers(lines: Lines, dialect: Dialect, layout: EntryLayout) -> Coordinates:
     """Parse rows that hold nothing but indices and a value, a block at a time and without Arrow."""
-    if dialect.separator.strip() or dialect.has_quotes:
-        lines.rewrite = partial(_with_blanks, dialect.separator.strip())
+    lines.rewrite = partial(_with_blanks, dialect)
     explain = layout.explain
     layout.explain = lambda cause, field, tokens: (
         "a field is empty" if _EMPTY in b"".join(tokens) else explain(cause, field, tokens)
@@ -86,9 +85,11 @@ def parse_numbers(lines: Lines, dialect: Dialect, layout: EntryLayout) -> Coordi
     return Entries(lines, layout).finish()
 
 
-def _with_blanks(separator: bytes, text: bytes) -> bytes:
+def _with_blanks(dialect: Dialect, text: bytes) -> bytes:
     """Turn separators and quotes into blanks, which are all that the parser knows."""
     text = re.sub(_FAILED_CELL, _EMPTY, text) if b"#" in text else text
+    if not (separator := dialect.separator.strip()) and not dialect.has_quotes:
+        return text
     if separator and b" " in text:  # "1 000" must not become two fields.
         text = re.sub(rb" (?<=\d )(?=\d)", b"_", text)
     codes = np.frombuffer(text, np.uint8)

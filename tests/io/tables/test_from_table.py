@@ -477,3 +477,9 @@ def test_nothing_is_shared_or_set():
         a, (labels,) = st.from_table(table, "i", "x", labels=[given], duplicates=rule)
         a.data[:], labels[:] = 9, 9
     assert (table["x"].tolist(), given.tolist(), pa.cpu_count()) == ([1] * 3, [0, 1, 2], count)
+
+
+@pytest.mark.parametrize("days", [2**32, -(2**32)])
+def test_a_date_that_would_wrap_is_refused(days):
+    with pytest.raises(ValueError, match="column 'day' has a date over"):
+        st.from_table({"day": np.array([0, days], "M8[D]")}, "day")
