@@ -1,5 +1,6 @@
 """A product's cost depends on its entries and result. Naively, these take gigabytes or hours."""
 
+import importlib
 import tracemalloc
 
 import numpy as np
@@ -14,6 +15,10 @@ from support.samples import (
 )
 
 import sptensor as st
+
+# These are imported on first use, which would count towards the peak of whichever test comes first.
+importlib.import_module("numpy.ma")  # By np.unique.
+importlib.import_module("sptensor._ops.products.einsum.contract")
 
 HUGE = 2**40
 
