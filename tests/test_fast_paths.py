@@ -27,6 +27,24 @@ def test_count_nonzero_sees_every_bit_but_the_signs_of_floats(any_threads, dtype
 
 
 @every_format
+@pytest.mark.parametrize("dtype", ["i8", "f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("count", [0, 3, 900])
+def test_small_trace_has_the_bits_of_the_general_route(format, dtype, count):
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.integers(0, 40, count))
+    data, indptr = (99 * rng.normal(size=count)).astype(dtype), rows.searchsorted(np.arange(41))
+    columns = rows + rng.integers(0, 2, count)
+    a = st.csr_array((data, columns, indptr), shape=(40, 45)).asformat(format)
+    assert type(a.trace()) is np.dtype(dtype).type
+    assert_same_bits(a.trace(), a.trace(np.int64(0)))
+
+
+@every_format
+def test_small_trace_overflows_silently(format):
+    assert st.asarray(np.diag(np.float32([3e38, 3e38])), format=format).trace() == np.inf
+
+
+@every_format
 @pytest.mark.parametrize("op", ["min", "max", "nanmin", "nanmax"])
 @pytest.mark.parametrize("axis", [None, 0, 1])
 @pytest.mark.parametrize(

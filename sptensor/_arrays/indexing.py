@@ -226,7 +226,7 @@ class Indexing(ArrayBase):
         """
         storage = self._storage
         if (found := diagonals.try_small_diagonal(storage, k, axis1, axis2)) is not None:
-            return found  # 1.7x for 500 entries.
+            return found
         return wrap_result(
             diagonals.diagonal(
                 "diagonal", *_diagonal_arguments("diagonal", storage, k, axis1, axis2)
@@ -281,7 +281,13 @@ class Indexing(ArrayBase):
         >>> a.trace(), a.trace(1)
         (np.int64(4), np.int64(6))
         """
-        storage, k, axis1, axis2 = _diagonal_arguments("trace", self._storage, offset, axis1, axis2)
+        storage, is_plain = self._storage, dtype is None and out is None and not keepdims
+        if (
+            is_plain
+            and (found := diagonals.try_small_trace(storage, offset, axis1, axis2)) is not None
+        ):
+            return found
+        storage, k, axis1, axis2 = _diagonal_arguments("trace", storage, offset, axis1, axis2)
         result = diagonals.trace("trace", storage, k, axis1, axis2, optional_dtype("trace", dtype))
         if keepdims:
             shape = [
