@@ -1,10 +1,12 @@
 """Format names as users give them, and the shapes that each format can have."""
 
+from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import Shape
 
 # Kernels read these. Arrays in the other formats are converted for most operations.
 STORAGE_FORMATS = ("coo", "csr", "csc")
 FORMATS = (*STORAGE_FORMATS, "bsr", "dia", "dok", "lil")
+_ANY_RANK = ("coo", "dok")
 
 
 def check_format_name(
@@ -24,7 +26,8 @@ def storage_format(function: str, format: str | None) -> str | None:
 
 
 def check_compressible(function: str, format: str, shape: Shape) -> None:
-    if len(shape) != 2 and (len(shape) != 1 or format != "csr"):
+    """Raise unless the format can have this number of axes."""
+    if len(shape) != 2 and format not in _ANY_RANK and (len(shape) != 1 or format != "csr"):
         ranks = "1 or 2" if format == "csr" else "2"
         raise ValueError(
             f"{function}: the {format} format has {ranks} dimensions, but the shape is {shape}; "
@@ -34,3 +37,9 @@ def check_compressible(function: str, format: str, shape: Shape) -> None:
 
 def major_size(format: str, shape: Shape) -> int:
     return 1 if len(shape) == 1 else shape[format == "csc"]
+
+
+def affordable_format(format: str, shape: Shape, entries: int) -> str:
+    """Return this storage format, or "coo" if its `indptr` would cost far more than the entries."""
+    is_cheap = format == "coo" or affords_pointers(major_size(format, shape), entries)
+    return format if is_cheap else "coo"

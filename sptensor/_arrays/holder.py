@@ -199,6 +199,10 @@ class ArrayBase:
         """The same for dense @ self."""
         return None
 
+    def _own_kernel(self) -> Callable[[Array, Array], Any] | None:
+        """Return kernel(out, dense), if the format multiplies without converting to storage."""
+        return None
+
 
 def wrap(storage: AnyStorage) -> sparray:
     """Return an array around `storage`, which is not validated again."""

@@ -18,6 +18,11 @@ def convert(function: str, storage: AnyStorage, format: str) -> AnyStorage:
     return to_compressed(function, storage, format)
 
 
+def compressed_format(storage: AnyStorage) -> str:
+    """Return the storage's own format if that is compressed, and otherwise "csr"."""
+    return "csc" if storage.format == "csc" else "csr"
+
+
 def to_compressed(function: str, storage: AnyStorage, format: str) -> Compressed:
     """Return `storage` if it has this format, and otherwise storage with values of its own.
 
@@ -51,8 +56,8 @@ def _compress(function: str, storage: AnyStorage, format: str) -> Compressed:
         indptr = backend.compress_rows(flat.coords[0], flat.shape[0])
         return Compressed(format, backend.copy_array(flat.data), indices, indptr, shape, CANONICAL)
     # A stable sort can skip the last axis if that is in order already: 1.2x for 1 M entries.
-    was_canonical = isinstance(storage, Coordinates) and (
-        storage.permuted or storage.known_order == CANONICAL
+    last_is_sorted = (
+        not isinstance(storage, Coordinates) or storage.permuted or storage.known_order == CANONICAL
     )
     entries = backend.sort_entries(
         flat.coords,
@@ -60,7 +65,7 @@ def _compress(function: str, storage: AnyStorage, format: str) -> Compressed:
         flat.data,
         duplicates="sum" if from_coo else "keep",
         compress=True,
-        last_is_sorted=was_canonical or not from_coo,
+        last_is_sorted=last_is_sorted,
     )
     assert entries.indptr is not None
     order = CANONICAL if from_coo or storage.known_order == CANONICAL else None

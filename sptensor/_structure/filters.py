@@ -1,23 +1,18 @@
 """Filtering entries by a mask (stream compaction), which keeps their order."""
 
 from sptensor._core.kernels.indices import CANONICAL
-from sptensor._core.storage import Coordinates
+from sptensor._structure.indices import index_parts, with_parts
 from sptensor._typing import Array, S
 
 
 def filter_entries(storage: S, mask: Array) -> S:
     """Return the entries for which `mask` is true: the same object, if that is all of them."""
-    order = CANONICAL if storage.known_order == CANONICAL else None
-    compress = storage.backend.compress
-    if isinstance(storage, Coordinates):
-        (data, *coords), _ = compress((storage.data, *storage.coords), mask)
-        if data is storage.data:
-            return storage
-        return storage.with_arrays(data, coords, storage.shape, order)
-    (data, indices), indptr = compress((storage.data, storage.indices), mask, storage.indptr)
-    if data is storage.data or indptr is None:
+    listed, indptr = index_parts(storage)
+    arrays, indptr = storage.backend.compress((storage.data, *listed), mask, indptr)
+    if arrays[0] is storage.data:
         return storage
-    return storage.with_arrays(data, (indices, indptr), storage.shape, order)
+    order = CANONICAL if storage.known_order == CANONICAL else None
+    return with_parts(storage, arrays[0], arrays[1:], indptr, order)
 
 
 def drop_zeros(storage: S) -> S:

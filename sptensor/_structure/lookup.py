@@ -12,8 +12,9 @@ from sptensor._backend.cpu.dense import flat_index
 from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates
 from sptensor._core.kernels.csr import RowLengths, find_entries, gather_major
 from sptensor._core.runtime import pages
-from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._core.storage import index_dtype
 from sptensor._structure.coalesce import coalesce
+from sptensor._structure.indices import index_parts, split_major
 from sptensor._tuning.structure import MAX_TABLE_SLOTS_PER_ENTRY, affords_table
 from sptensor._typing import AnyStorage, Array, Shape
 
@@ -48,16 +49,13 @@ def locate(storage: AnyStorage, positions: Sequence[Array], count: int) -> Array
     dtype = index_dtype(entries)
     if not positions or not entries or not count:
         return np.full(count, min(entries, 1) - 1, dtype)
-    if isinstance(storage, Coordinates) and math.prod(sizes) <= MAX_TABLE_SLOTS_PER_ENTRY * count:
+    (listed, indptr), (major, rest) = index_parts(storage), split_major(storage, positions)
+    if indptr is None and math.prod(sizes) <= MAX_TABLE_SLOTS_PER_ENTRY * count:
         table = np.full(math.prod(sizes), -1, dtype)
-        table[flat_index(storage.coords, sizes, entries)] = np.arange(entries, dtype=dtype)
+        table[flat_index(listed, sizes, entries)] = np.arange(entries, dtype=dtype)
         return take(table, flat_index(positions, sizes, count))
     found = pages.empty(count, dtype)
-    if isinstance(storage, Compressed) and len(sizes) == 2:
-        major, minor = storage.major_first(positions)
-        find_entries(found, [storage.indices], [minor], storage.indptr, major)
-    else:
-        find_entries(found, storage.index_arrays[: len(sizes)], positions)
+    find_entries(found, listed, rest, *(() if storage.major_axis is None else (indptr, major)))
     return found
 
 

@@ -16,11 +16,12 @@ from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime import pages
 from sptensor._core.runtime.numpy_loops import Loop
 from sptensor._core.runtime.tier import merge_path
-from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._core.storage import Coordinates, index_dtype
 from sptensor._structure.filters import drop_zeros
+from sptensor._structure.indices import index_parts, split_major, with_parts
 from sptensor._tuning.backend import MAX_BUFFER_TO_VIEW_RATIO
 from sptensor._tuning.structure import PATTERN_PROBE_SIZE
-from sptensor._typing import Array, DType, S
+from sptensor._typing import AnyStorage, Array, DType, S
 
 
 def combine(function: str, ufunc: np.ufunc, a: S, b: S, dtype: DType) -> S:
@@ -82,14 +83,14 @@ def same_pattern(a: S, b: S) -> bool:
     return True
 
 
-def _key_bits(storage: Coordinates) -> list[int]:
-    return [(size - 1).bit_length() for size in storage.sparse_shape]
+def _key_bits(storage: AnyStorage) -> list[int]:
+    """Return the bits of each listed index. The kernel packs them into one 63-bit key."""
+    return [(size - 1).bit_length() for size in split_major(storage, storage.sparse_shape)[1]]
 
 
-def _can_merge(storage: Coordinates | Compressed) -> bool:
-    if isinstance(storage, Compressed):
-        return True
-    return storage.data.ndim == 1 and bool(storage.coords) and sum(_key_bits(storage)) < 64
+def _can_merge(storage: AnyStorage) -> bool:
+    bits = _key_bits(storage)
+    return storage.data.ndim == 1 and bool(bits) and sum(bits) < 64
 
 
 def _union_by_sorting(a: S, b: S) -> tuple[list[Array], Array, int]:
@@ -105,21 +106,14 @@ def _union_by_sorting(a: S, b: S) -> tuple[list[Array], Array, int]:
 def _merge(a: S, x: Array, b: S, y: Array, dtype: DType, loop: Loop | None) -> S:
     """Merge `a` and `b`, with values `x` and `y`. Without a `loop`, `y` replaces `x`."""
     capacity, not_equal = len(x) + len(y), loop and ufunc_loop(np.not_equal, dtype, dtype)
-    data = pages.empty(capacity, dtype)
-    if isinstance(a, Coordinates):
-        coords = [pages.empty(capacity, index.dtype) for index in a.coords]
-        sides = (data, coords, None), (x, a.coords, None), (y, b.index_arrays, None)
-        count = merge_path.union(*sides, _key_bits(a), loop, not_equal)
-        coords = [_trim(pages.seal(index), count) for index in coords]
-        return cast(S, Coordinates(_trim(data, count), coords, a.shape, CANONICAL))
-    indices = pages.empty(capacity, a.indices.dtype)
-    indptr = pages.empty(len(a.indptr), index_dtype(capacity))
-    operands = (x, (a.indices,), a.indptr), (y, b.index_arrays[:1], b.index_arrays[1])
-    bits = (max(a.minor_size - 1, 0).bit_length(),)
-    count = merge_path.union((data, (indices,), indptr), *operands, bits, loop, not_equal)
-    parts = _trim(data, count), _trim(pages.seal(indices), count)
-    indptr = indptr.astype(index_dtype(count), copy=False)
-    return cast(S, Compressed(a.format, *parts, indptr, a.shape, CANONICAL))
+    listed, indptr = index_parts(a)
+    data, indices = pages.empty(capacity, dtype), [pages.empty(capacity, i.dtype) for i in listed]
+    pointers = None if indptr is None else pages.empty(len(indptr), index_dtype(capacity))
+    sides = (data, indices, pointers), (x, listed, indptr), (y, *index_parts(b))
+    count = merge_path.union(*sides, _key_bits(a), loop, not_equal)
+    indices = [_trim(pages.seal(index), count) for index in indices]
+    pointers = None if pointers is None else pointers.astype(index_dtype(count), copy=False)
+    return with_parts(a, _trim(data, count), indices, pointers, CANONICAL)
 
 
 def _trim(array: Array, count: int) -> Array:

@@ -26,7 +26,7 @@ def for_products(function: str, array: sparray, dtype: DType) -> sparray:
     if array.device != "cpu":
         cpu_storage(function, array)
     with relabel_errors(function):
-        matrix = array if array.format in ("bsr", "csc", "dia") else array.tocsr()
+        matrix = array if array.format == "csc" or array._own_kernel() else array.tocsr()
         return matrix.astype(dtype, copy=False)
 
 
@@ -57,8 +57,8 @@ def applying(function: str, what: str, operator: Any, dtype: DType) -> Apply:
     """Return the product of an operator or a function with contiguous vectors of this dtype."""
     if isinstance(operator, sparray):
         matrix = for_products(function, operator, dtype)
-        if matrix.nnz and matrix.format in ("bsr", "dia"):
-            return matrix._layout.times_dense  # type: ignore[attr-defined]
+        if matrix.nnz and (kernel := matrix._own_kernel()):
+            return kernel
         storage = matrix.tocsr()._storage
         if matrix.nnz:
             return lambda out, x: csr_times_dense(out, storage, x)

@@ -72,6 +72,8 @@ class bsr_array(_structured_array, _array_with_indptr):
     __slots__ = ()
 
     format = "bsr"
+    _index_names = ("indices", "indptr")
+    _from_parts = staticmethod(bsr_layout.from_parts)
     _layout: bsr_layout.Blocks
     _from_storage = staticmethod(bsr_layout.from_storage)
 
@@ -116,9 +118,6 @@ class bsr_array(_structured_array, _array_with_indptr):
         if operation in ("add", "subtract", "multiply", "matmul") and isinstance(other, sparray):
             return True
         return super()._keeps_format(operation, other)
-
-    def _parts(self) -> tuple[Array, Array, Array]:
-        return self.data, self.indices, self.indptr
 
     def _try_add(self, ufunc: np.ufunc, other: bsr_layout.Blocks) -> Any:
         if other.blocksize != self.blocksize:

@@ -117,7 +117,7 @@ class ByRows:
 
 
 class Rows(ByRows, SortedRows):
-    """LIL in compiled vectors, which are several times as fast as lists."""
+    """LIL in compiled vectors, 2x as fast as lists for 50,000 of `a[i, j] += 1` and `tocsr`."""
 
     def to_lists(self, function: str) -> Lists:
         allocate.check_fits(function, self.shape[0], 2 * sys.getsizeof([]))

@@ -74,6 +74,8 @@ class dia_array(_structured_array):
     __slots__ = ()
 
     format = "dia"
+    _index_names = ("offsets",)
+    _from_parts = staticmethod(dia_layout.from_parts)
     _layout: dia_layout.Diagonals
 
     def __init__(
@@ -116,9 +118,6 @@ class dia_array(_structured_array):
         if operation in ARITHMETIC:
             return getattr(other, "format", "dia") == "dia"
         return super()._keeps_format(operation, other)
-
-    def _parts(self) -> tuple[Array, Array]:
-        return self.data, self.offsets
 
     def _set_parts(self, name: str, data: Any, offsets: Any) -> None:
         parts = Arg(data, "data", 0), Arg(offsets, "offsets", 0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.extras import require
-from sptensor._arguments.formats import check_compressible
+from sptensor._arguments.formats import affordable_format, check_compressible
 from sptensor._arguments.indices import as_integers
 from sptensor._arguments.values import as_values
 from sptensor._backend.cpu import allocate
@@ -23,7 +23,7 @@ from sptensor._ops.indexing.diagonals import banded, diagonal_length
 from sptensor._ops.indexing.resize import resize
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
-from sptensor._tuning.structure import affords_pointers, affords_table
+from sptensor._tuning.structure import affords_table
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
 # A diagonal's offset, and its values from its first element on.
@@ -57,7 +57,7 @@ class Diagonals:
 
     def to_storage(self, function: str) -> AnyStorage:
         """Zeros are dropped, as in SciPy, since they may only pad a diagonal."""
-        format = "csr" if affords_pointers(self.shape[0], self.data.size) else "coo"
+        format = affordable_format("csr", self.shape, self.data.size)
         covered = self.shape[0], min(self.shape[1], self.data.shape[1])
         storage = banded(function, self._bands(), covered, self.dtype, format)
         return storage if covered == self.shape else resize(function, storage, self.shape)

@@ -7,7 +7,7 @@ of 3 x 3 and for DIA with 5 diagonals of 90,000 elements.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -30,6 +30,17 @@ def values_of(layout: Any) -> Coordinates:
 
 class _structured_array(_converted_array):
     __slots__ = ()
+
+    # The attributes that follow `data` in the constructor's tuple, and go by these names in files.
+    _index_names: ClassVar[tuple[str, ...]]
+    # Validates the function's name, `data`, those indices and the shape, and makes the layout.
+    _from_parts: ClassVar[Any]
+
+    def _parts(self) -> tuple[Array, ...]:
+        return tuple(getattr(self, name) for name in ("data", *self._index_names))
+
+    def _own_kernel(self) -> Callable[[Array, Array], Any]:
+        return self._layout.times_dense
 
     def _keeps_format(self, operation: str, other: Any) -> bool:
         if operation in ("negative", "unary") or (operation == "power" and is_scalar(other)):

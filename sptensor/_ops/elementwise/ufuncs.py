@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.formats import affordable_format, major_size
 from sptensor._arguments.messages import SparseEfficiencyWarning, warn
 from sptensor._arguments.values import unbroadcast
 from sptensor._backend.cpu import allocate
@@ -29,7 +30,6 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.operations import MAX_BROADCAST_GROWTH, SMALL_BROADCAST_COPIES
-from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 # These can be applied to duplicates one by one.
@@ -125,12 +125,10 @@ def _result_format(storage: AnyStorage, shape: Shape, entries: int) -> str:
     """Return SciPy's format, unless that would lose a dense tail or cost more than the entries."""
     if not 0 < len(shape) <= 2 or storage.data.ndim > 1:
         return "coo"
-    by_columns = storage.format == "csc"
-    major = shape[by_columns] if len(shape) == 2 else 1
-    own = storage.major_size if isinstance(storage, Compressed) else 0
-    if major > own and not affords_pointers(major, entries):
-        return "coo"
-    return "csc" if by_columns else "csr"
+    format = convert.compressed_format(storage)
+    if isinstance(storage, Compressed) and major_size(format, shape) <= storage.major_size:
+        return format
+    return affordable_format(format, shape, entries)
 
 
 def _with_scalar(
@@ -220,12 +218,14 @@ def _scale_by_dense(
     if not data.size:
         return entries.with_data(np.empty(data.shape, dtype))
     padded = dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape)
-    if storage.major_axis is not None and storage.shape == shape:
-        assert isinstance(storage, Compressed)
-        # A factor for each CSR row needs no lookup for each entry: 1.2x for rows of 300 entries.
-        if storage.major_first(padded.shape) == (storage.major_size, 1):
-            factors = as_contiguous(padded.reshape(-1))
-            return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
+    # A factor for each CSR row needs no lookup for each entry: 1.2x for rows of 300 entries.
+    if (
+        isinstance(storage, Compressed)
+        and storage.shape == shape
+        and storage.major_first(padded.shape) == (storage.major_size, 1)
+    ):
+        factors = as_contiguous(padded.reshape(-1))
+        return entries.with_data(evaluate(ufunc, data, factors, runs=storage.indptr))
     rows, row_index = broadcast_dense_rows(padded, entries.coords, len(data))
     if data.ndim == 1:
         return entries.with_data(evaluate(ufunc, data, rows, index=row_index))
@@ -299,6 +299,5 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
                 return convert.convert(function, result, format)
         a, b = broadcast_to(function, a, shape), broadcast_to(function, b, shape)
     a, b = convert.convert(function, a, format), convert.convert(function, b, format)
-    if isinstance(a, Coordinates) and isinstance(b, Coordinates):
-        a, b = sparsify_tail(a, len(b.coords)), sparsify_tail(b, len(a.coords))
+    a, b = sparsify_tail(a, len(b.sparse_shape)), sparsify_tail(b, len(a.sparse_shape))
     return union.combine(function, ufunc, coalesce(a), coalesce(b), zero.dtype)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sptensor._arguments.formats import affordable_format
 from sptensor._arguments.indices import checked_copy
 from sptensor._backend.cpu.arrays import copy_array, take
 from sptensor._backend.cpu.dense import flat_index, from_dense, to_dense, unflatten
@@ -19,7 +20,7 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._structure.lookup import TooManyEntries, locate, match, take_major, values_at
 from sptensor._tuning.operations import MAX_SELECTION_GROWTH, SMALL_SELECTION_ENTRIES
-from sptensor._tuning.structure import affords_pointers, affords_table
+from sptensor._tuning.structure import affords_table
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
 _DATA = -1
@@ -168,7 +169,7 @@ def _format_for(storage: AnyStorage, subscript: Subscript) -> str:
     major = storage.major_axis
     if major is None or subscript.result_axes.get(1 - major) != major:
         return storage.format
-    return storage.format if affords_pointers(shape[major], 0) else "coo"
+    return affordable_format(storage.format, shape, 0)
 
 
 def _select(function: str, storage: AnyStorage, subscript: Subscript) -> Operand:

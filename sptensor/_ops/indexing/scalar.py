@@ -6,7 +6,8 @@ import numpy as np
 
 from sptensor._backend.cpu.entries import sum_runs
 from sptensor._core.kernels.indices import CANONICAL, UNSORTED
-from sptensor._core.storage import Compressed, Coordinates, index_dtype
+from sptensor._core.storage import index_dtype
+from sptensor._structure.indices import index_parts, split_major, with_parts
 from sptensor._typing import AnyStorage, Array
 
 Position = tuple[int, ...]
@@ -14,13 +15,9 @@ Position = tuple[int, ...]
 
 def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
     """Return the entries at `position`, and where a new one would keep the order."""
-    if isinstance(storage, Compressed):
-        major, minor = _major_and_minor(storage, position)
-        start, stop = storage.indptr[major : major + 2].tolist()
-        searches = [(storage.indices, minor)]
-    else:
-        start, stop = 0, len(storage.data)
-        searches = list(zip(storage.coords, position, strict=False))
+    (listed, indptr), (major, rest) = index_parts(storage), split_major(storage, position)
+    start, stop = (0, len(storage.data)) if indptr is None else indptr[major : major + 2].tolist()
+    searches = zip(listed, rest, strict=False)
     if storage.order == UNSORTED:
         matches = np.logical_and.reduce([index[start:stop] == at for index, at in searches])
         return start + np.flatnonzero(matches), stop
@@ -30,10 +27,6 @@ def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
         stop = start + int(part.searchsorted(key, "right"))
         start += int(part.searchsorted(key))
     return np.arange(start, stop), stop
-
-
-def _major_and_minor(storage: Compressed, position: Position) -> Position:
-    return (0, *position) if len(position) == 1 else storage.major_first(position)
 
 
 def _values_at(storage: AnyStorage, position: Position) -> Array:
@@ -68,17 +61,15 @@ def write(storage: AnyStorage, position: Position, value: Array) -> AnyStorage:
     entry[(0, *position[len(storage.sparse_shape) :])] = value
     data = _inserted(storage.data, insert_at, entry)
     order = CANONICAL if storage.order == CANONICAL else None
-    if isinstance(storage, Coordinates):
-        coords = [
-            _inserted(index, insert_at, np.array([at], index.dtype))
-            for index, at in zip(storage.coords, position, strict=False)
-        ]
-        return Coordinates(data, coords, storage.shape, order)
-    major, minor = _major_and_minor(storage, position)
-    indices = _inserted(storage.indices, insert_at, np.array([minor], storage.indices.dtype))
-    indptr = storage.indptr.astype(index_dtype(len(data)))
-    indptr[major + 1 :] += 1
-    return Compressed(storage.format, data, indices, indptr, storage.shape, order)
+    (listed, indptr), (major, rest) = index_parts(storage), split_major(storage, position)
+    indices = [
+        _inserted(index, insert_at, np.array([at], index.dtype))
+        for index, at in zip(listed, rest, strict=False)
+    ]
+    if indptr is not None:
+        indptr = indptr.astype(index_dtype(len(data)))
+        indptr[major + 1 :] += 1
+    return with_parts(storage, data, indices, indptr, order)
 
 
 def _inserted(array: Array, insert_at: int, entry: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.formats import major_size
 from sptensor._core.checks import Arg, check_dtype, check_size
 from sptensor._core.dtypes import kind
 from sptensor._core.scalars import store
@@ -17,7 +18,7 @@ from sptensor._ops.products.renumber import renumbered
 from sptensor._ops.products.spgemm import times_sparse
 from sptensor._ops.products.spmm import as_matrix, times_dense
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import to_compressed, transpose
+from sptensor._structure.convert import compressed_format, to_compressed, transpose
 from sptensor._structure.promote import cast_storage, result_dtype
 from sptensor._tuning.products import CHEAP_POINTERS
 from sptensor._tuning.structure import MAX_POINTERS_PER_ENTRY, affords_pointers
@@ -98,7 +99,7 @@ def _sparse_product(
     if len(a.shape) == 1 and b.format == "csr":
         return _vector_times_rows(function, a, b, dtype)
     a, b = cast_storage(a, dtype), cast_storage(b, dtype)
-    format = "csc" if a.format == "csc" else "csr"
+    format = compressed_format(a)
     entries = a.data.size + b.data.size
     max_pointers = max(MAX_POINTERS_PER_ENTRY * entries, CHEAP_POINTERS)
     if max(_new_pointers(a, format), _new_pointers(b, format)) > max_pointers:
@@ -134,9 +135,7 @@ def _vector_times_rows(function: str, a: AnyStorage, b: AnyStorage, dtype: DType
 
 def _new_pointers(storage: AnyStorage, format: str) -> int:
     """Return how many pointers converting the storage to `format` would make."""
-    if storage.format == format or len(storage.shape) == 1:
-        return 0
-    return storage.shape[format == "csc"]
+    return 0 if storage.format == format else major_size(format, storage.shape)
 
 
 def tensordot(function: str, a: Operand, b: Operand, axes: Any) -> Operand:

@@ -67,9 +67,8 @@ def sample(function: str, pattern: Pattern, left: Array, right: Array) -> Array:
         return _each_head(pattern, out, lambda *x: sample(function, pattern, *x), left, right)
     check_length(len(left), pattern.storage.shape[0])
     check_length(len(right), pattern.storage.shape[1])
-    rows, columns = pattern.index(0), pattern.index(1)
-    if pattern.major == 1:
-        left, rows, right, columns = right, columns, left, rows
+    sides = (left, pattern.index(0)), (right, pattern.index(1))
+    (left, rows), (right, columns) = pattern.storage.major_first(sides)
     if left.ndim == 2:
         entries = Coordinates(rows, (rows, columns), (len(left), len(right)))
         return backend.sddmm(function, entries, left, right.T, left.dtype)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.formats import affordable_format
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.arrays import cast_indices, round_to, take
 from sptensor._backend.cpu.dense import from_dense
@@ -28,7 +29,7 @@ from sptensor._ops.scatter.add import add_at
 from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import drop_zeros
-from sptensor._tuning.structure import affords_pointers, affords_table
+from sptensor._tuning.structure import affords_table
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
 
@@ -58,10 +59,8 @@ def reduce(
         empty = np.flatnonzero(np.bincount(index.index, minlength=size) == 0)
         subscript = as_subscript(function, (*[slice(None)] * axis, empty), shape)
         result = setitem.assign(function, result, subscript, filler)
-    is_cheap = values.format == "coo" or affords_pointers(
-        shape[values.format == "csc"], len(values.data)
-    )
-    return convert.convert(function, result, values.format) if is_cheap else result
+    format = affordable_format(values.format, shape, len(values.data))
+    return convert.convert(function, result, format)
 
 
 def dense_sums(call: Call, index: ScatterIndex, values: AnyStorage, size: int) -> Array:
