@@ -5,21 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.formats import storage_format
+from sptensor._arguments.formats import check_format_name, storage_format
 from sptensor._arguments.shapes import as_integer, as_shape, as_size
 from sptensor._arguments.values import as_values, optional_dtype, unbroadcast
 from sptensor._arrays.base import sparray
-from sptensor._arrays.converted import dia_layout
-from sptensor._arrays.converted.dia import dia_array
 from sptensor._arrays.docstrings import from_template
 from sptensor._arrays.gate import as_cpu_storage
-from sptensor._arrays.holder import wrap_as
+from sptensor._arrays.holder import FORMAT_CLASSES, wrap_as
 from sptensor._backend.cpu.arrays import as_contiguous, cast_indices, copy_array
 from sptensor._backend.transfer import to_device
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates
 from sptensor._ops.construct import random
-from sptensor._ops.indexing.diagonals import banded, diagonal_length, triangle
+from sptensor._ops.indexing.diagonals import Band, triangle
 from sptensor._ops.shape.reshape import as_matrix
 from sptensor._structure import empty
 from sptensor._structure.convert import scalar_entries
@@ -86,14 +84,11 @@ def zeros(shape: Any, dtype: Any = None, *, format: str = "coo", device: object 
 
 
 def _banded(
-    function: str, bands: list[dia_layout.Band], shape: Shape, dtype: DType, format: str | None
+    function: str, bands: list[Band], shape: Shape, dtype: DType, format: str | None
 ) -> sparray:
-    stored = storage_format(function, format) or "csr"
-    if format != "dia":
-        return wrap_as(function, banded(function, bands, shape, dtype, stored), format)
-    lengths = [diagonal_length(shape[0], shape[1], k) for k, _ in bands]
-    whole = [(k, np.broadcast_to(x, n)) for (k, x), n in zip(bands, lengths, strict=True) if n]
-    return dia_array._from_layout(dia_layout.from_bands(function, whole, shape, dtype))
+    format = "csr" if format is None else format
+    check_format_name(function, "'format'", format)
+    return FORMAT_CLASSES[format]._from_bands(function, bands, shape, dtype)
 
 
 def eye_array(

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sptensor._arguments.formats import STORAGE_FORMATS
 from sptensor._arguments.messages import SparseEfficiencyWarning, warn
 from sptensor._arguments.shapes import as_axes, as_integer
 from sptensor._arguments.values import optional_dtype
 from sptensor._arrays.gate import cpu_storage, wrap_result, write_to_out
-from sptensor._arrays.holder import ArrayBase, unwrap, wrap
+from sptensor._arrays.holder import ArrayBase, unwrap, wrap, wrap_as
 from sptensor._backend.cpu.arrays import cast_indices
 from sptensor._core import scalars
 from sptensor._core.storage import Compressed, index_dtype, require_cpu, to_coordinates
@@ -23,7 +24,7 @@ from sptensor._structure import convert
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.filters import drop_zeros
 from sptensor._tuning.structure import affords_pointers, affords_table
-from sptensor._typing import AnyStorage, Array, Number
+from sptensor._typing import AnyStorage, Array, DType, Number, Shape
 
 if TYPE_CHECKING:
     from sptensor._arrays.base import sparray
@@ -56,6 +57,16 @@ class Indexing(ArrayBase):
     """Subscripts, iteration and diagonals."""
 
     __slots__ = ()
+
+    @classmethod
+    def _from_bands(
+        cls, function: str, bands: list[diagonals.Band], shape: Shape, dtype: DType
+    ) -> sparray:
+        """Return a matrix of this format with each band's values, or one value, on its diagonal."""
+        stored = cls.format if cls.format in STORAGE_FORMATS else "coo"
+        return wrap_as(
+            function, diagonals.banded(function, bands, shape, dtype, stored), cls.format
+        )
 
     def __getitem__(self, key: Any) -> Any:
         storage = cpu_storage("__getitem__", self)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from sptensor._arrays.converted.structured import _structured_array, values_of
 from sptensor._core.checks import Arg
 from sptensor._ops.construct import foreign, parse
 from sptensor._ops.elementwise import ufuncs
-from sptensor._typing import AnyStorage, Array
+from sptensor._ops.indexing.diagonals import Band, diagonal_length
+from sptensor._typing import AnyStorage, Array, DType, Shape
 
 _MANY_DIAGONALS = 100  # SciPy warns above this.
 
@@ -113,6 +114,12 @@ class dia_array(_structured_array):
             message = f"{function}: the dia format stores all of {count} diagonals; csr would not"
             warn(message, SparseEfficiencyWarning)
         return layout
+
+    @classmethod
+    def _from_bands(cls, function: str, bands: list[Band], shape: Shape, dtype: DType) -> Self:
+        lengths = [diagonal_length(shape[0], shape[1], k) for k, _ in bands]
+        whole = [(k, np.broadcast_to(x, n)) for (k, x), n in zip(bands, lengths, strict=True) if n]
+        return cls._from_layout(dia_layout.from_bands(function, whole, shape, dtype))
 
     def _keeps_format(self, operation: str, other: Any) -> bool:
         if operation in ARITHMETIC:

@@ -19,15 +19,12 @@ from sptensor._core.runtime.pages import seal
 from sptensor._core.runtime.tier import structured
 from sptensor._core.storage import coordinate_dtype, to_coordinates
 from sptensor._ops.construct import export, validate
-from sptensor._ops.indexing.diagonals import banded, diagonal_length
+from sptensor._ops.indexing.diagonals import Band, banded, diagonal_length
 from sptensor._ops.indexing.resize import resize
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import sparsify_tail
 from sptensor._tuning.structure import affords_table
 from sptensor._typing import AnyStorage, Array, DType, Shape
-
-# A diagonal's offset, and its values from its first element on.
-Band = tuple[int, Array]
 
 
 class Diagonals:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sptensor._io.containers.edits import Edit, Find, Node, Plan, check_replaceable
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import to_compressed
+from sptensor._structure.convert import compressed_format, to_compressed
 from sptensor._typing import AnyStorage, Array
 
 # What the rows and the columns of a matrix are, in each place.
@@ -53,7 +53,7 @@ def plan(
             raise ValueError(f"write: {place} has no names for columns, so labels[1] must be None")
         if (names.setdefault(axis, given) != given).any():
             raise ValueError(f"write: both axes of {place} are {axis}, but their 'labels' differ")
-    matrix = coalesce(to_compressed("write", storage, "csc" if storage.format == "csc" else "csr"))
+    matrix = coalesce(to_compressed("write", storage, compressed_format(storage)))
 
     def edit_for(find: Find) -> Edit:
         edit, root = Edit([], {}), find("")

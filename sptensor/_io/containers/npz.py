@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.formats import STORAGE_FORMATS, check_format_name
+from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_shape
 from sptensor._arrays.base import sparray
-from sptensor._arrays.converted import bsr_layout, dia_layout
-from sptensor._arrays.converted.bsr import bsr_array
-from sptensor._arrays.converted.bsr_layout import Blocks
-from sptensor._arrays.converted.dia import dia_array
-from sptensor._arrays.converted.dia_layout import Diagonals
-from sptensor._arrays.holder import wrap, wrap_as
+from sptensor._arrays.converted.structured import _structured_array
+from sptensor._arrays.holder import FORMAT_CLASSES, wrap, wrap_as
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import dtype_by_name, supported_dtype
 from sptensor._io.access import streams
@@ -22,7 +19,7 @@ from sptensor._io.containers import gcxs
 from sptensor._io.containers.archive import Archive, read_archive, write_archive
 from sptensor._ops.construct import foreign, validate
 from sptensor._structure.coalesce import coalesce
-from sptensor._typing import AnyStorage, Array, DType, Shape
+from sptensor._typing import Array, DType, Shape
 
 VERSION = 1
 
@@ -94,12 +91,11 @@ def save_npz(
         fill, signs = matrix.fill_value, matrix.__getstate__() or {}
         matrix = wrap(matrix._entries("save_npz"))
     given = matrix if isinstance(matrix, sparray) else None
-    if given is not None and given.format in ("bsr", "dia"):
-        array = given
-    elif given is not None and given.format == "dok":
-        array = given.tocoo()
+    if isinstance(given, _structured_array):
+        array: sparray = given
     else:
-        array = wrap(sparse_storage("save_npz", "argument #2 'matrix'", matrix))
+        entries = matrix if given is None else given._as_entries()
+        array = wrap(sparse_storage("save_npz", "argument #2 'matrix'", entries))
     data, dtype = array.data, array.dtype.name
     scipy_can_read = dtype not in (*_SAVED_AS, "float16") and array.ndim and not array.dense_ndim
     scipy_can_read = scipy_can_read and not fill  # It would take the fill value for zero.
@@ -125,8 +121,8 @@ def save_npz(
 
 
 def _index_members(array: Any) -> dict[str, list[Array]]:
-    if array.format == "dia":
-        return {"offsets": [array.offsets]}
+    if isinstance(array, _structured_array):
+        return {name: [getattr(array, name)] for name in array._index_names}
     if array.format != "coo":
         return {"indices": [array.indices], "indptr": [array.indptr]}
     coords = array.coords
@@ -144,10 +140,9 @@ def has_fill(archive: Archive) -> bool:
 
 def load_with_fill(function: str, archive: Archive) -> tuple[sparray, Any, Array | None]:
     """Return the entries, and if the file has them, the fill value and the signs of its zeros."""
-    contents = _load(function, archive)
-    storage = (
-        contents.to_storage(function) if isinstance(contents, Blocks | Diagonals) else contents
-    )
+    array = _load(function, archive)
+    with relabel_errors(function):
+        storage = array._storage
     fill = read_scalar(archive, "fill_value") if "fill_value" in archive else None
     return wrap(storage), fill, archive.read("signs") if "signs" in archive else None
 
@@ -179,22 +174,24 @@ def _check_binary(function: str, file: object) -> None:
 
 def load_array(function: str, archive: Archive) -> sparray:
     """Return the array in the format that sptensor has noted. SciPy's BSR and DIA become CSR."""
-    contents = _load(function, archive)
+    array = _load(function, archive)
     if "fill_value" in archive and (fill := read_scalar(archive, "fill_value")) != 0:
         raise ValueError(f"its fill value is {fill}, not 0; use sptensor.array_api.load_npz")
     format = read_scalar(archive, "sptensor_format") if "sptensor_format" in archive else None
     if format is not None:
         check_format_name(function, "'sptensor_format'", format)
-    if isinstance(contents, Blocks) and format == "bsr":
-        return bsr_array._from_layout(contents)
-    if isinstance(contents, Diagonals) and format == "dia":
-        return dia_array._from_layout(contents)
-    if isinstance(contents, Blocks | Diagonals):
-        return wrap_as(function, coalesce(contents.to_storage(function)), format or "csr")
-    return wrap_as(function, contents, format)
+    if format == array.format:
+        return array
+    with relabel_errors(function):
+        storage = array._storage
+    if isinstance(array, _structured_array):
+        storage, format = coalesce(storage), format or "csr"
+    return wrap_as(function, storage, format)
 
 
-def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
+def _load(function: str, archive: Archive) -> sparray:
+    """Return the array in the format of the file's members."""
+
     def index(name: str) -> Arg:
         return Arg(archive.read(name, sealed=True), name, 0)
 
@@ -206,16 +203,15 @@ def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
 
     if format in ("csr", "csc"):
         indices, indptr = index("indices"), index("indptr")
-        return validate.compressed(function, format, data, indices, indptr, shape, copy=False)
-    if format == "bsr":
-        return bsr_layout.from_parts(
-            function, data, index("indices"), index("indptr"), shape, copy=False
-        )
-    if format == "dia":
-        return dia_layout.from_parts(function, data, index("offsets"), shape, copy=False)
+        return wrap(validate.compressed(function, format, data, indices, indptr, shape, copy=False))
+    if (cls := FORMAT_CLASSES.get(format)) and issubclass(cls, _structured_array):
+        parts = map(index, cls._index_names)
+        return cls._from_layout(cls._from_parts(function, data, *parts, shape, copy=False))
     if format == "gcxs" and len(shape) > 1:
         axes = archive.read("compressed_axes")
-        return gcxs.from_gcxs(function, values, index("indices"), index("indptr"), shape, axes)
+        return wrap(
+            gcxs.from_gcxs(function, values, index("indices"), index("indptr"), shape, axes)
+        )
     if format == "gcxs":
         coords = Arg([index("indices").value], "indices", 0)
     elif format != "coo":
@@ -224,7 +220,7 @@ def _load(function: str, archive: Archive) -> AnyStorage | Blocks | Diagonals:
         coords = index("coords")
     else:
         coords = Arg([index("row").value, index("col").value], "coords", 0)
-    return validate.coordinates(function, data, coords, shape, copy=False)
+    return wrap(validate.coordinates(function, data, coords, shape, copy=False))
 
 
 def read_scalar(archive: Archive, name: str) -> Any:

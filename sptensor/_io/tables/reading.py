@@ -140,8 +140,7 @@ def from_table(
                 name, axis, codes[axis], ids[axis], given[axis], is_csv(table)
             )
     shape, count = tuple(map(len, ids)), len(codes[0])
-    if format not in ("coo", "dok"):
-        check_compressible(_FUNCTION, format, shape)
+    check_compressible(_FUNCTION, format, shape)
 
     if count > ID_BLOCK_ROWS:  # Arrow would hold its freed scratch while the entries are sorted.
         arrow()[0].default_memory_pool().release_unused()

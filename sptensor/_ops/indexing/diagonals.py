@@ -30,6 +30,9 @@ from sptensor._structure.filters import drop_zeros, filter_entries
 from sptensor._tuning.operations import MIN_VALUES_FOR_REDUCTION_KERNEL
 from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 
+# A diagonal's offset, and its values from its first element on.
+Band = tuple[int, Array]
+
 # The dtypes that a sum keeps, each with the dtype in which it is added.
 _TRACE_DTYPES = {dtype: TOTAL_DTYPES[dtype.kind] for dtype in map(np.dtype, "ldfDF")}
 _MAX_SINGLE = float(np.finfo(np.float32).max)
@@ -151,7 +154,7 @@ def triangle(function: str, storage: AnyStorage, k: int, upper: bool, format: st
 
 
 def banded(
-    function: str, bands: Sequence[tuple[int, Array]], shape: Shape, dtype: DType, format: str
+    function: str, bands: Sequence[Band], shape: Shape, dtype: DType, format: str
 ) -> AnyStorage:
     """Return a matrix with each band's values, or one value, along its diagonal, but no zeros."""
     if format == "csc":
