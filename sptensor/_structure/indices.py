@@ -5,7 +5,7 @@ has `indptr` instead. COO has no `indptr`, and 1-D CSR has that of one row.
 """
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from sptensor._core.storage import Compressed
 from sptensor._typing import AnyStorage, Array, S
@@ -23,7 +23,7 @@ def with_parts(
 ) -> S:
     """The inverse of `index_parts`: return other entries in the format and shape of `storage`."""
     arrays = listed if indptr is None else (*listed, indptr)
-    return cast(S, storage.with_arrays(data, arrays, storage.shape, order))
+    return storage.with_arrays(data, arrays, storage.shape, order)  # type: ignore[return-value]
 
 
 def split_major(storage: AnyStorage, per_axis: Sequence[Any]) -> tuple[Any, Sequence[Any]]:

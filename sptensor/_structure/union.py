@@ -31,12 +31,13 @@ def combine(function: str, ufunc: np.ufunc, a: S, b: S, dtype: DType) -> S:
     if ufunc is np.nextafter and accumulator(dtype) != dtype:
         loop = None  # A step in single precision would be rounded away.
     # Equal patterns need no merge, which gains 1.4x for adding CSR with 1 M entries.
-    if loop is None or not _can_merge(a) or same_pattern(a, b):
+    if loop is None or not (bits := _key_bits(a)) or same_pattern(a, b):
         a, b = aligned(a, b)
         with np.errstate(all="ignore"):
             return drop_zeros(cast(S, a.with_data(evaluate(ufunc, a.data, b.data))))
     x, y, wide = loop.dtypes
-    result = _merge(a, a.data.astype(x, copy=False), b, b.data.astype(y, copy=False), wide, loop)
+    left, right = a.data.astype(x, copy=False), b.data.astype(y, copy=False)
+    result = _merge(a, left, b, right, bits, wide, loop)
     if wide == dtype:
         return result
     return drop_zeros(cast(S, result.with_data(round_to(result.data, dtype))))
@@ -44,8 +45,8 @@ def combine(function: str, ufunc: np.ufunc, a: S, b: S, dtype: DType) -> S:
 
 def overlay(a: S, b: S) -> S:
     """Return every entry of `b`, and those of `a` at other positions. They have one dtype."""
-    if _can_merge(a):
-        return _merge(a, a.data, b, b.data, a.data.dtype, None)
+    if bits := _key_bits(a):
+        return _merge(a, a.data, b, b.data, bits, a.data.dtype, None)
     coords, slots, count = _union_by_sorting(a, b)
     data = pages.empty((count, *a.data.shape[1:]), a.data.dtype)
     data[slots[: len(a.data)]] = a.data
@@ -57,7 +58,7 @@ def aligned(a: S, b: S) -> tuple[S, S]:
     """Return both operands on the union of their patterns, padded with explicit zeros."""
     if same_pattern(a, b):
         return a, b
-    if _can_merge(a):
+    if _key_bits(a):
         zeros_a = cast(S, a.with_data(np.zeros(len(a.data), b.data.dtype)))
         zeros_b = cast(S, b.with_data(np.zeros(len(b.data), a.data.dtype)))
         return overlay(zeros_b, a), overlay(zeros_a, b)
@@ -84,13 +85,9 @@ def same_pattern(a: S, b: S) -> bool:
 
 
 def _key_bits(storage: AnyStorage) -> list[int]:
-    """Return the bits of each listed index. The kernel packs them into one 63-bit key."""
-    return [(size - 1).bit_length() for size in split_major(storage, storage.sparse_shape)[1]]
-
-
-def _can_merge(storage: AnyStorage) -> bool:
-    bits = _key_bits(storage)
-    return storage.data.ndim == 1 and bool(bits) and sum(bits) < 64
+    """Return the bits of each listed index in the kernel's key, or none if it cannot merge."""
+    bits = [(size - 1).bit_length() for size in split_major(storage, storage.sparse_shape)[1]]
+    return bits if storage.data.ndim == 1 and sum(bits) < 64 else []
 
 
 def _union_by_sorting(a: S, b: S) -> tuple[list[Array], Array, int]:
@@ -103,14 +100,14 @@ def _union_by_sorting(a: S, b: S) -> tuple[list[Array], Array, int]:
     return coords, run_labels(runs, order), len(runs) - 1
 
 
-def _merge(a: S, x: Array, b: S, y: Array, dtype: DType, loop: Loop | None) -> S:
+def _merge(a: S, x: Array, b: S, y: Array, bits: list[int], dtype: DType, loop: Loop | None) -> S:
     """Merge `a` and `b`, with values `x` and `y`. Without a `loop`, `y` replaces `x`."""
     capacity, not_equal = len(x) + len(y), loop and ufunc_loop(np.not_equal, dtype, dtype)
     listed, indptr = index_parts(a)
     data, indices = pages.empty(capacity, dtype), [pages.empty(capacity, i.dtype) for i in listed]
     pointers = None if indptr is None else pages.empty(len(indptr), index_dtype(capacity))
     sides = (data, indices, pointers), (x, listed, indptr), (y, *index_parts(b))
-    count = merge_path.union(*sides, _key_bits(a), loop, not_equal)
+    count = merge_path.union(*sides, bits, loop, not_equal)
     indices = [_trim(pages.seal(index), count) for index in indices]
     pointers = None if pointers is None else pointers.astype(index_dtype(count), copy=False)
     return with_parts(a, _trim(data, count), indices, pointers, CANONICAL)

@@ -126,7 +126,9 @@ def _result_format(storage: AnyStorage, shape: Shape, entries: int) -> str:
     if not 0 < len(shape) <= 2 or storage.data.ndim > 1:
         return "coo"
     format = convert.compressed_format(storage)
-    if isinstance(storage, Compressed) and major_size(format, shape) <= storage.major_size:
+    if isinstance(storage, Compressed) and (
+        shape == storage.shape or major_size(format, shape) <= storage.major_size
+    ):
         return format
     return affordable_format(format, shape, entries)
 
@@ -299,5 +301,6 @@ def _with_sparse(function: str, ufunc: np.ufunc, a: AnyStorage, b: AnyStorage) -
                 return convert.convert(function, result, format)
         a, b = broadcast_to(function, a, shape), broadcast_to(function, b, shape)
     a, b = convert.convert(function, a, format), convert.convert(function, b, format)
-    a, b = sparsify_tail(a, len(b.sparse_shape)), sparsify_tail(b, len(a.sparse_shape))
+    if a.data.ndim != b.data.ndim:
+        a, b = sparsify_tail(a, len(b.sparse_shape)), sparsify_tail(b, len(a.sparse_shape))
     return union.combine(function, ufunc, coalesce(a), coalesce(b), zero.dtype)

@@ -1,7 +1,5 @@
 """Reading and writing one element."""
 
-from typing import Any
-
 import numpy as np
 
 from sptensor._backend.cpu.entries import sum_runs
@@ -31,8 +29,8 @@ def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
 
 def _values_at(storage: AnyStorage, position: Position) -> Array:
     """View each entry's value at the part of `position` that lies in the dense tail."""
-    key: Any = (slice(None), *position[len(storage.sparse_shape) :])
-    return storage.data[key]
+    tail = position[len(storage.sparse_shape) :]
+    return storage.data[:, *tail] if tail else storage.data
 
 
 def read(storage: AnyStorage, position: Position) -> Array:
