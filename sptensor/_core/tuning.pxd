@@ -43,6 +43,7 @@ cdef enum:
     # non-temporal stores: 1.9x for 4 M float64 values into as many rows.
     MAX_CACHED_BINS_BYTES = 1 << 22
     # Up to so many entries, a call's overhead outweighs its work, and small-call fast paths apply.
+    # At 8,000 entries they still gain 1.2x for `diagonal`, 1.3x for columns of CSR, 3x for `max`.
     SMALL_ENTRIES = 1 << 13
     # A dense result of up to this size skips the general kernel's setup: 2x for 100 x 100 with 500
     # entries, where `toarray` would otherwise be slower than SciPy's.

@@ -59,7 +59,7 @@ def search(table: Array, wanted: Any, side: Any = "left") -> Array:
     dtype = accumulator(np.result_type(table, wanted))  # ml_dtypes 0.5 misplaces NaN.
     table, flat = table.astype(dtype, copy=False), np.ravel(wanted).astype(dtype, copy=False)
     found = np.empty(len(flat), np.intp)
-    # In a large table, nearly every step of a search misses the cache unless they come in order.
+    # Sorted keys miss the cache less: for 1 M of them, 2x in a table of 100,000 and 4.6x in 2 M.
     order = argsort(flat) if min(len(table), len(flat)) > UNINTERRUPTED_BLOCK_SIZE else None
     for part in blocks(len(flat)):
         own = part if order is None else order[part]

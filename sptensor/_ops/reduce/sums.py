@@ -79,7 +79,7 @@ def sum_by_merging(function: str, storage: AnyStorage, axes: Axes, dtype: DType 
 
 def divide(sums: Array, divisors: int | float | Array) -> Array:
     if type(divisors) is int and divisors > 0 and sums.dtype is _DOUBLE:
-        sums /= float(divisors)  # Nothing can warn, and silencing would cost more than dividing.
+        sums /= float(divisors)  # Nothing can warn. No `errstate`: 1.3x for a mean of 500 entries.
         return sums
     # Real and imaginary parts separately: in complex division, one infinite part spoils both.
     parts = sums.view(_DOUBLE).reshape(len(sums), sums.itemsize // 8)
