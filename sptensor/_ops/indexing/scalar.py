@@ -1,5 +1,7 @@
 """Reading and writing one element."""
 
+from typing import Any
+
 import numpy as np
 
 from sptensor._backend.cpu.entries import sum_runs
@@ -29,7 +31,7 @@ def _find(storage: AnyStorage, position: Position) -> tuple[Array, int]:
 
 def _values_at(storage: AnyStorage, position: Position) -> Array:
     """View each entry's value at the part of `position` that lies in the dense tail."""
-    tail = position[len(storage.sparse_shape) :]
+    tail: Any = position[len(storage.sparse_shape) :]
     return storage.data[:, *tail] if tail else storage.data
 
 
