@@ -13,7 +13,6 @@ from sptensor._io.labels import Labels, is_tenx, labels_of
 from sptensor._io.sources import (
     all_members,
     choose,
-    choose_name,
     format_by_name,
     naming_the_file,
     open_members,
@@ -34,7 +33,7 @@ _READERS: dict[str | None, tuple[Any, str, tuple[str, ...]]] = {
     "Matrix Market": (mmread, "", ()),
 }
 _READ_OPTIONS = ("shape", "base", "dtype", "symmetric", "relabel", "columns", "header", "name")
-# The flags for what the functions' messages advise.
+# The functions' messages name arguments, which the command line replaces with these flags.
 _FLAGS = {
     "header=True": "--has-header",
     "header=False": "--no-header",
@@ -123,7 +122,7 @@ def _info(args: argparse.Namespace) -> None:
                     shape, dtype, format, entries = member.info
                     print(f"{name}: shape {shape}, {dtype}, {format}, {entries} entries")
                 return
-            array = choose(members, next(iter(held), args.name)).load(args.progress)
+            array = choose(members, next(iter(held), args.name))[1].load(args.progress)
     elif args.relabel:
         array = array[0]
     dense = isinstance(array, np.ndarray)
@@ -139,7 +138,7 @@ def _convert(args: argparse.Namespace) -> None:
     if args.tns_header and not is_tns:
         raise ValueError("--header is only for a .tns output")
     target = check_target(args.target, args.out_name)
-    # Whoever copies a named member into an existing file seldom means it to replace the default.
+    # Without --out-name, a member such as "layers/counts" would overwrite the target's "X".
     default = "X" if holds_labels(target) else "A" if target.lower().endswith(".mat") else None
     adds = default and os.path.exists(target) and not args.overwrite
     if adds and not args.out_name and args.name not in (None, default):
@@ -164,7 +163,7 @@ def _convert(args: argparse.Namespace) -> None:
 def _read_member(args: argparse.Namespace, target: str) -> tuple[Any, Labels | None]:
     with open_members("read", args.source, args.progress) as members:
         with naming_the_file("read", args.source):
-            name, member = choose_name(members, args.name)
+            name, member = choose(members, args.name)
             stored = () if args.drop_labels else labels_of(members, name, member.info.shape)
         labels = _to_keep(args, target, stored)
         with naming_the_file("read", args.source):
@@ -177,7 +176,7 @@ def _read_member(args: argparse.Namespace, target: str) -> tuple[Any, Labels | N
 
 
 def _to_keep(args: argparse.Namespace, target: str, labels: Labels) -> Labels | None:
-    """Return the labels that say more than the positions do, or refuse if they would be lost."""
+    """Return the labels, unless they are just 0, 1, 2, .... Raise if `target` would lose them."""
     kept = tuple(
         None
         if x is None or (x.astype("T") == np.arange(len(x)).astype("T")).all()

@@ -30,7 +30,7 @@ def as_text(labels: Any, shape: Shape) -> list[Array | None]:
 
 
 def is_storable(text: str) -> bool:
-    """Files hold UTF-8, and a NUL would end the text early."""
+    """Whether text is valid UTF-8 and has no NUL, which would end it early in a file."""
     return "\0" not in text and text.encode(errors="replace").decode() == text
 
 
@@ -60,7 +60,7 @@ def _text(what: str, at: int, name: Any) -> str:
     if isinstance(name, datetime.datetime) and name.tzinfo is None:
         name = np.datetime64(name.isoformat())
     if isinstance(name, np.datetime64):
-        return str(np.datetime_as_string(name, "auto"))  # The same date is the same in any unit.
+        return str(np.datetime_as_string(name, "auto"))  # Equal dates give equal text.
     if isinstance(name, datetime.date | datetime.time):
         return name.isoformat()
     if isinstance(name, str | numbers.Number | np.generic | datetime.timedelta):

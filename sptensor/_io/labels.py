@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sptensor._io.containers.anndata import AXES
+from sptensor._io.containers.datasets import attribute_text
 from sptensor._io.containers.tenx_folder import TenxFolder
 from sptensor._io.containers.trees import Tree, TreeMembers
 from sptensor._io.sources import Members
@@ -16,14 +18,8 @@ Labels: TypeAlias = tuple[Array | None, ...]
 _ANNDATA_PATH = re.compile(
     r"(?P<root>(?:[^/]+/)*?)(?P<raw>raw[/.])?(?P<place>X$|(?:layers|(?:obs|var)[mp]?)(?=/[^/]+$))"
 )
-# The data frames that name the axes of the arrays in each place.
-_FRAMES = {
-    "X": ("obs", "var"),
-    "layers": ("obs", "var"),
-    "obsp": ("obs", "obs"),
-    "varp": ("var", "var"),
-    **{place: (place[:3],) for place in ("obs", "var", "obsm", "varm")},
-}
+# The data frames that name the axes of an array in each place. A column has its own frame.
+_FRAMES = {**AXES, "obs": ("obs",), "var": ("var",)}
 
 
 def is_tenx(members: Members, name: str) -> bool:
@@ -67,7 +63,7 @@ def _anndata_labels(tree: Tree, path: str) -> list[Array | None]:
     if raw and tree.attributes(f"{root}raw.var") is not None:
         raw = "raw."
     frames = {"obs": f"{root}obs", "var": f"{root}{raw}var"}
-    return [frame_index(tree, frames[axis]) for axis in _FRAMES[match["place"]]]
+    return [frame_index(tree, frames[axis]) for axis in _FRAMES[match["place"]] if axis]
 
 
 def frame_index(tree: Tree, frame: str) -> Array | None:
@@ -76,12 +72,12 @@ def frame_index(tree: Tree, frame: str) -> Array | None:
         return tree.strings(frame, 0)  # Before version 0.7, a frame was one table.
     if "_index" not in (attributes := tree.attributes(frame) or {}):
         return None
-    column = np.asarray(attributes["_index"]).astype("T").item()
+    column = attribute_text(attributes["_index"])
     path = f"{frame}/{column}"
-    if tree.rank(f"{path}/mask"):
+    if tree.rank(f"{path}/mask"):  # A nullable column.
         _check_none_missing(path, tree.dataset(f"{path}/mask").read())
         return _as_text(tree, f"{path}/values")
-    # Version 0.7 kept the categories apart from their codes.
+    # A categorical column, as stored from version 0.8 and in version 0.7.
     for categories, codes in (
         (f"{path}/categories", f"{path}/codes"),
         (f"{frame}/__categories/{column}", path),
@@ -89,7 +85,7 @@ def frame_index(tree: Tree, frame: str) -> Array | None:
         if tree.attributes(categories) is not None:
             positions = tree.dataset(codes).read()
             _check_none_missing(path, positions < 0)
-            return _as_text(tree, categories).take(positions)  # NumPy 2.0.0 fails to index these.
+            return _as_text(tree, categories).take(positions)  # NumPy 2.0.0's [] fails on text.
     return _as_text(tree, path)
 
 

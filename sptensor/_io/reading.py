@@ -10,7 +10,7 @@ from sptensor._io.access import streams
 from sptensor._io.access.arguments import check_name
 from sptensor._io.containers.members import ArrayInfo, Member
 from sptensor._io.labels import labels_of
-from sptensor._io.sources import all_members, choose, choose_name, naming_the_file, open_members
+from sptensor._io.sources import all_members, choose, naming_the_file, open_members
 from sptensor._typing import Array
 
 
@@ -118,7 +118,7 @@ def read(
     check_name("read", 2, name)
     with open_members("read", source, progress) as members:
         with naming_the_file("read", source):
-            member = choose(members, name)
+            _, member = choose(members, name)
         wanted = None if rows is None else _as_rows(rows, member.info.shape)
         with naming_the_file("read", source):
             return member.load(progress) if wanted is None else _read_rows(member, wanted, progress)
@@ -151,6 +151,7 @@ def _read_rows(member: Member, rows: slice | Array, progress: bool) -> sparray:
         return member.load(progress)[rows]
     if isinstance(rows, slice):
         return member.load_part(np.array([rows.start]), np.array([rows.stop]), progress)
+    # Read each run of consecutive rows as one range, and then put the rows in the order asked for.
     distinct, places = np.unique(rows, return_inverse=True)
     starts = distinct[np.diff(distinct, prepend=-2) > 1]
     stops = distinct[np.diff(distinct, append=distinct[-1:] + 2) > 1] + 1
@@ -244,5 +245,5 @@ def read_labels(source: streams.File, name: str | None = None) -> tuple[Array | 
     """
     check_name("read_labels", 2, name)
     with open_members("read_labels", source) as members, naming_the_file("read_labels", source):
-        name, member = choose_name(members, name)
+        name, member = choose(members, name)
         return labels_of(members, name, member.info.shape)

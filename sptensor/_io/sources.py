@@ -32,11 +32,13 @@ _SUFFIXES = {
     "MATLAB": (".mat",),
 }
 _MAX_NAMES_SHOWN = 20
+# Errors that say nothing about the file, and so are never reworded.
+UNRELATED_ERRORS = (ImportError, MemoryError, Warning)
 
 
 class Members(Protocol):
     def names(self) -> list[str]:
-        """Return the names that may be members'."""
+        """Return the candidates for `find`, which gives None for those that are no arrays."""
 
     def find(self, name: str) -> Member | None: ...
 
@@ -58,7 +60,8 @@ def format_by_name(source: object) -> str | None:
     path = streams.name_of(source)
     suffix = streams.suffixes(path)[0]
     found = next((format for format, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
-    return found or ("edges" if os.path.basename(path).startswith("out.") else None)  # KONECT.
+    # KONECT names its edge lists "out.NAME".
+    return found or ("edges" if os.path.basename(path).startswith("out.") else None)
 
 
 def _binary_format(stream: Any) -> str | None:
@@ -67,7 +70,7 @@ def _binary_format(stream: Any) -> str | None:
     start = stream.tell()
     head = stream.read(7)
     is_zip = head[:4] == b"PK\3\4"
-    is_hdf5 = not is_zip and hdf5.has_signature(stream, start)  # MATLAB puts its header first.
+    is_hdf5 = not is_zip and hdf5.has_signature(stream, start)  # MATLAB 7.3 is HDF5 too.
     stream.seek(start)
     return "zip" if is_zip else "HDF5" if is_hdf5 else "MATLAB" if head == b"MATLAB " else None
 
@@ -75,7 +78,7 @@ def _binary_format(stream: Any) -> str | None:
 def _read_text(function: str, source: Any, format: str | None, progress: bool) -> dict[str, Any]:
     with read_lines(function, source, progress) as lines:
         head = lines.ahead()
-        # A copy, since the readers need the comments that looking at it skips.
+        # Look at a copy, since looking skips comments that the readers need.
         start = Lines(lines.prefix, io.BytesIO(head), lambda _: None, False)
         has_banner = at_banner(start)
         if format == "Matrix Market" or (has_banner and format != "tns"):
@@ -97,7 +100,7 @@ def naming_the_file(function: str, source: object) -> Iterator[None]:
     prefix = f"{function}: {streams.name_of(source)}"
     try:
         yield
-    except (ImportError, MemoryError, Warning):
+    except UNRELATED_ERRORS:
         raise
     except Exception as error:
         if str(error).startswith(prefix) or (isinstance(error, OSError) and error.filename):
@@ -168,7 +171,7 @@ def _survey(members: Members) -> tuple[dict[str, Member], dict[str, Exception]]:
         try:
             if found := members.find(name):
                 held[name] = found
-        except (ImportError, MemoryError, Warning):
+        except UNRELATED_ERRORS:
             raise
         except Exception as error:
             errors[name] = error
@@ -186,8 +189,8 @@ def all_members(function: str, members: Members) -> tuple[dict[str, Member], boo
     return held, not errors
 
 
-def choose_name(members: Members, name: str | None) -> tuple[str, Member]:
-    """Return the named member, or else AnnData's X, the only array or the only sparse one."""
+def choose(members: Members, name: str | None) -> tuple[str, Member]:
+    """Return a name and its member: by default AnnData's X, or the only array or sparse array."""
     tree = members if isinstance(members, TreeMembers) else None
     is_anndata = name is None and tree is not None and tree.is_anndata()
     wanted = ("X" if is_anndata else "") if name is None else name
@@ -215,7 +218,3 @@ def choose_name(members: Members, name: str | None) -> tuple[str, Member]:
     if [*held] == [""]:
         raise ValueError(f"{problem}, only one array that has no name")
     raise ValueError(f"{problem}; it holds {', '.join(listed) or 'no matrix'}")
-
-
-def choose(members: Members, name: str | None) -> Member:
-    return choose_name(members, name)[1]

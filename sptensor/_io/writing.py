@@ -18,7 +18,7 @@ from sptensor._io.containers import anndata, binsparse, hdf5_writer, matlab_writ
 from sptensor._io.containers.npz import save_npz
 from sptensor._io.containers.trees import TreeMembers
 from sptensor._io.labels import frame_index
-from sptensor._io.sources import open_members
+from sptensor._io.sources import UNRELATED_ERRORS, open_members
 from sptensor._io.text.matrix_market import mmwrite
 from sptensor._io.text.tns import write_tns
 from sptensor._structure.coalesce import coalesce
@@ -164,7 +164,7 @@ def check_target(target: Any, name: str | None) -> str:
 
 
 def _has_contents(path: str) -> bool:
-    """An empty file or folder, as `tempfile` makes, is as good as none."""
+    """Whether there is anything to add to. `tempfile` makes empty files and folders."""
     if os.path.isdir(path):
         return path.lower().endswith(".zarr") and bool(os.listdir(path))
     return os.path.isfile(path) and os.path.getsize(path) > 0
@@ -172,10 +172,10 @@ def _has_contents(path: str) -> bool:
 
 @contextmanager
 def _advising_overwrite(path: str, adds: bool) -> Iterator[None]:
-    """Name the old file and the way out, in whatever error its contents cause."""
+    """Add the path, and the advice to overwrite, to errors that an existing file causes."""
     try:
         yield
-    except (ImportError, MemoryError, Warning):
+    except UNRELATED_ERRORS:
         raise
     except Exception as error:
         cause = str(error).removeprefix(f"write: {path}: ")

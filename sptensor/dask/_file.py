@@ -11,7 +11,7 @@ from sptensor._api.creation import zeros
 from sptensor._arrays.base import sparray
 from sptensor._io.access.arguments import check_name
 from sptensor._io.containers.npz_members import NpzMembers
-from sptensor._io.sources import choose, choose_name, naming_the_file, open_members
+from sptensor._io.sources import choose, naming_the_file, open_members
 from sptensor.dask._folder import Folder, as_path
 from sptensor.dask._graphs import array_from_tasks, chunk_grid, dask
 from sptensor.dask._split import chunks_by_stored_bytes, from_sparse
@@ -59,7 +59,7 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
     check_name("read", 2, name)
     path = as_path("read", source, "source")
     with open_members("read", path) as members, naming_the_file("read", path):
-        name, member = choose_name(members, name)
+        name, member = choose(members, name)
         stamp = _stamp(path, name)
         whole = None if member.load_part else member.load(False)
         count = member.most_entries() if member.most_entries else member.info.nnz
@@ -101,7 +101,7 @@ def _read_chunk(
     with open_members("read", path) as members, naming_the_file("read", path):
         if isinstance(members, NpzMembers):
             members.is_verified = verified is not None
-        member = choose(members, name)
+        _, member = choose(members, name)
         if _stamp(path, name) != stamp or member.load_part is None:
             raise ValueError("it has changed since it was opened")
         major = int(member.info.format == "csc")

@@ -8,7 +8,7 @@ import pytest
 from support.samples import exact_array
 
 import sptensor as st
-from sptensor._io.containers import datasets, hdf5
+from sptensor._io.containers import datasets
 
 h5py = pytest.importorskip("h5py")
 A = exact_array((40, 30), 600, "f4", "csr").coalesce()
@@ -41,7 +41,6 @@ def make(tmp_path):
 )
 @pytest.mark.parametrize("order", "<>")
 def test_filters_and_steps(make, monkeypatch, any_threads, options, order):
-    monkeypatch.setattr(hdf5, "_MIN_BYTES_PER_THREAD", 1)
     monkeypatch.setattr(datasets, "_STEP_BYTES", 200)
     parts = {name: x.astype(x.dtype.newbyteorder(order)) for name, x in PARTS.items()}
     path = make(parts=parts, **options)

@@ -1,1 +1,1 @@
-"""What every format shares: paths and streams, atomic writes, progress bars and arguments."""
+"""What the formats share: streams, atomic writes, threads, progress bars and arguments."""

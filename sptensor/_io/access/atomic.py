@@ -17,9 +17,9 @@ _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def _hidden_name(path: str, ending: str = "") -> str:
+def _hidden_name(path: str) -> str:
     folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name[:40]}.{ending or os.urandom(8).hex() + '.tmp'}")
+    return os.path.join(folder, f".{name[:40]}.{os.urandom(8).hex()}.tmp")
 
 
 def _create(path: str, model: str | None) -> BinaryIO:
@@ -36,7 +36,7 @@ def _create(path: str, model: str | None) -> BinaryIO:
 
 
 def _check_writable(path: str) -> None:
-    """Renaming needs no right to the old file, but one that is read-only is meant to stay."""
+    """Refuse a read-only file, which a rename would replace all the same."""
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
@@ -91,7 +91,7 @@ def atomic_write(path: str) -> Iterator[BinaryIO]:
 def atomic_folder(
     path: str, files: Mapping[str, bytes], keeps: Callable[[str], bool] | None = None
 ) -> None:
-    """Put a folder of these files at `path`, with whatever it `keeps` of the old one."""
+    """Replace `path` with a folder of `files`, and of the old paths for which `keeps` is true."""
     _check_writable(path)
     destination = os.path.realpath(path)
     new, is_replaced = _hidden_name(destination), os.path.exists(destination)
@@ -109,7 +109,7 @@ def atomic_folder(
             with _create(os.path.join(new, key), model) as file:
                 file.write(contents)
                 _sync_file(file)
-        for key in reversed(folders):  # The top one stays private until the rest are right.
+        for key in reversed(folders):  # The root comes last, so it hides the rest until then.
             if is_replaced:
                 model = _model(destination, key, os.path.isdir)
                 copy_access(model or destination, os.path.join(new, key))
@@ -139,7 +139,7 @@ def _link_all(old: str, new: str, prefix: str, keeps: Callable[[str], bool]) -> 
         else:
             try:
                 os.link(source, target)
-            except OSError:  # The file system has none, or the file is someone else's.
+            except OSError:  # The file system has no hard links, or the file is another user's.
                 with open(source, "rb") as original, _create(target, source) as file:
                     shutil.copyfileobj(original, file)
                     _sync_file(file)
@@ -147,7 +147,7 @@ def _link_all(old: str, new: str, prefix: str, keeps: Callable[[str], bool]) -> 
 
 
 def _model(old: str, key: str, is_alike: Callable[[str], bool]) -> str | None:
-    """Return the file or folder of `old` whose access `key` gets: its namesake, or the nearest."""
+    """Return the path in `old` whose permissions `key` copies: the same one, or the nearest."""
     path = os.path.join(old, key)
     while not is_alike(path) and path != old:
         path = os.path.dirname(path)

@@ -1,19 +1,15 @@
 """Writers of one path take turns, so that none drops what another has just added."""
 
+import fcntl
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 
-def _flock(descriptor: int, operation: str, waits: bool = True) -> None:
-    if sys.platform == "win32":
-        return
-    import fcntl
-
+def _flock(descriptor: int, operation: int) -> None:
     try:
-        fcntl.flock(descriptor, getattr(fcntl, operation) | (0 if waits else fcntl.LOCK_NB))
+        fcntl.flock(descriptor, operation)
     except BlockingIOError:
         raise
     except OSError:  # Some network file systems have no locks.
@@ -21,14 +17,14 @@ def _flock(descriptor: int, operation: str, waits: bool = True) -> None:
 
 
 def _open_lock(name: str) -> int | None:
-    """Return None if another writer has just made or deleted the file."""
+    """Open or create a lock file. Return None if another writer has just deleted it."""
     if os.path.lexists(name):
         with suppress(FileNotFoundError):
             # NFS locks only what is open for writing, but another user's may be read-only.
             return os.open(name, os.O_RDWR if os.access(name, os.W_OK) else os.O_RDONLY)
         if not os.path.islink(name):
             return None
-    return os.open(name, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
+    return os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
 
 
 @contextmanager
@@ -51,8 +47,8 @@ def one_writer(path: str) -> Iterator[None]:
             raise OSError(error.errno, error.strerror, culprit) from None
         is_ours = False
         try:
-            _flock(descriptor, "LOCK_EX")
-            with suppress(FileNotFoundError):  # The writer before us deletes its lock.
+            _flock(descriptor, fcntl.LOCK_EX)
+            with suppress(FileNotFoundError):  # The last holder may have deleted the file.
                 is_ours = os.path.samestat(os.fstat(descriptor), os.stat(name))
             if is_ours:
                 yield
@@ -61,13 +57,13 @@ def one_writer(path: str) -> Iterator[None]:
             if is_ours:
                 with suppress(OSError):
                     os.unlink(name)
-            _flock(descriptor, "LOCK_UN")  # A forked child may share the descriptor.
+            _flock(descriptor, fcntl.LOCK_UN)  # A forked child's copy would keep it locked.
             os.close(descriptor)
 
 
 def exclude_hdf5_writers(file: BinaryIO) -> None:
-    """Lock a file as HDF5's readers do. A program that has it open to write would lose its work."""
+    """Take the lock of HDF5's readers. Replacing a file that is being written would lose data."""
     try:
-        _flock(file.fileno(), "LOCK_SH", waits=False)
+        _flock(file.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError as error:
         raise BlockingIOError(error.errno, "It is open for writing elsewhere", file.name) from None

@@ -11,7 +11,7 @@ from sptensor._structure.convert import compressed_format, to_compressed
 from sptensor._typing import AnyStorage, Array
 
 # What the rows and the columns of a matrix are, in each place.
-_AXES = {
+AXES: dict[str, tuple[str, str | None]] = {
     "X": ("obs", "var"),
     "layers": ("obs", "var"),
     "obsm": ("obs", None),
@@ -19,7 +19,7 @@ _AXES = {
     "obsp": ("obs", "obs"),
     "varp": ("var", "var"),
 }
-_GROUPS = [*_AXES][1:]
+_GROUPS = [*AXES][1:]
 # Zarr keeps a group's metadata under these names.
 _NO_KEYS = ("", ".", "..", "zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata")
 
@@ -36,17 +36,17 @@ def plan(
 ) -> Plan:
     """Check the arguments. `stored_names(axis)` reads an old file's "obs" or "var" names."""
     place, *key = name.split("/")
-    is_valid = place in _AXES and len(key) == (place != "X") and not {*key} & {*_NO_KEYS}
+    is_valid = place in AXES and len(key) == (place != "X") and not {*key} & {*_NO_KEYS}
     if not is_valid or "\\" in name:
         raise ValueError(
             f"write: argument #3 'name' is {name!r}, but must be 'X', or as in 'layers/counts' a "
             f"key in one of {', '.join(_GROUPS)}"
         )
-    lengths = dict(zip(_AXES[place], storage.shape, strict=True))
-    if tuple(map(lengths.get, _AXES[place])) != storage.shape:
+    lengths = dict(zip(AXES[place], storage.shape, strict=True))
+    if tuple(map(lengths.get, AXES[place])) != storage.shape:
         raise ValueError(f"write: a matrix in {place} is square, but 'a' has shape {storage.shape}")
     names: dict[str, Array] = {}
-    for axis, given in zip(_AXES[place], labels, strict=True):
+    for axis, given in zip(AXES[place], labels, strict=True):
         if given is None:
             continue
         if axis is None:
@@ -106,7 +106,7 @@ def _check_place(edit: Edit, find: Find, name: str) -> None:
 
 def _members_along(find: Find, axis: str) -> list[str]:
     found = ["X"] * bool(find("X")) + ["raw"] * (axis == "obs" and _children(find, "raw") != [])
-    for place in (place for place in _GROUPS if axis in _AXES[place]):
+    for place in (place for place in _GROUPS if axis in AXES[place]):
         found += [f"{place}/{key}" for key in _children(find, place)]
     return found
 
@@ -123,10 +123,10 @@ def _fit_axis(
     names: Array | None,
     stored_names: Callable[[str], Array],
 ) -> None:
-    """Raise unless the matrix lines up with the rest. Only default numbering is ever replaced."""
+    """Check `length` and `names` against the file's. Only the default "0", "1", ... may change."""
     frame: Any = find(axis)
     index = f"{axis}/{frame.text('_index')}"
-    # Names that may be missing, and categories, are groups.
+    # The index is a dataset, or a group if it is nullable or categorical.
     nodes = (find(index + part) for part in ("", "/values", "/codes"))
     if (held := next((x.shape[0] for x in nodes if x and x.shape), None)) is None:
         raise ValueError(f"it is damaged: it has no names at {index!r}")
@@ -135,7 +135,7 @@ def _fit_axis(
     stored = stored_names(axis)
     is_default = (stored == _numbering(held)).all()
     if held != length:
-        # An axis may change its length if that belongs to nothing but the replaced matrix.
+        # An axis may change its length if only the replaced matrix uses it.
         members = _members_along(find, axis)
         is_free = members == edit.removed[:1] if members else not held
         if not (is_free and is_default and len(frame.children) == 1):
@@ -148,7 +148,7 @@ def _fit_axis(
         raise ValueError(
             f"its {axis} has {stored[at]!r} at position {at}, but 'labels' has {names[at]!r}"
         )
-    # anndata requires the tables in obsm and varm to have the same names.
+    # anndata requires the data frames in obsm and varm to have the index of obs and var.
     for path in axis, *(f"{axis}m/{key}" for key in _children(find, f"{axis}m")):
         table: Node | None = find(path)
         if table and table.text("_index"):

@@ -66,7 +66,8 @@ def write_archive(
                 crcs = []
                 for part in parts:
                     for chunk in _chunks(part):
-                        # zipfile's own saves a second pass. A wrong one only makes reading slower.
+                        # zipfile's private running CRC spares a second pass. Should it be wrong,
+                        # readers fall back on verifying the whole member.
                         crcs.append(getattr(member, "_crc", 0))
                         member.write(chunk)
                         advance(len(chunk))
@@ -113,7 +114,7 @@ def check_directory(archive: zipfile.ZipFile) -> None:
         archive.fp.seek(max(entry.header_offset, 0))
         header = archive.fp.read(_LOCAL_HEADER.size)
         name = entry.orig_filename.encode("utf-8" if entry.flag_bits & 0x800 else "cp437")
-        # A length that is too large makes an entry swallow those after it.
+        # An entry's comment holds the entries after it if its length is too large.
         if b"PK\1\2" in entry.comment or (
             len(header) == _LOCAL_HEADER.size
             and header.startswith(b"PK\3\4")
@@ -141,7 +142,7 @@ class Archive:
         entry = self._checked_entry(name)
         with self._archive.open(entry) as member:
             shape, fortran, dtype = _read_npy_header(name, member, entry.file_size)
-            size, start = math.prod(shape) * dtype.itemsize, member.tell()
+            size = math.prod(shape) * dtype.itemsize
             if self._mapping is None:
                 array = pages.empty(shape[::-1] if fortran else shape, dtype)
                 for chunk in _chunks(array):
@@ -150,8 +151,7 @@ class Archive:
                     self.advance(len(chunk))
                 array = pages.seal(array) if sealed else array
             else:
-                lengths = _LOCAL_HEADER.unpack_from(self._mapping, entry.header_offset)
-                start += entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
+                _, start = self.bytes_of(name, size)
                 contents = np.frombuffer(self._mapping, np.uint8, size, start)
                 array = contents.view(dtype).reshape(shape[::-1] if fortran else shape)
                 self.advance(size)
@@ -169,7 +169,7 @@ class Archive:
         entry, file = self._checked_entry(name), self._archive.fp
         if entry.compress_type or file is None:
             return self._archive.open(entry), entry.file_size - size
-        # zipfile would seek by reading.
+        # zipfile's streams seek by reading, so a stored member is read from the file itself.
         file.seek(entry.header_offset)
         start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)), file.tell())
         return file, start + entry.file_size - size

@@ -14,10 +14,10 @@ from sptensor._arrays.holder import wrap
 from sptensor._core.checks import Arg
 from sptensor._core.storage import Coordinates, to_coordinates
 from sptensor._io.access.progress import progress_bar
+from sptensor._io.containers.datasets import Dataset
 from sptensor._io.containers.edits import Edit, Find, Node, Plan, check_replaceable
 from sptensor._io.containers.members import (
     ArrayInfo,
-    Dataset,
     Member,
     compressed_member,
     shape_from,
@@ -88,12 +88,8 @@ def member(descriptor: Any, child: Callable[[str], Dataset]) -> Member:
         raise ValueError(f"'number_of_stored_values' is {stated}, but it has {count}")
     format = "dense" if layout in _DENSE else layout.lower() if layout in ("CSR", "CSC") else "coo"
     structure = fields.get("structure", "general")
-    if (
-        format in ("csr", "csc")
-        and structure == "general"
-        and values.parts == 1
-        and not values.is_iso
-    ):
+    has_plain_values = structure == "general" and values.parts == 1 and not values.is_iso
+    if format in ("csr", "csc") and has_plain_values:
         pointers = child("pointers_to_1")
         return compressed_member(
             format, shape, values.dataset, child(last), pointers, values.convert
@@ -175,14 +171,14 @@ def plan(storage: AnyStorage, name: str) -> Plan:
         "number_of_stored_values": len(data),
         "data_types": types,
     }
-    # Unlike a string of variable length, this one lies under the checksum of its group's header.
+    # A string of fixed length is stored in the group's header, and so is covered by its checksum.
     group = {"binsparse": np.bytes_(json.dumps({"binsparse": fields}))}, None
     added = {name: group, **{f"{name}/{part}": ({}, array) for part, array in arrays.items()}}
     return lambda find: Edit(_replaced(find, name), added)
 
 
 def _replaced(find: Find, name: str) -> list[str]:
-    """Return what must make way for the group."""
+    """Return the paths to delete before the group is written."""
     if (root := find("")) is None:
         return []
     if root.text("encoding-type") == "anndata":
@@ -194,7 +190,8 @@ def _replaced(find: Find, name: str) -> list[str]:
     own = [*filter(_PART.fullmatch, node.children)]
     parts = [f"{name}/{part}" for part in own]
     if "binsparse" in node.attributes:
-        # The group may hold other members, and attributes. Under another name it stays as it is.
+        # Only the matrix's datasets go, since the group may hold more. But a group with several
+        # hard links is unlinked instead, so that its other names keep the old matrix.
         parts = [part for part in parts if (x := find(part)) and x.shape is not None]
         if node.is_shared:
             check_replaceable(name, node, own)

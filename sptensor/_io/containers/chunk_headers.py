@@ -19,24 +19,24 @@ def decoded_size(name: str, codec: str, chunk: Any, itemsize: int) -> int:
 
 
 def _declared_sizes(codec: str, chunk: memoryview, itemsize: int) -> tuple[int, int]:
+    """Return the stored and the decoded size, each 0 if the codec does not declare it."""
     (first,) = struct.unpack_from("<I", chunk)
     if codec == "blosc":
         decoded, _, stored = struct.unpack_from("<III", chunk, 4)
         return stored, decoded
-    if codec == "bzip2":  # It declares nothing, and HDF5's filter waits for ever for a lost end.
+    if codec == "bzip2":  # It declares no size, and HDF5's filter hangs on a truncated stream.
         import bz2
 
         return 0, len(bz2.decompress(chunk))
     if codec.startswith("vlen-"):  # A count, and then each item after its length.
         return 4 + 4 * first, 0
-    if codec == "zstd" and first == _ZSTD_MAGIC:
+    if codec == "zstd" and first == _ZSTD_MAGIC:  # A frame, as in RFC 8878.
         (flags,) = struct.unpack_from("B", chunk, 4)
         start = 6 - (flags >> 5 & 1) + (0, 1, 2, 4)[flags & 3]
         end = start + (flags >> 5 & 1, 2, 4, 8)[flags >> 6]
         decoded = int.from_bytes(chunk[start:end], "little") if flags >> 7 else 0
-        while (
-            True
-        ):  # Each block starts with 24 bits: whether it is the last, its type and its size.
+        # Each block starts with 24 bits: whether it is the last, its type and its size.
+        while True:
             low, high = struct.unpack_from("<BH", chunk, end)
             end += 3 + (1 if low >> 1 & 3 == 1 else high << 5 | low >> 3)
             if low & 1:

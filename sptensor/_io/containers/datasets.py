@@ -1,4 +1,8 @@
-"""Dense arrays in files: reading rows of them, and refusing sizes that the file cannot back."""
+"""Dense arrays in files: reading rows of them, and refusing decompression bombs.
+
+A file *backs* a size if what it stores could decode to about that much. Sizes in a header are
+checked for that before anything is allocated.
+"""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +23,7 @@ MAX_RATIO = 1 << 15
 FREE_BYTES = 1 << 28
 # Fill values may make a result this many times as large as what was written.
 _MAX_FILL_RATIO = 16
-# How much is read at once, where it is not the result itself.
+# A bound on scratch memory, and on Ctrl-C's delay: how much is read at once.
 _STEP_BYTES = 1 << 25
 
 Box = tuple[slice, ...]
@@ -40,13 +44,14 @@ class Dataset:
         self.name, self.shape, self.dtype = name, shape, dtype
         self.row_bytes = math.prod(shape[1:]) * dtype.itemsize
         self.nbytes = math.prod(shape) * dtype.itemsize
+        # A contiguous dataset is read in pieces of about a page.
         self.chunks = chunks or (max(4096 // max(self.row_bytes, 1), 1), *shape[1:])
         self.chunk, self.chunk_bytes = self.chunks[0], math.prod(self.chunks) * dtype.itemsize
         self.step = max(_STEP_BYTES // max(self.row_bytes * self.chunk, 1), 1) * self.chunk
         self.chunk_count = math.prod(
             -(-size // max(chunk, 1)) for size, chunk in zip(shape, self.chunks, strict=False)
         )
-        # The datasets of one sparse matrix back each other, as any of them may be all zeros.
+        # The other datasets of a sparse matrix. They back this one, which may be all fill values.
         self.partners: tuple[Dataset, ...] = ()
 
     def survey(self) -> tuple[int, int]:
@@ -78,7 +83,7 @@ class Dataset:
         return self._surveyed[0] < self.chunk_count
 
     def is_mostly_unwritten(self) -> bool:
-        """Whether to visit the written chunks alone. Libraries spend time on every chunk."""
+        """Whether to read only the written chunks, so that the time follows what is stored."""
         return 2 * self._surveyed[0] < self.chunk_count
 
     def check(self, rows: int | None = None) -> None:
@@ -145,22 +150,26 @@ class Dataset:
         for first, last in zip(firsts, [*firsts[1:], len(starts)], strict=True):
             start, stop = int(starts[first]), int(stops[last - 1])
             part = out[offsets[first] : offsets[last]]
-            span = (
-                part
-                if len(part) == stop - start
-                else np.empty((stop - start, *out.shape[1:]), out.dtype)
-            )
+            has_gaps = len(part) < stop - start
+            span = np.empty((stop - start, *out.shape[1:]), out.dtype) if has_gaps else part
             for at in range(0, len(span), self.step):
                 self._read_rows(span[at : at + self.step], start + at)
                 advance(part[at : at + self.step].nbytes)
-            if span is not part:
-                part[...] = span[positions_in(starts[first:last], stops[first:last]) - start]
+            if has_gaps:
+                part[...] = span[_positions_in(starts[first:last], stops[first:last]) - start]
         return out
 
 
-def positions_in(starts: Array, stops: Array) -> Array:
+def _positions_in(starts: Array, stops: Array) -> Array:
+    """Return the concatenation of range(start, stop) for each pair."""
     lengths = stops - starts
     return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+
+def attribute_text(attribute: Any) -> str:
+    """Return an attribute that is stored as str, as bytes or as an array of one of them."""
+    value = np.asarray(attribute).item()
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def as_strings(name: str, stored: Array, field: str | int | None) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from sptensor._io.containers.datasets import attribute_text
 from sptensor._typing import Array, Shape
 
 if TYPE_CHECKING:
@@ -17,11 +18,10 @@ class Node(NamedTuple):
     attributes: Mapping[str, Any]
     shape: Shape | None
     children: list[str]
-    is_shared: bool = False  # Whether it has another name too.
+    is_shared: bool = False  # Whether it has several hard links.
 
     def text(self, name: str) -> str:
-        value = self.attributes.get(name, "")
-        return value.decode() if isinstance(value, bytes) else str(value)
+        return attribute_text(self.attributes.get(name, ""))
 
 
 class Edit(NamedTuple):

@@ -11,21 +11,27 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.extras import require
-from sptensor._core.runtime import threads
 from sptensor._io.access import streams
+from sptensor._io.access.pool import in_threads
 from sptensor._io.containers import hdf5_text
 from sptensor._io.containers.archive import MAX_DEFLATE_RATIO
 from sptensor._io.containers.chunk_headers import decoded_size
-from sptensor._io.containers.datasets import ALL_CHUNKS, MAX_RATIO, Box, Dataset, as_strings
+from sptensor._io.containers.datasets import (
+    ALL_CHUNKS,
+    MAX_RATIO,
+    Box,
+    Dataset,
+    as_strings,
+    attribute_text,
+)
 from sptensor._io.containers.hdf5_checks import CheckedStream, LzfChecker
 from sptensor._typing import Array
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 _DEFLATE, _SHUFFLE, _FLETCHER32, _LZF = 1, 2, 3, 32000
-# The filters of hdf5plugin that trust the sizes in a chunk.
+# The filters of hdf5plugin that may crash on wrong sizes in a chunk's header.
 _TRUSTING = {307: "bzip2", 32001: "blosc", 32004: "hdf5-lz4", 32008: "bitshuffle", 32015: "zstd"}
-_MIN_BYTES_PER_THREAD = 1 << 17
 
 
 class _Dataset(Dataset):
@@ -118,6 +124,7 @@ class _Dataset(Dataset):
             if self.lacks_chunks() and not self._node.id.get_chunk_info_by_coord(corner).size:
                 continue
             skipped, raw = self._node.id.read_direct_chunk(corner)
+            # HDF5 has an option to store partial chunks at the edges unfiltered.
             is_edge = any(map(int.__gt__, map(int.__add__, corner, self.chunks), self.shape))
             if not (skipped >> last & 1 or (is_edge and len(raw) == self.chunk_bytes)):
                 yield raw
@@ -131,58 +138,50 @@ class _Dataset(Dataset):
         if self.dtype.kind not in "biufc":
             return super().read_into(out, start)
         if self.lacks_chunks():
-            out[...] = self.fill  # HDF5 may be set never to fill.
+            out[...] = self.fill  # With FILL_TIME_NEVER, HDF5 would leave these rows unset.
         elif (
             self._filters in ([_DEFLATE], [_SHUFFLE, _DEFLATE])
             and out.ndim == 1
             and out.dtype.kind in "iuf"
             and node.id.get_type() == require("h5py", "hdf5").h5t.py_create(out.dtype)
         ):
-            # A partial chunk at the end may be unfiltered, which only HDF5 can tell.
+            # HDF5 inflates on one thread. Two gain 1.5x to 1.6x for 2 M gzipped entries.
+            # A partial chunk at the end is left to HDF5, which alone knows if it is filtered.
             edge = max(min(stop, self.shape[0] - self.shape[0] % self.chunk), start)
             if start < edge:
-                self._inflate_in_threads(out[: edge - start], start)
+                firsts = range(start - start % self.chunk, edge, self.chunk)
+                in_threads(partial(self._inflate, out[: edge - start], start), firsts)
             out, start = out[edge - start :], edge
         if start < stop:
             with self._decoding((slice(start, stop),)):
                 node.read_direct(out.view(self._stored_dtype), np.s_[start:stop])
 
-    def _inflate_in_threads(self, out: Array, start: int) -> None:
-        # HDF5 inflates on one thread. On two, AnnData's and 10x's files read 1.8 times as fast.
-        firsts = range(start - start % self.chunk, start + len(out), self.chunk)
-        count = min(threads.available(), len(firsts), out.nbytes // _MIN_BYTES_PER_THREAD + 1)
-        inflate = partial(self._inflate, out, start, list(reversed(firsts)))
-        if count == 1:
-            return inflate()
-        from concurrent.futures import ThreadPoolExecutor
+    def _inflate(self, out: Array, start: int, first: int) -> None:
+        """Decode the chunk that begins at row `first` into `out`, which begins at row `start`."""
+        skipped, raw = self._node.id.read_direct_chunk((first,))
+        applied = [name for k, name in enumerate(self._filters) if not skipped >> k & 1]
+        if _DEFLATE in applied:
+            raw = zlib.decompress(raw, bufsize=self.chunk_bytes)
+        if len(raw) != self.chunk_bytes:
+            raise ValueError(f"it is damaged: a chunk of {self.name!r} has {len(raw)} bytes")
+        part = out[max(first - start, 0) : first - start + self.chunk]
+        used = slice(max(start - first, 0), max(start - first, 0) + len(part))
+        if _SHUFFLE not in applied:
+            part[...] = np.frombuffer(raw, out.dtype)[used]
+            return
+        # The shuffle filter stores the first byte of every element, then the second, and so on.
+        for byte, plane in enumerate(np.frombuffer(raw, np.uint8).reshape(out.itemsize, -1)):
+            part.view(np.uint8)[byte :: out.itemsize] = plane[used]
 
-        with ThreadPoolExecutor(count - 1) as pool:
-            helpers = [pool.submit(inflate) for _ in range(count - 1)]
-            inflate()
-            for helper in helpers:
-                helper.result()
 
-    def _inflate(self, out: Array, start: int, firsts: list[int]) -> None:
-        """Take chunks from a list that threads share, and fill their parts of `out`."""
-        size = out.itemsize
-        while True:
-            try:
-                first = firsts.pop()
-            except IndexError:
-                return
-            skipped, raw = self._node.id.read_direct_chunk((first,))
-            applied = [name for k, name in enumerate(self._filters) if not skipped >> k & 1]
-            if _DEFLATE in applied:
-                raw = zlib.decompress(raw, bufsize=self.chunk * size)
-            if len(raw) != self.chunk * size:
-                raise ValueError(f"it is damaged: a chunk of {self.name!r} has {len(raw)} bytes")
-            part = out[max(first - start, 0) : first - start + self.chunk]
-            used = slice(max(start - first, 0), max(start - first, 0) + len(part))
-            if _SHUFFLE not in applied:
-                part[...] = np.frombuffer(raw, out.dtype)[used]
-                continue
-            for byte, plane in enumerate(np.frombuffer(raw, np.uint8).reshape(size, -1)):
-                part.view(np.uint8)[byte::size] = plane[used]
+def linked(group: Any, name: str) -> Any:
+    """Return a group's child, or None. Raise if it is a soft or an external link."""
+    h5py = require("h5py", "hdf5")
+    link = group.get(name, getlink=True) if isinstance(group, h5py.Group) else None
+    if link is not None and not isinstance(link, h5py.HardLink):
+        path = f"{group.name}/{name}".lstrip("/")
+        raise ValueError(f"{path!r} is a link to {link.path!r}, which is not followed")
+    return None if link is None else group[name]
 
 
 class Tree:
@@ -195,12 +194,12 @@ class Tree:
     def _references(self, node: Any) -> Array | None:
         """Return the items of a cell or struct array: references, or dicts of them by field."""
         if node not in self._items:
-            kind, items = np.asarray(node.attrs.get("MATLAB_class", "")).astype(str).item(), None
+            kind, items = attribute_text(node.attrs.get("MATLAB_class", "")), None
             if kind == "cell" and node.dtype == self._h5py.ref_dtype:
                 items = self._whole(node.name, node).ravel()
             elif kind == "struct" and isinstance(node, self._h5py.Group):
                 # A struct array's fields are references that have no class of their own.
-                fields = {name: self._linked(node, name) for name in node}
+                fields = {name: linked(node, name) for name in node}
                 if fields and all(
                     isinstance(x, self._h5py.Dataset)
                     and "MATLAB_class" not in x.attrs
@@ -215,22 +214,14 @@ class Tree:
             self._items[node] = items
         return self._items[node]
 
-    def _linked(self, group: Any, name: str) -> Any:
-        link = group.get(name, getlink=True) if isinstance(group, self._h5py.Group) else None
-        if link is not None and not isinstance(link, self._h5py.HardLink):
-            path = f"{group.name}/{name}".lstrip("/")
-            raise ValueError(f"{path!r} is a link to {link.path!r}, which is not followed")
-        return None if link is None else group[name]
-
     def _child(self, node: Any, name: str) -> Any:
         if isinstance(node, dict):
             item = node.get(name)
         elif (items := self._references(node)) is None:
-            return self._linked(node, name)
+            return linked(node, name)
         else:
-            item = (
-                items[int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(items) else None
-            )
+            is_item = name.isdecimal() and 0 < int(name) <= len(items)
+            item = items[int(name) - 1] if is_item else None
         return self._file[item] if isinstance(item, self._h5py.Reference) else item
 
     def _names(self, node: Any) -> list[str]:
@@ -255,9 +246,8 @@ class Tree:
             parent, prefix, name = waiting.pop()
             # A damaged node is listed all the same, and gives its error when it is asked for.
             with suppress(OSError, KeyError, RuntimeError, TypeError, ValueError):
-                link = (
-                    parent.get(name, getlink=True) if isinstance(parent, self._h5py.Group) else None
-                )
+                is_group = isinstance(parent, self._h5py.Group)
+                link = parent.get(name, getlink=True) if is_group else None
                 if isinstance(link, self._h5py.SoftLink | self._h5py.ExternalLink):
                     continue
                 if not isinstance(node := self._child(parent, name), dict):
@@ -297,7 +287,7 @@ class Tree:
 
 def has_signature(stream: Any, start: int) -> bool:
     """Look at the start, and after a user block, whose size is a power of two from 512."""
-    # A compressed stream seeks by decompressing.
+    # A compressed stream seeks by decompressing, so it is searched only near its start.
     is_plain = isinstance(getattr(stream, "raw", stream), io.FileIO | io.BytesIO)
     for offset in 0, *(1 << k for k in range(9, 40 if is_plain else 14)):
         stream.seek(start + offset)
@@ -311,7 +301,8 @@ def open_tree(source: streams.File) -> Iterator[Tree]:
     h5py = require("h5py", "hdf5")
     with ExitStack() as stack:
         if (path := streams.path_of(source)) is not None:
-            # This takes HDF5's lock, and saves what this process may have written to the file.
+            # Opening by path takes HDF5's lock. If this process has the file open for writing,
+            # the flush lets the stream below see what it wrote.
             stack.enter_context(h5py.File(path, "r")).flush()
             source = stack.enter_context(open(path, "rb"))
         yield Tree(stack.enter_context(h5py.File(CheckedStream(source), "r")))

@@ -1,4 +1,4 @@
-"""Damage that HDF5 does not notice: a heap that it would walk for ever, and a short LZF chunk."""
+"""Damage that HDF5 does not notice: a global heap that would hang it, and a short LZF chunk."""
 
 import io
 import os
@@ -16,6 +16,8 @@ class CheckedStream:
     """A file for h5py that checks each global heap, which holds text, as HDF5 loads it."""
 
     def __init__(self, stream: Any) -> None:
+        for name in "write", "truncate", "flush":  # h5py needs these only to write.
+            setattr(self, name, getattr(stream, name, None))
         self.read, self.seek, self.tell = stream.read, stream.seek, stream.tell
         self._readinto = getattr(stream, "readinto", self._copy_into)
         self._checked: set[int] = set()
@@ -47,8 +49,8 @@ def _check_heap(heap: bytes) -> None:
 class LzfChecker:
     """Tells whether LZF chunks decode to `size` bytes.
 
-    After a short chunk h5py's filter leaves whatever was in memory, and it reports no length. So
-    this appends a mark to the chunk, has the filter decode both, and sees where the mark lands.
+    After a short chunk h5py's filter returns uninitialised memory, and it reports no length. So
+    this appends a sentinel to the chunk, has the filter decode both, and sees where that lands.
     """
 
     def __init__(self, size: int) -> None:
@@ -58,6 +60,8 @@ class LzfChecker:
         self._scratch = file.create_dataset("a", size + 8, "u1", chunks=size + 8, compression="lzf")
 
     def is_whole(self, chunk: bytes) -> bool:
-        mark = os.urandom(8)  # A new one, since the last may still be in memory.
-        self._scratch.id.write_direct_chunk((0,), chunk + b"\7" + mark)  # 7 starts 8 plain bytes.
-        return bool(self._scratch[-8:].tobytes() == mark)
+        sentinel = os.urandom(8)  # A new one, since the last may still be in memory.
+        self._scratch.id.write_direct_chunk(
+            (0,), chunk + b"\7" + sentinel
+        )  # 7 means 8 literal bytes.
+        return bool(self._scratch[-8:].tobytes() == sentinel)

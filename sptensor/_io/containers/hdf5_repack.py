@@ -12,7 +12,10 @@ from sptensor._io.containers.hdf5_checks import CheckedStream
 
 
 def repack_if_wasteful(stream: BinaryIO, old_size: int, freed: int, libver: Any) -> None:
-    """Repack after much has been freed, and whenever small leaks may have added a quarter."""
+    """Repack if a quarter of the file is free, or its size has just passed a power of 1.25.
+
+    The second rule bounds the holes that earlier writes have left, which HDF5 cannot count.
+    """
     import shutil
     import tempfile
 
@@ -69,7 +72,8 @@ def _copy_objects(old: Any, new: Any) -> None:
             layout = None if values.dtype.hasobject else source.get_type()
             source.read(values, layout)
             target.write(values, layout)
-    # Objects with several names stay single only within one call, which cannot target the root.
+    # Hard links stay shared only within one call of H5Ocopy, which cannot write to the root. So
+    # copy everything into a temporary group, and then move it up.
     holder = os.urandom(8).hex()
     h5o.copy(old.id, b"/", new.id, holder.encode())
     for name in old:

@@ -1,7 +1,7 @@
 """Writing groups and datasets to a new HDF5 file, or to a copy of an old one, through h5py."""
 
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 from sptensor._arguments.extras import require
 from sptensor._io.access.atomic import atomic_write
@@ -9,6 +9,7 @@ from sptensor._io.access.lock import exclude_hdf5_writers
 from sptensor._io.access.progress import progress_bar
 from sptensor._io.containers import hdf5_text
 from sptensor._io.containers.edits import Edit, Node, Plan
+from sptensor._io.containers.hdf5 import linked
 from sptensor._io.containers.hdf5_checks import CheckedStream
 from sptensor._io.containers.hdf5_repack import repack_if_wasteful
 from sptensor._typing import Array
@@ -19,6 +20,8 @@ _CHUNK_BYTES = 1 << 17
 
 
 def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: bool = False) -> None:
+    import shutil
+
     h5py = require("h5py", "hdf5")
     libver = None if is_matlab else _CHECKSUMMED  # Older MATLAB has HDF5 1.8.
     # Without a cache of chunks, a full disk is an error at once, and not as the file is closed.
@@ -28,7 +31,7 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
             _apply(file, plan(lambda _: None), progress)
         return
     if not h5py.is_hdf5(path):
-        open(path, "rb").close()
+        open(path, "rb").close()  # This raises if the cause is a lack of permission.
         raise ValueError("it is not an HDF5 file")
     with open(path, "rb") as old:
         exclude_hdf5_writers(old)
@@ -36,9 +39,12 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
             edit = plan(partial(_find, file))
         # A copy of the bytes keeps what HDF5's own copying would not, such as references.
         with atomic_write(path) as new:
-            size = _copy(old, new)
-            with h5py.File(_WritableStream(new), "r+", **options) as file:
-                # HDF5 adds text to a heap that it has loaded, and otherwise starts another.
+            old.seek(0)
+            shutil.copyfileobj(old, new, 1 << 20)
+            size = new.tell()
+            with h5py.File(CheckedStream(new), "r+", **options) as file:
+                # Reading a string loads its global heap. HDF5 then adds new strings to that one,
+                # where it would otherwise grow the file by a heap at each write.
                 file.attrs.get("encoding-type")
                 _apply(file, edit, progress)
                 freed = file.id.get_freespace()
@@ -46,30 +52,13 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
                 repack_if_wasteful(new, size, freed, libver)
 
 
-class _WritableStream(CheckedStream):
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(stream)
-        self.write, self.truncate, self.flush = stream.write, stream.truncate, stream.flush
-
-
-def _copy(old: BinaryIO, new: BinaryIO) -> int:
-    import shutil
-
-    old.seek(0)
-    shutil.copyfileobj(old, new, 1 << 20)
-    return new.tell()
-
-
 def _find(file: Any, path: str) -> Node | None:
     h5py, node = require("h5py", "hdf5"), file
     for name in filter(None, path.split("/")):
         if not isinstance(node, h5py.Group):
             raise ValueError(f"{node.name[1:]!r} is not a group")
-        if (link := node.get(name, getlink=True)) is None:
+        if (node := linked(node, name)) is None:
             return None
-        if not isinstance(link, h5py.HardLink):
-            raise ValueError(f"{name!r} is a link to {link.path!r}, which is not followed")
-        node = node[name]
     if isinstance(node, h5py.Group):
         names = [x if isinstance(x, str) else x.decode(errors="replace") for x in node]
         return Node(node.attrs, None, names, h5py.h5o.get_info(node.id).rc > 1)
@@ -95,7 +84,7 @@ def _create_dataset(file: Any, name: str, array: Array) -> Any:
     is_text = array.dtype == object
     options: dict[str, Any] = {"dtype": require("h5py", "hdf5").string_dtype()} if is_text else {}
     if len(array):
-        count = -(-array.nbytes // _CHUNK_BYTES)  # Chunks are stored whole, so they are made even.
+        count = -(-array.nbytes // _CHUNK_BYTES)  # Equal chunks leave the last one little padding.
         options["chunks"] = (-(-len(array) // count),)
         # HDF5 refuses Fletcher-32 on strings of variable length, but gzip has a checksum too.
         options |= {"compression": 1} if is_text else {"fletcher32": True}

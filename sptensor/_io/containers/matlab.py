@@ -17,15 +17,14 @@ from sptensor._tuning.structure import affords_pointers
 
 def members(stream: Any) -> dict[str, Member]:
     contents = stream.read()
-    found = _format_4(contents) if 0 in contents[:4] else matlab_elements.matrices(contents)
-    return {path: loaded_member(matrix) for path, matrix in found}
+    matrices = _format_4 if matlab_elements.is_format_4(contents) else matlab_elements.matrices
+    return {path: loaded_member(matrix) for path, matrix in matrices(contents)}
 
 
 def _format_4(contents: bytes) -> Iterator[tuple[str, Any]]:
-    """It stores coordinates, and needs no pointers for columns that are mostly empty."""
-    for name, value in (
-        require("scipy.io", "scipy").loadmat(io.BytesIO(contents), spmatrix=False).items()
-    ):
+    """The format stores coordinates. They become CSC, unless the columns far outnumber them."""
+    variables = require("scipy.io", "scipy").loadmat(io.BytesIO(contents), spmatrix=False)
+    for name, value in variables.items():
         if foreign.is_sparse(value):
             entries = parse.borrow("read", name, value)
             is_short = affords_pointers(entries.shape[1], len(entries.data))

@@ -18,18 +18,9 @@ from sptensor._ops.construct import validate
 from sptensor._typing import Array
 
 HEADER_BYTES, _MATRIX, _COMPRESSED = 128, 14, 15
-_TYPES = {
-    1: "i1",
-    2: "u1",
-    3: "i2",
-    4: "u2",
-    5: "i4",
-    6: "u4",
-    7: "f4",
-    9: "f8",
-    12: "i8",
-    13: "u8",
-}
+# NumPy's dtypes for the format's data types, such as miINT8, and its classes, such as mxSPARSE.
+_INTEGERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 12: "i8", 13: "u8"}
+_TYPES = {**_INTEGERS, 7: "f4", 9: "f8"}
 _CELL, _STRUCT, _SPARSE, _OPAQUE = 1, 2, 5, 17
 _CLASSES = dict(
     enumerate(["f8", "f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], _SPARSE)
@@ -58,6 +49,11 @@ class _Element(NamedTuple):
                 raise ValueError(f"it is damaged: an element claims {size} bytes that it lacks")
             yield _Element(type, rest[start : start + size], self.order)
             rest = rest[end:]
+
+
+def is_format_4(contents: bytes) -> bool:
+    """Format 5 starts with text, and format 4 with a small integer."""
+    return 0 in contents[:4]
 
 
 def byte_order(contents: bytes) -> str:
@@ -133,12 +129,10 @@ def _within(element: _Element, path: str) -> Iterator[tuple[str, Any]]:
             raise ValueError(
                 f"it is damaged: {path!r} has the shape {shape} and {len(parts)} parts"
             )
-        yield (
-            path,
-            _sparse(path, flags, shape, parts)
-            if kind == _SPARSE
-            else _values(flags, parts, slice(None)).reshape(shape, order="F"),
-        )
+        if kind == _SPARSE:
+            yield path, _sparse(path, flags, shape, parts)
+        else:
+            yield path, _values(flags, parts, slice(None)).reshape(shape, order="F")
 
 
 def _values(flags: int, parts: list[_Element], used: slice) -> Array:
@@ -156,6 +150,6 @@ def _sparse(path: str, flags: int, shape: tuple[int, ...], parts: list[_Element]
     # MATLAB writes the values of a logical matrix as bytes, but may call them doubles.
     if flags & _LOGICAL and len(parts[2].data) < 8 * used.stop and parts[2].type == 9:
         parts[2] = parts[2]._replace(type=2)
-    arrays = _values(flags, parts[2:], used), indices[used], indptr
-    data, *pointers = map(Arg, arrays, (f"{path}/{name}" for name in ("pr", "ir", "jc")), (0, 0, 0))
-    return wrap(validate.compressed("read", "csc", data, pointers[0], pointers[1], shape))
+    data = Arg(_values(flags, parts[2:], used), f"{path}/pr", 0)
+    rows, pointers = Arg(indices[used], f"{path}/ir", 0), Arg(indptr, f"{path}/jc", 0)
+    return wrap(validate.compressed("read", "csc", data, rows, pointers, shape))

@@ -13,6 +13,7 @@ from sptensor._io.access.atomic import atomic_write
 from sptensor._io.containers import hdf5_writer, matlab_elements
 from sptensor._io.containers.edits import Edit, Find, check_replaceable
 from sptensor._io.containers.matlab_elements import HEADER_BYTES
+from sptensor._io.containers.trees import MATLAB_NUMBERS
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import to_compressed
 from sptensor._typing import AnyStorage
@@ -21,7 +22,6 @@ _NEW_HEADER = b"MATLAB 5.0 MAT-file, written by sptensor".ljust(116) + bytes(8) 
 # Where the header says at which byte the data of MATLAB's objects start.
 _SUBSYSTEM = slice(116, 124)
 _VERSION_7_3 = (b"\0\2IM", b"\2\0MI")
-_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 
 def write(path: str, storage: AnyStorage, name: str, adds: bool, progress: bool) -> None:
@@ -37,14 +37,12 @@ def write(path: str, storage: AnyStorage, name: str, adds: bool, progress: bool)
                 return hdf5_writer.write_tree(path, plan, adds, progress, is_matlab=True)
             file.seek(0)
             contents = file.read()
-    if (
-        max(storage.shape) >= 2**31
-        or 20 * len(storage.data) + 4 * storage.shape[1] >= 2**32 - 2**20
-    ):
+    # Sizes are int32, and a variable's bytes are counted in uint32. An entry takes up to 20.
+    most_bytes = 20 * len(storage.data) + 4 * storage.shape[1]
+    if max(storage.shape) >= 2**31 or most_bytes >= 2**32 - 2**20:
         raise ValueError("write: argument #2 'a' is too large for MATLAB's version 5")
-    pieces = (_format_4 if 0 in contents[:4] else _format_5)(
-        contents, name, _as_matlab_holds(storage)
-    )
+    rewrite = _format_4 if matlab_elements.is_format_4(contents) else _format_5
+    pieces = rewrite(contents, name, _as_matlab_holds(storage))
     with atomic_write(path) as stream:
         stream.writelines(pieces)
 
@@ -117,7 +115,7 @@ def _variables_4(contents: bytes, order: str) -> Iterator[tuple[str, bool, int]]
 
 def _edit_7_3(name: str, matrix: Any, find: Find) -> Edit:
     if node := find(name):
-        if not node.text("MATLAB_class").startswith(_NUMBERS):
+        if not node.text("MATLAB_class").startswith(MATLAB_NUMBERS):
             raise ValueError(f"its variable {name!r} is not a matrix of numbers")
         if "MATLAB_empty" not in node.attributes:
             check_replaceable(name, node, ("data", "ir", "jc"))

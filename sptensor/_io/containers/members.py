@@ -16,7 +16,7 @@ from sptensor._core.checks import Arg
 from sptensor._core.dtypes import supported_dtype
 from sptensor._core.runtime import pages
 from sptensor._io.access.progress import Advance, progress_bar
-from sptensor._io.containers.datasets import Dataset as Dataset
+from sptensor._io.containers.datasets import Dataset
 from sptensor._ops.construct import validate
 from sptensor._structure.coalesce import coalesce
 from sptensor._typing import Array, DType, Shape
@@ -97,7 +97,7 @@ def compressed_member(
         with progress_bar("read", progress, total, "B") as advance:
             values, minor = (x.read_ranges(starts, stops, advance) for x in (data, indices))
         parts = Arg(convert(values), data.name, 0), Arg(pages.seal(minor), indices.name, 0)
-        sizes = (len(pointers) - 1, shape[1 - major])[:: 1 - 2 * major]
+        sizes = (shape[0], len(pointers) - 1) if major else (len(pointers) - 1, shape[1])
         pointed = Arg(pages.seal(pointers), indptr.name, 0)
         return wrap(
             validate.compressed("read", format, *parts, pointed, sizes, copy=False, floats=True)
@@ -107,14 +107,13 @@ def compressed_member(
         return build(np.array([0]), np.array([count]), indptr.read(), progress)
 
     def load_part(starts: Array, stops: Array, progress: bool) -> sparray:
-        # A range of n slices has n + 1 pointers, and the ranges do not touch.
+        # A range of n rows has n + 1 pointers. The ranges do not touch, so they share none.
         pointers = indptr.read_ranges(starts, stops + 1, lambda _: None).astype(np.int64)
         ends = np.cumsum(stops - starts + 1)
         is_valid = not (np.diff(pointers, prepend=0, append=count) < 0).any()
         if len(starts) and is_valid:
-            is_valid = (starts[0] or not pointers[0]) and (
-                stops[-1] < shape[major] or pointers[-1] == count
-            )
+            starts_right = starts[0] > 0 or pointers[0] == 0
+            is_valid = starts_right and (stops[-1] < shape[major] or pointers[-1] == count)
         if not is_valid:
             raise ValueError(f"{indptr.name!r} must rise from 0 to {count}, but does not")
         lengths = np.delete(np.diff(pointers), ends[:-1] - 1)
@@ -144,7 +143,7 @@ def dense_member(dataset: Dataset, convert: Callable[[Array], Array] = lambda x:
             if first < last and is_sparse():
                 return _from_written_chunks(dataset, starts, stops, convert, dtype, advance)
             dataset.check(last - first)
-            dataset.check_backing(4 * (last - first), dataset.written_bytes)  # The pointers.
+            dataset.check_backing(4 * (last - first), dataset.written_bytes)  # For `indptr`.
             for at in range(first, last + 1, dataset.step):
                 low, high = (x.clip(at, at + dataset.step) for x in (starts, stops))
                 parts.append(sparsified(convert(dataset.read_ranges(low, high, advance))))
@@ -167,7 +166,7 @@ def _from_written_chunks(
     """Read ranges of rows of a dataset whose fill value is zero, whatever its dense size."""
     ends = np.cumsum(stops - starts)
     shape = (int(ends[-1]), *dataset.shape[1:])
-    dataset.check_backing(4 * shape[0], dataset.written_bytes)  # The pointers.
+    dataset.check_backing(4 * shape[0], dataset.written_bytes)  # For `indptr`.
     values, coords = [np.empty(0, dtype)], [np.empty((len(shape), 0), np.int64)]
     for box in dataset.written_boxes(int(starts[0]), int(stops[-1])):
         if starts[np.searchsorted(stops, box[0].start, "right")] >= box[0].stop:

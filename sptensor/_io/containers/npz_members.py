@@ -7,8 +7,8 @@ from sptensor._arrays.base import sparray
 from sptensor._io.access.progress import Advance, progress_bar
 from sptensor._io.containers import npz
 from sptensor._io.containers.archive import Archive
+from sptensor._io.containers.datasets import Dataset
 from sptensor._io.containers.members import (
-    Dataset,
     Member,
     compressed_member,
     dense_member,
@@ -24,8 +24,9 @@ class _Dataset(Dataset):
     def __init__(self, archive: Archive, name: str, is_verified: bool) -> None:
         shape, _, dtype = archive.header(name)
         super().__init__(name, shape, dtype, None)
-        self._archive, self._opened = archive, list[Any]()
-        # Blocks are cheap to verify, so they always are.
+        self._archive = archive
+        self._stream: Any = None
+        # The CRCs of single blocks are cheap to verify, so `is_verified` does not skip them.
         self._is_verified = is_verified and not archive.has_block_crcs(name)
 
     def read_ranges(self, starts: Array, stops: Array, advance: Advance) -> Array:
@@ -35,15 +36,15 @@ class _Dataset(Dataset):
         out = super().read_ranges(starts, stops, advance)
         ranges = (x[starts < stops] * self.row_bytes for x in (starts, stops))
         if not (self._is_verified or self._archive.blocks_match(self.name, self.nbytes, *ranges)):
-            self._archive.verify(self.name, *self._opened[:1])
+            self._archive.verify(self.name, self._stream)
             self._is_verified = True
         return out
 
     def read_into(self, out: Array, start: int) -> None:
-        self._opened = self._opened or [*self._archive.bytes_of(self.name, self.nbytes)]
-        stream, offset = self._opened
-        stream.seek(offset + start * self.row_bytes)
-        if stream.readinto(out.reshape(-1).view("u1").data) != out.nbytes:
+        if self._stream is None:
+            self._stream, self._offset = self._archive.bytes_of(self.name, self.nbytes)
+        self._stream.seek(self._offset + start * self.row_bytes)
+        if self._stream.readinto(out.reshape(-1).view("u1").data) != out.nbytes:
             raise ValueError(f"{self.name!r} is cut short")
 
 
@@ -78,20 +79,15 @@ class NpzMembers:
         shape, is_fortran, dtype = archive.header(name)
         if len(shape) != 2 or dtype.kind not in "biufc":
             return None
-        return (
-            loaded_member(archive.read(name))
-            if is_fortran
-            else dense_member(_Dataset(archive, name, self.is_verified))
-        )
+        if is_fortran:
+            return loaded_member(archive.read(name))
+        return dense_member(_Dataset(archive, name, self.is_verified))
 
     def _single(self) -> Member:
         archive = self._archive
         is_plain = not {"sptensor_format", "fill_value"} & {*archive}
-        if (
-            npz.read_format(archive) in ("csr", "csc")
-            and is_plain
-            and archive.header("shape")[0] == (2,)
-        ):
+        is_compressed = npz.read_format(archive) in ("csr", "csc")
+        if is_compressed and is_plain and archive.header("shape")[0] == (2,):
             return self._compressed("")._replace(load=self._load)
         return loaded_member(self._load(self._progress))
 

@@ -38,6 +38,7 @@ def add(path: str, a: Any, name: str | None, as_csr: Callable[[], Any], progress
         )
     if not name and not is_single and prefix is None and held:
         raise ValueError(f"it holds other members, such as {min(held)!r}, so give a name")
+    # `replaced` are the members to drop, and `taken` the names that the new array needs.
     if is_single or not (held or name):
         prefix, replaced, taken = None, _DESCRIPTION | indices, set[str]().union(*_INDICES)
     elif prefix is not None:

@@ -14,7 +14,7 @@ from sptensor._io.text.matrix_market_header import FIELDS, read_header
 from sptensor._io.text.reader import read_lines
 from sptensor._typing import Array
 
-# GEO puts the sample's name in front. Hidden files are such as macOS adds to an archive.
+# GEO puts the sample's name in front. Hidden files, such as macOS adds to archives, are skipped.
 _FILE = re.compile(
     r"(?!\.)(.*?)[-_.]?(matrix\.mtx|(?:features|genes|barcodes)\.tsv|peaks\.bed)(?:\.gz)?"
 )

@@ -7,17 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from sptensor._io.containers import binsparse
-from sptensor._io.containers.members import (
-    Dataset,
-    Member,
-    compressed_member,
-    dense_member,
-    shape_from,
-)
+from sptensor._io.containers.datasets import Dataset, attribute_text
+from sptensor._io.containers.members import Member, compressed_member, dense_member, shape_from
 from sptensor._typing import Array
 
 _PARTS = ("data", "indices", "indptr")
-_MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
+# The prefixes of MATLAB's numeric classes.
+MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 
 class Tree(Protocol):
@@ -28,7 +24,7 @@ class Tree(Protocol):
         """Return a node's attributes, or None if there is no such node."""
 
     def rank(self, path: str) -> int | None:
-        """Return a dataset's number of axes, 0 if it holds no numbers, or None if it is none."""
+        """Return a dataset's number of axes, or 0 if not numeric. None means no dataset."""
 
     def dataset(self, path: str) -> Dataset: ...
 
@@ -36,22 +32,13 @@ class Tree(Protocol):
         """Return a vector of text as StringDType, or a table's `field`, by name or position."""
 
 
-def _text(attribute: Any) -> str:
-    value = np.asarray(attribute).item()
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
 class TreeMembers:
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-
-    @property
-    def tree(self) -> Tree:
-        return self._tree
+        self.tree = tree
 
     def is_anndata(self) -> bool:
         try:
-            return self._tree.attributes("obs") is not None
+            return self.tree.attributes("obs") is not None
         except Exception:  # It is there, but is damaged or a link.
             return True
 
@@ -60,16 +47,16 @@ class TreeMembers:
 
     def _rank(self, path: str) -> int | None:
         try:
-            return self._tree.rank(path)
+            return self.tree.rank(path)
         except Exception:  # `find` raises it again, for this member alone.
             return None
 
     def names(self) -> list[str]:
         """Return the paths that may be members. Dense arrays count only as matrices."""
-        return [path for path in self._tree.paths() if self._rank(path) in (None, 2)]
+        return [path for path in self.tree.paths() if self._rank(path) in (None, 2)]
 
     def find(self, name: str) -> Member | None:
-        tree, path = self._tree, name.strip("/")
+        tree, path = self.tree, name.strip("/")
         if (attributes := tree.attributes(path)) is None:
             # AnnData once wrote "raw.X".
             return self.find(path.replace("/", ".", 1)) if path.startswith("raw/") else None
@@ -85,11 +72,13 @@ class TreeMembers:
         if "binsparse" in attributes:
             descriptor = attributes["binsparse"]
             return binsparse.member(
-                descriptor if isinstance(descriptor, dict) else _text(descriptor), child
+                descriptor if isinstance(descriptor, dict) else attribute_text(descriptor), child
             )
         if "MATLAB_sparse" in attributes:
             return _matlab_sparse(attributes, child, has("ir"))
-        encoding = _text(attributes.get("encoding-type", attributes.get("h5sparse_format", "")))
+        encoding = attribute_text(
+            attributes.get("encoding-type", attributes.get("h5sparse_format", ""))
+        )
         if encoding.removesuffix("_matrix") in ("csr", "csc"):
             format, sizes = encoding[:3], attributes.get("shape", attributes.get("h5sparse_shape"))
         elif not encoding and has("barcodes") and has("indptr"):
@@ -103,7 +92,7 @@ class TreeMembers:
 
 
 def _matlab_values(attributes: Mapping[str, Any], values: Array) -> Array:
-    return values != 0 if _text(attributes["MATLAB_class"]) == "logical" else values
+    return values != 0 if attribute_text(attributes["MATLAB_class"]) == "logical" else values
 
 
 def _matlab_sparse(attributes: Mapping[str, Any], child: Any, has_entries: bool) -> Member:
@@ -124,10 +113,8 @@ def _matlab_sparse(attributes: Mapping[str, Any], child: Any, has_entries: bool)
 def _dense(dataset: Dataset, attributes: Mapping[str, Any]) -> Member | None:
     if "MATLAB_class" not in attributes:
         return dense_member(dataset)
-    if (
-        not _text(attributes["MATLAB_class"]).startswith(_MATLAB_NUMBERS)
-        or "MATLAB_empty" in attributes
-    ):
+    is_numeric = attribute_text(attributes["MATLAB_class"]).startswith(MATLAB_NUMBERS)
+    if not is_numeric or "MATLAB_empty" in attributes:
         return None
     # MATLAB stores the transpose.
     stored = dense_member(dataset, partial(_matlab_values, attributes))

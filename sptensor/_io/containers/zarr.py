@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from sptensor._io.containers.datasets import ALL_CHUNKS, Dataset, as_strings
 from sptensor._io.containers.zarr_chunks import ZarrDataset
 from sptensor._typing import Array
 
-_NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
+NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
 
 
 class Tree:
@@ -46,12 +46,12 @@ class Tree:
     def _metadata(self, path: str) -> dict[str, Any] | None:
         if {".", ".."} & {*path.split("/")}:
             return None
-        found = (self._read(self._key(path, name)) for name in _NODE_FILES)
+        found = (self._read(self._key(path, name)) for name in NODE_FILES)
         return next((json.loads(text) for text in found if text is not None), None)
 
     def paths(self) -> list[str]:
         parts = map(posixpath.split, self._files(self._root))
-        folders = {folder for folder, name in parts if name in _NODE_FILES}
+        folders = {folder for folder, name in parts if name in NODE_FILES}
         return sorted(folder.removeprefix(self._root).strip("/") for folder in folders)
 
     def attributes(self, path: str) -> Mapping[str, Any] | None:
@@ -65,12 +65,10 @@ class Tree:
         if "shape" not in (metadata := self._metadata(path) or {}):
             return None
         try:
-            is_numeric = (
-                np.dtype(str(metadata.get("dtype") or metadata["data_type"])).kind in "biufc"
-            )
+            dtype = np.dtype(str(metadata.get("dtype") or metadata["data_type"]))
         except (TypeError, ValueError, SyntaxError):
             return 0
-        return len(metadata["shape"]) if is_numeric else 0
+        return len(metadata["shape"]) if dtype.kind in "biufc" else 0
 
     def dataset(self, path: str) -> Dataset:
         if not self.rank(path):
@@ -85,8 +83,8 @@ class Tree:
     def _holds_every_chunk(self, path: str) -> bool:
         if (self.attributes(path) or {}).get(ALL_CHUNKS):
             return True
-        # sptensor once wrote every chunk without the mark. Unlike anndata it wrote no "uns", and
-        # began a group's attributes with the encoding.
+        # Stores from earlier versions of sptensor have every chunk too, but lack the attribute.
+        # Unlike anndata's they have no "uns", and a group's first attribute is its encoding.
         has = [
             self._read(self._key(x)) is not None
             for x in ("varp/.zgroup", "uns/.zgroup", ".zmetadata")
@@ -131,7 +129,7 @@ def _folder_tree(folder: str) -> Tree:
         return path
 
     def files(prefix: str, is_array: bool | None = None) -> dict[str, int]:
-        """A link out of the store is an error only for the array that holds it."""
+        """List files by size. Links and unreadable folders are errors only within an array."""
         if is_array is None:
             is_array = bool(prefix or tree.rank(""))
         sizes = {}
@@ -156,7 +154,13 @@ def _folder_tree(folder: str) -> Tree:
 
 
 def is_store(folder: str) -> bool:
-    return any(os.path.isfile(os.path.join(folder, name)) for name in _NODE_FILES)
+    return any(os.path.isfile(os.path.join(folder, name)) for name in NODE_FILES)
+
+
+def zip_root(keys: Iterable[str]) -> str | None:
+    """Return the folder of a zip file that is a store's root, or None. It may be empty."""
+    folders = (folder for folder, name in map(posixpath.split, keys) if name in NODE_FILES)
+    return min(folders, key=len, default=None)
 
 
 @contextmanager
@@ -164,8 +168,6 @@ def open_tree(source: streams.File) -> Iterator[Tree]:
     if (path := streams.path_of(source)) is None:
         raise ValueError("a zipped Zarr store must be given by its path")
     if os.path.isdir(path):
-        if not is_store(path):
-            raise ValueError("it is a folder, but not a Zarr store")
         yield _folder_tree(path)
         return
     with zipfile.ZipFile(path) as archive:
@@ -173,15 +175,12 @@ def open_tree(source: streams.File) -> Iterator[Tree]:
         sizes = {x.filename: x.compress_size for x in archive.filelist if not x.is_dir()}
         if sum(sizes.values()) > os.path.getsize(path):
             raise ValueError("its members claim more bytes than the file holds")
-        nodes = [name for name in sizes if posixpath.basename(name) in _NODE_FILES]
-        if not nodes:
+        if (root := zip_root(sizes)) is None:
             raise ValueError("it is a zip file, but neither an .npz file nor a Zarr store")
 
         def files(prefix: str) -> dict[str, int]:
             return {k: size for k, size in sizes.items() if k.startswith(f"{prefix}/".lstrip("/"))}
 
-        # A zipped folder has the folder's name in front.
-        root = min(map(posixpath.dirname, nodes), key=len)
         # A ZipStore opens on first use, and cannot be closed before that.
         opening = require("zarr", "zarr").storage.ZipStore.open(path, mode="r")
         with require("zarr.core.sync", "zarr").sync(opening) as store:

@@ -38,7 +38,7 @@ class _Filter:
 
 @cache
 def _codec_class() -> Any:
-    """Return the same for format 3."""
+    """Return a class like `_Filter` for format 3. Its base needs zarr to be imported."""
 
     @dataclasses.dataclass(frozen=True)
     class Codec(require("zarr.abc.codec", "zarr").BytesBytesCodec):  # type: ignore[misc]
@@ -127,7 +127,7 @@ class ZarrDataset(Dataset):
         return self._written
 
     def _in_shard(self, name: str, corner: Shape) -> list[Shape]:
-        """Return the corners of a shard's chunks. Zarr takes one that is cut off for unwritten."""
+        """Return the corners of a shard's chunks. Zarr reads a truncated one as fill values."""
         (codec,) = self._node.metadata.codecs
         grid = tuple(map(int.__floordiv__, self._node.shards, self.chunks))
         options = codec.to_dict()["configuration"]

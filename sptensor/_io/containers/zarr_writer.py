@@ -13,11 +13,11 @@ from sptensor._arguments.extras import require
 from sptensor._io.access.atomic import atomic_folder, atomic_write
 from sptensor._io.access.progress import progress_bar
 from sptensor._io.containers.archive import new_zip
+from sptensor._io.containers.datasets import ALL_CHUNKS
 from sptensor._io.containers.edits import Edit, Node, Plan, copy_entries
-from sptensor._io.containers.zarr import is_store
+from sptensor._io.containers.zarr import NODE_FILES, is_store, zip_root
 
 _CHUNK_ELEMENTS = 1 << 18
-_NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
 
 
 class _Store:
@@ -33,7 +33,7 @@ class _Store:
     def find(self, path: str) -> Node | None:
         if not (names := self._listing(path)):
             return None
-        documents = (self.document(path, name) for name in _NODE_FILES)
+        documents = (self.document(path, name) for name in NODE_FILES)
         metadata: dict[str, Any] = next(filter(None, documents), {})
         attributes = metadata.get("attributes") or self.document(path, ".zattrs") or {}
         if "shape" in metadata:
@@ -61,9 +61,9 @@ def _folder_store(folder: str) -> _Store:
 def _zip_store(archive: zipfile.ZipFile) -> tuple[_Store, str]:
     """Also return the prefix of its keys, since a zipped folder has its name in front."""
     keys = archive.namelist()
-    if not (nodes := [key for key in keys if posixpath.basename(key) in _NODE_FILES]):
+    if (folder := zip_root(keys)) is None:
         raise ValueError("it is a zip file, but not a Zarr store")
-    root = posixpath.join(min(map(posixpath.dirname, nodes), key=len), "")
+    root = posixpath.join(folder, "")
 
     def listing(path: str) -> list[str]:
         prefix = posixpath.join(root + path, "")
@@ -124,7 +124,7 @@ def _encode(edit: Edit, format: int, progress: bool) -> dict[str, bytes]:
                     chunks=(min(max(len(array), 1), _CHUNK_ELEMENTS),),
                     compressors=codecs if format == 3 else {"id": "zstd", **zstd},
                     zarr_format=format,
-                    attributes={**attributes, "sptensor_all_chunks": True},
+                    attributes={**attributes, ALL_CHUNKS: True},
                     config={"write_empty_chunks": True},
                 )[...] = array
                 advance(array.nbytes)
@@ -133,12 +133,12 @@ def _encode(edit: Edit, format: int, progress: bool) -> dict[str, bytes]:
 
 
 def _consolidated(old: _Store, edit: Edit, files: dict[str, bytes]) -> dict[str, bytes]:
-    """Update the copies of their descendants' metadata that groups above the edit may keep."""
+    """Return the updated consolidated metadata of each group above the edit that has any."""
     changed = {}
     added = {
         key: json.loads(contents)
         for key, contents in files.items()
-        if posixpath.basename(key) in (*_NODE_FILES, ".zattrs")
+        if posixpath.basename(key) in (*NODE_FILES, ".zattrs")
     }
     above = {path[:at] for path in edit.added for at, x in enumerate(path) if x == "/"}
     for group in sorted({"", *above} - {*edit.added}):

@@ -9,13 +9,8 @@ import numpy as np
 
 from sptensor._arguments.values import as_array, as_values
 from sptensor._core.storage import index_dtype
-from sptensor._io.tables.arrow import arrow, explaining, in_threads
-from sptensor._tuning.tables import (
-    ID_BLOCK_ROWS,
-    ID_SAMPLE_ROWS,
-    MAX_DISTINCT_SHARE,
-    MIN_USES_PER_OBJECT,
-)
+from sptensor._io.tables.arrow import arrow, explaining
+from sptensor._tuning.tables import ID_SAMPLE_ROWS, MAX_DISTINCT_SHARE, MIN_USES_PER_OBJECT
 from sptensor._typing import Array
 
 
@@ -77,12 +72,10 @@ def _convert(function: str, what: str, value: Any) -> Any:
     if array.dtype.kind in "OSTU":
         return _from_objects(np.ascontiguousarray(array, object))
     if array.dtype.kind in "Mm":
-        # Arrow has no unit above the second but a date's day, and would read "10s" as "s".
+        # Arrow's coarsest units are days for dates and else seconds. It would read "10s" as "s".
         unit = np.datetime_data(array.dtype)[0]
-        coarsest = "D" if array.dtype.kind == "M" else "s"
-        unit = {"Y": "D", "M": "D", "W": coarsest, "D": coarsest, "h": "s", "m": "s"}.get(
-            unit, unit
-        )
+        days = "D" if array.dtype.kind == "M" else "s"
+        unit = {"Y": "D", "M": "D", "W": days, "D": days, "h": "s", "m": "s"}.get(unit, unit)
         if unit != "generic" and np.can_cast(array.dtype, dtype := f"{array.dtype.kind}8[{unit}]"):
             array = array.astype(dtype, copy=False)
         # Arrow counts days in 32 bits, and would let a larger number wrap.
@@ -96,7 +89,7 @@ def _from_objects(objects: Array) -> Any:
     pa, _ = arrow()
     count, addresses = len(objects), np.frombuffer(objects, np.intp)
     if count > ID_SAMPLE_ROWS:
-        # Chao's estimate of the number of objects, from those that a sample has once and twice.
+        # The Chao1 estimate of the distinct objects, from those that a sample has once and twice.
         uses = np.unique(addresses[:: count // ID_SAMPLE_ROWS], return_counts=True)[1]
         estimate = len(uses) + np.sum(uses == 1) ** 2 / (2 * np.sum(uses == 2) + 1)
         if estimate * MIN_USES_PER_OBJECT < count:
@@ -106,20 +99,11 @@ def _from_objects(objects: Array) -> Any:
             # Gigabytes of text would come in chunks, which cannot be a dictionary.
             if isinstance(distinct := _inferred(objects[rows]), pa.Array):
                 return pa.DictionaryArray.from_arrays(encoded.indices, distinct, safe=False)
-        if is_text((sample := _inferred(objects[:ID_SAMPLE_ROWS])).type):
-            # Converting holds the GIL, so other threads can hash the blocks before it meanwhile.
-            hashes = not is_varied(pa.chunked_array([sample]))
-            blocks = in_threads(
-                lambda x: _inferred(x).dictionary_encode() if hashes else _inferred(x),
-                np.array_split(objects, range(ID_BLOCK_ROWS, count, ID_BLOCK_ROWS)),
-            )
-            if len({block.type for block in blocks}) == 1:
-                return pa.chunked_array(blocks)
     return _inferred(objects)
 
 
 def _inferred(objects: Array) -> Any:
-    """Let Arrow find the type, but not by changing an object, which could merge two ids."""
+    """Let Arrow infer the type. Raise if that changes a value, which could merge two ids."""
     pa, _ = arrow()
     try:
         array = pa.array(objects, from_pandas=True)
@@ -146,7 +130,7 @@ def decoded(column: Any) -> Any:
 
 
 def sample_of(column: Any) -> Any:
-    """Return consecutive rows, since ids that come in runs stay in cache however many they are."""
+    """Return rows from the middle. They are consecutive, as what a cache holds at one time is."""
     sample = column.slice(max(len(column) - ID_SAMPLE_ROWS, 0) // 2, ID_SAMPLE_ROWS)
     return (sample.cast("large_string") if is_text(sample.type) else sample).combine_chunks()
 
@@ -201,7 +185,8 @@ def as_labels(column: Any) -> Array:
     if not is_text(column.type):
         return column.to_numpy(zero_copy_only=False).copy()
     labels = np.empty(len(column), np.dtypes.StringDType())
-    for start in range(0, len(column), ID_SAMPLE_ROWS):  # Python's strings are four times as large.
+    # The text passes through Python strings. Converting a part at a time bounds their memory.
+    for start in range(0, len(column), ID_SAMPLE_ROWS):
         part = slice(start, start + ID_SAMPLE_ROWS)
         labels[part] = column[part].to_numpy(zero_copy_only=False)
     return labels

@@ -13,7 +13,7 @@ _ASK_COLUMNS = "pass columns= with their names, or their positions from 0"
 
 _NUMBER = re.compile(r"[+-]?([\d.,]+([ed][+-]?\d+)?|inf(inity)?|nan)", re.I)
 _MISSING = re.compile(r"n/?a|null|none|#.*|\W*", re.I)
-# The kind of graph and of weights, and then perhaps the numbers of edges, rows and columns.
+# KONECT's header: the kinds of graph and weight, then perhaps the edges, rows and columns.
 _KONECT = re.compile(rb"% *(sym|asym|bip)\b[ \t]*(\w*).*(?:\n% *(\d+)[ \t]+(\d+)[ \t]+(\d+))?")
 # A row of numbers, and then a comment.
 _END_COMMENT = rb"^([\d\s.,;eE+-]+)[ \t][#%].*"
@@ -32,9 +32,11 @@ _ROLES = {
 
 
 class Header:
-    """Reading it moves `lines` to the first edge. `columns` is all names or all positions."""
+    """Reading it moves `lines` to the first edge. `takes_text` says that ids may be text."""
 
-    dialect, columns, width = Dialect(b" ", 2), tuple(range(2)), 2  # `width` omits empty columns.
+    dialect = Dialect(b" ", 2)
+    columns: tuple[int, ...] = (0, 1)  # The positions of the source, the target and any weight.
+    width = 2  # The number of fields, without empty ones at the end.
     has_names = False
     doubtful: tuple[str, ...] = ()  # Fields of the first row that may be ids or names.
 
@@ -77,13 +79,14 @@ class Header:
         names, edges = split_row(above.lstrip(b"#% "), separator), rows[header:] or rows
         count = max(len(edges[0]), 2)
         names = names if header or (_has_ends(names) and len(names) == count) else []
-        # A title's words are no columns, but a weight that is named must be there.
+        # Names add to the width if they fit the row or include a weight. Others may be a title.
         named = _filled(names) if len(names) == count or "weight" in _roles(names[:3]) else 0
         width = max(_filled(edges[0]), 2, named)
         if not columns and _filled(names) == width:
             columns = _columns_by_names(names[:width], [] if is_told else edges)
         elif not columns:
-            # R's header has no name for its row names. An empty third field may be a lost weight.
+            # Two names over three fields may be R's output, whose first column is row names. And
+            # an empty third field may be a missing weight.
             is_unclear = _filled(names) == 2 or (width == 2 < count and separator != b"\t")
             columns = (0, 1, 2)[:width] if self.konect or not (is_unclear or width > 3) else None
         if not columns or max(columns) >= count:
@@ -122,7 +125,8 @@ def _weights_for_dictionaries(text: bytes) -> bytes:
 def _separator(rows: list[bytes], columns: Any, takes_text: bool) -> bytes:
     """Return the mark that splits the most rows into the same number of fields."""
     bare = [re.sub(rb'"[^"]*"|(?<=[,;])\t', b"x", row).strip() for row in rows]
-    # Between numbers a tab is like a space, unless a field may be empty or a later id hold spaces.
+    # Among numbers a tab counts as a blank. It stays a separator of its own if columns are chosen,
+    # since one may be empty, or if ids are text, since a later one may hold spaces.
     keeps_tabs = columns or (takes_text and not re.search(rb"(?m) |\t\t|^\t", b"\n".join(rows)))
     # The comma of "a b 0,5" is a decimal one.
     spaced = rb"[\d.eE+ %b-]*|[^\s,;]+ [^\s,;]+ -?\d+,\d+" % (b"" if keeps_tabs else rb"\t")
@@ -134,7 +138,7 @@ def _separator(rows: list[bytes], columns: Any, takes_text: bool) -> bytes:
 
 
 def _count_titles(rows: list[list[str]], header: bool | None) -> int:
-    """Count titles above the usual names, and lines such as "#note", if no row is as wide."""
+    """Count the rows to skip: those above a header, or like "#note", whose width is different."""
     named = next((k for k, row in enumerate(rows[:5]) if _has_ends(row)), 0)
     has_titles = header is not False and _filled(rows[named]) not in map(_filled, rows[:named])
     is_note = [row[0][:1] in ("#", "%") and len(row) != len(rows[-1]) for row in rows]
@@ -144,7 +148,7 @@ def _count_titles(rows: list[list[str]], header: bool | None) -> int:
 def _is_header(rows: list[list[str]], columns: Any, takes_text: bool) -> tuple[bool, Any]:
     """Return whether the first row seems a header, and its fields that leave this in doubt.
 
-    The rest of the file must bear the answer out: an id comes again, and a name does not.
+    `edges._relabelled` checks the doubtful ones: an id occurs again, and a column's name does not.
     """
     first, second = ([row[k] for k in columns if k < _filled(row)] for row in (rows * 2)[:2])
     numbers, below = ([bool(_NUMBER.fullmatch(x)) for x in row] for row in (first, second))
@@ -154,7 +158,7 @@ def _is_header(rows: list[list[str]], columns: Any, takes_text: bool) -> tuple[b
         return len(rows) > 1 and not any(numbers), ()
     if rows[0][0].startswith(("#", "%")):
         return False, rows[0][:1]
-    # A number can name the weights: a year, or the 0 that pandas gives a column without a name.
+    # The weights' column may be named by a number: a year, or pandas' 0 for an unnamed one.
     if not any(numbers[:2]) and (_has_ends(rows[0]) or first[2:] == ["0"]):
         return False, first[:2]
     if len(first) == 3 == len(second) and len(rows[0]) == len(rows[1]):

@@ -187,7 +187,8 @@ def _relabelled(lines: Lines, table: Columns, header: Header, count: int | None)
 def _merge_directions(lines: Lines, entries: Coordinates, ids: Any, base: int) -> Coordinates:
     """Return the lower triangle, in which an edge that is listed both ways counts once."""
     (row, col), data = entries.coords, entries.data
-    # The weight of each direction, and how often it is listed.
+    # Give each entry a dense tail of (direction, [weight, 1]). Coalescing then sums the weight and
+    # the count of each direction.
     sides = np.zeros((len(row), 2, 2), data.dtype)
     sides[np.arange(len(row)), (row < col).view(np.int8)] = np.stack([data, np.ones_like(data)], 1)
     folded = [np.maximum(row, col), np.minimum(row, col)]

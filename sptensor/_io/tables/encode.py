@@ -1,7 +1,8 @@
 """Numbering ids by their place among the sorted distinct ones.
 
-Arrow hashes on one thread, and slows down tenfold once its table outgrows the cache. So a column of
-few ids is hashed in blocks of rows, and one of many ids in parts that each have a range of them.
+Arrow hashes on one thread, and slowly once its table outgrows the cache. So threads each hash a
+block of rows if there are few ids, and the blocks' dictionaries are merged. Text with many ids is
+range-partitioned instead, as in a sample sort, so that each part's table fits the cache.
 """
 
 from collections.abc import Sequence
@@ -12,9 +13,10 @@ import numpy as np
 from sptensor._backend.cpu.arrays import take
 from sptensor._core.kernels.gather import gather
 from sptensor._core.storage import index_dtype
-from sptensor._io.tables.arrow import arrow, in_threads
+from sptensor._io.access.pool import in_threads
+from sptensor._io.tables.arrow import arrow
 from sptensor._io.tables.columns import as_labels, decoded, is_text, is_varied, sample_of
-from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_PARTS, MIN_ID_SPLIT_ROWS
+from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_PARTS, ID_SAMPLE_ROWS, MIN_ID_SPLIT_ROWS
 from sptensor._typing import Array
 
 
@@ -29,7 +31,9 @@ def factorize(column: Any) -> tuple[Array, Any]:
     """Return the codes of a ChunkedArray without nulls, and an Arrow array of its sorted ids."""
     pa, _ = arrow()
     if pa.types.is_dictionary(column.type) and len(column):
-        pieces = in_threads(_used_categories, [*filter(len, column.chunks)], len(column))
+        pieces = in_threads(
+            _used_categories, [*filter(len, column.chunks)], len(column) > ID_SAMPLE_ROWS
+        )
     elif len(column) <= ID_BLOCK_ROWS or is_varied(
         column if is_text(column.type) else comparable(column)
     ):
@@ -71,9 +75,10 @@ def _hashed(column: Any) -> tuple[Array, Any]:
 
 
 def _used_categories(chunk: Any) -> tuple[Array, Any]:
-    """The same for an array of categories, in any order but without those that no row has."""
+    """Return the codes and ids of a dictionary array, without the ids that no row has."""
     indices, dictionary = chunk.indices.to_numpy(), chunk.dictionary
-    if len(indices) < len(dictionary):  # Slices of a column each have all of its categories.
+    # A bound on complexity: each slice of a column carries the whole column's dictionary.
+    if len(indices) < len(dictionary):
         used, indices = np.unique(indices, return_inverse=True)
         return indices, decoded(dictionary).take(used)
     indices = indices.astype(index_dtype(len(dictionary)), copy=False)
@@ -85,6 +90,7 @@ def _used_categories(chunk: Any) -> tuple[Array, Any]:
 
 
 def _sorted(codes: Array, ids: Any) -> tuple[Array, Any]:
+    """Sort the ids, and renumber the codes to match."""
     order = arrow()[1].sort_indices(ids)
     ranks = np.empty(len(ids), codes.dtype)
     ranks[order.to_numpy()] = np.arange(len(ids))
@@ -92,7 +98,7 @@ def _sorted(codes: Array, ids: Any) -> tuple[Array, Any]:
 
 
 def _by_ranges(column: Any) -> tuple[Array, Any]:
-    """Return codes and sorted ids. Long text is split by the two bytes after its usual prefix."""
+    """Return codes and sorted ids. Text is partitioned by the two bytes after its common prefix."""
     pa, pc = arrow()
     if len(column) < MIN_ID_SPLIT_ROWS or not is_text(column.type):
         return _sorted(*_hashed(column))
@@ -125,7 +131,7 @@ def _by_ranges(column: Any) -> tuple[Array, Any]:
     firsts = np.cumsum([0, *map(len, own_ids)], dtype=codes.dtype)
     done = np.cumsum([[0] * ID_PARTS, *([*map(len, rows)] for _, rows in blocks)], axis=0)
     in_threads(place, range(len(blocks)))
-    # The parts are in order, unless some ids lack the prefix.
+    # The parts are in order, unless some ids outside the sample lack its prefix.
     return _sorted(codes, ids) if pc.greater(ids[:-1], ids[1:]).true_count else (codes, ids)
 
 

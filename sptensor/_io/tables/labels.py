@@ -70,7 +70,7 @@ def find(ids: Any, labels: Any) -> Array:
 
 
 def find_written(ids: Any, labels: Any) -> Array:
-    """The same for the ids of a CSV file, whose type is only a guess from how they are written."""
+    """Do `find` for the ids of a CSV file, whose type is only a guess from their spelling."""
     pa, _ = arrow()
     if not is_text(ids.type) and not is_text(labels.type):
         return find(ids, labels)

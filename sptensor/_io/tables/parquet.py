@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from sptensor._arguments.extras import require
-from sptensor._io.tables.arrow import arrow, explaining, in_threads
+from sptensor._io.access.pool import in_threads
+from sptensor._io.tables.arrow import arrow, explaining
 from sptensor._io.tables.columns import column_positions, is_text, is_varied
 from sptensor._tuning.tables import ID_BLOCK_ROWS, ID_SAMPLE_ROWS
 
@@ -16,7 +17,7 @@ def is_parquet(path: str) -> bool:
     if not os.path.isfile(path):  # A pipe can be read only once.
         return False
     with open(path, "rb") as file:
-        return file.read(5) == b"PAR1\x15"  # The mark, and the start of a page's header.
+        return file.read(5) == b"PAR1\x15"  # The magic number, and the start of a page's header.
 
 
 def read_parquet(function: str, path: str, names: list[Any]) -> list[Any]:
@@ -48,7 +49,8 @@ def read_parquet(function: str, path: str, names: list[Any]) -> list[Any]:
             [pa.schema([field for field in x if field.name in names]) for x in schemas],
             promote_options="permissive",
         )
-        # Parquet stores text with few ids as a dictionary, which then need not be hashed again.
+        # Parquet stores text with few ids as a dictionary, which then need not be hashed again:
+        # 1.5x for 3 M rows of 10,000 ids.
         head = scan(files[0], schema, ID_SAMPLE_ROWS).head(ID_SAMPLE_ROWS)
         few = [x for x in schema.names if is_text(head[x].type) and not is_varied(head[x])]
         few = [name for name in few if name in files[0].physical_schema.names]
@@ -57,6 +59,7 @@ def read_parquet(function: str, path: str, names: list[Any]) -> list[Any]:
         groups = [
             x for file in open_with(keys, few).get_fragments() for x in file.split_by_row_group()
         ]
+        # For many cores, where decoding would be the serial part. It gains only 1.06x on two.
         tables = in_threads(lambda x: scan(x, schema, ID_BLOCK_ROWS).to_table(), groups)
         table = pa.concat_tables(tables or [head])
     return [table[name] for name in names]

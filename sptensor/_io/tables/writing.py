@@ -8,10 +8,12 @@ import numpy as np
 from sptensor._arrays.gate import as_cpu_storage
 from sptensor._backend.cpu.arrays import copy_array
 from sptensor._core.dtypes import accumulator, kind
-from sptensor._io.tables.arrow import arrow, in_threads
+from sptensor._io.access.pool import in_threads
+from sptensor._io.tables.arrow import arrow
 from sptensor._io.tables.columns import decoded, is_text
 from sptensor._io.tables.labels import label_columns
 from sptensor._structure.convert import scalar_entries
+from sptensor._tuning.tables import ID_SAMPLE_ROWS
 from sptensor._typing import Array
 
 
@@ -69,9 +71,8 @@ def to_table(a: Any, labels: Any = None, *, names: Sequence[str] | None = None) 
                 f"{size}"
             )
     entries = scalar_entries(storage)
-    columns = in_threads(
-        lambda k: _ids(entries.coords[k], given[k]), range(len(given)), len(entries.data)
-    )
+    is_long = len(entries.data) > ID_SAMPLE_ROWS  # Threads gain 1.5x for 3 M pairs of text ids.
+    columns = in_threads(lambda k: _ids(entries.coords[k], given[k]), range(len(given)), is_long)
     return pa.table([*columns, _values(entries.data)], names)
 
 
@@ -96,6 +97,7 @@ def _ids(index: Array, labels: Any) -> Any:
         return pa.array(index.astype(np.int64))
     labels = decoded(labels)
     if is_text(labels.type) or labels.type == pa.binary():
+        # Arrow's plain types have 32-bit offsets, and so hold under 2 GB of text.
         longest = pc.max(pc.binary_length(labels)).as_py() or 0
         wide = "large_" * (longest * max(len(index), len(labels)) >= 2**31 - 1)
         labels = labels.cast(wide + ("string" if is_text(labels.type) else "binary"))

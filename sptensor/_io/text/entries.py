@@ -27,7 +27,7 @@ class EntryLayout:
     count_line: int = 0  # The number of the line that declares it.
     base: int = 1
     suggest_options: bool = False  # Whether messages may suggest base= and dtype=.
-    # Given a fault's cause, its field and the line's tokens, a message in place of the usual one.
+    # Given a parse error's cause, its field and the line's tokens, it may return another message.
     explain: Callable[[str, int, list[bytes]], str | None] = lambda *fault: None
 
 
@@ -80,7 +80,6 @@ class Entries:
             )
 
     def resize(self, length: int) -> None:
-        # The widest first, since each takes the largest block that an earlier file has left.
         for column in (self.values, *self.coords):
             column.resize(length)
 

@@ -15,7 +15,7 @@ from sptensor._io.text.entries import Entries, EntryLayout
 from sptensor._io.text.reader import Lines, quoted
 from sptensor._typing import Array, DType
 
-# The start of a line that no other format has: any targets, and then a pair.
+# This tells the format from others: a line starts with any targets, and then a pair.
 SIGNATURE = re.compile(rb"(?<![^\r\n])[ \t]*+(?:[-+.,\deE]++[ \t]++|(?<= ))(?:qid|\d++):[-+.\d]")
 
 # scikit-learn writes this when it is given a comment.
@@ -90,7 +90,7 @@ def _read_pairs(lines: Lines, rows: list[bytes], count: int, base: int) -> Coord
     try:
         fields = _Fields(lines.prefix, text.translate(_SPLIT_PAIRS))
         pairs = Entries(fields, EntryLayout(1, None, None, base=base)).finish()
-        # Each pair has taken a colon, so none has two.
+        # `count` is the number of colons, so each pair has exactly one.
         if len(pairs.data) == count:
             return pairs
     except ValueError:

@@ -22,7 +22,7 @@ from sptensor._typing import Array, DType, Shape
 
 HEADERS = ("parti", "toolbox")
 
-# A first line that keeps what the entries cannot tell. To other programs it is a comment.
+# A first line that declares the shape and the base. To other programs it is a comment.
 DECLARATION = re.compile(
     rb"# sptensor shape=(\d{1,19}(?:,\d{1,19})*) base=([01])\s*$", re.MULTILINE
 )
@@ -281,7 +281,7 @@ def write_tns(
 
 
 def _needs_declaration(entries: Coordinates, base: int, comments: list[str]) -> bool:
-    """Whether the file would be misread without. Not every program's reader skips comments."""
+    """Whether the entries alone would be misread. Only then, since some readers lack comments."""
     return (
         base == 0
         or len(entries.shape) == 1

@@ -17,7 +17,7 @@ from sptensor._io.text.reader import MAX_LINE_BYTES
 from sptensor._structure import coalesce, convert
 from sptensor._typing import AnyStorage, Array, DType
 
-_BUFFER_BYTES = 1 << 22
+_BUFFER_BYTES = 1 << 22  # A bound on memory.
 _PRINTED_DTYPES = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
 
 
@@ -79,6 +79,7 @@ def write_entries(
         text = memoryview("".join(f"{line}\n" for line in header).encode())
         done = 0
         while done < printer.length:
+            # One thread writes the last block's text while the others format the next.
             count, size = printer.fill(buffer, scratch, done, partial(_write, stream, text))
             text = buffer.data[:size]
             done += count

@@ -182,7 +182,7 @@ def test_time_zones():
 @pytest.fixture
 def small_pieces(monkeypatch):
     sizes = {"ID_SAMPLE_ROWS": 128, "MIN_ID_SPLIT_ROWS": 200, "ID_BLOCK_ROWS": 700}
-    for module, name in itertools.product(("arrow", "columns", "encode", "sources"), sizes):
+    for module, name in itertools.product(("columns", "encode"), sizes):
         monkeypatch.setattr(f"sptensor._io.tables.{module}.{name}", sizes[name], raising=False)
 
 
