@@ -39,6 +39,7 @@ cdef class Arg:
 
     def __init__(self, value, name, Py_ssize_t position):
         self.value = value
+        # Cython's `str` refuses subclasses, such as np.str_ and StrEnum.
         self.name = name if type(name) is str else str.__str__(name)
         self.position = position
 
@@ -70,7 +71,7 @@ cdef object count_of(function, Arg arg):
 
 
 cdef object normalize_dtype(dtype):
-    """A NumPy dtype where there is one, so that PyTorch's and NumPy's compare equal."""
+    """Return NumPy's dtype in native byte order if it has one, so that PyTorch's compare equal."""
     try:
         dtype = np.dtype(dtype)
     except TypeError:
@@ -85,9 +86,9 @@ cdef object dtype_of(function, Arg arg):
 
 cpdef str device_name(device):
     """Return "cpu" or "cuda:N" for a string, a GPU's number or another library's device."""
-    if hasattr(device, "platform"):
+    if hasattr(device, "platform"):  # JAX.
         device = device.id if device.platform == "gpu" else device.platform
-    device = getattr(device, "id", device)
+    device = getattr(device, "id", device)  # CuPy.
     if isinstance(device, (int, np.integer)):
         return f"cuda:{device}"
     name = str(device)
@@ -95,7 +96,7 @@ cpdef str device_name(device):
 
 
 cdef str device_of(function, Arg arg):
-    attribute(function, arg, "shape")
+    attribute(function, arg, "shape")  # This raises unless it is an array.
     return device_name(getattr(arg.value, "device", "cpu"))
 
 
@@ -115,6 +116,7 @@ ctypedef object (*Property)(object, Arg)
 
 
 cdef tuple first_mismatch(function, tuple args, Property measure):
+    """Return (first argument, its property, first that differs, its property), or None."""
     cdef list present = without_none(args)
     if present:
         expected = measure(function, present[0])
@@ -463,7 +465,7 @@ def check_contiguous(function, *args):
     for arg in without_none(args):
         shape = shape_of(function, arg)
         value = arg.value
-        if hasattr(value, "stride"):
+        if hasattr(value, "stride"):  # PyTorch counts elements, and NumPy and CuPy count bytes.
             strides = tuple(value.stride())
         elif hasattr(value, "strides"):
             strides = tuple([

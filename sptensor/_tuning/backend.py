@@ -10,16 +10,15 @@ from sptensor._core.runtime.cpu import L3_BYTES
 
 # Assumed, like the cache sizes, so that every machine takes the same route.
 PAGE_BYTES = 4096
-# Below this size, one thread has finished a copy before the others have started.
+# From this size all threads copy: 1.6x on two threads for 512 kB, and 3.3x for 32 MB. Below it
+# NumPy's call is cheaper: 1.7x for 8 kB.
 MIN_PARALLEL_COPY_BYTES = 1 << 19
 # Between these sizes, all threads clear a cached block instead of calling calloc: 2.2x for COO's
 # toarray, 16 MB. Above them calloc maps fresh pages, which cost nothing until they are touched:
 # 25x for 72 MB with one entry.
 MIN_PARALLEL_CLEAR_BYTES = 1 << 20
 MMAP_THRESHOLD_BYTES = 32 << 20
-# A result of up to this size is assumed to fit in memory. A trial allocation takes 1 microsecond.
-MAX_UNPROBED_BYTES = 1 << 28
-# A view keeps its whole buffer alive, so it is copied if the buffer is over this many times longer.
+# A bound on memory: a view keeps its buffer alive, so it is copied if that is so many times longer.
 MAX_BUFFER_TO_VIEW_RATIO = 2
 
 # Ufuncs and filters
@@ -28,7 +27,7 @@ MAX_BUFFER_TO_VIEW_RATIO = 2
 # to NumPy, whose call is cheaper: 2.6x for 500 entries, and 1.4x for the maximum of 40,000.
 MIN_PARALLEL_UFUNC_SIZE = 1 << 15
 MIN_PARALLEL_REDUCE_SIZE = 4 * MIN_PARALLEL_UFUNC_SIZE
-# Stream compaction, for each element of the mask.
+# Stream compaction, for each element of the mask. It sets the number of threads.
 COMPRESS_NS = 0.6
 
 # Conversion to and from dense arrays
@@ -43,12 +42,13 @@ MAX_DENSIFY_ROW_LENGTH = 1 << 16
 
 # Radix sort
 
-# For each entry, in the partitioning pass and again in sorting the buckets.
+# For each entry, in partitioning and again in sorting the buckets. It sets the number of threads.
 SORT_PASS_NS = 10
 # NumPy sorts fewer entries in the time that the radix sort takes to set up: 2.3x for 200.
 MIN_RADIX_SORT_SIZE = 1 << 9
 # Buckets of about 2**11 entries are sorted near the L1 cache. More than 2**10 buckets would thrash
-# the caches and the TLB while they are written.
+# the caches and the TLB while they are written. For 4 M random entries, this gains 1.2x over
+# buckets of 2**17, and 1.8x over buckets of 2**7 with no such limit.
 BUCKET_BITS = 11
 MAX_DIGIT_BITS = 10
 # For many cores: buckets for each thread beyond the first, so that uneven ones still balance.
@@ -72,7 +72,7 @@ MIN_ENTRIES_PER_COUNTER = 16
 
 # Grouping and load balancing
 
-# About 2**10 evenly spaced entries estimate the distribution of an index.
+# About 2**10 evenly spaced entries estimate the distribution of an index, which bounds the cost.
 INDEX_SAMPLE_BITS = 10
 # For many cores: a long row would hold up one thread, so it is cut into pieces. These fix the order
 # of addition, and so must not depend on the number of threads.
@@ -85,7 +85,8 @@ MAX_ROWS_PER_ENTRY = 4
 
 # The routes of a scatter
 
-# For each entry, for each byte of its values, and for the first touch of a page of the output.
+# For each entry, for each byte of its values, and for the first touch of a page of the output. They
+# set the number of threads.
 SCATTER_ENTRY_NS = 1
 SCATTER_BYTE_NS = 0.06
 PAGE_FAULT_NS = 300
@@ -115,10 +116,11 @@ MAX_BINNED_ROWS = 1 << 31
 # Rows of values up to this size are copied into the bins, and not read at random afterwards: 1.6x
 # for 2 M rows of 3 float32.
 MAX_CARRIED_ROW_BYTES = 32
-# A chunk is partitioned within the L2 cache, and a bin's totals stay there too, unless that makes
-# over 2**10 bins, whose entries would come in runs too short to prefetch.
+# A chunk is partitioned within the L2 cache: 1.1x for 1.6 M rows of 8 float32. A bin's totals stay
+# there too: 1.25x for 1 M rows of 64 float16.
 BIN_CHUNK_BYTES = 5 << 17
 BIN_BYTES = 1 << 18
+# A bound on complexity: each bin visits every chunk, so bins grow instead of exceeding 2**10.
 MAX_BIN_BITS = 10
 # Bounds on memory. Values are carried in rounds, each of which passes over the output. A round's
 # scratch is 4 times the output or 64 MB, within the 16 bytes an index that `scatter_add` promises.

@@ -74,7 +74,8 @@ UNCACHED_SCATTER_PENALTY = 1.6
 # SpGEMM
 
 # Converting an operand may make MAX_POINTERS_PER_ENTRY for each entry, and always so many in all.
-# Beyond that, renumbering the rows and columns in use is cheaper.
+# Beyond that only the rows and columns in use are numbered, which bounds the memory. The allowance
+# gains 2x for squaring COO of 20,000 by 20,000 with 200 entries.
 CHEAP_POINTERS = 1 << 16
 # A bound on complexity: duplicates multiply the work, so from so many multiplications for each
 # entry they are merged first.
@@ -112,7 +113,8 @@ ELEMENT_COST = 4
 PRODUCT_COST = 30
 SORT_COST = 60
 STEP_COST = 1 << 19
-# A step that costs more than sorting the entries so many times deserves an exact count.
+# Sizes are upper bounds, unless a step seems to cost more than sorting the entries so many times.
+# Then they are counted exactly. This bounds the share of the time that goes to counting.
 MIN_SORTS_TO_COUNT_EXACTLY = 16
 # Estimates are rough, so a longer route must promise to be this many times cheaper: contracting
 # dense factors in stages, or splitting a term among its neighbours.

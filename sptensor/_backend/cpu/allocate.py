@@ -7,11 +7,7 @@ import numpy as np
 from sptensor._core.kernels import gather
 from sptensor._core.runtime import pages
 from sptensor._core.storage import index_dtype
-from sptensor._tuning.backend import (
-    MAX_UNPROBED_BYTES,
-    MIN_PARALLEL_CLEAR_BYTES,
-    MMAP_THRESHOLD_BYTES,
-)
+from sptensor._tuning.backend import MIN_PARALLEL_CLEAR_BYTES, MMAP_THRESHOLD_BYTES
 from sptensor._typing import Array, DType, Number, Shape
 
 _NUMPY_MAX_NDIM = 64
@@ -43,8 +39,7 @@ def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Ar
 def check_fits(function: str, count: int, entry_bytes: int) -> None:
     """Raise MemoryError if a result is too large. Overcommit might grant each array alone."""
     try:
-        if count * max(entry_bytes, 1) > MAX_UNPROBED_BYTES:
-            np.empty(count * max(entry_bytes, 1), np.uint8)
+        np.empty(count * max(entry_bytes, 1), np.uint8)
     except (MemoryError, ValueError):
         raise MemoryError(f"{function}: no room for a result of {count} entries or more") from None
 

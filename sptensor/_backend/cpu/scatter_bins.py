@@ -56,7 +56,7 @@ def scatter_by_bins(
     step = _round_length(count, item_bytes, size * total_bytes) if carries else count
 
     pieces = _pieces(np.minimum(np.arange(bins + 1) << shift, size), row_bytes)
-    # Interleave distant bins, or several threads would wait for the fault of one huge page.
+    # For many cores: interleave distant bins, or all threads would wait for one huge page's fault.
     pieces = pieces[np.argsort(np.arange(bins) % -(-bins // workers), kind="stable")]
     if workers > 1 and not carries:
         pieces = _split_hot_bins(pieces, sorted_sample(index).clip(0, size - 1), shift, workers)

@@ -102,7 +102,7 @@ def _fill(out: Array, number: Number | None) -> None:
         return
     if out.nbytes < MIN_PARALLEL_CLEAR_BYTES:
         out[...] = number
-    else:
+    else:  # For many cores, where filling would be the serial part.
         scatter.fill(out.reshape(-1), np.full(1, number, out.dtype))
 
 

@@ -97,11 +97,7 @@ def _cast(array: Array, dtype: DType) -> Array:
 def is_nonzero(values: Array) -> Array:
     """Return a mask whose bytes are 0 or 1, even if those of a bool array are not."""
     bits = values.view(np.uint8) if values.dtype.kind == "b" else values
-    return (
-        bits.astype(bool)
-        if bits.size < MIN_PARALLEL_UFUNC_SIZE
-        else evaluate(np.not_equal, bits, 0)
-    )
+    return evaluate(np.not_equal, bits, 0)
 
 
 def any_exceeds(values: Array, limit: float) -> bool:
