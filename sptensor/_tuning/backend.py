@@ -106,7 +106,7 @@ MAX_CACHED_OUTPUT_BYTES = L3_BYTES
 HOT_ROW_SAMPLE_RATIO = 4
 # For many cores: bins are up to 3.5 times the work of one pass, but all threads share it.
 MIN_BINNING_THREADS = 5
-# Setting up the bins takes about this long.
+# For many cores: a scatter that is quicker than setting up the bins does without them.
 MIN_BINNED_NS = 300_000
 
 # Scatter by bins (propagation blocking)

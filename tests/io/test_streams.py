@@ -15,6 +15,7 @@ from support.samples import random_array, run_python
 from support.text_files import assert_same_entries, written
 
 import sptensor as st
+from sptensor._io.access.pool import in_threads
 
 ARRAY = random_array((40, 30), 500)
 PAIRS = {
@@ -190,6 +191,14 @@ def test_progress_without_tqdm(tmp_path, monkeypatch, suffix):
     with pytest.raises(ImportError, match="pip install tqdm"):
         PAIRS[suffix][0](tmp_path / "a", ARRAY, progress=True)
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.usefixtures("any_threads")
+def test_threads_keep_the_order_and_pass_errors_on():
+    assert in_threads(str, range(1000)) == [*map(str, range(1000))]
+    for bad in 0, 1, 999:
+        with pytest.raises(ZeroDivisionError):
+            in_threads(lambda k: 1 / k, range(-bad, 1000 - bad))
 
 
 def test_file_formats_load_on_first_use_and_compressors_later():

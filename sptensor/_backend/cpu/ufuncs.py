@@ -83,15 +83,9 @@ def _prepare_loop(
         is_contiguous(x) or (x.ndim == 1 and x.flags.aligned) for x in arrays
     ):
         return None
-    return loop, [_cast(x, dtype) for x, dtype in zip(arrays, loop.dtypes, strict=False)]
-
-
-def _cast(array: Array, dtype: DType) -> Array:
-    if array.dtype == dtype:
-        return array
-    out = pages.empty(array.shape, dtype)
-    out[...] = array
-    return out
+    return loop, [
+        x.astype(dtype, copy=False) for x, dtype in zip(arrays, loop.dtypes, strict=False)
+    ]
 
 
 def is_nonzero(values: Array) -> Array:
