@@ -206,11 +206,15 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
     """
     array = _as_array("expand_dims", A)
     cpu_storage("expand_dims", array)
-    new_axes = axis if isinstance(axis, (tuple, list)) else [axis]
-    ndim = array.ndim + len(new_axes)
-    axes = as_axes("expand_dims", "argument #2 'axis'", new_axes, ndim)
-    sizes = iter(array.shape)
-    return array.reshape([1 if k in axes else next(sizes) for k in range(ndim)], copy=True)
+    return with_new_axes(array, axis)
+
+
+def with_new_axes(a: Any, axis: Any) -> Any:
+    """`expand_dims`, for a `sparray` or an `Array`."""
+    new_axes = list(axis) if np.iterable(axis) else [axis]
+    ndim = a.ndim + len(new_axes)
+    axes, sizes = as_axes("expand_dims", "argument #2 'axis'", new_axes, ndim), iter(a.shape)
+    return a.reshape([1 if k in axes else next(sizes) for k in range(ndim)], copy=True)
 
 
 def squeeze(a: Any, axis: Any = None) -> sparray:

@@ -2,11 +2,33 @@
 
 from typing import Any
 
+import numpy as np
+
+from sptensor._arrays.gate import PYTHON_NUMBERS
 from sptensor._arrays.holder import unwrap
 from sptensor._backend import devices
 from sptensor._core.checks import Arg
+from sptensor._core.dtypes import accumulator
 from sptensor._ops.construct import parse
-from sptensor._ops.elementwise import compare
+from sptensor._ops.construct.foreign import is_array_api
+from sptensor._ops.elementwise.compare import all_pairs
+from sptensor._structure.broadcast import common_shape
+from sptensor._typing import AnyStorage, Array, Shape
+
+
+def _operands(function: str, *args: Arg) -> tuple[list[AnyStorage], list[Any], list[Shape]]:
+    """Return the storage of each array, its fill value, and the shape that it broadcasts to."""
+    for arg in args:
+        if is_array_api(arg.value):
+            arrays = [arg.value.__array_namespace__().asarray(x.value) for x in args]
+            return (
+                [x._compact for x in arrays],
+                [x._fill for x in arrays],
+                [x.shape for x in arrays],
+            )
+    devices.all_on_cpu(function, *args)
+    storages = [parse.borrow(function, arg, arg.value) for arg in args]
+    return storages, [x.data.dtype.type(0) for x in storages], [x.shape for x in storages]
 
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
@@ -40,6 +62,29 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     (False, True)
     """
     args = Arg(unwrap(a1), "a1", 1), Arg(unwrap(a2), "a2", 2)
-    devices.all_on_cpu("array_equal", *args)
-    first, second = (parse.borrow("array_equal", arg, arg.value) for arg in args)
-    return compare.equal(first, second, equal_nan)
+    storages, fills, shapes = _operands("array_equal", *args)
+
+    def is_equal(x: Array, y: Array) -> Array:
+        return (x == y) | ((x != x) & (y != y)) if equal_nan else x == y
+
+    return shapes[0] == shapes[1] and all_pairs("array_equal", is_equal, storages, fills)
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """As `np.allclose`. The half types are compared in single precision."""
+    if np.ndim(rtol) or np.ndim(atol):
+        raise TypeError("allclose: 'rtol' and 'atol' must be scalars")
+    storages, fills, shapes = _operands("allclose", Arg(unwrap(a), "a", 1), Arg(unwrap(b), "b", 2))
+    common_shape("allclose", *shapes)
+    # As in NumPy, a Python number is rounded to the precision of a float array.
+    dtypes = [accumulator(fill.dtype) for fill in fills]
+    for k, given in enumerate((a, b)):
+        if type(given) in PYTHON_NUMBERS and dtypes[1 - k].kind in "fc":
+            dtypes[k] = np.result_type(dtypes[1 - k], given)
+
+    @np.errstate(all="ignore")
+    def is_close(*pair: Array) -> Array:
+        x, y = (v.astype(dtype, copy=False) for v, dtype in zip(pair, dtypes, strict=True))
+        return np.isclose(x, y, rtol, atol, equal_nan)
+
+    return all_pairs("allclose", is_close, storages, fills)

@@ -20,7 +20,7 @@ from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import scalar_entries
 from sptensor._structure.promote import cast_storage
 from sptensor._tuning.operations import MAX_GRAM_SIDE
-from sptensor._tuning.structure import affords_table
+from sptensor._tuning.structure import affords_pointers, affords_table
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -43,7 +43,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     -------
     scalar, ndarray or sparse array
         The norms, which are dense if at most one axis is left. They are float64 for integers, and
-        float32 for the half types.
+        float32 for the half types. A sparse result is COO, except that a finite negative order
+        gives a matrix as CSR, unless it has far more rows than entries.
 
     Examples
     --------
@@ -63,6 +64,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if not norms.needs_singular_values(ord, axes):
         groups, values, _ = norms.norms(array._storage, 0, array.shape, ord, axes)
         result = wrap_result(groups.result(round_to(values, np.finfo(dtype).dtype)))
+        is_matrix = result.ndim == 2 and not keepdims
+        if is_matrix and len(axes) == 1 and -np.inf < (ord or 0) < 0:
+            result = result.tocsr() if affords_pointers(len(result), result.nnz) else result
     elif ord == 2 and array.ndim == 2:
         with relabel_errors("norm"):
             result = _largest_singular_value(_without_empty_lines(array))

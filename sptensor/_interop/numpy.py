@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sptensor._api import axes, creation, products, stacking
-from sptensor._api.compare import array_equal
 from sptensor._api.conversion import asarray
 from sptensor._api.norm import norm
 from sptensor._arguments.messages import dense_advice
@@ -283,12 +282,10 @@ NUMPY_FUNCTIONS.update(
     | COMPOSITES
     | numpy_composites.skipping_nan(_without_nan, "sum", "argmin", "argmax")
     | {
-        np.allclose: numpy_statistics.allclose,
         np.amax: _method("max"),
         np.amin: _method("min"),
         np.argmax: _arg_reduction("argmax"),
         np.argmin: _arg_reduction("argmin"),
-        np.array_equal: array_equal,
         np.broadcast_to: lambda array, shape, subok=False: axes.broadcast_to(array, shape),
         np.concatenate: _with_out(stacking.concatenate),
         np.copy: lambda a, order="K", subok=False: a.copy(),
@@ -299,7 +296,6 @@ NUMPY_FUNCTIONS.update(
         np.dot: _with_out(_dot),
         np.einsum: _einsum,
         np.empty_like: _zeros_like,
-        np.expand_dims: axes.expand_dims,
         np.full_like: _full_like,
         np.imag: lambda val: val.imag,
         np.kron: stacking.kron,

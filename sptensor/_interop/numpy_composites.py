@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._api.axes import with_new_axes
+from sptensor._api.compare import allclose, array_equal
 from sptensor._api.conversion import asarray
 from sptensor._arguments.indices import as_integers
 from sptensor._arguments.shapes import as_axes, as_axis, as_integer, as_shape, as_size
@@ -63,7 +65,7 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return *shape[:axis], size, *shape[axis + 1 :]
 
 
-def _at_least(ndim: int, x: Any, *others: Any) -> Any:
+def at_least(ndim: int, x: Any, *others: Any) -> Any:
     """Convert as `_as_sparse` does, and put axes of size 1 in front until there are `ndim`."""
     x = _as_sparse(x, *others)
     return x if x.ndim >= ndim else x.reshape((1,) * (ndim - x.ndim) + x.shape)
@@ -103,7 +105,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 def hstack(tup: Any, *, dtype: Any = None) -> Any:
     first = next(filter(is_array_api, tup), None)
-    arrays = [_at_least(1, x, first) for x in tup]
+    arrays = [at_least(1, x, first) for x in tup]
     return np.concatenate(arrays, int(arrays[0].ndim > 1), dtype=dtype)
 
 
@@ -165,7 +167,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 def tile(A: Any, reps: Any) -> Any:
     times = as_shape("tile", "'reps'", reps)
-    array = _at_least(len(times), A, reps)
+    array = at_least(len(times), A, reps)
     return _repeated(array, (1,) * (array.ndim - len(times)) + times, each_element=False)
 
 
@@ -326,10 +328,13 @@ def _on_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 COMPOSITES: dict[Any, Callable[..., Any]] = {
+    np.allclose: allclose,
     np.argwhere: argwhere,
+    np.array_equal: array_equal,
     np.array_split: array_split,
     np.average: average,
     np.diff: diff,
+    np.expand_dims: with_new_axes,
     np.flip: flip,
     np.hstack: hstack,
     np.linalg.matrix_norm: lambda x, keepdims=False, ord="fro": np.linalg.norm(

@@ -1,6 +1,5 @@
-"""NumPy's functions that summarise or compare elements, in which the unstored zeros count."""
+"""NumPy's functions that summarise elements, in which the unstored zeros count."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,12 @@ from sptensor._api.stacking import concatenate
 from sptensor._arguments.messages import dense_advice, warn
 from sptensor._arguments.values import as_array, optional_dtype
 from sptensor._arrays.base import sparray
-from sptensor._arrays.gate import cpu_storage, operand
-from sptensor._arrays.holder import wrap
+from sptensor._arrays.gate import cpu_storage
 from sptensor._arrays.reductions import reduce_axes
 from sptensor._core.dtypes import accumulator, kind
-from sptensor._core.storage import require_cpu
 from sptensor._ops.reduce import sums
 from sptensor._ops.reduce.ordering import distinct
-from sptensor._structure.broadcast import common_shape
 from sptensor._structure.convert import scalar_entries
-from sptensor._structure.union import aligned
 
 
 def median(
@@ -54,41 +49,6 @@ def prod(
         keepdims,
         lambda x, axes: sums.product("prod", x, axes, wanted),
     )
-
-
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
-    if np.ndim(rtol) or np.ndim(atol):
-        raise TypeError("allclose: 'rtol' and 'atol' must be scalars")
-    x, y = (require_cpu("allclose", operand("allclose", "an operand", v)) for v in (a, b))
-    shape = common_shape("allclose", x.shape, y.shape)
-
-    def is_close(p: Any, q: Any) -> Any:
-        p, q = (np.asarray(v).astype(accumulator(v.dtype), copy=False) for v in (p, q))
-        return np.isclose(p, q, rtol, atol, equal_nan)
-
-    def entries_of(storage: Any) -> Any:
-        return scalar_entries(broadcast_to(wrap(storage), shape)._storage)
-
-    if not isinstance(x, np.ndarray) and not isinstance(y, np.ndarray):
-        first, second = aligned(entries_of(x), entries_of(y))
-        return bool(is_close(first.data, second.data).all())
-    step = -1 if isinstance(x, np.ndarray) else 1
-    pair: Any = (x, y)[::step]
-    sparse, dense = pair
-    entries, dense = (
-        entries_of(sparse),
-        dense.reshape((1,) * (len(shape) - dense.ndim) + dense.shape),
-    )
-    at = tuple(
-        index if size > 1 else 0 * index
-        for index, size in zip(entries.coords, dense.shape, strict=True)
-    )
-    count = len(entries.data)
-    # Wherever the dense operand is not close to zero, the sparse one must have an entry.
-    is_far = ~is_close(*(np.zeros((), entries.data.dtype), dense)[::step])
-    needed = int(np.count_nonzero(is_far)) * math.prod(shape) // max(dense.size, 1)
-    is_covered = np.count_nonzero(np.broadcast_to(is_far[at], count)) == needed
-    return bool(is_covered and is_close(*(entries.data, dense[at])[::step]).all())
 
 
 def unique(

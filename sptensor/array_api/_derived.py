@@ -8,6 +8,7 @@ import numpy as np
 
 from sptensor._arguments.shapes import as_shape
 from sptensor._interop import numpy_composites as composites
+from sptensor._interop.numpy_composites import at_least
 from sptensor.array_api import _reductions
 from sptensor.array_api._array import Array, convert
 from sptensor.array_api._creation import asarray
@@ -28,30 +29,17 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     return composites.diff(convert("diff", x), n, axis, prepend, append)
 
 
-def _at_least(ndim: int, x: Any) -> Array:
-    x = convert("atleast", x)
-    return x[(*[None] * max(ndim - x.ndim, 0), ...)]
-
-
 @handles(np.vstack)
 def _vstack(tup: Any, *, dtype: Any = None) -> Array:
-    return concat([_at_least(2, x) for x in tup], dtype=dtype)
+    return concat([at_least(2, convert("vstack", x)) for x in tup], dtype=dtype)
 
 
 @handles(np.kron)
 def _kron(a: Any, b: Any) -> Array:
-    a, b = (_at_least(max(np.ndim(a), np.ndim(b)), x) for x in (a, b))
+    a, b = (at_least(max(np.ndim(a), np.ndim(b)), x, a, b) for x in (a, b))
     outer = reshape(a, [n for size in a.shape for n in (size, 1)])
     inner = reshape(b, [n for size in b.shape for n in (1, size)])
     return reshape(outer * inner, [m * n for m, n in zip(a.shape, b.shape, strict=True)])
-
-
-@handles(np.array_equal)
-def _equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
-    a, b = convert("array_equal", a), convert("array_equal", b)
-    if a.shape != b.shape:
-        return False
-    return bool(_reductions.all((a == b) | ((a != a) & (b != b)) if equal_nan else a == b))
 
 
 @handles(np.unravel_index)
@@ -72,7 +60,6 @@ def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
 HANDLERS |= composites.COMPOSITES | {
     np.asarray: asarray,
     np.asanyarray: asarray,
-    np.allclose: lambda *args, **options: bool(_reductions.all(np.isclose(*args, **options))),
     np.ptp: lambda x, *args, **options: np.max(x, *args, **options) - np.min(x, *args, **options),
     np.trace: lambda x, *args, **options: _reductions.sum(diagonal(x, *args, **options), -1),
     np.inner: lambda a, b: tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else a * b,
@@ -80,7 +67,7 @@ HANDLERS |= composites.COMPOSITES | {
     np.flatnonzero: lambda x: nonzero(ravel(x))[0],
     np.flipud: partial(flip, axis=0),
     np.fliplr: partial(flip, axis=1),
-    np.atleast_1d: partial(_at_least, 1),
-    np.atleast_2d: partial(_at_least, 2),
+    np.atleast_1d: lambda x: at_least(1, x).copy(),
+    np.atleast_2d: lambda x: at_least(2, x).copy(),
     np.append: lambda a, values, axis=None: concat([a, values], axis),
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._api.axes import moved_order, swapped_order
+from sptensor._api.axes import moved_order, swapped_order, with_new_axes
 from sptensor._arguments.shapes import as_axes, as_axis, as_shape, is_integer, squeezed_axes
 from sptensor._arguments.values import as_values, optional_dtype
 from sptensor._core.storage import Coordinates, to_coordinates
@@ -23,7 +23,6 @@ from sptensor.array_api._array import (
     from_dense,
     is_sparse,
     new,
-    rearranged,
     to_dense,
     unshared,
     with_fill,
@@ -80,15 +79,27 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
     """
     x = convert("reshape", x)
     shape = reshaping.as_new_shape("reshape", "'shape'", shape, x.shape)
-    old, entries = x.shape, reshaping.reshape("reshape", x._entries("reshape"), shape)
+    zeros, old, own = x._zeros, x.shape, shape
+    if [n for n in shape if n != 1] == [n for n in x.shape if n != 1]:
+        # Only axes of size 1 come or go, so what is broadcast can stay so.
+        def adapted(compact: Shape) -> Shape:
+            sizes = (size for size, full in zip(compact, x.shape, strict=True) if full != 1)
+            return tuple(1 if n == 1 else next(sizes) for n in shape)
+
+        entries = reshaping.reshape("reshape", x._compact, adapted(x._stored.shape))
+        if zeros:
+            old, own = zeros.shape, adapted(zeros.shape)
+    else:
+        entries = reshaping.reshape("reshape", x._entries("reshape"), shape)
 
     def source(coords: Coords) -> Coords:
-        points = Coordinates(np.empty(len(coords[0]) if coords else 1), coords, shape)
+        points = Coordinates(np.empty(len(coords[0]) if coords else 1), coords, own)
         return to_coordinates(reshaping.reshape("reshape", points, old)).coords
 
+    zeros = zeros and zeros.rearranged(own, source)
     if copy is False:
-        return new(entries, x._fill, shape, x._zeros and x._zeros.rearranged(shape, source))
-    return rearranged(x, entries, shape, source)
+        return new(entries, x._fill, shape, zeros)
+    return unshared(x, entries, shape, zeros)
 
 
 @handles(np.ravel)
@@ -141,17 +152,14 @@ def matrix_transpose(x: Any, /) -> Array:
     return swapaxes(convert("matrix_transpose", x), -1, -2)
 
 
-@standard(np.expand_dims)
+@standard()
 def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     """Insert axes of size 1.
 
     >>> xp.expand_dims(x, 1).shape
     (2, 1, 3)
     """
-    x = convert("expand_dims", x)
-    ndim = x.ndim + np.size(axis)
-    axes = as_axes("expand_dims", "'axis'", axis, ndim)
-    return x[(*(None if k in axes else slice(None) for k in range(ndim)), ...)]
+    return with_new_axes(convert("expand_dims", x), axis)
 
 
 @standard(np.squeeze)
@@ -163,7 +171,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     """
     x = convert("squeeze", x)
     axes = squeezed_axes(x.shape, axis)
-    return x[(*(0 if k in axes else slice(None) for k in range(x.ndim)), ...)]
+    return reshape(x, [size for k, size in enumerate(x.shape) if k not in axes])
 
 
 @standard()

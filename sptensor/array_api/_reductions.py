@@ -1,6 +1,5 @@
 """Sums, products, means, variances and extremes. Unstored elements count as the fill value."""
 
-import builtins
 from functools import partial
 from typing import Any
 
@@ -9,16 +8,12 @@ import numpy as np
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.shapes import as_axis
 from sptensor._arguments.values import optional_dtype
-from sptensor._backend.cpu.scatter_reduce import identity
-from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.dtypes import kind
 from sptensor._interop.numpy_composites import skipping_nan
-from sptensor._ops.reduce.groups import EXTREMES, GroupedValues
+from sptensor._ops.reduce import sums
+from sptensor._ops.reduce.minmax import group_extremes
 from sptensor._ops.reduce.moments import variances
-from sptensor._ops.reduce.ordering import blocks
-from sptensor._ops.reduce.sums import TOTAL_DTYPES, divide, double_dtype, sum_dtype, variance_dtype
-from sptensor._tuning.operations import CANCELLATION_RATIO
 from sptensor._typing import Array as Dense
-from sptensor._typing import DType
 from sptensor.array_api._array import Array, convert, from_dense, new, storing_all_but, to_dense
 from sptensor.array_api._declare import HANDLERS, handles, standard
 from sptensor.array_api._elementwise import astype, without_nan
@@ -32,49 +27,18 @@ _DOUBLE = np.dtype(np.float64)
 MIN_CHECKED_LENGTH = 2**31
 
 
-def _times(value: Any, counts: Dense, dtype: DType) -> Dense:
-    """Return ``counts * value``, part by part. A count of zero gives zero, even for infinity."""
-    parts = np.array([value], dtype).view(_DOUBLE)
-    return np.where(counts[:, None] > 0, counts[:, None] * parts, 0).view(dtype)[:, 0]
-
-
-def _float_sums(lines: Lines, values: Dense, wide: DType, with_fills: bool = True) -> Dense:
-    """Return the sum of each line: that of its entries, plus the fill times its count."""
-    sums = lines.total("sum", wide, values)
-    if not with_fills or lines.fill == 0:
-        return sums
-    fills = _times(lines.fill, lines.unstored, wide)
-    sums += fills
-    if lines.fill != lines.fill:
-        return sums
-
-    def in_order(scale: float) -> Dense:
-        fill, own = (
-            _scaled(np.array([lines.fill], wide), scale)[0],
-            _scaled(values.astype(wide), scale),
-        )
-        return _scaled(lines.in_order(np.add, own, lambda n: [_times(fill, n, wide)]), 1 / scale)
-
-    # Adding the fills last can cancel or overflow where NumPy's order would not. Such lines are
-    # added again from first element to last, and for an overflow, scaled down.
-    if (cancelled := abs(sums) < CANCELLATION_RATIO * abs(fills)).any():
-        sums[cancelled] = in_order(1)[cancelled]
-    if (overflowed := ~np.isfinite(sums) & (lines.stored > 0)).any():
-        sums[overflowed] = in_order(2.0**-128)[overflowed]
-    return sums
-
-
-def _scaled(values: Dense, factor: float) -> Dense:
-    """Multiply real and imaginary parts separately, so that an infinite one spoils no other."""
-    return (values.view(_DOUBLE) * factor).view(values.dtype)
-
-
 def check_not_wrapped(function: str, results: Any, estimates: Any) -> None:
     """Raise if integer results are far from `estimates`, the same results computed in floats."""
     if np.any(abs(estimates - results) > 2.0 ** (8 * results.dtype.itemsize - 1)):
         raise OverflowError(
             f"{function}: the result is too large for {results.dtype}; cast to float64 first"
         )
+
+
+def _is_checked(lines: Lines, dtype: Any) -> bool:
+    """Whether a sum or product is in 64-bit integers, and so long that it must not wrap."""
+    is_wide = kind(lines.dtype) in "biu" and (dtype is None or lines.dtype.itemsize == 8)
+    return is_wide and lines.length * lines.copies >= MIN_CHECKED_LENGTH
 
 
 def _cast_first(function: str, x: Any, dtype: Any) -> Array:
@@ -91,20 +55,16 @@ def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     array([5, 4, 3])
     """
     lines = Lines("sum", _cast_first("sum", x, dtype), axis, keepdims)
-    wide = TOTAL_DTYPES[kind(lines.dtype)]
+    wide = sums.TOTAL_DTYPES[kind(lines.dtype)]
+    totals = sums.group_sums(lines, wide, lines.values, lines.fill)
     if kind(wide) in "fc":
-        totals = _float_sums(lines, lines.values, wide)
-        totals = totals if lines.copies == 1 else _scaled(totals, float(lines.copies))
+        totals = totals if lines.copies == 1 else sums.scaled(totals, float(lines.copies))
     else:
-        totals = lines.total("sum", wide, lines.values)
-        if lines.fill != 0:
-            totals += lines.unstored_wrapped.view(wide) * wide.type(lines.fill)
         totals *= np.uint64(lines.copies % 2**64).astype(wide)
-        is_long = lines.length * lines.copies >= MIN_CHECKED_LENGTH
-        if is_long and (dtype is None or lines.dtype == wide):
-            estimates = _float_sums(lines, lines.values, _DOUBLE) * float(lines.copies)
-            check_not_wrapped("sum", totals[lines.existing], estimates[lines.existing])
-    return lines.result(totals, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
+    if _is_checked(lines, dtype):
+        estimates = sums.group_sums(lines, _DOUBLE, lines.values, lines.fill) * float(lines.copies)
+        check_not_wrapped("sum", totals[lines.existing], estimates[lines.existing])
+    return lines.to_array(totals, sums.sum_dtype(lines.dtype) if dtype is None else lines.dtype)
 
 
 @standard(np.prod)
@@ -119,20 +79,11 @@ def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     if x._zeros:
         return _prod_of_signed_zeros(x, x._zeros, axis, keepdims)
     lines = Lines("prod", x, axis, keepdims, in_full=True)
-    wide = TOTAL_DTYPES[kind(lines.dtype)]
-    if kind(wide) in "fc":
-        products = _float_products(lines, accumulator(lines.dtype))
-    else:
-        fill = wide.type(lines.fill)
-        # Modulo 2**64, high powers of an integer repeat with a period that divides 2**62.
-        exponents = builtins.min(lines.length, 2**62 + lines.length % 2**62) - lines.stored
-        products = fill ** exponents.astype(wide)
-        for part in blocks(len(lines.values)):
-            np.multiply.at(products, lines.labels[part], lines.values[part].astype(wide))
-        if lines.length >= MIN_CHECKED_LENGTH and (dtype is None or lines.dtype == wide):
-            estimates = _float_products(lines, _DOUBLE)
-            check_not_wrapped("prod", products[lines.existing], estimates[lines.existing])
-    return lines.result(products, sum_dtype(lines.dtype) if dtype is None else lines.dtype)
+    products = sums.group_products(lines)
+    if _is_checked(lines, dtype):
+        estimates = sums.float_products(lines, _DOUBLE)
+        check_not_wrapped("prod", products[lines.existing], estimates[lines.existing])
+    return lines.to_array(products, sums.sum_dtype(lines.dtype) if dtype is None else lines.dtype)
 
 
 def _prod_of_signed_zeros(x: Array, zeros: SignedZeros, axis: Any, keepdims: bool) -> Array:
@@ -154,28 +105,6 @@ def _prod_of_signed_zeros(x: Array, zeros: SignedZeros, axis: Any, keepdims: boo
     return result
 
 
-def _float_products(lines: Lines, dtype: DType) -> Dense:
-    is_real, limits = kind(dtype) == "f", np.finfo(dtype)
-    fill = abs(np.float64(lines.fill)) if is_real else np.complex128(lines.fill)
-
-    def copies(counts: Dense) -> list[Dense]:
-        if not 0 < abs(fill) < np.inf or fill == 1:
-            return [(fill**counts).astype(dtype)]
-        # fill**count may overflow or underflow although the line's product does not. So it is
-        # applied as four smaller factors.
-        quarters = np.floor(counts / 4)
-        power, rest = fill**quarters, counts - 4 * quarters
-        powers = [np.where(rest > k, power * fill, power) for k in range(3)] + [power]
-        if is_real:
-            powers = [np.clip(power, limits.smallest_subnormal, limits.max) for power in powers]
-        return [power.astype(dtype) for power in powers]
-
-    products = lines.in_order(np.multiply, lines.values.astype(dtype), copies)
-    if is_real and np.signbit(np.float64(lines.fill)):
-        products[lines.unstored_wrapped % 2 == 1] *= -1
-    return products
-
-
 @np.errstate(all="ignore")
 def _mean(
     function: str,
@@ -187,17 +116,8 @@ def _mean(
     skip_nan: bool = False,
 ) -> Array:
     lines = Lines(function, x, axis, keepdims)
-    values, counts = lines.values, lines.stored
-    if skip_nan and (skipped := lines.nan_entries()) is not None:
-        values, counts = (
-            np.where(skipped, lines.dtype.type(0), values),
-            counts - lines.count(skipped),
-        )
-    with_fills = not (skip_nan and lines.fill != lines.fill)
-    sums = _float_sums(lines, values, double_dtype(lines.dtype), with_fills)
-    means = divide(sums, counts + lines.unstored if with_fills else counts)
-    own = lines.dtype if kind(lines.dtype) in "fc" else _DOUBLE
-    return lines.result(means, optional_dtype(function, dtype) or own)
+    dtype = optional_dtype(function, dtype) or sums.mean_dtype(lines.dtype)
+    return lines.to_array(sums.group_means(lines, skip_nan), dtype)
 
 
 @standard(np.mean)
@@ -225,12 +145,11 @@ def _variance(
     if correction and ddof:
         raise ValueError(f"{function}: give 'correction' or 'ddof', but not both")
     lines = Lines(function, x, axis, keepdims)
-    labels, runs = lines.groups.labels, lines.groups.runs
-    runs = None if runs is None else np.append(runs, runs[-1])  # The last line has no entries.
-    groups = GroupedValues(function, lines.values, len(lines.stored), labels, runs)
     ddof = float(correction or ddof) / lines.copies
-    results = variances(groups, lines.length, ddof, root, lines.fill, skip_nan)
-    return lines.result(results, optional_dtype(function, dtype) or variance_dtype(lines.dtype))
+    results = variances(lines, lines.length, ddof, root, lines.fill, skip_nan)
+    return lines.to_array(
+        results, optional_dtype(function, dtype) or sums.variance_dtype(lines.dtype)
+    )
 
 
 @standard(np.var)
@@ -273,21 +192,9 @@ def std(
     )
 
 
-@np.errstate(all="ignore")
-def extremes(op: str, lines: Lines) -> Dense:
-    """`op` is "min", "max", "nanmin" or "nanmax"."""
-    if not lines.length:
-        raise ValueError(f"{lines.function}: there are no elements along axes {lines.axes}")
-    wide = TOTAL_DTYPES[kind(lines.dtype)]
-    op = op if kind(wide) in "fc" else op.removeprefix("nan")
-    results = lines.total(op, wide, lines.values, identity(op, wide))
-    with_fill = EXTREMES[op](results, lines.fills().astype(wide))
-    return np.where(lines.unstored > 0, with_fill, results)
-
-
 def _extreme(op: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     lines = Lines(op, x, axis, keepdims)
-    return lines.result(extremes(op, lines), lines.dtype, of_fills=True)
+    return lines.to_array(group_extremes(op, lines, lines.fills()), lines.dtype, of_fills=True)
 
 
 @standard(np.min, np.amin)
@@ -313,8 +220,8 @@ def max(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
 def _has(function: str, value: bool, x: Any, axis: Any, keepdims: bool) -> tuple[Lines, Dense]:
     """Return the lines, and which of them have an element whose truth is `value`."""
     lines = Lines(function, _cast_first(function, x, bool), axis, keepdims)
-    among_entries = lines.count(lines.values == value) > 0
-    return lines, among_entries | ((lines.unstored > 0) & (lines.fill == value))
+    among_entries = lines.tally(lines.values == value) > 0
+    return lines, among_entries | ((lines.unstored() > 0) & (lines.fill == value))
 
 
 @standard(np.any)
@@ -325,7 +232,7 @@ def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     array([ True,  True, False])
     """
     lines, found = _has("any", True, x, axis, keepdims)
-    return lines.result(found)
+    return lines.to_array(found)
 
 
 @standard(np.all)
@@ -336,7 +243,7 @@ def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     array([False, False,  True])
     """
     lines, found = _has("all", False, x, axis, keepdims)
-    return lines.result(~found)
+    return lines.to_array(~found)
 
 
 @standard(np.count_nonzero)

@@ -11,15 +11,12 @@ from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.storage import Coordinates
 from sptensor._interop.numpy_composites import as_fractions
 from sptensor._ops.reduce import ordering, selection
-from sptensor.array_api import _reductions
+from sptensor._ops.reduce.minmax import group_positions
 from sptensor.array_api._array import Array, convert, from_dense, new, to_dense
 from sptensor.array_api._declare import handles, standard
-from sptensor.array_api._fills import differs
 from sptensor.array_api._lines import Lines
 from sptensor.array_api._manipulation import flip, ravel, reshape, stack
 from sptensor.array_api._zeros import SignedZeros
-
-_INT64 = np.dtype(np.int64)
 
 
 @standard(np.sort)
@@ -37,14 +34,14 @@ def sort(x: Any, /, axis: Any = -1, *, descending: bool = False, stable: Any = T
         return flip(sort(flip(x, axis), axis), axis)
     lines = Lines("sort", x, axis, in_full=True)
     keys = lines.values.astype(accumulator(lines.dtype), copy=False)
-    order = ordering.argsort(keys, lines.labels, len(lines.stored))
+    order = ordering.argsort(keys, lines.owners, lines.count)
     # How many entries of each line sort before its fills.
-    split = lines.count(np.array([lines.fill]).astype(keys.dtype).searchsorted(keys, "right") == 0)
+    split = lines.tally(np.array([lines.fill]).astype(keys.dtype).searchsorted(keys, "right") == 0)
     labels, values, *coords = (
-        take(k, order) for k in (lines.labels, lines.values, *lines.entries.coords)
+        take(k, order) for k in (lines.owners, lines.values, *lines.entries.coords)
     )
-    ranks = np.arange(len(order)) - take(lines.starts, labels)
-    ranks += np.where(ranks < take(split, labels), 0, take(lines.unstored_wrapped, labels))
+    ranks = np.arange(len(order)) - take(np.cumsum(lines.stored()) - lines.stored(), labels)
+    ranks += np.where(ranks < take(split, labels), 0, take(lines.unstored_wrapped(), labels))
     coords[axis] = ranks.astype(coords[axis].dtype)
     zeros = x._zeros
     if zeros and zeros.shape[axis] > 1:
@@ -95,18 +92,17 @@ def _quantile(
         raise ValueError(f"{function}: 'q' must hold numbers from 0 to 1")
     given = q if type(q) in (int, float) else fractions.ravel()
     _, dtype = selection.as_quantiles(function, given, method, lines.dtype)
-    values, runs, _ = selection.lines_of(lines.groups)
-    runs = np.append(runs, runs[-1])  # The last line has no entries.
-    if skip_nan and (nans := lines.nan_entries()) is not None:
-        values, runs = values[values == values], runs - np.append(0, lines.count(nans).cumsum())
+    values, runs, _ = selection.lines_of(lines)
+    if skip_nan and (nans := lines.nans()) is not None:
+        values, runs = values[values == values], runs - np.append(0, lines.tally(nans).cumsum())
     fill_is_nan = lines.fill != lines.fill
-    lengths = np.diff(runs) + (0.0 if fill_is_nan else lines.unstored)
+    lengths = np.diff(runs) + (0.0 if fill_is_nan else lines.unstored())
     results = selection.run_quantiles(values, runs, lengths.clip(1), lines.fill, fractions, method)
-    undefined = (lengths == 0) | ((lines.unstored > 0) & (fill_is_nan and not skip_nan))
+    undefined = (lengths == 0) | ((lines.unstored() > 0) & (fill_is_nan and not skip_nan))
     if undefined.any():
         results = [np.where(undefined, np.nan, result) for result in results]
         dtype = dtype if kind(dtype) == "f" else np.dtype(np.float64)
-    arrays = [lines.result(result, dtype) for result in results]
+    arrays = [lines.to_array(result, dtype) for result in results]
     shape = fractions.shape + arrays[0].shape
     return reshape(stack(arrays), shape) if fractions.ndim else arrays[0]
 
@@ -118,21 +114,12 @@ def _median(
 
 
 def _position(op: str, x: Any, axis: Any, keepdims: bool) -> Array:
-    """Return the first entry that is its line's extreme, or the first fill if that is sooner."""
     function = f"arg{op}"
     x = convert(function, x)
     if axis is None:
         return reshape(_position(op, ravel(x), 0, False), (1,) * x.ndim * keepdims)
     lines = Lines(function, x, as_axis(function, "'axis'", axis, x.ndim), keepdims)
-    best = _reductions.extremes(op, lines)
-    offsets = lines.entries.coords[axis].astype(_INT64)
-    values, wanted = lines.values.astype(best.dtype, copy=False), take(best, lines.labels)
-    hits = (values == wanted) | (values != values)
-    found = lines.total("min", _INT64, np.where(hits, offsets, lines.length), lines.length)
-    fill_wins = ~differs(best, best.dtype.type(lines.fill), signed=False)
-    if (fill_wins & (lines.stored > 0)).any():
-        return lines.result(np.where(fill_wins, np.minimum(found, lines.first_gaps), found))
-    return lines.result(np.where(fill_wins, 0, found))
+    return lines.to_array(group_positions(op, lines, lines.fill))
 
 
 @standard(np.argmin)

@@ -28,10 +28,12 @@ class _Stop(Exception):
     """Ends SciPy's loop from the callback, with `info` for its argument."""
 
 
-def _as_operator(system: System, what: str, matrix: Any, scaled: Scaled | None = None) -> Any:
+def _as_operator(
+    solver: str, system: System, what: str, matrix: Any, scaled: Scaled | None = None
+) -> Any:
     """Return a matrix or a function as a LinearOperator of norm near 1, as SciPy assumes."""
     scaled = scaled or Scaled(applying(system.function, what, matrix, system.dtype), 0)
-    scaled.window = math.inf if system.function in _RECYCLING else 0
+    scaled.window = math.inf if solver in _RECYCLING else 0
 
     def times(adjoint: Any, x: Array) -> Array:
         out = np.empty(system.size, system.dtype)
@@ -39,7 +41,7 @@ def _as_operator(system: System, what: str, matrix: Any, scaled: Scaled | None =
         return out
 
     backward = None
-    if system.function in ("bicg", "qmr"):
+    if solver in ("bicg", "qmr"):
         if not hasattr(matrix, "shape"):
             raise TypeError(
                 f"{system.function}: {what} is a function, but its adjoint is needed too"
@@ -74,14 +76,14 @@ def solve_square(call: Call) -> tuple[Array, int]:
     """Let SciPy solve for the correction to `x`, at the start and at each restart."""
     system, name, callback = _as_system(call), call.name, call["callback"]
     options = {key: value for key, value in call.given.items() if key not in _SHARED}
-    A, right = _as_operator(system, "'A'", system.A, system.multiply), None
+    A, right = _as_operator(name, system, "'A'", system.A, system.multiply), None
     if name == "qmr":
         for key in "M1", "M2":
             M = system.as_preconditioner(f"'{key}'", call[key])
             identity = LinearOperator(A.shape, np.asarray, np.asarray, dtype=system.dtype)
-            options[key] = identity if M is None else _as_operator(system, f"'{key}'", M)
+            options[key] = identity if M is None else _as_operator(name, system, f"'{key}'", M)
     elif system.M is not None:
-        options["M"] = _as_operator(system, "'M'", system.M, system.precondition)
+        options["M"] = _as_operator(name, system, "'M'", system.M, system.precondition)
         if name == "tfqmr":  # SciPy's own preconditioning is right only if A and M commute.
             right = options.pop("M")
             A = A @ right

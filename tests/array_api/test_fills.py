@@ -233,6 +233,72 @@ def test_fills_take_part_where_they_stand(function, elements, fill):
     check(function(xp.asarray(elements, fill_value=fill)), function(elements), 1e-15)
 
 
+@pytest.mark.parametrize("make", [st.csr_array, st.csc_array, xp.asarray])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_product_overflows_in_numpys_order(make, axis):
+    dense = np.array([[1e200, 1e200, 0], [1e200, 0, 1e200], [0, 1e200, 1e200]])
+    with np.errstate(all="ignore"):
+        expected = np.prod(dense, axis)
+    check(xp.asarray(np.prod(make(dense), axis)), expected)
+
+
+@pytest.mark.parametrize("make", [st.coo_array, xp.asarray])
+@pytest.mark.parametrize("elements", [[-2 + 0j, -1], [complex(np.inf, 0)]])
+def test_a_complex_product_has_no_further_factors(make, elements):
+    with np.errstate(all="ignore"):
+        assert str(np.prod(make(elements)).item()) == str(np.prod(elements).item())
+
+
+@pytest.mark.parametrize("fill", [0, 1, 1e308])
+def test_a_mean_does_not_overflow_on_the_way(fill):
+    check(xp.asarray([1e308] * 4, fill_value=fill).mean(), np.float64(1e308))
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+@pytest.mark.parametrize("function", [np.allclose, np.array_equal])
+def test_comparing_whole_arrays(function, equal_nan):
+    rng, numbers = np.random.default_rng(0), [0, 1, 1 + 1e-9, np.nan]
+    shapes = [(2, 2), (2, 2), (2, 1), (2,), (), (0, 2)]
+
+    def sample():
+        dense = rng.choice(rng.choice(numbers, 2), shapes[rng.integers(6)])
+        forms = [xp.asarray(dense, fill_value=rng.choice(numbers)), st.asarray(dense)]
+        if dense.ndim == 2:
+            forms.append(st.sparse_tensor([np.arange(len(dense))], dense, dense.shape))
+        return dense, forms
+
+    for _ in range(300):
+        (a, lefts), (b, rights) = sample(), sample()
+        if (
+            function is np.allclose
+            and {a.shape, b.shape} & {(2, 2), (2, 1)}
+            and not a.size * b.size
+        ):
+            continue
+        for x in lefts:
+            for y in *rights, b:
+                assert function(x, y, equal_nan=equal_nan) is function(a, b, equal_nan=equal_nan)
+
+
+def test_comparing_does_not_store_the_copies():
+    x = xp.broadcast_to(xp.asarray([0, 2, 3]), (N, 3))
+    assert np.allclose(x, [0, 2, 3])
+    assert st.array_equal(x + 1, 1 + x)
+    assert not np.array_equal(x, xp.zeros(x.shape))
+
+
+def test_axes_of_size_one_do_not_store_the_copies():
+    x = xp.broadcast_to(xp.asarray([0, 2, 3]), (N, 3))
+    assert np.repeat(x, 0, 0).shape == (0, 3)
+    check(np.squeeze(np.expand_dims(x, (0, 2)))[-1], np.array([0, 2, 3]))
+
+
+def test_the_format_of_norms_of_negative_order():
+    a = st.coo_array(np.ones((2, 3, 4)))
+    assert [norm(a, p, 1).format for p in (-1, -np.inf, 1, None)] == ["csr", "coo", "coo", "coo"]
+    assert norm(st.zeros((N, 3, 4)), -1, 1).format == "coo"
+
+
 @pytest.mark.parametrize(
     "call",
     [

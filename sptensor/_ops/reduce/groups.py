@@ -1,6 +1,7 @@
 """The entries of an array, grouped by the element of a reduction's result that they go into."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from sptensor._backend.cpu.arrays import as_contiguous, take
 from sptensor._backend.cpu.dense import flat_index, unflatten
 from sptensor._backend.cpu.entries import nonzero_rows, true_positions
 from sptensor._backend.cpu.groups import group_coordinates, run_labels, split_long_rows
+from sptensor._backend.cpu.ufuncs import evaluate
+from sptensor._core.dtypes import kind
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.tier import axis_reduce
 from sptensor._core.storage import Coordinates, coordinate_dtype
@@ -87,10 +90,28 @@ class GroupedValues:
             return self.runs[1:] - self.runs[:-1]
         return self.total("tally", np.dtype(np.int64))
 
+    def tally(self, mask: Array) -> Array:
+        """Return how many of the values that `mask` marks go into each total."""
+        return self.total("sum", np.dtype(np.int64), values=mask)
+
+    def nans(self) -> Array | None:
+        """Return which values are NaN, or None if none is."""
+        if kind(self.values.dtype) not in "fc":
+            return None
+        mask = evaluate(np.isnan, self.values.reshape(-1))
+        return mask.reshape(self.values.shape) if mask.any() else None
+
+    @cached_property
+    def owners(self) -> Array:
+        """The group of each value or row."""
+        if self.runs is not None:
+            return run_labels(self.runs)
+        assert self.labels is not None
+        return self.labels
+
     def spread(self, totals: Array) -> Array:
         """Return, for each of the values, the total that it goes into."""
-        labels = self.labels if self.runs is None else run_labels(self.runs)
-        return totals.reshape(self.count, *self.values.shape[1:])[labels]
+        return totals.reshape(self.count, *self.values.shape[1:])[self.owners]
 
     def rescaled(self, values: Array, floor: Any = 0) -> tuple[Array, Array]:
         """Divide by powers of two, which is exact, so that each group's largest number is near 1.
@@ -111,8 +132,10 @@ class ReductionGroups(GroupedValues):
 
     A group is a position along the sparse axes that stay, and has the dense axes that stay as its
     tail. Groups with no entry may be left out, unless `all_groups` is set. `distinct` then
-    holds the coordinates of the others.
+    holds the coordinates of the others. A group's unstored elements equal `fill`.
     """
+
+    fill: Any = 0
 
     def __init__(
         self, function: str, storage: AnyStorage, axes: tuple[int, ...], all_groups: bool = False
@@ -120,7 +143,8 @@ class ReductionGroups(GroupedValues):
         shape, values = storage.shape, storage.data
         sparse = len(shape) + 1 - values.ndim
         kept = [axis for axis in range(sparse) if axis not in axes]
-        self.function, self.sizes = function, [shape[axis] for axis in kept]
+        self.function, self.storage, self.axes = function, storage, axes
+        self.sizes = [shape[axis] for axis in kept]
         self.shape = tuple([size for axis, size in enumerate(shape) if axis not in axes])
         self.length = math.prod([shape[axis] for axis in axes])
         self.tail, self.count = self.shape[len(kept) :], math.prod(self.sizes)
@@ -136,6 +160,20 @@ class ReductionGroups(GroupedValues):
         if values.ndim > 1:
             values = self._as_rows(values, [axis - sparse + 1 for axis in axes if axis >= sparse])
         self.values = values
+
+    def add_empty_group(self) -> None:
+        """Add a last group with no entries, whose result is the fill value of the whole result."""
+        self.count += 1
+        if self.runs is not None:
+            self.runs = np.append(self.runs, self.runs[-1])
+
+    def unstored(self) -> Array:
+        """Return how many fills go into each total, as floats, since int64 may be too small."""
+        return float(self.length) - self.stored()
+
+    def unstored_wrapped(self) -> Array:
+        """Return the same modulo 2**64, which is exact for integer sums, since those wrap too."""
+        return (np.uint64(self.length % 2**64) - self.stored().astype(np.uint64)).view(np.int64)
 
     def _label(self, coords: list[Array], entries: int, all_groups: bool) -> None:
         if all_groups or affords_table(self.count, entries):

@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.shapes import MAX_AXIS_SIZE
-from sptensor._backend.cpu import allocate
-from sptensor._backend.cpu.dense import flat_index, unflatten
-from sptensor._backend.cpu.groups import group_coordinates, run_labels
+from sptensor._backend.cpu.arrays import take
+from sptensor._backend.cpu.dense import unflatten
 from sptensor._backend.cpu.scatter_reduce import identity
 from sptensor._backend.cpu.ufuncs import reduce_all
 from sptensor._core.dtypes import accumulator, kind
-from sptensor._core.runtime.tier import argminmax, axis_reduce
-from sptensor._core.storage import to_coordinates
+from sptensor._core.runtime.tier import argminmax
+from sptensor._ops.reduce.gaps import Offsets
 from sptensor._ops.reduce.groups import EXTREMES, ReductionGroups
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, Axes
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import scalar_entries, to_compressed, transpose
+from sptensor._structure.convert import merged_scalars, scalar_entries, to_compressed
 from sptensor._tuning.structure import affords_table
-from sptensor._typing import AnyStorage, Array, Operand
+from sptensor._typing import AnyStorage, Array, DType, Operand
 
 
 def _reduced_length(function: str, storage: AnyStorage, axes: Axes) -> int:
@@ -51,41 +50,70 @@ def _may_lose_to_zero(op: str, data: Array) -> bool:
     return not reduce_all(np.minimum, data) >= 0
 
 
-def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand:
-    """`op` is "min", "max", "nanmin" or "nanmax". The result is sparse if an axis is left."""
-    length, storage = _reduced_length(op, storage, axes), coalesce(storage)
-    data, function = storage.data, op
-    if kind(data.dtype) not in "fc":
-        op = op.removeprefix("nan")
-    ufunc, zero = EXTREMES[op], np.zeros((), data.dtype)
-    if len(axes) == len(storage.shape):
-        if not data.size:
-            return zero
-        best = reduce_all(ufunc, data)
-        beats_zero = kind(data.dtype) != "c" and (
-            best.item() < 0 if "min" in op else best.item() > 0
-        )
-        if not explicit and data.size < length and not beats_zero:
-            best = reduce_all(ufunc, np.array([best, zero]))
-        return np.asarray(best)
-    groups, wide = ReductionGroups(function, storage, axes), TOTAL_DTYPES[kind(data.dtype)]
-    # Starting from zero stands for the unstored zeros. That needs no count of each group's entries,
-    # if no group can be full, or if zero would change no result anyway.
-    if not explicit and (data.size < length or not _may_lose_to_zero(op, data)):
-        return groups.sparse(groups.total(op, wide).astype(data.dtype, copy=False))
-    results, stored = groups.total(op, wide, identity(op, wide)), groups.stored()
-    if explicit:
-        results[stored == 0] = 0
-    else:
-        with np.errstate(invalid="ignore"):
-            results = np.where(stored == length, results, ufunc(results, 0))
-    return groups.sparse(results.astype(data.dtype, copy=False))
+def _kernel_of(op: str, dtype: DType) -> tuple[str, DType]:
+    """Return the operation and dtype for `GroupedValues.total`. Integers have no NaN to skip."""
+    return op if kind(dtype) in "fc" else op.removeprefix("nan"), TOTAL_DTYPES[kind(dtype)]
 
 
-def _zero_wins(op: str, best: Array, offset: Any, gap: Any) -> Any:
-    """Whether the unstored zero at `gap` is chosen over the best stored value, at `offset`."""
+def group_extremes(op: str, groups: ReductionGroups, fills: Any) -> Array:
+    """Return each group's "min", "max", "nanmin" or "nanmax", in a dtype of `TOTAL_DTYPES`.
+
+    `fills` stands for the unstored elements: a number, one for each group, or None to skip them.
+    """
+    _reduced_length(groups.function, groups.storage, groups.axes)
+    op, wide = _kernel_of(op, groups.values.dtype)
+    results = groups.total(op, wide, identity(op, wide))
+    if fills is None:
+        return np.where(groups.stored(), results, 0)
     with np.errstate(invalid="ignore"):
-        return (best > 0 if op == "min" else best < 0) | ((best == 0) & (gap < offset))
+        return np.where(groups.unstored(), EXTREMES[op](results, np.asarray(fills, wide)), results)
+
+
+def extreme(op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Operand:
+    """Return `group_extremes` for a `sparray`. The result is sparse if an axis is left."""
+    groups = ReductionGroups(op, coalesce(storage), axes)
+    values = groups.values
+    if not groups.shape and values.size:
+        # NumPy's loop is quicker over one group: 3x for 1 M float64 entries, and 6x for float32.
+        best = reduce_all(EXTREMES[op], values)
+        if explicit or values.size == groups.length:
+            return np.asarray(best)
+        return np.asarray(reduce_all(EXTREMES[op], np.array([best, np.zeros((), best.dtype)])))
+    # Starting from zero saves counting each group's entries: 1.5x for the columns of 1 M. That is
+    # right if no group can be full, or if zero would change no result anyway.
+    counts_zeros = not explicit and values.size
+    if counts_zeros and (values.size < groups.length or not _may_lose_to_zero(op, values)):
+        results = groups.total(*_kernel_of(op, values.dtype))
+    else:
+        results = group_extremes(op, groups, None if explicit else 0)
+    results = results.astype(values.dtype, copy=False)
+    return groups.sparse(results) if groups.shape else groups.dense(results)
+
+
+def _fill_wins(op: str, fill: Any, best: Array, is_sooner: Any) -> Any:
+    """Whether a fill is chosen over the best stored value. NaN wins, and of equals the first."""
+    with np.errstate(invalid="ignore"):
+        if fill != fill:
+            return (best == best) | is_sooner
+        return (best > fill if op == "min" else best < fill) | ((best == fill) & is_sooner)
+
+
+def group_positions(op: str, groups: ReductionGroups, fill: Any) -> Array:
+    """Return the offset of each group's first "min" or "max". A `fill` of None is skipped."""
+    _reduced_length(groups.function, groups.storage, groups.axes)
+    offsets, runs, order = entries = Offsets.of(groups)
+    values = groups.values if order is None else take(groups.values, order)
+    positions, used = np.zeros(groups.count, np.int64), np.flatnonzero(runs[1:] > runs[:-1])
+    chosen = np.empty(len(used), np.int64)
+    bounds = np.append(runs[used], runs[-1])
+    argminmax.arg_reduce_segments(op, chosen, values, bounds, None, np.arange(len(used)))
+    found, best = offsets[chosen], values[chosen]
+    if fill is not None and _fill_wins(op, fill, best, True).any():
+        gaps = entries.first_gaps()[used]
+        wins = (gaps < groups.length) & _fill_wins(op, fill, best, gaps < found)
+        found = np.where(wins, gaps, found)
+    positions[used] = found
+    return positions
 
 
 def arg_minmax_flat(function: str, op: str, storage: AnyStorage, explicit: bool) -> int:
@@ -103,12 +131,12 @@ def arg_minmax_flat(function: str, op: str, storage: AnyStorage, explicit: bool)
     chosen, offset = int(data.argmin() if op == "min" else data.argmax()), 0
     for index, size in zip(entries.coords, entries.shape, strict=True):
         offset = offset * size + int(index[chosen])
-    if explicit or count == length or not _zero_wins(op, data[chosen], 1, 0):
+    if explicit or count == length or not _fill_wins(op, 0, data[chosen], True):
         return offset
     # Find the first unstored element: up to there, entry k of the sorted entries is at offset k.
     packed = unflatten(np.arange(count), entries.shape)
     gap = int(np.count_nonzero(np.logical_and.reduce(np.equal(packed, entries.coords))))
-    return gap if _zero_wins(op, data[chosen], offset, gap) else offset
+    return gap if _fill_wins(op, 0, data[chosen], gap < offset) else offset
 
 
 def arg_minmax(function: str, op: str, storage: AnyStorage, axes: Axes, explicit: bool) -> Array:
@@ -116,28 +144,6 @@ def arg_minmax(function: str, op: str, storage: AnyStorage, axes: Axes, explicit
     length = _reduced_length(function, storage, axes)
     if length > MAX_AXIS_SIZE:
         raise ValueError(f"{function}: axes {axes} have {length} elements, too many for int64")
-    kept = tuple(axis for axis in range(len(storage.shape)) if axis not in axes)
-    out = allocate.zeros(function, tuple(storage.shape[axis] for axis in kept), np.dtype(np.int64))
-    if storage.format != "coo" and len(kept) == 1 == len(axes):
-        storage = coalesce(to_compressed(function, storage, "csr" if axes == (1,) else "csc"))
-    entries = scalar_entries(to_coordinates(transpose(storage, (*kept, *axes))))
-    data, count, split = entries.data, len(entries.data), len(kept)
-    if not count:
-        return out
-    (groups,), runs, _ = group_coordinates(
-        [flat_index(entries.coords[:split], out.shape, count)], [out.size]
-    )
-    offsets = flat_index(entries.coords[split:], entries.shape[split:], count)
-    chosen = np.empty(len(groups), np.int64)
-    argminmax.arg_reduce_segments(op, chosen, data, runs, None, np.arange(len(groups)))
-    found = offsets[chosen]
-    if not explicit:
-        gaps = np.zeros(len(groups), np.int64)
-        axis_reduce.by_segment(
-            "sum", gaps, offsets == np.arange(count) - runs[run_labels(runs)], runs
-        )
-        found = np.where(
-            (np.diff(runs) < length) & _zero_wins(op, data[chosen], found, gaps), gaps, found
-        )
-    out.reshape(-1)[groups] = found
-    return out
+    storage = merged_scalars(storage) if len(axes) == 1 else scalar_entries(storage)
+    groups = ReductionGroups(function, storage, axes)
+    return groups.dense(group_positions(op, groups, None if explicit else 0))

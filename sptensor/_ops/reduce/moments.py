@@ -39,9 +39,9 @@ def _moment_sums(
     counts, copies, skipped = lengths, 1.0 * lengths - stored, None  # Lengths may exceed int64.
     if skip_nan and fill != fill:
         counts, copies, fill = stored, 0 * copies, 0
-    if skip_nan and kind(values.dtype) in "fc" and (is_nan := np.isnan(values)).any():
-        skipped, values = is_nan, np.where(is_nan, np.zeros((), values.dtype), values)
-        counts = counts - groups.total("sum", _DOUBLE, values=skipped)
+    if skip_nan and (skipped := groups.nans()) is not None:
+        values = np.where(skipped, np.zeros((), values.dtype), values)
+        counts = 1.0 * counts - groups.tally(skipped)
     fills = np.where(copies, wide.type(fill), 0) if fill else None
 
     def power(differences: Array) -> Array:

@@ -1,7 +1,12 @@
-"""Sums, products, means and counts of nonzeros over axes."""
+"""Sums, products, means and counts of nonzeros over axes.
+
+The functions that take `ReductionGroups` serve any fill value. Those that take storage call them
+for a `sparray`.
+"""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +16,14 @@ from sptensor._backend.cpu.ufuncs import any_exceeds, is_nonzero
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Coordinates, to_coordinates
+from sptensor._ops.reduce.gaps import reduce_in_order
 from sptensor._ops.reduce.groups import ReductionGroups
-from sptensor._ops.reduce.selection import lines_of
+from sptensor._ops.reduce.ordering import blocks
 from sptensor._structure.coalesce import coalesce
-from sptensor._structure.convert import merged_scalars, sparsify_tail
+from sptensor._structure.convert import scalar_entries, sparsify_tail
 from sptensor._structure.filters import drop_zeros
 from sptensor._structure.promote import cast_storage
-from sptensor._tuning.operations import MIN_VALUES_FOR_REDUCTION_KERNEL
+from sptensor._tuning.operations import CANCELLATION_RATIO, MIN_VALUES_FOR_REDUCTION_KERNEL
 from sptensor._typing import AnyStorage, Array, DType, Operand
 
 Axes = tuple[int, ...]
@@ -43,8 +49,51 @@ def double_dtype(dtype: DType) -> DType:
     return TOTAL_DTYPES["c" if kind(dtype) == "c" else "f"]
 
 
+def mean_dtype(dtype: DType) -> DType:
+    return dtype if kind(dtype) in "fc" else _DOUBLE
+
+
 def variance_dtype(dtype: DType) -> DType:
     return np.abs(np.zeros(1, dtype)).dtype if kind(dtype) in "fc" else _DOUBLE
+
+
+def _times(value: Any, counts: Array, dtype: DType) -> Array:
+    """Return ``counts * value``, part by part. A count of zero gives zero, even for infinity."""
+    parts = np.array([value], dtype).view(_DOUBLE)
+    return np.where(counts[:, None] > 0, counts[:, None] * parts, 0).view(dtype)[:, 0]
+
+
+def scaled(values: Any, factor: float) -> Array:
+    """Multiply in double precision, part by part, so that an infinite part spoils no other."""
+    values = np.ascontiguousarray(values, double_dtype(values.dtype))
+    return (values.view(_DOUBLE) * factor).view(values.dtype)
+
+
+def group_sums(groups: ReductionGroups, wide: DType, values: Array, fill: Any) -> Array:
+    """Return each group's sum in `wide`: its `values`, plus `fill` for each unstored element."""
+    sums = groups.total("sum", wide, values=values)
+    if fill == 0:
+        return sums
+    if kind(wide) in "iu":
+        return sums + groups.unstored_wrapped().view(wide) * wide.type(fill)
+    fills = _times(fill, groups.unstored(), wide)
+    sums += fills
+    if fill != fill:
+        return sums
+
+    def in_order(scale: float) -> Array:
+        own, each = scaled(values, scale), scaled(fill, scale)[0]
+        return scaled(
+            reduce_in_order(np.add, groups, own, lambda n: [_times(each, n, wide)]), 1 / scale
+        )
+
+    # Adding the fills last can cancel or overflow where NumPy's order would not. Such groups are
+    # added again from first element to last, and for an overflow, scaled down.
+    if (cancelled := abs(sums) < CANCELLATION_RATIO * abs(fills)).any():
+        sums[cancelled] = in_order(1)[cancelled]
+    if (overflowed := ~np.isfinite(sums) & (groups.stored() > 0)).any():
+        sums[overflowed] = in_order(2.0**-128)[overflowed]
+    return sums
 
 
 def total(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
@@ -97,14 +146,21 @@ def may_have_overflowed(results: Array, values: Array) -> bool:
     )
 
 
-def _group_means(groups: ReductionGroups, values: Array, counts: float | Array) -> Array:
-    """Return each group's sum over its count, even if the sum is too large for a double."""
-    wide = double_dtype(values.dtype)
-    means = divide(groups.total("sum", wide, values=values), counts)
-    if not may_have_overflowed(means, values):
+def group_means(groups: ReductionGroups, skip_nan: bool) -> Array:
+    """Return each group's mean in double precision, even if its sum is too large for that."""
+    values, fill, wide = groups.values, groups.fill, double_dtype(groups.values.dtype)
+    counts: Any = groups.length
+    if skip_nan and fill != fill:
+        counts, fill = groups.stored(), 0
+    if skip_nan and (nans := groups.nans()) is not None:
+        values = np.where(nans, np.zeros((), values.dtype), values)
+        counts = 1.0 * counts - groups.tally(nans)
+    means = divide(group_sums(groups, wide, values, fill), counts)
+    if not (may_have_overflowed(means, values) or (fill and abs(wide.type(fill)) > _HUGE)):
         return means
-    small = divide(values.flatten(), _HUGE).reshape(values.shape)
-    again = divide(groups.total("sum", wide, values=small), counts / _HUGE)
+    with np.errstate(all="ignore"):
+        values, fill = scaled(values, 1 / _HUGE), scaled(wide.type(fill), 1 / _HUGE)[0]
+    again = divide(group_sums(groups, wide, values, fill), counts / _HUGE)
     return np.where(np.isfinite(means), means, again)
 
 
@@ -119,35 +175,57 @@ def warn_if_too_few(function: str, storage: AnyStorage, axes: Axes, ddof: float 
 def mean(
     function: str, storage: AnyStorage, axes: Axes, dtype: DType | None, skip_nan: bool = False
 ) -> Operand:
-    input_dtype = storage.data.dtype
-    wide = double_dtype(input_dtype)
-    storage = coalesce(storage) if skip_nan else _merge_for_sum(storage, wide)
+    given = storage.data.dtype
+    storage = coalesce(storage) if skip_nan else _merge_for_sum(storage, _DOUBLE)
     groups = ReductionGroups(function, storage, axes, warn_if_too_few(function, storage, axes))
-    if skip_nan:
-        missing = np.isnan(groups.values)
-        counts = float(groups.length) - groups.total("sum", _DOUBLE, values=missing)
-        known = np.where(missing, np.zeros((), input_dtype), groups.values)
-        means = _group_means(groups, known, counts)
-    else:
-        means = _group_means(groups, groups.values, groups.length)
-    return groups.result(
-        round_to(means, dtype or (input_dtype if kind(input_dtype) in "fc" else wide))
-    )
+    return groups.result(round_to(group_means(groups, skip_nan), dtype or mean_dtype(given)))
+
+
+def float_products(groups: ReductionGroups, dtype: DType) -> Array:
+    """Return each group's product in a float or complex `dtype`."""
+    is_real, limits = kind(dtype) == "f", np.finfo(dtype)
+    fill = abs(np.float64(groups.fill)) if is_real else np.complex128(groups.fill)
+
+    def copies(counts: Array) -> list[Array]:
+        if is_real and fill in (0, 1):  # No power: 1.6x for the rows of 1 M entries.
+            return [np.where(counts > 0, dtype.type(fill), dtype.type(1))]
+        if not 0 < abs(fill) < np.inf or fill == 1:
+            return [(fill**counts).astype(dtype)]
+        # fill**count may overflow or underflow although the group's product does not. So it is
+        # applied as four smaller factors.
+        quarters = np.floor(counts / 4)
+        power, rest = fill**quarters, counts - 4 * quarters
+        powers = [np.where(rest > k, power * fill, power) for k in range(3)] + [power]
+        if is_real:
+            powers = [np.clip(power, limits.smallest_subnormal, limits.max) for power in powers]
+        return [power.astype(dtype) for power in powers]
+
+    products = reduce_in_order(np.multiply, groups, groups.values.astype(dtype), copies)
+    if is_real and np.signbit(np.float64(groups.fill)):
+        products[groups.unstored_wrapped() % 2 == 1] *= -1
+    return products
+
+
+@np.errstate(all="ignore")
+def group_products(groups: ReductionGroups) -> Array:
+    """Return each group's product, in the dtype that accumulates it."""
+    values, wide = groups.values, TOTAL_DTYPES[kind(groups.values.dtype)]
+    if kind(wide) in "fc":
+        return float_products(groups, accumulator(values.dtype))
+    # Modulo 2**64, high powers of an integer repeat with a period that divides 2**62.
+    exponents = min(groups.length, 2**62 + groups.length % 2**62) - groups.stored().astype(_INT64)
+    products = wide.type(groups.fill) ** exponents.astype(wide)
+    for part in blocks(len(values)):
+        np.multiply.at(products, groups.owners[part], values[part].astype(wide))
+    return products
 
 
 def product(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
-    """A group with an unstored element gives zero, or NaN if it also has infinity or NaN."""
     dtype = dtype or sum_dtype(storage.data.dtype)
-    length = math.prod([storage.shape[axis] for axis in axes])
-    groups = ReductionGroups(function, merged_scalars(storage), axes, all_groups=not length)
-    values, runs, _ = lines_of(groups)
-    values, stored = values.astype(dtype).astype(accumulator(dtype)), np.diff(runs)
-    results, used = np.full(len(stored), not length, values.dtype), np.flatnonzero(stored)
-    with np.errstate(all="ignore"):
-        is_partial = stored < min(length, len(values) + 1)
-        values[np.repeat(is_partial, stored)] *= values.dtype.type(0)
-        results[used] = np.multiply.reduceat(values, runs[used], dtype=values.dtype)
-    return groups.result(round_to(results, dtype))
+    is_empty = any(not storage.shape[axis] for axis in axes)
+    entries = cast_storage(scalar_entries(storage), dtype)
+    groups = ReductionGroups(function, entries, axes, all_groups=is_empty)
+    return groups.result(round_to(group_products(groups), dtype))
 
 
 def count_nonzero_along(storage: AnyStorage, axes: Axes) -> Operand:
@@ -189,6 +267,6 @@ def _from_counts(
         counts = (
             groups.stored()
             if nonzeros == storage.data.size
-            else groups.total("sum", _INT64, values=is_nonzero(groups.values))
+            else groups.tally(is_nonzero(groups.values))
         )
     return finish(counts) if groups is None else groups.result(finish(counts))
