@@ -19,3 +19,4 @@ cdef extern from "intrinsics.h" namespace "sptensor" nogil:
     bint compare_and_swap[T](T* x, T expected, T value)
 
     bint runs_x86_64_v3()
+    bint runs_x86_64_v4()

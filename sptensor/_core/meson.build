@@ -27,6 +27,7 @@ if get_option('b_coverage')
 endif
 cpp_flags = [
   '-I' + meson.current_source_dir() / 'include',
+  '-I' + meson.current_source_dir() / 'direct',
   '-isystem' + numpy_headers,
   '-DSPTENSOR_VERSION="@0@"'.format(meson.project_version()),
   '-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION',
@@ -80,6 +81,7 @@ glue_modules = [
   'interceptor',
   'scalars',
   'storage',
+  'direct/rounds',
   'runtime/cpu',
   'runtime/pages',
   'runtime/threads',
@@ -89,6 +91,7 @@ glue_modules = [
 # These are compiled once.
 kernel_modules = [
   'small_scatter',
+  'direct/symbolic',
   'kernels/blocks',
   'kernels/compress',
   'kernels/csr',
@@ -124,10 +127,11 @@ simd_modules = [
   'totals',
 ]
 
-simd_paths = []
+simd_paths = ['direct/numeric']
 foreach name : simd_modules
   simd_paths += 'kernels/simd' / name
 endforeach
+simd_modules += 'numeric'
 
 translated = {}
 foreach batch, paths : {'plain': glue_modules + kernel_modules, 'simd': simd_paths}
@@ -165,6 +169,7 @@ endforeach
 
 py.install_sources(
   '__init__.py',
+  'direct/__init__.py',
   'kernels/__init__.py',
   'kernels/simd/__init__.py',
   'runtime/__init__.py',
@@ -179,4 +184,5 @@ py.install_sources(
 subdir('kernels/baseline')
 if has_x86_64_v3
   subdir('kernels/x86_64_v3')
+  subdir('kernels/x86_64_v4')
 endif

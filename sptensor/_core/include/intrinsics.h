@@ -41,7 +41,14 @@ constexpr int vector_bytes = 32;
 constexpr int vector_bytes = 16;
 #endif
 
-#ifdef __aarch64__
+// Only the direct solver, which is bound by arithmetic, is also built for AVX-512.
+#ifdef SPTENSOR_X86_64_V4
+constexpr int widest_vector_bytes = 64;
+#else
+constexpr int widest_vector_bytes = vector_bytes;
+#endif
+
+#if defined(__aarch64__) || defined(SPTENSOR_X86_64_V4)
 constexpr int vector_registers = 32;
 #else
 constexpr int vector_registers = 16;
@@ -96,10 +103,18 @@ SPTENSOR_INLINE Vector<short, 4> to_float16(Vector<float, 4> x) {
 }
 #endif
 
-// a * b + c with one rounding, for a vector of 16 or 32 bytes of floats or doubles
+// a * b + c with one rounding, for a vector of floats or doubles
 #if defined(__FMA__)
 template <class V> SPTENSOR_INLINE V fused_multiply_add(V a, V b, V c) {
-  if constexpr (sizeof a[0] == 4 && sizeof(V) == 32) {
+#ifdef SPTENSOR_X86_64_V4
+  // The builtins take a mask of all lanes, and 4 for the current rounding mode.
+  if constexpr (sizeof a[0] == 4 && sizeof(V) == 64) {
+    return SPTENSOR_X86(_mm512_fmadd_ps(a, b, c), __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4));
+  } else if constexpr (sizeof(V) == 64) {
+    return SPTENSOR_X86(_mm512_fmadd_pd(a, b, c), __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4));
+  } else
+#endif
+      if constexpr (sizeof a[0] == 4 && sizeof(V) == 32) {
     return SPTENSOR_X86(_mm256_fmadd_ps, __builtin_ia32_vfmaddps256)(a, b, c);
   } else if constexpr (sizeof a[0] == 4) {
     return SPTENSOR_X86(_mm_fmadd_ps, __builtin_ia32_vfmaddps)(a, b, c);
@@ -115,6 +130,18 @@ template <class V> SPTENSOR_INLINE V fused_multiply_add(V a, V b, V c) {
   else return vfmaq_f64(c, a, b);
 }
 #endif
+
+// Lane k is x[picks[k]], or zero where picks[k] is the number of lanes.
+template <class V, class Picks> SPTENSOR_INLINE V lanes_or_zero(V x, Picks picks) {
+  constexpr int count = sizeof x / sizeof x[0];
+#ifdef __clang__
+  V picked;
+  for (int k = 0; k < count; ++k) picked[k] = x[picks[k] & (count - 1)];
+#else
+  const V picked = __builtin_shuffle(x, picks);
+#endif
+  return picks < count ? picked : V{};
+}
 
 // Bits
 
@@ -256,6 +283,16 @@ inline bool runs_x86_64_v3() {
   asm("cpuid" : "+a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx));
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
          __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma") && (ecx >> 29 & 1);
+#else
+  return false;
+#endif
+}
+
+// The same for the solver's x86-64-v4 build.
+inline bool runs_x86_64_v4() {
+#ifdef SPTENSOR_HAS_X86_64_V3
+  return runs_x86_64_v3() && __builtin_cpu_supports("avx512f") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #else
   return false;
 #endif

@@ -3,6 +3,7 @@ L2_BYTES: int
 LARGE_L2_BYTES: int
 L3_BYTES: int
 TIERS: tuple[str, ...]
+RUNS_AVX512: bool
 BOUNDS_CHECKED: bool
 COMPILER_VERSION: str
 VERSION: str

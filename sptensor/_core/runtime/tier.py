@@ -1,6 +1,6 @@
 """The kernels of the best SIMD tier that this processor runs, or of the one asked for.
 
-There is no AVX-512 tier. On a Zen 4, 64-byte vectors made products and row sums up to 1.3 times as
+Only the direct solver has an AVX-512 build, which serves unless a tier is asked for. On a Zen 4, 64-byte vectors made products and row sums up to 1.3 times as
 fast on rows of 1 kB, but some narrow ones nearly twice as slow, and gained nothing on average. On
 an Emerald Rapids Xeon they did not speed up the product with a dense matrix either.
 """
@@ -10,9 +10,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from sptensor._core.runtime.cpu import TIERS
+from sptensor._core.runtime.cpu import RUNS_AVX512, TIERS
 
 if TYPE_CHECKING:
+    from sptensor._core.direct import numeric
     from sptensor._core.kernels.simd import (
         argminmax,
         axis_reduce,
@@ -45,6 +46,7 @@ __all__ = [
     "merge_path",
     "messages",
     "mttkrp",
+    "numeric",
     "radix_sort",
     "ranges",
     "scatter",
@@ -63,9 +65,11 @@ if TIER not in TIERS:
     raise ImportError(
         f"SPTENSOR_SIMD is {TIER!r}, but this build on this processor runs {' and '.join(TIERS)}"
     )
+SOLVER_TIER = "x86-64-v4" if RUNS_AVX512 and not os.environ.get("SPTENSOR_SIMD") else TIER
 
 
 def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(name)
-    return import_module(f"sptensor._core.kernels.{TIER.replace('-', '_')}.{name}")
+    tier = SOLVER_TIER if name == "numeric" else TIER
+    return import_module(f"sptensor._core.kernels.{tier.replace('-', '_')}.{name}")

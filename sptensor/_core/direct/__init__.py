@@ -1,0 +1,1 @@
+"""The sparse direct solver's compiled part: ordering, analysis, factorisation and solves."""

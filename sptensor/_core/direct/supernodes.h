@@ -1,0 +1,95 @@
+// Relaxed supernodes: runs of columns that are stored with one pattern, at the price of some zeros.
+//
+// Ashcraft and Grimes, "The influence of relaxed supernode partitions on the multifrontal method",
+// ACM Trans. Math. Softw. 15, 1989.
+#pragma once
+
+#include "column_counts.h"
+
+namespace sptensor::direct {
+
+struct Supernodes {
+  // The tree's columns in their final order. Supernode s has those from first[s] to first[s + 1].
+  Indices order, first, parent;
+  // Each one's rows below its own columns, ascending.
+  Lists<Index> below;
+};
+
+// Whether to merge a child into its parent. The child's update of its `below` rows is saved, and
+// `added` zeros are stored, which makes `zeros` among the merged supernode's `entries`.
+inline bool is_worth_merging(int64_t below, int64_t added, int64_t zeros, int64_t entries) {
+  return added <= 24 + 2 * below && zeros <= 32 + entries / 8;
+}
+
+// For each column, whether it belongs to the supernode of its parent.
+inline std::vector<bool> amalgamate(const EliminationTree& tree, Poll& poll) {
+  const Index size = Index(tree.parent.size());
+  Indices widths(size, 1), first_child(size, NONE), next_sibling(size, NONE);
+  std::vector<int64_t> zeros(size);
+  std::vector<bool> is_merged(size);
+  for (Index j = 0; j < size; ++j) {
+    const int64_t below = tree.counts[j] - 1;
+    for (Index child = first_child[j]; child != NONE; child = next_sibling[child]) {
+      const int64_t child_below = tree.counts[child] - 1, width = widths[child] + widths[j];
+      const int64_t added = widths[child] * (widths[j] + below - child_below);
+      const int64_t total = zeros[j] + zeros[child] + added;
+      if (!is_worth_merging(child_below, added, total, width * (below + (width + 1) / 2))) continue;
+      is_merged[child] = true;
+      widths[j] = Index(width);
+      zeros[j] = total;
+    }
+    poll(1);
+    if (tree.parent[j] == NONE) continue;
+    // The longest child goes first, since it adds the fewest zeros.
+    Index* link = &first_child[tree.parent[j]];
+    if (*link != NONE && tree.counts[*link] > tree.counts[j]) link = &next_sibling[*link];
+    next_sibling[j] = *link;
+    *link = j;
+  }
+  return is_merged;
+}
+
+inline Supernodes find_supernodes(const EliminationTree& tree, Poll& poll) {
+  const Index size = Index(tree.parent.size());
+  const std::vector<bool> is_merged = amalgamate(tree, poll);
+  // A supernode is numbered by the place of its last column in the postorder.
+  Indices supernode(size), last;
+  for (Index j : tree.post) {
+    if (!is_merged[j]) supernode[j] = Index(last.size()), last.push_back(j);
+  }
+  const Index count = Index(last.size());
+  Lists<Index> members(count);
+  for (Index j = size - 1; j >= 0; --j) {
+    if (is_merged[j]) supernode[j] = supernode[tree.parent[j]];
+    members.count(supernode[j]);
+  }
+  members.allocate();
+  for (Index j : tree.post) members.append(supernode[j], j);
+
+  Supernodes result{std::move(members.items),
+                    Indices(members.starts.begin(), members.starts.end() - 1), Indices(count),
+                    Lists<Index>(count)};
+  for (Index s = 0; s < count; ++s) {
+    const Index parent = tree.parent[last[s]];
+    result.parent[s] = parent == NONE ? NONE : supernode[parent];
+    result.below.count(s, tree.counts[last[s]] - 1);
+  }
+  result.below.allocate();
+  // A row is in every supernode on the paths from its entries in A up to its own.
+  Indices latest_row(count, NONE);
+  for (Index row = 0; row < size; ++row) {
+    const Index i = result.order[row];
+    int64_t steps = 0;
+    latest_row[supernode[i]] = row;
+    for (Index j : tree.lower[i]) {
+      for (Index s = supernode[j]; latest_row[s] != row; s = result.parent[s], ++steps) {
+        latest_row[s] = row;
+        result.below.append(s, row);
+      }
+    }
+    poll(steps);
+  }
+  return result;
+}
+
+}  // namespace sptensor::direct
