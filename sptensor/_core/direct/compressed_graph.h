@@ -1,0 +1,116 @@
+// The graph that orderings work on: one weighted node for all the rows that have the same pattern.
+//
+// Ashcraft, "Compressed graphs and the minimum degree algorithm", SIAM J. Sci. Comput. 16, 1995.
+#pragma once
+
+#include <numeric>
+
+#include "graph.h"
+#include "rounds.h"
+
+namespace sptensor::direct {
+
+// A set's hash is the sum of these over its members. Sets with equal hashes are taken to be equal:
+// the rare mistake can only cost some fill.
+inline uint64_t hash_of(Index member) {
+  const uint64_t x = (uint64_t(member) + 1) * 0x9e3779b97f4a7c15;
+  return (x ^ x >> 32) * x;
+}
+
+// Finds the first of several nodes to have had a hash.
+class FirstWithHash {
+  struct Slot {
+    uint32_t check;
+    Index node;
+  };
+  std::vector<Slot> slots;
+  int bits = 0;
+
+ public:
+  void reset(int64_t nodes) {
+    bits = 64 - __builtin_clzll(2 * nodes + 1);
+    slots.resize(std::max(slots.size(), size_t{1} << bits));
+    std::fill_n(slots.data(), size_t{1} << bits, Slot{0, NONE});
+  }
+  Index find_or_add(uint64_t hash, Index node) {
+    for (size_t k = hash >> (64 - bits);; k = (k + 1) & ((size_t{1} << bits) - 1)) {
+      if (slots[k].node == NONE) slots[k] = {uint32_t(hash >> 8), node};
+      if (slots[k].check == uint32_t(hash >> 8)) return slots[k].node;
+    }
+  }
+};
+
+// It has no loops, and is numbered breadth first, so that neighbours are near each other in memory.
+struct CompressedGraph {
+  std::vector<int64_t> indptr;
+  Indices indices, weights;
+  Indices first_row, next_row;  // The rows of each node, as a linked list.
+
+  Index size() const { return Index(weights.size()); }
+  Graph graph() const { return {size(), indptr.data(), indices.data()}; }
+
+  Rounds* build(Graph rows) {
+    return new OneRound(1, [=](int64_t, Poll& poll) { connect(rows, group(rows, poll), poll); });
+  }
+
+  // Write the rows of the nodes in `order`.
+  void expand(const Index* order, Index* rows) const {
+    for (Index k = 0; k < size(); ++k) {
+      for (Index i = first_row[order[k]]; i != NONE; i = next_row[i]) *rows++ = i;
+    }
+  }
+
+ private:
+  static constexpr Index UNSEEN = -1, FOLLOWER = -2;
+
+  // Link equal rows. The first of each kind is UNSEEN, and the others are FOLLOWERs.
+  Indices group(Graph rows, Poll& poll) {
+    std::vector<uint64_t> hashes(rows.size);
+    for (Index i = 0; i < rows.size; ++i) {
+      uint64_t hash = hash_of(i);
+      for (Index j : rows[i]) hash += j == i ? 0 : hash_of(j);
+      hashes[i] = hash;
+      poll(rows[i].size() + 1);
+    }
+    FirstWithHash table;
+    table.reset(rows.size);
+    Indices node_of(rows.size, UNSEEN);
+    next_row.assign(rows.size, NONE);
+    for (Index i = rows.size - 1; i >= 0; --i) {
+      const Index first = table.find_or_add(hashes[i], i);
+      if (first != i) next_row[i] = std::exchange(next_row[first], i), node_of[i] = FOLLOWER;
+      poll(1);
+    }
+    return node_of;
+  }
+
+  void connect(Graph rows, Indices node_of, Poll& poll) {
+    const Index nodes = Index(std::count(node_of.begin(), node_of.end(), UNSEEN));
+    int64_t room = 1, kept = 0;
+    for (Index i = 0; i < rows.size; ++i) room += node_of[i] == UNSEEN ? rows[i].size() : 0;
+    indices.resize(room), indptr.resize(int64_t{nodes} + 1), weights.resize(nodes);
+    first_row.resize(int64_t{nodes} + 1);
+    Index seen = 0, root = 0;
+    for (Index k = 0; k < nodes; ++k) {
+      if (k == seen) {
+        while (node_of[root] != UNSEEN) ++root;
+        first_row[node_of[root] = seen++] = root;
+      }
+      if (k + 16 < seen) __builtin_prefetch(rows.indptr + first_row[k + 16]);
+      if (k + 8 < seen) __builtin_prefetch(rows[first_row[k + 8]].first);
+      for (Index j : rows[first_row[k]]) {
+        const bool is_new = node_of[j] == UNSEEN;
+        const Index node = indices[kept] = node_of[j] += -Index(is_new) & (seen - UNSEEN);
+        first_row[seen] = j;
+        seen += is_new;
+        kept += (node != k) & (node != FOLLOWER);
+      }
+      indptr[k + 1] = kept;
+      for (Index i = first_row[k]; i != NONE; i = next_row[i]) ++weights[k];
+      poll(rows[first_row[k]].size() + 1);
+    }
+    indices.resize(kept);
+  }
+};
+
+}  // namespace sptensor::direct
