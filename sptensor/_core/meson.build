@@ -93,6 +93,7 @@ kernel_modules = [
   'small_scatter',
   'direct/minimum_degree',
   'direct/symbolic',
+  'direct/triangular',
   'kernels/blocks',
   'kernels/compress',
   'kernels/csr',
