@@ -26,10 +26,6 @@ struct Entries {
 
 // What a running task needs for itself.
 template <class T> struct Scratch {
-  // An odd number of cache lines, so that a column of the packed operand spreads over the cache.
-  static constexpr int64_t STRIDE =
-      (MAX_WIDTH * sizeof(Real<T>) / 64 + 2 | 1) * 64 / sizeof(Real<T>);
-
   std::atomic<bool> is_taken{false};
   // Where each row is in the panel at hand. Pages that are never touched cost nothing.
   std::unique_ptr<Index[], decltype(&std::free)> position{nullptr, std::free};
@@ -38,7 +34,8 @@ template <class T> struct Scratch {
   void allocate(Index size, Index widest) {
     position.reset(static_cast<Index*>(std::calloc(size + size_t{1}, sizeof(Index))));
     if (!position) throw std::bad_alloc();
-    packed.resize((widest + 1) * STRIDE / LANES<T>);
+    // A tile may reach beyond the last row.
+    packed.resize(widest * strips_for<T>(widest + TILE_COLUMNS<T>));
   }
 };
 
@@ -85,10 +82,10 @@ template <class T> struct PanelRows {
     for (Index j = 0; j < panel.width; ++j) {
       for (int side = 0; side < factors.sides(); ++side) {
         const Strips<T> own = factors.strips(side, p), other = factors.strips(!side, p);
-        const Packed<T> row{reinterpret_cast<Real<T>*>(scratch.packed.data()), 1};
-        for (Index k = 0; k < j; ++k) row.set(k, 0, factors.mirrored(other.get(j, k)) * pivots[k]);
+        const Strips<T> row{scratch.packed.data(), j};
+        for (Index k = 0; k < j; ++k) row.set(0, k, factors.mirrored(other.get(j, k)) * pivots[k]);
         in_tiles<M>(j / H, strips, [&](auto m, Index s) {
-          Tile<T, m(), 1>(own, s, row, j).subtract_from(own, s, j, 1);
+          Tile<T, m(), 1>(own, s, row.rows_at(0), j, nullptr).subtract_from(own, s, j, 1);
         });
         if (side == 0 && factors.kind == GENERAL) exchange_rows(j);
       }
@@ -100,8 +97,7 @@ template <class T> struct PanelRows {
       if (!std::isfinite(magnitude(pivot) + magnitude(inverse))) return panel.first + j;
       if (factors.kind == DEFINITE && !is_positive) return panel.first + j;
 
-      Picks<T> under_diagonal;
-      for (int i = 0; i < H; ++i) under_diagonal[i] = i > j % H ? i : H;
+      const Picks<T> under_diagonal = lane_numbers<T>() > j % H ? lane_numbers<T>() : H;
       for (int side = 0; side < factors.sides(); ++side) {
         const Strips<T> own = factors.strips(side, p);
         own[j / H][j] = pick<T>(own[j / H][j], under_diagonal);
@@ -120,7 +116,7 @@ template <class T> struct PanelRows {
       inverses[j] = reciprocal(factors.pivots[panel.first + j]);
     for (int side = 0; side < factors.sides(); ++side) {
       const Strips<T> own = factors.strips(side, p);
-      const Packed<T> block = pack(!side, p, 0, panel.width);
+      const Strips<T> block = pack(!side, p, 0, panel.width);
       in_tiles<M>(first, stop, [&](auto m, Index s) {
         if (side == 1) exchange_columns(own, s, s + m());
         solve_tile<m()>(own, s, block, inverses);
@@ -134,27 +130,39 @@ template <class T> struct PanelRows {
     std::memset(static_cast<void*>(out[start]), 0, (out[stop] - out[start]) * sizeof(Strip<T>));
     const Index lowest = rows[first_row];
     const Index end = stop_row < panel.height ? rows[stop_row] : analysis.size;
+    const auto* const values = static_cast<const T*>(entries.values);
+    const auto column = [&](Index j) {
+      return analysis.order[std::min(panel.first + j, analysis.size - 1)];
+    };
     for (Index j = 0; j < panel.width; ++j) {
-      for (const Index& given : entries.pattern[analysis.order[panel.first + j]]) {
+      // The columns of A come in no order.
+      prefetch(entries.pattern.indptr + column(j + 16));
+      prefetch_row(entries.pattern[column(j + 8)].first, 32);
+      prefetch_row(values + entries.pattern.indptr[column(j + 8)], 8 * sizeof(T));
+      for (const Index& given : entries.pattern[column(j)]) {
         const Index row = analysis.place[given];
         if (row < std::max(lowest, panel.first + j) || row >= end) continue;
         const Index i = position[row];
         if (i < first_row || i >= stop_row || rows[i] != row) return false;
-        out.set(i, j, static_cast<const T*>(entries.values)[&given - entries.pattern.indices]);
+        out.set(i, j, values[&given - entries.pattern.indices]);
       }
     }
     return true;
   }
 
-  // The rows of a finished panel from `from` up to `to`, transposed and multiplied by the pivots.
-  Packed<T> pack(int side, Index source, Index from, Index to) const {
-    const Strips<T> strips = factors.strips(side, source);
+  // The rows of a finished panel from `from` up to `to`, multiplied by the pivots.
+  Strips<T> pack(int side, Index source, Index from, Index to) const {
+    const Strips<T> strips = factors.strips(side, source), out{scratch.packed.data(), strips.width};
     const T* const pivots = factors.pivots + analysis.panels[source].first;
-    // The first strip may begin before row `from`, so there is room in front.
-    const Packed<T> out{reinterpret_cast<Real<T>*>(scratch.packed.data() + 1), Scratch<T>::STRIDE};
-    for (Index s = from / H; s < strips_for<T>(to); ++s) {
+    // Each strip of the result has the end of one of the panel's, and the start of the next.
+    const Picks<T> shifted = lane_numbers<T>() + from % H;
+    const Picks<T> ends = shifted < H ? shifted : H, starts = shifted < H ? H : shifted - H;
+    for (Index s = 0; s < strips_for<T>(to - from); ++s) {
+      const Strip<T>*upper = strips[from / H + s],
+            *lower = strips[std::min(from / H + s + 1, (to - 1) / H)];
       for (Index k = 0; k < strips.width; ++k) {
-        out.set(k, s * H - from, factors.mirrored(strips[s][k]) * broadcast(pivots[k]));
+        const Strip<T> joined = pick<T>(upper[k], ends) + pick<T>(lower[k], starts);
+        out[s][k] = factors.mirrored(joined) * broadcast(pivots[k]);
       }
     }
     return out;
@@ -164,7 +172,7 @@ template <class T> struct PanelRows {
   void subtract(int side, Update update, Index from, Index to) const {
     const Index* const source_rows = analysis.rows[update.source].first;
     const Strips<T> a = factors.strips(side, update.source), out = factors.strips(side, p);
-    const Packed<T> b = pack(!side, update.source, update.start, std::min(update.stop, to));
+    const Strips<T> b = pack(!side, update.source, update.start, std::min(update.stop, to));
     in_tiles<M>(from / H, strips_for<T>(to), [&](auto m, Index s) {
       // Nothing above the diagonal is needed.
       const Index columns = std::min({update.stop, to, (s + m()) * H}) - update.start;
@@ -180,7 +188,7 @@ template <class T> struct PanelRows {
   };
 
   template <int m>
-  void subtract_tiles(Strips<T> out, Strips<T> a, Index strip, Packed<T> b,
+  void subtract_tiles(Strips<T> out, Strips<T> a, Index strip, Strips<T> b,
                       const Index* source_rows, Index from, Index to, Index first_column,
                       Index columns) const {
     Piece pieces[m * H + 1];
@@ -199,8 +207,14 @@ template <class T> struct PanelRows {
       }
       ends[i] = count;
     }
+    // The next tile of the source comes from memory while this one is in use.
+    const char* upcoming = reinterpret_cast<const char*>(a[strip + m]);
+    const char* const beyond =
+        reinterpret_cast<const char*>(a[std::min(strip + 2 * m, strips_for<T>(to))]);
     const auto step = [&](auto n, Index j) __attribute__((always_inline)) {
-      const Tile<T, m, n()> tile(a, strip, b.from(j), a.width);
+      const Tile<T, m, n()> tile(a, strip, b.rows_at(j), a.width,
+                                 upcoming < beyond ? upcoming : (const char*)a[strip]);
+      upcoming += 64 * a.width;
       const Index* const targets = source_rows + first_column + j;
       int k = 0;
       SPTENSOR_UNROLLED for (int i = 0; i < m; ++i) {
@@ -220,16 +234,16 @@ template <class T> struct PanelRows {
   }
 
   template <int m>
-  void solve_tile(Strips<T> own, Index s, Packed<T> block, const T* inverses) const {
+  void solve_tile(Strips<T> own, Index s, Strips<T> block, const T* inverses) const {
     for (Index first = 0; first < panel.width; first += N) {
       const Index end = std::min(first + N, panel.width);
       if (first) {
-        Tile<T, m, N>(own, s, block.from(first), first).subtract_from(own, s, first, end - first);
+        Tile<T, m, N>(own, s, block.rows_at(first), first, (const char*)own[s + m])
+            .subtract_from(own, s, first, end - first);
       }
       const Strips<T> recent{own[s] + first, own.width};
       for (Index j = first; j < end; ++j) {
-        const Packed<T> column{block.start + first * block.PARTS * block.stride + j, block.stride};
-        const Tile<T, m, 1> tile(recent, 0, column, j - first);
+        const Tile<T, m, 1> tile(recent, 0, block.rows_at(j, first), j - first, nullptr);
         SPTENSOR_UNROLLED for (int i = 0; i < m; ++i) {
           own[s + i][j] = (own[s + i][j] - tile.sums[i][0]) * broadcast(inverses[j]);
         }

@@ -11,6 +11,8 @@
 #include "graph.h"
 #include "lanes.h"
 
+#define SPTENSOR_UNROLLED _Pragma("GCC unroll 16")
+
 namespace sptensor::direct {
 
 template <class T> struct RealOf {
@@ -63,8 +65,8 @@ template <class T> SPTENSOR_INLINE Strip<T> broadcast(T x) {
   else return x - RealLanes<T>{};
 }
 
-template <class T> SPTENSOR_INLINE T lane(const Strip<T>& strip, int i) {
-  const auto* parts = reinterpret_cast<const Real<T>*>(&strip);
+template <class T> SPTENSOR_INLINE T lane(const void* strip, int i) {
+  const auto* parts = static_cast<const Real<T>*>(strip);
   if constexpr (is_complex<T>) return {parts[i], parts[LANES<T> + i]};
   else return parts[i];
 }
@@ -78,6 +80,12 @@ template <class T> SPTENSOR_INLINE void set_lane(Strip<T>& strip, int i, T x) {
 // For each lane of a result, the lane of a strip that it takes, or LANES for zero.
 template <class T> using LaneNumber = std::conditional_t<sizeof(Real<T>) == 4, int32_t, int64_t>;
 template <class T> using Picks = Vector<LaneNumber<T>, LANES<T>>;
+
+template <class T> SPTENSOR_INLINE Picks<T> lane_numbers() {
+  Picks<T> numbers;
+  SPTENSOR_UNROLLED for (int i = 0; i < LANES<T>; ++i) numbers[i] = i;
+  return numbers;
+}
 
 template <class T> SPTENSOR_INLINE Strip<T> pick(Strip<T> x, Picks<T> picks) {
   if constexpr (is_complex<T>) return {lanes_or_zero(x.re, picks), lanes_or_zero(x.im, picks)};
@@ -100,68 +108,53 @@ template <class T> T reciprocal(T x) {
   }
 }
 
+// Consecutive rows of a panel, from some column on. They fill whole strips, or lie within one.
+template <class T> struct RowsAt {
+  const Real<T>* start;
+  int64_t width;
+
+  SPTENSOR_INLINE T get(int i, int64_t k) const {
+    const int64_t strip = i / LANES<T> * width + k;
+    return lane<T>(start + strip * (sizeof(Strip<T>) / sizeof *start), i % LANES<T>);
+  }
+};
+
 template <class T> struct Strips {
   Strip<T>* start;
   Index width;
 
   Strip<T>* operator[](Index strip) const { return start + int64_t{strip} * width; }
-  T get(uint32_t i, Index j) const { return lane<T>((*this)[i / LANES<T>][j], i % LANES<T>); }
+  RowsAt<T> rows_at(uint32_t i, Index j = 0) const {
+    return {reinterpret_cast<const Real<T>*>((*this)[i / LANES<T>] + j) + i % LANES<T>, width};
+  }
+  T get(Index i, Index j) const { return rows_at(i, j).get(0, 0); }
   void set(uint32_t i, Index j, T x) const { set_lane((*this)[i / LANES<T>][j], i % LANES<T>, x); }
-};
-
-// The short operand of a product, row after row. Imaginary parts have rows of their own.
-template <class T> struct Packed {
-  static constexpr int PARTS = sizeof(T) / sizeof(Real<T>);
-
-  Real<T>* start;
-  int64_t stride;
-
-  Packed from(Index j) const { return {start + j, stride}; }
-
-  SPTENSOR_INLINE T get(Index k, Index j) const {
-    const Real<T>* const at = start + k * PARTS * stride + j;
-    if constexpr (is_complex<T>) return {*at, at[stride]};
-    else return *at;
-  }
-
-  // Store a number, or a strip as so many consecutive numbers.
-  template <class X> SPTENSOR_INLINE void set(Index k, Index j, X x) const {
-    Real<T>* const at = start + k * PARTS * stride + j;
-    if constexpr (is_complex<T>) {
-      std::memcpy(at, &x.re, sizeof x.re);
-      std::memcpy(at + stride, &x.im, sizeof x.im);
-    } else {
-      std::memcpy(at, &x, sizeof x);
-    }
-  }
 };
 
 // The largest tile whose sums, with a column of one operand and an entry of the other, fit in the
 // vector registers.
-template <class T> constexpr int TILE_STRIPS = !is_complex<T> ? 3 : vector_registers / 16;
-template <class T> constexpr int TILE_COLUMNS = is_complex<T> ? 6 : vector_registers / 4;
+template <class T> constexpr int TILE_STRIPS = is_complex<T> && vector_registers < 32 ? 1 : 3;
+template <class T> constexpr int TILE_COLUMNS = is_complex<T> ? 4 : vector_registers / 4;
 
-#define SPTENSOR_UNROLLED _Pragma("GCC unroll 16")
-
-// a[strip : strip + M, :depth] @ b[:depth, :N], in registers.
+// a[strip : strip + M, :depth] @ b[:N, :depth].T, in registers.
 template <class T, int M, int N> struct Tile {
   Strip<T> sums[M][N];
 
-  SPTENSOR_INLINE Tile(Strips<T> a, Index strip, Packed<T> b, Index depth) {
+  SPTENSOR_INLINE Tile(Strips<T> a, Index strip, RowsAt<T> b, Index depth, const char* upcoming) {
     SPTENSOR_UNROLLED for (int i = 0; i < M; ++i) {
       SPTENSOR_UNROLLED for (int j = 0; j < N; ++j) sums[i][j] = Strip<T>{};
     }
     const Strip<T>* const rows = a[strip];
     for (int64_t k = 0, width = a.width; k < depth; ++k) {
+      if constexpr (N > 1) prefetch_far(upcoming + 64 * k);
       Strip<T> column[M];
       SPTENSOR_UNROLLED for (int i = 0; i < M; ++i) column[i] = rows[i * width + k];
       SPTENSOR_UNROLLED for (int j = 0; j < N; ++j) {
-        const Strip<T> factor = broadcast(b.get(0, j));
+        const Strip<T> factor = broadcast(b.get(j, k));
         SPTENSOR_UNROLLED for (int i = 0; i < M; ++i) {
           sums[i][j] = multiply_add(column[i], factor, sums[i][j]);
         }
       }
-      b.start += b.PARTS * b.stride;
     }
   }
 

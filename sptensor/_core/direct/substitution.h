@@ -17,7 +17,7 @@ template <class T> struct OneColumn {
   // An entry for each row of a strip.
   struct Rows {
     Strip<T> all{};
-    T operator[](int i) const { return lane<T>(all, i); }
+    T operator[](int i) const { return lane<T>(&all, i); }
     void add(const Strip<T>& a, T x) { all = multiply_add(a, broadcast(x), all); }
     template <class Get> void fill(Get get) {
       if constexpr (is_complex<T>) {
@@ -58,7 +58,7 @@ template <class T> struct ManyColumns {
     Entry operator[](int i) const { return all[i]; }
     void add(const Strip<T>& a, Entry x) {
       SPTENSOR_UNROLLED for (int i = 0; i < LANES<T>; ++i) {
-        all[i] = multiply_add(broadcast(lane<T>(a, i)), x, all[i]);
+        all[i] = multiply_add(broadcast(lane<T>(&a, i)), x, all[i]);
       }
     }
     template <class Get> void fill(Get get) {
@@ -66,7 +66,7 @@ template <class T> struct ManyColumns {
     }
     Entry add_dot(const Strip<T>& a, Entry sum) const {
       SPTENSOR_UNROLLED for (int i = 0; i < LANES<T>; ++i) {
-        sum = multiply_add(broadcast(lane<T>(a, i)), all[i], sum);
+        sum = multiply_add(broadcast(lane<T>(&a, i)), all[i], sum);
       }
       return sum;
     }
@@ -80,7 +80,7 @@ template <class T> struct ManyColumns {
     return x;
   }
   static void write(T* row, int64_t count, const Entry& x) {
-    for (int c = 0; c < count; ++c) row[c] = lane<T>(x, c);
+    for (int c = 0; c < count; ++c) row[c] = lane<T>(&x, c);
   }
 };
 
@@ -287,7 +287,7 @@ template <class T, class Columns> struct Substitution final : Rounds {
       for (Index k = std::min(top + H, right); k-- > top;) {
         Entry rest = own[k] - Columns::total(sums[k]);
         for (Index i = std::min(top + H, panel.height); --i > k;) {
-          rest = rest - Columns::spread(lane<T>(strip[k], i - top)) * x[rows[i]];
+          rest = rest - Columns::spread(lane<T>(strip + k, i - top)) * x[rows[i]];
         }
         own[k] = rest;
       }
