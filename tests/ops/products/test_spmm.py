@@ -96,12 +96,3 @@ def test_csc_routes_add_in_one_order(any_threads, monkeypatch, dtype, width, len
         monkeypatch.setattr(tuning, "TRANSPOSE_NS", transpose)
         results.append(a @ b)
         assert_same_bits(results[-1], results[0])
-
-
-@pytest.mark.parametrize("position", [0, 1, 499, 998, 999])
-@pytest.mark.parametrize("length", [50, 51])
-def test_the_kernel_finds_a_long_row_anywhere(position, length):
-    lengths = np.arange(1000) % 7
-    lengths[position] = length
-    a, out = with_row_lengths(lengths, 9, "f8"), np.empty(1000)
-    assert spmm.spmm(out, a.data, a.indices, a.indptr, np.ones(9), 50) == (length == 50)

@@ -287,34 +287,16 @@ def is_scattered(indices, indptr):
     return looks_scattered(as_indices(indices), as_indptr(indptr, len(indices)))
 
 
-cdef bint has_longer_row(
-    Indices indptr, Py_ssize_t length, Py_ssize_t first, Py_ssize_t last
-) noexcept:
-    """Whether a row has over `length` entries. Blocks of rows with no more in all are skipped."""
-    cdef Py_ssize_t entries = indptr.at(last) - indptr.at(first), stride, stop
-    if entries <= length or last - first == 1:
-        return entries > length
-    stride = max((last - first) // (2 * (entries // length)), 1)
-    while first < last:
-        stop = min(first + stride, last)
-        if indptr.at(stop) - indptr.at(first) > length:
-            if has_longer_row(indptr, length, first, stop):
-                return True
-        first = stop
-    return False
-
-
 cdef inline Py_ssize_t padded_size(Py_ssize_t size) noexcept:
     return (size + 31) & -32
 
 
-def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=False):
+def spmm(out, data, indices, indptr, dense, bint in_order=False):
     """out[i] = sum(data[k] * dense[indices[k]] for k in range(indptr[i], indptr[i + 1]))
 
     All have one dtype, and none is empty. Vectors and the rows of matrices are contiguous. The rows
-    of `dense` may be padded as by `pad_rows`. If `max_row` is given and a row has more
-    entries, nothing is done and the result is False. For a matrix, `in_order` adds each row's
-    entries one after another, as a scatter does. O(nnz * width + out.size).
+    of `dense` may be padded as by `pad_rows`. For a matrix, `in_order` adds each row's entries
+    one after another, as a scatter does. O(nnz * width + out.size).
     """
     cdef Work job = Work.__new__(Work)
     cdef Code code = code_in(data)
@@ -330,8 +312,6 @@ def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=
     require(dense_bytes > 0, "a dense operand that is not empty")
     if row_bytes != job.out.shape[2]:
         check_length(row_bytes, padded_size(job.out.shape[2]))
-    if max_row > 0 and has_longer_row(job.indptr, max_row, 0, job.indptr.length - 1):
-        return False
     if row_bytes == job.data.shape[2]:
         bytes_of(out)
         bytes_of(dense)
@@ -349,7 +329,6 @@ def spmm(out, data, indices, indptr, dense, Py_ssize_t max_row=0, bint in_order=
         job.interleaves = not in_order and entries >= MIN_INTERLEAVED_ROW * job.out.shape[1]
     job.tasks = task_count(spmm_ns(entries + job.indptr.length, row_bytes, job.is_stencil))
     job.run(job.tasks)
-    return True
 
 
 cdef class Pad(Job):
