@@ -7,9 +7,12 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import is_sparse
+from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.dtypes import accumulator
+from sptensor._core.runtime import pages
 from sptensor._typing import DType
-from sptensor.linalg._operands import as_operator, for_products, inexact
+from sptensor.linalg._operands import applying, as_operator, for_products, inexact
+from sptensor.linalg._scaling import Apply
 
 
 class _TakesSparse(LinearOperator):  # type: ignore[misc]
@@ -110,6 +113,7 @@ class _Converted(LinearOperator):  # type: ignore[misc]
         super().__init__(inexact(array.dtype), array.shape)
         self.function, self.array = function, array
         self.known: dict[tuple[DType, bool], sparray] = {}
+        self.products: dict[tuple[DType, bool], Apply] = {}
 
     def _matrix(self, dtype: DType, is_adjoint: bool) -> sparray:
         if (dtype, is_adjoint) not in self.known:
@@ -120,13 +124,31 @@ class _Converted(LinearOperator):  # type: ignore[misc]
             )
         return self.known[dtype, is_adjoint]
 
+    def _times_vector(self, x: Any, is_adjoint: bool) -> Any:
+        """Vectors come by the hundred, and so repay a CSR copy of CSC: 1.2x for `svds`."""
+        matrix, key = self._matrix(x.dtype, is_adjoint), (x.dtype, is_adjoint)
+        if key not in self.products:
+            self.products[key] = applying(self.function, "the matrix", matrix, matrix.dtype)
+        out = pages.empty(matrix.shape[0], matrix.dtype)
+        self.products[key](out, as_contiguous(np.asarray(x, matrix.dtype).reshape(-1)))
+        return out
+
+    def _matvec(self, x: Any) -> Any:
+        return self._times_vector(x, False)
+
+    def _rmatvec(self, x: Any) -> Any:
+        return self._times_vector(x, True)
+
     def _matmat(self, x: Any) -> Any:
         return self._matrix(x.dtype, False) @ np.asarray(x)
 
     def _rmatmat(self, x: Any) -> Any:
         return self._matrix(x.dtype, True) @ np.asarray(x)
 
-    _matvec, _rmatvec = _matmat, _rmatmat
+
+def stored(operator: Any) -> sparray | None:
+    """Return the sparse matrix that `for_iteration` has wrapped, if any, in the solver's dtype."""
+    return operator._matrix(operator.dtype, False) if isinstance(operator, _Converted) else None
 
 
 def for_iteration(function: str, what: str, value: Any) -> Any:
