@@ -24,7 +24,7 @@ _FACTORISING = {"eigs", "eigsh", "factorized", "inv", "splu", "spsolve"}
 # These warn of any other format, or convert it.
 _BY_COLUMNS = {*_FACTORISING, "expm", "spilu"}
 # On integers SciPy would let these wrap, or work in single precision. The rest keep the dtype.
-_INEXACT = {*_BY_COLUMNS, "expm_multiply", "spsolve_triangular"}
+_INEXACT = {*_BY_COLUMNS, "expm_multiply"}
 
 
 def _prepare(call: Call, key: str) -> Any:

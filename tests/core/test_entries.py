@@ -58,7 +58,7 @@ ANY_LENGTH = """
     scatter_product.add_partials:out[1] scatter_product.add_partials:partials[2]
     spmm.is_scattered:indptr[0] structured.dia_times_dense:data[1]
     structured.dia_times_dense:dense[0] structured.dia_times_dense:out[0]
-    densify.diagonal:indptr[0]
+    densify.diagonal:indptr[0] triangular.substitute:x[1]
 """
 # Axes that are only read, at the indices in another buffer. Checking all of those would cost as
 # much as the kernel, so they are validated once, when an array is made. No output belongs here.

@@ -72,7 +72,8 @@ def test_names_signatures_and_docs(name):
         if inspect.isroutine(expected) and member != "norm":
             parameters = (inspect.signature(x).parameters.values() for x in (found, expected))
             assert len({tuple((p.name, p.kind, p.default) for p in x) for x in parameters}) == 1
-            assert found.__doc__ == expected.__doc__ or member in ("cg", "bicgstab", "gmres")
+            is_own = member in ("cg", "bicgstab", "gmres", "spsolve_triangular")
+            assert found.__doc__ == expected.__doc__ or is_own
             assert pickle.loads(pickle.dumps(found)) is found
     assert not hasattr(ours, "solve")
 

@@ -14,13 +14,14 @@ from sptensor._core.runtime import tier
 from sptensor._core.text import files
 from sptensor._ops.products import messages
 from sptensor._ops.products.pattern import Pattern
+from sptensor.linalg import spsolve_triangular
 
 
 def reach_every_kernel():
     rng = np.random.default_rng(0)
     coords = rng.integers(0, 40, (2, 3000))
     coo = st.coo_array((rng.random(3000), coords), shape=(40, 40))
-    for call in structure, reductions, multiplications, text, mutable_formats:
+    for call in structure, reductions, multiplications, substitutions, text, mutable_formats:
         call(coo, coo.tocsr(), rng)
     scatters(rng)
     long_vectors(rng)
@@ -94,6 +95,10 @@ def matchings(csr):
     partners, owners = np.empty((2, 40), np.int32)
     matching.match(partners, owners, csr.indices, csr.indptr, 40)
     matching.assign(partners, csr.data, csr.indices, csr.indptr, 40)
+
+
+def substitutions(_coo, csr, rng):
+    spsolve_triangular(st.tril(csr), rng.random((40, 3)), unit_diagonal=True)
 
 
 def text(coo, _csr, _rng):

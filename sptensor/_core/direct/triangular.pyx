@@ -15,7 +15,8 @@ from sptensor._core.runtime.threads cimport workers
 from sptensor._core.tuning cimport spmm_ns
 
 cdef enum:
-    MIN_TASK_BYTES = 64  # Of each row of the result. With less, threads share its cache lines.
+    # Of each row of the result. With less, threads fight for its cache lines and gain nothing.
+    MIN_TASK_BYTES = 256
 
 
 cdef extern from "triangular.h" namespace "sptensor::direct" nogil:

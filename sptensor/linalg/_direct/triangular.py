@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arguments.values import as_values
 from sptensor._arrays.gate import borrow, cpu_storage
-from sptensor._backend.cpu import allocate
+from sptensor._backend.cpu.arrays import copy_array
 from sptensor._core.direct.triangular import substitute
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels.indices import CANONICAL
@@ -86,8 +86,7 @@ def spsolve_triangular(
 
 
 def _solve(a: Compressed, b: Array, is_lower: bool, has_unit_diagonal: bool) -> Array:
-    x = allocate.empty(_NAME, b.shape, a.data.dtype)
-    x[...] = b
+    x = copy_array(b) if b.dtype == a.data.dtype else b.astype(a.data.dtype, order="C")
     columns, is_csr = x[:, None] if x.ndim == 1 else x, a.format == "csr"
     parts = a.data, a.indices, a.indptr
     row, stray = substitute(columns, *parts, is_csr, is_lower, has_unit_diagonal)
