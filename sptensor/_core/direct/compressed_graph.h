@@ -3,8 +3,6 @@
 // Ashcraft, "Compressed graphs and the minimum degree algorithm", SIAM J. Sci. Comput. 16, 1995.
 #pragma once
 
-#include <numeric>
-
 #include "graph.h"
 #include "rounds.h"
 
@@ -49,8 +47,9 @@ struct CompressedGraph {
   Index size() const { return Index(weights.size()); }
   Graph graph() const { return {size(), indptr.data(), indices.data()}; }
 
-  Rounds* build(Graph rows) {
-    return new OneRound(1, [=](int64_t, Poll& poll) { connect(rows, group(rows, poll), poll); });
+  // Row i stands for widths[i] rows of the matrix, or for one if there are no widths.
+  Rounds* build(Graph rows, const Index* widths) {
+    return new OneRound(1, [=](int64_t, Poll& poll) { connect(rows, widths, group(rows, poll), poll); });
   }
 
   // Write the rows of the nodes in `order`.
@@ -63,7 +62,7 @@ struct CompressedGraph {
  private:
   static constexpr Index UNSEEN = -1, FOLLOWER = -2;
 
-  // Link equal rows. The first of each kind is UNSEEN, and the others are FOLLOWERs.
+  // Link equal rows. One of each kind is UNSEEN, and the others are FOLLOWERs.
   Indices group(Graph rows, Poll& poll) {
     std::vector<uint64_t> hashes(rows.size);
     for (Index i = 0; i < rows.size; ++i) {
@@ -84,7 +83,8 @@ struct CompressedGraph {
     return node_of;
   }
 
-  void connect(Graph rows, Indices node_of, Poll& poll) {
+  // Number the nodes as a search reaches them. Its queue is `first_row`.
+  void connect(Graph rows, const Index* widths, Indices node_of, Poll& poll) {
     const Index nodes = Index(std::count(node_of.begin(), node_of.end(), UNSEEN));
     int64_t room = 1, kept = 0;
     for (Index i = 0; i < rows.size; ++i) room += node_of[i] == UNSEEN ? rows[i].size() : 0;
@@ -99,6 +99,7 @@ struct CompressedGraph {
       if (k + 16 < seen) __builtin_prefetch(rows.indptr + first_row[k + 16]);
       if (k + 8 < seen) __builtin_prefetch(rows[first_row[k + 8]].first);
       for (Index j : rows[first_row[k]]) {
+        // Without branches, which would often be mispredicted.
         const bool is_new = node_of[j] == UNSEEN;
         const Index node = indices[kept] = node_of[j] += -Index(is_new) & (seen - UNSEEN);
         first_row[seen] = j;
@@ -106,7 +107,7 @@ struct CompressedGraph {
         kept += (node != k) & (node != FOLLOWER);
       }
       indptr[k + 1] = kept;
-      for (Index i = first_row[k]; i != NONE; i = next_row[i]) ++weights[k];
+      for (Index i = first_row[k]; i != NONE; i = next_row[i]) weights[k] += widths ? widths[i] : 1;
       poll(rows[first_row[k]].size() + 1);
     }
     indices.resize(kept);

@@ -5,18 +5,16 @@
 // ordering", SIAM J. Matrix Anal. Appl. 19, 1998.
 #pragma once
 
-#include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "compressed_graph.h"
 
 namespace sptensor::direct {
 
-inline double knob(const char* name, double d) { const char* s = getenv(name); return s ? atof(s) : d; } //KNOB
-// Elimination on the quotient graph. A node starts as a variable. Once eliminated it is an element,
-// which stands for the clique of its neighbours. Degrees and sizes count rows, not nodes.
-// The inner loops avoid branches, which would be mispredicted half of the time.
-class MinimumDegree {
+// A node starts as a variable. Once eliminated it is an element, which stands for the clique of its
+// neighbours. Degrees and sizes count rows, not nodes.
+struct QuotientGraph {
   // Where there are two names, the first is a variable's and the second an element's.
   struct alignas(32) Node {
     // A variable lists its elements and then its variables, in `adjacent`. An element lists its
@@ -27,38 +25,131 @@ class MinimumDegree {
     Index weight;
     // A bound on the external degree. The size of the clique, or 0 once it is absorbed.
     union { Index degree, size; };
-    // How many elements it lists: see also `postpone`. What absorbed it, or else itself.
+    // How many elements it lists: negative while stale. What absorbed it, or else itself.
     union { Index elements, parent; };
     // The links of a bucket. The rows that are not in the clique of the pivot `seen_by`.
     union { Index next, outside; };
     union { Index previous, seen_by; };
   };
-  // Scores are below 2**64, and each power of two is divided into 2**FINE_BITS buckets.
-  static constexpr int FINE_BITS = 4, BUCKETS = 64 << FINE_BITS;
+  std::vector<Node> nodes;  // The heads of the buckets follow the graph's own.
+  Indices adjacent;
+  Indices twins;  // Rings of the variables that were merged.
+};
 
-  Poll& poll;
-  const Index size;
-  std::vector<Node> nodes;  // The heads of the buckets' rings follow the graph's nodes.
-  Indices adjacent, cliques;
+// Eliminates some of the variables of a quotient graph. Several may work on it at once, since each
+// leaves frozen those of its variables that have a neighbour elsewhere, and never reads their lists.
+// The inner loops avoid branches, which would often be mispredicted.
+class alignas(128) MinimumDegree {
+ public:
+  // Each power of two among the scores has 2**FINE_BITS buckets. The last holds frozen variables.
+  static constexpr Index FINE_BITS = 4, BUCKETS = 64 << FINE_BITS;
+
+  Indices order;
+  Index rows_left = 0, frozen_rows = 0;
+
+  // The buckets are rings through the nodes from `heads` on.
+  MinimumDegree(QuotientGraph& graph, Index heads)
+      : nodes(graph.nodes.data()), adjacent(graph.adjacent.data()), twins(graph.twins.data()), heads(heads) {
+    for (Index head = heads; head < heads + BUCKETS; ++head) nodes[head].next = nodes[head].previous = head;
+  }
+
+  // Take charge of the nodes in [first, last).
+  void add(const CompressedGraph& graph, Index first, Index last, Poll& poll) {
+    size = last - first;
+    for (Index v = last - 1; v >= first; --v) {
+      const Span<Index> neighbours = graph.graph()[v];
+      Node& node = nodes[twins[v] = v];
+      node.start = graph.indptr[v];
+      node.length = Index(neighbours.size());
+      rows_left += node.weight = graph.weights[v];
+      std::copy(neighbours.begin(), neighbours.end(), list_of(node));
+      int64_t degree = 0;
+      for (Index u : neighbours) {
+        degree += graph.weights[u];
+        if (u < first || u >= last) node.elements = FROZEN;
+      }
+      node.degree = Index(std::min<int64_t>(degree, INT32_MAX));
+      if (node.elements == FROZEN) frozen_rows += node.weight;
+      enqueue(v, 0);
+      poll(node.length + 1);
+    }
+  }
+
+  void eliminate_until(double rows, Poll& poll) {
+    while (rows_left > rows && rows_left > frozen_rows) {
+      while (nodes[heads + lowest_bucket].next >= heads) ++lowest_bucket;
+      eliminate(nodes[heads + lowest_bucket].next, poll);
+    }
+  }
+
+  // Take over what another has done, and what it has left.
+  void adopt(const MinimumDegree& other, Poll& poll) {
+    size += other.size, rows_left += other.rows_left;
+    order.insert(order.end(), other.order.begin(), other.order.end());
+    pivots.insert(pivots.end(), other.pivots.begin(), other.pivots.end());
+    for (Index e : other.pivots) nodes[e].start += cliques_end;
+    cliques.resize(cliques_end);
+    cliques.insert(cliques.end(), other.cliques.begin(), other.cliques.begin() + other.cliques_end);
+    cliques_end = cliques.size();
+    for (Index bucket = 0; bucket < BUCKETS; ++bucket) {
+      for (Index v; (v = nodes[other.heads + bucket].previous) < heads; poll(1)) {
+        dequeue(nodes[v]);
+        push(v, bucket);
+      }
+    }
+  }
+
+  // Let the frozen variables be eliminated, once all the others have been adopted.
+  void thaw(Poll& poll) {
+    frozen_rows = 0;
+    for (Index v; (v = nodes[heads + BUCKETS - 1].previous) < heads;) {
+      Node& node = nodes[v];
+      poll(node.length);
+      dequeue(node);
+      refresh(node);
+      int64_t degree = 0;
+      Index largest = 0;
+      for (Index k = 0; k < node.length; ++k) {
+        const Node& neighbour = nodes[list_of(node)[k]];
+        if (k < node.elements) largest = std::max(largest, neighbour.size - node.weight);
+        degree += k < node.elements ? neighbour.size - node.weight : neighbour.weight;
+      }
+      node.degree = Index(std::clamp<int64_t>(degree, 0, rows_left));
+      enqueue(v, largest);
+    }
+  }
+
+ private:
+  using Node = QuotientGraph::Node;
+  static constexpr Index FROZEN = INT32_MIN;  // In place of a variable's count of elements.
+
+  Node* const nodes;
+  Index *const adjacent, *const twins;
+  const Index heads;
+  Index size = 0, lowest_bucket = 0;
+  Indices cliques;
   int64_t cliques_end = 0;
   Indices pivots;  // The elements that have a place in `cliques`, in that order.
-  Indices twins;   // Rings of the variables that were merged.
-  Indices order, scratch;
-  Index rows_left = 0, lowest_bucket = 0;
+  Indices scratch;
   FirstWithHash table;
-  int A = knob("A", 32), B = knob("B", 2), REV = knob("REV", 0), PF = knob("PF", 0), ST = knob("ST", 0), FB = knob("FB", 4); //KNOB
 
-  Index* list_of(const Node& variable) { return adjacent.data() + variable.start; }
+  Index* list_of(const Node& variable) { return adjacent + variable.start; }
 
-  // The fill is the pairs of neighbours, less those that the newest clique joins already.
+  // The score is the fill for each row: the pairs of neighbours that are not both in v's newest
+  // clique. On 3-D meshes that takes a third less arithmetic than the least degree does.
   void enqueue(Index v, Index in_clique) {
     Node& node = nodes[v];
     const float fill = float(node.degree - in_clique) * (float(node.degree) + in_clique - 1);
     const float score = 1 + std::max(fill, 0.f) / node.weight;
     int32_t bits;  // Those of a float rise with its logarithm.
     std::memcpy(&bits, &score, sizeof bits);
-    const Index bucket = (bits - (127 << 23)) >> (23 - FB);
-    node.previous = size + bucket;
+    const Index bucket = std::min((bits - (127 << 23)) >> (23 - FINE_BITS), BUCKETS - 2);
+    push(v, node.elements == FROZEN ? BUCKETS - 1 : bucket);
+  }
+
+  void push(Index v, Index bucket) {
+    Node& node = nodes[v];
+    node.previous = heads + bucket;
     node.next = std::exchange(nodes[node.previous].next, v);
     nodes[node.next].previous = v;
     lowest_bucket = std::min(lowest_bucket, bucket);
@@ -86,7 +177,8 @@ class MinimumDegree {
     size_t kept = cliques_end = 0;
     for (Index e : pivots) {
       Node& element = nodes[e];
-      if (element.outside <= 0) continue;
+      if (element.outside <= 0) element.length = 0;
+      if (element.length == 0) continue;
       std::memmove(&cliques[cliques_end], &cliques[element.start], element.length * sizeof(Index));
       element.start = std::exchange(cliques_end, cliques_end + element.length);
       pivots[kept++] = e;
@@ -110,7 +202,7 @@ class MinimumDegree {
     const Index* list = list_of(nodes[p]);
     for (Index e : Span<Index>{list, list + elements}) {
       Node& element = nodes[e];
-      if (element.outside <= 0) continue;
+      if (element.outside <= 0 || element.length == 0) continue;
       take(&cliques[element.start], element.length);
       element.size = element.outside = 0;
       element.parent = p;
@@ -121,7 +213,9 @@ class MinimumDegree {
 
   // To read a hub's list for each of its neighbours would take quadratic time. So a variable is
   // left stale until the allowances of its pivots, summed in -elements, have paid for the reading.
+  // Dense rows need no other care.
   void postpone(Node& node, int64_t allowance) {
+    if (node.elements == FROZEN) return;
     const int64_t saved = allowance - std::min(node.elements, 0);
     if (saved < node.length) {
       node.elements = Index(-saved);
@@ -150,7 +244,7 @@ class MinimumDegree {
 
   // For each element that meets the clique, count its rows outside it.
   void count_outside(Index p, Span<Index> clique) {
-    const int64_t allowance = A + B * clique.size();
+    const int64_t allowance = 16 + clique.size();
     for (Index v : clique) {
       Node& node = nodes[v];
       dequeue(node);
@@ -201,7 +295,7 @@ class MinimumDegree {
     node.degree = Index(std::min<int64_t>(node.degree, degree));
   }
 
-  void eliminate(Index p) {
+  void eliminate(Index p, Poll& poll) {
     Node& pivot = nodes[p];
     dequeue(pivot);
     if (pivot.elements < 0) refresh(pivot);
@@ -235,38 +329,6 @@ class MinimumDegree {
     pivot.seen_by = NONE;
     pivots.push_back(p);
   }
-
- public:
-  MinimumDegree(const CompressedGraph& graph, Poll& poll)
-      : poll(poll), size(graph.size()), nodes(size + BUCKETS), adjacent(graph.indices), twins(size) {
-    std::iota(twins.begin(), twins.end(), 0);
-    order.reserve(size);
-    for (Index head = size; head < size + BUCKETS; ++head) nodes[head].next = head;
-    for (Index k = 0; k < size; ++k) {
-      const Index v = REV ? size - 1 - k : k;
-      Node& node = nodes[v];
-      node.start = graph.indptr[v];
-      node.length = Index(graph.graph()[v].size());
-      rows_left += node.weight = graph.weights[v];
-      for (Index u : graph.graph()[v]) node.degree += graph.weights[u];
-      enqueue(v, 0);
-      poll(node.length + 1);
-    }
-  }
-
-  Indices run() {
-    while (rows_left > 0) {
-      while (nodes[size + lowest_bucket].next >= size) ++lowest_bucket;
-      eliminate(nodes[size + lowest_bucket].next);
-    }
-    return std::move(order);
-  }
 };
-
-inline Rounds* minimum_degree(const CompressedGraph& graph, Index* rows) {
-  return new OneRound(1, [&graph, rows](int64_t, Poll& poll) {
-    graph.expand(MinimumDegree(graph, poll).run().data(), rows);
-  });
-}
 
 }  // namespace sptensor::direct
