@@ -8,8 +8,9 @@ from scipy.sparse.linalg import ArpackNoConvergence
 
 from sptensor._arguments.values import as_values
 from sptensor._interop.borrow import Call
+from sptensor.linalg._cubed import try_cubed
 from sptensor.linalg._operands import inexact
-from sptensor.linalg._operator import for_iteration
+from sptensor.linalg._operator import for_iteration, stored
 
 # A matrix whose scale is between 2**-6 and 2**6 is not rescaled.
 _WINDOW = 6
@@ -53,14 +54,22 @@ def _scale(call: Call) -> float:
     limit = np.finfo(dtype).maxexp - 2
     unit = 2.0 ** max(-limit, min(exponent, limit))
     as_real = np.finfo(dtype).dtype.type
-    is_matrix = hasattr(call["A"], "ndim") and not hasattr(call["A"], "matvec")
-    A = call["A"] if is_matrix else for_iteration(call.name, "'A'", call["A"])
-    call["A"] = A * as_real(1 / unit)
+    if call.name in ("eigs", "eigsh") and (A := stored(call["A"])) is not None:
+        call["A"] = for_iteration(call.name, "'A'", A * as_real(1 / unit))
+    else:
+        is_dense = hasattr(call["A"], "ndim") and not hasattr(call["A"], "matvec")
+        A = call["A"] if is_dense else for_iteration(call.name, "'A'", call["A"])
+        call["A"] = A * as_real(1 / unit)
     if call.get("sigma") is not None:
         call["sigma"] = call["sigma"] / unit
     if call.get("OPinv") is not None:
         call["OPinv"] = for_iteration(call.name, "'OPinv'", call["OPinv"]) * as_real(unit)
     return unit
+
+
+def _run(call: Call) -> Any:
+    result = try_cubed(call) if call.name == "eigsh" else None
+    return call.run() if result is None else result
 
 
 def solve_spectrum(call: Call) -> Any:
@@ -69,9 +78,9 @@ def solve_spectrum(call: Call) -> Any:
     else:
         _check_start(call)
     if (unit := _scale(call) if hasattr(call["A"], "shape") else 1) == 1:
-        return call.run()
+        return _run(call)
     try:
-        result = call.run()
+        result = _run(call)
     except ArpackNoConvergence as error:
         error.eigenvalues = error.eigenvalues * unit
         raise
