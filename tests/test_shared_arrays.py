@@ -136,8 +136,9 @@ def test_no_module_turns_the_gil_on():
         import pathlib, sys, importlib, sptensor as st
         from sptensor._core.runtime import cpu
         root = pathlib.Path(st.__file__).parent
+        runs = {"x86_64_v3": "x86-64-v3" in cpu.TIERS, "x86_64_v4": cpu.RUNS_AVX512}
         for path in sorted(root.rglob("*.so")):
-            if path.parent.name != "x86_64_v3" or "x86-64-v3" in cpu.TIERS:
+            if runs.get(path.parent.name, True):
                 parts = *path.parent.relative_to(root.parent).parts, path.name.split(".")[0]
                 print(importlib.import_module(".".join(parts)).__name__)
         st.eye_array(3, dtype="bfloat16").to_scipy()

@@ -7,7 +7,7 @@ import numpy as np
 from sptensor._arguments.shapes import as_integer
 from sptensor._backend.cuda import runtime
 from sptensor._core.runtime import cpu, threads
-from sptensor._core.runtime.tier import TIER
+from sptensor._core.runtime.tier import SOLVER_TIER, TIER
 
 
 def set_num_threads(n: int | None) -> None:
@@ -103,6 +103,7 @@ def show_config() -> None:
         "ml_dtypes": ml_dtypes.__version__,
         "compiler": cpu.COMPILER_VERSION,
         "SIMD tier": f"{TIER} (available: {', '.join(cpu.TIERS)})",
+        "solver's tier": SOLVER_TIER,
         "thread pool": "yes" if threads.HAS_THREADS else "no, so every kernel is serial",
         "threads": get_num_threads(),
         "bounds checks": "on" if cpu.BOUNDS_CHECKED else "off",
