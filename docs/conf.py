@@ -21,7 +21,10 @@ autosummary_ignore_module_all = False
 autosummary_context = {
     # SciPy's manual describes the names that `linalg` and `csgraph` take from it.
     "own_names": {
-        "sptensor.linalg": ["SuperLU", "bicgstab", "cg", "gmres", "norm", "spsolve_triangular"],
+        "sptensor.linalg": [
+            *("Factorization", "SuperLU", "bicgstab", "cg", "cholesky", "gmres", "lu", "norm"),
+            "spsolve_triangular",
+        ],
         "sptensor.csgraph": [],
         # Its dtypes are NumPy's.
         "sptensor.array_api": [

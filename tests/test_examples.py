@@ -30,7 +30,12 @@ DOCSTRINGS |= {
 }
 DOCSTRINGS |= {
     f"linalg.{name}": getattr(st.linalg, name).__doc__
-    for name in ("SuperLU", "bicgstab", "cg", "gmres", "norm")
+    for name in ("SuperLU", "bicgstab", "cg", "cholesky", "gmres", "lu", "norm", "Factorization")
+}
+DOCSTRINGS |= {
+    f"Factorization.{name}": member.__doc__
+    for name, member in vars(st.linalg.Factorization).items()
+    if not name.startswith("_")
 }
 
 sparse_tensors_warn = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant).*:UserWarning")

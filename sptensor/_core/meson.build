@@ -92,6 +92,8 @@ glue_modules = [
 kernel_modules = [
   'small_scatter',
   'direct/minimum_degree',
+  'direct/residual',
+  'direct/survey',
   'direct/symbolic',
   'direct/triangular',
   'kernels/blocks',

@@ -1,8 +1,12 @@
 """The solvers of `scipy.sparse.linalg`, for sptensor's arrays.
 
-`cg`, `bicgstab`, `gmres`, `spsolve_triangular` and `norm` are sptensor's own. Every other public
-name of SciPy's module is here too, with SciPy's signature and docstring, and needs SciPy. Its
-iterative methods run on sptensor's products, and its factorisations get a copy of the matrix.
+`cholesky`, `lu`, `Factorization`, `cg`, `bicgstab`, `gmres`, `spsolve_triangular` and `norm` are
+sptensor's own. Every other public name of SciPy's module is here too, with SciPy's signature and
+docstring, and needs SciPy. Its iterative methods run on sptensor's products.
+
+``spsolve``, ``splu``, ``factorized`` and ``inv`` choose their method as `lu` does. SuperLU itself
+answers if the matrix is singular, or with ``diag_pivot_thresh``, ``options`` or
+``permc_spec="NATURAL"``. SciPy's factorisations get a copy of the matrix.
 
 That copy has float64 in place of integers, except in ``matrix_power``. `norm` needs SciPy only for
 the spectral norm of a matrix with over 64 rows and columns.
@@ -38,13 +42,14 @@ from typing import Any as _Any
 
 from sptensor._api.norm import norm  # noqa: F401
 from sptensor._arguments.extras import require as _require
+from sptensor.linalg._direct.factorization import Factorization, cholesky, lu  # noqa: F401
 from sptensor.linalg._direct.triangular import spsolve_triangular  # noqa: F401
 from sptensor.linalg._gmres import gmres  # noqa: F401
 from sptensor.linalg._recurrences import bicgstab, cg  # noqa: F401
 
 
 def _names() -> list[str]:
-    return list(_require("scipy.sparse.linalg", "scipy").__all__)
+    return ["Factorization", "cholesky", "lu", *_require("scipy.sparse.linalg", "scipy").__all__]
 
 
 def __getattr__(name: str) -> _Any:

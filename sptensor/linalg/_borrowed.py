@@ -9,6 +9,8 @@ from sptensor._api.conversion import asarray
 from sptensor._arguments.messages import relabel_errors
 from sptensor._arrays.gate import is_sparse
 from sptensor._interop.borrow import Call, as_scipy, borrow
+from sptensor.linalg._direct.scipy_calls import NAMES as _DIRECT
+from sptensor.linalg._direct.scipy_calls import try_direct
 from sptensor.linalg._operands import inexact
 from sptensor.linalg._operator import Operator, for_iteration
 from sptensor.linalg._spectra import solve_spectrum
@@ -47,6 +49,10 @@ def _answer(call: Call) -> Any:
     if call.name == "aslinearoperator" and is_sparse(call["A"]):
         with relabel_errors(call.name):
             return Operator(asarray(call["A"]))
+    if call.name in _DIRECT:
+        check_options(call)
+        if (answer := try_direct(call)) is not None:
+            return answer
     call.update({key: _prepare(call, key) for key in call.given if is_sparse(call[key])})
     if call.name in _FACTORISING:
         check_pattern(call)

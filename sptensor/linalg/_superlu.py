@@ -55,7 +55,7 @@ def check_options(call: Call) -> None:
         call["options"] = {key: _checked(call.name, key, x) for key, x in dict(options).items()}
 
 
-def _lacks_pivots(matrix: Any) -> bool:
+def lacks_pivots(matrix: Any) -> bool:
     """Whether a matrix is structurally singular. SuperLU then writes out of bounds."""
     is_square = scipy.sparse.issparse(matrix) and matrix.shape == (matrix.shape[0],) * 2
     return bool(is_square and structural_rank(matrix) < matrix.shape[0])
@@ -76,7 +76,7 @@ def check_pattern(call: Call) -> None:
             return
     elif not scipy.sparse.issparse(A) and np.ndim(A) == 2:
         call["A"] = A = scipy.sparse.csc_array(A)
-    if not _lacks_pivots(A):
+    if not lacks_pivots(A):
         return
     if call.name != "spsolve" or scipy.sparse.issparse(call["b"]):
         raise RuntimeError(f"{call.name}: the factor is exactly singular, by its pattern alone")

@@ -66,7 +66,8 @@ def test_call(code, format):
 @pytest.mark.parametrize("name", ["linalg", "csgraph"])
 def test_names_signatures_and_docs(name):
     ours, theirs = getattr(st, name), getattr(scipy.sparse, name)
-    assert set(theirs.__all__) == set(ours.__all__) <= set(dir(ours))
+    added = {"Factorization", "cholesky", "lu"} if name == "linalg" else set()
+    assert set(theirs.__all__) | added == set(ours.__all__) <= set(dir(ours))
     for member in theirs.__all__:
         found, expected = getattr(ours, member), getattr(theirs, member)
         if inspect.isroutine(expected) and member != "norm":

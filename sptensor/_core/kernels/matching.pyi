@@ -8,6 +8,7 @@ def assign(
     indices: NDArray[Any],
     indptr: NDArray[Any],
     columns: int,
+    prices: NDArray[Any] | None = None,
 ) -> bool: ...
 def match(
     partners: NDArray[Any],

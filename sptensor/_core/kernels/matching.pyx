@@ -6,7 +6,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport (
-    Indices, as_indices, as_indptr, bytes_of, indices_to_fill, require,
+    Indices, as_indices, as_indptr, bytes_of, bytes_to_fill, indices_to_fill, require,
 )
 from sptensor._core.dtypes cimport Code
 from sptensor._core.runtime.threads cimport Job, should_stop
@@ -208,10 +208,11 @@ cdef class Assignment(Job):
             end = self.indices.at(k)
 
 
-def assign(out, costs, indices, indptr, Py_ssize_t columns):
+def assign(out, costs, indices, indptr, Py_ssize_t columns, prices=None):
     """Write each row's column in a matching of least cost, or return False if a row can have none.
 
-    An infinite cost is no edge. Sums of the others must be finite.
+    An infinite cost is no edge. Sums of the others must be finite. Any `prices` gets those of the
+    columns, which are the dual solution.
     """
     cdef Assignment job = Assignment.__new__(Assignment)
     job.out, job.indices = indices_to_fill(out), as_indices(indices)
@@ -224,4 +225,10 @@ def assign(out, costs, indices, indptr, Py_ssize_t columns):
     job.nearest.resize(columns)
     job.heap.resize(job.indices.length)
     job.run(1)
+    cdef double* found
+    cdef Py_ssize_t column
+    if prices is not None:
+        found = <double*>bytes_to_fill(prices, Code.FLOAT64, columns)
+        for column in range(columns):
+            found[column] = job.nodes[column].price
     return job.is_full

@@ -25,8 +25,8 @@ def spsolve_triangular(
     A: Any,
     b: Any,
     lower: bool = True,
-    overwrite_A: bool = False,  # noqa: ARG001
-    overwrite_b: bool = False,  # noqa: ARG001
+    overwrite_A: bool = False,
+    overwrite_b: bool = False,
     unit_diagonal: bool = False,
 ) -> Array:
     """Solve ``A @ x = b`` for a triangular matrix.

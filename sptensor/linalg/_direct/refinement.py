@@ -1,0 +1,80 @@
+"""Iterative refinement, and the other checks on factors that were not fully pivoted.
+
+Arioli, Demmel and Duff, "Solving sparse linear systems with sparse backward error", SIAM J. Matrix
+Anal. Appl. 10, 1989.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sptensor._backend.cpu.products import times_dense
+from sptensor._core.direct.residual import residual
+from sptensor._core.runtime import pages
+from sptensor._tuning import direct as tuning
+from sptensor._typing import Array
+from sptensor.linalg._direct.matrix import Matrix
+
+# It takes a C-contiguous matrix, and whether to solve with the transpose.
+Solve = Callable[[Array, bool], Array]
+
+
+def try_refined(
+    a: Matrix, solve: Solve, b: Array, is_transposed: bool, worst: float = 1e-2
+) -> Array | None:
+    """Solve with a backward error at rounding level, unless the first one is over `worst`."""
+    parts = (a.transposed if is_transposed else a).parts
+    x, r = solve(b, is_transposed), pages.empty(b.shape, b.dtype)
+    enough = tuning.MAX_BACKWARD_ERROR * a.epsilon
+    underflow = float(np.finfo(b.dtype).tiny) / a.epsilon
+    error = residual(r, *parts, x, b, np.full(b.shape[1], underflow))
+    if error <= enough:
+        return x
+    if not (are_finite := np.isfinite(b).all(axis=0)).all():  # Those columns have no better answer.
+        rest = try_refined(a, solve, b.compress(are_finite, axis=1), is_transposed, worst)
+        if rest is None:
+            return None
+        x[:, are_finite] = rest
+        return x
+    # An entry that should be zero never has a small relative error, so from now on each counts as
+    # some share of the largest.
+    with np.errstate(all="ignore"):
+        floors = abs(x).max(axis=0).astype(float) * math.sqrt(a.epsilon) + underflow
+        if error > worst and residual(r, *parts, x, b, floors / math.sqrt(a.epsilon)) > worst:
+            return None
+        previous = math.inf
+        while True:
+            x += solve(r, is_transposed)
+            error = residual(r, *parts, x, b, floors)
+            if error <= enough:
+                return x
+            if not error < previous / 8:
+                return None
+            previous = error
+
+
+def probe(a: Matrix, seed: int = 0) -> Array:
+    """Return a fixed column with no structure, on the scale of the rows."""
+    weights = np.random.default_rng(seed).uniform(0.25, 1, a.size)
+    return np.asarray((weights * np.sqrt(a.survey.largest))[:, None], a.dtype)
+
+
+def tiny_pivot(a: Matrix) -> float:
+    """Return a bound on what rounding leaves of a pivot that should be zero, relative to its row."""
+    return min(1e-2, max(math.sqrt(a.epsilon), 10 * a.size * a.epsilon))
+
+
+def is_nearly_singular(a: Matrix, solve: Solve) -> bool:
+    """Whether rounding each entry of the matrix could make it singular.
+
+    If so, any two solves give nearly its right and left null vectors x and y, and y A x is lost in
+    the rounding of its terms. The test does not depend on how rows and columns are scaled.
+    """
+    b = probe(a)
+    with np.errstate(all="ignore"):
+        x, y = solve(b, False), solve(probe(a, 1), True)
+        y /= abs(y).max()
+        sizes = a.rows.with_data(abs(a.rows.data))
+        terms = (abs(y) * times_dense(a.function, sizes, abs(x))).sum(dtype=float)
+        return not abs((y * b).sum(dtype=complex)) > a.epsilon / 2 * terms
