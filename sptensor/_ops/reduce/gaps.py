@@ -16,6 +16,24 @@ from sptensor._ops.reduce.ordering import blocks
 from sptensor._typing import Array
 
 
+def _offsets(groups: ReductionGroups, which: Array | slice = slice(None)) -> Array:
+    """Return the position in its group of each chosen entry of the storage."""
+    offsets = np.zeros_like(groups.values[which], np.int64 if groups.length < 2**63 else object)
+    for axis in sorted(groups.axes):
+        offsets *= groups.storage.shape[axis]
+        offsets += groups.storage.indices_along(axis)[which]
+    return offsets
+
+
+def has_early_gaps(groups: ReductionGroups, count: int) -> bool:
+    """Whether no group starts with `count` entries in a row."""
+    if not (is_long := groups.stored() >= count).any():
+        return True
+    if groups.runs is not None:
+        return bool((_offsets(groups, groups.runs[:-1][is_long] + count - 1) >= count).all())
+    return bool(groups.tally(_offsets(groups) < count).max() < count)
+
+
 class Offsets(NamedTuple):
     """The entries, sorted by group and then by their position in it."""
 
@@ -28,15 +46,10 @@ class Offsets(NamedTuple):
 
     @classmethod
     def of(cls, groups: ReductionGroups) -> "Offsets":
-        shape, runs, order = groups.storage.shape, groups.runs, None
+        runs, order, offsets = groups.runs, None, _offsets(groups)
         if runs is None:
             runs, order = argsort_with_indptr(groups.owners, groups.count)
-        offsets = np.zeros(len(groups.values), np.int64 if groups.length < 2**63 else object)
-        for axis in sorted(groups.axes):
-            index = groups.storage.indices_along(axis)
-            offsets *= shape[axis]
-            offsets += index if order is None else take(index, order)
-        return cls(offsets, runs, order)
+        return cls(offsets if order is None else offsets[order], runs, order)
 
     def first_gaps(self) -> Array:
         """Return the offset in each group of its first fill, or its length if it has none."""

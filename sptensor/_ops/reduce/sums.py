@@ -16,7 +16,7 @@ from sptensor._backend.cpu.ufuncs import any_exceeds, is_nonzero
 from sptensor._core.dtypes import accumulator, kind
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.storage import Coordinates, to_coordinates
-from sptensor._ops.reduce.gaps import reduce_in_order
+from sptensor._ops.reduce.gaps import has_early_gaps, reduce_in_order
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._ops.reduce.ordering import blocks
 from sptensor._structure.coalesce import coalesce
@@ -181,6 +181,13 @@ def mean(
     return groups.result(round_to(group_means(groups, skip_nan), dtype or mean_dtype(given)))
 
 
+def _times_entries(groups: ReductionGroups, products: Array) -> Array:
+    """Multiply each group's entries into `products`, in place."""
+    for part in blocks(len(groups.values)):
+        np.multiply.at(products, groups.owners[part], groups.values[part].astype(products.dtype))
+    return products
+
+
 def float_products(groups: ReductionGroups, dtype: DType) -> Array:
     """Return each group's product in a float or complex `dtype`."""
     is_real, limits = kind(dtype) == "f", np.finfo(dtype)
@@ -200,7 +207,13 @@ def float_products(groups: ReductionGroups, dtype: DType) -> Array:
             powers = [np.clip(power, limits.smallest_subnormal, limits.max) for power in powers]
         return [power.astype(dtype) for power in powers]
 
-    products = reduce_in_order(np.multiply, groups, groups.values.astype(dtype), copies)
+    values = groups.values.astype(dtype, copy=False)
+    # Zeros may go first if no product can overflow before it meets one: 3x for 1 M entries.
+    bits = np.log2(np.fmax.reduce(abs(values), initial=1)) + 1 if fill == 0 else np.inf
+    if bits <= limits.maxexp and has_early_gaps(groups, int(limits.maxexp / bits)):
+        products = _times_entries(groups, *copies(groups.unstored()))
+    else:
+        products = reduce_in_order(np.multiply, groups, values, copies)
     if is_real and np.signbit(np.float64(groups.fill)):
         products[groups.unstored_wrapped() % 2 == 1] *= -1
     return products
@@ -214,10 +227,7 @@ def group_products(groups: ReductionGroups) -> Array:
         return float_products(groups, accumulator(values.dtype))
     # Modulo 2**64, high powers of an integer repeat with a period that divides 2**62.
     exponents = min(groups.length, 2**62 + groups.length % 2**62) - groups.stored().astype(_INT64)
-    products = wide.type(groups.fill) ** exponents.astype(wide)
-    for part in blocks(len(values)):
-        np.multiply.at(products, groups.owners[part], values[part].astype(wide))
-    return products
+    return _times_entries(groups, wide.type(groups.fill) ** exponents.astype(wide))
 
 
 def product(function: str, storage: AnyStorage, axes: Axes, dtype: DType | None) -> Operand:
