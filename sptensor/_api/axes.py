@@ -211,7 +211,7 @@ def expand_dims(A: Any, /, axis: Any = 0) -> sparray:
 
 def with_new_axes(a: Any, axis: Any) -> Any:
     """`expand_dims`, for a `sparray` or an `Array`."""
-    new_axes = list(axis) if np.iterable(axis) else [axis]
+    new_axes = tuple(axis) if np.iterable(axis) else (axis,)
     ndim = a.ndim + len(new_axes)
     axes, sizes = as_axes("expand_dims", "argument #2 'axis'", new_axes, ndim), iter(a.shape)
     return a.reshape([1 if k in axes else next(sizes) for k in range(ndim)], copy=True)

@@ -36,7 +36,7 @@ def _vstack(tup: Any, *, dtype: Any = None) -> Array:
 
 @handles(np.kron)
 def _kron(a: Any, b: Any) -> Array:
-    a, b = (at_least(max(np.ndim(a), np.ndim(b)), x, a, b) for x in (a, b))
+    a, b = (at_least(max(np.ndim(a), np.ndim(b)), convert("kron", x)) for x in (a, b))
     outer = reshape(a, [n for size in a.shape for n in (size, 1)])
     inner = reshape(b, [n for size in b.shape for n in (1, size)])
     return reshape(outer * inner, [m * n for m, n in zip(a.shape, b.shape, strict=True)])

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 from fractions import Fraction
 from functools import partial
 
@@ -242,6 +243,16 @@ def test_a_product_overflows_in_numpys_order(make, axis):
     check(xp.asarray(np.prod(make(dense), axis)), expected)
 
 
+@pytest.mark.parametrize("make", [st.csr_array, st.csc_array, st.coo_array, xp.asarray])
+@pytest.mark.parametrize(("dtype", "limit"), [("f4", 16), ("f8", 128), ("c16", 128)])
+def test_a_product_overflows_only_if_its_first_gap_is_late(make, dtype, limit):
+    for gap in 0, limit // 2, limit - 1, limit, limit + 1:
+        dense = np.full((2, 2 * limit), 256, dtype)
+        dense[0, gap] = dense[1, 0] = 0
+        for elements, axis in (dense, None), (dense, 1), (dense.T, 0):
+            check(xp.asarray(np.prod(make(elements), axis)), np.prod(elements, axis))
+
+
 @pytest.mark.parametrize("make", [st.coo_array, xp.asarray])
 @pytest.mark.parametrize("elements", [[-2 + 0j, -1], [complex(np.inf, 0)]])
 def test_a_complex_product_has_no_further_factors(make, elements):
@@ -278,6 +289,22 @@ def test_comparing_whole_arrays(function, equal_nan):
         for x in lefts:
             for y in *rights, b:
                 assert function(x, y, equal_nan=equal_nan) is function(a, b, equal_nan=equal_nan)
+
+
+@pytest.mark.parametrize("make", [st.coo_array, xp.asarray])
+def test_allclose_warns_of_a_bad_tolerance_as_numpy_does(make):
+    def messages(a):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            assert np.allclose(a, [0, 2.0], atol=np.inf)
+        return {str(warning.message) for warning in caught}
+
+    assert messages(make([0, 1.0])) == messages([0, 1.0])
+
+
+@pytest.mark.parametrize("function", [np.allclose, np.array_equal, np.kron])
+def test_a_refused_operand_is_reported_by_the_function_called(function):
+    with pytest.raises(TypeError, match=f"^{function.__name__}: "):
+        function(xp.asarray([1]), "a")
 
 
 def test_comparing_does_not_store_the_copies():
