@@ -51,21 +51,27 @@ struct Analysis {
   int64_t workspace = 0;
 
   Rounds* build(const EliminationTree& tree) {
-    return new OneRound(1, [this, &tree](int64_t, Poll& poll) {
-      const Supernodes supernodes = find_supernodes(tree, poll);
-      size = Index(tree.order.size());
-      order.resize(size), place.resize(size);
-      for (Index k = 0; k < size; ++k) place[order[k] = tree.order[supernodes.order[k]]] = k;
-      cut_into_panels(supernodes, poll);
-      list_updates(poll);
-      schedule(poll);
-      number_slots(poll);
-    });
+    const auto supernodes = std::make_shared<Supernodes>();
+    return new Steps{
+        {1, [=, &tree](int64_t, Poll& poll) { *supernodes = find_supernodes(tree, poll); }},
+        {2, [=, &tree](int64_t half, Poll& poll) { list_rows(tree, *supernodes, half, poll); }},
+        {1, [=, &tree](int64_t, Poll& poll) { finish(tree, std::move(*supernodes), poll); }}};
   }
 
   Span<Index> below(Index p) const { return {rows[p].first + panels[p].width, rows[p].last}; }
 
  private:
+  void finish(const EliminationTree& tree, Supernodes supernodes, Poll& poll) {
+    size = Index(tree.order.size());
+    order.resize(size), place.resize(size);
+    for (Index k = 0; k < size; ++k) place[order[k] = tree.order[supernodes.order[k]]] = k;
+    cut_into_panels(supernodes, poll);
+    supernodes = {};  // What follows can reuse its memory.
+    list_updates(poll);
+    schedule(poll);
+    number_slots(poll);
+  }
+
   void cut_into_panels(const Supernodes& supernodes, Poll& poll) {
     const Index count = Index(supernodes.parent.size());
     Indices first_panel(int64_t{count} + 1);
@@ -88,10 +94,13 @@ struct Analysis {
       }
     }
     rows.allocate();
+    rows.starts.erase(rows.starts.begin());  // As if they had been appended.
     for (Index s = 0; s < count; ++s) {
       for (Index p = first_panel[s]; p < first_panel[s + 1]; ++p) {
-        for (Index i = panels[p].first; i < supernodes.first[s + 1]; ++i) rows.append(p, i);
-        for (Index i : supernodes.below[s]) rows.append(p, i);
+        Index *const own = &rows.items[rows.starts[p]],
+              *const rest = own + (supernodes.first[s + 1] - panels[p].first);
+        std::iota(own, rest, panels[p].first);
+        std::copy(supernodes.below[s].begin(), supernodes.below[s].end(), rest);
         poll(panels[p].height);
       }
     }
@@ -99,23 +108,25 @@ struct Analysis {
 
   void list_updates(Poll& poll) {
     const Index count = Index(panels.size());
-    Indices owner(size);
+    Indices owner(size), starts(size + 1);
     for (Index p = 0; p < count; ++p) std::fill_n(&owner[panels[p].first], panels[p].width, p);
-    const auto for_each_update = [&](auto visit) {
-      for (Index p = 0; p < count; ++p) {
-        const Index *const row = rows[p].first, height = panels[p].height;
-        for (Index start = panels[p].width, stop = start; start < height; start = stop) {
-          const Index target = owner[row[start]], end = panels[target].first + panels[target].width;
-          while (stop < height && row[stop] < end) ++stop;
-          visit(target, Update{p, start, stop});
-        }
-        poll(height);
+    std::vector<std::pair<Index, Update>> found;
+    found.reserve(4 * int64_t{count});
+    for (Index p = 0; p < count; ++p) {
+      const Index *const row = rows[p].first, height = panels[p].height;
+      Index runs = 0;  // Of rows that have one owner.
+      for (Index k = panels[p].width; k < height; ++k) {
+        starts[runs] = k;
+        runs += owner[row[k]] != owner[row[k - 1]];
       }
-    };
+      starts[runs] = height;
+      for (Index k = 0; k < runs; ++k) found.push_back({owner[row[starts[k]]], {p, starts[k], starts[k + 1]}});
+      poll(height);
+    }
     updates = Lists<Update>(count);
-    for_each_update([&](Index target, Update) { updates.count(target); });
+    for (const auto& [target, update] : found) updates.count(target);
     updates.allocate();
-    for_each_update([&](Index target, Update update) { updates.append(target, update); });
+    for (const auto& [target, update] : found) updates.append(target, update);
   }
 
   // In multiplications. Adding an entry of a product to its panel takes as long as a dozen.

@@ -3,40 +3,10 @@
 // Ashcraft, "Compressed graphs and the minimum degree algorithm", SIAM J. Sci. Comput. 16, 1995.
 #pragma once
 
-#include "graph.h"
-#include "rounds.h"
+#include "hashing.h"
+#include "steps.h"
 
 namespace sptensor::direct {
-
-// A set's hash is the sum of these over its members. Sets with equal hashes are taken to be equal:
-// the rare mistake can only cost some fill.
-inline uint64_t hash_of(Index member) {
-  const uint64_t x = (uint64_t(member) + 1) * 0x9e3779b97f4a7c15;
-  return (x ^ x >> 32) * x;
-}
-
-// Finds the first of several nodes to have had a hash.
-class FirstWithHash {
-  struct Slot {
-    uint32_t check;
-    Index node;
-  };
-  std::vector<Slot> slots;
-  int bits = 0;
-
- public:
-  void reset(int64_t nodes) {
-    bits = 64 - __builtin_clzll(2 * nodes + 1);
-    slots.resize(std::max(slots.size(), size_t{1} << bits));
-    std::fill_n(slots.data(), size_t{1} << bits, Slot{0, NONE});
-  }
-  Index find_or_add(uint64_t hash, Index node) {
-    for (size_t k = hash >> (64 - bits);; k = (k + 1) & ((size_t{1} << bits) - 1)) {
-      if (slots[k].node == NONE) slots[k] = {uint32_t(hash >> 8), node};
-      if (slots[k].check == uint32_t(hash >> 8)) return slots[k].node;
-    }
-  }
-};
 
 // It has no loops, and is numbered breadth first, so that neighbours are near each other in memory.
 struct CompressedGraph {
@@ -49,7 +19,10 @@ struct CompressedGraph {
 
   // Row i stands for widths[i] rows of the matrix, or for one if there are no widths.
   Rounds* build(Graph rows, const Index* widths) {
-    return new OneRound(1, [=](int64_t, Poll& poll) { connect(rows, widths, group(rows, poll), poll); });
+    hashes.resize(rows.size);
+    return new Steps{
+        {TASKS, [=](int64_t task, Poll& poll) { hash_rows(rows, task, poll); }},
+        {1, [=](int64_t, Poll& poll) { connect(rows, widths, group(rows.size, poll), poll); }}};
   }
 
   // Write the rows of the nodes in `order`.
@@ -62,24 +35,31 @@ struct CompressedGraph {
  private:
   static constexpr Index UNSEEN = -1, FOLLOWER = -2;
 
-  // Link equal rows. One of each kind is UNSEEN, and the others are FOLLOWERs.
-  Indices group(Graph rows, Poll& poll) {
-    std::vector<uint64_t> hashes(rows.size);
-    for (Index i = 0; i < rows.size; ++i) {
+  static constexpr int64_t TASKS = 16;
+  std::vector<uint64_t> hashes;
+
+  void hash_rows(Graph rows, int64_t task, Poll& poll) {
+    for (Index i = Index(rows.size * task / TASKS); i < rows.size * (task + 1) / TASKS; ++i) {
       uint64_t hash = hash_of(i);
-      for (Index j : rows[i]) hash += j == i ? 0 : hash_of(j);
+      for (Index j : rows[i]) hash += hash_of(j) & -uint64_t(j != i);
       hashes[i] = hash;
       poll(rows[i].size() + 1);
     }
+  }
+
+  // Link equal rows. One of each kind is UNSEEN, and the others are FOLLOWERs.
+  Indices group(Index rows, Poll& poll) {
     FirstWithHash table;
-    table.reset(rows.size);
-    Indices node_of(rows.size, UNSEEN);
-    next_row.assign(rows.size, NONE);
-    for (Index i = rows.size - 1; i >= 0; --i) {
+    table.reset(rows);
+    Indices node_of(rows, UNSEEN);
+    next_row.assign(rows, NONE);
+    for (Index i = rows - 1; i >= 0; --i) {
+      if (i >= 16) __builtin_prefetch(table.home_of(hashes[i - 16]));
       const Index first = table.find_or_add(hashes[i], i);
       if (first != i) next_row[i] = std::exchange(next_row[first], i), node_of[i] = FOLLOWER;
       poll(1);
     }
+    hashes = std::vector<uint64_t>();
     return node_of;
   }
 

@@ -4,50 +4,38 @@
 // 1990.
 #pragma once
 
-#include "graph.h"
-#include "rounds.h"
+#include <numeric>
+
+#include "triangles.h"
 
 namespace sptensor::direct {
 
-// For each row of graph[order][:, order], the columns left of its diagonal.
-inline Lists<Index> lower_triangle(Graph graph, const Indices& order, Poll& poll) {
-  Indices place(graph.size);
-  for (Index k = 0; k < graph.size; ++k) place[order[k]] = k;
-  // Reading the graph in its own order, twice, is faster than reading it once in the new one.
-  Lists<Index> lower(graph.size);
-  Indices renumbered(graph.indptr[graph.size] + 1);
-  int64_t kept = 0;
-  for (Index i = 0; i < graph.size; ++i) {
-    const int64_t first = kept;
-    for (Index j : graph[i]) kept += (renumbered[kept] = place[j]) < place[i];
-    lower.count(place[i], kept - first);
-    poll(graph[i].size());
+// Disjoint sets of columns, each of which is a subtree and is known by its root.
+struct Subtrees {
+  Indices ancestor;
+
+  explicit Subtrees(Index size) : ancestor(size) { std::iota(ancestor.begin(), ancestor.end(), 0); }
+  void join(Index root, Index parent) { ancestor[root] = parent; }
+  // Several steps for each test, since a mispredicted branch costs more than they do.
+  Index root_of(Index j) {
+    Index* const up = ancestor.data();
+    do j = up[j] = up[up[up[j]]];
+    while (up[j] != j);
+    return j;
   }
-  lower.allocate();
-  const Index* next = renumbered.data();
-  for (Index row : place) {
-    const int64_t length = lower.starts[int64_t{row} + 2] - lower.starts[row + 1];
-    std::copy_n(next, length, lower.items.data() + lower.starts[row + 1]);
-    next += length;
-    poll(length);
-  }
-  lower.starts.erase(lower.starts.begin());
-  return lower;
-}
+};
 
 // The parent of column j is the first row below the diagonal in column j of the factor.
-inline Indices elimination_tree(const Lists<Index>& lower, Index size, Poll& poll) {
-  Indices parent(size, NONE), ancestor(size, NONE);
+inline Indices elimination_tree(const Triangles& pattern, Index size, Poll& poll) {
+  Indices parent(size);
+  Subtrees subtrees(size);
   for (Index i = 0; i < size; ++i) {
-    for (Index j : lower[i]) {
-      while (j != NONE && j != i) {
-        const Index next = ancestor[j];
-        ancestor[j] = i;
-        if (next == NONE) parent[j] = i;
-        j = next;
-      }
+    for (Index j : pattern.lower(i)) {
+      const Index root = subtrees.root_of(j);
+      subtrees.join(root, parent[root] = i);
     }
-    poll(lower[i].size());
+    parent[i] = NONE;
+    poll(pattern.lower(i).size() + 1);
   }
   return parent;
 }

@@ -48,7 +48,7 @@ cdef class CompressedGraph:
             counts = <const int32_t*>bytes_of(widths, Code.INT32, pattern.size)
             require(widths.min(initial=1) > 0, "positive widths")
             require(widths.sum(dtype=np.int64) <= INT32_MAX, "fewer than 2**31 rows")
-        run(self.graph.build(pattern, counts), 1)
+        run(self.graph.build(pattern, counts), min(workers(2.0 * len(indices)), 16))
         self.rows = pattern.size
         self.nodes = self.graph.weights.size()
         self.edges = self.graph.indices.size() // 2

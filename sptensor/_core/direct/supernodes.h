@@ -11,8 +11,10 @@ namespace sptensor::direct {
 struct Supernodes {
   // The tree's columns in their final order. Supernode s has those from first[s] to first[s + 1].
   Indices order, first, parent;
+  // The supernode of each of the tree's columns.
+  Indices of_column;
   // Each one's rows below its own columns, ascending.
-  Lists<Index> below;
+  Lists<Index> below{0};
 };
 
 // Whether to merge a child into its parent. The child's update of its `below` rows is saved, and
@@ -49,6 +51,7 @@ inline std::vector<bool> amalgamate(const EliminationTree& tree, Poll& poll) {
   return is_merged;
 }
 
+// `list_rows` then fills the lists that this makes room for.
 inline Supernodes find_supernodes(const EliminationTree& tree, Poll& poll) {
   const Index size = Index(tree.parent.size());
   const std::vector<bool> is_merged = amalgamate(tree, poll);
@@ -68,28 +71,46 @@ inline Supernodes find_supernodes(const EliminationTree& tree, Poll& poll) {
 
   Supernodes result{std::move(members.items),
                     Indices(members.starts.begin(), members.starts.end() - 1), Indices(count),
-                    Lists<Index>(count)};
+                    std::move(supernode), Lists<Index>(count)};
   for (Index s = 0; s < count; ++s) {
     const Index parent = tree.parent[last[s]];
-    result.parent[s] = parent == NONE ? NONE : supernode[parent];
+    result.parent[s] = parent == NONE ? NONE : result.of_column[parent];
     result.below.count(s, tree.counts[last[s]] - 1);
   }
   result.below.allocate();
-  // A row is in every supernode on the paths from its entries in A up to its own.
-  Indices latest_row(count, NONE);
-  for (Index row = 0; row < size; ++row) {
-    const Index i = result.order[row];
-    int64_t steps = 0;
-    latest_row[supernode[i]] = row;
-    for (Index j : tree.lower[i]) {
-      for (Index s = supernode[j]; latest_row[s] != row; s = result.parent[s], ++steps) {
-        latest_row[s] = row;
-        result.below.append(s, row);
+  result.below.starts.erase(result.below.starts.begin());  // As if they had been appended.
+  return result;
+}
+
+// A row is in every supernode on the paths from its entries in A up to its own. The first half of
+// the rows fills each list from its front, and the second from its back, so both may run at once.
+inline void list_rows(const EliminationTree& tree, Supernodes& supernodes, bool is_second_half,
+                      Poll& poll) {
+  struct Cursor {
+    int64_t next;
+    Index latest_row, parent;
+  };
+  std::vector<Cursor> cursors(supernodes.parent.size());
+  for (size_t s = 0; s < cursors.size(); ++s) {
+    const int64_t next = supernodes.below.starts[s + is_second_half] - is_second_half;
+    cursors[s] = {next, NONE, supernodes.parent[s]};
+  }
+  const Index size = Index(tree.parent.size()), step = is_second_half ? -1 : 1;
+  const Index stop = size / 2 - is_second_half;
+  for (Index row = is_second_half ? size - 1 : 0; row != stop; row += step) {
+    tree.pattern.prefetch(supernodes.order, row, step);
+    const Index i = supernodes.order[row];
+    int64_t steps = tree.pattern.lower(i).size();
+    cursors[supernodes.of_column[i]].latest_row = row;
+    for (Index j : tree.pattern.lower(i)) {
+      for (Cursor* at = &cursors[supernodes.of_column[j]]; at->latest_row != row; ++steps) {
+        at->latest_row = row;
+        supernodes.below.items[std::exchange(at->next, at->next + step)] = row;
+        at = &cursors[at->parent];
       }
     }
     poll(steps);
   }
-  return result;
 }
 
 }  // namespace sptensor::direct

@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 from sptensor._core.buffers cimport bytes_of, bytes_to_fill, require
 from sptensor._core.direct.rounds cimport as_graph, run
 from sptensor._core.dtypes cimport Code
+from sptensor._core.runtime.threads cimport workers
 
 import numpy as np
 
@@ -28,7 +29,8 @@ cdef class EliminationTree:
         for row in rows[:graph.size]:
             require(0 <= row < graph.size and not is_seen[row], "a permutation")
             is_seen[row] = True
-        run(self.tree.build(graph, rows), 1)
+        run(self.tree.build(graph, rows), min(workers(5.0 * len(indices)), 16))
+        require(self.tree.entries >= graph.size, "a symmetric pattern")
 
     @property
     def entries(self):
@@ -49,7 +51,7 @@ cdef class Analysis:
 
     def __cinit__(self, EliminationTree tree not None):
         cdef Panel panel
-        run(self.analysis.build(tree.tree), 1)
+        run(self.analysis.build(tree.tree), min(workers(tree.tree.entries), 2))
         self.operations = tree.tree.operations
         for panel in self.analysis.panels:
             self.entries += panel.width * (2 * <int64_t>panel.height - panel.width + 1) // 2

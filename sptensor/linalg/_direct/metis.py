@@ -5,6 +5,7 @@ SIAM J. Sci. Comput. 20, 1998.
 """
 
 import ctypes
+import importlib
 import os
 import signal
 import subprocess
@@ -46,6 +47,14 @@ os.register_at_fork(
 _random_state = (ctypes.c_int32 * 32)()
 
 
+def has_metis() -> bool:
+    """Return whether pymetis is installed, and is recent enough."""
+    try:
+        return hasattr(importlib.import_module("pymetis"), "zero_copy_dtype")
+    except ImportError:
+        return False
+
+
 def metis_seconds(graph: CompressedGraph) -> float:
     """Predict how long METIS will take."""
     return graph.nodes * tuning.METIS_SECONDS_PER_NODE + graph.edges * tuning.METIS_SECONDS_PER_EDGE
@@ -54,6 +63,8 @@ def metis_seconds(graph: CompressedGraph) -> float:
 def nested_dissection(function: str, graph: CompressedGraph) -> Array:
     """Return the rows in METIS's order."""
     pymetis = require("pymetis", "scipy")
+    if not has_metis():
+        raise ImportError(f"{function}: ordering='metis' needs pymetis 2025.2.2 or later")
     dtype = pymetis.zero_copy_dtype()
     # METIS cannot take an empty graph, nor one that its integers cannot count.
     if not 0 < 2 * graph.edges <= np.iinfo(dtype).max:

@@ -1,6 +1,5 @@
 """The order of elimination, which decides the size of the factors and the work to compute them."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sptensor._core.direct.minimum_degree import CompressedGraph
 from sptensor._core.direct.symbolic import EliminationTree
 from sptensor._tuning import ordering as tuning
 from sptensor._typing import Array
-from sptensor.linalg._direct.metis import metis_seconds, nested_dissection
+from sptensor.linalg._direct.metis import has_metis, metis_seconds, nested_dissection
 
 _NAMES = ("auto", "amd", "metis", "natural")
 
@@ -61,7 +60,7 @@ def choose_ordering(
     if first.operations * seconds_each > graph.edges * tuning.MIN_SECONDS_PER_EDGE_FOR_LAYERS:
         best = min(best, tree_of(graph.minimum_degree(*tuning.LAYERS)), key=_operations)
     saving = (best.operations - tuning.METIS_SHARE * first.operations) * seconds_each
-    if saving > metis_seconds(graph) and find_spec("pymetis"):
+    if saving > metis_seconds(graph) and has_metis():
         best = min(best, tree_of(nested_dissection(function, graph)), key=_operations)
     return best
 
