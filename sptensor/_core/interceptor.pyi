@@ -14,11 +14,31 @@ class Tally:
     seconds: float
 
 class Interceptor:
+    label: str
+    tallies: dict[str | None, Tally]
+    enabled: bool
+    handler: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+
+class FunctionInterceptor(Interceptor):
+    original: Callable[..., Any]
+    def __init__(
+        self,
+        label: str,
+        original: Callable[..., Any],
+        handler: Callable[[tuple[Any, ...], dict[str, Any]], Any],
+    ) -> None: ...
+
+class CompiledEntry:
+    def __init__(self, function: object) -> None: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+    def divert(self, target: Callable[..., Any]) -> None: ...
+    def restore(self) -> None: ...
+
+class MethodInterceptor(Interceptor):
     owner: type
     name: str
     own: object
-    tallies: dict[str | None, Tally]
-    enabled: bool
     def __init__(
         self,
         owner: type,
@@ -27,4 +47,3 @@ class Interceptor:
         is_product: bool,
         sparse_types: tuple[type, ...],
     ) -> None: ...
-    def __call__(self, *args: Any, **options: Any) -> Any: ...

@@ -1,4 +1,4 @@
-"""A method that stands in for one of SciPy's, and chooses for each call who answers it.
+"""What stands in for a method or function of SciPy's, and chooses for each call who answers it.
 
 It is compiled so that small calls stay cheap, and so that it adds no frame: SciPy's warnings find
 the user's line by counting frames.
@@ -6,11 +6,25 @@ the user's line by counting frames.
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.time cimport perf_counter
 
 
 cdef extern from "Python.h":
+    """
+    static __thread double inner_seconds;
+
+    static vectorcallfunc *entry_of(PyObject *f) {
+        if (!PyVectorcall_Function(f)) return NULL;
+        return (vectorcallfunc *)((char *)f + Py_TYPE(f)->tp_vectorcall_offset);
+    }
+    """
+    ctypedef object (*vectorcallfunc)(object, PyObject **, size_t, PyObject *)
     object PyMethod_New(object function, object instance)
+    object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
+    double inner_seconds  # Of the counted calls inside the one that this thread is in.
+    vectorcallfunc *entry_of(object function)
 
 
 cnp.import_array()
@@ -56,25 +70,113 @@ cdef class Tally:
     cdef readonly double seconds
 
 
-@cython.final
 cdef class Interceptor:
-    """Offers large calls of `owner`'s method `name` to `handler`, if it is `enabled`.
+    """Offers calls to `handler`, if it is `enabled`.
 
-    `own` is the original if the class defines it itself. `tallies` has a Tally for each reason why
-    the original answered, and under None one for the handler.
+    `tallies` has a Tally for each reason why the original answered, and under None one for the
+    handler. A call's seconds leave out those of the counted calls inside it.
     """
 
     cdef dict __dict__
+    cdef readonly str label
+    cdef readonly dict tallies
+    cdef public bint enabled
+    cdef public object handler
+
+    cdef answer(self, original, tuple args, dict options, reason):
+        """Ask the handler, unless there is already a `reason` to ask the original."""
+        global inner_seconds
+        cdef double start = perf_counter(), earlier = inner_seconds, seconds
+        inner_seconds = 0
+        try:
+            if reason is None:
+                try:
+                    return self.handler(args, options)
+                except Declined as declined:
+                    reason = declined.args[0]
+                except MemoryError:
+                    reason = "too little memory"
+            return original(*args, **options)
+        finally:
+            seconds = perf_counter() - start
+            self.count(reason, seconds - inner_seconds)
+            inner_seconds = earlier + seconds
+
+    cdef int count(self, reason, double seconds) except -1:
+        cdef Tally tally = self.tallies.get(reason)
+        if tally is None:
+            tally = self.tallies.setdefault(reason, Tally.__new__(Tally))
+        with cython.critical_section(tally):
+            tally.calls += 1
+            tally.seconds += seconds
+        return 0
+
+
+@cython.final
+cdef class FunctionInterceptor(Interceptor):
+    cdef readonly object original
+
+    def __init__(self, str label, original, handler):
+        self.label, self.original, self.handler, self.tallies = label, original, handler, {}
+
+    def __call__(self, *args, **options):
+        if self.enabled:
+            return self.answer(self.original, args, options, None)
+        return self.original(*args, **options)
+
+
+cdef dict detours = {}
+
+
+cdef object take_detour(function, PyObject **args, size_t count, PyObject *names):
+    return PyObject_Vectorcall(detours[function], args, count, names)
+
+
+@cython.final
+cdef class CompiledEntry:
+    """The code that a compiled function's vectorcall slot points to. Calling this runs it."""
+
+    cdef object function
+    cdef vectorcallfunc code
+
+    def __cinit__(self, function):
+        cdef vectorcallfunc *slot = entry_of(function)
+        if slot == NULL or type(function).__name__ != "cython_function_or_method":
+            raise TypeError("not a Cython function")
+        if slot[0] == <vectorcallfunc>take_detour:
+            raise TypeError("the function is already diverted")
+        self.function, self.code = function, slot[0]
+
+    def __call__(self, *args, **options):
+        cdef tuple values = (*args, *options.values()), names = tuple(options)
+        cdef PyObject *keywords = <PyObject *>names if names else NULL
+        return self.code(self.function, PySequence_Fast_ITEMS(values), len(args), keywords)
+
+    def divert(self, target):
+        """Send the function's calls to `target`."""
+        detours[self.function] = target
+        entry_of(self.function)[0] = <vectorcallfunc>take_detour
+
+    def restore(self):
+        entry_of(self.function)[0] = self.code
+
+
+@cython.final
+cdef class MethodInterceptor(Interceptor):
+    """Offers only large calls of `owner`'s method `name`.
+
+    `own` is the original if the class defines it itself.
+    """
+
     cdef readonly object owner
     cdef readonly str name
     cdef readonly object own
-    cdef readonly dict tallies
-    cdef public bint enabled
-    cdef object handler, sparse_types
+    cdef object sparse_types
     cdef bint is_product, is_constructor
 
     def __init__(self, owner, str name, handler, bint is_product, sparse_types):
         self.owner, self.name, self.own = owner, name, owner.__dict__.get(name)
+        self.label = f"{owner.__name__}.{name}"
         self.handler, self.sparse_types, self.tallies = handler, sparse_types, {}
         self.is_product, self.is_constructor = is_product, name == "__init__"
 
@@ -90,21 +192,10 @@ cdef class Interceptor:
         cdef double entries = self.entries(args) if self.enabled and kind is not None else -1
         if entries < 0:
             return original(*args, **options)
-        cdef double start = perf_counter()
         reason = SMALL if entries < min_entries else None
         if reason is None and kind is not self.owner and not self.is_inherited(kind, args):
             reason = SUBCLASS
-        try:
-            if reason is None:
-                try:
-                    return self.handler(args, options)
-                except Declined as declined:
-                    reason = declined.args[0]
-                except MemoryError:
-                    reason = "too little memory"
-            return original(*args, **options)
-        finally:
-            self.count(reason, perf_counter() - start)
+        return self.answer(original, args, options, reason)
 
     cdef double entries(self, tuple args) except -2:
         """The size of a call, or -1 for a constructor that only takes over the given arrays."""
@@ -133,12 +224,3 @@ cdef class Interceptor:
                     if name == "__getattr__" or hasattr(self.owner, name):
                         return False
         return True
-
-    cdef int count(self, reason, double seconds) except -1:
-        cdef Tally tally = self.tallies.get(reason)
-        if tally is None:
-            tally = self.tallies.setdefault(reason, Tally.__new__(Tally))
-        with cython.critical_section(tally):
-            tally.calls += 1
-            tally.seconds += seconds
-        return 0

@@ -12,10 +12,10 @@ from sptensor._backend.cpu.arrays import cast_indices, copy_array, overlaps
 from sptensor._core.interceptor import Declined
 from sptensor._core.kernels.indices import UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
+from sptensor._interop.accelerate.signatures import ARGUMENTS as ARGUMENTS
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
 # Common reasons to leave a call to SciPy.
-ARGUMENTS = "these arguments"
 MALFORMED = "a malformed array"
 NO_GAIN = "nothing to gain"
 WARNS = "SciPy may warn or raise"

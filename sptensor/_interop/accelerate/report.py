@@ -10,7 +10,7 @@ Counts = dict[tuple[str, str | None], tuple[int, float]]
 
 def count(interceptors: Iterable[Interceptor]) -> Counts:
     return {
-        (f"{method.owner.__name__}.{method.name}", reason): (tally.calls, tally.seconds)
+        (method.label, reason): (tally.calls, tally.seconds)
         for method in interceptors
         for reason, tally in method.tallies.copy().items()
     }

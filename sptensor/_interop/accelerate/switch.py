@@ -2,19 +2,23 @@
 
 import importlib
 import os
+import sys
 import threading
+from types import ModuleType
 from typing import Any, Self
 
 from sptensor._arguments.extras import require
 from sptensor._arguments.messages import warn
-from sptensor._core.interceptor import Interceptor, set_thresholds
-from sptensor._interop.accelerate import report
+from sptensor._core.interceptor import MethodInterceptor, set_thresholds
+from sptensor._interop.accelerate import functions, report
+from sptensor._interop.accelerate.imports import ImportWatcher
 from sptensor._tuning.accelerate import MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY
 
 set_thresholds(MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY)
 
 _lock = threading.RLock()
-_installed: list[Interceptor] = []
+_installed: list[MethodInterceptor] = []
+_detours: set[functions.Detour] = set()
 _active: set["Acceleration"] = set()
 _in_shells: dict[object, "Acceleration"] = {}
 
@@ -48,6 +52,23 @@ def _worker_settings() -> dict[str, Any]:
     return getattr(importlib.import_module("multiprocessing").current_process(), "_config", {})
 
 
+def _divert_functions(package: ModuleType) -> None:
+    with _lock:
+        if _watcher not in sys.meta_path:
+            return  # The acceleration ended during the import.
+        for name, handler in functions.FUNCTIONS[package.__name__].items():
+            if (detour := functions.detour(package, name, handler)) is not None:
+                detour.install()
+                _detours.add(detour)
+
+
+_watcher = ImportWatcher(functions.FUNCTIONS, _divert_functions)
+
+
+def _count() -> report.Counts:
+    return report.count([*_installed, *functions.interceptors()])
+
+
 def _install() -> None:
     scipy = require("scipy", "scipy")
     table = importlib.import_module("sptensor._interop.accelerate.table")
@@ -63,11 +84,19 @@ def _install() -> None:
     for method in _installed:
         method.enabled = True
         setattr(method.owner, method.name, method)
+    if not table.is_too_old():
+        sys.meta_path.insert(0, _watcher)
+        for name in functions.FUNCTIONS.keys() & sys.modules.keys():
+            _divert_functions(sys.modules[name])
     _worker_settings()["sptensor"] = _InEachWorker()
 
 
 def _uninstall() -> None:
     _worker_settings().pop("sptensor", None)
+    if _watcher in sys.meta_path:
+        sys.meta_path.remove(_watcher)
+    while _detours:
+        _detours.pop().remove()
     while _installed:
         method = _installed.pop()
         method.enabled = False
@@ -87,7 +116,7 @@ class Acceleration:
             if not _active:
                 _install()
             _active.add(self)
-            self._before = report.count(_installed)
+            self._before = _count()
         self._after: report.Counts | None = None
 
     def __enter__(self) -> Self:
@@ -100,7 +129,7 @@ class Acceleration:
         """End this acceleration, as leaving its ``with`` block does."""
         with _lock:
             if self in _active:
-                self._after = report.count(_installed)
+                self._after = _count()
                 _active.remove(self)
                 if not _active:
                     _uninstall()
@@ -108,7 +137,7 @@ class Acceleration:
     def report(self) -> str:
         """Return a table of each method's calls and time, and why any were left to SciPy."""
         with _lock:
-            after = report.count(_installed) if self._after is None else self._after
+            after = _count() if self._after is None else self._after
         return report.describe(self._before, after)
 
 

@@ -1,8 +1,7 @@
 """The methods of SciPy's classes that are replaced, and the interceptor for each."""
 
 import functools
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,11 +9,9 @@ import numpy as np
 import scipy
 import scipy.sparse
 
-from sptensor._core.interceptor import Declined, Interceptor
+from sptensor._core.interceptor import MethodInterceptor
 from sptensor._interop.accelerate import conversions, elementwise, indexing, products, reductions
-from sptensor._interop.accelerate.arrays import ARGUMENTS
-
-Handler = Callable[..., Any]
+from sptensor._interop.accelerate.signatures import Handler, adapt
 
 OLDEST_SCIPY = "1.17.0"
 
@@ -71,53 +68,25 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
 ]
 
 
-def _parameters(signature: inspect.Signature) -> list[tuple[str, Any]]:
-    # Handlers get positional arguments by position, whether or not SciPy allows a keyword.
-    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    parameters = list(signature.parameters.values())[1:]
-    return [(p.name, either if p.kind == p.POSITIONAL_ONLY else p.kind) for p in parameters]
-
-
 @functools.cache
-def _adapt(handler: Handler, original: Handler) -> Handler | None:
-    """Return a call of `handler` with SciPy's defaults, or None if their parameters differ."""
-    try:
-        signature = inspect.signature(original, follow_wrapped=False)
-    except (TypeError, ValueError):
-        return None
-    if _parameters(signature) != _parameters(inspect.signature(handler)):
-        return None
-    kinds = {p.kind for p in signature.parameters.values()}
-    count = -1 if inspect.Parameter.KEYWORD_ONLY in kinds else len(signature.parameters)
-
-    def call(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if len(args) == count and not options:
-            return handler(*args)
-        try:
-            bound = signature.bind(*args, **options)
-        except TypeError:
-            raise Declined(ARGUMENTS) from None
-        bound.apply_defaults()
-        return handler(*bound.args, **bound.kwargs)
-
-    return call
-
-
-@functools.cache
-def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> Interceptor | None:
-    if (call := _adapt(handler, original)) is None:
+def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> MethodInterceptor | None:
+    if (call := adapt(handler, original, True)) is None:
         return None
     sparse_types = scipy.sparse.sparray, getattr(scipy.sparse, "spmatrix", scipy.sparse.sparray)
-    interceptor = Interceptor(cls, name, call, name in _PRODUCTS, sparse_types)
+    interceptor = MethodInterceptor(cls, name, call, name in _PRODUCTS, sparse_types)
     functools.update_wrapper(interceptor, original)
     return interceptor
 
 
-def interceptors() -> Iterator[tuple[str, Interceptor | None]]:
+def is_too_old() -> bool:
+    return bool(np.lib.NumpyVersion(scipy.__version__) < OLDEST_SCIPY)
+
+
+def interceptors() -> Iterator[tuple[str, MethodInterceptor | None]]:
     """Yield each method's full name, and its interceptor, or None if SciPy's method differs."""
-    is_too_old = np.lib.NumpyVersion(scipy.__version__) < OLDEST_SCIPY
+    is_old = is_too_old()
     for name, classes, handler in METHODS:
         for owner in classes:
             cls = getattr(scipy.sparse, owner, None)
-            original = None if is_too_old else getattr(cls, name, None)
+            original = None if is_old else getattr(cls, name, None)
             yield f"{owner}.{name}", _interceptor(cls, name, handler, original)

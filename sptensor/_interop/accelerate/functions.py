@@ -1,0 +1,122 @@
+"""Taking over SciPy's functions, such as `spsolve` and `dijkstra`.
+
+A program may hold a function under any name, in a closure or as a default argument. So we leave
+every name alone, and change what the function object itself runs: the code object of a Python
+function, and the vectorcall slot of a compiled one.
+"""
+
+import importlib
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from sptensor._core.interceptor import CompiledEntry, Declined, FunctionInterceptor
+from sptensor._interop.accelerate.signatures import Call, Handler, adapt
+
+UNKNOWN_SCIPY = "this version of SciPy"
+
+# For each package, its functions and their handlers as "module:name". A handler's module is
+# imported at the function's first call. It may define `forget()`, which is called when the
+# acceleration ends.
+FUNCTIONS: dict[str, dict[str, str]] = {
+    "scipy.sparse.linalg": {
+        # Direct solves, eigenvalues and iterative solves.
+    },
+    "scipy.sparse.csgraph": {
+        # Distances, components and spanning trees.
+    },
+}
+
+# `warnings` does not count the frames of a file whose name has these two words.
+_HIDDEN_FILE = "<sptensor.accelerate, skipped by warnings like importlib._bootstrap>"
+_FORWARD = compile("lambda *args, **options: 'target'.__call__(*args, **options)", "", "eval")
+
+_detours: dict[Handler, "Detour"] = {}
+
+
+class _PythonEntry:
+    """The code object of a Python function, with the interface of `CompiledEntry`."""
+
+    def __init__(self, function: FunctionType) -> None:
+        if function.__closure__ or hasattr(function, "__wrapped__"):
+            raise TypeError("a decorated function")
+        self.function = function
+        self.copy = FunctionType(function.__code__, function.__globals__)
+        for name in ("__defaults__", "__kwdefaults__", "__annotations__", "__doc__"):
+            setattr(self.copy, name, getattr(function, name))
+        self.looks = {"__wrapped__": self.copy, "__signature__": inspect.signature(function)}
+
+    def divert(self, target: Handler) -> None:
+        code = eval(_FORWARD).__code__
+        vars(self.function).update(self.looks)
+        self.function.__code__ = code.replace(
+            co_consts=tuple(target if x == "target" else x for x in code.co_consts),
+            co_name=self.copy.__name__,
+            co_qualname=self.copy.__qualname__,
+            co_filename=_HIDDEN_FILE,
+        )
+
+    def restore(self) -> None:
+        self.function.__code__ = self.copy.__code__
+        for name in self.looks:
+            vars(self.function).pop(name, None)
+
+
+def _unknown(args: object, options: object) -> None:
+    raise Declined(UNKNOWN_SCIPY)
+
+
+class Detour:
+    """Sends the calls of one function to its interceptor. A TypeError says that it cannot."""
+
+    def __init__(self, function: Any, handler: str) -> None:
+        self.function, self.handler_name = function, handler
+        self.forget: Callable[[], None] | None = None
+        self.entry: _PythonEntry | CompiledEntry
+        if isinstance(function, FunctionType):
+            self.entry = _PythonEntry(function)
+            own: Handler = self.entry.copy
+        else:
+            own = self.entry = CompiledEntry(function)
+        self.interceptor = FunctionInterceptor(function.__name__, own, self._first_call)
+
+    def _first_call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        path, name = self.handler_name.split(":")
+        module = importlib.import_module(path)
+        self.forget = getattr(module, "forget", None)
+        call: Call = adapt(getattr(module, name), self.function, False) or _unknown
+        self.interceptor.handler = call
+        return call(args, options)
+
+    def install(self) -> None:
+        self.interceptor.enabled = True
+        self.entry.divert(self.interceptor)
+
+    def remove(self) -> None:
+        self.interceptor.enabled = False
+        self.entry.restore()
+        if self.forget is not None:
+            self.forget()
+
+
+def detour(package: Any, name: str, handler: str) -> Detour | None:
+    """Return the detour of a package's function, or None if it is not SciPy's usual kind."""
+    function: Any = getattr(package, name, None)
+    if not str(getattr(function, "__module__", "")).startswith(package.__name__):
+        return None  # It is gone, or someone has replaced it.
+    if function not in _detours:
+        try:
+            _detours[function] = Detour(function, handler)
+        except TypeError:
+            return None
+    return _detours[function]
+
+
+def interceptors() -> list[FunctionInterceptor]:
+    return [known.interceptor for known in _detours.values()]
+
+
+def original(function: Handler) -> Handler:
+    """Return SciPy's own code for a function, whether or not it is taken over."""
+    return _detours[function].interceptor.original if function in _detours else function
