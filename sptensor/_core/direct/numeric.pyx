@@ -119,7 +119,7 @@ cdef class Factors:
         return self.values.nbytes
 
     def solve(self, out, b, bint is_transposed, bint is_conjugated):
-        """Solve with A, in its own numbering, for a C-contiguous vector or matrix. `out` may be `b`."""
+        """Solve in A's own numbering, for a C-contiguous vector or matrix. `out` may be `b`."""
         require(self.failure is None, "factors that are complete")
         require(0 < b.ndim < 3 and out.shape == b.shape, "two vectors or matrices of one shape")
         check_length(len(b), self.analysis.analysis.size)

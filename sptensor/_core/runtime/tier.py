@@ -1,8 +1,9 @@
 """The kernels of the best SIMD tier that this processor runs, or of the one asked for.
 
-Only the direct solver has an AVX-512 build, which serves unless a tier is asked for. On a Zen 4, 64-byte vectors made products and row sums up to 1.3 times as
-fast on rows of 1 kB, but some narrow ones nearly twice as slow, and gained nothing on average. On
-an Emerald Rapids Xeon they did not speed up the product with a dense matrix either.
+Only the direct solver has an AVX-512 build, which serves unless a tier is asked for. On a Zen 4,
+64-byte vectors made products and row sums up to 1.3 times as fast on rows of 1 kB, but some narrow
+ones nearly twice as slow, and gained nothing on average. On an Emerald Rapids Xeon they did not
+speed up the product with a dense matrix either.
 """
 
 import os
