@@ -20,9 +20,9 @@ from sptensor.linalg._verified import solve_least_squares, solve_square
 _MODULE = "sptensor.linalg"
 _SQUARE = {"bicg", "cgs", "gcrotmk", "lgmres", "minres", "qmr", "tfqmr"}
 _SPECTRAL = {"eigs", "eigsh", "lobpcg", "svds"}
-# These only multiply by their matrices.
+# These get their matrices as operators.
 _ITERATIVE = {*_SPECTRAL, "funm_multiply_krylov", "onenormest"}
-_FACTORISING = {"eigs", "eigsh", "factorized", "inv", "splu", "spsolve"}
+_FACTORISING = {"factorized", "inv", "splu", "spsolve"}
 # These warn of any other format, or convert it.
 _BY_COLUMNS = {*_FACTORISING, "expm", "spilu"}
 # On integers SciPy would let these wrap, or work in single precision. The rest keep the dtype.
@@ -31,10 +31,7 @@ _INEXACT = {*_BY_COLUMNS, "expm_multiply"}
 
 def _prepare(call: Call, key: str) -> Any:
     name, value = call.name, call[key]
-    is_factorised = name in ("eigs", "eigsh") and (
-        key == "M" or (key == "A" and call["sigma"] is not None)
-    )
-    if name in _ITERATIVE and not is_factorised:
+    if name in _ITERATIVE:
         return for_iteration(name, f"'{key}'", value)
     is_by_columns = name in _BY_COLUMNS or getattr(value, "format", None) == "csc"
     matrix = as_scipy(name, f"'{key}'", value, "csc" if is_by_columns else "csr")

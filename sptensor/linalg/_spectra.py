@@ -11,9 +11,11 @@ from sptensor._interop.borrow import Call
 from sptensor.linalg._cubed import try_cubed
 from sptensor.linalg._operands import inexact
 from sptensor.linalg._operator import for_iteration, stored
+from sptensor.linalg._shift_invert import add_inverse
 
 # A matrix whose scale is between 2**-6 and 2**6 is not rescaled.
 _WINDOW = 6
+_ARPACK = ("eigs", "eigsh")
 
 
 def _exponent(call: Call, key: str) -> int:
@@ -44,6 +46,25 @@ def _check_start(call: Call) -> None:
         raise ValueError(f"{call.name}: 'v0' holds NaN or infinity")
 
 
+def _check_shift(call: Call) -> None:
+    if (sigma := call.get("sigma")) is None:
+        return
+    if not np.isfinite(as_values(call.name, "'sigma'", sigma)).all():
+        raise ValueError(f"{call.name}: 'sigma' is {sigma}, but must be finite")
+    # These modes would iterate with the identity, and find only zeros.
+    if call.get("mode") in ("buckling", "cayley") and sigma == 0:
+        raise ValueError(f"{call.name}: 'sigma' is 0, but must be nonzero in mode {call['mode']!r}")
+
+
+def _multiply(call: Call, factor: Any) -> None:
+    """Multiply `A` by a scalar. Where it may be factorised, a matrix stays a matrix."""
+    if call.name in _ARPACK and (A := stored(call["A"])) is not None:
+        call["A"] = for_iteration(call.name, "'A'", A * factor)
+    else:
+        is_dense = hasattr(call["A"], "ndim") and not hasattr(call["A"], "matvec")
+        call["A"] = (call["A"] if is_dense else for_iteration(call.name, "'A'", call["A"])) * factor
+
+
 def _scale(call: Call) -> float:
     """Rescale `A` to the scale of `B` or `M`, or else to 1, and return the divisor."""
     exponent = _exponent(call, "A") - _exponent(call, "B" if call.name == "lobpcg" else "M")
@@ -54,12 +75,7 @@ def _scale(call: Call) -> float:
     limit = np.finfo(dtype).maxexp - 2
     unit = 2.0 ** max(-limit, min(exponent, limit))
     as_real = np.finfo(dtype).dtype.type
-    if call.name in ("eigs", "eigsh") and (A := stored(call["A"])) is not None:
-        call["A"] = for_iteration(call.name, "'A'", A * as_real(1 / unit))
-    else:
-        is_dense = hasattr(call["A"], "ndim") and not hasattr(call["A"], "matvec")
-        A = call["A"] if is_dense else for_iteration(call.name, "'A'", call["A"])
-        call["A"] = A * as_real(1 / unit)
+    _multiply(call, as_real(1 / unit))
     if call.get("sigma") is not None:
         call["sigma"] = call["sigma"] / unit
     if call.get("OPinv") is not None:
@@ -68,8 +84,20 @@ def _scale(call: Call) -> float:
 
 
 def _run(call: Call) -> Any:
-    result = try_cubed(call) if call.name == "eigsh" else None
-    return call.run() if result is None else result
+    if call.name not in _ARPACK:
+        return call.run()
+    # ARPACK works in the dtype of `A`, and would drop the imaginary part of `M`.
+    is_real = inexact(getattr(call["A"], "dtype", None)).kind != "c"
+    if is_real and inexact(getattr(call["M"], "dtype", None)).kind == "c":
+        _multiply(call, np.complex64(1))
+    add_inverse(call)
+    if call.name == "eigsh":
+        return call.run() if (result := try_cubed(call)) is None else result
+    # With a complex shift of a real matrix, SciPy finds the values from the vectors, or gives 0.
+    if is_real and np.imag(call["sigma"] or 0) and not call["return_eigenvectors"]:
+        call["return_eigenvectors"] = True
+        return call.run()[0]
+    return call.run()
 
 
 def solve_spectrum(call: Call) -> Any:
@@ -77,6 +105,7 @@ def solve_spectrum(call: Call) -> Any:
         call.update({key: call[key].copy() for key in "XY" if isinstance(call[key], np.ndarray)})
     else:
         _check_start(call)
+        _check_shift(call)
     if (unit := _scale(call) if hasattr(call["A"], "shape") else 1) == 1:
         return _run(call)
     try:
