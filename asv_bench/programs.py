@@ -8,9 +8,15 @@ import statistics
 import timeit
 
 import numpy as np
-from benchmarks import algebra, formats, inputs, programs, unchanged
+from benchmarks import algebra, direct, formats, inputs, programs, unchanged
 
-SUITES = {"programs": programs, "unchanged": unchanged, "formats": formats, "algebra": algebra}
+SUITES = {
+    "programs": programs,
+    "unchanged": unchanged,
+    "formats": formats,
+    "algebra": algebra,
+    "direct": direct,
+}
 
 
 def spin(parent):

@@ -8,7 +8,7 @@ import time
 from functools import partial
 
 import numpy as np
-from workloads import contests, inputs
+from workloads import contests, direct, inputs
 
 import sptensor as st
 import sptensor.array_api as xp
@@ -68,6 +68,10 @@ def assigned(format, a):
     return result
 
 
+def solve_directly(name, _):
+    return direct.prepared(f"`spsolve`, {name}", "sptensor")
+
+
 def write_to_no_disk(_):
     """Nothing can interrupt the flush of a real file, which lasts as long as the disk needs."""
     return partial(st.mmwrite, os.devnull, contests.write_mtx("sptensor").args[1])
@@ -82,6 +86,7 @@ CASES = contests.CONTESTS | {
     "a min-plus product": partial(filtered_product, {"semiring": "min_plus"}),
     "each row's top 5": partial(by_row, partial(st.topk, k=5)),
     "each row's median": partial(by_row, partial(np.median, axis=1)),
+    **{f"solve the {x}": partial(solve_directly, x) for x in ("plate", "cube", "flow", "saddle")},
     "to DOK": partial(on_15_million, "csr", st.dok_array),
     "to LIL": partial(on_15_million, "csr", st.lil_array),
     "to LIL's lists": partial(on_15_million, "csr", lambda a: a.tolil().rows),

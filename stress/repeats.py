@@ -21,7 +21,7 @@ m.coo_array((2**40, 2**40)).toarray(); m.broadcast_to(p, (2**60, *p.shape))
 m.mmread(io.BytesIO(b"%%MatrixMarket matrix coordinate real general\\n2 2 2\\n1 1 1\\n2 2 x\\n"))
 m.read_tns(io.BytesIO(b"1 1 1\\n0 1 1\\n")); m.load_npz(path + ".mtx")
 m.matmul(a, b, mask=narrow); m.read_edges(io.BytesIO(b"1 2\\n3 x\\n")); gaps + block
-m.asarray(gaps)
+m.asarray(gaps); m.linalg.cholesky(-mesh); m.linalg.cholesky(drift); m.linalg.lu(0 * mesh)
 """
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import sptensor as st
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "asv_bench"))
-from benchmarks import contests, inputs, measure, operations
+from benchmarks import contests, direct, inputs, measure, operations
 
-__all__ = ["ALL", "READING", "contests", "digest", "inputs", "measure", "operations"]
+__all__ = ["ALL", "READING", "contests", "digest", "direct", "inputs", "measure", "operations"]
 
 ALL = operations.NAMES + operations.OTHER_NAMES
 

@@ -44,7 +44,7 @@ loose @ row; block.T @ a
 NAMES = [name for line in OPERATIONS.strip().splitlines() for name in line.split("; ")]
 
 # What SciPy does not have. h has a dense tail, `gaps` has the fill value NaN, and `path` is a
-# file's name without its suffix.
+# file's name without its suffix. `mesh` is positive definite, and `drift` is not symmetric.
 OTHERS = """
 m.sparse_to_dense(index, rows, size); m.scatter_add(np.zeros((size, 16)), index, rows)
 m.scatter_reduce(index, rows, "max"); m.scatter_reduce(index, rows, "argmin")
@@ -62,6 +62,7 @@ m.scatter_reduce(repeats, a[picks], "mean"); np.roll(a, 3, 1); np.tile(p, 2); np
 narrow.tobsr((2, 2)); narrow.todia(); a.todok(); a.tolil()
 np.exp(gaps); np.where(gaps > 0.5, gaps.T, 0); np.nanmean(gaps, 0); np.nanmedian(gaps, 1)
 gaps.argmax(1); np.sort(gaps); gaps[picks]; gaps * row; (np.nan_to_num(gaps) + 1) @ block
+m.linalg.cholesky(mesh).solve(load); m.linalg.lu(drift).solve(load, "T"); m.linalg.lu(mesh).U
 """
 OTHER_NAMES = [name for line in OTHERS.strip().splitlines() for name in line.split("; ")]
 SIZES = sorted({10**3, max(inputs.scaled(10**6) // 10**4 * 10**4, 10**3)})
@@ -126,6 +127,10 @@ def all_operands(count):
     sptensor.save_npz(path + ".npz", names["a"])
     np.savetxt(path + ".txt", np.transpose(names["stored"]), "%d")
     names["gaps"] = sptensor.array_api.asarray(names["p"], fill_value=np.nan)
+    side = math.isqrt(count // 20)
+    line = sptensor.diags_array([-1.0, 2.0, -1.0], offsets=(-1, 0, 1), shape=(side, side))
+    mesh = sptensor.kronsum(line, line, "csr")
+    names |= {"mesh": mesh, "drift": mesh + sptensor.triu(mesh) / 2, "load": rng.random(side**2)}
     h, factor = (
         sptensor.coo_array((rows, [index]), (names["size"], 16)),
         rng.random((len(names["t"]), 8)),

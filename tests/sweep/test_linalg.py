@@ -1,6 +1,7 @@
 """The solvers and matrix functions, against dense linear algebra in double precision."""
 
 import numpy as np
+import pytest
 import scipy.linalg
 import scipy.sparse.linalg
 from support.samples import DTYPES, wide
@@ -9,6 +10,7 @@ from sweep.results import densified
 from sweep.table import Table
 
 import sptensor as st
+from sptensor._tuning import direct
 
 L = st.linalg
 SIZE = 6
@@ -18,6 +20,12 @@ RHS = np.array([1, 2, 0, 3, 1, 1], "f4")
 REAL = [dtype for dtype in DTYPES if wide(dtype).kind != "c"]
 SOLVABLE = ["plain", "stored zeros", "duplicates", "huge", "tiny"]
 BOTH = [False, True]
+
+
+@pytest.fixture(autouse=True)
+def own_factors(monkeypatch):
+    """SuperLU would otherwise get matrices as small as these."""
+    monkeypatch.setattr(direct, "MIN_ENTRIES", 0)
 
 
 def definite(s, part=np.asarray):
@@ -49,8 +57,8 @@ row = Table(cases=SOLVABLE, slow=True, check=is_close)
 
 
 def function(names, call, reference, dtype=working, part=np.asarray, **options):
-    def expected(m, which=None):
-        return np.asarray(reference(double(m), *[which] * bool(which))).astype(dtype(m))
+    def expected(m, which=None, trans=None):
+        return np.asarray(reference(double(m), *filter(None, (which, trans)))).astype(dtype(m))
 
     row(
         " ".join(f"linalg.{name}" for name in names.split()),
@@ -105,15 +113,75 @@ function("splu SuperLU", lambda m: L.splu(m).solve(RHS), solution)
 function("spilu", lambda m: L.spilu(m, drop_tol=0).solve(RHS), solution)
 function("factorized use_solver", lambda m: L.use_solver() or L.factorized(m)(RHS), solution)
 function("inv", lambda m: L.inv(m), np.linalg.inv)
+
+
+def factors_of(m, name, ordering="auto"):
+    return getattr(L, name)(m, ordering=ordering)
+
+
+def multiplied(factors):
+    assert (factors.shape, factors.dtype) == (factors.L.shape, factors.U.dtype)
+    assert f"nnz={factors.nnz}" in repr(factors)
+    return (factors.L @ factors.U).toarray()[np.ix_(factors.perm_r, factors.perm_c)]
+
+
+ATTRIBUTES = ["L", "U", "perm_r", "perm_c", "shape", "dtype", "nnz", "__repr__"]
+ORDERINGS = ["auto", "amd", "metis", "natural", [3, 1, 4, 0, 5, 2]]
+# `lu` gets a matrix that is not symmetric, so that `trans` matters.
+for name, part in ("cholesky", np.asarray), ("lu", lambda x: x + np.eye(SIZE, k=1)):
+    function(
+        f"{name} Factorization Factorization.solve",
+        lambda m, ordering, trans, name=name: factors_of(m, name, ordering).solve(RHS, trans),
+        lambda m, trans: solution({"N": m, "T": m.T, "H": m.conj().T}[trans]),
+        part=part,
+        ordering=ORDERINGS,
+        trans=["N", "T", "H"],
+    )
+    function(
+        " ".join(f"Factorization.{attribute}" for attribute in ATTRIBUTES),
+        lambda m, name=name: multiplied(factors_of(m, name)),
+        lambda m: m,
+        part=part,
+    )
+    function(
+        "Factorization.matvec Factorization.rmatvec",
+        lambda m, name=name: np.stack([(f := factors_of(m, name)).matvec(RHS), f.rmatvec(RHS)]),
+        lambda m: [solution(m), solution(m.conj().T)],
+        part=part,
+    )
+    function(
+        "Factorization.refactor",
+        lambda m, name=name: factors_of(m, name).refactor(m).solve(np.eye(SIZE, dtype="f4")),
+        np.linalg.inv,
+        part=part,
+    )
+    function(
+        "Factorization.slogdet",
+        lambda m, name=name: np.array(factors_of(m, name).slogdet(), "c16"),
+        np.linalg.slogdet,
+        lambda m: "c16",
+        part=part,
+    )
 for lower, part in (True, np.tril), (False, np.triu):
     function(
         "spsolve_triangular",
-        lambda m, lower, overwrite_A: L.spsolve_triangular(m, RHS, lower, overwrite_A),
+        lambda m, **options: L.spsolve_triangular(m, RHS, **options),
         solution,
         part=part,
         lower=[lower],
         overwrite_A=BOTH,
+        overwrite_b=BOTH,
+        unit_diagonal=[False],
     )
+function(
+    "spsolve_triangular",
+    lambda m, unit_diagonal: L.spsolve_triangular(m, RHS, unit_diagonal=unit_diagonal),
+    lambda m: solution(np.tril(m, -1) + np.eye(SIZE)),
+    lambda m: np.result_type(m.dtype if m.dtype.kind in "biu" else working(m), "f4"),
+    part=np.tril,
+    unit_diagonal=[True],
+    cases=SOLVABLE[:3],
+)
 
 MODERATE = {"cases": SOLVABLE[:3]}
 function("expm", lambda m: L.expm(m), scipy.linalg.expm, **MODERATE)
@@ -196,6 +264,15 @@ function(
     **SPECTRAL,
 )
 function("eigsh", lambda m: L.eigsh(m, 1)[0], largest, as_real, **SPECTRAL)
+function(
+    "eigsh",
+    lambda m, mode: L.eigsh(m, 1, sigma=17, mode=mode)[0],
+    largest,
+    as_real,
+    mode=["normal", "buckling", "cayley"],
+    dtypes=REAL[1:],
+    **MODERATE,
+)
 function(
     "svds",
     lambda m, solver: np.float64(L.svds(m, 1, solver=solver, rng=0)[1]).reshape(1),
