@@ -95,6 +95,11 @@ def test_the_guide_to_graphs():
     assert found["triangles"] == (links @ links @ links).trace() // 6 > 0
 
 
+def test_the_guide_to_finite_elements():
+    found = run_page("docs/guides/finite-elements.md", until="## When the factors do not fit")
+    np.testing.assert_allclose(found["u"], np.exp(-0.2 * np.pi**2) * found["start"], 1e-3)
+
+
 def test_the_guide_to_text():
     found = run_page("docs/guides/text.md")
     assert found["neighbours"].count_nonzero(axis=1).max() == 5
