@@ -1,0 +1,1 @@
+"""Graph algorithms, each in a header that names its paper."""
