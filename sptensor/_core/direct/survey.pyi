@@ -8,6 +8,8 @@ class Survey:
     is_weak: NDArray[Any]
     is_finite: bool
     unmatched: int
+    single_rows: int
+    bandwidths: tuple[int, int]
     symmetric_gap: float
     hermitian_gap: float
     least_hermitian: tuple[int, int]

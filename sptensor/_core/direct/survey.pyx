@@ -18,9 +18,9 @@ cdef extern from "survey.h" namespace "sptensor::direct" nogil:
         double* largest
         bool* is_weak
         bool is_finite
-        int64_t unmatched
+        int64_t unmatched, single_rows
         double symmetric_gap, hermitian_gap
-        int32_t row, column
+        int32_t row, column, below, above
         Rounds* of[T](Graph rows, const void* values) except +
 
 
@@ -33,9 +33,9 @@ cdef class Survey:
 
     cdef readonly object diagonal, largest, is_weak
     cdef readonly bint is_finite
-    cdef readonly int64_t unmatched
+    cdef readonly int64_t unmatched, single_rows
     cdef readonly double symmetric_gap, hermitian_gap
-    cdef readonly tuple least_hermitian
+    cdef readonly tuple least_hermitian, bandwidths
 
     def __cinit__(self, data, indices, indptr):
         cdef Graph rows = as_graph(indices, indptr)
@@ -56,5 +56,6 @@ cdef class Survey:
         elif code == Code.COMPLEX128:
             run(found.of[cpp_complex[double]](rows, values), 1)
         self.is_finite, self.least_hermitian = found.is_finite, (found.row, found.column)
-        self.unmatched = found.unmatched
+        self.unmatched, self.single_rows = found.unmatched, found.single_rows
+        self.bandwidths = found.below, found.above
         self.symmetric_gap, self.hermitian_gap = found.symmetric_gap, found.hermitian_gap

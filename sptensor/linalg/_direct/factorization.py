@@ -56,7 +56,7 @@ class Factorization:
         raise TypeError("Factorization: call cholesky or lu to make one")
 
     def __repr__(self) -> str:
-        return f"<Factorization of shape {self.shape} and dtype {self.dtype}, nnz={self.nnz}>"
+        return f"<Factorization of shape {self.shape} and dtype {self.dtype}>"
 
     def __reduce__(self) -> Any:
         raise TypeError("a Factorization cannot be pickled: pickle the matrix instead")
@@ -341,16 +341,17 @@ def lu(a: Any, *, ordering: Any = "auto") -> Factorization:
     """Factorise any square matrix, by the method that suits it.
 
     A symmetric or Hermitian matrix gets ``L @ D @ L.T``, and any other a supernodal LU on the
-    pattern of ``a + a.T``. A weak diagonal is mended by a matching. SciPy's SuperLU answers where
-    the matrix is tiny or its pattern far from symmetric, and wherever our factors are not accurate.
+    pattern of ``a + a.T``. A weak diagonal is mended by a matching. SciPy answers for a narrow
+    band, by LAPACK, and by SuperLU where the matrix is tiny, its pattern is far from symmetric, or
+    our factors are not accurate.
 
     Parameters
     ----------
     a : sparse array or array_like
         A square matrix. Integers become float64, and the half types single precision.
     ordering : {"auto", "amd", "metis", "natural"} or array_like, default "auto"
-        As in `cholesky`. A column with a weak diagonal may be delayed. With any but "auto", SuperLU
-        answers only for the sake of accuracy, and then in its own order.
+        As in `cholesky`. A column with a weak diagonal may be delayed. With any but "auto", SciPy
+        answers only for the sake of accuracy, and then in SuperLU's own order.
 
     Returns
     -------

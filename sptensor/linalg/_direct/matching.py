@@ -26,6 +26,8 @@ def try_pairs(a: Matrix) -> Array | None:
     links = links * mirrored
     with np.errstate(all="ignore"):
         costs = np.log(survey.diagonal[links.indices]) - 2 * np.log(links.data, dtype=float)
+    # Two weak rows that share both their partners may cancel, so unshared ones are preferred.
+    costs += 4 * np.log(np.bincount(links.indices)[links.indices])
     costs[survey.is_weak[links.indices] | ~np.isfinite(costs)] = np.inf
     strong = np.empty(len(weak), np.int32)
     if not assign(strong, costs, links.indices, links.indptr, a.size):

@@ -1,12 +1,13 @@
 """A square matrix in the form that the solver's kernels read."""
 
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from sptensor._backend.cpu.arrays import copy_array
 from sptensor._core.direct.survey import Survey
+from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Compressed
 from sptensor._structure.coalesce import coalesce
 from sptensor._structure.convert import to_compressed, transpose
@@ -31,7 +32,11 @@ class Matrix:
     def of(cls, function: str, a: AnyStorage, dtype: DType | None = None) -> Self:
         """Convert any square storage. Its arrays are shared where they can be."""
         rows = coalesce(to_compressed(function, a, "csr"))
-        return cls(function, cast_storage(rows, inexact(a.data.dtype) if dtype is None else dtype))
+        dtype = inexact(a.data.dtype) if dtype is None else dtype
+        matrix = cls(function, cast_storage(rows, dtype))
+        if a.format == "csc" and a.order == CANONICAL and a.data.dtype == dtype:
+            matrix.transposed = cls(function, cast("Compressed", transpose(a, (1, 0))))
+        return matrix
 
     @cached_property
     def survey(self) -> Survey:
@@ -39,7 +44,8 @@ class Matrix:
 
     @cached_property
     def transposed(self) -> "Matrix":
-        return Matrix.of(self.function, transpose(self.rows, (1, 0)))
+        columns = to_compressed(self.function, transpose(self.rows, (1, 0)), "csr")
+        return Matrix(self.function, columns)
 
     @property
     def kind(self) -> str:

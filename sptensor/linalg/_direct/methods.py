@@ -1,9 +1,10 @@
 """The choice of a method for a matrix, from the fastest to the most robust.
 
-1. Symmetric or Hermitian L D L.T, which is Cholesky's if the pivots have one sign, or else L D U on
+1. LAPACK's LU, for a narrow band.
+2. Symmetric or Hermitian L D L.T, which is Cholesky's if the pivots have one sign, or else L D U on
    the pattern of A + A.T. Rows with a weak diagonal wait for a partner.
-2. L D U after a matching has put large entries on the diagonal.
-3. SuperLU. `try_solve` and `try_factorise` return None for that, and leave it to their caller.
+3. L D U after a matching has put large entries on the diagonal.
+4. SuperLU. `try_solve` and `try_factorise` return None for that, and leave it to their caller.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
 from sptensor.linalg._direct.matching import try_matching, try_pairs
 from sptensor.linalg._direct.matrix import Matrix
-from sptensor.linalg._direct.pivoted import Pivoted
+from sptensor.linalg._direct.pivoted import Banded, Pivoted
 from sptensor.linalg._direct.plan import Plan, analyse, take_rows
 from sptensor.linalg._direct.refinement import is_nearly_singular, probe, tiny_pivot, try_refined
 from sptensor.linalg._direct.supernodal import Supernodal
@@ -44,13 +45,7 @@ class Solver:
         return Pivoted(self.matrix)
 
 
-def suits_superlu(a: Matrix) -> bool:
-    """Whether SuperLU is likely to be faster. This takes one pass over the entries."""
-    entries = len(a.rows.data)
-    return entries < tuning.MIN_ENTRIES or a.survey.unmatched > tuning.MAX_UNMATCHED_SHARE * entries
-
-
-def try_solve(a: Matrix, b: Array, plan: Plan | None = None) -> tuple[Array, Plan] | None:
+def try_solve(a: Matrix, b: Array, plan: Plan | None = None) -> tuple[Array, Plan | None] | None:
     """Solve once, as `Solver` does. The plan may be given again with a matrix of this pattern."""
     for factors, is_stable in _attempts(a, "auto", plan, may_decline=True):
         x = factors.solve(b, False) if is_stable else try_refined(a, factors.solve, b, False)
@@ -61,10 +56,17 @@ def try_solve(a: Matrix, b: Array, plan: Plan | None = None) -> tuple[Array, Pla
 
 
 def try_factorise(
-    a: Matrix, ordering: Any = "auto", plan: Plan | None = None, may_decline: bool = True
+    a: Matrix,
+    ordering: Any = "auto",
+    plan: Plan | None = None,
+    may_decline: bool = True,
+    may_be_singular: bool = False,
 ) -> Solver | None:
-    """Factorise for many solves. Unless `may_decline`, None means that all our methods failed."""
-    for factors, is_stable in _attempts(a, ordering, plan, may_decline):
+    """Factorise for many solves. Unless `may_decline`, None means that all our methods failed.
+
+    With `may_be_singular`, a pivot that is only rounding noise is accepted.
+    """
+    for factors, is_stable in _attempts(a, ordering, plan, may_decline, may_be_singular):
         if is_stable:
             return Solver(factors)
         # Users also read the factors themselves, and those cannot be refined.
@@ -74,31 +76,63 @@ def try_factorise(
     return None
 
 
+def _suits_band(a: Matrix) -> bool:
+    widths = a.survey.bandwidths
+    is_full = len(a.rows.data) >= tuning.MIN_SHARE_OF_BAND * (sum(widths) + 1) * a.size
+    return is_full and max(widths) <= tuning.MAX_BANDWIDTH and a.size * 64 < 2**31
+
+
+def _suits_superlu(a: Matrix) -> bool:
+    """Whether SuperLU is likely to be faster, judged without ordering the matrix."""
+    survey, entries = a.survey, len(a.rows.data)
+    if entries < tuning.MIN_ENTRIES:
+        return True
+    singles = survey.single_rows  # Such as boundary conditions, which say nothing of the rest.
+    is_tree = entries - singles <= tuning.MIN_ENTRIES_PER_ROW * (a.size - singles)
+    if is_tree and (a.kind == "general" or a.size < tuning.MIN_ROWS_OF_SYMMETRIC_TREE):
+        return True
+    if survey.is_weak.any():
+        return survey.unmatched > tuning.MAX_UNMATCHED_SHARE_IF_WEAK * entries
+    return survey.unmatched > tuning.MAX_UNMATCHED_SHARE * entries
+
+
 def _plans(a: Matrix, ordering: Any, given: Plan | None, may_decline: bool) -> Iterator[Plan]:
     if given is not None:
         yield given
-    if may_decline and suits_superlu(a):
+    if may_decline and _suits_superlu(a):
         return
-    if not a.survey.is_weak.any():
-        yield Plan(analyse(a, ordering))
-    elif (pairs := try_pairs(a)) is not None:
+    pairs = try_pairs(a) if a.survey.is_weak.any() else None
+    if pairs is not None or _has_usable_diagonal(a):
         yield Plan(analyse(a, ordering, pairs))
     if (matching := try_matching(a)) is not None:
         matched = take_rows(a, matching[0])
-        if not (may_decline and suits_superlu(matched)):
+        if not (may_decline and _suits_superlu(matched)):
             yield Plan(analyse(matched, ordering), *matching)
 
 
+def _has_usable_diagonal(a: Matrix) -> bool:
+    """Whether refinement can make up for the weak diagonal entries, if there are any."""
+    weak = a.survey.is_weak
+    return bool((a.survey.diagonal[weak] > a.epsilon**0.25 * a.survey.largest[weak]).all())
+
+
 def _attempts(
-    a: Matrix, ordering: Any, given: Plan | None, may_decline: bool
-) -> Iterator[tuple[Supernodal, bool]]:
+    a: Matrix, ordering: Any, given: Plan | None, may_decline: bool, may_be_singular: bool = False
+) -> Iterator[tuple[Supernodal | Banded, bool]]:
     """Yield complete factors, and whether they are stable. A singular matrix has none."""
     if not a.survey.is_finite:
         return
+    if may_decline and len(a.rows.data) >= tuning.MIN_ENTRIES and _suits_band(a):
+        band, largest = Banded(a), a.survey.largest
+        least, most = float(abs(band.band_pivots).min()), float(largest.max())
+        is_suspect = not may_be_singular and least < tiny_pivot(a) * most
+        if not least > 0 or (is_suspect and is_nearly_singular(a, band.solve)):
+            return
+        yield band, most / tuning.MAX_UNCHECKED_ROW_RATIO <= largest.min()
     for plan in _plans(a, ordering, given, may_decline):
         factors = Supernodal(a, plan, a.kind if plan.rows is None else "general")
         if factors.factors.failure is None:
-            if lost_pivot(a, factors) is not None:
+            if not may_be_singular and lost_pivot(a, factors) is not None:
                 return
             yield factors, is_stable(a, factors)
         del factors  # Before the next are made.

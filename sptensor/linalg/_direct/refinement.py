@@ -37,21 +37,24 @@ def try_refined(
             return None
         x[:, are_finite] = rest
         return x
-    # An entry that should be zero never has a small relative error, so from now on each counts as
-    # some share of the largest.
     with np.errstate(all="ignore"):
-        floors = abs(x).max(axis=0).astype(float) * math.sqrt(a.epsilon) + underflow
-        if error > worst and residual(r, *parts, x, b, floors / math.sqrt(a.epsilon)) > worst:
+        largest = abs(x).max(axis=0).astype(float) + underflow
+        if error > worst and residual(r, *parts, x, b, largest) > worst:
             return None
+        # An unknown that should be zero never has a small relative error, so from now on each
+        # counts as some share of the largest.
         previous = math.inf
         while True:
             x += solve(r, is_transposed)
-            error = residual(r, *parts, x, b, floors)
+            largest = abs(x).max(axis=0).astype(float)
+            error = residual(r, *parts, x, b, largest * math.sqrt(a.epsilon) + underflow)
             if error <= enough:
                 return x
             if not error < previous / 8:
-                return None
+                break
             previous = error
+    is_close = error <= tuning.MAX_STALLED_ERROR * a.epsilon
+    return x if is_close and residual(r, *parts, x, b, largest + underflow) <= a.epsilon else None
 
 
 def probe(a: Matrix, seed: int = 0) -> Array:
@@ -61,7 +64,7 @@ def probe(a: Matrix, seed: int = 0) -> Array:
 
 
 def tiny_pivot(a: Matrix) -> float:
-    """Return a bound on what rounding leaves of a pivot that should be zero, relative to its row."""
+    """Bound what rounding leaves of a pivot that should be zero, relative to its row."""
     return min(1e-2, max(math.sqrt(a.epsilon), 10 * a.size * a.epsilon))
 
 

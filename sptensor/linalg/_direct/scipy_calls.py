@@ -1,15 +1,19 @@
-"""SciPy's `spsolve`, `splu`, `factorized` and `inv`, where our factors can answer them.
+"""SciPy's `spsolve`, `splu`, `factorized` and `inv`, by the method that suits the matrix.
 
-Any other call goes on to SciPy, so the errors and warnings for bad input are its own.
+Tiny matrices and bad input go on to SciPy's functions, so the errors for the latter are their own.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from scipy.sparse.linalg import MatrixRankWarning
 
 from sptensor._api.creation import eye_array
 from sptensor._api.stacking import hstack
+from sptensor._arguments.messages import warn
 from sptensor._arrays.compressed import csc_array
 from sptensor._arrays.gate import as_cpu_storage, borrow, is_sparse
 from sptensor._backend.cpu.arrays import as_contiguous
@@ -33,7 +37,7 @@ class AsSuperLU:
     """A factorisation that takes the arguments of SciPy's, and has only its attributes."""
 
     def __init__(self, factors: Factorization) -> None:
-        self._factors, self.shape, self.nnz = factors, factors.shape, factors.nnz
+        self._factors = factors
 
     def __dir__(self) -> list[str]:
         return ["L", "U", "nnz", "perm_c", "perm_r", "shape", "solve"]
@@ -64,50 +68,55 @@ def try_direct(call: Call) -> Any:
     if a.shape != (size, size) or not 0 < size <= min(MAX_SIZE, a.data.size):
         return None
     if name == "inv":
-        return _solve_sparse(name, a, eye_array(size, dtype=inexact(a.data.dtype), format="csc"))
+        return _spsolve(name, a, eye_array(size, dtype=inexact(a.data.dtype), format="csc"))
     if name == "spsolve" and is_sparse(call["b"]):
-        return _solve_sparse(name, a, borrow(name, "'b'", call["b"]))
+        return _spsolve(name, a, borrow(name, "'b'", call["b"]))
     if a.data.size < tuning.MIN_ENTRIES:
         return None
     if name == "spsolve":
-        return _solve_dense(name, a, np.asarray(call["b"]))
-    matrix = Matrix.of(name, a)
-    if (solver := try_factorise(matrix)) is None:
+        return _spsolve(name, a, np.asarray(call["b"]))
+    if not (matrix := Matrix.of(name, a)).survey.is_finite:
         return None
-    factors = AsSuperLU(as_factorization(matrix, solver))
+    with _as_runtime_error():
+        solver = try_factorise(matrix)
+        factors = AsSuperLU(as_factorization(matrix, solver)) if solver else Pivoted(matrix).superlu
     return SuperLU(factors) if name == "splu" else factors.solve
 
 
-def _promoted(name: str, a: AnyStorage, b: Any) -> Matrix | None:
-    if (
-        b.ndim not in (1, 2)
-        or b.shape[0] != a.shape[0]
-        or not b.size
-        or dtype_code(b.dtype) is None
-    ):
-        return None
-    return Matrix.of(name, a, np.promote_types(inexact(a.data.dtype), accumulator(b.dtype)))
-
-
-def _solve_dense(name: str, a: AnyStorage, b: Array) -> Array | None:
-    if (matrix := _promoted(name, a, b)) is None:
-        return None
-    columns = as_contiguous(b.reshape(len(b), -1)).astype(matrix.dtype, copy=False)
-    if (found := try_solve(matrix, columns)) is None:
-        return None
-    return found[0].reshape(-1) if b.size == len(b) else found[0]
-
-
-def _solve_sparse(name: str, a: AnyStorage, b: Any) -> Any:
-    if b.shape in ((a.shape[0],), (a.shape[0], 1)):
-        return _solve_dense(name, a, b.toarray())
-    if (matrix := _promoted(name, a, b)) is None or not matrix.survey.is_finite:
-        return None
-    b = b.tocsc()
+@contextmanager
+def _as_runtime_error() -> Iterator[None]:
+    """Report a singular matrix with SciPy's class and words."""
     try:
-        solver = try_factorise(matrix) or Solver(Pivoted(matrix))
-        starts = range(0, b.shape[1], _BLOCK)
-        blocks = (as_contiguous(b[:, k : k + _BLOCK].toarray()) for k in starts)
-        return hstack([csc_array(solver.solve(x.astype(matrix.dtype))) for x in blocks], "csc")
-    except LinAlgError:
+        yield
+    except LinAlgError as error:
+        is_by_pattern = "pattern" in str(error)
+        raise RuntimeError(str(error) if is_by_pattern else "Factor is exactly singular") from None
+
+
+def _spsolve(name: str, a: AnyStorage, b: Any) -> Any:
+    size = a.shape[0]
+    if b.ndim not in (1, 2) or b.shape[0] != size or not b.size or dtype_code(b.dtype) is None:
         return None
+    dtype = np.promote_types(inexact(a.data.dtype), accumulator(b.dtype))
+    if not (matrix := Matrix.of(name, a, dtype)).survey.is_finite:
+        return None
+    if not is_sparse(b):
+        return _solve_dense(matrix, b)
+    if b.size == size:
+        return _solve_dense(matrix, b.toarray())
+    b = b.tocsc()
+    blocks = (b[:, k : k + _BLOCK].toarray() for k in range(0, b.shape[1], _BLOCK))
+    with _as_runtime_error():
+        solve = (try_factorise(matrix) or Solver(Pivoted(matrix))).solve
+        return hstack([csc_array(solve(as_contiguous(x).astype(dtype))) for x in blocks], "csc")
+
+
+def _solve_dense(a: Matrix, b: Array) -> Array:
+    columns = as_contiguous(b.reshape(a.size, -1)).astype(a.dtype, copy=False)
+    try:
+        found = try_solve(a, columns)
+        x = found[0] if found else Pivoted(a).solve(columns, False)
+    except LinAlgError:
+        warn("Matrix is exactly singular", MatrixRankWarning)
+        x = np.full_like(columns, np.nan)
+    return x.reshape(-1) if b.size == a.size else x

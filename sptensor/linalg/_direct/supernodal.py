@@ -28,7 +28,14 @@ def _row_scales(a: Matrix, plan: Plan) -> Array | None:
         return None
     real = np.finfo(a.dtype)
     limit = real.maxexp - 2
-    return np.ldexp(real.dtype.type(1), np.clip(exponents - (low + high) // 2, -limit, limit))
+    scales = np.ldexp(real.dtype.type(1), np.clip(exponents - (low + high) // 2, -limit, limit))
+    if plan.exponents is not None:
+        return scales
+    # If it is the columns that are badly scaled, this only makes the diagonal look weak.
+    with np.errstate(all="ignore"):
+        ratios = abs(a.rows.data) / a.survey.diagonal[a.rows.indices]
+        scaled = ratios * a.row_of_entries(scales) / scales[a.rows.indices]
+    return scales if np.count_nonzero(scaled > 10) < np.count_nonzero(ratios > 10) else None
 
 
 class Supernodal:
