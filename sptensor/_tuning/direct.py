@@ -6,16 +6,17 @@ MIN_ENTRIES = 1000
 # are symmetric and long.
 MIN_ENTRIES_PER_ROW = 3.2
 MIN_ROWS_OF_SYMMETRIC_TREE = 10_000
-# It also answers where a larger share of the entries has no mirror image. With a weak diagonal
-# that is a circuit or a process model, which takes us longer to match and order than it to solve.
+# A pattern is unsymmetric if a larger share of entries has no mirror image. With a weak diagonal
+# that is a circuit or a process model, which SuperLU solves before we could match and order it.
 MAX_UNMATCHED_SHARE = 0.5
 MAX_UNMATCHED_SHARE_IF_WEAK = 0.25
-# These gain 1.2x to 1.6x over its defaults on such matrices.
-SUPERLU_OPTIONS = {"panel_size": 4, "relax": 1}
+# Narrow panels without relaxed supernodes then gain 1.2x to 1.6x over its defaults.
+MAX_ENTRIES_PER_ROW_FOR_THIN_PANELS = 10
 
-# LAPACK takes a band this full and this narrow. In a wider one it would call threaded BLAS.
-MIN_SHARE_OF_BAND = 0.4
-MAX_BANDWIDTH = 16
+# LAPACK is up to 5 times as fast as SuperLU on a band this full. On a wider one it would call
+# threaded BLAS, which may change the bits.
+MIN_SHARE_OF_BAND = 0.25
+MAX_DIAGONALS = 32
 # Its solves are checked if the largest entries of rows differ by a larger factor.
 MAX_UNCHECKED_ROW_RATIO = 100
 

@@ -22,8 +22,6 @@ struct Survey {
   int64_t unmatched = 0;
   // The rows that have one entry.
   int64_t single_rows = 0;
-  // How far the entries reach below and above the diagonal.
-  Index below = 0, above = 0;
   // The largest difference from the transpose and from the adjoint, relative to the entries
   // compared or to the geometric mean of their diagonal entries, whichever is larger.
   double symmetric_gap = 0, hermitian_gap = 0;
@@ -59,10 +57,6 @@ struct Survey {
       diagonal[i] = is_stored ? size(values[place]) : 0;
       largest[i] = most, is_weak[i] = diagonal[i] == 0;
       is_finite &= are_finite;
-      if (rows[i].size()) {
-        below = std::max(below, i - rows[i].first[0]);
-        above = std::max(above, rows[i].last[-1] - i);
-      }
       single_rows += rows[i].size() == 1;
       poll(rows[i].size() + 1);
     }

@@ -9,8 +9,11 @@ class Survey:
     is_finite: bool
     unmatched: int
     single_rows: int
-    bandwidths: tuple[int, int]
     symmetric_gap: float
     hermitian_gap: float
     least_hermitian: tuple[int, int]
     def __init__(self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any]) -> None: ...
+
+def narrow_band(
+    indices: NDArray[Any], indptr: NDArray[Any], most: int
+) -> tuple[NDArray[Any], int, int] | None: ...

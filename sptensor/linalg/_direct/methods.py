@@ -13,11 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.extras import require
+from sptensor._arrays.holder import wrap
 from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
+from sptensor.linalg._direct.banded import Banded, try_banded
 from sptensor.linalg._direct.matching import try_matching, try_pairs
 from sptensor.linalg._direct.matrix import Matrix
-from sptensor.linalg._direct.pivoted import Banded, Pivoted
+from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan, analyse, take_rows
 from sptensor.linalg._direct.refinement import is_nearly_singular, probe, tiny_pivot, try_refined
 from sptensor.linalg._direct.supernodal import Supernodal
@@ -76,12 +79,6 @@ def try_factorise(
     return None
 
 
-def _suits_band(a: Matrix) -> bool:
-    widths = a.survey.bandwidths
-    is_full = len(a.rows.data) >= tuning.MIN_SHARE_OF_BAND * (sum(widths) + 1) * a.size
-    return is_full and max(widths) <= tuning.MAX_BANDWIDTH and a.size * 64 < 2**31
-
-
 def _suits_superlu(a: Matrix) -> bool:
     """Whether SuperLU is likely to be faster, judged without ordering the matrix."""
     survey, entries = a.survey, len(a.rows.data)
@@ -92,8 +89,17 @@ def _suits_superlu(a: Matrix) -> bool:
     if is_tree and (a.kind == "general" or a.size < tuning.MIN_ROWS_OF_SYMMETRIC_TREE):
         return True
     if survey.is_weak.any():
-        return survey.unmatched > tuning.MAX_UNMATCHED_SHARE_IF_WEAK * entries
-    return survey.unmatched > tuning.MAX_UNMATCHED_SHARE * entries
+        if survey.unmatched <= tuning.MAX_UNMATCHED_SHARE_IF_WEAK * entries:
+            return False
+        # If the rows of a symmetric pattern are shuffled, they still have the columns' lengths.
+        lengths = (np.bincount(np.diff(x.rows.indptr)) for x in (a, a.transposed))
+        return not np.array_equal(*lengths)
+    if survey.unmatched <= tuning.MAX_UNMATCHED_SHARE * entries:
+        return False
+    # A matrix that is nearly triangular has little fill, but that of A + A.T may have much.
+    components = require("scipy.sparse.csgraph", "scipy").connected_components
+    _, labels = components(wrap(a.rows.with_data(np.ones(entries))).to_scipy(), connection="strong")
+    return bool(2 * np.bincount(labels).max() < a.size)
 
 
 def _plans(a: Matrix, ordering: Any, given: Plan | None, may_decline: bool) -> Iterator[Plan]:
@@ -122,13 +128,13 @@ def _attempts(
     """Yield complete factors, and whether they are stable. A singular matrix has none."""
     if not a.survey.is_finite:
         return
-    if may_decline and len(a.rows.data) >= tuning.MIN_ENTRIES and _suits_band(a):
-        band, largest = Banded(a), a.survey.largest
-        least, most = float(abs(band.band_pivots).min()), float(largest.max())
+    if may_decline and (band := try_banded(a)) is not None:
+        least, most = band.least_pivot, float(a.survey.largest.max())
         is_suspect = not may_be_singular and least < tiny_pivot(a) * most
         if not least > 0 or (is_suspect and is_nearly_singular(a, band.solve)):
             return
-        yield band, most / tuning.MAX_UNCHECKED_ROW_RATIO <= largest.min()
+        yield band, most / tuning.MAX_UNCHECKED_ROW_RATIO <= a.survey.largest.min()
+        del band
     for plan in _plans(a, ordering, given, may_decline):
         factors = Supernodal(a, plan, a.kind if plan.rows is None else "general")
         if factors.factors.failure is None:
