@@ -49,6 +49,9 @@ requirements:
     - python
     - numpy >=2.0
     - ml_dtypes >=0.5.4
+    # It is optional, and speeds up large factorisations.
+    - if: x86_64
+      then: pymetis >=2025.2.2
     - if: cuda
       then:
         - __cuda >=13

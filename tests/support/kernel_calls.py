@@ -9,6 +9,7 @@ import numpy as np
 import sptensor as st
 from sptensor._backend.cpu import allocate, arrays, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
+from sptensor._core.direct import minimum_degree
 from sptensor._core.kernels import matching
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
@@ -25,6 +26,7 @@ def reach_every_kernel():
         call(coo, coo.tocsr(), rng)
     scatters(rng)
     long_vectors(rng)
+    orderings()
     matchings(coo.tocsr())
 
 
@@ -95,6 +97,12 @@ def matchings(csr):
     partners, owners = np.empty((2, 40), np.int32)
     matching.match(partners, owners, csr.indices, csr.indptr, 40)
     matching.assign(partners, csr.data, csr.indices, csr.indptr, 40)
+
+
+def orderings():
+    chain = np.array([1, 0, 2, 1], "i4"), np.array([0, 1, 3, 4])
+    graph = minimum_degree.CompressedGraph(*chain, np.ones(3, "i4"))
+    graph.expand(graph.minimum_degree())
 
 
 def substitutions(_coo, csr, rng):

@@ -97,8 +97,9 @@ struct Analysis {
     rows.starts.erase(rows.starts.begin());  // As if they had been appended.
     for (Index s = 0; s < count; ++s) {
       for (Index p = first_panel[s]; p < first_panel[s + 1]; ++p) {
-        Index *const own = &rows.items[rows.starts[p]],
-              *const rest = own + (supernodes.first[s + 1] - panels[p].first);
+        Index *const own = &rows.items[rows.starts[p]], *const rest =
+                                                            own + (supernodes.first[s + 1] -
+                                                                   panels[p].first);
         std::iota(own, rest, panels[p].first);
         std::copy(supernodes.below[s].begin(), supernodes.below[s].end(), rest);
         poll(panels[p].height);
@@ -120,7 +121,8 @@ struct Analysis {
         runs += owner[row[k]] != owner[row[k - 1]];
       }
       starts[runs] = height;
-      for (Index k = 0; k < runs; ++k) found.push_back({owner[row[starts[k]]], {p, starts[k], starts[k + 1]}});
+      for (Index k = 0; k < runs; ++k)
+        found.push_back({owner[row[starts[k]]], {p, starts[k], starts[k + 1]}});
       poll(height);
     }
     updates = Lists<Update>(count);

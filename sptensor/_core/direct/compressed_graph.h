@@ -3,6 +3,8 @@
 // Ashcraft, "Compressed graphs and the minimum degree algorithm", SIAM J. Sci. Comput. 16, 1995.
 #pragma once
 
+#include <cmath>
+
 #include "hashing.h"
 #include "steps.h"
 
@@ -13,6 +15,7 @@ struct CompressedGraph {
   std::vector<int64_t> indptr;
   Indices indices, weights;
   Indices first_row, next_row;  // The rows of each node, as a linked list.
+  Indices dense_rows;           // They are in no node, and are eliminated last.
 
   Index size() const { return Index(weights.size()); }
   Graph graph() const { return {size(), indptr.data(), indices.data()}; }
@@ -22,7 +25,7 @@ struct CompressedGraph {
     hashes.resize(rows.size);
     return new Steps{
         {TASKS, [=](int64_t task, Poll& poll) { hash_rows(rows, task, poll); }},
-        {1, [=](int64_t, Poll& poll) { connect(rows, widths, group(rows.size, poll), poll); }}};
+        {1, [=](int64_t, Poll& poll) { connect(rows, widths, group(rows, poll), poll); }}};
   }
 
   // Write the rows of the nodes in `order`.
@@ -30,10 +33,11 @@ struct CompressedGraph {
     for (Index k = 0; k < size(); ++k) {
       for (Index i = first_row[order[k]]; i != NONE; i = next_row[i]) *rows++ = i;
     }
+    std::copy(dense_rows.begin(), dense_rows.end(), rows);
   }
 
  private:
-  static constexpr Index UNSEEN = -1, FOLLOWER = -2;
+  static constexpr Index UNSEEN = -1, SKIPPED = -2;
 
   static constexpr int64_t TASKS = 16;
   std::vector<uint64_t> hashes;
@@ -47,16 +51,24 @@ struct CompressedGraph {
     }
   }
 
-  // Link equal rows. One of each kind is UNSEEN, and the others are FOLLOWERs.
-  Indices group(Index rows, Poll& poll) {
+  // Link equal rows. One of each kind is UNSEEN, and the others are SKIPPED, as dense rows are.
+  Indices group(Graph rows, Poll& poll) {
+    // A dense row would put all nodes near each other, and leave no small border between parts. On
+    // meshes, three of them took 2 to 3 times as long to order, and up to half more arithmetic.
+    const double dense =
+        std::max(2 * std::sqrt(rows.size), 20.0 * rows.indptr[rows.size] / (rows.size + 1));
     FirstWithHash table;
-    table.reset(rows);
-    Indices node_of(rows, UNSEEN);
-    next_row.assign(rows, NONE);
-    for (Index i = rows - 1; i >= 0; --i) {
+    table.reset(rows.size);
+    Indices node_of(rows.size, UNSEEN);
+    next_row.assign(rows.size, NONE);
+    for (Index i = rows.size - 1; i >= 0; --i) {
+      if (rows[i].size() > dense) {
+        dense_rows.push_back(i), node_of[i] = SKIPPED;
+        continue;
+      }
       if (i >= 16) __builtin_prefetch(table.home_of(hashes[i - 16]));
       const Index first = table.find_or_add(hashes[i], i);
-      if (first != i) next_row[i] = std::exchange(next_row[first], i), node_of[i] = FOLLOWER;
+      if (first != i) next_row[i] = std::exchange(next_row[first], i), node_of[i] = SKIPPED;
       poll(1);
     }
     hashes = std::vector<uint64_t>();
@@ -84,7 +96,7 @@ struct CompressedGraph {
         const Index node = indices[kept] = node_of[j] += -Index(is_new) & (seen - UNSEEN);
         first_row[seen] = j;
         seen += is_new;
-        kept += (node != k) & (node != FOLLOWER);
+        kept += (node != k) & (node != SKIPPED);
       }
       indptr[k + 1] = kept;
       for (Index i = first_row[k]; i != NONE; i = next_row[i]) weights[k] += widths ? widths[i] : 1;

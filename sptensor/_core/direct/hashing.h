@@ -11,8 +11,8 @@ inline uint64_t hash_of(Index member) {
   return (x ^ x >> 32) * x;
 }
 
-// Finds the first of several nodes to have had a hash. Sets with equal hashes are taken to be equal:
-// the rare mistake can only cost some fill.
+// Finds the first of several nodes to have had a hash. Sets with equal hashes are taken to be
+// equal: the rare mistake can only cost some fill.
 class FirstWithHash {
   struct Slot {
     uint32_t check;

@@ -24,12 +24,20 @@ struct QuotientGraph {
     // A variable's rows, negated while it is in the pivot's clique. It is 0 for all other nodes.
     Index weight;
     // A bound on the external degree. The size of the clique, or 0 once it is absorbed.
-    union { Index degree, size; };
+    union {
+      Index degree, size;
+    };
     // How many elements it lists: negative while stale. What absorbed it, or else itself.
-    union { Index elements, parent; };
+    union {
+      Index elements, parent;
+    };
     // The links of a bucket. The rows that are not in the clique of the pivot `seen_by`.
-    union { Index next, outside; };
-    union { Index previous, seen_by; };
+    union {
+      Index next, outside;
+    };
+    union {
+      Index previous, seen_by;
+    };
   };
   std::vector<Node> nodes;  // The heads of the buckets follow the graph's own.
   Indices adjacent;
@@ -37,8 +45,8 @@ struct QuotientGraph {
 };
 
 // Eliminates some of the variables of a quotient graph. Several may work on it at once, since each
-// leaves frozen those of its variables that have a neighbour elsewhere, and never reads their lists.
-// The inner loops avoid branches, which would often be mispredicted.
+// leaves frozen those of its variables that have a neighbour elsewhere, and never reads their
+// lists. The inner loops avoid branches, which would often be mispredicted.
 class alignas(128) MinimumDegree {
  public:
   // Each power of two among the scores has 2**FINE_BITS buckets. The last holds frozen variables.
@@ -49,8 +57,12 @@ class alignas(128) MinimumDegree {
 
   // The buckets are rings through the nodes from `heads` on.
   MinimumDegree(QuotientGraph& graph, Index heads)
-      : nodes(graph.nodes.data()), adjacent(graph.adjacent.data()), twins(graph.twins.data()), heads(heads) {
-    for (Index head = heads; head < heads + BUCKETS; ++head) nodes[head].next = nodes[head].previous = head;
+      : nodes(graph.nodes.data()),
+        adjacent(graph.adjacent.data()),
+        twins(graph.twins.data()),
+        heads(heads) {
+    for (Index head = heads; head < heads + BUCKETS; ++head)
+      nodes[head].next = nodes[head].previous = head;
   }
 
   // Take charge of the nodes in [first, last).
@@ -213,7 +225,6 @@ class alignas(128) MinimumDegree {
 
   // To read a hub's list for each of its neighbours would take quadratic time. So a variable is
   // left stale until the allowances of its pivots, summed in -elements, have paid for the reading.
-  // Dense rows need no other care.
   void postpone(Node& node, int64_t allowance) {
     if (node.elements == FROZEN) return;
     const int64_t saved = allowance - std::min(node.elements, 0);

@@ -35,7 +35,8 @@ cdef copied(const void* items, size_t length, dtype):
 cdef class CompressedGraph:
     """The graph of a symmetric CSR pattern, with one node for all the rows that are alike.
 
-    A row counts as many times as `widths` says, if that is given.
+    A row counts as many times as `widths` says, if that is given. Dense rows are left out of the
+    graph, and come last in each order.
     """
 
     cdef CppGraph graph

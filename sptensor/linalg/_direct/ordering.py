@@ -92,8 +92,8 @@ def _graph_of(indices: Array, indptr: Array, pairs: Array | None) -> tuple[Compr
     """Return the graph to order, and the second rows of the pairs that are one node in it.
 
     A second row with no more entries than the first would often be eliminated long before it, and
-    to delay it then takes up to 2.6 times the arithmetic. A longer one, such as a pressure in Stokes
-    flow, comes late by itself, and to merge it would double the arithmetic.
+    to delay it then takes up to 2.6 times the arithmetic. A longer one, such as a pressure in
+    Stokes flow, comes late by itself, and to merge it would double the arithmetic.
     """
     if pairs is None:
         return CompressedGraph(indices, indptr), np.empty(0, np.int32)
