@@ -1,4 +1,7 @@
-"""Guards for `scipy.sparse.csgraph`, against input on which it crashes, hangs or is wrong."""
+"""Who answers a call of `sptensor.csgraph`: our kernels, or SciPy behind guards.
+
+The guards are against input on which SciPy crashes, hangs or is wrong.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,10 +14,13 @@ from scipy.sparse import csgraph
 from sptensor._arguments.messages import warn
 from sptensor._arguments.shapes import as_size
 from sptensor._arguments.values import as_values
-from sptensor._arrays.gate import is_sparse
+from sptensor._arrays.gate import is_sparse, wrap_result
 from sptensor._core.dtypes import accumulator
 from sptensor._core.kernels import matching
+from sptensor._core.storage import Compressed
 from sptensor._interop.borrow import Call, as_ours, as_scipy
+from sptensor._ops import graphs
+from sptensor._structure.filter import filter_entries
 from sptensor._typing import Array
 
 _INT32_MAX = 2**31 - 1
@@ -103,11 +109,58 @@ def _check_predecessors(call: Call, count: int) -> None:
     raise ValueError(f"{call.name}: 'predecessors' has a cycle through node {ancestors.min()}")
 
 
+def _fits_kernels(graph: Any) -> bool:
+    return bool(graph.nnz and graph.indices.dtype == np.int32)
+
+
+def _storage(graph: Any) -> Compressed:
+    weights = graph.data.astype(float, copy=False)
+    return Compressed("csr", weights, graph.indices.view(), graph.indptr.view(), graph.shape)
+
+
+def _is_dijkstra(call: Call, graph: Any) -> bool:
+    """Whether SciPy would use Dijkstra's algorithm, given that no weight is negative."""
+    if call.name != "shortest_path":
+        return call.name == "dijkstra" and graphs.is_limit(call["limit"])
+    is_partial = call["indices"] is not None or 4 * graph.nnz < graph.shape[0] ** 2
+    return bool(call["method"] == "D" or (call["method"] == "auto" and is_partial))
+
+
+def _dijkstra(call: Call, graph: Any) -> Any:
+    return graphs.shortest_paths(
+        call.name,
+        _storage(graph),
+        np.arange(graph.shape[0]) if call["indices"] is None else call["indices"],
+        directed=call["directed"],
+        return_predecessors=call["return_predecessors"],
+        unweighted=call["unweighted"],
+        limit=call.get("limit", math.inf),
+        min_only=call.get("min_only", False),
+    )
+
+
+def _components(call: Call, graph: Any) -> Any:
+    if not (_fits_kernels(graph) and graphs.is_weak(call["directed"], call["connection"])):
+        return call.run()
+    result = graphs.weak_components(call.name, _storage(graph))
+    return result if call["return_labels"] else result[0]
+
+
+def _spanning_tree(call: Call, graph: Any) -> Any:
+    """Edges of weight 0 stay in the tree."""
+    if not _fits_kernels(graph):
+        return call.run()
+    storage = _storage(graph)
+    return wrap_result(filter_entries(storage, graphs.spanning_forest(call.name, storage)))
+
+
 def _shortest_paths(call: Call, graph: Any) -> Any:
     name, weights = call.name, graph.data
     if name == "yen" and not as_size(name, "'K'", call["K"]):
         raise ValueError("yen: 'K' is 0, but must be 1 or more")
     if not (negative := weights[weights < 0]).size:
+        if _fits_kernels(graph) and _is_dijkstra(call, graph):
+            return _dijkstra(call, graph)
         try:
             return call.run()
         except csgraph.NegativeCycleError:
@@ -274,10 +327,11 @@ _GUARDS: dict[str, Callable[[Call, Any], Any]] = {
         ["breadth_first_tree", "construct_dist_matrix", "depth_first_tree", "reconstruct_path"],
         _along_tree,
     ),
+    "connected_components": _components,
     "laplacian": _laplacian,
     "maximum_bipartite_matching": _maximum_matching,
     "maximum_flow": _maximum_flow,
-    "minimum_spanning_tree": _along_tree,
+    "minimum_spanning_tree": _spanning_tree,
     "min_weight_full_bipartite_matching": _min_weight_matching,
     "structural_rank": _structural_rank,
 }

@@ -15,6 +15,17 @@ from sptensor._typing import Array
 _INT32 = np.dtype(np.int32)
 
 
+def is_limit(limit: object) -> bool:
+    """Whether this is an ordinary value for SciPy's `limit`."""
+    return isinstance(limit, int | float | np.integer | np.floating) and bool(limit >= 0)
+
+
+def is_weak(directed: object, connection: object) -> bool:
+    """Whether these arguments of SciPy's ask for components that ignore the edges' direction."""
+    kind = connection.lower() if type(connection) is str else None
+    return kind == "weak" or (kind == "strong" and not directed)
+
+
 def shortest_paths(
     function: str,
     graph: Compressed,
@@ -35,16 +46,19 @@ def shortest_paths(
     sides = [graph]
     if not directed:
         reverse = to_compressed(function, graph, "csc")
-        pairs = zip((*graph.index_arrays, graph.data), (*reverse.index_arrays, reverse.data), strict=True)
-        if not all(np.array_equal(*pair) for pair in pairs):
+        is_symmetric = (
+            np.array_equal(graph.indptr, reverse.indptr)
+            and np.array_equal(graph.indices, reverse.indices)
+            and (unweighted or np.array_equal(graph.data, reverse.data))
+        )
+        if not is_symmetric:
             sides.append(reverse)
-    sources = np.where(sources < 0, sources + nodes, sources).astype(_INT32, order="C")
     algorithms.shortest_paths(
         distances,
         predecessors,
         origins,
         [(None if unweighted else side.data, side.indices, side.indptr) for side in sides],
-        sources.reshape((1, -1) if min_only else (-1, 1)),
+        (sources.astype(_INT32).ravel() % nodes).reshape((1, -1) if min_only else (-1, 1)),
         limit,
     )
     if predecessors is None:

@@ -23,19 +23,20 @@ inline double long_edge(const Adjacency& graph) {
 inline void dijkstra_search(const Paths paths, int64_t search, CalendarQueue& queue, Poll& poll) {
   double* const distances = paths.distances + search * paths.sides[0].nodes;
   paths.start(search, poll, [&](uint32_t source) { queue.push(0, source); });
-  for (CalendarQueue::Item from; queue.pop(from, distances);) {
+  for (uint32_t from; queue.pop(from, distances);) {
+    const double so_far = distances[from];
     for (int side = 0; side < paths.side_count; ++side) {
       const Adjacency& graph = paths.sides[side];
-      const auto [begin, end] = graph.edges(from.node);
+      const auto [begin, end] = graph.edges(from);
       poll(1 + end - begin);
       for (uint32_t edge = begin; edge < end; ++edge) {
         const uint32_t node = graph.target(edge);
-        const double distance = from.distance + graph.weights[edge];
+        const double distance = so_far + graph.weights[edge];
         // The last test keeps the queue in order, even if a caller lets a negative weight through.
-        if (!(distance < distances[node] && distance <= paths.limit && distance >= from.distance))
+        if (!(distance < distances[node] && distance <= paths.limit && distance >= so_far))
           continue;
         distances[node] = distance;
-        if (paths.predecessors) paths.link(search, node, from.node);
+        if (paths.predecessors) paths.link(search, node, from);
         queue.push(distance, node);
         for (int next = 0; next < paths.side_count; ++next) {
           const Adjacency& ahead = paths.sides[next];
@@ -49,7 +50,7 @@ inline void dijkstra_search(const Paths paths, int64_t search, CalendarQueue& qu
 
 inline Rounds* dijkstra(const Paths& paths, int64_t tasks) {
   return new OneRound(tasks, [=, span = long_edge(paths.sides[0])](int64_t task, Poll& poll) {
-    CalendarQueue queue(span);
+    CalendarQueue queue(span, paths.predecessors);
     const auto [begin, end] = share(paths.searches, task, tasks);
     for (int64_t search = begin; search < end; ++search) dijkstra_search(paths, search, queue, poll);
   });

@@ -25,6 +25,8 @@ FUNCTIONS: dict[str, dict[str, str]] = {
     },
     "scipy.sparse.csgraph": {
         # Distances, components and spanning trees.
+        name: f"sptensor._interop.accelerate.csgraph:{name}"
+        for name in ("connected_components", "dijkstra", "minimum_spanning_tree")
     },
 }
 
