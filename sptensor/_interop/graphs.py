@@ -20,7 +20,7 @@ from sptensor._core.kernels import matching
 from sptensor._core.storage import Compressed
 from sptensor._interop.borrow import Call, as_ours, as_scipy
 from sptensor._ops import graphs
-from sptensor._structure.filter import filter_entries
+from sptensor._structure.filters import filter_entries
 from sptensor._typing import Array
 
 _INT32_MAX = 2**31 - 1

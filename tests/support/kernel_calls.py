@@ -13,6 +13,7 @@ from sptensor._core.direct import minimum_degree
 from sptensor._core.kernels import matching
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
+from sptensor._ops import graphs
 from sptensor._ops.products import messages
 from sptensor._ops.products.pattern import Pattern
 from sptensor.linalg import spsolve_triangular
@@ -28,6 +29,7 @@ def reach_every_kernel():
     long_vectors(rng)
     orderings()
     matchings(coo.tocsr())
+    graph_searches(coo.tocsr())
 
 
 def structure(coo, csr, rng):
@@ -103,6 +105,14 @@ def orderings():
     chain = np.array([1, 0, 2, 1], "i4"), np.array([0, 1, 3, 4])
     graph = minimum_degree.CompressedGraph(*chain, np.ones(3, "i4"))
     graph.expand(graph.minimum_degree())
+
+
+def graph_searches(csr):
+    graph, sources = csr._storage, np.arange(3)
+    options = {"directed": False, "return_predecessors": True, "limit": 9}
+    for flag in False, True:
+        graphs.shortest_paths("dijkstra", graph, sources, unweighted=flag, min_only=flag, **options)
+    graphs.weak_components("components", graph), graphs.spanning_forest("tree", graph)
 
 
 def substitutions(_coo, csr, rng):

@@ -20,7 +20,7 @@ from sptensor._interop.accelerate.arrays import (
     view,
 )
 from sptensor._ops import graphs
-from sptensor._structure.filter import drop_zeros, filter_entries
+from sptensor._structure.filters import drop_zeros, filter_entries
 from sptensor._typing import Array
 
 
