@@ -9,7 +9,7 @@ import numpy as np
 import sptensor as st
 from sptensor._backend.cpu import allocate, arrays, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
-from sptensor._core.direct import minimum_degree
+from sptensor._core.direct import minimum_degree, symbolic
 from sptensor._core.kernels import matching
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
@@ -104,7 +104,7 @@ def matchings(csr):
 def orderings():
     chain = np.array([1, 0, 2, 1], "i4"), np.array([0, 1, 3, 4])
     graph = minimum_degree.CompressedGraph(*chain, np.ones(3, "i4"))
-    graph.expand(graph.minimum_degree())
+    symbolic.EliminationTree(*chain, graph.expand(graph.minimum_degree()))
 
 
 def graph_searches(csr):

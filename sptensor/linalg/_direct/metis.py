@@ -8,12 +8,12 @@ import ctypes
 import importlib
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import numpy as np
 
@@ -92,22 +92,23 @@ def _in_child(function: str, given: Array, nodes: int) -> Array | None:
         return None
     command = [sys.executable, "-I", "-c", _CHILD, given.dtype.char, str(nodes)]
     try:
-        child = subprocess.run(
-            [*command, *map(str, sys.path)],
-            input=given.data.cast("B"),
-            capture_output=True,
-            check=False,
-        )
+        child = Popen([*command, *map(str, sys.path)], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
     except OSError:
         return None
-    if not child.stdout.startswith(b"+"):
+    with child:
+        try:
+            output, _ = child.communicate(given.tobytes())
+        finally:
+            child.kill()
+            child.wait()
+    if not output.startswith(b"+"):
         return None
-    if child.returncode or len(child.stdout) != 1 + 4 * nodes:
+    if child.returncode or len(output) != 1 + 4 * nodes:
         raise MemoryError(
             f"{function}: METIS ended with status {child.returncode}, probably for lack of "
             "memory. ordering='amd' needs less"
         )
-    return np.frombuffer(child.stdout[1:], np.int32)
+    return np.frombuffer(output[1:], np.int32)
 
 
 @contextmanager
