@@ -11,7 +11,7 @@ from sptensor._interop.borrow import Call
 from sptensor.linalg._cubed import try_cubed
 from sptensor.linalg._operands import inexact
 from sptensor.linalg._operator import for_iteration, stored
-from sptensor.linalg._shift_invert import add_inverse
+from sptensor.linalg._shift_invert import run_with_inverse
 
 # A matrix whose scale is between 2**-6 and 2**6 is not rescaled.
 _WINDOW = 6
@@ -90,14 +90,8 @@ def _run(call: Call) -> Any:
     is_real = inexact(getattr(call["A"], "dtype", None)).kind != "c"
     if is_real and inexact(getattr(call["M"], "dtype", None)).kind == "c":
         _multiply(call, np.complex64(1))
-    add_inverse(call)
-    if call.name == "eigsh":
-        return call.run() if (result := try_cubed(call)) is None else result
-    # With a complex shift of a real matrix, SciPy finds the values from the vectors, or gives 0.
-    if is_real and np.imag(call["sigma"] or 0) and not call["return_eigenvectors"]:
-        call["return_eigenvectors"] = True
-        return call.run()[0]
-    return call.run()
+    result = try_cubed(call) if call.name == "eigsh" else None
+    return run_with_inverse(call) if result is None else result
 
 
 def solve_spectrum(call: Call) -> Any:

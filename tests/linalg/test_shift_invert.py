@@ -66,6 +66,9 @@ def test_modes_give_scipys_pairs_in_order(mode, which, m, unit):
     values, vectors = L.eigsh(st.csc_array(STIFFNESS * unit), 4, sparse(st, m), 2 * unit, **options)
     expected, theirs = sla.eigsh(sp.csc_array(STIFFNESS), 4, sparse(sp, m), 2, **options)
     np.testing.assert_allclose(values / unit, expected, 1e-11)
+    options |= {"return_eigenvectors": False, "k": 4, "sigma": 2}
+    alone = L.eigsh(st.csc_array(STIFFNESS), M=sparse(st, m), **options)
+    np.testing.assert_allclose(alone, sla.eigsh(STIFFNESS, M=m, **options), 1e-11)
     lengthening = unit**-0.5 if mode == "buckling" else 1
     np.testing.assert_allclose(abs(vectors) / lengthening, abs(theirs), 0, 1e-9)
 
@@ -108,6 +111,29 @@ def test_shift_at_an_eigenvalue(index, gap, function):
     values, vectors = getattr(L, function)(st.csr_array(LAPLACIAN), 4, sigma=sigma, v0=START)
     np.testing.assert_allclose(np.sort(values), nearest(spectrum, sigma), 0, 1e-11)
     assert_pairs(LAPLACIAN, None, values, vectors)
+
+
+@pytest.mark.parametrize("m", [None, MASS], ids=["plain", "mass"])
+@pytest.mark.parametrize("index", [3, 40, 90])
+def test_shift_at_an_eigenvalue_of_an_unsymmetric_matrix(index, m):
+    """SciPy's other pairs have about two right digits."""
+    a = LAPLACIAN + 0.1 * EDGES
+    spectrum = scipy.linalg.eigvals(a, m)
+    sigma = np.sort(spectrum[spectrum.imag == 0].real)[index]
+    values, vectors = L.eigs(st.csr_array(a), 4, sparse(st, m), sigma, v0=START)
+    np.testing.assert_allclose(np.sort(values.real), nearest(spectrum, sigma).real, 1e-9)
+    assert_pairs(a, m, values, vectors, 1e-8)
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1e-9, 1e-12])
+def test_shift_at_a_repeated_eigenvalue(weight):
+    parts = [LAPLACIAN, 1.3 * LAPLACIAN, weight * np.array([[1, -1], [-1, 1 + 1e-15]])]
+    a = scipy.linalg.block_diag(*parts)
+    options = {"k": 6, "sigma": 0, "v0": np.resize(START, len(a))}
+    values, vectors = L.eigsh(st.csr_array(a), **options)
+    alone = L.eigsh(st.csr_array(a), return_eigenvectors=False, **options)
+    np.testing.assert_allclose([values, alone], [np.linalg.eigvalsh(a)[:6]] * 2, 0, 1e-9)
+    assert_pairs(a, None, values, vectors, 1e-8)
 
 
 def test_factorisation_serves_as_the_inverse():
