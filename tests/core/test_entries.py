@@ -81,7 +81,8 @@ def compiled_modules():
             module = import_module(".".join([_core.__name__, *folders, name]))
             yield name, module, path.with_name(f"{name}.pyi")
         elif folders[1] == "baseline":
-            yield name, getattr(tier, name), root / "kernels" / "simd" / f"{name}.pyi"
+            sources = "direct" if name == "numeric" else "kernels/simd"
+            yield name, getattr(tier, name), root / sources / f"{name}.pyi"
 
 
 def parameters(stub, *names):

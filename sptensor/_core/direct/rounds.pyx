@@ -40,7 +40,7 @@ cdef int run(Rounds* rounds, Py_ssize_t threads) except -1:
     # A job keeps the threads of its first round, so that one is empty and has a task for each.
     job.run(threads, threads)
     if job.lacks_memory.load():
-        raise MemoryError("no room for the workspace of a factorisation")
+        raise MemoryError("no room for the workspace")
     return 0
 
 
