@@ -93,6 +93,8 @@ def build(options):
     native.write_text(f"[binaries]\npython = '{PYTHON}'\n")
     # If CUDA is missing, the last command says so, and the CPU's stage can still run.
     settings = [f"-Dpython.{name}libdir={SITE}" for name in ("plat", "pure")]
+    if options.architecture:
+        settings.append(f"-Dgpu_architectures={options.architecture}")
     return in_turn(
         ["meson", "setup", "--reconfigure", f"--native-file={native}", *settings, folder],
         ["ninja", "--quiet", "-k", "0", "-C", folder],
@@ -145,6 +147,7 @@ def main():
         "--wheels", type=Path, default=ROOT / "build" / "wheels", help="their folder"
     )
     parser.add_argument("--python", default="3.12", help="the version that the wheels are for")
+    parser.add_argument("--architecture", help="build for this one alone, such as sm_90")
     parser.add_argument("--report", type=Path, default=WORK / "report.md")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the benchmarks' sizes")
     options = parser.parse_args()
