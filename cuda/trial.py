@@ -25,6 +25,7 @@ BENCHMARKS = ["small", "sum", "matmul", "sampled_matmul", "coalesce", "scatter_a
 BENCHMARKS += ["torch.spmm", "torch.scatter"]
 
 PYTEST = ["-q", "--tb=short", "-rfE", "-p", "no:cacheprovider", "-m", "gpu"]
+PYTEST += ["-p", "no:benchmark"]  # pytest-benchmark warns under xdist, and warnings are errors.
 # With the libraries' memory pools, a write beside an array would land in valid memory.
 UNPOOLED_PYTEST = (
     "import os, sys; os.environ['PYTORCH_NO_CUDA_MEMORY_CACHING'] = '1'; import cupy, pytest; "
