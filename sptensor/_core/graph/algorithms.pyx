@@ -54,7 +54,12 @@ cdef extern from "union_find.h" namespace "sptensor::graph" nogil:
 
 cdef extern from "boruvka.h" namespace "sptensor::graph" nogil:
     cppclass Boruvka(Rounds):
-        Boruvka(const Adjacency&, void*, uint64_t*, uint32_t*, bool*, int64_t tasks) except +
+        Boruvka(const Adjacency&, void*, uint64_t*, uint32_t*, bool*, int64_t, int64_t) except +
+
+
+cdef extern from "kruskal.h" namespace "sptensor::graph" nogil:
+    bool weights_ascend(const Adjacency& graph)
+    Rounds* kruskal(const Adjacency& graph, uint32_t* parents, bool* is_in_forest) except +
 
 
 class Malformed(ValueError):
@@ -145,8 +150,11 @@ def mark_spanning_forest(is_in_forest, weights, indices, indptr):
     require(weights is not None, "weights")
     cdef Adjacency graph = as_adjacency(weights, indices, indptr, &is_malformed)
     cdef bool* flags = <bool*>bytes_to_fill(is_in_forest, Code.BOOL, graph.entries)
-    edges = pages.empty((graph.entries, 4), np.uint32)
-    choices, parents = pages.empty(graph.nodes, np.uint64), pages.empty(graph.nodes, np.uint32)
+    parents = pages.empty(graph.nodes, np.uint32)
+    if weights_ascend(graph):
+        run_on(graph, kruskal(graph, <uint32_t*>bytes_to_fill(parents), flags), 1)
+        return
+    edges, choices = pages.empty((graph.entries, 4), np.uint32), pages.empty(graph.nodes, np.uint64)
     cdef double nanoseconds = 10.0 * graph.entries
     cdef Py_ssize_t threads = workers(nanoseconds)
     cdef Rounds* rounds = new Boruvka(
@@ -156,5 +164,6 @@ def mark_spanning_forest(is_in_forest, weights, indices, indptr):
         <uint32_t*>bytes_to_fill(parents),
         flags,
         task_count(nanoseconds),
+        threads,
     )
     run_on(graph, rounds, threads)

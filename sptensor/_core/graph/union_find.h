@@ -36,6 +36,15 @@ struct UnionFind {
     return false;
   }
 
+  // Unite the ends of each of these edges, and `report` those that joined two sets.
+  template <class Report>
+  void unite_ends(const Adjacency graph, Adjacency::Range edges, Poll& poll, Report report) const {
+    graph.visit_share(edges, poll, [=, *this](uint32_t edge, uint32_t source, uint32_t target) {
+      if (edge + 16 < graph.entries) prefetch(parents + graph.target(edge + 16));
+      if (unite(source, target)) report(edge);
+    });
+  }
+
   // Replace the parents by labels, in the order of the sets' lowest nodes. Returns their number.
   uint32_t label() const {
     uint32_t count = 0;
@@ -53,11 +62,7 @@ struct UnionFind {
 inline Rounds* connect(const Adjacency& graph, UnionFind sets, int64_t tasks) {
   sets.separate();
   return new OneRound(tasks, [=](int64_t task, Poll& poll) {
-    const auto visit = [graph, sets](uint32_t edge, uint32_t source, uint32_t target) {
-      if (edge + 16 < graph.entries) prefetch(sets.parents + graph.target(edge + 16));
-      sets.unite(source, target);
-    };
-    graph.visit_share(share(graph.entries, task, tasks), poll, visit);
+    sets.unite_ends(graph, share(graph.entries, task, tasks), poll, [](uint32_t) {});
   });
 }
 

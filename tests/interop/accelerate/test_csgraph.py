@@ -17,6 +17,7 @@ NODES = 150
 WEIGHTS = {
     "distinct": lambda rng, n: rng.random(n),
     "ties": lambda rng, n: rng.integers(0, 3, n).astype(float),
+    "ascending": lambda rng, n: np.sort(rng.integers(0, 3, n)).astype(float),
     "close": lambda rng, n: 1 + rng.integers(0, 9, n) * 2.0**-50,
     "spread": lambda rng, n: 10 ** rng.uniform(-9, 9, n),
     "extreme": lambda rng, n: rng.choice([-0.0, 0, 5e-324, 1, 1e308, np.inf, np.nan, -np.nan], n),
