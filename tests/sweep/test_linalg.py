@@ -121,7 +121,8 @@ def factors_of(m, name, ordering="auto"):
 
 def multiplied(factors):
     assert (factors.shape, factors.dtype) == (factors.L.shape, factors.U.dtype)
-    assert f"nnz={factors.nnz}" in repr(factors)
+    assert factors.nnz >= factors.U.nnz
+    assert str(factors.shape) in repr(factors)
     return (factors.L @ factors.U).toarray()[np.ix_(factors.perm_r, factors.perm_c)]
 
 
