@@ -69,7 +69,14 @@ def gmres(
     length = 20 if restart is None else as_size("gmres", "'restart'", restart)
     if not length:
         raise ValueError("gmres: 'restart' is 0, but must be 1 or more")
-    system = System("gmres", A, b, x0, M, rtol, atol, maxiter)
+    return restarted_gmres(
+        System("gmres", A, b, x0, M, rtol, atol, maxiter), length, callback, mode
+    )
+
+
+def restarted_gmres(
+    system: System, length: int, callback: Callable[[Any], object] | None, mode: str | None
+) -> tuple[Array, int]:
     x, arnoldi, target = system.x, _Arnoldi(system), system.target
     residual = system.residual(arnoldi.work) if system.b_norm else 0
     if not residual > target:
@@ -95,7 +102,9 @@ def gmres(
             break
         if callback is not None and mode == "x":
             callback(x.view())
-        is_stuck = arnoldi.is_exhausted and residual >= PROGRESS * previous
+        is_stuck = arnoldi.is_exhausted and (
+            system.is_like_scipy or residual >= PROGRESS * previous
+        )
         if residual <= target or is_stuck or (mode == "legacy" and iterations == system.maxiter):
             break
         factor = max(arnoldi.eps, factor / 4) if estimate <= inner_target else min(1, 1.5 * factor)
@@ -156,7 +165,10 @@ class _Arnoldi:
             column[k : k + 2] = c * upper + s * lower, c * lower - s.conjugate() * upper
         modulus = math.hypot(column[-1].real, column[-1].imag)
         radius, phase = math.hypot(modulus, below), column[-1] / modulus if modulus else 1
-        if radius <= self.eps * self.longest < math.inf:
+        if self.system.is_like_scipy and not radius:
+            self.is_exhausted = True
+            return 0.0
+        if not self.system.is_like_scipy and radius <= self.eps * self.longest < math.inf:
             # The matrix is singular on this space, and the step would only magnify rounding.
             self.is_exhausted = True
             return float(abs(self.right_side[-1]))

@@ -64,10 +64,10 @@ def cg(
     (array([1., 2.]), 0)
     """
     system = System("cg", A, b, x0, M, rtol, atol, maxiter)
-    return system.solve(partial(_cg, system, callback))
+    return system.solve(partial(cg_steps, system, callback))
 
 
-def _cg(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
+def cg_steps(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
     x, p, q = system.x, system.vector(), system.vector()
     (square,), previous = sweep((), [(r, r)]), None
     for _ in system.steps:
@@ -125,15 +125,17 @@ def bicgstab(
     (array([1., 2.]), 0)
     """
     system = System("bicgstab", A, b, x0, M, rtol, atol, maxiter)
-    return system.solve(partial(_bicgstab, system, callback))
+    return system.solve(partial(bicgstab_steps, system, callback))
 
 
-def _bicgstab(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
+def bicgstab_steps(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
     x, (shadow, p, v, t) = system.x, (system.vector() for _ in range(4))
     scratch = [system.vector() if system.precondition else r for _ in range(2)]
     (rho,) = sweep([(shadow, [(1, r)]), (p, [(1, r)])], [(r, r)])
     tiny = float(np.finfo(system.dtype).eps) ** 2
-    least_rho = tiny * rho.real
+    least_rho = tiny if system.is_like_scipy else tiny * rho.real
+    if rho.real < least_rho:
+        return RHO_BREAKDOWN
     for _ in system.steps:
         direction = system.preconditioned(scratch[0], p)
         system.multiply(v, direction)
@@ -151,7 +153,7 @@ def _bicgstab(system: System, callback: Callback | None, r: Array, goal: float) 
         system.multiply(t, correction)
         along, length = sweep((), [(t, r), (t, t)])
         if not length:
-            return OMEGA_BREAKDOWN
+            return NOT_FINITE if system.is_like_scipy else OMEGA_BREAKDOWN
         if not cmath.isfinite(omega := along / length) or not cmath.isfinite(length):
             return NOT_FINITE
         square, rho = sweep(
@@ -167,7 +169,8 @@ def _bicgstab(system: System, callback: Callback | None, r: Array, goal: float) 
             break
         if math.hypot(rho.real, rho.imag) < least_rho:
             return RHO_BREAKDOWN
-        if math.hypot(omega.real, omega.imag) * math.sqrt(length.real) <= tiny * size:
+        scale = 1 if system.is_like_scipy else size / math.sqrt(length.real)
+        if math.hypot(omega.real, omega.imag) <= tiny * scale:
             return OMEGA_BREAKDOWN
         beta = rho / previous * (alpha / omega)
         sweep([(p, [(1, r), (beta, p), (-beta * omega, v)])])

@@ -46,6 +46,9 @@ class System:
     for each iteration that is left. `best` is the best iterate yet, and `least` its residual norm.
     """
 
+    # Whether a method breaks down by SciPy's tests, which depend on the scale of the system.
+    is_like_scipy = False
+
     def __init__(
         self,
         function: str,

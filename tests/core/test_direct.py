@@ -15,7 +15,9 @@ KINDS = ["general", "symmetric", "hermitian", "definite"]
 
 @pytest.fixture(params=BUILDS)
 def Factors(request):
-    return import_module(f"sptensor._core.kernels.{request.param.replace('-', '_')}.numeric").Factors
+    return import_module(
+        f"sptensor._core.kernels.{request.param.replace('-', '_')}.numeric"
+    ).Factors
 
 
 def compressed(dense):

@@ -21,7 +21,12 @@ UNKNOWN_SCIPY = "this version of SciPy"
 # acceleration ends.
 FUNCTIONS: dict[str, dict[str, str]] = {
     "scipy.sparse.linalg": {
-        # Direct solves, eigenvalues and iterative solves.
+        "spsolve": "sptensor.linalg._accelerated.direct:spsolve",
+        "splu": "sptensor.linalg._accelerated.direct:splu",
+        "spsolve_triangular": "sptensor.linalg._accelerated.direct:spsolve_triangular",
+        "cg": "sptensor.linalg._accelerated.iterative:cg",
+        "bicgstab": "sptensor.linalg._accelerated.iterative:bicgstab",
+        "gmres": "sptensor.linalg._accelerated.iterative:gmres",
     },
     "scipy.sparse.csgraph": {
         # Distances, components and spanning trees.

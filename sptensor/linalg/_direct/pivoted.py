@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 from sptensor._arguments.extras import require
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.kernels.matching import match
+from sptensor._interop.accelerate.functions import original
 from sptensor._interop.borrow import as_ours
 from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
@@ -24,7 +25,7 @@ def superlu_of(a: Matrix) -> Any:
         match(partners, owners, *a.transposed.parts[1:], a.size)
         if partners.min() < 0:
             raise LinAlgError(f"{a.function}: the factor is exactly singular, by its pattern alone")
-    splu, columns = require("scipy.sparse.linalg", "scipy").splu, a.transposed.rows
+    splu, columns = original(require("scipy.sparse.linalg", "scipy").splu), a.transposed.rows
     matrix = require("scipy.sparse", "scipy").csc_array(
         (columns.data, columns.indices, columns.indptr), shape=columns.shape
     )

@@ -158,7 +158,9 @@ def test_kernels_refuse_malformed_graphs(part, value):
     parts, sources = (a.indices, a.indptr), np.arange(NODES, dtype="i4")[:, None]
     for weights in a.data, None:
         with pytest.raises(algorithms.Malformed):
-            algorithms.shortest_paths(np.empty(a.shape), None, None, [(weights, *parts)], sources, 9)
+            algorithms.shortest_paths(
+                np.empty(a.shape), None, None, [(weights, *parts)], sources, 9
+            )
     with pytest.raises(algorithms.Malformed):
         algorithms.label_components(np.empty(NODES, "i4"), *parts)
     with pytest.raises(algorithms.Malformed):

@@ -1,0 +1,191 @@
+"""Handlers of SciPy's `cg`, `bicgstab` and `gmres`: our recurrences, under SciPy's rules."""
+
+import math
+from collections.abc import Callable
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse, linalg
+
+from sptensor._backend.cpu.arrays import as_contiguous
+from sptensor._backend.cpu.products import empty_aligned, times_dense
+from sptensor._core.interceptor import Declined, require_entries
+from sptensor._interop.accelerate.arrays import WARNS, checked, require, require_dtype, view
+from sptensor._interop.accelerate.functions import original
+from sptensor._tuning import solves as tuning
+from sptensor._typing import Array, DType
+from sptensor.linalg._gmres import restarted_gmres
+from sptensor.linalg._recurrences import bicgstab_steps, cg_steps
+from sptensor.linalg._scaling import Apply, Scaled, sweep
+from sptensor.linalg._system import NOT_FINITE, System, norm
+
+_SCIPY = {name: original(getattr(linalg, name)) for name in ("bicgstab", "cg", "gmres")}
+_INTEGERS = int, np.int32, np.int64
+_REALS = float, np.float32, np.float64, *_INTEGERS
+
+
+def _require_operator(operator: Any, size: int) -> DType:
+    require(issparse(operator) or isinstance(operator, linalg.LinearOperator))
+    require(operator.shape == (size, size) and isinstance(operator.dtype, np.dtype), WARNS)
+    return require_dtype(operator.dtype)
+
+
+def _require_vector(vector: Any, size: int) -> Array:
+    require(type(vector) is np.ndarray and vector.shape in ((size,), (size, 1)))
+    require_dtype(vector.dtype)
+    return np.asarray(vector).reshape(size)
+
+
+def _product(operator: Any, dtype: DType) -> Scaled:
+    apply: Apply
+    is_plain = type(operator).__module__.startswith("scipy.sparse.")
+    if is_plain and getattr(operator, "format", None) in ("csr", "csc") and operator.dtype == dtype:
+        storage = checked(view(operator), narrow=False)
+
+        def apply(out: Array, x: Array) -> None:
+            times_dense("matmul", storage, x, out)
+    else:
+        matvec = linalg.aslinearoperator(operator).matvec
+
+        def apply(out: Array, x: Array) -> None:
+            np.copyto(out, matvec(x.view()))
+
+    product = Scaled(apply, math.inf)
+    product.is_measured = True  # So it is never scaled.
+    return product
+
+
+class _ScipySystem(System):
+    """A system with no scaling, whose solution is the last iterate, however good."""
+
+    is_like_scipy = True
+    exponent = b_exponent = 0
+
+    def __init__(self, function: str, A: Any, b: Any, x0: Any, **options: Any) -> None:
+        rtol, atol, maxiter, M, callback = map(
+            options.get, ("rtol", "atol", "maxiter", "M", "callback")
+        )
+        require(type(b) is np.ndarray and b.ndim)
+        self.size = size = len(b)
+        require_entries(size * tuning.ITERATIVE_WEIGHT)
+        dtypes = _require_operator(A, size), (b := _require_vector(b, size)).dtype
+        self.dtype = dtype = np.result_type(*(x if x.kind in "fc" else float for x in dtypes))
+        require(np.can_cast(_require_operator(A if M is None else M, size), dtype), "mixed dtypes")
+        require(not hasattr(A, "psolve") and (callback is None or callable(callback)))
+        # A well-known recipe has the callback read the residual from the solver's frame.
+        names = getattr(getattr(callback, "__code__", None), "co_names", ())
+        require({"f_back", "f_locals"}.isdisjoint(names), "a callback that reads frames")
+        require(type(rtol) in _REALS and type(atol) in _REALS and rtol >= 0 and atol >= 0)
+        require(maxiter is None or (type(maxiter) in _INTEGERS and maxiter > 0))
+        self.x = np.zeros(size, dtype)
+        if x0 is not None:
+            require(np.can_cast((guess := _require_vector(x0, size)).dtype, dtype), "mixed dtypes")
+            self.x[...] = guess
+        self.b = as_contiguous(b).astype(dtype, copy=False)
+        self.b_norm, limit = norm(self.b), float(np.finfo(dtype).max) ** 0.4
+        require(1 / limit < self.b_norm < limit, "a right-hand side of zero or extreme size")
+        self.target = max(float(atol), float(rtol) * self.b_norm)
+        require(self.target != self.b_norm)
+        self.maxiter = 10 * size if maxiter is None else maxiter
+        self.steps, self.done = iter(range(self.maxiter)), 0
+        self.multiply = _product(A, dtype)
+        self.precondition = None if M is None else _product(M, dtype)
+        self.function, self.A, self.M, self.callback, self.options = (
+            function,
+            A,
+            M,
+            callback,
+            options,
+        )
+
+    def scaled_b(self) -> Array:
+        return self.b
+
+    def residual(self, out: Array) -> float:
+        terms = [(1, self.b)]
+        if self.done or self.x.any():
+            self.multiply(out, self.x)
+            terms.append((-1, out))
+        size = math.sqrt(sweep([(out, terms)], [(out, out)])[0].real)
+        return size if math.isfinite(size) else math.nan
+
+    def conclude(self, r: Array, size: float, info: int | None = None) -> tuple[Array, int]:
+        if math.isnan(size):
+            return self.hand_over()
+        return self.x, 0 if size <= self.target else self.maxiter
+
+    def report(self, value: Any) -> None:
+        """Count a step, and give the callback a norm or else the solution."""
+        self.done += 1
+        if self.callback is not None:
+            is_norm = isinstance(value, float)
+            self.callback(np.finfo(self.dtype).dtype.type(value) if is_norm else self.x)
+
+    def run(self, steps: Callable[..., int | None]) -> int | None:
+        """Run a short recurrence, and return SciPy's `info`. None means that NaN arose."""
+        r = empty_aligned((self.size,), self.dtype)
+        if math.isnan(size := self.residual(r)):
+            return None
+        # SciPy's test is strict, and it does not test after the last step.
+        goal = math.nextafter(self.target, -math.inf)
+        info = 0 if size <= goal else steps(self, self.report, r, goal)
+        if self.done == self.maxiter:
+            return self.maxiter
+        return None if info == NOT_FINITE else info or 0
+
+    def hand_over(self) -> tuple[Array, int]:
+        """Leave a division by zero or an overflow to SciPy, for its warnings and its NaN."""
+        operators = [x for x in (self.A, self.M) if x is not None]
+        if self.callback is None and all(map(issparse, operators)):
+            raise Declined("NaN or infinity")
+        # The program's own code has seen the steps so far, so they cannot be taken again.
+        counts_cycles = self.options.get("callback_type") == "pr_norm" or not self.done
+        left = length_hint(self.steps) + 1 if counts_cycles else self.maxiter - self.done
+        options = {**self.options, "maxiter": max(1, min(left, self.maxiter))}
+        x, info = _SCIPY[self.function](self.A, self.b, self.x, **options)
+        return x, self.maxiter if info > 0 else info
+
+
+def cg(
+    A: Any, b: Any, x0: Any, *, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Any
+) -> tuple[Array, int]:
+    system = _ScipySystem(
+        "cg", A, b, x0, rtol=rtol, atol=atol, maxiter=maxiter, M=M, callback=callback
+    )
+    info = system.run(cg_steps)
+    return system.hand_over() if info is None or info < 0 else (system.x, info)
+
+
+def bicgstab(
+    A: Any, b: Any, x0: Any, *, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Any
+) -> tuple[Array, int]:
+    system = _ScipySystem(
+        "bicgstab", A, b, x0, rtol=rtol, atol=atol, maxiter=maxiter, M=M, callback=callback
+    )
+    info = system.run(bicgstab_steps)
+    return system.hand_over() if info is None else (system.x, info)
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any,
+    *,
+    rtol: Any,
+    atol: Any,
+    restart: Any,
+    maxiter: Any,
+    M: Any,
+    callback: Any,
+    callback_type: Any,
+) -> tuple[Array, int]:
+    require(restart is None or (type(restart) in _INTEGERS and restart > 0))
+    is_known = isinstance(callback_type, str) and callback_type in ("x", "pr_norm", "legacy")
+    require(is_known or (callback_type is None and callback is None), WARNS)
+    options = {"rtol": rtol, "atol": atol, "restart": restart, "maxiter": maxiter, "M": M}
+    system = _ScipySystem(
+        "gmres", A, b, x0, callback=callback, callback_type=callback_type, **options
+    )
+    mode = None if callback is None else callback_type
+    return restarted_gmres(system, int(restart or 20), mode and system.report, mode)
