@@ -467,6 +467,20 @@ def test_norms_and_index_dtypes():
         assert st.get_index_dtype(st.safely_cast_index_arrays(a)) is np.int32
 
 
+@pytest.mark.parametrize("name", ["cholesky", "lu"])
+def test_factors_cost_what_they_hold(name):
+    pytest.importorskip("scipy.sparse.linalg")
+    factorise, size = getattr(st.linalg, name), 30_000
+    hub = st.coo_array((np.ones(size), (np.zeros(size, int), np.arange(size))))
+    hub.resize(size, size)
+    arrow = (hub + hub.T + size * st.eye_array(size)).tocsr()
+    with capped(8 * MB):
+        x = factorise(arrow).solve(np.ones(size))
+    np.testing.assert_allclose(arrow @ x, 1)
+    with capped(None), pytest.raises(MemoryError, match=r"450,015,000 entries and take 3\.60 GB"):
+        factorise(arrow, ordering="natural")
+
+
 class Recording:
     """Stands in for a module, and notes each thing that is taken from it."""
 

@@ -55,7 +55,7 @@ def check_options(call: Call) -> None:
         call["options"] = {key: _checked(call.name, key, x) for key, x in dict(options).items()}
 
 
-def lacks_pivots(matrix: Any) -> bool:
+def _lacks_pivots(matrix: Any) -> bool:
     """Whether a matrix is structurally singular. SuperLU then writes out of bounds."""
     is_square = scipy.sparse.issparse(matrix) and matrix.shape == (matrix.shape[0],) * 2
     return bool(is_square and structural_rank(matrix) < matrix.shape[0])
@@ -64,19 +64,9 @@ def lacks_pivots(matrix: Any) -> bool:
 def check_pattern(call: Call) -> None:
     """Report a structurally singular matrix as SciPy reports any other singular one."""
     A = call["A"]
-    if call.name in ("eigs", "eigsh"):
-        sigma, M = call["sigma"], call["M"]
-        if sigma is None:
-            A = M if call["Minv"] is None else None
-        elif call["OPinv"] is not None or not scipy.sparse.issparse(A) or A.ndim != 2:
-            return
-        elif M is None or (scipy.sparse.issparse(M) and M.shape == A.shape):
-            A = A - sigma * (scipy.sparse.eye_array(*A.shape) if M is None else M)
-        else:
-            return
-    elif not scipy.sparse.issparse(A) and np.ndim(A) == 2:
+    if not scipy.sparse.issparse(A) and np.ndim(A) == 2:
         call["A"] = A = scipy.sparse.csc_array(A)
-    if not lacks_pivots(A):
+    if not _lacks_pivots(A):
         return
     if call.name != "spsolve" or scipy.sparse.issparse(call["b"]):
         raise RuntimeError(f"{call.name}: the factor is exactly singular, by its pattern alone")

@@ -74,7 +74,7 @@ MATRICES = {
     "border": (lambda: sp.block_array([[laplacian(), ONES.T], [ONES, None]]), "hermitian"),
     "two blocks": (lambda: sp.block_diag([grid(), -1e-9 * grid()]), "hermitian"),
     "digraph": (lambda: scattered(0) + 4 * EYE, "general"),
-    "chain": (lambda: chain(500, diagonal=0.0), "Banded"),
+    "chain": (lambda: chain(600, diagonal=0.0), "Banded"),
     "shuffled chain": (lambda: shuffled(scales(3, 500) @ chain(500, -1.5 + 1j)), "Banded"),
     "strip": (lambda: sp.kronsum(chain(100, -1.2), chain(3)), "Banded"),
     "triangle": (lambda: sp.tril(scattered(1) + scattered(2)) + 4 * EYE, "Pivoted"),
@@ -316,7 +316,7 @@ def test_factors_that_do_not_fit(call, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "a", [grid() * 0, with_entry(grid(), (3, 3), np.nan), chain(501, diagonal=0.0)]
+    "a", [grid() * 0, with_entry(grid(), (3, 3), np.nan), chain(601, diagonal=0.0)]
 )
 def test_spsolve_warns_as_scipy_does(a):
     results = []

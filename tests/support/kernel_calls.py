@@ -9,7 +9,7 @@ import numpy as np
 import sptensor as st
 from sptensor._backend.cpu import allocate, arrays, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
-from sptensor._core.direct import minimum_degree, symbolic
+from sptensor._core.direct import band, minimum_degree, residual, survey, symbolic
 from sptensor._core.kernels import matching
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
@@ -98,7 +98,7 @@ def matchings(csr):
     # SciPy is optional, so these are called from below `csgraph`.
     partners, owners = np.empty((2, 40), np.int32)
     matching.match(partners, owners, csr.indices, csr.indptr, 40)
-    matching.assign(partners, csr.data, csr.indices, csr.indptr, 40)
+    matching.assign(partners, csr.data, csr.indices, csr.indptr, 40, np.empty(40))
 
 
 def orderings():
@@ -117,6 +117,9 @@ def graph_searches(csr):
 
 def substitutions(_coo, csr, rng):
     spsolve_triangular(st.tril(csr), rng.random((40, 3)), unit_diagonal=True)
+    pattern, (out, x, b) = (csr.indices, csr.indptr.astype("i8")), rng.random((3, 40, 2))
+    survey.Survey(csr.data, *pattern, 40), survey.narrow_band(*pattern, 40, 99)
+    residual.residual(out, csr.data, *pattern, x, b, np.zeros(2))
 
 
 def text(coo, _csr, _rng):

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp cimport bool
 from libcpp.complex cimport complex as cpp_complex
 
-from sptensor._core.buffers cimport INEXACT_DTYPES, bytes_of, bytes_to_fill, code_in
+from sptensor._core.buffers cimport INEXACT_DTYPES, bytes_of, bytes_to_fill, check_length, code_in
 from sptensor._core.direct.rounds cimport Graph, Rounds, as_graph, run
 from sptensor._core.dtypes cimport Code
 
@@ -43,8 +43,9 @@ cdef class Survey:
     cdef readonly double symmetric_gap, hermitian_gap
     cdef readonly tuple least_hermitian
 
-    def __cinit__(self, data, indices, indptr):
+    def __cinit__(self, data, indices, indptr, Py_ssize_t size):
         cdef Graph rows = as_graph(indices, indptr)
+        check_length(rows.size, size)
         cdef Code code = code_in(data, INEXACT_DTYPES)
         cdef const void* values = bytes_of(data, code, len(indices))
         self.diagonal, self.largest = np.empty(rows.size), np.empty(rows.size)
@@ -66,12 +67,13 @@ cdef class Survey:
         self.symmetric_gap, self.hermitian_gap = found.symmetric_gap, found.hermitian_gap
 
 
-def narrow_band(indices, indptr, int32_t most):
+def narrow_band(indices, indptr, Py_ssize_t size, int32_t most):
     """Renumber a square CSR pattern into a band of at most so many diagonals, or return None.
 
     The result is each row's place, and how many diagonals lie below and above the main one.
     """
     cdef Graph rows = as_graph(indices, indptr)
+    check_length(rows.size, size)
     cdef Band band
     places = np.empty(rows.size, np.int32)
     run(band.find(rows, most, <int32_t*>bytes_to_fill(places)), 1)

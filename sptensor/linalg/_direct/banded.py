@@ -68,5 +68,5 @@ def try_banded(a: Matrix) -> Banded | None:
     most = min(int(entries / a.size / tuning.MIN_SHARE_OF_BAND), tuning.MAX_DIAGONALS)
     if entries < tuning.MIN_ENTRIES or 2 * most * a.size >= 2**31:  # LAPACK counts in int32.
         return None
-    found = narrow_band(*a.parts[1:], most)
+    found = narrow_band(*a.parts[1:], a.size, most)
     return None if found is None else Banded(a, *found)

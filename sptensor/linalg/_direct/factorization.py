@@ -1,7 +1,6 @@
 """`cholesky`, `lu` and the `Factorization` that they return."""
 
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,8 @@ from sptensor._core.dtypes import accumulator
 from sptensor._core.runtime.pages import seal
 from sptensor._typing import Array, DType
 from sptensor.linalg._direct.matrix import MAX_SIZE, Matrix
-from sptensor.linalg._direct.methods import Solver, is_stable, lost_pivot, try_factorise
-from sptensor.linalg._direct.pivoted import Pivoted
+from sptensor.linalg._direct.methods import Solver, factorise, is_stable, lost_pivot
 from sptensor.linalg._direct.plan import Plan, analyse
-from sptensor.linalg._direct.refinement import is_nearly_singular, tiny_pivot
 from sptensor.linalg._direct.supernodal import Supernodal
 
 
@@ -411,15 +408,7 @@ def _cholesky(a: Matrix, ordering: Any, plan: Plan | None = None) -> Factorizati
 
 
 def _lu(a: Matrix, ordering: Any, plan: Plan | None = None) -> Factorization:
-    is_free = isinstance(ordering, str) and ordering == "auto"
-    solver = try_factorise(a, ordering, plan, bool(is_free and a.size and find_spec("scipy")))
-    if solver is None:
-        solver = Solver(factors := Pivoted(a))
-        if is_nearly_singular(a, factors.solve):
-            sizes = abs(factors.U)
-            if (sizes.diagonal() < tiny_pivot(a) * sizes.max(axis=0).toarray()).any():
-                raise LinAlgError(f"{a.function}: the matrix is singular to working precision")
-    return as_factorization(a, solver, ordering)
+    return as_factorization(a, factorise(a, ordering, plan), ordering)
 
 
 def _as_matrix(function: str, a: Any) -> Matrix:

@@ -40,7 +40,7 @@ class Matrix:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(*self.parts)
+        return Survey(*self.parts, self.size)
 
     @cached_property
     def transposed(self) -> "Matrix":

@@ -5,13 +5,18 @@
    the pattern of A + A.T. Rows with a weak diagonal wait for a partner.
 3. L D U after a matching has put large entries on the diagonal.
 4. SuperLU. `try_solve` and `try_factorise` return None for that, and leave it to their caller.
+   It also gives SciPy's own answer for a matrix that is singular or not finite.
 """
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from sptensor._arguments.extras import require
 from sptensor._arrays.holder import wrap
@@ -24,6 +29,8 @@ from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan, analyse, take_rows
 from sptensor.linalg._direct.refinement import is_nearly_singular, probe, tiny_pivot, try_refined
 from sptensor.linalg._direct.supernodal import Supernodal
+
+_Attempts = Iterator[tuple[Supernodal | Banded, bool]]
 
 
 class Solver:
@@ -50,26 +57,43 @@ class Solver:
 
 def try_solve(a: Matrix, b: Array, plan: Plan | None = None) -> tuple[Array, Plan | None] | None:
     """Solve once, as `Solver` does. The plan may be given again with a matrix of this pattern."""
-    for factors, is_stable in _attempts(a, "auto", plan, may_decline=True):
-        x = factors.solve(b, False) if is_stable else try_refined(a, factors.solve, b, False)
-        if x is not None:
-            return x, factors.plan
-        del factors
+    with suppress(LinAlgError):
+        for factors, is_stable in _attempts(a, "auto", plan, may_decline=True):
+            x = factors.solve(b, False) if is_stable else try_refined(a, factors.solve, b, False)
+            if x is not None:
+                return x, factors.plan
+            del factors
     return None
 
 
 def try_factorise(
-    a: Matrix,
-    ordering: Any = "auto",
-    plan: Plan | None = None,
-    may_decline: bool = True,
-    may_be_singular: bool = False,
+    a: Matrix, plan: Plan | None = None, may_be_singular: bool = False
 ) -> Solver | None:
-    """Factorise for many solves. Unless `may_decline`, None means that all our methods failed.
+    """Factorise for many solves. With `may_be_singular`, a pivot may be only rounding noise."""
+    with suppress(LinAlgError):
+        return _first_accurate(a, _attempts(a, "auto", plan, True, may_be_singular))
+    return None
 
-    With `may_be_singular`, a pivot that is only rounding noise is accepted.
-    """
-    for factors, is_stable in _attempts(a, ordering, plan, may_decline, may_be_singular):
+
+def factorise(a: Matrix, ordering: Any, plan: Plan | None) -> Solver:
+    """Factorise by any method. A matrix that is singular to working precision is a LinAlgError."""
+    may_decline = isinstance(ordering, str) and ordering == "auto" and a.size and find_spec("scipy")
+    if solver := _first_accurate(a, _attempts(a, ordering, plan, bool(may_decline))):
+        return solver
+    factors = Pivoted(a)
+    if is_nearly_singular(a, factors.solve):
+        sizes = abs(factors.U)
+        if (sizes.diagonal() < tiny_pivot(a) * sizes.max(axis=0).toarray()).any():
+            raise _singular(a)
+    return Solver(factors)
+
+
+def _singular(a: Matrix) -> LinAlgError:
+    return LinAlgError(f"{a.function}: the matrix is singular to working precision")
+
+
+def _first_accurate(a: Matrix, attempts: _Attempts) -> Solver | None:
+    for factors, is_stable in attempts:
         if is_stable:
             return Solver(factors)
         # Users also read the factors themselves, and those cannot be refined.
@@ -124,22 +148,24 @@ def _has_usable_diagonal(a: Matrix) -> bool:
 
 def _attempts(
     a: Matrix, ordering: Any, given: Plan | None, may_decline: bool, may_be_singular: bool = False
-) -> Iterator[tuple[Supernodal | Banded, bool]]:
-    """Yield complete factors, and whether they are stable. A singular matrix has none."""
+) -> _Attempts:
+    """Yield complete factors, and whether they are stable."""
     if not a.survey.is_finite:
         return
     if may_decline and (band := try_banded(a)) is not None:
         least, most = band.least_pivot, float(a.survey.largest.max())
-        is_suspect = not may_be_singular and least < tiny_pivot(a) * most
-        if not least > 0 or (is_suspect and is_nearly_singular(a, band.solve)):
+        if not 0 < least < math.inf:
             return
+        is_suspect = not may_be_singular and least < tiny_pivot(a) * most
+        if is_suspect and is_nearly_singular(a, band.solve):
+            raise _singular(a)
         yield band, most / tuning.MAX_UNCHECKED_ROW_RATIO <= a.survey.largest.min()
         del band
     for plan in _plans(a, ordering, given, may_decline):
         factors = Supernodal(a, plan, a.kind if plan.rows is None else "general")
         if factors.factors.failure is None:
             if not may_be_singular and lost_pivot(a, factors) is not None:
-                return
+                raise _singular(a)
             yield factors, is_stable(a, factors)
         del factors  # Before the next are made.
 

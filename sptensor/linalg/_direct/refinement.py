@@ -80,4 +80,8 @@ def is_nearly_singular(a: Matrix, solve: Solve) -> bool:
         y /= abs(y).max()
         sizes = a.rows.with_data(abs(a.rows.data))
         terms = (abs(y) * times_dense(a.function, sizes, abs(x))).sum(dtype=float)
-        return not abs((y * b).sum(dtype=complex)) > a.epsilon / 2 * terms
+        if abs((y * b).sum(dtype=complex)) > a.epsilon / 2 * terms:
+            return False
+        # Unstable factors may be singular though the matrix is not.
+        floor = np.array([float(abs(x).max()) * math.sqrt(a.epsilon)])
+    return residual(y, *a.parts, x, b, floor) <= tuning.MAX_STALLED_ERROR * a.epsilon
