@@ -91,6 +91,7 @@ glue_modules = [
 # These are compiled once.
 kernel_modules = [
   'small_scatter',
+  'direct/band',
   'direct/minimum_degree',
   'direct/residual',
   'direct/survey',

@@ -13,12 +13,11 @@ MAX_UNMATCHED_SHARE_IF_WEAK = 0.25
 # Narrow panels without relaxed supernodes then gain 1.2x to 1.6x over its defaults.
 MAX_ENTRIES_PER_ROW_FOR_THIN_PANELS = 10
 
-# LAPACK is up to 5 times as fast as SuperLU on a band this full. On a wider one it would call
-# threaded BLAS, which may change the bits.
+# A band this full and this narrow is factorised up to 7 times as fast as by SuperLU.
 MIN_SHARE_OF_BAND = 0.25
 MAX_DIAGONALS = 32
-# Its solves are checked if the largest entries of rows differ by a larger factor.
-MAX_UNCHECKED_ROW_RATIO = 100
+# Its solves are checked if elimination makes a row grow by more.
+MAX_UNCHECKED_GROWTH = 16
 
 # The rest are multiples of the dtype's epsilon. Triangles that differ by so much are symmetric,
 # and solves are checked if they differ by more than the second.

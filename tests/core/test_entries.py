@@ -42,7 +42,7 @@ ANY_DTYPE = """
     argminmax.arg_reduce_segments:values blocks.gather:csr.0 builders.RowLists.__init__:data
     builders.SortedRows.__init__:data compress.count_nonzero:values printer.Printer.__init__:values
     radix_sort.sort_buckets:items scalars.load:array transpose.try_transpose:data
-    csr.try_small_to_dense:data survey.Survey.__init__:data
+    csr.try_small_to_dense:data survey.Survey.__init__:data band.Band.__init__:data
 """
 # Axes for which a shorter length is just another call, with less to do or fewer tasks.
 ANY_LENGTH = """

@@ -53,6 +53,9 @@ def scattered(seed):
 EYE, ONES = sp.eye_array(SIZE), np.ones((1, SIZE))
 MODE = 4 - 2 * np.cos(np.pi * 2 / (SIDE + 1)) - 2 * np.cos(np.pi * 5 / (SIDE + 1))
 TURN = sp.triu(grid(), 1) * 0.1j
+# Partial pivoting doubles its last column at each step.
+WILKINSON = np.tril(np.full((14, 14), -0.99), -1) + np.eye(14) + 1e-3
+WILKINSON[:, -1] = 1
 # Each matrix, and the method that `lu` ends with.
 MATRICES = {
     "definite": (grid, "hermitian"),
@@ -76,6 +79,7 @@ MATRICES = {
     "digraph": (lambda: scattered(0) + 4 * EYE, "general"),
     "chain": (lambda: chain(600, diagonal=0.0), "Banded"),
     "shuffled chain": (lambda: shuffled(scales(3, 500) @ chain(500, -1.5 + 1j)), "Banded"),
+    "growing blocks": (lambda: sp.kron(sp.eye_array(30), WILKINSON, "csr"), "Banded"),
     "strip": (lambda: sp.kronsum(chain(100, -1.2), chain(3)), "Banded"),
     "triangle": (lambda: sp.tril(scattered(1) + scattered(2)) + 4 * EYE, "Pivoted"),
     "circuit": (lambda: (scattered(3) + 4 * EYE)[::-1], "Pivoted"),
@@ -131,7 +135,8 @@ def test_factors_multiply_to_the_matrix(name):
     for g in f, L.splu(matrix(name)):
         lower, upper = g.L.toarray(), g.U.toarray()
         assert (g.L.format, g.U.format, g.shape) == ("csc", "csc", a.shape)
-        assert np.array_equal(np.triu(lower), np.eye(len(a))) and not np.tril(upper, -1).any()
+        assert np.array_equal(np.triu(lower), np.eye(len(a)))
+        assert not np.tril(upper, -1).any()
         assert g.nnz >= np.count_nonzero(lower) + np.count_nonzero(upper)
         place = np.ix_(g.perm_r, g.perm_c)
         bound = 1e-13 * (abs(lower) @ abs(upper))[place]
@@ -145,7 +150,8 @@ def test_dtypes(name, dtype):
     a = matrix(name).astype(dtype)
     b = draw((a.shape[0],), dtype)
     for x in lu(a).solve(b), L.spsolve(a, b):
-        assert x.dtype == dtype and backward_error(a, x, b) < 32
+        assert x.dtype == dtype
+        assert backward_error(a, x, b) < 32
 
 
 @pytest.mark.parametrize(("given", "dtype"), [("i1", "f8"), ("f2", "f4"), ("bfloat16", "f4")])
@@ -163,10 +169,10 @@ def test_wider_right_hand_side(dtype, unit):
     np.testing.assert_allclose(grid() @ (x / unit), b, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["definite", "waves", "saddle", "scaled rows", "shuffled rows"])
+@pytest.mark.parametrize("name", ["definite", "waves", "saddle", "shuffled rows", "strip"])
 def test_same_bits_on_any_threads(name, on_each_thread_count):
     a = matrix(name)
-    b = draw((a.shape[0], 3))
+    b = draw((a.shape[0], 35))
     results = on_each_thread_count(lambda: lu(a).solve(b).tobytes() + L.spsolve(a, b).tobytes())
     assert len(set(results)) == 1
 
@@ -179,7 +185,8 @@ def test_shared_among_threads_and_independent_of_the_matrix(name):
     a.data[:] = f.L.data[:] = 7
     with ThreadPoolExecutor(3) as pool:
         assert all(np.array_equal(x, expected) for x in pool.map(f.solve, [b] * 30))
-    assert not f.perm_r.flags.writeable and abs(f.U.diagonal() - 7).min() > 0
+    assert not f.perm_r.flags.writeable
+    assert abs(f.U.diagonal() - 7).min() > 0
     for change in lambda: setattr(f, "shape", 1), lambda: pickle.dumps(f), Factorization:
         with pytest.raises((AttributeError, TypeError)):
             change()
@@ -198,7 +205,9 @@ def test_orderings(make, ordering):
 @pytest.mark.parametrize("make", [cholesky, lu])
 def test_empty(make):
     f = make(st.csr_array((0, 0)))
-    assert f.solve(np.ones(0)).shape == (0,) and f.slogdet() == (1, 0) and f.L.shape == (0, 0)
+    assert f.solve(np.ones(0)).shape == (0,)
+    assert f.slogdet() == (1, 0)
+    assert f.L.shape == (0, 0)
     assert make(grid()).solve(np.ones((SIZE, 0))).shape == (SIZE, 0)
 
 
@@ -224,7 +233,8 @@ def test_nan_stays_in_its_column():
     b = draw((SIZE, 3))
     b[5, 0], b[:, 2] = np.nan, 0
     x = lu(a := matrix("indefinite")).solve(b)
-    assert np.isnan(x[:, 0]).any() and backward_error(a, x[:, 1], b[:, 1]) < 16
+    assert np.isnan(x[:, 0]).any()
+    assert backward_error(a, x[:, 1], b[:, 1]) < 16
     assert not x[:, 2].any()
 
 
@@ -258,7 +268,8 @@ def test_plan_serves_another_solve():
     b = ONES.T.copy()
     _, made = methods.try_solve(first, b)
     x, used = methods.try_solve(second, b, made)
-    assert used is made and backward_error(matrix("flow"), x, b) < 16
+    assert used is made
+    assert backward_error(matrix("flow"), x, b) < 16
 
 
 def with_entry(a, place, value):

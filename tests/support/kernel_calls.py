@@ -118,7 +118,10 @@ def graph_searches(csr):
 def substitutions(_coo, csr, rng):
     spsolve_triangular(st.tril(csr), rng.random((40, 3)), unit_diagonal=True)
     pattern, (out, x, b) = (csr.indices, csr.indptr.astype("i8")), rng.random((3, 40, 2))
-    survey.Survey(csr.data, *pattern, 40), survey.narrow_band(*pattern, 40, 99)
+    (
+        survey.Survey(csr.data, *pattern, 40),
+        band.Band(csr.data, *pattern, 40, 99).solve(out, b, False),
+    )
     residual.residual(out, csr.data, *pattern, x, b, np.zeros(2))
 
 

@@ -14,7 +14,8 @@ struct Survey {
   // is so many times theirs. That does not depend on scaling, and a definite matrix has none.
   static constexpr double WEAK_RATIO = 1e3;
 
-  // For each row: the size of its diagonal entry, that of its largest, and whether the first is weak.
+  // For each row: the size of its diagonal entry, that of its largest, and whether the first is
+  // weak.
   double *diagonal, *largest;
   bool* is_weak;
   bool is_finite = true;
@@ -62,8 +63,7 @@ struct Survey {
     }
   }
 
-  template <class T>
-  void compare_triangles(Graph rows, const T* values, Poll& poll) {
+  template <class T> void compare_triangles(Graph rows, const T* values, Poll& poll) {
     const auto compare = [&](Index i, Index j, T x, T y) {
       if (size(x) / diagonal[i] * (size(y) / diagonal[j]) > WEAK_RATIO) {
         is_weak[diagonal[i] < diagonal[j] ? i : j] = true;

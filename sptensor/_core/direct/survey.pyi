@@ -12,8 +12,6 @@ class Survey:
     symmetric_gap: float
     hermitian_gap: float
     least_hermitian: tuple[int, int]
-    def __init__(self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], size: int) -> None: ...
-
-def narrow_band(
-    indices: NDArray[Any], indptr: NDArray[Any], size: int, most: int
-) -> tuple[NDArray[Any], int, int] | None: ...
+    def __init__(
+        self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], size: int
+    ) -> None: ...

@@ -1,4 +1,4 @@
-"""The symmetry, diagonal and band of a square matrix, which decide how it is factorised."""
+"""The symmetry and the diagonal of a square matrix, which decide how it is factorised."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -22,12 +22,6 @@ cdef extern from "survey.h" namespace "sptensor::direct" nogil:
         double symmetric_gap, hermitian_gap
         int32_t row, column
         Rounds* of[T](Graph rows, const void* values) except +
-
-
-cdef extern from "cuthill_mckee.h" namespace "sptensor::direct" nogil:
-    cppclass Band:
-        int32_t below, above
-        Rounds* find(Graph rows, int32_t most, int32_t* place) except +
 
 
 @cython.final
@@ -65,16 +59,3 @@ cdef class Survey:
         self.is_finite, self.least_hermitian = found.is_finite, (found.row, found.column)
         self.unmatched, self.single_rows = found.unmatched, found.single_rows
         self.symmetric_gap, self.hermitian_gap = found.symmetric_gap, found.hermitian_gap
-
-
-def narrow_band(indices, indptr, Py_ssize_t size, int32_t most):
-    """Renumber a square CSR pattern into a band of at most so many diagonals, or return None.
-
-    The result is each row's place, and how many diagonals lie below and above the main one.
-    """
-    cdef Graph rows = as_graph(indices, indptr)
-    check_length(rows.size, size)
-    cdef Band band
-    places = np.empty(rows.size, np.int32)
-    run(band.find(rows, most, <int32_t*>bytes_to_fill(places)), 1)
-    return (places, band.below, band.above) if <int64_t>band.below + band.above < most else None

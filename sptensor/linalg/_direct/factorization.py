@@ -338,17 +338,17 @@ def lu(a: Any, *, ordering: Any = "auto") -> Factorization:
     """Factorise any square matrix, by the method that suits it.
 
     A symmetric or Hermitian matrix gets ``L @ D @ L.T``, and any other a supernodal LU on the
-    pattern of ``a + a.T``. A weak diagonal is mended by a matching. SciPy answers for a narrow
-    band, by LAPACK, and by SuperLU where the matrix is tiny, its pattern is far from symmetric, or
-    our factors are not accurate.
+    pattern of ``a + a.T``. A weak diagonal is mended by a matching. A narrow band is solved as
+    one. SciPy's SuperLU answers where the matrix is tiny or nearly triangular, for circuits and the
+    like, and wherever our factors are not accurate.
 
     Parameters
     ----------
     a : sparse array or array_like
         A square matrix. Integers become float64, and the half types single precision.
     ordering : {"auto", "amd", "metis", "natural"} or array_like, default "auto"
-        As in `cholesky`. A column with a weak diagonal may be delayed. With any but "auto", SciPy
-        answers only for the sake of accuracy, and then in SuperLU's own order.
+        As in `cholesky`. A column with a weak diagonal may be delayed. With any but "auto", SuperLU
+        answers only for the sake of accuracy, and then in its own order.
 
     Returns
     -------

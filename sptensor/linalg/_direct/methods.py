@@ -1,6 +1,6 @@
 """The choice of a method for a matrix, from the fastest to the most robust.
 
-1. LAPACK's LU, for a narrow band.
+1. LU with partial pivoting, for a narrow band.
 2. Symmetric or Hermitian L D L.T, which is Cholesky's if the pivots have one sign, or else L D U on
    the pattern of A + A.T. Rows with a weak diagonal wait for a partner.
 3. L D U after a matching has put large entries on the diagonal.
@@ -8,7 +8,6 @@
    It also gives SciPy's own answer for a matrix that is singular or not finite.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -22,7 +21,7 @@ from sptensor._arguments.extras import require
 from sptensor._arrays.holder import wrap
 from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
-from sptensor.linalg._direct.banded import Banded, try_banded
+from sptensor.linalg._direct.banded import Banded, band_of
 from sptensor.linalg._direct.matching import try_matching, try_pairs
 from sptensor.linalg._direct.matrix import Matrix
 from sptensor.linalg._direct.pivoted import Pivoted
@@ -116,8 +115,8 @@ def _suits_superlu(a: Matrix) -> bool:
         if survey.unmatched <= tuning.MAX_UNMATCHED_SHARE_IF_WEAK * entries:
             return False
         # If the rows of a symmetric pattern are shuffled, they still have the columns' lengths.
-        lengths = (np.bincount(np.diff(x.rows.indptr)) for x in (a, a.transposed))
-        return not np.array_equal(*lengths)
+        rows, columns = (np.bincount(np.diff(x.rows.indptr)) for x in (a, a.transposed))
+        return not np.array_equal(rows, columns)
     if survey.unmatched <= tuning.MAX_UNMATCHED_SHARE * entries:
         return False
     # A matrix that is nearly triangular has little fill, but that of A + A.T may have much.
@@ -152,15 +151,16 @@ def _attempts(
     """Yield complete factors, and whether they are stable."""
     if not a.survey.is_finite:
         return
-    if may_decline and (band := try_banded(a)) is not None:
-        least, most = band.least_pivot, float(a.survey.largest.max())
-        if not 0 < least < math.inf:
+    is_free = may_decline and len(a.rows.data) >= tuning.MIN_ENTRIES
+    if is_free and (least := (found := band_of(a)).least_pivot) is not None:
+        if not least:
             return
+        band, most = Banded(a, found), float(a.survey.largest.max())
         is_suspect = not may_be_singular and least < tiny_pivot(a) * most
         if is_suspect and is_nearly_singular(a, band.solve):
             raise _singular(a)
-        yield band, most / tuning.MAX_UNCHECKED_ROW_RATIO <= a.survey.largest.min()
-        del band
+        yield band, found.growth <= tuning.MAX_UNCHECKED_GROWTH
+        del band, found
     for plan in _plans(a, ordering, given, may_decline):
         factors = Supernodal(a, plan, a.kind if plan.rows is None else "general")
         if factors.factors.failure is None:

@@ -45,7 +45,7 @@ class Pivoted:
     plan = None
 
     def __init__(self, a: Matrix) -> None:
-        self.shape, self.superlu = a.rows.shape, superlu_of(a)
+        self.shape, self.superlu = (a.size, a.size), superlu_of(a)
 
     def solve(self, b: Array, is_transposed: bool) -> Array:
         return as_contiguous(self.superlu.solve(b, "T" if is_transposed else "N"))

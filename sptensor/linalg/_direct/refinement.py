@@ -31,22 +31,22 @@ def try_refined(
     error = residual(r, *parts, x, b, np.full(b.shape[1], underflow))
     if error <= enough:
         return x
-    if not (are_finite := np.isfinite(b).all(axis=0)).all():  # Those columns have no better answer.
+    if error == math.inf and not (are_finite := np.isfinite(b).all(axis=0)).all():
+        # The other columns have no better answer.
         rest = try_refined(a, solve, b.compress(are_finite, axis=1), is_transposed, worst)
         if rest is None:
             return None
         x[:, are_finite] = rest
         return x
     with np.errstate(all="ignore"):
-        largest = abs(x).max(axis=0).astype(float) + underflow
-        if error > worst and residual(r, *parts, x, b, largest) > worst:
+        if error > worst and residual(r, *parts, x, b, _largest(x) + underflow) > worst:
             return None
         # An unknown that should be zero never has a small relative error, so from now on each
         # counts as some share of the largest.
         previous = math.inf
         while True:
             x += solve(r, is_transposed)
-            largest = abs(x).max(axis=0).astype(float)
+            largest = _largest(x)
             error = residual(r, *parts, x, b, largest * math.sqrt(a.epsilon) + underflow)
             if error <= enough:
                 return x
@@ -55,6 +55,14 @@ def try_refined(
             previous = error
     is_close = error <= tuning.MAX_STALLED_ERROR * a.epsilon
     return x if is_close and residual(r, *parts, x, b, largest + underflow) <= a.epsilon else None
+
+
+def _largest(x: Array) -> Array:
+    """Return the largest real or imaginary part in each column."""
+    parts = x.view(np.finfo(x.dtype).dtype)
+    if x.shape[1] == 1:
+        return np.array([abs(parts).max()], float)
+    return np.asarray(abs(parts).max(axis=0).reshape(x.shape[1], -1).max(axis=1), float)
 
 
 def probe(a: Matrix, seed: int = 0) -> Array:
