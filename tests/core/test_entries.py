@@ -35,7 +35,7 @@ TAKE_NO_BUFFER = """
     builders.get_item builders.set_item builders.Builder.__init__ builders.HashTable.__init__
     builders.HashTable.find builders.HashTable.entries scalars.store scalars.store_all
     minimum_degree.CompressedGraph.arrays minimum_degree.CompressedGraph.minimum_degree
-    symbolic.Analysis
+    symbolic.Analysis numeric.Factors.final_places numeric.Factors.triangle
 """
 # Buffers whose dtype the others do not settle.
 ANY_DTYPE = """

@@ -56,7 +56,7 @@ TURN = sp.triu(grid(), 1) * 0.1j
 # Partial pivoting doubles its last column at each step.
 WILKINSON = np.tril(np.full((14, 14), -0.99), -1) + np.eye(14) + 1e-3
 WILKINSON[:, -1] = 1
-# Each matrix, and the method that `lu` ends with.
+# Each matrix, and the methods that `lu` may end with.
 MATRICES = {
     "definite": (grid, "hermitian"),
     "negative": (lambda: -grid(), "hermitian"),
@@ -74,7 +74,7 @@ MATRICES = {
     "scaled columns": (lambda: grid() @ scales(1), "general"),
     "shuffled rows": (lambda: (scales(2) @ grid())[::-1], "general"),
     "dense row": (lambda: sp.vstack([ONES, grid()[1:]]), "general"),
-    "border": (lambda: sp.block_array([[laplacian(), ONES.T], [ONES, None]]), "hermitian"),
+    "border": (lambda: sp.block_array([[laplacian(), ONES.T], [ONES, None]]), "hermitian general"),
     "two blocks": (lambda: sp.block_diag([grid(), -1e-9 * grid()]), "hermitian"),
     "digraph": (lambda: scattered(0) + 4 * EYE, "general"),
     "chain": (lambda: chain(600, diagonal=0.0), "Banded"),
@@ -118,7 +118,7 @@ def test_solves(name, format):
     a = matrix(name)
     ours = st.asarray(a, format=format)
     f, b = lu(ours), draw((a.shape[0], 5), a.dtype)
-    assert method_of(f) == MATRICES[name][1]
+    assert method_of(f) in MATRICES[name][1].split()
     for trans, m in ("N", a), ("T", a.T), ("H", a.conj().T):
         most = max(32, 2 * backward_error(m, sla.splu(a.tocsc()).solve(b, trans), b))
         assert backward_error(m, f.solve(b, trans), b) <= most

@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ def reach_every_kernel():
     scatters(rng)
     long_vectors(rng)
     orderings()
+    factorisations()
     matchings(coo.tocsr())
     graph_searches(coo.tocsr())
 
@@ -105,6 +107,19 @@ def orderings():
     chain = np.array([1, 0, 2, 1], "i4"), np.array([0, 1, 3, 4])
     graph = minimum_degree.CompressedGraph(*chain, np.ones(3, "i4"))
     symbolic.EliminationTree(*chain, graph.expand(graph.minimum_degree()))
+
+
+@cache  # It is made before calls are recorded, since a recorder cannot stand in for it.
+def analysis_of(*pattern):
+    indices, indptr, order = map(np.array, pattern, ("i4", "i8", "i4"))
+    return symbolic.Analysis(symbolic.EliminationTree(indices, indptr, order))
+
+
+def factorisations():
+    pattern = (0, 1, 0, 1), (0, 2, 4)
+    matrix = np.array([2.0, 1, 1, 2]), *map(np.array, pattern, ("i4", "i8"))
+    factors = tier.numeric.Factors(analysis_of(*pattern, (0, 1)), "general", matrix, matrix)
+    factors.solve(np.empty((2, 3)), np.ones((2, 3)), False, False)
 
 
 def graph_searches(csr):
