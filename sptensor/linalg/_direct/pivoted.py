@@ -32,7 +32,7 @@ def superlu_of(a: Matrix) -> Any:
     matrix.has_canonical_format = True
     try:
         is_thin = len(columns.data) <= tuning.MAX_ENTRIES_PER_ROW_FOR_THIN_PANELS * a.size
-        return splu(matrix, relax=1, panel_size=2 if is_thin and a.survey.unmatched else 8)
+        return splu(matrix, relax=1, panel_size=1 if is_thin and a.survey.unmatched else 8)
     except RuntimeError as error:
         if "singular" not in str(error):
             raise
