@@ -1,7 +1,8 @@
-"""SciPy's and scikit-learn's installed tests give under `accelerate` what they give without it.
+"""Other libraries' own tests give under `accelerate` what they give without it.
 
 The size thresholds are zero, so that their small arrays reach our kernels. Tests that fail are run
-again without the acceleration, and only those that then pass count.
+again without the acceleration, and only those that then pass count. A library that does not install
+its tests, such as scikit-fem, is named by the path of its checkout's test folder.
 """
 
 import argparse
@@ -22,6 +23,8 @@ SUITES = {
     "sparse": ["scipy.sparse.tests"],
     "linalg": ["scipy.sparse.linalg"],
     "csgraph": ["scipy.sparse.csgraph"],
+    "integrate": ["scipy.integrate._ivp", "scipy.integrate.tests.test_bvp"],
+    "pyamg": ["pyamg"],
     "sklearn": ["sklearn", "-k", "sparse or csr or csc or coo_"],
 }
 
@@ -56,6 +59,9 @@ def run(arguments, sample, only=None):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         root = f"--rootdir={os.path.dirname(os.path.dirname(pytest.__file__))}"
+        if os.path.isabs(arguments[0]):  # A checkout's tests read files by relative paths.
+            os.chdir(checkout := os.path.dirname(arguments[0]))
+            root = f"--rootdir={checkout}"
         pytest.main([*options, root, "--pyargs", *arguments], [outcomes])
     if only is None:
         rows = [line.split() for line in acceleration.report().splitlines()]
@@ -73,13 +79,15 @@ def in_new_process(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", default=SUITES, help=f"{', '.join(SUITES)}, or any package of tests"
+        "suites", nargs="*", default=SUITES, help=f"{', '.join(SUITES)}, or any package or folder"
     )
     parser.add_argument("--sample", type=int, default=1, help="run one test in this many")
     args = parser.parse_args()
     unexpected = []
     for suite in args.suites:
         arguments = SUITES.get(suite, [suite, *SUITES["sklearn"][1:]])
+        if os.sep in suite:
+            arguments = [os.path.abspath(suite)]
         failed = in_new_process(arguments, args.sample)
         for name in sorted(failed and failed - in_new_process(arguments, 1, failed)):
             print(f"{name}: fails only under the acceleration")

@@ -19,8 +19,8 @@ from sptensor._interop.accelerate.arrays import WARNS, borrow, require, require_
 from sptensor._interop.accelerate.functions import UNKNOWN_SCIPY, original
 from sptensor._tuning import solves as tuning
 from sptensor._typing import Array, DType
-from sptensor.linalg._accelerated.reuse import FOR_SUPERLU, Memory, size_of
-from sptensor.linalg._accelerated.superlu import SuperLU, as_columns, is_finite
+from sptensor.linalg._accelerated.reuse import Memory, copied, size_of
+from sptensor.linalg._accelerated.superlu import SuperLU, is_finite, solved
 from sptensor.linalg._direct import triangular
 from sptensor.linalg._direct.matrix import MAX_SIZE
 
@@ -107,10 +107,7 @@ def spsolve(A: Any, b: Any, permc_spec: Any, use_umfpack: Any) -> Any:
     require(is_finite(b), _NOT_FINITE)
     is_converted = A.format not in ("csr", "csc")
     a = _merged(scipy.sparse.csc_array(A) if is_converted else A, b.dtype)
-    with np.errstate(all="ignore"):
-        x = _memory.solve("spsolve", a, as_columns(b, a.data.dtype))
-    if x is None or not is_finite(x):
-        raise Declined(FOR_SUPERLU)
+    x = solved(_memory.factorise("spsolve", a)[0], b, a.data.dtype)
     if is_converted:
         warn("spsolve requires A be CSC or CSR matrix format", scipy.sparse.SparseEfficiencyWarning)
     return x.reshape(-1) if x.shape[1] == 1 else np.asfortranarray(x)
@@ -121,15 +118,9 @@ def _solve_sparse(A: Any, b: Any) -> Any:
     columns = wrap(borrow(b))
     a = _merged(A, b.dtype)
     require(b.dtype == a.data.dtype or b.has_canonical_format, "duplicates")
-    pieces = []
-    with np.errstate(all="ignore"):
-        solver, _ = _memory.factorise("spsolve", a)
-        for start in range(0, b.shape[1], _BLOCK):
-            block = columns[:, start : start + _BLOCK].toarray()
-            x = solver.try_solve(as_columns(block, a.data.dtype))
-            if x is None or not is_finite(x):
-                raise Declined(FOR_SUPERLU)
-            pieces.append(scipy.sparse.csc_array(x))
+    solver, _ = _memory.factorise("spsolve", a)
+    blocks = (columns[:, k : k + _BLOCK].toarray() for k in range(0, b.shape[1], _BLOCK))
+    pieces = [scipy.sparse.csc_array(solved(solver, block, a.data.dtype)) for block in blocks]
     result = type(A)(scipy.sparse.hstack(pieces, "csc"))
     result.has_canonical_format = True
     return result
@@ -149,11 +140,10 @@ def splu(
     _require_options(**settings)
     memory, a = _memory, _merged(A if A.format == "csc" else scipy.sparse.csc_array(A))
     require(size_of(a) != memory.inspected, "the program reads the factors")
-    with np.errstate(all="ignore"):
-        solver, copy = memory.factorise("splu", a)
+    solver, copy = memory.factorise("splu", a)
     if A.format != "csc":
         warn("splu converted its input to CSC format", scipy.sparse.SparseEfficiencyWarning)
-    return SuperLU(solver, a.data.dtype, partial(_own_factors, copy, settings))
+    return SuperLU(solver, a.data.dtype, partial(_own_factors, copy or copied(a), settings))
 
 
 def _own_factors(a: Compressed, settings: dict[str, Any]) -> Any:

@@ -12,17 +12,17 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from sptensor._backend.cpu.arrays import copy_array
+from sptensor._backend.cpu.products import times_dense
 from sptensor._core.interceptor import Declined
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import checked, require
 from sptensor._typing import Array
 from sptensor.linalg._direct.matrix import Matrix
-from sptensor.linalg._direct.methods import Solver, try_factorise, try_solve
+from sptensor.linalg._direct.methods import Solver, factorise
 from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan
-from sptensor.linalg._direct.refinement import is_nearly_singular
 
-FOR_SUPERLU = "a matrix that is singular, or suits SuperLU"
+SINGULAR = "a system that is singular or not finite"
 
 Size = tuple[str, int, int]
 
@@ -31,8 +31,9 @@ def size_of(a: Compressed) -> Size:
     return a.format, a.shape[0], len(a.data)
 
 
-def _copied(a: Compressed) -> Compressed:
-    return Compressed(a.format, *map(copy_array, (a.data, a.indices, a.indptr)), a.shape)
+def copied(a: Compressed) -> Compressed:
+    data, indices, indptr = map(copy_array, (a.data, a.indices, a.indptr))
+    return Compressed(a.format, data, indices, indptr, a.shape)
 
 
 def _have_same_bits(first: Array, second: Array) -> bool:
@@ -47,8 +48,9 @@ class _Last(NamedTuple):
     matrix: Compressed | None = None
     plan: Plan | None = None
     solver: Solver | None = None
-    is_for_superlu: bool = False
     is_singular: bool = False
+    # Whether our own methods did not suit this pattern, so that only kept factors would gain.
+    is_for_superlu: bool = False
 
 
 class Memory:
@@ -59,62 +61,47 @@ class Memory:
         # The size of the last matrix for which the program asked to see SuperLU's factors.
         self.inspected: Size | None = None
 
-    def factorise(self, function: str, a: Compressed) -> tuple[Solver, Compressed]:
-        """Return factors, and a copy of the matrix."""
+    def factorise(self, function: str, a: Compressed) -> tuple[Solver, Compressed | None]:
+        """Return the factors, and any copy of the matrix that is kept."""
         now, has_come = self._recall(a)
-        a = now.matrix or _copied(a)
-        return now.solver or self._factorise(function, a, now, has_come), a
-
-    def solve(self, function: str, a: Compressed, b: Array) -> Array | None:
-        """Solve for a C-contiguous matrix of the dtype of `a`, unless that is inaccurate."""
-        now, has_come = self._recall(a)
-        if has_come:
-            solver = now.solver or self._factorise(function, now.matrix or a, now, has_come)
-            return solver.try_solve(b)
-        require(not now.is_for_superlu, FOR_SUPERLU)
-        found = try_solve(Matrix.of(function, checked(now.matrix or a)), b, now.plan)
-        if found is None:
-            self._last = now._replace(is_for_superlu=True)
-            raise Declined(FOR_SUPERLU)
-        self._last = now._replace(plan=found[1] if now.matrix else None)
-        return found[0]
+        self._last = now  # Frees the factors of another matrix before new ones are made.
+        require(has_come or not now.is_for_superlu, "a matrix that suits SuperLU")
+        if not (solver := now.solver) and not now.is_singular:
+            solver = _try_factorise(Matrix.of(function, checked(now.matrix or a)), now.plan)
+            self._last = now._replace(
+                plan=solver.factors.plan if solver and now.matrix else None,
+                solver=solver if has_come else None,
+                is_singular=not solver,
+                is_for_superlu=not solver or type(solver.factors) is Pivoted,
+            )
+        if solver is None:
+            raise Declined(SINGULAR)
+        return solver, now.matrix
 
     def _recall(self, a: Compressed) -> tuple[_Last, bool]:
-        """Drop whatever does not serve this matrix. Say too whether it seems to have just come."""
+        """Return what serves this matrix, and whether it seems to be the last one again."""
         last, size = self._last, size_of(a)
-        known = last.matrix
         if last.size != size:
-            now, has_come = _Last(size, zlib.crc32(a.data.data)), False
-        elif known is None:
-            now = _Last(size, matrix=_copied(a), is_for_superlu=last.is_for_superlu)
+            return _Last(size, zlib.crc32(a.data.data)), False
+        if last.matrix is None:
             has_come = last.checksum == zlib.crc32(a.data.data)
-        elif not all(map(np.array_equal, known.index_arrays, a.index_arrays)):
-            now, has_come = _Last(size, matrix=_copied(a)), False
-        elif has_come := _have_same_bits(known.data, a.data):
-            now = last
-        else:
-            now = last._replace(matrix=known.with_data(copy_array(a.data)))
-            now = now._replace(solver=None, is_singular=False)
-        self._last = now
-        return now, has_come
-
-    def _factorise(self, function: str, a: Compressed, now: _Last, has_come: bool) -> Solver:
-        require(not (now.is_singular if has_come else now.is_for_superlu), FOR_SUPERLU)
-        matrix = Matrix.of(function, checked(a))
-        solver = None if now.is_for_superlu else try_factorise(matrix, plan=now.plan)
-        if solver is None:
-            solver = _try_superlu(matrix) if has_come else None
-            now = now._replace(is_for_superlu=True, is_singular=has_come and solver is None)
-        plan = solver.factors.plan if solver and now.matrix else None
-        self._last = now._replace(plan=plan, solver=solver if has_come else None)
-        if solver is None:
-            raise Declined(FOR_SUPERLU)
-        return solver
+            return last._replace(matrix=copied(a), is_singular=False), has_come
+        if not all(map(np.array_equal, last.matrix.index_arrays, a.index_arrays)):
+            return _Last(size, matrix=copied(a)), False
+        if _have_same_bits(last.matrix.data, a.data):
+            return last, True
+        matrix = last.matrix.with_data(copy_array(a.data))
+        return last._replace(matrix=matrix, solver=None, is_singular=False), False
 
 
-def _try_superlu(a: Matrix) -> Solver | None:
-    """Make SuperLU's factors to keep. For a singular matrix, only SciPy has SciPy's answer."""
-    with suppress(LinAlgError):
-        if a.survey.is_finite and not is_nearly_singular(a, (factors := Pivoted(a)).solve):
-            return Solver(factors)
+@np.errstate(all="ignore")
+def _try_factorise(a: Matrix, plan: Plan | None) -> Solver | None:
+    """Factorise, unless the matrix is singular. Only SciPy has SciPy's answer for that."""
+    if not a.survey.is_finite:
+        return None
+    # The rows of a Laplacian sum to zero, which is known without factorising it in vain.
+    sums = times_dense(a.function, a.rows, np.ones(a.size, a.dtype))
+    if (abs(sums) > 16 * a.epsilon * a.survey.largest).any():
+        with suppress(LinAlgError):
+            return factorise(a, "auto", plan)
     return None

@@ -7,7 +7,10 @@ import numpy as np
 from scipy.sparse import linalg
 
 from sptensor._backend.cpu.arrays import as_contiguous
+from sptensor._core.interceptor import Declined, FunctionInterceptor
+from sptensor._interop.accelerate.arrays import WARNS, require
 from sptensor._typing import Array, DType
+from sptensor.linalg._accelerated.reuse import SINGULAR
 from sptensor.linalg._direct.methods import Solver
 
 
@@ -16,8 +19,14 @@ def is_finite(array: Array) -> bool:
     return bool(np.isfinite(array).all())
 
 
-def as_columns(b: Array, dtype: DType) -> Array:
-    return as_contiguous(b.reshape(len(b), -1)).astype(dtype, copy=False)
+def solved(solver: Solver, b: Array, dtype: DType, trans: str = "N") -> Array:
+    """Return the solution as a C-contiguous matrix, or decline."""
+    columns = as_contiguous(b.reshape(len(b), -1)).astype(dtype, copy=False)
+    is_adjoint = trans == "H" and dtype.kind == "c"
+    x = solver.try_solve(columns.conj() if is_adjoint else columns, trans != "N")
+    if x is None or not is_finite(x):
+        raise Declined(SINGULAR)
+    return x.conj() if is_adjoint else x
 
 
 def _of_superlu(name: str) -> property:
@@ -58,32 +67,28 @@ class SuperLU:
     @property
     def solve(self) -> Callable[..., Any]:
         # Not a bound method, which `deepcopy` would try to copy. SciPy's it leaves as it is.
-        def solve(*args: Any, **options: Any) -> Any:
-            x = self._try_solve(*args, **options)
-            return self._own().solve(*args, **options) if x is None else x
-
-        return solve
-
-    def _try_solve(self, *args: Any, **options: Any) -> Array | None:
-        given = dict(zip(("rhs", "trans"), args, strict=False), **options)
-        b, trans, dtype = given.pop("rhs", None), given.pop("trans", "N"), self._dtype
-        if (
-            given
-            or len(args) + len(options) > 2
-            or (args and "rhs" in options)
-            or not (isinstance(b, np.ndarray) and 0 < b.ndim < 3 and len(b) == self.shape[0])
-            or type(b) not in (np.ndarray, np.matrix)
-            or not (b.size and np.can_cast(b.dtype, dtype))
-            or not (isinstance(trans, str) and trans in ("N", "T", "H", "n", "t", "h"))
-        ):
-            return None
-        columns, is_adjoint = as_columns(np.asarray(b), dtype), trans in "Hh" and dtype.kind == "c"
-        x = self._solver.try_solve(columns.conj() if is_adjoint else columns, trans not in "Nn")
-        if x is None or not is_finite(x):
-            return None
-        return np.asfortranarray((x.conj() if is_adjoint else x).reshape(b.shape)).view(type(b))
+        return lambda *args, **options: _solve(self, *args, **options)
 
     def _own(self) -> Any:
         if self._superlu is None:
             self._superlu = self._factorise()
         return self._superlu
+
+    def _answer(self, rhs: Any = None, trans: Any = "N") -> Array:
+        require(type(rhs) in (np.ndarray, np.matrix) and 0 < rhs.ndim < 3 and rhs.size)
+        require(len(rhs) == self.shape[0] and np.can_cast(rhs.dtype, self._dtype), WARNS)
+        require(type(trans) is str and trans.upper() in ("N", "T", "H"))
+        x = solved(self._solver, np.asarray(rhs), self._dtype, trans.upper())
+        return np.asfortranarray(x.reshape(rhs.shape)).view(type(rhs))
+
+
+def _handle(args: tuple[Any, ...], options: dict[str, Any]) -> Array:
+    require(len(args) <= 3 and options.keys() <= set(("rhs", "trans")[len(args) - 1 :]), WARNS)
+    return SuperLU._answer(*args, **options)
+
+
+# It counts the solves for the report. The factors outlive the acceleration, so it stays enabled.
+_solve = FunctionInterceptor(
+    "SuperLU.solve", lambda lu, /, *args, **options: lu._own().solve(*args, **options), _handle
+)
+_solve.enabled = True

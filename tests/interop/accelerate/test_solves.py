@@ -124,7 +124,7 @@ splu(a).solve(c[:, :0]), splu(a).solve(with_entry(b, np.inf))
 pickle.dumps(splu(a))
 setattr(splu(a), 'x', 1)
 copy.deepcopy(factorized(a.tocsr()))(b)
-eigsh(s, 3, sigma=0, v0=b)[0], abs(eigs(z, 1, sigma=2, v0=b)[0])
+eigsh(s, 2, sigma=2, v0=b)[0], abs(eigs(s, 1, sigma=2, v0=b)[0])
 solve_ivp(lambda t, y: -a @ y, (0, 1), b, 'Radau', jac=-a, t_eval=[1]).y
 spsolve_triangular(lower, b), spsolve_triangular(lower.T, c, False, True, True)
 spsolve_triangular(lower.astype('f'), 1j * c, unit_diagonal=True)
