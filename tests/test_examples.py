@@ -30,7 +30,10 @@ DOCSTRINGS |= {
 }
 DOCSTRINGS |= {
     f"linalg.{name}": getattr(st.linalg, name).__doc__
-    for name in ("SuperLU", "bicgstab", "cg", "cholesky", "gmres", "lu", "norm", "Factorization")
+    for name in (
+        *("Factorization", "SuperLU", "bicgstab", "cg", "cholesky", "gmres", "lu", "norm"),
+        "spsolve_triangular",
+    )
 }
 DOCSTRINGS |= {
     f"Factorization.{name}": member.__doc__

@@ -25,7 +25,7 @@ _ROUNDING = 500
 def _is_suitable(A: sparray, call: Call) -> bool:
     """Whether this is a plain problem, with steps of our choosing, and its products are cheap."""
     size, k = A.shape[0], call["k"]
-    return (
+    return bool(
         all(call[key] is None for key in ("M", "sigma", "maxiter", "ncv"))
         and call["which"] in ("LM", "LA")
         and A.dtype.kind == "f"

@@ -95,7 +95,7 @@ def test_extreme_pivots_do_not_overflow(pivot):
 @pytest.mark.parametrize("shape", [(2,), (2, 0), (2, 40)])
 def test_zero_on_the_diagonal_is_singular(kind, pieces, shape):
     a = kind(([1.0, *pieces], [0] + [1] * len(pieces), [0, 1, 1 + len(pieces)]), shape=(2, 2))
-    with pytest.raises(np.linalg.LinAlgError, match="singular, .* in row 1"):
+    with pytest.raises(np.linalg.LinAlgError, match=r"singular, .* in row 1"):
         spsolve_triangular(a, np.ones(shape))
 
 
