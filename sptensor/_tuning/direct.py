@@ -10,7 +10,9 @@ MIN_ROWS_OF_SYMMETRIC_TREE = 10_000
 # that is a circuit or a process model, which SuperLU solves before we could match and order it.
 MAX_UNMATCHED_SHARE = 0.5
 MAX_UNMATCHED_SHARE_IF_WEAK = 0.25
-# Narrow panels without relaxed supernodes then gain 1.2x to 1.6x over its defaults.
+# It is also faster on a small, nearly dense matrix with a weak diagonal.
+MAX_DENSE_ROWS, MIN_DENSE_SHARE = 300, 0.1
+# Narrow, unrelaxed panels gain 1.2x to 1.6x over its defaults on thin patterns.
 MAX_ENTRIES_PER_ROW_FOR_THIN_PANELS = 10
 
 # A band this full and this narrow is factorised up to 7 times as fast as by SuperLU.

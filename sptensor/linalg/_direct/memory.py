@@ -1,5 +1,6 @@
-"""Refusing factors that would not fit, before the system ends the process for them."""
+"""Making room for factors, and refusing those that the system would end the process for."""
 
+import ctypes
 import math
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 # Smaller factors are not worth reading the limits for.
 _MIN_BYTES = 1 << 27
+_MIN_BYTES_TO_TRIM = 1 << 23
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -36,3 +38,10 @@ def check_room(function: str, entries: int, itemsize: int) -> None:
         f"{function}: the factors would have {entries:,} entries and take {size / 1e9:,.2f} GB, "
         "which is more memory than is free. An iterative method, such as cg or gmres, needs less"
     )
+
+
+def release_scratch(factor_bytes: int) -> None:
+    """Have glibc return what the analysis has freed, which is a sixth of the peak on a 2-D mesh."""
+    if factor_bytes >= _MIN_BYTES_TO_TRIM:
+        with suppress(AttributeError, OSError, TypeError):
+            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))

@@ -112,6 +112,8 @@ def _suits_superlu(a: Matrix) -> bool:
     if is_tree and (a.kind == "general" or a.size < tuning.MIN_ROWS_OF_SYMMETRIC_TREE):
         return True
     if survey.is_weak.any():
+        if a.size <= tuning.MAX_DENSE_ROWS and entries >= tuning.MIN_DENSE_SHARE * a.size**2:
+            return True
         if survey.unmatched <= tuning.MAX_UNMATCHED_SHARE_IF_WEAK * entries:
             return False
         # If the rows of a symmetric pattern are shuffled, they still have the columns' lengths.

@@ -9,7 +9,7 @@ from sptensor._core.direct.symbolic import Analysis
 from sptensor._structure.union import overlay
 from sptensor._typing import Array
 from sptensor.linalg._direct.matrix import Matrix
-from sptensor.linalg._direct.memory import check_room
+from sptensor.linalg._direct.memory import check_room, release_scratch
 from sptensor.linalg._direct.ordering import choose_ordering
 
 
@@ -32,4 +32,7 @@ def analyse(a: Matrix, ordering: Any, pairs: Array | None = None) -> Analysis:
     cost = sides * (4 if a.dtype.kind == "c" else 1) * np.finfo(a.dtype).bits / 64
     tree = choose_ordering(a.function, *both.parts[1:], ordering, cost, pairs)
     check_room(a.function, sides * tree.entries, a.dtype.itemsize)
-    return Analysis(tree)
+    analysis = Analysis(tree)
+    del tree, both
+    release_scratch(sides * analysis.entries * a.dtype.itemsize)
+    return analysis
