@@ -5,9 +5,17 @@ its arguments, and works on a copy of the graph in CSR format. There duplicates 
 explicit zeros stay edges unless they are False or padding. Sparse results are sptensor's arrays.
 This module needs SciPy.
 
+These run sptensor's own kernels, on all threads. They choose as SciPy does among equally short paths
+and equally light trees, and number the components as it does:
+
+- ``dijkstra``, and ``shortest_path`` where it uses that. The threads share out the sources. With
+  ``unweighted=True``, each runs 64 breadth-first searches at once;
+- ``connected_components``, except for the strong components of a directed graph;
+- ``minimum_spanning_tree``. Its edges of weight zero stay in the tree, as explicit zeros.
+
 In a dense graph, every finite element other than zero is an edge.
 ``min_weight_full_bipartite_matching`` drops explicit zeros with a warning. It,
-``maximum_bipartite_matching`` and ``structural_rank`` run sptensor's own kernels, since SciPy's can
+``maximum_bipartite_matching`` and ``structural_rank`` also run our kernels, since SciPy's can
 take exponential time, and it may choose another of several equally good matchings.
 
 Input that would crash SciPy's code, hang it or mislead it raises an error:

@@ -46,8 +46,10 @@ def shortest_paths(
     sides = [graph]
     if not directed:
         reverse = to_compressed(function, graph, "csc")
+        # Finding that the reverse adds nothing pays only if the searches go far.
         is_symmetric = (
-            np.array_equal(graph.indptr, reverse.indptr)
+            limit == np.inf
+            and np.array_equal(graph.indptr, reverse.indptr)
             and np.array_equal(graph.indices, reverse.indices)
             and (unweighted or np.array_equal(graph.data, reverse.data))
         )

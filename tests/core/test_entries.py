@@ -46,6 +46,7 @@ ANY_DTYPE = """
 """
 # Axes for which a shorter length is just another call, with less to do or fewer tasks.
 ANY_LENGTH = """
+    algorithms.shortest_paths:sources[1]
     binning.partition:buffers[0] binning.partition:buffers[1] binning.partition:index[0]
     scatter.fill:out[0] scatter.scatter:cuts[0] scatter.scatter:out[0] scatter.scatter:out[1]
     scatter.scatter_bins:buffers[0] scatter.scatter_bins:buffers[1] scatter.scatter_bins:pieces[0]

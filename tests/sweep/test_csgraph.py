@@ -66,6 +66,7 @@ TREES = {"directed": BOTH, "when": lambda s, directed: directed or s.case != "st
 algorithm("shortest_path", method=["auto", "FW", "D", "BF", "J"], overwrite=BOTH, **PATHS)
 algorithm("floyd_warshall", overwrite=BOTH, **PATHS)
 algorithm("dijkstra", indices=[None, 1, [0, -1]], min_only=BOTH, **PATHS)
+algorithm("dijkstra", indices=[[[0, 1], [4, 0]]], limit=[0, 3], min_only=BOTH, **PATHS)
 algorithm("bellman_ford", indices=[None, 1], **PATHS)
 algorithm("johnson", indices=[None, 1], **PATHS)
 algorithm("yen", 0, 5, 2, **PATHS)

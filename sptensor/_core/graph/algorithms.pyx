@@ -47,6 +47,7 @@ cdef extern from "union_find.h" namespace "sptensor::graph" nogil:
     cppclass UnionFind:
         uint32_t* parents
         uint32_t nodes
+        bool is_shared
         uint32_t label()
 
     Rounds* connect(const Adjacency& graph, UnionFind sets, int64_t tasks) except +
@@ -137,9 +138,9 @@ def label_components(labels, indices, indptr):
     cdef Adjacency graph = as_adjacency(None, indices, indptr, &is_malformed)
     cdef UnionFind sets
     sets.parents = <uint32_t*>bytes_to_fill(labels, Code.INT32, graph.nodes)
-    sets.nodes = graph.nodes
     cdef double nanoseconds = 3.0 * graph.entries
     cdef Py_ssize_t threads = workers(nanoseconds)
+    sets.nodes, sets.is_shared = graph.nodes, threads > 1
     run_on(graph, connect(graph, sets, task_count(nanoseconds)), threads)
     return sets.label()
 

@@ -23,8 +23,8 @@ class Boruvka final : public Rounds {
   // `edges` has room for an Edge for every entry, and `choices` and `parents` for every node.
   Boruvka(const Adjacency& graph, void* edges, uint64_t* choices, uint32_t* parents,
           bool* is_in_forest, int64_t tasks, int64_t threads)
-      : graph(graph), edges(static_cast<Edge*>(edges)), choices(choices), trees{parents, graph.nodes},
-        is_in_forest(is_in_forest), tasks(tasks), is_shared(threads > 1), ends(tasks) {}
+      : graph(graph), edges(static_cast<Edge*>(edges)), choices(choices), trees{parents, graph.nodes, threads > 1},
+        is_in_forest(is_in_forest), tasks(tasks), ends(tasks) {}
 
   int64_t next_round() override {
     if (++round % 2 == 0) {
@@ -57,7 +57,6 @@ class Boruvka final : public Rounds {
   UnionFind trees;
   bool* const is_in_forest;
   const int64_t tasks;
-  const bool is_shared;
   std::vector<uint32_t> ends;
   int round = 0;
 
@@ -86,7 +85,7 @@ class Boruvka final : public Rounds {
         const uint64_t our_key = key(entry_of(ours)), held_key = key(entry_of(held));
         if (our_key != held_key) lighter = our_key < held_key ? ours : held;
       }
-      if (!is_shared) return *offered.to = lighter, true;
+      if (!trees.is_shared) return *offered.to = lighter, true;
       if (lighter == held || __sync_bool_compare_and_swap(offered.to, held, ours)) return true;
     }
   }

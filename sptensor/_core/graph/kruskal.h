@@ -16,7 +16,7 @@ inline bool weights_ascend(const Adjacency& graph) {
 
 inline Rounds* kruskal(const Adjacency& graph, uint32_t* parents, bool* is_in_forest) {
   return new OneRound(1, [=](int64_t, Poll& poll) {
-    const UnionFind trees{parents, graph.nodes};
+    const UnionFind trees{parents, graph.nodes, false};
     trees.separate();
     trees.unite_ends(graph, {0, graph.entries}, poll, [=](uint32_t k) { is_in_forest[k] = true; });
   });

@@ -14,6 +14,7 @@ namespace sptensor::graph {
 struct UnionFind {
   uint32_t* parents;
   uint32_t nodes;
+  bool is_shared;  // Whether several threads use it. A locked instruction doubles the time of a union.
 
   void separate() const { std::iota(parents, parents + nodes, 0u); }
 
@@ -30,8 +31,9 @@ struct UnionFind {
   // Returns whether the two were in different sets.
   SPTENSOR_INLINE bool unite(uint32_t a, uint32_t b) const {
     while ((a = find(a)) != (b = find(b))) {
-      const uint32_t high = std::max(a, b);
-      if (compare_and_swap(parents + high, high, std::min(a, b))) return true;
+      const uint32_t high = std::max(a, b), low = std::min(a, b);
+      if (!is_shared) return parents[high] = low, true;
+      if (compare_and_swap(parents + high, high, low)) return true;
     }
     return false;
   }

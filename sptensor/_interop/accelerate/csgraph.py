@@ -1,5 +1,6 @@
 """The functions of `scipy.sparse.csgraph`. Its `shortest_path` calls `dijkstra`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     ARGUMENTS,
     MALFORMED,
+    NO_GAIN,
     WARNS,
     checked,
     class_like,
@@ -21,19 +23,31 @@ from sptensor._interop.accelerate.arrays import (
 )
 from sptensor._ops import graphs
 from sptensor._structure.filters import drop_zeros, filter_entries
+from sptensor._tuning.graphs import ENTRIES_PER_EDGE, MIN_LIMITED_SEARCHES
 from sptensor._typing import Array
+
+_FLAG_TYPES = {bool, int, np.bool_}
+_CLASSES = {
+    getattr(scipy.sparse, f"{format}_{kind}")
+    for format in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
+    for kind in ("array", "matrix")
+}
+
+
+def _entries(a: Any) -> int:
+    """Return the number of entries, quickly for the usual formats."""
+    require(type(a) in _CLASSES, "a dense graph or a subclass")
+    return int(a.data.size if a.format[0] == "c" else a.nnz)
+
+
+def _square_size(a: Any) -> int:
+    shape = a.shape
+    require(len(shape) == 2 and shape[0] == shape[1] and a.dtype.kind in "biuf", WARNS)
+    return int(shape[0])
 
 
 def _require_flags(*flags: object) -> None:
-    require(all(type(flag) in (bool, int, np.bool_) for flag in flags))
-
-
-def _size(a: Any) -> int:
-    """Return the nodes plus the entries of a graph that is one of SciPy's own arrays."""
-    require(scipy.sparse.issparse(a), "a dense graph")
-    require(type(a).__module__.startswith("scipy.sparse."), "a subclass")
-    require(a.ndim == 2 and a.shape[0] == a.shape[1] and a.dtype.kind in "biuf", WARNS)
-    return int(a.shape[0] + a.nnz)
+    require(_FLAG_TYPES.issuperset(map(type, flags)))
 
 
 def _as_csr(a: Any, directed: bool) -> Any:
@@ -48,6 +62,15 @@ def _storage(a: Any, is_transposed: bool = False) -> Compressed:
         graph = checked(graph)
     assert isinstance(graph, Compressed)
     return graph
+
+
+def _count(indices: Any, a: Any) -> int:
+    """Estimate the number of sources, without the cost of converting them."""
+    if indices is None:
+        return sum(a.shape[:1])
+    if type(indices) is np.ndarray:
+        return indices.size
+    return len(indices) if type(indices) in (list, tuple, range) else 1
 
 
 def _sources(indices: Any, nodes: int) -> Array:
@@ -71,18 +94,20 @@ def dijkstra(
     limit: Any,
     min_only: Any,
 ) -> Any:
-    is_dense = type(csgraph) is np.ndarray and csgraph.ndim == 2 and csgraph.dtype.kind in "biuf"
-    size = csgraph.size if is_dense else _size(csgraph)
-    nodes = csgraph.shape[0]
-    require_entries(size * (1 if type(indices) is int else nodes))
+    is_dense = type(csgraph) is np.ndarray
+    entries = csgraph.size if is_dense else _entries(csgraph)
+    searches = 1 if min_only is True else _count(indices, csgraph)
+    require_entries(ENTRIES_PER_EDGE * entries * searches)
     _require_flags(directed, return_predecessors, unweighted, min_only)
-    require(graphs.is_limit(limit) and nodes == csgraph.shape[1])
+    require(graphs.is_limit(limit))
+    require(limit == math.inf or searches >= MIN_LIMITED_SEARCHES, NO_GAIN)
+    nodes = _square_size(csgraph)
+    require(entries * (1 if directed else 2) > nodes, NO_GAIN)
     sources = _sources(indices, nodes)
-    require_entries(size * (1 if min_only else sources.size))
     a = csgraph_from_dense(csgraph) if is_dense else _as_csr(csgraph, directed)
     a = a if unweighted else a.astype(float, copy=False)
     graph = _storage(a, not directed)
-    require(not (graph.data < 0).any(), WARNS)
+    require(graph.data.min() >= 0 or not (graph.data < 0).any(), WARNS)  # The least may be NaN.
     try:
         return graphs.shortest_paths(
             "dijkstra",
@@ -99,7 +124,8 @@ def dijkstra(
 
 
 def connected_components(csgraph: Any, directed: Any, connection: Any, return_labels: Any) -> Any:
-    require_entries(_size(csgraph))
+    require_entries(ENTRIES_PER_EDGE * _entries(csgraph))
+    _square_size(csgraph)
     _require_flags(directed, return_labels)
     require(graphs.is_weak(directed, connection), "strong components")
     try:
@@ -110,8 +136,10 @@ def connected_components(csgraph: Any, directed: Any, connection: Any, return_la
 
 
 def minimum_spanning_tree(csgraph: Any, overwrite: Any) -> Any:
-    require_entries(_size(csgraph))
+    entries = _entries(csgraph)
+    require_entries(entries)
     _require_flags(overwrite)
+    require(entries > _square_size(csgraph), NO_GAIN)
     a = csgraph.tocsr().astype(float, copy=False)
     graph, is_in_place = _storage(a), overwrite and a is csgraph
     if is_in_place:

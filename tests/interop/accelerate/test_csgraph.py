@@ -57,10 +57,10 @@ def assert_taken_over(name, a, **options):
 
 
 @pytest.mark.usefixtures("any_threads")
-@pytest.mark.parametrize("degree", [1, 12])
+@pytest.mark.parametrize("degree", [1.3, 12])
 @pytest.mark.parametrize("weights", WEIGHTS)
 def test_same_bits(weights, degree):
-    a = graph(weights, degree)
+    a = graph(weights, degree, nodes=80)
     names = "directed", "return_predecessors", "unweighted", "min_only"
     calls = [dict(zip(names, flags, strict=True)) for flags in itertools.product(BOTH, repeat=4)]
     calls = [{**call, "indices": [7, -1, 7, 30] if call["min_only"] else None} for call in calls]
@@ -69,6 +69,7 @@ def test_same_bits(weights, degree):
     with st.accelerate():
         for call, result in zip(calls, expected, strict=True):
             assert exactly(csgraph.dijkstra(a, **call)) == result, call
+    assert_taken_over("dijkstra", a, indices=range(9), limit=2)
     assert_taken_over("connected_components", a)
     assert_taken_over("minimum_spanning_tree", a)
     assert_taken_over("minimum_spanning_tree", -a)
@@ -135,6 +136,7 @@ def test_our_module(weights):
     a.sum_duplicates()
     for name, options in [
         ("dijkstra", {"indices": [[3, -4]], "return_predecessors": True, "limit": 2}),
+        ("dijkstra", {"indices": [3, 9], "return_predecessors": True, "limit": 1, "min_only": True}),
         ("dijkstra", {"indices": [], "min_only": True}),
         ("dijkstra", {"indices": []}),
         ("shortest_path", {"directed": False, "unweighted": True, "return_predecessors": True}),
