@@ -23,8 +23,13 @@ class Boruvka final : public Rounds {
   // `edges` has room for an Edge for every entry, and `choices` and `parents` for every node.
   Boruvka(const Adjacency& graph, void* edges, uint64_t* choices, uint32_t* parents,
           bool* is_in_forest, int64_t tasks, int64_t threads)
-      : graph(graph), edges(static_cast<Edge*>(edges)), choices(choices), trees{parents, graph.nodes, threads > 1},
-        is_in_forest(is_in_forest), tasks(tasks), ends(tasks) {}
+      : graph(graph),
+        edges(static_cast<Edge*>(edges)),
+        choices(choices),
+        trees{parents, graph.nodes, threads > 1},
+        is_in_forest(is_in_forest),
+        tasks(tasks),
+        ends(tasks) {}
 
   int64_t next_round() override {
     if (++round % 2 == 0) {
@@ -90,8 +95,8 @@ class Boruvka final : public Rounds {
     }
   }
 
-  // Offer a batch of edges to the trees at both their ends. In a symmetric graph each edge ties with
-  // its mirror image, so it pays to fetch the weights for all ties together.
+  // Offer a batch of edges to the trees at both their ends. In a symmetric graph each edge ties
+  // with its mirror image, so it pays to fetch the weights for all ties together.
   void offer_batch(uint32_t begin, uint32_t end) const {
     Offer ties[4 * BATCH];
     int count = 0;

@@ -17,8 +17,8 @@ namespace sptensor::graph {
 
 class CalendarQueue {
  public:
-  // The ring reaches `span` beyond the current distance. If it `breaks_ties`, the highest of equally
-  // distant nodes leaves first, which gives SciPy's predecessors.
+  // The ring reaches `span` beyond the current distance. If it `breaks_ties`, the highest of
+  // equally distant nodes leaves first, which gives SciPy's predecessors.
   CalendarQueue(double span, bool breaks_ties)
       : scale(std::min(BUCKETS / span, 1e300)), tie_mask(breaks_ties ? UINT32_MAX : 0) {}
 

@@ -52,7 +52,8 @@ inline Rounds* dijkstra(const Paths& paths, int64_t tasks) {
   return new OneRound(tasks, [=, span = long_edge(paths.sides[0])](int64_t task, Poll& poll) {
     CalendarQueue queue(span, paths.predecessors);
     const auto [begin, end] = share(paths.searches, task, tasks);
-    for (int64_t search = begin; search < end; ++search) dijkstra_search(paths, search, queue, poll);
+    for (int64_t search = begin; search < end; ++search)
+      dijkstra_search(paths, search, queue, poll);
   });
 }
 

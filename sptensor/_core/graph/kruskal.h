@@ -1,5 +1,5 @@
-// Kruskal's minimum spanning forest: J. B. Kruskal, "On the shortest spanning subtree of a graph and
-// the traveling salesman problem", Proceedings of the American Mathematical Society 7 (1956).
+// Kruskal's minimum spanning forest: J. B. Kruskal, "On the shortest spanning subtree of a graph
+// and the traveling salesman problem", Proceedings of the American Mathematical Society 7 (1956).
 //
 // It serves where the weights need no sorting, as when all are equal.
 #pragma once

@@ -14,7 +14,8 @@ namespace sptensor::graph {
 struct UnionFind {
   uint32_t* parents;
   uint32_t nodes;
-  bool is_shared;  // Whether several threads use it. A locked instruction doubles the time of a union.
+  bool is_shared;  // Whether several threads use it. A locked instruction doubles the time of a
+                   // union.
 
   void separate() const { std::iota(parents, parents + nodes, 0u); }
 

@@ -136,7 +136,10 @@ def test_our_module(weights):
     a.sum_duplicates()
     for name, options in [
         ("dijkstra", {"indices": [[3, -4]], "return_predecessors": True, "limit": 2}),
-        ("dijkstra", {"indices": [3, 9], "return_predecessors": True, "limit": 1, "min_only": True}),
+        (
+            "dijkstra",
+            {"indices": [3, 9], "return_predecessors": True, "limit": 1, "min_only": True},
+        ),
         ("dijkstra", {"indices": [], "min_only": True}),
         ("dijkstra", {"indices": []}),
         ("shortest_path", {"directed": False, "unweighted": True, "return_predecessors": True}),
