@@ -8,7 +8,7 @@ import statistics
 import timeit
 
 import numpy as np
-from benchmarks import algebra, direct, formats, inputs, programs, unchanged
+from benchmarks import algebra, direct, formats, graphs, inputs, programs, unchanged
 
 SUITES = {
     "programs": programs,
@@ -16,6 +16,7 @@ SUITES = {
     "formats": formats,
     "algebra": algebra,
     "direct": direct,
+    "graphs": graphs,
 }
 
 

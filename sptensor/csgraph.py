@@ -5,8 +5,8 @@ its arguments, and works on a copy of the graph in CSR format. There duplicates 
 explicit zeros stay edges unless they are False or padding. Sparse results are sptensor's arrays.
 This module needs SciPy.
 
-These run sptensor's own kernels, on all threads. They choose as SciPy does among equally short paths
-and equally light trees, and number the components as it does:
+These run sptensor's own kernels, on all threads. They choose as SciPy does among equally short
+paths and equally light trees, and number the components as it does:
 
 - ``dijkstra``, and ``shortest_path`` where it uses that. The threads share out the sources. With
   ``unweighted=True``, each runs 64 breadth-first searches at once;
