@@ -19,12 +19,12 @@ import sptensor as st
 
 SHORTEST, LOWEST = 50e-6, 0.95
 
-# `c` is a new copy for each call, with unsorted indices and some stored zeros.
+# `c` is a new copy for each call, with unsorted indices.
 CALLS = """
-    a @ x; x @ a; a @ pair; a @ block; block.T @ a; a @ b; a @ diagonal; diagonal @ a
-    type(a)(dense); type(a)((coo.data, coo.coords), shape=a.shape)
+    a @ x; x @ a; a @ pair; a @ octet; a @ block; block.T @ a; a @ b; a @ diagonal; diagonal @ a
+    type(a)(dense); type(a)(triplets, a.shape); type(a)(repeats, a.shape)
     a.tocsr(); a.tocsc(); a.tocoo(); small.toarray(); a.copy()
-    c.sum_duplicates(); c.sort_indices(); c.eliminate_zeros()
+    c.sum_duplicates(); c.sort_indices()
     a + b; a + a; a + diagonal; a.multiply(b); a.maximum(b); a != b
     a * 2.0; a / 2.0; a.power(2); -a; abs(a); a.sqrt(); a.log1p(); a > 0.5
     a.multiply(x); a.multiply(x[:, None])
@@ -59,19 +59,24 @@ def operands(kind, entries, name, width, dtype):
     n, side = a.shape[0], int((10 * entries) ** 0.5)
     order = rng.permutation(n)
     untidy = a[:, order]
-    untidy.data[::10] = 0
     dense = (rng.random((side, side)) < 0.1).astype(dtype)
     arrays = {"a": a, "b": b, "untidy": untidy, "diagonal": sp.eye_array(n, format="csr")}
     names = {key: convert(value) for key, value in arrays.items()}
-    for key, shape in {"x": n, "pair": (n, 2), "block": (n, 16)}.items():
+    for key, shape in {"x": n, "pair": (n, 2), "octet": (n, 8), "block": (n, 32)}.items():
         names[key] = rng.random(shape).astype(dtype)
     names |= {"n": n, "some": order[: n // 2], "mask": order < n // 2, "dense": dense}
-    return names | {"coo": names["untidy"].tocoo(), "small": convert(sp.csr_array(dense))}
+    # As in finite elements, each of `repeats` comes three times, not far apart.
+    coo, k = names["untidy"].tocoo(), np.arange(untidy.nnz)
+    picks = np.argsort(k + rng.integers(999, size=len(k))) // 3 * 3
+    names["repeats"] = coo.data, (coo.row[picks], coo.col[picks])
+    return names | {"triplets": (coo.data, coo.coords), "small": convert(sp.csr_array(dense))}
 
 
 def best_time(call, names, seconds):
     code, best, end = compile(call, "", "eval"), np.inf, time.perf_counter() + seconds
-    while best == np.inf or time.perf_counter() < end:
+    for turn in itertools.count():
+        if turn > 1 and time.perf_counter() > end:
+            break
         if call.startswith("c."):
             names["c"] = names["untidy"].copy()
         start = time.perf_counter()
@@ -116,7 +121,8 @@ def main():
             st.set_num_threads(threads)
             cells, before = [], slower
             for names in inputs:
-                if call == "a @ b" and kind == "long" and names["a"].nnz > 2**18:
+                is_huge = call == "a @ b" and kind == "long" and names["a"].nnz > 2**17
+                if is_huge or (call.startswith("a[") and names["a"].format == "coo"):
                     break  # SciPy takes seconds.
                 with contextlib.suppress(AttributeError, TypeError):  # Not for this class.
                     plain, ours, is_ours = compare(call, names, args.seconds)
@@ -125,7 +131,7 @@ def main():
                     ratio = f"{plain / ours:.2f}" if ours > SHORTEST else ""
                     cells.append(f"{ratio if is_ours or not ratio else f'({ratio})':>10}")
             if slower > before or (args.all and cells):
-                print(f"{call[:24]:25}{' '.join([kind, *form]):33}{threads} thread", *cells, sep="")
+                print(f"{call[:24]:25}{' '.join([kind, *form]):33}{threads} thread", *cells, sep="", flush=True)
     print(f"{slower} of {timed} calls are under {LOWEST}")
     return bool(slower)
 

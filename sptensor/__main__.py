@@ -10,6 +10,8 @@ import warnings
 from typing import NoReturn
 
 import sptensor as st
+from sptensor._interop.accelerate import functions
+from sptensor._interop.accelerate.switch import Acceleration
 from sptensor._io.commands import add_commands, with_flags
 
 
@@ -34,6 +36,12 @@ def _print_message(message: object) -> None:
     print(f"sptensor: {with_flags(' '.join(str(message).splitlines()))}", file=sys.stderr)
 
 
+def _print_report(acceleration: Acceleration) -> None:
+    if "\n" in (table := acceleration.report()):
+        print(table, end="\n\n", file=sys.stderr)
+    print(acceleration.summary(), file=sys.stderr)
+
+
 def _run(arguments: list[str]) -> None:
     """Run a program as Python would. Only the options before its name are ours."""
     parser = _Parser(
@@ -41,22 +49,22 @@ def _run(arguments: list[str]) -> None:
         usage="%(prog)s [--report] (SCRIPT | -m MODULE) [ARGUMENT ...]",
         description="Run a Python program with the methods of scipy.sparse accelerated.",
     )
-    parser.add_argument("--report", action="store_true", help="list the calls and their time")
+    parser.add_argument("--report", action="store_true", help="say what was taken over, and what not")
     parser.add_argument("-m", action="store_true", help="the program is a module")
     parser.add_argument("program", metavar="SCRIPT | MODULE", help="followed by its arguments")
     own = next((k + 1 for k, x in enumerate(arguments) if not x.startswith("-")), len(arguments))
     args = parser.parse_args(arguments[:own])
     if not args.m and not os.path.exists(args.program):
         parser.error(f"there is no file {args.program}")
+    if args.report:
+        functions.count_the_rest()
     try:
         acceleration = st.accelerate()
     except ImportError as error:
         parser.exit(1, f"sptensor: {error}\n")
     if args.report:
         process = os.getpid()
-        atexit.register(
-            lambda: os.getpid() == process and print(acceleration.report(), file=sys.stderr)
-        )
+        atexit.register(lambda: os.getpid() == process and _print_report(acceleration))
     sys.argv = [args.program, *arguments[own:]]
     if args.m:
         if importlib.util.find_spec(args.program.partition(".")[0]) is None:

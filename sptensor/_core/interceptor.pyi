@@ -1,13 +1,18 @@
 from collections.abc import Callable
 from typing import Any
 
+ARGUMENTS: str
+MALFORMED: str
+NO_GAIN: str
+ONE_THREAD: str
 SMALL: str
 SUBCLASS: str
+WARNS: str
 
 class Declined(Exception): ...
 
 def set_thresholds(entries: int, products: int) -> None: ...
-def require_entries(count: float) -> None: ...
+def require_entries(count: float, needed: tuple[float, float] = ...) -> None: ...
 
 class Tally:
     calls: int
@@ -44,6 +49,7 @@ class MethodInterceptor(Interceptor):
         owner: type,
         name: str,
         handler: Callable[[tuple[Any, ...], dict[str, Any]], Any],
+        needed: tuple[float, float] | None,
         is_product: bool,
         sparse_types: tuple[type, ...],
     ) -> None: ...

@@ -9,6 +9,9 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.time cimport perf_counter
+from libc.math cimport INFINITY
+
+from sptensor._core.runtime.threads import available
 
 
 cdef extern from "Python.h":
@@ -29,8 +32,14 @@ cdef extern from "Python.h":
 
 cnp.import_array()
 
+# Common reasons to leave a call to SciPy.
+ARGUMENTS = "these arguments"
+MALFORMED = "a malformed array"
+NO_GAIN = "nothing to gain"
+ONE_THREAD = "nothing to gain on one thread"
 SMALL = "small input"
 SUBCLASS = "a subclass"
+WARNS = "SciPy may warn or raise"
 
 # What every class has, and what AnnData's views override.
 UNUSED_IN_PRODUCTS = frozenset(
@@ -51,9 +60,22 @@ def set_thresholds(Py_ssize_t entries, Py_ssize_t products):
     min_entries, products_per_entry = entries, products
 
 
-def require_entries(double count):
+cdef too_few(double count, double alone, double shared):
+    """Why so many entries are too few, or None. With a threshold of zero, any number will do."""
     if count < min_entries:
-        raise Declined(SMALL)
+        return SMALL
+    if not min_entries or count >= alone:
+        return None
+    if count < shared:
+        return NO_GAIN if shared == INFINITY else SMALL
+    return None if available() > 1 else ONE_THREAD
+
+
+def require_entries(double count, needed=(0, 0)):
+    """Decline fewer entries than the threshold, or than `needed` on one thread and on several."""
+    reason = too_few(count, needed[0], needed[1])
+    if reason is not None:
+        raise Declined(reason)
 
 
 cdef double size_of(value) noexcept:
@@ -83,7 +105,10 @@ cdef class Interceptor:
     cdef public bint enabled
     cdef public object handler
 
-    cdef answer(self, original, tuple args, dict options, reason):
+    cdef call_original(self, tuple args, dict options):
+        raise NotImplementedError
+
+    cdef answer(self, tuple args, dict options, reason):
         """Ask the handler, unless there is already a `reason` to ask the original."""
         global inner_seconds
         cdef double start = perf_counter(), earlier = inner_seconds, seconds
@@ -96,7 +121,7 @@ cdef class Interceptor:
                     reason = declined.args[0]
                 except MemoryError:
                     reason = "too little memory"
-            return original(*args, **options)
+            return self.call_original(args, options)
         finally:
             seconds = perf_counter() - start
             self.count(reason, seconds - inner_seconds)
@@ -120,8 +145,9 @@ cdef class FunctionInterceptor(Interceptor):
         self.label, self.original, self.handler, self.tallies = label, original, handler, {}
 
     def __call__(self, *args, **options):
-        if self.enabled:
-            return self.answer(self.original, args, options, None)
+        return self.answer(args, options, None) if self.enabled else self.original(*args, **options)
+
+    cdef call_original(self, tuple args, dict options):
         return self.original(*args, **options)
 
 
@@ -163,8 +189,9 @@ cdef class CompiledEntry:
 
 @cython.final
 cdef class MethodInterceptor(Interceptor):
-    """Offers only large calls of `owner`'s method `name`.
+    """Offers only large calls of `owner`'s method `name`: with the entries that are `needed`.
 
+    With None for that, it offers all.
     `own` is the original if the class defines it itself.
     """
 
@@ -172,9 +199,12 @@ cdef class MethodInterceptor(Interceptor):
     cdef readonly str name
     cdef readonly object own
     cdef object sparse_types
-    cdef bint is_product, is_constructor
+    cdef bint is_product, is_constructor, takes_any_size
+    cdef double alone, shared
 
-    def __init__(self, owner, str name, handler, bint is_product, sparse_types):
+    def __init__(self, owner, str name, handler, needed, bint is_product, sparse_types):
+        self.takes_any_size = needed is None
+        self.alone, self.shared = needed or (0, 0)
         self.owner, self.name, self.own = owner, name, owner.__dict__.get(name)
         self.label = f"{owner.__name__}.{name}"
         self.handler, self.sparse_types, self.tallies = handler, sparse_types, {}
@@ -188,17 +218,22 @@ cdef class MethodInterceptor(Interceptor):
 
     def __call__(self, *args, **options):
         kind = type(args[0]) if args and isinstance(args[0], self.owner) else None
-        original = self.own or getattr(super(self.owner, kind or self.owner), self.name)
         cdef double entries = self.entries(args) if self.enabled and kind is not None else -1
         if entries < 0:
-            return original(*args, **options)
-        reason = SMALL if entries < min_entries else None
+            return self.call_original(args, options)
+        reason = None if self.takes_any_size else too_few(entries, self.alone, self.shared)
         if reason is None and kind is not self.owner and not self.is_inherited(kind, args):
             reason = SUBCLASS
-        return self.answer(original, args, options, reason)
+        return self.answer(args, options, reason)
+
+    cdef call_original(self, tuple args, dict options):
+        kind = type(args[0]) if args and isinstance(args[0], self.owner) else self.owner
+        return (self.own or getattr(super(self.owner, kind), self.name))(*args, **options)
 
     cdef double entries(self, tuple args) except -2:
         """The size of a call, or -1 for a constructor that only takes over the given arrays."""
+        if self.takes_any_size:
+            return 0
         other = args[1] if len(args) > 1 else None
         if self.is_constructor:
             if type(other) is tuple and len(other) == 2 and cnp.PyArray_Check(other[0]):

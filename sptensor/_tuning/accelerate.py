@@ -1,12 +1,86 @@
-"""Thresholds of `accelerate`, below which SciPy's own method is quicker."""
+"""Thresholds of `accelerate`, below which SciPy's own method is quicker.
+
+`asv_bench/never_slower.py` checks them. A pair has the entries needed on one thread and on several.
+The two differ only where our result is SciPy's to the bit, so that no result depends on the threads.
+"""
+
+from math import inf
 
 # Checking SciPy's arrays and building its result have a fixed cost. Leaving smaller calls to SciPy
 # gains 2x for a sum or a conversion of 1,000 entries.
 MIN_ACCELERATED_ENTRIES = 1 << 14
-# SciPy is quickest at products with a dense array and at copies, so this many multiplications or
-# copied entries count as one entry: 2.5x for a product with a vector and 2x for a copy, at 16,000
-# entries. Our copy is 2.2x as fast as SciPy's at 6 M.
+# SciPy is quickest at products with a dense array, so this many multiplications count as one entry.
 PRODUCTS_PER_ENTRY = 8
-COPIES_PER_ENTRY = 128
+
+NEVER = inf, inf
+
+# NumPy's loops do the work on either side. We are at 0.35 of SciPy for 30,000 entries and at 0.9
+# for 2 M, or 1.5 on two threads. Beyond that, huge pages gain on one thread too.
+TO_MAP_VALUES = 1 << 23, 1 << 19
+TO_COPY = 1 << 23, 1 << 21
+TO_COMPARE_WITH_SCALAR = 1 << 16, 1 << 16
+TO_SCALE_LINES = 1 << 16, 1 << 16
+
+# Our merge has no branches, and SciPy's is twice as fast where its branches are predicted: for
+# banded or equal patterns, or if one operand has this many times the other's entries.
+TO_MERGE = inf, 1 << 18
+MAX_MERGE_IMBALANCE = 3
+
+# SciPy's counting sort is hard to beat while its writes stay in cache: 0.8 for a stencil, or 1.2 on
+# two threads. With 2 M random entries we gain 1.8x on one.
+TO_TRANSPOSE_BANDED = inf, 1 << 20
+TO_TRANSPOSE_SCATTERED = 1 << 20, 1 << 19
+# So does ours for COO, on one thread. The radix sort takes over for scattered or long rows, from so
+# many entries. It takes all that would keep Ctrl-C waiting.
+MIN_ENTRIES_TO_RADIX_SORT = 1 << 19
+MAX_ENTRIES_TO_COUNT = 1 << 24
+LONG_ROW = 48
+# For other dtypes, and in place, shorter rows are left to SciPy: 0.5 for 5 entries a row.
+MIN_ROW_TO_SORT = 16
+TO_SORT = 1 << 17, 1 << 17
+
+# In entries of the result. Copying whole rows is at 0.7 of SciPy for 50,000, and at 1.0 for 1 M.
+TO_TAKE_LINES = 1 << 21, 1 << 18
+TO_SELECT = 1 << 16, 1 << 16
 # We check all of `indptr`, so SciPy selects a few rows of many: 3x for 10,000 of 1 M short rows.
 MAX_POINTERS_PER_SELECTED_ENTRY = 2
+
+# Checking both operands of a sparse product needs so many multiplications for each of their entries
+# to pay: 0.5 to 0.9 for a diagonal factor, and 1.1 to 1.5 for the square of a stencil.
+TO_MULTIPLY_SPARSE = 1 << 17, 1 << 17
+MIN_MULTIPLICATIONS_PER_ENTRY = 2
+
+# CSR times a vector gains 1.05 to 1.3x on one thread. CSC does only by unrolling long columns, or
+# by prefetching a matrix that is not in cache.
+TO_GATHER_VECTOR = 1 << 18, 1 << 18
+TO_SCATTER_LONG_COLUMNS = 1 << 19, 1 << 19
+TO_SCATTER = 1 << 21, 1 << 21
+LONG_COLUMN = 32
+# CSC and COO times fewer columns than this are at 0.5 to 0.9.
+MIN_WIDTH_TO_SCATTER = 8
+# Threads share a scatter through partial results. With so many entries for each partial and for
+# each of its elements, they cost one thread under 5%.
+MIN_ENTRIES_PER_PARTIAL = 1 << 16
+ENTRIES_PER_PARTIAL_ROW = 16
+
+# Indices count as scattered if most are further than this from those of the next row.
+MAX_LOCAL_DISTANCE = 1 << 10
+
+# Checked before a method's handler is called, which keeps a small call cheap.
+_FUNCTIONS = "sqrt log1p expm1 sign rint floor ceil trunc sin tan sinh tanh arcsin arctan arcsinh"
+MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
+    name: needed
+    for names, needed in {
+        f"{_FUNCTIONS} arctanh __neg__ __abs__ __truediv__ power": TO_MAP_VALUES,
+        "copy": TO_COPY,
+        "__add__ __sub__": TO_MERGE,
+        "__eq__ __ne__ __lt__ __le__ __gt__ __ge__ maximum minimum": TO_COMPARE_WITH_SCALAR,
+        "multiply": TO_SCALE_LINES,
+        "sort_indices": TO_SORT,
+        "__getitem__": (1 << 17, 1 << 17),
+        "tocoo": (1 << 20, 1 << 18),
+        "toarray min max nanmin nanmax": (1 << 16, 1 << 16),
+        "count_nonzero getnnz": (1 << 21, 1 << 19),
+    }.items()
+    for name in names.split()
+}

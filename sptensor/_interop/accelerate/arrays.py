@@ -9,16 +9,14 @@ import scipy.sparse
 from sptensor._arguments.indices import checked_index
 from sptensor._arguments.values import is_contiguous
 from sptensor._backend.cpu.arrays import cast_indices, copy_array, overlaps
+from sptensor._core.interceptor import ARGUMENTS as ARGUMENTS
+from sptensor._core.interceptor import MALFORMED as MALFORMED
+from sptensor._core.interceptor import NO_GAIN as NO_GAIN
+from sptensor._core.interceptor import WARNS as WARNS
 from sptensor._core.interceptor import Declined
 from sptensor._core.kernels.indices import UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
-from sptensor._interop.accelerate.signatures import ARGUMENTS as ARGUMENTS
 from sptensor._typing import AnyStorage, Array, DType, Shape
-
-# Common reasons to leave a call to SciPy.
-MALFORMED = "a malformed array"
-NO_GAIN = "nothing to gain"
-WARNS = "SciPy may warn or raise"
 
 _SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLfdFD"))
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -54,29 +52,33 @@ def index_arrays(a: Any) -> tuple[Array, ...]:
     return tuple(a.coords) if a.format == "coo" else (a.indices, a.indptr)
 
 
-def view(a: Any) -> AnyStorage:
-    """Return storage on a matrix's buffers. All is checked but the range of the indices."""
+def buffers(a: Any) -> tuple[Array, Array, Array]:
+    """Return a matrix's values and two index arrays. All is checked but what those hold inside."""
     data, indices, shape = a.data, index_arrays(a), a.shape
     require(len(shape) == 2 == len(indices) and 0 not in shape, "not a matrix")
     for part in (data, *indices):
-        is_plain = type(part) is np.ndarray and part.ndim == 1 and is_contiguous(part)
-        require(is_plain, "strided or unusual buffers")
+        if type(part) is not np.ndarray or part.ndim != 1 or not is_contiguous(part):
+            raise Declined("strided or unusual buffers")
     require_dtype(data.dtype)
     first, second = indices
     require(first.dtype == second.dtype and first.dtype in (_INT32, _INT64), "the index dtype")
     require(len(data), "no entries")
-    # Storage makes its index arrays read-only, so it gets views.
     if a.format == "coo":
         require(len(first) == len(second) == len(data), MALFORMED)
-        return Coordinates(data, [first.view(), second.view()], shape)
-    require(
-        len(second) == shape[a.format == "csc"] + 1
-        and second[0] == 0
-        and second[-1] == len(first) == len(data)
-        and order_of((second,), len(second)) != UNSORTED,
-        MALFORMED,
-    )
-    return Compressed(a.format, data, first.view(), second.view(), shape)
+    else:
+        require(len(second) == shape[a.format == "csc"] + 1, MALFORMED)
+        require(second.item(0) == 0 and second.item(-1) == len(first) == len(data), MALFORMED)
+    return data, first, second
+
+
+def view(a: Any) -> AnyStorage:
+    """Return storage on a matrix's buffers. All is checked but the range of the indices."""
+    data, first, second = buffers(a)
+    # Storage makes its index arrays read-only, so it gets views.
+    if a.format == "coo":
+        return Coordinates(data, [first.view(), second.view()], a.shape)
+    require(order_of((second,), len(second)) != UNSORTED, MALFORMED)
+    return Compressed(a.format, data, first.view(), second.view(), a.shape)
 
 
 def checked(storage: AnyStorage, narrow: bool = True) -> AnyStorage:
@@ -104,7 +106,7 @@ def borrow(a: Any) -> AnyStorage:
 
 def merged_in_place(a: Any) -> Any:
     """Merge a matrix's duplicates, as many of SciPy's methods do as a side effect."""
-    view(a)  # An array that we cannot handle is declined before it is changed.
+    buffers(a)  # An array that we cannot handle is declined before it is changed.
     a.sum_duplicates()
     return a
 

@@ -8,11 +8,12 @@ from sptensor._arguments.shapes import is_shape
 from sptensor._backend.cpu.arrays import cast_indices, copy_array
 from sptensor._backend.cpu.dense import from_dense, to_dense
 from sptensor._backend.cpu.entries import expand_indptr
-from sptensor._core.interceptor import Declined
+from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.kernels import gather
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.kernels.indices import CANONICAL, UNSORTED
 from sptensor._core.runtime.threads import uninterrupted
+from sptensor._core.runtime.tier import guarded
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     ARGUMENTS,
@@ -22,6 +23,7 @@ from sptensor._interop.accelerate.arrays import (
     as_scipy,
     assemble,
     borrow,
+    buffers,
     checked,
     class_like,
     is_matrix,
@@ -31,8 +33,9 @@ from sptensor._interop.accelerate.arrays import (
     require_dtype,
     view,
 )
+from sptensor._interop.accelerate.samples import is_scattered, shows_duplicates
 from sptensor._structure import coalesce, convert
-from sptensor._structure.filters import drop_zeros
+from sptensor._tuning import accelerate as tuning
 from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType
 
@@ -67,7 +70,7 @@ def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint:
         require(type(arg1[1]) in (tuple, list, np.ndarray))
         require(all(type(index) is np.ndarray and index.dtype.kind in "iu" for index in arg1[1]))
         source = class_like(a, "coo")(arg1, shape=shape, dtype=dtype)
-        result = to_compressed(a.format, source, False)
+        result = source.asformat(a.format)
     else:
         require(type(arg1) in (np.ndarray, np.matrix) and arg1.ndim == 2 and arg1.size)
         require(shape is None or (is_shape(shape) and tuple(shape) == arg1.shape))
@@ -89,30 +92,63 @@ def _require_same_zeros(given: AnyStorage, merged: AnyStorage) -> None:
             require(not np.signbit(parts[parts == 0]).any(), "negative zeros")
 
 
-def to_compressed(format: str, a: Any, copy: Any) -> Any:
+def _sorting_needs(entries: int, lines: int) -> tuple[float, float]:
+    return tuning.TO_SORT if entries >= tuning.MIN_ROW_TO_SORT * lines else tuning.NEVER
+
+
+def _by_counting(format: str, a: Any) -> Compressed:
+    data, *coords = buffers(a)
+    order = -1 if format == "csc" else 1
+    if (parts := guarded.compress(data, *coords[::order], *a.shape[::order])) is None:
+        raise Declined(MALFORMED)
+    values, indices, indptr = parts
+    if 2 * len(values) < len(data):  # Views would keep much unused memory alive.
+        values, indices = copy_array(values), copy_array(indices)
+    return Compressed(format, values, indices, indptr, a.shape)
+
+
+def _converted(format: str, a: Any) -> Compressed:
+    data, first, second = buffers(a)
+    entries, axis = len(data), int(format == "csc")
+    lines, width = a.shape[axis], a.shape[1 - axis]
+    require(affords_pointers(lines, entries), NO_GAIN)
+    is_large = entries >= tuning.MIN_ENTRIES_TO_RADIX_SORT
+    scatters = is_large and is_scattered(second if a.format == "coo" and axis else first, width)
+    if a.format != "coo" or a.has_canonical_format:
+        require_entries(entries, tuning.TO_TRANSPOSE_SCATTERED if scatters else tuning.TO_TRANSPOSE_BANDED)
+    elif not scatters:
+        can_count = data.dtype.kind == "f" and width <= entries <= tuning.MAX_ENTRIES_TO_COUNT
+        if can_count and not (is_large and entries >= tuning.LONG_ROW * lines):
+            return _by_counting(format, a)
+        require_entries(entries, _sorting_needs(entries, lines))
     storage = borrow(a)
-    require(affords_pointers(a.shape[format == "csc"], len(storage.data)), NO_GAIN)
     trusts_flag = a.format == "coo" and a.has_canonical_format
     require(not trusts_flag or storage.order == CANONICAL, MALFORMED)
     converted = convert.to_compressed("", storage, format)
     if a.format == "coo":
         _require_same_zeros(storage, converted)
-    result = as_scipy(converted, a, bound=len(storage.data))
+    return converted
+
+
+def to_compressed(format: str, a: Any, copy: Any) -> Any:
+    converted = _converted(format, a)
+    result = as_scipy(converted, a, bound=len(a.data))
     # Set only the flags that SciPy sets. Any other would go stale if the program edits the indices.
     if a.format != "coo":
         result.has_sorted_indices = True
-    elif not trusts_flag:
+    elif not a.has_canonical_format:
         result.has_canonical_format = True
     return result
 
 
 def tocoo(a: Any, copy: Any) -> Any:
     require_copy_flag(copy)
-    storage = checked(view(a), narrow=False)
-    assert isinstance(storage, Compressed)
-    data, minor = (copy_array(x) if copy else x for x in (a.data, a.indices))
+    minor = buffers(a)[1]
     require(minor.itemsize == 4 or not is_matrix(a), "the index dtype")
     require(minor.itemsize == 8 or max(a.shape) < 2**31, "the index dtype")
+    storage = checked(view(a), narrow=False)
+    assert isinstance(storage, Compressed)
+    data, minor = (copy_array(x) if copy else x for x in (a.data, minor))
     coords = expand_indptr(storage.indptr, len(data), minor.dtype), minor
     by_rows = a.format == "csr"
     result = assemble(class_like(a, "coo"), data, coords if by_rows else coords[::-1], a.shape)
@@ -142,6 +178,10 @@ def _replace_entries(a: Any, result: AnyStorage) -> None:
 
 def sum_duplicates(a: Any) -> None:
     require(not a.has_canonical_format, NO_GAIN)
+    if a.format != "coo":
+        entries = len(buffers(a)[0])
+        needed = tuning.NEVER if a.has_sorted_indices else _sorting_needs(entries, len(a.indptr))
+        require_entries(entries, needed)
     storage = borrow(a)
     require(a.format == "coo" or not a.has_sorted_indices or storage.order != UNSORTED, MALFORMED)
     # SciPy adds the duplicates of a COO array with NumPy, which warns of overflow.
@@ -156,19 +196,12 @@ def sum_duplicates(a: Any) -> None:
 
 def sort_indices(a: Any) -> None:
     require(not a.has_sorted_indices, NO_GAIN)
+    data, indices, indptr = buffers(a)
+    require_entries(len(data), _sorting_needs(len(data), len(indptr)))
+    require(not shows_duplicates(indices, indptr), "duplicates")
     storage = borrow(a)
     assert isinstance(storage, Compressed)
     result = coalesce.sort_indices(storage)
     require(result.order == CANONICAL, "duplicates")  # SciPy's sort is not stable.
     _replace_entries(a, result)
     a.has_sorted_indices = True
-
-
-def eliminate_zeros(a: Any) -> None:
-    storage = view(a)
-    if a.format == "coo" or count_nonzero(storage.data) < len(storage.data):
-        _replace_entries(a, drop_zeros(storage))
-    else:
-        require(all(x.flags.writeable for x in (a.data, a.indices, a.indptr)), WARNS)
-    if a.format != "coo":
-        a.prune()

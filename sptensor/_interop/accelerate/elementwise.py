@@ -15,6 +15,7 @@ from sptensor._interop.accelerate.arrays import (
     WARNS,
     as_scipy,
     borrow,
+    buffers,
     checked,
     in_one_format,
     merged_in_place,
@@ -22,11 +23,13 @@ from sptensor._interop.accelerate.arrays import (
     require_dtype,
     view,
 )
+from sptensor._interop.accelerate.samples import is_scattered, shows_disorder
 from sptensor._structure import union
 from sptensor._structure.filters import filter_entries
-from sptensor._tuning.accelerate import COPIES_PER_ENTRY
+from sptensor._tuning import accelerate as tuning
 from sptensor._typing import AnyStorage, Array
 
+_UNORDERED = "duplicates or unsorted indices"
 _ORDERING = {np.maximum, np.minimum, np.less, np.less_equal, np.greater, np.greater_equal}
 
 
@@ -54,7 +57,6 @@ def _map_values(a: Any, ufunc: np.ufunc, *scalar: Any) -> Any:
 
 
 def copy(a: Any) -> Any:
-    require_entries(a.data.size / COPIES_PER_ENTRY)
     return as_scipy(_view_to_copy(a), a)
 
 
@@ -85,6 +87,7 @@ def _require_scalar(other: object) -> None:
 
 
 def scale(a: Any, other: Any) -> Any:
+    require_entries(a.data.size, tuning.TO_MAP_VALUES)
     _require_scalar(other)
     return _map_values(a, np.multiply, other)
 
@@ -100,24 +103,40 @@ def _with_scalar(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     _require_scalar(other)
     require(a.dtype.kind != "c" and not np.iscomplexobj(other), "complex numbers")
     require(other == other and not _evaluate(ufunc, np.zeros(1), other)[0], WARNS)
-    view(a)
+    buffers(a)
     a = merged_in_place(a.tocsr() if a.format == "coo" else a)
     storage = view(a)
     result = storage.with_data(_evaluate(ufunc, storage.data, other))
     return as_scipy(filter_entries(result, is_nonzero(result.data)), a)
 
 
+def _merge_entries_needed(a: Any, b: Any) -> tuple[float, float]:
+    smaller, larger = sorted((a.nnz, b.nnz))
+    if not smaller < larger < tuning.MAX_MERGE_IMBALANCE * smaller:
+        return tuning.NEVER
+    for x in a, b:
+        if x.format in ("csr", "csc") and not is_scattered(buffers(x)[1], len(x.indptr)):
+            return tuning.NEVER
+    return tuning.TO_MERGE
+
+
 def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     """Handle two sparse operands."""
     require(issparse(other) and a.shape == other.shape)
+    require_entries(entries := a.nnz + other.nnz, tuning.TO_MERGE)
+    require_entries(entries, _merge_entries_needed(a, other))
     zero = np.zeros(1, np.result_type(require_dtype(a.dtype), require_dtype(other.dtype)))
     require(zero.dtype.kind != "b" or ufunc is not np.subtract, "dtype bool")
     require(zero.dtype.kind != "c" or ufunc not in _ORDERING, "complex numbers")
     zero = ufunc(zero, zero)
     require(not zero[0], WARNS)
+    if zero.dtype.kind == "c" and ufunc is np.multiply:
+        require_entries(entries, tuning.NEVER)  # Or the rounding would depend on the threads.
+    for x in a, other:
+        require(x.format != a.format or x.format == "coo" or not shows_disorder(*buffers(x)[1:]), _UNORDERED)
     a, other, left, right = in_one_format(a, other)
     # Otherwise SciPy combines the rows in a workspace, and leaves them unsorted.
-    require(left.order == right.order == CANONICAL, "duplicates or unsorted indices")
+    require(left.order == right.order == CANONICAL, _UNORDERED)
     if ufunc in (np.maximum, np.minimum):  # SciPy's do not always propagate NaN.
         require(not any(np.isnan(reduce_all(np.maximum, x.data)) for x in (left, right)), "NaN")
     result = union.combine(ufunc.__name__, ufunc, left, right, zero.dtype)
@@ -134,7 +153,7 @@ def multiply(a: Any, other: Any) -> Any:
         return binary(np.multiply, a, other)
     if type(other) not in (np.ndarray, np.matrix):
         return scale(a, other)
-    view(a)
+    buffers(a)
     rows, columns = a.shape
     require(rows > 1 and columns > 1 and other.shape in ((columns,), (1, columns), (rows, 1)))
     require_dtype(other.dtype)

@@ -5,9 +5,10 @@ every name alone, and change what the function object itself runs: the code obje
 function, and the vectorcall slot of a compiled one.
 """
 
+import contextlib
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -40,6 +41,9 @@ _HIDDEN_FILE = "<sptensor.accelerate, skipped by warnings like importlib._bootst
 _FORWARD = compile("lambda *args, **options: 'target'.__call__(*args, **options)", "", "eval")
 
 _detours: dict[Handler, "Detour"] = {}
+_counts_the_rest = False
+# Those that handlers put on the objects that they return, so that the report lists them too.
+other_interceptors: list[FunctionInterceptor] = []
 
 
 class _PythonEntry:
@@ -77,7 +81,7 @@ def _unknown(args: object, options: object) -> None:
 class Detour:
     """Sends the calls of one function to its interceptor. A TypeError says that it cannot."""
 
-    def __init__(self, function: Any, handler: str) -> None:
+    def __init__(self, function: Any, handler: str | None) -> None:
         self.function, self.handler_name = function, handler
         self.forget: Callable[[], None] | None = None
         self.entry: _PythonEntry | CompiledEntry
@@ -89,6 +93,8 @@ class Detour:
         self.interceptor = FunctionInterceptor(function.__name__, own, self._first_call)
 
     def _first_call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if self.handler_name is None:
+            raise Declined("not a function that sptensor takes")
         path, name = self.handler_name.split(":")
         module = importlib.import_module(path)
         self.forget = getattr(module, "forget", None)
@@ -107,21 +113,29 @@ class Detour:
             self.forget()
 
 
-def detour(package: Any, name: str, handler: str) -> Detour | None:
-    """Return the detour of a package's function, or None if it is not SciPy's usual kind."""
-    function: Any = getattr(package, name, None)
-    if not str(getattr(function, "__module__", "")).startswith(package.__name__):
-        return None  # It is gone, or someone has replaced it.
-    if function not in _detours:
-        try:
-            _detours[function] = Detour(function, handler)
-        except TypeError:
-            return None
-    return _detours[function]
+def count_the_rest() -> None:
+    """From now on, let the report also list the calls of functions that have no handler."""
+    global _counts_the_rest
+    _counts_the_rest = True
+
+
+def detours(package: Any) -> Iterator[Detour]:
+    """Yield a detour for each of the package's functions that is of SciPy's usual kind."""
+    handlers = FUNCTIONS[package.__name__]
+    for name in getattr(package, "__all__", ()) if _counts_the_rest else handlers:
+        function: Any = getattr(package, name, None)
+        if name not in handlers:
+            function = inspect.unwrap(function, stop=_detours.__contains__)
+        if not str(getattr(function, "__module__", "")).startswith(package.__name__):
+            continue  # It is gone, or someone has replaced it.
+        with contextlib.suppress(TypeError):
+            if function not in _detours:
+                _detours[function] = Detour(function, handlers.get(name))
+            yield _detours[function]
 
 
 def interceptors() -> list[FunctionInterceptor]:
-    return [known.interceptor for known in _detours.values()]
+    return [known.interceptor for known in _detours.values()] + other_interceptors
 
 
 def original(function: Handler) -> Handler:

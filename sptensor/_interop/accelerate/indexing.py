@@ -13,7 +13,7 @@ from sptensor._interop.accelerate.arrays import ARGUMENTS, NO_GAIN, as_scipy, ch
 from sptensor._ops.indexing.getitem import as_slice, from_compressed, take_lines
 from sptensor._ops.indexing.parse import as_subscript
 from sptensor._structure.lookup import TooManyEntries
-from sptensor._tuning.accelerate import MAX_POINTERS_PER_SELECTED_ENTRY
+from sptensor._tuning import accelerate as tuning
 from sptensor._typing import Array
 
 _ALL = slice(None)
@@ -36,6 +36,15 @@ def _positions(key: Any, size: int) -> Array | range:
     if positions is None:
         raise Declined("an index that is negative or out of range")
     return positions
+
+
+def _count(key: Any, size: int) -> int:
+    """Return about how many positions a key selects, without converting it."""
+    if type(key) is slice:
+        return len(_positions(key, size))
+    if type(key) is list:
+        return len(key)
+    return int(np.count_nonzero(key) if key.dtype.kind == "b" else key.size)
 
 
 def _keys(key: Any) -> tuple[Any, Any]:
@@ -63,9 +72,11 @@ def _are_distinct(positions: Array) -> bool:
 def getitem(a: Any, key: Any) -> Any:
     keys, axis = _keys(key), int(a.format == "csc")
     require(a.ndim == 2 and 0 not in a.shape, "not a matrix")
+    expected = a.data.size * _count(keys[axis], a.shape[axis]) / a.shape[axis]
+    is_many = tuning.MAX_POINTERS_PER_SELECTED_ENTRY * expected > a.shape[axis]
+    takes_lines = type(keys[axis]) is not slice and type(keys[1 - axis]) is slice
+    require_entries(expected * is_many, tuning.TO_TAKE_LINES if takes_lines else tuning.TO_SELECT)
     major = _positions(keys[axis], a.shape[axis])
-    expected = a.data.size * len(major) / a.shape[axis]
-    require_entries(expected if MAX_POINTERS_PER_SELECTED_ENTRY * expected > a.shape[axis] else 0)
     minor = _positions(keys[1 - axis], a.shape[1 - axis])
     require(len(major) and len(minor), "no entries")
     keeps_major, keeps_minor = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from sptensor._backend.cpu.arrays import round_to
 from sptensor._backend.cpu.ufuncs import is_nonzero, reduce_all
+from sptensor._core.interceptor import require_entries
 from sptensor._core.kernels import compress
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, index_dtype
@@ -16,6 +17,7 @@ from sptensor._interop.accelerate.arrays import (
     as_dense,
     assemble,
     borrow,
+    buffers,
     checked,
     class_like,
     is_matrix,
@@ -29,6 +31,7 @@ from sptensor._ops.reduce import minmax
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, sum_dtype
 from sptensor._structure.coalesce import coalesce
+from sptensor._tuning.accelerate import NEVER
 from sptensor._typing import AnyStorage, Array, DType
 
 
@@ -69,6 +72,9 @@ def _total(a: Any, axis: Any, dtype: Any, out: Any, own: DType, averages: bool) 
 
 
 def total(a: Any, axis: Any, dtype: Any, out: Any) -> Any:
+    # SciPy uses NumPy's sum for these, or a product with ones, which we may take in turn.
+    if axis is None or (a.dtype.kind in "fc" and not _is_within_lines(a, _as_axis(axis))):
+        require_entries(a.data.size, NEVER)
     return _total(a, axis, dtype, out, sum_dtype(require_dtype(a.dtype)), averages=False)
 
 
@@ -92,7 +98,7 @@ def count_nonzero(a: Any, axis: Any) -> Array:
 
 def _for_extremes(a: Any, axis: int, out: Any) -> AnyStorage:
     require(out is None)
-    require(view(a).data.dtype.kind != "c", "complex numbers")
+    require(buffers(a)[0].dtype.kind != "c", "complex numbers")
     if _is_within_lines(a, axis):
         a.sum_duplicates()  # As SciPy's method does.
     storage = borrow(a)

@@ -16,15 +16,40 @@ def count(interceptors: Iterable[Interceptor]) -> Counts:
     }
 
 
-def describe(before: Counts, after: Counts) -> str:
-    """Return a table of the calls between two counts, with the longest time first."""
+def _rows(before: Counts, after: Counts) -> list[tuple[float, str, int, str]]:
     rows = []
     for (method, reason), (calls, seconds) in after.items():
         earlier_calls, earlier_seconds = before.get((method, reason), (0, 0.0))
         if calls > earlier_calls:
             answer = "sptensor" if reason is None else f"SciPy: {reason}"
             rows.append((seconds - earlier_seconds, method, calls - earlier_calls, answer))
+    return rows
+
+
+def describe(before: Counts, after: Counts) -> str:
+    """Return a table of the calls between two counts, with the longest time first."""
+    rows = _rows(before, after)
     lines = [f"{'method':28}{'calls':>9}{'seconds':>11}  answered by"]
     for seconds, method, calls, answer in sorted(rows, reverse=True):
         lines.append(f"{method:28}{calls:9,}{seconds:11.4f}  {answer}")
+    return "\n".join(lines)
+
+
+def summarise(before: Counts, after: Counts, seconds: float) -> str:
+    """Say how much of a run of so many seconds we answered, and how much we left to SciPy."""
+    rows = _rows(before, after)
+
+    def amount(is_ours: bool) -> str | None:
+        chosen = [row for row in rows if (row[3] == "sptensor") == is_ours]
+        calls, spent = sum(row[2] for row in chosen), sum(row[0] for row in chosen)
+        share = min(spent / seconds, 1)  # Several threads may have been in calls at once.
+        words = f"{calls:,} sparse call{'s' * (calls > 1)}: {spent:.3g} s"
+        return f"{words}, or {share:.0%} of the run's {seconds:.3g} s." if calls else None
+
+    taken, left = amount(True), amount(False)
+    lines = [f"sptensor took over {taken or 'nothing, so this run was no faster.'}"]
+    if left:
+        lines.append(f"It left to SciPy {left}")
+    elif not taken:
+        lines.append("It saw no sparse call that it could take.")
     return "\n".join(lines)

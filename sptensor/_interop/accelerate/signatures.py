@@ -6,12 +6,10 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from sptensor._core.interceptor import Declined
+from sptensor._core.interceptor import ARGUMENTS, Declined
 
 Handler = Callable[..., Any]
 Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
-
-ARGUMENTS = "these arguments"
 
 _P = inspect.Parameter
 

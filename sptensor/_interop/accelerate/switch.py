@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import threading
+import time
 from types import ModuleType
 from typing import Any, Self
 
@@ -56,10 +57,9 @@ def _divert_functions(package: ModuleType) -> None:
     with _lock:
         if _watcher not in sys.meta_path:
             return  # The acceleration ended during the import.
-        for name, handler in functions.FUNCTIONS[package.__name__].items():
-            if (detour := functions.detour(package, name, handler)) is not None:
-                detour.install()
-                _detours.add(detour)
+        for detour in set(functions.detours(package)) - _detours:
+            detour.install()
+            _detours.add(detour)
 
 
 _watcher = ImportWatcher(functions.FUNCTIONS, _divert_functions)
@@ -118,6 +118,7 @@ class Acceleration:
             _active.add(self)
             self._before = _count()
         self._after: report.Counts | None = None
+        self._start = self._end = time.perf_counter()
 
     def __enter__(self) -> Self:
         return self
@@ -129,7 +130,7 @@ class Acceleration:
         """End this acceleration, as leaving its ``with`` block does."""
         with _lock:
             if self in _active:
-                self._after = _count()
+                self._after, self._end = _count(), time.perf_counter()
                 _active.remove(self)
                 if not _active:
                     _uninstall()
@@ -139,6 +140,13 @@ class Acceleration:
         with _lock:
             after = _count() if self._after is None else self._after
         return report.describe(self._before, after)
+
+    def summary(self) -> str:
+        """Say in words what share of the time was taken over, and what was left to SciPy."""
+        with _lock:
+            after = _count() if self._after is None else self._after
+            end = time.perf_counter() if self._after is None else self._end
+        return report.summarise(self._before, after, end - self._start)
 
 
 def accelerate() -> Acceleration:

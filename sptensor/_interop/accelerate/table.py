@@ -9,9 +9,11 @@ import numpy as np
 import scipy
 import scipy.sparse
 
-from sptensor._core.interceptor import MethodInterceptor
+from sptensor._core import foreign_lil
+from sptensor._core.interceptor import Declined, MethodInterceptor
 from sptensor._interop.accelerate import conversions, elementwise, indexing, products, reductions
 from sptensor._interop.accelerate.signatures import Handler, adapt
+from sptensor._tuning.accelerate import MIN_ENTRIES_BY_METHOD
 
 OLDEST_SCIPY = "1.17.0"
 
@@ -47,7 +49,6 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
     ("toarray", _ALL, conversions.toarray),
     ("sum_duplicates", _ALL, conversions.sum_duplicates),
     ("sort_indices", _CSR + _CSC, conversions.sort_indices),
-    ("eliminate_zeros", _ALL, conversions.eliminate_zeros),
     ("copy", _ALL, elementwise.copy),
     ("__add__", _ALL, partial(elementwise.binary, np.add)),
     ("__sub__", _ALL, partial(elementwise.binary, np.subtract)),
@@ -66,14 +67,36 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
     *[(f"arg{op}", _ALL, partial(reductions.arg_extreme, op)) for op in ("min", "max")],
     ("__getitem__", _CSR + _CSC, indexing.getitem),
 ]
+# These compiled handlers take calls of any size, with the arguments as they came.
+_ELEMENT_METHODS = {"__getitem__": foreign_lil.get_element, "__setitem__": foreign_lil.set_element}
+
+
+def _lil_is_known(cls: type, original: Any) -> bool:
+    """Whether the method is SciPy's own, and SciPy's lists hold what our handlers put there."""
+    if not getattr(original, "__module__", "").startswith("scipy.sparse."):
+        return False
+    ours, theirs = cls((1, 4)), cls((1, 4))
+    try:
+        for column, value in (3, 1), (1, 2.5), (2, 1), (2, 0):
+            theirs[0, column] = value
+            foreign_lil.set_element((ours, (0, column), value), {})
+    except (Declined, AttributeError):
+        return False
+    return repr(vars(ours)) == repr(vars(theirs))
 
 
 @functools.cache
 def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> MethodInterceptor | None:
-    if (call := adapt(handler, original, True)) is None:
+    if original is None:
+        return None
+    if handler in _ELEMENT_METHODS.values():
+        call, needed = handler if _lil_is_known(cls, original) else None, None
+    else:
+        call, needed = adapt(handler, original, True), MIN_ENTRIES_BY_METHOD.get(name, (0, 0))
+    if call is None:
         return None
     sparse_types = scipy.sparse.sparray, getattr(scipy.sparse, "spmatrix", scipy.sparse.sparray)
-    interceptor = MethodInterceptor(cls, name, call, name in _PRODUCTS, sparse_types)
+    interceptor = MethodInterceptor(cls, name, call, needed, name in _PRODUCTS, sparse_types)
     functools.update_wrapper(interceptor, original)
     return interceptor
 
@@ -85,7 +108,8 @@ def is_too_old() -> bool:
 def interceptors() -> Iterator[tuple[str, MethodInterceptor | None]]:
     """Yield each method's full name, and its interceptor, or None if SciPy's method differs."""
     is_old = is_too_old()
-    for name, classes, handler in METHODS:
+    elements = [(name, ("lil_array", "lil_matrix"), f) for name, f in _ELEMENT_METHODS.items()]
+    for name, classes, handler in METHODS + elements:
         for owner in classes:
             cls = getattr(scipy.sparse, owner, None)
             original = None if is_old else getattr(cls, name, None)
