@@ -52,7 +52,6 @@ MIN_MULTIPLICATIONS_PER_ENTRY = 2
 
 # CSR times a vector gains 1.05 to 1.3x on one thread. CSC does only by unrolling long columns, or
 # by prefetching a matrix that is not in cache.
-TO_GATHER_VECTOR = 1 << 18, 1 << 18
 TO_SCATTER_LONG_COLUMNS = 1 << 19, 1 << 19
 TO_SCATTER = 1 << 21, 1 << 21
 LONG_COLUMN = 32

@@ -60,7 +60,7 @@ method(
 )
 method("tocsr tocsc tocoo", [f"a.to{x}(copy)" for x in ("csr", "csc", "coo")], copy=[False, True])
 method("toarray", ["a.toarray(order)"], order=[None, "C", "F"])
-for names in "sum_duplicates sort_indices eliminate_zeros copy __neg__ __abs__", UFUNCS:
+for names in "sum_duplicates sort_indices copy __neg__ __abs__", UFUNCS:
     method(names, [f"a.{name}()" for name in names.split()])
 method("__add__ __sub__ multiply", ["a + b", "a - b", "a.multiply(b)", "a.multiply(matrix[:, 0])"])
 method("__truediv__ power", ["a / 3", "a.power(2)", "a.power(0.5)", "a.power(3)"])

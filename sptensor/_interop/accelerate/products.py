@@ -38,7 +38,7 @@ from sptensor._typing import Array, DType
 def _entries_needed(a: Any, b: Array, gathers: bool) -> tuple[float, float]:
     width = b.size // len(b)
     if gathers:
-        return tuning.TO_GATHER_VECTOR if width == 1 else (0, 0)
+        return 0, 0
     if width > 1 or a.format == "coo":
         return (0, 0) if width >= tuning.MIN_WIDTH_TO_SCATTER else tuning.NEVER
     is_long = a.data.size >= tuning.LONG_COLUMN * len(b)

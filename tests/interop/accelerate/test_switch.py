@@ -189,6 +189,24 @@ def test_run_passes_on_the_arguments_and_the_status(tmp_path, program):
     assert re.search(r"csr_array.__matmul__ +1 +[\d.]+  sptensor", done.stderr)
 
 
+def test_run_reports_the_share_and_the_functions_that_we_do_not_take(tmp_path):
+    code = """
+    from scipy.sparse.linalg import svds
+    svds(sp.diags_array(np.arange(9.0)), k=1), sp.csgraph.structural_rank(sp.eye_array(3).tocsr())
+    """
+    said = run(tmp_path, code, "--report", "program.py").stderr
+    for name in "svds", "structural_rank":
+        assert re.search(rf"{name} +1 +[\d.]+  SciPy: not a function that sptensor takes", said)
+    assert re.search(r"sptensor took over 1 sparse call: \S+ s, or \d+% of the run's", said)
+
+
+def test_the_summary_says_when_nothing_was_taken():
+    with st.accelerate() as acceleration:
+        assert acceleration.summary().endswith("It saw no sparse call that it could take.")
+        sp.eye_array(3, format="csr") @ X[:3]
+    assert re.match(r"sptensor took over nothing.*\nIt left to SciPy 1 ", acceleration.summary())
+
+
 def test_run_shows_the_programs_error(tmp_path):
     done = run(tmp_path, "    raise ValueError('mine')", "program.py")
     assert done.returncode == 1

@@ -1,0 +1,62 @@
+"""The kernels that check another library's indices as they use them."""
+
+import numpy as np
+import pytest
+from support.samples import small_integers
+
+from sptensor._core.runtime.tier import guarded
+
+sp = pytest.importorskip("scipy.sparse")
+
+LENGTHS = {"runs": np.repeat(np.arange(20), 4), "mixed": np.arange(80) * 7 % 90}
+
+
+def matrix(rows, dtype, index_dtype):
+    indptr = np.r_[0, LENGTHS[rows].cumsum()].astype(index_dtype)
+    indices = np.random.default_rng(0).integers(0, 300, indptr[-1]).astype(index_dtype)
+    return sp.csr_array((small_integers(len(indices), dtype, 0), indices, indptr), (80, 300))
+
+
+def products(a):
+    x, y = small_integers(300, a.dtype, 1), small_integers(80, a.dtype, 2)
+    out, partials = np.empty(80, a.dtype), np.empty((3, 300), a.dtype)
+    yield guarded.csr_times_vector(out, a.data, a.indices, a.indptr, x), out, lambda: a @ x
+    holds = guarded.csc_times_vector(partials, a.data, a.indices, a.indptr, y)
+    yield holds, partials.sum(0) if holds else None, lambda: y @ a
+
+
+@pytest.mark.parametrize("index_dtype", ["i4", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("rows", LENGTHS)
+def test_products(rows, dtype, index_dtype, any_threads):
+    for holds, got, expected in products(matrix(rows, dtype, index_dtype)):
+        assert holds
+        np.testing.assert_array_equal(got, expected())
+
+
+@pytest.mark.parametrize("index_dtype", ["i4", "i8"])
+@pytest.mark.parametrize("part", ["indices", "indptr"])
+@pytest.mark.parametrize("rows", LENGTHS)
+def test_products_notice_any_bad_index(rows, part, index_dtype):
+    a = matrix(rows, "f8", index_dtype)
+    array = getattr(a, part)
+    for k in range(1, len(array) - 1) if part == "indptr" else range(len(array) - 1, -1, -13):
+        good = array[k]
+        for array[k] in -1, np.iinfo(index_dtype).max, a.nnz + 1 if part == "indptr" else 300:
+            assert not any(holds for holds, _, _ in products(a))
+        array[k] = good
+
+
+@pytest.mark.parametrize("index_dtype", ["i4", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_compress(dtype, index_dtype):
+    coo = matrix("mixed", dtype, index_dtype).tocoo()
+    order = np.random.default_rng(0).permutation(coo.nnz)
+    data, rows, columns = coo.data[order], coo.row[order], coo.col[order]
+    expected = coo.tocsr()
+    got = guarded.compress(data, rows, columns, *coo.shape)
+    for ours, theirs in zip(got, (expected.data, expected.indices, expected.indptr), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert guarded.compress(data, rows, columns, 79, 300) is None
+    assert guarded.compress(data, rows, columns, 80, 299) is None
+    assert guarded.compress(data, rows, -columns, 80, 300) is None
