@@ -7,7 +7,6 @@ stores NumPy scalars of the array's dtype there, and deletes an element that is 
 
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.math cimport fabs
 
 import numpy as np
 
@@ -67,7 +66,7 @@ cdef as_element(value, cnp.dtype dtype):
     if target is FLOAT64 and (kind is float or kind is int):
         return new_float64(value)
     if dtype.kind in b"fc" and dtype.itemsize > 2 and (is_float or kind is int):
-        if value == 0 or 1e-37 < fabs(value) < 1e38:
+        if value == 0 or 1e-37 < abs(value) < 1e38:
             return target(value)
     elif dtype.kind in b"biu" and (kind is int or kind is bool):
         return target(value)

@@ -222,8 +222,8 @@ cdef class MethodInterceptor(Interceptor):
         if entries < 0:
             return self.call_original(args, options)
         reason = None if self.takes_any_size else too_few(entries, self.alone, self.shared)
-        if reason is None and kind is not self.owner and not self.is_inherited(kind, args):
-            reason = SUBCLASS
+        if kind is not self.owner and (self.takes_any_size or entries >= min_entries):
+            reason = reason if self.is_inherited(kind, args) else SUBCLASS
         return self.answer(args, options, reason)
 
     cdef call_original(self, tuple args, dict options):
