@@ -138,6 +138,7 @@ def interceptors() -> list[FunctionInterceptor]:
     return [known.interceptor for known in _detours.values()] + other_interceptors
 
 
-def original(function: Handler) -> Handler:
-    """Return SciPy's own code for a function, whether or not it is taken over."""
-    return _detours[function].interceptor.original if function in _detours else function
+def original(package: Any, name: str) -> Any:
+    """Return SciPy's own code for a function, even if it was taken over and then wrapped."""
+    known = (x.interceptor for x in list(_detours.values()) if x.interceptor.label == name)
+    return next((interceptor.original for interceptor in known), getattr(package, name))

@@ -18,13 +18,14 @@ from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import WARNS, borrow, require, require_dtype, view
 from sptensor._interop.accelerate.functions import UNKNOWN_SCIPY, original
 from sptensor._tuning import solves as tuning
+from sptensor._tuning.accelerate import NEVER
 from sptensor._typing import Array, DType
 from sptensor.linalg._accelerated.reuse import Memory, copied, size_of
 from sptensor.linalg._accelerated.superlu import SuperLU, is_finite, solved
 from sptensor.linalg._direct import triangular
 from sptensor.linalg._direct.matrix import MAX_SIZE
 
-_splu = original(linalg.splu)
+_splu = original(linalg, "splu")
 
 _NOT_FINITE = "NaN or infinity"
 # These options of SuperLU change a solution only by rounding.
@@ -48,6 +49,13 @@ def _require_square(a: Any, weight: float) -> None:
     require(type(a).__module__.startswith("scipy.sparse."), "a subclass")
     require(a.shape == (a.shape[0],) * 2, WARNS)
     require(0 < a.shape[0] <= MAX_SIZE and a.nnz < 2**31, WARNS)
+
+
+def _require_gain(a: Any, columns: int = 1) -> None:
+    weight = tuning.DIRECT_WEIGHT * columns
+    _require_square(a, weight)
+    if a.nnz > tuning.MAX_DENSITY * a.shape[0] ** 2:
+        require_entries(a.nnz * weight, NEVER)
 
 
 def _require_dense(b: Any, size: int) -> Array:
@@ -96,7 +104,7 @@ def _merged(a: Any, dtype: DType | None = None) -> Compressed:
 def spsolve(A: Any, b: Any, permc_spec: Any, use_umfpack: Any) -> Any:
     is_sparse = scipy.sparse.issparse(b)
     has_columns = is_sparse and b.ndim == 2 and b.shape[1] > 1
-    _require_square(A, tuning.DIRECT_WEIGHT * (b.shape[1] if has_columns else 1))
+    _require_gain(A, b.shape[1] if has_columns else 1)
     require(type(use_umfpack) is bool)
     if use_umfpack or has_columns:
         _require_no_umfpack()
@@ -129,7 +137,7 @@ def _solve_sparse(A: Any, b: Any) -> Any:
 def splu(
     A: Any, permc_spec: Any, diag_pivot_thresh: Any, relax: Any, panel_size: Any, options: Any
 ) -> Any:
-    _require_square(A, tuning.DIRECT_WEIGHT)
+    _require_gain(A)
     settings = {
         "permc_spec": permc_spec,
         "diag_pivot_thresh": diag_pivot_thresh,

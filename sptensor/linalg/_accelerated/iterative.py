@@ -9,18 +9,18 @@ import numpy as np
 from scipy.sparse import issparse, linalg
 
 from sptensor._backend.cpu.arrays import as_contiguous
-from sptensor._backend.cpu.products import empty_aligned, times_dense
+from sptensor._backend.cpu.products import empty_aligned
 from sptensor._core.interceptor import Declined, require_entries
-from sptensor._interop.accelerate.arrays import WARNS, checked, require, require_dtype, view
+from sptensor._core.runtime.tier import guarded
+from sptensor._interop.accelerate.arrays import MALFORMED, WARNS, buffers, require, require_dtype
 from sptensor._interop.accelerate.functions import original
 from sptensor._tuning import solves as tuning
 from sptensor._typing import Array, DType
 from sptensor.linalg._gmres import restarted_gmres
 from sptensor.linalg._recurrences import bicgstab_steps, cg_steps
-from sptensor.linalg._scaling import Apply, Scaled, sweep
+from sptensor.linalg._scaling import Scaled, sweep
 from sptensor.linalg._system import NOT_FINITE, System, norm
 
-_SCIPY = {name: original(getattr(linalg, name)) for name in ("bicgstab", "cg", "gmres")}
 _INTEGERS = int, np.int32, np.int64
 _REALS = float, np.float32, np.float64, *_INTEGERS
 
@@ -38,15 +38,14 @@ def _require_vector(vector: Any, size: int) -> Array:
 
 
 def _product(operator: Any, dtype: DType) -> Scaled:
-    apply: Apply
-    is_plain = type(operator).__module__.startswith("scipy.sparse.")
-    if is_plain and getattr(operator, "format", None) in ("csr", "csc") and operator.dtype == dtype:
-        storage = checked(view(operator), narrow=False)
+    is_plain = issparse(operator) and type(operator).__module__.startswith("scipy.sparse.")
+    if is_plain and operator.format == "csr" and operator.dtype == dtype:
+        parts = buffers(operator)
 
         def apply(out: Array, x: Array) -> None:
-            times_dense("matmul", storage, x, out)
+            require(guarded.csr_times_vector(out, *parts, x), MALFORMED)
     else:
-        matvec = linalg.aslinearoperator(operator).matvec
+        matvec = operator.__matmul__ if is_plain else linalg.aslinearoperator(operator).matvec
 
         def apply(out: Array, x: Array) -> None:
             np.copyto(out, matvec(x.view()))
@@ -63,12 +62,11 @@ class _ScipySystem(System):
     exponent = b_exponent = 0
 
     def __init__(self, function: str, A: Any, b: Any, x0: Any, **options: Any) -> None:
-        rtol, atol, maxiter, M, callback = map(
-            options.get, ("rtol", "atol", "maxiter", "M", "callback")
-        )
+        rtol, atol, maxiter = options["rtol"], options["atol"], options["maxiter"]
+        M, callback = options["M"], options["callback"]
         require(type(b) is np.ndarray and b.ndim)
         self.size = size = len(b)
-        require_entries(size * tuning.ITERATIVE_WEIGHT)
+        require_entries(size * (tuning.ITERATIVE_WEIGHT if issparse(A) else tuning.OPERATOR_WEIGHT))
         dtypes = _require_operator(A, size), (b := _require_vector(b, size)).dtype
         self.dtype = dtype = np.result_type(*(x if x.kind in "fc" else float for x in dtypes))
         require(np.can_cast(_require_operator(A if M is None else M, size), dtype), "mixed dtypes")
@@ -143,7 +141,7 @@ class _ScipySystem(System):
         counts_cycles = self.options.get("callback_type") == "pr_norm" or not self.done
         left = length_hint(self.steps) + 1 if counts_cycles else self.maxiter - self.done
         options = {**self.options, "maxiter": max(1, min(left, self.maxiter))}
-        x, info = _SCIPY[self.function](self.A, self.b, self.x, **options)
+        x, info = original(linalg, self.function)(self.A, self.b, self.x, **options)
         return x, self.maxiter if info > 0 else info
 
 

@@ -1,6 +1,7 @@
 """What `splu` returns under `accelerate`."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import linalg
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.interceptor import Declined, FunctionInterceptor
 from sptensor._interop.accelerate.arrays import WARNS, require
+from sptensor._interop.accelerate.functions import other_interceptors
 from sptensor._typing import Array, DType
 from sptensor.linalg._accelerated.reuse import SINGULAR
 from sptensor.linalg._direct.methods import Solver
@@ -33,6 +35,15 @@ def _of_superlu(name: str) -> property:
     return property(lambda self: getattr(self._own(), name))
 
 
+def _permutation(name: str) -> property:
+    def get(self: "SuperLU") -> Array:
+        # As in SciPy, it is a view that keeps this object alive.
+        memory = getattr(self._own(), name).__array_interface__
+        return np.asarray(SimpleNamespace(__array_interface__=memory, owner=self))
+
+    return property(get)
+
+
 class SuperLU:
     """Stands in for SciPy's class, which allows no subclass, and solves with our factors.
 
@@ -41,7 +52,8 @@ class SuperLU:
 
     __slots__ = ("_dtype", "_factorise", "_solver", "_superlu")
 
-    L, U, nnz, perm_c, perm_r = map(_of_superlu, ("L", "U", "nnz", "perm_c", "perm_r"))
+    L, U, nnz = map(_of_superlu, ("L", "U", "nnz"))
+    perm_c, perm_r = map(_permutation, ("perm_c", "perm_r"))
 
     def __init__(self, solver: Solver, dtype: DType, factorise: Callable[[], Any]) -> None:
         self._solver, self._dtype, self._factorise = solver, dtype, factorise
@@ -92,3 +104,4 @@ _solve = FunctionInterceptor(
     "SuperLU.solve", lambda lu, /, *args, **options: lu._own().solve(*args, **options), _handle
 )
 _solve.enabled = True
+other_interceptors.append(_solve)

@@ -25,7 +25,7 @@ def superlu_of(a: Matrix) -> Any:
         match(partners, owners, *a.transposed.parts[1:], a.size)
         if partners.min() < 0:
             raise LinAlgError(f"{a.function}: the factor is exactly singular, by its pattern alone")
-    splu, columns = original(require("scipy.sparse.linalg", "scipy").splu), a.transposed.rows
+    splu, columns = original(require("scipy.sparse.linalg", "scipy"), "splu"), a.transposed.rows
     matrix = require("scipy.sparse", "scipy").csc_array(
         (columns.data, columns.indices, columns.indptr), shape=columns.shape
     )

@@ -56,8 +56,8 @@ def test_every_reference_is_taken_over_and_given_back(seen):
         assert solve(np.ones(3), use_umfpack=False) == distances(unweighted=True) == "ours"
         assert csgraph.shortest_path(A, "FW") == "ours"
         assert seen == [(None, False), (True, True), (True, False)]
-        np.testing.assert_array_equal(functions.original(linalg.spsolve)(A, np.ones(3)), 1)
-        assert functions.original(csgraph.floyd_warshall)(A, directed=False).shape == (3, 3)
+        np.testing.assert_array_equal(functions.original(linalg, "spsolve")(A, np.ones(3)), 1)
+        assert functions.original(csgraph, "floyd_warshall")(A, directed=False).shape == (3, 3)
     np.testing.assert_array_equal(solve(np.ones(3)), 1)
     assert distances().shape == (3, 3)
     assert (seen, sys.meta_path) == ([], finders)

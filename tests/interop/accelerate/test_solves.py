@@ -1,23 +1,18 @@
-import copy
 import gc
-import pickle
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import numpy as np
 import pytest
 from support.accelerated import described
 
 import sptensor as st
+from sptensor.linalg._direct import methods
 
 sp = pytest.importorskip("scipy.sparse")
 la = pytest.importorskip("scipy.sparse.linalg")
-
-from scipy.integrate import solve_ivp
-
-from sptensor.linalg._accelerated import reuse
-from sptensor.linalg._direct import methods
 
 pytestmark = pytest.mark.usefixtures("any_size")
 
@@ -69,7 +64,8 @@ def seen(solve, a, *args, watches_products=False, **options):
 
 
 def outcome(call, names):
-    names = {**vars(la), **globals(), **names}
+    modules = {name: import_module(name) for name in ("copy", "pickle")}
+    names = {**vars(la), **vars(import_module("scipy.integrate")), **globals(), **modules, **names}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -114,7 +110,7 @@ tuple(splu(z).solve(c, trans) for trans in 'NTHnth')
 (f := splu(a, 'MMD_AT_PLUS_A', 0, options={'SymmetricMode': True})).perm_c, f.U
 splu(a, diag_pivot_thresh=np.float64(4), relax=1, panel_size=10, permc_spec=3).solve(b)
 [f := splu(a), a.data.fill(1), a.indices.fill(0)] and (f.U, f.solve(b))
-isinstance(splu(a), SuperLU), type(splu(a)).__name__
+splu(a).perm_c, isinstance(splu(a), SuperLU), type(splu(a)).__name__
 splu(a).solve(1j * b)
 splu(a).solve(list(b))
 splu(a).solve(b[1:])
@@ -191,7 +187,7 @@ def steps(monkeypatch):
 
 @pytest.mark.parametrize("solve", [la.spsolve, lambda a, b: la.splu(a).solve(b)])
 def test_what_is_reused(solve, steps, monkeypatch):
-    monkeypatch.setattr(reuse.zlib, "crc32", lambda data: 0)  # A collision must do no harm.
+    monkeypatch.setattr("zlib.crc32", lambda data: 0)  # A collision must do no harm.
     a, b = grid(40), np.ones(1600)
 
     def work():
@@ -238,6 +234,13 @@ def test_memory_is_held_only_for_a_matrix_that_came_twice():
         assert held() - before < 0.2
     finally:
         tracemalloc.stop()
+
+
+def test_a_wrapper_of_splu_is_not_called_by_the_solver(monkeypatch):
+    a, b, own = sp.triu(grid(), format="csc"), np.ones(SIZE), la.splu
+    with st.accelerate():
+        monkeypatch.setattr(la, "splu", lambda *args, **options: own(*args, **options))
+        np.testing.assert_allclose(a @ la.splu(a).solve(b), b)
 
 
 def test_threads_get_their_own_solutions():
