@@ -35,12 +35,12 @@ CALLS = """
 
 
 def pattern(kind, entries, rng):
-    """Return a square CSR array: a five-point stencil, or random with 10 or 100 entries a row."""
+    """Return a square CSR array: a five-point stencil, or random with 3 to 100 entries a row."""
     if kind == "stencil":
         n = entries // 5
         offsets = [-int(n**0.5), -1, 0, 1, int(n**0.5)]
         return sp.dia_array((rng.random((5, n)), offsets), shape=(n, n)).tocsr()
-    n = entries // {"short": 10, "long": 100}[kind]
+    n = entries // {"thin": 3, "short": 10, "long": 100}[kind]
     return sp.csr_array((rng.random(entries), rng.integers(n, size=(2, entries))), shape=(n, n))
 
 
@@ -102,7 +102,7 @@ def main():
     parser.add_argument("--calls", default="", help="a regular expression")
     for option, default in {
         "entries": [2**k for k in range(14, 21)],
-        "patterns": ["stencil", "short", "long"],
+        "patterns": ["stencil", "thin", "short", "long"],
         "classes": ["csr_array", "csc_array", "coo_array", "csr_matrix"],
         "indices": ["int32", "int64"],
         "dtypes": ["float64"],

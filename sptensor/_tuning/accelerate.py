@@ -18,10 +18,13 @@ NEVER = inf, inf
 # for 2 M, or 1.5 on two threads. Beyond that, huge pages gain on one thread too.
 TO_MAP_VALUES = 1 << 23, 1 << 19
 TO_COPY = 1 << 23, 1 << 21
-TO_COMPARE_WITH_SCALAR = 1 << 16, 1 << 16
-TO_SCALE_LINES = 1 << 16, 1 << 16
+TO_COMPARE_WITH_SCALAR = 1 << 17, 1 << 17
+TO_SCALE_LINES = 1 << 17, 1 << 17
 
-# Our merge has no branches, and SciPy's is twice as fast where its branches are predicted: for
+# A bound on how long the kernels that run on one thread keep Ctrl-C waiting.
+MAX_ENTRIES_IN_ONE_TASK = 1 << 24
+
+# Our threaded merge has no branches, and SciPy's is twice as fast where its branches are predicted: for
 # banded or equal patterns, or if one operand has this many times the other's entries.
 TO_MERGE = inf, 1 << 18
 MAX_MERGE_IMBALANCE = 3
@@ -31,17 +34,21 @@ MAX_MERGE_IMBALANCE = 3
 TO_TRANSPOSE_BANDED = inf, 1 << 20
 TO_TRANSPOSE_SCATTERED = 1 << 20, 1 << 19
 # So does ours for COO, on one thread. The radix sort takes over for scattered or long rows, from so
-# many entries. It takes all that would keep Ctrl-C waiting.
+# many entries.
 MIN_ENTRIES_TO_RADIX_SORT = 1 << 19
-MAX_ENTRIES_TO_COUNT = 1 << 24
 LONG_ROW = 48
 # For other dtypes, and in place, shorter rows are left to SciPy: 0.5 for 5 entries a row.
 MIN_ROW_TO_SORT = 16
 TO_SORT = 1 << 17, 1 << 17
 
+# COO has twice the indices to check: 0.85 on one thread.
+TO_DENSIFY_COO = inf, 1 << 19
+# NumPy finds the extremes of longer rows with SIMD, three times as fast as we do for 100 entries.
+MAX_ROW_FOR_EXTREMES = 12
+
 # In entries of the result. Copying whole rows is at 0.7 of SciPy for 50,000, and at 1.0 for 1 M.
 TO_TAKE_LINES = 1 << 21, 1 << 18
-TO_SELECT = 1 << 16, 1 << 16
+TO_SELECT = 1 << 17, 1 << 17
 # We check all of `indptr`, so SciPy selects a few rows of many: 3x for 10,000 of 1 M short rows.
 MAX_POINTERS_PER_SELECTED_ENTRY = 2
 
@@ -55,8 +62,8 @@ MIN_MULTIPLICATIONS_PER_ENTRY = 2
 TO_SCATTER_LONG_COLUMNS = 1 << 19, 1 << 19
 TO_SCATTER = 1 << 21, 1 << 21
 LONG_COLUMN = 32
-# CSC and COO times fewer columns than this are at 0.5 to 0.9.
-MIN_WIDTH_TO_SCATTER = 8
+# CSC and COO times fewer columns than this are at 0.5 to 0.9, and so is COO that is not in order.
+MIN_WIDTH_TO_SCATTER = 16
 # Threads share a scatter through partial results. With so many entries for each partial and for
 # each of its elements, they cost one thread under 5%.
 MIN_ENTRIES_PER_PARTIAL = 1 << 16
@@ -72,13 +79,14 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
     for names, needed in {
         f"{_FUNCTIONS} arctanh __neg__ __abs__ __truediv__ power": TO_MAP_VALUES,
         "copy": TO_COPY,
-        "__add__ __sub__": TO_MERGE,
         "__eq__ __ne__ __lt__ __le__ __gt__ __ge__ maximum minimum": TO_COMPARE_WITH_SCALAR,
         "multiply": TO_SCALE_LINES,
+        "tocsr tocsc": (1 << 15, 1 << 15),
         "sort_indices": TO_SORT,
         "__getitem__": (1 << 17, 1 << 17),
         "tocoo": (1 << 20, 1 << 18),
-        "toarray min max nanmin nanmax": (1 << 16, 1 << 16),
+        "toarray": (1 << 18, 1 << 18),
+        "min max nanmin nanmax": (1 << 16, 1 << 16),
         "count_nonzero getnnz": (1 << 21, 1 << 19),
     }.items()
     for name in names.split()

@@ -54,6 +54,8 @@ ANY_LENGTH = """
     dense_semiring.Work.__init__:cuts[0]
     builders.Builder.take:positions[0] builders.RowLists.flatten:numbers[0]
     builders.SortedRows.flatten:numbers[0] csr.RowLengths.__init__:major[0]
+    guarded.csr_times_vector:x[0] guarded.csc_times_vector:partials[0]
+    guarded.csc_times_vector:partials[1]
     densify.diagonal:out[0] indices.fill_indptr:indptr[0] indices.fill_indptr:rows[0]
     printer.Printer.fill:out[0] printer.Printer.fill:scratch[0]
     radix_sort.histogram:coords.0[0] radix_sort.histogram:counts[0] radix_sort.prefix_sum:counts[0]

@@ -65,6 +65,7 @@ def multiplications(coo, csr, rng):
     tier.scatter_product.add_partials(np.empty((4, 3)), np.ones((2, 4, 3)))
     tier.guarded.csr_times_vector(np.empty(40), csr.data, csr.indices, csr.indptr, x)
     tier.guarded.csc_times_vector(np.empty((2, 40)), csr.data, csr.indices, csr.indptr, x)
+    tier.guarded.add(*[(x.data, x.indices, x.indptr) for x in (csr, 2 * csr)], 1)
     tier.guarded.compress(coo.data, *coo.coords, *coo.shape)
     vectors = rng.random((4, 9))
     tier.sweep.sweep([(vectors[0], [(2.0, vectors[1])])], [(vectors[2], vectors[3])])

@@ -199,6 +199,22 @@ SPTENSOR_INLINE void sort_row(T* values, Index* index, int count,
   }
 }
 
+// Whether the indices fail to rise only where a row starts. Counting that needs no branches.
+template <class Index> bool is_canonical(const Index* index, const Index* indptr, size_t height) {
+  constexpr size_t BLOCK = 256;
+  for (size_t first = 0; first < height; first += BLOCK) {
+    const size_t last = std::min(first + BLOCK, height);
+    int32_t falls = 0;
+    for (Index k = indptr[first] + 1; k < indptr[last]; ++k) falls += index[k] <= index[k - 1];
+    for (size_t row = first + 1; row < last; ++row) {
+      const Index k = indptr[row];
+      if (k > indptr[first] && k < indptr[row + 1]) falls -= index[k] <= index[k - 1];
+    }
+    if (falls) return false;
+  }
+  return true;
+}
+
 // Canonical CSR from COO, by a counting sort. Duplicates are added in input order. Returns the
 // number of entries left, or -1. `values` and `index` have 8 spare elements, and `indptr` one.
 // `indptr` and `marks`, one for each column, start as zeros. All sizes are below 2**31.
@@ -219,6 +235,7 @@ ptrdiff_t guarded_compress(T* values, Index* index, Index* indptr, int32_t* mark
     index[slot] = column;
     values[slot] = given[k];
   }
+  if (is_canonical(index, indptr, height)) return entries;
   // A column's mark is one more than the slot where it was last kept.
   std::vector<std::pair<Index, T>> pairs;
   int32_t kept = 0, k = 0;
@@ -240,6 +257,44 @@ ptrdiff_t guarded_compress(T* values, Index* index, Index* indptr, int32_t* mark
     }
     if (descends) sort_row(values + first, index + first, kept - first, pairs);
     indptr[row + 1] = kept;
+  }
+  return kept;
+}
+
+template <class T, class Index> struct Lines {
+  T* values;
+  Index *index, *indptr;
+  size_t entries;
+};
+
+// out = a + sign * b without its zeros, by merging each row. Returns the number of entries, or -1
+// unless both are canonical, which they are if each merged row rises.
+template <class T, class Index>
+ptrdiff_t guarded_add(Lines<T, Index> out, Lines<T, Index> a, Lines<T, Index> b, T sign,
+                      size_t height) {
+  size_t i = 0, j = 0, kept = 0;
+  out.indptr[0] = 0;
+  for (size_t row = 1; row <= height; ++row) {
+    const size_t a_stop = a.indptr[row], b_stop = b.indptr[row];
+    if (a_stop < i || a_stop > a.entries || b_stop < j || b_stop > b.entries) return -1;
+    Index last = -1;
+    bool falls = false;
+    const auto put = [&](Index column, T value) __attribute__((always_inline)) {
+      falls |= column <= last;
+      out.index[kept] = last = column;
+      out.values[kept] = value;
+      kept += value != 0;
+    };
+    while (i < a_stop && j < b_stop) {
+      const Index left = a.index[i], right = b.index[j];
+      if (left == right) put(left, a.values[i++] + sign * b.values[j++]);
+      else if (left < right) put(left, a.values[i++]);
+      else put(right, sign * b.values[j++]);
+    }
+    for (; i < a_stop; ++i) put(a.index[i], a.values[i]);
+    for (; j < b_stop; ++j) put(b.index[j], sign * b.values[j]);
+    if (falls) return -1;
+    out.indptr[row] = kept;
   }
   return kept;
 }

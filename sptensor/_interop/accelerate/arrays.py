@@ -150,6 +150,13 @@ def own_buffers(result: AnyStorage, dtype: DType, operands: Sequence[Any]) -> li
     return [copy_array(part) if overlaps(part, theirs) else _writable(part) for part in parts]
 
 
+def trimmed(data: Array, indices: Array, indptr: Array) -> tuple[Array, Array, Array]:
+    """Copy a kernel's result if its views would keep much unused memory alive, as SciPy does."""
+    if data.base is not None and 2 * len(data) < len(data.base):
+        return copy_array(data), copy_array(indices), indptr
+    return data, indices, indptr
+
+
 def as_scipy(result: AnyStorage, *operands: Any, bound: int = 0) -> Any:
     """Return the result as an array or a matrix of SciPy's, whichever the first operand is.
 

@@ -31,6 +31,7 @@ from sptensor._interop.accelerate.arrays import (
     require,
     require_copy_flag,
     require_dtype,
+    trimmed,
     view,
 )
 from sptensor._interop.accelerate.samples import is_scattered, shows_duplicates
@@ -66,6 +67,7 @@ def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint:
     require_copy_flag(copy)
     if isinstance(arg1, tuple):
         require(a.format != "coo", NO_GAIN)
+        require_entries(arg1[0].size, tuning.MIN_ENTRIES_BY_METHOD["tocsr"])
         require(_casts_silently(arg1[0], dtype), WARNS)
         require(type(arg1[1]) in (tuple, list, np.ndarray))
         require(all(type(index) is np.ndarray and index.dtype.kind in "iu" for index in arg1[1]))
@@ -101,10 +103,7 @@ def _by_counting(format: str, a: Any) -> Compressed:
     order = -1 if format == "csc" else 1
     if (parts := guarded.compress(data, *coords[::order], *a.shape[::order])) is None:
         raise Declined(MALFORMED)
-    values, indices, indptr = parts
-    if 2 * len(values) < len(data):  # Views would keep much unused memory alive.
-        values, indices = copy_array(values), copy_array(indices)
-    return Compressed(format, values, indices, indptr, a.shape)
+    return Compressed(format, *trimmed(*parts), a.shape)
 
 
 def _converted(format: str, a: Any) -> Compressed:
@@ -117,7 +116,7 @@ def _converted(format: str, a: Any) -> Compressed:
     if a.format != "coo" or a.has_canonical_format:
         require_entries(entries, tuning.TO_TRANSPOSE_SCATTERED if scatters else tuning.TO_TRANSPOSE_BANDED)
     elif not scatters:
-        can_count = data.dtype.kind == "f" and width <= entries <= tuning.MAX_ENTRIES_TO_COUNT
+        can_count = data.dtype.kind == "f" and width <= entries <= tuning.MAX_ENTRIES_IN_ONE_TASK
         if can_count and not (is_large and entries >= tuning.LONG_ROW * lines):
             return _by_counting(format, a)
         require_entries(entries, _sorting_needs(entries, lines))
@@ -158,6 +157,7 @@ def tocoo(a: Any, copy: Any) -> Any:
 
 def toarray(a: Any, order: Any, out: Any) -> Any:
     require(out is None and (order is None or (type(order) is str and order in ("C", "F"))))
+    require_entries(a.data.size, tuning.TO_DENSIFY_COO if a.format == "coo" else (0, 0))
     return to_dense(borrow(a), order == "F" if order else a.format == "csc")
 
 

@@ -9,18 +9,23 @@ from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero, reduce_all
 from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.kernels.indices import CANONICAL
+from sptensor._core.runtime.threads import available
+from sptensor._core.runtime.tier import guarded
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     NO_GAIN,
     WARNS,
     as_scipy,
+    assemble,
     borrow,
     buffers,
     checked,
     in_one_format,
+    is_matrix,
     merged_in_place,
     require,
     require_dtype,
+    trimmed,
     view,
 )
 from sptensor._interop.accelerate.samples import is_scattered, shows_disorder
@@ -110,21 +115,18 @@ def _with_scalar(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     return as_scipy(filter_entries(result, is_nonzero(result.data)), a)
 
 
-def _merge_entries_needed(a: Any, b: Any) -> tuple[float, float]:
+def _suits_merge_path(a: Any, b: Any) -> bool:
     smaller, larger = sorted((a.nnz, b.nnz))
-    if not smaller < larger < tuning.MAX_MERGE_IMBALANCE * smaller:
-        return tuning.NEVER
-    for x in a, b:
-        if x.format in ("csr", "csc") and not is_scattered(buffers(x)[1], len(x.indptr)):
-            return tuning.NEVER
-    return tuning.TO_MERGE
+    return smaller < larger < tuning.MAX_MERGE_IMBALANCE * smaller and all(
+        is_scattered(buffers(x)[1], len(x.indptr)) for x in (a, b) if x.format in ("csr", "csc")
+    )
 
 
 def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     """Handle two sparse operands."""
     require(issparse(other) and a.shape == other.shape)
     require_entries(entries := a.nnz + other.nnz, tuning.TO_MERGE)
-    require_entries(entries, _merge_entries_needed(a, other))
+    require_entries(entries, tuning.TO_MERGE if _suits_merge_path(a, other) else tuning.NEVER)
     zero = np.zeros(1, np.result_type(require_dtype(a.dtype), require_dtype(other.dtype)))
     require(zero.dtype.kind != "b" or ufunc is not np.subtract, "dtype bool")
     require(zero.dtype.kind != "c" or ufunc not in _ORDERING, "complex numbers")
@@ -141,6 +143,27 @@ def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
         require(not any(np.isnan(reduce_all(np.maximum, x.data)) for x in (left, right)), "NaN")
     result = union.combine(ufunc.__name__, ufunc, left, right, zero.dtype)
     return as_scipy(result, a, other, bound=len(a.data) + len(other.data))
+
+
+def add(sign: int, a: Any, other: Any) -> Any:
+    """Handle a sum or a difference. A plain merge on one thread serves the commonest operands."""
+    ufunc = np.add if sign > 0 else np.subtract
+    if type(other) is not type(a) or a.format == "coo" or a.shape != other.shape:
+        return binary(ufunc, a, other)
+    left, right = buffers(a), buffers(other)
+    entries = len(left[0]) + len(right[0])
+    if (
+        left[0].dtype.kind != "f"
+        or (left[0].dtype, left[1].dtype) != (right[0].dtype, right[1].dtype)
+        or (left[1].itemsize == 8 and is_matrix(a))
+        or max(entries, *a.shape) > tuning.MAX_ENTRIES_IN_ONE_TASK
+        or (entries >= tuning.TO_MERGE[1] and available() > 1 and _suits_merge_path(a, other))
+    ):
+        return binary(ufunc, a, other)
+    if (parts := guarded.add(left, right, sign)) is None:
+        raise Declined(_UNORDERED)
+    data, *indices = trimmed(*parts)
+    return assemble(type(a), data, indices, a.shape)
 
 
 def compare(ufunc: np.ufunc, a: Any, other: Any) -> Any:

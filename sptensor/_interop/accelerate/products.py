@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from sptensor._backend.cpu.arrays import as_contiguous
+from sptensor._backend.cpu.groups import is_sorted
 from sptensor._backend.cpu.products import times_dense
 from sptensor._core.interceptor import require_entries
 from sptensor._core.kernels.compress import count_nonzero
@@ -35,12 +36,14 @@ from sptensor._tuning.products import MAX_CACHED_VECTOR_BYTES
 from sptensor._typing import Array, DType
 
 
-def _entries_needed(a: Any, b: Array, gathers: bool) -> tuple[float, float]:
+def _entries_needed(a: Any, b: Array, gathers: bool, reflected: bool) -> tuple[float, float]:
     width = b.size // len(b)
     if gathers:
         return 0, 0
     if width > 1 or a.format == "coo":
-        return (0, 0) if width >= tuning.MIN_WIDTH_TO_SCATTER else tuning.NEVER
+        is_wide = width >= tuning.MIN_WIDTH_TO_SCATTER
+        gains = is_wide and (a.format != "coo" or is_sorted(buffers(a)[1 + reflected]))
+        return (0, 0) if gains else tuning.NEVER
     is_long = a.data.size >= tuning.LONG_COLUMN * len(b)
     return tuning.TO_SCATTER_LONG_COLUMNS if is_long else tuning.TO_SCATTER
 
@@ -55,7 +58,7 @@ def _times_dense(a: Any, dense: Any, reflected: bool) -> Array:
     require(rows > 1 or a.format != "coo")
     dtype = np.promote_types(require_dtype(a.dtype), require_dtype(b.dtype))
     gathers = a.format == ("csc" if reflected else "csr")
-    require_entries(a.data.size, _entries_needed(a, b, gathers))
+    require_entries(a.data.size, _entries_needed(a, b, gathers, reflected))
     is_guarded = b.size == len(b) and a.format != "coo" and dtype.kind in "fc"
     if is_guarded and (columns if gathers else rows) * dtype.itemsize > MAX_CACHED_VECTOR_BYTES:
         # The other kernels prefetch the vector's elements, which repays checking beforehand.

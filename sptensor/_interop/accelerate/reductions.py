@@ -31,7 +31,7 @@ from sptensor._ops.reduce import minmax
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, sum_dtype
 from sptensor._structure.coalesce import coalesce
-from sptensor._tuning.accelerate import NEVER
+from sptensor._tuning.accelerate import MAX_ROW_FOR_EXTREMES, NEVER
 from sptensor._typing import AnyStorage, Array, DType
 
 
@@ -110,6 +110,8 @@ def _for_extremes(a: Any, axis: int, out: Any) -> AnyStorage:
 
 def extreme(op: str, a: Any, axis: Any, out: Any, *, explicit: Any) -> Any:
     axis = _as_axis(axis)
+    if _is_within_lines(a, axis) and a.data.size > MAX_ROW_FOR_EXTREMES * len(a.indptr):
+        require_entries(a.data.size, NEVER)
     found = minmax.extreme(op, _for_extremes(a, axis, out), (axis,), bool(explicit))
     assert isinstance(found, Coordinates)
     data, *coords = own_buffers(found, index_dtype(*found.shape), [a])

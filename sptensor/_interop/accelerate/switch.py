@@ -150,7 +150,7 @@ class Acceleration:
 
 
 def accelerate() -> Acceleration:
-    """Run the costly methods of SciPy's CSR, CSC and COO classes on sptensor's kernels.
+    """Run SciPy's costly sparse methods, solvers and graph functions on sptensor's kernels.
 
     It applies at once to the whole process, and so to libraries such as scikit-learn and scanpy
     that take only SciPy's classes. Results, errors and warnings are SciPy's, except that floats may
@@ -159,9 +159,10 @@ def accelerate() -> Acceleration:
     Returns
     -------
     context manager
-        Leaving its ``with`` block, or calling its ``stop()``, restores SciPy's methods, unless
-        another call of `accelerate` is still active. Its ``report()`` returns a table of each
-        method's calls and time, which says why any were left to SciPy.
+        Leaving its ``with`` block, or calling its ``stop()``, restores SciPy, unless another call
+        of `accelerate` is still active. Its ``report()`` returns a table of the calls and their
+        time, which says why any were left to SciPy. Its ``summary()`` says in words what share of
+        the time was taken over.
 
     Warns
     -----
@@ -179,8 +180,8 @@ def accelerate() -> Acceleration:
 
     - Products with a dense or sparse operand on either side.
     - The constructors, from a dense matrix or, for CSR and CSC, from ``(data, (row, col))``.
-    - ``tocsr``, ``tocsc``, ``tocoo``, ``toarray``, ``copy``, ``sum_duplicates``, ``sort_indices``
-      and ``eliminate_zeros``.
+    - ``tocsr``, ``tocsc``, ``tocoo``, ``toarray``, ``copy``, ``sum_duplicates`` and
+      ``sort_indices``.
     - Of two sparse operands: ``+``, ``-``, ``multiply``, ``maximum``, ``minimum``, ``!=``, ``<``
       and ``>``.
     - ``multiply`` by a scalar, a dense row or a column; with a scalar also ``/``, ``power``,
@@ -189,11 +190,25 @@ def accelerate() -> Acceleration:
     - ``sum`` and ``mean``; along an axis also ``min``, ``max``, ``nanmin``, ``nanmax``, ``argmin``,
       ``argmax``, ``count_nonzero`` and ``getnnz``.
     - Selecting rows, columns or both from CSR and CSC, by slices, masks or integers.
+    - Reading and writing single elements of LIL.
+
+    These functions are taken over under any name, whenever it was imported:
+
+    - ``spsolve``, ``splu`` and ``spsolve_triangular``, and so what SciPy builds on them:
+      ``factorized``, ``inv``, ``expm``, shift-invert in ``eigs`` and ``eigsh``, ``solve_ivp`` and
+      ``solve_bvp``. What ``splu`` returns is an instance of ``SuperLU`` to `isinstance`. Its ``L``,
+      ``U``, ``perm_r``, ``perm_c`` and ``nnz`` are SuperLU's own, computed when first read.
+    - ``cg``, ``bicgstab`` and ``gmres``, with SciPy's stopping rule, ``info`` and callbacks.
+    - ``dijkstra``, ``connected_components`` and ``minimum_spanning_tree``, and ``shortest_path``
+      where it chooses Dijkstra's method.
 
     The kernels read SciPy's own buffers. Only int64 indices that would fit in int32 are copied, for
-    work other than sums and products with dense arrays. SciPy's own method still answers:
+    work other than sums and products with dense arrays. SciPy's own code still answers:
 
-    - a call on fewer than about 16,000 entries, or 130,000 for a product with a vector;
+    - a method where we would not be faster: always under 16,000 entries, and for some methods
+      under a few million, on one thread, or on a banded matrix;
+    - a singular or non-finite system, ``permc_spec="NATURAL"``, and ``spsolve`` with UMFPACK;
+    - strong components, negative weights, and a few searches with a finite ``limit``;
     - long double and strided buffers;
     - subclasses, except for a product with a dense array that they leave to SciPy;
     - a call whose order of entries comes from SciPy's own way of working: element-wise work on two
@@ -201,8 +216,8 @@ def accelerate() -> Acceleration:
       uncompressed axis;
     - a sum or product of two ``*_matrix`` objects with int64 indices;
     - anything that SciPy refuses or warns about;
-    - a malformed array, on which SciPy may crash as it would have anyway. Nothing is remembered
-      between calls, so every call checks the indices that it will use as addresses.
+    - a malformed array, on which SciPy may crash as it would have anyway. Every call checks the
+      indices that it will use as addresses.
 
     Examples
     --------

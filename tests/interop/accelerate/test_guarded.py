@@ -49,14 +49,38 @@ def test_products_notice_any_bad_index(rows, part, index_dtype):
 
 @pytest.mark.parametrize("index_dtype", ["i4", "i8"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_compress(dtype, index_dtype):
+@pytest.mark.parametrize("state", ["shuffled", "canonical", "one duplicate"])
+def test_compress(state, dtype, index_dtype):
     coo = matrix("mixed", dtype, index_dtype).tocoo()
     order = np.random.default_rng(0).permutation(coo.nnz)
+    if state != "shuffled":
+        coo.sum_duplicates()
+        order = np.r_[: coo.nnz, [coo.nnz - 1] * (state == "one duplicate")].astype(int)
     data, rows, columns = coo.data[order], coo.row[order], coo.col[order]
-    expected = coo.tocsr()
+    expected = sp.csr_array((data, (rows, columns)), coo.shape)
     got = guarded.compress(data, rows, columns, *coo.shape)
     for ours, theirs in zip(got, (expected.data, expected.indices, expected.indptr), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
     assert guarded.compress(data, rows, columns, 79, 300) is None
     assert guarded.compress(data, rows, columns, 80, 299) is None
     assert guarded.compress(data, rows, -columns, 80, 300) is None
+
+
+@pytest.mark.parametrize("index_dtype", ["i4", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_add(sign, dtype, index_dtype):
+    a, b = (matrix(rows, dtype, index_dtype) for rows in LENGTHS)
+
+    def add():
+        return guarded.add(*[(x.data, x.indices, x.indptr) for x in (a, b)], sign)
+
+    for x in a, b:
+        assert add() is None
+        x.sum_duplicates()
+    b.data[:3] = np.nan, np.inf, -0.0
+    expected = a + sign * b
+    for ours, theirs in zip(add(), (expected.data, expected.indices, expected.indptr), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    for b.indptr[40] in -1, b.nnz + 1:
+        assert add() is None

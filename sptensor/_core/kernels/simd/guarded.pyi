@@ -9,3 +9,6 @@ def csc_times_vector(partials: _Array, data: _Array, indices: _Array, indptr: _A
 def compress(
     data: _Array, rows: _Array, columns: _Array, height: int, width: int
 ) -> tuple[_Array, _Array, _Array] | None: ...
+def add(
+    a: tuple[_Array, _Array, _Array], b: tuple[_Array, _Array, _Array], sign: float
+) -> tuple[_Array, _Array, _Array] | None: ...

@@ -1,4 +1,4 @@
-"""SpMV and COO to CSR on another library's buffers, checking each index as it is used."""
+"""SpMV, sums and COO to CSR on another library's buffers, checking each index as it is used."""
 
 from cython cimport floating
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from sptensor._core.buffers cimport (
     FLOATING_DTYPES, INDEX_DTYPES, INEXACT_DTYPES, Indices, as_indices, as_indptr, bytes_of,
-    bytes_to_fill, code_in, require,
+    bytes_to_fill, code_in, index_t, require,
 )
 from sptensor._core.dtypes cimport Code
 from sptensor._core.elements cimport inexact
@@ -32,6 +32,14 @@ cdef extern from "guarded.h" namespace "sptensor" nogil:
         T* values, I* index, I* indptr, int32_t* marks, T* given, I* rows, I* columns,
         size_t entries, size_t height, size_t width,
     ) except +
+    cppclass Lines[T, I]:
+        T* values
+        I* index
+        I* indptr
+        size_t entries
+    Py_ssize_t guarded_add[T, I](
+        Lines[T, I] out, Lines[T, I] a, Lines[T, I] b, T sign, size_t height
+    )
 
 
 cdef class Work(Job):
@@ -168,3 +176,38 @@ def compress(data, rows, columns, Py_ssize_t height, Py_ssize_t width):
     elif code == dtypes.FLOAT64:
         kept = compress_as(<double*>given, rows, columns, width, out)
     return None if kept < 0 else (out[0][:kept], out[1][:kept], out[2][:-1])
+
+
+cdef Py_ssize_t add_as(floating sign, index_t _tag, tuple matrices) except -2:
+    cdef Lines[floating, index_t] sides[3]
+    cdef Code code = code_in(matrices[0][0]), index_code = code_in(matrices[0][1])
+    cdef Py_ssize_t height = len(matrices[0][2]) - 1, k
+    for k, (data, indices, indptr) in enumerate(matrices):
+        sides[k].entries = len(data)
+        sides[k].values = <floating*>bytes_of(data, code, len(data))
+        sides[k].index = <index_t*>bytes_of(indices, index_code, len(data))
+        sides[k].indptr = <index_t*>bytes_of(indptr, index_code, height + 1)
+    with nogil:
+        return guarded_add(sides[0], sides[1], sides[2], sign, height)
+
+
+def add(tuple a, tuple b, double sign):
+    """Return a + sign * b without its zeros, or None unless both are canonical.
+
+    Each is (data, indices, indptr), and the result has views of longer arrays. It runs on one
+    thread, and does not look for Ctrl-C. O(nnz + rows).
+    """
+    data, indices, indptr = a
+    cdef Code code = code_in(data, FLOATING_DTYPES), index_code = code_in(indices, INDEX_DTYPES)
+    cdef Py_ssize_t size = len(data) + len(b[0]), kept = -1
+    require(size < INT32_MAX and len(indptr) > 0, "sizes within int32")
+    out = empty(size, data.dtype), empty(size, indices.dtype), empty(len(indptr), indices.dtype)
+    if code == dtypes.FLOAT32 and index_code == dtypes.INT32:
+        kept = add_as(<float>sign, <int32_t>0, (out, a, b))
+    elif code == dtypes.FLOAT32 and index_code == dtypes.INT64:
+        kept = add_as(<float>sign, <int64_t>0, (out, a, b))
+    elif code == dtypes.FLOAT64 and index_code == dtypes.INT32:
+        kept = add_as(sign, <int32_t>0, (out, a, b))
+    elif code == dtypes.FLOAT64 and index_code == dtypes.INT64:
+        kept = add_as(sign, <int64_t>0, (out, a, b))
+    return None if kept < 0 else (out[0][:kept], out[1][:kept], out[2])
