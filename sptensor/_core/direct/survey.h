@@ -24,7 +24,8 @@ struct Survey {
   // The rows that have one entry.
   int64_t single_rows = 0;
   // The largest difference from the transpose and from the adjoint, relative to the entries
-  // compared or to the geometric mean of their diagonal entries, whichever is larger.
+  // compared or to the geometric mean of their diagonal entries, whichever is larger. The mean is
+  // capped by the largest entry of either row, or a huge diagonal entry would hide any difference.
   double symmetric_gap = 0, hermitian_gap = 0;
   // Where the latter is.
   Index row = 0, column = 0;
@@ -71,8 +72,8 @@ struct Survey {
       // A gap of a half settles the matter.
       const bool is_symmetric = x == y || symmetric_gap > 0.5;
       if (is_symmetric && (x == conjugate(y) || hermitian_gap > 0.5)) return;
-      const double unit =
-          std::max({size(x), size(y), std::sqrt(diagonal[i]) * std::sqrt(diagonal[j])});
+      const double mean = std::sqrt(diagonal[i]) * std::sqrt(diagonal[j]);
+      const double unit = std::max({size(x), size(y), std::min({mean, largest[i], largest[j]})});
       symmetric_gap = std::max(symmetric_gap, size(x - y) / unit);
       if (const double gap = size(x - conjugate(y)) / unit; gap > hermitian_gap) {
         hermitian_gap = gap, row = i, column = j;
