@@ -32,8 +32,8 @@ if the true residual passes their tests, and otherwise 7. ``eigs``, ``eigsh``, `
 **Input** that would crash SciPy's code, hang it or mislead it raises an error:
 
 - a matrix with NaN or infinity, or a ``v0`` of the wrong length, in those six functions;
-- a matrix whose pattern is singular, in ``splu``, ``factorized``, ``inv``, and ``eigs`` or
-  ``eigsh`` when they factorise. ``spsolve`` warns and gives NaN, as for any singular matrix;
+- a matrix whose pattern is singular, in ``splu``, ``factorized``, ``inv``, and as the ``M`` that
+  ``eigs`` or ``eigsh`` inverts. ``spsolve`` warns and gives NaN, as for any singular matrix;
 - a ``fill_factor`` below 1, and SuperLU's options for the caller's own permutations or factors.
 """
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.sparse.linalg import LinearOperator
 
-from sptensor._api.creation import eye_array
+from sptensor._api.creation import diags_array, eye_array
 from sptensor._arrays.base import sparray
 from sptensor._arrays.gate import cpu_storage
 from sptensor._interop.borrow import Call, as_scipy
@@ -27,16 +27,36 @@ def _factorise(function: str, array: sparray) -> Factorization:
     return as_factorization(a, try_factorise(a, may_be_singular=True) or Solver(Pivoted(a)))
 
 
+def _factorise_shifted(function: str, shifted: sparray, A: sparray) -> Factorization:
+    """If the shift is exactly an eigenvalue, change the diagonal as rounding might have."""
+    try:
+        return _factorise(function, shifted)
+    except LinAlgError:
+        sizes = abs(shifted).sum(1) + abs(A).sum(1)
+        if not sizes.any():
+            raise
+    sizes = np.maximum(sizes, sizes[sizes > 0].min())
+    return _factorise(function, shifted + diags_array(4 * np.finfo(A.dtype).eps * sizes))
+
+
 def _inverse(call: Call, make_matrix: Callable[[], sparray]) -> Any:
     """Factorise at the first solve, so that SciPy has checked the arguments by then."""
     name, A = call.name, call["A"]
-    factors = cache(lambda: _factorise(name, make_matrix()))
+
+    @cache
+    def factors() -> Factorization:
+        if call["sigma"] is None:
+            return _factorise(name, make_matrix())
+        return _factorise_shifted(name, make_matrix(), stored(A))
 
     def solve(x: Any) -> Any:
         try:
-            return factors().solve(x)
+            result = factors().solve(x)
         except LinAlgError as error:
             raise RuntimeError(str(error)) from None  # As SciPy reports a singular matrix.
+        if not np.isfinite(result).all():
+            raise RuntimeError(f"{name}: the factor is so nearly singular that a solve overflows")
+        return result
 
     return LinearOperator(A.shape, solve, dtype=A.dtype)
 

@@ -192,9 +192,12 @@ def test_singular_pattern_never_reaches_superlu(capfd):
     for _ in range(20):
         dense = (rng.random((25, 25)) < 0.1) * rng.random((25, 25))
         dense[:3] = np.eye(25)[0]
-        for call in L.splu, lambda a: L.eigs(a, 1, sigma=0):
+        a = st.csr_array(dense)
+        for call in L.splu, lambda a: L.eigs(st.eye_array(25), 1, a):
             with pytest.raises(RuntimeError, match="by its pattern"):
-                call(st.csr_array(dense))
+                call(a)
+        values, vectors = L.eigs(a, 1, sigma=0, rng=0)
+        np.testing.assert_allclose(dense @ vectors, vectors * values, 0, 1e-9)
         with pytest.warns(sla.MatrixRankWarning):
             assert np.isnan(L.spsolve(dense, np.ones(25))).all()
     assert capfd.readouterr() == ("", "")

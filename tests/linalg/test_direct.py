@@ -1,5 +1,6 @@
 """`cholesky`, `lu`, and the functions of SciPy's that choose among the same methods."""
 
+import copy
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -185,6 +186,7 @@ def test_shared_among_threads_and_independent_of_the_matrix(name):
     a.data[:] = f.L.data[:] = 7
     with ThreadPoolExecutor(3) as pool:
         assert all(np.array_equal(x, expected) for x in pool.map(f.solve, [b] * 30))
+    assert copy.copy(f) is copy.deepcopy(f) is f
     assert not f.perm_r.flags.writeable
     assert abs(f.U.diagonal() - 7).min() > 0
     for change in lambda: setattr(f, "shape", 1), lambda: pickle.dumps(f), Factorization:
@@ -221,6 +223,28 @@ def test_definite_solves_are_not_checked(monkeypatch):
 def test_asymmetry_from_rounding_is_solved_for():
     a = grid() + sp.triu(grid(), 1) * 1e-13
     assert backward_error(a, cholesky(a).solve(ONES[0]), ONES[0]) < 16
+
+
+@pytest.mark.parametrize(("dtype", "penalty"), [("f", 1e14), ("d", 1e30)])
+def test_penalty_does_not_hide_asymmetry(dtype, penalty):
+    is_fixed = np.arange(SIZE) % 7 == 0
+    a = sp.diags_array(1.0 * ~is_fixed) @ grid() + sp.diags_array(penalty * is_fixed)
+    a, b = a.astype(dtype), np.where(is_fixed, penalty, 1).astype(dtype)
+    for trans, m in ("N", a), ("T", a.T):
+        assert backward_error(m, lu(a).solve(b, trans), b) < 32
+        assert backward_error(m, L.spsolve(m, b), b) < 32
+    with pytest.raises(ValueError, match="not symmetric"):
+        cholesky(a)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_column_that_depends_on_two_others(seed):
+    a = sp.kronsum(chain(8), chain(8), "csr")
+    a.data = np.random.default_rng(seed).integers(1, 9, a.nnz) * np.sign(a.data)
+    a = a.toarray()
+    a[:, 20] = 3 * a[:, 21] - a[:, 22]
+    with pytest.raises(LinAlgError, match="singular"):
+        lu(a)
 
 
 def test_solve_falls_back_to_superlu(monkeypatch):

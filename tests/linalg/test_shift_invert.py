@@ -136,6 +136,20 @@ def test_shift_at_a_repeated_eigenvalue(weight):
     assert_pairs(a, None, values, vectors, 1e-8)
 
 
+@pytest.mark.parametrize("function", ["eigs", "eigsh"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize("sigma", [0, 2])
+def test_shift_that_leaves_a_zero_pivot(sigma, dtype, function):
+    """The graph is a path, an edge and a lone node."""
+    edges = np.diag([1.0] * 20 + [0, 1, 0], 1)
+    a = np.diag((edges + edges.T).sum(0)) - edges - edges.T
+    k, tolerance = 5 if sigma == 0 else 3, 1000 * np.finfo(dtype).eps
+    values, vectors = getattr(L, function)(st.csr_array(a, dtype=dtype), k, sigma=sigma, rng=0)
+    expected = nearest(np.linalg.eigvalsh(a), sigma, k)
+    np.testing.assert_allclose(np.sort(values), expected, 0, tolerance)
+    assert_pairs(a, None, values, vectors, np.finfo(dtype).eps ** 0.5)
+
+
 def test_factorisation_serves_as_the_inverse():
     a = st.csr_array(STIFFNESS * 1e9)
     values, _ = L.eigsh(a, 4, sigma=0, OPinv=L.cholesky(a))
@@ -152,7 +166,8 @@ def test_same_bits_on_any_threads(sigma, on_each_thread_count):
 @pytest.mark.parametrize(
     ("code", "error", "message"),
     [
-        ("L.eigsh(a, 2, sigma=3)", RuntimeError, "singular"),
+        ("L.eigsh(0 * a, 2, sigma=0)", RuntimeError, "singular"),
+        ("L.eigs(st.eye_array(50, k=1), 2, sigma=0)", RuntimeError, "singular"),
         ("L.eigs(a, 2, a * (a > 1))", RuntimeError, "singular"),
         ("L.eigsh(a, 0, sigma=3)", ValueError, "k must be"),
         ("L.eigsh(a[:5], 2, sigma=0.5)", ValueError, "square"),

@@ -1,7 +1,7 @@
 """`cholesky`, `lu` and the `Factorization` that they return."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -23,8 +23,9 @@ from sptensor.linalg._direct.supernodal import Supernodal
 class Factorization:
     """The factors of a square matrix, as `cholesky` and `lu` return them.
 
-    It never changes, so threads may share it. As a linear operator it is the inverse of the matrix,
-    so it serves as ``M=`` in the iterative solvers and as ``OPinv=`` in ``eigs`` and ``eigsh``.
+    It never changes, so threads may share it. It cannot be pickled. As a linear operator it is the
+    inverse of the matrix, so it serves as ``M=`` in the iterative solvers and as ``OPinv=`` in
+    ``eigs`` and ``eigsh``.
 
     As in SuperLU, ``(L @ U)[perm_r][:, perm_c]`` is the matrix, and `L` has ones on its diagonal.
     After `cholesky` the two permutations are equal, and ``L * sqrt(U.diagonal())`` is the Cholesky
@@ -57,6 +58,12 @@ class Factorization:
 
     def __reduce__(self) -> Any:
         raise TypeError("a Factorization cannot be pickled: pickle the matrix instead")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -146,8 +153,8 @@ class Factorization:
     def solve(self, b: Any, trans: str = "N") -> Array:
         """Solve ``a @ x = b``.
 
-        Unless the matrix is Hermitian and definite, the residual is checked, and `x` is refined
-        until its backward error is at the rounding level of the factors' dtype.
+        Unless the matrix is Hermitian and definite, or was factorised with partial pivoting, `x` is
+        refined until its backward error is at the rounding level of the factors' dtype.
 
         Parameters
         ----------
@@ -361,7 +368,7 @@ def lu(a: Any, *, ordering: Any = "auto") -> Factorization:
         If the matrix is not square or not finite.
     numpy.linalg.LinAlgError
         If it is singular: a pivot is zero, or is so small that rounding the entries could make it
-        zero.
+        zero. The second test is an estimate, and a few singular matrices pass it.
     MemoryError
         If the factors would not fit. Unless they are SuperLU's, this comes before they are
         computed, and gives their size.

@@ -80,7 +80,7 @@ def factorise(a: Matrix, ordering: Any, plan: Plan | None) -> Solver:
     if solver := _first_accurate(a, _attempts(a, ordering, plan, bool(may_decline))):
         return solver
     factors = Pivoted(a)
-    if is_nearly_singular(a, factors.solve):
+    if is_nearly_singular(a, factors.solve, is_pivoted=True):
         sizes = abs(factors.U)
         if (sizes.diagonal() < tiny_pivot(a) * sizes.max(axis=0).toarray()).any():
             raise _singular(a)
@@ -159,7 +159,7 @@ def _attempts(
             return
         band, most = Banded(a, found), float(a.survey.largest.max())
         is_suspect = not may_be_singular and least < tiny_pivot(a) * most
-        if is_suspect and is_nearly_singular(a, band.solve):
+        if is_suspect and is_nearly_singular(a, band.solve, is_pivoted=True):
             raise _singular(a)
         yield band, found.growth <= tuning.MAX_UNCHECKED_GROWTH
         del band, found

@@ -76,7 +76,7 @@ def tiny_pivot(a: Matrix) -> float:
     return min(1e-2, max(math.sqrt(a.epsilon), 10 * a.size * a.epsilon))
 
 
-def is_nearly_singular(a: Matrix, solve: Solve) -> bool:
+def is_nearly_singular(a: Matrix, solve: Solve, *, is_pivoted: bool = False) -> bool:
     """Whether rounding each entry of the matrix could make it singular.
 
     If so, any two solves give nearly its right and left null vectors x and y, and y A x is lost in
@@ -90,6 +90,7 @@ def is_nearly_singular(a: Matrix, solve: Solve) -> bool:
         terms = (abs(y) * times_dense(a.function, sizes, abs(x))).sum(dtype=float)
         if abs((y * b).sum(dtype=complex)) > a.epsilon / 2 * terms:
             return False
-        # Unstable factors may be singular though the matrix is not.
-        floor = np.array([float(abs(x).max()) * math.sqrt(a.epsilon)])
+        # Unstable factors may be singular though the matrix is not. Pivoted ones are seldom so, and
+        # are allowed the noise that fill leaves where a null vector has zeros.
+        floor = np.array([float(abs(x).max()) * (1 if is_pivoted else math.sqrt(a.epsilon))])
     return residual(y, *a.parts, x, b, floor) <= tuning.MAX_STALLED_ERROR * a.epsilon
