@@ -45,9 +45,9 @@ def _inverse(call: Call, make_matrix: Callable[[], sparray]) -> Any:
 
     @cache
     def factors() -> Factorization:
-        if call["sigma"] is None:
+        if call["sigma"] is None or (unshifted := stored(A)) is None:
             return _factorise(name, make_matrix())
-        return _factorise_shifted(name, make_matrix(), stored(A))
+        return _factorise_shifted(name, make_matrix(), unshifted)
 
     def solve(x: Any) -> Any:
         try:
