@@ -19,6 +19,7 @@ from sptensor._interop.accelerate.arrays import (
     class_like,
     own_buffers,
     require,
+    require_dtype,
     view,
 )
 from sptensor._ops import graphs
@@ -43,6 +44,8 @@ def _entries(a: Any) -> int:
 def _square_size(a: Any) -> int:
     shape = a.shape
     require(len(shape) == 2 and shape[0] == shape[1] and a.dtype.kind in "biuf", WARNS)
+    if a.dtype.kind == "f":
+        require_dtype(a.dtype)  # Casting long double may warn.
     return int(shape[0])
 
 

@@ -129,6 +129,13 @@ def test_errors_warnings_and_overwriting():
     assert_same_outcomes(calls, lambda: {"a": graph(), "b": wide(graph())})
 
 
+def test_long_double_warns_once_from_scipy():
+    a = sp.triu(graph(), 1, "csr").astype(np.longdouble)
+    a.data[0] = np.finfo(np.longdouble).max
+    calls = [f"sp.csgraph.dijkstra({x}, indices=0)" for x in ("a", "a.toarray()", "-a")]
+    assert_same_outcomes(calls, lambda: {"a": a.copy(), "b": a.copy()})
+
+
 @pytest.mark.usefixtures("any_threads")
 @pytest.mark.parametrize("weights", ["distinct", "ties"])
 def test_our_module(weights):
