@@ -47,6 +47,7 @@ TO_DENSIFY_COO = inf, 1 << 19
 MAX_ROW_FOR_EXTREMES = 12
 
 # In entries of the result. Copying whole rows is at 0.7 of SciPy for 50,000, and at 1.0 for 1 M.
+# So is any selection with int64 indices, which we narrow and widen again.
 TO_TAKE_LINES = 1 << 21, 1 << 18
 TO_SELECT = 1 << 17, 1 << 17
 # We check all of `indptr`, so SciPy selects a few rows of many: 3x for 10,000 of 1 M short rows.
@@ -64,6 +65,8 @@ TO_SCATTER = 1 << 21, 1 << 21
 LONG_COLUMN = 32
 # CSC and COO times fewer columns than this are at 0.5 to 0.9, and so is COO that is not in order.
 MIN_WIDTH_TO_SCATTER = 16
+# With int64 indices, CSR times a narrower matrix is at 0.9.
+MIN_WIDTH_FOR_WIDE_INDICES = 4
 # Threads share a scatter through partial results. With so many entries for each partial and for
 # each of its elements, they cost one thread under 5%.
 MIN_ENTRIES_PER_PARTIAL = 1 << 16
@@ -81,13 +84,13 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
         "copy": TO_COPY,
         "__eq__ __ne__ __lt__ __le__ __gt__ __ge__ maximum minimum": TO_COMPARE_WITH_SCALAR,
         "multiply": TO_SCALE_LINES,
-        "tocsr tocsc": (1 << 15, 1 << 15),
+        "tocsr tocsc": (1 << 16, 1 << 16),
         "sort_indices": TO_SORT,
         "__getitem__": (1 << 17, 1 << 17),
         "tocoo": (1 << 20, 1 << 18),
         "toarray": (1 << 18, 1 << 18),
         "min max nanmin nanmax": (1 << 16, 1 << 16),
-        "count_nonzero getnnz": (1 << 21, 1 << 19),
+        "count_nonzero getnnz": (1 << 21, 1 << 21),
     }.items()
     for name in names.split()
 }

@@ -75,7 +75,8 @@ def getitem(a: Any, key: Any) -> Any:
     expected = a.data.size * _count(keys[axis], a.shape[axis]) / a.shape[axis]
     is_many = tuning.MAX_POINTERS_PER_SELECTED_ENTRY * expected > a.shape[axis]
     takes_lines = type(keys[axis]) is not slice and type(keys[1 - axis]) is slice
-    require_entries(expected * is_many, tuning.TO_TAKE_LINES if takes_lines else tuning.TO_SELECT)
+    gains_little = takes_lines or a.indices.itemsize == 8
+    require_entries(expected * is_many, tuning.TO_TAKE_LINES if gains_little else tuning.TO_SELECT)
     major = _positions(keys[axis], a.shape[axis])
     minor = _positions(keys[1 - axis], a.shape[1 - axis])
     require(len(major) and len(minor), "no entries")

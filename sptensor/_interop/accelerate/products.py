@@ -39,7 +39,8 @@ from sptensor._typing import Array, DType
 def _entries_needed(a: Any, b: Array, gathers: bool, reflected: bool) -> tuple[float, float]:
     width = b.size // len(b)
     if gathers:
-        return 0, 0
+        loses = 1 < width < tuning.MIN_WIDTH_FOR_WIDE_INDICES and buffers(a)[1].itemsize == 8
+        return tuning.NEVER if loses else (0, 0)
     if width > 1 or a.format == "coo":
         is_wide = width >= tuning.MIN_WIDTH_TO_SCATTER
         gains = is_wide and (a.format != "coo" or is_sorted(buffers(a)[1 + reflected]))
