@@ -56,6 +56,7 @@ def run(arguments, sample, only=None):
     else:
         outcomes = Outcomes(only.__contains__)
     options = ["-qq", "--tb=short", "--disable-warnings", "-p", "no:cacheprovider"]
+    options += ["-c", os.devnull]  # Ours would make the warnings of a checkout inside it errors.
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         root = f"--rootdir={os.path.dirname(os.path.dirname(pytest.__file__))}"
