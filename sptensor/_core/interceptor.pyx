@@ -17,6 +17,7 @@ from sptensor._core.runtime.threads import available
 cdef extern from "Python.h":
     """
     static __thread double inner_seconds;
+    static __thread int open_calls;
 
     static vectorcallfunc *entry_of(PyObject *f) {
         if (!PyVectorcall_Function(f)) return NULL;
@@ -27,6 +28,7 @@ cdef extern from "Python.h":
     object PyMethod_New(object function, object instance)
     object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
     double inner_seconds  # Of the counted calls inside the one that this thread is in.
+    int open_calls
     vectorcallfunc *entry_of(object function)
 
 
@@ -78,6 +80,11 @@ def require_entries(double count, needed=(0, 0)):
         raise Declined(reason)
 
 
+def is_answering():
+    """Whether this thread is inside an intercepted call."""
+    return open_calls > 0
+
+
 cdef double size_of(value) noexcept:
     return cnp.PyArray_SIZE(<cnp.ndarray>value) if cnp.PyArray_Check(value) else 0
 
@@ -100,6 +107,7 @@ cdef class Interceptor:
     """
 
     cdef dict __dict__
+    cdef object __weakref__
     cdef readonly str label
     cdef readonly dict tallies
     cdef public bint enabled
@@ -110,9 +118,10 @@ cdef class Interceptor:
 
     cdef answer(self, tuple args, dict options, reason):
         """Ask the handler, unless there is already a `reason` to ask the original."""
-        global inner_seconds
+        global inner_seconds, open_calls
         cdef double start = perf_counter(), earlier = inner_seconds, seconds
         inner_seconds = 0
+        open_calls += 1
         try:
             if reason is None:
                 try:
@@ -123,6 +132,7 @@ cdef class Interceptor:
                     reason = "too little memory"
             return self.call_original(args, options)
         finally:
+            open_calls -= 1
             seconds = perf_counter() - start
             self.count(reason, seconds - inner_seconds)
             inner_seconds = earlier + seconds
@@ -212,6 +222,11 @@ cdef class MethodInterceptor(Interceptor):
 
     def __get__(self, instance, _owner):
         return self if instance is None else PyMethod_New(self, instance)
+
+    def __getattr__(self, name):
+        if name in ("__code__", "__defaults__", "__kwdefaults__", "__globals__", "__closure__"):
+            return getattr(self.__wrapped__, name)
+        raise AttributeError(f"'function' object has no attribute {name!r}")
 
     def __reduce__(self):
         return getattr, (self.owner, self.name)

@@ -15,9 +15,9 @@ PRODUCTS_PER_ENTRY = 8
 NEVER = inf, inf
 
 # NumPy's loops do the work on either side. We are at 0.35 of SciPy for 30,000 entries and at 0.9
-# for 2 M, or 1.5 on two threads. Beyond that, huge pages gain on one thread too.
-TO_MAP_VALUES = 1 << 23, 1 << 19
-TO_COPY = 1 << 23, 1 << 21
+# for 2 M, or 1.5 on two threads.
+TO_MAP_VALUES = inf, 1 << 19
+TO_COPY = inf, 1 << 21
 TO_COMPARE_WITH_SCALAR = 1 << 17, 1 << 17
 TO_SCALE_LINES = 1 << 17, 1 << 17
 

@@ -23,6 +23,8 @@ import sys
 
 import numpy as np
 
+from sptensor._core.interceptor import is_answering
+
 
 cdef extern from "huge_pages.h" namespace "sptensor" nogil:
     const size_t HUGE_PAGE
@@ -278,9 +280,13 @@ pthread_atfork(lock_cache, unlock_cache, unlock_cache)
 
 
 cdef object with_our_handler(make, shape, dtype):
-    """Return make(shape, dtype). If the program has set a handler of its own, use that."""
+    """Return make(shape, dtype). If the program has set a handler of its own, use that.
+
+    A call that `accelerate` took over keeps NumPy's too. The program's own arrays cannot reuse
+    our cached and padded blocks, which raised its peak memory by up to 19%.
+    """
     current = PyDataMem_GetHandler()
-    if <PyObject*>current != PyDataMem_DefaultHandler:
+    if <PyObject*>current != PyDataMem_DefaultHandler or is_answering():
         return make(shape, dtype)
     PyDataMem_SetHandler(handler)
     try:

@@ -89,6 +89,8 @@ def _lil_is_known(cls: type, original: Any) -> bool:
 def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> MethodInterceptor | None:
     if original is None:
         return None
+    if isinstance(original, MethodInterceptor):  # Someone saved ours, and has put it back since.
+        return original
     if handler in _ELEMENT_METHODS.values():
         call, needed = handler if _lil_is_known(cls, original) else None, None
     else:

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -63,6 +64,8 @@ def test_only_public_methods_are_replaced_and_they_look_the_same():
         assert name.endswith("__") or not name.startswith("_")
         assert (method.__name__, method.__doc__) == (original.__name__, original.__doc__)
         assert inspect.signature(method) == inspect.signature(original)
+        assert inspect.getfullargspec(method) == inspect.getfullargspec(original)
+        assert weakref.ref(method)() is method
 
 
 def test_the_report_says_who_answered():
@@ -130,6 +133,26 @@ def test_a_later_replacement_by_someone_else_survives():
         assert sp.eye_array(1, format="csr").toarray() == 2
     finally:
         del sp.csr_array.toarray
+
+
+def test_our_method_may_be_put_back_after_the_end():
+    before = class_dictionaries()
+    with st.accelerate():
+        saved = sp.csr_array.__matmul__
+    sp.csr_array.__matmul__ = saved
+    with st.accelerate() as acceleration:
+        LARGE @ X
+    assert answers(acceleration) == {("csr_array.__matmul__", "sptensor"): 1}
+    assert class_dictionaries() == before
+
+
+def test_results_are_in_numpys_own_memory():
+    """A program's other arrays could not reuse the blocks that our allocator caches."""
+    from numpy._core.multiarray import get_handler_name
+
+    with st.accelerate():
+        assert get_handler_name(LARGE @ X) == "default_allocator"
+        assert get_handler_name(st.asarray(LARGE) @ X) == "sptensor"
 
 
 def test_our_arrays_still_work_beside_scipys():
