@@ -57,7 +57,7 @@ cdef list list_of_row(lists, Py_ssize_t row):
 
 cdef as_element(value, cnp.dtype dtype):
     """Return dtype.type(value). A cast that may warn is declined, so that SciPy's line warns."""
-    if dtype is None or dtype.kind not in b"biufc":
+    if dtype is None or not cnp.PyTypeNum_ISNUMBER(dtype.type_num):
         raise Declined(ARGUMENTS)
     cdef object kind = type(value), target = <object>dtype.typeobj
     cdef bint is_float = kind is float or kind is FLOAT64 or kind is FLOAT32

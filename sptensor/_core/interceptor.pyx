@@ -232,6 +232,8 @@ cdef class MethodInterceptor(Interceptor):
         return getattr, (self.owner, self.name)
 
     def __call__(self, *args, **options):
+        if self.takes_any_size and self.enabled and args and type(args[0]) is self.owner:
+            return self.answer_element(args, options)
         kind = type(args[0]) if args and isinstance(args[0], self.owner) else None
         cdef double entries = self.entries(args) if self.enabled and kind is not None else -1
         if entries < 0:
@@ -239,6 +241,22 @@ cdef class MethodInterceptor(Interceptor):
         reason = None if self.takes_any_size else too_few(entries, self.alone, self.shared)
         if kind is not self.owner and (self.takes_any_size or entries >= min_entries):
             reason = reason if self.is_inherited(kind, args) else SUBCLASS
+        return self.answer(args, options, reason)
+
+    cdef answer_element(self, tuple args, dict options):
+        """Most calls skip the clock, which is a fifth of their time, and count as the mean."""
+        cdef Tally tally = self.tallies.get(None)
+        if tally is None or tally.calls < 64 or tally.calls % 16 == 0:
+            return self.answer(args, options, None)
+        try:
+            result = self.handler(args, options)
+        except Declined as declined:
+            reason = declined.args[0]
+        else:
+            with cython.critical_section(tally):
+                tally.seconds += tally.seconds / tally.calls
+                tally.calls += 1
+            return result
         return self.answer(args, options, reason)
 
     cdef call_original(self, tuple args, dict options):
