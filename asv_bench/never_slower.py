@@ -131,7 +131,12 @@ def main():
                     ratio = f"{plain / ours:.2f}" if ours > SHORTEST else ""
                     cells.append(f"{ratio if is_ours or not ratio else f'({ratio})':>10}")
             if slower > before or (args.all and cells):
-                print(f"{call[:24]:25}{' '.join([kind, *form]):33}{threads} thread", *cells, sep="", flush=True)
+                print(
+                    f"{call[:24]:25}{' '.join([kind, *form]):33}{threads} thread",
+                    *cells,
+                    sep="",
+                    flush=True,
+                )
     print(f"{slower} of {timed} calls are under {LOWEST}")
     return bool(slower)
 

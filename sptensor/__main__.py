@@ -36,7 +36,9 @@ def _print_message(message: object) -> None:
     print(f"sptensor: {with_flags(' '.join(str(message).splitlines()))}", file=sys.stderr)
 
 
-def _print_report(acceleration: Acceleration) -> None:
+def _print_report(acceleration: Acceleration, process: int) -> None:
+    if os.getpid() != process:
+        return  # A forked child.
     if "\n" in (table := acceleration.report()):
         print(table, end="\n\n", file=sys.stderr)
     print(acceleration.summary(), file=sys.stderr)
@@ -49,7 +51,9 @@ def _run(arguments: list[str]) -> None:
         usage="%(prog)s [--report] (SCRIPT | -m MODULE) [ARGUMENT ...]",
         description="Run a Python program with the methods of scipy.sparse accelerated.",
     )
-    parser.add_argument("--report", action="store_true", help="say what was taken over, and what not")
+    parser.add_argument(
+        "--report", action="store_true", help="say what was taken over, and what not"
+    )
     parser.add_argument("-m", action="store_true", help="the program is a module")
     parser.add_argument("program", metavar="SCRIPT | MODULE", help="followed by its arguments")
     own = next((k + 1 for k, x in enumerate(arguments) if not x.startswith("-")), len(arguments))
@@ -63,8 +67,7 @@ def _run(arguments: list[str]) -> None:
     except ImportError as error:
         parser.exit(1, f"sptensor: {error}\n")
     if args.report:
-        process = os.getpid()
-        atexit.register(lambda: os.getpid() == process and _print_report(acceleration))
+        atexit.register(_print_report, acceleration, os.getpid())
     sys.argv = [args.program, *arguments[own:]]
     if args.m:
         if importlib.util.find_spec(args.program.partition(".")[0]) is None:

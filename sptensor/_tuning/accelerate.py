@@ -1,7 +1,7 @@
 """Thresholds of `accelerate`, below which SciPy's own method is quicker.
 
 `asv_bench/never_slower.py` checks them. A pair has the entries needed on one thread and on several.
-The two differ only where our result is SciPy's to the bit, so that no result depends on the threads.
+The two differ only where our result is SciPy's to the bit, so none depends on the threads.
 """
 
 from math import inf
@@ -24,7 +24,7 @@ TO_SCALE_LINES = 1 << 17, 1 << 17
 # A bound on how long the kernels that run on one thread keep Ctrl-C waiting.
 MAX_ENTRIES_IN_ONE_TASK = 1 << 24
 
-# Our threaded merge has no branches, and SciPy's is twice as fast where its branches are predicted: for
+# Our threaded merge has no branches. SciPy's is twice as fast where its own are predicted: for
 # banded or equal patterns, or if one operand has this many times the other's entries.
 TO_MERGE = inf, 1 << 18
 MAX_MERGE_IMBALANCE = 3

@@ -94,7 +94,7 @@ template <class T, class Index> struct Guarded {
         GatheredDot<T> dot;
         dot.clear();
         for (;; k += 4) {
-          if (!visit<4>(k, SPTENSOR_ENTRY_STEP(, , slot) {})) return false;
+          if (!visit<4>(k, SPTENSOR_ENTRY_STEP(, , slot){})) return false;
           if (k + 4 >= stop) break;
           dot.add_four(values + k, index + k, x);
         }
@@ -111,7 +111,8 @@ template <class T, class Index> struct Guarded {
   }
 
   // Sums rows while they have `count` entries, which is at least L, and advances `row` past them.
-  template <int L> SPTENSOR_INLINE bool sum_run(size_t count, size_t k, size_t& row, size_t last) const {
+  template <int L>
+  SPTENSOR_INLINE bool sum_run(size_t count, size_t k, size_t& row, size_t last) const {
     if constexpr (L < MAX_UNROLLED_ROW) {
       if (count != L) return sum_run<L + 1>(count, k, row, last);
     }

@@ -99,9 +99,10 @@ def _sorting_needs(entries: int, lines: int) -> tuple[float, float]:
 
 
 def _by_counting(format: str, a: Any) -> Compressed:
-    data, *coords = buffers(a)
-    order = -1 if format == "csc" else 1
-    if (parts := guarded.compress(data, *coords[::order], *a.shape[::order])) is None:
+    (data, rows, columns), shape = buffers(a), a.shape
+    if format == "csc":
+        rows, columns, shape = columns, rows, shape[::-1]
+    if (parts := guarded.compress(data, rows, columns, *shape)) is None:
         raise Declined(MALFORMED)
     return Compressed(format, *trimmed(*parts), a.shape)
 
@@ -114,7 +115,9 @@ def _converted(format: str, a: Any) -> Compressed:
     is_large = entries >= tuning.MIN_ENTRIES_TO_RADIX_SORT
     scatters = is_large and is_scattered(second if a.format == "coo" and axis else first, width)
     if a.format != "coo" or a.has_canonical_format:
-        require_entries(entries, tuning.TO_TRANSPOSE_SCATTERED if scatters else tuning.TO_TRANSPOSE_BANDED)
+        require_entries(
+            entries, tuning.TO_TRANSPOSE_SCATTERED if scatters else tuning.TO_TRANSPOSE_BANDED
+        )
     elif not scatters:
         can_count = data.dtype.kind == "f" and width <= entries <= tuning.MAX_ENTRIES_IN_ONE_TASK
         if can_count and not (is_large and entries >= tuning.LONG_ROW * lines):

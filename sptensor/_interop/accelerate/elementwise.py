@@ -135,7 +135,10 @@ def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     if zero.dtype.kind == "c" and ufunc is np.multiply:
         require_entries(entries, tuning.NEVER)  # Or the rounding would depend on the threads.
     for x in a, other:
-        require(x.format != a.format or x.format == "coo" or not shows_disorder(*buffers(x)[1:]), _UNORDERED)
+        require(
+            x.format != a.format or x.format == "coo" or not shows_disorder(*buffers(x)[1:]),
+            _UNORDERED,
+        )
     a, other, left, right = in_one_format(a, other)
     # Otherwise SciPy combines the rows in a workspace, and leaves them unsorted.
     require(left.order == right.order == CANONICAL, _UNORDERED)

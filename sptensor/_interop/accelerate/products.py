@@ -104,7 +104,9 @@ def matmul(a: Any, other: Any) -> Any:
         return _times_dense(a, other, reflected=False)
     require(a.shape[-1] == other.shape[0])
     sizes = a.nnz, other.nnz
-    is_heavy = sizes[0] * sizes[1] >= tuning.MIN_MULTIPLICATIONS_PER_ENTRY * sum(sizes) * a.shape[-1]
+    is_heavy = (
+        sizes[0] * sizes[1] >= tuning.MIN_MULTIPLICATIONS_PER_ENTRY * sum(sizes) * a.shape[-1]
+    )
     require_entries(sum(sizes), tuning.TO_MULTIPLY_SPARSE if is_heavy else tuning.NEVER)
     a, other, left, right = in_one_format(a, other)
     if a.format == "csr":

@@ -82,5 +82,6 @@ def test_add(sign, dtype, index_dtype):
     expected = a + sign * b
     for ours, theirs in zip(add(), (expected.data, expected.indices, expected.indptr), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
-    for b.indptr[40] in -1, b.nnz + 1:
+    for bad in -1, b.nnz + 1:
+        b.indptr[40] = bad
         assert add() is None
