@@ -1,6 +1,7 @@
 """Each call gives what it gives without `accelerate`, in everything that a program can see."""
 
 import pickle
+import re
 from functools import cache
 
 import numpy as np
@@ -233,9 +234,10 @@ def test_same_outcome_after_an_edit(name, edit):
 
     # With spare room, SciPy's own indexing writes past its buffers.
     survived = ["a @ row", "a.toarray()", "a.sum_duplicates()", "a.copy()", "a * 2", "a.getnnz(0)"]
-    assert_same_outcomes(
-        survived if edit == "spare room" else CALLS[(name[3:] == "_array") :: 2], operands
-    )
+    calls = survived if edit == "spare room" else CALLS[(name[3:] == "_array") :: 2]
+    if edit == "mixed" and name.endswith("matrix"):  # SciPy's index dtype is then unpredictable.
+        calls = [call for call in calls if not re.search(r"\b(tall|other|b)\b|a - a|@ a$", call)]
+    assert_same_outcomes(calls, operands)
 
 
 @pytest.mark.parametrize("name", CLASSES)
