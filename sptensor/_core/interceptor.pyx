@@ -209,11 +209,12 @@ cdef class MethodInterceptor(Interceptor):
     cdef readonly str name
     cdef readonly object own
     cdef object sparse_types
-    cdef bint is_product, is_constructor, takes_any_size
+    cdef bint is_product, is_constructor, takes_any_size, gathers
     cdef double alone, shared
 
     def __init__(self, owner, str name, handler, needed, bint is_product, sparse_types):
         self.takes_any_size = needed is None
+        self.gathers = owner.__name__.startswith("csr") and name == "__matmul__"
         self.alone, self.shared = needed or (0, 0)
         self.owner, self.name, self.own = owner, name, owner.__dict__.get(name)
         self.label = f"{owner.__name__}.{name}"
@@ -278,6 +279,8 @@ cdef class MethodInterceptor(Interceptor):
         if not self.is_product:
             return entries
         cdef cnp.ndarray dense = other
+        if dense.ndim == 1 and self.gathers:
+            return entries / 2  # The handler has a short way, which gains from 32,000 entries.
         if dense.ndim == 2:
             entries *= min(dense.shape[0], dense.shape[1])
         return entries / products_per_entry
