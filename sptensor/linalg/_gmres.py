@@ -134,6 +134,8 @@ class _Arnoldi:
         w = system.preconditioned(self.scratch, self.work)
         size = norm(w)
         self.columns, self.right_side, self.is_exhausted = [], [size], not size
+        if system.is_like_scipy and not 0 < size < math.inf:
+            yield math.nan
         overlaps: list[list[Any]] = []
         rotations: list[tuple[float, Any]] = []
         self.longest = 0.0

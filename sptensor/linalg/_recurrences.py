@@ -131,6 +131,8 @@ def bicgstab(
 def bicgstab_steps(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
     x, (shadow, p, v, t) = system.x, (system.vector() for _ in range(4))
     scratch = [system.vector() if system.precondition else r for _ in range(2)]
+    # Under SciPy's rules, a preconditioner may overwrite its argument.
+    s = system.vector() if system.precondition and system.is_like_scipy else r
     (rho,) = sweep([(shadow, [(1, r)]), (p, [(1, r)])], [(r, r)])
     tiny = float(np.finfo(system.dtype).eps) ** 2
     least_rho = tiny if system.is_like_scipy else tiny * rho.real
@@ -149,9 +151,11 @@ def bicgstab_steps(system: System, callback: Callback | None, r: Array, goal: fl
         if size <= goal:
             sweep([(x, [(1, x), (alpha * unit, direction)])])
             break
-        correction = system.preconditioned(scratch[1], r)
+        if s is not r:
+            s[...] = r
+        correction = system.preconditioned(scratch[1], s)
         system.multiply(t, correction)
-        along, length = sweep((), [(t, r), (t, t)])
+        along, length = sweep((), [(t, s), (t, t)])
         if not length:
             return NOT_FINITE if system.is_like_scipy else OMEGA_BREAKDOWN
         if not cmath.isfinite(omega := along / length) or not cmath.isfinite(length):

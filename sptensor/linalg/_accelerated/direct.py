@@ -125,7 +125,7 @@ def _solve_sparse(A: Any, b: Any) -> Any:
     require(A.format == b.format == "csc" and b.shape[0] == A.shape[0], WARNS)
     columns = wrap(borrow(b))
     a = _merged(A, b.dtype)
-    require(b.dtype == a.data.dtype or b.has_canonical_format, "duplicates")
+    require(b.dtype == a.data.dtype or b.copy().has_canonical_format, "duplicates")
     solver, _ = _memory.factorise("spsolve", a)
     blocks = (columns[:, k : k + _BLOCK].toarray() for k in range(0, b.shape[1], _BLOCK))
     pieces = [scipy.sparse.csc_array(solved(solver, block, a.data.dtype)) for block in blocks]
@@ -174,4 +174,4 @@ def spsolve_triangular(
     except LinAlgError:
         raise Declined("a matrix that is singular, or not triangular") from None
     require(is_finite(x) and is_finite(a.data), _NOT_FINITE)
-    return np.asfortranarray(x)
+    return np.require(x, requirements=["F", "O"])

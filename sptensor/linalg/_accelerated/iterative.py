@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from operator import length_hint
+from operator import is_, length_hint
 from typing import Any
 
 import numpy as np
@@ -39,16 +39,18 @@ def _require_vector(vector: Any, size: int) -> Array:
 
 def _product(operator: Any, dtype: DType) -> Scaled:
     is_plain = issparse(operator) and type(operator).__module__.startswith("scipy.sparse.")
-    if is_plain and operator.format == "csr" and operator.dtype == dtype:
-        parts = buffers(operator)
+    matvec = operator.__matmul__ if is_plain else linalg.aslinearoperator(operator).matvec
+    is_direct = is_plain and operator.format == "csr" and operator.dtype == dtype
+    parts = buffers(operator) if is_direct else ()
 
-        def apply(out: Array, x: Array) -> None:
+    def apply(out: Array, x: Array) -> None:
+        # A callback may have given the matrix other buffers.
+        if parts and all(map(is_, parts, (operator.data, operator.indices, operator.indptr))):
             require(guarded.csr_times_vector(out, *parts, x), MALFORMED)
-    else:
-        matvec = operator.__matmul__ if is_plain else linalg.aslinearoperator(operator).matvec
-
-        def apply(out: Array, x: Array) -> None:
-            np.copyto(out, matvec(x.view()))
+        else:
+            result = matvec(x.view())
+            # NaN hands an operator over to SciPy if it returns another kind than it declared.
+            out[...] = result if result.dtype.kind in ("f", dtype.kind) else math.nan
 
     product = Scaled(apply, math.inf)
     product.is_measured = True  # So it is never scaled.

@@ -16,13 +16,17 @@ from sptensor._backend.cpu.products import times_dense
 from sptensor._core.interceptor import Declined
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import checked, require
+from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
 from sptensor.linalg._direct.matrix import Matrix
-from sptensor.linalg._direct.methods import Solver, factorise
+from sptensor.linalg._direct.methods import Solver, lost_pivot, try_factorise
 from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan
+from sptensor.linalg._direct.refinement import is_nearly_singular, tiny_pivot
 
 SINGULAR = "a system that is singular or not finite"
+# A right-hand side with no structure. Drawing one for each call would slow small solves by 10%.
+_WEIGHTS = np.random.default_rng(0).uniform(0.25, 1, 1021)
 
 Size = tuple[str, int, int]
 
@@ -38,6 +42,16 @@ def copied(a: Compressed) -> Compressed:
 
 def _have_same_bits(first: Array, second: Array) -> bool:
     return first.dtype == second.dtype and np.array_equal(first.view("u4"), second.view("u4"))
+
+
+def _is_small_tree(a: Compressed) -> bool:
+    """Whether the matrix is thin, yet no chain. To find that out by a survey costs 25% more."""
+    size, entries, most = a.shape[0], len(a.data), tuning.MIN_ENTRIES_PER_ROW
+    if size >= tuning.MIN_ROWS_OF_SYMMETRIC_TREE or entries > most * size:
+        return False
+    lengths = a.indptr[1:] - a.indptr[:-1]
+    singles = np.count_nonzero(lengths == 1)
+    return bool(lengths.max() > most and entries - singles <= most * (size - singles))
 
 
 class _Last(NamedTuple):
@@ -82,7 +96,7 @@ class Memory:
         """Return what serves this matrix, and whether it seems to be the last one again."""
         last, size = self._last, size_of(a)
         if last.size != size:
-            return _Last(size, zlib.crc32(a.data.data)), False
+            return _Last(size, zlib.crc32(a.data.data), is_for_superlu=_is_small_tree(a)), False
         if last.matrix is None:
             has_come = last.checksum == zlib.crc32(a.data.data)
             return last._replace(matrix=copied(a), is_singular=False), has_come
@@ -103,5 +117,18 @@ def _try_factorise(a: Matrix, plan: Plan | None) -> Solver | None:
     sums = times_dense(a.function, a.rows, np.ones(a.size, a.dtype))
     if (abs(sums) > 16 * a.epsilon * a.survey.largest).any():
         with suppress(LinAlgError):
-            return factorise(a, "auto", plan)
+            solver = try_factorise(a, plan, may_be_singular=True) or Solver(Pivoted(a))
+            return None if _is_singular(a, solver) else solver
     return None
+
+
+def _is_singular(a: Matrix, solver: Solver) -> bool:
+    if not isinstance(solver.factors, Pivoted):
+        return lost_pivot(a, solver.factors) is not None
+    # Under partial pivoting, the noise in a row that should vanish may grow to a large pivot.
+    # So the sign is a large solution.
+    solve, b = solver.factors.solve, np.resize(_WEIGHTS, a.size) * a.survey.largest
+    size = float(abs(solve(np.asarray(b[:, None], a.dtype), False)).max())
+    if size * tiny_pivot(a) < 1:
+        return False
+    return not np.isfinite(size) or is_nearly_singular(a, solve, is_pivoted=True)

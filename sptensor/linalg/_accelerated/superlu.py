@@ -1,8 +1,9 @@
 """What `splu` returns under `accelerate`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from scipy.sparse import linalg
@@ -38,10 +39,25 @@ def _of_superlu(name: str) -> property:
 def _permutation(name: str) -> property:
     def get(self: "SuperLU") -> Array:
         # As in SciPy, it is a view that keeps this object alive.
-        memory = getattr(self._own(), name).__array_interface__
-        return np.asarray(SimpleNamespace(__array_interface__=memory, owner=self))
+        own = getattr(self._own(), name)
+        memory = own.__array_interface__
+        return np.asarray(SimpleNamespace(__array_interface__=memory, owners=(self, own)))
 
     return property(get)
+
+
+@dataclass(frozen=True)
+class _BoundSolve:
+    """Like SciPy's built-in method, and unlike one of Python's, `deepcopy` leaves it as it is."""
+
+    __self__: "SuperLU"
+    __name__ = "solve"
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        return _solve(self.__self__, *args, **options)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 class SuperLU:
@@ -78,8 +94,7 @@ class SuperLU:
 
     @property
     def solve(self) -> Callable[..., Any]:
-        # Not a bound method, which `deepcopy` would try to copy. SciPy's it leaves as it is.
-        return lambda *args, **options: _solve(self, *args, **options)
+        return _BoundSolve(self)
 
     def _own(self) -> Any:
         if self._superlu is None:
@@ -91,7 +106,8 @@ class SuperLU:
         require(len(rhs) == self.shape[0] and np.can_cast(rhs.dtype, self._dtype), WARNS)
         require(type(trans) is str and trans.upper() in ("N", "T", "H"))
         x = solved(self._solver, np.asarray(rhs), self._dtype, trans.upper())
-        return np.asfortranarray(x.reshape(rhs.shape)).view(type(rhs))
+        x = x.reshape(rhs.shape).copy("F")  # Only an array that owns its memory can be resized.
+        return x if type(rhs) is np.ndarray else x.view(np.matrix)
 
 
 def _handle(args: tuple[Any, ...], options: dict[str, Any]) -> Array:

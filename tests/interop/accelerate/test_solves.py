@@ -38,6 +38,17 @@ def with_entry(a, value):
     return a
 
 
+def dependent(diagonals, row):
+    """Return a band in which one row is the sum of the next two. No pivot need be small."""
+    a = sum(value * np.eye(400, k=k) for k, value in enumerate(diagonals, -2))
+    a[row] = a[row + 1] + a[row + 2]
+    return sp.csc_array(a.astype(float))
+
+
+def operator(matvec):
+    return la.LinearOperator((SIZE, SIZE), matvec, dtype=float)
+
+
 def operands():
     rng, a = np.random.default_rng(0), grid()
     links = sp.csc_array(grid(drift=0, shift=-2))
@@ -118,6 +129,9 @@ splu(a).solve(b, 'x')
 splu(a).solve(b, rhs=b)
 splu(a).solve(c[:, :0]), splu(a).solve(with_entry(b, np.inf))
 pickle.dumps(splu(a))
+(f := splu(a)).solve == f.solve, f.solve.__name__, factorized(a).__self__.shape
+splu(a).solve(b).flags.owndata, spsolve_triangular(lower, b).flags.owndata
+spsolve(a, k := sp.csc_array((c > 0.5).astype(int))), k
 setattr(splu(a), 'x', 1)
 copy.deepcopy(factorized(a.tocsr()))(b)
 eigsh(s, 2, sigma=2, v0=b)[0], abs(eigs(s, 1, sigma=2, v0=b)[0])
@@ -131,6 +145,10 @@ cg(eye, b, maxiter=1) + cg(eye, b, maxiter=2) + cg(eye, b, b)
 seen(cg, 0 * eye, b, maxiter=3)
 seen(cg, eye, b, rtol=0, maxiter=4)
 seen(bicgstab, z, b, c[:, 0], M=aslinearoperator(eye / 6), watches_products=True)
+bicgstab(a, b, M=operator(lambda x: np.divide(x, 6, out=x)))
+cg(k := s.tocsr(), b, maxiter=3, callback=lambda x: setattr(k, 'data', 2 * k.data))
+cg(operator(lambda x: 1j * x), b)
+gmres(operator(lambda x: a @ x + 0j), b, maxiter=1)
 bicgstab(eye, b, maxiter=1) + bicgstab(a, b, maxiter=2) + bicgstab(0 * eye, b)
 bicgstab(a, 1e-18 * b) + bicgstab(a, 1e-15 * b) + bicgstab(1e40 * a, b)
 gmres(a, b) + gmres(z, b, b, restart=3, maxiter=2, M=eye / 6) + gmres(eye, b, b)
@@ -150,6 +168,9 @@ spsolve(a, b, 'best')
 spsolve(a.astype(np.longdouble), b)
 splu(0 * a.tocsr())
 splu(neumann).solve(b)
+splu(dependent([-4, -4, 8, 3, 4], 3))
+[spsolve(dependent([2, 1, 5, -3, 2], 3).astype('D'), b[:400]) for _ in range(3)][-1]
+gmres(a, b, M=0 * eye, maxiter=1)
 splu(a, 'NATURAL').U
 splu(a, relax=1.5)
 splu(a, options={'Speed': 1})
