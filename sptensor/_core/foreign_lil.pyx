@@ -55,8 +55,9 @@ cdef list list_of_row(lists, Py_ssize_t row):
     return found
 
 
-cdef as_element(value, cnp.dtype dtype):
+cdef as_element(value, given):
     """Return dtype.type(value). A cast that may warn is declined, so that SciPy's line warns."""
+    cdef cnp.dtype dtype = given if isinstance(given, cnp.dtype) else None
     if dtype is None or not cnp.PyTypeNum_ISNUMBER(dtype.type_num):
         raise Declined(ARGUMENTS)
     cdef object kind = type(value), target = <object>dtype.typeobj

@@ -97,6 +97,7 @@ cdef double stored(array) except -1:
 cdef class Tally:
     cdef readonly Py_ssize_t calls
     cdef readonly double seconds
+    cdef double latest  # The seconds of the last call that was timed.
 
 
 cdef class Interceptor:
@@ -144,6 +145,7 @@ cdef class Interceptor:
         with cython.critical_section(tally):
             tally.calls += 1
             tally.seconds += seconds
+            tally.latest = seconds
         return 0
 
 
@@ -208,7 +210,8 @@ cdef class MethodInterceptor(Interceptor):
     cdef readonly object owner
     cdef readonly str name
     cdef readonly object own
-    cdef object sparse_types
+    cdef object sparse_types, inherited
+    cdef tuple bases
     cdef bint is_product, is_constructor, takes_any_size, gathers
     cdef double alone, shared
 
@@ -217,6 +220,7 @@ cdef class MethodInterceptor(Interceptor):
         self.gathers = owner.__name__.startswith("csr") and name == "__matmul__"
         self.alone, self.shared = needed or (0, 0)
         self.owner, self.name, self.own = owner, name, owner.__dict__.get(name)
+        self.bases, self.inherited = tuple(map(vars, owner.__mro__[1:])), getattr(owner, name)
         self.label = f"{owner.__name__}.{name}"
         self.handler, self.sparse_types, self.tallies = handler, sparse_types, {}
         self.is_product, self.is_constructor = is_product, name == "__init__"
@@ -233,10 +237,12 @@ cdef class MethodInterceptor(Interceptor):
         return getattr, (self.owner, self.name)
 
     def __call__(self, *args, **options):
-        if self.takes_any_size and self.enabled and args and type(args[0]) is self.owner:
+        if not self.enabled or self.is_replaced():
+            return self.call_original(args, options)
+        if self.takes_any_size and args and type(args[0]) is self.owner:
             return self.answer_element(args, options)
         kind = type(args[0]) if args and isinstance(args[0], self.owner) else None
-        cdef double entries = self.entries(args) if self.enabled and kind is not None else -1
+        cdef double entries = self.entries(args) if kind is not None else -1
         if entries < 0:
             return self.call_original(args, options)
         reason = None if self.takes_any_size else too_few(entries, self.alone, self.shared)
@@ -244,8 +250,19 @@ cdef class MethodInterceptor(Interceptor):
             reason = reason if self.is_inherited(kind, args) else SUBCLASS
         return self.answer(args, options, reason)
 
+    cdef bint is_replaced(self) except -1:
+        """Whether the program has since put its own method in a base class."""
+        if self.own is None:
+            for base in self.bases:
+                if self.name in base:
+                    return base[self.name] is not self.inherited
+        return False
+
     cdef answer_element(self, tuple args, dict options):
-        """Most calls skip the clock, which is a fifth of their time, and count as the mean."""
+        """Most calls skip the clock, which is a fifth of their time, and count as the last one.
+
+        With the mean instead, one early pause would inflate every later call.
+        """
         cdef Tally tally = self.tallies.get(None)
         if tally is None or tally.calls < 64 or tally.calls % 16 == 0:
             return self.answer(args, options, None)
@@ -255,7 +272,7 @@ cdef class MethodInterceptor(Interceptor):
             reason = declined.args[0]
         else:
             with cython.critical_section(tally):
-                tally.seconds += tally.seconds / tally.calls
+                tally.seconds += tally.latest
                 tally.calls += 1
             return result
         return self.answer(args, options, reason)

@@ -174,7 +174,9 @@ def as_scipy(result: AnyStorage, *operands: Any, bound: int = 0) -> Any:
 def assemble(cls: Any, data: Array, indices: Sequence[Array], shape: Shape) -> Any:
     """Call SciPy's constructor, but spare a COO array its serial check of every coordinate."""
     if not cls.__name__.startswith("coo"):
-        return cls((data, *indices), shape=shape)
+        minor, indptr = indices
+        # SciPy's `indptr` owns its memory, so a program may resize it in place.
+        return cls((data, minor, indptr if indptr.base is None else indptr.copy()), shape=shape)
     result = cls(shape, dtype=data.dtype)
     result.data, result.coords, result.has_canonical_format = data, tuple(indices), False
     return result

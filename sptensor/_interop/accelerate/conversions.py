@@ -66,7 +66,7 @@ def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint:
     """Handle a dense matrix, and for the compressed formats ``(data, (row, col))``."""
     require_copy_flag(copy)
     if isinstance(arg1, tuple):
-        require(a.format != "coo", NO_GAIN)
+        require(a.format != "coo" and arg1[0].size, NO_GAIN)
         require_entries(arg1[0].size, tuning.MIN_ENTRIES_BY_METHOD["tocsr"])
         require(_casts_silently(arg1[0], dtype), WARNS)
         require(type(arg1[1]) in (tuple, list, np.ndarray))

@@ -38,13 +38,14 @@ def describe(before: Counts, after: Counts) -> str:
 def summarise(before: Counts, after: Counts, seconds: float) -> str:
     """Say how much of a run of so many seconds we answered, and how much we left to SciPy."""
     rows = _rows(before, after)
+    overlaps = sum(row[0] for row in rows) > seconds  # Several threads were in calls at once.
 
     def amount(is_ours: bool) -> str | None:
         chosen = [row for row in rows if (row[3] == "sptensor") == is_ours]
         calls, spent = sum(row[2] for row in chosen), sum(row[0] for row in chosen)
-        share = min(spent / seconds, 1)  # Several threads may have been in calls at once.
         words = f"{calls:,} sparse call{'s' * (calls > 1)}: {spent:.3g} s"
-        return f"{words}, or {share:.0%} of the run's {seconds:.3g} s." if calls else None
+        share = "summed over threads, in" if overlaps else f"or {spent / seconds:.0%} of"
+        return f"{words}, {share} the run's {seconds:.3g} s." if calls else None
 
     taken, left = amount(True), amount(False)
     lines = [f"sptensor took over {taken or 'nothing, so this run was no faster.'}"]

@@ -211,6 +211,8 @@ def accelerate() -> Acceleration:
     - strong components, negative weights, and a few searches with a finite ``limit``;
     - long double and strided buffers;
     - subclasses, except for a product with a dense array that they leave to SciPy;
+    - a listed method that the program has replaced. Replacing only what SciPy's method calls,
+      such as a private helper, does not change the calls that we answer;
     - a call whose order of entries comes from SciPy's own way of working: element-wise work on two
       arrays with unsorted indices or duplicates, sorting duplicates, and repeated indices on the
       uncompressed axis;

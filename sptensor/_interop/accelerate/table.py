@@ -71,10 +71,14 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
 _ELEMENT_METHODS = {"__getitem__": foreign_lil.get_element, "__setitem__": foreign_lil.set_element}
 
 
-def _lil_is_known(cls: type, original: Any) -> bool:
-    """Whether the method is SciPy's own, and SciPy's lists hold what our handlers put there."""
-    if not getattr(original, "__module__", "").startswith("scipy.sparse."):
-        return False
+def _is_scipys(cls: type | None, name: str) -> bool:
+    """Whether a method is SciPy's own code. A wrapper may copy its `__module__` and signature."""
+    namespace = getattr(getattr(cls, name, None), "__globals__", {})
+    return bool(namespace.get("__name__", "").startswith("scipy."))
+
+
+def _lil_is_known(cls: type) -> bool:
+    """Whether SciPy's lists hold what our handlers put there."""
     ours, theirs = cls((1, 4)), cls((1, 4))
     try:
         for column, value in (3, 1), (1, 2.5), (2, 1), (2, 0):
@@ -92,7 +96,7 @@ def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> Metho
     if isinstance(original, MethodInterceptor):  # Someone saved ours, and has put it back since.
         return original
     if handler in _ELEMENT_METHODS.values():
-        call, needed = handler if _lil_is_known(cls, original) else None, None
+        call, needed = handler if _lil_is_known(cls) else None, None
     else:
         call, needed = adapt(handler, original, True), MIN_ENTRIES_BY_METHOD.get(name, (0, 0))
     if call is None:
@@ -114,5 +118,7 @@ def interceptors() -> Iterator[tuple[str, MethodInterceptor | None]]:
     for name, classes, handler in METHODS + elements:
         for owner in classes:
             cls = getattr(scipy.sparse, owner, None)
-            original = None if is_old else getattr(cls, name, None)
+            used = {name, "__setitem__"} if handler is foreign_lil.get_element else {name}
+            is_known = not is_old and all(_is_scipys(cls, x) for x in used)
+            original = getattr(cls, name) if is_known else None
             yield f"{owner}.{name}", _interceptor(cls, name, handler, original)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.samples import small_integers
 
+import sptensor as st
 from sptensor._core.runtime.tier import guarded
 
 sp = pytest.importorskip("scipy.sparse")
@@ -85,3 +86,12 @@ def test_add(sign, dtype, index_dtype):
     for bad in -1, b.nnz + 1:
         b.indptr[40] = bad
         assert add() is None
+
+
+@pytest.mark.parametrize("entries", [0, 500])
+def test_a_new_indptr_has_scipys_dtype_and_owns_its_memory(entries, any_size):
+    coords = np.random.default_rng(0).integers(0, 40, (2, entries))
+    with st.accelerate():
+        indptr = sp.csr_array((np.ones(entries), tuple(coords)), (40, 40)).indptr
+    assert indptr.dtype == np.int64
+    assert indptr.flags.owndata

@@ -1,11 +1,13 @@
 """Single elements of SciPy's LIL classes, against the same steps without `accelerate`."""
 
+import time
 import warnings
 
 import numpy as np
 import pytest
 
 import sptensor as st
+from sptensor._core.interceptor import MethodInterceptor
 
 sp = pytest.importorskip("scipy.sparse")
 
@@ -47,3 +49,21 @@ def test_lists_that_scipy_or_the_program_filled():
         assert repr([a[0, 0], a[1, 2], a[1, 1]]) == repr(list(np.array([1, 8, 0], "f4")))
         with pytest.raises(TypeError):
             a[2, 2] = 1
+
+
+def test_a_dtype_attribute_that_is_no_dtype_gives_scipys_error():
+    a = sp.lil_array((2, 2))
+    a.dtype = float
+    with st.accelerate(), pytest.raises(AttributeError, match="type"):
+        a[0, 0]
+
+
+def test_an_untimed_call_counts_as_the_last_timed_one():
+    """With the mean of all, a pause in an early call would inflate the whole report."""
+    method = MethodInterceptor(list, "pop", lambda args, _: time.sleep(args[1]), None, False, ())
+    method.enabled = True
+    for pause in [0] * 64 + [0.01]:
+        method([], pause)
+    before = method.tallies[None].seconds
+    method([], 0)
+    assert method.tallies[None].seconds - before > 0.009

@@ -1,5 +1,6 @@
 """Turning the acceleration on and off, its report, and the ways of starting it."""
 
+import functools
 import inspect
 import os
 import re
@@ -13,6 +14,7 @@ import pytest
 from support.samples import run_python
 
 import sptensor as st
+from sptensor._interop.accelerate import report
 
 sp = pytest.importorskip("scipy.sparse")
 
@@ -115,6 +117,24 @@ def test_a_method_that_is_not_recognised_is_left_alone():
         with acceleration:
             assert is_on()
             assert LARGE.sum(0) == "changed"
+
+
+@pytest.mark.parametrize("is_earlier", [True, False])
+@pytest.mark.parametrize("in_base", [True, False])
+@pytest.mark.parametrize(
+    ("a", "name", "argument"),
+    [(LARGE, "__matmul__", X), (sp.lil_array((2, 2)), "__getitem__", (0, 0))],
+)
+@pytest.mark.filterwarnings("ignore:accelerate")
+def test_the_programs_own_method_is_called(a, name, argument, in_base, is_earlier):
+    cls = next(x for x in type(a).__mro__ if name in vars(x) or not in_base)
+    before, original = dict(vars(cls)), getattr(cls, name)
+    wrapper = functools.wraps(original)(lambda self, other: "own")
+    for own in wrapper, mock.create_autospec(original, return_value="own"):
+        contexts = [functools.partial(mock.patch.object, cls, name, own), st.accelerate]
+        with contexts[not is_earlier](), contexts[is_earlier]():
+            assert getattr(a, name)(argument) == "own"
+    assert vars(cls) == before
 
 
 def test_an_old_scipy_is_left_alone():
@@ -228,6 +248,11 @@ def test_the_summary_says_when_nothing_was_taken():
         assert acceleration.summary().endswith("It saw no sparse call that it could take.")
         sp.eye_array(3, format="csr") @ X[:3]
     assert re.match(r"sptensor took over nothing.*\nIt left to SciPy 1 ", acceleration.summary())
+
+
+def test_the_summary_gives_no_share_for_calls_that_overlap():
+    said = report.summarise({}, {("cg", None): (4, 3.0)}, 2.0)
+    assert said == "sptensor took over 4 sparse calls: 3 s, summed over threads, in the run's 2 s."
 
 
 def test_run_shows_the_programs_error(tmp_path):
