@@ -385,3 +385,12 @@ def test_serves_as_an_operator():
     for module in sla, L:
         found = module.eigsh(grid(), 1, sigma=0, OPinv=f)[0]
         assert found == pytest.approx(4 - 4 * np.cos(np.pi / (SIDE + 1)))
+
+
+@pytest.mark.parametrize("row", [5, 100, 300])
+@pytest.mark.parametrize("diagonals", [(1, 2, 9, 3, 1), (3, -2, 1, 4, 5), (1, -4, 7, -4, 1)])
+def test_band_with_a_row_that_depends_on_two_others(diagonals, row):
+    a = sum(value * np.eye(400, k=k) for k, value in enumerate(diagonals, -2))
+    a[row] = a[row + 1] + a[row + 2]
+    with pytest.raises(LinAlgError, match="singular"):
+        lu(a)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import sptensor as st
-from sptensor._backend.cpu import allocate, arrays, groups, products, scatter_bins, ufuncs
+from sptensor._backend.cpu import allocate, arrays, entries, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
 from sptensor._core.direct import band, minimum_degree, residual, survey, symbolic
 from sptensor._core.kernels import matching
@@ -98,6 +98,7 @@ def long_vectors(rng):
     ufuncs.evaluate(np.add, x, x), ufuncs.reduce_all(np.maximum, x)
     ufuncs.evaluate(np.add, x, x[:2], runs=np.array([0, 5, len(x)]))
     allocate.fill(arrays.copy_array(x), 0)
+    entries.true_positions(x[:99] > 0.5)
 
 
 def matchings(csr):

@@ -39,7 +39,7 @@ def empty(function: str, shape: Shape, dtype: DType, zeroed: bool = False) -> Ar
 def check_fits(function: str, count: int, entry_bytes: int) -> None:
     """Raise MemoryError if a result is too large. Overcommit might grant each array alone."""
     try:
-        np.empty(count * max(entry_bytes, 1), np.uint8)
+        np.empty(max(count, 0) * max(entry_bytes, 1), np.uint8)  # A lower bound may be negative.
     except (MemoryError, ValueError):
         raise MemoryError(f"{function}: no room for a result of {count} entries or more") from None
 

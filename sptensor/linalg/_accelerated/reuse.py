@@ -19,14 +19,11 @@ from sptensor._interop.accelerate.arrays import checked, require
 from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
 from sptensor.linalg._direct.matrix import Matrix
-from sptensor.linalg._direct.methods import Solver, lost_pivot, try_factorise
+from sptensor.linalg._direct.methods import Solver, factorise
 from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan
-from sptensor.linalg._direct.refinement import is_nearly_singular, tiny_pivot
 
 SINGULAR = "a system that is singular or not finite"
-# A right-hand side with no structure. Drawing one for each call would slow small solves by 10%.
-_WEIGHTS = np.random.default_rng(0).uniform(0.25, 1, 1021)
 
 Size = tuple[str, int, int]
 
@@ -117,18 +114,5 @@ def _try_factorise(a: Matrix, plan: Plan | None) -> Solver | None:
     sums = times_dense(a.function, a.rows, np.ones(a.size, a.dtype))
     if (abs(sums) > 16 * a.epsilon * a.survey.largest).any():
         with suppress(LinAlgError):
-            solver = try_factorise(a, plan, may_be_singular=True) or Solver(Pivoted(a))
-            return None if _is_singular(a, solver) else solver
+            return factorise(a, "auto", plan)
     return None
-
-
-def _is_singular(a: Matrix, solver: Solver) -> bool:
-    if not isinstance(solver.factors, Pivoted):
-        return lost_pivot(a, solver.factors) is not None
-    # Under partial pivoting, the noise in a row that should vanish may grow to a large pivot.
-    # So the sign is a large solution.
-    solve, b = solver.factors.solve, np.resize(_WEIGHTS, a.size) * a.survey.largest
-    size = float(abs(solve(np.asarray(b[:, None], a.dtype), False)).max())
-    if size * tiny_pivot(a) < 1:
-        return False
-    return not np.isfinite(size) or is_nearly_singular(a, solve, is_pivoted=True)

@@ -26,7 +26,13 @@ from sptensor.linalg._direct.matching import try_matching, try_pairs
 from sptensor.linalg._direct.matrix import Matrix
 from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan, analyse, take_rows
-from sptensor.linalg._direct.refinement import is_nearly_singular, probe, tiny_pivot, try_refined
+from sptensor.linalg._direct.refinement import (
+    is_nearly_singular,
+    is_singular_after_pivoting,
+    probe,
+    tiny_pivot,
+    try_refined,
+)
 from sptensor.linalg._direct.supernodal import Supernodal
 
 _Attempts = Iterator[tuple[Supernodal | Banded, bool]]
@@ -80,10 +86,8 @@ def factorise(a: Matrix, ordering: Any, plan: Plan | None) -> Solver:
     if solver := _first_accurate(a, _attempts(a, ordering, plan, bool(may_decline))):
         return solver
     factors = Pivoted(a)
-    if is_nearly_singular(a, factors.solve, is_pivoted=True):
-        sizes = abs(factors.U)
-        if (sizes.diagonal() < tiny_pivot(a) * sizes.max(axis=0).toarray()).any():
-            raise _singular(a)
+    if is_singular_after_pivoting(a, factors.solve):
+        raise _singular(a)
     return Solver(factors)
 
 
@@ -157,9 +161,8 @@ def _attempts(
     if is_free and (least := (found := band_of(a)).least_pivot) is not None:
         if not least:
             return
-        band, most = Banded(a, found), float(a.survey.largest.max())
-        is_suspect = not may_be_singular and least < tiny_pivot(a) * most
-        if is_suspect and is_nearly_singular(a, band.solve, is_pivoted=True):
+        band = Banded(a, found)
+        if not may_be_singular and is_singular_after_pivoting(a, band.solve):
             raise _singular(a)
         yield band, found.growth <= tuning.MAX_UNCHECKED_GROWTH
         del band, found

@@ -19,6 +19,9 @@ from sptensor.linalg._direct.matrix import Matrix
 # It takes a C-contiguous matrix, and whether to solve with the transpose.
 Solve = Callable[[Array, bool], Array]
 
+# Drawing these for each call would slow small solves by 10%.
+_WEIGHTS = np.random.default_rng(0).uniform(0.25, 1, 1021)
+
 
 def try_refined(
     a: Matrix, solve: Solve, b: Array, is_transposed: bool, worst: float = 1e-2
@@ -94,3 +97,14 @@ def is_nearly_singular(a: Matrix, solve: Solve, *, is_pivoted: bool = False) -> 
         # are allowed the noise that fill leaves where a null vector has zeros.
         floor = np.array([float(abs(x).max()) * (1 if is_pivoted else math.sqrt(a.epsilon))])
     return residual(y, *a.parts, x, b, floor) <= tuning.MAX_STALLED_ERROR * a.epsilon
+
+
+def is_singular_after_pivoting(a: Matrix, solve: Solve) -> bool:
+    """The same, but quick where it is false, for factors with partial pivoting.
+
+    The noise in a row that should vanish may grow to a large pivot, so the sign to look for is a
+    large solution.
+    """
+    b = np.resize(_WEIGHTS, a.size) * a.survey.largest
+    size = float(abs(solve(np.asarray(b[:, None], a.dtype), False)).max())
+    return not size * tiny_pivot(a) < 1 and is_nearly_singular(a, solve, is_pivoted=True)

@@ -351,3 +351,10 @@ def test_a_term_that_a_complemented_mask_hides_may_overflow(form):
     assert result.toarray().tolist() == [[0, 101], [101, 2]]
     with pytest.raises(OverflowError):
         st.matmul(*operands, mask=[[0, 1], [0, 0]], **options)
+
+
+@pytest.mark.parametrize("form", [np.asarray, st.csr_array])
+def test_a_complemented_mask_may_hide_more_than_the_product_has(form):
+    a, mask = st.csr_array([[0.0, 0], [1, 2]]), st.csr_array([[1, 1], [1, 0]])
+    product = st.matmul(a, form(np.ones((2, 2))), mask=mask, complement=True)
+    assert product.toarray().tolist() == [[0, 0], [0, 3]]
