@@ -144,11 +144,8 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
   static constexpr int STAGED = LOADERS * IN_FLIGHT;
   static constexpr int MAX_TILE = sizeof(In) <= 4 ? 8 : 32 / sizeof(In);
 
-  // A column's terms are consecutive. The gap after it puts each column in other memory banks.
-  static constexpr int GAP = 4;
-
   struct Shared {
-    Term terms[2][STAGED + GAP * MAX_TILE];
+    Term terms[2][STAGED];
     typename Op::State states[MAX_TILE];
   };
 
@@ -173,10 +170,11 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
       block.phase([&](int thread) {
         if (thread >= REDUCERS && fetched < length) {
           const int slot = thread - REDUCERS;
-          const int row = slot >> tiles.bits, offset = slot - (row << tiles.bits);
-          stage(shared.terms[half] + offset * (rows + GAP) + row,
-                element<const In>(job.values, slab, 0, column + smaller(offset, columns - 1)),
-                Batch{first + fetched + row, first + length - 1, LOADERS >> tiles.bits});
+          const int offset = smaller(slot & ((1 << tiles.bits) - 1), columns - 1);
+          const Batch batch{first + fetched + (slot >> tiles.bits), first + length - 1,
+                            LOADERS >> tiles.bits};
+          stage(shared.terms[half] + slot, element<const In>(job.values, slab, 0, column + offset),
+                batch);
         } else if (thread < columns) {
           auto& state = shared.states[thread];
           const auto target = [&] {
@@ -185,7 +183,7 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
           if (fetched == 0) return this->template begin<1>(&state, target());
           const int64_t done = fetched - rows;
           const int count = int(smaller<int64_t>(rows, length - done));
-          state = fold(state, shared.terms[half ^ 1] + thread * (rows + GAP), done, count);
+          state = fold(state, shared.terms[half ^ 1] + thread, done, count);
           if (fetched >= length) *target() = this->op.end(state, job, first, length);
         }
       });
@@ -200,28 +198,18 @@ template <class Op> struct FoldLongRuns : Fold<Op> {
       const In x = read(source + rows[i] * this->job.values.row_stride);
       fetched[i] = this->op.term(x, this->weight(batch[i]));
     }
-    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * batch.step] = fetched[i];
+    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) terms[i * LOADERS] = fetched[i];
   }
 
   template <class State>
   DEVICE State fold(State state, const Term* terms, int64_t done, int count) const {
-    // Each term is loaded one batch before it is needed.
-    Term ahead[IN_FLIGHT];
-    UNROLL for (int i = 0; i < IN_FLIGHT; ++i) ahead[i] = terms[i];
     int k = 0;
-    for (; k + 2 * IN_FLIGHT <= count; k += IN_FLIGHT) {
+    for (; k + IN_FLIGHT <= count; k += IN_FLIGHT) {
       UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-        state = this->op.step(state, ahead[i], done + k + i);
-        ahead[i] = terms[k + IN_FLIGHT + i];
+        state = this->op.step(state, terms[(k + i) << tiles.bits], done + k + i);
       }
     }
-    if (k + IN_FLIGHT <= count) {
-      UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-        state = this->op.step(state, ahead[i], done + k + i);
-      }
-      k += IN_FLIGHT;
-    }
-    for (; k < count; ++k) state = this->op.step(state, terms[k], done + k);
+    for (; k < count; ++k) state = this->op.step(state, terms[k << tiles.bits], done + k);
     return state;
   }
 };

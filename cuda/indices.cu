@@ -100,28 +100,20 @@ sp_status sp_unflatten(sp_indices major, sp_indices minor, sp_indices flat, int6
 
 sp_status sp_search(sp_indices out, sp_indices keys, int64_t length, sp_indices needles,
                     int64_t offset, int64_t count, sp_stream stream) {
-  // Needles that count up and outnumber the keys have answers close together. A thread then takes
-  // several, and finds all but the first by exponential search from the one before.
-  const int share = !needles.data && count > length ? 8 : 1;
-  return for_each_item((count + share - 1) / share, stream, LAMBDA(int64_t item) {
-    int64_t low = 0, high = length;
-    for (int64_t k = item * share; k < smaller(count, (item + 1) * share); ++k) {
-      const int64_t needle = offset + get(needles, k);
-      for (int64_t step = 1; high < length && get(keys, high) < needle; step *= 2) {
-        low = high + 1;
-        high = smaller(high + step, length);
-      }
-      while (low < high) {
-        const int64_t middle = (low + high) >> 1;
-        if (get(keys, middle) < needle) {
-          low = middle + 1;
-        } else {
-          high = middle;
+  return for_each_item(
+      count, stream, LAMBDA(int64_t k) {
+        const int64_t needle = offset + get(needles, k);
+        int64_t low = 0, high = length;
+        while (low < high) {
+          const int64_t middle = (low + high) >> 1;
+          if (get(keys, middle) < needle) {
+            low = middle + 1;
+          } else {
+            high = middle;
+          }
         }
-      }
-      put(out, k, low);
-    }
-  });
+        put(out, k, low);
+      });
 }
 
 sp_status sp_compare_neighbours(int8_t* trend, sp_indices index, int refine, int64_t count,

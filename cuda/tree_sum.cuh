@@ -19,7 +19,7 @@ template <class Work> struct TreeSum : Work {
   using In = typename Work::In;
   using Out = typename Work::Out;
   using State = typename Work::State;
-  static constexpr int THREADS = 512, IN_FLIGHT = sizeof(State) <= 8 ? 8 : 4, MAX_TILE = 32;
+  static constexpr int THREADS = 256, IN_FLIGHT = 4, MAX_TILE = 32;
   static constexpr int64_t PIECE = LongRuns::PIECE;
 
   struct Shared {
