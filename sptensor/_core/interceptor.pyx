@@ -297,7 +297,7 @@ cdef class MethodInterceptor(Interceptor):
             return entries
         cdef cnp.ndarray dense = other
         if dense.ndim == 1 and self.gathers:
-            return entries / 2  # The handler has a short way, which gains from 32,000 entries.
+            return entries  # The handler has a short way, which gains 1.3x at 27,000 entries.
         if dense.ndim == 2:
             entries *= min(dense.shape[0], dense.shape[1])
         return entries / products_per_entry

@@ -41,15 +41,15 @@ LONG_ROW = 48
 MIN_ROW_TO_SORT = 16
 TO_SORT = 1 << 17, 1 << 17
 
-# COO has twice the indices to check: 0.85 on one thread.
+# On one thread `toarray` is at 0.9. COO has twice the indices to check.
 TO_DENSIFY_COO = inf, 1 << 19
 # NumPy finds the extremes of longer rows with SIMD, three times as fast as we do for 100 entries.
 MAX_ROW_FOR_EXTREMES = 12
 
 # In entries of the result. Copying whole rows is at 0.7 of SciPy for 50,000, and at 1.0 for 1 M.
 # So is any selection with int64 indices, which we narrow and widen again.
-TO_TAKE_LINES = 1 << 21, 1 << 18
-TO_SELECT = 1 << 17, 1 << 17
+TO_TAKE_LINES = 1 << 21, 1 << 19
+TO_SELECT = 1 << 18, 1 << 18
 # We check all of `indptr`, so SciPy selects a few rows of many: 3x for 10,000 of 1 M short rows.
 MAX_POINTERS_PER_SELECTED_ENTRY = 2
 
@@ -65,7 +65,7 @@ TO_SCATTER = 1 << 21, 1 << 21
 LONG_COLUMN = 32
 # CSC and COO times fewer columns than this are at 0.5 to 0.9, and so is COO that is not in order.
 MIN_WIDTH_TO_SCATTER = 16
-# With int64 indices, CSR times a narrower matrix is at 0.9.
+# With int64 indices, CSR times a narrower matrix is at 0.9, and a banded CSC times any at 0.7 to 1.1.
 MIN_WIDTH_FOR_WIDE_INDICES = 4
 # Threads share a scatter through partial results. With so many entries for each partial and for
 # each of its elements, they cost one thread under 5%.
@@ -88,7 +88,7 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
         "sort_indices": TO_SORT,
         "__getitem__": (1 << 17, 1 << 17),
         "tocoo": (1 << 20, 1 << 18),
-        "toarray": (1 << 18, 1 << 18),
+        "toarray": (inf, 1 << 18),
         "min max nanmin nanmax": (1 << 16, 1 << 16),
         "count_nonzero getnnz": (1 << 21, 1 << 21),
     }.items()

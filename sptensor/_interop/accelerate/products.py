@@ -43,7 +43,11 @@ def _entries_needed(a: Any, b: Array, gathers: bool, reflected: bool) -> tuple[f
         return tuning.NEVER if loses else (0, 0)
     if width > 1 or a.format == "coo":
         is_wide = width >= tuning.MIN_WIDTH_TO_SCATTER
-        gains = is_wide and (a.format != "coo" or is_sorted(buffers(a)[1 + reflected]))
+        if a.format == "coo":
+            gains = is_wide and is_sorted(buffers(a)[1 + reflected])
+        else:
+            indices = buffers(a)[1]
+            gains = is_wide and (indices.itemsize < 8 or is_scattered(indices, len(a.indptr)))
         return (0, 0) if gains else tuning.NEVER
     is_long = a.data.size >= tuning.LONG_COLUMN * len(b)
     return tuning.TO_SCATTER_LONG_COLUMNS if is_long else tuning.TO_SCATTER
