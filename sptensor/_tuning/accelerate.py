@@ -65,7 +65,7 @@ TO_SCATTER = 1 << 21, 1 << 21
 LONG_COLUMN = 32
 # CSC and COO times fewer columns than this are at 0.5 to 0.9, and so is COO that is not in order.
 MIN_WIDTH_TO_SCATTER = 16
-# With int64 indices, CSR times a narrower matrix is at 0.9, and a banded CSC times any at 0.7 to 1.1.
+# With int64 indices, CSR times a narrower matrix is at 0.9, and banded CSC times any from 0.7.
 MIN_WIDTH_FOR_WIDE_INDICES = 4
 # Threads share a scatter through partial results. With so many entries for each partial and for
 # each of its elements, they cost one thread under 5%.
