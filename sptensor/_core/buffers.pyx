@@ -165,7 +165,7 @@ cdef class Indices:
             return high if task else 0
         while low < high:
             middle = low + (high - low) // 2
-            if self.at(middle) + middle < before:
+            if self.at(middle) < before - middle:  # A malformed indptr could overflow a sum.
                 low = middle + 1
             else:
                 high = middle
