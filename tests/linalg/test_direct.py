@@ -290,8 +290,9 @@ def test_refactor_finds_new_pivots():
 def test_plan_serves_another_solve():
     first, second = (Matrix.of("f", st.asarray(x)._storage) for x in (grid(), matrix("flow")))
     b = ONES.T.copy()
-    _, made = methods.try_solve(first, b)
-    x, used = methods.try_solve(second, b, made)
+    made = methods.factorise(first, "auto", None).factors.plan
+    solver = methods.factorise(second, "auto", made)
+    x, used = solver.solve(b), solver.factors.plan
     assert used is made
     assert backward_error(matrix("flow"), x, b) < 16
 

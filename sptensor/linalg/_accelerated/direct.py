@@ -24,6 +24,7 @@ from sptensor.linalg._accelerated.reuse import Memory, copied, size_of
 from sptensor.linalg._accelerated.superlu import SuperLU, is_finite, solved
 from sptensor.linalg._direct import triangular
 from sptensor.linalg._direct.matrix import MAX_SIZE
+from sptensor.linalg._direct.scipy_calls import dense_blocks
 
 _splu = original(linalg, "splu")
 
@@ -32,8 +33,6 @@ _NOT_FINITE = "NaN or infinity"
 _OPTIONS = {
     *("ColPerm", "DiagPivotThresh", "Equil", "IterRefine", "PanelSize", "Relax", "SymmetricMode")
 }
-# A sparse right-hand side is solved in dense blocks of so many columns.
-_BLOCK = 32
 
 _memory = Memory()
 
@@ -127,7 +126,7 @@ def _solve_sparse(A: Any, b: Any) -> Any:
     a = _merged(A, b.dtype)
     require(b.dtype == a.data.dtype or b.copy().has_canonical_format, "duplicates")
     solver, _ = _memory.factorise("spsolve", a)
-    blocks = (columns[:, k : k + _BLOCK].toarray() for k in range(0, b.shape[1], _BLOCK))
+    blocks = dense_blocks(columns)
     pieces = [scipy.sparse.csc_array(solved(solver, block, a.data.dtype)) for block in blocks]
     result = type(A)(scipy.sparse.hstack(pieces, "csc"))
     result.has_canonical_format = True

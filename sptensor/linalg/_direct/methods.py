@@ -60,23 +60,21 @@ class Solver:
         return Pivoted(self.matrix)
 
 
-def try_solve(a: Matrix, b: Array, plan: Plan | None = None) -> tuple[Array, Plan | None] | None:
-    """Solve once, as `Solver` does. The plan may be given again with a matrix of this pattern."""
+def try_solve(a: Matrix, b: Array) -> Array | None:
+    """Solve once, as `Solver` does."""
     with suppress(LinAlgError):
-        for factors, is_stable in _attempts(a, "auto", plan, may_decline=True):
+        for factors, is_stable in _attempts(a, "auto", None, may_decline=True):
             x = factors.solve(b, False) if is_stable else try_refined(a, factors.solve, b, False)
             if x is not None:
-                return x, factors.plan
+                return x
             del factors
     return None
 
 
-def try_factorise(
-    a: Matrix, plan: Plan | None = None, may_be_singular: bool = False
-) -> Solver | None:
+def try_factorise(a: Matrix, may_be_singular: bool = False) -> Solver | None:
     """Factorise for many solves. With `may_be_singular`, a pivot may be only rounding noise."""
     with suppress(LinAlgError):
-        return _first_accurate(a, _attempts(a, "auto", plan, True, may_be_singular))
+        return _first_accurate(a, _attempts(a, "auto", None, True, may_be_singular))
     return None
 
 

@@ -29,8 +29,6 @@ from sptensor.linalg._operands import inexact
 from sptensor.linalg._superlu import SuperLU
 
 NAMES = ("factorized", "inv", "splu", "spsolve")
-# A sparse right-hand side is solved in dense blocks of so many columns.
-_BLOCK = 32
 
 
 class AsSuperLU:
@@ -93,6 +91,11 @@ def _as_runtime_error() -> Iterator[None]:
         raise RuntimeError(str(error) if is_by_pattern else "Factor is exactly singular") from None
 
 
+def dense_blocks(b: Any) -> Iterator[Array]:
+    """Yield a sparse right-hand side a few columns at a time, so that it is never dense whole."""
+    return (b[:, k : k + 32].toarray() for k in range(0, b.shape[1], 32))
+
+
 def _spsolve(name: str, a: AnyStorage, b: Any) -> Any:
     size = a.shape[0]
     if b.ndim not in (1, 2) or b.shape[0] != size or not b.size or dtype_code(b.dtype) is None:
@@ -104,8 +107,7 @@ def _spsolve(name: str, a: AnyStorage, b: Any) -> Any:
         return _solve_dense(matrix, b)
     if b.size == size:
         return _solve_dense(matrix, b.toarray())
-    b = b.tocsc()
-    blocks = (b[:, k : k + _BLOCK].toarray() for k in range(0, b.shape[1], _BLOCK))
+    blocks = dense_blocks(b.tocsc())
     with _as_runtime_error():
         solve = (try_factorise(matrix) or Solver(Pivoted(matrix))).solve
         return hstack([csc_array(solve(as_contiguous(x).astype(dtype))) for x in blocks], "csc")
@@ -114,8 +116,8 @@ def _spsolve(name: str, a: AnyStorage, b: Any) -> Any:
 def _solve_dense(a: Matrix, b: Array) -> Array:
     columns = as_contiguous(b.reshape(a.size, -1)).astype(a.dtype, copy=False)
     try:
-        found = try_solve(a, columns)
-        x = found[0] if found else Pivoted(a).solve(columns, False)
+        if (x := try_solve(a, columns)) is None:
+            x = Pivoted(a).solve(columns, False)
     except LinAlgError:
         warn("Matrix is exactly singular", MatrixRankWarning)
         x = np.full_like(columns, np.nan)
