@@ -395,3 +395,15 @@ def test_band_with_a_row_that_depends_on_two_others(diagonals, row):
     a[row] = a[row + 1] + a[row + 2]
     with pytest.raises(LinAlgError, match="singular"):
         lu(a)
+
+
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_row_or_column_that_depends_on_any_two_others(dtype):
+    rng = np.random.default_rng(0)
+    for trial in range(60):
+        a = grid()
+        a.data = rng.integers(1, 9, a.nnz) * np.sign(a.data)
+        a, (i, j, k) = a.toarray().astype(dtype), rng.choice(SIZE, 3, replace=False)
+        a[i] = 3 * a[j] - a[k]
+        with pytest.raises(LinAlgError, match="singular"):
+            lu(a.T if trial % 2 else a)

@@ -368,7 +368,7 @@ def lu(a: Any, *, ordering: Any = "auto") -> Factorization:
         If the matrix is not square or not finite.
     numpy.linalg.LinAlgError
         If it is singular: a pivot is zero, or is so small that rounding the entries could make it
-        zero. The second test is an estimate, and a few singular matrices pass it.
+        zero. The second test is an estimate, which a singular matrix could pass.
     MemoryError
         If the factors would not fit. Unless they are SuperLU's, this comes before they are
         computed, and gives their size.

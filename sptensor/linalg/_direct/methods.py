@@ -27,6 +27,7 @@ from sptensor.linalg._direct.matrix import Matrix
 from sptensor.linalg._direct.pivoted import Pivoted
 from sptensor.linalg._direct.plan import Plan, analyse, take_rows
 from sptensor.linalg._direct.refinement import (
+    is_huge,
     is_nearly_singular,
     is_singular_after_pivoting,
     probe,
@@ -74,7 +75,9 @@ def try_solve(a: Matrix, b: Array) -> Array | None:
 def try_factorise(a: Matrix, may_be_singular: bool = False) -> Solver | None:
     """Factorise for many solves. With `may_be_singular`, a pivot may be only rounding noise."""
     with suppress(LinAlgError):
-        return _first_accurate(a, _attempts(a, "auto", None, True, may_be_singular))
+        return _first_accurate(
+            a, _attempts(a, "auto", None, True, may_be_singular), may_be_singular
+        )
     return None
 
 
@@ -93,12 +96,16 @@ def _singular(a: Matrix) -> LinAlgError:
     return LinAlgError(f"{a.function}: the matrix is singular to working precision")
 
 
-def _first_accurate(a: Matrix, attempts: _Attempts) -> Solver | None:
+def _first_accurate(a: Matrix, attempts: _Attempts, may_be_singular: bool = False) -> Solver | None:
     for factors, is_stable in attempts:
         if is_stable:
             return Solver(factors)
         # Users also read the factors themselves, and those cannot be refined.
-        if try_refined(a, factors.solve, probe(a), False, a.epsilon**0.6) is not None:
+        if (x := try_refined(a, factors.solve, probe(a), False, a.epsilon**0.6)) is not None:
+            # A matrix may be singular with no small pivot.
+            is_suspect = not may_be_singular and is_huge(a, x)
+            if is_suspect and is_nearly_singular(a, factors.solve, is_trusted=True):
+                raise _singular(a)
             return Solver(factors, a.copy())
         del factors
     return None

@@ -34,7 +34,8 @@ def superlu_of(a: Matrix) -> Any:
         is_thin = len(columns.data) <= tuning.MAX_ENTRIES_PER_ROW_FOR_THIN_PANELS * a.size
         return splu(matrix, relax=1, panel_size=1 if is_thin and a.survey.unmatched else 8)
     except RuntimeError as error:
-        if "singular" not in str(error):
+        # After a column without a pivot, SuperLU may give up on a later supernode.
+        if "singular" not in str(error) and "failed to factorize" not in str(error):
             raise
         raise LinAlgError(f"{a.function}: the factor is exactly singular") from None
 

@@ -79,7 +79,7 @@ def tiny_pivot(a: Matrix) -> float:
     return min(1e-2, max(math.sqrt(a.epsilon), 10 * a.size * a.epsilon))
 
 
-def is_nearly_singular(a: Matrix, solve: Solve, *, is_pivoted: bool = False) -> bool:
+def is_nearly_singular(a: Matrix, solve: Solve, *, is_trusted: bool = False) -> bool:
     """Whether rounding each entry of the matrix could make it singular.
 
     If so, any two solves give nearly its right and left null vectors x and y, and y A x is lost in
@@ -91,11 +91,13 @@ def is_nearly_singular(a: Matrix, solve: Solve, *, is_pivoted: bool = False) -> 
         y /= abs(y).max()
         sizes = a.rows.with_data(abs(a.rows.data))
         terms = (abs(y) * times_dense(a.function, sizes, abs(x))).sum(dtype=float)
-        if abs((y * b).sum(dtype=complex)) > a.epsilon / 2 * terms:
+        # A x is b but for the factors' own rounding, which can be all that makes them regular.
+        images = b, times_dense(a.function, a.rows, x)
+        if min(abs((y * z).sum(dtype=complex)) for z in images) > a.epsilon / 2 * terms:
             return False
-        # Unstable factors may be singular though the matrix is not. Pivoted ones are seldom so, and
-        # are allowed the noise that fill leaves where a null vector has zeros.
-        floor = np.array([float(abs(x).max()) * (1 if is_pivoted else math.sqrt(a.epsilon))])
+        # Unstable factors may be singular though the matrix is not. Pivoted or checked ones are
+        # trusted, and allowed the noise that fill leaves where a null vector has zeros.
+        floor = np.array([float(abs(x).max()) * (1 if is_trusted else math.sqrt(a.epsilon))])
     return residual(y, *a.parts, x, b, floor) <= tuning.MAX_STALLED_ERROR * a.epsilon
 
 
@@ -107,4 +109,10 @@ def is_singular_after_pivoting(a: Matrix, solve: Solve) -> bool:
     """
     b = np.resize(_WEIGHTS, a.size) * a.survey.largest
     size = float(abs(solve(np.asarray(b[:, None], a.dtype), False)).max())
-    return not size * tiny_pivot(a) < 1 and is_nearly_singular(a, solve, is_pivoted=True)
+    return not size * tiny_pivot(a) < 1 and is_nearly_singular(a, solve, is_trusted=True)
+
+
+def is_huge(a: Matrix, x: Array) -> bool:
+    """Whether the solution for `probe` shows a condition number near 1 / epsilon."""
+    with np.errstate(all="ignore"):
+        return bool((abs(x[:, 0]) * np.sqrt(a.survey.largest)).max() * a.epsilon > 1e-2)
