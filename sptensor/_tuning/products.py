@@ -35,7 +35,7 @@ def is_worth_merging(entries: int, row_bytes: int) -> bool:
 # SpMM. The gains are on two cores, for float32.
 
 # From so many entries for each dense row, the rows are padded to whole SIMD vectors: 1.7x for CSR
-# and 1.45x for CSC times 10 columns, 9 M entries.
+# and 1.45x for CSC times 10 columns, 9 M entries. Rows that only need aligning gain 1.15 to 1.25x.
 MIN_REUSES_TO_PAD = 32
 
 # Partials let threads share a scatter: 1.5x for float64 CSC times a vector, 9 M entries. Each
@@ -55,13 +55,15 @@ MIN_PARTIALS_TO_SKIP_SORT = 8
 
 # CSC with a larger result takes fewer partials if its columns are sorted and this long on average,
 # and otherwise none unless the rows are narrow: 2x for 10 columns, 9 M entries, and 1.4x for 64
-# columns, 4 M entries.
+# columns, 4 M entries. Unsorted columns cannot be cut into ranges, so a much used result takes two:
+# 1.8x for 20 float64 columns, 1 M entries.
 CACHED_RESULT_BYTES = L2_BYTES
 MIN_COLUMN_TO_DIVIDE = 64
 MAX_NARROW_ROW_BYTES = 32
 # Cache blocking: a wide result is filled one band of rows at a time, if a column has so many
-# entries in each band. 1.7x for CSC times 50 columns, 9 M entries.
-MIN_ENTRIES_PER_BAND = 16
+# entries in each band. 1.7x for CSC times 50 columns, 9 M entries. With half as many, or with
+# bands that do not fit the cache, it loses up to 1.6x.
+MIN_ENTRIES_PER_BAND = 24
 # The cost model that chooses between scattering CSC and converting it, in nanoseconds. An entry
 # costs one, and one for each cache line of its dense row. With 64 columns and 4 M entries, ranges
 # gain 1.4x over one thread, and converting 1.25x. With 50 columns and 9 M, converting is 4x slower.

@@ -174,11 +174,10 @@ def _csc_times_dense(out: Array, a: Compressed, b: Array) -> None:
     if is_ordered and not is_wide and count >= tuning.MIN_COLUMN_TO_DIVIDE * columns:
         partials = min(partials, partial_count(math.isqrt(count // (4 * len(out)))))
     elif row_bytes > tuning.MAX_NARROW_ROW_BYTES:
-        partials = 1
-    bands = 1
-    if is_ordered and is_wide:
-        affordable = count // (columns * tuning.MIN_ENTRIES_PER_BAND)
-        bands = max(min(out.nbytes // tuning.CACHED_RESULT_BYTES, affordable), 1)
+        partials = 1 if is_ordered or not _is_reused(b, count, len(out)) else min(partials, 2)
+    bands = out.nbytes // tuning.CACHED_RESULT_BYTES
+    if not (is_ordered and is_wide and count >= bands * columns * tuning.MIN_ENTRIES_PER_BAND):
+        bands = 1
 
     # Ranges, bands and converting all add in the order of the columns, so the choice may depend
     # on the number of threads.
@@ -225,8 +224,10 @@ def _scatter(
     wide = accumulator(out.dtype)
     data, b = a.data.astype(wide, copy=False), b.astype(wide, copy=False)
     total = out if wide == out.dtype else np.empty(out.shape, wide)
-    padded = _padded(b, len(data), len(out))
-    sums = total if partials == 1 and padded is b else _empty_partials(partials, len(out), padded)
+    is_reused = _is_reused(b, len(data), len(out))
+    padded = _aligned_rows(b) if is_reused and b[0].nbytes % _VECTOR_BYTES else b
+    is_direct = partials == 1 and not (is_reused and _straddles(total))
+    sums = total if is_direct else _empty_partials(partials, len(out), padded)
     if partials == 1:
         allocate.fill(sums, 0)
     scatter_product.scatter_product(sums, data, rows, padded, a.shape, **options)
@@ -243,17 +244,28 @@ def _empty_partials(count: int, rows: int, b: Array) -> Array:
     return memory[:, :size].reshape(count, rows, -1)
 
 
-def _padded(b: Array, entries: int, out_rows: int) -> Array:
-    """Return `b`, or if it is much used, a copy whose rows are padded to whole SIMD vectors."""
+def _is_reused(b: Array, entries: int, out_rows: int) -> bool:
+    """Whether dense rows are used so often that it pays to lay them out for SIMD vectors."""
     if b.ndim == 1 or entries < tuning.MIN_REUSES_TO_PAD * (len(b) + out_rows):
-        return b
-    row_bytes = b.shape[1] * b.itemsize
-    padding = -row_bytes % _VECTOR_BYTES
-    if b.dtype.char not in "fd" or not 0 < padding < row_bytes:
-        return b
-    rows = empty_aligned((len(b), (row_bytes + padding) // b.itemsize), b.dtype)
+        return False
+    return b.dtype.char in "fd" and 2 * b.shape[1] * b.itemsize > _VECTOR_BYTES
+
+
+def _straddles(rows: Array) -> bool:
+    """Whether some SIMD vectors of these rows would cross a cache line."""
+    return bool((rows.ctypes.data | rows[0].nbytes) % _VECTOR_BYTES)
+
+
+def _aligned_rows(b: Array) -> Array:
+    """Return a copy whose rows are aligned, and padded to whole SIMD vectors."""
+    lanes = _VECTOR_BYTES // b.itemsize
+    rows = empty_aligned((len(b), b.shape[1] + -b.shape[1] % lanes), b.dtype)
     spmm.pad_rows(rows, b)
     return rows
+
+
+def _padded(b: Array, entries: int, out_rows: int) -> Array:
+    return _aligned_rows(b) if _is_reused(b, entries, out_rows) and _straddles(b) else b
 
 
 def empty_aligned(shape: Shape, dtype: DType) -> Array:
