@@ -44,13 +44,16 @@ class Pool {
     return std::min(wanted, worker_count.load());
   }
 
-  // How many workers could run without taking a core from another thread. The count is cached.
+  // How many workers could run without taking a core from another thread. It is negative if the
+  // other threads already lack cores. The count is cached.
   int spare_cores() {
     const int64_t now = nanoseconds();
     if (now >= next_count) {
       next_count = now + IDLE_COUNT_NS;
       const int ours = searching;
-      spare = std::max(idle_cores(MAX_WORKERS) + std::max(ours, searching.load()), 0);
+      const int idle = idle_cores(MAX_WORKERS) + std::max(ours, searching.load());
+      // The count is the whole machine's, so a crowd may be on cores that are not ours.
+      spare = idle < 0 && usable_cores() < online_cores() ? 0 : idle;
     }
     return spare;
   }

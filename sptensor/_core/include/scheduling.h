@@ -120,6 +120,11 @@ inline const cpu_set_t* callers_cores() {
 }
 #endif
 
+inline int online_cores() {
+  static const int count = int(sysconf(_SC_NPROCESSORS_ONLN));
+  return count;
+}
+
 // How many cores the calling thread's work may run on now.
 inline int usable_cores() {
 #ifdef __linux__
@@ -127,7 +132,7 @@ inline int usable_cores() {
   cpu_set_t cores[8];  // Each holds 1024.
   if (!sched_getaffinity(0, sizeof cores, cores)) return CPU_COUNT_S(sizeof cores, cores);
 #endif
-  return int(sysconf(_SC_NPROCESSORS_ONLN));
+  return online_cores();
 }
 
 // CPU affinity: the cores that a worker may run on.
@@ -158,7 +163,6 @@ struct Affinity {
 
 // The machine's cores less its runnable threads, which /proc/loadavg counts, or else `unknown`.
 inline int idle_cores(int unknown) {
-  static const int online = int(sysconf(_SC_NPROCESSORS_ONLN));
   const int file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
   if (file < 0) return unknown;
   char text[128] = {};
@@ -166,7 +170,7 @@ inline int idle_cores(int unknown) {
   const bool found =
       read(file, text, sizeof text - 1) > 0 && std::sscanf(text, "%*s %*s %*s %d/", &runnable) == 1;
   close(file);
-  return found ? online - runnable : unknown;
+  return found ? online_cores() - runnable : unknown;
 }
 
 inline bool on_main_thread() {

@@ -5,7 +5,9 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX
 
 from sptensor._core.intrinsics cimport compare_and_swap, load_relaxed, store_release
-from sptensor._core.tuning cimport GRAIN_NS, MAX_TASK_NS, POLL_NS, SHARED_GRAIN_NS, TASKS_PER_THREAD
+from sptensor._core.tuning cimport (
+    GRAIN_NS, MAX_TASK_NS, MIN_CROWDED_NS, POLL_NS, SHARED_GRAIN_NS, TASKS_PER_THREAD
+)
 
 import os
 import threading
@@ -124,7 +126,10 @@ cpdef Py_ssize_t workers(double nanoseconds) except -1:
     cdef Py_ssize_t threads = 1 + pool.ensure_workers(wanted - 1)
     if threads == 1 or splits_everything():
         return threads
-    return min(max(<Py_ssize_t>(nanoseconds / SHARED_GRAIN_NS), 1 + pool.spare_cores()), threads)
+    cdef int spare = pool.spare_cores()
+    if spare < 0 and nanoseconds < MIN_CROWDED_NS:
+        return 1
+    return min(max(<Py_ssize_t>(nanoseconds / SHARED_GRAIN_NS), 1 + spare, 1), threads)
 
 
 cpdef Py_ssize_t task_count(double nanoseconds) except -1:
