@@ -47,8 +47,11 @@ def pattern(kind, entries, rng):
 def operands(kind, entries, name, width, dtype):
     rng = np.random.default_rng(0)
 
+    def cast(x):
+        return (x if np.dtype(dtype).kind in "fc" else np.ceil(9 * x)).astype(dtype)
+
     def convert(a):
-        a = getattr(sp, name)(a.astype(dtype))
+        a = getattr(sp, name)(cast(a))
         if a.format == "coo":
             a.coords = tuple(x.astype(width) for x in a.coords)
         else:
@@ -63,7 +66,7 @@ def operands(kind, entries, name, width, dtype):
     arrays = {"a": a, "b": b, "untidy": untidy, "diagonal": sp.eye_array(n, format="csr")}
     names = {key: convert(value) for key, value in arrays.items()}
     for key, shape in {"x": n, "pair": (n, 2), "octet": (n, 8), "block": (n, 32)}.items():
-        names[key] = rng.random(shape).astype(dtype)
+        names[key] = cast(rng.random(shape))
     names |= {"n": n, "some": order[: n // 2], "mask": order < n // 2, "dense": dense}
     # As in finite elements, each of `repeats` comes three times, not far apart.
     coo, k = names["untidy"].tocoo(), np.arange(untidy.nnz)
@@ -124,7 +127,7 @@ def main():
                 is_huge = call == "a @ b" and kind == "long" and names["a"].nnz > 2**17
                 if is_huge or (call.startswith("a[") and names["a"].format == "coo"):
                     break  # SciPy takes seconds.
-                with contextlib.suppress(AttributeError, TypeError):  # Not for this class.
+                with contextlib.suppress(AttributeError, NotImplementedError, TypeError):
                     plain, ours, is_ours = compare(call, names, args.seconds)
                     counts = is_ours and ours > SHORTEST
                     timed, slower = timed + counts, slower + (counts and plain < LOWEST * ours)

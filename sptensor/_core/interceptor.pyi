@@ -12,7 +12,8 @@ WARNS: str
 class Declined(Exception): ...
 
 def set_thresholds(entries: int, products: int) -> None: ...
-def require_entries(count: float, needed: tuple[float, float] = ...) -> None: ...
+def require_entries(count: float, needed: tuple[float, float] | None = None) -> None: ...
+def is_small(count: float) -> bool: ...
 def is_answering() -> bool: ...
 
 class Tally:
@@ -23,7 +24,7 @@ class Interceptor:
     label: str
     tallies: dict[str | None, Tally]
     enabled: bool
-    handler: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+    handler: Callable[[tuple[Any, ...], dict[str, Any]], Any] | None
     def __call__(self, *args: Any, **options: Any) -> Any: ...
 
 class FunctionInterceptor(Interceptor):
@@ -32,7 +33,7 @@ class FunctionInterceptor(Interceptor):
         self,
         label: str,
         original: Callable[..., Any],
-        handler: Callable[[tuple[Any, ...], dict[str, Any]], Any],
+        handler: Callable[[tuple[Any, ...], dict[str, Any]], Any] | None,
     ) -> None: ...
 
 class CompiledEntry:
@@ -49,7 +50,7 @@ class MethodInterceptor(Interceptor):
         self,
         owner: type,
         name: str,
-        handler: Callable[[tuple[Any, ...], dict[str, Any]], Any],
+        handler: Callable[[tuple[Any, ...], dict[str, Any]], Any] | None,
         needed: tuple[float, float] | None,
         is_product: bool,
         sparse_types: tuple[type, ...],

@@ -9,7 +9,6 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.time cimport perf_counter
-from libc.math cimport INFINITY
 
 from sptensor._core.runtime.threads import available
 
@@ -17,7 +16,7 @@ from sptensor._core.runtime.threads import available
 cdef extern from "Python.h":
     """
     static __thread double inner_seconds;
-    static __thread int open_calls;
+    static __thread int open_calls, is_in_method;
 
     static vectorcallfunc *entry_of(PyObject *f) {
         if (!PyVectorcall_Function(f)) return NULL;
@@ -29,6 +28,7 @@ cdef extern from "Python.h":
     object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
     double inner_seconds  # Of the counted calls inside the one that this thread is in.
     int open_calls
+    bint is_in_method  # Whether the innermost of those calls is of a method.
     vectorcallfunc *entry_of(object function)
 
 
@@ -37,8 +37,10 @@ cnp.import_array()
 # Common reasons to leave a call to SciPy.
 ARGUMENTS = "these arguments"
 MALFORMED = "a malformed array"
-NO_GAIN = "nothing to gain"
-ONE_THREAD = "nothing to gain on one thread"
+NO_GAIN = "we would not be faster"
+ONE_THREAD = "we would not be faster on one thread"
+OTHER_FUNCTION = "not a function that sptensor takes"
+OTHER_METHOD = "not a method that sptensor takes"
 SMALL = "small input"
 SUBCLASS = "a subclass"
 WARNS = "SciPy may warn or raise"
@@ -53,7 +55,10 @@ cdef Py_ssize_t min_entries = 0, products_per_entry = 1
 
 
 class Declined(Exception):
-    """A handler leaves the call to the original method. The argument says why."""
+    """A handler leaves the call to the original method. The argument says why.
+
+    Except for LIL's, a handler may also return it, which saves a few microseconds.
+    """
 
 
 def set_thresholds(Py_ssize_t entries, Py_ssize_t products):
@@ -64,20 +69,28 @@ def set_thresholds(Py_ssize_t entries, Py_ssize_t products):
 
 cdef too_few(double count, double alone, double shared):
     """Why so many entries are too few, or None. With a threshold of zero, any number will do."""
-    if count < min_entries:
-        return SMALL
-    if not min_entries or count >= alone:
+    if not min_entries or count >= max(alone, min_entries):
         return None
-    if count < shared:
-        return NO_GAIN if shared == INFINITY else SMALL
+    if count < max(shared, min_entries):
+        return NO_GAIN
     return None if available() > 1 else ONE_THREAD
 
 
-def require_entries(double count, needed=(0, 0)):
-    """Decline fewer entries than the threshold, or than `needed` on one thread and on several."""
-    reason = too_few(count, needed[0], needed[1])
+def require_entries(double count, needed=None):
+    """Decline fewer entries than the threshold, or than `needed` on one thread and on several.
+
+    Only without `needed` is the reason that the input is small.
+    """
+    if needed is None:
+        reason = SMALL if count < min_entries else None
+    else:
+        reason = too_few(count, needed[0], needed[1])
     if reason is not None:
         raise Declined(reason)
+
+
+def is_small(double count):
+    return count < min_entries
 
 
 def is_answering():
@@ -101,7 +114,7 @@ cdef class Tally:
 
 
 cdef class Interceptor:
-    """Offers calls to `handler`, if it is `enabled`.
+    """Offers calls to `handler`, if it is `enabled`. With None for a handler, it only counts them.
 
     `tallies` has a Tally for each reason why the original answered, and under None one for the
     handler. A call's seconds leave out those of the counted calls inside it.
@@ -113,20 +126,25 @@ cdef class Interceptor:
     cdef readonly dict tallies
     cdef public bint enabled
     cdef public object handler
+    cdef bint is_method
 
     cdef call_original(self, tuple args, dict options):
         raise NotImplementedError
 
     cdef answer(self, tuple args, dict options, reason):
         """Ask the handler, unless there is already a `reason` to ask the original."""
-        global inner_seconds, open_calls
+        global inner_seconds, open_calls, is_in_method
         cdef double start = perf_counter(), earlier = inner_seconds, seconds
-        inner_seconds = 0
+        cdef bint was_in_method = is_in_method
+        inner_seconds, is_in_method = 0, self.is_method
         open_calls += 1
         try:
             if reason is None:
                 try:
-                    return self.handler(args, options)
+                    result = self.handler(args, options)
+                    if type(result) is not Declined:
+                        return result
+                    reason = result.args[0]
                 except Declined as declined:
                     reason = declined.args[0]
                 except MemoryError:
@@ -134,6 +152,7 @@ cdef class Interceptor:
             return self.call_original(args, options)
         finally:
             open_calls -= 1
+            is_in_method = was_in_method
             seconds = perf_counter() - start
             self.count(reason, seconds - inner_seconds)
             inner_seconds = earlier + seconds
@@ -157,7 +176,9 @@ cdef class FunctionInterceptor(Interceptor):
         self.label, self.original, self.handler, self.tallies = label, original, handler, {}
 
     def __call__(self, *args, **options):
-        return self.answer(args, options, None) if self.enabled else self.original(*args, **options)
+        if not self.enabled or (self.handler is None and is_in_method):
+            return self.original(*args, **options)
+        return self.answer(args, options, OTHER_FUNCTION if self.handler is None else None)
 
     cdef call_original(self, tuple args, dict options):
         return self.original(*args, **options)
@@ -216,8 +237,8 @@ cdef class MethodInterceptor(Interceptor):
     cdef double alone, shared
 
     def __init__(self, owner, str name, handler, needed, bint is_product, sparse_types):
-        self.takes_any_size = needed is None
-        self.gathers = owner.__name__.startswith("csr") and name == "__matmul__"
+        self.is_method, self.takes_any_size = True, needed is None
+        self.gathers = owner.__name__.startswith("csr") and name in ("__matmul__", "__mul__")
         self.alone, self.shared = needed or (0, 0)
         self.owner, self.name, self.own = owner, name, owner.__dict__.get(name)
         self.bases, self.inherited = tuple(map(vars, owner.__mro__[1:])), getattr(owner, name)
@@ -239,15 +260,24 @@ cdef class MethodInterceptor(Interceptor):
     def __call__(self, *args, **options):
         if not self.enabled or self.is_replaced():
             return self.call_original(args, options)
+        if self.handler is None:
+            if is_in_method:  # It is a step of a call that is counted already.
+                return self.call_original(args, options)
+            return self.answer(args, options, OTHER_METHOD)
         if self.takes_any_size and args and type(args[0]) is self.owner:
             return self.answer_element(args, options)
         kind = type(args[0]) if args and isinstance(args[0], self.owner) else None
         cdef double entries = self.entries(args) if kind is not None else -1
         if entries < 0:
             return self.call_original(args, options)
-        reason = None if self.takes_any_size else too_few(entries, self.alone, self.shared)
-        if kind is not self.owner and (self.takes_any_size or entries >= min_entries):
-            reason = reason if self.is_inherited(kind, args) else SUBCLASS
+        if self.takes_any_size:
+            reason = None
+        elif entries < min_entries and stored(args[0]) < min_entries:
+            reason = SMALL
+        else:
+            reason = too_few(entries, self.alone, self.shared)
+        if kind is not self.owner and reason is not SMALL and not self.is_inherited(kind, args):
+            reason = SUBCLASS
         return self.answer(args, options, reason)
 
     cdef bint is_replaced(self) except -1:
@@ -297,7 +327,7 @@ cdef class MethodInterceptor(Interceptor):
             return entries
         cdef cnp.ndarray dense = other
         if dense.ndim == 1 and self.gathers:
-            return entries  # The handler has a short way, which gains 1.3x at 27,000 entries.
+            return entries  # The handler has a short way, in foreign_csr.pyx.
         if dense.ndim == 2:
             entries *= min(dense.shape[0], dense.shape[1])
         return entries / products_per_entry

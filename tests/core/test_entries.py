@@ -28,7 +28,7 @@ from sptensor._ops.products.pattern import Pattern
 
 # Modules, classes and entries that touch no array's memory, or only through NumPy's own calls.
 TAKE_NO_BUFFER = """
-    buffers checks cpu dtypes foreign_lil interceptor memoryviews pages storage threads
+    buffers checks cpu dtypes foreign_csr foreign_lil interceptor memoryviews pages storage threads
     columns numpy_loops.Loop numpy_loops.find_loop parser.whole_number parser.Block.parse
     merge_path.set_chunk_size spgemm.Work.count spgemm.Work.overflows
     dense_semiring.Work.count dense_semiring.Work.overflows

@@ -41,7 +41,15 @@ def outcome(call, names):
         except Exception as error:
             result = error
     said = [(w.category, str(w.message), w.filename, w.lineno) for w in caught]
-    return said, [described(x, before) for x in (result, names["a"], names["b"])]
+    values = result, names["a"], names["b"]
+    return said, [described(x, before) for x in values], resizable(result)
+
+
+def resizable(value):
+    """Return which of a result's arrays own their memory. Empty ones need not."""
+    is_sparse = sp.issparse(value) and value.format in ("csr", "csc", "coo")
+    parts = buffers(value) if is_sparse else [value] * isinstance(value, np.ndarray)
+    return {k for k, part in enumerate(parts) if part.flags.owndata and part.size}
 
 
 def assert_same_outcomes(calls, operands):
@@ -54,7 +62,9 @@ def assert_same_outcomes(calls, operands):
 
 
 def assert_same(call, got_outcome, expected_outcome):
-    (got_warnings, got), (expected_warnings, expected) = got_outcome, expected_outcome
+    got_warnings, got, got_resizable = got_outcome
+    expected_warnings, expected, expected_resizable = expected_outcome
+    assert got_resizable >= expected_resizable, call
     assert got_warnings == expected_warnings, call
     for (facts, numbers), (expected_facts, expected_numbers) in zip(got, expected, strict=True):
         assert facts == expected_facts, call

@@ -11,7 +11,7 @@ import sptensor as st
 from sptensor._backend.cpu import allocate, arrays, entries, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
 from sptensor._core.direct import band, minimum_degree, residual, survey, symbolic
-from sptensor._core.kernels import matching
+from sptensor._core.kernels import matching, unsorted
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
 from sptensor._ops import graphs
@@ -66,6 +66,7 @@ def multiplications(coo, csr, rng):
     tier.guarded.csr_times_vector(np.empty(40), csr.data, csr.indices, csr.indptr, x)
     tier.guarded.csc_times_vector(np.empty((2, 40)), csr.data, csr.indices, csr.indptr, x)
     tier.guarded.add(*[(x.data, x.indices, x.indptr) for x in (csr, 2 * csr)], 1)
+    unsorted.combine(*[(x.data, x.indices, x.indptr) for x in (csr, 2 * csr)], 40, 0)
     tier.guarded.compress(coo.data, *coo.coords, *coo.shape)
     vectors = rng.random((4, 9))
     tier.sweep.sweep([(vectors[0], [(2.0, vectors[1])])], [(vectors[2], vectors[3])])

@@ -171,12 +171,20 @@ def as_scipy(result: AnyStorage, *operands: Any, bound: int = 0) -> Any:
     return assemble(class_like(operands[0], result.format), data, indices, shape)
 
 
+def owned(array: Array) -> Array:
+    """Return an array that owns its memory, so that a program may resize it in place."""
+    return array if array.flags.owndata else array.copy()
+
+
 def assemble(cls: Any, data: Array, indices: Sequence[Array], shape: Shape) -> Any:
     """Call SciPy's constructor, but spare a COO array its serial check of every coordinate."""
     if not cls.__name__.startswith("coo"):
-        minor, indptr = indices
-        # SciPy's `indptr` owns its memory, so a program may resize it in place.
-        return cls((data, minor, indptr if indptr.base is None else indptr.copy()), shape=shape)
+        result = cls((data, *indices), shape=shape)
+        # The constructor makes views. SciPy's own `indptr` owns its memory, and so may the rest.
+        result.data, result.indptr = data, owned(result.indptr)
+        if result.indices.dtype == indices[0].dtype:
+            result.indices = indices[0]
+        return result
     result = cls(shape, dtype=data.dtype)
     result.data, result.coords, result.has_canonical_format = data, tuple(indices), False
     return result

@@ -6,7 +6,7 @@ import numpy as np
 
 from sptensor._arguments.shapes import is_shape
 from sptensor._backend.cpu.arrays import cast_indices, copy_array
-from sptensor._backend.cpu.dense import from_dense, to_dense
+from sptensor._backend.cpu.dense import add_to_dense, from_dense, to_dense
 from sptensor._backend.cpu.entries import expand_indptr
 from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.kernels import gather
@@ -39,6 +39,8 @@ from sptensor._structure import coalesce, convert
 from sptensor._tuning import accelerate as tuning
 from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType
+
+_NOTHING_TO_DO = Declined("nothing to do")
 
 
 def _as_dtype(dtype: Any) -> DType:
@@ -161,7 +163,12 @@ def tocoo(a: Any, copy: Any) -> Any:
 def toarray(a: Any, order: Any, out: Any) -> Any:
     require(out is None and (order is None or (type(order) is str and order in ("C", "F"))))
     require_entries(a.data.size, tuning.TO_DENSIFY_COO if a.format == "coo" else (0, 0))
-    return to_dense(borrow(a), order == "F" if order else a.format == "csc")
+    storage = borrow(a)
+    if order == "C" or (order is None and a.format != "csc"):
+        return to_dense(storage)
+    out = np.zeros(a.shape, a.dtype, "F")  # `to_dense` would give a view, which cannot be resized.
+    add_to_dense(out, storage)
+    return out
 
 
 def _replace_entries(a: Any, result: AnyStorage) -> None:
@@ -179,8 +186,9 @@ def _replace_entries(a: Any, result: AnyStorage) -> None:
                 gather.copy(target[: len(source)], source)
 
 
-def sum_duplicates(a: Any) -> None:
-    require(not a.has_canonical_format, NO_GAIN)
+def sum_duplicates(a: Any) -> Declined | None:
+    if a.has_canonical_format:
+        return _NOTHING_TO_DO
     if a.format != "coo":
         entries = len(buffers(a)[0])
         needed = tuning.NEVER if a.has_sorted_indices else _sorting_needs(entries, len(a.indptr))
@@ -195,10 +203,12 @@ def sum_duplicates(a: Any) -> None:
     if a.format != "coo":
         a.prune()
     a.has_canonical_format = True
+    return None
 
 
-def sort_indices(a: Any) -> None:
-    require(not a.has_sorted_indices, NO_GAIN)
+def sort_indices(a: Any) -> Declined | None:
+    if a.has_sorted_indices:
+        return _NOTHING_TO_DO
     data, indices, indptr = buffers(a)
     require_entries(len(data), _sorting_needs(len(data), len(indptr)))
     require(not shows_duplicates(indices, indptr), "duplicates")
@@ -208,3 +218,4 @@ def sort_indices(a: Any) -> None:
     require(result.order == CANONICAL, "duplicates")  # SciPy's sort is not stable.
     _replace_entries(a, result)
     a.has_sorted_indices = True
+    return None

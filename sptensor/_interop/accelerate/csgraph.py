@@ -8,13 +8,14 @@ import scipy.sparse
 from scipy.sparse.csgraph import csgraph_from_dense
 
 from sptensor._core.graph.algorithms import Malformed
-from sptensor._core.interceptor import Declined, require_entries
+from sptensor._core.interceptor import SMALL, Declined, is_small
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
     ARGUMENTS,
     MALFORMED,
     NO_GAIN,
     WARNS,
+    assemble,
     checked,
     class_like,
     own_buffers,
@@ -27,6 +28,7 @@ from sptensor._structure.filters import drop_zeros, filter_entries
 from sptensor._tuning.graphs import ENTRIES_PER_EDGE, MIN_LIMITED_SEARCHES
 from sptensor._typing import Array
 
+_SMALL, _NO_GAIN, _STRONG = map(Declined, (SMALL, NO_GAIN, "strong components"))
 _FLAG_TYPES = {bool, int, np.bool_}
 _CLASSES = {
     getattr(scipy.sparse, f"{format}_{kind}")
@@ -100,10 +102,12 @@ def dijkstra(
     is_dense = type(csgraph) is np.ndarray
     entries = csgraph.size if is_dense else _entries(csgraph)
     searches = 1 if min_only is True else _count(indices, csgraph)
-    require_entries(ENTRIES_PER_EDGE * entries * searches)
+    if is_small(ENTRIES_PER_EDGE * entries * searches):
+        return _SMALL
+    if searches < MIN_LIMITED_SEARCHES and graphs.is_limit(limit) and limit < math.inf:
+        return _NO_GAIN
     _require_flags(directed, return_predecessors, unweighted, min_only)
     require(graphs.is_limit(limit))
-    require(limit == math.inf or searches >= MIN_LIMITED_SEARCHES, NO_GAIN)
     nodes = _square_size(csgraph)
     require(entries * (1 if directed else 2) > nodes, NO_GAIN)
     sources = _sources(indices, nodes)
@@ -127,10 +131,12 @@ def dijkstra(
 
 
 def connected_components(csgraph: Any, directed: Any, connection: Any, return_labels: Any) -> Any:
-    require_entries(ENTRIES_PER_EDGE * _entries(csgraph))
-    _square_size(csgraph)
+    if is_small(ENTRIES_PER_EDGE * _entries(csgraph)):
+        return _SMALL
     _require_flags(directed, return_labels)
-    require(graphs.is_weak(directed, connection), "strong components")
+    if not graphs.is_weak(directed, connection):
+        return _STRONG
+    _square_size(csgraph)
     try:
         result = graphs.weak_components("connected_components", _storage(_as_csr(csgraph, False)))
     except Malformed:
@@ -140,7 +146,8 @@ def connected_components(csgraph: Any, directed: Any, connection: Any, return_la
 
 def minimum_spanning_tree(csgraph: Any, overwrite: Any) -> Any:
     entries = _entries(csgraph)
-    require_entries(entries)
+    if is_small(entries):
+        return _SMALL
     _require_flags(overwrite)
     require(entries > _square_size(csgraph), NO_GAIN)
     a = csgraph.tocsr().astype(float, copy=False)
@@ -153,8 +160,8 @@ def minimum_spanning_tree(csgraph: Any, overwrite: Any) -> Any:
         raise Declined(MALFORMED) from None
     if not is_in_place:
         forest = drop_zeros(filter_entries(graph, mask))
-        buffers = own_buffers(forest, np.dtype(np.int32), [a])
-        return class_like(csgraph, "csr")(tuple(buffers), shape=a.shape)
+        data, *indices = own_buffers(forest, np.dtype(np.int32), [a])
+        return assemble(class_like(csgraph, "csr"), data, indices, a.shape)
     # The tree takes over the graph's buffers, but for int64 indices.
     a.data[~mask] = 0
     parts = (part.astype(np.int32, copy=False) for part in (a.indices, a.indptr))

@@ -8,11 +8,13 @@ from scipy.sparse import issparse
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.ufuncs import evaluate, is_nonzero, reduce_all
 from sptensor._core.interceptor import Declined, require_entries
+from sptensor._core.kernels import unsorted
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.runtime.threads import available
 from sptensor._core.runtime.tier import guarded
 from sptensor._core.storage import Compressed
 from sptensor._interop.accelerate.arrays import (
+    MALFORMED,
     NO_GAIN,
     WARNS,
     as_scipy,
@@ -35,6 +37,7 @@ from sptensor._tuning import accelerate as tuning
 from sptensor._typing import AnyStorage, Array
 
 _UNORDERED = "duplicates or unsorted indices"
+_SIGNS: dict[np.ufunc, int] = {np.add: 1, np.subtract: -1, np.multiply: 0}
 _ORDERING = {np.maximum, np.minimum, np.less, np.less_equal, np.greater, np.greater_equal}
 
 
@@ -148,9 +151,8 @@ def binary(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     return as_scipy(result, a, other, bound=len(a.data) + len(other.data))
 
 
-def add(sign: int, a: Any, other: Any) -> Any:
-    """Handle a sum or a difference. A plain merge on one thread serves the commonest operands."""
-    ufunc = np.add if sign > 0 else np.subtract
+def arithmetic(ufunc: np.ufunc, a: Any, other: Any) -> Any:
+    """Handle a sum, a difference or a product. Kernels on one thread serve the common operands."""
     if type(other) is not type(a) or a.format == "coo" or a.shape != other.shape:
         return binary(ufunc, a, other)
     left, right = buffers(a), buffers(other)
@@ -160,11 +162,21 @@ def add(sign: int, a: Any, other: Any) -> Any:
         or (left[0].dtype, left[1].dtype) != (right[0].dtype, right[1].dtype)
         or (left[1].itemsize == 8 and is_matrix(a))
         or max(entries, *a.shape) > tuning.MAX_ENTRIES_IN_ONE_TASK
-        or (entries >= tuning.TO_MERGE[1] and available() > 1 and _suits_merge_path(a, other))
     ):
         return binary(ufunc, a, other)
-    if (parts := guarded.add(left, right, sign)) is None:
-        raise Declined(_UNORDERED)
+    sign = _SIGNS[ufunc]
+    if sign and not (
+        entries >= tuning.TO_MERGE[1] and available() > 1 and _suits_merge_path(a, other)
+    ):
+        parts = guarded.add(left, right, sign)
+    elif shows_disorder(*left[1:]) or shows_disorder(*right[1:]):
+        parts = None
+    else:
+        return binary(ufunc, a, other)
+    if parts is None:
+        parts = unsorted.combine(left, right, a.shape[a.format == "csr"], sign)
+    if parts is None:
+        raise Declined(MALFORMED)
     data, *indices = trimmed(*parts)
     return assemble(type(a), data, indices, a.shape)
 
@@ -176,7 +188,7 @@ def compare(ufunc: np.ufunc, a: Any, other: Any) -> Any:
 
 def multiply(a: Any, other: Any) -> Any:
     if issparse(other):
-        return binary(np.multiply, a, other)
+        return arithmetic(np.multiply, a, other)
     if type(other) not in (np.ndarray, np.matrix):
         return scale(a, other)
     buffers(a)

@@ -21,6 +21,7 @@ UNKNOWN_SCIPY = "this version of SciPy"
 # imported at the function's first call. It may define `forget()`, which is called when the
 # acceleration ends.
 FUNCTIONS: dict[str, dict[str, str]] = {
+    "scipy.sparse": {},
     "scipy.sparse.linalg": {
         "spsolve": "sptensor.linalg._accelerated.direct:spsolve",
         "splu": "sptensor.linalg._accelerated.direct:splu",
@@ -40,8 +41,11 @@ FUNCTIONS: dict[str, dict[str, str]] = {
 _HIDDEN_FILE = "<sptensor.accelerate, skipped by warnings like importlib._bootstrap>"
 _FORWARD = compile("lambda *args, **options: 'target'.__call__(*args, **options)", "", "eval")
 
+# The report leaves out the functions that do no sparse work.
+_BOOKKEEPING = "issparse", "isspmatrix", "get_index_dtype", "safely_cast_index_arrays"
+
 _detours: dict[Handler, "Detour"] = {}
-_counts_the_rest = False
+counts_the_rest = False
 # Those that handlers put on the objects that they return, so that the report lists them too.
 other_interceptors: list[FunctionInterceptor] = []
 
@@ -90,11 +94,11 @@ class Detour:
             own: Handler = self.entry.copy
         else:
             own = self.entry = CompiledEntry(function)
-        self.interceptor = FunctionInterceptor(function.__name__, own, self._first_call)
+        first_call = None if handler is None else self._first_call
+        self.interceptor = FunctionInterceptor(function.__name__, own, first_call)
 
     def _first_call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if self.handler_name is None:
-            raise Declined("not a function that sptensor takes")
+        assert self.handler_name is not None
         path, name = self.handler_name.split(":")
         module = importlib.import_module(path)
         self.forget = getattr(module, "forget", None)
@@ -114,16 +118,18 @@ class Detour:
 
 
 def count_the_rest() -> None:
-    """From now on, let the report also list the calls of functions that have no handler."""
-    global _counts_the_rest
-    _counts_the_rest = True
+    """From now on, let the report also list the functions and methods that have no handler."""
+    global counts_the_rest
+    counts_the_rest = True
 
 
 def detours(package: Any) -> Iterator[Detour]:
     """Yield a detour for each of the package's functions that is of SciPy's usual kind."""
     handlers = FUNCTIONS[package.__name__]
-    for name in getattr(package, "__all__", ()) if _counts_the_rest else handlers:
-        function: Any = getattr(package, name, None)
+    for name in getattr(package, "__all__", ()) if counts_the_rest else handlers:
+        function: Any = vars(package).get(name)
+        if name.startswith(_BOOKKEEPING):
+            continue
         if name not in handlers:
             function = inspect.unwrap(function, stop=_detours.__contains__)
         if not str(getattr(function, "__module__", "")).startswith(package.__name__):

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._backend.cpu.groups import is_sorted
 from sptensor._backend.cpu.products import times_dense
-from sptensor._core.interceptor import ARGUMENTS, Declined, require_entries
+from sptensor._core.interceptor import require_entries
 from sptensor._core.kernels.compress import count_nonzero
 from sptensor._core.runtime import pages
 from sptensor._core.runtime.tier import guarded, scatter_product
@@ -103,28 +103,9 @@ def _times_checked(a: Any, b: Array, dtype: DType, reflected: bool) -> Array:
     return times_dense("matmul", storage, b)
 
 
-def _short_times_vector(a: Any, x: Array) -> Array:
-    """CSR times a vector in a few microseconds less. The kernel's entry checks the buffers."""
-    data, indices, indptr = a.data, a.indices, a.indptr
-    is_plain = type(data) is type(indices) is type(indptr) is np.ndarray
-    require(is_plain and a.shape == (len(indptr) - 1, len(x)))
-    out = np.empty(len(indptr) - 1, x.dtype)
-    try:
-        holds = guarded.csr_times_vector(out, data, indices, indptr, x)
-    except (TypeError, ValueError):
-        raise Declined(ARGUMENTS) from None
-    require(holds, MALFORMED)
-    return out
-
-
 def matmul(a: Any, other: Any) -> Any:
-    if type(other) is np.ndarray and other.ndim == 1 and a.format == "csr":
-        is_ready = (
-            other.dtype == a.data.dtype and other.dtype.char in "fdFD" and other.flags.c_contiguous
-        )
-        if is_ready and other.nbytes <= MAX_CACHED_VECTOR_BYTES:
-            return _short_times_vector(a, other)
-        require_entries(a.data.size / tuning.PRODUCTS_PER_ENTRY)
+    if isinstance(other, np.ndarray) and other.ndim == 1:  # The short way has passed it on.
+        require_entries(a.data.size / tuning.PRODUCTS_PER_ENTRY, (0, 0))
     if not issparse(other):
         return _times_dense(a, other, reflected=False)
     require(a.shape[-1] == other.shape[0])

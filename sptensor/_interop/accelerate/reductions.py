@@ -23,6 +23,7 @@ from sptensor._interop.accelerate.arrays import (
     is_matrix,
     merged_in_place,
     own_buffers,
+    owned,
     require,
     require_dtype,
     view,
@@ -52,7 +53,7 @@ def _groups(a: Any, axis: int) -> ReductionGroups:
 
 
 def _along(a: Any, axis: int, vector: Array) -> Array:
-    return as_dense(a, np.expand_dims(vector, axis)) if is_matrix(a) else vector
+    return as_dense(a, np.expand_dims(vector, axis)) if is_matrix(a) else owned(vector)
 
 
 def _total(a: Any, axis: Any, dtype: Any, out: Any, own: DType, averages: bool) -> Any:
@@ -87,13 +88,14 @@ def mean(a: Any, axis: Any, dtype: Any, out: Any) -> Any:
 def getnnz(a: Any, axis: Any) -> Array:
     require(not _is_within_lines(a, _as_axis(axis)), NO_GAIN)
     groups = _groups(a, _as_axis(axis))
-    return groups.dense(groups.stored())
+    return owned(groups.dense(groups.stored()))
 
 
 def count_nonzero(a: Any, axis: Any) -> Array:
     require(not _is_within_lines(a, _as_axis(axis)), NO_GAIN)
     groups = _groups(merged_in_place(a), _as_axis(axis))
-    return groups.dense(groups.total("sum", np.dtype(np.int64), values=is_nonzero(groups.values)))
+    counts = groups.total("sum", np.dtype(np.int64), values=is_nonzero(groups.values))
+    return owned(groups.dense(counts))
 
 
 def _for_extremes(a: Any, axis: int, out: Any) -> AnyStorage:

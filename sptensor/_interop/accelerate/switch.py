@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Self
 
@@ -69,6 +70,13 @@ def _count() -> report.Counts:
     return report.count([*_installed, *functions.interceptors()])
 
 
+def _replace(methods: Iterable[MethodInterceptor | None]) -> None:
+    for method in filter(None, methods):
+        _installed.append(method)
+        method.enabled = True
+        setattr(method.owner, method.name, method)
+
+
 def _install() -> None:
     scipy = require("scipy", "scipy")
     table = importlib.import_module("sptensor._interop.accelerate.table")
@@ -80,11 +88,10 @@ def _install() -> None:
             f"them, and are left alone: {', '.join(unknown[:3])}{more}",
             RuntimeWarning,
         )
-    _installed.extend(filter(None, found.values()))
-    for method in _installed:
-        method.enabled = True
-        setattr(method.owner, method.name, method)
+    _replace(found.values())
     if not table.is_too_old():
+        if functions.counts_the_rest:
+            _replace(list(table.counters()))
         sys.meta_path.insert(0, _watcher)
         for name in functions.FUNCTIONS.keys() & sys.modules.keys():
             _divert_functions(sys.modules[name])
@@ -214,8 +221,8 @@ def accelerate() -> Acceleration:
     - a listed method that the program has replaced. Replacing only what SciPy's method calls,
       such as a private helper, does not change the calls that we answer;
     - a call whose order of entries comes from SciPy's own way of working: element-wise work on two
-      arrays with unsorted indices or duplicates, sorting duplicates, and repeated indices on the
-      uncompressed axis;
+      arrays with unsorted indices or duplicates (other than ``+``, ``-`` and ``multiply`` of real
+      floats), sorting duplicates, and repeated indices on the uncompressed axis;
     - a sum or product of two ``*_matrix`` objects with int64 indices;
     - anything that SciPy refuses or warns about;
     - a malformed array, on which SciPy may crash as it would have anyway. Every call checks the

@@ -1,23 +1,28 @@
 """The methods of SciPy's classes that are replaced, and the interceptor for each."""
 
 import functools
+import inspect
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import scipy
 import scipy.sparse
 
-from sptensor._core import foreign_lil
+from sptensor._core import foreign_csr, foreign_lil
 from sptensor._core.interceptor import Declined, MethodInterceptor
+from sptensor._core.runtime.tier import guarded
 from sptensor._interop.accelerate import conversions, elementwise, indexing, products, reductions
-from sptensor._interop.accelerate.signatures import Handler, adapt
+from sptensor._interop.accelerate.signatures import Call, Handler, adapt
 from sptensor._tuning.accelerate import MIN_ENTRIES_BY_METHOD
+from sptensor._tuning.products import MAX_CACHED_VECTOR_BYTES
 
 OLDEST_SCIPY = "1.17.0"
 
-_ALL = tuple(f"{x}_{kind}" for x in ("csr", "csc", "coo") for kind in ("array", "matrix"))
+_KINDS = "array", "matrix"
+_ALL = tuple(f"{x}_{kind}" for x in ("csr", "csc", "coo") for kind in _KINDS)
 _CSR, _CSC, _COO = _ALL[:2], _ALL[2:4], _ALL[4:]
 _MATRICES = _ALL[1::2]
 
@@ -50,8 +55,8 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
     ("sum_duplicates", _ALL, conversions.sum_duplicates),
     ("sort_indices", _CSR + _CSC, conversions.sort_indices),
     ("copy", _ALL, elementwise.copy),
-    ("__add__", _ALL, partial(elementwise.add, 1)),
-    ("__sub__", _ALL, partial(elementwise.add, -1)),
+    ("__add__", _ALL, partial(elementwise.arithmetic, np.add)),
+    ("__sub__", _ALL, partial(elementwise.arithmetic, np.subtract)),
     ("multiply", _ALL, elementwise.multiply),
     ("__truediv__", _ALL, elementwise.divide),
     ("power", _ALL, elementwise.power),
@@ -69,6 +74,13 @@ METHODS: list[tuple[str, tuple[str, ...], Handler]] = [
 ]
 # These compiled handlers take calls of any size, with the arguments as they came.
 _ELEMENT_METHODS = {"__getitem__": foreign_lil.get_element, "__setitem__": foreign_lil.set_element}
+
+# The report lists these operators and the public methods, except those that only call another.
+_OPERATORS = (
+    "init getitem setitem abs neg eq ne lt le gt ge add sub mul truediv matmul pow imul itruediv "
+    "rsub rmatmul"
+)
+_FORWARDERS = {"asformat", "dot", "todense", "get_shape", "getformat", "getmaxprint"}
 
 
 def _is_scipys(cls: type | None, name: str) -> bool:
@@ -90,17 +102,24 @@ def _lil_is_known(cls: type) -> bool:
 
 
 @functools.cache
-def _interceptor(cls: type, name: str, handler: Handler, original: Any) -> MethodInterceptor | None:
+def _interceptor(
+    cls: type, name: str, handler: Handler | None, original: Any
+) -> MethodInterceptor | None:
     if original is None:
         return None
     if isinstance(original, MethodInterceptor):  # Someone saved ours, and has put it back since.
         return original
-    if handler in _ELEMENT_METHODS.values():
+    call: Call | None
+    if handler is None:
+        call, needed = None, None
+    elif handler in _ELEMENT_METHODS.values():
         call, needed = handler if _lil_is_known(cls) else None, None
     else:
         call, needed = adapt(handler, original, True), MIN_ENTRIES_BY_METHOD.get(name, (0, 0))
-    if call is None:
+    if call is None and handler is not None:
         return None
+    if call and cls.__name__ in _CSR and handler in (products.matmul, products.matrix_mul):
+        call = foreign_csr.TimesVector(guarded.csr_times_vector, MAX_CACHED_VECTOR_BYTES, call)
     sparse_types = scipy.sparse.sparray, getattr(scipy.sparse, "spmatrix", scipy.sparse.sparray)
     interceptor = MethodInterceptor(cls, name, call, needed, name in _PRODUCTS, sparse_types)
     functools.update_wrapper(interceptor, original)
@@ -122,3 +141,16 @@ def interceptors() -> Iterator[tuple[str, MethodInterceptor | None]]:
             is_known = not is_old and all(_is_scipys(cls, x) for x in used)
             original = getattr(cls, name) if is_known else None
             yield f"{owner}.{name}", _interceptor(cls, name, handler, original)
+
+
+def counters() -> Iterator[MethodInterceptor | None]:
+    """Yield interceptors that only count calls, for the methods of any format that have none."""
+    operators = {f"__{name}__" for name in _OPERATORS.split()}
+    for format, kind in product(("bsr", "coo", "csc", "csr", "dia", "dok", "lil"), _KINDS):
+        cls = getattr(scipy.sparse, f"{format}_{kind}", None)
+        for name, original in inspect.getmembers_static(cls, inspect.isfunction):
+            is_listed = name in operators or not (name.startswith("_") or name in _FORWARDERS)
+            # In the formats that we take, `*` and `**` call a method that has a handler.
+            forwards = format[0] == "c" and name in ("__mul__", "__pow__")
+            if is_listed and not forwards and _is_scipys(cls, name):
+                yield _interceptor(cls, name, None, original)

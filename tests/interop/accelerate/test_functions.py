@@ -102,7 +102,7 @@ def test_a_package_is_taken_over_once_the_program_imports_it():
         FUNCTIONS["scipy.sparse.csgraph"]["structural_rank"] = "__main__:rank"
         rank = lambda graph: "ours"
         with sptensor.accelerate():
-            assert not FUNCTIONS.keys() & sys.modules.keys()
+            assert FUNCTIONS.keys() & sys.modules.keys() == {"scipy.sparse"}
             from scipy.sparse import csgraph
             assert csgraph.structural_rank(None) == "ours"
         assert "sptensor" not in type(csgraph.__loader__).__module__

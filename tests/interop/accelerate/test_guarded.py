@@ -5,6 +5,7 @@ import pytest
 from support.samples import small_integers
 
 import sptensor as st
+from sptensor._core.kernels import unsorted
 from sptensor._core.runtime.tier import guarded
 
 sp = pytest.importorskip("scipy.sparse")
@@ -95,3 +96,24 @@ def test_a_new_indptr_has_scipys_dtype_and_owns_its_memory(entries, any_size):
         indptr = sp.csr_array((np.ones(entries), tuple(coords)), (40, 40)).indptr
     assert indptr.dtype == np.int64
     assert indptr.flags.owndata
+
+
+@pytest.mark.parametrize("index_dtype", ["i4", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("sign", [1, -1, 0])
+def test_unsorted_rows_are_combined_in_scipys_order(sign, dtype, index_dtype):
+    a, b = (matrix(rows, dtype, index_dtype) for rows in LENGTHS)
+    b.data[:3] = np.nan, np.inf, -0.0
+
+    def combine(width=300):
+        return unsorted.combine(*[(x.data, x.indices, x.indptr) for x in (a, b)], width, sign)
+
+    expected = a + sign * b if sign else a.multiply(b)
+    parts = expected.data, expected.indices, expected.indptr
+    for ours, theirs in zip(combine(), parts, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert combine(299) is None
+    for part, bad in (b.indices, -1), (b.indptr, -1), (b.indptr, b.nnz + 1):
+        good, part[40] = part[40], bad
+        assert combine() is None
+        part[40] = good

@@ -93,6 +93,15 @@ def test_the_report_says_who_answered():
     assert answers(outer) == expected | {("csr_array.__matmul__", "sptensor"): 3}
 
 
+@pytest.mark.parametrize("call", ["a @ X", "a.T @ a", "a[:5]", "-a", "X @ a.T.tocoo()"])
+def test_the_report_does_not_call_a_large_input_small(call):
+    a = sp.eye_array(100_000, len(X), format="csc")
+    with st.accelerate() as acceleration:
+        eval(call, {"a": a, "X": X})
+    assert "we would not be faster" in acceleration.report()
+    assert "small" not in acceleration.report()
+
+
 def test_a_subclass_that_inherits_its_product_is_accelerated():
     class View(sp.csr_matrix):
         def copy(self):
@@ -232,14 +241,20 @@ def test_run_passes_on_the_arguments_and_the_status(tmp_path, program):
     assert re.search(r"csr_array.__matmul__ +1 +[\d.]+  sptensor", done.stderr)
 
 
-def test_run_reports_the_share_and_the_functions_that_we_do_not_take(tmp_path):
+def test_run_reports_the_share_and_the_calls_that_we_do_not_take(tmp_path):
     code = """
     from scipy.sparse.linalg import svds
     svds(sp.diags_array(np.arange(9.0)), k=1), sp.csgraph.structural_rank(sp.eye_array(3).tocsr())
+    sp.tril(sp.eye_array(3)), sp.eye_array(3, format="csr").diagonal()
+    for format in "bsr", "dia", "dok", "lil":
+        sp.eye_array(3, format=format).dot(np.ones(3))
     """
     said = run(tmp_path, code, "--report", "program.py").stderr
-    for name in "svds", "structural_rank":
+    for name in "svds", "structural_rank", "tril":
         assert re.search(rf"{name} +1 +[\d.]+  SciPy: not a function that sptensor takes", said)
+    for name in "csr_array.diagonal", *(f"{x}_array.__matmul__" for x in ("bsr", "dia", "dok")):
+        assert re.search(rf"{name} +\d+ +[\d.]+  SciPy: not a method that sptensor takes", said)
+    assert ".dot" not in said
     assert re.search(r"sptensor took over 1 sparse call: \S+ s, or \d+% of the run's", said)
 
 
