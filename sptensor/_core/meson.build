@@ -94,6 +94,7 @@ glue_modules = [
 kernel_modules = [
   'small_scatter',
   'direct/band',
+  'direct/glance',
   'direct/minimum_degree',
   'direct/residual',
   'direct/survey',

@@ -101,8 +101,8 @@ def test_solutions_are_right_and_the_same_on_any_threads(
     def solve_all():
         factors, solutions = factorise(Factors, a, kind), []
         for b in sides:
-            for matrix, flags in (a, (0, 0)), (a.T, (1, 0)), (a.T.conj(), (1, 1)):
-                factors.solve(x := np.full_like(b, np.nan), b, *flags)
+            for matrix, is_transposed in (a, False), (a.T, True):
+                factors.solve(x := np.full_like(b, np.nan), b, is_transposed)
                 assert np.allclose(matrix @ x, b, 0, 200 * np.finfo(dtype).eps)
                 solutions.append(x.tobytes())
         return solutions
@@ -119,7 +119,7 @@ def test_the_first_column_without_a_pivot_is_reported(Factors, kind, pivot):
     factors = factorise(Factors, a, kind)
     assert factors.analysis.order[factors.failure] == 2
     with pytest.raises(ValueError, match="complete"):
-        factors.solve(np.ones(5), np.ones(5), False, False)
+        factors.solve(np.ones(5), np.ones(5), False)
 
 
 def test_an_entry_outside_the_analysed_pattern_is_refused(Factors):

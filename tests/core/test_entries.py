@@ -35,6 +35,7 @@ TAKE_NO_BUFFER = """
     builders.get_item builders.set_item builders.Builder.__init__ builders.HashTable.__init__
     builders.HashTable.find builders.HashTable.entries scalars.store scalars.store_all
     minimum_degree.CompressedGraph.arrays minimum_degree.CompressedGraph.minimum_degree
+    glance.Glance.sums_to_zero
     symbolic.Analysis numeric.Factors.final_places numeric.Factors.triangle
 """
 # Buffers whose dtype the others do not settle.
@@ -43,6 +44,7 @@ ANY_DTYPE = """
     builders.SortedRows.__init__:data compress.count_nonzero:values printer.Printer.__init__:values
     radix_sort.sort_buckets:items scalars.load:array transpose.try_transpose:data
     csr.try_small_to_dense:data survey.Survey.__init__:data band.Band.__init__:data
+    glance.Glance.__init__:data glance.checksum:array
 """
 # Axes for which a shorter length is just another call, with less to do or fewer tasks.
 ANY_LENGTH = """
@@ -64,6 +66,7 @@ ANY_LENGTH = """
     spmm.is_scattered:indptr[0] structured.dia_times_dense:data[1]
     structured.dia_times_dense:dense[0] structured.dia_times_dense:out[0]
     densify.diagonal:indptr[0] triangular.substitute:x[1]
+    glance.Glance.__init__:indptr[0] glance.checksum:array[0]
 """
 # Axes that are only read, at the indices in another buffer. Checking all of those would cost as
 # much as the kernel, so they are validated once, when an array is made. No output belongs here.

@@ -10,7 +10,7 @@ import numpy as np
 import sptensor as st
 from sptensor._backend.cpu import allocate, arrays, entries, groups, products, scatter_bins, ufuncs
 from sptensor._core import builders
-from sptensor._core.direct import band, minimum_degree, residual, survey, symbolic
+from sptensor._core.direct import band, glance, minimum_degree, residual, survey, symbolic
 from sptensor._core.kernels import matching, unsorted
 from sptensor._core.runtime import tier
 from sptensor._core.text import files
@@ -125,7 +125,7 @@ def factorisations():
     pattern = (0, 1, 0, 1), (0, 2, 4)
     matrix = np.array([2.0, 1, 1, 2]), *map(np.array, pattern, ("i4", "i8"))
     factors = tier.numeric.Factors(analysis_of(*pattern, (0, 1)), "general", matrix, matrix)
-    factors.solve(np.empty((2, 3)), np.ones((2, 3)), False, False)
+    factors.solve(np.empty((2, 3)), np.ones((2, 3)), False)
 
 
 def graph_searches(csr):
@@ -140,6 +140,8 @@ def substitutions(_coo, csr, rng):
     spsolve_triangular(st.tril(csr), rng.random((40, 3)), unit_diagonal=True)
     pattern, (out, x, b) = (csr.indices, csr.indptr.astype("i8")), rng.random((3, 40, 2))
     (
+        glance.Glance(csr.data, *pattern),
+        glance.checksum(csr.data),
         survey.Survey(csr.data, *pattern, 40),
         band.Band(csr.data, *pattern, 40, 99).solve(out, b, False),
     )

@@ -3,7 +3,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 class Band:
-    least_pivot: float | None
+    is_found: bool
+    is_complete: bool
     growth: float
     def __init__(
         self, data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], size: int, most: int

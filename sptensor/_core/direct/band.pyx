@@ -32,7 +32,8 @@ cdef extern from "band_lu.h" namespace "sptensor::direct" nogil:
         const int32_t* place
         void* values
         uint8_t* steps
-        double least_pivot, growth
+        bool is_complete
+        double growth
         Rounds* factorise[T](Graph rows, const void* data) except +
         Rounds* solve[T](void*, void*, const void*, int64_t, bool, int64_t) except +
 
@@ -41,14 +42,15 @@ cdef extern from "band_lu.h" namespace "sptensor::direct" nogil:
 cdef class Band:
     """The LU factors of a CSR matrix without duplicates, renumbered into at most `most` diagonals.
 
-    `least_pivot` is None if no such band is found, and zero if the factorisation fails. band_lu.h
-    defines `growth`.
+    `is_found` says whether there is such a band, and `is_complete` whether it could be factorised.
+    band_lu.h defines `growth`.
     """
 
     cdef BandLU lu
     cdef Code code
     cdef object places, values, steps
-    cdef readonly object least_pivot, growth
+    cdef readonly bint is_found, is_complete
+    cdef readonly double growth
 
     def __cinit__(self, data, indices, indptr, Py_ssize_t size, uint8_t most):
         cdef Graph rows = as_graph(indices, indptr)
@@ -74,11 +76,11 @@ cdef class Band:
             run(self.lu.factorise[complex64](rows, entries), 1)
         elif self.code == Code.COMPLEX128:
             run(self.lu.factorise[complex128](rows, entries), 1)
-        self.least_pivot, self.growth = self.lu.least_pivot, self.lu.growth
+        self.is_found, self.is_complete, self.growth = True, self.lu.is_complete, self.lu.growth
 
     def solve(self, out, b, bint is_transposed):
         """Solve for a C-contiguous matrix."""
-        require(self.least_pivot, "factors that are complete")
+        require(self.is_complete, "factors that are complete")
         require(b.ndim == 2 and out.shape == b.shape, "two matrices of one shape")
         check_length(len(b), self.lu.size)
         cdef const void* given = bytes_of(b, self.code)

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport bytes_of, bytes_to_fill, require
-from sptensor._core.direct.rounds cimport Graph, Rounds, as_graph, run
+from sptensor._core.direct.rounds cimport Graph, Rounds, as_graph, as_permutation, run
 from sptensor._core.dtypes cimport Code
 from sptensor._core.runtime.threads cimport workers
 
@@ -78,12 +78,7 @@ cdef class CompressedGraph:
 
     def expand(self, order):
         """Return the order of the rows, given that of the nodes."""
-        cdef const int32_t* nodes = <const int32_t*>bytes_of(order, Code.INT32, self.nodes)
-        cdef vector[char] is_seen = vector[char](self.nodes)
-        cdef int32_t node
-        for node in nodes[:self.nodes]:
-            require(0 <= node < self.nodes and not is_seen[node], "a permutation")
-            is_seen[node] = True
+        cdef const int32_t* nodes = as_permutation(order, self.nodes)
         rows = np.empty(self.rows, np.int32)
         self.graph.expand(nodes, <int32_t*>bytes_to_fill(rows))
         return rows

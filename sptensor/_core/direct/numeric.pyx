@@ -33,7 +33,7 @@ cdef extern from "numeric.h" namespace "sptensor::direct" nogil:
         void* out
         const void* b
         int64_t columns
-        bool is_transposed, is_conjugated
+        bool is_transposed
 
     cppclass AnyFactors:
         atomic[int32_t] failure
@@ -118,15 +118,14 @@ cdef class Factors:
     def nbytes(self):
         return self.values.nbytes
 
-    def solve(self, out, b, bint is_transposed, bint is_conjugated):
+    def solve(self, out, b, bint is_transposed):
         """Solve in A's own numbering, for a C-contiguous vector or matrix. `out` may be `b`."""
         require(self.failure is None, "factors that are complete")
         require(0 < b.ndim < 3 and out.shape == b.shape, "two vectors or matrices of one shape")
         check_length(len(b), self.analysis.analysis.size)
         cdef int64_t columns = b.shape[1] if b.ndim == 2 else 1
         cdef System system = System(
-            bytes_to_fill(out, self.code), bytes_of(b, self.code), columns, is_transposed,
-            is_conjugated,
+            bytes_to_fill(out, self.code), bytes_of(b, self.code), columns, is_transposed
         )
         cdef int threads = workers(self.analysis.entries * (1 + columns / 4.0))
         run(self.factors.solve(system, threads), threads)

@@ -4,9 +4,7 @@
 // bounds for coefficients and right-hand sides", Numer. Math. 6, 1964.
 #pragma once
 
-#include <cmath>
-#include <complex>
-
+#include "arithmetic.h"
 #include "graph.h"
 #include "rounds.h"
 
@@ -24,14 +22,10 @@ struct Residual {
 
   template <class T> Rounds* compute() const {
     return new OneRound(tasks, [this](int64_t task, Poll& poll) {
-      double worst = 0;
-      for (Index i = rows.size * task / tasks; i < rows.size * (task + 1) / tasks; ++i) {
-        int64_t c = 0;
-        for (; c + 4 <= columns; c += 4) worst = std::max(worst, entries<T, 4>(i, c));
-        for (; c < columns; ++c) worst = std::max(worst, entries<T, 1>(i, c));
-        poll(rows[i].size() * columns + 1);
-      }
-      errors[task] = worst;
+      // A copy stays in registers, and tells the compiler if there is one column: 1.2x.
+      Residual own = *this;
+      if (columns == 1) own.columns = 1, errors[task] = own.rows_of<T>(task, poll);
+      else errors[task] = own.rows_of<T>(task, poll);
     });
   }
 
@@ -39,15 +33,20 @@ struct Residual {
   using Complex = std::complex<double>;
   static double widen(double x) { return x; }
   template <class T> static Complex widen(std::complex<T> x) { return x; }
-  static double size(double x) { return std::abs(x); }
-  static double size(Complex x) { return std::abs(x.real()) + std::abs(x.imag()); }
-  static double times(double x, double y) { return x * y; }
-  static Complex times(Complex x, Complex y) {
-    return {x.real() * y.real() - x.imag() * y.imag(), x.real() * y.imag() + x.imag() * y.real()};
+
+  template <class T> [[gnu::always_inline]] double rows_of(int64_t task, Poll& poll) const {
+    double worst = 0;
+    for (Index i = rows.size * task / tasks, end = rows.size * (task + 1) / tasks; i < end; ++i) {
+      int64_t c = 0;
+      for (; c + 4 <= columns; c += 4) worst = std::max(worst, entries<T, 4>(i, c));
+      for (; c < columns; ++c) worst = std::max(worst, entries<T, 1>(i, c));
+      poll(rows[i].size() * columns + 1);
+    }
+    return worst;
   }
 
   // Compute N entries of row i, from column c on, and return their largest error.
-  template <class T, int N> double entries(Index i, int64_t c) const {
+  template <class T, int N> [[gnu::always_inline]] double entries(Index i, int64_t c) const {
     decltype(widen(T{})) sums[N]{};
     double bounds[N]{}, worst = 0;
     for (int64_t k = rows.indptr[i]; k < rows.indptr[i + 1]; ++k) {
@@ -55,7 +54,7 @@ struct Residual {
       const T* const row = static_cast<const T*>(x) + rows.indices[k] * columns + c;
       for (int j = 0; j < N; ++j) {
         sums[j] += times(a, widen(row[j]));
-        bounds[j] += size(a) * (size(widen(row[j])) + floors[c + j]);
+        bounds[j] += size_of(a) * (size_of(widen(row[j])) + floors[c + j]);
       }
     }
     // The sum of a long row has rounding errors of its own.
@@ -63,7 +62,7 @@ struct Residual {
     for (int j = 0; j < N; ++j) {
       const auto given = widen(static_cast<const T*>(b)[i * columns + c + j]), r = given - sums[j];
       static_cast<T*>(out)[i * columns + c + j] = T(r);
-      const double error = size(r) / ((bounds[j] + size(given)) * slack + 1e-305);
+      const double error = size_of(r) / ((bounds[j] + size_of(given)) * slack + 1e-305);
       worst = std::max(worst, std::isnan(error) ? INFINITY : error);
     }
     return worst;

@@ -17,3 +17,4 @@ cdef extern from "graph.h" namespace "sptensor::direct" nogil:
 
 cdef int run(Rounds* rounds, Py_ssize_t threads) except -1
 cdef Graph as_graph(indices, indptr) except *
+cdef const int32_t* as_permutation(order, int32_t size) except? NULL

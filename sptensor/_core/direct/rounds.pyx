@@ -2,6 +2,7 @@
 
 from libc.stdint cimport INT32_MAX
 from libcpp.atomic cimport atomic
+from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport ANY, bytes_of, check_indptr, require
 from sptensor._core.dtypes cimport Code
@@ -54,3 +55,13 @@ cdef Graph as_graph(indices, indptr) except *:
     require(len(indptr) < INT32_MAX - 1024, "fewer than 2**31 - 1024 rows")
     graph.size = len(indptr) - 1
     return graph
+
+
+cdef const int32_t* as_permutation(order, int32_t size) except? NULL:
+    cdef const int32_t* items = <const int32_t*>bytes_of(order, Code.INT32, size)
+    cdef vector[char] is_seen = vector[char](size)
+    cdef int32_t item
+    for item in items[:size]:
+        require(0 <= item < size and not is_seen[item], "a permutation")
+        is_seen[item] = True
+    return items

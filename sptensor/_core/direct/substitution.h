@@ -84,13 +84,12 @@ template <class T> struct ManyColumns {
   }
 };
 
-// out = inverse(A) @ b, for C-contiguous matrices of `columns` columns. A may be transposed and
-// conjugated.
+// out = inverse(A) @ b, for C-contiguous matrices of `columns` columns. A may be transposed.
 struct System {
   void* out;
   const void* b;
   int64_t columns;
-  bool is_transposed, is_conjugated;
+  bool is_transposed;
 };
 
 // Solves for as many columns of b at a time as `Columns` takes, from `first` up to `stop`.
@@ -115,7 +114,7 @@ template <class T, class Columns> struct Substitution final : Rounds {
   // With U = L.conj().T, back substitution works on the conjugate of x. Transposing A conjugates
   // it.
   const bool is_hermitian = factors.is_hermitian();
-  const bool conjugates = system.is_conjugated != (is_hermitian && system.is_transposed);
+  const bool conjugates = is_hermitian && system.is_transposed;
   const int forward_side = system.is_transposed;
   std::vector<Entry> workspace;
   Entry* const x = workspace.data();

@@ -3,9 +3,8 @@
 cimport cython
 from libc.string cimport memcpy
 
-from sptensor._core.buffers cimport bytes_of, bytes_to_fill, require
-from sptensor._core.direct.rounds cimport as_graph, run
-from sptensor._core.dtypes cimport Code
+from sptensor._core.buffers cimport bytes_to_fill, require
+from sptensor._core.direct.rounds cimport as_graph, as_permutation, run
 from sptensor._core.runtime.threads cimport workers
 
 import numpy as np
@@ -23,12 +22,7 @@ cdef class EliminationTree:
 
     def __cinit__(self, indices, indptr, order):
         cdef Graph graph = as_graph(indices, indptr)
-        cdef const int32_t* rows = <const int32_t*>bytes_of(order, Code.INT32, graph.size)
-        cdef vector[char] is_seen = vector[char](graph.size)
-        cdef int32_t row
-        for row in rows[:graph.size]:
-            require(0 <= row < graph.size and not is_seen[row], "a permutation")
-            is_seen[row] = True
+        cdef const int32_t* rows = as_permutation(order, graph.size)
         run(self.tree.build(graph, rows), min(workers(5.0 * len(indices)), 16))
         require(self.tree.entries >= graph.size, "a symmetric pattern")
 

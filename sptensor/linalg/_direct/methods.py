@@ -163,8 +163,8 @@ def _attempts(
     if not a.survey.is_finite:
         return
     is_free = may_decline and len(a.rows.data) >= tuning.MIN_ENTRIES
-    if is_free and (least := (found := band_of(a)).least_pivot) is not None:
-        if not least:
+    if is_free and (found := band_of(a)).is_found:
+        if not found.is_complete:
             return
         band = Banded(a, found)
         if not may_be_singular and is_singular_after_pivoting(a, band.solve):

@@ -67,7 +67,7 @@ class Supernodal:
         if not is_transposed:
             b = self._scaled(b)
             b = b if rows is None else take(b, rows)
-        self.factors.solve(x, b, is_transposed, False)
+        self.factors.solve(x, b, is_transposed)
         if is_transposed:
             x = self._scaled(x if rows is None else take(x, self._places))
         return x
