@@ -11,7 +11,7 @@ from sptensor._arguments.messages import warn
 from sptensor._arguments.shapes import as_size
 from sptensor._typing import Array
 from sptensor.linalg._scaling import shifted, sweep
-from sptensor.linalg._system import PROGRESS, System, norm
+from sptensor.linalg._system import System, norm
 
 
 def gmres(
@@ -102,9 +102,7 @@ def restarted_gmres(
             break
         if callback is not None and mode == "x":
             callback(x.view())
-        is_stuck = arnoldi.is_exhausted and (
-            system.is_like_scipy or residual >= PROGRESS * previous
-        )
+        is_stuck = arnoldi.is_exhausted and residual >= system.progress * previous
         if residual <= target or is_stuck or (mode == "legacy" and iterations == system.maxiter):
             break
         factor = max(arnoldi.eps, factor / 4) if estimate <= inner_target else min(1, 1.5 * factor)
@@ -132,9 +130,9 @@ class _Arnoldi:
         """Start from the residual in `work`, and yield its preconditioned norm after each step."""
         system, basis = self.system, self.basis
         w = system.preconditioned(self.scratch, self.work)
-        size = norm(w)
+        size = system.first_norm(w)
         self.columns, self.right_side, self.is_exhausted = [], [size], not size
-        if system.is_like_scipy and not 0 < size < math.inf:
+        if math.isnan(size):
             yield math.nan
         overlaps: list[list[Any]] = []
         rotations: list[tuple[float, Any]] = []
@@ -167,13 +165,11 @@ class _Arnoldi:
             column[k : k + 2] = c * upper + s * lower, c * lower - s.conjugate() * upper
         modulus = math.hypot(column[-1].real, column[-1].imag)
         radius, phase = math.hypot(modulus, below), column[-1] / modulus if modulus else 1
-        if self.system.is_like_scipy and not radius:
-            self.is_exhausted = True
-            return 0.0
-        if not self.system.is_like_scipy and radius <= self.eps * self.longest < math.inf:
+        noise, estimate = self.eps * self.longest, float(abs(self.right_side[-1]))
+        if (final := self.system.residual_if_singular(radius, noise, estimate)) is not None:
             # The matrix is singular on this space, and the step would only magnify rounding.
             self.is_exhausted = True
-            return float(abs(self.right_side[-1]))
+            return final
         c, s = modulus / radius, phase * (below / radius)
         column[-1] = phase * radius
         rotations.append((c, s))

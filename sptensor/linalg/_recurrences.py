@@ -131,11 +131,9 @@ def bicgstab(
 def bicgstab_steps(system: System, callback: Callback | None, r: Array, goal: float) -> int | None:
     x, (shadow, p, v, t) = system.x, (system.vector() for _ in range(4))
     scratch = [system.vector() if system.precondition else r for _ in range(2)]
-    # Under SciPy's rules, a preconditioner may overwrite its argument.
-    s = system.vector() if system.precondition and system.is_like_scipy else r
     (rho,) = sweep([(shadow, [(1, r)]), (p, [(1, r)])], [(r, r)])
     tiny = float(np.finfo(system.dtype).eps) ** 2
-    least_rho = tiny if system.is_like_scipy else tiny * rho.real
+    least_rho = tiny * system.yardstick(rho.real)
     if rho.real < least_rho:
         return RHO_BREAKDOWN
     for _ in system.steps:
@@ -151,13 +149,12 @@ def bicgstab_steps(system: System, callback: Callback | None, r: Array, goal: fl
         if size <= goal:
             sweep([(x, [(1, x), (alpha * unit, direction)])])
             break
-        if s is not r:
-            s[...] = r
+        s = system.expendable(r)
         correction = system.preconditioned(scratch[1], s)
         system.multiply(t, correction)
         along, length = sweep((), [(t, s), (t, t)])
         if not length:
-            return NOT_FINITE if system.is_like_scipy else OMEGA_BREAKDOWN
+            return system.info_of_zero_product
         if not cmath.isfinite(omega := along / length) or not cmath.isfinite(length):
             return NOT_FINITE
         square, rho = sweep(
@@ -173,7 +170,7 @@ def bicgstab_steps(system: System, callback: Callback | None, r: Array, goal: fl
             break
         if math.hypot(rho.real, rho.imag) < least_rho:
             return RHO_BREAKDOWN
-        scale = 1 if system.is_like_scipy else size / math.sqrt(length.real)
+        scale = system.yardstick(size / math.sqrt(length.real))
         if math.hypot(omega.real, omega.imag) <= tiny * scale:
             return OMEGA_BREAKDOWN
         beta = rho / previous * (alpha / omega)

@@ -46,8 +46,10 @@ class System:
     for each iteration that is left. `best` is the best iterate yet, and `least` its residual norm.
     """
 
-    # Whether a method breaks down by SciPy's tests, which depend on the scale of the system.
-    is_like_scipy = False
+    # The `info` of BiCGSTAB if the matrix takes a correction to zero.
+    info_of_zero_product = OMEGA_BREAKDOWN
+    # Once GMRES has exhausted its space, it restarts only if the residual shrank by this factor.
+    progress = PROGRESS
 
     def __init__(
         self,
@@ -154,6 +156,22 @@ class System:
     @property
     def unit(self) -> float:
         return shifted(1, self.exponent - self.multiply.exponent)
+
+    def yardstick(self, size: float) -> float:
+        """Return what a test for breakdown compares with, for a quantity whose scale is `size`."""
+        return size
+
+    def expendable(self, vector: Array) -> Array:
+        """Return the vector, or a copy if the preconditioner may overwrite its argument."""
+        return vector
+
+    def first_norm(self, vector: Array) -> float:
+        """Return the norm of the vector that starts a cycle of GMRES. NaN ends the solve."""
+        return norm(vector)
+
+    def residual_if_singular(self, pivot: float, noise: float, last: float) -> float | None:
+        """Return the estimate that ends a cycle of GMRES, if the `pivot` counts as zero."""
+        return last if pivot <= noise < math.inf else None
 
     def preconditioned(self, scratch: Array, vector: Array) -> Array:
         """Return M @ vector in `scratch`, or the vector itself if there is no M."""

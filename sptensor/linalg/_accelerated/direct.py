@@ -15,19 +15,27 @@ from sptensor._arguments.messages import warn
 from sptensor._arrays.holder import wrap
 from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.storage import Compressed
-from sptensor._interop.accelerate.arrays import WARNS, borrow, require, require_dtype, view
-from sptensor._interop.accelerate.functions import UNKNOWN_SCIPY, original
+from sptensor._interop.accelerate.arrays import (
+    WARNS,
+    borrow,
+    merged_in_place,
+    require,
+    require_dtype,
+    view,
+)
+from sptensor._interop.accelerate.functions import UNKNOWN_SCIPY
 from sptensor._tuning import solves as tuning
 from sptensor._tuning.accelerate import NEVER
 from sptensor._typing import Array, DType
-from sptensor.linalg._accelerated.reuse import Memory, copied, size_of
+from sptensor.linalg._accelerated.plain import scipy_splu, superlu_of
+from sptensor.linalg._accelerated.reuse import SUITS_SUPERLU, Memory, copied, size_of
 from sptensor.linalg._accelerated.superlu import SuperLU, is_finite, solved
 from sptensor.linalg._direct import triangular
 from sptensor.linalg._direct.matrix import MAX_SIZE
 from sptensor.linalg._direct.scipy_calls import dense_blocks
 
-_splu = original(linalg, "splu")
-
+_CSC = scipy.sparse.csc_array, scipy.sparse.csc_matrix
+_COMPRESSED = *_CSC, scipy.sparse.csr_array, scipy.sparse.csr_matrix
 _NOT_FINITE = "NaN or infinity"
 # These options of SuperLU change a solution only by rounding.
 _OPTIONS = {
@@ -40,6 +48,16 @@ _memory = Memory()
 def forget() -> None:
     global _memory
     _memory = Memory()  # Calls that are under way write to the old one.
+
+
+def _screen(a: Any, is_solved_once: bool) -> None:
+    """Look early at a matrix that needs no conversion. That halves the cost of declining it."""
+    require_entries(a.data.size * tuning.DIRECT_WEIGHT)
+    try:
+        if a.has_canonical_format:
+            _memory.screen(a, is_solved_once)
+    except (TypeError, ValueError):
+        pass  # Its buffers have an unusual dtype or layout.
 
 
 def _require_square(a: Any, weight: float) -> None:
@@ -68,16 +86,17 @@ def _require_dense(b: Any, size: int) -> Array:
     return array
 
 
-def _require_options(**options: Any) -> None:
+def _require_options(is_easy: bool, **options: Any) -> None:
     """Let SuperLU judge its options, on a matrix of one entry."""
     if all(value is None for value in options.values()):
         return
+    require(not is_easy, SUITS_SUPERLU)  # What is kept for it has the default options.
     more = options.get("options")
     require(more is None or (type(more) is dict and more.keys() <= _OPTIONS))
     order = (more or {}).get("ColPerm", options["permc_spec"])
     require(str(order).upper() not in ("NATURAL", "0"), "the program's own order")
     try:
-        _splu(scipy.sparse.csc_array(([1.0], [0], [0, 1])), **options)
+        scipy_splu(scipy.sparse.csc_array(([1.0], [0], [0, 1])), **options)
     except Exception:
         raise Declined(WARNS) from None
 
@@ -92,29 +111,30 @@ def _require_no_umfpack() -> None:
 
 def _merged(a: Any, dtype: DType | None = None) -> Compressed:
     """Merge duplicates in place, as SciPy does. Cast to a dtype that also holds `dtype`."""
-    view(a)
-    a.sum_duplicates()
-    storage, own = view(a), np.promote_types(a.dtype, np.float32)
+    storage, own = view(merged_in_place(a)), np.promote_types(a.dtype, np.float32)
     assert isinstance(storage, Compressed)
     dtype = own if dtype is None else np.promote_types(own, dtype)
     return storage.with_data(storage.data.astype(dtype, copy=False))
 
 
 def spsolve(A: Any, b: Any, permc_spec: Any, use_umfpack: Any) -> Any:
+    if type(A) in _COMPRESSED and type(b) is np.ndarray and np.can_cast(b.dtype, A.dtype):
+        _screen(A, is_solved_once=True)
     is_sparse = scipy.sparse.issparse(b)
     has_columns = is_sparse and b.ndim == 2 and b.shape[1] > 1
     _require_gain(A, b.shape[1] if has_columns else 1)
     require(type(use_umfpack) is bool)
     if use_umfpack or has_columns:
         _require_no_umfpack()
-    _require_options(permc_spec=permc_spec)
     if has_columns:
+        _require_options(False, permc_spec=permc_spec)
         return _solve_sparse(A, b)
     b = _require_dense(b.toarray() if is_sparse else b, A.shape[0])
-    require(is_finite(b), _NOT_FINITE)
     is_converted = A.format not in ("csr", "csc")
     a = _merged(scipy.sparse.csc_array(A) if is_converted else A, b.dtype)
-    x = solved(_memory.factorise("spsolve", a)[0], b, a.data.dtype)
+    _require_options(is_easy := _memory.screen(a, True), permc_spec=permc_spec)
+    require(is_easy or is_finite(b), _NOT_FINITE)
+    x = solved(_memory.factorise("spsolve", a, is_easy)[0], b, a.data.dtype)
     if is_converted:
         warn("spsolve requires A be CSC or CSR matrix format", scipy.sparse.SparseEfficiencyWarning)
     return x.reshape(-1) if x.shape[1] == 1 else np.asfortranarray(x)
@@ -125,7 +145,7 @@ def _solve_sparse(A: Any, b: Any) -> Any:
     columns = wrap(borrow(b))
     a = _merged(A, b.dtype)
     require(b.dtype == a.data.dtype or b.copy().has_canonical_format, "duplicates")
-    solver, _ = _memory.factorise("spsolve", a)
+    solver, _ = _memory.factorise("spsolve", a, is_easy=False)
     blocks = dense_blocks(columns)
     pieces = [scipy.sparse.csc_array(solved(solver, block, a.data.dtype)) for block in blocks]
     result = type(A)(scipy.sparse.hstack(pieces, "csc"))
@@ -136,6 +156,8 @@ def _solve_sparse(A: Any, b: Any) -> Any:
 def splu(
     A: Any, permc_spec: Any, diag_pivot_thresh: Any, relax: Any, panel_size: Any, options: Any
 ) -> Any:
+    if type(A) in _CSC:
+        _screen(A, is_solved_once=False)
     _require_gain(A)
     settings = {
         "permc_spec": permc_spec,
@@ -144,10 +166,10 @@ def splu(
         "panel_size": panel_size,
         "options": options.copy() if type(options) is dict else options,
     }
-    _require_options(**settings)
     memory, a = _memory, _merged(A if A.format == "csc" else scipy.sparse.csc_array(A))
     require(size_of(a) != memory.inspected, "the program reads the factors")
-    solver, copy = memory.factorise("splu", a)
+    _require_options(is_easy := memory.screen(a, False), **settings)
+    solver, copy = memory.factorise("splu", a, is_easy)
     if A.format != "csc":
         warn("splu converted its input to CSC format", scipy.sparse.SparseEfficiencyWarning)
     return SuperLU(solver, a.data.dtype, partial(_own_factors, copy or copied(a), settings))
@@ -155,8 +177,7 @@ def splu(
 
 def _own_factors(a: Compressed, settings: dict[str, Any]) -> Any:
     _memory.inspected = size_of(a)
-    matrix = scipy.sparse.csc_array((a.data, a.indices, a.indptr), shape=a.shape, copy=True)
-    return _splu(matrix, **settings)
+    return superlu_of(a, **settings)
 
 
 def spsolve_triangular(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from operator import is_, length_hint
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 from scipy.sparse import issparse, linalg
 
 from sptensor._backend.cpu.arrays import as_contiguous
-from sptensor._backend.cpu.products import empty_aligned
 from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.runtime.tier import guarded
 from sptensor._interop.accelerate.arrays import MALFORMED, WARNS, buffers, require, require_dtype
@@ -25,6 +25,12 @@ _INTEGERS = int, np.int32, np.int64
 _REALS = float, np.float32, np.float64, *_INTEGERS
 
 
+def _require_gain(A: Any, b: Any) -> None:
+    require(type(b) is np.ndarray and b.ndim)
+    is_operator = isinstance(A, linalg.LinearOperator)
+    require_entries(len(b) * (tuning.OPERATOR_WEIGHT if is_operator else tuning.ITERATIVE_WEIGHT))
+
+
 def _require_operator(operator: Any, size: int) -> DType:
     require(issparse(operator) or isinstance(operator, linalg.LinearOperator))
     require(operator.shape == (size, size) and isinstance(operator.dtype, np.dtype), WARNS)
@@ -35,6 +41,13 @@ def _require_vector(vector: Any, size: int) -> Array:
     require(type(vector) is np.ndarray and vector.shape in ((size,), (size, 1)))
     require_dtype(vector.dtype)
     return np.asarray(vector).reshape(size)
+
+
+@cache
+def _working_dtype(*dtypes: DType) -> tuple[DType, float]:
+    """Return SciPy's dtype, and the largest norm that is safe in it without scaling."""
+    dtype = np.result_type(*(x if x.kind in "fc" else float for x in dtypes))
+    return dtype, float(np.finfo(dtype).max) ** 0.4
 
 
 def _product(operator: Any, dtype: DType) -> Scaled:
@@ -60,18 +73,17 @@ def _product(operator: Any, dtype: DType) -> Scaled:
 class _ScipySystem(System):
     """A system with no scaling, whose solution is the last iterate, however good."""
 
-    is_like_scipy = True
+    info_of_zero_product, progress = NOT_FINITE, 0
     exponent = b_exponent = 0
 
     def __init__(self, function: str, A: Any, b: Any, x0: Any, **options: Any) -> None:
         rtol, atol, maxiter = options["rtol"], options["atol"], options["maxiter"]
         M, callback = options["M"], options["callback"]
-        require(type(b) is np.ndarray and b.ndim)
         self.size = size = len(b)
-        require_entries(size * (tuning.ITERATIVE_WEIGHT if issparse(A) else tuning.OPERATOR_WEIGHT))
         dtypes = _require_operator(A, size), (b := _require_vector(b, size)).dtype
-        self.dtype = dtype = np.result_type(*(x if x.kind in "fc" else float for x in dtypes))
-        require(np.can_cast(_require_operator(A if M is None else M, size), dtype), "mixed dtypes")
+        dtype, limit = _working_dtype(*dtypes)
+        self.dtype = dtype
+        require(M is None or np.can_cast(_require_operator(M, size), dtype), "mixed dtypes")
         require(not hasattr(A, "psolve") and (callback is None or callable(callback)))
         # A well-known recipe has the callback read the residual from the solver's frame.
         names = getattr(getattr(callback, "__code__", None), "co_names", ())
@@ -83,7 +95,7 @@ class _ScipySystem(System):
             require(np.can_cast((guess := _require_vector(x0, size)).dtype, dtype), "mixed dtypes")
             self.x[...] = guess
         self.b = as_contiguous(b).astype(dtype, copy=False)
-        self.b_norm, limit = norm(self.b), float(np.finfo(dtype).max) ** 0.4
+        self.b_norm, self.is_zero = norm(self.b), x0 is None
         require(1 / limit < self.b_norm < limit, "a right-hand side of zero or extreme size")
         self.target = max(float(atol), float(rtol) * self.b_norm)
         require(self.target != self.b_norm)
@@ -99,14 +111,31 @@ class _ScipySystem(System):
             options,
         )
 
+    def vector(self) -> Array:
+        is_long = self.size >= tuning.MIN_ALIGNED_UNKNOWNS
+        return super().vector() if is_long else np.empty(self.size, self.dtype)
+
+    def yardstick(self, size: float) -> float:
+        return 1  # SciPy's tests are absolute.
+
+    def expendable(self, vector: Array) -> Array:
+        return vector.copy() if self.precondition else vector
+
+    def first_norm(self, vector: Array) -> float:
+        return size if 0 < (size := norm(vector)) < math.inf else math.nan
+
+    def residual_if_singular(self, pivot: float, noise: float, last: float) -> float | None:
+        return None if pivot else 0.0
+
     def scaled_b(self) -> Array:
         return self.b
 
     def residual(self, out: Array) -> float:
         terms = [(1, self.b)]
-        if self.done or self.x.any():
+        if not self.is_zero and (self.done or self.x[0] or self.x.any()):
             self.multiply(out, self.x)
             terms.append((-1, out))
+        self.is_zero = False  # That is known only before the first step.
         size = math.sqrt(sweep([(out, terms)], [(out, out)])[0].real)
         return size if math.isfinite(size) else math.nan
 
@@ -124,7 +153,7 @@ class _ScipySystem(System):
 
     def run(self, steps: Callable[..., int | None]) -> int | None:
         """Run a short recurrence, and return SciPy's `info`. None means that NaN arose."""
-        r = empty_aligned((self.size,), self.dtype)
+        r = self.vector()
         if math.isnan(size := self.residual(r)):
             return None
         # SciPy's test is strict, and it does not test after the last step.
@@ -150,6 +179,7 @@ class _ScipySystem(System):
 def cg(
     A: Any, b: Any, x0: Any, *, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Any
 ) -> tuple[Array, int]:
+    _require_gain(A, b)
     system = _ScipySystem(
         "cg", A, b, x0, rtol=rtol, atol=atol, maxiter=maxiter, M=M, callback=callback
     )
@@ -160,6 +190,7 @@ def cg(
 def bicgstab(
     A: Any, b: Any, x0: Any, *, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Any
 ) -> tuple[Array, int]:
+    _require_gain(A, b)
     system = _ScipySystem(
         "bicgstab", A, b, x0, rtol=rtol, atol=atol, maxiter=maxiter, M=M, callback=callback
     )
@@ -180,6 +211,7 @@ def gmres(
     callback: Any,
     callback_type: Any,
 ) -> tuple[Array, int]:
+    _require_gain(A, b)
     require(restart is None or (type(restart) in _INTEGERS and restart > 0))
     is_known = isinstance(callback_type, str) and callback_type in ("x", "pr_norm", "legacy")
     require(is_known or (callback_type is None and callback is None), WARNS)

@@ -13,6 +13,7 @@ from sptensor._core.interceptor import Declined, FunctionInterceptor
 from sptensor._interop.accelerate.arrays import WARNS, require
 from sptensor._interop.accelerate.functions import other_interceptors
 from sptensor._typing import Array, DType
+from sptensor.linalg._accelerated.plain import Plain
 from sptensor.linalg._accelerated.reuse import SINGULAR
 from sptensor.linalg._direct.methods import Solver
 
@@ -44,6 +45,13 @@ def _permutation(name: str) -> property:
         return np.asarray(SimpleNamespace(__array_interface__=memory, owners=(self, own)))
 
     return property(get)
+
+
+class _Method(property):
+    """A property that returns a method, and can also be called on the class as a method can."""
+
+    def __call__(self, instance: Any, /, *args: Any, **options: Any) -> Any:
+        return self.__get__(instance)(*args, **options)
 
 
 @dataclass(frozen=True)
@@ -92,9 +100,10 @@ class SuperLU:
     def shape(self) -> tuple[int, int]:
         return self._solver.factors.shape
 
-    @property
+    @_Method
     def solve(self) -> Callable[..., Any]:
-        return _BoundSolve(self)
+        factors = self._solver.factors
+        return factors.superlu.solve if type(factors) is Plain else _BoundSolve(self)
 
     def _own(self) -> Any:
         if self._superlu is None:

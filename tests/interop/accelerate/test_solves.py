@@ -122,6 +122,7 @@ tuple(splu(z).solve(c, trans) for trans in 'NTHnth')
 splu(a, diag_pivot_thresh=np.float64(4), relax=1, panel_size=10, permc_spec=3).solve(b)
 [f := splu(a), a.data.fill(1), a.indices.fill(0)] and (f.U, f.solve(b))
 splu(a).perm_c, isinstance(splu(a), SuperLU), type(splu(a)).__name__
+type(f := splu(a)).solve(f, b, trans='T')
 splu(a).solve(1j * b)
 splu(a).solve(list(b))
 splu(a).solve(b[1:])
@@ -208,7 +209,9 @@ def steps(monkeypatch):
 
 @pytest.mark.parametrize("solve", [la.spsolve, lambda a, b: la.splu(a).solve(b)])
 def test_what_is_reused(solve, steps, monkeypatch):
-    monkeypatch.setattr("zlib.crc32", lambda data: 0)  # A collision must do no harm.
+    monkeypatch.setattr(
+        "sptensor.linalg._accelerated.reuse._checksum", lambda a: 0
+    )  # A collision must do no harm.
     a, b = grid(40), np.ones(1600)
 
     def work():
