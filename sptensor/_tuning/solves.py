@@ -14,9 +14,5 @@ MIN_ENTRIES_OF_BAND = 1 << 16
 MAX_DENSITY = 0.1
 # For each entry. We gain 7x even with 40.
 TRIANGULAR_WEIGHT = 1000
-# For each unknown. With 1,600 we gain 1.2x even on a call that ends after one step.
-ITERATIVE_WEIGHT = 16
-# With a LinearOperator, `cg` gains only 1.05x there.
-OPERATOR_WEIGHT = 2
-# Not aligning shorter vectors saves several microseconds for each.
-MIN_ALIGNED_UNKNOWNS = 1 << 14
+# For each unknown. With 100, we gain 2x on ten steps of `cg`, or 1.07x with a LinearOperator.
+ITERATIVE_WEIGHT = 256

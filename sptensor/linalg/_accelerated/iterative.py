@@ -11,6 +11,7 @@ from scipy.sparse import issparse, linalg
 
 from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.interceptor import Declined, require_entries
+from sptensor._core.runtime import pages
 from sptensor._core.runtime.tier import guarded
 from sptensor._interop.accelerate.arrays import MALFORMED, WARNS, buffers, require, require_dtype
 from sptensor._interop.accelerate.functions import original
@@ -25,14 +26,8 @@ _INTEGERS = int, np.int32, np.int64
 _REALS = float, np.float32, np.float64, *_INTEGERS
 
 
-def _require_gain(A: Any, b: Any) -> None:
-    require(type(b) is np.ndarray and b.ndim)
-    is_operator = isinstance(A, linalg.LinearOperator)
-    require_entries(len(b) * (tuning.OPERATOR_WEIGHT if is_operator else tuning.ITERATIVE_WEIGHT))
-
-
 def _require_operator(operator: Any, size: int) -> DType:
-    require(issparse(operator) or isinstance(operator, linalg.LinearOperator))
+    require(isinstance(operator, linalg.LinearOperator) or issparse(operator))
     require(operator.shape == (size, size) and isinstance(operator.dtype, np.dtype), WARNS)
     return require_dtype(operator.dtype)
 
@@ -51,7 +46,8 @@ def _working_dtype(*dtypes: DType) -> tuple[DType, float]:
 
 
 def _product(operator: Any, dtype: DType) -> Scaled:
-    is_plain = issparse(operator) and type(operator).__module__.startswith("scipy.sparse.")
+    is_operator = isinstance(operator, linalg.LinearOperator)
+    is_plain = not is_operator and type(operator).__module__.startswith("scipy.sparse.")
     matvec = operator.__matmul__ if is_plain else linalg.aslinearoperator(operator).matvec
     is_direct = is_plain and operator.format == "csr" and operator.dtype == dtype
     parts = buffers(operator) if is_direct else ()
@@ -79,7 +75,9 @@ class _ScipySystem(System):
     def __init__(self, function: str, A: Any, b: Any, x0: Any, **options: Any) -> None:
         rtol, atol, maxiter = options["rtol"], options["atol"], options["maxiter"]
         M, callback = options["M"], options["callback"]
+        require(type(b) is np.ndarray and b.ndim)
         self.size = size = len(b)
+        require_entries(size * tuning.ITERATIVE_WEIGHT)
         dtypes = _require_operator(A, size), (b := _require_vector(b, size)).dtype
         dtype, limit = _working_dtype(*dtypes)
         self.dtype = dtype
@@ -112,8 +110,7 @@ class _ScipySystem(System):
         )
 
     def vector(self) -> Array:
-        is_long = self.size >= tuning.MIN_ALIGNED_UNKNOWNS
-        return super().vector() if is_long else np.empty(self.size, self.dtype)
+        return pages.empty(self.size, self.dtype)  # To align it costs up to 15% of a short solve.
 
     def yardstick(self, size: float) -> float:
         return 1  # SciPy's tests are absolute.
@@ -179,7 +176,6 @@ class _ScipySystem(System):
 def cg(
     A: Any, b: Any, x0: Any, *, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Any
 ) -> tuple[Array, int]:
-    _require_gain(A, b)
     system = _ScipySystem(
         "cg", A, b, x0, rtol=rtol, atol=atol, maxiter=maxiter, M=M, callback=callback
     )
@@ -190,7 +186,6 @@ def cg(
 def bicgstab(
     A: Any, b: Any, x0: Any, *, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Any
 ) -> tuple[Array, int]:
-    _require_gain(A, b)
     system = _ScipySystem(
         "bicgstab", A, b, x0, rtol=rtol, atol=atol, maxiter=maxiter, M=M, callback=callback
     )
@@ -211,7 +206,6 @@ def gmres(
     callback: Any,
     callback_type: Any,
 ) -> tuple[Array, int]:
-    _require_gain(A, b)
     require(restart is None or (type(restart) in _INTEGERS and restart > 0))
     is_known = isinstance(callback_type, str) and callback_type in ("x", "pr_norm", "legacy")
     require(is_known or (callback_type is None and callback is None), WARNS)
