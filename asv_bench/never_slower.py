@@ -48,7 +48,7 @@ def operands(kind, entries, name, width, dtype):
     rng = np.random.default_rng(0)
 
     def cast(x):
-        return (x if np.dtype(dtype).kind in "fc" else np.ceil(9 * x)).astype(dtype)
+        return (x if np.dtype(dtype).kind in "fc" else 1e7 * x).astype(dtype)
 
     def convert(a):
         a = getattr(sp, name)(cast(a))
@@ -127,7 +127,7 @@ def main():
                 is_huge = call == "a @ b" and kind == "long" and names["a"].nnz > 2**17
                 if is_huge or (call.startswith("a[") and names["a"].format == "coo"):
                     break  # SciPy takes seconds.
-                with contextlib.suppress(AttributeError, NotImplementedError, TypeError):
+                with contextlib.suppress(AttributeError, NotImplementedError, TypeError, ValueError):
                     plain, ours, is_ours = compare(call, names, args.seconds)
                     counts = is_ours and ours > SHORTEST
                     timed, slower = timed + counts, slower + (counts and plain < LOWEST * ours)

@@ -103,6 +103,11 @@ def _times_checked(a: Any, b: Array, dtype: DType, reflected: bool) -> Array:
     return times_dense("matmul", storage, b)
 
 
+def _with_indices(storage: Compressed, a: Any) -> Compressed:
+    """Undo the narrowing of the indices. Widening the product's would hold them twice."""
+    return Compressed(a.format, storage.data, a.indices.view(), storage.indptr, a.shape)
+
+
 def matmul(a: Any, other: Any) -> Any:
     if isinstance(other, np.ndarray) and other.ndim == 1:  # The short way has passed it on.
         require_entries(a.data.size / tuning.PRODUCTS_PER_ENTRY, (0, 0))
@@ -116,9 +121,9 @@ def matmul(a: Any, other: Any) -> Any:
     require_entries(sum(sizes), tuning.TO_MULTIPLY_SPARSE if is_heavy else tuning.NEVER)
     a, other, left, right = in_one_format(a, other)
     if a.format == "csr":
-        product = times_sparse("matmul", left, right, scipy_order=True)
+        product = times_sparse("matmul", left, _with_indices(right, other), scipy_order=True)
     else:
-        first, second = transpose(right, (1, 0)), transpose(left, (1, 0))
+        first, second = transpose(right, (1, 0)), transpose(_with_indices(left, a), (1, 0))
         flipped = times_sparse("matmul", first, second, scipy_order=True)
         parts = flipped.data, flipped.indices, flipped.indptr
         product = Compressed("csc", *parts, flipped.shape[::-1])

@@ -37,7 +37,8 @@ def times_sparse(
     """Return a @ b for matrices of one dtype, as CSR with no duplicates but its rows unsorted.
 
     As in SciPy, sums that come to zero are dropped, unless `keep_zeros` is set. With `scipy_order`,
-    the terms are added and each row's entries are stored in the order that SciPy has them.
+    the terms are added and each row's entries are stored in the order that SciPy has them, and
+    the indices keep the dtype of b's.
     """
     a, b = to_compressed(function, a, "csr"), to_compressed(function, b, "csr")
     dtype, shape = a.data.dtype, (a.shape[0], b.shape[1])
@@ -70,7 +71,8 @@ def times_sparse(
     data, indices, indptr = filled(
         function, job, count, shape[0], wide, b.indices.dtype, keep_zeros, scipy_order
     )
-    indices = indices.astype(coordinate_dtype(shape[1:]), copy=False)
+    if not scipy_order:
+        indices = indices.astype(coordinate_dtype(shape[1:]), copy=False)
     result = Compressed("csr", round_to(data, dtype), indices, indptr, shape)
     return result if wide == dtype or keep_zeros else drop_zeros(result)
 
