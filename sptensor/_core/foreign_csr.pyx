@@ -8,6 +8,9 @@ cimport numpy as cnp
 
 cnp.import_array()
 
+cdef enum:
+    MIN_COMPLEX_ROW = 4  # Shorter rows are at 0.9 of SciPy for 35,000 entries.
+
 
 @cython.final
 cdef class TimesVector:
@@ -41,6 +44,8 @@ cdef class TimesVector:
                 return None
         cdef cnp.npy_intp rows = cnp.PyArray_SIZE(indptr) - 1
         if cnp.PyArray_TYPE(data) != kind or a.shape != (rows, x.shape[0]):
+            return None
+        if cnp.PyArray_ISCOMPLEX(x) and cnp.PyArray_SIZE(data) < MIN_COMPLEX_ROW * rows:
             return None
         out = cnp.PyArray_EMPTY(1, &rows, kind, False)
         try:

@@ -16,9 +16,11 @@ NEVER = inf, inf
 
 # NumPy's loops do the work on either side. We are at 0.35 of SciPy for 30,000 entries and at 0.9
 # for 2 M, or 1.5 on two threads.
-TO_MAP_VALUES = inf, 1 << 19
+TO_MAP_VALUES = inf, 1 << 20
 TO_COPY = inf, 1 << 21
-TO_COMPARE_WITH_SCALAR = 1 << 17, 1 << 17
+# If every entry passes, we are at 0.8 for 140,000.
+TO_COMPARE_WITH_SCALAR = 1 << 19, 1 << 19
+# Scaling short lines of bool or complex numbers is at 0.35 to 0.9, and so is left to SciPy.
 TO_SCALE_LINES = 1 << 17, 1 << 17
 
 # A bound on how long the kernels that run on one thread keep Ctrl-C waiting.
@@ -26,7 +28,7 @@ MAX_ENTRIES_IN_ONE_TASK = 1 << 24
 
 # Our threaded merge has no branches. SciPy's is twice as fast where its own are predicted: for
 # banded or equal patterns, or if one operand has this many times the other's entries.
-TO_MERGE = inf, 1 << 18
+TO_MERGE = inf, 1 << 19
 MAX_MERGE_IMBALANCE = 3
 
 # SciPy's counting sort is hard to beat while its writes stay in cache: 0.8 for a stencil, or 1.2 on
@@ -34,8 +36,9 @@ MAX_MERGE_IMBALANCE = 3
 TO_TRANSPOSE_BANDED = inf, 1 << 20
 TO_TRANSPOSE_SCATTERED = 1 << 20, 1 << 19
 # So does ours for COO, on one thread. The radix sort takes over for scattered or long rows, from so
-# many entries.
+# many entries. With fewer, long rows are at 0.9 and other dtypes than real floats from 0.5.
 MIN_ENTRIES_TO_RADIX_SORT = 1 << 19
+# In such rows we are also at 0.9 for a sum of two patterns, and for totals other than float64.
 LONG_ROW = 48
 # For other dtypes, and in place, shorter rows are left to SciPy: 0.5 for 5 entries a row.
 MIN_ROW_TO_SORT = 16
@@ -44,7 +47,10 @@ TO_SORT = 1 << 17, 1 << 17
 # On one thread `toarray` is at 0.9. COO has twice the indices to check.
 TO_DENSIFY_COO = inf, 1 << 19
 # NumPy finds the extremes of longer rows with SIMD, three times as fast as we do for 100 entries.
+# For integers and bool it is faster at any length.
 MAX_ROW_FOR_EXTREMES = 12
+# The means of shorter rows are at 0.7 to 0.9.
+MIN_ROW_FOR_MEANS = 4
 
 # In entries of the result. Copying whole rows is at 0.7 of SciPy for 50,000, and at 1.0 for 1 M.
 # So is any selection with int64 indices, which we narrow and widen again.
@@ -57,6 +63,8 @@ MAX_POINTERS_PER_SELECTED_ENTRY = 2
 # to pay: 0.5 to 0.9 for a diagonal factor, and 1.1 to 1.5 for the square of a stencil.
 TO_MULTIPLY_SPARSE = 1 << 17, 1 << 17
 MIN_MULTIPLICATIONS_PER_ENTRY = 2
+# For other dtypes than real floats, the square of a stencil is at 0.7 to 0.9.
+MIN_OTHER_MULTIPLICATIONS_PER_ENTRY = 4
 
 # CSR times a vector gains 1.05 to 1.3x on one thread. CSC does only by unrolling long columns, or
 # by prefetching a matrix that is not in cache.
@@ -65,6 +73,10 @@ TO_SCATTER = 1 << 21, 1 << 21
 LONG_COLUMN = 32
 # CSC and COO times fewer columns than this are at 0.5 to 0.9, and so is COO that is not in order.
 MIN_WIDTH_TO_SCATTER = 16
+# With short lines they are at 0.7 to 0.9 for any number of columns, up to 140,000 entries.
+TO_SCATTER_SHORT_LINES = 1 << 18, 1 << 18
+# Integers and bool times fewer columns than this are at 0.45 to 0.9.
+MIN_WIDTH_FOR_INTEGERS = 4
 # With int64 indices, CSR times a narrower matrix is at 0.9, and banded CSC times any from 0.7.
 MIN_WIDTH_FOR_WIDE_INDICES = 4
 # Threads share a scatter through partial results. With so many entries for each partial and for

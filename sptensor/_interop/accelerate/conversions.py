@@ -1,12 +1,13 @@
 """Handlers of constructors, conversions, and the methods that reorder entries in place."""
 
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from sptensor._arguments.shapes import is_shape
 from sptensor._backend.cpu.arrays import cast_indices, copy_array
-from sptensor._backend.cpu.dense import add_to_dense, from_dense, to_dense
+from sptensor._backend.cpu.dense import from_dense, to_dense
 from sptensor._backend.cpu.entries import expand_indptr
 from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.kernels import gather
@@ -40,6 +41,7 @@ from sptensor._tuning import accelerate as tuning
 from sptensor._tuning.structure import affords_pointers
 from sptensor._typing import AnyStorage, Array, DType
 
+_TO_RADIX_SORT = (tuning.MIN_ENTRIES_TO_RADIX_SORT,) * 2
 _NOTHING_TO_DO = Declined("nothing to do")
 
 
@@ -70,6 +72,9 @@ def construct(a: Any, arg1: Any, shape: Any, dtype: Any, copy: Any, *, maxprint:
     if isinstance(arg1, tuple):
         require(a.format != "coo" and arg1[0].size, NO_GAIN)
         require_entries(arg1[0].size, tuning.MIN_ENTRIES_BY_METHOD["tocsr"])
+        lines = shape[a.format == "csc"] if is_shape(shape) and len(shape) == 2 else inf
+        if arg1[0].dtype.kind != "f" or arg1[0].size >= tuning.LONG_ROW * lines:
+            require_entries(arg1[0].size, _TO_RADIX_SORT)
         require(_casts_silently(arg1[0], dtype), WARNS)
         require(type(arg1[1]) in (tuple, list, np.ndarray))
         require(all(type(index) is np.ndarray and index.dtype.kind in "iu" for index in arg1[1]))
@@ -122,8 +127,9 @@ def _converted(format: str, a: Any) -> Compressed:
         )
     elif not scatters:
         can_count = data.dtype.kind == "f" and width <= entries <= tuning.MAX_ENTRIES_IN_ONE_TASK
-        if can_count and not (is_large and entries >= tuning.LONG_ROW * lines):
+        if can_count and entries < tuning.LONG_ROW * lines:
             return _by_counting(format, a)
+        require_entries(entries, _TO_RADIX_SORT)
         require_entries(entries, _sorting_needs(entries, lines))
     storage = borrow(a)
     trusts_flag = a.format == "coo" and a.has_canonical_format
@@ -163,12 +169,9 @@ def tocoo(a: Any, copy: Any) -> Any:
 def toarray(a: Any, order: Any, out: Any) -> Any:
     require(out is None and (order is None or (type(order) is str and order in ("C", "F"))))
     require_entries(a.data.size, tuning.TO_DENSIFY_COO if a.format == "coo" else (0, 0))
-    storage = borrow(a)
-    if order == "C" or (order is None and a.format != "csc"):
-        return to_dense(storage)
-    out = np.zeros(a.shape, a.dtype, "F")  # `to_dense` would give a view, which cannot be resized.
-    add_to_dense(out, storage)
-    return out
+    # Ours would be a view, which cannot be resized. Filling SciPy's order instead is at 0.8.
+    require(order == "C" or (order is None and a.format != "csc"), NO_GAIN)
+    return to_dense(borrow(a))
 
 
 def _replace_entries(a: Any, result: AnyStorage) -> None:

@@ -118,9 +118,14 @@ def _with_scalar(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     return as_scipy(filter_entries(result, is_nonzero(result.data)), a)
 
 
-def _suits_merge_path(a: Any, b: Any) -> bool:
+def _are_balanced(a: Any, b: Any) -> bool:
+    """Whether two patterns are of similar size, but not equal."""
     smaller, larger = sorted((a.nnz, b.nnz))
-    return smaller < larger < tuning.MAX_MERGE_IMBALANCE * smaller and all(
+    return bool(smaller < larger < tuning.MAX_MERGE_IMBALANCE * smaller)
+
+
+def _suits_merge_path(a: Any, b: Any) -> bool:
+    return _are_balanced(a, b) and all(
         is_scattered(buffers(x)[1], len(x.indptr)) for x in (a, b) if x.format in ("csr", "csc")
     )
 
@@ -165,9 +170,9 @@ def arithmetic(ufunc: np.ufunc, a: Any, other: Any) -> Any:
     ):
         return binary(ufunc, a, other)
     sign = _SIGNS[ufunc]
-    if sign and not (
-        entries >= tuning.TO_MERGE[1] and available() > 1 and _suits_merge_path(a, other)
-    ):
+    is_long = entries >= 2 * tuning.LONG_ROW * len(left[2]) and _are_balanced(a, other)
+    is_shared = entries >= tuning.TO_MERGE[1] and available() > 1 and _suits_merge_path(a, other)
+    if sign and not is_long and not is_shared:
         parts = guarded.add(left, right, sign)
     elif shows_disorder(*left[1:]) or shows_disorder(*right[1:]):
         parts = None
@@ -194,11 +199,15 @@ def multiply(a: Any, other: Any) -> Any:
     buffers(a)
     rows, columns = a.shape
     require(rows > 1 and columns > 1 and other.shape in ((columns,), (1, columns), (rows, 1)))
-    require_dtype(other.dtype)
+    dtype = np.promote_types(a.dtype, require_dtype(other.dtype))
+    scales_lines = (other.shape == (rows, 1)) != (a.format == "csc")
+    is_short = a.data.size < tuning.LONG_ROW * other.size
+    if scales_lines and is_short and dtype.char not in "fdlL":
+        require_entries(a.data.size, tuning.NEVER)
     a = a.tocsr() if a.format == "coo" else a
     storage, factors = view(a), as_contiguous(np.asarray(other).reshape(-1))
     assert isinstance(storage, Compressed)
-    if (other.shape == (rows, 1)) == (a.format == "csr"):
+    if scales_lines:
         values = _evaluate(np.multiply, storage.data, factors, runs=storage.indptr)
     else:
         checked(storage, narrow=False)

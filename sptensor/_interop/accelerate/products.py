@@ -64,6 +64,10 @@ def _times_dense(a: Any, dense: Any, reflected: bool) -> Array:
     dtype = np.promote_types(require_dtype(a.dtype), require_dtype(b.dtype))
     gathers = a.format == ("csc" if reflected else "csr")
     require_entries(a.data.size, _entries_needed(a, b, gathers, reflected))
+    if dtype.kind in "biu" and b.size < tuning.MIN_WIDTH_FOR_INTEGERS * len(b):
+        require_entries(a.data.size, tuning.NEVER)
+    if not gathers and a.data.size < tuning.LONG_COLUMN * len(b):
+        require_entries(a.data.size, tuning.TO_SCATTER_SHORT_LINES)
     is_guarded = b.size == len(b) and a.format != "coo" and dtype.kind in "fc"
     if is_guarded and (columns if gathers else rows) * dtype.itemsize > MAX_CACHED_VECTOR_BYTES:
         # The other kernels prefetch the vector's elements, which repays checking beforehand.
@@ -115,9 +119,10 @@ def matmul(a: Any, other: Any) -> Any:
         return _times_dense(a, other, reflected=False)
     require(a.shape[-1] == other.shape[0])
     sizes = a.nnz, other.nnz
-    is_heavy = (
-        sizes[0] * sizes[1] >= tuning.MIN_MULTIPLICATIONS_PER_ENTRY * sum(sizes) * a.shape[-1]
-    )
+    least = tuning.MIN_OTHER_MULTIPLICATIONS_PER_ENTRY
+    if "f" in (a.dtype.kind, other.dtype.kind):
+        least = tuning.MIN_MULTIPLICATIONS_PER_ENTRY
+    is_heavy = sizes[0] * sizes[1] >= least * sum(sizes) * a.shape[-1]
     require_entries(sum(sizes), tuning.TO_MULTIPLY_SPARSE if is_heavy else tuning.NEVER)
     a, other, left, right = in_one_format(a, other)
     if a.format == "csr":

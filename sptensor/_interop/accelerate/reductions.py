@@ -32,7 +32,7 @@ from sptensor._ops.reduce import minmax
 from sptensor._ops.reduce.groups import ReductionGroups
 from sptensor._ops.reduce.sums import TOTAL_DTYPES, sum_dtype
 from sptensor._structure.coalesce import coalesce
-from sptensor._tuning.accelerate import MAX_ROW_FOR_EXTREMES, NEVER
+from sptensor._tuning.accelerate import LONG_ROW, MAX_ROW_FOR_EXTREMES, MIN_ROW_FOR_MEANS, NEVER
 from sptensor._typing import AnyStorage, Array, DType
 
 
@@ -74,13 +74,17 @@ def _total(a: Any, axis: Any, dtype: Any, out: Any, own: DType, averages: bool) 
 
 def total(a: Any, axis: Any, dtype: Any, out: Any) -> Any:
     # SciPy uses NumPy's sum for these, or a product with ones, which we may take in turn.
-    if axis is None or (a.dtype.kind in "fc" and not _is_within_lines(a, _as_axis(axis))):
+    is_within = axis is not None and _is_within_lines(a, _as_axis(axis))
+    if not is_within or (a.dtype.char not in "d?" and a.data.size >= LONG_ROW * len(a.indptr)):
         require_entries(a.data.size, NEVER)
     return _total(a, axis, dtype, out, sum_dtype(require_dtype(a.dtype)), averages=False)
 
 
 def mean(a: Any, axis: Any, dtype: Any, out: Any) -> Any:
     require(np.geterr()["under"] == "ignore", WARNS)  # SciPy divides each value.
+    is_within = axis is not None and _is_within_lines(a, _as_axis(axis))
+    if is_within and a.data.size < MIN_ROW_FOR_MEANS * len(a.indptr):
+        require_entries(a.data.size, NEVER)
     own = a.dtype if require_dtype(a.dtype).kind in "fc" else np.dtype(np.float64)
     return _total(a, axis, dtype, out, own, averages=True)
 
@@ -112,7 +116,8 @@ def _for_extremes(a: Any, axis: int, out: Any) -> AnyStorage:
 
 def extreme(op: str, a: Any, axis: Any, out: Any, *, explicit: Any) -> Any:
     axis = _as_axis(axis)
-    if _is_within_lines(a, axis) and a.data.size > MAX_ROW_FOR_EXTREMES * len(a.indptr):
+    longest = MAX_ROW_FOR_EXTREMES if a.dtype.kind == "f" else 0
+    if _is_within_lines(a, axis) and a.data.size > longest * len(a.indptr):
         require_entries(a.data.size, NEVER)
     found = minmax.extreme(op, _for_extremes(a, axis, out), (axis,), bool(explicit))
     assert isinstance(found, Coordinates)

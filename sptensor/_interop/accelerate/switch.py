@@ -213,7 +213,7 @@ def accelerate() -> Acceleration:
     work other than sums and products with dense arrays. SciPy's own code still answers:
 
     - a method where we would not be faster: always under 16,000 entries, and for some methods
-      under a few million, on one thread, or on a banded matrix;
+      under a few million, on one thread, on a banded matrix, or for some dtypes;
     - a singular or non-finite system, ``permc_spec="NATURAL"``, and ``spsolve`` with UMFPACK;
     - strong components, negative weights, and a few searches with a finite ``limit``;
     - long double and strided buffers;
