@@ -15,20 +15,22 @@ from torch import Tensor
 from sptensor._backend.cpu.arrays import as_contiguous, overlaps, take
 from sptensor._core.kernels.indices import CANONICAL
 from sptensor._core.storage import Coordinates, coordinate_dtype, no_kernel
-from sptensor._interop.torch_operators import define, product_rule
+from sptensor._interop.torch import is_differentiated
+from sptensor._interop.torch_operators import define, product_rule, untraced
 from sptensor._ops.construct import tensors
 from sptensor._ops.products.einsum import labels
 from sptensor._ops.products.matmul import contract
 from sptensor._ops.products.pattern import Pattern
 from sptensor._typing import Array, Shape
 from sptensor.torch._arguments import check_dense, check_shape, kernel_call, value_arrays
-from sptensor.torch._promotion import promoted
+from sptensor.torch._promotion import at_least_float32, promoted
 from sptensor.torch._reductions import widenable
-from sptensor.torch._sparse import is_sparse, pattern_of, unpack
+from sptensor.torch._sparse import Unpacked, is_sparse, pattern_of, unpack
 
 # The label of the axis of stored entries, and the code point from which labels are made up for
 # axes without a letter, such as those of an ellipsis.
 _ENTRY, _UNNAMED = "#", 0x4E00
+_Sizes = dict[str, int]
 
 
 def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Tensor:
@@ -50,7 +52,14 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
     Returns
     -------
     Tensor
-        A dense tensor, even if it keeps several sparse axes.
+        If the output keeps every axis of the sparse operand, in any order, the result has one value
+        for each stored entry, duplicates included, in their order. Its first axis runs over the
+        entries and stands for all the sparse axes, and the output's other axes follow. So
+        ``"ijk,ir,jr,kr->ijk"`` gives the shape ``(nnz,)``, and ``"ij,jr->irj"`` gives ``(nnz, r)``.
+        Each value includes the entry's own as a factor: pass ones as `values` for the model alone.
+
+        If an axis of the sparse operand is summed, broadcast or part of a diagonal, the result is
+        dense, and has the output's axes.
 
     Raises
     ------
@@ -63,7 +72,7 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
 
     See Also
     --------
-    sampled_matmul : A value for each stored entry of a matrix.
+    sampled_matmul : The same as ``"ij,ir,rj->ij"`` without the stored values, on a GPU too.
     sptensor.einsum : Any number of sparse operands, and sparse results, without gradients.
 
     Examples
@@ -79,6 +88,11 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
     >>> fit.backward()
     >>> u.grad
     tensor([ 8., 38.])
+
+    That model at the two stored entries, times their values:
+
+    >>> einsum("ijk,i,j,k->ijk", x, u, u, u).tolist()
+    [4.0, 24.0]
     """
     function = "einsum"
     subscripts, operands = labels.split_arguments(function, subscripts, *operands)
@@ -89,11 +103,12 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
             f"but {len(places)} are"
         )
     place = places[0]
-    parts = unpack(function, f"argument #{place + 2}", operands[place], values is None)
-    values = parts.data if values is None else values
+    what = f"argument #{place + 2}"
+    parts = unpack(function, what, operands[place], values is None)
     named = {f"operands[{k}]": parts.data if k == place else x for k, x in enumerate(operands)}
-    check_dense(function, 2, **named, values=values)
-    check_shape(function, "values", 0, values, parts.data.shape)
+    check_dense(function, 2, **named, values=parts.data if values is None else values)
+    if values is not None:
+        check_shape(function, "values", 0, values, parts.data.shape)
 
     shapes = [parts.shape if k == place else tuple(x.shape) for k, x in enumerate(operands)]
     ranks = [(0,) * len(shape) for shape in shapes]  # Sizes may be symbolic while compiling.
@@ -107,18 +122,64 @@ def einsum(subscripts: Any, *operands: Any, values: Tensor | None = None) -> Ten
     axes = "".join(
         own[k] if parts.shape[k] == sizes[own[k]] else chr(_UNNAMED + k) for k in range(rank)
     )
-    sizes[_ENTRY] = values.shape[0]
     factors = [x for k, x in enumerate(operands) if k != place]
+    kept = axes + own[rank:]
+    if rank and len(set(kept)) == len(kept) and all(label in output for label in kept):
+        if values is None and isinstance(operands[place], Tensor):
+            parts = _as_stored(what, operands[place], parts)
+        values = parts.data if values is None else values
+        return _at_entries(parts, kept, output, terms, promoted(values, factors), sizes)
+    values = parts.data if values is None else values
     if any(x.dtype != values.dtype for x in factors):
         values = widenable(parts, values)
-    given = promoted(values, factors)
-    pairs = [
-        _plain(*pair, sizes) for pair in zip([_ENTRY + own[rank:], *terms], given, strict=True)
-    ]
+    sizes[_ENTRY] = values.shape[0]
+    terms = [_ENTRY + own[rank:], *terms]
+    return _evaluate(parts, axes, output, terms, promoted(values, factors), sizes)
+
+
+def _evaluate(
+    parts: Unpacked, axes: str, output: str, terms: list[str], given: list[Tensor], sizes: _Sizes
+) -> Tensor:
+    pairs = [_plain(*pair, sizes) for pair in zip(terms, given, strict=True)]
     spec = ",".join([axes, output, *(term for term, _ in pairs)])
-    shape = [sizes[label] for label in output]
-    sparse = parts.format, parts.indices, list(parts.shape[:rank])
-    return _contract(spec, *sparse, shape, [x for _, x in pairs])
+    sparse = parts.format, parts.indices, list(parts.shape[: len(axes)])
+    return _contract(spec, *sparse, [sizes[label] for label in output], [x for _, x in pairs])
+
+
+def _at_entries(
+    parts: Unpacked, own: str, output: str, terms: list[str], given: list[Tensor], sizes: _Sizes
+) -> Tensor:
+    """Return the result at each stored entry: its value times the factors' contraction there."""
+    values, rank, dtype = given[0], len(parts.indices), given[0].dtype
+    if not values.is_cpu:
+        raise no_kernel("einsum")
+    if values.is_floating_point() or values.is_complex():
+        given = [at_least_float32(x) for x in given]
+    sizes = {**sizes, _ENTRY: values.shape[0]}
+    output = _ENTRY + "".join(label for label in output if label not in own[:rank])
+    term, values = _plain(_ENTRY + own[rank:], given[0], sizes)
+    values = values.permute([term.index(label) for label in output if label in term])
+    values = values.reshape([sizes[label] if label in term else 1 for label in output])
+    if not terms:
+        return values.to(dtype, copy=True, memory_format=torch.contiguous_format)
+    return (_evaluate(parts, own[:rank], output, terms, given[1:], sizes) * values).to(dtype)
+
+
+@untraced
+def _as_stored(what: str, a: Tensor, parts: Unpacked) -> Unpacked:
+    """Return a tensor's entries as it stores them, where `unpack` merged or dropped some."""
+    if a.layout in (torch.sparse_bsr, torch.sparse_bsc) and not is_differentiated(a):
+        return unpack("einsum", what, a, needs_data=False)
+    if a.layout != torch.sparse_coo or a.is_coalesced() or not is_differentiated(a):
+        return parts
+    stored = unpack("einsum", what, a, needs_data=False)
+    if len(stored.data) != len(parts.data):
+        raise ValueError(
+            f"einsum: {what} has duplicates, which PyTorch cannot give a gradient each; call "
+            "coalesce(), or pass the values to differentiate as values="
+        )
+    order = np.lexsort([index.numpy() for index in stored.indices[::-1]])
+    return stored._replace(data=parts.data[torch.from_numpy(order.argsort())])
 
 
 def _number(label: str) -> int:
@@ -132,7 +193,7 @@ def _terms(subscripts: str, *shapes: Shape) -> tuple[str, ...]:
     return tuple("".join(chr(k if k > 0 else _UNNAMED + k) for k in x) for x in (*inputs, output))
 
 
-def _plain(term: str, x: Tensor, sizes: dict[str, int]) -> tuple[str, Tensor]:
+def _plain(term: str, x: Tensor, sizes: _Sizes) -> tuple[str, Tensor]:
     """Broadcast a factor to full size, and take the diagonal of each repeated label."""
     x = x.expand([sizes[label] for label in term])
     for label in term:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sptensor._arrays.gate import matrix_product
 from sptensor._core.checks import Arg, check_dim_range
-from sptensor._interop.torch_operators import define, product_rule
+from sptensor._interop.torch_operators import Operator, define, product_rule, untraced
 from sptensor._ops.construct import tensors
 from sptensor._ops.products import messages
 from sptensor._ops.products.duplicates import is_finite
@@ -25,9 +25,17 @@ from sptensor.torch._arguments import (
 from sptensor.torch._promotion import at_least_float32, promoted
 from sptensor.torch._reductions import extremes, merged, row_sizes, widenable
 from sptensor.torch._sparse import Unpacked, pattern_of, transposed, unpack_matrix
+from sptensor.torch._sparse_gradient import as_gradient, assist_accumulation, check_table, used_part, used_transpose
 
 
-def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum") -> Tensor:
+def spmm(
+    a: Any,
+    b: Tensor,
+    *,
+    values: Tensor | None = None,
+    reduce: str = "sum",
+    sparse_grad: bool = False,
+) -> Tensor:
     """Multiply a sparse matrix by a dense tensor (SpMM), with gradients.
 
     Each stored entry ``(i, j)`` sends its value times ``b[j]`` to row ``i``, and each row reduces
@@ -50,6 +58,11 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
         The reduction over each row's stored entries. Duplicates count as one entry with their sum,
         and an empty row gives zero. The gradient of a minimum or maximum goes to the first entry
         that has it.
+    sparse_grad : bool, default: False
+        Give `b` a sparse gradient, which holds each row that `a` uses once. Time and memory then
+        follow the entries of `a`, however many rows `b` has. This suits a table of embeddings
+        that is trained with ``SparseAdam``, ``SGD`` or ``Adagrad``. `b` must be a leaf, such as a
+        ``Parameter``.
 
     Returns
     -------
@@ -62,7 +75,8 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
     TypeError
         If `a` is not sparse, or `b` or `values` is not a dense tensor.
     ValueError
-        If the shapes or devices do not match, or `a` has an index out of range.
+        If the shapes or devices do not match, or `a` has an index out of range. With
+        `sparse_grad`, if `b` is no leaf or is inside a ``torch.func`` transform.
 
     See Also
     --------
@@ -74,6 +88,9 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
     Derivatives of any order work in reverse and forward mode, and with ``torch.func``.
     ``torch.compile`` needs no graph break if `a` is one of sptensor's arrays. PyTorch cannot trace
     a sparse tensor, give it a tangent, or transform a function of a CSR or CSC tensor.
+
+    A call with `sparse_grad` is a graph break. Its gradients accumulate over backward passes, but
+    on the CPU PyTorch cannot add two of float16 within one pass: stack the bags into one call.
 
     Examples
     --------
@@ -88,7 +105,21 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
     tensor([10.,  1.])
     >>> spmm(sptensor.csr_array([[1, 1, 0]]), torch.tensor([-5.0, -2.0, 9.0]), reduce="max")
     tensor([-2.])
+
+    Two bags of embeddings, which use three rows of a table:
+
+    >>> table = torch.nn.Parameter(torch.zeros(1000, 4))
+    >>> bags = sptensor.csr_array(([1, 1, 1, 1], [700, 5, 5, 42], [0, 2, 4]), shape=(2, 1000))
+    >>> spmm(bags, table, sparse_grad=True).sum().backward()
+    >>> table.grad.indices().tolist(), table.grad.values()[:, 0].tolist()
+    ([[5, 42, 700]], [2.0, 1.0, 1.0])
     """
+    if sparse_grad:
+        return _spmm_with_sparse_grad(a, b, values, reduce)
+    return _spmm(a, b, values, reduce, sparse_grad=False)
+
+
+def _spmm(a: Any, b: Tensor, values: Tensor | None, reduce: str, sparse_grad: bool) -> Tensor:
     function = "spmm"
     check_reduction(function, "argument #4 'reduce'", reduce)
     parts = unpack_matrix(function, "a", a, values is None, reduce != "sum")
@@ -101,6 +132,13 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
     if b.shape[0] != parts.shape[1]:
         result_shape(function, parts.shape, tuple(b.shape[:2]))
     shape = (parts.shape[0], *b.shape[1:])
+    product = _product
+    if sparse_grad:
+        check_table(b)
+        if _reads_in_place(values, b, reduce):
+            product = _product_with_sparse_grad
+        else:
+            parts, b = used_part(parts, b)
     if reduce in ("min", "max"):
         values = merged(parts, values)
     elif reduce == "mean" or values.dtype != b.dtype:
@@ -109,11 +147,32 @@ def spmm(a: Any, b: Tensor, *, values: Tensor | None = None, reduce: str = "sum"
     if not heads and b.ndim != 2:
         b = b.reshape(b.shape[0], math.prod(b.shape[1:]))
     if reduce == "sum":
-        result = _product(*parts.matrix, values, b, shape[0])
+        result = product(*parts.matrix, values, b, shape[0])
+    elif product is not _product:
+        result = product(*parts.matrix, values, b, shape[0]) / row_sizes(parts).clamp(min=1)[:, None]
     else:
         values, b = (values, b) if heads else (values[:, None], b[:, None])
         result = _mean(parts, values, b) if reduce == "mean" else extremes(parts, values, b, reduce)
     return result if result.shape == shape else result.reshape(shape)
+
+
+@untraced  # PyTorch cannot compile a sparse gradient.
+def _spmm_with_sparse_grad(a: Any, table: Tensor, values: Tensor | None, reduce: str) -> Tensor:
+    result = _spmm(a, table, values, reduce, sparse_grad=True)
+    if table.requires_grad and result.requires_grad:
+        assist_accumulation(table)
+    return result
+
+
+def _reads_in_place(values: Tensor, table: Tensor, reduce: str) -> bool:
+    """Whether the kernel takes the table as it is, so that its used rows need no copy."""
+    return (
+        (reduce == "sum" or (reduce == "mean" and table.dtype in (torch.float32, torch.float64)))
+        and torch.promote_types(values.dtype, table.dtype) == table.dtype
+        and table.ndim == 2
+        and table.is_contiguous()
+        and len(values) > 0
+    )
 
 
 def _mean(parts: Unpacked, values: Tensor, b: Tensor) -> Tensor:
@@ -206,8 +265,9 @@ def _product_kernel(
             return tensors.from_array(matrix_product("spmm", storage.with_data(data), dense))
         out = messages.times_dense("spmm", pattern, data, dense)
         # The general product handles duplicates that meet an infinity (see `as_if_merged`). A
-        # pattern that lasts looks for duplicates once, and so saves reading each product.
-        is_suspect = not is_lasting or pattern.has_duplicates()
+        # pattern that lasts looks for duplicates once, and so saves reading each product. A very
+        # wide one is likely a batch of bags, which is used only once.
+        is_suspect = not is_lasting or len(b) > pattern.count or pattern.has_duplicates()
         if is_suspect and not is_finite(out) and pattern.has_duplicates():
             for head in np.ndindex(*heads):
                 at = (slice(None), *head)
@@ -262,6 +322,29 @@ _product = define(
     backward=_product_backward,
     tangent=_product_tangent,
     batched=_product_batched,
+)
+
+
+def _sparse_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    first, second, values, b = saved
+    matrix = ctx.format, first, second
+    grad_values = grad_b = None
+    if ctx.needs_input_grad[3]:
+        grad_values = _sampled(*matrix, grad, b.conj())
+    if ctx.needs_input_grad[4]:
+        used, order, transpose = used_transpose(matrix, (ctx.rows, len(b)))
+        rows = _product(*transpose, values.conj().index_select(0, order), grad, len(used))
+        grad_b = as_gradient(used, rows, b.shape)
+    return None, None, None, grad_values, grad_b, None
+
+
+_product_with_sparse_grad: Operator = define(
+    "spmm_with_sparse_grad",
+    _product_kernel,
+    shape=_product_shape,
+    save=_save_operands,
+    backward=_sparse_backward,
+    tangent=_product_tangent,
 )
 
 

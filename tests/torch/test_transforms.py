@@ -70,10 +70,14 @@ def graph_case(variant, a):
             lambda x: st.torch.einsum("ij,ir,js->rs", a, x[:3], x, values=x[:, 0]),
             lambda x: x[:3].T @ matrices(x)[..., 0] @ x,
         ),
+        "einsum_at_entries": (
+            lambda x: st.torch.einsum("ij,ir,jr,jr->ij", a, x[:3], x, x, values=x[:, 0]),
+            lambda x: (x[rows] * x[columns] ** 2).sum(-1) * x[:, 0],
+        ),
     }[variant]
 
 
-GRAPH_CASES = ("heads", "mean", "max", "sampled", "sampled_heads", "einsum")
+GRAPH_CASES = ("heads", "mean", "max", "sampled", "sampled_heads", "einsum", "einsum_at_entries")
 
 
 def case(name):

@@ -10,3 +10,6 @@ def mttkrp(
     indptr: NDArray[Any],
     matrices: Sequence[NDArray[Any]],
 ) -> None: ...
+def sample(
+    out: NDArray[Any], indices: Sequence[NDArray[Any]], matrices: Sequence[NDArray[Any]]
+) -> None: ...

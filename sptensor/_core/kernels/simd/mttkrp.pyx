@@ -1,16 +1,18 @@
-"""MTTKRP: a matricised sparse tensor times the Khatri-Rao product of dense factors."""
+"""MTTKRP, a matricised sparse tensor times the Khatri-Rao product of dense factors, and its
+adjoint, which samples a CP model at the tensor's entries.
+"""
 
 from cython cimport floating
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport (
-    ANY, HALF_DTYPES, ConstRows, Indices, Rows, as_indptr, as_rows, bytes_of, bytes_to_fill,
-    code_in, index_bytes, require,
+    ANY, FLOATING_DTYPES, HALF_DTYPES, ConstRows, Indices, Rows, as_indptr, as_rows, bytes_of,
+    bytes_to_fill, code_in, index_bytes, require,
 )
 from sptensor._core.dtypes cimport Code, without_sign
-from sptensor._core.elements cimport Tile, multiply_rows, number, unrounded
+from sptensor._core.elements cimport Tile, dot_rows, multiply_rows, number, unrounded
 from sptensor._core.intrinsics cimport prefetch_row
-from sptensor._core.runtime.threads cimport Job, task_count
+from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport L2_BYTES, SPECIALISED, row_product_ns, rows_ahead
 
 include "../by_dtype.pxi"
@@ -31,6 +33,17 @@ cdef struct Factor:
     const void* index
     bint is_wide
     bint is_cached
+
+
+cdef vector[Factor] as_factors(matrices, indices, Code code, Py_ssize_t count, Py_ssize_t width):
+    cdef vector[Factor] factors
+    require(len(matrices) > 1 and width > 0, "two or more factors that are not empty")
+    for matrix, index in zip(matrices, indices, strict=True):
+        factors.push_back(Factor(
+            bytes_of(matrix, code, len(matrix) * width), index_bytes(index, count),
+            index.itemsize == 8, matrix.nbytes <= L2_BYTES,
+        ))
+    return factors
 
 
 cdef class Work(Job):
@@ -138,16 +151,79 @@ def mttkrp(out, data, indices, indptr, matrices):
     cdef Work job = Work.__new__(Work)
     cdef Code code = code_in(data, ~HALF_DTYPES)
     cdef Py_ssize_t count = len(data), width = out.size // len(out)
-    require(len(matrices) > 1 and width > 0, "two or more factors that are not empty")
+    job.factors = as_factors(matrices, indices, code, count, width)
     bytes_of(data, code, count)
     bytes_to_fill(out, code)
     job.data, job.out = as_rows(data), as_rows(out, code, ANY, width, 1)
     job.indptr = as_indptr(indptr, count, len(out))
-    for matrix, index in zip(matrices, indices, strict=True):
-        job.factors.push_back(Factor(
-            bytes_of(matrix, code, len(matrix) * width), index_bytes(index, count),
-            index.itemsize == 8, matrix.nbytes <= L2_BYTES,
-        ))
     job.code = without_sign(code)
     job.tasks = task_count(row_product_ns(len(data) * len(matrices), job.out.shape[2]))
+    job.run(job.tasks)
+
+
+cdef enum:
+    BLOCK = 256  # The columns whose products are held at a time.
+
+
+cdef class Sampling(Job):
+    cdef char* out
+    cdef vector[Factor] factors
+    cdef Py_ssize_t count, width, tasks
+    cdef bint is_double
+
+    cdef void work(self, Py_ssize_t task) noexcept nogil:
+        if self.is_double:
+            sample_task(<double*>self.out, self, task)
+        else:
+            sample_task(<float*>self.out, self, task)
+
+
+cdef inline void sample_range(
+    floating* out, Sampling job, Py_ssize_t task, Py_ssize_t count, Py_ssize_t width
+) noexcept nogil:
+    cdef floating product[BLOCK]
+    cdef floating total, part
+    cdef const floating* left
+    cdef const Factor* factors = job.factors.data()
+    cdef Py_ssize_t step = width * sizeof(floating), size = min(step, 1024), k, f, column, columns
+    cdef Py_ssize_t stop = share(job.count, task + 1, job.tasks), ahead = rows_ahead(count * size)
+    for k in range(share(job.count, task, job.tasks), stop):
+        for f in range(count):
+            if k + ahead < stop and not factors[f].is_cached:
+                prefetch_row(row_of(factors + f, k + ahead, step), size)
+        total, column = 0, 0
+        while column < width:
+            columns = min(width - column, <Py_ssize_t>BLOCK)
+            left = <floating*>row_of(factors, k, step) + column
+            for f in range(1, count - 1):
+                multiply_rows(
+                    &product[0], <floating*>left, <floating*>row_of(factors + f, k, step) + column,
+                    columns,
+                )
+                left = product
+            dot_rows(
+                &part, <floating*>left, <floating*>row_of(factors + count - 1, k, step) + column,
+                columns,
+            )
+            total += part
+            column += columns
+        out[k] = total
+
+
+cdef void sample_task(floating* out, Sampling job, Py_ssize_t task) noexcept nogil:
+    sample_range(out, job, task, job.factors.size(), job.width)
+
+
+def sample(out, indices, matrices):
+    """out[k] = sum(prod(m[j[k]] for m, j in zip(matrices, indices)))
+
+    All values are float32 or all float64, and are C-contiguous and not empty.
+    O(len(out) * width * factors), with no scratch.
+    """
+    cdef Sampling job = Sampling.__new__(Sampling)
+    cdef Code code = code_in(out, FLOATING_DTYPES)
+    job.count, job.width, job.is_double = len(out), matrices[0][0].size, out.itemsize == 8
+    job.out = bytes_to_fill(out, code, job.count)
+    job.factors = as_factors(matrices, indices, code, job.count, job.width)
+    job.tasks = task_count(row_product_ns(job.count * len(matrices), job.width * out.itemsize))
     job.run(job.tasks)

@@ -13,6 +13,7 @@ from sptensor._backend.cpu.dense import flat_index
 from sptensor._backend.cpu.groups import argsort_with_indptr, group_coordinates, run_labels
 from sptensor._backend.cpu.products import dot_rows, gather_used_rows, sum_rows
 from sptensor._backend.cpu.scatter_rows import scatter_rows
+from sptensor._core.runtime.tier import mttkrp
 from sptensor._ops.products.einsum.labels import Labels
 from sptensor._ops.products.einsum.terms import (
     ENTRY,
@@ -145,7 +146,7 @@ def _as_lookup(factor: Factor, coords: dict[int, Array], tail: Labels, count: in
 def _multiply_into_weights(
     function: str, weights: Array, lookups: list[_Lookup], tail: Labels
 ) -> tuple[Array, list[_Lookup]]:
-    """Multiply in whatever gives one number for each entry: a vector, or two rows' dot product."""
+    """Multiply in whatever gives one number for each entry: a vector, or the rows' dot product."""
     remaining = []
     for row_labels in dict.fromkeys(lookup.row_labels for lookup in lookups):
         alike = [lookup for lookup in lookups if lookup.row_labels == row_labels]
@@ -156,6 +157,10 @@ def _multiply_into_weights(
         elif len(alike) == 2 and elsewhere.isdisjoint(row_labels):
             (left, i, _), (right, j, _) = alike
             weights = weights * dot_rows(function, as_rows(left), i, as_rows(right), j, left.dtype)
+        elif len(alike) > 2 and elsewhere.isdisjoint(row_labels) and weights.dtype.char in "fd":
+            dots = allocate.empty(function, weights.shape, weights.dtype)
+            mttkrp.sample(dots, [x.row_index for x in alike], [as_rows(x.rows) for x in alike])
+            weights = np.multiply(weights, dots, out=dots)
         else:
             remaining += alike
     return weights, remaining
