@@ -127,7 +127,9 @@ def main():
                 is_huge = call == "a @ b" and kind == "long" and names["a"].nnz > 2**17
                 if is_huge or (call.startswith("a[") and names["a"].format == "coo"):
                     break  # SciPy takes seconds.
-                with contextlib.suppress(AttributeError, NotImplementedError, TypeError, ValueError):
+                with contextlib.suppress(
+                    AttributeError, NotImplementedError, TypeError, ValueError
+                ):
                     plain, ours, is_ours = compare(call, names, args.seconds)
                     counts = is_ours and ours > SHORTEST
                     timed, slower = timed + counts, slower + (counts and plain < LOWEST * ours)
