@@ -116,7 +116,7 @@ def test_the_guide_to_single_cells():
 
 
 def test_the_guide_to_tensors():
-    found = run_page("docs/guides/tensors.md", until="## Missing values")
+    found = run_page("docs/guides/tensors.md", until="## Completion")
     model = np.einsum("ir,jr,kr->ijk", *found["factors"], optimize=True)
     np.testing.assert_allclose(model, found["tensor"].toarray(), atol=1e-6)
 

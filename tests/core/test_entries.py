@@ -74,6 +74,7 @@ TRUSTED_LENGTH = """
     csr.RowLengths.__init__:indptr[0] csr.find_entries:indptr[0] gather.gather:values[0]
     messages.reduce_messages:dense[0] messages.sample_heads:left[0] messages.sample_heads:right[0]
     mttkrp.mttkrp:matrices.0[0] mttkrp.mttkrp:matrices.1[0]
+    mttkrp.sample:matrices.0[0] mttkrp.sample:matrices.1[0] mttkrp.sample:matrices.2[0]
     sddmm.sddmm:left[0] sddmm.sddmm:right[0] spmm.spmm:dense[0]
 """
 
@@ -397,6 +398,7 @@ def test_a_reduction_is_right_or_refused_for_each_pair_of_dtypes(op):
         "messages.sample_heads",
         "messages.select_messages",
         "mttkrp.mttkrp",
+        "mttkrp.sample",
         "scatter_product.add_partials",
         "scatter_product.scatter_product",
         "spgemm.Work.__init__",

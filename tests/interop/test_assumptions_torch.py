@@ -12,10 +12,7 @@ torch = pytest.importorskip("torch")
 from sptensor._interop.torch_operators import untraced_property  # noqa: E402
 
 forward_ad = torch.autograd.forward_ad
-pytestmark = [
-    pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning"),
-    pytest.mark.filterwarnings("ignore:.*torch.jit.script.*:DeprecationWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning")
 
 
 @pytest.mark.parametrize(

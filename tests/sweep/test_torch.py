@@ -103,8 +103,9 @@ FACTOR = {
 }
 row(
     "torch.spmm",
-    lambda a, b, reduce: st.torch.spmm(a, b, reduce=reduce),
+    lambda a, b, reduce, sparse_grad: st.torch.spmm(a, b, reduce=reduce, sparse_grad=sparse_grad),
     propagated,
+    sparse_grad=[False, True],
     reduce=["sum", "mean", "min", "max"],
     raises=TypeError,
     **FACTOR,

@@ -9,10 +9,7 @@ torch = pytest.importorskip("torch")
 from support.tensors import operator_calls  # noqa: E402
 
 func, forward_ad = torch.func, torch.autograd.forward_ad
-pytestmark = [
-    pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning"),
-    pytest.mark.filterwarnings("ignore:.*torch.jit.script.*:DeprecationWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning")
 
 INDEX = torch.tensor([3, 0, 3, 2, 0, 3])
 MEMBERS = torch.arange(4)[:, None] == INDEX

@@ -211,6 +211,19 @@ def test_cost_follows_the_entries():
     assert st.einsum("ijk,k->ij", t, np.broadcast_to(10, 2**40)).data.tolist() == [30, 20]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("rank", [1, 19, 600])
+@pytest.mark.parametrize("ndim", [3, 4])
+def test_a_model_at_the_entries_of_a_huge_array(any_threads, dtype, rank, ndim):
+    labels, a = "ijkl"[:ndim], random_array((2000,) * ndim, 60, dtype).coalesce()
+    a.data[:] = np.arange(a.nnz)
+    factors = np.random.default_rng(0).integers(-2, 3, (ndim, 2000, rank), "i1").astype(dtype)
+    result = st.einsum(f"{labels},{'r,'.join(labels)}r->{labels}", a, *factors)
+    rows = [factor[index] for factor, index in zip(factors, a.coords, strict=True)]
+    np.testing.assert_array_equal(result.coords, a.coords)
+    np.testing.assert_array_equal(result.data, a.data * np.prod(rows, 0).sum(1))
+
+
 def test_unstored_entries_take_no_part():
     t = st.coo_array(([2.0], ([0], [0], [0])), shape=(2, 2, 2))
     factor = np.array([[1, 3], [np.nan, np.inf]])
