@@ -104,9 +104,9 @@ cdef enum:
     # The same for a thread that finds no idle core. Beside a spinning process, this gains 1.3x for
     # scatter_add of 20,000 rows of 8, which would otherwise be slower than on one thread.
     SHARED_GRAIN_NS = 150_000
-    # When threads already outnumber the cores, as while both NumPy's and SciPy's BLAS spin, a worker
-    # pushes one of them onto the caller's core, where it stays. Doing less work than this alone
-    # gains 1.13x for a whole fit of scikit-learn's LogisticRegression.
+    # When threads already outnumber the cores, as while both NumPy's and SciPy's BLAS spin, a
+    # worker pushes one of them onto the caller's core, where it stays. Doing less work than this
+    # alone gains 1.13x for a whole fit of scikit-learn's LogisticRegression.
     MIN_CROWDED_NS = 30_000_000
     # With many tasks to each thread, one that starts late or runs slowly holds nobody up.
     TASKS_PER_THREAD = 16

@@ -175,7 +175,7 @@ def compress(data, rows, columns, Py_ssize_t height, Py_ssize_t width):
         kept = compress_as(<float*>given, rows, columns, width, out)
     elif code == dtypes.FLOAT64:
         kept = compress_as(<double*>given, rows, columns, width, out)
-    return None if kept < 0 else (out[0][:kept], out[1][:kept], out[2][:-1])
+    return None if kept < 0 else (out[0][:kept], out[1][:kept], out[2][:height + 1])
 
 
 cdef Py_ssize_t add_as(floating sign, index_t _tag, tuple matrices) except -2:
