@@ -173,7 +173,7 @@ def __getattr__(name: str) -> _Any:
     if name in ("load_ipython_extension", "unload_ipython_extension"):  # For IPython alone.
         return getattr(_switch, name)
     # These are large or need extras, so they wait until they are asked for.
-    if name not in ("array_api", "csgraph", "dask", "linalg", "torch"):
+    if name not in ("array_api", "csgraph", "dask", "linalg", "torch", "torch_scatter"):
         advice = _left_out.advice_for(name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}{advice}")
     return _importlib.import_module(f"{__name__}.{name}")

@@ -44,6 +44,11 @@ def _print_report(acceleration: Acceleration, process: int) -> None:
     print(acceleration.summary(), file=sys.stderr)
 
 
+def _offer_torch_scatter() -> None:
+    if importlib.util.find_spec("torch_scatter") is None:
+        sys.path.append(os.path.join(os.path.dirname(__file__), "torch_scatter", "_stand_in"))
+
+
 def _run(arguments: list[str]) -> None:
     """Run a program as Python would. Only the options before its name are ours."""
     parser = _Parser(
@@ -69,13 +74,14 @@ def _run(arguments: list[str]) -> None:
     if args.report:
         atexit.register(_print_report, acceleration, os.getpid())
     sys.argv = [args.program, *arguments[own:]]
+    if not (args.m or sys.flags.safe_path):
+        sys.path[0] = os.path.dirname(os.path.realpath(args.program))
+    _offer_torch_scatter()
     if args.m:
         if importlib.util.find_spec(args.program.partition(".")[0]) is None:
             parser.error(f"there is no module {args.program}")
         runpy.run_module(args.program, run_name="__main__", alter_sys=True)
         return
-    if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(args.program))
     runpy.run_path(args.program, run_name="__main__")
 
 

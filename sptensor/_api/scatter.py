@@ -8,7 +8,8 @@ from sptensor._api.plans import ScatterPlan, index_array
 from sptensor._arrays.gate import as_cpu_storage, is_sparse
 from sptensor._arrays.holder import wrap
 from sptensor._backend import devices
-from sptensor._backend.cpu.scatter_reduce import OPS, softmax
+from sptensor._backend.cpu.grouped import softmax
+from sptensor._backend.cpu.scatter_reduce import OPS
 from sptensor._backend.protocol import Call
 from sptensor._core.checks import Arg
 from sptensor._core.dtypes import kind
@@ -308,6 +309,5 @@ def scatter_softmax(index: Any, values: Any, *, size: int | None = None, axis: i
     targets, array, axis = index_and_values(call, _unwrap_plan(index), values, axis, 4)
     if kind(array.dtype) == "c":
         raise TypeError(f"{function}: argument #2 'values' must be real, but is {array.dtype}")
-    rows = row_count(targets, size, 3)
-    targets.check(rows)
-    return softmax(targets, array.swapaxes(0, axis), rows).swapaxes(0, axis)
+    floats = array if kind(array.dtype) == "f" else array.astype("f8")
+    return softmax(targets, floats, row_count(targets, size, 3), axis)

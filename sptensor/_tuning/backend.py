@@ -141,6 +141,13 @@ MIN_COLUMN_PIECE_BYTES = 64
 # float32 into 10,000. Narrow rows gain too while the table stays in the cache: 1.7x for 8 columns.
 MAX_TABLE_ROW_WIDTH = 16
 MAX_TABLE_BYTES = 1 << 24
+MAX_TABLE_ROWS_PER_ENTRY = 2
+# Up to this many elements, rows of any width are done in less time than a sort takes to start.
+MAX_UNSORTED_ELEMENTS = 1 << 17
+# Up to this length, finding the plan that a tensor came from takes longer than its sort would save.
+MAX_UNPLANNED_INDEX = 256
+# Up to this many elements, one operator of PyTorch's takes less time than the way to our kernel.
+MAX_TORCH_SCATTER_ELEMENTS = 1 << 14
 
 # On a GPU, a sum this small is one launch in which each output element reads the whole index. On an
 # H200, 1,000 entries take 0.32 ms so, and the launches of a sort 0.41. The second limit is a guess.

@@ -8,13 +8,16 @@ from torch import Tensor
 
 from sptensor._api.plans import ScatterPlan
 from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_axis, as_size
-from sptensor._backend.cpu.scatter_reduce import OPS, softmax
+from sptensor._backend.cpu import grouped
+from sptensor._backend.cpu.scatter_index import ScatterIndex, as_scatter_index
+from sptensor._backend.cpu.scatter_reduce import OPS
 from sptensor._backend.protocol import Call
 from sptensor._core.storage import backend_of
 from sptensor._interop.torch import outside_transforms
-from sptensor._interop.torch_operators import define, untraced_property
+from sptensor._interop.torch_operators import define, is_eager, needs_grad, untraced_property
 from sptensor._ops.construct import tensors
 from sptensor._ops.scatter.index import index_and_values, row_count
+from sptensor._tuning.backend import MAX_UNPLANNED_INDEX
 from sptensor.torch import _memos
 from sptensor.torch._arguments import (
     array_views,
@@ -24,6 +27,10 @@ from sptensor.torch._arguments import (
     relabel_error,
 )
 from sptensor.torch._promotion import at_least_float32
+
+_INDEX = "argument #1 'index'"
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_NUMPY_DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32)
 
 
 def scatter(
@@ -140,14 +147,7 @@ def scatter_softmax(
             f"{function}: argument #2 'values' must be real floats, but is {values.dtype}"
         )
     axis = as_axis(function, "argument #4 'axis'", axis, max(values.ndim, 1))
-    if not axis:
-        return _softmax(index, values, size)
-    if index.shape != values.shape[axis : axis + 1]:
-        raise ValueError(
-            f"{function}: argument #1 'index' has shape {tuple(index.shape)}, but must label axis "
-            f"{axis} of argument #2 'values', which has shape {tuple(values.shape)}"
-        )
-    return _softmax(index, values.transpose(0, axis), size).transpose(0, axis)
+    return _softmax(index, values, size, axis)
 
 
 def _plan_tensors(plan: ScatterPlan) -> tuple[Tensor, int, bool]:
@@ -167,13 +167,43 @@ def _plan_tensors(plan: ScatterPlan) -> tuple[Tensor, int, bool]:
 ScatterPlan._tensors = untraced_property(_plan_tensors)  # type: ignore[attr-defined]
 
 
-def _kernel_operands(call: Call, index: Tensor, values: Tensor) -> tuple[Any, Any]:
-    """Return both as arrays. An index that came from a plan becomes its `ScatterIndex` again."""
-    given, array = array_views(call, index=index, values=values)
+def _planned(function: str, index: Tensor, given: Any) -> Any:
+    """Return the array of an index, or its `ScatterIndex` again if it came from a plan."""
     if plan := (_memos.recall([index], ["plan"]) or {}).get("plan"):
         kind, groups, size = plan
-        return kind(call.function, "", given, given, groups, size), array
-    return given, array
+        return kind(function, "", given, given, groups, size)
+    return given
+
+
+def _kernel_operands(call: Call, index: Tensor, values: Tensor) -> tuple[Any, Any]:
+    given, array = array_views(call, index=index, values=values)
+    return _planned(call.function, index, given), array
+
+
+def _array(function: str, tensor: Tensor) -> Any:
+    if tensor.dtype in _NUMPY_DTYPES:
+        return tensor.numpy(force=True)
+    return tensors.memory_of(function, "a tensor", tensor.detach())
+
+
+def _cpu_index(function: str, index: Tensor) -> ScatterIndex:
+    given = _array(function, index)
+    if given.size > MAX_UNPLANNED_INDEX:
+        return as_scatter_index(function, _INDEX, _planned(function, index, given))
+    if given.ndim == 1 and index.dtype is torch.int64 and index.is_contiguous():
+        return ScatterIndex(function, _INDEX, given, given)
+    return as_scatter_index(function, _INDEX, given)
+
+
+def _are_cpu_floats(index: Tensor, values: Tensor, axis: int) -> bool:
+    """Whether `grouped` can take these. The general route also words the errors of shape."""
+    return (
+        values.is_cpu
+        and values.dtype in _FLOATS
+        and index.shape == values.shape[axis : axis + 1]
+        and index.ndim == 1
+        and index.numel() < 2**31
+    )
 
 
 def _index_and_size(
@@ -198,17 +228,35 @@ def _shape_with_size(values: Tensor, axis: int, size: Any) -> list[int]:
     return [*values.shape[:axis], size, *values.shape[axis:][1:]]
 
 
-def _counts(index: Tensor, size: int | None) -> Tensor:
-    return reduce(index, torch.ones_like(index, dtype=torch.int64), "sum", size, 0)
-
-
 def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
     return vector.reshape(vector.shape[0], *[1] * (ndim - axis - 1))
+
+
+def reduce(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
+    """Reduce the groups of slices along `axis`, which is not negative, with derivatives."""
+    if op in ("mean", "min", "max") and (needs_grad(values) or not is_eager(index, values)):
+        return reduce_recording(index, values, op, size, axis)[0]
+    return _reduce(index, values, op, size, axis)
+
+
+def _reduce_floats(
+    index: Tensor, values: Tensor, op: str, size: int | None, axis: int, records: bool
+) -> tuple[Any, Any]:
+    targets, array = _cpu_index("scatter", index), _array("scatter", values)
+    return grouped.reduce_floats(op, targets, array, _rows(targets, size, 4), axis, records)
+
+
+def _rows(targets: ScatterIndex, size: int | None, position: int) -> int:
+    if size is not None and size >= 0:
+        return targets.rows(size, "'size' is {}")
+    return row_count(targets, size, position)
 
 
 def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     if op not in OPS:
         raise ValueError(f"scatter: there is no reduction {op!r}")
+    if op in ("sum", "mean", "min", "max") and _are_cpu_floats(index, values, axis):
+        return tensors.from_array(_reduce_floats(index, values, op, size, axis, False)[0])
     with kernel_call("scatter", values, index) as call:
         targets, array, axis = index_and_values(call, *_kernel_operands(call, index, values), axis)
         targets.check(rows := row_count(targets, size, 4))
@@ -229,51 +277,34 @@ def _reduce_save(
     ctx: Any, output: Tensor, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
 ) -> tuple[Tensor, ...]:
     ctx.op, ctx.size, ctx.axis = op, output.shape[axis], axis
-    if op not in ("min", "max"):
-        return (index,)
-    # Find the positions now, as PyTorch would not notice a later write through one of our arrays.
-    return index, reduce(index, values.detach(), f"arg{op}", ctx.size, axis)
+    return (index,)
 
 
 def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    index, axis = saved[0], ctx.axis
-    if ctx.op == "sum":
-        result = gather(index, grad, axis)
-    elif ctx.op == "mean":
-        divisors = _align_to_axis(_counts(index, ctx.size).clamp(min=1), axis, grad.ndim)
-        result = gather(index, (at_least_float32(grad) / divisors).to(grad.dtype), axis)
-    elif ctx.op in ("min", "max"):
-        # Empty groups have the position -1, and their gradient goes to a spare slice in front.
-        zeros = grad.new_zeros(()).expand(_shape_with_size(grad, axis, index.shape[0] + 1))
-        result = zeros.scatter(axis, saved[1] + 1, grad).narrow(axis, 1, index.shape[0])
-    else:
+    if ctx.op != "sum":
         raise NotImplementedError(f"scatter: {ctx.op!r} has no gradient")
-    return None, result, None, None, None
+    return None, gather(saved[0], grad, ctx.axis), None, None, None
 
 
 def _reduce_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None) -> Any:
-    index, axis = saved[0], ctx.axis
-    if ctx.op in ("sum", "mean"):
-        return reduce(index, tangent, ctx.op, ctx.size, axis)
-    if ctx.op in ("min", "max"):
-        spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
-        return torch.cat([spare, tangent], axis).gather(axis, saved[1] + 1)
     if ctx.op in ("argmin", "argmax"):
         return None
-    raise NotImplementedError(f"scatter: {ctx.op!r} has no tangent")
+    if ctx.op != "sum":
+        raise NotImplementedError(f"scatter: {ctx.op!r} has no tangent")
+    return _reduce(saved[0], tangent, "sum", ctx.size, ctx.axis)
 
 
 def _reduce_batched(
     dims: Any, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
 ) -> tuple[Tensor, int] | None:
     if dims[0] is None:
-        return reduce(index, values.movedim(dims[1], 0), op, size, axis + 1), 0
+        return _reduce(index, values.movedim(dims[1], 0), op, size, axis + 1), 0
     if size is None:
         raise ValueError("scatter: argument #4 'size' must be given when vmap maps over 'index'")
     return None
 
 
-reduce = define(
+_reduce = define(
     "scatter",
     _reduce_kernel,
     shape=_reduce_shape,
@@ -284,10 +315,94 @@ reduce = define(
 )
 
 
+def _recording_kernel(
+    index: Tensor, values: Tensor, op: str, size: int | None, axis: int
+) -> tuple[Tensor, Tensor]:
+    """Return means and their divisors, or extremes and their first positions.
+
+    An empty group has the divisor 1, and the length of the index as its position.
+    """
+    if _are_cpu_floats(index, values, axis):
+        array, record = _reduce_floats(index, values, op, size, axis, True)
+        return tensors.from_array(array), torch.from_numpy(record)
+    result = _reduce_kernel(index, values, op, size, axis)
+    if op == "mean":
+        ones = torch.ones_like(index, dtype=torch.int64)
+        return result, _reduce_kernel(index, ones, "sum", result.shape[axis], 0).clamp_(min=1)
+    positions = _reduce_kernel(index, values, f"arg{op}", result.shape[axis], axis)
+    return result, positions.masked_fill_(positions < 0, len(index))
+
+
+def _recording_shape(
+    index: Tensor, values: Tensor, op: str, size: int | None, axis: int
+) -> tuple[Tensor, Tensor]:
+    result = _reduce_shape(index, values, op, size, axis)
+    shape = result.shape[axis : axis + 1] if op == "mean" else result.shape
+    return result, result.new_empty(shape, dtype=torch.int64)
+
+
+def _recording_save(
+    ctx: Any, output: Any, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
+) -> tuple[Tensor, ...]:
+    ctx.op, ctx.size, ctx.axis = op, output[0].shape[axis], axis
+    return index, output[1]
+
+
+def _recording_backward(
+    ctx: Any, saved: Sequence[Tensor], grad: Tensor
+) -> tuple[Tensor | None, ...]:
+    (index, record), axis = saved, ctx.axis
+    count, is_last = index.shape[0], is_eager(record, grad) and not needs_grad(grad)
+    if ctx.op == "mean":
+        divisors = _align_to_axis(record, axis, grad.ndim)
+        result = gather(index, (at_least_float32(grad) / divisors).to(grad.dtype), axis)
+    elif is_last:
+        placed = grouped.place_extremes(record.numpy(), _array("scatter", grad), count, axis)
+        result = tensors.from_array(placed)
+    else:  # The gradient of the empty groups goes to a spare slice at the end.
+        zeros = grad.new_zeros(()).expand(_shape_with_size(grad, axis, count + 1))
+        result = zeros.scatter(axis, record, grad).narrow(axis, 0, count)
+    return None, result, None, None, None
+
+
+def _recording_tangent(
+    ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None
+) -> tuple[Tensor, None]:
+    (index, record), axis = saved, ctx.axis
+    if ctx.op == "mean":
+        return reduce(index, tangent, "mean", ctx.size, axis), None
+    spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
+    return torch.cat([tangent, spare], axis).gather(axis, record), None
+
+
+def _recording_batched(
+    dims: Any, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
+) -> Any:
+    if dims[0] is not None:
+        return _reduce_batched(dims, index, values, op, size, axis)
+    results = reduce_recording(index, values.movedim(dims[1], 0), op, size, axis + 1)
+    return results, (0, None if op == "mean" else 0)
+
+
+reduce_recording = define(
+    "scatter_recording",
+    _recording_kernel,
+    shape=_recording_shape,
+    save=_recording_save,
+    backward=_recording_backward,
+    tangent=_recording_tangent,
+    batched=_recording_batched,
+)
+
+
 def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
+    if values.is_cpu:
+        targets, array = _cpu_index("scatter", index), _array("scatter", values)
+        targets.rows(array.shape[axis], "'values' has {} slices")
+        return tensors.from_array(grouped.repeat_groups(targets, array, axis))
     with kernel_call("scatter", values, index) as call:
         backend, (given, array) = call.backend, _kernel_operands(call, index, values)
-        targets = backend.as_scatter_index("scatter", "argument #1 'index'", given)
+        targets = backend.as_scatter_index("scatter", _INDEX, given)
         targets.check(targets.rows(array.shape[axis], "'values' has {} slices"))
         if not axis:
             return tensors.from_array(backend.take(backend.as_contiguous(array), targets.index))
@@ -330,13 +445,18 @@ gather = define(
 )
 
 
-def _softmax_kernel(index: Tensor, values: Tensor, size: int | None) -> Tensor:
-    with kernel_call("scatter_softmax", values, index) as call:
-        if call.backend.HAS_SOFTMAX:
-            targets, array, _ = index_and_values(call, *_kernel_operands(call, index, values))
-            targets.check(rows := row_count(targets, size, 3))
-            return tensors.from_array(softmax(targets, array, rows))
-    return _composed_softmax(index, values, size)
+def _softmax_kernel(index: Tensor, values: Tensor, size: int | None, axis: int = 0) -> Tensor:
+    function = "scatter_softmax"
+    if index.ndim == 1 and index.shape != values.shape[axis : axis + 1]:
+        raise ValueError(
+            f"{function}: {_INDEX} has length {len(index)}, so argument #2 'values' must have "
+            f"that size along axis {axis}, but it has shape {tuple(values.shape)}"
+        )
+    if not values.is_cpu:
+        weights = _composed_softmax(index, values.transpose(0, axis), size)
+        return weights.transpose(0, axis).contiguous()
+    targets, array = _cpu_index(function, index), _array(function, values)
+    return tensors.from_array(grouped.softmax(targets, array, _rows(targets, size, 3), axis))
 
 
 def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
@@ -352,34 +472,41 @@ def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor
     return exponentials.div_(gather(index, totals, 0)).to(values.dtype)
 
 
-def _softmax_shape(index: Tensor, values: Tensor, size: int | None) -> Tensor:
+def _softmax_shape(index: Tensor, values: Tensor, size: int | None, axis: int = 0) -> Tensor:
     return values.new_empty(values.shape)
 
 
 def _softmax_save(
-    ctx: Any, output: Tensor, index: Tensor, values: Tensor, size: int | None
+    ctx: Any, output: Tensor, index: Tensor, values: Tensor, size: int | None, axis: int = 0
 ) -> tuple[Tensor, ...]:
-    ctx.size = size
+    ctx.size, ctx.axis = size, axis
     return index, output
 
 
-def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, __: None) -> Any:
-    index, output = saved
+def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None) -> Any:
+    (index, output), axis = saved, ctx.axis
     weights = at_least_float32(output)
-    totals = reduce(index, weights * tangent, "sum", ctx.size, 0)
-    return gather(index, totals.neg_(), 0).add_(tangent).mul_(weights).to(output.dtype)
+    totals = reduce(index, weights * tangent, "sum", ctx.size, axis)
+    return gather(index, totals.neg_(), axis).add_(tangent).mul_(weights).to(output.dtype)
 
 
 def _softmax_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    return None, _softmax_tangent(ctx, saved, None, grad, None), None  # The Jacobian is symmetric.
+    # The Jacobian is symmetric, so the gradient is a tangent.
+    function, (index, output) = "scatter_softmax", saved
+    if not is_eager(index, output, grad) or needs_grad(output, grad):
+        return None, _softmax_tangent(ctx, saved, None, grad), None, None
+    targets, weights = _cpu_index(function, index), _array(function, output)
+    size = _rows(targets, ctx.size, 3)
+    result = grouped.softmax(targets, _array(function, grad), size, ctx.axis, weights)
+    return None, tensors.from_array(result), None, None
 
 
 def _softmax_batched(
-    dims: Any, index: Tensor, values: Tensor, size: int | None
+    dims: Any, index: Tensor, values: Tensor, size: int | None, axis: int = 0
 ) -> tuple[Tensor, int] | None:
     if dims[0] is not None or values.ndim < 2:
         return None
-    return _softmax(index, values.movedim(dims[1], -1), size), values.ndim - 1
+    return _softmax(index, values.movedim(dims[1], 0), size, axis + 1), 0
 
 
 _softmax = define(

@@ -1,27 +1,21 @@
-"""Scatter reductions and softmax over the rows that share an index, into a new array."""
+"""Scatter reductions over the rows that share an index, into a new array."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from sptensor._backend.cpu import allocate
-from sptensor._backend.cpu.arrays import as_contiguous, as_rows, take
+from sptensor._backend.cpu import allocate, grouped
+from sptensor._backend.cpu.arrays import as_contiguous, as_rows
 from sptensor._backend.cpu.groups import group
 from sptensor._backend.cpu.scatter_index import ScatterIndex
 from sptensor._backend.cpu.scatter_rows import scatter_rows
 from sptensor._backend.cpu.ufuncs import evaluate
-from sptensor._core.dtypes import accumulator, kind
+from sptensor._core.dtypes import kind
 from sptensor._core.runtime.tier import argminmax, totals
 from sptensor._core.scalars import store
 from sptensor._core.storage import index_dtype
-from sptensor._tuning.backend import (
-    MAX_ROWS_PER_ENTRY,
-    MAX_TABLE_BYTES,
-    MAX_TABLE_ROW_WIDTH,
-    MIN_PARALLEL_CLEAR_BYTES,
-    PAGE_BYTES,
-)
+from sptensor._tuning.backend import MIN_PARALLEL_CLEAR_BYTES, PAGE_BYTES
 from sptensor._typing import Array, DType
 
 OPS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax")
@@ -74,12 +68,6 @@ def _group_sizes(index: ScatterIndex, size: int) -> Array:
     return counts
 
 
-def _prefers_table(count: int, size: int, width: int) -> bool:
-    """Whether to add to all the sums in input order, and not group the rows. The bits agree."""
-    fits = width == 1 or 8 * size * width <= MAX_TABLE_BYTES
-    return size <= count and width <= MAX_TABLE_ROW_WIDTH and fits
-
-
 def _sums(index: ScatterIndex, values: Array, size: int, averages: bool = False) -> Array:
     """Return each group's sum, or the mean of floats, added in 64 bits and rounded once."""
     dtype = result_dtype("sum", values.dtype)
@@ -91,18 +79,18 @@ def _sums(index: ScatterIndex, values: Array, size: int, averages: bool = False)
             with np.errstate(all="ignore"):
                 out /= np.maximum(_group_sizes(index, size), 1)[:, None]
         return out.view(dtype)
-    shape = len(parts), size, parts.shape[2]
-    out = allocate.zeros(index.function, shape, result_dtype("sum", parts.dtype))
+    if kind(parts.dtype) == "f":
+        op = "mean" if averages else "sum"
+        return grouped.reduce_floats(op, index, parts, size, 1)[0].view(dtype)
+    out = allocate.zeros(index.function, (len(parts), size, parts.shape[2]), dtype)
     if not parts.size:
-        return out.view(dtype)
-    if len(parts) == 1 and _prefers_table(len(index.index), size, shape[2]):
-        table = out if out.itemsize == 8 else allocate.zeros(index.function, shape, np.dtype("f8"))
-        counts = _group_sizes(index, size) if averages else None
-        totals.by_table(out, table, parts, index.index, counts)
+        return out
+    if len(parts) == 1 and grouped.prefers_table(len(index.index), size, parts.shape[2]):
+        totals.by_table(out, out, parts, index.index, None)
     else:
         targets, runs, order = index.groups or group(index.index, size)
-        totals.by_runs(out, parts, runs, order, targets, averages)
-    return out.view(dtype)
+        totals.by_runs(out, parts, runs, order, targets, False)
+    return out
 
 
 def _arg_reduce(op: str, index: ScatterIndex, values: Array, size: int) -> Array:
@@ -126,7 +114,7 @@ def scatter_reduce(
 ) -> Array:
     """Reduce the slices of `values` along `axis`, by a checked index."""
     before, after = values.shape[:axis], values.shape[axis + 1 :]
-    batches = as_contiguous(values).reshape(math.prod(before), values.shape[axis], math.prod(after))
+    batches = grouped.as_slabs(values, axis)
     if op.startswith("arg"):
         return _arg_reduce(op[3:], index, batches, size).reshape(*before, size, *after)
     dtype = result_dtype(op, batches.dtype)
@@ -143,19 +131,3 @@ def scatter_reduce(
     if needs_fill and out.size and evaluate(np.equal, out[0, :, 0], identity(op, dtype)).any():
         out[:, np.flatnonzero(_group_sizes(index, size) == 0)] = fill_value
     return out.reshape(*before, size, *after)
-
-
-def softmax(index: ScatterIndex, values: Array, size: int) -> Array:
-    """Return the softmax over each group of rows, by a checked index."""
-    dtype = values.dtype if kind(values.dtype) == "f" else np.dtype(np.float64)
-    if not values.size:
-        return np.empty(values.shape, dtype)
-    if size > MAX_ROWS_PER_ENTRY * len(values):
-        index, size = index.renumbered(size)
-    rows = as_contiguous(values).astype(accumulator(dtype), copy=False).reshape(1, len(values), -1)
-    with np.errstate(all="ignore"):
-        result = take(_reduce_rows("max", index, rows, size, rows.dtype)[0], index.index)
-        evaluate(np.exp, evaluate(np.subtract, rows[0], result, out=result), out=result)
-        sums = _sums(index, result[None], size)[0]
-        evaluate(np.divide, result, take(sums, index.index), out=result)
-        return result.astype(dtype, copy=False).reshape(values.shape)

@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def repeat(out: NDArray[Any], values: NDArray[Any], index: NDArray[Any]) -> bool: ...
+def place(out: NDArray[Any], values: NDArray[Any], positions: NDArray[Any]) -> None: ...
