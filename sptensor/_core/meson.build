@@ -123,6 +123,7 @@ simd_modules = [
   'dense_semiring',
   'densify',
   'grouped',
+  'edges',
   'guarded',
   'merge_path',
   'messages',

@@ -106,3 +106,6 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
     }.items()
     for name in names.split()
 }
+
+# In PyG, so many elements of messages count as one entry.
+PYG_ELEMENTS_PER_ENTRY = 1

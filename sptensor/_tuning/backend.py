@@ -153,3 +153,7 @@ MAX_TORCH_SCATTER_ELEMENTS = 1 << 14
 # H200, 1,000 entries take 0.32 ms so, and the launches of a sort 0.41. The second limit is a guess.
 MAX_GPU_SCANNED_ENTRIES = 1 << 10
 MAX_GPU_SCAN_STEPS = 1 << 27
+
+# A list of edges is summed as it comes, with no sort, unless a node has more edges than single
+# precision adds accurately.
+MAX_DEGREE_UNSORTED = 1 << 10

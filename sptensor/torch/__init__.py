@@ -29,6 +29,7 @@ _require("torch", "torch")
 
 from sptensor.torch._einsum import einsum  # noqa: E402
 from sptensor.torch._products import sampled_matmul, spmm  # noqa: E402
+from sptensor.torch._propagate import propagate  # noqa: E402
 from sptensor.torch._scatter import scatter, scatter_softmax  # noqa: E402
 
-__all__ = ["einsum", "sampled_matmul", "scatter", "scatter_softmax", "spmm"]
+__all__ = ["einsum", "propagate", "sampled_matmul", "scatter", "scatter_softmax", "spmm"]

@@ -1,7 +1,7 @@
 """Taking a sparse operand apart into dense tensors, and putting it together in a kernel.
 
 Operators take a format and index vectors: the coordinates for COO, and otherwise the indices and
-indptr.
+indptr. The format EDGES is COO in which a repeated position is a separate entry.
 """
 
 from collections.abc import Hashable, Sequence
@@ -16,7 +16,7 @@ from sptensor._arrays.holder import ArrayBase
 from sptensor._backend.protocol import Call
 from sptensor._core.checks import Arg, check_dim
 from sptensor._core.kernels.indices import CANONICAL
-from sptensor._core.storage import Compressed, Coordinates
+from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
 from sptensor._interop.torch import (
     is_differentiated,
     is_transformed,
@@ -24,7 +24,7 @@ from sptensor._interop.torch import (
 )
 from sptensor._interop.torch_operators import untraced, untraced_property
 from sptensor._ops.construct import foreign, parse, tensors
-from sptensor._ops.products.pattern import Pattern
+from sptensor._ops.products.pattern import EdgeList, Pattern
 from sptensor._structure.filters import filter_entries
 from sptensor._typing import AnyStorage, Shape
 from sptensor.torch import _memos
@@ -32,6 +32,8 @@ from sptensor.torch._arguments import array_views
 
 # The arguments with which an operator on a matrix begins.
 Matrix = tuple[str, Tensor, Tensor]
+
+EDGES = "edges"
 
 
 class Unpacked(NamedTuple):
@@ -54,7 +56,7 @@ def may_wrap(dtype: torch.dtype) -> bool:
 
 
 def transposed(format: str, first: Tensor, second: Tensor) -> Matrix:
-    if format == "coo":
+    if format in ("coo", EDGES):
         return format, second, first
     return "csc" if format == "csr" else "csr", first, second
 
@@ -152,6 +154,16 @@ def unpack_matrix(
     return parts
 
 
+def _edge_list(call: Call, indices: Sequence[Tensor], shape: Shape) -> EdgeList:
+    backend, ends = call.backend, []
+    arrays = array_views(call, targets=indices[0], sources=indices[1])
+    for row, array, size in zip((1, 0), arrays, shape, strict=True):
+        index = backend.as_scatter_index("propagate", f"row {row} of argument #1 'edge_index'", array)
+        index.check(index.rows(size, "there are {} target nodes" if row else "'x' has {} rows"))
+        ends.append(backend.cast_dense(index.index, coordinate_dtype(shape)))
+    return EdgeList(Coordinates(ends[0], ends, shape), {}, (0, 1))
+
+
 def pattern_of(
     call: Call, format: str, indices: Sequence[Tensor], shape: Shape
 ) -> tuple[Pattern, bool]:
@@ -159,6 +171,8 @@ def pattern_of(
 
     That of one of our arrays does, so sorting it pays off in later training steps.
     """
+    if format == EDGES:
+        return _edge_list(call, indices, shape), True
     function = call.function
     formats.check_format_name(function, "'format'", format, formats.STORAGE_FORMATS)
     arrays = array_views(call, **{f"indices[{k}]": index for k, index in enumerate(indices)})

@@ -16,7 +16,7 @@ from sptensor._core.runtime import tier
 from sptensor._core.text import files
 from sptensor._ops import graphs
 from sptensor._ops.products import messages
-from sptensor._ops.products.pattern import Pattern
+from sptensor._ops.products.pattern import EdgeList, Pattern
 from sptensor.linalg import spsolve_triangular
 
 
@@ -78,6 +78,7 @@ def multiplications(coo, csr, rng):
     messages.times_dense("f", pattern, weights, heads), messages.sample("f", pattern, heads, heads)
     positions = messages.find_extremes("f", "max", pattern, weights, heads)
     messages.select("f", pattern, positions, "out", heads.shape, weights, heads)
+    messages.times_dense("f", EdgeList(coo._storage, {}, (0, 1)), weights, heads)
 
 
 def scatters(rng):

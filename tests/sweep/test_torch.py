@@ -110,6 +110,22 @@ row(
     raises=TypeError,
     **FACTOR,
 )
+
+
+def along_edges(a, b, reduce):
+    a = a.tocoo().coalesce()
+    edge_index = torch.from_numpy(np.stack(a.coords[::-1]))
+    return st.torch.propagate(edge_index, b, from_array(a.data), reduce=reduce, size=a.shape[0])
+
+
+row(
+    "torch.propagate",
+    along_edges,
+    propagated,
+    reduce=["sum", "mean", "min", "max"],
+    raises=TypeError,
+    **FACTOR | {"formats": ["coo"]},
+)
 row(
     "torch.einsum",
     lambda a, b, sublists: (

@@ -9,7 +9,7 @@ import contextlib
 import importlib
 import inspect
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from sptensor._core.interceptor import CompiledEntry, Declined, FunctionInterceptor
@@ -50,7 +50,7 @@ counts_the_rest = False
 other_interceptors: list[FunctionInterceptor] = []
 
 
-class _PythonEntry:
+class PythonEntry:
     """The code object of a Python function, with the interface of `CompiledEntry`."""
 
     def __init__(self, function: FunctionType) -> None:
@@ -62,15 +62,15 @@ class _PythonEntry:
             setattr(self.copy, name, getattr(function, name))
         self.looks = {"__wrapped__": self.copy, "__signature__": inspect.signature(function)}
 
+    def disguised(self, code: CodeType) -> CodeType:
+        name, qualified = self.copy.__name__, self.copy.__qualname__
+        return code.replace(co_name=name, co_qualname=qualified, co_filename=_HIDDEN_FILE)
+
     def divert(self, target: Handler) -> None:
         code = eval(_FORWARD).__code__
+        constants = tuple(target if x == "target" else x for x in code.co_consts)
         vars(self.function).update(self.looks)
-        self.function.__code__ = code.replace(
-            co_consts=tuple(target if x == "target" else x for x in code.co_consts),
-            co_name=self.copy.__name__,
-            co_qualname=self.copy.__qualname__,
-            co_filename=_HIDDEN_FILE,
-        )
+        self.function.__code__ = self.disguised(code.replace(co_consts=constants))
 
     def restore(self) -> None:
         self.function.__code__ = self.copy.__code__
@@ -88,9 +88,9 @@ class Detour:
     def __init__(self, function: Any, handler: str | None) -> None:
         self.function, self.handler_name = function, handler
         self.forget: Callable[[], None] | None = None
-        self.entry: _PythonEntry | CompiledEntry
+        self.entry: PythonEntry | CompiledEntry
         if isinstance(function, FunctionType):
-            self.entry = _PythonEntry(function)
+            self.entry = PythonEntry(function)
             own: Handler = self.entry.copy
         else:
             own = self.entry = CompiledEntry(function)

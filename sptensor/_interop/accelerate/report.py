@@ -21,7 +21,8 @@ def _rows(before: Counts, after: Counts) -> list[tuple[float, str, int, str]]:
     for (method, reason), (calls, seconds) in after.items():
         earlier_calls, earlier_seconds = before.get((method, reason), (0, 0.0))
         if calls > earlier_calls:
-            answer = "sptensor" if reason is None else f"SciPy: {reason}"
+            library = "PyG" if method.startswith("pyg.") else "SciPy"
+            answer = "sptensor" if reason is None else f"{library}: {reason}"
             rows.append((seconds - earlier_seconds, method, calls - earlier_calls, answer))
     return rows
 
@@ -50,7 +51,8 @@ def summarise(before: Counts, after: Counts, seconds: float) -> str:
     taken, left = amount(True), amount(False)
     lines = [f"sptensor took over {taken or 'nothing, so this run was no faster.'}"]
     if left:
-        lines.append(f"It left to SciPy {left}")
+        libraries = sorted({row[3].partition(":")[0] for row in rows} - {"sptensor"}, reverse=True)
+        lines.append(f"It left to {' and '.join(libraries)} {left}")
     elif not taken:
         lines.append("It saw no sparse call that it could take.")
     return "\n".join(lines)

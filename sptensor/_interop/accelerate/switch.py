@@ -1,6 +1,7 @@
-"""Turning the acceleration of SciPy on and off."""
+"""Turning the acceleration of SciPy and PyG on and off."""
 
 import importlib
+import importlib.util
 import os
 import sys
 import threading
@@ -14,6 +15,7 @@ from sptensor._arguments.messages import warn
 from sptensor._core.interceptor import MethodInterceptor, set_thresholds
 from sptensor._interop.accelerate import functions, report
 from sptensor._interop.accelerate.imports import ImportWatcher
+from sptensor._interop.accelerate.pyg import detours as pyg
 from sptensor._tuning.accelerate import MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY
 
 set_thresholds(MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY)
@@ -58,16 +60,19 @@ def _divert_functions(package: ModuleType) -> None:
     with _lock:
         if _watcher not in sys.meta_path:
             return  # The acceleration ended during the import.
-        for detour in set(functions.detours(package)) - _detours:
+        is_pyg = package.__name__ == pyg.PACKAGE
+        found = pyg.detours(package, _divert_functions) if is_pyg else functions.detours(package)
+        for detour in set(found) - _detours:
             detour.install()
             _detours.add(detour)
 
 
-_watcher = ImportWatcher(functions.FUNCTIONS, _divert_functions)
+_watched: set[str] = set()
+_watcher = ImportWatcher(_watched, _divert_functions)
 
 
 def _count() -> report.Counts:
-    return report.count([*_installed, *functions.interceptors()])
+    return report.count([*_installed, *functions.interceptors(), *pyg.interceptors()])
 
 
 def _replace(methods: Iterable[MethodInterceptor | None]) -> None:
@@ -77,7 +82,16 @@ def _replace(methods: Iterable[MethodInterceptor | None]) -> None:
         setattr(method.owner, method.name, method)
 
 
-def _install() -> None:
+def _is_installed(package: str) -> bool:
+    if package in sys.modules:
+        return sys.modules[package] is not None
+    try:
+        return importlib.util.find_spec(package) is not None
+    except ImportError:
+        return False
+
+
+def _install_in_scipy() -> None:
     scipy = require("scipy", "scipy")
     table = importlib.import_module("sptensor._interop.accelerate.table")
     found = dict(table.interceptors())
@@ -92,9 +106,16 @@ def _install() -> None:
     if not table.is_too_old():
         if functions.counts_the_rest:
             _replace(list(table.counters()))
-        sys.meta_path.insert(0, _watcher)
-        for name in functions.FUNCTIONS.keys() & sys.modules.keys():
-            _divert_functions(sys.modules[name])
+        _watched.update(functions.FUNCTIONS)
+
+
+def _install() -> None:
+    if _is_installed("scipy") or not _is_installed(pyg.PACKAGE):
+        _install_in_scipy()
+    _watched.add(pyg.PACKAGE)
+    sys.meta_path.insert(0, _watcher)
+    for package in filter(None, map(sys.modules.get, _watched)):
+        _divert_functions(package)
     _worker_settings()["sptensor"] = _InEachWorker()
 
 
@@ -102,6 +123,7 @@ def _uninstall() -> None:
     _worker_settings().pop("sptensor", None)
     if _watcher in sys.meta_path:
         sys.meta_path.remove(_watcher)
+    _watched.clear()
     while _detours:
         _detours.pop().remove()
     while _installed:

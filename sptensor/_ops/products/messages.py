@@ -10,10 +10,11 @@ import numpy as np
 
 from sptensor._backend.cpu import allocate
 from sptensor._backend.cpu.products import empty_aligned
-from sptensor._core.buffers import check_length
-from sptensor._core.runtime.tier import messages
+from sptensor._core.buffers import check_length, require
+from sptensor._core.runtime.tier import edges, messages
 from sptensor._core.storage import Compressed, Coordinates, require_cpu
-from sptensor._ops.products.pattern import Pattern
+from sptensor._ops.products.pattern import EdgeList, Pattern
+from sptensor._tuning.backend import MAX_DEGREE_UNSORTED
 from sptensor._typing import Array, Shape
 
 PARTS = ("values", "dense", "out")
@@ -39,11 +40,23 @@ def _reduce(op: str, pattern: Pattern, out: Array, values: Array, dense: Array) 
     return out
 
 
+def _is_best_unsorted(pattern: Pattern) -> bool:
+    if not isinstance(pattern, EdgeList):
+        return False
+    limit = MAX_DEGREE_UNSORTED
+    return pattern.count <= limit or np.bincount(pattern.index(0)).max() <= limit
+
+
 def times_dense(function: str, pattern: Pattern, values: Array, dense: Array) -> Array:
-    """SpMM, by rows whatever the format."""
+    """SpMM, by rows whatever the format, or else in the order of a list of edges."""
     backend, shape = pattern.backend, pattern.storage.shape
     out = backend.empty(function, (shape[0], *dense.shape[1:]), dense.dtype, not pattern.count)
     if not (out.size and pattern.count):
+        return out
+    if _has_kernel(dense) and _is_best_unsorted(pattern):
+        allocate.fill(out, 0)
+        is_valid = edges.along_edges("sum", out, *map(pattern.index, (0, 1)), dense, None, values)
+        require(is_valid, "a row of features for each edge")
         return out
     if _has_kernel(dense):
         return _reduce("sum", pattern, out, values, dense)

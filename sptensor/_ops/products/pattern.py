@@ -106,3 +106,10 @@ class Pattern:
             return backend.take(firsts, inverse)
 
         return self._cached("first", (), find)
+
+
+class EdgeList(Pattern):
+    """A graph's edges, for one product. A repeated edge is no duplicate, but counts each time."""
+
+    def has_duplicates(self) -> bool:
+        return False
