@@ -107,5 +107,14 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
     for name in names.split()
 }
 
-# In PyG, so many elements of messages count as one entry.
-PYG_ELEMENTS_PER_ENTRY = 1
+# PyG's steps pay from so many elements of messages, where we are at 1.1 or more, forward alone or
+# with the gradient. The second number is how many edges each node must have before any count, since
+# work on the nodes is no quicker than PyG's.
+PYG_NEEDS = {
+    "propagate": (1 << 16, 0.5),
+    "extremes": (1 << 17, 2),
+    "index_select": (1 << 18, 2),
+    "scatter": (1 << 18, 3),
+    "softmax": (1 << 14, 0),
+    "gcn_norm": (1 << 5, 0),
+}

@@ -224,6 +224,18 @@ def test_a_changed_layer_runs_its_own_steps(change, monkeypatch):
     assert "propagate" not in compare(lambda: layer(x, edge_index), x)
 
 
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+@pytest.mark.parametrize("loops", [False, True])
+@pytest.mark.parametrize("had_loops", [False, True])
+def test_gcn_norm(flow, loops, had_loops):
+    edge_index = graph()[1] if had_loops else utils.remove_self_loops(graph()[1])[0]
+    arguments = edge_index, None, NODES, True, loops, flow
+    expected = nn.conv.gcn_conv.gcn_norm(*arguments)
+    with st.accelerate() as acceleration:
+        torch.testing.assert_close(nn.conv.gcn_conv.gcn_norm(*arguments), expected)
+    assert answered(acceleration) == {"gcn_norm"}
+
+
 def test_int32_indices_are_left_alone():
     x, edge_index, _ = graph(torch.float32)
     assert not compare(lambda: nn.SimpleConv()(x, edge_index.int()), x, order=0)

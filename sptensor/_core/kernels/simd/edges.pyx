@@ -116,6 +116,8 @@ def along_edges(str op, out, targets, sources, x, own=None, factors=None, double
     if targets is None:
         check_length(e.target_count, count)
     width = e.heads * e.features
+    if op not in ("sum", "slopes", "dot", "scores"):
+        e.heads, e.features = 1, width
     e.x, e.targets, e.sources = bytes_of(x), as_index_array(targets), as_index_array(sources)
     e.out = bytes_to_fill(out, code, count * e.heads if is_product else e.target_count * width)
     e.own = e.factors = NULL

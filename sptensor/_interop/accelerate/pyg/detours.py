@@ -25,6 +25,7 @@ _LAYER = "nn.conv.message_passing:MessagePassing"
 _HANDLERS = {
     "utils._scatter:scatter": "functions:scatter",
     "utils._softmax:softmax": "functions:softmax",
+    "nn.conv.gcn_conv:gcn_norm": "functions:gcn_norm",
     f"{_LAYER}._index_select": "layers:index_select",
     f"{_LAYER}.propagate": "layers:propagate",
 }

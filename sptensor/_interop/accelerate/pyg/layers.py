@@ -12,9 +12,9 @@ from torch import Tensor
 
 from sptensor._core.interceptor import Declined
 from sptensor._interop.accelerate.pyg import steps
-from sptensor._interop.accelerate.pyg.steps import INTEGERS, TOO_SMALL, TRACED, UNUSUAL, is_plain
+from sptensor._interop.accelerate.pyg.functions import OVERRIDDEN, pygs_name
+from sptensor._interop.accelerate.pyg.steps import INTEGERS, NOT_FASTER, TOO_SMALL, TRACED, UNUSUAL, is_plain
 
-_OVERRIDDEN = Declined("a method that we do not know")
 _OBSERVED = Declined("hooks, explaining or decomposed layers")
 
 # The `message` methods that give x_j, or x_j times a weight: for each, the name of that argument,
@@ -41,14 +41,8 @@ _HOOKS = [
 _MODULE_HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 
 
-def _pygs_name(function: Any) -> str | None:
-    """Return the qualified name of a function of PyG's. A wrapper may copy all but its globals."""
-    is_pygs = getattr(function, "__globals__", {}).get("__name__", "").startswith("torch_geometric.")
-    return str(function.__code__.co_qualname) if is_pygs else None
-
-
 def _method_name(owner: Any, name: str) -> str | None:
-    return None if name in vars(owner) else _pygs_name(getattr(type(owner), name, None))
+    return None if name in vars(owner) else pygs_name(getattr(type(owner), name, None))
 
 
 def _obstacle(layer: Any, original: Any, collect: str, *skipped: str) -> Declined | None:
@@ -59,19 +53,19 @@ def _obstacle(layer: Any, original: Any, collect: str, *skipped: str) -> Decline
     if layer.explain or layer.decomposed_layers != 1 or any(state[name] for name in _HOOKS):
         return _OBSERVED
     if any(_method_name(layer, name) != f"MessagePassing.{name}" for name in _COLLECTING + skipped):
-        return _OVERRIDDEN
+        return OVERRIDDEN
     written = original.__globals__.get(collect)
     if written and (collect in state or getattr(type(layer), collect) is not written):
-        return _OVERRIDDEN
+        return OVERRIDDEN
     return None
 
 
 def _reduction(aggregation: Any) -> str | Declined:
     op = _AGGREGATIONS.get(_method_name(aggregation, "forward") or "")
     if op is None or not (_method_name(aggregation, "__call__") and _method_name(aggregation, "reduce")):
-        return _OVERRIDDEN
-    if not _pygs_name(type(aggregation).reduce.__globals__["scatter"]):
-        return _OVERRIDDEN
+        return OVERRIDDEN
+    if not pygs_name(type(aggregation).reduce.__globals__["scatter"]):
+        return OVERRIDDEN
     everywhere = torch.nn.modules.module
     if any(getattr(aggregation, x) or getattr(everywhere, f"_global{x}") for x in _MODULE_HOOKS):
         return _OBSERVED
@@ -106,10 +100,9 @@ def _ends(original: Any, layer: Any, edge_index: Any, size: Any, x: Any) -> tupl
     return (plain[end], plain[start], count) if type(count) is int and count > 0 else None
 
 
-def _is_too_small(layer: Any, index: Any, x: Any) -> bool:
-    if not (isinstance(index, Tensor) and isinstance(x, Tensor) and x.layout is torch.strided):
-        return False
-    return steps.is_too_small(index.size(-1) * x.numel() // (x.size(layer.node_dim) or 1))
+def _is_too_small(step: str, layer: Any, index: Any, x: Any, nodes: int = 0) -> bool:
+    count, rows = index.shape[-1], x.shape[layer.node_dim]
+    return not (count and rows) or steps.is_too_small(step, x.numel() // rows * count, nodes / count)
 
 
 def _has_just(original: Any, given: dict[str, Any], names: set[str | None]) -> bool:
@@ -122,12 +115,16 @@ def _has_just(original: Any, given: dict[str, Any], names: set[str | None]) -> b
 def propagate(
     original: Any, layer: Any, edge_index: Any, /, *, size: Any = None, **given: Any
 ) -> Tensor | Declined:
-    if (message := _MESSAGES.get(_method_name(layer, "message") or "")) is None:
-        return _OVERRIDDEN
-    (name, is_optional), pair = message, given.get("x")
-    x, weights = pair[0] if isinstance(pair, tuple | list) else pair, given.get(name or "")
-    if _is_too_small(layer, edge_index, x):
+    pair = given.get("x")
+    x = pair[0] if type(pair) is tuple or type(pair) is list else pair
+    if not (isinstance(edge_index, Tensor) and isinstance(x, Tensor)):
+        return UNUSUAL
+    if _is_too_small("propagate", layer, edge_index, x):
         return TOO_SMALL
+    if (message := _MESSAGES.get(_method_name(layer, "message") or "")) is None:
+        return OVERRIDDEN
+    name, is_optional = message
+    weights = given.get(name or "")
     if obstacle := _obstacle(layer, original, "collect", "aggregate", "update"):
         return obstacle
     if isinstance(op := _reduction(layer.aggr_module), Declined):
@@ -137,6 +134,9 @@ def propagate(
     if (ends := _ends(original, layer, edge_index, size, pair)) is None:
         return UNUSUAL
     targets, sources, count = ends
+    step = "extremes" if op in ("min", "max") else "propagate"
+    if _is_too_small(step, layer, targets, x, max(count, x.size(layer.node_dim))):
+        return NOT_FASTER
     axis = range(x.ndim)[layer.node_dim]
     if weights is None:
         fits = is_optional
@@ -158,9 +158,9 @@ def propagate(
 def edge_updater(original: Any, layer: Any, edge_index: Any, /, **given: Any) -> Tensor | Declined:
     """GATv2's attention, without the features of each edge."""
     if _method_name(layer, "edge_update") != "GATv2Conv.edge_update":
-        return _OVERRIDDEN
+        return OVERRIDDEN
     (x, own), att = given["x"], layer.att
-    if _is_too_small(layer, edge_index, x):
+    if isinstance(edge_index, Tensor) and _is_too_small("propagate", layer, edge_index, x):
         return TOO_SMALL
     if obstacle := _obstacle(layer, original, "edge_collect"):
         return obstacle
@@ -182,15 +182,19 @@ def edge_updater(original: Any, layer: Any, edge_index: Any, /, **given: Any) ->
 
 
 def index_select(_: Any, layer: Any, src: Any, index: Any) -> Tensor | Declined:
-    """The rows at one end of each edge, for any layer. Most of the gain is in the gradient."""
-    if _is_too_small(layer, index, src):
+    """The rows at one end of each edge, for any layer. The gain is in the gradient."""
+    if not (src.requires_grad and torch.is_grad_enabled()):
+        return NOT_FASTER
+    if _is_too_small("index_select", layer, index, src):
         return TOO_SMALL
     if not steps.is_eager():
         return TRACED
     if _method_name(layer, "_index_select_safe") != "MessagePassing._index_select_safe":
-        return _OVERRIDDEN
+        return OVERRIDDEN
     if not (is_plain(src) and is_plain(index, INTEGERS) and index.ndim == 1):
         return UNUSUAL
     if layer.node_dim not in (0, -src.ndim) or not src.is_contiguous():
         return UNUSUAL
+    if _is_too_small("index_select", layer, index, src, len(src)):
+        return NOT_FASTER
     return steps.send(None, index, src, None, len(index))

@@ -9,7 +9,7 @@ is None, edge k has row k at that end.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,17 +18,19 @@ import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
 
-from sptensor._core.interceptor import ARGUMENTS, SMALL, Declined, is_small
+from sptensor._backend.cpu.products import empty_aligned
+from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, is_small
 from sptensor._core.runtime.tier import edges
 from sptensor._interop.accelerate.signatures import Call, Handler
-from sptensor._tuning.accelerate import PYG_ELEMENTS_PER_ENTRY
+from sptensor._tuning.accelerate import PYG_NEEDS
+from sptensor._tuning.backend import MMAP_THRESHOLD_BYTES
 
 Index = Tensor | None
 
 FLOATS = torch.float32, torch.float64
 # With int32 indices, PyTorch's scatter raises or gives other gradients, depending on the width.
 INTEGERS = (torch.int64,)
-TOO_SMALL, UNUSUAL = Declined(SMALL), Declined(ARGUMENTS)
+TOO_SMALL, NOT_FASTER, UNUSUAL = Declined(SMALL), Declined(NO_GAIN), Declined(ARGUMENTS)
 TRACED = Declined("compiled, traced or transformed")
 
 _CODES = {torch.float32: "f4", torch.float64: "f8", torch.int64: "i8"}
@@ -61,8 +63,12 @@ def is_plain(x: Any, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
     )
 
 
-def is_too_small(elements: int) -> bool:
-    return not elements or is_small(elements / PYG_ELEMENTS_PER_ENTRY)
+def is_too_small(step: str, elements: int, nodes_per_edge: float = 0) -> bool:
+    """Whether messages with so many elements are too few. With thresholds of zero, only none are."""
+    needed, idle_edges = PYG_NEEDS[step]
+    if elements * (1 - idle_edges * nodes_per_edge) >= needed:
+        return False
+    return not elements or is_small(0)
 
 
 def offering(handler: Handler, original: Handler) -> Call:
@@ -105,6 +111,17 @@ def run(
     return out
 
 
+def _empty(like: Tensor, shape: Sequence[int]) -> Tensor:
+    """A large result is on huge pages, which are quicker to touch for the first time."""
+    if math.prod(shape) * like.itemsize < MMAP_THRESHOLD_BYTES:
+        return like.new_empty(shape)
+    return torch.from_numpy(empty_aligned(tuple(shape), np.dtype(_CODES[like.dtype])))
+
+
+def counts(index: Tensor, size: int, dtype: torch.dtype) -> Tensor:
+    return torch.from_numpy(np.bincount(_array(index), minlength=size)).to(dtype)
+
+
 def _rows(x: Tensor, index: Index) -> Tensor:
     return x if index is None else x.index_select(0, index)
 
@@ -137,7 +154,7 @@ class _Send(Function):
             targets, sources, x if needs[3] else None, weights if needs[2] else None
         )
         if weights is None and targets is None:
-            return run("copy", x.new_empty(shape), None, sources, x)
+            return run("copy", _empty(x, shape), None, sources, x)
         ctx.heads = () if weights is None else weights.shape[1:]
         heads = math.prod(ctx.heads)
         return run("sum", x.new_zeros(shape), targets, sources, x, None, weights, heads)
@@ -178,7 +195,7 @@ class _Extreme(Function):
     def forward(ctx: Any, targets: Tensor, sources: Index, x: Tensor, op: str, size: int) -> Tensor:
         out = x.new_full((size, *x.shape[1:]), math.inf if op == "min" else -math.inf)
         run(op, out, targets, sources, x)
-        out.index_fill_(0, (targets.bincount(minlength=size) == 0).nonzero().view(-1), 0)
+        out.index_fill_(0, (counts(targets, size, x.dtype) == 0).nonzero().view(-1), 0)
         ctx.save_for_backward(targets, sources, x, out)
         return out
 
@@ -208,15 +225,14 @@ def reduce(
     sums = send(targets, sources, x, weights, size)
     if op == "sum":
         return sums
-    counts = targets.bincount(minlength=size).clamp_(min=1).to(x.dtype)
-    return sums / counts.view(-1, *[1] * (x.ndim - 1))
+    return sums / counts(targets, size, x.dtype).clamp_(min=1).view(-1, *[1] * (x.ndim - 1))
 
 
 class _Softmax(Function):
     @staticmethod
     def forward(ctx: Any, index: Tensor, x: Tensor, size: int) -> Tensor:
         totals = run("max", x.new_full((size, *x.shape[1:]), -math.inf), index, None, x)
-        out = run("subtract", x.new_empty(x.shape), None, index, totals, x).exp_()
+        out = run("subtract", _empty(x, x.shape), None, index, totals, x).exp_()
         run("sum", totals.zero_(), index, None, out)
         ctx.size = size
         ctx.save_for_backward(index, run("divide", out, None, index, totals, out))
@@ -245,7 +261,7 @@ class _Scores(Function):
     ) -> Tensor:
         ctx.slope, heads = slope, x.size(1)
         ctx.save_for_backward(targets, sources, own, x, att)
-        out = x.new_empty((len(targets), heads))
+        out = _empty(x, (len(targets), heads))
         return run("scores", out, targets, sources, x, own, att, heads, slope)
 
     @staticmethod
