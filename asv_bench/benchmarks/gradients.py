@@ -7,8 +7,9 @@ import numpy as np
 import sptensor as st
 
 from .ecosystem import optional
+from .inputs import scaled
 
-ROWS, WIDTH, BAGS, BAG_SIZE = 1_000_000, 64, 4096, 20
+ROWS, WIDTH, BAGS, BAG_SIZE = scaled(1_000_000), 64, scaled(4096), 20
 
 
 class EmbeddingBags:
@@ -49,9 +50,9 @@ class TensorCompletion:
 
     def setup(self, rank, library):
         torch = optional("torch")
-        shape, rng = (100_000, 50_000, 2000), np.random.default_rng(0)
-        coords = [rng.integers(0, size, 1_000_000) for size in shape]
-        seen = st.coo_array((np.ones(1_000_000, "f4"), coords), shape=shape)
+        shape, rng = tuple(map(scaled, (100_000, 50_000, 2000))), np.random.default_rng(0)
+        coords = [rng.integers(0, size, scaled(1_000_000)) for size in shape]
+        seen = st.coo_array((np.ones(len(coords[0]), "f4"), coords), shape=shape)
         self.factors = [torch.tensor(rng.random((n, rank), "f4")).requires_grad_() for n in shape]
 
         def ours():
