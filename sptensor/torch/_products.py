@@ -132,13 +132,10 @@ def _spmm(a: Any, b: Tensor, values: Tensor | None, reduce: str, sparse_grad: bo
     if b.shape[0] != parts.shape[1]:
         result_shape(function, parts.shape, tuple(b.shape[:2]))
     shape = (parts.shape[0], *b.shape[1:])
-    product = _product
+    is_pooled = sparse_grad and _reads_in_place(values, b, reduce)
     if sparse_grad:
         check_table(b)
-        if _reads_in_place(values, b, reduce):
-            product = _product_with_sparse_grad
-        else:
-            parts, b = used_part(parts, b)
+        parts, b = (parts, b) if is_pooled else used_part(parts, b)
     if reduce in ("min", "max"):
         values = merged(parts, values)
     elif reduce == "mean" or values.dtype != b.dtype:
@@ -146,10 +143,11 @@ def _spmm(a: Any, b: Tensor, values: Tensor | None, reduce: str, sparse_grad: bo
     values, b = promoted(values, [b])
     if not heads and b.ndim != 2:
         b = b.reshape(b.shape[0], math.prod(b.shape[1:]))
+    if is_pooled:
+        sums = _pool(*parts.matrix, values, b, shape[0], reduce == "mean")
+        return sums if reduce == "sum" else sums / row_sizes(parts).clamp(min=1)[:, None]
     if reduce == "sum":
-        result = product(*parts.matrix, values, b, shape[0])
-    elif product is not _product:
-        result = product(*parts.matrix, values, b, shape[0]) / row_sizes(parts).clamp(min=1)[:, None]
+        result = _product(*parts.matrix, values, b, shape[0])
     else:
         values, b = (values, b) if heads else (values[:, None], b[:, None])
         result = _mean(parts, values, b) if reduce == "mean" else extremes(parts, values, b, reduce)
@@ -325,26 +323,43 @@ _product = define(
 )
 
 
-def _sparse_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+def _pool_kernel(
+    format: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, rows: int, precise: bool
+) -> Tensor:
+    """The product without heads, for a `b` that gets a sparse gradient."""
+    if precise:  # The kernel for heads sums accurately, as in `_mean`.
+        values, b = values[:, None], b[:, None]
+    return _product_kernel(format, first, second, values, b, rows).flatten(1).detach()
+
+
+def _pool_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     first, second, values, b = saved
-    matrix = ctx.format, first, second
+    parts = Unpacked(ctx.format, [first, second], values, (ctx.rows, len(b)), is_merged=False)
     grad_values = grad_b = None
     if ctx.needs_input_grad[3]:
-        grad_values = _sampled(*matrix, grad, b.conj())
+        # If this is differentiated in turn, `b` must get a sparse gradient from it too.
+        part, rows = used_part(parts, b) if torch.is_grad_enabled() else (parts, b)
+        grad_values = _sampled(*part.matrix, grad, rows.conj())
     if ctx.needs_input_grad[4]:
-        used, order, transpose = used_transpose(matrix, (ctx.rows, len(b)))
+        used, order, transpose = used_transpose(parts)
         rows = _product(*transpose, values.conj().index_select(0, order), grad, len(used))
         grad_b = as_gradient(used, rows, b.shape)
-    return None, None, None, grad_values, grad_b, None
+    return None, None, None, grad_values, grad_b, None, None
 
 
-_product_with_sparse_grad: Operator = define(
+def _pool_tangent(ctx: Any, saved: Sequence[Tensor], *tangents: Tensor | None) -> Tensor:
+    return product_rule(
+        lambda *x: _pool(ctx.format, *saved[:2], *x, ctx.rows, False), saved[2:], tangents[3:5]
+    )
+
+
+_pool: Operator = define(
     "spmm_with_sparse_grad",
-    _product_kernel,
-    shape=_product_shape,
+    _pool_kernel,
+    shape=lambda *args: _product_shape(*args[:-1]),
     save=_save_operands,
-    backward=_sparse_backward,
-    tangent=_product_tangent,
+    backward=_pool_backward,
+    tangent=_pool_tangent,
 )
 
 

@@ -17,7 +17,7 @@ from sptensor._interop.torch import is_transformed, outside_transforms
 from sptensor._interop.torch_operators import Operator, define
 from sptensor._ops.construct import tensors
 from sptensor._ops.products.pattern import Pattern
-from sptensor._typing import AnyStorage, Array, Shape
+from sptensor._typing import AnyStorage, Array
 from sptensor.torch._arguments import kernel_call
 from sptensor.torch._sparse import Matrix, Unpacked, _as_tensors, pattern_of
 
@@ -39,7 +39,8 @@ def check_table(table: Tensor) -> None:
 
 def assist_accumulation(table: Tensor) -> None:
     """Hook the node that adds to `table.grad`. It lasts only while some graph leads to it."""
-    node = torch.autograd.graph.get_gradient_edge(table).node
+    with outside_transforms():
+        node = torch.autograd.graph.get_gradient_edge(table).node
     if "sptensor" not in node.metadata:
         node.metadata["sptensor"] = True
         node.register_hook(partial(_keep_coalesced, table))
@@ -88,11 +89,11 @@ def _used(pattern: Pattern) -> _Used:
     return pattern._cached("used", (1, 0), find)
 
 
-def used_transpose(matrix: Matrix, shape: Shape) -> tuple[Tensor, Tensor, Matrix]:
+def used_transpose(parts: Unpacked) -> tuple[Tensor, Tensor, Matrix]:
     """Return the parts of `_Used` as tensors, for a matrix with entries."""
-    with outside_transforms(), kernel_call("spmm", *matrix[1:]) as call:
-        used = _used(pattern_of(call, matrix[0], matrix[1:], shape)[0])
-        format, (first, second), *_ = _as_tensors(used.transpose, is_lasting=True)
+    with outside_transforms(), kernel_call("spmm", *parts.indices) as call:
+        used = _used(pattern_of(call, parts.format, parts.indices, parts.shape)[0])
+        format, (first, second), *_ = _as_tensors(used.transpose, is_lasting=False)
         columns, order = map(tensors.from_array, used[:2])
     return columns, order, (format, first, second)
 
@@ -124,10 +125,10 @@ def _renumbered(pattern: Pattern) -> AnyStorage:
 
 def as_gradient(rows: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
     """Return the sparse tensor with these values in these ascending rows."""
+    if is_transformed(values):
+        raise ValueError("spmm: a sparse gradient cannot be batched; leave out sparse_grad")
     indices = rows.to(torch.int64, copy=True)[None]
-    return torch.sparse_coo_tensor(
-        indices, values.contiguous(), shape, is_coalesced=True, check_invariants=False
-    )
+    return tensors.coo_tensor(indices, values.contiguous(), shape, is_coalesced=True)
 
 
 def _rows_kernel(rows: Tensor, table: Tensor) -> Tensor:

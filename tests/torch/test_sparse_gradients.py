@@ -117,9 +117,32 @@ def test_second_derivatives(reduce):
         y = st.torch.spmm(some_bags(), table, values=values, reduce=reduce, sparse_grad=sparse_grad)
         grads = torch.autograd.grad(y.sin().sum(), (table, values), create_graph=True)
         penalty = sum(x.to_dense().square().sum() for x in grads)
-        return [x.to_dense() for x in torch.autograd.grad(penalty, (table, values))]
+        for_table, for_values = torch.autograd.grad(penalty, (table, values))
+        assert for_table.is_sparse == sparse_grad
+        return for_table.to_dense(), for_values
 
     torch.testing.assert_close(derivatives(True), derivatives(False))
+
+
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+@pytest.mark.parametrize("transform", ["vmap", "jacrev", "jacfwd"])
+def test_transforms_of_the_values(reduce, transform):
+    def transformed(sparse_grad):
+        def pool(x):
+            return st.torch.spmm(bags, table, values=x, reduce=reduce, sparse_grad=sparse_grad)
+
+        values = leaf(*[2] * (transform == "vmap"), 6, seed=1).detach()
+        result = getattr(torch.func, transform)(pool)(values)
+        return result, torch.autograd.grad(result.sin().sum(), table)[0].to_dense()
+
+    bags, table = some_bags(), leaf(12, 3)
+    torch.testing.assert_close(transformed(True), transformed(False))
+
+
+def test_a_mean_is_as_accurate_as_with_a_dense_gradient():
+    bags, table = st.csr_array(np.ones((1, 50_000), "f4")), torch.full((50_000, 2), 0.1)
+    mean = st.torch.spmm(bags, table, reduce="mean", sparse_grad=True)
+    torch.testing.assert_close(mean, table[:1], rtol=2e-7, atol=0)
 
 
 @pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
@@ -141,6 +164,9 @@ def test_a_table_that_no_sparse_gradient_can_reach_is_refused():
         pool(leaf(12, 3)[:, :2])
     with pytest.raises(ValueError, match=r"^spmm: .*'b' is inside a torch\.func transform"):
         torch.func.grad(pool)(leaf(12, 3))
+    loss = pool(table := leaf(12, 3))
+    with pytest.raises(ValueError, match=r"^spmm: a sparse gradient cannot be batched"):
+        torch.func.vmap(lambda x: torch.autograd.grad(loss, table, x))(torch.ones(2).double())
 
 
 @every_format

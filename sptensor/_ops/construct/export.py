@@ -50,10 +50,9 @@ def to_scipy(original: AnyStorage, copy: bool | None) -> Any:
     return result
 
 
-def _torch_options(shape: Shape, data: Any) -> dict[str, Any]:
+def _check_torch_size(shape: Shape) -> None:
     if math.prod(max(size, 1) for size in shape) >= 2**63:
         raise ValueError(f"to_torch: the shape {shape} has more elements than PyTorch counts")
-    return {"size": shape, "device": data.device, "check_invariants": False}
 
 
 def to_torch(original: AnyStorage, copy: bool | None) -> Any:
@@ -61,13 +60,11 @@ def to_torch(original: AnyStorage, copy: bool | None) -> Any:
         return matrix_to_torch(original.format, coalesce(original), original, original.shape, copy)
     torch, storage = require("torch", "torch"), to_coordinates(original)
     data = tensors.from_array(exported_values(storage, original, copy))
-    options = _torch_options(original.shape, data)
+    _check_torch_size(original.shape)
     coords = data.new_empty((len(storage.coords), len(data)), dtype=torch.int64)
     for axis, index in enumerate(storage.coords):
         coords[axis] = tensors.from_array(index)
-    result = torch.sparse_coo_tensor(
-        coords, data, is_coalesced=storage.order == CANONICAL, **options
-    )
+    result = tensors.coo_tensor(coords, data, original.shape, storage.order == CANONICAL)
     tensors.wait_for_gpu(data)  # CuPy may reuse the memory of indices that PyTorch has yet to copy.
     return result
 
@@ -78,7 +75,8 @@ def matrix_to_torch(
     """Return a tensor in one of PyTorch's compressed layouts."""
     torch = require("torch", "torch")
     data = tensors.from_array(exported_values(merged, original, copy))
-    options = _torch_options(shape, data)
+    _check_torch_size(shape)
+    options = {"size": shape, "device": data.device, "check_invariants": False}
     indices, indptr = map(tensors.from_array, exported_indices(merged, copy))
     index_dtype = torch.int32 if max(len(data), *shape) < 2**31 else torch.int64
     make = getattr(torch, f"sparse_{format}_tensor")

@@ -1,7 +1,7 @@
 """Converting dense PyTorch tensors to NumPy or CuPy arrays and back, without copying."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
@@ -77,6 +77,18 @@ def from_array(array: Array) -> Any:
         writable = {**array.__array_interface__, "data": (array.ctypes.data, False)}
         array = np.asarray(SimpleNamespace(__array_interface__=writable, owner=array))
     return torch.from_numpy(array)
+
+
+def coo_tensor(indices: Any, values: Any, shape: Sequence[int], is_coalesced: bool) -> Any:
+    """Return a sparse tensor of trusted parts.
+
+    In PyTorch 2.11, `sparse_coo_tensor` warns of unchecked parts even when told not to check them.
+    """
+    torch = sys.modules["torch"]
+    options = {"dtype": values.dtype, "layout": torch.sparse_coo, "device": values.device}
+    return torch.ops.aten._sparse_coo_tensor_with_dims_and_tensors.default(
+        len(indices), values.ndim - 1, shape, indices, values, is_coalesced=is_coalesced, **options
+    )
 
 
 def wait_for_gpu(tensor: Any) -> None:
