@@ -26,6 +26,11 @@ def is_transformed(tensor: Any) -> bool:
     return bool(sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
+def is_legacy_batched(tensor: Any) -> bool:
+    """Whether `tensor` is a batch of the older vmap, which ``is_grads_batched=True`` uses."""
+    return bool(sys.modules["torch"]._C._functorch.is_legacy_batchedtensor(tensor))
+
+
 def _check_detached(function: str, what: object, tensor: Any) -> None:
     """Raise ValueError if reading `tensor` as a plain array would lose a derivative."""
     if is_transformed(tensor):

@@ -333,8 +333,9 @@ def _pool_kernel(
 
 
 def _pool_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    first, second, values, b = saved
-    parts = Unpacked(ctx.format, [first, second], values, (ctx.rows, len(b)), is_merged=False)
+    values, b = saved[2:]
+    indices = [torch.func.debug_unwrap(x) for x in saved[:2]]  # Constants, under any transform.
+    parts = Unpacked(ctx.format, indices, values, (ctx.rows, len(b)), is_merged=False)
     grad_values = grad_b = None
     if ctx.needs_input_grad[3]:
         # If this is differentiated in turn, `b` must get a sparse gradient from it too.

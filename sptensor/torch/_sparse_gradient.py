@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype
-from sptensor._interop.torch import is_transformed, outside_transforms
+from sptensor._interop.torch import is_legacy_batched, is_transformed, outside_transforms
 from sptensor._interop.torch_operators import Operator, define
 from sptensor._ops.construct import tensors
 from sptensor._ops.products.pattern import Pattern
@@ -125,7 +125,7 @@ def _renumbered(pattern: Pattern) -> AnyStorage:
 
 def as_gradient(rows: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
     """Return the sparse tensor with these values in these ascending rows."""
-    if is_transformed(values):
+    if is_transformed(values) or is_legacy_batched(values):
         raise ValueError("spmm: a sparse gradient cannot be batched; leave out sparse_grad")
     indices = rows.to(torch.int64, copy=True)[None]
     return tensors.coo_tensor(indices, values.contiguous(), shape, is_coalesced=True)

@@ -165,7 +165,6 @@ def test_compiling_needs_no_graph_break():
     assert_same_with_gradients(compiled(index, values), attend(index, values), values)
 
 
-@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
 def test_compiling_a_product():
     a, b = random_array((4, 5), 9, format="csr"), leaf(5, 2)
     for matrix in (a, a.to_torch()):

@@ -142,10 +142,10 @@ def test_transforms_of_the_values(reduce, transform):
 def test_a_mean_is_as_accurate_as_with_a_dense_gradient():
     bags, table = st.csr_array(np.ones((1, 50_000), "f4")), torch.full((50_000, 2), 0.1)
     mean = st.torch.spmm(bags, table, reduce="mean", sparse_grad=True)
-    torch.testing.assert_close(mean, table[:1], rtol=2e-7, atol=0)
+    assert torch.equal(mean, st.torch.spmm(bags, table, reduce="mean"))
+    torch.testing.assert_close(mean, table[:1], rtol=1e-5, atol=0)
 
 
-@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
 def test_a_compiled_function_gives_a_sparse_gradient():
     bags, table = some_bags(), leaf(12, 3)
 
@@ -164,9 +164,12 @@ def test_a_table_that_no_sparse_gradient_can_reach_is_refused():
         pool(leaf(12, 3)[:, :2])
     with pytest.raises(ValueError, match=r"^spmm: .*'b' is inside a torch\.func transform"):
         torch.func.grad(pool)(leaf(12, 3))
-    loss = pool(table := leaf(12, 3))
+    table, batch = leaf(12, 3), torch.ones(2).double()
+    losses = pool(table), pool(table)
     with pytest.raises(ValueError, match=r"^spmm: a sparse gradient cannot be batched"):
-        torch.func.vmap(lambda x: torch.autograd.grad(loss, table, x))(torch.ones(2).double())
+        torch.func.vmap(lambda x: torch.autograd.grad(losses[0], table, x))(batch)
+    with pytest.raises(ValueError, match=r"^spmm: a sparse gradient cannot be batched"):
+        torch.autograd.grad(losses[1], table, batch, is_grads_batched=True)
 
 
 @every_format

@@ -76,10 +76,19 @@ def matrix_to_torch(
     torch = require("torch", "torch")
     data = tensors.from_array(exported_values(merged, original, copy))
     _check_torch_size(shape)
-    options = {"size": shape, "device": data.device, "check_invariants": False}
     indices, indptr = map(tensors.from_array, exported_indices(merged, copy))
     index_dtype = torch.int32 if max(len(data), *shape) < 2**31 else torch.int64
-    make = getattr(torch, f"sparse_{format}_tensor")
-    result = make(indptr.to(index_dtype), indices.to(index_dtype), data, **options)
+    if not len(indices):  # NumPy gives it a stride of 0, which PyTorch 2.11 takes for a fault.
+        indices = indices.new_empty(0)
+    # Not the public constructor, for the reason that `tensors.coo_tensor` gives.
+    result = torch.ops.aten._sparse_compressed_tensor_unsafe.default(
+        indptr.to(index_dtype),
+        indices.to(index_dtype),
+        data,
+        shape,
+        dtype=data.dtype,
+        layout=getattr(torch, f"sparse_{format}"),
+        device=data.device,
+    )
     tensors.wait_for_gpu(data)
     return result
