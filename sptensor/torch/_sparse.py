@@ -69,7 +69,7 @@ def _roles(format: str, shape: Sequence[int]) -> Sequence[Hashable]:
     return minor, ("indptr", major)
 
 
-def _as_tensors(storage: AnyStorage, is_lasting: bool) -> tuple[str, list[Tensor], Tensor, Shape]:
+def as_tensors(storage: AnyStorage, is_lasting: bool) -> tuple[str, list[Tensor], Tensor, Shape]:
     format, arrays, shape = storage.format, storage.index_arrays, storage.sparse_shape
     if len(shape) == 1:
         format, arrays = "coo", arrays[:1]
@@ -81,7 +81,7 @@ def _as_tensors(storage: AnyStorage, is_lasting: bool) -> tuple[str, list[Tensor
 @untraced
 def _own_tensors(array: ArrayBase) -> tuple[str, list[Tensor], Tensor, Shape]:
     with outside_transforms():
-        return _as_tensors(array._as_entries(), is_lasting=True)
+        return as_tensors(array._as_entries(), is_lasting=True)
 
 
 # As attributes, so that a compiled graph reads them from the array of each call.
@@ -109,7 +109,7 @@ def _unpack_tensor(function: str, what: str, a: Tensor, needs_data: bool, needs_
         if is_padded and (needs_order or not is_differentiated(a)):
             is_entry = storage.backend.nonzero_rows(storage.data)
             storage, kept = filter_entries(storage, is_entry), tensors.from_array(is_entry)
-        format, indices, data, shape = _as_tensors(storage, is_lasting=False)
+        format, indices, data, shape = as_tensors(storage, is_lasting=False)
     if needs_data:
         # torch.func fails to wrap a CSR tensor that the function only captured, so bypass it.
         with nullcontext() if is_transformed(a) else outside_transforms():

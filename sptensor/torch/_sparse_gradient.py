@@ -19,7 +19,7 @@ from sptensor._ops.construct import tensors
 from sptensor._ops.products.pattern import Pattern
 from sptensor._typing import AnyStorage, Array
 from sptensor.torch._arguments import kernel_call
-from sptensor.torch._sparse import Matrix, Unpacked, _as_tensors, pattern_of
+from sptensor.torch._sparse import Matrix, Unpacked, as_tensors, pattern_of
 
 
 def check_table(table: Tensor) -> None:
@@ -86,14 +86,14 @@ def _used(pattern: Pattern) -> _Used:
         rows = backend.take(pattern.index(0), order)
         return _Used(used, order, Compressed("csr", rows, rows, runs, (len(used), height)))
 
-    return pattern._cached("used", (1, 0), find)
+    return pattern.cached("used", (1, 0), find)
 
 
 def used_transpose(parts: Unpacked) -> tuple[Tensor, Tensor, Matrix]:
     """Return the parts of `_Used` as tensors, for a matrix with entries."""
     with outside_transforms(), kernel_call("spmm", *parts.indices) as call:
         used = _used(pattern_of(call, parts.format, parts.indices, parts.shape)[0])
-        format, (first, second), *_ = _as_tensors(used.transpose, is_lasting=False)
+        format, (first, second), *_ = as_tensors(used.transpose, is_lasting=False)
         columns, order = map(tensors.from_array, used[:2])
     return columns, order, (format, first, second)
 
@@ -105,8 +105,8 @@ def used_part(parts: Unpacked, table: Tensor) -> tuple[Unpacked, Tensor]:
     if len(rows):
         with outside_transforms(), kernel_call("spmm", *parts.indices) as call:
             pattern, _ = pattern_of(call, parts.format, parts.indices, parts.shape)
-            storage = pattern._cached("renumbered", (1, 0), partial(_renumbered, pattern))
-            format, indices, _, shape = _as_tensors(storage, is_lasting=True)
+            storage = pattern.cached("renumbered", (1, 0), partial(_renumbered, pattern))
+            format, indices, _, shape = as_tensors(storage, is_lasting=True)
             rows = tensors.from_array(_used(pattern).columns)
     return parts._replace(format=format, indices=indices, shape=shape), _rows(rows, table)
 

@@ -27,7 +27,7 @@ class Pattern:
         self.storage, self.backend, self.count = storage, storage.backend, len(storage.data)
         self._memo, self._names = memo, names
 
-    def _cached(self, what: str, axes: Axes, make: Callable[[], Any]) -> Any:
+    def cached(self, what: str, axes: Axes, make: Callable[[], Any]) -> Any:
         key = what, *[self._names[axis] for axis in axes]
         if key not in self._memo:
             self._memo[key] = make()
@@ -37,24 +37,24 @@ class Pattern:
         """Return each entry's position along `axis`, after a stable sort by some axes."""
         storage = self.storage
         if (order := self.order(by)) is not None:
-            return self._cached(
+            return self.cached(
                 "index", (axis, *by), lambda: self.backend.take(self.index(axis), order)
             )
         if axis != storage.major_axis:
             return storage.indices_along(axis)
-        return self._cached("index", (axis,), lambda: storage.indices_along(axis))
+        return self.cached("index", (axis,), lambda: storage.indices_along(axis))
 
     def order(self, by: Axes) -> Array | None:
         """Return the entries' numbers after a stable sort by these axes, or None if none moves."""
         if by in ((), (self.storage.major_axis,)):
             return None
-        return self._cached("sort", by, lambda: self._sort(by))[0]
+        return self.cached("sort", by, lambda: self._sort(by))[0]
 
     def indptr(self, axis: int) -> Array:
         """Return where each position along `axis` starts, after a sort by it."""
         if axis == self.storage.major_axis:
             return self.storage.index_arrays[1]
-        return self._cached("sort", (axis,), lambda: self._sort((axis,)))[1]
+        return self.cached("sort", (axis,), lambda: self._sort((axis,)))[1]
 
     def values(self, given: Array, by: Axes) -> Array:
         """Return `given` in the order of a sort, from the cache if it equals the last call's."""
@@ -88,7 +88,7 @@ class Pattern:
         def find() -> bool:
             return len(coalesce(self.storage.with_data(self.index(0))).data) < self.count
 
-        return bool(self._cached("duplicates", (), find))
+        return bool(self.cached("duplicates", (), find))
 
     def first_entries(self) -> Array:
         """Return for each entry the number of the first one at its position."""
@@ -105,7 +105,7 @@ class Pattern:
             inverse = backend.argsort_entries([order], [self.count], distinct=False).order
             return backend.take(firsts, inverse)
 
-        return self._cached("first", (), find)
+        return self.cached("first", (), find)
 
 
 class EdgeList(Pattern):
