@@ -111,10 +111,20 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
 # with the gradient. The second number is how many edges each node must have before any count, since
 # work on the nodes is no quicker than PyG's.
 PYG_NEEDS = {
-    "propagate": (1 << 16, 0.5),
-    "extremes": (1 << 17, 2),
+    "propagate": (3 << 14, 0.5),
+    "extremes": (3 << 15, 1),
+    "extremes with gradient": (1 << 15, 0),
     "index_select": (1 << 18, 2),
     "scatter": (1 << 18, 3),
     "softmax": (1 << 14, 0),
-    "gcn_norm": (1 << 5, 0),
+    "gcn_norm without loops": (1 << 13, 0),
+}
+# For each handler, the position of a tensor, and the elements that it needs for a closer look.
+PYG_FIRST_LOOK = {
+    "propagate": (1, 1 << 10),
+    "edge_updater": (1, 1 << 10),
+    "index_select": (2, 1 << 11),
+    "scatter": (0, 1 << 15),
+    "softmax": (0, 1 << 14),
+    "gcn_norm": (0, 1 << 9),
 }

@@ -106,7 +106,9 @@ def propagate(
         result = _product(*edges.matrix, weights, x, rows)
     if reduce == "mean":
         ones = torch.ones_like(edge_index[1], dtype=torch.int64)
-        result = result / reduce_groups(edge_index[1], ones, "sum", rows, 0).clamp(min=1)[:, None, None]
+        result = (
+            result / reduce_groups(edge_index[1], ones, "sum", rows, 0).clamp(min=1)[:, None, None]
+        )
     return result.reshape(shape).to(dtype)
 
 

@@ -158,7 +158,9 @@ def _edge_list(call: Call, indices: Sequence[Tensor], shape: Shape) -> EdgeList:
     backend, ends = call.backend, []
     arrays = array_views(call, targets=indices[0], sources=indices[1])
     for row, array, size in zip((1, 0), arrays, shape, strict=True):
-        index = backend.as_scatter_index("propagate", f"row {row} of argument #1 'edge_index'", array)
+        index = backend.as_scatter_index(
+            "propagate", f"row {row} of argument #1 'edge_index'", array
+        )
         index.check(index.rows(size, "there are {} target nodes" if row else "'x' has {} rows"))
         ends.append(backend.cast_dense(index.index, coordinate_dtype(shape)))
     return EdgeList(Coordinates(ends[0], ends, shape), {}, (0, 1))

@@ -47,7 +47,9 @@ def test_second_derivatives_and_transforms(reduce):
     batch = torch.func.vmap(call, (0, None))(torch.stack([x, 2 * x]), weights)
     torch.testing.assert_close(batch[1], 2 * call(x, weights))
     compiled = torch.compile(call, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(*(torch.autograd.grad(f(x, weights).sum(), x) for f in (compiled, call)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(f(x, weights).sum(), x) for f in (compiled, call))
+    )
 
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)

@@ -112,47 +112,51 @@ template <EdgeOp op, class T, int H, int F> bool pass_edges(const Edges& e, Edge
       fetch_at(target * width + at, source * width + at);
     }
   };
-  return each_edge(e, part, fetch, SPTENSOR_EDGE_STEP(size_t k, size_t target, size_t source) {
-    for (ptrdiff_t head = 0; head < heads; ++head) {
-      const ptrdiff_t to = target * width + head * features, from = source * width + head * features;
-      constexpr bool has_weight = op == EdgeOp::sum || op == EdgeOp::slopes;
-      const T weight = has_weight && factors ? factors[k * heads + head] : 1;
-      constexpr int M = F == 1 ? 1 : lanes<T>;
-      Vector<T, M> whole{};
-      T rest = 0;
-      cover<M>(features, SPTENSOR_EDGE_STEP(auto count, ptrdiff_t at) {
-        constexpr int n = count;
-        using V = Vector<T, n>;
-        const V value = load<n>(x + from + at), zero{}, one = broadcast<n>(T(1));
-        const auto mine = SPTENSOR_EDGE_STEP() { return load<n>(own + to + at); };
-        if constexpr (is_product) {
-          V term = mine() * value;
-          if constexpr (op == EdgeOp::scores) {
-            const V z = mine() + value;
-            term = (z > zero ? z : z * slope) * load<n>(factors + head * features + at);
-          }
-          if constexpr (n == M) whole += term;
-          else rest += sum_lanes<T, n>(term);
-        } else {
-          V y = load<n>(out + to + at);
-          if constexpr (op == EdgeOp::sum) y += weight * value;
-          if constexpr (op == EdgeOp::min) y = (value < y) | (value != value) ? value : y;
-          if constexpr (op == EdgeOp::max) y = (value > y) | (value != value) ? value : y;
-          if constexpr (op == EdgeOp::ties) {
-            y += (mine() == value ? one : zero) * (factors ? load<n>(factors + from + at) : one);
-          }
-          if constexpr (op == EdgeOp::slopes) {
-            y += weight * (mine() + value > zero ? one : broadcast<n>(slope));
-          }
-          if constexpr (op == EdgeOp::copy) y = value;
-          if constexpr (op == EdgeOp::subtract) y = mine() - value;
-          if constexpr (op == EdgeOp::divide) y = mine() / value;
-          store<n>(out + to + at, y);
+  return each_edge(
+      e, part, fetch, SPTENSOR_EDGE_STEP(size_t k, size_t target, size_t source) {
+        for (ptrdiff_t head = 0; head < heads; ++head) {
+          const ptrdiff_t to = target * width + head * features,
+                          from = source * width + head * features;
+          constexpr bool has_weight = op == EdgeOp::sum || op == EdgeOp::slopes;
+          const T weight = has_weight && factors ? factors[k * heads + head] : 1;
+          constexpr int M = F == 1 ? 1 : lanes<T>;
+          Vector<T, M> whole{};
+          T rest = 0;
+          cover<M>(
+              features, SPTENSOR_EDGE_STEP(auto count, ptrdiff_t at) {
+                constexpr int n = count;
+                using V = Vector<T, n>;
+                const V value = load<n>(x + from + at), zero{}, one = broadcast<n>(T(1));
+                const auto mine = SPTENSOR_EDGE_STEP() { return load<n>(own + to + at); };
+                if constexpr (is_product) {
+                  V term = mine() * value;
+                  if constexpr (op == EdgeOp::scores) {
+                    const V z = mine() + value;
+                    term = (z > zero ? z : z * slope) * load<n>(factors + head * features + at);
+                  }
+                  if constexpr (n == M) whole += term;
+                  else rest += sum_lanes<T, n>(term);
+                } else {
+                  V y = load<n>(out + to + at);
+                  if constexpr (op == EdgeOp::sum) y += weight * value;
+                  if constexpr (op == EdgeOp::min) y = (value < y) | (value != value) ? value : y;
+                  if constexpr (op == EdgeOp::max) y = (value > y) | (value != value) ? value : y;
+                  if constexpr (op == EdgeOp::ties) {
+                    y += (mine() == value ? one : zero) *
+                         (factors ? load<n>(factors + from + at) : one);
+                  }
+                  if constexpr (op == EdgeOp::slopes) {
+                    y += weight * (mine() + value > zero ? one : broadcast<n>(slope));
+                  }
+                  if constexpr (op == EdgeOp::copy) y = value;
+                  if constexpr (op == EdgeOp::subtract) y = mine() - value;
+                  if constexpr (op == EdgeOp::divide) y = mine() / value;
+                  store<n>(out + to + at, y);
+                }
+              });
+          if constexpr (is_product) out[k * heads + head] = sum_lanes<T, M>(whole) + rest;
         }
       });
-      if constexpr (is_product) out[k * heads + head] = sum_lanes<T, M>(whole) + rest;
-    }
-  });
 }
 
 template <class T, int op = 0> bool pass_edges(const T* tag, const Edges& e, EdgePart part) {

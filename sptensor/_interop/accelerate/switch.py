@@ -179,7 +179,7 @@ class Acceleration:
 
 
 def accelerate() -> Acceleration:
-    """Run SciPy's costly sparse methods, solvers and graph functions on sptensor's kernels.
+    """Run SciPy's costly sparse calls, and PyG's message passing, on sptensor's kernels.
 
     It applies at once to the whole process, and so to libraries such as scikit-learn and scanpy
     that take only SciPy's classes. Results, errors and warnings are SciPy's, except that floats may
@@ -249,6 +249,21 @@ def accelerate() -> Acceleration:
     - anything that SciPy refuses or warns about;
     - a malformed array, on which SciPy may crash as it would have anyway. Every call checks the
       indices that it will use as addresses.
+
+    PyTorch Geometric 2.6, 2.7 and 2.8 are taken over once the program imports them, with or
+    without SciPy. That covers float32 and float64 tensors on the CPU, with int64 indices:
+
+    - ``propagate`` with a sum or a mean, or without weights a minimum or maximum, in ``GCNConv``,
+      ``SAGEConv``, ``GINConv``, ``GraphConv``, ``SGConv``, ``APPNP``, ``LGConv``, ``GATConv`` and
+      ``GATv2Conv``, in PyG's other layers whose message is a weighted ``x_j``, such as
+      ``ChebConv`` and ``TAGConv``, and in subclasses that leave those steps as they are;
+    - the scores of ``GATv2Conv`` without ``edge_attr``, and ``gcn_norm`` without weights;
+    - for any layer, ``scatter`` and ``softmax`` along the first dimension, and the gradient of
+      gathering ``x_i`` and ``x_j``.
+
+    A layer runs its own ``propagate`` if it overrides a step, has hooks, is explained or
+    decomposed, or is given a sparse adjacency matrix. Nothing is taken over under
+    ``torch.compile``, TorchScript, tracing, ``torch.func`` or forward-mode differentiation.
 
     Examples
     --------

@@ -55,7 +55,8 @@ def times_dense(function: str, pattern: Pattern, values: Array, dense: Array) ->
         return out
     if _has_kernel(dense) and _is_best_unsorted(pattern):
         allocate.fill(out, 0)
-        is_valid = edges.along_edges("sum", out, *map(pattern.index, (0, 1)), dense, None, values)
+        targets, sources = pattern.index(0), pattern.index(1)
+        is_valid = edges.along_edges("sum", out, targets, sources, dense, None, values)
         require(is_valid, "a row of features for each edge")
         return out
     if _has_kernel(dense):

@@ -268,7 +268,7 @@ def with_index(edge_index, row, value):
 def test_errors_are_pygs(name, spoil):
     x, edge_index, _ = graph()
     layer = LAYERS[name]().double()
-    with pytest.raises(Exception, match=".") as expected:
+    with pytest.raises(Exception, match=r".") as expected:
         layer(x, spoil(edge_index))
     with st.accelerate(), pytest.raises(expected.type) as actual:
         layer(x, spoil(edge_index))

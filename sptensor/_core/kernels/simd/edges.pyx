@@ -78,7 +78,7 @@ cdef class Pass(OwnerJob):
         cdef Py_ssize_t samples = SAMPLES * threads, k
         cdef vector[size_t] found
         for k in range(samples):
-            found.push_back(self.edges.targets[min(share(self.length, k, samples), self.length - 1)])
+            found.push_back(self.edges.targets[share(self.length - 1, k, samples)])
         sort(found.begin(), found.end())
         self.cuts.push_back(0)
         for k in range(1, threads):

@@ -116,7 +116,10 @@ def detours(package: ModuleType, notify: Callable[[ModuleType], None]) -> list[f
     if not is_known:  # The report is to say why there is no gain.
         return list(_each_detour(_Detour, [(found[0][0], found[0][1], None)]))
     writer = _own_function("template:module_from_template"), notify
-    return [*_each_detour(_Writer, [writer]), *_each_detour(_Detour, [*found, *_written_functions()])]
+    return [
+        *_each_detour(_Writer, [writer]),
+        *_each_detour(_Detour, [*found, *_written_functions()]),
+    ]
 
 
 def _each_detour(kind: type[_Detour], rows: list[Any]) -> Iterator[functions.Detour]:

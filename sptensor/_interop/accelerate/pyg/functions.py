@@ -11,7 +11,14 @@ from torch import Tensor
 
 from sptensor._core.interceptor import Declined
 from sptensor._interop.accelerate.pyg import steps
-from sptensor._interop.accelerate.pyg.steps import INTEGERS, NOT_FASTER, TOO_SMALL, TRACED, UNUSUAL, is_plain
+from sptensor._interop.accelerate.pyg.steps import (
+    INTEGERS,
+    NOT_FASTER,
+    TOO_SMALL,
+    TRACED,
+    UNUSUAL,
+    is_plain,
+)
 
 OVERRIDDEN = Declined("a step that we do not know")
 
@@ -21,7 +28,9 @@ _REDUCTIONS |= {name: name for name in ("sum", "mean", "min", "max")}
 
 def pygs_name(function: Any) -> str | None:
     """Return the qualified name of a function of PyG's. A wrapper may copy all but its globals."""
-    is_pygs = getattr(function, "__globals__", {}).get("__name__", "").startswith("torch_geometric.")
+    is_pygs = (
+        getattr(function, "__globals__", {}).get("__name__", "").startswith("torch_geometric.")
+    )
     return str(function.__code__.co_qualname) if is_pygs else None
 
 
@@ -37,7 +46,7 @@ def _group_count(step: str, src: Any, index: Any, dim: Any, size: Any) -> int | 
         return UNUSUAL
     if dim not in (0, -src.ndim) or index.ndim != 1 or index.shape != src.shape[:1]:
         return UNUSUAL
-    if not src.is_contiguous():
+    if not (src.numel() and src.is_contiguous()):
         return NOT_FASTER
     size = int(index.max()) + 1 if size is None else size
     if type(size) is not int or size <= 0:
@@ -48,11 +57,10 @@ def _group_count(step: str, src: Any, index: Any, dim: Any, size: Any) -> int | 
 def scatter(
     _: Any, src: Any, index: Any, dim: Any = 0, dim_size: Any = None, reduce: Any = "sum"
 ) -> Tensor | Declined:
-    if type(src) is Tensor and steps.is_too_small("extremes", src.numel()):
-        return TOO_SMALL
     if (op := _REDUCTIONS.get(reduce)) is None:
         return UNUSUAL
-    step = "extremes" if op in ("min", "max") else "scatter"
+    if steps.is_too_small(step := steps.step_for(op, src, "scatter"), src.numel()):
+        return TOO_SMALL
     if isinstance(size := _group_count(step, src, index, dim, dim_size), Declined):
         return size
     return steps.reduce(op, index, None, src, None, size)
@@ -61,8 +69,6 @@ def scatter(
 def softmax(
     original: Any, src: Any, index: Any = None, ptr: Any = None, num_nodes: Any = None, dim: Any = 0
 ) -> Tensor | Declined:
-    if type(src) is Tensor and steps.is_too_small("softmax", src.numel()):
-        return TOO_SMALL
     if isinstance(size := _group_count("softmax", src, index, dim, num_nodes), Declined):
         return size
     if not _calls_pygs(original, "scatter"):
@@ -77,7 +83,10 @@ def _with_one_loop_each(edge_index: Tensor, nodes: int) -> Tensor:
     count = int(np.count_nonzero(is_kept))
     result = edge_index.new_empty((2, count + nodes))
     for row, given in zip(np.from_dlpack(result), ends, strict=True):
-        row[:count], row[count:] = given if count == len(given) else given[is_kept], np.arange(nodes)
+        row[:count], row[count:] = (
+            given if count == len(given) else given[is_kept],
+            np.arange(nodes),
+        )
     return result
 
 
@@ -92,7 +101,10 @@ def gcn_norm(
     dtype: Any = None,
 ) -> tuple[Tensor, Tensor] | Declined:
     """Weigh each edge by the inverse roots of its ends' degrees, if the graph has no weights."""
-    if type(edge_index) is Tensor and steps.is_too_small("gcn_norm", edge_index.numel()):
+    if edge_weight is not None or type(edge_index) is not Tensor:
+        return UNUSUAL
+    count = edge_index.numel()
+    if not count or (not add_self_loops and steps.is_too_small("gcn_norm without loops", count)):
         return TOO_SMALL
     if not steps.is_eager():
         return TRACED
@@ -101,7 +113,7 @@ def gcn_norm(
     dtype = torch.get_default_dtype() if dtype is None else dtype
     if not (is_plain(edge_index, INTEGERS) and edge_index.shape[:-1] == (2,)):
         return UNUSUAL
-    if edge_weight is not None or dtype not in steps.FLOATS or type(num_nodes) is not int:
+    if dtype not in steps.FLOATS or type(num_nodes) is not int or num_nodes <= 0:
         return UNUSUAL
     end = ("target_to_source", "source_to_target").index(flow)
     if add_self_loops:

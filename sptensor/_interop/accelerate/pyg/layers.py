@@ -13,7 +13,14 @@ from torch import Tensor
 from sptensor._core.interceptor import Declined
 from sptensor._interop.accelerate.pyg import steps
 from sptensor._interop.accelerate.pyg.functions import OVERRIDDEN, pygs_name
-from sptensor._interop.accelerate.pyg.steps import INTEGERS, NOT_FASTER, TOO_SMALL, TRACED, UNUSUAL, is_plain
+from sptensor._interop.accelerate.pyg.steps import (
+    INTEGERS,
+    NOT_FASTER,
+    TOO_SMALL,
+    TRACED,
+    UNUSUAL,
+    is_plain,
+)
 
 _OBSERVED = Declined("hooks, explaining or decomposed layers")
 
@@ -32,7 +39,14 @@ _MESSAGES = {
     for layer in layers.split()
 }
 _AGGREGATIONS = {f"{op.title()}Aggregation.forward": op for op in ("sum", "mean", "min", "max")}
-_COLLECTING = "_check_input", "_set_size", "_index_select", "_index_select_safe", "_collect", "_lift"
+_COLLECTING = (
+    "_check_input",
+    "_set_size",
+    "_index_select",
+    "_index_select_safe",
+    "_collect",
+    "_lift",
+)
 _HOOKS = [
     f"_{step}_forward{when}_hooks"
     for step in ("propagate", "message", "aggregate", "edge_update")
@@ -62,7 +76,9 @@ def _obstacle(layer: Any, original: Any, collect: str, *skipped: str) -> Decline
 
 def _reduction(aggregation: Any) -> str | Declined:
     op = _AGGREGATIONS.get(_method_name(aggregation, "forward") or "")
-    if op is None or not (_method_name(aggregation, "__call__") and _method_name(aggregation, "reduce")):
+    if op is None or not (
+        _method_name(aggregation, "__call__") and _method_name(aggregation, "reduce")
+    ):
         return OVERRIDDEN
     if not pygs_name(type(aggregation).reduce.__globals__["scatter"]):
         return OVERRIDDEN
@@ -77,7 +93,9 @@ def _is_written(original: Any) -> bool:
     return "CollectArgs" in original.__globals__
 
 
-def _ends(original: Any, layer: Any, edge_index: Any, size: Any, x: Any) -> tuple[Tensor, Tensor, int] | None:
+def _ends(
+    original: Any, layer: Any, edge_index: Any, size: Any, x: Any
+) -> tuple[Tensor, Tensor, int] | None:
     """Return the targets, the sources and the number of targets, or None for an unusual call."""
     is_typed = type(edge_index) is sys.modules["torch_geometric"].EdgeIndex
     plain = edge_index.as_tensor() if is_typed else edge_index
@@ -100,9 +118,11 @@ def _ends(original: Any, layer: Any, edge_index: Any, size: Any, x: Any) -> tupl
     return (plain[end], plain[start], count) if type(count) is int and count > 0 else None
 
 
-def _is_too_small(step: str, layer: Any, index: Any, x: Any, nodes: int = 0) -> bool:
+def _is_too_small(step: str, layer: Any, index: Any, x: Any, targets: int = 0) -> bool:
     count, rows = index.shape[-1], x.shape[layer.node_dim]
-    return not (count and rows) or steps.is_too_small(step, x.numel() // rows * count, nodes / count)
+    if not (count and rows):
+        return True
+    return steps.is_too_small(step, x.numel() // rows * count, max(rows, targets) / count)
 
 
 def _has_just(original: Any, given: dict[str, Any], names: set[str | None]) -> bool:
@@ -134,8 +154,7 @@ def propagate(
     if (ends := _ends(original, layer, edge_index, size, pair)) is None:
         return UNUSUAL
     targets, sources, count = ends
-    step = "extremes" if op in ("min", "max") else "propagate"
-    if _is_too_small(step, layer, targets, x, max(count, x.size(layer.node_dim))):
+    if _is_too_small(steps.step_for(op, x, "propagate"), layer, targets, x, count):
         return NOT_FASTER
     axis = range(x.ndim)[layer.node_dim]
     if weights is None:
@@ -195,6 +214,4 @@ def index_select(_: Any, layer: Any, src: Any, index: Any) -> Tensor | Declined:
         return UNUSUAL
     if layer.node_dim not in (0, -src.ndim) or not src.is_contiguous():
         return UNUSUAL
-    if _is_too_small("index_select", layer, index, src, len(src)):
-        return NOT_FASTER
     return steps.send(None, index, src, None, len(index))

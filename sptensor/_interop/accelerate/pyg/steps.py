@@ -19,10 +19,10 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from sptensor._backend.cpu.products import empty_aligned
-from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, is_small
+from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, TensorScreen, is_small
 from sptensor._core.runtime.tier import edges
 from sptensor._interop.accelerate.signatures import Call, Handler
-from sptensor._tuning.accelerate import PYG_NEEDS
+from sptensor._tuning.accelerate import PYG_FIRST_LOOK, PYG_NEEDS
 from sptensor._tuning.backend import MMAP_THRESHOLD_BYTES
 
 Index = Tensor | None
@@ -64,11 +64,18 @@ def is_plain(x: Any, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
 
 
 def is_too_small(step: str, elements: int, nodes_per_edge: float = 0) -> bool:
-    """Whether messages with so many elements are too few. With thresholds of zero, only none are."""
+    """Whether so many elements of messages are too few. With thresholds of zero, any will do."""
     needed, idle_edges = PYG_NEEDS[step]
     if elements * (1 - idle_edges * nodes_per_edge) >= needed:
         return False
     return not elements or is_small(0)
+
+
+def step_for(op: str, x: Tensor, otherwise: str) -> str:
+    """Return the name of a reduction's threshold."""
+    if op not in ("min", "max"):
+        return otherwise
+    return "extremes with gradient" if x.requires_grad and torch.is_grad_enabled() else "extremes"
 
 
 def offering(handler: Handler, original: Handler) -> Call:
@@ -80,7 +87,7 @@ def offering(handler: Handler, original: Handler) -> Call:
         except (IndexError, TypeError, ValueError, AttributeError, RuntimeError):
             return Declined("PyG may raise")
 
-    return call
+    return TensorScreen(call, Tensor, *PYG_FIRST_LOOK[handler.__name__])
 
 
 def _array(x: Tensor | None, heads: int = 0) -> Any:
@@ -244,7 +251,11 @@ class _Softmax(Function):
         terms = grad * out
         totals = _send_back(index, None, terms, None, ctx.size)
         if _is_ours(grad) and not torch.is_grad_enabled():
-            return None, run("subtract", terms.contiguous(), None, index, totals, grad).mul_(out), None
+            return (
+                None,
+                run("subtract", terms.contiguous(), None, index, totals, grad).mul_(out),
+                None,
+            )
         return None, (grad - _rows(totals, index)) * out, None
 
 
@@ -257,7 +268,13 @@ class _Scores(Function):
 
     @staticmethod
     def forward(
-        ctx: Any, targets: Tensor, sources: Tensor, own: Tensor, x: Tensor, att: Tensor, slope: float
+        ctx: Any,
+        targets: Tensor,
+        sources: Tensor,
+        own: Tensor,
+        x: Tensor,
+        att: Tensor,
+        slope: float,
     ) -> Tensor:
         ctx.slope, heads = slope, x.size(1)
         ctx.save_for_backward(targets, sources, own, x, att)
