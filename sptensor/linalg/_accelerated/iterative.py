@@ -13,7 +13,14 @@ from sptensor._backend.cpu.arrays import as_contiguous
 from sptensor._core.interceptor import Declined, require_entries
 from sptensor._core.runtime import pages
 from sptensor._core.runtime.tier import guarded
-from sptensor._interop.accelerate.arrays import MALFORMED, WARNS, buffers, require, require_dtype
+from sptensor._interop.accelerate.arrays import (
+    MALFORMED,
+    WARNS,
+    buffers,
+    owned,
+    require,
+    require_dtype,
+)
 from sptensor._interop.accelerate.functions import original
 from sptensor._tuning import solves as tuning
 from sptensor._typing import Array, DType
@@ -145,8 +152,7 @@ class _ScipySystem(System):
         """Count a step, and give the callback a norm or else the solution."""
         self.done += 1
         if self.callback is not None:
-            is_norm = isinstance(value, float)
-            self.callback(np.finfo(self.dtype).dtype.type(value) if is_norm else self.x)
+            self.callback(np.float64(value) if isinstance(value, float) else self.x)
 
     def run(self, steps: Callable[..., int | None]) -> int | None:
         """Run a short recurrence, and return SciPy's `info`. None means that NaN arose."""
@@ -170,7 +176,7 @@ class _ScipySystem(System):
         left = length_hint(self.steps) + 1 if counts_cycles else self.maxiter - self.done
         options = {**self.options, "maxiter": max(1, min(left, self.maxiter))}
         x, info = original(linalg, self.function)(self.A, self.b, self.x, **options)
-        return x, self.maxiter if info > 0 else info
+        return owned(x), self.maxiter if info > 0 else info
 
 
 def cg(

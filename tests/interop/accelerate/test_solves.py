@@ -157,6 +157,7 @@ seen(gmres, a, b, restart=4, callback_type='x', watches_products=True)
 seen(gmres, z, b, restart=4, callback_type='pr_norm', M=eye / 6)
 seen(gmres, a, b, restart=4, maxiter=6, callback_type='legacy')
 seen(gmres, 0 * eye, b, callback_type='pr_norm')
+type(seen(gmres, a.astype('f'), b.astype('f'), maxiter=1, callback_type='pr_norm')[2])
 """
 LEFT = """
 spsolve(0 * a, b)
@@ -190,6 +191,12 @@ seen(gmres, a, b, maxiter=3)
 @pytest.mark.parametrize("call", TAKEN.strip().splitlines())
 def test_calls_that_we_answer(call):
     assert assert_like_scipy(call)
+
+
+def test_solution_owns_its_memory_after_a_breakdown():
+    with st.accelerate(), np.errstate(all="ignore"):
+        x, _ = la.cg(0 * grid(), np.ones(SIZE), maxiter=2, callback=id)
+    assert x.flags.owndata
 
 
 @pytest.mark.parametrize("call", LEFT.strip().splitlines())
