@@ -29,3 +29,5 @@ MAX_UNCHECKED_ASYMMETRY = 4
 MAX_BACKWARD_ERROR = 16
 # What is accepted if it stops falling, provided that it is under 1 beside the largest unknown.
 MAX_STALLED_ERROR = 1000
+# SuperLU's factors are checked if the rows differ in size by more than this factor.
+MAX_SPREAD_OF_ROWS = 1000

@@ -247,6 +247,30 @@ def test_column_that_depends_on_two_others(seed):
         lu(a)
 
 
+@pytest.mark.parametrize("dtype", "fdFD")
+@pytest.mark.parametrize("copies", [1, 300])
+def test_large_row_does_not_win_the_pivot(copies, dtype):
+    a = sp.block_diag([np.array([[1e5, 1e25], [1, 1]], dtype)] * copies, "csr")
+    f, x = lu(a), np.ones(2 * copies, dtype)
+    np.testing.assert_allclose(f.solve(a @ x), x, 1e-6)
+    np.testing.assert_allclose(a.T @ f.solve(a.T @ x, "T"), a.T @ x, 1e-6)
+    product = (f.L @ f.U).toarray()[f.perm_r][:, f.perm_c]
+    np.testing.assert_allclose(product, a.toarray(), 1e-6)
+    if copies > 1:
+        np.testing.assert_allclose([L.spsolve(a, a @ x), L.splu(a).solve(a @ x)], 1, 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repeated_row_among_rows_of_any_size(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(10):
+        a = grid()
+        a.data *= 2.0 ** rng.integers(-10, 10, a.nnz)
+        a = a[np.r_[1, 1:SIZE]]
+        with pytest.raises(LinAlgError, match="singular"):
+            lu(sp.diags_array(2.0 ** rng.integers(-40, 40, SIZE)) @ a)
+
+
 def test_solve_falls_back_to_superlu(monkeypatch):
     f = lu(a := matrix("indefinite"))
     monkeypatch.setattr(f._solver.factors, "solve", lambda b, _: b.copy())

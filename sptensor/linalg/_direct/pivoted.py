@@ -17,6 +17,7 @@ from sptensor._interop.borrow import as_ours
 from sptensor._tuning import direct as tuning
 from sptensor._typing import Array
 from sptensor.linalg._direct.matrix import Matrix
+from sptensor.linalg._direct.refinement import probe_error
 
 
 def superlu_of(a: Matrix) -> Any:
@@ -44,12 +45,39 @@ class Pivoted:
     """SuperLU's factors, with the attributes of `Supernodal`. A zero pivot is a LinAlgError."""
 
     plan = None
+    scales: Array | None = None  # The powers of two by which the rows were multiplied.
 
     def __init__(self, a: Matrix) -> None:
         self.shape, self.superlu = (a.size, a.size), superlu_of(a)
+        # Partial pivoting favours large rows, whatever their entries. Evening the rows out mends
+        # that, but harms a matrix whose columns were the cause, so the better factors are kept.
+        sizes = a.survey.largest
+        if not a.size or sizes.min() >= sizes.max() / tuning.MAX_SPREAD_OF_ROWS:
+            return
+        if (error := probe_error(a, self.solve)) <= tuning.MAX_STALLED_ERROR * a.epsilon:
+            return
+        plain, limits = self.superlu, np.finfo(a.dtype)
+        powers = np.clip(-np.frexp(sizes)[1], limits.minexp, -limits.minexp)
+        self.scales = np.ldexp(limits.dtype.type(1), powers)
+        self.superlu = superlu_of(a.with_data(a.rows.data * a.row_of_entries(self.scales)))
+        if not probe_error(a, self.solve) < error:
+            self.superlu, self.scales = plain, None
 
     def solve(self, b: Array, is_transposed: bool) -> Array:
-        return as_contiguous(self.superlu.solve(b, "T" if is_transposed else "N"))
+        if self.scales is None:
+            return as_contiguous(self.superlu.solve(b, "T" if is_transposed else "N"))
+        scales, solve = self.scales[:, None], self.superlu.solve
+        with np.errstate(all="ignore"):
+            return as_contiguous(solve(b, "T") * scales if is_transposed else solve(b * scales))
+
+    def _unscaled(self, name: str) -> Any:
+        """Return L or U of the matrix as it was given."""
+        factor = getattr(self.superlu, name)
+        if self.scales is not None:
+            scales, factor = self.scales[np.argsort(self.perm_r)], factor.copy()
+            columns = np.repeat(scales, np.diff(factor.indptr)) if name == "L" else 1
+            factor.data *= columns / scales[factor.indices]
+        return factor
 
     @property
     def nnz(self) -> int:
@@ -57,7 +85,7 @@ class Pivoted:
 
     @property
     def pivots(self) -> Array:
-        return np.asarray(self.superlu.U.diagonal())
+        return np.asarray(self._unscaled("U").diagonal())
 
     @property
     def perm_r(self) -> Array:
@@ -69,8 +97,8 @@ class Pivoted:
 
     @property
     def L(self) -> Any:
-        return as_ours(self.superlu.L)
+        return as_ours(self._unscaled("L"))
 
     @property
     def U(self) -> Any:
-        return as_ours(self.superlu.U)
+        return as_ours(self._unscaled("U"))

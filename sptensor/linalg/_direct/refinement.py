@@ -74,6 +74,12 @@ def probe(a: Matrix, seed: int = 0) -> Array:
     return np.asarray((weights * np.sqrt(a.survey.largest))[:, None], a.dtype)
 
 
+def probe_error(a: Matrix, solve: Solve) -> float:
+    """Return the componentwise backward error of one solve."""
+    b = probe(a)
+    return float(residual(np.empty_like(b), *a.parts, solve(b, False), b, np.zeros(1)))
+
+
 def tiny_pivot(a: Matrix) -> float:
     """Bound what rounding leaves of a pivot that should be zero, relative to its row."""
     return min(1e-2, max(math.sqrt(a.epsilon), 10 * a.size * a.epsilon))

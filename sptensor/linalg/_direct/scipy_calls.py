@@ -76,8 +76,11 @@ def try_direct(call: Call) -> Any:
     if not (matrix := Matrix.of(name, a)).survey.is_finite:
         return None
     with _as_runtime_error():
-        solver = try_factorise(matrix)
-        factors = AsSuperLU(as_factorization(matrix, solver)) if solver else Pivoted(matrix).superlu
+        solver = try_factorise(matrix) or Solver(Pivoted(matrix))
+        if isinstance(solver.factors, Pivoted) and solver.factors.scales is None:
+            factors = solver.factors.superlu
+        else:
+            factors = AsSuperLU(as_factorization(matrix, solver))
     return SuperLU(factors) if name == "splu" else factors.solve
 
 
