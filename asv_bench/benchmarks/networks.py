@@ -4,6 +4,7 @@ Each has two layers: 64 features, HIDDEN units and 8 classes. The GAT has four h
 Every version starts from the same weights, and so must reach the same losses.
 """
 
+from contextlib import nullcontext
 from functools import partial
 
 import sptensor as st
@@ -120,6 +121,29 @@ def epoch_of(network, make_layer, g):
         return loss.item()
 
     return epoch
+
+
+class Propagate:
+    """One round of messages and its gradient, from a list of edges."""
+
+    params = (["sum", "mean", "max"], ["propagate", "PyG", "PyG accelerated"])
+    param_names = ("reduce", "library")
+
+    def setup(self, reduce, library):
+        torch, g = optional("torch"), Graph(graph())
+        edge_index = torch.stack([g.columns, g.rows])
+        self.x = torch.randn(g.size, FEATURES, requires_grad=True)
+        self.call = partial(st.torch.propagate, edge_index, reduce=reduce)
+        if library != "propagate":
+            layer = optional("torch_geometric.nn").SimpleConv(reduce)
+            self.call = partial(layer, edge_index=edge_index)
+        self.context = st.accelerate if library == "PyG accelerated" else nullcontext
+
+    def time_step(self, reduce, library):
+        with self.context():
+            self.call(self.x).sum().backward()
+
+    peakmem_step = time_step
 
 
 class GraphNetworks:

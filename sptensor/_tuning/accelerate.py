@@ -107,18 +107,21 @@ MIN_ENTRIES_BY_METHOD: dict[str, tuple[float, float]] = {
     for name in names.split()
 }
 
-# PyG's steps pay from so many elements of messages, where we are at 1.1 or more, forward alone or
-# with the gradient. The second number is how many edges each node must have before any count, since
-# work on the nodes is no quicker than PyG's.
+# PyG's steps pay from so many elements of messages. The second number is how many edges each node
+# must have before any count, since our work on the nodes is no quicker than PyG's.
 PYG_NEEDS = {
-    "propagate": (3 << 14, 0.5),
-    "extremes": (3 << 15, 1),
+    "propagate": (3 << 14, 0.9),
+    "propagate extremes": (3 << 15, 1.5),
+    "scatter extremes": (1 << 19, 3),
     "extremes with gradient": (1 << 15, 0),
-    "index_select": (1 << 18, 2),
-    "scatter": (1 << 18, 3),
     "softmax": (1 << 14, 0),
     "gcn_norm without loops": (1 << 13, 0),
+    # Sums and gathers gain 1.2 to 4x for narrow rows. PyTorch has a quick way for wide ones, where
+    # we are at 0.7 to 1.1 until they outgrow the cache, and then at 1.8.
+    "narrow rows": (1 << 18, 3),
+    "wide rows": (1 << 23, 2),
 }
+PYG_WIDE_ROW_BYTES = 80
 # For each handler, the position of a tensor, and the elements that it needs for a closer look.
 PYG_FIRST_LOOK = {
     "propagate": (1, 1 << 10),

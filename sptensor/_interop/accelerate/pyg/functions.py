@@ -59,8 +59,8 @@ def scatter(
 ) -> Tensor | Declined:
     if (op := _REDUCTIONS.get(reduce)) is None:
         return UNUSUAL
-    if steps.is_too_small(step := steps.step_for(op, src, "scatter"), src.numel()):
-        return TOO_SMALL
+    if steps.is_too_small(step := steps.step_for("scatter", op, src), src.numel()):
+        return NOT_FASTER
     if isinstance(size := _group_count(step, src, index, dim, dim_size), Declined):
         return size
     return steps.reduce(op, index, None, src, None, size)

@@ -154,7 +154,7 @@ def propagate(
     if (ends := _ends(original, layer, edge_index, size, pair)) is None:
         return UNUSUAL
     targets, sources, count = ends
-    if _is_too_small(steps.step_for(op, x, "propagate"), layer, targets, x, count):
+    if _is_too_small(steps.step_for("propagate", op, x), layer, targets, x, count):
         return NOT_FASTER
     axis = range(x.ndim)[layer.node_dim]
     if weights is None:
@@ -204,8 +204,8 @@ def index_select(_: Any, layer: Any, src: Any, index: Any) -> Tensor | Declined:
     """The rows at one end of each edge, for any layer. The gain is in the gradient."""
     if not (src.requires_grad and torch.is_grad_enabled()):
         return NOT_FASTER
-    if _is_too_small("index_select", layer, index, src):
-        return TOO_SMALL
+    if _is_too_small(steps.step_for("scatter", "sum", src), layer, index, src):
+        return NOT_FASTER
     if not steps.is_eager():
         return TRACED
     if _method_name(layer, "_index_select_safe") != "MessagePassing._index_select_safe":

@@ -22,7 +22,7 @@ from sptensor._backend.cpu.products import empty_aligned
 from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, TensorScreen, is_small
 from sptensor._core.runtime.tier import edges
 from sptensor._interop.accelerate.signatures import Call, Handler
-from sptensor._tuning.accelerate import PYG_FIRST_LOOK, PYG_NEEDS
+from sptensor._tuning.accelerate import PYG_FIRST_LOOK, PYG_NEEDS, PYG_WIDE_ROW_BYTES
 from sptensor._tuning.backend import MMAP_THRESHOLD_BYTES
 
 Index = Tensor | None
@@ -71,11 +71,16 @@ def is_too_small(step: str, elements: int, nodes_per_edge: float = 0) -> bool:
     return not elements or is_small(0)
 
 
-def step_for(op: str, x: Tensor, otherwise: str) -> str:
-    """Return the name of a reduction's threshold."""
-    if op not in ("min", "max"):
-        return otherwise
-    return "extremes with gradient" if x.requires_grad and torch.is_grad_enabled() else "extremes"
+def _is_wide(x: Tensor) -> bool:
+    return x.nbytes >= PYG_WIDE_ROW_BYTES * x.size(0)
+
+
+def step_for(function: str, op: str, x: Tensor) -> str:
+    """Return the name of the threshold for a reduction in "propagate" or "scatter"."""
+    if op in ("min", "max"):
+        has_gradient = x.requires_grad and torch.is_grad_enabled()
+        return "extremes with gradient" if has_gradient else f"{function} extremes"
+    return function if function == "propagate" else "wide rows" if _is_wide(x) else "narrow rows"
 
 
 def offering(handler: Handler, original: Handler) -> Call:
@@ -125,6 +130,13 @@ def _empty(like: Tensor, shape: Sequence[int]) -> Tensor:
     return torch.from_numpy(empty_aligned(tuple(shape), np.dtype(_CODES[like.dtype])))
 
 
+def _take(x: Tensor, index: Any, shape: Sequence[int]) -> Tensor:
+    """PyTorch's threads copy wide rows as quickly as we do, and are already running."""
+    if _is_wide(x) and x.is_contiguous():
+        return torch.index_select(x, 0, index, out=_empty(x, shape))
+    return run("copy", _empty(x, shape), None, index, x)
+
+
 def counts(index: Tensor, size: int, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(np.bincount(_array(index), minlength=size)).to(dtype)
 
@@ -161,7 +173,7 @@ class _Send(Function):
             targets, sources, x if needs[3] else None, weights if needs[2] else None
         )
         if weights is None and targets is None:
-            return run("copy", _empty(x, shape), None, sources, x)
+            return _take(x, sources, shape)
         ctx.heads = () if weights is None else weights.shape[1:]
         heads = math.prod(ctx.heads)
         return run("sum", x.new_zeros(shape), targets, sources, x, None, weights, heads)
