@@ -16,6 +16,7 @@ pybind11's are, without tracing it, and reads it again on each call of the graph
 import ctypes
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
+from sptensor._core.runtime import threads
 from sptensor._interop.torch import has_tangent
 
 _LIBRARY: Any = torch.library.Library("sptensor", "FRAGMENT")  # type: ignore[no-untyped-call]
@@ -44,6 +46,17 @@ _SCALAR_TYPES = (int, str, bool, float, type(None))
 Operator = Callable[..., Tensor]
 R = TypeVar("R", Tensor, tuple[Tensor, Tensor])
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _share_threads() -> None:
+    """Let the operators' kernels run on PyTorch's OpenMP threads, if it has any."""
+    with suppress(OSError, AttributeError):
+        library = ctypes.CDLL(torch._C.__file__)  # A symbol is also sought in what it links to.
+        entries = library.GOMP_parallel, library.omp_get_max_threads
+        threads.set_team(*(ctypes.cast(entry, ctypes.c_void_p).value or 0 for entry in entries))
+
+
+_share_threads()
 
 
 def untraced(function: F) -> F:
@@ -68,9 +81,13 @@ def is_eager(*args: Any) -> bool:
     )
 
 
+def in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
 def is_transforming() -> bool:
     """Whether a derivative may be taken that ``requires_grad`` does not show."""
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    return in_forward_mode() or torch._C._are_functorch_transforms_active()
 
 
 def needs_grad(*args: Any) -> bool:
@@ -128,6 +145,7 @@ def define(
     pair whose second tensor holds integers, and `backward` then gets the gradient of the first.
     """
     schema = torch.library.infer_schema(kernel, mutates_args=())
+    kernel = partial(threads.with_team, kernel)
     _LIBRARY.define(name + schema, tags=_TAGS)
     operator: Operator = getattr(torch.ops.sptensor, name).default
     function = backward and _autograd_function(name, save, backward, tangent)
@@ -174,7 +192,7 @@ def _vjp(backward: Any, ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor
     # Autograd ignores further results that are None.
     if grad is None:
         return (None,) * len(ctx.needs_input_grad)
-    return *backward(ctx, ctx.saved_tensors, grad), None
+    return *threads.with_team(backward, ctx, ctx.saved_tensors, grad), None
 
 
 def _function_type(name: str, **methods: Any) -> type:

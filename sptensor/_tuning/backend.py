@@ -142,12 +142,17 @@ MIN_COLUMN_PIECE_BYTES = 64
 MAX_TABLE_ROW_WIDTH = 16
 MAX_TABLE_BYTES = 1 << 24
 MAX_TABLE_ROWS_PER_ENTRY = 2
-# Up to this many elements, rows of any width are done in less time than a sort takes to start.
-MAX_UNSORTED_ELEMENTS = 1 << 17
+# A table for each part of the rows lets threads share them: 1.8x on two, for 1 M float32 into
+# 10,000. Each further table must be cleared and merged, so it needs enough entries.
+MIN_SPLIT_TABLE_ELEMENTS = 1 << 16
+MIN_ENTRIES_PER_TABLE_ROW = 16
+MAX_TABLES = 16
+# Up to this length, one thread counts an index into order faster than the radix sort: 3x for 16,000.
+MAX_COUNTING_SORT_SIZE = 1 << 17
 # Up to this length, finding the plan that a tensor came from takes longer than its sort would save.
 MAX_UNPLANNED_INDEX = 256
 # Up to this many elements, one operator of PyTorch's takes less time than the way to our kernel.
-MAX_TORCH_SCATTER_ELEMENTS = 1 << 14
+MAX_TORCH_SCATTER_ELEMENTS = 1 << 17
 
 # On a GPU, a sum this small is one launch in which each output element reads the whole index. On an
 # H200, 1,000 entries take 0.32 ms so, and the launches of a sort 0.41. The second limit is a guess.

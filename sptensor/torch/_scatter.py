@@ -14,7 +14,13 @@ from sptensor._backend.cpu.scatter_reduce import OPS
 from sptensor._backend.protocol import Call
 from sptensor._core.storage import backend_of
 from sptensor._interop.torch import outside_transforms
-from sptensor._interop.torch_operators import define, is_eager, needs_grad, untraced_property
+from sptensor._interop.torch_operators import (
+    define,
+    is_eager,
+    is_transforming,
+    needs_grad,
+    untraced_property,
+)
 from sptensor._ops.construct import tensors
 from sptensor._ops.scatter.index import index_and_values, row_count
 from sptensor._tuning.backend import MAX_UNPLANNED_INDEX
@@ -234,7 +240,7 @@ def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
 
 def reduce(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     """Reduce the groups of slices along `axis`, which is not negative, with derivatives."""
-    if op in ("mean", "min", "max") and (needs_grad(values) or not is_eager(index, values)):
+    if op in ("mean", "min", "max") and (needs_grad(values) or is_transforming()):
         return reduce_recording(index, values, op, size, axis)[0]
     return _reduce(index, values, op, size, axis)
 
@@ -352,8 +358,12 @@ def _recording_backward(
     ctx: Any, saved: Sequence[Tensor], grad: Tensor
 ) -> tuple[Tensor | None, ...]:
     (index, record), axis = saved, ctx.axis
-    count, is_last = index.shape[0], is_eager(record, grad) and not needs_grad(grad)
-    if ctx.op == "mean":
+    count = index.shape[0]
+    is_last = is_eager(record, grad) and not needs_grad(grad)  # No derivative of it will be taken.
+    if ctx.op == "mean" and is_last and grad.dtype in _FLOATS:
+        targets, array = _cpu_index("scatter", index), _array("scatter", grad)
+        result = tensors.from_array(grouped.repeat_groups(targets, array, axis, record.numpy()))
+    elif ctx.op == "mean":
         divisors = _align_to_axis(record, axis, grad.ndim)
         result = gather(index, (at_least_float32(grad) / divisors).to(grad.dtype), axis)
     elif is_last:

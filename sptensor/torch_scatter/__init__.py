@@ -3,8 +3,8 @@
 A port is one changed import. ``python -m sptensor run`` needs none: there ``import torch_scatter``
 gives this module, unless the real package is installed.
 
-Derivatives of any order work, as do ``torch.func`` and ``torch.compile``. TorchScript does not.
-On the CPU, an index along one axis goes to sptensor's kernels. PyTorch's own operators answer small
+Derivatives of any order work, as do ``torch.func`` and ``torch.compile``. TorchScript does not,
+nor forward mode through a product. On the CPU, an index along one axis goes to sptensor's kernels. PyTorch's own operators answer small
 sums, products, any other index, and other devices. With
 ``torch.use_deterministic_algorithms(True)``, large calls on a GPU use sptensor's CUDA build if it
 is installed. The index is checked first on a GPU, which waits for it.

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from sptensor._interop.torch_operators import is_transforming, needs_grad
 from sptensor.torch._promotion import at_least_float32
 from sptensor.torch._scatter import _softmax
 from sptensor.torch_scatter._docstrings import documented
@@ -139,7 +140,9 @@ def scatter_std(
         squares = out.add_(squares).to(squares.dtype)
     divisors = counts(src, index, dim, size).sub_(int(unbiased)).clamp_(min=1)
     variances = squares / divisors.to(squares.dtype).add_(1e-6)
-    if variances.requires_grad:  # At 0 the root's slope is infinite, and would give NaN.
-        variances = variances.masked_fill(variances == 0, 0)
-    deviations = variances.sqrt()
+    if needs_grad(variances) or is_transforming():  # At 0 the root's slope is infinite.
+        is_constant = variances == 0
+        deviations = variances.masked_fill_(is_constant, 1).sqrt().masked_fill(is_constant, 0)
+    else:
+        deviations = variances.sqrt_()
     return deviations.to(src.dtype) if src.is_floating_point() else deviations

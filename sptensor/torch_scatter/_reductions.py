@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from sptensor._interop.torch_operators import is_transforming, needs_grad
+from sptensor._interop.torch_operators import in_forward_mode, is_transforming, needs_grad
 from sptensor._tuning.backend import MAX_TORCH_SCATTER_ELEMENTS
 from sptensor.cuda import is_available
 from sptensor.torch import _scatter
@@ -101,12 +101,14 @@ def add_into(function: str, out: Tensor, src: Tensor, index: Tensor, dim: int) -
     return out.scatter_add_(dim, expanded(checked(function, index, size), src, dim), src)
 
 
-def counts(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+def counts(
+    src: Tensor, index: Tensor, dim: int, size: int, dtype: torch.dtype = torch.int64
+) -> Tensor:
     """Return the number of elements in each group, in a shape that broadcasts to a result."""
-    ones = index.new_ones(()).expand(index.shape)
+    ones = torch.ones_like(index, dtype=dtype)
     if index.ndim == 1:
-        return aligned(index.new_zeros(size).scatter_add_(0, index, ones), src.ndim, dim)
-    return index.new_zeros(resized(index, dim, size)).scatter_add_(dim, index, ones)
+        return aligned(ones.new_zeros(size).scatter_add_(0, index, ones), src.ndim, dim)
+    return ones.new_zeros(resized(index, dim, size)).scatter_add_(dim, index, ones)
 
 
 def divided(sums: Tensor, divisors: Tensor, rounding: str) -> Tensor:
@@ -121,8 +123,11 @@ def mean(
 ) -> Tensor:
     """Return the sum of each group, plus `start`, divided by its count."""
     is_real = src.is_floating_point()
-    if start is None and is_real and has_kernel(src, index):
+    is_exact = src.dtype not in _HALVES and src.shape[dim] <= 2**24  # Whether it holds any count.
+    if start is None and is_real and (not is_exact or _is_large(src)) and has_kernel(src, index):
         return _scatter.reduce(index, src, "mean", size, dim)
+    if start is None and is_real and is_exact:
+        return total(src, index, dim, size) / counts(src, index, dim, size, src.dtype).clamp_(min=1)
     sums = total(
         at_least_float32(src) if is_real or src.is_complex() else src.long(), index, dim, size
     )
@@ -131,6 +136,8 @@ def mean(
 
 
 def product(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+    if in_forward_mode():  # PyTorch's operator would give a tangent of zero.
+        raise NotImplementedError("scatter_mul: forward-mode derivatives are not supported")
     wide = src.float() if src.dtype in _HALVES else src
     ones = wide.new_ones(resized(src, dim, size))
     products = ones.scatter_reduce_(dim, expanded(index, src, dim), wide, "prod")

@@ -9,7 +9,7 @@ import pytest
 from sptensor._interop import torch as interop
 
 torch = pytest.importorskip("torch")
-from sptensor._interop.torch_operators import untraced_property  # noqa: E402
+from sptensor._interop.torch_operators import is_eager, untraced_property  # noqa: E402
 
 forward_ad = torch.autograd.forward_ad
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning")
@@ -21,13 +21,21 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse.*:UserWarning")
         ("torch", "_C._AutoDispatchBelowAutograd"),
         ("torch", "_C._DisableFuncTorch"),
         ("torch", "_C._after_autograd_keyset"),
+        ("torch", "_C._are_functorch_transforms_active"),
+        ("torch", "_C._dispatch_tls_is_dispatch_key_excluded"),
+        ("torch", "_C._dispatch_tls_local_include_set"),
+        ("torch", "_C._dynamo.eval_frame.get_eval_frame_callback"),
+        ("torch", "_C._has_storage"),
+        ("torch", "_C._is_torch_function_mode_enabled"),
         ("torch", "_C._functorch.get_unwrapped"),
         ("torch", "_C._functorch.is_batchedtensor"),
         ("torch", "_C._functorch.is_functorch_wrapped_tensor"),
         ("torch", "Tensor._base"),
         ("torch", "Tensor._indices"),
+        ("torch", "Tensor._is_zerotensor"),
         ("torch", "Tensor._values"),
         ("torch._functorch.utils", "enable_single_level_autograd_function"),
+        ("torch.autograd.forward_ad", "_current_level"),
         ("torch.autograd.forward_ad", "_set_fwd_grad_enabled"),
         ("torch.autograd.function", "_SingleLevelFunction"),
     ],
@@ -100,3 +108,19 @@ def test_the_public_custom_op_still_refuses_torch_func_grad():
     # If this stops raising, see whether custom_op can replace _interop/torch_operators.py.
     with pytest.raises(RuntimeError, match="setup_context"):
         torch.func.grad(double)(torch.tensor(1.0))
+
+
+def test_only_an_unwatched_call_skips_the_dispatcher():
+    x, seen = torch.ones(2), []
+    with torch.inference_mode():
+        assert is_eager(x, 1, "sum", None)
+    assert is_eager(torch.nn.Parameter(x))
+    assert not any(map(is_eager, (x.to("meta"), x.to_sparse(), [x])))
+    for mode in (
+        import_module("torch.utils.flop_counter").FlopCounterMode(display=False),
+        forward_ad.dual_level(),
+    ):
+        with mode:
+            seen.append(is_eager(x))
+    torch.func.vmap(lambda y: seen.append(is_eager(x)) or y)(x)
+    assert seen == [False] * 3

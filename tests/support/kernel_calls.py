@@ -8,7 +8,17 @@ from pathlib import Path
 import numpy as np
 
 import sptensor as st
-from sptensor._backend.cpu import allocate, arrays, entries, groups, products, scatter_bins, ufuncs
+from sptensor._backend.cpu import (
+    allocate,
+    arrays,
+    entries,
+    grouped,
+    groups,
+    products,
+    scatter_bins,
+    ufuncs,
+)
+from sptensor._backend.cpu.scatter_index import as_scatter_index
 from sptensor._core import builders
 from sptensor._core.direct import band, glance, minimum_degree, residual, survey, symbolic
 from sptensor._core.kernels import matching, unsorted
@@ -89,6 +99,13 @@ def scatters(rng):
     st.scatter_reduce(index, values.astype("f2"), "sum")
     for step in 1, 30:  # With more groups than values, no thread count takes a table.
         st.scatter_reduce(index * step, values[:, :3].astype("f4"), "mean")
+        st.scatter_reduce(index * step, index[:, None].repeat(3, 1).astype("i2"), "sum")
+    targets, slabs = as_scatter_index("f", "index", index), np.stack([values, values])
+    grouped.softmax(targets, slabs, 30, 1, st.scatter_softmax(index, slabs, axis=1))
+    means, divisors = grouped.reduce_floats("mean", targets, slabs, 30, 1, True)
+    grouped.repeat_groups(targets, means, 1, divisors)
+    maxima, positions = grouped.reduce_floats("max", targets, slabs, 30, 1, True)
+    grouped.place_extremes(positions, maxima, 500, 1)
     st.scatter_add(np.zeros((30, 20), "f2"), index, values.astype("f2"))
     for width in 1, 20:
         rows = np.ones((1, 500, width))

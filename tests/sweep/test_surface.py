@@ -15,7 +15,8 @@ import sptensor as st
 from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 
 MODULES = ["", "array_api", "checks", "csgraph", "cuda", "dask", "linalg", "testing", "torch"]
-EXTRAS = {"dask": "dask.array", "torch": "torch"}
+MODULES += ["torch_scatter"]
+EXTRAS = {"dask": "dask.array", "torch": "torch", "torch_scatter": "torch"}
 # Special methods count if an operator or a builtin calls them.
 OPERATORS = {f"__{name.strip('_')}__" for name in operator.__all__ if name != "call"}
 OPERATORS |= {f"__r{name[2:]}" for name in OPERATORS}

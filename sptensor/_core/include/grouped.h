@@ -1,20 +1,20 @@
 // Reductions and softmax over the groups of rows that share an index, for real floats.
 //
-// A group's running state is in a slot. Each algorithm is written once, for two traversals: a
-// `Table` has a slot for every group and reads the rows in input order, and a `Run` is one group of
-// a sorted index. Both meet a group's rows in input order, so they give the same bits.
+// Each algorithm is written once, for either of the traversals in traversals.h.
 #pragma once
 
 #include <algorithm>
 #include <limits>
 
 #include "exponential.h"
-#include "index_array.h"
 #include "lanes.h"
+#include "traversals.h"
 
 namespace sptensor::grouped {
 
-enum Algorithm { TOTAL, MEAN, MINIMUM, MAXIMUM, SOFTMAX, SOFTMAX_TANGENT };
+enum Algorithm { TOTAL, MEAN, MINIMUM, MAXIMUM, ARGMIN, ARGMAX, SOFTMAX, SOFTMAX_TANGENT };
+
+constexpr ptrdiff_t MAX_COLUMNS = 512;
 
 // Contiguous slabs of `width` columns. `values` has `count` rows, and a reduction has `size`.
 struct Operands {
@@ -23,85 +23,22 @@ struct Operands {
   const char *values, *weights;
   int64_t *positions, *counts;  // Optional.
   ptrdiff_t count, size, width, missing;
-  // With `runs`, the index has the group of each run, and otherwise of each row.
+  // With `runs`, the index has the group of each run, if that is not its number.
   IndexArray index, runs, order;
+  ptrdiff_t parts, table_bytes;
+  Phase phase;
   void* job;
   bool (*is_cancelled)(void* job);
 };
 
 // The bytes that an algorithm keeps for one group.
 template <class T> constexpr ptrdiff_t slot_size(const T*, Algorithm algorithm, ptrdiff_t width) {
-  if (algorithm == MINIMUM || algorithm == MAXIMUM) return 2 * sizeof(Wide<T>) * width;
-  if (algorithm == SOFTMAX) return 8 * width + (sizeof(Wide<T>) * width + 7) / 8 * 8;
+  const ptrdiff_t row = sizeof(Wide<T>) * width;
+  if (algorithm == MINIMUM || algorithm == MAXIMUM) return row + sizeof(Wide<T>);
+  if (algorithm == ARGMIN || algorithm == ARGMAX) return 2 * row;
+  if (algorithm == SOFTMAX) return 8 * width + (row + 7) / 8 * 8;
   return 8 * (width + (algorithm == MEAN));
 }
-
-#define SPTENSOR_VISIT(slot, row) [=](char* slot, ptrdiff_t row) __attribute__((always_inline))
-
-struct Table {
-  IndexArray index;
-  char* slots;
-  ptrdiff_t count, size, slot_bytes;
-  void* job;
-  bool (*is_cancelled)(void* job);
-
-  template <class Visit> SPTENSOR_INLINE void each_group(Visit visit) const {
-    for (ptrdiff_t group = 0; group < size; ++group) visit(slots + group * slot_bytes, group);
-  }
-
-  // False if an index is out of range. Each pass checks, as the index may be the caller's own.
-  template <class Visit> SPTENSOR_INLINE bool each_row(Visit visit) const {
-    return index.is_wide ? each_row(static_cast<int64_t*>(index.start), visit)
-                         : each_row(static_cast<int32_t*>(index.start), visit);
-  }
-
-  template <class I, class Visit> SPTENSOR_INLINE bool each_row(const I* at, Visit visit) const {
-    constexpr ptrdiff_t AHEAD = 32, STEP = 1 << 16;
-    const ptrdiff_t last_ahead = size * slot_bytes > 1 << 18 ? count - AHEAD : 0;
-    for (ptrdiff_t start = 0; start < count; start += STEP) {
-      if (start && is_cancelled(job)) return false;
-      for (ptrdiff_t k = start, stop = std::min(start + STEP, count); k < stop; ++k) {
-        if (k < last_ahead) prefetch(slots + size_t(at[k + AHEAD]) * slot_bytes);
-        const size_t group = at[k];
-        if (SPTENSOR_UNLIKELY(group >= size_t(size))) return false;
-        visit(slots + group * slot_bytes, k);
-      }
-    }
-    return true;
-  }
-
-  template <class Visit> SPTENSOR_INLINE bool each_row_again(Visit visit) const {
-    return each_row(visit);
-  }
-};
-
-struct Run {
-  IndexArray order;
-  char* slot;
-  ptrdiff_t group, start, stop;
-  // For prefetching: `bytes` of each row of `values`, until the position `end`.
-  const char *values, *weights;
-  ptrdiff_t stride, bytes, ahead, end;
-
-  template <class Visit> SPTENSOR_INLINE void each_group(Visit visit) const { visit(slot, group); }
-
-  template <class Visit> SPTENSOR_INLINE bool each_row(Visit visit) const {
-    for (ptrdiff_t k = start; k < stop; ++k) {
-      if (k + ahead < end) {
-        const ptrdiff_t offset = order[k + ahead] * stride;
-        prefetch_far_row(values + offset, bytes);
-        if (weights) prefetch_far_row(weights + offset, bytes);
-      }
-      visit(slot, order.start ? order[k] : k);
-    }
-    return true;
-  }
-
-  template <class Visit> SPTENSOR_INLINE bool each_row_again(Visit visit) const {
-    for (ptrdiff_t k = start; k < stop; ++k) visit(slot, order.start ? order[k] : k);
-    return true;
-  }
-};
 
 // Some columns of one slab.
 template <class T> struct Block {
@@ -143,124 +80,232 @@ template <int N, class V> SPTENSOR_INLINE void add_to(double* sums, V x) {
   }
 }
 
-// Replace a slot's sums in double precision with as many of type W.
-template <class W> SPTENSOR_INLINE void round_in_place(char* slot, ptrdiff_t width) {
-  cover<lanes<double>>(width, SPTENSOR_STEP(n, at) {
-    const auto sums = load<n()>(reinterpret_cast<double*>(slot) + at);
-    store<n()>(reinterpret_cast<W*>(slot) + at, converted<W, n()>(sums));
-  });
+// `round_to_odd` for each lane.
+template <int N, class V> SPTENSOR_INLINE Vector<float, N> rounded_to_odd(V x) {
+  if constexpr (N == 1) {
+    return round_to_odd(x);
+  } else {
+    // Drop the bits that a float lacks, and set its last one if any was set. The conversion is
+    // then exact, for a result that is normal.
+    using Bits = Vector<uint64_t, N>;
+    constexpr uint64_t dropped = (1 << 29) - 1;
+    const V odd = V((Bits(x) | ((Bits(x) & dropped) + dropped)) & ~dropped);
+    return converted<float, N>(odd);
+  }
 }
 
-template <bool AVERAGES, class T, class Groups> SPTENSOR_INLINE bool total(Groups g, Block<T> b) {
-  g.each_group(SPTENSOR_VISIT(slot, ) { std::memset(slot, 0, 8 * (b.width + AVERAGES)); });
-  const bool in_range = g.each_row(SPTENSOR_VISIT(slot, row) {
-    double* const sums = reinterpret_cast<double*>(slot);
-    const T* const x = b.values + row * b.stride;
-    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) { add_to<n()>(sums + at, load<n()>(x + at)); });
-    if constexpr (AVERAGES) ++reinterpret_cast<int64_t*>(slot)[b.width];
-  });
-  g.each_group(SPTENSOR_VISIT(slot, group) {
-    const double* const sums = reinterpret_cast<double*>(slot);
-    const int64_t count = AVERAGES ? reinterpret_cast<int64_t*>(slot)[b.width] : 1;
-    const double divisor = double(std::max<int64_t>(count, 1));
-    T* const out = b.out + group * b.stride;
-    if (AVERAGES && b.counts) b.counts[group] = std::max<int64_t>(count, 1);
-    for (ptrdiff_t c = 0; c < b.width; ++c) {
-      const double result = AVERAGES ? sums[c] / divisor : sums[c];
-      if constexpr (sizeof(T) == 2) narrow(out + c, round_to_odd(result));
-      else out[c] = T(result);
-    }
-  });
-  return in_range;
-}
+template <class T> SPTENSOR_INLINE T* as(char* slot) { return reinterpret_cast<T*>(slot); }
 
-// The first extreme and its position. NaN beats any number.
-template <Op OP, class T, class Groups> SPTENSOR_INLINE bool extreme(Groups g, Block<T> b) {
-  using W = Wide<T>;
-  using Position = std::conditional_t<sizeof(W) == 4, int32_t, int64_t>;
-  g.each_group(SPTENSOR_VISIT(slot, ) {
-    std::fill_n(reinterpret_cast<W*>(slot), b.width, 0);
-    std::fill_n(reinterpret_cast<Position*>(slot) + b.width, b.width, -1);
-  });
-  const bool in_range = g.each_row(SPTENSOR_VISIT(slot, row) {
-    W* const bests = reinterpret_cast<W*>(slot);
-    Position* const places = reinterpret_cast<Position*>(slot) + b.width;
-    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
-      const auto x = padded(load<n()>(b.values + row * b.stride + at));
-      const auto best = padded(load<n()>(bests + at));
-      const auto place = padded(load<n()>(places + at));
-      const auto wins = (~(OP == MIN ? best <= x : x <= best) & (best == best)) | (place < 0);
-      store<n()>(bests + at, unpadded<n()>(wins ? x : best));
-      store<n()>(places + at, unpadded<n()>(wins ? Position(row) - decltype(place){} : place));
+// Add up the tables' sums, and replace them with as many of type W.
+template <class W, class Groups> SPTENSOR_INLINE void finish_sums(Groups g, ptrdiff_t width) {
+  g.each_pair(SPTENSOR_PAIR(slot, other) { fold_row(SUM, slot, as<double>(other), width); });
+  g.each_group(SPTENSOR_GROUP(slot, ) {
+    cover<lanes<double>>(width, SPTENSOR_STEP(n, at) {
+      store<n()>(as<W>(slot) + at, converted<W, n()>(load<n()>(as<double>(slot) + at)));
     });
   });
-  g.each_group(SPTENSOR_VISIT(slot, group) {
-    narrow_row(b.out + group * b.stride, slot, b.width);
-    if (!b.positions) return;
-    const Position* const places = reinterpret_cast<Position*>(slot) + b.width;
-    int64_t* const out = b.positions + group * b.stride;
-    for (ptrdiff_t c = 0; c < b.width; ++c) out[c] = places[c] < 0 ? b.missing : places[c];
+}
+
+// A slot holds the sums, and for a mean the count. That is exact in a double too.
+template <bool AVERAGES, class T, class Groups> SPTENSOR_INLINE bool total(Groups g, Block<T> b) {
+  if (g.does(ACCUMULATE)) {
+    g.each_group(SPTENSOR_GROUP(slot, ) { std::memset(slot, 0, 8 * (b.width + AVERAGES)); });
+    const auto add = SPTENSOR_ROW(slot, row, ) {
+      const T* const x = b.values + row * b.stride;
+      cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+        add_to<n()>(as<double>(slot) + at, load<n()>(x + at));
+      });
+      if constexpr (AVERAGES) as<double>(slot)[b.width] += 1;
+    };
+    if (!g.each_row(g.start, g.stop, add)) return false;
+  }
+  if (!g.does(FINISH)) return true;
+  g.each_pair(SPTENSOR_PAIR(slot, other) {
+    fold_row(SUM, slot, as<double>(other), b.width + AVERAGES);
   });
-  return in_range;
+  g.each_group(SPTENSOR_GROUP(slot, group) {
+    const double* const sums = as<double>(slot);
+    const int64_t count = AVERAGES ? std::max<int64_t>(int64_t(sums[b.width]), 1) : 1;
+    if (AVERAGES && b.counts) b.counts[group] = count;
+    T* const out = b.out + group * b.stride;
+    cover<sizeof(T) == 2 ? lanes<T> : lanes<double>>(b.width, SPTENSOR_STEP(n, at) {
+      auto result = load<n()>(sums + at);
+      if constexpr (AVERAGES) result /= double(count);
+      if constexpr (sizeof(T) == 2) store<n()>(out + at, rounded_to_odd<n()>(result));
+      else store<n()>(out + at, converted<T, n()>(result));
+    });
+  });
+  return true;
 }
 
-template <int N, class T, class W> SPTENSOR_INLINE auto exp_less(const T* x, const W* peak) {
-  return unpadded<N>(exp_of_nonpositive(padded(load<N>(x)) - padded(load<N>(peak))));
+// A slot holds the extremes, and then 1 if the group has a row.
+template <Op OP, class T, class Groups> SPTENSOR_INLINE bool extreme(Groups g, Block<T> b) {
+  using W = Wide<T>;
+  if (g.does(ACCUMULATE)) {
+    g.each_group(SPTENSOR_GROUP(slot, ) {
+      std::fill_n(as<W>(slot), b.width, (OP == MIN ? 1 : -1) * std::numeric_limits<W>::infinity());
+      as<W>(slot)[b.width] = 0;
+    });
+    const auto compare = SPTENSOR_ROW(slot, row, ) {
+      fold_row(OP, slot, b.values + row * b.stride, b.width);
+      as<W>(slot)[b.width] = 1;
+    };
+    if (!g.each_row(g.start, g.stop, compare)) return false;
+  }
+  if (!g.does(FINISH)) return true;
+  g.each_pair(SPTENSOR_PAIR(slot, other) {
+    fold_row(OP, slot, as<W>(other), b.width);
+    as<W>(slot)[b.width] += as<W>(other)[b.width];
+  });
+  g.each_group(SPTENSOR_GROUP(slot, group) {
+    const W rows = as<W>(slot)[b.width];
+    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+      const auto best = padded(load<n()>(as<W>(slot) + at));
+      constexpr decltype(best) zeros{};
+      store<n()>(b.out + group * b.stride + at, unpadded<n()>(zeros < rows ? best : zeros));
+    });
+  });
+  return true;
 }
 
+// A slot holds the extremes, and then their first positions or -1. NaN beats any number.
+template <Op OP, class T, class Groups> SPTENSOR_INLINE bool arg_extreme(Groups g, Block<T> b) {
+  using W = Wide<T>;
+  using Position = std::conditional_t<sizeof(W) == 4, int32_t, int64_t>;
+  const auto challenge = SPTENSOR_VISIT(auto n, char* slot, ptrdiff_t at, auto x, auto position) {
+    Position* const places = as<Position>(slot) + b.width + at;
+    const auto best = padded(load<n()>(as<W>(slot) + at));
+    const auto place = padded(load<n()>(places));
+    const auto candidate = position - decltype(place){};
+    auto wins = (~(OP == MIN ? best <= x : x <= best) & (best == best)) | (place < 0);
+    if constexpr (!std::is_integral_v<decltype(position)>) wins &= candidate >= 0;
+    store<n()>(as<W>(slot) + at, unpadded<n()>(wins ? x : best));
+    store<n()>(places, unpadded<n()>(wins ? candidate : place));
+  };
+  if (g.does(ACCUMULATE)) {
+    g.each_group(SPTENSOR_GROUP(slot, ) {
+      std::fill_n(as<W>(slot), b.width, 0);
+      std::fill_n(as<Position>(slot) + b.width, b.width, -1);
+    });
+    const auto compare = SPTENSOR_ROW(slot, row, ) {
+      cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+        challenge(n, slot, at, padded(load<n()>(b.values + row * b.stride + at)), Position(row));
+      });
+    };
+    if (!g.each_row(g.start, g.stop, compare)) return false;
+  }
+  if (!g.does(FINISH)) return true;
+  g.each_pair(SPTENSOR_PAIR(slot, other) {
+    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+      challenge(n, slot, at, padded(load<n()>(as<W>(other) + at)),
+                padded(load<n()>(as<Position>(other) + b.width + at)));
+    });
+  });
+  g.each_group(SPTENSOR_GROUP(slot, group) {
+    narrow_row(b.out + group * b.stride, slot, b.width);
+    const Position* const places = as<Position>(slot) + b.width;
+    int64_t* const out = b.positions + group * b.stride;
+    for (ptrdiff_t c = 0; c < b.width; ++c) out[c] = places[c] + (places[c] < 0) * (b.missing + 1);
+  });
+  return true;
+}
+
+// Apart from the loops over rows, so that narrow rows fill whole vectors too. It may round up.
+template <class W> __attribute__((noinline)) void exponentiate(W* x, ptrdiff_t count) {
+  std::memset(x + count, 0, vector_bytes);
+  for (ptrdiff_t k = 0; k < count; k += lanes<W>) {
+    store<lanes<W>>(x + k, exp_of_nonpositive(load<lanes<W>>(x + k)));
+  }
+}
+
+// A slot holds the sums of the exponentials, and then the maxima.
 template <class T, class Groups> SPTENSOR_INLINE bool softmax(Groups g, Block<T> b) {
   using W = Wide<T>;
   constexpr bool is_half = sizeof(T) < sizeof(W);  // Then `out` cannot keep the exponentials.
-  const auto peaks_in = [=](char* slot) { return reinterpret_cast<W*>(slot + 8 * b.width); };
-  g.each_group(SPTENSOR_VISIT(slot, ) {
-    std::memset(slot, 0, 8 * b.width);
-    std::fill_n(peaks_in(slot), b.width, -std::numeric_limits<W>::infinity());
-  });
-  const auto find_peaks = SPTENSOR_VISIT(slot, row) {
-    W* const peaks = peaks_in(slot);
-    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
-      const auto x = padded(load<n()>(b.values + row * b.stride + at));
-      const auto peak = padded(load<n()>(peaks + at));
-      store<n()>(peaks + at, unpadded<n()>(peak < x ? x : peak));  // NaN spreads by the sum.
-    });
+  constexpr ptrdiff_t TERMS = 2 * MAX_COLUMNS;
+  alignas(64) W buffer[TERMS + lanes<W>];
+  W* const terms = buffer;
+  const ptrdiff_t peaks = 8 * b.width;
+  // Call visit(slot, row, number), with that row's exponentials at terms + number * b.width.
+  const auto with_terms = SPTENSOR_VISIT(auto visit) {
+    const auto shift = SPTENSOR_ROW(slot, row, number) {
+      cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+        const auto x = load<n()>(b.values + row * b.stride + at);
+        store<n()>(terms + number * b.width + at, x - load<n()>(as<W>(slot + peaks) + at));
+      });
+    };
+    const ptrdiff_t step = int(TERMS) / int(b.width);
+    for (ptrdiff_t from = g.start; from < g.stop; from += step) {
+      const ptrdiff_t to = std::min(from + step, g.stop);
+      if (!g.template each_row<false>(from, to, shift)) return false;
+      exponentiate(terms, (to - from) * b.width);
+      if (!g.template each_row<false>(from, to, visit)) return false;
+    }
+    return true;
   };
-  const auto add_up = SPTENSOR_VISIT(slot, row) {
+
+  if (g.does(FIND_PEAKS)) {
+    g.each_group(SPTENSOR_GROUP(slot, ) {
+      std::memset(slot, 0, peaks);
+      std::fill_n(as<W>(slot + peaks), b.width, -std::numeric_limits<W>::infinity());
+    });
+    const auto compare = SPTENSOR_ROW(slot, row, ) {
+      cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {  // NaN spreads through the sum instead.
+        const auto x = load<n()>(b.values + row * b.stride + at);
+        const auto peak = load<n()>(as<W>(slot + peaks) + at);
+        store<n()>(as<W>(slot + peaks) + at, peak < x ? x : peak);
+      });
+    };
+    if (!g.each_row(g.start, g.stop, compare)) return false;
+  }
+  if (g.does(SHARE_PEAKS)) {
+    g.each_pair(SPTENSOR_PAIR(slot, other) {
+      fold_row(MAX, slot + peaks, as<W>(other + peaks), b.width);
+    });
+    g.each_pair(SPTENSOR_PAIR(slot, other) {
+      std::memcpy(other + peaks, slot + peaks, sizeof(W) * b.width);
+    });
+  }
+  const auto add = SPTENSOR_ROW(slot, row, number) {
     cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
-      const auto term = exp_less<n()>(b.values + row * b.stride + at, peaks_in(slot) + at);
-      add_to<n()>(reinterpret_cast<double*>(slot) + at, term);
+      const auto term = load<n()>(terms + number * b.width + at);
+      add_to<n()>(as<double>(slot) + at, term);
       if constexpr (!is_half) store<n()>(b.out + row * b.stride + at, term);
     });
   };
-  const auto normalise = SPTENSOR_VISIT(slot, row) {
+  if (g.does(ACCUMULATE) && !with_terms(add)) return false;
+  if (g.does(FINISH)) finish_sums<W>(g, b.width);
+  if (!g.does(MAP_ROWS)) return true;
+  const auto normalise = SPTENSOR_ROW(slot, row, number) {
     cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
       T* const out = b.out + row * b.stride + at;
-      const auto term = is_half ? exp_less<n()>(b.values + row * b.stride + at, peaks_in(slot) + at)
-                                : load<n()>(out);
-      store<n()>(out, term / load<n()>(reinterpret_cast<W*>(slot) + at));
+      const auto term = is_half ? load<n()>(terms + number * b.width + at) : load<n()>(out);
+      store<n()>(out, term / load<n()>(as<W>(slot) + at));
     });
   };
-  if (!g.each_row(find_peaks) || !g.each_row_again(add_up)) return false;
-  g.each_group(SPTENSOR_VISIT(slot, ) { round_in_place<W>(slot, b.width); });
-  return g.each_row_again(normalise);
+  if constexpr (is_half) return with_terms(normalise);
+  else return g.template each_row<false>(g.start, g.stop, normalise);
 }
 
 // weights * (values - the group's sum of weights * values)
 template <class T, class Groups> SPTENSOR_INLINE bool softmax_tangent(Groups g, Block<T> b) {
   using W = Wide<T>;
-  g.each_group(SPTENSOR_VISIT(slot, ) { std::memset(slot, 0, 8 * b.width); });
-  const auto add_up = SPTENSOR_VISIT(slot, row) {
+  if (g.does(ACCUMULATE)) {
+    g.each_group(SPTENSOR_GROUP(slot, ) { std::memset(slot, 0, 8 * b.width); });
+    const auto add = SPTENSOR_ROW(slot, row, ) {
+      cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+        const ptrdiff_t k = row * b.stride + at;
+        add_to<n()>(as<double>(slot) + at, load<n()>(b.weights + k) * load<n()>(b.values + k));
+      });
+    };
+    if (!g.each_row(g.start, g.stop, add)) return false;
+  }
+  if (g.does(FINISH)) finish_sums<W>(g, b.width);
+  if (!g.does(MAP_ROWS)) return true;
+  return g.template each_row<false>(g.start, g.stop, SPTENSOR_ROW(slot, row, ) {
     cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
       const ptrdiff_t k = row * b.stride + at;
-      const auto term = load<n()>(b.weights + k) * load<n()>(b.values + k);
-      add_to<n()>(reinterpret_cast<double*>(slot) + at, term);
-    });
-  };
-  if (!g.each_row(add_up)) return false;
-  g.each_group(SPTENSOR_VISIT(slot, ) { round_in_place<W>(slot, b.width); });
-  return g.each_row_again(SPTENSOR_VISIT(slot, row) {
-    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
-      const ptrdiff_t k = row * b.stride + at;
-      const auto centred = load<n()>(b.values + k) - load<n()>(reinterpret_cast<W*>(slot) + at);
+      const auto centred = load<n()>(b.values + k) - load<n()>(as<W>(slot) + at);
       store<n()>(b.out + k, centred * load<n()>(b.weights + k));
     });
   });
@@ -268,9 +313,10 @@ template <class T, class Groups> SPTENSOR_INLINE bool softmax_tangent(Groups g, 
 
 template <Algorithm A, class T, class Groups> SPTENSOR_INLINE bool apply(Groups g, Block<T> b) {
   if constexpr (A == TOTAL || A == MEAN) return total<A == MEAN>(g, b);
+  else if constexpr (A == MINIMUM || A == MAXIMUM) return extreme<A == MINIMUM ? MIN : MAX>(g, b);
+  else if constexpr (A == ARGMIN || A == ARGMAX) return arg_extreme<A == ARGMIN ? MIN : MAX>(g, b);
   else if constexpr (A == SOFTMAX) return softmax(g, b);
-  else if constexpr (A == SOFTMAX_TANGENT) return softmax_tangent(g, b);
-  else return extreme<A == MINIMUM ? MIN : MAX>(g, b);
+  else return softmax_tangent(g, b);
 }
 
 template <class T>
@@ -290,28 +336,41 @@ SPTENSOR_INLINE Block<T> block_at(const Operands& o, ptrdiff_t slab, ptrdiff_t c
 
 // WIDTH is the number of columns, or 0 for any.
 template <Algorithm A, class T, int WIDTH>
-bool by_table(const Operands& o, ptrdiff_t slab, char* slots) {
+bool by_table(const Operands& o, ptrdiff_t slab, ptrdiff_t part, char* slots) {
   const ptrdiff_t width = WIDTH ? WIDTH : o.width;
   Block<T> b = block_at<T>(o, slab, 0, width);
   b.stride = width;
-  const ptrdiff_t bytes = slot_size(b.values, A, width);
-  return apply<A>(Table{o.index, slots, o.count, o.size, bytes, o.job, o.is_cancelled}, b);
+  const auto share = [&](ptrdiff_t all, ptrdiff_t k) { return all * k / o.parts; };
+  const bool merges = o.phase == SHARE_PEAKS || o.phase == FINISH;
+  const Table table{o.index,
+                    merges || o.phase == MAP_ROWS ? slots : slots + part * o.table_bytes,
+                    share(o.count, part),
+                    share(o.count, part + 1),
+                    merges ? share(o.size, part) : 0,
+                    merges ? share(o.size, part + 1) : o.size,
+                    o.size,
+                    slot_size(b.values, A, width),
+                    o.parts,
+                    o.table_bytes,
+                    o.phase,
+                    o.job,
+                    o.is_cancelled};
+  return apply<A>(table, b);
 }
 
 template <Algorithm A, class T>
 bool by_runs(const Operands& operands, ptrdiff_t slab, ptrdiff_t first, ptrdiff_t last) {
-  constexpr ptrdiff_t COLUMNS = 512;
-  alignas(64) char slot[16 * COLUMNS];
+  alignas(64) char slot[16 * MAX_COLUMNS];
   const Operands o = operands;
-  for (ptrdiff_t column = 0; column < o.width; column += COLUMNS) {
-    const Block<T> b = block_at<T>(o, slab, column, std::min(COLUMNS, o.width - column));
+  for (ptrdiff_t column = 0; column < o.width; column += MAX_COLUMNS) {
+    const Block<T> b = block_at<T>(o, slab, column, std::min(MAX_COLUMNS, o.width - column));
     Run run{o.order, slot};
     run.values = reinterpret_cast<const char*>(b.values);
     run.weights = reinterpret_cast<const char*>(b.weights);
     run.stride = b.stride * sizeof(T), run.bytes = b.width * sizeof(T);
     run.ahead = 2 + 4096 / (run.bytes + 64), run.end = o.order.start ? o.runs[last] : 0;
     for (ptrdiff_t r = first; r < last; ++r) {
-      run.group = o.index[r], run.start = o.runs[r], run.stop = o.runs[r + 1];
+      run.group = o.index.start ? o.index[r] : r, run.start = o.runs[r], run.stop = o.runs[r + 1];
       if (size_t(run.group) >= size_t(o.size)) return false;
       apply<A>(run, b);
     }
@@ -319,7 +378,7 @@ bool by_runs(const Operands& operands, ptrdiff_t slab, ptrdiff_t first, ptrdiff_
   return true;
 }
 
-// One slab: its runs from `first` up to `last`, or else all of it in a table of `slots`.
+// One slab: its runs from `first` up to `last`, or else part `first` of its rows, in `slots`.
 // Returns false if an index is out of range.
 template <class T, int A = 0>
 bool compute(const T* tag, const Operands& o, ptrdiff_t slab, ptrdiff_t first, ptrdiff_t last,
@@ -330,8 +389,24 @@ bool compute(const T* tag, const Operands& o, ptrdiff_t slab, ptrdiff_t first, p
     return false;
   }
   if (o.runs.start) return by_runs<algorithm, T>(o, slab, first, last);
-  if (o.width == 1) return by_table<algorithm, T, 1>(o, slab, slots);
-  return by_table<algorithm, T, 0>(o, slab, slots);
+  if (o.width == 1) return by_table<algorithm, T, 1>(o, slab, first, slots);
+  return by_table<algorithm, T, 0>(o, slab, first, slots);
+}
+
+// out[r] = values[r] / divisors[r % size], for the rows r from `first` up to `last`
+template <class T>
+void divide(const T*, const Operands& o, const int64_t* divisors, ptrdiff_t first, ptrdiff_t last) {
+  T* const out = reinterpret_cast<T*>(o.out);
+  const T* const values = reinterpret_cast<const T*>(o.values);
+  const ptrdiff_t width = o.width, size = o.count;
+  for (ptrdiff_t row = first, group = first % size; row < last; ++row) {
+    const Wide<T> divisor = Wide<T>(divisors[group]);
+    if (width == 1) narrow(out + row, widen(values[row]) / divisor);
+    else cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
+      store<n()>(out + row * width + at, load<n()>(values + row * width + at) / divisor);
+    });
+    group = group + 1 < size ? group + 1 : 0;
+  }
 }
 
 }  // namespace sptensor::grouped

@@ -35,6 +35,18 @@ cdef extern from "pool.h" namespace "sptensor" nogil:
     bint on_main_thread()
 
 
+cdef extern from "team.h" namespace "sptensor" nogil:
+    ctypedef void (*Parallel "decltype(sptensor::Team::parallel)")() noexcept nogil
+    ctypedef int (*TeamSize "decltype(sptensor::Team::size)")() noexcept nogil
+
+    cppclass Team:
+        Parallel parallel
+        TeamSize size
+        void run(const Tasks& tasks, int helpers)
+
+    bool may_use_team
+
+
 cdef extern from * nogil:
     """
     // threadpoolctl tells this module from any other of its name by this symbol.
@@ -54,6 +66,7 @@ cdef enum:
     SLICES = 16  # An `OwnerJob` reads its input in this many steps.
 
 cdef Pool pool
+cdef Team team
 cdef int requested = 0
 cdef int quota = cgroup_cores() or MAX_THREADS
 cdef int from_environment = min(omp_num_threads() or MAX_THREADS, MAX_THREADS)
@@ -101,6 +114,33 @@ def set_trace(rounds):
     trace = rounds
 
 
+def set_team(size_t parallel, size_t size):
+    """Give the addresses of an OpenMP runtime's GOMP_parallel and omp_get_max_threads."""
+    team.parallel, team.size = <Parallel>parallel, <TeamSize>size
+
+
+def with_team(function, *args):
+    """Return function(*args), whose kernels may run on the threads that `set_team` named."""
+    global may_use_team
+    cdef bint former = may_use_team
+    may_use_team = True
+    try:
+        return function(*args)
+    finally:
+        may_use_team = former
+
+
+cdef int team_size() noexcept:
+    """The threads of the team if they should do this call's tasks, and otherwise 0.
+
+    A forked child lacks them, and on a crowded machine their barrier would take a time slice.
+    """
+    if not may_use_team or team.size == NULL or pool.generation.load() or splits_everything():
+        return 0
+    cdef int size = team.size()
+    return size if size > 1 and pool.spare_cores() >= 0 else 0
+
+
 cdef bint splits_everything() noexcept:
     """Whether a test has asked for the threaded paths, whether or not they pay."""
     return grain <= 1
@@ -123,6 +163,9 @@ cpdef Py_ssize_t workers(double nanoseconds) except -1:
     cdef int wanted = <int>min(<double>available(), nanoseconds / grain)
     if trace is not None:
         return wanted
+    cdef int teamed = team_size()
+    if teamed:
+        return min(wanted, teamed)
     cdef Py_ssize_t threads = 1 + pool.ensure_workers(wanted - 1)
     if threads == 1 or splits_everything():
         return threads
@@ -228,11 +271,17 @@ cdef class Job:
         if trace is not None:
             return run_traced(self, tasks, min(threads or tasks, available()))
         if tasks > 1:
-            helpers = pool.ensure_workers(min(threads or tasks, available()) - 1)
+            helpers = min(threads or tasks, available()) - 1
+        cdef bint on_team = helpers > 0 and team_size()
+        if helpers and not on_team:
+            helpers = pool.ensure_workers(helpers)
         self.caller = PyThread_get_thread_ident()
         with nogil:
             while offered.count:
-                pool.run(offered, helpers)
+                if on_team:
+                    team.run(offered, helpers)
+                else:
+                    pool.run(offered, helpers)
                 offered.count = 0 if self.cancelled.load() else self.next_round()
         if self.interruption is None:
             self.handle_signals()

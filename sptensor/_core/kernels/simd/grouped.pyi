@@ -7,6 +7,7 @@ def reduce(
     out: NDArray[Any],
     values: NDArray[Any],
     groups: NDArray[Any] | tuple[Any, ...],
+    tables: int,
     record: NDArray[Any] | None = None,
     missing: int = -1,
 ) -> bool: ...
@@ -14,6 +15,8 @@ def softmax(
     out: NDArray[Any],
     values: NDArray[Any],
     groups: NDArray[Any] | tuple[Any, ...],
+    tables: int,
     size: int,
     weights: NDArray[Any] | None = None,
 ) -> bool: ...
+def divide(out: NDArray[Any], values: NDArray[Any], divisors: NDArray[Any]) -> None: ...
