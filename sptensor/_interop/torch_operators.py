@@ -14,6 +14,7 @@ pybind11's are, without tracing it, and reads it again on each call of the graph
 """
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -52,11 +53,12 @@ def _share_threads() -> None:
     """Let the operators' kernels run on PyTorch's OpenMP threads, if it has any."""
     with suppress(OSError, AttributeError):
         library = ctypes.CDLL(torch._C.__file__)  # A symbol is also sought in what it links to.
-        entries = library.GOMP_parallel, library.omp_get_max_threads
+        entries = library.GOMP_parallel, library.omp_get_max_threads, library.omp_in_parallel
         threads.set_team(*(ctypes.cast(entry, ctypes.c_void_p).value or 0 for entry in entries))
 
 
-_share_threads()
+if sys.platform == "linux":
+    _share_threads()
 
 
 def untraced(function: F) -> F:

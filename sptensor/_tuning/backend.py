@@ -147,12 +147,15 @@ MAX_TABLE_ROWS_PER_ENTRY = 2
 MIN_SPLIT_TABLE_ELEMENTS = 1 << 16
 MIN_ENTRIES_PER_TABLE_ROW = 16
 MAX_TABLES = 16
-# Up to this length, one thread counts an index into order faster than the radix sort: 3x for 16,000.
+# Up to this length, one thread counts an index into order faster than the radix sort: 2x
+# for 16,000.
 MAX_COUNTING_SORT_SIZE = 1 << 17
-# Up to this length, finding the plan that a tensor came from takes longer than its sort would save.
-MAX_UNPLANNED_INDEX = 256
+# From this size, a gather writes past the caches: 1.6x for 100,000 rows of 64 float32.
+MIN_STREAMED_GATHER_BYTES = 1 << 23
 # Up to this many elements, one operator of PyTorch's takes less time than the way to our kernel.
 MAX_TORCH_SCATTER_ELEMENTS = 1 << 17
+# So it does for a few wide rows that stay in the cache: 1.2x for the sum of 5,000 rows of 64.
+MAX_TORCH_SCATTER_ROWS = 1 << 13
 
 # On a GPU, a sum this small is one launch in which each output element reads the whole index. On an
 # H200, 1,000 entries take 0.32 ms so, and the launches of a sort 0.41. The second limit is a guess.

@@ -8,7 +8,8 @@ each order that is used, until the array's indices change or it is freed.
 
 A sparse array's values are copied, so writing to it between the forward and backward passes does
 not change the gradient. A dense operand made by ``torch.from_numpy`` is not guarded, as in PyTorch.
-`sptensor.set_num_threads` sets the number of threads, not PyTorch's setting.
+On Linux the kernels borrow PyTorch's OpenMP threads, up to `sptensor.set_num_threads`. If PyTorch
+has only one, they use sptensor's own.
 
 **Transforms.** Derivatives of any order work with dual tensors, and with ``torch.func``'s ``grad``,
 ``vjp``, ``jvp``, ``jacrev``, ``jacfwd``, ``hessian`` and ``vmap``, nested in any way. ``vmap``

@@ -17,13 +17,11 @@ from sptensor._interop.torch import outside_transforms
 from sptensor._interop.torch_operators import (
     define,
     is_eager,
-    is_transforming,
     needs_grad,
     untraced_property,
 )
 from sptensor._ops.construct import tensors
 from sptensor._ops.scatter.index import index_and_values, row_count
-from sptensor._tuning.backend import MAX_UNPLANNED_INDEX
 from sptensor.torch import _memos
 from sptensor.torch._arguments import (
     array_views,
@@ -35,6 +33,7 @@ from sptensor.torch._arguments import (
 from sptensor.torch._promotion import at_least_float32
 
 _INDEX = "argument #1 'index'"
+_RECORDED = ("mean", "min", "max")  # Their derivatives need what `reduce_recording` gives.
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _NUMPY_DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32)
 
@@ -192,13 +191,21 @@ def _array(function: str, tensor: Tensor) -> Any:
     return tensors.memory_of(function, "a tensor", tensor.detach())
 
 
+def _tensor(result: Any) -> Tensor:
+    """As `from_array`, but quicker for a new array of ours."""
+    return (
+        torch.from_numpy(result)
+        if result.itemsize > 4 or result.dtype.char == "f"
+        else tensors.from_array(result)
+    )
+
+
 def _cpu_index(function: str, index: Tensor) -> ScatterIndex:
-    given = _array(function, index)
-    if given.size > MAX_UNPLANNED_INDEX:
-        return as_scatter_index(function, _INDEX, _planned(function, index, given))
-    if given.ndim == 1 and index.dtype is torch.int64 and index.is_contiguous():
-        return ScatterIndex(function, _INDEX, given, given)
-    return as_scatter_index(function, _INDEX, given)
+    if index.dtype is torch.int64:  # A plan's is narrower, so this one need not be looked up.
+        given = index.numpy(force=True)
+        if given.ndim == 1 and given.flags.carray:
+            return ScatterIndex(function, _INDEX, given, given)
+    return as_scatter_index(function, _INDEX, _planned(function, index, _array(function, index)))
 
 
 def _are_cpu_floats(index: Tensor, values: Tensor, axis: int) -> bool:
@@ -206,9 +213,9 @@ def _are_cpu_floats(index: Tensor, values: Tensor, axis: int) -> bool:
     return (
         values.is_cpu
         and values.dtype in _FLOATS
-        and index.shape == values.shape[axis : axis + 1]
         and index.ndim == 1
-        and index.numel() < 2**31
+        and axis < values.ndim
+        and index.numel() == values.shape[axis] < 2**31
     )
 
 
@@ -240,8 +247,8 @@ def _align_to_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
 
 def reduce(index: Tensor, values: Tensor, op: str, size: int | None, axis: int) -> Tensor:
     """Reduce the groups of slices along `axis`, which is not negative, with derivatives."""
-    if op in ("mean", "min", "max") and (needs_grad(values) or is_transforming()):
-        return reduce_recording(index, values, op, size, axis)[0]
+    if op in _RECORDED and needs_grad(values):
+        return reduce_recording(index, values, op, size, axis)[0]  # One pass, and not two.
     return _reduce(index, values, op, size, axis)
 
 
@@ -262,7 +269,7 @@ def _reduce_kernel(index: Tensor, values: Tensor, op: str, size: int | None, axi
     if op not in OPS:
         raise ValueError(f"scatter: there is no reduction {op!r}")
     if op in ("sum", "mean", "min", "max") and _are_cpu_floats(index, values, axis):
-        return tensors.from_array(_reduce_floats(index, values, op, size, axis, False)[0])
+        return _tensor(_reduce_floats(index, values, op, size, axis, False)[0])
     with kernel_call("scatter", values, index) as call:
         targets, array, axis = index_and_values(call, *_kernel_operands(call, index, values), axis)
         targets.check(rows := row_count(targets, size, 4))
@@ -283,21 +290,55 @@ def _reduce_save(
     ctx: Any, output: Tensor, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
 ) -> tuple[Tensor, ...]:
     ctx.op, ctx.size, ctx.axis = op, output.shape[axis], axis
-    return (index,)
+    if op not in _RECORDED:
+        return (index,)
+    return index, reduce_recording(index, values.detach(), op, ctx.size, axis)[1]
 
 
 def _reduce_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    if ctx.op != "sum":
+    if ctx.op == "sum":
+        result = gather(saved[0], grad, ctx.axis)
+    elif ctx.op == "mean":
+        result = _mean_gradient(saved[0], saved[1], grad, ctx.axis)
+    elif ctx.op in ("min", "max"):
+        result = _extreme_gradient(saved[0].shape[0], saved[1], grad, ctx.axis)
+    else:
         raise NotImplementedError(f"scatter: {ctx.op!r} has no gradient")
-    return None, gather(saved[0], grad, ctx.axis), None, None, None
+    return None, result, None, None, None
+
+
+def _is_last_derivative(*given: Tensor) -> bool:
+    """Whether a gradient may come from a kernel that has no derivatives of its own."""
+    return is_eager(*given) and not needs_grad(*given)
+
+
+def _mean_gradient(index: Tensor, divisors: Tensor, grad: Tensor, axis: int) -> Tensor:
+    if grad.dtype in _FLOATS and _is_last_derivative(divisors, grad):
+        targets, array = _cpu_index("scatter", index), _array("scatter", grad)
+        return _tensor(grouped.repeat_groups(targets, array, axis, divisors.numpy()))
+    quotients = at_least_float32(grad) / _align_to_axis(divisors, axis, grad.ndim)
+    return gather(index, quotients.to(grad.dtype), axis)
+
+
+def _extreme_gradient(count: int, positions: Tensor, grad: Tensor, axis: int) -> Tensor:
+    if _is_last_derivative(positions, grad):
+        array = _array("scatter", grad)
+        return _tensor(grouped.place_extremes(positions.numpy(), array, count, axis))
+    # The gradient of the empty groups goes to a spare slice at the end.
+    zeros = grad.new_zeros(()).expand(_shape_with_size(grad, axis, count + 1))
+    return zeros.scatter(axis, positions, grad).narrow(axis, 0, count)
 
 
 def _reduce_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None) -> Any:
+    index, axis = saved[0], ctx.axis
+    if ctx.op in ("sum", "mean"):
+        return reduce(index, tangent, ctx.op, ctx.size, axis)
+    if ctx.op in ("min", "max"):
+        spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
+        return torch.cat([tangent, spare], axis).gather(axis, saved[1])
     if ctx.op in ("argmin", "argmax"):
         return None
-    if ctx.op != "sum":
-        raise NotImplementedError(f"scatter: {ctx.op!r} has no tangent")
-    return _reduce(saved[0], tangent, "sum", ctx.size, ctx.axis)
+    raise NotImplementedError(f"scatter: {ctx.op!r} has no tangent")
 
 
 def _reduce_batched(
@@ -330,7 +371,7 @@ def _recording_kernel(
     """
     if _are_cpu_floats(index, values, axis):
         array, record = _reduce_floats(index, values, op, size, axis, True)
-        return tensors.from_array(array), torch.from_numpy(record)
+        return _tensor(array), torch.from_numpy(record)
     result = _reduce_kernel(index, values, op, size, axis)
     if op == "mean":
         ones = torch.ones_like(index, dtype=torch.int64)
@@ -354,37 +395,6 @@ def _recording_save(
     return index, output[1]
 
 
-def _recording_backward(
-    ctx: Any, saved: Sequence[Tensor], grad: Tensor
-) -> tuple[Tensor | None, ...]:
-    (index, record), axis = saved, ctx.axis
-    count = index.shape[0]
-    is_last = is_eager(record, grad) and not needs_grad(grad)  # No derivative of it will be taken.
-    if ctx.op == "mean" and is_last and grad.dtype in _FLOATS:
-        targets, array = _cpu_index("scatter", index), _array("scatter", grad)
-        result = tensors.from_array(grouped.repeat_groups(targets, array, axis, record.numpy()))
-    elif ctx.op == "mean":
-        divisors = _align_to_axis(record, axis, grad.ndim)
-        result = gather(index, (at_least_float32(grad) / divisors).to(grad.dtype), axis)
-    elif is_last:
-        placed = grouped.place_extremes(record.numpy(), _array("scatter", grad), count, axis)
-        result = tensors.from_array(placed)
-    else:  # The gradient of the empty groups goes to a spare slice at the end.
-        zeros = grad.new_zeros(()).expand(_shape_with_size(grad, axis, count + 1))
-        result = zeros.scatter(axis, record, grad).narrow(axis, 0, count)
-    return None, result, None, None, None
-
-
-def _recording_tangent(
-    ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor, *__: None
-) -> tuple[Tensor, None]:
-    (index, record), axis = saved, ctx.axis
-    if ctx.op == "mean":
-        return reduce(index, tangent, "mean", ctx.size, axis), None
-    spare = tangent.new_zeros(_shape_with_size(tangent, axis, 1))
-    return torch.cat([tangent, spare], axis).gather(axis, record), None
-
-
 def _recording_batched(
     dims: Any, index: Tensor, values: Tensor, op: str, size: int | None, axis: int
 ) -> Any:
@@ -399,8 +409,8 @@ reduce_recording = define(
     _recording_kernel,
     shape=_recording_shape,
     save=_recording_save,
-    backward=_recording_backward,
-    tangent=_recording_tangent,
+    backward=_reduce_backward,
+    tangent=lambda *args: (_reduce_tangent(*args), None),
     batched=_recording_batched,
 )
 
@@ -409,7 +419,7 @@ def _gather_kernel(index: Tensor, values: Tensor, axis: int) -> Tensor:
     if values.is_cpu:
         targets, array = _cpu_index("scatter", index), _array("scatter", values)
         targets.rows(array.shape[axis], "'values' has {} slices")
-        return tensors.from_array(grouped.repeat_groups(targets, array, axis))
+        return _tensor(grouped.repeat_groups(targets, array, axis))
     with kernel_call("scatter", values, index) as call:
         backend, (given, array) = call.backend, _kernel_operands(call, index, values)
         targets = backend.as_scatter_index("scatter", _INDEX, given)
@@ -466,7 +476,7 @@ def _softmax_kernel(index: Tensor, values: Tensor, size: int | None, axis: int =
         weights = _composed_softmax(index, values.transpose(0, axis), size)
         return weights.transpose(0, axis).contiguous()
     targets, array = _cpu_index(function, index), _array(function, values)
-    return tensors.from_array(grouped.softmax(targets, array, _rows(targets, size, 3), axis))
+    return _tensor(grouped.softmax(targets, array, _rows(targets, size, 3), axis))
 
 
 def _composed_softmax(index: Tensor, values: Tensor, size: int | None) -> Tensor:
@@ -503,12 +513,12 @@ def _softmax_tangent(ctx: Any, saved: Sequence[Tensor], _: None, tangent: Tensor
 def _softmax_backward(ctx: Any, saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     # The Jacobian is symmetric, so the gradient is a tangent.
     function, (index, output) = "scatter_softmax", saved
-    if not is_eager(index, output, grad) or needs_grad(output, grad):
+    if not _is_last_derivative(output, grad):
         return None, _softmax_tangent(ctx, saved, None, grad), None, None
     targets, weights = _cpu_index(function, index), _array(function, output)
     size = _rows(targets, ctx.size, 3)
     result = grouped.softmax(targets, _array(function, grad), size, ctx.axis, weights)
-    return None, tensors.from_array(result), None, None
+    return None, _tensor(result), None, None
 
 
 def _softmax_batched(

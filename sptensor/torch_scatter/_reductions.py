@@ -3,6 +3,7 @@
 An index has the form that `_index.grouping` gives it, and `dim` is not negative.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sptensor._interop.torch_operators import in_forward_mode, is_transforming, needs_grad
-from sptensor._tuning.backend import MAX_TORCH_SCATTER_ELEMENTS
+from sptensor._tuning.backend import MAX_TORCH_SCATTER_ELEMENTS, MAX_TORCH_SCATTER_ROWS
 from sptensor.cuda import is_available
 from sptensor.torch import _scatter
 from sptensor.torch._promotion import at_least_float32
@@ -45,12 +46,12 @@ def has_kernel(src: Tensor, index: Tensor) -> bool:
     if index.ndim != 1:
         return False
     if src.is_cpu:
-        return src.is_floating_point() or (_is_large(src) and src.dtype != torch.bool)
+        return src.is_floating_point() or (_is_large(src.numel(), index.numel()) and src.dtype != torch.bool)
     return (
         src.is_cuda
         and torch.are_deterministic_algorithms_enabled()
         and src.is_floating_point()
-        and _is_large(src)
+        and _is_large(src.numel(), index.numel())
         and _has_gpu_kernels()
     )
 
@@ -60,8 +61,12 @@ def _has_gpu_kernels() -> bool:
     return is_available()
 
 
-def _is_large(src: Tensor) -> bool:
-    return torch.compiler.is_dynamo_compiling() or src.numel() > MAX_TORCH_SCATTER_ELEMENTS
+def _is_large(elements: int, rows: int) -> bool:
+    """Whether a call repays the way to our kernels. Compiled code must not depend on its size."""
+    return torch.compiler.is_dynamo_compiling() or (
+        elements > MAX_TORCH_SCATTER_ELEMENTS
+        and (rows > MAX_TORCH_SCATTER_ROWS or elements > 16 * MAX_TORCH_SCATTER_ELEMENTS)
+    )
 
 
 def expanded(index: Tensor, src: Tensor, dim: int) -> Tensor:
@@ -69,21 +74,19 @@ def expanded(index: Tensor, src: Tensor, dim: int) -> Tensor:
 
 
 def spread(groups: Tensor, index: Tensor, dim: int, size: int = 0) -> Tensor:
-    """Return the value of each element's group."""
+    """Return the value of each element's group. `size` is not used, but `run` passes it."""
     if index.ndim != 1:
         shape = resized(groups, dim, index.shape[dim])
         return groups.gather(dim, index.expand(shape))
-    if groups.is_cpu and (
-        torch.compiler.is_dynamo_compiling()
-        or max(groups.numel(), 1) * len(index) > MAX_TORCH_SCATTER_ELEMENTS * groups.shape[dim]
-    ):
+    rows = index.shape[0]
+    if groups.is_cpu and _is_large(math.prod(resized(groups, dim, rows)), rows):
         return _scatter.gather(index, groups, dim)
     return groups.index_select(dim, index)
 
 
 def total(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     is_half = src.dtype in _HALVES
-    if (is_half or _is_large(src)) and has_kernel(src, index):
+    if (is_half or _is_large(src.numel(), index.numel())) and has_kernel(src, index):
         sums = _scatter.reduce(index, src, "sum", size, dim)
         return sums if sums.dtype == src.dtype else sums.to(src.dtype)
     if is_half:
@@ -95,7 +98,7 @@ def add_into(function: str, out: Tensor, src: Tensor, index: Tensor, dim: int) -
     size = out.shape[dim]
     # A separate result costs a pass over `out`, which pays only if `src` is the larger.
     if src.dtype in _HALVES or (
-        _is_large(src) and 2 * size <= src.shape[dim] and has_kernel(src, index)
+        _is_large(src.numel(), index.numel()) and 2 * size <= src.shape[dim] and has_kernel(src, index)
     ):
         return out.add_(run(function, total, src, index, dim, size))
     return out.scatter_add_(dim, expanded(checked(function, index, size), src, dim), src)
@@ -124,7 +127,7 @@ def mean(
     """Return the sum of each group, plus `start`, divided by its count."""
     is_real = src.is_floating_point()
     is_exact = src.dtype not in _HALVES and src.shape[dim] <= 2**24  # Whether it holds any count.
-    if start is None and is_real and (not is_exact or _is_large(src)) and has_kernel(src, index):
+    if start is None and is_real and (not is_exact or _is_large(src.numel(), index.numel())) and has_kernel(src, index):
         return _scatter.reduce(index, src, "mean", size, dim)
     if start is None and is_real and is_exact:
         return total(src, index, dim, size) / counts(src, index, dim, size, src.dtype).clamp_(min=1)
@@ -148,9 +151,10 @@ def product(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
 
 def extreme(src: Tensor, index: Tensor, dim: int, size: int, op: str) -> Tensor:
     """Return each group's "min" or "max", with its gradient going to the first occurrence."""
-    if has_kernel(src, index) and (_is_large(src) or needs_grad(src)):
+    is_differentiated = (src.requires_grad and torch.is_grad_enabled()) or is_transforming()
+    if (is_differentiated or _is_large(src.numel(), index.numel())) and has_kernel(src, index):
         return _scatter.reduce(index, src, op, size, dim)
-    if needs_grad(src) or (src.is_floating_point() and is_transforming()):
+    if is_differentiated:
         return extreme_and_position(src, index, dim, size, op)[0]
     return _torch_extreme(src, expanded(index, src, dim), dim, size, op)
 

@@ -345,7 +345,7 @@ def test_unpacking_stays_within_its_output(firsts, rows, has_runs):
 def test_a_table_of_totals_refuses_an_index_outside_it(width, target):
     out, values = np.zeros((1, 2, width), "i8"), np.ones((1, 1, width), "i4")
     with pytest.raises(ValueError, match="a row of the result for each index"):
-        tier.totals.by_table(out, out, values, np.array([target]), None)
+        tier.totals.by_table(out, values, np.array([target]))
 
 
 def test_blocks_that_were_not_counted_are_refused():

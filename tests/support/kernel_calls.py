@@ -71,7 +71,7 @@ def multiplications(coo, csr, rng):
     st.matmul(matrix, matrix.T, topk=3), st.matmul(csr, csr, out=np.empty(csr.shape, csr.dtype))
     cube = st.random_array((6, 40, 40), density=0.1, rng=rng)
     st.einsum("ijk,jr,kr->ir", cube, matrix, matrix)
-    st.einsum("ijk,ir,jr,kr->ijk", cube, matrix, matrix, matrix)
+    st.einsum("ijk,ir,jr,kr->ijk", cube, matrix[:6], matrix, matrix)
     products._padded(matrix, 2**20, 1), tier.spmm.is_scattered(csr.indices, csr.indptr)
     tier.scatter_product.add_partials(np.empty((4, 3)), np.ones((2, 4, 3)))
     tier.guarded.csr_times_vector(np.empty(40), csr.data, csr.indices, csr.indptr, x)

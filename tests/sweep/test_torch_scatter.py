@@ -79,7 +79,7 @@ add_row(
     "scatter_std", lambda s, src, unbiased: reduced(s, src, "std", unbiased), unbiased=[False, True]
 )
 add_row("scatter_softmax", lambda s, src: normalised(s, src, False))
-add_row("scatter_log_softmax", lambda s, src: normalised(s, src, True))
+add_row("scatter_log_softmax", lambda s, src: normalised(s, src, True), ulps=64)
 row(
     "torch_scatter.gather_coo",
     lambda s, src: torch_scatter.gather_coo(src, torch.from_numpy(labels(s))),

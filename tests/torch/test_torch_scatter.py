@@ -313,6 +313,27 @@ def test_example_in_the_docstring(name):
     assert not results.failed
 
 
+@pytest.mark.parametrize("shape", [(200_000,), (10_000, 32)])
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "softmax"])
+def test_the_bits_do_not_depend_on_whose_threads_work(name, shape, on_each_thread_count):
+    src, index = sample(*shape).float(), torch.arange(shape[0]) * 7 % 1000
+    step = partial(with_gradient, partial(call, name, index=index, dim=0), src)
+    borrowed = step()  # At the usual grain, the threads may be PyTorch's.
+    for result in on_each_thread_count(step):
+        assert_close(result, borrowed, rtol=0, atol=0)
+
+
+def test_another_device_checks_first_and_uses_pytorchs_operators(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    monkeypatch.setattr(_reductions, "_scatter", None)
+    src = sample(6, 3)
+    for name in DENSE:
+        assert_close(call(name, src, INDEX, 0), by_loop(*DENSE[name], src, INDEX, 0))
+    assert_close(ts.segment_csr(src, tensor([1, 3])), src[1:3].sum(0, keepdim=True))
+    with pytest.raises(IndexError, match="holds 3 at position 0"):
+        ts.scatter(src, INDEX, 0, dim_size=3)
+
+
 PROGRAM = """
 import importlib.util, multiprocessing, sys
 if __name__ == "__main__":

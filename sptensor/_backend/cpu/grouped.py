@@ -22,6 +22,7 @@ from sptensor._tuning.backend import (
     MAX_TABLES,
     MIN_ENTRIES_PER_TABLE_ROW,
     MIN_SPLIT_TABLE_ELEMENTS,
+    MIN_STREAMED_GATHER_BYTES,
 )
 from sptensor._tuning.structure import affords_table
 from sptensor._typing import Array
@@ -119,7 +120,7 @@ def repeat_groups(
         grouped.divide(slabs, dividends, divisors)
     if not (count and slabs.size):
         index.check(slabs.shape[1])
-    elif not ungroup.repeat(out, slabs, index.index):
+    elif not ungroup.repeat(out, slabs, index.index, out.nbytes >= MIN_STREAMED_GATHER_BYTES):
         raise index.error(slabs.shape[1])
     return _like(out, values, axis)
 

@@ -86,10 +86,10 @@ def _sums(index: ScatterIndex, values: Array, size: int, averages: bool = False)
     if not parts.size:
         return out
     if len(parts) == 1 and grouped.prefers_table(len(index.index), size, parts.shape[2]):
-        totals.by_table(out, out, parts, index.index, None)
+        totals.by_table(out, parts, index.index)
     else:
         targets, runs, order = index.groups or group(index.index, size)
-        totals.by_runs(out, parts, runs, order, targets, False)
+        totals.by_runs(out, parts, runs, order, targets)
     return out
 
 

@@ -112,6 +112,9 @@ template <bool AVERAGES, class T, class Groups> SPTENSOR_INLINE bool total(Group
     g.each_group(SPTENSOR_GROUP(slot, ) { std::memset(slot, 0, 8 * (b.width + AVERAGES)); });
     const auto add = SPTENSOR_ROW(slot, row, ) {
       const T* const x = b.values + row * b.stride;
+      if (AVERAGES && b.width == 1) {  // The sum and the count in one vector.
+        return add_to<2>(as<double>(slot), Vector<double, 2>{double(widen(*x)), 1});
+      }
       cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
         add_to<n()>(as<double>(slot) + at, load<n()>(x + at));
       });

@@ -5,18 +5,21 @@
 // 1.6x on two cores, for the sum of a million elements and its gradient.
 #pragma once
 
+#include <thread>
+
 #include "pool.h"
 
 namespace sptensor {
 
 struct Team {
-  // GOMP_parallel and omp_get_max_threads, which LLVM's runtime has too.
+  // GOMP_parallel, omp_get_max_threads and omp_in_parallel, which LLVM's runtime has too.
   void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
   int (*size)();
+  int (*is_running)();
 
   // As `Pool::run`, but it waits for every thread of the team.
   void run(const Tasks& tasks, int helpers) const {
-    Call call{tasks, pthread_self(), {}, {1}, {helpers}};
+    Call call{tasks, std::this_thread::get_id(), {}, {1}, {helpers}};
     std::fegetenv(&call.rounding);
     parallel(serve, &call, 0, 0);  // All of them: the runtime would end the threads left out.
   }
@@ -24,7 +27,7 @@ struct Team {
  private:
   struct Call {
     Tasks tasks;
-    pthread_t caller;
+    std::thread::id caller;
     std::fenv_t rounding;
     std::atomic<ptrdiff_t> next;
     std::atomic<int> seats;
@@ -33,7 +36,7 @@ struct Team {
   static void serve(void* data) {
     Call& call = *static_cast<Call*>(data);
     const Tasks& tasks = call.tasks;
-    if (pthread_equal(pthread_self(), call.caller)) {
+    if (std::this_thread::get_id() == call.caller) {
       for (ptrdiff_t task = 0; task < tasks.count; task = call.next++) {
         tasks.work(tasks.context, task);
         tasks.poll(tasks.context);

@@ -39,7 +39,7 @@ struct Table {
   template <class Visit> SPTENSOR_INLINE void each_pair(Visit visit) const {
     for (ptrdiff_t part = 1; part < parts; ++part) {
       const ptrdiff_t offset = part * table_bytes;
-      each_group(SPTENSOR_VISIT(char* slot, ptrdiff_t) { visit(slot, slot + offset); });
+      each_group(SPTENSOR_GROUP(slot, ) { visit(slot, slot + offset); });
     }
   }
 
@@ -56,11 +56,19 @@ struct Table {
     const ptrdiff_t last_ahead = size * slot_bytes > 1 << 18 ? stop - AHEAD : 0;
     for (ptrdiff_t k = from; k < to;) {
       if (k > start && k % STEP < to - from && is_cancelled(job)) return false;
-      for (const ptrdiff_t end = std::min(k + STEP, to); k < end; ++k) {
-        if (k < last_ahead) prefetch(slots + size_t(at[k + AHEAD]) * slot_bytes);
-        const size_t group = at[k];
+      const ptrdiff_t end = std::min(k + STEP, to);
+      const auto step = [&](ptrdiff_t row) __attribute__((always_inline)) {
+        const size_t group = at[row];
         if (SPTENSOR_UNLIKELY(group >= size_t(size))) return false;
-        visit(slots + group * slot_bytes, k, k - from);
+        visit(slots + group * slot_bytes, row, row - from);
+        return true;
+      };
+      for (const ptrdiff_t middle = std::min(end, last_ahead); k < middle; ++k) {
+        prefetch(slots + size_t(at[k + AHEAD]) * slot_bytes);
+        if (!step(k)) return false;
+      }
+      for (; k < end; ++k) {
+        if (!step(k)) return false;
       }
     }
     return true;

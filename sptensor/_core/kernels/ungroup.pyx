@@ -10,9 +10,13 @@ from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport (
     bytes_of, bytes_to_fill, check_length, code_in, index_bytes, index_t, require
 )
-from sptensor._core.intrinsics cimport prefetch_row
+from sptensor._core.intrinsics cimport copy_streaming, prefetch_row
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport L2_BYTES, clear_ns, gather_ns, rows_ahead
+
+
+cdef enum:
+    BUFFER_BYTES = 8192
 
 
 cdef class Work(Job):
@@ -20,7 +24,7 @@ cdef class Work(Job):
     cdef const char* values
     cdef const char* index
     cdef Py_ssize_t slabs, count, size, width, itemsize, tasks
-    cdef bint is_wide, failed
+    cdef bint is_wide, streams, failed
 
     def __cinit__(self, out, values):
         self.values, self.out = bytes_of(values), bytes_to_fill(out, code_in(values))
@@ -33,61 +37,87 @@ cdef class Work(Job):
 
 
 cdef inline bint repeat_rows(
-    Repeat job, const index_t* index, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t row_bytes
+    Repeat job,
+    const index_t* index,
+    char* out,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    Py_ssize_t row_bytes,
 ) noexcept nogil:
-    """Fill some rows of `out`, counted through all its slabs."""
-    cdef Py_ssize_t count = job.count, slab = start // count, first = start % count, last, k, at
-    cdef Py_ssize_t ahead = rows_ahead(row_bytes)
+    """Write some rows of the result, counted through all its slabs, from `out` on."""
+    cdef Py_ssize_t count = job.count, slab = start // count, first = start % count, last, k
+    cdef Py_ssize_t ahead = rows_ahead(row_bytes), middle
     cdef Py_ssize_t last_ahead = count - ahead if job.size * row_bytes > L2_BYTES else 0
     cdef size_t size = job.size, group
-    cdef char* out = job.out + start * row_bytes
     cdef const char* values
     while start < stop:
         values, last = job.values + slab * size * row_bytes, min(count, first + stop - start)
-        for k in range(first, last):
-            if k < last_ahead:
-                prefetch_row(values + <size_t>index[k + ahead] * row_bytes, min(row_bytes, 256))
+        middle = max(first, min(last, last_ahead))
+        for k in range(first, middle):
+            prefetch_row(values + <size_t>index[k + ahead] * row_bytes, min(row_bytes, 256))
             group = index[k]
             if group >= size:
                 return False
-            memcpy(out, values + group * row_bytes, row_bytes)
-            out += row_bytes
+            memcpy(out + (k - first) * row_bytes, values + group * row_bytes, row_bytes)
+        for k in range(middle, last):
+            group = index[k]
+            if group >= size:
+                return False
+            memcpy(out + (k - first) * row_bytes, values + group * row_bytes, row_bytes)
+        out += (last - first) * row_bytes
         start, slab, first = start + last - first, slab + 1, 0
     return True
 
 
-cdef bint repeat_by_size(Repeat job, const index_t* index, Py_ssize_t task) noexcept nogil:
-    cdef Py_ssize_t start = share(job.slabs * job.count, task, job.tasks)
-    cdef Py_ssize_t stop = share(job.slabs * job.count, task + 1, job.tasks)
+cdef bint repeat_by_size(
+    Repeat job, const index_t* index, char* out, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
     cdef Py_ssize_t row_bytes = job.width * job.itemsize
     if row_bytes == 2:
-        return repeat_rows(job, index, start, stop, 2)
+        return repeat_rows(job, index, out, start, stop, 2)
     if row_bytes == 4:
-        return repeat_rows(job, index, start, stop, 4)
+        return repeat_rows(job, index, out, start, stop, 4)
     if row_bytes == 8:
-        return repeat_rows(job, index, start, stop, 8)
+        return repeat_rows(job, index, out, start, stop, 8)
     if row_bytes == 16:
-        return repeat_rows(job, index, start, stop, 16)
+        return repeat_rows(job, index, out, start, stop, 16)
     if row_bytes == 32:
-        return repeat_rows(job, index, start, stop, 32)
+        return repeat_rows(job, index, out, start, stop, 32)
     if row_bytes == 64:
-        return repeat_rows(job, index, start, stop, 64)
-    return repeat_rows(job, index, start, stop, row_bytes)
+        return repeat_rows(job, index, out, start, stop, 64)
+    return repeat_rows(job, index, out, start, stop, row_bytes)
 
 
 cdef class Repeat(Work):
     cdef void work(self, Py_ssize_t task) noexcept nogil:
-        if not (
-            repeat_by_size(self, <const int64_t*>self.index, task)
-            if self.is_wide
-            else repeat_by_size(self, <const int32_t*>self.index, task)
-        ):
-            self.failed = True
+        cdef char buffer[BUFFER_BYTES]
+        cdef Py_ssize_t start = share(self.slabs * self.count, task, self.tasks), stop
+        cdef Py_ssize_t end = share(self.slabs * self.count, task + 1, self.tasks)
+        cdef Py_ssize_t row_bytes = self.width * self.itemsize
+        cdef Py_ssize_t step = BUFFER_BYTES // row_bytes if self.streams else 0
+        cdef char* out
+        while start < end:
+            stop = min(end, (start // step + 1) * step) if step else end
+            out = &buffer[0] if step else self.out + start * row_bytes
+            if not (
+                repeat_by_size(self, <const int64_t*>self.index, out, start, stop)
+                if self.is_wide
+                else repeat_by_size(self, <const int32_t*>self.index, out, start, stop)
+            ):
+                self.failed = True
+                return
+            if step:
+                copy_streaming(self.out + start * row_bytes, buffer, (stop - start) * row_bytes)
+            start = stop
 
 
-def repeat(out, values, index):
-    """out[:, k] = values[:, index[k]]. Returns False if an index is out of range."""
+def repeat(out, values, index, bint streams):
+    """out[:, k] = values[:, index[k]]. Returns False if an index is out of range.
+
+    With `streams`, the result is written past the caches.
+    """
     cdef Repeat job = Repeat(out, values)
+    job.streams = streams
     job.index, job.is_wide = index_bytes(index, job.count), index.itemsize == 8
     job.tasks = task_count(gather_ns(job.slabs * job.count, job.width * job.itemsize))
     job.run(job.tasks)

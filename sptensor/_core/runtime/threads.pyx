@@ -41,7 +41,7 @@ cdef extern from "team.h" namespace "sptensor" nogil:
 
     cppclass Team:
         Parallel parallel
-        TeamSize size
+        TeamSize size, is_running
         void run(const Tasks& tasks, int helpers)
 
     bool may_use_team
@@ -114,9 +114,10 @@ def set_trace(rounds):
     trace = rounds
 
 
-def set_team(size_t parallel, size_t size):
-    """Give the addresses of an OpenMP runtime's GOMP_parallel and omp_get_max_threads."""
-    team.parallel, team.size = <Parallel>parallel, <TeamSize>size
+def set_team(size_t parallel, size_t size, size_t is_running):
+    """Give the addresses of GOMP_parallel, omp_get_max_threads and omp_in_parallel."""
+    team.parallel, team.is_running = <Parallel>parallel, <TeamSize>is_running
+    team.size = <TeamSize>size
 
 
 def with_team(function, *args):
@@ -138,7 +139,7 @@ cdef int team_size() noexcept:
     if not may_use_team or team.size == NULL or pool.generation.load() or splits_everything():
         return 0
     cdef int size = team.size()
-    return size if size > 1 and pool.spare_cores() >= 0 else 0
+    return size if size > 1 and not team.is_running() and pool.spare_cores() >= 0 else 0
 
 
 cdef bint splits_everything() noexcept:

@@ -8,12 +8,5 @@ def by_runs(
     runs: NDArray[Any],
     order: NDArray[Any] | None,
     targets: NDArray[Any],
-    averages: bool,
 ) -> None: ...
-def by_table(
-    out: NDArray[Any],
-    table: NDArray[Any],
-    values: NDArray[Any],
-    index: NDArray[Any],
-    counts: NDArray[Any] | None,
-) -> None: ...
+def by_table(out: NDArray[Any], values: NDArray[Any], index: NDArray[Any]) -> None: ...

@@ -1,7 +1,7 @@
-"""Sums and means of groups of rows, added in 64 bits. include/totals.h computes them.
+"""Sums of groups of rows of integers, added in 64 bits. include/totals.h computes them.
 
-Arrays are contiguous, and (slab, row, column). The values are bools, or integers or real floats of
-under 64 bits. `out` has their dtype if they are floats, and is otherwise int64 or uint64.
+Arrays are contiguous, and (slab, row, column). The values are bools or integers of under 64 bits,
+and `out` is int64 or uint64.
 """
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
@@ -11,7 +11,7 @@ from sptensor._core cimport dtypes
 from sptensor._core.buffers cimport (
     Indices, as_indptr, bytes_of, bytes_to_fill, check_length, code_in, index_bytes, require
 )
-from sptensor._core.elements cimport bfloat16, boolean, float16
+from sptensor._core.elements cimport boolean
 from sptensor._core.index_array cimport IndexArray, as_index_array
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport POLL_STEPS, segment_reduce_ns
@@ -25,14 +25,10 @@ cdef extern from "totals.h" namespace "sptensor" nogil:
 
     void sum_runs[T](
         const T* tag, Summation s, IndexArray runs, IndexArray order, IndexArray targets,
-        Py_ssize_t first, Py_ssize_t last, bool averages,
+        Py_ssize_t first, Py_ssize_t last,
     )
     bool add_to_table[T, I](
-        const T* tag, Summation s, char* table, size_t rows, const I* index, Py_ssize_t start,
-        Py_ssize_t stop,
-    )
-    void round_table[T](
-        const T* tag, Summation s, char* table, IndexArray counts, Py_ssize_t first, Py_ssize_t last
+        const T* tag, Summation s, size_t rows, const I* index, Py_ssize_t start, Py_ssize_t stop,
     )
 
 
@@ -44,11 +40,7 @@ ctypedef fused narrow_t:
     int8_t
     int16_t
     int32_t
-    float16
-    bfloat16
-    float
 
-cdef int FLOATS = 1 << <int>dtypes.FLOAT16 | 1 << <int>dtypes.BFLOAT16 | 1 << <int>dtypes.FLOAT32
 cdef int SIGNED = (
     1 << <int>dtypes.BOOL | 1 << <int>dtypes.INT8 | 1 << <int>dtypes.INT16 | 1 << <int>dtypes.INT32
 )
@@ -58,30 +50,25 @@ cdef int UNSIGNED = 1 << <int>dtypes.UINT8 | 1 << <int>dtypes.UINT16 | 1 << <int
 cdef class Work(Job):
     cdef Summation first_slab
     cdef Py_ssize_t slabs, rows, count, out_stride, value_stride, slab_tasks, parts
-    cdef dtypes.Code code, sum_code
-    cdef bint averages
+    cdef dtypes.Code code
     # By runs.
     cdef Indices pointers
     cdef IndexArray runs, order, targets
     # By a table.
-    cdef char* table
-    cdef IndexArray index, counts
+    cdef IndexArray index
     cdef bint failed
 
-    def __cinit__(self, out, values, bint averages):
-        self.code = code_in(values, FLOATS if averages else FLOATS | SIGNED | UNSIGNED)
-        self.sum_code = dtypes.INT64 if SIGNED >> self.code & 1 else dtypes.UINT64
-        if FLOATS >> self.code & 1:
-            self.sum_code = dtypes.FLOAT64
+    def __cinit__(self, out, values):
+        self.code = code_in(values, SIGNED | UNSIGNED)
         self.first_slab.values = bytes_of(values)
         self.first_slab.out = bytes_to_fill(
-            out, self.code if self.sum_code == dtypes.FLOAT64 else self.sum_code
+            out, dtypes.INT64 if SIGNED >> self.code & 1 else dtypes.UINT64
         )
         require(out.ndim == values.ndim == 3 and out.size > 0, "three axes, and a result to fill")
         self.slabs, self.rows, self.first_slab.width = out.shape
         check_length(len(values), self.slabs)
         check_length(values.shape[2], self.first_slab.width)
-        self.count, self.averages = values.shape[1], averages
+        self.count = values.shape[1]
         self.out_stride, self.value_stride = out.nbytes // self.slabs, values.nbytes // self.slabs
 
     cdef void work(self, Py_ssize_t task) noexcept nogil:
@@ -99,12 +86,6 @@ cdef class Work(Job):
             kernel(<int16_t*>NULL, self, task)
         elif self.code == dtypes.INT32:
             kernel(<int32_t*>NULL, self, task)
-        elif self.code == dtypes.FLOAT16:
-            kernel(<float16*>NULL, self, task)
-        elif self.code == dtypes.BFLOAT16:
-            kernel(<bfloat16*>NULL, self, task)
-        elif self.code == dtypes.FLOAT32:
-            kernel(<float*>NULL, self, task)
 
 
 cdef void sum_in_table(narrow_t* tag, Work job) noexcept nogil:
@@ -113,18 +94,17 @@ cdef void sum_in_table(narrow_t* tag, Work job) noexcept nogil:
     while start < job.count and not job.is_cancelled():
         stop = min(start + step, job.count)
         if not (
-            add_to_table(tag, s, job.table, job.rows, <int64_t*>job.index.start, start, stop)
+            add_to_table(tag, s, job.rows, <int64_t*>job.index.start, start, stop)
             if job.index.is_wide
-            else add_to_table(tag, s, job.table, job.rows, <int32_t*>job.index.start, start, stop)
+            else add_to_table(tag, s, job.rows, <int32_t*>job.index.start, start, stop)
         ):
             job.failed = True
             return
         start = stop
-    round_table(tag, s, job.table, job.counts, 0, job.rows)
 
 
 cdef void kernel(narrow_t* tag, Work job, Py_ssize_t task) noexcept nogil:
-    if job.table != NULL:
+    if job.index.start != NULL:
         sum_in_table(tag, job)
         return
     cdef Py_ssize_t group = task // job.parts, part = task % job.parts, slab
@@ -136,12 +116,12 @@ cdef void kernel(narrow_t* tag, Work job, Py_ssize_t task) noexcept nogil:
     ):
         s.out = job.first_slab.out + slab * job.out_stride
         s.values = job.first_slab.values + slab * job.value_stride
-        sum_runs(tag, s, job.runs, job.order, job.targets, first, last, job.averages)
+        sum_runs(tag, s, job.runs, job.order, job.targets, first, last)
 
 
-def by_runs(out, values, runs, order, targets, bint averages):
-    """out[:, targets[r]] = sum(values[:, order[runs[r]:runs[r + 1]]]), or for floats the mean"""
-    cdef Work job = Work(out, values, averages)
+def by_runs(out, values, runs, order, targets):
+    """out[:, targets[r]] = sum(values[:, order[runs[r]:runs[r + 1]]])"""
+    cdef Work job = Work(out, values)
     job.pointers = as_indptr(runs, job.count, len(targets))
     if order is not None:
         index_bytes(order, job.count)
@@ -157,18 +137,11 @@ def by_runs(out, values, runs, order, targets, bint averages):
     job.run(job.parts * job.slab_tasks)
 
 
-def by_table(out, table, values, index, counts):
-    """out[0, r] = sum(values[0, index == r]) for one slab, divided by counts[r] if those are given
-
-    `table` is zeroed scratch of the size of `out`: float64 for floats, and otherwise it may be
-    `out` itself.
-    """
-    cdef Work job = Work(out, values, counts is not None)
+def by_table(out, values, index):
+    """out[0, r] += sum(values[0, index == r]), for one slab"""
+    cdef Work job = Work(out, values)
     check_length(job.slabs, 1)
-    job.table = bytes_to_fill(table, job.sum_code, out.size)
     index_bytes(index, job.count)
-    if counts is not None:
-        index_bytes(counts, job.rows)
-    job.index, job.counts = as_index_array(index), as_index_array(counts)
+    job.index = as_index_array(index)
     job.run(1)
     require(not job.failed, "a row of the result for each index")
