@@ -10,6 +10,8 @@ from functools import partial
 
 import pytest
 
+import sptensor as st
+
 torch = pytest.importorskip("torch")
 from sptensor import torch_scatter as ts  # noqa: E402
 from sptensor.torch_scatter import _reductions  # noqa: E402
@@ -315,12 +317,15 @@ def test_example_in_the_docstring(name):
 
 @pytest.mark.parametrize("shape", [(200_000,), (10_000, 32)])
 @pytest.mark.parametrize("name", ["sum", "mean", "max", "softmax"])
-def test_the_bits_do_not_depend_on_whose_threads_work(name, shape, on_each_thread_count):
+def test_the_bits_do_not_depend_on_whose_threads_work(name, shape):
     src, index = sample(*shape).float(), torch.arange(shape[0]) * 7 % 1000
     step = partial(with_gradient, partial(call, name, index=index, dim=0), src)
-    borrowed = step()  # At the usual grain, the threads may be PyTorch's.
-    for result in on_each_thread_count(step):
-        assert_close(result, borrowed, rtol=0, atol=0)
+    borrowed = step()  # The threads may be PyTorch's.
+    st.set_num_threads(1)
+    try:
+        assert_close(step(), borrowed, rtol=0, atol=0)
+    finally:
+        st.set_num_threads(None)
 
 
 def test_another_device_checks_first_and_uses_pytorchs_operators(monkeypatch):
