@@ -62,11 +62,8 @@ _firsts = define("first_entries", _firsts_kernel, shape=_firsts_shape)
 
 def row_sizes(parts: Unpacked) -> Tensor:
     """Return the number of distinct positions in each row."""
-    if parts.is_merged:
-        return _index(*parts.matrix, "indptr", *parts.shape).diff()
-    firsts, rows = _first_entries(parts), _index(*parts.matrix, "rows", *parts.shape)
-    is_first = firsts == torch.arange(firsts.shape[0], device=firsts.device)
-    return reduce(rows, is_first.long(), "sum", parts.shape[0], 0)
+    name = "indptr" if parts.is_merged else "merged indptr"
+    return _index(*parts.matrix, name, *parts.shape).diff()
 
 
 def extremes(parts: Unpacked, values: Tensor, b: Tensor, op: str) -> Tensor:
@@ -90,7 +87,10 @@ def _index_kernel(
         pattern, _ = pattern_of(call, format, (first, second), (rows, columns))
         if not pattern.count:
             return _index_shape(format, first, second, name, rows, columns).zero_()
-        index = pattern.indptr(0) if name == "indptr" else pattern.index(int(name == "columns"))
+        if name.endswith("indptr"):
+            index = pattern.indptr(0) if name == "indptr" else pattern.merged_indptr()
+        else:
+            index = pattern.index(int(name == "columns"))
         result = tensors.from_array(index)
     return result.to(torch.int64, copy=True)
 
@@ -98,7 +98,8 @@ def _index_kernel(
 def _index_shape(
     format: str, first: Tensor, second: Tensor, name: str, rows: int, columns: int
 ) -> Tensor:
-    return first.new_empty(rows + 1 if name == "indptr" else first.shape[0], dtype=torch.int64)
+    size = rows + 1 if name.endswith("indptr") else first.shape[0]
+    return first.new_empty(size, dtype=torch.int64)
 
 
 _index = define("pattern_index", _index_kernel, shape=_index_shape)

@@ -90,6 +90,15 @@ class Pattern:
 
         return bool(self.cached("duplicates", (), find))
 
+    def merged_indptr(self) -> Array:
+        """Return where each row of a matrix would start if its duplicates were merged."""
+
+        def find() -> Array:
+            merged = Pattern(coalesce(self.storage.with_data(self.index(1))), {}, (0, 1))
+            return self.backend.copy_array(merged.indptr(0))
+
+        return self.cached("merged indptr", (0, 1), find)
+
     def first_entries(self) -> Array:
         """Return for each entry the number of the first one at its position."""
 
