@@ -25,7 +25,13 @@ from sptensor.torch._arguments import (
 from sptensor.torch._promotion import at_least_float32, promoted
 from sptensor.torch._reductions import extremes, merged, row_sizes, widenable
 from sptensor.torch._sparse import Unpacked, pattern_of, transposed, unpack_matrix
-from sptensor.torch._sparse_gradient import as_gradient, assist_accumulation, check_table, used_part, used_transpose
+from sptensor.torch._sparse_gradient import (
+    as_gradient,
+    assist_accumulation,
+    check_table,
+    used_part,
+    used_transpose,
+)
 
 
 def spmm(

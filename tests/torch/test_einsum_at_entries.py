@@ -19,7 +19,8 @@ def by_entries(subscripts, coords, values, *factors):
     inputs, output = subscripts.split("->")
     own, *terms = inputs.split(",")
     axes = own[: len(coords)]
-    picks = [torch.eye(SIZES[x], dtype=values.dtype)[k.tolist()] for x, k in zip(axes, coords)]
+    pairs = zip(axes, coords, strict=True)
+    picks = [torch.eye(SIZES[label], dtype=values.dtype)[index.tolist()] for label, index in pairs]
     terms = ["e" + own[len(coords) :], *terms, *("e" + label for label in axes)]
     rest = "".join(label for label in output if label not in axes)
     return torch.einsum(f"{','.join(terms)}->e{rest}", values, *factors, *picks)

@@ -177,7 +177,9 @@ def test_a_table_that_no_sparse_gradient_can_reach_is_refused():
 def test_nothing_outlives_the_bags_and_the_table(format, reduce):
     gc.collect()
     before, table = len(st.torch._memos._MEMOS), leaf(12, 3)
-    st.torch.spmm(some_bags().asformat(format), table, reduce=reduce, sparse_grad=True).sum().backward()
+    st.torch.spmm(
+        some_bags().asformat(format), table, reduce=reduce, sparse_grad=True
+    ).sum().backward()
     table = weakref.ref(table)
     assert table() is None
     assert len(st.torch._memos._MEMOS) == before
