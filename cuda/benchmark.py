@@ -206,7 +206,7 @@ def report(title, ours, peers, traffic, rate):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=CASES, help="run one operation")
+    parser.add_argument("--only", nargs="+", choices=CASES, help="run these operations")
     parser.add_argument("--scale", type=float, default=1, help="multiply the sizes")
     options = parser.parse_args()
     if not (st.cuda.is_available() and torch.cuda.is_available()):
@@ -217,7 +217,7 @@ def main():
     rate = copy_rate(int(2**28 * options.scale))
     print(f"{torch.cuda.get_device_name()}: a copy moves {rate / 1e6:.0f} GB/s; float32 values")
     failures = 0
-    for name in [options.only] if options.only else CASES:
+    for name in options.only or CASES:
         case, sizes = CASES[name]
         for kind in ("uniform", "skewed"):
             for count, last in sizes:
