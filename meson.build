@@ -8,6 +8,14 @@ project(
 
 py = import('python').find_installation(pure: false)
 cpp = meson.get_compiler('cpp')
+if cpp.get_argument_syntax() == 'msvc'
+  error('The kernels use vector extensions that MSVC lacks. See docs/install.md for MinGW or Clang.')
+endif
+if host_machine.system() == 'windows'
+  # Python does not look on PATH for the compiler's own libraries.
+  static = cpp.get_id() == 'gcc' ? ['-static'] : ['-static-libstdc++', '-static-libgcc']
+  add_project_link_arguments(cpp.get_supported_link_arguments(static), language: 'cpp')
+endif
 
 subdir('sptensor/_core')
 subdir('cuda')

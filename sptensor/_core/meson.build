@@ -4,9 +4,13 @@ threads = declare_dependency(
   compile_args: '-DSPTENSOR_THREADS=' + get_option('threads').allowed().to_string('1', '0'),
   dependencies: dependency('threads'),
 )
-numpy_headers = run_command(
-  py, '-c', 'import numpy; print(numpy.get_include())', check: true,
-).stdout().strip()
+# They give the sizes of C's types, so a cross build names the target's own.
+numpy_headers = meson.get_external_property('numpy-include-dir', '')
+if numpy_headers == ''
+  numpy_headers = run_command(
+    py, '-c', 'import numpy; print(numpy.get_include())', check: true,
+  ).stdout().strip()
+endif
 
 cython_flags = [
   '-3',
@@ -44,11 +48,11 @@ cpp_flags = [
 ]
 
 x86_64_v3_flags = ['-mavx2', '-mbmi', '-mbmi2', '-mf16c', '-mfma']
-has_x86_64_v3 = host_machine.cpu_family() == 'x86_64' and cpp.links(
-  'int main() { return __builtin_cpu_supports("avx2"); }',
-  args: x86_64_v3_flags,
-  name: 'x86-64-v3 tier',
-)
+if host_machine.system() == 'windows' and cpp.get_id() == 'gcc'
+  # GCC cannot align the stack for AVX there, yet spills vectors as if it had.
+  x86_64_v3_flags += '-Wa,-muse-unaligned-vector-move'
+endif
+has_x86_64_v3 = host_machine.cpu_family() == 'x86_64' and cpp.has_multi_arguments(x86_64_v3_flags)
 if has_x86_64_v3
   cpp_flags += '-DSPTENSOR_HAS_X86_64_V3'
 endif
@@ -188,6 +192,7 @@ py.install_sources(
   'kernels/simd/__init__.py',
   'runtime/__init__.py',
   'runtime/quota.py',
+  'runtime/system.py',
   'runtime/tier.py',
   'text/__init__.py',
   subdir: 'sptensor/_core',

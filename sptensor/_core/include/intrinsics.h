@@ -275,27 +275,31 @@ inline void cpu_relax() {
 #endif
 }
 
-// Whether this build has the x86-64-v3 tier and this processor can run it.
-inline bool runs_x86_64_v3() {
 #ifdef SPTENSOR_HAS_X86_64_V3
-  // Clang's builtin does not know F16C, which is bit 29 of ECX in CPUID's leaf 1.
-  unsigned eax = 1, ebx, ecx, edx;
-  asm("cpuid" : "+a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx));
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-         __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma") && (ecx >> 29 & 1);
-#else
-  return false;
-#endif
+// Whether the system saves these `states` of registers, and the processor has these `features` of
+// EBX in CPUID's leaf 7, with FMA and F16C. The builtin for this needs GCC's runtime library.
+inline bool runs(unsigned states, unsigned features) {
+  unsigned eax, ebx, ecx, edx;
+  const auto cpuid = [&](unsigned leaf) {
+    asm("cpuid" : "=a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx) : "a"(leaf), "c"(0));
+  };
+  constexpr unsigned FMA_OSXSAVE_AVX_F16C = 1u << 12 | 1u << 27 | 1u << 28 | 1u << 29;
+  if (cpuid(0), eax < 7) return false;
+  if (cpuid(1), FMA_OSXSAVE_AVX_F16C & ~ecx) return false;
+  asm volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+  if (states & ~eax) return false;
+  return cpuid(7), !(features & ~ebx);
 }
-
-// The same for the solver's x86-64-v4 build.
-inline bool runs_x86_64_v4() {
-#ifdef SPTENSOR_HAS_X86_64_V3
-  return runs_x86_64_v3() && __builtin_cpu_supports("avx512f") &&
-         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #else
-  return false;
+inline bool runs(unsigned, unsigned) { return false; }
 #endif
+
+// Whether this build has the x86-64-v3 tier and this processor can run it: BMI1, AVX2 and BMI2.
+inline bool runs_x86_64_v3() { return runs(0x06, 1u << 3 | 1u << 5 | 1u << 8); }
+
+// The same for the solver's x86-64-v4 build: also AVX-512's F, DQ and VL.
+inline bool runs_x86_64_v4() {
+  return runs_x86_64_v3() && runs(0xe6, 1u << 16 | 1u << 17 | 1u << 31);
 }
 
 }  // namespace sptensor

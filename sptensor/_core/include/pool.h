@@ -5,10 +5,6 @@
 // no lock, since a thread can be preempted while it holds one.
 #pragma once
 
-#include <pthread.h>
-#include <signal.h>
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
@@ -96,7 +92,7 @@ class Pool {
     if (resizing.exchange(true)) return;
     stopping = true;
     for (int k = 0; k < worker_count; ++k) wake(k);
-    for (int k = 0; k < worker_count; ++k) pthread_join(workers[k].thread, nullptr);
+    for (int k = 0; k < worker_count; ++k) workers[k].thread.join();
     worker_count = 0;
     stopping = false;
     resizing = false;
@@ -143,7 +139,7 @@ class Pool {
 
   struct alignas(128) Worker {
     Pool* pool;
-    pthread_t thread;
+    Thread thread;
     Semaphore woken;
     std::atomic<size_t> affinity;  // The hash of the affinity that it was last given.
   };
@@ -258,36 +254,18 @@ class Pool {
     --searching;
   }
 
-  // Under an address-space limit, workers may take at most half of what is left.
-  static bool has_room_for(int count) {
-    const size_t size = 2 * (STACK_BYTES + ARENA_BYTES) * count;
-    void* const probe = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return probe != MAP_FAILED && munmap(probe, size) == 0;
+  static void start_serving(void* argument) {
+    Worker* const worker = static_cast<Worker*>(argument);
+    worker->pool->serve(int(worker - worker->pool->workers));
   }
 
   bool start_worker(int number) {
-    pthread_attr_t attributes;
-    if (!has_room_for(number + 1) || pthread_attr_init(&attributes)) return false;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    // A worker inherits this mask, which leaves signals to the program's own threads.
-    sigset_t blocked, former;
-    sigfillset(&blocked);
-    for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &former);
-
-    const auto main = [](void* argument) -> void* {
-      Worker* const worker = static_cast<Worker*>(argument);
-      worker->pool->serve(int(worker - worker->pool->workers));
-      return nullptr;
-    };
+    // Under an address-space limit, workers may take at most half of what is left.
+    if (!has_address_space(2 * (STACK_BYTES + ARENA_BYTES) * (number + 1))) return false;
     Worker& worker = workers[number];
     worker.pool = this;
     worker.affinity = 0;
-    const bool started = !pthread_create(&worker.thread, &attributes, main, &worker);
-    asleep[number] = started;
-    pthread_sigmask(SIG_SETMASK, &former, nullptr);
-    pthread_attr_destroy(&attributes);
-    return started;
+    return asleep[number] = worker.thread.start<start_serving>(&worker, STACK_BYTES);
   }
 };
 

@@ -1,64 +1,23 @@
-// What the pool needs of the system's scheduler: semaphores, CPU affinity and the load.
+// What Linux's scheduler tells the pool, and lets it choose: CPU affinity and the load.
 #pragma once
 
-#include <fcntl.h>
-#include <pthread.h>
-#include <sched.h>
-#include <time.h>
-#include <unistd.h>
+#include "system.h"
 
-#include <cstdint>
+#ifdef __linux__
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sched.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#ifdef __APPLE__
-#include <dispatch/dispatch.h>
-#else
-#include <dlfcn.h>
-#include <link.h>
-#include <semaphore.h>
-#include <sys/syscall.h>
 #endif
 
 namespace sptensor {
-
-inline int64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
-  timespec now;
-  clock_gettime(clock, &now);
-  return int64_t(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
-}
-
-// Unlike signalling a condition variable, posting never waits for the thread that it wakes.
-class Semaphore {
-#ifdef __APPLE__
-  dispatch_semaphore_t count = dispatch_semaphore_create(0);
-
- public:
-  void post() { dispatch_semaphore_signal(count); }
-  void wait() { dispatch_semaphore_wait(count, DISPATCH_TIME_FOREVER); }
-  bool wait_for(int64_t span) {
-    return !dispatch_semaphore_wait(count, dispatch_time(DISPATCH_TIME_NOW, span));
-  }
-#else
-  sem_t count;
-
- public:
-  Semaphore() { sem_init(&count, 0, 0); }
-  void post() { sem_post(&count); }
-  void wait() {
-    while (sem_wait(&count)) {}
-  }
-  bool wait_for(int64_t span) {
-    const int64_t end = nanoseconds(CLOCK_REALTIME) + span;
-    const timespec deadline{time_t(end / 1'000'000'000), long(end % 1'000'000'000)};
-    return !sem_timedwait(&count, &deadline);
-  }
-#endif
-};
 
 #ifdef __linux__
 // With OMP_PROC_BIND, an OpenMP runtime splits the process's cores into places, and pins the main
@@ -118,27 +77,18 @@ inline const cpu_set_t* callers_cores() {
   if (!CPU_EQUAL(&now, &last)) last = now, cores = unpinned(now);
   return &cores;
 }
-#endif
-
-inline int online_cores() {
-  static const int count = int(sysconf(_SC_NPROCESSORS_ONLN));
-  return count;
-}
 
 // How many cores the calling thread's work may run on now.
 inline int usable_cores() {
-#ifdef __linux__
   if (const cpu_set_t* cores = callers_cores()) return CPU_COUNT(cores);
   cpu_set_t cores[8];  // Each holds 1024.
   if (!sched_getaffinity(0, sizeof cores, cores)) return CPU_COUNT_S(sizeof cores, cores);
-#endif
   return online_cores();
 }
 
 // CPU affinity: the cores that a worker may run on.
 struct Affinity {
   size_t hash = 0;  // Of `cores`, for comparing atomically. Zero if they are unknown.
-#ifdef __linux__
   cpu_set_t cores;
 
   // The calling thread's cores, except the one that it is on. When no core is idle, as while BLAS's
@@ -152,13 +102,9 @@ struct Affinity {
     const std::string_view bytes(reinterpret_cast<const char*>(&cores), sizeof cores);
     return {std::hash<std::string_view>()(bytes), cores};
   }
-  void apply_to(pthread_t thread) const {
-    if (hash) pthread_setaffinity_np(thread, sizeof cores, &cores);
+  void apply_to(Thread thread) const {
+    if (hash) pthread_setaffinity_np(thread.handle, sizeof cores, &cores);
   }
-#else
-  static Affinity off_this_core() { return {}; }
-  void apply_to(pthread_t) const {}
-#endif
 };
 
 // The machine's cores less its runnable threads, which /proc/loadavg counts, or else `unknown`.
@@ -172,13 +118,14 @@ inline int idle_cores(int unknown) {
   close(file);
   return found ? online_cores() - runnable : unknown;
 }
-
-inline bool on_main_thread() {
-#ifdef __APPLE__
-  return pthread_main_np();
 #else
-  return syscall(SYS_gettid) == getpid();
+struct Affinity {
+  size_t hash = 0;
+  static Affinity off_this_core() { return {}; }
+  void apply_to(Thread) const {}
+};
+inline int usable_cores() { return online_cores(); }
+inline int idle_cores(int unknown) { return unknown; }
 #endif
-}
 
 }  // namespace sptensor

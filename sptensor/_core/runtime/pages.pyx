@@ -13,6 +13,7 @@ from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, strcpy
+from libcpp.mutex cimport mutex
 
 from sptensor._core.tuning cimport (
     MAX_CACHED_BLOCKS, MAX_CACHED_BYTES, MAX_HUGE_PAGE_WASTE, MIN_CACHED_BYTES, MIN_MAPPED_BYTES
@@ -42,14 +43,9 @@ cdef extern from "huge_pages.h" namespace "sptensor" nogil:
     void unmap(Region region)
 
 
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_mutex_t:
-        pass
-    int pthread_mutex_init(pthread_mutex_t* mutex, void* attributes)
-    int pthread_mutex_lock(pthread_mutex_t* mutex)
-    int pthread_mutex_unlock(pthread_mutex_t* mutex)
-    ctypedef void (*Hook)() noexcept nogil
-    int pthread_atfork(Hook before, Hook in_parent, Hook in_child)
+cdef extern from "system.h" namespace "sptensor" nogil:
+    ctypedef void (*ForkHook)() noexcept nogil
+    void at_fork(ForkHook before, ForkHook in_parent, ForkHook in_child)
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -115,15 +111,15 @@ cdef Block* cache[MAX_CACHED_BLOCKS]
 cdef int cached_count = 0
 cdef size_t cached_bytes = 0
 # It is never held across a call to Python or the system, but is held across a fork.
-cdef pthread_mutex_t cache_mutex
+cdef mutex* cache_mutex = new mutex()
 
 
 cdef void lock_cache() noexcept nogil:
-    pthread_mutex_lock(&cache_mutex)
+    cache_mutex.lock()
 
 
 cdef void unlock_cache() noexcept nogil:
-    pthread_mutex_unlock(&cache_mutex)
+    cache_mutex.unlock()
 
 
 cdef Block* take_and_unlock(int slot) noexcept nogil:
@@ -275,8 +271,7 @@ functions.allocator.realloc = handle_realloc
 functions.allocator.free = handle_free
 cdef object handler = PyCapsule_New(&functions, "mem_handler", NULL)
 
-pthread_mutex_init(&cache_mutex, NULL)
-pthread_atfork(lock_cache, unlock_cache, unlock_cache)
+at_fork(lock_cache, unlock_cache, unlock_cache)
 
 
 cdef object with_our_handler(make, shape, dtype):

@@ -9,10 +9,10 @@ from sptensor._core.tuning cimport (
     GRAIN_NS, MAX_TASK_NS, MIN_CROWDED_NS, POLL_NS, SHARED_GRAIN_NS, TASKS_PER_THREAD
 )
 
-import os
 import threading
 
 from sptensor._core.runtime.quota import cgroup_cores, omp_num_threads
+from sptensor._core.runtime.system import register_at_fork
 
 
 cdef extern from "pool.h" namespace "sptensor" nogil:
@@ -32,19 +32,19 @@ cdef extern from "pool.h" namespace "sptensor" nogil:
 
     int64_t nanoseconds()
     int usable_cores()
-    bint on_main_thread()
+    bint may_be_main_thread()
+    void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)() noexcept nogil)
 
 
 cdef extern from * nogil:
     """
     // threadpoolctl tells this module from any other of its name by this symbol.
     extern "C" {
-    __attribute__((visibility("default"))) int sptensor_has_threads = SPTENSOR_THREADS;
+    SPTENSOR_EXPORT int sptensor_has_threads = SPTENSOR_THREADS;
     }
     """
     bint sptensor_has_threads
     unsigned long PyThread_get_thread_ident()
-    int pthread_atfork(void (*before)(), void (*in_parent)(), void (*in_child)() noexcept nogil)
 
 
 HAS_THREADS = sptensor_has_threads
@@ -53,7 +53,7 @@ MAX_THREADS = 1024
 cdef enum:
     SLICES = 16  # An `OwnerJob` reads its input in this many steps.
 
-cdef Pool pool
+cdef Pool* pool = new Pool()  # Never destroyed, since its workers are still waiting at exit.
 cdef int requested = 0
 cdef int quota = cgroup_cores() or MAX_THREADS
 cdef int from_environment = min(omp_num_threads() or MAX_THREADS, MAX_THREADS)
@@ -197,7 +197,7 @@ cdef class Job:
         cdef int64_t now = nanoseconds()
         if now < self.next_poll:
             return False
-        if self.next_poll and not on_main_thread():
+        if self.next_poll and not may_be_main_thread():
             self.next_poll = INT64_MAX  # Python runs no handler here.
             return False
         if self.next_poll:
@@ -338,5 +338,5 @@ def _stop_workers():
     pool.stop_workers()
 
 
-pthread_atfork(NULL, NULL, forget_workers)
-os.register_at_fork(before=_stop_workers)
+at_fork(NULL, NULL, forget_workers)
+register_at_fork(before=_stop_workers)

@@ -3,10 +3,13 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 from libcpp.vector cimport vector
-from posix.unistd cimport pread
 
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport read_ns
+
+
+cdef extern from "system.h" nogil:
+    ptrdiff_t pread "sptensor::read_at"(int descriptor, void* out, size_t size, int64_t offset)
 
 
 @cython.final

@@ -1,7 +1,6 @@
 """Turning the acceleration of SciPy on and off."""
 
 import importlib
-import os
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import Any, Self
 from sptensor._arguments.extras import require
 from sptensor._arguments.messages import warn
 from sptensor._core.interceptor import MethodInterceptor, set_thresholds
+from sptensor._core.runtime.system import register_at_fork
 from sptensor._interop.accelerate import functions, report
 from sptensor._interop.accelerate.imports import ImportWatcher
 from sptensor._tuning.accelerate import MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY
@@ -30,7 +30,7 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+register_at_fork(after_in_child=_renew_lock)
 
 
 class _InEachWorker:

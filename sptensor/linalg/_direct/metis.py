@@ -6,7 +6,6 @@ SIAM J. Sci. Comput. 20, 1998.
 
 import ctypes
 import importlib
-import os
 import signal
 import sys
 import threading
@@ -19,6 +18,7 @@ import numpy as np
 
 from sptensor._arguments.extras import require
 from sptensor._core.direct.minimum_degree import CompressedGraph
+from sptensor._core.runtime.system import register_at_fork
 from sptensor._tuning import ordering as tuning
 from sptensor._typing import Array
 
@@ -40,7 +40,7 @@ sys.stdout.buffer.write(array.array("i", order))
 """
 
 _lock = threading.RLock()
-os.register_at_fork(
+register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 # Of the size of the C library's own, so that it gives the same numbers as in a new process.
