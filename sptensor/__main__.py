@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import importlib.util
+import io
 import os
 import runpy
 import sys
@@ -91,6 +92,8 @@ def main(arguments: list[str] | None = None) -> int:
         _run(arguments[1:])
         return 0
     args = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows lacks most letters.
     with warnings.catch_warnings():
         warnings.simplefilter("default")
         warnings.showwarning = lambda message, *details: _print_message(message)

@@ -2,7 +2,9 @@ import gc
 import importlib.machinery
 import importlib.util
 import re
+import signal
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -106,6 +108,21 @@ def any_threads(request):
     yield
     st.set_num_threads(None)
     threads.set_grain(grain)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Give a function that schedules a KeyboardInterrupt, by CPU time if the system can."""
+    number = getattr(signal, "SIGPROF", signal.SIGINT)
+    former = signal.signal(number, signal.default_int_handler)
+    if number == signal.SIGINT:
+        timer = threading.Timer(0, signal.raise_signal, [number])
+        yield lambda seconds: (setattr(timer, "interval", seconds), timer.start())
+        timer.cancel()
+    else:
+        yield lambda seconds: signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.signal(number, former)
 
 
 @pytest.fixture

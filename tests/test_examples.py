@@ -13,7 +13,10 @@ import sptensor as st
 
 ROOT = Path(__file__).parents[1]
 CLASSES = (st.csr_array, st.coo_array, st.bsr_array, st.dia_array, st.dok_array, st.lil_array)
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    "README.md",
+    *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md")),
+]
 DOCSTRINGS = {name: getattr(st, name).__doc__ or "" for name in st.__all__}
 DOCSTRINGS |= {
     f"{owner.__name__}.{name}": getattr(owner, name).__doc__ or ""
@@ -60,7 +63,7 @@ def run_doctest(name, text, names):
 
 def run_page(page, until=None):
     """Check a page, which must import what it uses. `until` is a heading at which to stop."""
-    text = (ROOT / page).read_text()
+    text = (ROOT / page).read_text("utf-8")
     text = text[: text.index(until)] if until else text
     return run_doctest(page, text.replace("\n```", "\n\n```"), {})
 
@@ -122,7 +125,7 @@ def test_the_guide_to_tensors():
 
 
 def test_the_reference_lists_every_name():
-    listed = re.findall(r"^   (\w+)$", (ROOT / "docs" / "api.rst").read_text(), re.MULTILINE)
+    listed = re.findall(r"^   (\w+)$", (ROOT / "docs" / "api.rst").read_text("utf-8"), re.MULTILINE)
     assert set(st.__all__) - set(listed) == {"__version__"}
 
 
@@ -152,6 +155,8 @@ def test_docstring(name):
     run_doctest(name, DOCSTRINGS[name], names)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if ">>>" in (ROOT / page).read_text()])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if ">>>" in (ROOT / page).read_text("utf-8")]
+)
 def test_page(page):
     run_page(page)

@@ -99,6 +99,10 @@ def write(
     and elsewhere the path is absent between two renames. A folder that is not a Zarr store is never
     replaced.
 
+    **On Windows** the ACL stays too. A file that is open or mapped, by any program, cannot be
+    replaced: that raises PermissionError, and the file is unchanged. A name in a Zarr folder must
+    be one that a file can have, and must differ from the others by more than case.
+
     **Checksums.**
 
     - HDF5 has Fletcher-32 on data, and the checksummed headers of HDF5 1.10, which readers
@@ -140,7 +144,7 @@ def write(
 
 def holds_labels(path: str) -> bool:
     """Whether `write` can store labels in a file of this name."""
-    return path.lower().rstrip("/").endswith(_ANNDATA_SUFFIXES)
+    return path.lower().rstrip("/" + os.sep).endswith(_ANNDATA_SUFFIXES)
 
 
 def check_target(target: Any, name: str | None) -> str:
@@ -150,7 +154,7 @@ def check_target(target: Any, name: str | None) -> str:
         raise ValueError(f"write: argument #3 'name' is {name!r}, with a NUL or invalid UTF-8")
     if (path := streams.path_of(target)) is None:
         raise TypeError(f"write: argument #1 'target' must be a path, not {type(target).__name__}")
-    path, (suffix, compression) = path.rstrip("/"), streams.suffixes(path)
+    path, (suffix, compression) = path.rstrip("/" + os.sep), streams.suffixes(path)
     if path.lower().endswith((*_ANNDATA_SUFFIXES, *_BINSPARSE_SUFFIXES, ".mat")):
         return path
     if suffix not in (".mtx", ".tns") and (suffix, compression) != (".npz", ""):

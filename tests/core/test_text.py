@@ -127,7 +127,7 @@ def test_a_narrow_float_does_not_round_to_a_tie_first(token, dtype, expected):
     assert st.read_tns(as_file(f"1 {token}"), shape=(1,), dtype=dtype).item(0) == expected
 
 
-@pytest.mark.parametrize("dtype", "bhilBHIL")
+@pytest.mark.parametrize("dtype", "bhipBHIP")
 def test_integer_limits(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     assert st.read_tns(as_file(f"1 {low}\n2 {high}"), shape=(2,), dtype=dtype).data.tolist() == [

@@ -3,7 +3,6 @@
 import ctypes.util
 import hashlib
 import os
-import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from support.samples import assert_same_bits, dense_of, random_array, run_python
+from support.system import needs_fork
 
 import sptensor as st
 from sptensor._core.runtime import quota, threads
@@ -257,6 +257,7 @@ def test_a_forked_child_starts_workers_of_its_own():
     """) == ["64.0", "3", "64.0"]
 
 
+@needs_fork
 def test_forking_while_another_thread_is_in_a_kernel():
     assert output_of("""
         st.set_num_threads(3)
@@ -307,15 +308,6 @@ def test_a_subnormal_sum_follows_the_callers_mode_on_any_thread(any_threads):
     assert not flushed.any()
 
 
-@pytest.fixture
-def ctrl_c():
-    """Return a function that schedules a KeyboardInterrupt after a given CPU time."""
-    former = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    yield lambda seconds: signal.setitimer(signal.ITIMER_PROF, seconds)
-    signal.setitimer(signal.ITIMER_PROF, 0)
-    signal.signal(signal.SIGPROF, former)
-
-
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize(
     "call",
@@ -336,7 +328,7 @@ def test_ctrl_c_ends_a_long_call_and_leaves_its_operands(call, count):
         n = 4 * 10**6
         csr = st.csr_array((np.ones(n), np.zeros(n, int), [0, n]), (1, 1))
         st.set_num_threads({count})
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             {call}

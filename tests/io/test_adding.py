@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import struct
 import warnings
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import scipy.io
 from support.samples import exact_array, run_python
+from support.system import needs_symlinks
 
 import sptensor as st
 
@@ -32,7 +34,9 @@ def contents(path):
 
 def assert_refused(path, message, *arguments, **options):
     before = contents(path.parent)
-    with pytest.raises(ValueError, match=f"^write: {path}: .*{message}.*overwrite=True"):
+    with pytest.raises(
+        ValueError, match=f"^write: {re.escape(str(path))}: .*{message}.*overwrite=True"
+    ):
         st.write(path, *arguments, **options)
     assert contents(path.parent) == before
 
@@ -123,20 +127,25 @@ def test_writers_take_turns(tmp_path, suffix):
 
 
 def test_processes_take_turns(tmp_path):
-    done = run_python(f"""
-        import os, h5py, sptensor as st
-        is_child = not os.fork()
+    code = f"""
+        import os, pathlib, time, h5py, sptensor as st
+        folder = pathlib.Path({str(tmp_path)!r})
+        (folder / f"{{os.getpid()}}.ready").touch()
+        while len([*folder.glob("*.ready")]) < 2:
+            time.sleep(0.01)
         for k in range(8):
-            st.write({str(tmp_path / "a.h5")!r}, [[k]], f"{{is_child}}{{k}}")
-        os._exit(0) if is_child else os.wait()
-    """)
-    assert len(st.list_arrays(tmp_path / "a.h5")) == 16, done.stderr
+            st.write(folder / "a.h5", [[k]], f"{{os.getpid()}} {{k}}")
+    """
+    with ThreadPoolExecutor(2) as pool:
+        assert [done.stderr for done in pool.map(run_python, [code] * 2)] == ["", ""]
+    assert len(st.list_arrays(tmp_path / "a.h5")) == 16
 
 
 def test_a_file_that_is_open_elsewhere(tmp_path):
     st.write(path := tmp_path / "a.h5ad", A)
-    with h5py.File(path, "r"):
-        st.write(path, B, "layers/b")
+    if os.name == "posix":
+        with h5py.File(path, "r"):
+            st.write(path, B, "layers/b")
     with h5py.File(path, "r+"), pytest.raises(BlockingIOError, match="open for writing"):
         st.write(path, B)
     st.testing.assert_equal(st.read(path), A)
@@ -240,14 +249,20 @@ def test_zarr_links_its_other_files_or_else_copies_them(tmp_path, monkeypatch):
         raise PermissionError
 
     st.write(path := tmp_path / "a.zarr", A)
-    (path / "notes").symlink_to("X")
     chunk = (path / "X/data/0").stat()
     st.write(path, B, "layers/b")
     assert os.path.samestat(chunk, (path / "X/data/0").stat())
     monkeypatch.setattr(os, "link", refuse)
     st.write(path, B, "layers/c")
-    assert os.readlink(path / "notes") == "X"
     st.testing.assert_equal(st.read(path), A)
+
+
+@needs_symlinks
+def test_zarr_keeps_a_symbolic_link(tmp_path):
+    st.write(path := tmp_path / "a.zarr", A)
+    (path / "notes").symlink_to("X")
+    st.write(path, B, "layers/b")
+    assert os.readlink(path / "notes") == "X"
 
 
 def test_a_zipped_folder_with_repeated_entries(tmp_path):

@@ -2,11 +2,13 @@
 
 import io
 import os
+import re
 import stat
 
 import numpy as np
 import pytest
 from support.samples import every_dtype, every_format, exact_array, run_python, wide
+from support.system import needs_rlimits
 
 import sptensor as st
 
@@ -106,7 +108,7 @@ def test_contents_tell_the_format(path):
 def test_a_file_that_is_cut_short(path, kept):
     st.write(path, st.eye_array(300, format="csr"))
     os.truncate(path, int(path.stat().st_size * kept))
-    with pytest.raises(ValueError, match=f"^read: {path}: "):
+    with pytest.raises(ValueError, match=f"^read: {re.escape(str(path))}: "):
         st.read(path)
 
 
@@ -114,7 +116,7 @@ def test_a_missing_file_or_member(path):
     with pytest.raises(FileNotFoundError):
         st.read(path)
     st.write(path, st.eye_array(2))
-    with pytest.raises(ValueError, match=f"^read: {path}: it has no member 'Y'"):
+    with pytest.raises(ValueError, match=f"^read: {re.escape(str(path))}: it has no member 'Y'"):
         st.read(path, "Y")
 
 
@@ -137,6 +139,7 @@ def test_what_cannot_be_written(tmp_path, target, a, name, message):
     assert not os.listdir(tmp_path)
 
 
+@needs_rlimits
 def test_a_full_disk_leaves_the_old_file(path):
     st.write(path, st.eye_array(2))
     done = run_python(f"""
@@ -162,7 +165,9 @@ def test_contents_are_synced_before_the_name_and_the_folder_after(path, monkeypa
 
     monkeypatch.setattr(os, "fsync", fsync)
     st.write(path, st.eye_array(2))
-    assert ({*events[:-1]}, events[-1]) == ({(False, False)}, (True, True))
+    if os.name == "posix":  # Windows cannot sync a folder.
+        assert events.pop() == (True, True)
+    assert {*events} == {(False, False)}
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

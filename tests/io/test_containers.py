@@ -1,11 +1,13 @@
 """HDF5 and Zarr: the layouts of other programs, and damaged or hostile files."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from support.samples import exact_array
+from support.system import HAS_SYMLINKS
 
 import sptensor as st
 from sptensor._io.containers import datasets
@@ -243,20 +245,20 @@ def test_damaged_zarr(tmp_path):
             file = path / "X" / name / ".zarray"
             file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
+    def link():
+        (path / "X/data/0").symlink_to((path / "X/data/0").rename(outside))
+
     for damage, message in [
         ((path / "X/data/0").unlink, "a chunk of 'X/data' is missing"),
         (lambda: (path / "X/data/0").write_bytes(b"0" * 99), "damaged"),
-        (
-            lambda: (path / "X/data/0").symlink_to((path / "X/data/0").rename(outside)),
-            "not followed",
-        ),
+        *[(link, "not followed")] * HAS_SYMLINKS,
         (lambda: edit(shape=[2**40]), "is missing"),
         (lambda: edit(chunks=[2**40]), "cannot hold"),
         (lambda: edit(filters=[{"id": "pickle"}]), "never unpickled"),
     ]:
         st.write(path, A)
         damage()
-        with pytest.raises(ValueError, match=f"^read: {path}: .*{message}"):
+        with pytest.raises(ValueError, match=f"^read: {re.escape(str(path))}: .*{message}"):
             st.read(path)
     (path / ".zgroup").unlink()
     with pytest.raises(FileExistsError, match="not a Zarr store"):

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.samples import run_python
+from support.system import HAS_SYMLINKS
 
 import sptensor as st
 from sptensor._io.containers import archive, hdf5
@@ -310,7 +311,8 @@ def test_an_unreadable_member_leaves_the_others(tmp_path, kind):
     if kind == "hdf5":
         root["obs"], root["far"] = h5py.SoftLink("/good"), h5py.ExternalLink("none.h5", "/X")
     else:
-        (path / "far").symlink_to(tmp_path)
+        if HAS_SYMLINKS:
+            (path / "far").symlink_to(tmp_path)
         create(root, "torn", (2, 2), "f4", (2, 2))
         (path / "torn/zarr.json").write_text("{")
     del root

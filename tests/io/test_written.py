@@ -233,9 +233,9 @@ def test_the_new_copy_starts_private(tmp_path, monkeypatch, suffix):
 @pytest.mark.parametrize("platform", ["linux", "darwin"])
 def test_a_zarr_folder_is_exchanged_in_one_step(tmp_path, monkeypatch, platform):
     st.write(path := tmp_path / "a.zarr", A)
-    renames, rename = [], os.rename
+    renames, rename = [], os.replace
     monkeypatch.setattr(sys, "platform", platform)
-    monkeypatch.setattr(os, "rename", lambda *names: renames.append(rename(*names)))
+    monkeypatch.setattr(os, "replace", lambda *names: renames.append(rename(*names)))
     st.write(path, 2 * A)
     assert (bool(renames), os.listdir(tmp_path)) == (platform != "linux", [path.name])
     st.testing.assert_equal(st.read(path), 2 * A)

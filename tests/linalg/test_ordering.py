@@ -1,7 +1,6 @@
 """Orderings are permutations, leave little fill, and follow from the pattern alone."""
 
 import ctypes
-import signal
 import sys
 from types import SimpleNamespace
 
@@ -150,15 +149,13 @@ def test_an_unsymmetric_pattern_is_refused():
         EliminationTree(np.array([1], "i4"), np.array([0, 1, 1]), np.arange(2, dtype="i4"))
 
 
-def test_ctrl_c_leaves_a_graph_usable(any_threads):
+def test_ctrl_c_leaves_a_graph_usable(ctrl_c, any_threads):
     graph = CompressedGraph(*pattern_of(grid(300, 300)))
     expected = graph.minimum_degree(2)
-    former = signal.signal(signal.SIGPROF, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012 (the signal may come in any of the calls)
-        signal.setitimer(signal.ITIMER_PROF, 0.005)
+        ctrl_c(0.005)
         while True:
             graph.minimum_degree(2)
-    signal.signal(signal.SIGPROF, former)
     assert np.array_equal(graph.minimum_degree(2), expected)
 
 
@@ -184,7 +181,7 @@ def test_metis_gives_the_same_order_in_a_process_of_its_own(monkeypatch):
 
 def test_metis_leaves_the_random_numbers_of_c_alone():
     pytest.importorskip("pymetis")
-    libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     libc.srand(5)
     expected = libc.rand()
     libc.srand(5)

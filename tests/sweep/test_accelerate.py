@@ -13,7 +13,7 @@ import sptensor as st
 from sptensor._core.interceptor import set_thresholds
 from sptensor._tuning.accelerate import MIN_ACCELERATED_ENTRIES, PRODUCTS_PER_ENTRY
 
-SCIPY_DTYPES = [dtype for dtype in DTYPES if dtype.char in "?bBhHiIlLfdFD"]
+SCIPY_DTYPES = [dtype for dtype in DTYPES if dtype.char in "?bBhHiIlLqQfdFD"]
 UFUNCS = (
     "sqrt log1p expm1 sign rint floor ceil trunc sin tan sinh tanh arcsin arctan arcsinh arctanh"
 )

@@ -18,7 +18,10 @@ from sptensor._core.kernels.indices import UNSORTED, order_of
 from sptensor._core.storage import Compressed, Coordinates, coordinate_dtype, index_dtype
 from sptensor._typing import AnyStorage, Array, DType, Shape
 
-_SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLfdFD"))
+# Two of C's integer types have one size. Their dtypes compare equal, but their scalars differ in
+# class, and our results would have the wrong one: for long long, and on Windows for int and long.
+_SHARED_CODES = "?bBhHfdFD" + ("iIlL" if np.dtype("l").itemsize == 8 else "qQ")
+_SHARED_DTYPES = frozenset(map(np.dtype, _SHARED_CODES))
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
@@ -29,8 +32,7 @@ def require(condition: object, reason: str = ARGUMENTS) -> None:
 
 
 def require_dtype(dtype: DType) -> DType:
-    # np.longlong compares equal to int64, but its scalars have a class that our results would lose.
-    if dtype not in _SHARED_DTYPES or dtype.char in "qQ":
+    if dtype not in _SHARED_DTYPES or dtype.char not in _SHARED_CODES:
         raise Declined(f"dtype {dtype}")
     return dtype
 

@@ -202,7 +202,7 @@ def multiply(a: Any, other: Any) -> Any:
     dtype = np.promote_types(a.dtype, require_dtype(other.dtype))
     scales_lines = (other.shape == (rows, 1)) != (a.format == "csc")
     is_short = a.data.size < tuning.LONG_ROW * other.size
-    if scales_lines and is_short and dtype.char not in "fdlL":
+    if scales_lines and is_short and dtype.char not in "fdlLqQ":
         require_entries(a.data.size, tuning.NEVER)
     a = a.tocsr() if a.format == "coo" else a
     storage, factors = view(a), as_contiguous(np.asarray(other).reshape(-1))

@@ -9,9 +9,9 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from sptensor._io.access.permissions import copy_access
+from sptensor._io.access.system import system
 
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -24,11 +24,10 @@ def _hidden_name(path: str) -> str:
 
 def _create(path: str, model: str | None) -> BinaryIO:
     """Open a new file that has the access of `model`, or else the default."""
-    mode = 0o600 if model else 0o666
-    file = open(path, "x+b", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    file = open(path, "x+b", opener=lambda *_: system.create_file(path, model))  # noqa: SIM115
     try:
         if model:
-            copy_access(model, path)
+            system.copy_access(model, path)
     except BaseException:
         file.close()
         raise
@@ -47,7 +46,7 @@ def _sync_file(file: BinaryIO) -> None:
 
 
 def _sync_folder(folder: str) -> None:
-    """Make a folder's names durable, if we may read it and its file system can."""
+    """Make a folder's names durable, if we may read it and its file system can. Windows cannot."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -60,8 +59,11 @@ def _sync_folder(folder: str) -> None:
 
 
 @contextmanager
-def atomic_write(path: str) -> Iterator[BinaryIO]:
-    """Yield a temporary file beside `path`, and rename it to `path` if the block succeeds."""
+def atomic_write(path: str, reader: Any = None) -> Iterator[BinaryIO]:
+    """Yield a temporary file beside `path`, and rename it to `path` if the block succeeds.
+
+    `reader` is what the caller has open on the old file. It may be closed when the block ends.
+    """
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
@@ -78,7 +80,7 @@ def atomic_write(path: str) -> Iterator[BinaryIO]:
         with _create(temporary, None if mode is None else destination) as file:
             yield file
             _sync_file(file)
-        os.replace(temporary, destination)
+        system.rename(temporary, destination, reader)
         _sync_folder(folder)
     except BaseException as error:
         with suppress(OSError):
@@ -92,11 +94,13 @@ def atomic_folder(
     path: str, files: Mapping[str, bytes], keeps: Callable[[str], bool] | None = None
 ) -> None:
     """Replace `path` with a folder of `files`, and of the old paths for which `keeps` is true."""
+    if bad := [x for key in files for x in key.split("/") if not system.is_file_name(x)]:
+        raise ValueError(f"write: {bad[0]!r} cannot be the name of a file or folder on this system")
     _check_writable(path)
     destination = os.path.realpath(path)
     new, is_replaced = _hidden_name(destination), os.path.exists(destination)
     try:
-        os.mkdir(new, 0o700 if is_replaced else 0o777)
+        system.create_folder(new, destination if is_replaced else None)
         folders = [""]
         if keeps:
             folders += _link_all(destination, new, "", lambda key: key not in files and keeps(key))
@@ -112,9 +116,9 @@ def atomic_folder(
         for key in reversed(folders):  # The root comes last, so it hides the rest until then.
             if is_replaced:
                 model = _model(destination, key, os.path.isdir)
-                copy_access(model or destination, os.path.join(new, key))
+                system.copy_access(model or destination, os.path.join(new, key))
             _sync_folder(os.path.join(new, key))
-        (_exchange if is_replaced else os.rename)(new, destination)
+        (_exchange if is_replaced else system.rename)(new, destination)
         _sync_folder(os.path.dirname(destination))
     except OSError as error:
         if error.errno and (error.filename or new).startswith(new):
@@ -131,8 +135,8 @@ def _link_all(old: str, new: str, prefix: str, keeps: Callable[[str], bool]) -> 
     folders = []
     for key in filter(keeps, (prefix + name for name in os.listdir(os.path.join(old, prefix)))):
         source, target = os.path.join(old, key), os.path.join(new, key)
-        if os.path.islink(source):
-            os.symlink(os.readlink(source), target)
+        if system.is_link(source):
+            os.symlink(os.readlink(source), target, os.path.isdir(source))
         elif os.path.isdir(source):
             os.mkdir(target)
             folders += [key, *_link_all(old, new, f"{key}/", keeps)]
@@ -168,17 +172,17 @@ def _exchange(new: str, old: str) -> None:
         return
     aside = _hidden_name(old)
     try:
-        os.rename(old, aside)
-        os.rename(new, old)
+        system.rename(old, aside)
+        system.rename(new, old)
     finally:
         if os.path.exists(aside):
-            os.rename(aside, new if os.path.exists(old) else old)
+            system.rename(aside, new if os.path.exists(old) else old)
 
 
 def _delete(path: str) -> None:
     """Delete a file or folder as far as we may, with any read-only folders in it."""
     with suppress(OSError):
-        if os.path.islink(path) or not os.path.isdir(path):
+        if system.is_link(path) or not os.path.isdir(path):
             return os.unlink(path)
         with suppress(OSError):
             os.chmod(path, 0o700)

@@ -1,12 +1,13 @@
 """Writing groups and datasets to a new HDF5 file, or to a copy of an old one, through h5py."""
 
+import errno
 from functools import partial
 from typing import Any
 
 from sptensor._arguments.extras import require
 from sptensor._io.access.atomic import atomic_write
-from sptensor._io.access.lock import exclude_hdf5_writers
 from sptensor._io.access.progress import progress_bar
+from sptensor._io.access.system import system
 from sptensor._io.containers import hdf5_text
 from sptensor._io.containers.edits import Edit, Node, Plan
 from sptensor._io.containers.hdf5 import linked
@@ -30,15 +31,15 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool, is_matlab: boo
         with atomic_write(path) as new, h5py.File(new, "w", **options) as file:
             _apply(file, plan(lambda _: None), progress)
         return
-    if not h5py.is_hdf5(path):
-        open(path, "rb").close()  # This raises if the cause is a lack of permission.
-        raise ValueError("it is not an HDF5 file")
-    with open(path, "rb") as old:
-        exclude_hdf5_writers(old)
+    if (old := system.open_without_writers(path)) is None:  # Replacing it would lose their data.
+        raise BlockingIOError(errno.EAGAIN, "It is open for writing elsewhere", path)
+    with old:
+        if not h5py.is_hdf5(path):
+            raise ValueError("it is not an HDF5 file")
         with h5py.File(CheckedStream(old), "r") as file:
             edit = plan(partial(_find, file))
         # A copy of the bytes keeps what HDF5's own copying would not, such as references.
-        with atomic_write(path) as new:
+        with atomic_write(path, old) as new:
             old.seek(0)
             shutil.copyfileobj(old, new, 1 << 20)
             size = new.tell()

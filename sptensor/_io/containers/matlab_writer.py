@@ -32,11 +32,12 @@ def write(path: str, storage: AnyStorage, name: str, adds: bool, progress: bool)
     contents = _NEW_HEADER
     if adds:
         with open(path, "rb") as file:
-            if file.read(HEADER_BYTES)[-4:] in _VERSION_7_3:
-                plan = partial(_edit_7_3, name, _as_matlab_holds(storage))
-                return hdf5_writer.write_tree(path, plan, adds, progress, is_matlab=True)
+            is_hdf5 = file.read(HEADER_BYTES)[-4:] in _VERSION_7_3
             file.seek(0)
-            contents = file.read()
+            contents = b"" if is_hdf5 else file.read()
+        if is_hdf5:
+            plan = partial(_edit_7_3, name, _as_matlab_holds(storage))
+            return hdf5_writer.write_tree(path, plan, adds, progress, is_matlab=True)
     # Sizes are int32, and a variable's bytes are counted in uint32. An entry takes up to 20.
     most_bytes = 20 * len(storage.data) + 4 * storage.shape[1]
     if max(storage.shape) >= 2**31 or most_bytes >= 2**32 - 2**20:

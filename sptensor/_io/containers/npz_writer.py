@@ -1,5 +1,6 @@
 """Adding or replacing one array in an .npz file that may hold other members."""
 
+import os
 import zipfile
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +37,8 @@ def add(path: str, a: Any, name: str | None, as_csr: Callable[[], Any], progress
         raise ValueError(
             f"write: argument #3 'name' is {name!r}, but cannot end in '_', '.' or '/'"
         )
+    if name and os.altsep and os.sep in name:  # zipfile would turn it into a slash.
+        raise ValueError(f"write: argument #3 'name' is {name!r}, but cannot hold a backslash")
     if not name and not is_single and prefix is None and held:
         raise ValueError(f"it holds other members, such as {min(held)!r}, so give a name")
     # `replaced` are the members to drop, and `taken` the names that the new array needs.
@@ -48,7 +51,7 @@ def add(path: str, a: Any, name: str | None, as_csr: Callable[[], Any], progress
         taken = {name or "", *(prefix + part for part in _PARTS)}
     if clashing := (held - replaced) & taken:
         raise ValueError(f"it has the member {min(clashing)!r} for something else")
-    with zipfile.ZipFile(path) as old, atomic_write(path) as stream:
+    with zipfile.ZipFile(path) as old, atomic_write(path, old) as stream:
         if held and not any(key.endswith(".npy") for key in old.namelist()):
             raise ValueError("it is a zip file, but not an .npz file")
         if prefix is None:

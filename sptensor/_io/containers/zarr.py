@@ -6,8 +6,8 @@ import posixpath
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import numpy as np
@@ -118,13 +118,28 @@ class Tree:
         )
 
 
+def exact_lookup(root: Path) -> Callable[[str], bool]:
+    """Return a test of whether a key is in a folder, letter for letter.
+
+    The system's own test may ignore case, or take the key for a drive, a device or another path.
+    """
+    names_in = cache(lambda path: {*os.listdir(path)} if path.is_dir() else ())
+
+    def has(key: str) -> bool:
+        parts = PurePosixPath(key).parts
+        return all(part in names_in(root.joinpath(*parts[:k])) for k, part in enumerate(parts))
+
+    return has
+
+
 def _folder_tree(folder: str) -> Tree:
     root = Path(folder).resolve()
+    has = exact_lookup(root)
 
     def inside(path: Path) -> Path:
         if not path.resolve().is_relative_to(root):
             raise ValueError(
-                f"'{path.relative_to(root)}' is a link to another file, which is not followed"
+                f"'{path.relative_to(root).as_posix()}' is a link to another file, which is not followed"
             )
         return path
 
@@ -147,7 +162,7 @@ def _folder_tree(folder: str) -> Tree:
         return sizes
 
     def open(key: str) -> IO[bytes] | None:
-        return inside(root / key).open("rb") if (root / key).is_file() else None
+        return inside(root / key).open("rb") if has(key) and (root / key).is_file() else None
 
     tree = Tree(require("zarr", "zarr").storage.LocalStore(root, read_only=True), "", files, open)
     return tree

@@ -15,7 +15,7 @@ from sptensor._io.access.progress import progress_bar
 from sptensor._io.containers.archive import new_zip
 from sptensor._io.containers.datasets import ALL_CHUNKS
 from sptensor._io.containers.edits import Edit, Node, Plan, copy_entries
-from sptensor._io.containers.zarr import NODE_FILES, is_store, zip_root
+from sptensor._io.containers.zarr import NODE_FILES, exact_lookup, is_store, zip_root
 
 _CHUNK_ELEMENTS = 1 << 18
 
@@ -45,8 +45,11 @@ class _Store:
 
 def _folder_store(folder: str) -> _Store:
     root = Path(folder).resolve()
+    has = exact_lookup(root)
 
     def listing(path: str) -> list[str]:
+        if os.path.lexists(root / path) and not has(path):
+            raise ValueError(f"this system takes {path!r} for another name that is in use")
         if (root / path).resolve() != root / path:
             raise ValueError(f"{path!r} is a link, which is not followed")
         if (root / path).is_file():
@@ -92,7 +95,7 @@ def write_tree(path: str, plan: Plan, adds: bool, progress: bool) -> None:
 
         if not is_zipped:
             return atomic_folder(path, files, keeps if adds else None)
-        with atomic_write(path) as stream, new_zip(stream, compressed=False) as new:
+        with atomic_write(path, archive) as stream, new_zip(stream, compressed=False) as new:
             if archive:
                 copy_entries(
                     archive, new, lambda x: not x.startswith(root) or keeps(x[len(root) :])

@@ -34,7 +34,7 @@ from sptensor._typing import AnyStorage, Array, DType, Operand, Shape
 Band = tuple[int, Array]
 
 # The dtypes that a sum keeps, each with the dtype in which it is added.
-_TRACE_DTYPES = {dtype: TOTAL_DTYPES[dtype.kind] for dtype in map(np.dtype, "ldfDF")}
+_TRACE_DTYPES = {dtype: TOTAL_DTYPES[dtype.kind] for dtype in map(np.dtype, "pdfDF")}
 _MAX_SINGLE = float(np.finfo(np.float32).max)
 
 

@@ -32,7 +32,7 @@ def check_room(function: str, entries: int, itemsize: int) -> None:
         return
     with suppress(MemoryError, ValueError):
         if size <= _room():
-            np.empty(size, np.uint8)  # This meets any limit on the address space.
+            np.empty(size, np.uint8)  # This meets any limit on the address space, and Windows' own.
             return
     raise MemoryError(
         f"{function}: the factors would have {entries:,} entries and take {size / 1e9:,.2f} GB, "

@@ -9,10 +9,12 @@ import importlib
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from typing import Any
 
 import numpy as np
 
@@ -40,9 +42,7 @@ sys.stdout.buffer.write(array.array("i", order))
 """
 
 _lock = threading.RLock()
-register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 # Of the size of the C library's own, so that it gives the same numbers as in a new process.
 _random_state = (ctypes.c_int32 * 32)()
 
@@ -76,11 +76,10 @@ def nested_dissection(function: str, graph: CompressedGraph) -> Array:
         order = _in_child(function, given, graph.nodes)
     if order is None:
         weights, indptr, indices = np.split(given, [graph.nodes, 2 * graph.nodes + 1])
-        with _lock, _c_library_preserved():
-            order, _ = pymetis.nested_dissection(
-                pymetis.CSRAdjacency(indptr, indices),
-                vweights=weights,
-                options=pymetis.Options(**_OPTIONS),
+        adjacency, options = pymetis.CSRAdjacency(indptr, indices), pymetis.Options(**_OPTIONS)
+        with _lock:
+            order, _ = _preserving_c_library(
+                lambda: pymetis.nested_dissection(adjacency, vweights=weights, options=options)
             )
     return graph.expand(np.asarray(order, np.int32))
 
@@ -97,7 +96,7 @@ def _in_child(function: str, given: Array, nodes: int) -> Array | None:
         return None
     with child:
         try:
-            output, _ = child.communicate(given.tobytes())
+            output = _exchange(child, given)
         finally:
             child.kill()
             child.wait()
@@ -111,9 +110,22 @@ def _in_child(function: str, given: Array, nodes: int) -> Array | None:
     return np.frombuffer(output[1:], np.int32)
 
 
-@contextmanager
-def _c_library_preserved() -> Iterator[None]:
+def _exchange(child: Popen[bytes], given: Array) -> bytes:
+    """Like `communicate`, whose wait Ctrl-C cannot end on Windows."""
+    assert child.stdin
+    with suppress(OSError), child.stdin:  # The child may have ended already.
+        child.stdin.write(given.data)
+    child.stdin = None
+    while True:
+        with suppress(TimeoutExpired):
+            return child.communicate(timeout=0.1)[0]
+
+
+def _preserving_c_library(call: Callable[[], Any]) -> Any:
     """Undo METIS's seeding of `rand`, and its loss of the flags of two signals' handlers."""
+    if sys.platform == "win32":  # Each thread has its own `rand`, and handlers have no flags.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(call).result()
     libc = ctypes.CDLL(None)
     libc.initstate.restype = ctypes.c_void_p
     with ExitStack() as undo:
@@ -123,4 +135,4 @@ def _c_library_preserved() -> Iterator[None]:
             undo.callback(libc.sigaction, number, action, None)
         previous = libc.initstate(1, _random_state, ctypes.c_size_t(ctypes.sizeof(_random_state)))
         undo.callback(libc.setstate, ctypes.c_void_p(previous))
-        yield
+        return call()

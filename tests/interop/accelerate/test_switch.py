@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import multiprocessing
 import os
 import re
 import subprocess
@@ -288,6 +289,8 @@ def test_run_refuses(tmp_path, arguments):
 
 @pytest.mark.parametrize("start", ["fork", "spawn", "forkserver", "joblib"])
 def test_run_accelerates_the_workers(tmp_path, start):
+    if start != "joblib" and start not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
     code = f"""
     import multiprocessing
     with multiprocessing.get_context({start!r}).Pool(1) as pool:

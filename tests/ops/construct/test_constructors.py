@@ -81,7 +81,7 @@ def test_element_count_does_not_wrap():
         a.toarray()
 
 
-@pytest.mark.parametrize("dtype", [*"bhilBHIL", ">i4", ">u8"])
+@pytest.mark.parametrize("dtype", [*"bhipBHIP", ">i4", ">u8"])
 def test_any_integer_dtype_of_indices(dtype):
     a = st.coo_array(([1, 2], np.array([[0, 3], [2, 1]], dtype)))
     assert_sound(a)
