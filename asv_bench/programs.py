@@ -8,11 +8,10 @@ import statistics
 import timeit
 
 import numpy as np
-from benchmarks import algebra, direct, formats, graphs, inputs, programs, unchanged
+from benchmarks import algebra, direct, formats, graphs, inputs, programs
 
 SUITES = {
     "programs": programs,
-    "unchanged": unchanged,
     "formats": formats,
     "algebra": algebra,
     "direct": direct,
