@@ -17,22 +17,27 @@ build:
   number: ${{ build_number }}
   string: ${{ device }}_py${{ python | version_to_buildstring }}h${{ hash }}_${{ build_number }}
   skip:
-    - not linux
+    - cuda and not linux
     - match(python, "<3.11")
     - cuda and match(cuda_compiler_version, "<13")
   variant:
     # The solver takes the CUDA build where it finds a driver, and this one elsewhere.
     down_prioritize_variant: ${{ 0 if cuda else 1 }}
   script:
-    file: build.sh
+    file: build  # With .sh, or on Windows .bat.
     env:
       CUDA: ${{ "enabled" if cuda else "disabled" }}
       GPU_ARCHITECTURES: ${{ env.get("GPU_ARCHITECTURES", default="") }}
 
 requirements:
   build:
-    - ${{ compiler("cxx") }}
-    - ${{ stdlib("c") }}
+    - if: win
+      then:  # MinGW with the UCRT.
+        - ${{ compiler("m2w64_cxx") }}
+        - ${{ stdlib("m2w64_c") }}
+      else:
+        - ${{ compiler("cxx") }}
+        - ${{ stdlib("c") }}
     - if: cuda
       then: ${{ compiler("cuda") }}
     - ninja
@@ -50,7 +55,7 @@ requirements:
     - numpy >=2.0
     - ml_dtypes >=0.5.4
     # It is optional, and speeds up large factorisations.
-    - if: x86_64
+    - if: linux and x86_64
       then: pymetis >=2025.2.2
     - if: cuda
       then:
