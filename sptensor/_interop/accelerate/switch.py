@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import os
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ from typing import Any, Self
 from sptensor._arguments.extras import require
 from sptensor._arguments.messages import warn
 from sptensor._core.interceptor import MethodInterceptor, set_thresholds
+from sptensor._core.runtime.system import register_at_fork
 from sptensor._interop.accelerate import functions, report
 from sptensor._interop.accelerate.imports import ImportWatcher
 from sptensor._interop.accelerate.pyg import detours as pyg
@@ -32,7 +32,7 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+register_at_fork(after_in_child=_renew_lock)
 
 
 class _InEachWorker:
