@@ -23,7 +23,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.eval_frame import get_eval_frame_callback  # type: ignore[attr-defined]
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
@@ -66,7 +66,7 @@ def untraced(function: F) -> F:
 
 
 def is_eager(*args: Any) -> bool:
-    """Whether these are numbers or plain CPU tensors, and only reverse-mode autograd is watching."""
+    """Whether these are numbers or plain CPU tensors, and nothing but autograd is watching."""
     if torch.compiler.is_dynamo_compiling():
         return False
     for x in args:

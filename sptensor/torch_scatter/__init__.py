@@ -4,10 +4,12 @@ A port is one changed import. ``python -m sptensor run`` needs none: there ``imp
 gives this module, unless the real package is installed.
 
 Derivatives of any order work, as do ``torch.func`` and ``torch.compile``. TorchScript does not,
-nor forward mode through a product. On the CPU, an index along one axis goes to sptensor's kernels. PyTorch's own operators answer small
-sums, products, any other index, and other devices. With
-``torch.use_deterministic_algorithms(True)``, large calls on a GPU use sptensor's CUDA build if it
-is installed. The index is checked first on a GPU, which waits for it.
+nor forward mode through a product.
+
+On the CPU, an index along one axis goes to sptensor's kernels. PyTorch's own operators answer small
+calls, products, any other index, and other devices. On a GPU the index is checked first, which
+waits for it. With ``torch.use_deterministic_algorithms(True)``, large calls there use sptensor's
+CUDA build if it is installed.
 
 **Differences from the package.** Each replaces a crash or a wrong number.
 

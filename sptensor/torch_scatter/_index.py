@@ -139,8 +139,8 @@ def grouping(
         return index, dim, length_to_hold(index, 1)
     if not isinstance(dim_size, (int, torch.SymInt)):
         dim_size = operator.index(dim_size)
-    if torch.compiler.is_dynamo_compiling():
-        torch._check(dim_size >= 0)  # A size that comes from a tensor cannot be compared.
+    if torch.compiler.is_dynamo_compiling():  # A size from a tensor cannot be compared there.
+        torch._check(dim_size >= 0)  # type: ignore[no-untyped-call]
     elif dim_size < 0:
         raise ValueError(f"{function}: 'dim_size' is {dim_size}, but cannot be negative")
     return index, dim, dim_size
@@ -153,7 +153,7 @@ def length_to_hold(index: Tensor, extra: int) -> int:
     if index.ndim == 1 and is_eager(index):
         array = index.numpy()
         return max(int(array[array.argmax()]) + extra, 0)
-    return torch.sym_max(index.max().item() + extra, 0)  # type: ignore[no-any-return,no-untyped-call]
+    return torch.sym_max(index.max().item() + extra, 0)  # type: ignore[no-untyped-call]
 
 
 def check_range(function: str, index: Tensor, size: int) -> None:

@@ -46,7 +46,9 @@ def has_kernel(src: Tensor, index: Tensor) -> bool:
     if index.ndim != 1:
         return False
     if src.is_cpu:
-        return src.is_floating_point() or (_is_large(src.numel(), index.numel()) and src.dtype != torch.bool)
+        return src.is_floating_point() or (
+            _is_large(src.numel(), index.numel()) and src.dtype != torch.bool
+        )
     return (
         src.is_cuda
         and torch.are_deterministic_algorithms_enabled()
@@ -98,7 +100,9 @@ def add_into(function: str, out: Tensor, src: Tensor, index: Tensor, dim: int) -
     size = out.shape[dim]
     # A separate result costs a pass over `out`, which pays only if `src` is the larger.
     if src.dtype in _HALVES or (
-        _is_large(src.numel(), index.numel()) and 2 * size <= src.shape[dim] and has_kernel(src, index)
+        _is_large(src.numel(), index.numel())
+        and 2 * size <= src.shape[dim]
+        and has_kernel(src, index)
     ):
         return out.add_(run(function, total, src, index, dim, size))
     return out.scatter_add_(dim, expanded(checked(function, index, size), src, dim), src)
@@ -127,7 +131,12 @@ def mean(
     """Return the sum of each group, plus `start`, divided by its count."""
     is_real = src.is_floating_point()
     is_exact = src.dtype not in _HALVES and src.shape[dim] <= 2**24  # Whether it holds any count.
-    if start is None and is_real and (not is_exact or _is_large(src.numel(), index.numel())) and has_kernel(src, index):
+    if (
+        start is None
+        and is_real
+        and (not is_exact or _is_large(src.numel(), index.numel()))
+        and has_kernel(src, index)
+    ):
         return _scatter.reduce(index, src, "mean", size, dim)
     if start is None and is_real and is_exact:
         return total(src, index, dim, size) / counts(src, index, dim, size, src.dtype).clamp_(min=1)

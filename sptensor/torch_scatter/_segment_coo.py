@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from sptensor.torch_scatter._docstrings import COO_INDEX, GATHERED, OVERWRITTEN, documented
-from sptensor.torch_scatter._index import check_out, fitted, as_integers, last_axis, resized
+from sptensor.torch_scatter._index import as_integers, check_out, fitted, last_axis, resized
 from sptensor.torch_scatter._reductions import run, spread
 from sptensor.torch_scatter._scatter import located, reduced
 

@@ -97,7 +97,7 @@ def scatters(rng):
     for op in "sum", "max", "argmax":
         st.scatter_reduce(index, values, op), st.scatter_reduce(st.ScatterPlan(index), values, op)
     st.scatter_reduce(index, values.astype("f2"), "sum")
-    for step in 1, 30:  # With more groups than values, no thread count takes a table.
+    for step in 1, 50:  # With many more groups than values, no thread count takes a table.
         st.scatter_reduce(index * step, values[:, :3].astype("f4"), "mean")
         st.scatter_reduce(index * step, index[:, None].repeat(3, 1).astype("i2"), "sum")
     targets, slabs = as_scatter_index("f", "index", index), np.stack([values, values])

@@ -1,4 +1,4 @@
-"""The values and dtypes of `sptensor.torch_scatter`. tests/torch has its options and derivatives."""
+"""The values and dtypes of `sptensor.torch_scatter`. tests/torch has the rest."""
 
 import numpy as np
 import pytest

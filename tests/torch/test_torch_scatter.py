@@ -13,9 +13,10 @@ import pytest
 import sptensor as st
 
 torch = pytest.importorskip("torch")
+from sptensor.torch_scatter.utils import broadcast  # noqa: E402
+
 from sptensor import torch_scatter as ts  # noqa: E402
 from sptensor.torch_scatter import _reductions  # noqa: E402
-from sptensor.torch_scatter.utils import broadcast  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 assert_close = partial(torch.testing.assert_close, equal_nan=True)

@@ -123,9 +123,8 @@ template <bool AVERAGES, class T, class Groups> SPTENSOR_INLINE bool total(Group
     if (!g.each_row(g.start, g.stop, add)) return false;
   }
   if (!g.does(FINISH)) return true;
-  g.each_pair(SPTENSOR_PAIR(slot, other) {
-    fold_row(SUM, slot, as<double>(other), b.width + AVERAGES);
-  });
+  g.each_pair(
+      SPTENSOR_PAIR(slot, other) { fold_row(SUM, slot, as<double>(other), b.width + AVERAGES); });
   g.each_group(SPTENSOR_GROUP(slot, group) {
     const double* const sums = as<double>(slot);
     const int64_t count = AVERAGES ? std::max<int64_t>(int64_t(sums[b.width]), 1) : 1;
@@ -262,9 +261,8 @@ template <class T, class Groups> SPTENSOR_INLINE bool softmax(Groups g, Block<T>
     if (!g.each_row(g.start, g.stop, compare)) return false;
   }
   if (g.does(SHARE_PEAKS)) {
-    g.each_pair(SPTENSOR_PAIR(slot, other) {
-      fold_row(MAX, slot + peaks, as<W>(other + peaks), b.width);
-    });
+    g.each_pair(
+        SPTENSOR_PAIR(slot, other) { fold_row(MAX, slot + peaks, as<W>(other + peaks), b.width); });
     g.each_pair(SPTENSOR_PAIR(slot, other) {
       std::memcpy(other + peaks, slot + peaks, sizeof(W) * b.width);
     });
@@ -305,13 +303,14 @@ template <class T, class Groups> SPTENSOR_INLINE bool softmax_tangent(Groups g, 
   }
   if (g.does(FINISH)) finish_sums<W>(g, b.width);
   if (!g.does(MAP_ROWS)) return true;
-  return g.template each_row<false>(g.start, g.stop, SPTENSOR_ROW(slot, row, ) {
-    cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
-      const ptrdiff_t k = row * b.stride + at;
-      const auto centred = load<n()>(b.values + k) - load<n()>(as<W>(slot) + at);
-      store<n()>(b.out + k, centred * load<n()>(b.weights + k));
-    });
-  });
+  return g.template each_row<false>(
+      g.start, g.stop, SPTENSOR_ROW(slot, row, ) {
+        cover<lanes<T>>(b.width, SPTENSOR_STEP(n, at) {
+          const ptrdiff_t k = row * b.stride + at;
+          const auto centred = load<n()>(b.values + k) - load<n()>(as<W>(slot) + at);
+          store<n()>(b.out + k, centred * load<n()>(b.weights + k));
+        });
+      });
 }
 
 template <Algorithm A, class T, class Groups> SPTENSOR_INLINE bool apply(Groups g, Block<T> b) {
@@ -405,9 +404,10 @@ void divide(const T*, const Operands& o, const int64_t* divisors, ptrdiff_t firs
   for (ptrdiff_t row = first, group = first % size; row < last; ++row) {
     const Wide<T> divisor = Wide<T>(divisors[group]);
     if (width == 1) narrow(out + row, widen(values[row]) / divisor);
-    else cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
-      store<n()>(out + row * width + at, load<n()>(values + row * width + at) / divisor);
-    });
+    else
+      cover<lanes<T>>(width, SPTENSOR_STEP(n, at) {
+        store<n()>(out + row * width + at, load<n()>(values + row * width + at) / divisor);
+      });
     group = group + 1 < size ? group + 1 : 0;
   }
 }

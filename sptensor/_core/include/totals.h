@@ -17,7 +17,8 @@ struct Summation {
 };
 
 template <class T>
-SPTENSOR_INLINE void add_terms(uint64_t* __restrict sums, const T* __restrict row, ptrdiff_t width) {
+SPTENSOR_INLINE void add_terms(uint64_t* __restrict sums, const T* __restrict row,
+                               ptrdiff_t width) {
   for (ptrdiff_t c = 0; c < width; ++c) sums[c] += uint64_t(widen(row[c]));
 }
 

@@ -1,8 +1,8 @@
 // Two ways to visit the groups of rows that share an index.
 //
 // A group's running state is in a slot. A `Table` has a slot for every group and reads the rows in
-// input order, and a `Run` is one group of a sorted index. Threads share the runs, or else the rows,
-// with a table for each part of them.
+// input order, and a `Run` is one group of a sorted index. Threads share the runs, or else the
+// rows, with a table for each part of them.
 #pragma once
 
 #include <algorithm>

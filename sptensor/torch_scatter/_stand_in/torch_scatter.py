@@ -1,4 +1,4 @@
-"""What ``import torch_scatter`` finds under ``python -m sptensor run``, if nothing else has the name.
+"""What ``import torch_scatter`` finds under ``python -m sptensor run``, if it is not installed.
 
 Its folder is added to the end of `sys.path`, because a spawned worker gets that list before it
 imports the program.
