@@ -3,10 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_size
+from sptensor._interop.accelerate.pyg import steps
+from sptensor._tuning.backend import MAX_DEGREE_UNSORTED
 from sptensor.torch._arguments import check_dense, check_reduction
 from sptensor.torch._products import _product
 from sptensor.torch._promotion import at_least_float32, promoted
@@ -87,8 +90,10 @@ def propagate(
     check_dense(function, edge_index=edge_index, x=x, weights=x if weights is None else weights)
     _check_operands(function, edge_index, x)
     rows, count = _target_count(function, size, x.shape[0]), edge_index.shape[1]
+    heads = 1 if weights is None else _head_count(function, weights, x, count)
+    if reduce in ("sum", "mean") and _is_ordinary(edge_index, x, weights, rows):
+        return steps.reduce(reduce, edge_index[1], edge_index[0], x, weights, rows)
     weights = x.new_ones(count) if weights is None else weights
-    heads = _head_count(function, weights, x, count)
     if reduce in ("min", "max") and (x.is_complex() or weights.is_complex()):
         raise TypeError(f"{function}: complex numbers have no {reduce}")
     weights, x = promoted(weights, [x])
@@ -110,6 +115,21 @@ def propagate(
             result / reduce_groups(edge_index[1], ones, "sum", rows, 0).clamp(min=1)[:, None, None]
         )
     return result.reshape(shape).to(dtype)
+
+
+def _is_ordinary(edge_index: Tensor, x: Tensor, weights: Tensor | None, rows: int) -> bool:
+    """Whether the call needs no operator, conversion or sort. That gains 3x on a small graph."""
+    if not (steps.is_eager() and steps.is_plain(x) and steps.is_plain(edge_index, steps.INTEGERS)):
+        return False
+    if weights is not None and not steps.is_plain(weights, (x.dtype,)):
+        return False
+    if not (x.numel() and edge_index.numel() and rows):
+        return False
+    ends = np.from_dlpack(edge_index)
+    return ends.min() >= 0 and all(
+        index.max() < size and np.bincount(index).max() <= MAX_DEGREE_UNSORTED
+        for index, size in zip(ends, (len(x), rows), strict=True)
+    )
 
 
 def _check_operands(function: str, edge_index: Tensor, x: Tensor) -> None:

@@ -24,9 +24,11 @@ def reference(edge_index, x, weights, reduce, size):
 
 @pytest.mark.usefixtures("any_threads")
 @pytest.mark.parametrize("reduce", REDUCTIONS)
-@pytest.mark.parametrize(("tail", "heads"), [((), ()), ((19,), ()), ((2, 5), (2,)), ((3,), (3,))])
-def test_values_and_gradients(reduce, tail, heads, device):
+@pytest.mark.parametrize(("tail", "heads"), [((), ()), ((19,), (1,)), ((2, 5), (2,)), ((3,), (3,))])
+@pytest.mark.parametrize("index_dtype", [torch.int32, torch.int64])
+def test_values_and_gradients(reduce, tail, heads, index_dtype, device):
     edge_index, x, weights = graph(tail, heads, device)
+    edge_index = edge_index.to(index_dtype)
     actual = st.torch.propagate(edge_index, x, weights, reduce=reduce, size=5)
     expected = reference(edge_index, x, weights, reduce, 5)
     torch.testing.assert_close(actual, expected)
@@ -70,7 +72,7 @@ def test_a_repeated_edge_is_not_merged():
 
 
 def test_a_hub_is_summed_accurately():
-    edge_index = torch.zeros(2, 10**6, dtype=torch.int32)
+    edge_index = torch.zeros(2, 10**6, dtype=torch.int64)
     assert st.torch.propagate(edge_index, torch.tensor([0.1])).item() == pytest.approx(1e5, 1e-5)
 
 

@@ -9,6 +9,7 @@ import pytest
 from support.samples import run_python
 
 import sptensor as st
+from sptensor._core.runtime import threads
 from sptensor._interop.accelerate import functions
 
 torch = pytest.importorskip("torch")
@@ -44,7 +45,8 @@ def outcome(call, leaves, order):
     found = [out := call()]
     leaves = [x for x in leaves if x.requires_grad]
     for left in reversed(range(order)):
-        loss = (out * torch.randn_like(out)).sin().sum()
+        terms = out * torch.randn_like(out)
+        loss = (terms.sin() if left else terms).sum()
         grads = torch.autograd.grad(loss, leaves, create_graph=left > 0, materialize_grads=True)
         found += grads
         out = torch.cat([grad.flatten() for grad in grads])
@@ -149,11 +151,13 @@ def test_features_may_be_changed_in_place_afterwards(aggr):
 
 @pytest.mark.parametrize("op", ["sum", "add", "mean", "min", "amax", "softmax"])
 @pytest.mark.parametrize("shape", [(), (1,), (3, 7)])
-@pytest.mark.parametrize(("special", "order"), [(0, 2), ("nan", 1), ("inf", 1), ("-inf", 1)])
-def test_scatter_and_softmax(op, shape, special, order):
+@pytest.mark.parametrize("order", [1, 2])
+def test_scatter_and_softmax(op, shape, order):
     index = graph()[1][1]
     values = torch.randint(-2, 3, (EDGES, *shape)).double()
-    values[index == 2] = values[0] = float(special)
+    if order == 1:
+        for group, special in enumerate([torch.nan, torch.inf, -torch.inf]):
+            values[index == group] = values[(index == group + 3).nonzero()[0]] = special
     values.requires_grad_()
     if op == "softmax":
         assert compare(lambda: utils.softmax(values, index), values, order=order) == {"softmax"}
@@ -369,3 +373,18 @@ def test_it_needs_no_scipy_and_imports_no_pytorch():
     """)
     assert done.returncode == 0, done.stderr
     assert any("GCNConv.propagate" in x and x.endswith("sptensor") for x in done.stdout.split("\n"))
+
+
+def test_bits_do_not_depend_on_the_threads():
+    x, edge_index, _ = graph(torch.float32)
+    layer, found = LAYERS["GATv2"](), []
+    grain = threads.set_grain(1)
+    try:
+        for count in 1, 3:
+            st.set_num_threads(count)
+            with st.accelerate():
+                found.append(outcome(lambda: layer(x, edge_index), [x], 1))
+    finally:
+        st.set_num_threads(None)
+        threads.set_grain(grain)
+    torch.testing.assert_close(*found, rtol=0, atol=0)

@@ -1,8 +1,9 @@
 """Differentiable steps along edges, and the test of which calls they may serve.
 
 They are plain `autograd.Function`s, since only eager calls on plain tensors come here. That saves
-the cost of an operator, and of importing `sptensor.torch`. A backward pass can still be given any
-tensor, such as a batch of gradients, and then PyTorch's own operators do the step.
+the cost of an operator, and of importing `sptensor.torch`, whose `propagate` uses them too. A
+backward pass can still be given any tensor, such as a batch of gradients, and then PyTorch's own
+operators do the step.
 
 Tensors of features have shape (rows, ...), and weights (edges,) or (edges, heads). Where an index
 is None, edge k has row k at that end.
