@@ -21,6 +21,7 @@ from torch.autograd import Function, forward_ad
 
 from sptensor._backend.cpu.products import empty_aligned
 from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, TensorScreen, is_small
+from sptensor._core.runtime import threads
 from sptensor._core.runtime.tier import edges
 from sptensor._interop.accelerate.signatures import Call, Handler
 from sptensor._tuning.accelerate import PYG_FIRST_LOOK, PYG_NEEDS, PYG_WIDE_ROW_BYTES
@@ -119,7 +120,7 @@ def run(
 ) -> Tensor:
     """Fill `out`, which is contiguous, by `along_edges`."""
     arrays = _array(out, 1), _array(targets), _array(sources), _array(x, heads), _array(own, 1)
-    if not edges.along_edges(op, *arrays, _array(factors), slope):
+    if not threads.with_team(edges.along_edges, op, *arrays, _array(factors), slope):
         raise IndexError("an index of an edge is out of range")
     return out
 
