@@ -147,8 +147,8 @@ MAX_TABLE_ROWS_PER_ENTRY = 2
 MIN_SPLIT_TABLE_ELEMENTS = 1 << 16
 MIN_ENTRIES_PER_TABLE_ROW = 16
 MAX_TABLES = 16
-# Up to this length, one thread counts an index into order faster than the radix sort: 2x
-# for 16,000.
+# Up to this length, one thread counts an index into order faster than the radix sort: 1.5x
+# for the sum of 16,000 rows of 64.
 MAX_COUNTING_SORT_SIZE = 1 << 17
 # From this size, a gather writes past the caches: 1.6x for 100,000 rows of 64 float32.
 MIN_STREAMED_GATHER_BYTES = 1 << 23

@@ -90,17 +90,26 @@ def last_axis(function: str, name: str, src: Tensor, index: Tensor) -> int:
 def fitted(function: str, name: str, index: Tensor, shape: Any, dim: int) -> Tensor:
     """Return the form of an index that labels a tensor of this shape."""
     ndim = len(shape)
-    full = aligned(index, ndim, dim) if index.ndim <= ndim else index
-    if full.ndim > ndim or any(n != 1 and n != m for n, m in zip(full.shape, shape, strict=True)):
-        raise ValueError(
-            f"{function}: argument #2 {name!r} has shape {tuple(index.shape)}, which does not "
-            f"broadcast to {tuple(shape)} for a call along dimension {dim}"
+    if index.shape != shape:
+        full = aligned(index, ndim, dim) if index.ndim <= ndim else index
+        if full.ndim > ndim or any(
+            n != 1 and n != m for n, m in zip(full.shape, shape, strict=True)
+        ):
+            raise ValueError(
+                f"{function}: argument #2 {name!r} has shape {tuple(index.shape)}, which does not "
+                f"broadcast to {tuple(shape)} for a call along dimension {dim}"
+            )
+        index = (
+            full if full.shape[dim] == shape[dim] else full.expand(resized(full, dim, shape[dim]))
         )
-    lengths = [1 if n and not step else n for n, step in zip(full.shape, full.stride())]  # noqa: B905
-    if all(n == 1 for axis, n in enumerate(lengths) if axis != dim):
-        vector = full[tuple(slice(None) if axis == dim else 0 for axis in range(ndim))]
-        return vector.expand(shape[dim])
-    return full if full.shape[dim] == shape[dim] else full.expand(resized(full, dim, shape[dim]))
+    lengths, steps = index.shape, index.stride()
+    for axis in range(ndim):
+        if axis != dim and lengths[axis] != 1 and (steps[axis] or not lengths[axis]):
+            return index
+    for axis in range(ndim - 1, -1, -1):
+        if axis != dim:
+            index = index.select(axis, 0)
+    return index
 
 
 def check_out(function: str, src: Tensor, out: Any, dim: int, size: int | None = None) -> None:

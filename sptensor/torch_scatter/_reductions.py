@@ -72,7 +72,7 @@ def _is_large(elements: int, rows: int) -> bool:
 
 
 def expanded(index: Tensor, src: Tensor, dim: int) -> Tensor:
-    return index if src.ndim == 1 else aligned(index, src.ndim, dim).expand_as(src)
+    return index if index.shape == src.shape else aligned(index, src.ndim, dim).expand_as(src)
 
 
 def spread(groups: Tensor, index: Tensor, dim: int, size: int = 0) -> Tensor:

@@ -6,10 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sptensor._backend.cpu.grouped import reduce_runs
 from sptensor._backend.cpu.groups import is_sorted
 from sptensor._core.kernels.indices import expand_indptr
 from sptensor._core.runtime import pages
-from sptensor._interop.torch_operators import define, is_eager
+from sptensor._core.runtime.threads import with_team
+from sptensor._interop.torch_operators import define, is_eager, needs_grad
+from sptensor._typing import Array
 from sptensor.torch_scatter import _reductions as reductions
 from sptensor.torch_scatter._docstrings import GATHERED, OVERWRITTEN, documented
 from sptensor.torch_scatter._index import (
@@ -23,6 +26,7 @@ from sptensor.torch_scatter._index import (
 )
 
 _INT64 = np.dtype(np.int64)
+_NUMPY_FLOATS = (torch.float32, torch.float64, torch.float16)
 
 
 def _malformed(function: str, indptr: Tensor, count: int) -> ValueError:
@@ -37,12 +41,18 @@ def _malformed(function: str, indptr: Tensor, count: int) -> ValueError:
     )
 
 
+def _offsets(function: str, indptr: Tensor, count: int) -> Array:
+    """Return a checked copy of a vector on the CPU. It cannot change before it is used."""
+    offsets = indptr.numpy().copy()
+    if offsets.item(0) < 0 or offsets.item(-1) > count or not is_sorted(offsets):
+        raise _malformed(function, indptr, count)
+    return offsets
+
+
 def _expand_vector(function: str, indptr: Tensor, count: int) -> tuple[Tensor, bool]:
     """Return the index for a vector on the CPU, and whether any position is in no group."""
-    offsets = indptr.numpy().copy()  # It must not change between the check and its use.
+    offsets = _offsets(function, indptr, count)
     first, last = offsets.item(0), offsets.item(-1)
-    if first < 0 or last > count or not is_sorted(offsets):
-        raise _malformed(function, indptr, count)
     index, has_gaps = pages.empty(count, _INT64), last - first < count
     expand_indptr(index[:last], offsets)
     if has_gaps:
@@ -77,7 +87,7 @@ def _checked_indptr(function: str, src: Tensor, indptr: Tensor) -> tuple[Tensor,
     if not indptr.shape[-1]:
         indptr = indptr.new_zeros(*indptr.shape[:-1], 1)
     if dim:
-        shape = resized(src, dim, indptr.shape[-1])[: dim + 1]
+        shape = (*src.shape[:dim], indptr.shape[-1])
         indptr = fitted(function, "indptr", indptr, shape, dim)
     return indptr, dim, indptr.shape[-1] - 1
 
@@ -108,6 +118,20 @@ def _segments(
     return (values, *rest) if rest else values
 
 
+def _reduced(function: str, src: Tensor, indptr: Tensor, out: Tensor | None, op: str) -> Tensor:
+    if out is None and is_eager(src, indptr) and not needs_grad(src):
+        # With no gradient to spread, no index is needed.
+        vector, dim, size = _checked_indptr(function, src, indptr)
+        if vector.ndim == 1 and src.dtype in _NUMPY_FLOATS and size and src.numel():
+            operands = _offsets(function, vector, src.shape[dim]), src.numpy(force=True)
+            return torch.from_numpy(with_team(reduce_runs, op, *operands, dim))
+    if op == "sum":
+        return _segments(function, reductions.total, src, indptr, out)
+    if op == "mean":
+        return _segments(function, reductions.mean, src, indptr, out, "trunc")
+    return _segments(function, reductions.extreme, src, indptr, out, op)
+
+
 @documented(out=OVERWRITTEN)
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
@@ -121,12 +145,8 @@ def segment_csr(
     >>> segment_csr(torch.tensor([3.0, 5.0, 4.0]), torch.tensor([0, 2, 2, 3]), reduce="max")
     tensor([5., 0., 4.])
     """
-    if reduce in ("sum", "add"):
-        return _segments("segment_csr", reductions.total, src, indptr, out)
-    if reduce == "mean":
-        return _segments("segment_csr", reductions.mean, src, indptr, out, "trunc")
-    if reduce in ("min", "max"):
-        return _segments("segment_csr", reductions.extreme, src, indptr, out, reduce)
+    if reduce in ("sum", "add", "mean", "min", "max"):
+        return _reduced("segment_csr", src, indptr, out, "sum" if reduce == "add" else reduce)
     raise ValueError(
         f"segment_csr: 'reduce' is {reduce!r}, but must be 'sum', 'add', 'mean', 'min' or 'max'"
     )
@@ -141,7 +161,7 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     >>> segment_sum_csr(torch.tensor([3.0, 5.0, 4.0]), torch.tensor([0, 2, 2, 3]))
     tensor([8., 0., 4.])
     """
-    return _segments("segment_sum_csr", reductions.total, src, indptr, out)
+    return _reduced("segment_sum_csr", src, indptr, out, "sum")
 
 
 @documented(out=OVERWRITTEN)
@@ -153,7 +173,7 @@ def segment_add_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     >>> segment_add_csr(torch.tensor([3.0, 5.0, 4.0]), torch.tensor([0, 2, 2, 3]))
     tensor([8., 0., 4.])
     """
-    return _segments("segment_add_csr", reductions.total, src, indptr, out)
+    return _reduced("segment_add_csr", src, indptr, out, "sum")
 
 
 @documented(out=OVERWRITTEN)
@@ -167,7 +187,7 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     >>> segment_mean_csr(torch.tensor([3.0, 5.0, 4.0]), torch.tensor([0, 2, 2, 3]))
     tensor([4., 0., 4.])
     """
-    return _segments("segment_mean_csr", reductions.mean, src, indptr, out, "trunc")
+    return _reduced("segment_mean_csr", src, indptr, out, "mean")
 
 
 @documented(out=OVERWRITTEN)

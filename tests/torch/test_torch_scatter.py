@@ -218,6 +218,7 @@ def test_segments(name, case, route):
     dim, src = index.ndim - 1, sample(*(2, 6, 3)[2 - index.ndim :])
     expected = with_gradient(lambda x: by_loop(*DENSE[name], x, index, dim), src)
     assert_close(with_gradient(lambda x: ts.segment_csr(x, indptr, None, name), src), expected)
+    assert_close(ts.segment_csr(src, indptr, None, name), expected[0])
     by_index = partial(ts.segment_coo, index=index, dim_size=5, reduce=name)
     assert_close(with_gradient(lambda x: by_index(x).narrow(dim, 0, 4), src), expected)
     out = torch.full_like(expected[0], 9)

@@ -95,6 +95,14 @@ def reduce_floats(
     return result, record
 
 
+def reduce_runs(op: str, indptr: Array, values: Array, axis: int) -> Array:
+    """As `reduce_floats`, for the slices between trusted offsets. Neither array is empty."""
+    slabs, size = as_slabs(values, axis), len(indptr) - 1
+    out = pages.empty((len(slabs), size, slabs.shape[2]), slabs.dtype)
+    grouped.reduce(op, out, slabs, (np.arange(size), indptr, None), 0)
+    return _like(out, values, axis)
+
+
 def softmax(
     index: ScatterIndex, values: Array, size: int, axis: int, weights: Array | None = None
 ) -> Array:

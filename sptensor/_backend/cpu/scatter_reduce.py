@@ -73,19 +73,20 @@ def _sums(index: ScatterIndex, values: Array, size: int, averages: bool = False)
     dtype = result_dtype("sum", values.dtype)
     # Real and imaginary parts separately: complex division would spread an infinity to both.
     parts = values.view(f"f{values.itemsize // 2}") if kind(dtype) == "c" else values
+    in_table = grouped.prefers_table(len(index.index), size, parts.shape[2])
+    if kind(parts.dtype) == "f" and (in_table or parts.itemsize < 8):
+        op = "mean" if averages else "sum"
+        return grouped.reduce_floats(op, index, parts, size, 1)[0].view(dtype)
     if parts.itemsize == 8:
         out = _reduce_rows("sum", index, parts, size, parts.dtype)
         if averages:
             with np.errstate(all="ignore"):
                 out /= np.maximum(_group_sizes(index, size), 1)[:, None]
         return out.view(dtype)
-    if kind(parts.dtype) == "f":
-        op = "mean" if averages else "sum"
-        return grouped.reduce_floats(op, index, parts, size, 1)[0].view(dtype)
     out = allocate.zeros(index.function, (len(parts), size, parts.shape[2]), dtype)
     if not parts.size:
         return out
-    if len(parts) == 1 and grouped.prefers_table(len(index.index), size, parts.shape[2]):
+    if len(parts) == 1 and in_table:
         totals.by_table(out, parts, index.index)
     else:
         targets, runs, order = index.groups or group(index.index, size)

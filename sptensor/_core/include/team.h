@@ -2,7 +2,7 @@
 //
 // PyTorch's threads spin for milliseconds after each of its operators. A short call between two of
 // those finds no core for the pool's workers, but these threads can start at once. Using them gains
-// 1.6x on two cores, for the sum of a million elements and its gradient.
+// 2x on two cores, for the sum of a million scalars and its gradient.
 #pragma once
 
 #include <thread>
