@@ -13,7 +13,7 @@ import sptensor as st
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 COMPLEX32 = [np.dtype(ml_dtypes.complex32)] if hasattr(ml_dtypes, "complex32") else []
-DTYPES = [*map(np.dtype, "?bhipBHIPefdFD"), BFLOAT16, *COMPLEX32]
+DTYPES = [*(np.dtype(np.dtype(code).name) for code in "?bhiqBHIQefdFD"), BFLOAT16, *COMPLEX32]
 FORMATS = ["coo", "csr", "csc"]
 FURTHER_FORMATS = ["bsr", "dia", "dok", "lil"]
 

@@ -52,7 +52,8 @@ def unflatten(flat: Array, sizes: Sequence[int]) -> list[Array]:
         if flat.dtype == object:
             rest, index = flat // size, flat % size
         else:  # The remainder is flat - rest * size, on all threads: 1.6x for 2 M nonzeros.
-            rest, index = evaluate(np.floor_divide, flat, size), pages.empty(len(flat), dtype)
+            rest, index = pages.empty(len(flat), flat.dtype), pages.empty(len(flat), dtype)
+            evaluate(np.floor_divide, flat, size, out=rest)  # On Windows it would make intc.
             ravel_indices(index, rest, flat, -size)
         coords.append(index)
         flat = rest

@@ -254,6 +254,7 @@ def read_archive(function: str, stream: Any, mapped: bool, progress: bool) -> It
             check_directory(archive)
             total = sum(entry.file_size for entry in archive.filelist)
             mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
+            stream.seek(0, io.SEEK_END)  # On Windows, mapping moves the file behind its buffer.
             with progress_bar(function, progress, total, "B") as advance:
                 members = Archive(archive, size, mapping, advance)
                 yield members

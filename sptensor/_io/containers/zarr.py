@@ -138,9 +138,8 @@ def _folder_tree(folder: str) -> Tree:
 
     def inside(path: Path) -> Path:
         if not path.resolve().is_relative_to(root):
-            raise ValueError(
-                f"'{path.relative_to(root).as_posix()}' is a link to another file, which is not followed"
-            )
+            key = path.relative_to(root).as_posix()
+            raise ValueError(f"'{key}' is a link to another file, which is not followed")
         return path
 
     def files(prefix: str, is_array: bool | None = None) -> dict[str, int]:

@@ -41,8 +41,8 @@ def _permutation(name: str) -> property:
     def get(self: "SuperLU") -> Array:
         # As in SciPy, it is a view that keeps this object alive.
         own = getattr(self._own(), name)
-        memory = own.__array_interface__
-        return np.asarray(SimpleNamespace(__array_interface__=memory, owners=(self, own)))
+        memory = SimpleNamespace(__array_interface__=own.__array_interface__, owners=(self, own))
+        return np.asarray(memory).view(own.dtype)  # On Windows, intc is not int32.
 
     return property(get)
 

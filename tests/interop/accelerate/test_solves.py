@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 from support.accelerated import described
+from support.system import HAS_LONG_DOUBLE
 
 import sptensor as st
 from sptensor.linalg._direct import methods
@@ -201,6 +202,8 @@ def test_solution_owns_its_memory_after_a_breakdown():
 
 @pytest.mark.parametrize("call", LEFT.strip().splitlines())
 def test_calls_that_scipy_answers(call):
+    if "longdouble" in call and not HAS_LONG_DOUBLE:
+        pytest.skip("long double is only double")
     assert not assert_like_scipy(call)
 
 

@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from support.samples import run_python
+from support.system import HAS_LONG_DOUBLE
 
 import sptensor as st
 from sptensor._interop.accelerate import report
@@ -76,7 +77,11 @@ def test_the_report_says_who_answered():
         def _matmul_vector(self, other):
             return "own"
 
-    own, long, small = Own(LARGE), LARGE.astype("g"), sp.eye_array(3, format="csr")
+    own, long, small = (
+        Own(LARGE),
+        LARGE.astype("g" if HAS_LONG_DOUBLE else "l"),
+        sp.eye_array(3, format="csr"),
+    )
     with st.accelerate() as outer:
         LARGE @ X
         with st.accelerate() as inner:

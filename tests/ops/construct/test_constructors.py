@@ -11,6 +11,7 @@ from support.samples import (
     random_array,
     random_values,
 )
+from support.system import needs_long_double
 
 import sptensor as st
 
@@ -176,7 +177,9 @@ def test_large_integers_in_a_list_stay_exact():
         (([1], [[0]]), (2, 3), ValueError, r"must have shape \(1, 3\)"),
         ((1, [[0]]), (2,), ValueError, "is a scalar"),
         ((["a"], [[0]]), (2,), TypeError, "has dtype <U1"),
-        ((np.ones(1, np.longdouble), [[0]]), (2,), TypeError, "must have one of"),
+        pytest.param(
+            (np.ones(1, "g"), [[0]]), (2,), TypeError, "must have one of", marks=needs_long_double
+        ),
         (([1], [[0]]), (-2,), ValueError, "'shape' holds -2 at position 0"),
         (([1], [[0]]), (2**63,), ValueError, "'shape' holds"),
         (([1], [[0]]), (2.0,), TypeError, "'shape' must be a tuple of integers"),
