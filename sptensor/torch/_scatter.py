@@ -469,7 +469,7 @@ def _softmax_kernel(index: Tensor, values: Tensor, size: int | None, axis: int =
     function = "scatter_softmax"
     if index.ndim == 1 and index.shape != values.shape[axis : axis + 1]:
         raise ValueError(
-            f"{function}: {_INDEX} has shape {tuple(index.shape)}, but must label axis {axis} of "
+            f"{function}: {_INDEX} has length {len(index)}, but must label axis {axis} of "
             f"argument #2 'values', which has shape {tuple(values.shape)}"
         )
     if not values.is_cpu:
