@@ -256,8 +256,7 @@ def test_large_row_does_not_win_the_pivot(copies, dtype):
     np.testing.assert_allclose(a.T @ f.solve(a.T @ x, "T"), a.T @ x, 1e-6)
     product = (f.L @ f.U).toarray()[f.perm_r][:, f.perm_c]
     np.testing.assert_allclose(product, a.toarray(), 1e-6)
-    if copies > 1:
-        np.testing.assert_allclose([L.spsolve(a, a @ x), L.splu(a).solve(a @ x)], 1, 1e-6)
+    np.testing.assert_allclose([L.spsolve(a, a @ x), L.splu(a).solve(a @ x)], 1, 1e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -55,6 +55,11 @@ class Matrix:
             return "hermitian"
         return "symmetric" if self.survey.symmetric_gap <= most else "general"
 
+    @property
+    def has_uneven_rows(self) -> bool:
+        sizes = self.survey.largest
+        return bool(self.size and sizes.min() < sizes.max() / tuning.MAX_SPREAD_OF_ROWS)
+
     def with_data(self, data: Array) -> "Matrix":
         return Matrix(self.function, self.rows.with_data(data))
 

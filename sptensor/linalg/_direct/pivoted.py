@@ -51,13 +51,12 @@ class Pivoted:
         self.shape, self.superlu = (a.size, a.size), superlu_of(a)
         # Partial pivoting favours large rows, whatever their entries. Evening the rows out mends
         # that, but harms a matrix whose columns were the cause, so the better factors are kept.
-        sizes = a.survey.largest
-        if not a.size or sizes.min() >= sizes.max() / tuning.MAX_SPREAD_OF_ROWS:
+        if not a.has_uneven_rows:
             return
         if (error := probe_error(a, self.solve)) <= tuning.MAX_STALLED_ERROR * a.epsilon:
             return
         plain, limits = self.superlu, np.finfo(a.dtype)
-        powers = np.clip(-np.frexp(sizes)[1], limits.minexp, -limits.minexp)
+        powers = np.clip(-np.frexp(a.survey.largest)[1], limits.minexp, -limits.minexp)
         self.scales = np.ldexp(limits.dtype.type(1), powers)
         self.superlu = superlu_of(a.with_data(a.rows.data * a.row_of_entries(self.scales)))
         if not probe_error(a, self.solve) < error:

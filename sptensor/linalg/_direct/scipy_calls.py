@@ -1,6 +1,7 @@
 """SciPy's `spsolve`, `splu`, `factorized` and `inv`, by the method that suits the matrix.
 
-Tiny matrices and bad input go on to SciPy's functions, so the errors for the latter are their own.
+Bad input goes on to SciPy's functions, so the errors are their own. So does a tiny matrix, unless
+its rows differ so much in size that SuperLU may choose bad pivots.
 """
 
 from collections.abc import Iterator
@@ -69,7 +70,7 @@ def try_direct(call: Call) -> Any:
         return _spsolve(name, a, eye_array(size, dtype=inexact(a.data.dtype), format="csc"))
     if name == "spsolve" and is_sparse(call["b"]):
         return _spsolve(name, a, borrow(name, "'b'", call["b"]))
-    if a.data.size < tuning.MIN_ENTRIES:
+    if a.data.size < tuning.MIN_ENTRIES and not Matrix.of(name, a).has_uneven_rows:
         return None
     if name == "spsolve":
         return _spsolve(name, a, np.asarray(call["b"]))
