@@ -61,10 +61,10 @@ def run_doctest(name, text, names):
     return example.globs
 
 
-def run_page(page, until=None):
-    """Check a page, which must import what it uses. `until` is a heading at which to stop."""
+def run_page(page, until=None, since=""):
+    """Check a page, which must import what it uses. `since` and `until` are headings."""
     text = (ROOT / page).read_text("utf-8")
-    text = text[: text.index(until)] if until else text
+    text = text[text.index(since) : text.index(until) if until else None]
     return run_doctest(page, text.replace("\n```", "\n\n```"), {})
 
 
@@ -90,7 +90,7 @@ def test_quickstart_on_a_bad_file(tmp_path):
 
 
 def test_the_guide_to_graphs():
-    found = run_page("docs/guides/graphs.md", until="## Graph networks")
+    found = run_page("docs/guides/graphs.md", since="## Algorithms as products")
     roads, rank = found["roads"], found["rank"]
     source, target = roads.nonzero()
     followed = 0.85 * np.bincount(target, rank[source] / np.bincount(source)[source], len(rank))

@@ -4,9 +4,12 @@
 `debug_unwrap` is documented as undefined inside one.
 """
 
+import ctypes
 import sys
+from contextlib import suppress
 from typing import Any
 
+from sptensor._core.runtime import threads
 from sptensor._ops.construct.tensors import DERIVATIVE_CHECKS
 
 
@@ -57,6 +60,17 @@ def is_differentiated(tensor: Any) -> bool:
 def is_stored_values(tensor: Any) -> bool:
     """Whether `tensor` is a view of the values of a sparse tensor."""
     return tensor._base is not None and tensor._base.layout != sys.modules["torch"].strided
+
+
+def share_threads() -> None:
+    """Let the kernels in `threads.with_team` run on PyTorch's OpenMP threads, if it has any."""
+    if sys.platform != "linux":
+        return
+    with suppress(OSError, AttributeError):
+        # A symbol is also sought in what the library links to.
+        library = ctypes.CDLL(sys.modules["torch"]._C.__file__)
+        entries = library.GOMP_parallel, library.omp_get_max_threads, library.omp_in_parallel
+        threads.set_team(*(ctypes.cast(entry, ctypes.c_void_p).value or 0 for entry in entries))
 
 
 def outside_transforms() -> Any:

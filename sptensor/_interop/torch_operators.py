@@ -14,10 +14,8 @@ pybind11's are, without tracing it, and reads it again on each call of the graph
 """
 
 import ctypes
-import sys
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -29,7 +27,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from sptensor._core.runtime import threads
-from sptensor._interop.torch import has_tangent
+from sptensor._interop.torch import has_tangent, share_threads
 
 _LIBRARY: Any = torch.library.Library("sptensor", "FRAGMENT")  # type: ignore[no-untyped-call]
 # The operators wait for the GPU and keep sorts between calls, so a CUDA graph cannot hold them.
@@ -48,17 +46,7 @@ Operator = Callable[..., Tensor]
 R = TypeVar("R", Tensor, tuple[Tensor, Tensor])
 F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _share_threads() -> None:
-    """Let the operators' kernels run on PyTorch's OpenMP threads, if it has any."""
-    with suppress(OSError, AttributeError):
-        library = ctypes.CDLL(torch._C.__file__)  # A symbol is also sought in what it links to.
-        entries = library.GOMP_parallel, library.omp_get_max_threads, library.omp_in_parallel
-        threads.set_team(*(ctypes.cast(entry, ctypes.c_void_p).value or 0 for entry in entries))
-
-
-if sys.platform == "linux":
-    _share_threads()
+share_threads()
 
 
 def untraced(function: F) -> F:

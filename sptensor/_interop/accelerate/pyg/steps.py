@@ -24,6 +24,7 @@ from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, Tens
 from sptensor._core.runtime import threads
 from sptensor._core.runtime.tier import edges
 from sptensor._interop.accelerate.signatures import Call, Handler
+from sptensor._interop.torch import share_threads
 from sptensor._tuning.accelerate import PYG_FIRST_LOOK, PYG_NEEDS, PYG_WIDE_ROW_BYTES
 from sptensor._tuning.backend import MMAP_THRESHOLD_BYTES
 
@@ -38,6 +39,8 @@ TRACED = Declined("compiled, traced or transformed")
 _CODES = {torch.float32: "f4", torch.float64: "f8", torch.int64: "i8"}
 _CODES = {dtype: np.dtype(code).str for dtype, code in _CODES.items()}
 _C: Any = torch._C
+
+share_threads()
 
 
 def is_eager() -> bool:
