@@ -139,8 +139,8 @@ template <EdgeOp op, class T, int H, int F> bool pass_edges(const Edges& e, Edge
                 } else {
                   V y = load<n>(out + to + at);
                   if constexpr (op == EdgeOp::sum) y += weight * value;
-                  if constexpr (op == EdgeOp::min) y = (value < y) | (value != value) ? value : y;
-                  if constexpr (op == EdgeOp::max) y = (value > y) | (value != value) ? value : y;
+                  if constexpr (op == EdgeOp::min) y = ((value < y) | (value != value)) ? value : y;
+                  if constexpr (op == EdgeOp::max) y = ((value > y) | (value != value)) ? value : y;
                   if constexpr (op == EdgeOp::ties) {
                     y += (mine() == value ? one : zero) *
                          (factors ? load<n>(factors + from + at) : one);
