@@ -52,8 +52,8 @@ def load_npz(
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     save_npz(f"{folder}/eye.npz", eye_array(3), compressed=False)
-    ...     load_npz(f"{folder}/eye.npz", mmap_mode="r")
-    <csr_array: shape=(3, 3), dtype=float64, nnz=3, device=cpu>
+    ...     print(load_npz(f"{folder}/eye.npz", mmap_mode="r").sum())
+    3.0
     """
     return npz.load_file(file, _load_as_saved, mmap_mode, progress)
 

@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import sptensor as st
 
@@ -148,3 +149,9 @@ def test_the_acl_stays(path, overwrite):
     st.write(path, B, overwrite=overwrite)
     for item in [path, *path.rglob("*")]:
         assert acl_of(item) == before[item.is_dir()], item
+
+
+@pytest.mark.parametrize("code", "iIlLqQ")
+def test_every_name_of_an_integer_type_is_written(store, code):
+    st.write(store, a := sp.csr_array(np.eye(2, dtype=code)))
+    st.testing.assert_equal(st.read(store), a, check_dtype=True)

@@ -38,9 +38,10 @@ row(
 
 
 def mapped(a, mmap_mode, progress):
-    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        st.save_npz(file.name, a, compressed=False)
-        return st.load_npz(file.name, mmap_mode=mmap_mode, progress=progress)
+    with tempfile.TemporaryDirectory() as folder:
+        st.save_npz(f"{folder}/a.npz", a, compressed=False)
+        # A copy, since Windows cannot delete a file that is mapped.
+        return st.load_npz(f"{folder}/a.npz", mmap_mode=mmap_mode, progress=progress).copy()
 
 
 row("load_npz", mapped, lambda a: a, mmap_mode=["r"])

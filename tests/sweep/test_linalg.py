@@ -11,6 +11,7 @@ from sweep.table import Table
 
 import sptensor as st
 from sptensor._tuning import direct
+from sptensor.linalg._direct.metis import has_metis
 
 L = st.linalg
 SIZE = 6
@@ -127,7 +128,7 @@ def multiplied(factors):
 
 
 ATTRIBUTES = ["L", "U", "perm_r", "perm_c", "shape", "dtype", "nnz", "__repr__"]
-ORDERINGS = ["auto", "amd", "metis", "natural", [3, 1, 4, 0, 5, 2]]
+ORDERINGS = ["auto", "amd", *["metis"] * has_metis(), "natural", [3, 1, 4, 0, 5, 2]]
 # `lu` gets a matrix that is not symmetric, so that `trans` matters.
 for name, part in ("cholesky", np.asarray), ("lu", lambda x: x + np.eye(SIZE, k=1)):
     function(

@@ -123,7 +123,8 @@ def _encode(edit: Edit, format: int, progress: bool) -> dict[str, bytes]:
                 zarr.create_array(
                     store,
                     shape=array.shape,
-                    dtype=str if array.dtype == object else array.dtype,
+                    # By name, since Zarr does not know Windows' uintc for a uint32.
+                    dtype=str if array.dtype == object else array.dtype.str,
                     chunks=(min(max(len(array), 1), _CHUNK_ELEMENTS),),
                     compressors=codecs if format == 3 else {"id": "zstd", **zstd},
                     zarr_format=format,

@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 
-from sptensor._arguments.extras import require
 from sptensor._core.direct.minimum_degree import CompressedGraph
 from sptensor._core.runtime.system import register_at_fork
 from sptensor._tuning import ordering as tuning
@@ -62,9 +61,9 @@ def metis_seconds(graph: CompressedGraph) -> float:
 
 def nested_dissection(function: str, graph: CompressedGraph) -> Array:
     """Return the rows in METIS's order."""
-    pymetis = require("pymetis", "scipy")
     if not has_metis():
         raise ImportError(f"{function}: ordering='metis' needs pymetis 2025.2.2 or later")
+    pymetis = importlib.import_module("pymetis")
     dtype = pymetis.zero_copy_dtype()
     # METIS cannot take an empty graph, nor one that its integers cannot count.
     if not 0 < 2 * graph.edges <= np.iinfo(dtype).max:
