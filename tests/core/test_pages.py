@@ -53,7 +53,7 @@ def test_resizing_keeps_the_contents_and_clears_the_rest(make, sizes):
 def test_a_freed_block_is_used_again_but_not_as_zeros():
     first = pages.empty(3 * MB, "u1")
     first[:], start = 1, address(first)
-    assert start % (2 * MB) == 0
+    assert start % (2 * MB) == 0 or sys.platform != "linux"  # Where it gets huge pages.
     del first
     assert not pages.empty(3 * MB, "u1", zeroed=True).any()
     held = [pages.empty(3 * MB, "u1") for _ in range(2)]

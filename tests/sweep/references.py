@@ -22,8 +22,14 @@ def widened(x):
 
 
 def precise(x):
-    """`x` in long doubles, in which no sample's square overflows or underflows."""
+    """`x` in long doubles, which on Windows and macOS are no more than doubles."""
     return widened(x).astype(np.clongdouble if kind(x.dtype) == "c" else np.longdouble)
+
+
+def unit_of(x):
+    """A power of two to divide `x` by, so that no square overflows or underflows."""
+    sizes = abs(precise(x))
+    return 2.0 ** int(np.frexp(sizes[np.isfinite(sizes)].max(initial=0))[1])
 
 
 def rounded(x, dtype):

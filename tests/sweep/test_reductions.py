@@ -14,6 +14,7 @@ from sweep.references import (
     real_dtype,
     refuse,
     rounded,
+    unit_of,
     widened,
 )
 from sweep.table import Table
@@ -62,7 +63,9 @@ def mean(a, dtype, axis, keepdims, f=np.mean):
 def spread(f):
     def reference(a, dtype, axis, keepdims, ddof):
         a = cast(a, dtype)
-        return rounded(f(precise(a), axis, ddof=ddof, keepdims=keepdims), real_dtype(a.dtype))
+        unit = unit_of(a)
+        result = f(precise(a) / unit, axis, ddof=ddof, keepdims=keepdims) * unit
+        return rounded(result * unit if f is np.var else result, real_dtype(a.dtype))
 
     return reference
 
@@ -255,7 +258,8 @@ def norms(a, ord, axis, keepdims):
     sizes = abs(precise(a))
     if ord == np.inf:
         return sizes.max(axis, keepdims=keepdims, initial=0)
-    return (sizes**ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+    unit = unit_of(a)
+    return ((sizes / unit) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord) * unit
 
 
 def vector_norm(a, ord, axis, keepdims):

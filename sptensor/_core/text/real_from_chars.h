@@ -56,8 +56,13 @@ template <class Real> Real scale_exactly(const char* first, const char* last, in
   std::string text(first, last);
   text.erase(std::remove(text.begin(), text.end(), '.'), text.end());
   text += 'e' + std::to_string(power);
+#ifdef __MINGW32__  // The C library's own may round the wrong way beside a tie.
+  if constexpr (sizeof(Real) == 8) return __mingw_strtod(text.c_str(), nullptr);
+  else return __mingw_strtof(text.c_str(), nullptr);
+#else
   if constexpr (sizeof(Real) == 8) return std::strtod(text.c_str(), nullptr);
   else return std::strtof(text.c_str(), nullptr);
+#endif
 }
 
 // These two take eight characters, each XORed with '0'. The lowest set bit here is in the first
