@@ -23,7 +23,7 @@ def test_every_tier_gives_the_same_bits():
         for dtype in DTYPES:
             a = random_array((70, 9), 900, dtype, tail=(37,))
             digest.update(a.toarray().tobytes() + a.coalesce().data.tobytes())
-        print(scatter.__file__.split("/")[-2].replace("_", "-"), digest.hexdigest())
+        print(scatter.__name__.split(".")[-2].replace("_", "-"), digest.hexdigest())
     """
     folders = [
         str(Path(__file__).parents[1] / "support"),

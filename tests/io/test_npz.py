@@ -1,4 +1,5 @@
 import io
+import sys
 import zipfile
 from pathlib import Path
 
@@ -197,7 +198,8 @@ def test_mapping_copies_nothing(tmp_path, shape):
     st.save_npz(path, a, compressed=False)
     mapped = st.load_npz(path, mmap_mode="r")
     assert not mapped.data.flags.writeable
-    st.save_npz(path, mapped, compressed=False)
+    if sys.platform != "win32":  # Windows cannot replace a mapped file.
+        st.save_npz(path, mapped, compressed=False)
     assert_same_entries(mapped, a)
 
     mapped, contents = st.load_npz(path, mmap_mode="r"), path.read_bytes()

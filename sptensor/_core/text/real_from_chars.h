@@ -1,12 +1,14 @@
 // std::from_chars for float and double. libc++ lacks it before version 20, and GCC's is slower.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "lines.h"
 
@@ -51,18 +53,59 @@ SPTENSOR_INLINE bool scale_digits(uint64_t digits, int64_t power, bool truncated
   return true;
 }
 
-// The same for any number of digits. Without a point, strtod does not depend on the locale.
+// Whether digits * 10**power rounds to more than the positive float with these bits. `digits` has
+// no leading zero.
+template <class Real> bool rounds_above(std::string_view digits, int64_t power, uint64_t bits) {
+  using Limits = std::numeric_limits<Real>;
+  const uint64_t field = std::max<uint64_t>(bits >> (Limits::digits - 1), 1) - 1;
+  const int twos = int(field) + Limits::min_exponent - Limits::digits - 1;
+  // The tie with the next float is an odd number times 2**twos, and 1 / 2 is 5 / 10.
+  std::string tie = std::to_string(2 * (bits - (field << (Limits::digits - 1))) + 1);
+  for (int left = std::abs(twos); left;) {
+    uint64_t factor = 1, carry = 0;
+    for (; left && factor < uint64_t{1} << 56; --left) factor *= twos < 0 ? 5 : 2;
+    for (size_t k = tie.size(); k--; carry /= 10) {
+      carry += (tie[k] - '0') * factor;
+      tie[k] = char('0' + carry % 10);
+    }
+    if (carry) tie.insert(0, std::to_string(carry));
+  }
+  const int64_t longer = int64_t(digits.size()) + power - int64_t(tie.size()) - std::min(twos, 0);
+  if (longer) return longer > 0;
+  const int order = digits.substr(0, digits.find_last_not_of('0') + 1)
+                        .compare(tie.substr(0, tie.find_last_not_of('0') + 1));
+  return order ? order > 0 : bits & 1;
+}
+
+// Windows' strtod can round the wrong way beside a tie, and MinGW's is wrong for some subnormals.
+template <class Real> Real corrected(Real guess, std::string_view digits, int64_t power) {
+  using Bits = std::conditional_t<sizeof(Real) == 8, uint64_t, uint32_t>;
+  digits.remove_prefix(std::min(digits.find_first_not_of('0'), digits.size()));
+  if (digits.empty()) return 0;
+  const Bits infinity = bit_cast<Bits>(std::numeric_limits<Real>::infinity());
+  Bits low = 0, high = infinity, next = bit_cast<Bits>(guess);
+  // A binary search that starts with the guess and its neighbours, which nearly always settle it.
+  for (int step = 0; low < high; ++step) {
+    next = step < 3 ? std::clamp<Bits>(next, low, high - 1) : low + (high - low) / 2;
+    if (rounds_above<Real>(digits, power, next)) low = next + 1;
+    else high = next;
+  }
+  return bit_cast<Real>(low);
+}
+
+// The value for any number of digits. Without a point, strtod does not depend on the locale.
 template <class Real> Real scale_exactly(const char* first, const char* last, int64_t power) {
   std::string text(first, last);
   text.erase(std::remove(text.begin(), text.end(), '.'), text.end());
+  [[maybe_unused]] const size_t count = text.size();
   text += 'e' + std::to_string(power);
-#ifdef __MINGW32__  // The C library's own may round the wrong way beside a tie.
-  if constexpr (sizeof(Real) == 8) return __mingw_strtod(text.c_str(), nullptr);
-  else return __mingw_strtof(text.c_str(), nullptr);
-#else
-  if constexpr (sizeof(Real) == 8) return std::strtod(text.c_str(), nullptr);
-  else return std::strtof(text.c_str(), nullptr);
+  Real value;
+  if constexpr (sizeof(Real) == 8) value = std::strtod(text.c_str(), nullptr);
+  else value = std::strtof(text.c_str(), nullptr);
+#ifdef _WIN32
+  value = corrected(value, std::string_view(text.data(), count), power);
 #endif
+  return value;
 }
 
 // These two take eight characters, each XORed with '0'. The lowest set bit here is in the first
