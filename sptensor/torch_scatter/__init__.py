@@ -4,7 +4,9 @@ A port is one changed import. ``python -m sptensor run`` needs none: there ``imp
 gives this module, unless the real package is installed.
 
 Derivatives of any order work, as do ``torch.func`` and ``torch.compile``. TorchScript does not,
-nor forward mode through a product.
+nor forward mode through a product, nor the second derivative of a product with two zero factors.
+As after ``Tensor.numpy``, a CPU tensor that a call has read or returned may refuse to grow with
+``resize_``, so resize a clone.
 
 On the CPU, an index along one axis goes to sptensor's kernels. PyTorch's own operators answer small
 calls, products, any other index, and other devices. On a GPU the index is checked first, which
@@ -16,7 +18,8 @@ CUDA build if it is installed.
 - An index out of range is an IndexError, and a malformed ``indptr`` a ValueError. ``out`` is then
   unchanged. The index of a ``_coo`` function need not be sorted, and any index may be int32.
 - A minimum or maximum is NaN if its group holds one, and infinite if its group is, as in PyTorch.
-  The package skips NaN, and gives 0 as the maximum of ``-inf``.
+  The package skips NaN, and gives 0 as the maximum of ``-inf``. `scatter_logsumexp` keeps NaN
+  and ``inf`` too.
 - Half types are added and counted in higher precision, and rounded once.
 - The product of an empty group is 1, even if the whole source is empty.
 - Gradients are right at a zero factor of a product, are 0 and not NaN where a standard deviation

@@ -30,7 +30,9 @@ def _shifted(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
 
 def _weights(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     if has_kernel(src, index):
-        return _softmax(index, src, size, dim)
+        weights = _softmax(index, src, size, dim)
+        # The gradient needs the weights, which the caller may change, as with dropout in place.
+        return weights.clone() if weights.requires_grad else weights
     terms = _shifted(src, index, dim, size).exp_()
     return (terms / spread(total(terms, index, dim, size), index, dim)).to(src.dtype)
 
@@ -137,7 +139,8 @@ def scatter_std(
     index, dim, size = grouping("scatter_std", src, index, dim, out, dim_size)
     squares = run("scatter_std", _squared_deviations, src, index, dim, size)
     if out is not None:
-        squares = out.add_(squares).to(squares.dtype)
+        own, squares = squares, squares + out  # Half types would overflow in `out`.
+        out.add_(own)
     divisors = counts(src, index, dim, size).sub_(int(unbiased)).clamp_(min=1)
     variances = squares / divisors.to(squares.dtype).add_(1e-6)
     if needs_grad(variances) or is_transforming():  # At 0 the root's slope is infinite.

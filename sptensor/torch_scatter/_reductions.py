@@ -71,6 +71,11 @@ def _is_large(elements: int, rows: int) -> bool:
     )
 
 
+def widened(src: Tensor) -> Tensor:
+    """Return half types as float32, so that a result is rounded only once."""
+    return src.float() if src.dtype in _HALVES else src
+
+
 def expanded(index: Tensor, src: Tensor, dim: int) -> Tensor:
     return index if index.shape == src.shape else aligned(index, src.ndim, dim).expand_as(src)
 
@@ -104,7 +109,7 @@ def add_into(function: str, out: Tensor, src: Tensor, index: Tensor, dim: int) -
         and 2 * size <= src.shape[dim]
         and has_kernel(src, index)
     ):
-        return out.add_(run(function, total, src, index, dim, size))
+        return out.add_(run(function, total, widened(src), index, dim, size))
     return out.scatter_add_(dim, expanded(checked(function, index, size), src, dim), src)
 
 
@@ -150,7 +155,7 @@ def mean(
 def product(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     if in_forward_mode():  # PyTorch's operator would give a tangent of zero.
         raise NotImplementedError("scatter_mul: forward-mode derivatives are not supported")
-    wide = src.float() if src.dtype in _HALVES else src
+    wide = widened(src)
     ones = wide.new_ones(resized(src, dim, size))
     products = ones.scatter_reduce_(dim, expanded(index, src, dim), wide, "prod")
     if needs_grad(products):  # Its gradient needs the result, which the caller may change.

@@ -145,7 +145,8 @@ def scatter_mul(
     tensor([12.,  1.,  5.])
     """
     index, dim, size = grouping("scatter_mul", src, index, dim, out, dim_size)
-    products = run("scatter_mul", reductions.product, src, index, dim, size)
+    factors = src if out is None else reductions.widened(src)
+    products = run("scatter_mul", reductions.product, factors, index, dim, size)
     return products if out is None else out.mul_(products)
 
 

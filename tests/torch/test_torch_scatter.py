@@ -111,8 +111,7 @@ def test_higher_and_forward_derivatives(name, layout, route):
 
 
 @pytest.mark.parametrize("layout", ["rows", "full"])
-# The gradient of a softmax needs its result, as in PyTorch.
-@pytest.mark.parametrize("name", [name for name in DENSE if name != "softmax"])
+@pytest.mark.parametrize("name", DENSE)
 def test_a_result_may_be_changed_in_place(name, layout, route):
     shape, index, dim = LAYOUTS[layout]
     ours = partial(call, name, index=index, dim=dim)
@@ -377,3 +376,15 @@ def test_run_prefers_a_package_that_the_program_puts_on_the_path(tmp_path):
     (tmp_path / "torch_scatter.py").write_text("__version__ = 'theirs'")
     code = f"import sys; sys.path.append({str(tmp_path)!r}); import torch_scatter as t"
     assert run_program(tmp_path, code + "; print(t.__version__)") == ["theirs"]
+
+
+@pytest.mark.parametrize("function", [ts.scatter_sum, ts.segment_sum_coo])
+def test_half_sums_into_out_are_rounded_once(function, route):
+    src, out = tensor([2048, 1, 60000, 10000]).half(), tensor([-2048, -60000]).half()
+    assert function(src, tensor([0, 0, 1, 1]), out=out).tolist() == [1, 10000]
+
+
+def test_half_products_and_deviations_do_not_overflow_in_out():
+    src, out = tensor([300, -300]).half(), torch.zeros(1).half()
+    assert ts.scatter_std(src, tensor([0, 0]), out=out, unbiased=False).item() == 300
+    assert ts.scatter_mul(src, tensor([0, 0]), out=out.fill_(1 / 16)).item() == -5624
