@@ -40,7 +40,7 @@ def check_table(table: Tensor) -> None:
 def assist_accumulation(table: Tensor) -> None:
     """Hook the node that adds to `table.grad`. It lasts only while some graph leads to it."""
     with outside_transforms():
-        node = torch.autograd.graph.get_gradient_edge(table).node
+        node: Any = torch.autograd.graph.get_gradient_edge(table).node
     if "sptensor" not in node.metadata:
         node.metadata["sptensor"] = True
         node.register_hook(partial(_keep_coalesced, table))
@@ -101,6 +101,7 @@ def used_transpose(parts: Unpacked) -> tuple[Tensor, Tensor, Matrix]:
 def used_part(parts: Unpacked, table: Tensor) -> tuple[Unpacked, Tensor]:
     """Return the matrix without its empty columns, and the table without those rows."""
     rows = parts.indices[0]
+    shape: tuple[int, ...]
     format, indices, shape = "coo", [rows, rows], (parts.shape[0], 0)
     if len(rows):
         with outside_transforms(), kernel_call("spmm", *parts.indices) as call:
