@@ -36,6 +36,15 @@ def test_values_and_gradients(reduce, tail, heads, index_dtype, device):
     torch.testing.assert_close(*grads)
 
 
+def test_batched_gradients_of_a_vector_with_a_column_of_weights():
+    edge_index, x, weights = graph((), (1,), edges=7)  # With an edge for each node, shapes agree.
+    actual = torch.autograd.functional.jacobian(
+        lambda x: st.torch.propagate(edge_index, x, weights), x, vectorize=True
+    )
+    expected = x.new_zeros(7, 7).index_put(tuple(edge_index.flip(0)), weights[:, 0], True)
+    torch.testing.assert_close(actual, expected)
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_second_derivatives_and_transforms(reduce):

@@ -263,7 +263,8 @@ def accelerate() -> Acceleration:
 
     A layer runs its own ``propagate`` if it overrides a step, has hooks, is explained or
     decomposed, or is given a sparse adjacency matrix. Nothing is taken over under
-    ``torch.compile``, TorchScript, tracing, ``torch.func`` or forward-mode differentiation.
+    ``torch.compile``, TorchScript, tracing, ``torch.func``, forward-mode differentiation, hooks on
+    saved tensors, which a checkpoint uses, or a mode such as ``torch.set_default_device``.
 
     Examples
     --------

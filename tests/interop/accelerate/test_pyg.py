@@ -1,5 +1,6 @@
 """PyG gives under `accelerate` what it gives without it."""
 
+import contextlib
 import copy
 import io
 import pickle
@@ -338,6 +339,40 @@ def test_other_ways_to_run_a_layer(use, name):
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
     if use in ("compile", "script", "trace", "grad", "dual", "half"):
         assert not answered(acceleration)
+
+
+def test_compiling_before_during_and_after():
+    x, edge_index, _ = graph(torch.float32)
+    layer = LAYERS["SAGE"]()
+    expected = layer(x, edge_index)
+    for context in contextlib.nullcontext, st.accelerate, contextlib.nullcontext:
+        torch.compiler.reset()
+        with context():
+            torch.testing.assert_close(USES["compile"](layer, x, edge_index), expected)
+
+
+def test_traces_record_only_pyg():
+    x, edge_index, _ = graph(torch.float32)
+
+    def traces():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            steps = torch.jit.trace(LAYERS["SAGE"](), (x, edge_index)).graph.nodes()
+        symbolic = torch.fx.symbolic_trace(lambda x, index: utils.scatter(x, index, 0, NODES))
+        warned = [w for w in caught if w.category is torch.jit.TracerWarning]
+        return [step.kind() for step in steps], symbolic.code, len(warned)
+
+    expected = traces()
+    with st.accelerate():
+        assert traces() == expected
+
+
+def test_a_checkpoint_outlives_acceleration():
+    x, edge_index, _ = graph()
+    layer = LAYERS["GATv2"]().double().eval()
+    with st.accelerate():
+        out = USES["checkpoint"](layer, x, edge_index)
+    actual, expected = (torch.autograd.grad(y.sum(), x) for y in (out, layer(x, edge_index)))
+    torch.testing.assert_close(actual, expected)
 
 
 def test_a_heterogeneous_model():

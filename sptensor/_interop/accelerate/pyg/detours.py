@@ -32,8 +32,11 @@ _HANDLERS = {
 _detours: dict[tuple[Any, ...], functions.Detour] = {}
 
 
-def _forward(*args: Any, _ours: Any, _theirs: Any, _is_compiling: Any, **options: Any) -> Any:
-    return (_theirs if _is_compiling() else _ours)(*args, **options)
+def _forward(
+    *args: Any, _ours: Any, _theirs: Any, _is_compiling: Any, _is_tracing: Any, **options: Any
+) -> Any:
+    # A trace would record, and warn about, even a look at a tensor's size.
+    return (_theirs if _is_compiling() or _is_tracing() else _ours)(*args, **options)
 
 
 class _TraceableEntry(functions.PythonEntry):
@@ -45,12 +48,20 @@ class _TraceableEntry(functions.PythonEntry):
             "_ours": target,
             "_theirs": self.copy,
             "_is_compiling": sys.modules["torch"].compiler.is_compiling,
+            "_is_tracing": sys.modules["torch"]._C._is_tracing,
         }
         self.function.__code__ = self.disguised(_forward.__code__)
+        self._forget_parameters()
 
     def restore(self) -> None:
         super().restore()
         self.function.__kwdefaults__ = self.copy.__kwdefaults__
+        self._forget_parameters()
+
+    def _forget_parameters(self) -> None:
+        """`torch.compile` remembers a function's parameters, even once it has other code."""
+        compiler = sys.modules.get("torch._dynamo.variables.functions")
+        getattr(compiler, "_spec_cache", {}).pop(self.function, None)
 
 
 class _Detour(functions.Detour):

@@ -57,7 +57,7 @@ def _group_count(step: str, src: Any, index: Any, dim: Any, size: Any) -> int | 
 def scatter(
     _: Any, src: Any, index: Any, dim: Any = 0, dim_size: Any = None, reduce: Any = "sum"
 ) -> Tensor | Declined:
-    if (op := _REDUCTIONS.get(reduce)) is None:
+    if not isinstance(src, Tensor) or (op := _REDUCTIONS.get(reduce)) is None:
         return UNUSUAL
     if steps.is_too_small(step := steps.step_for("scatter", op, src), src.numel()):
         return NOT_FASTER

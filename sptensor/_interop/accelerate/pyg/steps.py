@@ -34,7 +34,7 @@ FLOATS = torch.float32, torch.float64
 # With int32 indices, PyTorch's scatter raises or gives other gradients, depending on the width.
 INTEGERS = (torch.int64,)
 TOO_SMALL, NOT_FASTER, UNUSUAL = Declined(SMALL), Declined(NO_GAIN), Declined(ARGUMENTS)
-TRACED = Declined("compiled, traced or transformed")
+TRACED = Declined("compiled, transformed or checkpointed")
 
 _CODES = {torch.float32: "f4", torch.float64: "f8", torch.int64: "i8"}
 _CODES = {dtype: np.dtype(code).str for dtype, code in _CODES.items()}
@@ -53,6 +53,8 @@ def is_eager() -> bool:
         or _C._len_torch_function_stack()
         or _C._get_tracing_state()
         or forward_ad._current_level >= 0
+        # A checkpoint's second run must save the same tensors, even if we cannot answer it.
+        or _C._autograd._top_saved_tensors_default_hooks(True)
     )
 
 
@@ -94,7 +96,7 @@ def offering(handler: Handler, original: Handler) -> Call:
     def call(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         try:
             return handler(original, *args, **options)
-        except (IndexError, TypeError, ValueError, AttributeError, RuntimeError):
+        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError):
             return Declined("PyG may raise")
 
     return TensorScreen(call, Tensor, *PYG_FIRST_LOOK[handler.__name__])
@@ -208,7 +210,7 @@ def _send_back(
         return send(targets, sources, grad, weights, size)
     terms = _rows(grad, sources)
     if weights is not None:
-        terms = terms * weights.reshape(*weights.shape, *[1] * (grad.ndim - weights.ndim))
+        terms = terms * weights.reshape((weights.shape + (1,) * grad.ndim)[: grad.ndim])
     return _add_rows(terms, targets, size)
 
 
