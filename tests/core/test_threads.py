@@ -182,6 +182,7 @@ def version_1(folder, microseconds):
     return {f"{folder}/cpu.cfs_quota_us": microseconds, f"{folder}/cpu.cfs_period_us": 100_000}
 
 
+@needs_linux
 @pytest.mark.parametrize(
     ("listing", "files", "cores"),
     [
