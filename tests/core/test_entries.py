@@ -66,7 +66,7 @@ ANY_LENGTH = """
     spmm.is_scattered:indptr[0] structured.dia_times_dense:data[1]
     structured.dia_times_dense:dense[0] structured.dia_times_dense:out[0]
     densify.diagonal:indptr[0] triangular.substitute:x[1]
-    ungroup.place:out[1] ungroup.repeat:values[1]
+    grouped.reduce:out[1] ungroup.place:out[1] ungroup.repeat:values[1]
     edges.along_edges:out[0] edges.along_edges:x[0]
     glance.Glance.__init__:indptr[0] glance.checksum:array[0]
 """
