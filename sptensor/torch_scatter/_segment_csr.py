@@ -107,7 +107,7 @@ def _segments(
     if out is not None:
         check_out(function, src, out, dim, size)
     index, has_spare = _as_index(function, indptr, src.shape[dim], src.ndim)
-    result = reduction(src, index, dim, size + has_spare, *options)
+    result = reduction(src, index, dim, size + int(has_spare), *options)
     if out is None and not has_spare:
         return result
     values, *rest = (
