@@ -116,12 +116,14 @@ def _renumbered(pattern: Pattern) -> AnyStorage:
     """Return the pattern with each column replaced by its place among those in use."""
     backend, (_, order, transpose) = pattern.backend, _used(pattern)
     shape = transpose.shape[::-1]
-    places = backend.empty("spmm", order.shape, coordinate_dtype(shape))
-    places[order] = transpose.indices_along(0)
+    by_column = backend.cast_dense(transpose.indices_along(0), coordinate_dtype(shape))
+    entries = backend.as_scatter_index("spmm", "the order", order)
+    places = backend.scatter_sum(entries, by_column, len(order), True)  # Each gets just one.
     # Copies, since the cache must not keep the array's own indices alive.
     if pattern.storage.format == "csr":
         return Compressed("csr", places, places, backend.copy_array(pattern.indptr(0)), shape)
-    return Coordinates(places, (pattern.index(0).astype(places.dtype), places), shape)
+    rows = backend.copy_array(backend.cast_dense(pattern.index(0), places.dtype))
+    return Coordinates(places, (rows, places), shape)
 
 
 def as_gradient(rows: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
