@@ -31,3 +31,6 @@ MAX_BACKWARD_ERROR = 16
 MAX_STALLED_ERROR = 1000
 # SuperLU's factors are checked if the rows differ in size by more than this factor.
 MAX_SPREAD_OF_ROWS = 1000
+# Factors are kept if their backward error has this share of the digits. Asking for more would
+# factorise bayer10 twice, for no gain.
+UNREFINED_DIGITS = 0.6

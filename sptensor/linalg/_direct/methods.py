@@ -101,7 +101,8 @@ def _first_accurate(a: Matrix, attempts: _Attempts, may_be_singular: bool = Fals
         if is_stable:
             return Solver(factors)
         # Users also read the factors themselves, and those cannot be refined.
-        if (x := try_refined(a, factors.solve, probe(a), False, a.epsilon**0.6)) is not None:
+        worst = a.epsilon**tuning.UNREFINED_DIGITS
+        if (x := try_refined(a, factors.solve, probe(a), False, worst)) is not None:
             # A matrix may be singular with no small pivot.
             is_suspect = not may_be_singular and is_huge(a, x)
             if is_suspect and is_nearly_singular(a, factors.solve, is_trusted=True):

@@ -53,7 +53,7 @@ class Pivoted:
         # that, but harms a matrix whose columns were the cause, so the better factors are kept.
         if not a.has_uneven_rows:
             return
-        if (error := probe_error(a, self.solve)) <= tuning.MAX_STALLED_ERROR * a.epsilon:
+        if (error := probe_error(a, self.solve)) <= a.epsilon**tuning.UNREFINED_DIGITS:
             return
         plain, limits = self.superlu, np.finfo(a.dtype)
         powers = np.clip(-np.frexp(a.survey.largest)[1], limits.minexp, -limits.minexp)
