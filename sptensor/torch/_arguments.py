@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_size
 from sptensor._backend import devices
 from sptensor._backend.protocol import Call
 from sptensor._core.checks import Arg, check_same_device, check_size
@@ -77,3 +78,11 @@ def relabel_error(error: Exception, function: str) -> None:
     """Replace an inner function's name in an error message with the one the user called."""
     if error.args and isinstance(error.args[0], str):
         error.args = (_INNER_FUNCTIONS.sub(function, error.args[0]), *error.args[1:])
+
+
+def checked_size(function: str, position: int, size: Any) -> int:
+    # Converting a size that is already valid would make torch.compile specialise on it.
+    is_integer = isinstance(size, (int, torch.SymInt)) and not isinstance(size, bool)
+    if is_integer and 0 <= size <= MAX_AXIS_SIZE:
+        return size
+    return as_size(function, f"argument #{position} 'size'", size)

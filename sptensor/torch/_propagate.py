@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_size
-from sptensor._interop.accelerate.pyg import steps
+from sptensor._interop import torch_steps as steps
 from sptensor._tuning.backend import MAX_DEGREE_UNSORTED
-from sptensor.torch._arguments import check_dense, check_reduction
+from sptensor.torch._arguments import check_dense, check_reduction, checked_size
 from sptensor.torch._products import _product
 from sptensor.torch._promotion import at_least_float32, promoted
 from sptensor.torch._reductions import extremes
@@ -119,7 +118,7 @@ def propagate(
 
 def _is_ordinary(edge_index: Tensor, x: Tensor, weights: Tensor | None, rows: int) -> bool:
     """Whether the call needs no operator, conversion or sort. That gains 3x on a small graph."""
-    if not (steps.is_eager() and steps.is_plain(x) and steps.is_plain(edge_index, steps.INTEGERS)):
+    if not (steps.can_step() and steps.is_plain(x) and steps.is_plain(edge_index, steps.INTEGERS)):
         return False
     if weights is not None and not steps.is_plain(weights, (x.dtype,)):
         return False
@@ -143,19 +142,14 @@ def _check_operands(function: str, edge_index: Tensor, x: Tensor) -> None:
 
 
 def _target_count(function: str, size: Any, sources: int) -> int:
-    what = "argument #5 'size'"
     if isinstance(size, (tuple, list)):
         if len(size) != 2 or (size[0] is not None and size[0] != sources):
             raise ValueError(
-                f"{function}: {what} is {size}, but a pair must start with {sources}, the number "
-                "of rows of 'x'"
+                f"{function}: argument #5 'size' is {size}, but a pair must start with {sources}, "
+                "the number of rows of 'x'"
             )
         size = size[1]
-    if size is None:
-        return sources
-    # Converting a size that is already valid would make torch.compile specialise on it.
-    is_valid = isinstance(size, (int, torch.SymInt)) and 0 <= size <= MAX_AXIS_SIZE
-    return size if is_valid and size is not True else as_size(function, what, size)
+    return sources if size is None else checked_size(function, 5, size)
 
 
 def _head_count(function: str, weights: Tensor, x: Tensor, count: int) -> int:

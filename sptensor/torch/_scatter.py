@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sptensor._api.plans import ScatterPlan
-from sptensor._arguments.shapes import MAX_AXIS_SIZE, as_axis, as_size
+from sptensor._arguments.shapes import as_axis
 from sptensor._backend.cpu import grouped
 from sptensor._backend.cpu.scatter_index import ScatterIndex, as_scatter_index
 from sptensor._backend.cpu.scatter_reduce import OPS
@@ -27,6 +27,7 @@ from sptensor.torch._arguments import (
     array_views,
     check_dense,
     check_reduction,
+    checked_size,
     kernel_call,
     relabel_error,
 )
@@ -222,11 +223,8 @@ def _are_cpu_floats(index: Tensor, values: Tensor, axis: int) -> bool:
 def _index_and_size(
     function: str, index: Any, values: Tensor, size: Any, position: int
 ) -> tuple[Tensor, int | None]:
-    # Converting a size that is already valid would make torch.compile specialise on it.
-    if size is not None and not (
-        isinstance(size, (int, torch.SymInt)) and 0 <= size <= MAX_AXIS_SIZE
-    ):
-        size = as_size(function, f"argument #{position} 'size'", size)
+    if size is not None:
+        size = checked_size(function, position, size)
     if isinstance(index, ScatterPlan):
         plan, (index, rows, is_fixed) = index._index, index._tensors  # type: ignore[attr-defined]
         if size is not None and (size != rows if is_fixed else size < rows):

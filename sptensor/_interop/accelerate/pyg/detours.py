@@ -75,8 +75,8 @@ class _Detour(functions.Detour):
             return Declined("this version of PyG or PyTorch")
         path, name = self.handler_name.split(":")
         handler = getattr(importlib.import_module(f"{__package__}.{path}"), name)
-        steps = importlib.import_module(f"{__package__}.steps")
-        call = self.interceptor.handler = steps.offering(handler, self.interceptor.original)
+        offers = importlib.import_module(f"{__package__}.offers")
+        call = self.interceptor.handler = offers.offering(handler, self.interceptor.original)
         return call(args, options)
 
 

@@ -10,15 +10,16 @@ import torch
 from torch import Tensor
 
 from sptensor._core.interceptor import Declined
-from sptensor._interop.accelerate.pyg import steps
-from sptensor._interop.accelerate.pyg.steps import (
-    INTEGERS,
+from sptensor._interop import torch_steps as steps
+from sptensor._interop.accelerate.pyg.offers import (
     NOT_FASTER,
     TOO_SMALL,
     TRACED,
     UNUSUAL,
-    is_plain,
+    is_too_small,
+    step_for,
 )
+from sptensor._interop.torch_steps import INTEGERS, is_plain
 
 OVERRIDDEN = Declined("a step that we do not know")
 
@@ -40,7 +41,7 @@ def _calls_pygs(original: Any, *names: str) -> bool:
 
 def _group_count(step: str, src: Any, index: Any, dim: Any, size: Any) -> int | Declined:
     """Return the number of groups, if the rows of `src` are ours to reduce."""
-    if not steps.is_eager():
+    if not steps.can_step():
         return TRACED
     if not (is_plain(src) and is_plain(index, INTEGERS) and type(dim) is int):
         return UNUSUAL
@@ -51,7 +52,7 @@ def _group_count(step: str, src: Any, index: Any, dim: Any, size: Any) -> int | 
     size = int(index.max()) + 1 if size is None else size
     if type(size) is not int or size <= 0:
         return UNUSUAL
-    return NOT_FASTER if steps.is_too_small(step, src.numel(), size / len(index)) else size
+    return NOT_FASTER if is_too_small(step, src.numel(), size / len(index)) else size
 
 
 def scatter(
@@ -59,7 +60,7 @@ def scatter(
 ) -> Tensor | Declined:
     if not isinstance(src, Tensor) or (op := _REDUCTIONS.get(reduce)) is None:
         return UNUSUAL
-    if steps.is_too_small(step := steps.step_for("scatter", op, src), src.numel()):
+    if is_too_small(step := step_for("scatter", op, src), src.numel()):
         return NOT_FASTER
     if isinstance(size := _group_count(step, src, index, dim, dim_size), Declined):
         return size
@@ -104,9 +105,9 @@ def gcn_norm(
     if edge_weight is not None or type(edge_index) is not Tensor:
         return UNUSUAL
     count = edge_index.numel()
-    if not count or (not add_self_loops and steps.is_too_small("gcn_norm without loops", count)):
+    if not count or (not add_self_loops and is_too_small("gcn_norm without loops", count)):
         return TOO_SMALL
-    if not steps.is_eager():
+    if not steps.can_step():
         return TRACED
     if not _calls_pygs(original, "scatter", "add_remaining_self_loops"):
         return OVERRIDDEN

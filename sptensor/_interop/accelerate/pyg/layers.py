@@ -11,16 +11,17 @@ import torch
 from torch import Tensor
 
 from sptensor._core.interceptor import Declined
-from sptensor._interop.accelerate.pyg import steps
+from sptensor._interop import torch_steps as steps
 from sptensor._interop.accelerate.pyg.functions import OVERRIDDEN, pygs_name
-from sptensor._interop.accelerate.pyg.steps import (
-    INTEGERS,
+from sptensor._interop.accelerate.pyg.offers import (
     NOT_FASTER,
     TOO_SMALL,
     TRACED,
     UNUSUAL,
-    is_plain,
+    is_too_small,
+    step_for,
 )
+from sptensor._interop.torch_steps import INTEGERS, is_plain
 
 _OBSERVED = Declined("hooks, explaining or decomposed layers")
 
@@ -61,7 +62,7 @@ def _method_name(owner: Any, name: str) -> str | None:
 
 def _obstacle(layer: Any, original: Any, collect: str, *skipped: str) -> Declined | None:
     """Say why the layer's own steps have to run, if they do."""
-    if not steps.is_eager():
+    if not steps.can_step():
         return TRACED
     state = vars(layer)
     if layer.explain or layer.decomposed_layers != 1 or any(state[name] for name in _HOOKS):
@@ -122,7 +123,7 @@ def _is_too_small(step: str, layer: Any, index: Any, x: Any, targets: int = 0) -
     count, rows = index.shape[-1], x.shape[layer.node_dim]
     if not (count and rows):
         return True
-    return steps.is_too_small(step, x.numel() // rows * count, max(rows, targets) / count)
+    return is_too_small(step, x.numel() // rows * count, max(rows, targets) / count)
 
 
 def _has_just(original: Any, given: dict[str, Any], names: set[str | None]) -> bool:
@@ -154,7 +155,7 @@ def propagate(
     if (ends := _ends(original, layer, edge_index, size, pair)) is None:
         return UNUSUAL
     targets, sources, count = ends
-    if _is_too_small(steps.step_for("propagate", op, x), layer, targets, x, count):
+    if _is_too_small(step_for("propagate", op, x), layer, targets, x, count):
         return NOT_FASTER
     axis = range(x.ndim)[layer.node_dim]
     if weights is None:
@@ -204,9 +205,9 @@ def index_select(_: Any, layer: Any, src: Any, index: Any) -> Tensor | Declined:
     """The rows at one end of each edge, for any layer. The gain is in the gradient."""
     if not (src.requires_grad and torch.is_grad_enabled()):
         return NOT_FASTER
-    if _is_too_small(steps.step_for("scatter", "sum", src), layer, index, src):
+    if _is_too_small(step_for("scatter", "sum", src), layer, index, src):
         return NOT_FASTER
-    if not steps.is_eager():
+    if not steps.can_step():
         return TRACED
     if _method_name(layer, "_index_select_safe") != "MessagePassing._index_select_safe":
         return OVERRIDDEN

@@ -1,9 +1,8 @@
-"""Differentiable steps along edges, and the test of which calls they may serve.
+"""Differentiable steps along edges, for `sptensor.torch.propagate` and accelerated PyG.
 
 They are plain `autograd.Function`s, since only eager calls on plain tensors come here. That saves
-the cost of an operator, and of importing `sptensor.torch`, whose `propagate` uses them too. A
-backward pass can still be given any tensor, such as a batch of gradients, and then PyTorch's own
-operators do the step.
+the cost of an operator. A backward pass can still be given any tensor, such as a batch of
+gradients, and then PyTorch's own operators do the step.
 
 Tensors of features have shape (rows, ...), and weights (edges,) or (edges, heads). Where an index
 is None, edge k has row k at that end.
@@ -17,15 +16,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import Function, forward_ad
+from torch.autograd import Function
 
 from sptensor._backend.cpu.products import empty_aligned
-from sptensor._core.interceptor import ARGUMENTS, NO_GAIN, SMALL, Declined, TensorScreen, is_small
 from sptensor._core.runtime import threads
 from sptensor._core.runtime.tier import edges
-from sptensor._interop.accelerate.signatures import Call, Handler
-from sptensor._interop.torch import share_threads
-from sptensor._tuning.accelerate import PYG_FIRST_LOOK, PYG_NEEDS, PYG_WIDE_ROW_BYTES
+from sptensor._interop.torch_operators import is_eager
+from sptensor._tuning.accelerate import PYG_WIDE_ROW_BYTES
 from sptensor._tuning.backend import MMAP_THRESHOLD_BYTES
 
 Index = Tensor | None
@@ -33,28 +30,19 @@ Index = Tensor | None
 FLOATS = torch.float32, torch.float64
 # With int32 indices, PyTorch's scatter raises or gives other gradients, depending on the width.
 INTEGERS = (torch.int64,)
-TOO_SMALL, NOT_FASTER, UNUSUAL = Declined(SMALL), Declined(NO_GAIN), Declined(ARGUMENTS)
-TRACED = Declined("compiled, transformed or checkpointed")
 
 _CODES = {torch.float32: "f4", torch.float64: "f8", torch.int64: "i8"}
 _CODES = {dtype: np.dtype(code).str for dtype, code in _CODES.items()}
 _C: Any = torch._C
 
-share_threads()
 
-
-def is_eager() -> bool:
+def can_step() -> bool:
     """Whether nothing records, transforms or replaces PyTorch's operators, except autograd."""
-    return not (
-        torch.compiler.is_compiling()
-        or _C._dynamo.eval_frame.get_eval_frame_callback()
-        or _C._are_functorch_transforms_active()
-        or _C._len_torch_dispatch_stack()
-        or _C._len_torch_function_stack()
-        or _C._get_tracing_state()
-        or forward_ad._current_level >= 0
-        # A checkpoint's second run must save the same tensors, even if we cannot answer it.
-        or _C._autograd._top_saved_tensors_default_hooks(True)
+    # A checkpoint's second run must save the same tensors, even if we cannot answer it.
+    return (
+        not torch.compiler.is_compiling()
+        and is_eager()
+        and not _C._autograd._top_saved_tensors_default_hooks(True)
     )
 
 
@@ -70,36 +58,8 @@ def is_plain(x: Any, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
     )
 
 
-def is_too_small(step: str, elements: int, nodes_per_edge: float = 0) -> bool:
-    """Whether so many elements of messages are too few. With thresholds of zero, any will do."""
-    needed, idle_edges = PYG_NEEDS[step]
-    if elements * (1 - idle_edges * nodes_per_edge) >= needed:
-        return False
-    return not elements or is_small(0)
-
-
-def _is_wide(x: Tensor) -> bool:
+def is_wide(x: Tensor) -> bool:
     return x.nbytes >= PYG_WIDE_ROW_BYTES * x.size(0)
-
-
-def step_for(function: str, op: str, x: Tensor) -> str:
-    """Return the name of the threshold for a reduction in "propagate" or "scatter"."""
-    if op in ("min", "max"):
-        has_gradient = x.requires_grad and torch.is_grad_enabled()
-        return "extremes with gradient" if has_gradient else f"{function} extremes"
-    return function if function == "propagate" else "wide rows" if _is_wide(x) else "narrow rows"
-
-
-def offering(handler: Handler, original: Handler) -> Call:
-    """Return a call of `handler`, which leaves it to PyG to raise any error."""
-
-    def call(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        try:
-            return handler(original, *args, **options)
-        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError):
-            return Declined("PyG may raise")
-
-    return TensorScreen(call, Tensor, *PYG_FIRST_LOOK[handler.__name__])
 
 
 def _array(x: Tensor | None, heads: int = 0) -> Any:
@@ -139,7 +99,7 @@ def _empty(like: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _take(x: Tensor, index: Any, shape: Sequence[int]) -> Tensor:
     """PyTorch's threads copy wide rows as quickly as we do, and are already running."""
-    if _is_wide(x) and x.is_contiguous():
+    if is_wide(x) and x.is_contiguous():
         return torch.index_select(x, 0, index, out=_empty(x, shape))
     return run("copy", _empty(x, shape), None, index, x)
 
@@ -159,7 +119,7 @@ def _add_rows(terms: Tensor, index: Index, size: int) -> Tensor:
 
 
 def _is_ours(grad: Tensor) -> bool:
-    return is_plain(grad) and is_eager()
+    return is_plain(grad) and can_step()
 
 
 def kept(x: Tensor, is_needed: bool) -> Tensor:
