@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import multiprocessing
 import os
-import statistics
 import timeit
 
 import numpy as np
@@ -45,32 +44,35 @@ def median_seconds(calls, budget):
     return np.median(rounds, axis=0)
 
 
+def print_row(name, *figures):
+    print(f"| {name}", *(f"{x:.2f}" for x in figures), sep=" | ", end=" |\n", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run just the programs with this in their name")
     parser.add_argument("--scale", type=float, default=inputs.SCALE, help="multiplies their sizes")
     parser.add_argument("--seconds", type=float, default=5, help="the least time for each figure")
+    parser.add_argument("--idle", action="store_true", help="leave out the run on busy cores")
     parser.add_argument("suite", nargs="?", default="programs", choices=SUITES)
     args = parser.parse_args()
     suite = SUITES[args.suite]
     inputs.SCALE = args.scale
-    print("| program | ms | SciPy's ms | ratio | ratio, every core busy |\n|---|--:|--:|--:|--:|")
-    idle, busy = [], []
+    loads = {"ratio": contextlib.nullcontext}
+    loads |= {} if args.idle else {"ratio, every core busy": every_core_busy}
+    print(f"| program | ms | SciPy's ms | {' | '.join(loads)} |\n|---|" + "--:|" * (2 + len(loads)))
+    ratios = []
     for name in filter(lambda name: args.only in name, suite.PROGRAMS):
         calls = [suite.prepared(name, library) for library in ("sptensor", "scipy")]
         found, expected = (np.asarray(call()) for call in calls)
         np.testing.assert_allclose(found, expected, 1e-2, 1e-3 * abs(expected).max(), err_msg=name)
-        ours, theirs = median_seconds(calls, args.seconds)
-        with every_core_busy():
-            ours_busy, theirs_busy = median_seconds(calls, args.seconds)
-        idle.append(theirs / ours)
-        busy.append(theirs_busy / ours_busy)
-        digits = 2 if ours < 0.01 else 0
-        figures = (
-            f"{ours * 1e3:.{digits}f} | {theirs * 1e3:.{digits}f} | {idle[-1]:.2f} | {busy[-1]:.2f}"
-        )
-        print(f"| {name} | {figures} |", flush=True)
-    print(f"| median | | | {statistics.median(idle):.2f} | {statistics.median(busy):.2f} |")
+        times = []
+        for load in loads.values():
+            with load():
+                times.append(median_seconds(calls, args.seconds))
+        ratios.append([theirs / ours for ours, theirs in times])
+        print_row(name, *1e3 * times[0], *ratios[-1])
+    print_row("median | |", *np.median(ratios, axis=0))
 
 
 if __name__ == "__main__":

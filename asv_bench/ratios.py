@@ -14,13 +14,14 @@ import sptensor as st
 PEERS = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch"}
 
 
-def best_seconds(calls, budget):
+def best_seconds(calls, budget, pause=0):
     """Take turns, so that a slow spell of the machine falls on every library."""
     best = dict.fromkeys(calls, math.inf)
     for _ in range(3):
         for name, call in calls.items():
             if math.inf > best[name] > max(5 * min(best.values()), budget) and name != "sptensor":
                 continue
+            time.sleep(pause)
             deadline = time.perf_counter() + budget
             while (start := time.perf_counter()) < deadline:
                 call()

@@ -20,6 +20,8 @@ import sptensor as st
 
 # PARDISO's numbers for the kinds of matrix. Its Python wrapper takes no complex ones.
 DEFINITE, SYMMETRIC, GENERAL, COMPLEX = 2, -2, 11, 13
+# MKL's threads spin for 0.2 s after their work, which would slow the next library.
+SPIN = 0.25
 
 
 def kind_of(a):
@@ -65,7 +67,7 @@ def main():
     parser.add_argument("--scale", type=float, default=2, help="multiplies the sizes of our own")
     args = parser.parse_args()
     inputs.SCALE = args.scale
-    makers = direct.plate, direct.cube, direct.flow, direct.saddle, direct.waves
+    makers = direct.plate, direct.cube, direct.solid, direct.flow, direct.saddle, direct.waves
     matrices = {make.__name__: make() for make in makers}
     matrices |= {path.name.split(".")[0]: st.read(path).to_scipy() for path in args.files}
     print("| matrix | rows | ms | SuperLU | SuiteSparse | PARDISO |\n|---|" + "--:|" * 5)
@@ -79,7 +81,7 @@ def main():
         } | ({} if kind == COMPLEX else {"PARDISO": pardiso(a, b, kind)})
         for library, call in calls.items():
             np.testing.assert_allclose(a @ call(), b, 0, 1e-7 * abs(b).max(), err_msg=library)
-        times = [f"{1e3 * seconds:,.1f}" for seconds in best_seconds(calls, 0.3).values()]
+        times = [f"{1e3 * seconds:,.1f}" for seconds in best_seconds(calls, 0.3, SPIN).values()]
         times += [""] * (kind == COMPLEX)
         print(f"| {name} | {a.shape[0]:,} | {' | '.join(times)} |", flush=True)
 

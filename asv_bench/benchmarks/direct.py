@@ -25,13 +25,18 @@ def plate():
 
 
 @cache
-def cube():
+def cube(side=24):
     """The seven-point stencil, with varying conductivity."""
-    line = scipy.sparse.eye_array(max(round(inputs.scaled(24**3) ** (1 / 3)), 4), k=1)
+    line = scipy.sparse.eye_array(max(round(inputs.scaled(side**3) ** (1 / 3)), 4), k=1)
     edges = scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line, "csr")
     edges.eliminate_zeros()
     edges.data = inputs.values(edges.nnz, dtype="f8") + 0.5
     return _diffusion(edges, 1e-2)
+
+
+def solid():
+    """Three coupled unknowns at each node of a smaller cube, as in elasticity."""
+    return scipy.sparse.kron(cube(15), np.eye(3) + 0.3, "csr")
 
 
 def flow():

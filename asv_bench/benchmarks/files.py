@@ -101,3 +101,26 @@ class Edges(InFolder):
 
     def time_read(self, line):
         st.read_edges(self.path, relabel="n" in line)
+
+
+class TextIds(InFolder):
+    """`read_edges` also numbers the ids and builds the graph, while pandas only reads the file."""
+
+    params = ([5000, 200_000], [False, True])
+    param_names = ("ids", "weighted")
+
+    def setup(self, ids, weighted):
+        self.path, count = self.path_for("edges.csv"), inputs.scaled(1_000_000)
+        ends = [inputs.index("uniform", count, ids, seed) for seed in (0, 1)]
+        line = "n{},n{},{:.3f}" if weighted else "n{},n{}"
+        self.path.write_text("\n".join(map(line.format, *ends, inputs.values(count))))
+
+    def track_speedup(self, ids, weighted):
+        pandas = optional("pandas")
+        return measure.speedup(
+            lambda: st.read_edges(self.path, relabel=True, header=False),
+            lambda: pandas.read_csv(self.path, header=None),
+            5,
+        )
+
+    track_speedup.unit = "times"

@@ -15,6 +15,13 @@ def best_seconds(call):
     return min(timeit.repeat(call, number=1, repeat=12))
 
 
+def speedup(ours, theirs, rounds=12):
+    """Return the rival's best time over ours. They take turns, to share any slow spell."""
+    times = [[timeit.timeit(call, number=1) for call in (ours, theirs)] for _ in range(rounds)]
+    best = np.min(times, axis=0)
+    return float(best[1] / best[0])
+
+
 def peak_bytes(call):
     """Return the most that the call had allocated at once, and its result."""
     tracemalloc.start()

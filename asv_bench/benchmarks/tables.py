@@ -5,7 +5,7 @@ import numpy as np
 
 import sptensor as st
 
-from . import inputs
+from . import inputs, measure
 from .ecosystem import optional
 
 
@@ -49,6 +49,13 @@ class FromTable:
             frame = frame.to_pandas(use_pyarrow_extension_array=True)
         coords = [self.pandas.factorize(frame[name])[0] for name in ("user", "item")]
         self.sparse.csr_array((frame["amount"].to_numpy(), coords))
+
+    def track_speedup(self, *case):
+        return measure.speedup(
+            lambda: self.time_from_table(*case), lambda: self.time_pandas_and_scipy(*case), 3
+        )
+
+    track_speedup.unit = "times"
 
     def time_to_table(self, source, users):
         st.to_table(self.array, self.labels)
