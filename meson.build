@@ -1,7 +1,7 @@
 project(
   'sptensor',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'cpp_std=c++17'],
 )

@@ -1,7 +1,7 @@
 schema_version: 1
 
 context:
-  version: "0.1.0"
+  version: "0.2.0"
   build_number: 0
   cuda: ${{ cuda_compiler_version != "None" }}
   device: ${{ "cuda" ~ (cuda_compiler_version | version_to_buildstring) if cuda else "cpu" }}
