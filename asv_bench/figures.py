@@ -2,9 +2,9 @@
 
     python figures.py MATRICES [PATTERN] > figures.md
 
-MATRICES is a folder of Matrix Market files from the SuiteSparse Matrix Collection, whose names start
-with bcsstk16, bayer10, adder_dcop_05 and email-Enron. PATTERN chooses among the commands. It needs
-Linux, the libraries in requirements.txt, and the extras bench, dask, hdf5, plot, tables and torch.
+MATRICES is a folder of Matrix Market files from the SuiteSparse Matrix Collection, whose names
+start with bcsstk16, bayer10, adder_dcop_05 and email-Enron. PATTERN chooses among the commands.
+It needs Linux, requirements.txt, and the extras bench, dask, hdf5, plot, tables and torch.
 """
 
 import argparse
