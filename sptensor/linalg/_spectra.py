@@ -1,6 +1,7 @@
 """SciPy's eigenvalue and singular value solvers, whose tolerances assume a norm near 1."""
 
 import math
+import zlib
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,21 @@ _WINDOW = 6
 _ARPACK = ("eigs", "eigsh")
 
 
-def _exponent(call: Call, key: str) -> int:
-    """Estimate the binary exponent of a matrix's scale, from a fixed pseudo-random probe."""
+def _probe(call: Call, key: str) -> Any:
+    """Return the magnitudes in a matrix's product with a fixed pseudo-random vector."""
     if not hasattr(call.get(key), "shape"):
-        return 0
+        return np.zeros(0)
     matrix = for_iteration(call.name, f"'{key}'", call[key])
     dtype = inexact(matrix.dtype)
     with np.errstate(all="ignore"):
         sizes = abs(matrix.matvec(np.sin(np.arange(1, matrix.shape[1] + 1) ** 2.0).astype(dtype)))
     if not np.isfinite(sizes).all():
         raise ValueError(f"{call.name}: '{key}' holds NaN or infinity, or its product overflows")
+    return sizes
+
+
+def _exponent(sizes: Any) -> int:
+    """Estimate the binary exponent of a matrix's scale from its probe."""
     if not sizes.any():
         return 0
     # The median ignores a few huge rows, such as the penalty method gives.
@@ -65,9 +71,9 @@ def _multiply(call: Call, factor: Any) -> None:
         call["A"] = (call["A"] if is_dense else for_iteration(call.name, "'A'", call["A"])) * factor
 
 
-def _scale(call: Call) -> float:
+def _scale(call: Call, sizes: Any) -> float:
     """Rescale `A` to the scale of `B` or `M`, or else to 1, and return the divisor."""
-    exponent = _exponent(call, "A") - _exponent(call, "B" if call.name == "lobpcg" else "M")
+    exponent = _exponent(sizes) - _exponent(_probe(call, "B" if call.name == "lobpcg" else "M"))
     # The tolerance of `lobpcg` is absolute, so only its default can be too loose.
     if abs(exponent) <= _WINDOW or (call.name == "lobpcg" and (call["tol"] or exponent > 0)):
         return 1
@@ -100,7 +106,11 @@ def solve_spectrum(call: Call) -> Any:
     else:
         _check_start(call)
         _check_shift(call)
-    if (unit := _scale(call) if hasattr(call["A"], "shape") else 1) == 1:
+    sizes = _probe(call, "A")
+    # The seed follows the matrix: one start for all would miss a repeated value after deflation.
+    if call.get("rng", 0) is None and "random_state" not in call.given:
+        call["rng"] = zlib.crc32(sizes.tobytes())
+    if (unit := _scale(call, sizes) if hasattr(call["A"], "shape") else 1) == 1:
         return _run(call)
     try:
         result = _run(call)

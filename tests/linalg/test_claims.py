@@ -161,6 +161,21 @@ def test_spectrum_at_any_scale(call, which, unit):
     np.testing.assert_allclose(found, np.linalg.eigvalsh(a)[which], 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"), [("eigsh", {}), ("eigsh", {"sigma": 0}), ("eigs", {}), ("svds", {})]
+)
+def test_a_spectrum_repeats_to_the_bit(name, options):
+    a = st.csr_array(second_difference(60))
+    np.testing.assert_equal(*(getattr(L, name)(a, 2, **options) for _ in range(2)))
+
+
+def test_deflation_finds_the_copy_of_a_repeated_value():
+    a = np.diag([*np.linspace(0, 1, 98), 1.98, 2, 2])
+    _, vector = L.eigsh(st.csr_array(a), 1)
+    values, _ = L.eigsh(st.csr_array(a - 2 * vector @ vector.T), 1, tol=1e-6)
+    assert values[0] == pytest.approx(2)
+
+
 def test_lobpcg_on_a_small_matrix():
     start = np.cos(np.arange(30.0))[:, None]
     values, _ = L.lobpcg(st.diags_array(1e-9 * 1.5 ** -np.arange(30.0)), start)
