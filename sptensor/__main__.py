@@ -92,7 +92,7 @@ def main(arguments: list[str] | None = None) -> int:
         _run(arguments[1:])
         return 0
     args = _parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows lacks most letters.
     with warnings.catch_warnings():
         warnings.simplefilter("default")

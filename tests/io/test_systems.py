@@ -47,10 +47,11 @@ def test_a_folder_may_end_in_a_separator(store):
     st.testing.assert_equal(st.read(f"{store}{os.sep}"), B)
 
 
-def test_the_command_line_prints_any_name(store):
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1252:surrogateescape"])
+def test_the_command_line_prints_any_name(store, encoding):
     st.write(store, B, "layers/稀")
     command = [sys.executable, "-P", "-m", "sptensor", "info", store]
-    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": encoding})
     assert rb"layers/\u7a00: shape (2, 2)" in shown
 
 
@@ -73,6 +74,20 @@ def test_a_zarr_name_is_stored_as_given_or_refused(store, key):
     assert ({*st.list_arrays(store)}, os.listdir(store.parent)) == ({*expected}, [store.name])
     for name, a in expected.items():
         st.testing.assert_equal(st.read(store, name), a)
+
+
+@windows_only
+@pytest.mark.parametrize("key", ["a:b", "ab:c", "nul", "CON", "aux.x", "a?"])
+def test_a_reserved_name_is_named_as_the_cause(store, key):
+    with pytest.raises(ValueError, match=r"cannot be the name of a file or folder .* system$"):
+        st.write(store, B, f"layers/{key}")
+
+
+@windows_only
+def test_a_long_path(path):
+    for a in A, B:
+        st.write(long := rf"\\?\{path}", a)
+        st.testing.assert_equal(st.read(long), a)
 
 
 @windows_only

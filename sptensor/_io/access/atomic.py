@@ -90,12 +90,22 @@ def atomic_write(path: str, reader: Any = None) -> Iterator[BinaryIO]:
         raise
 
 
+def check_key(key: str) -> None:
+    if bad := [name for name in key.split("/") if not system.is_file_name(name)]:
+        raise ValueError(f"write: {bad[0]!r} cannot be the name of a file or folder on this system")
+
+
+def _path_of(folder: str, key: str) -> str:
+    """The long paths of Windows take only its own separator."""
+    return os.path.join(folder, *key.split("/"))
+
+
 def atomic_folder(
     path: str, files: Mapping[str, bytes], keeps: Callable[[str], bool] | None = None
 ) -> None:
     """Replace `path` with a folder of `files`, and of the old paths for which `keeps` is true."""
-    if bad := [x for key in files for x in key.split("/") if not system.is_file_name(x)]:
-        raise ValueError(f"write: {bad[0]!r} cannot be the name of a file or folder on this system")
+    for key in files:
+        check_key(key)
     _check_writable(path)
     destination = os.path.realpath(path)
     new, is_replaced = _hidden_name(destination), os.path.exists(destination)
@@ -106,18 +116,18 @@ def atomic_folder(
             folders += _link_all(destination, new, "", lambda key: key not in files and keeps(key))
         for key, contents in files.items():
             parents = [key[:at] for at, letter in enumerate(key) if letter == "/"]
-            for parent in (x for x in parents if not os.path.isdir(os.path.join(new, x))):
-                os.mkdir(os.path.join(new, parent))
+            for parent in (x for x in parents if not os.path.isdir(_path_of(new, x))):
+                os.mkdir(_path_of(new, parent))
                 folders.append(parent)
             model = _model(destination, key, os.path.isfile) if is_replaced else None
-            with _create(os.path.join(new, key), model) as file:
+            with _create(_path_of(new, key), model) as file:
                 file.write(contents)
                 _sync_file(file)
         for key in reversed(folders):  # The root comes last, so it hides the rest until then.
             if is_replaced:
                 model = _model(destination, key, os.path.isdir)
-                system.copy_access(model or destination, os.path.join(new, key))
-            _sync_folder(os.path.join(new, key))
+                system.copy_access(model or destination, _path_of(new, key))
+            _sync_folder(_path_of(new, key))
         (_exchange if is_replaced else system.rename)(new, destination)
         _sync_folder(os.path.dirname(destination))
     except OSError as error:
@@ -133,8 +143,8 @@ def _link_all(old: str, new: str, prefix: str, keeps: Callable[[str], bool]) -> 
     import shutil
 
     folders = []
-    for key in filter(keeps, (prefix + name for name in os.listdir(os.path.join(old, prefix)))):
-        source, target = os.path.join(old, key), os.path.join(new, key)
+    for key in filter(keeps, (prefix + name for name in os.listdir(_path_of(old, prefix)))):
+        source, target = _path_of(old, key), _path_of(new, key)
         if system.is_link(source):
             os.symlink(os.readlink(source), target, os.path.isdir(source))
         elif os.path.isdir(source):
@@ -152,7 +162,7 @@ def _link_all(old: str, new: str, prefix: str, keeps: Callable[[str], bool]) -> 
 
 def _model(old: str, key: str, is_alike: Callable[[str], bool]) -> str | None:
     """Return the path in `old` whose permissions `key` copies: the same one, or the nearest."""
-    path = os.path.join(old, key)
+    path = _path_of(old, key)
     while not is_alike(path) and path != old:
         path = os.path.dirname(path)
         if not is_alike(path) and os.path.isdir(path):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sptensor._arguments.extras import require
-from sptensor._io.access.atomic import atomic_folder, atomic_write
+from sptensor._io.access.atomic import atomic_folder, atomic_write, check_key
 from sptensor._io.access.progress import progress_bar
 from sptensor._io.containers.archive import new_zip
 from sptensor._io.containers.datasets import ALL_CHUNKS
@@ -48,6 +48,7 @@ def _folder_store(folder: str) -> _Store:
     has = exact_lookup(root)
 
     def listing(path: str) -> list[str]:
+        check_key(path)
         if os.path.lexists(root / path) and not has(path):
             raise ValueError(f"this system takes {path!r} for another name that is in use")
         if (root / path).resolve() != root / path:
