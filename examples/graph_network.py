@@ -58,7 +58,7 @@ graph.data = (degrees[rows] * degrees[columns]).rsqrt()
 adjacency = graph.to_torch()
 
 features = torch.randn(nodes, FEATURES, generator=torch.Generator().manual_seed(1))
-labels = st.torch.spmm(adjacency, st.torch.spmm(adjacency, features[:, :CLASSES])).argmax(1)
+labels = st.torch.spmm(graph, st.torch.spmm(graph, features[:, :CLASSES])).argmax(1)
 
-ours = train("sptensor", lambda x: st.torch.spmm(adjacency, x))
+ours = train("sptensor", lambda x: st.torch.spmm(graph, x))
 theirs = train("PyTorch ", lambda x: adjacency @ x)
