@@ -86,7 +86,7 @@ def read(source: Folder, name: str | None = None, *, chunks: Any = "auto") -> An
 def _stamp(path: str, name: str) -> tuple[int, int]:
     """Return a size and a time that change when the member is replaced."""
     # Replacing a member of a Zarr store need not change the store's own folder.
-    member = os.path.join(path, name)
+    member = os.path.join(path, *name.split("/"))
     status = os.stat(member if os.path.isdir(member) else path)
     return status.st_size, status.st_mtime_ns
 
