@@ -7,7 +7,7 @@ next. The pieces' inner products are added in order, so the threads change no bi
 from libcpp.vector cimport vector
 
 from sptensor._core.buffers cimport INEXACT_DTYPES, bytes_of, bytes_to_fill, code_in
-from sptensor._core.dtypes cimport COMPLEX128, COMPLEX64, Code, FLOAT32, FLOAT64
+from sptensor._core.dtypes cimport COMPLEX64, Code, FLOAT32
 from sptensor._core.elements cimport Tile, inexact
 from sptensor._core.runtime.threads cimport Job, share, task_count
 from sptensor._core.tuning cimport SWEEP_PIECE_BYTES, sweep_ns
@@ -83,10 +83,9 @@ cdef Term as_term(weight, array, Code code, Py_ssize_t length) except *:
     cdef Term term
     cdef double complex value = weight
     term.vector = bytes_of(array, code, length)
+    term.weight[0], term.weight[1] = value.real, value.imag
     if code == FLOAT32 or code == COMPLEX64:
         (<float*>term.weight)[0], (<float*>term.weight)[1] = <float>value.real, <float>value.imag
-    elif code == FLOAT64 or code == COMPLEX128:
-        term.weight[0], term.weight[1] = value.real, value.imag
     return term
 
 
