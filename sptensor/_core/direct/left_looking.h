@@ -212,15 +212,16 @@ template <class T> struct PanelRows {
     const char* const beyond =
         reinterpret_cast<const char*>(a[std::min(strip + 2 * m, strips_for<T>(to))]);
     const auto step = [&](auto n, Index j) __attribute__((always_inline)) {
-      const Tile<T, m, n()> tile(a, strip, b.rows_at(j), a.width,
-                                 upcoming < beyond ? upcoming : (const char*)a[strip]);
+      constexpr int width = n();  // GCC does not unroll a loop whose bound is a call.
+      const Tile<T, m, width> tile(a, strip, b.rows_at(j), a.width,
+                                   upcoming < beyond ? upcoming : (const char*)a[strip]);
       upcoming += 64 * a.width;
       const Index* const targets = source_rows + first_column + j;
       int k = 0;
       SPTENSOR_UNROLLED for (int i = 0; i < m; ++i) {
         while (k < ends[i]) {
           const Piece piece = pieces[++k];
-          SPTENSOR_UNROLLED for (int c = 0; c < n(); ++c) {
+          SPTENSOR_UNROLLED for (int c = 0; c < width; ++c) {
             if (c >= columns - j) break;
             Strip<T>& target = piece.out[targets[c] - panel.first];
             target = target - pick<T>(tile.sums[i][c], piece.picks);
