@@ -24,10 +24,10 @@ def best_seconds(name, scale, runs):
     expected = program(given := make(scale))
     seconds = {st.accelerate: [], nullcontext: []}
     for context in [st.accelerate, *runs * [nullcontext, st.accelerate]]:
-        start = time.perf_counter()
         with context():
+            start = time.perf_counter()
             found = program(given)
-        seconds[context].append(time.perf_counter() - start)
+            seconds[context].append(time.perf_counter() - start)
         np.testing.assert_allclose(found, expected, 1e-3, 1e-4 * abs(expected).max(), err_msg=name)
     return min(seconds[st.accelerate][1:]), min(seconds[nullcontext])  # The first one imports.
 
@@ -36,7 +36,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[""], help="the starts of programs' names")
     parser.add_argument("--scale", type=float, default=1, help="multiplies their sizes")
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     if not (names := [name for name in PROGRAMS if name.startswith(tuple(args.names))]):
         parser.error(f"the programs are {', '.join(PROGRAMS)}")
