@@ -142,7 +142,9 @@ def test_factors_multiply_to_the_matrix(name):
         place = np.ix_(g.perm_r, g.perm_c)
         bound = 1e-13 * (abs(lower) @ abs(upper))[place]
         assert (abs((lower @ upper)[place] - a) <= bound).all()
-    np.testing.assert_allclose(f.slogdet(), np.linalg.slogdet(a), 1e-5)
+    with np.errstate(all="ignore"):  # On aarch64, NumPy warns even for a complex identity.
+        expected = np.linalg.slogdet(a)
+    np.testing.assert_allclose(f.slogdet(), expected, 1e-5)
 
 
 @pytest.mark.parametrize("name", ["definite", "indefinite", "flow", "saddle", "chain", "circuit"])
