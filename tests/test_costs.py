@@ -9,19 +9,19 @@ import copy  # noqa: F401
 import io
 import os
 import pickle  # noqa: F401
-import sys
 import tracemalloc
 import warnings
 
 import numpy as np
 import pytest
 from support.samples import assert_sound, every_format
+from support.system import needs_memory_cap
 
 import sptensor as st
 from sptensor._arrays.protocols import NUMPY_FUNCTIONS
 
 resource = pytest.importorskip("resource")
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs /proc")
+pytestmark = needs_memory_cap
 
 MB, HUGE, SMALL, MANY = 1 << 20, 2**40, 8, 10**5
 

@@ -230,7 +230,8 @@ def of_unknown_dtype(array):
 
 def of_other_dtype(array):
     # It is wider, so that a kernel which fails to notice stays within its memory.
-    return array.astype("c16" if array.dtype != "c16" else "c8")
+    with np.errstate(all="ignore"):  # An output starts with any bits.
+        return array.astype("c16" if array.dtype != "c16" else "c8")
 
 
 def shortened(axis, array):

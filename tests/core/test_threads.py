@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from support.samples import assert_same_bits, dense_of, random_array, run_python
-from support.system import needs_fork
+from support.system import needs_fork, needs_memory_cap
 
 import sptensor as st
 from sptensor._core.runtime import quota, threads
@@ -251,11 +251,12 @@ def test_a_forked_child_starts_workers_of_its_own():
         scatter()
         if os.fork() == 0:
             signal.alarm(60)
-            print(scatter(), count_threads(), flush=True)
+            before = count_threads()
+            print(scatter(), count_threads() - before, flush=True)
             os._exit(0)
         os.wait()
         print(scatter())
-    """) == ["64.0", "3", "64.0"]
+    """) == ["64.0", "2", "64.0"]
 
 
 @needs_fork
@@ -279,7 +280,7 @@ def test_forking_while_another_thread_is_in_a_kernel():
     """) == ["True"]
 
 
-@needs_linux
+@needs_memory_cap
 @pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="it maps terabytes")
 @pytest.mark.parametrize("spare_megabytes", [120, 500])
 def test_work_runs_on_fewer_threads_if_they_cannot_be_had(spare_megabytes):
