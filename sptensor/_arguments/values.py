@@ -64,6 +64,18 @@ def as_values(function: str, what: object, value: Any, dtype: DType | None = Non
     return np.broadcast_to(distinct.astype(dtype, copy=False), array.shape)
 
 
+def changed_by_cast(values: Array, cast: Array) -> Array:
+    """Return where `cast`, which is `values` in another dtype, is another number or a NaN."""
+    with np.errstate(all="ignore"):
+        # The first test misses a rounded integer, and the second a wrapped one.
+        changed: Array = (cast != values) | (cast.real.astype(values.real.dtype) != values.real)
+        # Both miss 2**63 on ARM, where it becomes the largest int64, which rounds back to it.
+        for whole, other in (values, cast), (cast, values):
+            if whole.dtype.kind in "iu" and other.dtype.kind in "fcV":
+                changed |= other.real >= np.float64(np.iinfo(whole.dtype).max + 1)
+    return changed
+
+
 def unbroadcast(array: Array) -> Array:
     """View an array with size 1 along the axes that only repeat their elements."""
     if 0 not in array.strides:

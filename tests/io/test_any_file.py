@@ -131,6 +131,7 @@ def test_a_missing_file_or_member(path):
         ("a.h5ad", [[1, 2]], "obsp/graph", "is square"),
         ("a.mat", [[1]], "2x", "no MATLAB variable"),
         ("a.mat", [[2**53 + 1]], None, "doubles would round"),
+        ("a.mat", [[2**63 - 1]], None, "doubles would round"),
     ],
 )
 def test_what_cannot_be_written(tmp_path, target, a, name, message):

@@ -217,6 +217,8 @@ def test_symmetric_counts_each_edge_once():
         ("1;2;3\n4;1 000;\n", {}, "line 2: the id '1_000'"),
         ("1 2 1e999\n", {}, "line 1: .*'1e999'"),
         ("0 1 0.5\n1 2 9007199254740993\n", {}, "line 2: float64 would round"),
+        (f"0 1 0.5\n1 2 {2**63 - 1}\n", {}, "line 2: float64 would round"),
+        (f"0 1 {2**63}.0\n1 2 {2**53 + 1}\n", {}, "line 2: float64 would round"),
         ("1 x\n", {}, "line 1: the id 'x' .*relabel=True"),
         ("a b\n", {}, "line 1: the id 'a' .*relabel=True"),
         ("a b\nc d\n", {}, "line 2: the id 'c' .*relabel=True"),

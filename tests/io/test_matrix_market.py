@@ -278,6 +278,8 @@ def test_a_comment_stays_a_comment(end):
         ([[2.5]], {"field": "integer"}, ValueError, "holds 2.5"),
         ([[np.nan]], {"field": "integer"}, ValueError, "holds nan"),
         ([[2.0**63]], {"field": "integer"}, ValueError, "holds 9.2"),
+        ([[2.0**64]], {"field": "unsigned-integer"}, ValueError, "holds 1.8"),
+        ([[2**63 - 1]], {"field": "real"}, ValueError, f"holds {2**63 - 1}"),
         ([[-1]], {"field": "unsigned-integer"}, ValueError, "holds -1"),
         ([[2**60 + 1]], {"field": "real"}, ValueError, f"holds {2**60 + 1}"),
         ([[1j]], {"field": "real"}, ValueError, "holds 1j"),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.values import changed_by_cast
 from sptensor._core.storage import to_coordinates
 from sptensor._io.access.atomic import atomic_write
 from sptensor._io.containers import hdf5_writer, matlab_elements
@@ -54,11 +55,10 @@ def _as_matlab_holds(storage: AnyStorage) -> Any:
     data = matrix.data
     if data.dtype != bool:
         data = data.astype(complex if data.dtype.kind == "c" else float, copy=False)
-    with np.errstate(invalid="ignore"):
-        if matrix.data.dtype.kind in "iu" and (data.astype(matrix.data.dtype) != matrix.data).any():
-            raise ValueError(
-                "write: argument #2 'a' holds an integer that MATLAB's doubles would round"
-            )
+    if matrix.data.dtype.kind in "iu" and changed_by_cast(matrix.data, data).any():
+        raise ValueError(
+            "write: argument #2 'a' holds an integer that MATLAB's doubles would round"
+        )
     return matrix.with_data(data)
 
 

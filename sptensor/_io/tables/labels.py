@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sptensor._arguments.values import changed_by_cast
 from sptensor._io.tables.arrow import arrow
 from sptensor._io.tables.columns import as_column, as_labels, first_missing, is_text
 from sptensor._io.tables.encode import comparable
@@ -62,7 +63,7 @@ def find(ids: Any, labels: Any) -> Array:
         given, known = as_labels(ids), as_labels(labels)
         with np.errstate(all="ignore"):
             cast = given.astype(known.dtype)
-            is_exact = (cast == given) & (cast.astype(given.dtype) == given)
+        is_exact = ~changed_by_cast(given, cast)
         ids, labels = (pa.array(x.view("i8") if x.dtype.kind in "Mm" else x) for x in (cast, known))
     elif _kind(ids.type) in ("large_string", "large_binary", "time64[ns]"):
         ids, labels = ids.cast(_kind(ids.type)), labels.cast(_kind(ids.type))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sptensor._arguments.shapes import MAX_AXIS_SIZE
+from sptensor._arguments.values import changed_by_cast
 from sptensor._backend.cpu.ufuncs import reduce_all
 from sptensor._core.dtypes import kind
 from sptensor._core.storage import Coordinates, coordinate_dtype
@@ -128,7 +129,7 @@ class Entries:
         assert self._mixed_values_error is not None
         with np.errstate(invalid="ignore"):
             integers = _cast(self.values, np.dtype(np.int64))
-        if not np.array_equal(integers.view(), self.values.view()):
+        if changed_by_cast(self.values.view(), integers.view()).any():
             raise self._mixed_values_error
         self.values = integers
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sptensor._arguments.shapes import as_size
-from sptensor._arguments.values import as_values
+from sptensor._arguments.values import as_values, changed_by_cast
 from sptensor._arrays.gate import is_sparse
 from sptensor._arrays.holder import wrap
 from sptensor._backend.cpu.arrays import as_contiguous
@@ -310,8 +310,7 @@ def _cast_to_field(values: Array, field: str) -> Array:
         return values
     with np.errstate(invalid="ignore"):
         cast = (values if dtype.kind == "c" else values.real).astype(dtype)
-        # Both tests are needed: the first misses a rounded integer, and the second a wrapped one.
-        changed = (cast != values) | (cast.real.astype(values.real.dtype) != values.real)
+    changed = changed_by_cast(values, cast)
     if dtype.kind in "fc":
         changed &= ~np.isnan(values.real) | (values.imag != cast.imag)
     if changed.any():
