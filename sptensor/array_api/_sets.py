@@ -183,5 +183,5 @@ def searchsorted(x1: Any, x2: Any, /, side: Any = "left", sorter: Any = None) ->
     x1 = x1 if sorter is None else x1[sorter]
     pruned = new(without_fill(x1._entries("searchsorted"), x1._fill, signed=False), x1._fill)
     values, positions, _ = _with_one_fill("searchsorted", pruned)
-    positions = np.append(positions, x1.size)
+    positions = np.append(positions, [x1.size])
     return apply("searchsorted", lambda wanted: positions[search(values, wanted, side)], x2)

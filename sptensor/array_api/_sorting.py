@@ -94,7 +94,7 @@ def _quantile(
     _, dtype = selection.as_quantiles(function, given, method, lines.dtype)
     values, runs, _ = selection.lines_of(lines)
     if skip_nan and (nans := lines.nans()) is not None:
-        values, runs = values[values == values], runs - np.append(0, lines.tally(nans).cumsum())
+        values, runs = values[values == values], runs - np.append([0], lines.tally(nans).cumsum())
     fill_is_nan = lines.fill != lines.fill
     lengths = np.diff(runs) + (0.0 if fill_is_nan else lines.unstored())
     results = selection.run_quantiles(values, runs, lengths.clip(1), lines.fill, fractions, method)

@@ -135,7 +135,7 @@ def solve_least_squares(call: Call) -> tuple[Any, ...]:
         raise ValueError(f"{name}: 'b' holds NaN or infinity")
     b_unit = 2.0 ** exponent_of(b)
     b /= b_unit
-    probe = np.append(A.rmatvec(b), damp).astype(dtype)
+    probe = np.append(A.rmatvec(b), [damp]).astype(dtype)
     if not np.isfinite(probe).all():
         raise ValueError(f"{name}: 'A' or 'damp' holds NaN or infinity, or its product overflows")
     A_unit = 2.0 ** exponent_of(probe)

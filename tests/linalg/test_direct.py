@@ -252,7 +252,7 @@ def test_column_that_depends_on_two_others(seed):
 @pytest.mark.parametrize("dtype", "fdFD")
 @pytest.mark.parametrize("copies", [1, 300])
 def test_large_row_does_not_win_the_pivot(copies, dtype):
-    a = sp.block_diag([np.array([[1e5, 1e25], [1, 1]], dtype)] * copies, "csr")
+    a = sp.block_diag([sp.coo_array([[1e5, 1e25], [1, 1]], dtype=dtype)] * copies, "csr")
     f, x = lu(a), np.ones(2 * copies, dtype)
     np.testing.assert_allclose(f.solve(a @ x), x, 1e-6)
     np.testing.assert_allclose(a.T @ f.solve(a.T @ x, "T"), a.T @ x, 1e-6)

@@ -146,7 +146,7 @@ def _scatter_in_order(op: str, out: Array, index: Array, values: Array, workers:
     if is_sorted(index):
         tasks, count = SORTED_TASKS_PER_THREAD * workers, len(index)
         firsts = index[np.arange(tasks) * count // tasks]
-        starts = np.append(np.searchsorted(index, firsts), count)
+        starts = np.append(np.searchsorted(index, firsts), [count])
         return scatter.scatter(op, out, index, values, starts)
     workers = min(workers, MIN_BINNING_THREADS - 1)
     if workers * _row_bytes(values) < MIN_SCAN_BYTES:

@@ -6,6 +6,9 @@ from cpython.ref cimport PyObject
 
 from sptensor._core.buffers cimport code_in, require
 
+from numpy import __version__ as numpy_version
+from numpy.lib import NumpyVersion
+
 from sptensor._core.runtime.pages import growable, seal
 
 
@@ -14,6 +17,10 @@ cdef extern from "Python.h":
 
 
 cnp.import_array()
+
+# NumPy clears new elements, which takes one thread long, unless they are read-only. But its later
+# versions refuse to resize such an array.
+cdef bint SEALS = NumpyVersion(numpy_version) < "2.5.0.dev0"
 
 
 @cython.final
@@ -30,8 +37,9 @@ cdef class Column:
         cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(&length, 1)
         if Py_REFCNT(<PyObject*>self.array) > 1:
             raise BufferError("a column cannot move while it has views")
-        # NumPy clears new elements, which would take one thread long, unless they are read-only.
-        cnp.PyArray_Resize(seal(self.array), &shape, False, cnp.NPY_CORDER)
+        if SEALS:
+            seal(self.array)
+        cnp.PyArray_Resize(self.array, &shape, False, cnp.NPY_CORDER)
         self.array.setflags(True)
         self.start = cnp.PyArray_BYTES(self.array)
         return 0

@@ -141,7 +141,7 @@ class Dataset:
         """Return the rows in ascending, disjoint ranges. Those that share a chunk are one read."""
         self.check(int((stops - starts).sum()))
         starts, stops = starts[starts < stops], stops[starts < stops]
-        offsets = np.append(0, np.cumsum(stops - starts))
+        offsets = np.append([0], np.cumsum(stops - starts))
         out = pages.empty((int(offsets[-1]), *self.shape[1:]), self.dtype)
         if not out.size:
             return out

@@ -118,7 +118,7 @@ def compressed_member(
             raise ValueError(f"{indptr.name!r} must rise from 0 to {count}, but does not")
         lengths = np.delete(np.diff(pointers), ends[:-1] - 1)
         firsts, lasts = pointers[ends - (stops - starts) - 1], pointers[ends - 1]
-        return build(firsts, lasts, np.append(0, np.cumsum(lengths)), progress)
+        return build(firsts, lasts, np.append([0], np.cumsum(lengths)), progress)
 
     return Member(ArrayInfo(shape, dtype, format, count), load, load_part, most_entries)
 

@@ -122,5 +122,5 @@ def _explain_label(cause: str, field: int, tokens: list[bytes]) -> str:
 
 
 def _as_rows(entries: Coordinates, counts: Array) -> csr_array:
-    parts = entries.data, entries.coords[0], np.append(0, np.cumsum(counts))
+    parts = entries.data, entries.coords[0], np.append([0], np.cumsum(counts))
     return csr_array(parts, (len(counts), entries.shape[0]), copy=False)

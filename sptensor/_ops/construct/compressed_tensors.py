@@ -23,7 +23,7 @@ def _joined_indptr(function: str, indptr: Array, batch: Shape, count: int) -> Ar
             f"{function}: argument #1 'indptr' goes from {start} to {stop} in batch "
             f"{tuple(map(int, position))}, but must go from 0 to {count}"
         )
-    return np.append(0, rows[:, 1:] + count * np.arange(len(rows))[:, None])
+    return np.append([0], rows[:, 1:] + count * np.arange(len(rows))[:, None])
 
 
 def as_coordinates(function: str, parts: foreign.Parts) -> tuple[Any, list[Any]]:

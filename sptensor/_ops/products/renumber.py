@@ -18,7 +18,7 @@ def renumbered(function: str, matrix: AnyStorage, axis: int, used: Array) -> Any
     entries = to_coordinates(matrix)
     coords = list(entries.coords)
     ranks = used.searchsorted(coords[axis])
-    is_used = np.append(used, -1)[ranks] == coords[axis]
+    is_used = np.append(used, [-1])[ranks] == coords[axis]
     coords[axis], dtype = ranks, coordinate_dtype(shape)
     kept = [index[is_used].astype(dtype) for index in coords]
     return Coordinates(entries.data[is_used], kept, shape)

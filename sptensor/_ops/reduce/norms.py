@@ -82,7 +82,7 @@ def vector_norms(
     # Each vector of results has one more at its end, for a group with no entries.
     unstored = None
     if fill != 0 or order < 0:
-        unstored = float(groups.length) - np.append(groups.stored(), 0)
+        unstored = float(groups.length) - np.append(groups.stored(), [0])
 
     def reduced(op: str, terms: Array, fill_term: Any) -> Array:
         start = np.inf if op == "min" else 0.0

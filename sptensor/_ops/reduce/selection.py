@@ -101,7 +101,7 @@ def _order_statistics_with_fill(
     if fill == 0 and not np.signbit(fill):
         return order_statistics(values, runs, lengths, ranks)
     stored = np.maximum(np.diff(runs), 1, dtype=_INT64)
-    below = np.diff(np.append(0, np.cumsum(values < fill))[runs])[:, None]
+    below = np.diff(np.append([0], np.cumsum(values < fill))[runs])[:, None]
     among_entries = np.where(ranks < below, ranks, ranks - (lengths - np.diff(runs))[:, None])
     found = order_statistics(values, runs, stored, among_entries.clip(0, stored[:, None] - 1))
     is_fill = (ranks >= below) & (among_entries < below) & (found == found)

@@ -71,7 +71,7 @@ def reduce(op: str, index: ScatterIndex, values: Array, size: int, axis: int, fi
     lines = np.moveaxis(values if order is None else values.take(order, axis), axis, -1)
     count = math.prod(lines.shape[:-1])
     starts = np.arange(count)[:, None] * len(index.index) + take(runs, used)
-    pointers = np.append(starts, lines.size)
+    pointers = np.append(starts, [lines.size])
     found = medians(as_contiguous(lines).reshape(-1), pointers, np.diff(pointers))
     out = np.full((count, size), fill)
     out[:, used] = round_to(found, dtype).reshape(count, len(used))

@@ -143,7 +143,7 @@ def _positions(op: str, index: ScatterIndex, cells: _Cells, shape: Shape, axis: 
     """Return the dense result of "argmin" or "argmax", in which few elements are zero."""
     out = allocate.empty(index.function, shape, np.dtype(np.int64))
     runs, order = argsort_with_indptr(index.index, shape[axis])
-    members = np.append(np.arange(len(index.index)) if order is None else order, -1)
+    members = np.append(np.arange(len(index.index)) if order is None else order, [-1])
     np.moveaxis(out, axis, -1)[...] = np.where(np.diff(runs), members[runs[:-1]], -1)
     best = cells.stored(op, cells.values)
     extremes, zero = cells.values[best], np.zeros((), cells.values.dtype)

@@ -291,7 +291,9 @@ def test_unknown_operand_gets_its_turn():
 @pytest.mark.parametrize("sparse", [False, True])
 def test_dot(shape, sparse):
     a, b = exact_array((2, 3, 4), 20), small_integers(shape)
-    assert_equals(a.dot(st.coo_array(b) if sparse else b), np.dot(dense_of(a), b))
+    # NumPy has deprecated its own `dot` of two stacks.
+    expected = np.tensordot(dense_of(a), b, (2, 1)) if len(shape) == 3 else np.dot(dense_of(a), b)
+    assert_equals(a.dot(st.coo_array(b) if sparse else b), expected)
 
 
 def test_dot_with_a_scalar_stays_sparse():
