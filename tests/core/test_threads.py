@@ -3,6 +3,7 @@
 import ctypes.util
 import hashlib
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -246,17 +247,19 @@ def test_python_threads_may_share_an_array(any_threads):
 @needs_threads
 @needs_linux
 def test_a_forked_child_starts_workers_of_its_own():
+    # An emulator has threads of its own, even in a bare interpreter.
+    code = "import os; print(len(os.listdir('/proc/self/task')))"
+    hidden = int(subprocess.check_output([sys.executable, "-S", "-c", code])) - 1
     assert output_of("""
         st.set_num_threads(3)
         scatter()
         if os.fork() == 0:
             signal.alarm(60)
-            before = count_threads()
-            print(scatter(), count_threads() - before, flush=True)
+            print(scatter(), count_threads(), flush=True)
             os._exit(0)
         os.wait()
         print(scatter())
-    """) == ["64.0", "2", "64.0"]
+    """) == ["64.0", str(3 + hidden), "64.0"]
 
 
 @needs_fork
